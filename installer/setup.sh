@@ -9,7 +9,7 @@ venv=$cache/venv
 debian_packages=(
     g++ cmake ninja-build ccache pkgconf python3 python3-venv ca-certificates
     qt6-base-dev qt6-qpa-plugins libqcustomplot-dev libgl-dev fonts-dejavu-core
-    libhdf5-dev nlohmann-json3-dev libzip-dev libcli11-dev libfmt-dev libhwy-dev
+    libhdf5-dev liblzf-dev nlohmann-json3-dev libzip-dev zlib1g-dev libcli11-dev libfmt-dev libhwy-dev
 )
 
 say() { printf 'halfwise: %s\n' "$*" >&2; }

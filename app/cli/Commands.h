@@ -2,8 +2,8 @@
 
 // Each command returns its exit status, or throws an Error that carries one.
 
-#include "app/client/Capture.h"
 #include "app/client/Examples.h"
+#include "app/client/Opening.h"
 #include "core/report/RunOptions.h"
 
 namespace halfwise {
@@ -17,16 +17,19 @@ struct Arguments {
     std::string output;
     std::string savePlan;
     RunOptions run;
+    std::optional<std::uint64_t> maxShardBytes;
     bool json = false;
     bool stats = false;
     bool allowOverflow = false;
     bool allModules = false;
     bool verify = false;
 
-    /// The plan file, or else an example's own plan, with the rules of --set after it.
-    Plan plan() const
+    /// The plan file, or else an example's own plan or the one that an export carries, with the rules of --set after
+    /// it.
+    Plan plan(const Plan& carried = {}) const
     {
-        Plan result = planFile.empty() ? exampleNamed(model.source).value_or(Example()).plan : Plan::load(planFile);
+        const std::optional<Example> example = exampleNamed(model.source);
+        Plan result = !planFile.empty() ? Plan::load(planFile) : example ? example->plan : carried;
         for (const std::string& rule : rules)
             result.append({Rule::parse(rule)});
         if (!autocast.empty())

@@ -6,23 +6,50 @@
 
 namespace halfwise {
 
-int convertCommand(const Arguments& arguments)
+namespace {
+
+/// Weights convert as they are, at once and with no PyTorch, unless the job needs the model around them.
+std::pair<Model, ModuleTree> openFor(const Arguments& arguments, const Progress& progress)
 {
     const Plan plan = arguments.plan();
-    // Weights convert as they are, at once and with no PyTorch, unless the job needs the model around them.
     const ExportFormat format = exportFormatOf(arguments.output);
+    if (arguments.maxShardBytes && format != ExportFormat::Folder)
+        throw badInput("Shards go into a folder with their index, and {} is a file. Name a folder after -o.",
+                       arguments.output);
     const bool needsModel = format == ExportFormat::Pt2 || format == ExportFormat::Python || arguments.verify;
+    if (!needsModel && namesCheckpoint(arguments.model)) {
+        ModuleTree tree(openCheckpoint(arguments.model.source));
+        try {
+            resolve(plan, tree);
+            return {Model{arguments.model.source}, std::move(tree)};
+        } catch (const Error&) { // the model has classes, inputs and names that its files lack
+            if (tree.checkpoint().folder.empty() || !modelBehind(tree.checkpoint()))
+                throw;
+        }
+    }
+    const Model model = locateModel(
+        needsModel || namesCheckpoint(arguments.model) ? arguments.runnableModel() : arguments.model, progress);
+    return {model, ModuleTree(openCheckpoint(model.file))};
+}
+
+} // namespace
+
+int convertCommand(const Arguments& arguments)
+{
     ProgressLine line;
-    const Model model = locateModel(needsModel ? arguments.runnableModel() : arguments.model, line.progress());
-    const ModuleTree tree(openCheckpoint(model.file));
+    const auto [model, tree] = openFor(arguments, line.progress());
+    std::vector<std::string> notes = tree.checkpoint().notes;
+    const Plan plan = arguments.plan(planCarriedBy(arguments.model, tree, notes));
     Runner runner;
     Exporter exporter(runner, model, tree, line.progress());
     exporter.checkDestination(arguments.output);
     resolve(plan, tree);
     const Verification verification =
         arguments.verify ? runner.verify(model, plan, arguments.run.device, line.progress()) : Verification();
-    const auto [summary, repairs] = exporter.write(
-        plan, arguments.output, {arguments.run.device, arguments.run.exact, arguments.allowOverflow, verification});
+    auto [summary, repairs] = exporter.write(
+        plan, arguments.output,
+        {arguments.run.device, arguments.run.exact, arguments.allowOverflow, verification, arguments.maxShardBytes});
+    summary.notes.insert(summary.notes.begin(), notes.begin(), notes.end());
     line.clear();
 
     if (arguments.json) {
@@ -35,6 +62,7 @@ int convertCommand(const Arguments& arguments)
                          {"retraced", verification.retraced},
                          {"repairs", repairs ? repairsToJson(*repairs) : OrderedJson()},
                          {"notes", summary.notes},
+                         {"left_out", summary.leftOut},
                          {"overflows", OrderedJson::array()}};
         for (const WeightOverflow& overflow : summary.overflows)
             json["overflows"].push_back(

@@ -1,8 +1,8 @@
 #include "app/cli/Commands.h"
 #include "app/cli/Terminal.h"
 #include "core/base/Text.h"
-#include "core/numeric/Statistics.h"
-#include "core/plan/Resolution.h"
+#include "core/checkpoint/WeightProfile.h"
+#include "core/report/Fix.h"
 
 #include <nlohmann/json.hpp>
 
@@ -10,56 +10,91 @@ namespace halfwise {
 namespace {
 
 /// By tensor. Only the dtypes of a plan have any.
-using TensorStatistics = std::vector<std::optional<Statistics>>;
+using Profiles = std::vector<std::optional<WeightProfile>>;
 
-TensorStatistics scanTensors(const Checkpoint& checkpoint)
+Profiles scanTensors(const Checkpoint& checkpoint)
 {
     const ProgressLine line;
-    const auto total = static_cast<double>(checkpoint.byteCount());
-    double done = 0;
-    TensorStatistics all;
-    for (const StoredTensor& tensor : checkpoint.tensors) {
-        if (tensor.tiedTo || !isPlanDType(tensor.data.dtype)) {
-            all.push_back(tensor.tiedTo ? all[*tensor.tiedTo] : std::nullopt);
-            continue;
-        }
-        all.emplace_back(scanTensor(tensor.data, [&](std::size_t bytes) {
-            done += static_cast<double>(bytes);
-            line.progress().report(done / total, "Scanning");
-        }));
-    }
+    Profiles all(checkpoint.tensors.size());
+    profileWeights(checkpoint, line.progress(),
+                   [&](std::size_t tensor, const WeightProfile& profile) { all[tensor] = profile; });
     return all;
 }
 
-OrderedJson statisticsToJson(const std::optional<Statistics>& statistics)
+OrderedJson profileToJson(const std::optional<WeightProfile>& profile)
 {
-    if (!statistics)
+    if (!profile)
         return nullptr;
-    const auto ifAny = [&](double value) { return statistics->finite() > 0 ? OrderedJson(value) : OrderedJson(); };
-    const auto counts = [](const RangeCounts<std::uint64_t>& range) {
-        return OrderedJson{
-            {"overflow", range.overflow}, {"underflow", range.flushed}, {"subnormal", range.subnormal()}};
-    };
-    return {{"min", ifAny(statistics->min)}, {"max", ifAny(statistics->max)},    {"inf", statistics->infinities},
-            {"nan", statistics->nans},       {"fp16", counts(statistics->fp16)}, {"bf16", counts(statistics->bf16)}};
+    const auto ifAny = [&](double value) { return profile->finite() > 0 ? OrderedJson(value) : OrderedJson(); };
+    OrderedJson json{{"min", ifAny(profile->min)},
+                     {"max", ifAny(profile->max)},
+                     {"inf", profile->infinities},
+                     {"nan", profile->nans},
+                     {"zeros", profile->zeros}};
+    for (const DType dtype : {DType::Fp16, DType::Bf16, DType::Fp32}) {
+        const CastEffect& effect = profile->in(dtype);
+        json[std::string(dtypeName(dtype))] = {{"overflow", effect.overflow},
+                                               {"underflow", effect.flushed},
+                                               {"subnormal", effect.subnormal},
+                                               {"error", numberToJson(profile->errorIn(dtype))}};
+    }
+    json["exponents"] = {{"first", profile->firstExponent}, {"counts", profile->exponents}};
+    return json;
 }
 
-void printJson(const ModuleTree& tree, const std::vector<Totals>& totals, const TensorStatistics& statistics)
+std::optional<Plan> planInside(const ModuleTree& tree, std::vector<std::string>& notes)
 {
-    OrderedJson json{{"format", tree.checkpoint().format},
-                     {"bytes", tree.checkpoint().byteCount()},
+    if (!tree.checkpoint().hasGraph) {
+        const Plan plan = startingPlan(tree, notes);
+        return plan == Plan() ? std::nullopt : std::optional(plan);
+    }
+    try {
+        return embeddedPlan(tree.checkpoint());
+    } catch (const Error& error) {
+        notes.emplace_back(error.what());
+        return std::nullopt;
+    }
+}
+
+/// Without the dtype of each tensor, which the listing has.
+OrderedJson planToJson(const std::optional<Plan>& plan)
+{
+    OrderedJson json = plan ? plan->toJson() : OrderedJson();
+    if (plan)
+        json.erase("resolved");
+    return json;
+}
+
+void printJson(const ModuleTree& tree, const std::vector<Totals>& totals, const Profiles& statistics)
+{
+    const Checkpoint& checkpoint = tree.checkpoint();
+    std::vector<std::string> notes = checkpoint.notes;
+    const std::optional<Plan> plan = planInside(tree, notes);
+    OrderedJson json{{"format", formatName(checkpoint.format)},
+                     {"bytes", checkpoint.byteCount()},
+                     {"runnable", checkpoint.hasGraph},
+                     {"shards", OrderedJson::array()},
+                     {"sets", OrderedJson::array()},
+                     {"other_content", checkpoint.otherContent},
+                     {"plan", planToJson(plan)},
+                     {"notes", notes},
                      {"tensors", OrderedJson::array()},
                      {"modules", OrderedJson::array()}};
+    for (const Shard& shard : checkpoint.shards)
+        json["shards"].push_back(shard.file->path().filename().string());
+    for (const WeightSet& set : checkpoint.sets)
+        json["sets"].push_back(
+            {{"path", set.path}, {"kind", set.key()}, {"bytes", totals[*tree.findModule(set.path)].allBytes()}});
     for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
         const StoredTensor& tensor = tree.tensors()[index];
-        OrderedJson entry{
-            {"name", tensor.name},
-            {"dtype", dtypeName(tensor.data.dtype)},
-            {"shape", tensor.data.shape},
-            {"bytes", tensor.data.byteCount()},
-            {"tied_to", tensor.tiedTo ? OrderedJson(tree.tensors()[*tensor.tiedTo].name) : OrderedJson()}};
+        OrderedJson entry{{"name", tensor.name},
+                          {"dtype", dtypeName(tensor.data.dtype)},
+                          {"shape", tensor.data.shape},
+                          {"bytes", tensor.data.byteCount()},
+                          {"tied_to", tensor.tiedTo ? OrderedJson(tree.tensors()[*tensor.tiedTo].name) : OrderedJson()},
+                          {"convertible", tensor.isConvertible()}};
         if (!statistics.empty())
-            entry["stats"] = statisticsToJson(statistics[index]);
+            entry["stats"] = profileToJson(statistics[index]);
         json["tensors"].push_back(std::move(entry));
     }
     for (std::size_t index = 0; index < tree.modules().size(); ++index) {
@@ -82,25 +117,50 @@ std::string dtypesIn(const Totals& totals)
     return text;
 }
 
-std::vector<std::string> statisticsCells(const Statistics& statistics)
+std::vector<std::string> statisticsCells(const WeightProfile& profile)
 {
-    const auto ifAny = [&](double value) { return statistics.finite() > 0 ? formatNumber(value) : ""; };
+    const auto ifAny = [&](double value) { return profile.finite() > 0 ? formatNumber(value) : ""; };
     const auto unlessZero = [](std::uint64_t count) { return count > 0 ? formatCount(count) : ""; };
-    return {ifAny(statistics.min), ifAny(statistics.max), unlessZero(statistics.count - statistics.finite()),
-            unlessZero(statistics.fp16.overflow), unlessZero(statistics.fp16.flushed)};
+    return {ifAny(profile.min),
+            ifAny(profile.max),
+            unlessZero(profile.count - profile.finite()),
+            unlessZero(profile.in(DType::Fp16).overflow),
+            unlessZero(profile.in(DType::Fp16).flushed),
+            ifAny(profile.errorIn(DType::Fp16)),
+            ifAny(profile.errorIn(DType::Bf16))};
+}
+
+void printSummary(const ModuleTree& tree, const std::vector<Totals>& totals)
+{
+    const Checkpoint& checkpoint = tree.checkpoint();
+    const auto say = [](const std::string& line) { fmt::print("{}\n", printable(line)); };
+    fmt::print("\n{}: {}, {}{}\n", formatName(checkpoint.format),
+               formatCount(tree.tensors().size(), "tensor", "tensors"), formatBytes(checkpoint.byteCount()),
+               checkpoint.shards.empty() ? "" : " in " + formatCount(checkpoint.shards.size(), "shard", "shards"));
+    for (const WeightSet& set : checkpoint.sets)
+        say(fmt::format("  {}: {}, {}", set.path, set.label(),
+                        formatBytes(totals[*tree.findModule(set.path)].allBytes())));
+    if (!checkpoint.hasGraph && !checkpoint.otherContent.empty())
+        say(fmt::format("It also holds {}.", listing(checkpoint.otherContent, 12)));
+    std::vector<std::string> notes = checkpoint.notes;
+    if (const std::optional<Plan> plan = planInside(tree, notes); plan && (!plan->rules.empty() || plan->autocast))
+        say(fmt::format("Exported with the plan: {}{}", asOptions(plan->rules),
+                        plan->autocast ? fmt::format(" --autocast {}", dtypeName(*plan->autocast)) : ""));
+    for (const std::string& note : notes)
+        say("Note: " + note);
 }
 
 struct TreePrinter {
     const ModuleTree& tree;
     const std::vector<Totals>& totals;
-    const TensorStatistics& statistics;
+    const Profiles& statistics;
     Table table;
 
     void addModule(std::size_t index, const std::string& indent)
     {
         const Module& module = tree.modules()[index];
         const bool holdsAny = totals[index].values > 0;
-        table.add({indent + moduleLabel(lastPart(module.path)), module.type, dtypesIn(totals[index]),
+        table.add({indent + moduleLabel(lastPart(module.path)), tree.kindOf(index), dtypesIn(totals[index]),
                    holdsAny ? formatCount(totals[index].values) : "",
                    holdsAny ? formatBytes(totals[index].allBytes()) : ""});
         for (const std::size_t tensor : module.tensors)
@@ -115,6 +175,8 @@ struct TreePrinter {
         std::string name = indent + std::string(lastPart(tensor.name));
         if (tensor.tiedTo)
             name += " = " + tree.tensors()[*tensor.tiedTo].name;
+        else if (tensor.isFixed)
+            name += " (fixed)";
         else if (tensor.role == TensorRole::Buffer)
             name += " (buffer)";
         std::vector<std::string> row{name, formatShape(tensor.data.shape), std::string(dtypeName(tensor.data.dtype)),
@@ -133,20 +195,19 @@ int inspectCommand(const Arguments& arguments)
 {
     const ModuleTree tree(openCheckpoint(arguments.model.source));
     const std::vector<Totals> totals = sumPerModule(tree, resolve({}, tree));
-    const TensorStatistics statistics = arguments.stats ? scanTensors(tree.checkpoint()) : TensorStatistics();
+    const Profiles statistics = arguments.stats ? scanTensors(tree.checkpoint()) : Profiles();
     if (arguments.json) {
         printJson(tree, totals, statistics);
         return 0;
     }
 
-    TreePrinter printer{
-        tree, totals, statistics,
-        Table(arguments.stats ? "lllrrrrrrr" : "lllrr", {"Name", "Class or shape", "Dtype", "Values", "Size", "Min",
-                                                         "Max", "Inf or NaN", "fp16 overflow", "fp16 underflow"})};
+    TreePrinter printer{tree, totals, statistics,
+                        Table(arguments.stats ? "lllrrrrrrrrr" : "lllrr",
+                              {"Name", "Class or shape", "Dtype", "Values", "Size", "Min", "Max", "Inf or NaN",
+                               "fp16 overflow", "fp16 underflow", "fp16 error", "bf16 error"})};
     printer.addModule(ModuleTree::kRoot, "");
     printer.table.print();
-    fmt::print("\n{}: {}, {}\n", tree.checkpoint().format, formatCount(tree.tensors().size(), "tensor", "tensors"),
-               formatBytes(tree.checkpoint().byteCount()));
+    printSummary(tree, totals);
     return 0;
 }
 

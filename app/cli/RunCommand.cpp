@@ -92,18 +92,24 @@ void printReport(const RunReport& report, bool allModules)
 
 int runCommand(const Arguments& arguments)
 {
-    const Plan plan = arguments.plan();
+    arguments.plan(); // a damaged one is refused before the capture
     ProgressLine line;
     const Model model = locateModel(arguments.runnableModel(), line.progress());
     const ModuleTree tree(openRunnable(model.file));
+    std::vector<std::string> notes;
+    const Plan carried = arguments.planFile.empty() ? planCarriedBy(arguments.model, tree, notes) : Plan();
+    if (carried != Plan())
+        notes.emplace_back("The plan begins with the one that the model was exported with.");
+    const Plan plan = arguments.plan(carried);
     // Resolving here refuses a mistyped rule before the engine has loaded anything.
     Plan saved = withSavedTensors(plan, tree);
 
     Runner runner;
-    const RunReport report = arguments.verify ? runner.runVerified(model, tree, plan, arguments.run, line.progress())
-                                              : runner.run(model, plan, arguments.run, line.progress());
+    RunReport report = arguments.verify ? runner.runVerified(model, tree, plan, arguments.run, line.progress())
+                                        : runner.run(model, plan, arguments.run, line.progress());
     line.clear();
 
+    report.notes.insert(report.notes.end(), notes.begin(), notes.end());
     saved.repairs = report.repairs;
     if (!arguments.savePlan.empty())
         saved.save(arguments.savePlan);

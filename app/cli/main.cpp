@@ -13,7 +13,8 @@ using Command = int (*)(const Arguments&);
 
 constexpr const char* kExamples = R"(Examples:
   halfwise                                  the window, on an example that overflows in fp16
-  halfwise inspect model.safetensors
+  halfwise inspect model.safetensors --stats
+  halfwise convert last.ckpt --set state_dict=bf16 -o last-bf16.ckpt
   halfwise run google/flan-t5-small --set '*=fp16'
   halfwise run example:lstm_state           an everyday failure; 'example:' alone lists them
   halfwise run model.py:build --weights best.pth --autocast bf16 --verify
@@ -102,8 +103,9 @@ int dispatch(int argc, char** argv)
     };
 
     CLI::App& inspect = add("inspect", "Show the module tree with dtypes, shapes and sizes", inspectCommand);
-    require(inspect, "FILE", arguments.model.source, "A safetensors or .pt2 file");
-    inspect.add_flag("--stats", arguments.stats, "Also scan the values");
+    require(inspect, "FILE", arguments.model.source,
+            "A safetensors, torch.save, .pt2, HDF5, Keras or .npz file, or a Hugging Face folder");
+    inspect.add_flag("--stats", arguments.stats, "Also scan the values, and show what fp16 and bf16 would do to them");
 
     CLI::App& capture = add("capture", "Record a model's forward pass in a .pt2 file", captureCommand);
     require(capture, "SOURCE", arguments.model.source, "A Hugging Face id or folder, timm:NAME, or file.py:function");
@@ -120,13 +122,19 @@ int dispatch(int argc, char** argv)
     addRunOptions(run, arguments);
 
     CLI::App& convert = add("convert", "Write the model under a plan", convertCommand);
-    require(convert, "FILE", arguments.model.source, "A safetensors or .pt2 file, or a source to capture");
+    require(convert, "FILE", arguments.model.source, "A checkpoint, as a file or a folder, or a source to capture");
     require(convert, "-o,--output", arguments.output,
-            "NAME.safetensors, NAME.pt2, NAME.py for the plan as Python, or a Hugging Face folder");
+            "NAME.safetensors, .pt, .h5, .keras or .pt2, NAME.py for the plan as Python, or a Hugging Face folder");
     addPlanOptions(convert, arguments);
     addModelOptions(convert, arguments.model);
     addEngineOptions(convert, arguments);
     convert.add_flag("--allow-overflow", arguments.allowOverflow, "Write even if finite weights become infinite");
+    convert
+        .add_option_function<std::uint64_t>(
+            "--max-shard-size", [&](std::uint64_t bytes) { arguments.maxShardBytes = bytes; },
+            "Split a folder's weights into shards of at most this size, such as 5GB")
+        ->transform(CLI::AsSizeValue(true).description(""))
+        ->type_name("SIZE");
 
     add("doctor", "Show versions and devices, and test the set-up", doctorCommand);
     app.footer(kExamples);

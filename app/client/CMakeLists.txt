@@ -1,4 +1,4 @@
 halfwise_library(client
-    SOURCES Capture.cpp EngineClient.cpp Examples.cpp Exporter.cpp HelperProcess.cpp Installation.cpp PythonJobs.cpp
-            Runner.cpp ScratchFile.cpp
+    SOURCES Capture.cpp EngineClient.cpp Examples.cpp Exporter.cpp HelperProcess.cpp Installation.cpp Opening.cpp
+            PythonJobs.cpp Runner.cpp ScratchFile.cpp
     PUBLIC halfwise::protocol Threads::Threads)

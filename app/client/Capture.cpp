@@ -4,7 +4,8 @@
 #include "app/client/Installation.h"
 #include "core/base/MappedFile.h"
 #include "core/base/Text.h"
-#include "core/checkpoint/Checkpoint.h"
+#include "core/checkpoint/ModelFolder.h"
+#include "core/plan/Export.h"
 
 #include <nlohmann/json.hpp>
 
@@ -29,8 +30,8 @@ bool isIdCharacter(char c)
 /// "name" or "owner/name", unless it is more likely a mistyped path.
 bool looksLikeHubId(const std::string& text)
 {
-    static const std::set<std::string> checkpointExtensions{".pt2",  ".safetensors", ".pt",  ".pth", ".bin",
-                                                            ".ckpt", ".h5",          ".npz", ".json"};
+    static const std::set<std::string> checkpointExtensions{".pt2", ".safetensors", ".pt",    ".pth", ".bin", ".ckpt",
+                                                            ".h5",  ".hdf5",        ".keras", ".npz", ".json"};
     const auto slashes = std::count(text.begin(), text.end(), '/');
     std::error_code ignored;
     return !text.empty() && text[0] != '.' && text[0] != '/' && slashes <= 1 &&
@@ -72,9 +73,26 @@ fs::path cachePath(const CaptureRequest& request)
     return cacheFolder("captures") / fmt::format("{}-{:016x}.pt2", name, std::hash<std::string>()(key));
 }
 
+/// Python reads the formats of PyTorch's state dicts. Any other goes into the cache as safetensors, under its own name.
+std::string weightsForPython(const std::string& path, const Progress& progress)
+{
+    const ModuleTree tree(openCheckpoint(path));
+    const FileFormat format = tree.checkpoint().format;
+    const bool isTorch = format == FileFormat::Torch || format == FileFormat::LegacyTorch;
+    if (format == FileFormat::Safetensors || tree.checkpoint().hasGraph || (isTorch && !tree.hasTypes()))
+        return tree.checkpoint().folder.empty() ? path : tree.checkpoint().folder.string();
+    const fs::path folder = cacheFolder(fmt::format("weights/{:016x}", std::hash<std::string>()(fingerprint(path))));
+    const fs::path copy = folder / tree.checkpoint().file->path().filename();
+    if (!fs::exists(copy)) {
+        exportModel(tree, {}, folder / "weights.safetensors", false, progress);
+        fs::rename(folder / "weights.safetensors", copy);
+    }
+    return copy;
+}
+
 /// Refuses what Python would refuse only after it has loaded the model, and puts an example's source in its name's
 /// place.
-CaptureRequest checked(CaptureRequest request)
+CaptureRequest checked(CaptureRequest request, const Progress& progress)
 {
     for (const auto& [path, option] :
          {std::pair{&request.data, "--data"}, {&request.inputs, "--inputs"}, {&request.weights, "--weights"}}) {
@@ -85,6 +103,13 @@ CaptureRequest checked(CaptureRequest request)
         throw badInput("--data and --inputs both replace the built-in samples. Give one of them.");
     if (const std::optional<Example> example = exampleNamed(request.source))
         request.source = example->source;
+    std::error_code ignored;
+    if (fs::is_directory(request.source, ignored))
+        request.source = snapshotOf(request.source);
+    if (!request.weights.empty())
+        request.weights = weightsForPython(request.weights, progress);
+    else if (fs::is_directory(request.source, ignored))
+        openCheckpoint(request.source);
     return request;
 }
 
@@ -138,7 +163,8 @@ std::optional<CaptureRequest> sourceBeside(const CaptureRequest& request)
 
     CaptureRequest folder = request;
     folder.source = place;
-    const bool isFoldersOwn = file.filename() == "model.safetensors" || file.extension() == ".json" || isShard(file);
+    const bool isFoldersOwn =
+        file.filename() == weightsIn(place).filename() || file.extension() == ".json" || isShard(file);
     if (folder.weights.empty() && !isFoldersOwn)
         folder.weights = request.source;
     return folder;
@@ -155,12 +181,12 @@ void captureTo(const CaptureRequest& request, const fs::path& output, const Prog
     if (!fs::is_directory(fs::absolute(output).parent_path(), ignored))
         throw badInput("{} cannot be written: its folder does not exist.", output.string());
 
-    capture(checked(request), output, true, progress);
+    capture(checked(request, progress), output, true, progress);
 }
 
 Model locateModel(const CaptureRequest& given, const Progress& progress)
 {
-    const CaptureRequest request = checked(given);
+    const CaptureRequest request = checked(given, progress);
     if (!isSource(request.source)) {
         if (!request.data.empty())
             throw badInput(

@@ -1,5 +1,6 @@
 #include "app/client/Exporter.h"
 
+#include "app/client/Opening.h"
 #include "app/client/ScratchFile.h"
 #include "core/base/AtomicFile.h"
 #include "core/base/Text.h"
@@ -9,6 +10,11 @@
 
 namespace halfwise {
 namespace {
+
+bool holdsMoreThanWeights(const Checkpoint& checkpoint)
+{
+    return !checkpoint.otherContent.empty() || !checkpoint.sets.empty();
+}
 
 ExportSummary writeSnippet(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& path)
 {
@@ -30,6 +36,17 @@ void Exporter::checkDestination(const std::filesystem::path& path) const
                        m_model.file.string());
     if (format == ExportFormat::Folder)
         checkExportFolder(path);
+    else if (format != ExportFormat::Pt2)
+        checkExportFile(m_tree.checkpoint(), path);
+    if (m_model.source && !m_model.source->weights.empty() && format != ExportFormat::Folder) {
+        std::error_code ignored;
+        const auto original =
+            std::filesystem::equivalent(m_model.source->weights, path, ignored) ? openCheckpoint(path) : nullptr;
+        if (original && holdsMoreThanWeights(*original))
+            throw badInput("{} holds more than the model's weights, and an export of the model would replace all of "
+                           "it. Name another file.",
+                           path.string());
+    }
     const std::filesystem::path whole = std::filesystem::absolute(path);
     if (!std::filesystem::is_directory((whole.has_filename() ? whole : whole.parent_path()).parent_path()))
         throw badInput("{} cannot be written: its folder does not exist.", path.string());
@@ -55,9 +72,7 @@ ExportOutcome Exporter::write(Plan plan, const std::filesystem::path& path, cons
         summary = writeProgram(plan, path, options);
     } else {
         plan = withRepairs(std::move(plan), options, notes);
-        const auto writeWeights = format == ExportFormat::Folder ? exportFolder : exportModel;
-        summary = format == ExportFormat::Python ? writeSnippet(m_tree, plan, path)
-                                                 : writeWeights(m_tree, plan, path, options.allowOverflow, m_progress);
+        summary = format == ExportFormat::Python ? writeSnippet(m_tree, plan, path) : writeWeights(plan, path, options);
     }
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
     if (m_tree.checkpoint().hasGraph)
@@ -77,6 +92,28 @@ Plan Exporter::withRepairs(Plan plan, const ExportOptions& options, std::vector<
         notes.push_back(fmt::format("The engine could not look for repairs: {}", error.what()));
     }
     return plan;
+}
+
+ExportSummary Exporter::writeWeights(const Plan& plan, const std::filesystem::path& path, const ExportOptions& options)
+{
+    // A capture holds the model alone, and the checkpoint that it was made from may hold more.
+    const CaptureRequest request = m_model.source.value_or(CaptureRequest());
+    const std::string& weights = request.weights.empty() ? request.source : request.weights;
+    const auto original = namesCheckpoint({weights}) ? openCheckpoint(weights) : nullptr;
+    const bool lendsFolder = original && request.weights.empty() && !m_tree.checkpoint().origin.names.empty();
+
+    const bool isFolder = exportFormatOf(path) == ExportFormat::Folder;
+    ExportSummary summary =
+        isFolder ? exportFolder(m_tree, plan, path,
+                                {options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr},
+                                m_progress)
+                 : exportModel(m_tree, plan, path, options.allowOverflow, m_progress);
+    if (summary.written && m_tree.checkpoint().hasGraph && !m_model.source)
+        summary.leaveOut({"the graph"});
+    if (summary.written && original && holdsMoreThanWeights(*original))
+        summary.leaveOut(
+            {fmt::format("whatever {} holds beside the model's weights", original->path().filename().string())});
+    return summary;
 }
 
 ExportSummary Exporter::writeProgram(Plan& plan, const std::filesystem::path& path, const ExportOptions& options)

@@ -10,6 +10,7 @@ struct ExportOptions {
     bool exact = false;
     bool allowOverflow = false;
     Verification verification; ///< of this plan, if one was made
+    std::optional<std::uint64_t> maxShardBytes;
 };
 
 struct ExportOutcome {
@@ -35,6 +36,7 @@ private:
     /// A saved plan keeps its repairs, and otherwise the engine finds them. Where it cannot, they stay unchecked, and
     /// `notes` hears why.
     Plan withRepairs(Plan plan, const ExportOptions& options, std::vector<std::string>& notes);
+    ExportSummary writeWeights(const Plan& plan, const std::filesystem::path& path, const ExportOptions& options);
     ExportSummary writeProgram(Plan& plan, const std::filesystem::path& path, const ExportOptions& options);
 
     Runner& m_runner;

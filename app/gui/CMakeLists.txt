@@ -1,8 +1,9 @@
 halfwise_library(gui
-    SOURCES Banner.cpp CountPlot.cpp Document.cpp ExportDialog.cpp FindingsModel.cpp FindingsPanel.cpp Item.cpp
-            JobRunner.cpp Lane.cpp LaneModel.cpp LossPlot.cpp MainWindow.cpp ModulePlot.cpp ModuleTreeModel.cpp
-            ModuleTreeView.cpp MoveActions.cpp Plot.cpp RangePlot.cpp ResultsPanel.cpp RunSettings.cpp
-            SourceDialog.cpp StatusBar.cpp Style.cpp Workflow.cpp
+    SOURCES Banner.cpp CastTable.cpp CountPlot.cpp Document.cpp ExponentPlot.cpp ExportDialog.cpp FindingsModel.cpp
+            FindingsPanel.cpp Item.cpp JobRunner.cpp Lane.cpp LaneModel.cpp LossPlot.cpp MainWindow.cpp ModulePlot.cpp
+            ModuleTreeModel.cpp ModuleTreeView.cpp MoveActions.cpp Pages.cpp Plot.cpp RangePlot.cpp ResultsPanel.cpp
+            RunSettings.cpp SourceDialog.cpp StatusBar.cpp Style.cpp WeightScan.cpp WeightTable.cpp WeightTableModel.cpp
+            WeightsPanel.cpp Workflow.cpp
     PUBLIC halfwise::client Qt6::Widgets QCustomPlotQt6::QCustomPlotQt6)
 set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON)
 

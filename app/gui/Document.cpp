@@ -3,6 +3,9 @@
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
 
+#include <bit>
+#include <bitset>
+
 namespace halfwise {
 
 class Document::PlanEdit : public QUndoCommand
@@ -57,14 +60,14 @@ void Document::move(const std::vector<Item>& items, DType dtype)
         plan.assign({"own:" + literalMatch(module.path), dtype});
         for (const std::size_t tensor : module.tensors) {
             const DType own = m_resolution.tensors[tensor];
-            if (isPlanDType(own) && own != m_resolution.modules[item.index])
+            if (m_tree->tensors()[tensor].isConvertible() && own != m_resolution.modules[item.index])
                 plan.assign({literalMatch(m_tree->tensors()[tensor].name), own});
         }
     }
     for (const Item item : items) {
         if (item.kind == Item::Kind::Module)
             plan.assign({item.index == ModuleTree::kRoot ? "*" : literalMatch(nameOf(item)), dtype});
-        else if (item.kind == Item::Kind::Tensor && isPlanDType(m_resolution.tensors[item.index]))
+        else if (item.kind == Item::Kind::Tensor && m_tree->tensors()[item.index].isConvertible())
             plan.assign({literalMatch(nameOf(item)), dtype});
     }
 
@@ -96,23 +99,28 @@ void Document::applyPlan(const Plan& plan)
 void Document::summarise()
 {
     m_totals = sumPerModule(*m_tree, m_resolution);
-    m_uniform.assign(m_resolution.modules.begin(), m_resolution.modules.end());
-    for (std::size_t tensor = 0; tensor < m_resolution.tensors.size(); ++tensor) {
-        std::optional<DType>& owner = m_uniform[m_tree->ownerOf(tensor)];
-        if (isPlanDType(m_resolution.tensors[tensor]) && owner != m_resolution.tensors[tensor])
-            owner.reset();
-    }
-    for (std::size_t module = m_uniform.size() - 1; module > ModuleTree::kRoot; --module) {
-        std::optional<DType>& parent = m_uniform[m_tree->modules()[module].parent];
-        if (parent != m_uniform[module])
-            parent.reset();
-    }
+
     // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
-    for (std::size_t module = 0; !canRun() && module < m_uniform.size(); ++module) {
-        const auto isPresent = [&](DType dtype) { return m_totals[module].bytesOf(dtype) > 0; };
-        if (std::count_if(kPlanDTypes.begin(), kPlanDTypes.end(), isPresent) == 1)
-            m_uniform[module] = *std::find_if(kPlanDTypes.begin(), kPlanDTypes.end(), isPresent);
+    std::vector<std::bitset<kPlanDTypes.size()>> present(m_resolution.modules.size());
+    for (std::size_t tensor = 0; tensor < m_resolution.tensors.size(); ++tensor) {
+        if (m_tree->tensors()[tensor].isConvertible())
+            present[m_tree->ownerOf(tensor)].set(static_cast<std::size_t>(m_resolution.tensors[tensor]));
     }
+    m_uniform.assign(present.size(), std::nullopt);
+    m_isMovable.assign(present.size(), false);
+    for (std::size_t module = present.size(); module-- > 0;) {
+        if (canRun())
+            present[module].set(static_cast<std::size_t>(m_resolution.modules[module]));
+        present[m_tree->modules()[module].parent] |= present[module];
+        m_isMovable[module] = present[module].any();
+        if (present[module].count() == 1)
+            m_uniform[module] = static_cast<DType>(std::countr_zero(present[module].to_ulong()));
+    }
+}
+
+bool Document::isMovable(Item item) const
+{
+    return item.kind == Item::Kind::Tensor ? m_tree->tensors()[item.index].isConvertible() : m_isMovable[item.index];
 }
 
 Plan Document::checkedPlan() const

@@ -35,6 +35,8 @@ public:
     const Totals& totals(std::size_t module) const { return m_totals[module]; }
     /// The one dtype of the module and of all that a plan can change beneath it, if they have one.
     std::optional<DType> uniformDType(std::size_t module) const { return m_uniform[module]; }
+    /// Whether a plan can change it, or anything beneath it.
+    bool isMovable(Item item) const;
     QUndoStack& undoStack() { return m_undoStack; }
 
     /// One undo step, unless nothing would change.
@@ -77,6 +79,7 @@ private:
     Resolution m_resolution;
     std::vector<Totals> m_totals;
     std::vector<std::optional<DType>> m_uniform;
+    std::vector<bool> m_isMovable;
     QUndoStack m_undoStack;
     std::unique_ptr<RunReport> m_report;
     Plan m_reportedPlan;

@@ -13,6 +13,9 @@ class ExportDialog : public QFileDialog
 
 public:
     ExportDialog(const Document& document, const QString& folder, QWidget* parent = nullptr);
+
+    /// If the chosen type asks for shards.
+    std::optional<std::uint64_t> maxShardBytes() const;
 };
 
 } // namespace halfwise

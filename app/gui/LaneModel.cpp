@@ -35,7 +35,7 @@ void LaneModel::collect(std::size_t index)
     if (runsHere)
         m_rows.push_back({{Item::Kind::OwnCode, index}, 0});
     for (const std::size_t tensor : module.tensors) {
-        if (m_document.resolution().tensors[tensor] != m_dtype)
+        if (m_document.resolution().tensors[tensor] != m_dtype || !m_document.isMovable({Item::Kind::Tensor, tensor}))
             continue;
         const std::uint64_t bytes = byteSize(m_dtype, m_document.tree()->tensors()[tensor].data.count());
         if (runsHere)

@@ -19,7 +19,7 @@ protected:
 
 } // namespace
 
-LossPlot::LossPlot(Document& document, QWidget* parent) : Plot(document, tr("Loss per batch"), parent)
+LossPlot::LossPlot(Document& document, QWidget* parent) : ReportPlot(document, tr("Loss per batch"), parent)
 {
     xAxis->setTicker(QSharedPointer<BatchTicker>::create());
     yAxis->ticker()->setTickCount(3);

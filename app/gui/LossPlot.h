@@ -1,11 +1,11 @@
 #pragma once
 
-#include "app/gui/Plot.h"
+#include "app/gui/ReportPlot.h"
 
 namespace halfwise {
 
 /// Each batch's loss under the plan, beside the reference's.
-class LossPlot : public Plot
+class LossPlot : public ReportPlot
 {
     Q_OBJECT
 

@@ -3,16 +3,16 @@
 #include "app/gui/ExportDialog.h"
 #include "app/gui/Lane.h"
 #include "app/gui/ModuleTreeView.h"
-#include "app/gui/ResultsPanel.h"
+#include "app/gui/Pages.h"
 #include "app/gui/SourceDialog.h"
 #include "app/gui/StatusBar.h"
 #include "app/gui/Style.h"
 
+#include <QBoxLayout>
 #include <QCloseEvent>
 #include <QFileDialog>
 #include <QMenuBar>
 #include <QMessageBox>
-
 #include <QScreen>
 #include <QSplitter>
 #include <QToolBar>
@@ -42,6 +42,7 @@ MainWindow::MainWindow(QWidget* parent) : QMainWindow(parent)
 
 MainWindow::~MainWindow()
 {
+    m_workflow.jobs().cancel(); // the scan of the weights may be waiting for an export to let go of their file
     delete takeCentralWidget(); // the panels show the document, so they go before it does
 }
 
@@ -55,11 +56,17 @@ void MainWindow::buildActions()
     const QString planFiles = tr("Plans (*.json)");
 
     QMenu* file = menuBar()->addMenu(tr("&File"));
-    m_openActions += add(file, "open", tr("&Open…"), QKeySequence::Open, [this] {
-        askForFile(
-            tr("Open"), tr("Models (*.safetensors *.pt2 config.json);;All files (*)"), {},
-            [this](const QString& path) { afterConsent([this, path] { m_workflow.open({path.toStdString()}); }); });
+    const auto openPath = [this](const QString& path) {
+        afterConsent([this, path] { m_workflow.open({path.toStdString()}); });
+    };
+    m_openActions += add(file, "open", tr("&Open…"), QKeySequence::Open, [this, openPath] {
+        askForFile(tr("Open"),
+                   tr("Checkpoints and models (*.safetensors *.pt *.pth *.bin *.ckpt *.tar *.pt2 *.h5 *.hdf5 *.keras "
+                      "*.npz *.index.json config.json);;All files (*)"),
+                   {}, openPath);
     });
+    m_openActions += add(file, "openFolder", tr("Open &Folder…"), Qt::CTRL | Qt::Key_K,
+                         [this, openPath] { askForFile(tr("Open Folder"), {}, {}, openPath); });
     m_openActions += add(file, "openByName", tr("Open by &Name…"), Qt::CTRL | Qt::SHIFT | Qt::Key_O,
                          [this] { askForSource(false); });
     QMenu* exampleMenu = file->addMenu(tr("Open E&xample"));
@@ -116,7 +123,7 @@ void MainWindow::buildActions()
     QToolBar* bar = addToolBar(tr("Actions"));
     bar->setMovable(false);
     bar->toggleViewAction()->setVisible(false);
-    bar->addActions({m_openActions[0], m_openActions[1]});
+    bar->addActions(m_openActions.first(3));
     bar->addSeparator();
     bar->addActions({undo, redo});
     bar->addSeparator();
@@ -135,20 +142,17 @@ void MainWindow::buildPanels()
     for (const DType dtype : kPlanDTypes)
         row->addWidget(new Lane(m_document, dtype), 1);
 
-    auto* results = new ResultsPanel(m_document);
-    connect(results, &ResultsPanel::runRequested, m_run, &QAction::trigger);
-    connect(results, &ResultsPanel::sourceRequested, this, [this] {
-        if (m_workflow.acceptsJobs())
+    auto* pages = new Pages(m_document, m_workflow);
+    connect(pages, &Pages::runRequested, m_run, &QAction::trigger);
+    connect(pages, &Pages::sourceRequested, this, [this] {
+        if (m_workflow.acceptsJobs() && !m_workflow.attachOwnModel())
             askForSource(m_document.tree() != nullptr);
     });
-    connect(&m_workflow.jobs(), &JobRunner::busyChanged, results,
-            [this, results] { results->setAttaching(m_workflow.isAttaching()); });
-    connect(results, &ResultsPanel::fixRequested, &m_workflow, &Workflow::applyFix);
 
     auto* right = new QSplitter(Qt::Vertical);
     right->addWidget(lanes);
-    right->addWidget(results);
-    right->setSizes({2100, 7900});
+    right->addWidget(pages);
+    right->setSizes({1900, 8100});
     auto* both = new QSplitter;
     both->addWidget(new ModuleTreeView(m_document));
     both->addWidget(right);
@@ -173,14 +177,16 @@ void MainWindow::connectMessages()
             [this](const QString& text) { m_messages->display(text, successColor()); });
     connect(&m_workflow, &Workflow::failed, m_messages,
             [this](const QString& text) { m_messages->display(text, severityColor(Severity::Error)); });
+    connect(&m_workflow, &Workflow::noted, m_messages,
+            [this](const QString& text) { m_messages->display(text, severityColor(Severity::Note)); });
     connect(&m_workflow, &Workflow::warned, m_messages,
             [this](const QString& text) { m_messages->display(text, severityColor(Severity::Warning)); });
-    connect(&m_workflow, &Workflow::exportStopped, m_messages,
+    connect(&m_workflow, &Workflow::stopped, m_messages,
             [this](const QString& text, const QString& retryName, const std::function<void()>& retry) {
                 m_messages->display(text, severityColor(Severity::Error), retryName, retry);
             });
     connect(&m_workflow.jobs(), &JobRunner::busyChanged, m_messages, [this](bool busy) {
-        if (busy)
+        if (busy && !m_workflow.isAttaching()) // which may start by itself, after a note on the file
             m_messages->hide();
     });
 }
@@ -245,9 +251,9 @@ void MainWindow::askForExport()
 {
     auto* dialog = new ExportDialog(m_document, m_folder, this);
     dialog->setAttribute(Qt::WA_DeleteOnClose);
-    connect(dialog, &QFileDialog::fileSelected, this, [this](const QString& path) {
+    connect(dialog, &QFileDialog::fileSelected, this, [this, dialog](const QString& path) {
         m_folder = QFileInfo(path).absolutePath();
-        m_workflow.exportTo(path, true, false);
+        m_workflow.exportTo({path, dialog->maxShardBytes()});
     });
     dialog->open();
 }
@@ -258,7 +264,7 @@ void MainWindow::askForFile(const QString& title, const QString& filter, const Q
     auto* dialog = new QFileDialog(this, title, m_folder, filter);
     dialog->setAttribute(Qt::WA_DeleteOnClose);
     if (suggested.isEmpty()) {
-        dialog->setFileMode(QFileDialog::ExistingFile);
+        dialog->setFileMode(filter.isEmpty() ? QFileDialog::Directory : QFileDialog::ExistingFile);
     } else {
         dialog->setAcceptMode(QFileDialog::AcceptSave);
         dialog->setDefaultSuffix(QFileInfo(suggested).suffix());

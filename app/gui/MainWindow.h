@@ -33,7 +33,7 @@ private:
     /// With `attaching`, for the model that the open weights belong to.
     void askForSource(bool attaching);
     void askForExport();
-    /// With a suggested name it asks where to save.
+    /// With a suggested name it asks where to save, and with no filter for a folder.
     void askForFile(const QString& title, const QString& filter, const QString& suggested,
                     const std::function<void(const QString&)>& use);
 

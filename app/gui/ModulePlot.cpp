@@ -35,7 +35,7 @@ private:
 
 } // namespace
 
-ModulePlot::ModulePlot(Document& document, const QString& title, QWidget* parent) : Plot(document, title, parent)
+ModulePlot::ModulePlot(Document& document, const QString& title, QWidget* parent) : ReportPlot(document, title, parent)
 {
     useLogScale();
     connect(&document, &Document::selectionChanged, this, &ModulePlot::showSelection);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "app/gui/Plot.h"
+#include "app/gui/ReportPlot.h"
 
 namespace halfwise {
 
 /// A plot with a column for each module that made a result, in the order of execution. A click selects the module.
-class ModulePlot : public Plot
+class ModulePlot : public ReportPlot
 {
     Q_OBJECT
 

@@ -115,7 +115,7 @@ std::string ModuleTreeModel::text(Item item, int column) const
     if (column == NameColumn)
         return std::string(lastPart(m_document.nameOf(item)));
     if (column == DTypeColumn && !chip)
-        return "mixed";
+        return m_document.isMovable(item) ? "mixed" : "fixed";
     if (column == DTypeColumn)
         return fmt::format("{}{}", dtypeName(*chip), isTensor || m_document.uniformDType(item.index) ? "" : ", mixed");
     if (isTensor) {
@@ -125,7 +125,7 @@ std::string ModuleTreeModel::text(Item item, int column) const
     }
     const std::uint64_t bytes = m_document.totals(item.index).allBytes();
     if (column == ShapeColumn)
-        return m_document.tree()->modules()[item.index].type;
+        return m_document.tree()->kindOf(item.index);
     return bytes > 0 ? formatBytes(bytes) : "";
 }
 
@@ -140,11 +140,14 @@ QString ModuleTreeModel::toolTip(Item item) const
                                     formatCount(tensor.data.count(), "value", "values"), dtypeName(tensor.data.dtype)));
         for (const std::size_t name : tree.namesOf(item.index))
             lines.push_back(name == item.index ? "" : "Tied to " + tree.tensors()[name].name);
-        lines.emplace_back(isPlanDType(tensor.data.dtype) ? "" : "A plan never changes this dtype.");
+        lines.emplace_back(!isPlanDType(tensor.data.dtype) ? "A plan never changes this dtype."
+                           : tensor.isFixed
+                               ? "It belongs to a quantised weight or a tensor subclass, so a plan never changes it."
+                               : "");
         return plainToolTip(lines);
     }
     const Totals& totals = m_document.totals(item.index);
-    lines.push_back(tree.modules()[item.index].type);
+    lines.push_back(tree.kindOf(item.index));
     if (m_document.canRun())
         lines.push_back(
             fmt::format("Its own code runs in {}.", dtypeName(m_document.resolution().modules[item.index])));
@@ -182,7 +185,7 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
     }
     if (const auto chip = role == ChipRole ? chipOf(item) : std::nullopt)
         return static_cast<int>(*chip);
-    if (role == MixtureRole && isModule && !m_document.uniformDType(item.index)) {
+    if (role == MixtureRole && isModule && !m_document.uniformDType(item.index) && m_document.isMovable(item)) {
         QVariantList bytes;
         for (const DType dtype : kPlanDTypes)
             bytes += static_cast<double>(m_document.totals(item.index).bytesOf(dtype));
@@ -209,9 +212,7 @@ QVariant ModuleTreeModel::headerData(int section, Qt::Orientation orientation, i
 
 Qt::ItemFlags ModuleTreeModel::flags(const QModelIndex& index) const
 {
-    const Item item = itemAt(index);
-    const bool movable = index.isValid() &&
-                         (item.kind == Item::Kind::Module || isPlanDType(m_document.resolution().tensors[item.index]));
+    const bool movable = index.isValid() && m_document.isMovable(itemAt(index));
     return QAbstractItemModel::flags(index) | (movable ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
 }
 

@@ -75,7 +75,6 @@ Plot::Plot(Document& document, const QString& title, QWidget* parent)
     });
     connect(this, &QCustomPlot::mouseDoubleClick, this, &Plot::showEverything);
     connect(&document, &Document::opened, this, &Plot::rebuild);
-    connect(&document, &Document::reportChanged, this, &Plot::rebuild);
 }
 
 void Plot::rebuild()
@@ -84,7 +83,7 @@ void Plot::rebuild()
     clearItems();
     legend->clearItems();
     yAxis->setVisible(true);
-    const int before = std::exchange(m_pointCount, m_document.report() ? populate(*m_document.report()) : 0);
+    const int before = std::exchange(m_pointCount, addContent());
     legend->simplify();
     if (m_pointCount != before) // a rerun keeps the zoom
         showEverything();
@@ -122,9 +121,8 @@ bool Plot::event(QEvent* event)
         return QCustomPlot::event(event);
     const auto* help = static_cast<QHelpEvent*>(event);
     const std::optional<int> point = pointAt(help->pos());
-    QToolTip::showText(
-        help->globalPos(),
-        plainToolTip(point ? describePoint(*m_document.report(), *point) : std::vector{toolTip().toStdString()}), this);
+    QToolTip::showText(help->globalPos(), plainToolTip(point ? describe(*point) : std::vector{toolTip().toStdString()}),
+                       this);
     return true;
 }
 

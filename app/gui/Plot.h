@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// A plot of the document's report, with a title and a legend above it, in the palette's colours.
+/// A plot of something in the document, with a title and a legend above it, in the palette's colours.
 /// It zooms by wheel and pans by drag along its horizontal axis; a double click shows everything again.
 class Plot : public QCustomPlot
 {
@@ -17,8 +17,9 @@ public:
 
 protected:
     /// Adds the plottables and items, sets the vertical range, and returns the number of points along the other axis.
-    virtual int populate(const RunReport& report) = 0;
-    virtual std::vector<std::string> describePoint(const RunReport& report, int point) const = 0;
+    virtual int addContent() = 0;
+    virtual std::vector<std::string> describe(int point) const = 0;
+    void rebuild();
 
     bool event(QEvent* event) override;
 
@@ -32,7 +33,6 @@ protected:
     void useLogScale();
 
 private:
-    void rebuild();
     void showEverything();
     void applyPalette();
 

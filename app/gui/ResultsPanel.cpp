@@ -132,7 +132,7 @@ void ResultsPanel::refresh()
             m_advice->setText(tr("This file holds weights only. You can move them between the lanes and export them.\n"
                                  "To run them, attach their model: its name, its code, or a .pt2 graph."));
         else
-            m_advice->setText(tr("Open a .safetensors or .pt2 file, or a model by its name."));
+            m_advice->setText(tr("Open a checkpoint, a model's folder, or a model by its name."));
     } else if (m_document.isReportStale()) {
         m_verdict->display(tr("The plan has changed since this run."), severityColor(Severity::Note), tr("Run Again"),
                            [this] { emit runRequested(); });

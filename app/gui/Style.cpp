@@ -45,6 +45,11 @@ QColor underflowColor()
     return {0x7466C9};
 }
 
+QColor histogramColor(const QPalette& palette)
+{
+    return tinted(palette.color(QPalette::Base), palette.color(QPalette::Text), 0.5);
+}
+
 QColor tinted(const QColor& background, const QColor& color, double share)
 {
     const auto mix = [&](int under, int over) { return qRound(under + (over - under) * share); };

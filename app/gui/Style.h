@@ -17,6 +17,7 @@ QColor dtypeColor(DType dtype);
 QColor severityColor(Severity severity);
 QColor successColor();
 QColor underflowColor();
+QColor histogramColor(const QPalette& palette);
 /// `share` of `color` over `background`.
 QColor tinted(const QColor& background, const QColor& color, double share);
 /// For secondary text.

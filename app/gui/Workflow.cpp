@@ -1,12 +1,15 @@
 #include "app/gui/Workflow.h"
 
 #include "app/client/Installation.h"
+#include "app/client/Opening.h"
 #include "app/gui/Style.h"
+#include "core/base/Text.h"
 #include "core/plan/Snippet.h"
 
 #include <QClipboard>
 #include <QFileInfo>
 #include <QGuiApplication>
+#include <fmt/format.h>
 
 namespace halfwise {
 namespace {
@@ -22,6 +25,17 @@ QString titleOf(const CaptureRequest& request)
     return file.isAbsolute() || file.isFile() ? file.fileName() : qt(request.source);
 }
 
+/// What a job says if another program has written to the checkpoint. Empty if none has.
+QString changeIn(const Checkpoint& checkpoint)
+{
+    try {
+        checkpoint.throwIfChanged();
+        return {};
+    } catch (const Error& error) {
+        return qt(error.what());
+    }
+}
+
 /// The engine opens the file by its name, and must find the model that the window shows.
 void throwIfReplaced(const ModuleTree& tree)
 {
@@ -35,7 +49,7 @@ void throwIfReplaced(const ModuleTree& tree)
 
 Workflow::Workflow(Document& document, QObject* parent) : QObject(parent), m_document(document)
 {
-    connect(&m_jobs, &JobRunner::failed, this, &Workflow::failed);
+    connect(&m_jobs, &JobRunner::failed, this, &Workflow::reportFailure);
     connect(&m_jobs, &JobRunner::cancelled, this, [this] {
         if (const auto action = std::exchange(m_onCancel, {}))
             action();
@@ -49,13 +63,59 @@ void Workflow::open(const CaptureRequest& request)
         const bool asItIs = request.data.empty() && request.inputs.empty() && request.weights.empty();
         if (const std::optional<Example> example = exampleNamed(request.source); example && asItIs)
             openExample(*example);
-        else if (beside && asItIs && request.source.ends_with(".safetensors"))
-            open(request, titleOf(request), {}, [this, beside] { attach(*beside); });
+        else if (namesCheckpoint(request))
+            openWeights(request.source, std::nullopt);
         else
             open(beside.value_or(request), titleOf(beside.value_or(request)), {}, {});
     } catch (const Error& error) {
         emit failed(qt(error.what()));
     }
+}
+
+void Workflow::openWeights(const std::filesystem::path& path, const std::optional<Plan>& plan)
+{
+    start(tr("Opening %1").arg(fileName(qt(path.string()))), Job::Other, [=, this](const Progress& /*progress*/) {
+        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
+        std::vector<std::string> notes = tree->checkpoint().notes;
+        const Plan starting = plan ? *plan : startingPlan(*tree, notes);
+        resolve(starting, *tree);
+        if (!plan && !starting.rules.empty())
+            notes.push_back(fmt::format("This is an export, and it opens with its plan of {}.",
+                                        formatCount(starting.rules.size(), "rule", "rules")));
+        return [=, this, attaches = isWorthCapturing(tree->checkpoint())] {
+            m_document.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())),
+                            plan ? Plan() : starting);
+            if (plan)
+                m_document.replacePlan(*plan, tr("carry the plan over"));
+            if (!notes.empty())
+                emit noted(qt(fmt::format("{}", fmt::join(notes, "\n"))));
+            if (attaches)
+                attachOwnModel();
+        };
+    });
+}
+
+void Workflow::reportFailure(const QString& message)
+{
+    if (!m_document.tree() || m_document.model().source || message != changeIn(m_document.tree()->checkpoint())) {
+        emit failed(m_job == Job::Attachment
+                        ? tr("The weights stay open, but their model could not be attached. %1").arg(message)
+                        : message);
+        return;
+    }
+    emit stopped(message, tr("Open Again, Keeping the Plan"),
+                 [this] { openWeights(m_document.model().file, m_document.plan()); });
+}
+
+bool Workflow::attachOwnModel()
+{
+    const std::optional<CaptureRequest> model =
+        m_document.tree() ? modelBehind(m_document.tree()->checkpoint()) : std::nullopt;
+    if (!model || std::exchange(m_ownModelTried, m_document.generation()) == m_document.generation())
+        return false;
+    attach(*model);
+    m_onCancel = [this] { m_ownModelTried = 0; };
+    return true;
 }
 
 void Workflow::attach(const CaptureRequest& request)
@@ -66,8 +126,9 @@ void Workflow::attach(const CaptureRequest& request)
         return [=, this] {
             std::vector<std::string> lost;
             const Plan plan = carriedOver(m_document.plan(), *tree, lost);
-            m_document.open(model, tree, m_document.title(), {});
-            if (!plan.rules.empty())
+            const bool isSaved = m_document.undoStack().isClean();
+            m_document.open(model, tree, m_document.title(), isSaved ? plan : Plan());
+            if (!isSaved)
                 m_document.replacePlan(plan, tr("carry the plan over"));
             if (!lost.empty())
                 emit warned(tr("The model's names differ from the file's, so %n rule(s) could not be carried over, "
@@ -137,10 +198,11 @@ void Workflow::applyFix(const std::vector<Rule>& rules)
         run();
 }
 
-void Workflow::exportTo(const QString& path, bool verify, bool allowOverflow)
+void Workflow::exportTo(const ExportRequest& request)
 {
+    const QString path = request.path;
     const Verification known = m_document.verification();
-    const bool verifies = verify && m_document.model().source && !known.equal;
+    const bool verifies = request.verify && m_document.model().source && !known.equal;
     start(
         tr("Exporting"), Job::Other,
         [=, this, options = m_options, model = m_document.model(), tree = m_document.tree(), plan = m_document.plan(),
@@ -155,7 +217,9 @@ void Workflow::exportTo(const QString& path, bool verify, bool allowOverflow)
             if (shown && verifies && verification.retraced)
                 corrected = m_runner.run(model, plan, options, progress);
             const ExportSummary summary =
-                exporter.write(plan, path.toStdString(), {options.device, options.exact, allowOverflow, verification})
+                exporter
+                    .write(plan, path.toStdString(),
+                           {options.device, options.exact, request.allowOverflow, verification, request.maxShardBytes})
                     .summary;
             return [=, this] {
                 if (corrected)
@@ -165,7 +229,9 @@ void Workflow::exportTo(const QString& path, bool verify, bool allowOverflow)
                 if (summary.written && plan == m_document.plan()) // the export holds the plan
                     m_document.undoStack().setClean();
                 if (!summary.written)
-                    emit exportStopped(message, tr("Export Anyway"), [=, this] { exportTo(path, verify, true); });
+                    emit stopped(message, tr("Export Anyway"), [=, this] {
+                        exportTo({path, request.maxShardBytes, request.verify, true});
+                    });
                 else if (corrected || verification.equal == false)
                     emit warned(message + (corrected ? tr("\nThe results below were corrected, so look again.") : ""));
                 else
@@ -174,8 +240,10 @@ void Workflow::exportTo(const QString& path, bool verify, bool allowOverflow)
         });
     if (verifies) // PyTorch's own half kernels can take minutes on a CPU
         m_onCancel = [=, this] {
-            emit exportStopped(tr("The export was cancelled, and nothing was written."), tr("Export Without Verifying"),
-                               [=, this] { exportTo(path, false, allowOverflow); });
+            emit stopped(tr("The export was cancelled, and nothing was written."), tr("Export Without Verifying"),
+                         [=, this] {
+                             exportTo({path, request.maxShardBytes, false, request.allowOverflow});
+                         });
         };
 }
 
@@ -203,6 +271,8 @@ void Workflow::copyAsPython()
 
 void Workflow::start(const QString& stage, Job kind, JobRunner::Job job)
 {
+    if (isAttaching()) // it is cancelled, and has not failed
+        m_ownModelTried = 0;
     m_job = kind;
     m_onCancel = {};
     m_jobs.start(stage, std::move(job));

@@ -15,10 +15,12 @@ class Workflow : public QObject
 public:
     explicit Workflow(Document& document, QObject* parent = nullptr);
 
-    /// Weights that lie beside their configuration show at once, and then get their model attached.
+    /// Weights show at once. If their configuration lies with them, their model is attached next, unless it is large.
     void open(const CaptureRequest& request);
     /// Opens the model that the open weights belong to, and carries their plan over.
     void attach(const CaptureRequest& request);
+    /// The same for the model that their configuration describes. False if there is none, or if that has been tried.
+    bool attachOwnModel();
     /// Under its plan, and already running.
     void openExample(const Example& example);
     /// The one that is captured at build time, and so opens at once.
@@ -31,35 +33,45 @@ public:
     /// One undo step, and a run.
     void applyFix(const std::vector<Rule>& rules);
 
-    /// `verify` applies where the source is known.
-    void exportTo(const QString& path, bool verify, bool allowOverflow);
+    struct ExportRequest {
+        QString path;
+        std::optional<std::uint64_t> maxShardBytes;
+        bool verify = true; ///< where the source is known
+        bool allowOverflow = false;
+    };
+    void exportTo(const ExportRequest& request);
     void copyAsPython();
     void loadPlan(const QString& path);
     void savePlan(const QString& path);
 
     JobRunner& jobs() { return m_jobs; }
-    /// A new job cancels the one under way. A run can bear that; an export or an opening must be cancelled on purpose.
-    bool acceptsJobs() const { return !m_jobs.isBusy() || m_job == Job::Run; }
+    /// A new job cancels the one under way. An export or an opening must be cancelled on purpose.
+    bool acceptsJobs() const { return !m_jobs.isBusy() || m_job != Job::Other; }
     bool isAttaching() const { return m_jobs.isBusy() && m_job == Job::Attachment; }
 
 signals:
     void succeeded(const QString& message);
+    void noted(const QString& message);
     void warned(const QString& message);
     void failed(const QString& message);
-    /// Nothing was written, and `retry` would write it all the same.
-    void exportStopped(const QString& message, const QString& retryName, const std::function<void()>& retry);
+    /// Nothing was done, and `retry` is a way on.
+    void stopped(const QString& message, const QString& retryName, const std::function<void()>& retry);
 
 private:
     enum class Job { Run, Attachment, Other };
 
     /// `then` runs once the model shows.
     void open(const CaptureRequest& request, const QString& title, const Plan& plan, const std::function<void()>& then);
+    /// With no `plan`, under the one that they were exported with.
+    void openWeights(const std::filesystem::path& path, const std::optional<Plan>& plan);
+    void reportFailure(const QString& message);
     void startRun(bool verify);
     void start(const QString& stage, Job kind, JobRunner::Job job);
 
     Document& m_document;
     RunOptions m_options;
     Job m_job = Job::Other;
+    int m_ownModelTried = 0; ///< the document's generation
     std::function<void()> m_onCancel;
     Runner m_runner; ///< used by jobs only
     JobRunner m_jobs;

@@ -1,29 +1,48 @@
 #include "core/base/AtomicFile.h"
 
 #include "core/base/Error.h"
+#include "core/base/Text.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <random>
 
 namespace halfwise {
+namespace {
 
-AtomicFile::AtomicFile(const std::filesystem::path& destination)
-    : m_destination(destination),
-      m_temporary(destination.parent_path() / fmt::format(".halfwise-{:08x}.part", std::random_device()()))
+/// The disk starts on each stretch of this size while the next is being made, which leaves little for the last flush.
+constexpr std::uint64_t kStretchBytes = std::uint64_t{16} << 20U;
+
+} // namespace
+
+AtomicFile::AtomicFile(const std::filesystem::path& destination, const std::filesystem::path& nearby)
+    : m_destination(destination)
 {
+    std::signal(SIGXFSZ, SIG_IGN); // a limit on file sizes then fails a write, where it would end the program
     struct stat previous = {};
     const bool replaces = ::stat(destination.c_str(), &previous) == 0;
     if (replaces && !S_ISREG(previous.st_mode))
         throw badInput("{} is not a regular file. Name a file to write.", destination.string());
 
-    m_descriptor = ::open(m_temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const std::filesystem::path folder = (nearby.empty() ? destination.parent_path() : nearby) / ".";
+    m_temporary = folder / fmt::format(".halfwise-{:08x}.part", std::random_device()());
+    if (::access("/proc/self/fd", X_OK) == 0) // the only way to give it a name later
+        m_descriptor = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
+    if (m_descriptor < 0) {
+        m_descriptor = ::open(m_temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        m_hasTemporaryName = true;
+    }
     if (m_descriptor < 0 && errno == ENOENT)
         throw badInput("{} cannot be written: its folder does not exist.", destination.string());
+    if (m_descriptor < 0 && (errno == ENOSPC || errno == EDQUOT))
+        fail(errno);
     if (m_descriptor < 0)
         throw badInput("{} cannot be written: {}. Choose another folder.", destination.string(), std::strerror(errno));
     if (replaces)
@@ -33,26 +52,89 @@ AtomicFile::AtomicFile(const std::filesystem::path& destination)
 AtomicFile::~AtomicFile()
 {
     ::close(m_descriptor);
-    if (!m_committed)
+    if (m_hasTemporaryName)
         ::unlink(m_temporary.c_str());
 }
 
-void AtomicFile::write(Bytes bytes)
+std::filesystem::path AtomicFile::scratchName()
+{
+    const char* chosen = std::getenv("TMPDIR");
+    // Unlike /tmp, this one is on a disk everywhere.
+    return std::filesystem::path(chosen && *chosen != '\0' ? chosen : "/var/tmp") / "halfwise-scratch";
+}
+
+void AtomicFile::expect(std::uint64_t bytes) const
+{
+    struct statvfs disk = {};
+    if (::fstatvfs(m_descriptor, &disk) != 0 || disk.f_blocks == 0) // some network file systems do not tell
+        return;
+    if (const std::uint64_t room = disk.f_bfree * disk.f_frsize; room < bytes)
+        throw systemFailure("{} needs {}, and its disk has {} of space left. Nothing was overwritten. Free some space, "
+                            "or choose another disk.",
+                            m_destination.string(), formatBytes(bytes), formatBytes(disk.f_bavail * disk.f_frsize));
+}
+
+void AtomicFile::writeAt(std::uint64_t position, Bytes bytes)
 {
     while (!bytes.empty()) {
-        const ssize_t written = ::write(m_descriptor, bytes.data(), bytes.size());
-        if (written >= 0)
-            bytes = bytes.subspan(static_cast<std::size_t>(written));
-        else if (errno != EINTR)
-            fail();
+        const ssize_t written = ::pwrite(m_descriptor, bytes.data(), bytes.size(), static_cast<off_t>(position));
+        if (written < 0 && errno != EINTR)
+            fail(errno);
+        const auto length = static_cast<std::size_t>(std::max<ssize_t>(written, 0));
+        bytes = bytes.subspan(length);
+        position += length;
     }
+    m_size = std::max(m_size, position);
+    if (const std::uint64_t whole = m_size / kStretchBytes * kStretchBytes; whole > m_sentToDisk) {
+        ::sync_file_range(m_descriptor, static_cast<off_t>(m_sentToDisk), static_cast<off_t>(whole - m_sentToDisk),
+                          SYNC_FILE_RANGE_WRITE);
+        m_sentToDisk = whole;
+    }
+}
+
+void AtomicFile::readAt(std::uint64_t position, std::span<std::byte> bytes) const
+{
+    for (ssize_t got = 1; got != 0 && !bytes.empty();) {
+        got = ::pread(m_descriptor, bytes.data(), bytes.size(), static_cast<off_t>(position));
+        if (got < 0 && errno != EINTR)
+            fail(errno);
+        const auto length = static_cast<std::size_t>(std::max<ssize_t>(got, 0));
+        bytes = bytes.subspan(length);
+        position += length;
+    }
+    std::fill(bytes.begin(), bytes.end(), std::byte{0});
+}
+
+void AtomicFile::resize(std::uint64_t bytes)
+{
+    if (::ftruncate(m_descriptor, static_cast<off_t>(bytes)) != 0)
+        fail(errno);
+    m_size = bytes;
+}
+
+SharedBytes AtomicFile::map() const
+{
+    const auto file = std::make_shared<const MappedFile>(m_hasTemporaryName ? m_temporary.string() : descriptorPath());
+    return {file->bytes(), file};
+}
+
+void AtomicFile::flush()
+{
+    if (::fsync(m_descriptor) != 0)
+        fail(errno);
 }
 
 void AtomicFile::commit()
 {
-    if (::fsync(m_descriptor) != 0 || ::rename(m_temporary.c_str(), m_destination.c_str()) != 0)
-        fail();
-    m_committed = true;
+    flush();
+    // A link cannot replace a file, so it takes the hidden name for a moment.
+    if (!m_hasTemporaryName &&
+        ::linkat(AT_FDCWD, descriptorPath().c_str(), AT_FDCWD, m_temporary.c_str(), AT_SYMLINK_FOLLOW) != 0)
+        fail(errno);
+    m_hasTemporaryName = true;
+    if (::rename(m_temporary.c_str(), m_destination.c_str()) != 0)
+        fail(errno);
+    m_hasTemporaryName = false;
 
     // The new name is durable only once its folder is.
     const int folder = ::open((m_destination.parent_path() / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -62,10 +144,16 @@ void AtomicFile::commit()
     }
 }
 
-void AtomicFile::fail() const
+std::string AtomicFile::descriptorPath() const
 {
-    throw systemFailure("Writing {} failed: {}. Nothing was overwritten.", m_destination.string(),
-                        std::strerror(errno));
+    return fmt::format("/proc/self/fd/{}", m_descriptor);
+}
+
+void AtomicFile::fail(int cause) const
+{
+    const bool isFull = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
+    throw systemFailure("Writing {} failed: {}. Nothing was overwritten.{}", m_destination.string(),
+                        std::strerror(cause), isFull ? " Free some space, or choose another disk." : "");
 }
 
 } // namespace halfwise

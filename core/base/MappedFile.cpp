@@ -4,9 +4,11 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -19,6 +21,20 @@ FileStamp stampOf(const struct stat& status)
             status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
 
+/// Every shard of a model stays open, and the usual soft limit is 1024 files.
+int openAmongMany(const std::filesystem::path& path)
+{
+    static const bool raised = [] {
+        constexpr rlim_t kWanted = 16384;
+        rlimit files = {};
+        ::getrlimit(RLIMIT_NOFILE, &files);
+        files.rlim_cur = std::max(files.rlim_cur, std::min(files.rlim_max, kWanted));
+        return ::setrlimit(RLIMIT_NOFILE, &files) == 0;
+    }();
+    static_cast<void>(raised);
+    return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
 } // namespace
 
 std::optional<FileStamp> FileStamp::of(const std::filesystem::path& path)
@@ -29,10 +45,13 @@ std::optional<FileStamp> FileStamp::of(const std::filesystem::path& path)
     return stampOf(status);
 }
 
-MappedFile::MappedFile(const std::filesystem::path& path)
-    : m_path(path), m_descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK))
+MappedFile::MappedFile(const std::filesystem::path& path) : m_path(path), m_descriptor(openAmongMany(path))
 {
-    if (m_descriptor < 0 && errno == ENOENT)
+    const bool isMissing = m_descriptor < 0 && errno == ENOENT;
+    if (std::error_code ignored; isMissing && std::filesystem::is_symlink(path, ignored))
+        throw badInput("{} is a link to {}, which does not exist. Download it again, or copy the folder with 'cp -L'.",
+                       path.string(), std::filesystem::read_symlink(path, ignored).string());
+    if (isMissing)
         throw badInput("{} does not exist. Check the path.", path.string());
     if (m_descriptor < 0)
         throw badInput("{} cannot be opened: {}.", path.string(), std::strerror(errno));
@@ -52,10 +71,12 @@ MappedFile::MappedFile(const std::filesystem::path& path)
         ::close(m_descriptor);
         throw systemFailure("{} cannot be mapped into memory: {}.", path.string(), std::strerror(cause));
     }
+    m_guard.emplace(bytes());
 }
 
 MappedFile::~MappedFile()
 {
+    m_guard.reset();
     if (m_address)
         ::munmap(m_address, m_stamp.size);
     ::close(m_descriptor);
@@ -66,6 +87,8 @@ void MappedFile::throwIfChanged() const
     struct stat status = {};
     if (::fstat(m_descriptor, &status) != 0 || stampOf(status) != m_stamp)
         throw badInput("{} has changed since it was opened. Open it again.", m_path.string());
+    if (m_guard && m_guard->lostPages())
+        throw systemFailure("A part of {} could not be read. Check its disk, and open it again.", m_path.string());
 }
 
 } // namespace halfwise

@@ -1,8 +1,11 @@
 #pragma once
 
+#include "core/base/Mappings.h"
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -16,6 +19,17 @@ inline std::string_view asText(Bytes bytes)
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+inline Bytes asBytes(std::string_view text)
+{
+    return std::as_bytes(std::span(text));
+}
+
+/// Bytes, and what keeps them valid.
+struct SharedBytes {
+    Bytes bytes;
+    std::shared_ptr<const void> owner;
+};
+
 /// Tells one version of a file from the next without reading it.
 struct FileStamp {
     std::uint64_t inode = 0;
@@ -27,6 +41,7 @@ struct FileStamp {
 };
 
 /// A whole file in the address space. Its pages are copied on write, so nothing can reach the file through it.
+/// If the file shrinks, what is gone reads as zeros: call `throwIfChanged` before trusting what was read.
 class MappedFile
 {
 public:
@@ -47,6 +62,7 @@ private:
     FileStamp m_stamp;
     int m_descriptor = -1;
     void* m_address = nullptr;
+    std::optional<MappingGuard> m_guard;
 };
 
 } // namespace halfwise

@@ -1,6 +1,9 @@
 #include "core/base/Text.h"
 
+#include "core/base/Json.h"
+
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
@@ -90,6 +93,33 @@ std::string formatShape(std::span<const std::int64_t> shape)
 std::string moduleLabel(std::string_view path)
 {
     return std::string(path.empty() ? "(model)" : path);
+}
+
+std::string listing(const std::vector<std::string>& items, std::size_t limit)
+{
+    const std::size_t shown = std::min(items.size(), limit);
+    std::string text;
+    for (std::size_t i = 0; i < shown; ++i)
+        text += (i == 0 ? "" : i + 1 == items.size() ? " and " : ", ") + items[i];
+    return shown < items.size() ? fmt::format("{} and {} more", text, formatCount(items.size() - shown)) : text;
+}
+
+std::string_view lastPart(std::string_view path)
+{
+    return path.substr(path.rfind('.') + 1);
+}
+
+std::string_view parentPath(std::string_view path)
+{
+    const std::size_t dot = path.rfind('.');
+    return path.substr(0, dot == std::string_view::npos ? 0 : dot);
+}
+
+std::string validUtf8(std::string text)
+{
+    if (std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; }))
+        return text;
+    return Json::parse(dumpJson(text));
 }
 
 std::string lowerCase(std::string_view text)

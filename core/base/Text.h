@@ -21,6 +21,16 @@ std::string formatShape(std::span<const std::int64_t> shape);
 /// A module's path for a sentence, in which the root's empty path would vanish.
 std::string moduleLabel(std::string_view path);
 
+/// "a, b and c", or beyond `limit` "a, b and 5 more".
+std::string listing(const std::vector<std::string>& items, std::size_t limit);
+
+/// What follows the last dot of a dotted name.
+std::string_view lastPart(std::string_view path);
+/// What comes before it.
+std::string_view parentPath(std::string_view path);
+
+/// Replaces each byte that is no part of a UTF-8 character.
+std::string validUtf8(std::string text);
 std::string lowerCase(std::string_view text);
 std::string_view trimmed(std::string_view text);
 /// Spells out control characters, so that a name from a file cannot drive the terminal.

@@ -1,48 +1,15 @@
 #pragma once
 
-#include "core/base/MappedFile.h"
-#include "core/numeric/DType.h"
+#include "core/checkpoint/TensorData.h"
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
 
 namespace halfwise {
 
-/// Bytes, and what keeps them valid.
-struct SharedBytes {
-    Bytes bytes;
-    std::shared_ptr<const void> owner;
-};
-
-/// A tensor's values where they lie, usually in a mapped file.
-struct TensorData {
-    DType dtype = DType::Fp32;
-    std::vector<std::int64_t> shape;
-    std::vector<std::int64_t> strides; ///< in values
-    Bytes bytes;                       ///< from the first value to the end of the last
-    std::shared_ptr<const void> owner; ///< keeps `bytes` valid
-
-    /// Checks that the tensor lies within `storage`, at `offset` values from its start. Empty strides mean row-major.
-    /// `subject` names the tensor in an error.
-    static TensorData within(Bytes storage, std::shared_ptr<const void> owner, DType dtype,
-                             std::vector<std::int64_t> shape, std::vector<std::int64_t> strides, std::int64_t offset,
-                             std::string_view subject);
-
-    std::uint64_t count() const;
-    std::uint64_t byteCount() const { return byteSize(dtype, count()); }
-    bool isRowMajor() const;
-    /// Hands over the values in row-major order, a few megabytes at a time.
-    void read(const std::function<void(Bytes piece)>& consume) const;
-};
-
-struct Statistics;
-
-/// For the four dtypes of a plan. `scanned` hears of each piece's size in bytes.
-Statistics scanTensor(const TensorData& data, const std::function<void(std::size_t)>& scanned = {});
+class AtomicFile;
+class Conversion;
 
 enum class TensorRole { Unknown, Parameter, Buffer };
 
@@ -53,6 +20,11 @@ struct StoredTensor {
     bool persistent = true; ///< part of the state dict
     bool requiresGrad = false;
     std::optional<std::size_t> tiedTo; ///< the first tensor that is this very one under another name
+    bool isFixed = false;              ///< part of a quantised weight or of a tensor subclass, such as a scale
+    std::size_t shard = 0;
+
+    /// Whether a plan can change its dtype.
+    bool isConvertible() const { return isPlanDType(data.dtype) && !isFixed; }
 };
 
 struct StoredModule {
@@ -60,6 +32,20 @@ struct StoredModule {
     std::string type;
     std::optional<std::string> sameAs; ///< the first path of a module that is registered under several
 };
+
+/// Texts by key, as in a safetensors header. The other formats hold only Halfwise's own.
+using Metadata = std::map<std::string, std::string>;
+
+inline bool isOwnMetadata(std::string_view key)
+{
+    return key.starts_with("halfwise_");
+}
+
+/// The keys under which an export keeps what halfwise.load needs.
+inline const std::string kPlanMetadataKey = "halfwise_plan";
+inline const std::string kNamesMetadataKey = "halfwise_names";
+inline const std::string kBuffersMetadataKey = "halfwise_buffers";
+inline const std::string kKeptMetadataKey = "halfwise_kept";
 
 struct SideFile {
     std::string name; ///< a relative path that stays within its folder
@@ -73,33 +59,66 @@ struct Origin {
     std::vector<StoredTensor> extras;         ///< what the model dropped or reshaped while loading
 };
 
+struct Shard {
+    std::shared_ptr<const MappedFile> file;
+    Metadata metadata;
+};
+
+/// One of several sets of tensors in a training checkpoint.
+struct WeightSet {
+    enum class Kind { Model, Average, Optimizer };
+
+    std::string path;
+    Kind kind;
+
+    /// "model", "ema" or "optimizer".
+    std::string_view key() const;
+    std::string_view label() const;
+    bool holds(std::string_view name) const
+    {
+        return name.starts_with(path) && name.substr(path.size()).starts_with('.');
+    }
+};
+
+enum class FileFormat { Safetensors, Torch, LegacyTorch, TorchScript, Pt2, Hdf5, Keras, Npz };
+
+std::string_view formatName(FileFormat format);
+
 /// What any checkpoint format yields. Opening one reads its headers only.
 struct Checkpoint {
-    std::shared_ptr<const MappedFile> file;
-    std::string format;
+    std::shared_ptr<const MappedFile> file; ///< the index, if there are shards
+    std::vector<Shard> shards;
+    std::filesystem::path folder; ///< empty unless a whole folder was opened
+    FileFormat format = FileFormat::Safetensors;
+
     std::vector<StoredTensor> tensors;
     /// Parents first. Empty where the format knows only the tensors' names.
     std::vector<StoredModule> modules;
-    std::vector<std::string> inputs; ///< the names of the model's floating-point arguments
-    std::map<std::string, std::string> metadata;
+    std::vector<WeightSet> sets;
+    Metadata metadata;
+    std::vector<std::string> notes;        ///< sentences for whoever opens it
+    std::vector<std::string> otherContent; ///< names what is no tensor, and so stays behind in another format
+    /// Writes the file again with everything that it holds, from a conversion of `tensors` in their order. Empty for a
+    /// format that holds nothing but tensors and metadata.
+    std::function<void(Conversion&, AtomicFile&)> rewrite;
+
     bool hasGraph = false;
-    std::string method; ///< the one that was captured, if that is not `forward`
+    std::vector<std::string> inputs; ///< the names of the model's floating-point arguments
+    std::string method;              ///< the one that was captured, if that is not `forward`
     Origin origin;
 
+    /// The file or the folder that was opened.
+    const std::filesystem::path& path() const { return folder.empty() ? file->path() : folder; }
     /// With ties counted once.
     std::uint64_t byteCount() const;
+    /// Throws if another program has written to one of its files.
+    void throwIfChanged() const;
 };
 
-/// Whether the name is such as "model-00001-of-00002.safetensors".
-inline bool isShard(const std::filesystem::path& path)
-{
-    return path.filename().string().find("-of-0") != std::string::npos;
-}
-
-/// The text of the folder's config.json if it is one of transformers or of timm, and not a training script's.
-std::string modelConfigIn(const std::filesystem::path& folder);
-
-/// Tells the format by content. Anything else is refused with what it seems to be.
+/// Opens a file or a folder, and tells the format by content. Anything else is refused with what it seems to be.
 std::shared_ptr<const Checkpoint> openCheckpoint(const std::filesystem::path& path);
+
+/// One file as its reader leaves it, before `openCheckpoint` checks it and looks for sets and scales.
+Checkpoint readCheckpointFile(const std::shared_ptr<const MappedFile>& file);
 
 } // namespace halfwise

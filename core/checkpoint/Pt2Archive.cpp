@@ -1,7 +1,9 @@
 #include "core/checkpoint/Pt2Archive.h"
 
 #include "core/base/Error.h"
-#include "core/checkpoint/SavedTensors.h"
+#include "core/checkpoint/Limits.h"
+#include "core/checkpoint/ModelFolder.h"
+#include "core/checkpoint/torch/TorchSave.h"
 
 #include <nlohmann/json.hpp>
 
@@ -40,40 +42,30 @@ void addInput(Checkpoint& checkpoint, const std::string& name, DType dtype)
         checkpoint.inputs.push_back(name);
 }
 
-/// A plain export records a tie only as two names for the same bytes.
-void findTies(std::vector<StoredTensor>& tensors)
+std::shared_ptr<const ZipArchive> openArchive(const std::shared_ptr<const MappedFile>& file)
 {
-    std::map<const std::byte*, std::size_t> firstAt;
-    for (std::size_t index = 0; index < tensors.size(); ++index) {
-        const TensorData& data = tensors[index].data;
-        const std::size_t first = firstAt.emplace(data.bytes.data(), index).first->second;
-        const TensorData& other = tensors[first].data;
-        if (first != index && !data.bytes.empty() && data.dtype == other.dtype && data.shape == other.shape &&
-            data.strides == other.strides)
-            tensors[index].tiedTo = first;
-    }
+    const auto zip = std::make_shared<ZipArchive>(SharedBytes{file->bytes(), file}, file->path().string());
+    zip->enterRootFolder();
+    return zip;
 }
 
 } // namespace
 
-Pt2Archive::Pt2Archive(std::shared_ptr<const MappedFile> file)
-    : m_file(std::move(file)), m_name(m_file->path().string()), m_zip({m_file->bytes(), m_file}, m_name),
-      m_payloads(std::make_unique<Json>(Json::object()))
+Pt2Archive::Pt2Archive(const std::shared_ptr<const MappedFile>& file) : Pt2Archive(openArchive(file)) {}
+
+Pt2Archive::Pt2Archive(std::shared_ptr<const ZipArchive> zip)
+    : m_zip(std::move(zip)), m_name(m_zip->subject()), m_payloads(std::make_unique<Json>(Json::object()))
 {
-    const std::string program = m_zip.find(std::string(kModels), ".json");
-    if (program.empty() && m_zip.contains("data.pkl"))
-        throw badInput("{} is a torch.save file. Halfwise opens safetensors files and .pt2 archives: save the state "
-                       "dict with safetensors.torch.save_file, or capture the model.",
-                       m_name);
-    if (program.empty() && !m_zip.contains(kManifest))
-        throw badInput("{} is a zip archive with no program from torch.export.save of PyTorch 2.11 or later.", m_name);
+    const std::string program = m_zip->find(std::string(kModels), ".json");
+    if (program.empty() && !m_zip->contains(kManifest))
+        throw badInput("{} holds no program from torch.export.save of PyTorch 2.11 or later.", m_name);
     try {
         if (!program.empty()) { // a supplement holds traces alone
             m_model = program.substr(kModels.size(), program.rfind('.') - kModels.size());
             readPayloadTable("weights");
             readPayloadTable("constants");
         }
-        if (m_zip.contains(kManifest)) {
+        if (m_zip->contains(kManifest)) {
             m_manifest = std::make_unique<Json>(readJson(kManifest));
             if (const int version = m_manifest->at("halfwise_capture"); version > kCaptureVersion)
                 throw badInput("{} is a capture of version {}, and this Halfwise reads up to {}. Update Halfwise.",
@@ -89,7 +81,7 @@ Pt2Archive::~Pt2Archive() = default;
 void Pt2Archive::readPayloadTable(const std::string& folder)
 {
     const std::string entry = fmt::format("data/{0}/{1}_{0}_config.json", folder, m_model);
-    if (!m_zip.contains(entry))
+    if (!m_zip->contains(entry))
         throw badInput("{} has no table of its {}. Export it again with PyTorch 2.11 or later.", m_name, folder);
     Json table = readJson(entry);
     for (const auto& [name, payload] : table.at("config").items()) {
@@ -100,7 +92,7 @@ void Pt2Archive::readPayloadTable(const std::string& folder)
 
 Json Pt2Archive::readJson(const std::string& entry) const
 {
-    return parseJson(asText(m_zip.read(entry).bytes), fmt::format("'{}' in {}", entry, m_name));
+    return parseJson(asText(m_zip->read(entry, kMaxProgramBytes).bytes), fmt::format("'{}' in {}", entry, m_name));
 }
 
 const Json& Pt2Archive::program() const
@@ -116,8 +108,7 @@ TensorData Pt2Archive::readCapturedTensor(const Json& description) const
     const auto dtype = dtypeFromName(description.at("dtype").get<std::string>());
     if (!dtype || bitWidth(*dtype) < 8)
         throw badInput("{} has a dtype that Halfwise cannot run.", subject);
-    SharedBytes data = m_zip.read(description["file"]);
-    return TensorData::within(data.bytes, std::move(data.owner), *dtype, description.at("shape"),
+    return TensorData::within(m_zip->read(description["file"]), *dtype, description.at("shape"),
                               description.at("strides"), 0, subject);
 }
 
@@ -128,18 +119,33 @@ TensorData Pt2Archive::readPayload(const std::string& name) const
     if (payload == m_payloads->end())
         throw badInput("{} has no stored values, so the file is damaged.", subject);
     if (payload->value("use_pickle", false))
-        throw badInput("{} is a tensor subclass, which Halfwise cannot read. Export plain tensors.", subject);
-    const Json& meta = payload->at("tensor_meta");
-    SharedBytes data = m_zip.read(payload->at("path_name"));
-    return TensorData::within(data.bytes, std::move(data.owner), dtypeOfScalarType(meta.at("dtype")),
-                              plainIntegers(meta.at("sizes")), plainIntegers(meta.at("strides")),
-                              meta.at("storage_offset").at("as_int"), subject);
+        throw badInput("{} is a tensor subclass, which the engine cannot compute with. Export plain tensors.", subject);
+    return tensorIn(m_zip->read(payload->at("path_name")), payload->at("tensor_meta"), subject);
+}
+
+TensorData Pt2Archive::tensorIn(const Storage& storage, const Json& meta, std::string_view subject)
+{
+    return TensorData::within(storage, dtypeOfScalarType(meta.at("dtype")), plainIntegers(meta.at("sizes")),
+                              plainIntegers(meta.at("strides")), meta.at("storage_offset").at("as_int"), subject);
+}
+
+void Pt2Archive::findTies(std::vector<StoredTensor>& tensors)
+{
+    std::map<const std::byte*, std::size_t> firstAt;
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+        const TensorData& data = tensors[index].data;
+        const std::size_t first = firstAt.emplace(data.bytes.data(), index).first->second;
+        const TensorData& other = tensors[first].data;
+        if (first != index && !data.bytes.empty() && data.dtype == other.dtype && data.shape == other.shape &&
+            data.strides == other.strides)
+            tensors[index].tiedTo = first;
+    }
 }
 
 std::vector<TensorData> Pt2Archive::readSampleInputs() const
 {
     const std::string entry = fmt::format("data/sample_inputs/{}.pt", m_model);
-    const SharedBytes content = m_zip.contains(entry) ? m_zip.read(entry) : SharedBytes();
+    const SharedBytes content = m_zip->contains(entry) ? m_zip->read(entry) : SharedBytes();
     if (content.bytes.empty())
         return {};
     return readSavedTensors(content, "The sample input of " + m_name);
@@ -220,10 +226,9 @@ Origin Pt2Archive::readOrigin(const Json& description) const
     Origin origin;
     description.at("names").get_to(origin.names);
     for (const auto& [name, entry] : description.at("files").items()) {
-        const std::filesystem::path path(name);
-        if (path.is_absolute() || !path.has_filename() || std::count(path.begin(), path.end(), "..") > 0)
+        if (!staysWithinFolder(name))
             throw badInput("{} names the file '{}' outside its own folder, so it is damaged.", m_name, name);
-        origin.files.push_back({name, m_zip.read(entry)});
+        origin.files.push_back({name, m_zip->read(entry)});
     }
     const Json extras = description.value("extras", Json::object());
     for (const auto& [key, tensor] : extras.items())
@@ -233,6 +238,10 @@ Origin Pt2Archive::readOrigin(const Json& description) const
 
 void Pt2Archive::describePlainExport(Checkpoint& checkpoint) const
 {
+    if (const int schema = program().at("schema_version").at("major"); schema != kSchemaVersion)
+        throw badInput("{} has a graph of schema version {}, and the engine knows version {}. Export it again with "
+                       "PyTorch 2.11 or later, or update Halfwise.",
+                       m_name, schema, kSchemaVersion);
     const Json& module = program().at("graph_module");
     std::map<std::string, std::string> types;
     collectModuleTypes(module.at("graph"), types);
@@ -263,8 +272,8 @@ void Pt2Archive::describePlainExport(Checkpoint& checkpoint) const
 Checkpoint Pt2Archive::readCheckpoint() const
 {
     Checkpoint checkpoint;
-    checkpoint.file = m_file;
-    checkpoint.format = "pt2";
+    checkpoint.format = FileFormat::Pt2;
+    checkpoint.otherContent = {"the graph"};
     checkpoint.hasGraph = true;
     try {
         if (m_manifest)

@@ -19,9 +19,14 @@ class Pt2Archive
 public:
     static constexpr int kCaptureVersion = 1;
 
-    explicit Pt2Archive(std::shared_ptr<const MappedFile> file);
+    static constexpr int kSchemaVersion = 8;
+
+    explicit Pt2Archive(const std::shared_ptr<const MappedFile>& file);
+    /// `zip` has entered its root folder.
+    explicit Pt2Archive(std::shared_ptr<const ZipArchive> zip);
     ~Pt2Archive();
 
+    /// Throws if the graph cannot be run.
     Checkpoint readCheckpoint() const;
 
     const std::string& name() const { return m_name; }
@@ -29,7 +34,7 @@ public:
     const Json* manifest() const { return m_manifest.get(); }
     /// The exported program, parsed on first use.
     const Json& program() const;
-    bool contains(const std::string& entry) const { return m_zip.contains(entry); }
+    bool contains(const std::string& entry) const { return m_zip->contains(entry); }
     Json readJson(const std::string& entry) const;
     /// A tensor that the manifest describes.
     TensorData readCapturedTensor(const Json& description) const;
@@ -37,6 +42,10 @@ public:
     TensorData readPayload(const std::string& name) const;
     std::vector<TensorData> readSampleInputs() const;
 
+    /// A tensor by its `tensor_meta`.
+    static TensorData tensorIn(const Storage& storage, const Json& meta, std::string_view subject);
+    /// An archive records a tie only as two names for the same bytes.
+    static void findTies(std::vector<StoredTensor>& tensors);
     static DType dtypeOfScalarType(int code);
     /// The modules around a node of the program, outermost first.
     static std::vector<ModuleFrame> moduleStack(const Json& node);
@@ -48,9 +57,8 @@ private:
     Origin readOrigin(const Json& description) const;
     void describePlainExport(Checkpoint& checkpoint) const;
 
-    std::shared_ptr<const MappedFile> m_file;
+    std::shared_ptr<const ZipArchive> m_zip;
     std::string m_name;
-    ZipArchive m_zip;
     std::string m_model; ///< "model", unless the archive names its programs
     std::unique_ptr<Json> m_manifest;
     std::unique_ptr<Json> m_payloads;

@@ -6,7 +6,7 @@
 #include <zip.h>
 
 #include <algorithm>
-#include <cstring>
+#include <mutex>
 #include <vector>
 
 namespace halfwise {
@@ -17,6 +17,10 @@ struct ZipArchive::Source {
     std::uint64_t position = 0;
     std::uint64_t lastRead = 0;
     zip_error_t error = {};
+    zip* archive = nullptr;
+    std::mutex mutex; ///< around every use of libzip once the archive is open
+
+    ~Source() { zip_discard(archive); }
 };
 
 namespace {
@@ -39,7 +43,7 @@ zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t
     case ZIP_SOURCE_OPEN: source.position = 0; return 0;
     case ZIP_SOURCE_READ:
         length = std::min(length, bytes.size() - source.position);
-        std::memcpy(data, bytes.data() + source.position, length);
+        std::copy_n(bytes.data() + source.position, length, static_cast<std::byte*>(data));
         source.lastRead = source.position;
         source.position += length;
         return static_cast<zip_int64_t>(length);
@@ -62,18 +66,76 @@ zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t
     }
 }
 
+Error damagedEntry(const std::string& subject, const std::string& name, std::string_view how)
+{
+    return badInput("{} is damaged: its entry '{}' {}. Download or save it again.", subject, name, how);
+}
+
+class OpenEntry
+{
+public:
+    OpenEntry(ZipArchive::Source& source, std::uint64_t index) : m_source(source)
+    {
+        const std::lock_guard lock(source.mutex);
+        m_file = zip_fopen_index(source.archive, index, 0);
+    }
+
+    ~OpenEntry()
+    {
+        const std::lock_guard lock(m_source.mutex);
+        if (m_file)
+            zip_fclose(m_file);
+    }
+
+    OpenEntry(const OpenEntry&) = delete;
+    OpenEntry& operator=(const OpenEntry&) = delete;
+
+    /// The number of bytes, or -1. Also tells where in the archive libzip has looked for them.
+    std::int64_t read(std::span<std::byte> into, std::uint64_t* place = nullptr)
+    {
+        const std::lock_guard lock(m_source.mutex);
+        const std::int64_t length = m_file ? zip_fread(m_file, into.data(), into.size()) : -1;
+        if (place)
+            *place = m_source.lastRead;
+        return length;
+    }
+
+private:
+    ZipArchive::Source& m_source;
+    zip_file_t* m_file = nullptr;
+};
+
+/// False if the entry is damaged.
+bool inflateRange(OpenEntry& entry, std::uint64_t size, std::uint64_t offset, std::uint64_t length,
+                  const ByteSink& consume)
+{
+    const std::uint64_t end = offset + length;
+    std::vector<std::byte> buffer(std::clamp<std::uint64_t>(end, 1, kPieceBytes));
+    for (std::uint64_t position = 0; position < end;) {
+        const auto piece =
+            std::span(buffer).first(std::min(buffer.size(), (position < offset ? offset : end) - position));
+        if (entry.read(piece) != std::ssize(piece))
+            return false;
+        if (position >= offset)
+            consume(piece);
+        position += piece.size();
+    }
+    // Asking for more makes libzip reach the end, where it compares the checksum.
+    return end < size || entry.read(buffer) == 0;
+}
+
 } // namespace
 
 ZipArchive::ZipArchive(SharedBytes content, std::string subject)
-    : m_source(std::make_unique<Source>(Source{std::move(content)})), m_subject(std::move(subject))
+    : m_source(std::make_shared<Source>()), m_subject(std::move(subject))
 {
+    m_source->content = std::move(content);
     zip_error_t error;
     zip_error_init(&error);
     zip_source_t* source = zip_source_function_create(serve, m_source.get(), &error);
-    m_zip = zip_open_from_source(source, ZIP_RDONLY, &error);
-    if (!m_zip) {
+    m_source->archive = zip_open_from_source(source, ZIP_RDONLY, &error);
+    if (!m_source->archive) {
         const std::string cause = zip_error_strerror(&error);
-
         zip_error_fini(&error);
         zip_source_free(source);
         if (!endsWithDirectory(m_source->content.bytes))
@@ -81,17 +143,32 @@ ZipArchive::ZipArchive(SharedBytes content, std::string subject)
                            formatBytes(m_source->content.bytes.size()));
         throw badInput("{} is damaged ({}). Download or save it again.", m_subject, cause);
     }
-    const auto count = static_cast<std::uint64_t>(zip_get_num_entries(m_zip, 0));
+    const auto count = static_cast<std::uint64_t>(zip_get_num_entries(m_source->archive, 0));
     for (std::uint64_t index = 0; index < count; ++index) {
-        const char* name = zip_get_name(m_zip, index, ZIP_FL_ENC_RAW);
-        const std::string_view path = name ? name : "";
-        m_entries.emplace(path.substr(path.find('/') + 1), index);
+        const char* name = zip_get_name(m_source->archive, index, ZIP_FL_ENC_RAW);
+        if (name && !std::string_view(name).ends_with('/'))
+            m_entries.emplace(name, index);
     }
 }
 
-ZipArchive::~ZipArchive()
+void ZipArchive::enterRootFolder()
 {
-    zip_discard(m_zip);
+    std::map<std::string, std::uint64_t> inside;
+    for (const auto& [path, index] : m_entries)
+        inside.emplace(path.substr(path.find('/') + 1), index);
+    m_entries = std::move(inside);
+}
+
+std::vector<std::string> ZipArchive::names() const
+{
+    std::map<std::uint64_t, const std::string*> byIndex;
+    for (const auto& [name, index] : m_entries)
+        byIndex.emplace(index, &name);
+    std::vector<std::string> ordered;
+    ordered.reserve(byIndex.size());
+    for (const auto& [index, name] : byIndex)
+        ordered.push_back(*name);
+    return ordered;
 }
 
 std::string ZipArchive::find(const std::string& prefix, std::string_view suffix) const
@@ -104,33 +181,45 @@ std::string ZipArchive::find(const std::string& prefix, std::string_view suffix)
     return {};
 }
 
-SharedBytes ZipArchive::read(const std::string& name) const
+Storage ZipArchive::storage(const std::string& name) const
 {
-    const auto damaged = [&](std::string_view how) {
-        return badInput("{} is damaged: its entry '{}' {}. Download or save it again.", m_subject, name, how);
-    };
     const auto entry = m_entries.find(name);
     zip_stat_t status;
-    if (entry == m_entries.end() || zip_stat_index(m_zip, entry->second, 0, &status) != 0)
-        throw damaged("is missing");
+    if (const std::lock_guard lock(m_source->mutex);
+        entry == m_entries.end() || zip_stat_index(m_source->archive, entry->second, 0, &status) != 0)
+        throw damagedEntry(m_subject, name, "is missing");
     if (status.size == 0)
         return {};
     const Bytes whole = m_source->content.bytes;
-    const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(m_zip, entry->second, 0), zip_fclose);
-    if (!file || status.size / kMaxCompressionRatio > whole.size())
-        throw damaged("cannot be read");
+    if (status.encryption_method != ZIP_EM_NONE)
+        throw badInput("{} is encrypted. Unpack it with its password.", m_subject);
+    if (status.size / kMaxCompressionRatio > whole.size())
+        throw damagedEntry(m_subject, name, "cannot be read");
 
     if (status.comp_method == ZIP_CM_STORE) {
-        char first = 0;
-        if (zip_fread(file.get(), &first, 1) != 1 || status.size > whole.size() - m_source->lastRead)
-            throw damaged("reaches beyond the end of the file");
-        return {whole.subspan(m_source->lastRead, status.size), m_source->content.owner};
+        std::byte first{};
+        std::uint64_t place = 0;
+        if (OpenEntry(*m_source, entry->second).read({&first, 1}, &place) != 1 || status.size > whole.size() - place)
+            throw damagedEntry(m_subject, name, "reaches beyond the end of the file");
+        return SharedBytes{whole.subspan(place, status.size), m_source->content.owner};
     }
-    // Asking for one byte more makes libzip reach the end, where it compares the checksum.
-    const auto inflated = std::make_shared<std::vector<std::byte>>(status.size + 1);
-    if (zip_fread(file.get(), inflated->data(), inflated->size()) != static_cast<zip_int64_t>(status.size))
-        throw damaged("cannot be inflated");
-    return {Bytes(*inflated).first(status.size), inflated};
+    Storage compressed;
+    compressed.size = status.size;
+    compressed.inflate = [source = m_source, subject = m_subject, name, index = entry->second,
+                          size = status.size](std::uint64_t offset, std::uint64_t length, const ByteSink& consume) {
+        if (OpenEntry open(*source, index); !inflateRange(open, size, offset, length, consume))
+            throw damagedEntry(subject, name, "cannot be inflated");
+    };
+    return compressed;
+}
+
+SharedBytes ZipArchive::read(const std::string& name, std::uint64_t limit) const
+{
+    const Storage entry = storage(name);
+    if (entry.size > limit)
+        throw badInput("{}: its entry '{}' has {}, and Halfwise reads up to {}. It is probably damaged.", m_subject,
+                       name, formatBytes(entry.size), formatBytes(limit));
+    return entry.whole();
 }
 
 } // namespace halfwise

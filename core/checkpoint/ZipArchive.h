@@ -1,40 +1,43 @@
 #pragma once
 
-#include "core/checkpoint/Checkpoint.h"
+#include "core/checkpoint/TensorData.h"
 
+#include <limits>
 #include <map>
-#include <memory>
-#include <string>
-
-struct zip;
 
 namespace halfwise {
 
-/// A zip in memory, as PyTorch writes them: every entry lies under one root folder, which names here leave out.
-/// Use one archive from one thread at a time.
+/// A zip in memory. What it hands out may outlive it, and may be read from any thread.
 class ZipArchive
 {
 public:
     /// `subject` names the archive in errors.
     ZipArchive(SharedBytes content, std::string subject);
-    ~ZipArchive();
-    ZipArchive(const ZipArchive&) = delete;
-    ZipArchive& operator=(const ZipArchive&) = delete;
 
-    static bool looksLikeOne(Bytes content) { return asText(content).starts_with("PK\x03\x04"); }
+    static bool looksLikeOne(Bytes content)
+    {
+        return asText(content).starts_with("PK\x03\x04") || asText(content).starts_with("PK\x05\x06");
+    }
 
+    /// PyTorch puts every entry under one root folder. From now on, names leave that out.
+    void enterRootFolder();
+
+    const std::string& subject() const { return m_subject; }
     bool contains(const std::string& name) const { return m_entries.contains(name); }
+    /// In the archive's order.
+    std::vector<std::string> names() const;
     /// The first name with this start and end, or an empty string.
     std::string find(const std::string& prefix, std::string_view suffix) const;
+    /// Reads nothing yet.
+    Storage storage(const std::string& name) const;
     /// An uncompressed entry is returned where it lies, unread. A compressed one is inflated.
-    SharedBytes read(const std::string& name) const;
+    SharedBytes read(const std::string& name, std::uint64_t limit = std::numeric_limits<std::uint64_t>::max()) const;
 
     struct Source;
 
 private:
-    std::unique_ptr<Source> m_source;
+    std::shared_ptr<Source> m_source;
     std::string m_subject;
-    zip* m_zip = nullptr;
     std::map<std::string, std::uint64_t> m_entries;
 };
 

@@ -1,6 +1,7 @@
 #include "core/engine/Instruction.h"
 
 #include "core/base/Error.h"
+#include "core/base/Text.h"
 
 #include <ATen/ScalarOps.h>
 #include <ATen/core/dispatch/Dispatcher.h>

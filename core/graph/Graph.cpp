@@ -112,6 +112,8 @@ void checkIndices(const Graph& graph)
 std::shared_ptr<const Checkpoint> openRunnable(const std::filesystem::path& path)
 {
     std::shared_ptr<const Checkpoint> checkpoint = openCheckpoint(path);
+    if (!checkpoint->hasGraph && checkpoint->format == FileFormat::Pt2)
+        throw Error(Error::Kind::BadInput, checkpoint->notes.at(0));
     if (!checkpoint->hasGraph)
         throw badInput("{0} holds weights but no forward pass, and no config.json lies beside it. Name the model "
                        "that they belong to: 'halfwise run MODEL --weights {0}', where MODEL is a Hugging Face id, "

@@ -1,6 +1,7 @@
 #include "core/graph/TraceReader.h"
 
 #include "core/base/Error.h"
+#include "core/base/Text.h"
 #include "core/graph/Boundaries.h"
 
 #include <nlohmann/json.hpp>
@@ -360,9 +361,7 @@ Trace readCapturedTrace(const Pt2Archive& archive, const ModuleTree& tree, const
 
 Trace readPlainTrace(const Pt2Archive& archive, const ModuleTree& tree)
 {
-    constexpr int kSchema = 8;
-    if (const int schema = archive.program().at("schema_version").at("major"); schema != kSchema)
-        throw badInput("its schema has version {}, and the engine knows version {}", schema, kSchema);
+
     const Json& module = archive.program().at("graph_module");
     PlainGraphReader reader(archive, tree);
     const std::vector<Argument> all = reader.read(module);

@@ -34,6 +34,12 @@ std::optional<DType> dtypeFromName(std::string_view name)
     return std::nullopt;
 }
 
+std::string_view torchName(DType dtype)
+{
+    constexpr std::array<std::string_view, kPlanDTypes.size()> names{"float16", "bfloat16", "float32", "float64"};
+    return names.at(static_cast<std::size_t>(dtype));
+}
+
 int bitWidth(DType dtype)
 {
     return kDescriptions.at(static_cast<std::size_t>(dtype)).bits;

@@ -50,6 +50,8 @@ constexpr bool isHalf(DType dtype)
 
 std::string_view dtypeName(DType dtype);
 std::optional<DType> dtypeFromName(std::string_view name);
+/// PyTorch's and NumPy's name for one of a plan's dtypes, such as "bfloat16".
+std::string_view torchName(DType dtype);
 int bitWidth(DType dtype);
 
 /// Bytes per value, for a dtype of at least eight bits.

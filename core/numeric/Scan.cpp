@@ -153,25 +153,59 @@ HWY_INLINE std::size_t dropNonFinite(const Real* values, std::size_t count, Real
     return kept;
 }
 
-template <class Real>
-void scanBlock(const Real* values, std::size_t count, Statistics& statistics)
+/// For finite floats whose errors, and the squares of those, stay within the range of a float.
+HWY_INLINE void addRounding(const float* values, std::size_t count, Rounding& rounding)
 {
+    const Tag<float> d;
+    const hn::RebindToUnsigned<decltype(d)> bits;
+    const hn::Rebind<hwy::float16_t, decltype(d)> narrow;
+    auto fp16 = hn::Zero(d);
+    auto bf16 = hn::Zero(d);
+    for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
+        const auto value = hn::LoadU(d, values + i);
+        const auto inFp16 = hn::Sub(hn::PromoteTo(d, hn::DemoteTo(narrow, value)), value);
+        // A tie is as far from either neighbour, so rounding it up gives the error of rounding it to even.
+        const auto rounded =
+            hn::And(hn::Add(hn::BitCast(bits, value), hn::Set(bits, 0x8000U)), hn::Set(bits, 0xFFFF0000U));
+        const auto inBf16 = hn::Sub(hn::BitCast(d, rounded), value);
+        fp16 = hn::MulAdd(inFp16, inFp16, fp16);
+        bf16 = hn::MulAdd(inBf16, inBf16, bf16);
+    }
+    rounding.fp16 += hn::GetLane(hn::SumOfLanes(d, fp16));
+    rounding.bf16 += hn::GetLane(hn::SumOfLanes(d, bf16));
+}
+
+template <class Real>
+void scanBlock(const Real* values, std::size_t count, Statistics& statistics, Rounding* rounding)
+{
+    constexpr DType kDType = std::is_same_v<Real, double> ? DType::Fp64 : DType::Fp32;
     const std::size_t whole = count - count % kStride;
-    for (std::size_t i = whole; i < count; ++i)
+    for (std::size_t i = whole; i < count; ++i) {
         statistics.add(values[i]);
+        if (rounding)
+            rounding->add(values[i], kDType);
+    }
     if (whole == 0)
         return;
 
     const Moments<Real> moments = momentsOf(values, whole);
-    if (moments.finite) {
-        addFinite(values, whole, moments, statistics);
+    if (!moments.finite) {
+        Real finite[kBlock];
+        scanBlock(finite, dropNonFinite(values, whole, finite, statistics), statistics, rounding);
         return;
     }
-    Real finite[kBlock];
-    scanBlock(finite, dropNonFinite(values, whole, finite, statistics), statistics);
+    addFinite(values, whole, moments, statistics);
+    if (!rounding || moments.zeros == whole)
+        return;
+    if constexpr (kDType == DType::Fp32 && kHasFp16Instructions) {
+        if (const float largest = std::max(-moments.min, moments.max); largest > 0x1p-30F && largest < 0x1p50F)
+            return addRounding(values, whole, *rounding);
+    }
+    for (std::size_t i = 0; i < whole; ++i)
+        rounding->add(values[i], kDType);
 }
 
-void scanSlice(DType dtype, const std::byte* data, std::size_t count, Statistics& statistics)
+void scanSlice(DType dtype, const std::byte* data, std::size_t count, Statistics& statistics, Rounding* rounding)
 {
     const std::size_t width = byteWidth(dtype);
     const bool aligned = reinterpret_cast<std::uintptr_t>(data) % width == 0;
@@ -181,13 +215,13 @@ void scanSlice(DType dtype, const std::byte* data, std::size_t count, Statistics
         if (dtype == DType::Fp64) {
             alignas(kStride) double copy[kBlock];
             std::memcpy(copy, block, length * width);
-            scanBlock(copy, length, statistics);
+            scanBlock(copy, length, statistics, rounding);
         } else if (dtype == DType::Fp32 && aligned) {
-            scanBlock(reinterpret_cast<const float*>(block), length, statistics);
+            scanBlock(reinterpret_cast<const float*>(block), length, statistics, rounding);
         } else {
             alignas(kStride) float widened[kBlock];
             widen(dtype, block, length, widened);
-            scanBlock(widened, length, statistics);
+            scanBlock(widened, length, statistics, rounding);
         }
     }
 }
@@ -206,29 +240,59 @@ namespace halfwise {
 HWY_EXPORT(scanSlice);
 HWY_EXPORT(targetName);
 
-Statistics scanValues(DType dtype, const void* data, std::size_t count)
+void Rounding::add(double value, DType dtype)
+{
+    if (!std::isfinite(value))
+        return;
+    const auto square = [&](float cast) { return (cast - value) * (cast - value); };
+    const float odd = narrowToOdd(value);
+    fp16 += square(fromFp16(toFp16(odd)));
+    bf16 += square(fromBf16(toBf16(odd)));
+    if (dtype != DType::Fp64)
+        return;
+    const auto single = static_cast<float>(value);
+    fp32 += square(single);
+    fp32Counts.overflow += std::isinf(single) ? 1 : 0;
+    fp32Counts.belowNormal += value != 0 && magnitudeBits(single) < kFp32NormalFrom ? 1 : 0;
+    fp32Counts.flushed += value != 0 && single == 0 ? 1 : 0;
+}
+
+void Rounding::merge(const Rounding& other)
+{
+    fp16 += other.fp16;
+    bf16 += other.bf16;
+    fp32 += other.fp32;
+    fp32Counts.add(other.fp32Counts);
+}
+
+Statistics scanValues(DType dtype, const void* data, std::size_t count, Rounding* rounding)
 {
     constexpr std::size_t kLeastPerThread = 16384; // below this, waking a thread costs more than it saves
     const auto* bytes = static_cast<const std::byte*>(data);
     const std::size_t parts = std::min(static_cast<std::size_t>(omp_get_max_threads()), count / kLeastPerThread);
     Statistics total;
     if (parts < 2) {
-        HWY_DYNAMIC_DISPATCH(scanSlice)(dtype, bytes, count, total);
+        HWY_DYNAMIC_DISPATCH(scanSlice)(dtype, bytes, count, total, rounding);
         return total;
     }
 
     // Partial results are merged in order, so that sums do not depend on which thread ends first.
-    std::vector<Statistics> partial(parts);
+    std::vector<std::pair<Statistics, Rounding>> partial(parts);
     const std::size_t share = count / parts / 64 * 64;
 #pragma omp parallel for schedule(static)
     for (std::size_t part = 0; part < parts; ++part) {
         const std::size_t length = part + 1 < parts ? share : count - part * share;
         Statistics own;
-        HWY_DYNAMIC_DISPATCH(scanSlice)(dtype, bytes + part * share * byteWidth(dtype), length, own);
-        partial[part] = own;
+        Rounding ownRounding;
+        const std::byte* start = bytes + part * share * byteWidth(dtype);
+        HWY_DYNAMIC_DISPATCH(scanSlice)(dtype, start, length, own, rounding ? &ownRounding : nullptr);
+        partial[part] = {own, ownRounding};
     }
-    for (const Statistics& part : partial)
-        total.merge(part);
+    for (const auto& [own, ownRounding] : partial) {
+        total.merge(own);
+        if (rounding)
+            rounding->merge(ownRounding);
+    }
     return total;
 }
 

@@ -1,5 +1,6 @@
 halfwise_library(plan
-    SOURCES Export.cpp FolderExport.cpp ModuleTree.cpp NameGroups.cpp Plan.cpp Resolution.cpp Snippet.cpp
+    SOURCES EmbeddedPlan.cpp Export.cpp ExportRun.cpp FolderContents.cpp FolderExport.cpp ModuleTree.cpp
+            NameGroups.cpp Plan.cpp Resolution.cpp Snippet.cpp
     PUBLIC halfwise::checkpoint)
 
 foreach(template Snippet UniformSnippet)

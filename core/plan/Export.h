@@ -5,21 +5,10 @@
 
 namespace halfwise {
 
-/// The keys of a safetensors file's metadata under which an export keeps what halfwise.load needs.
-constexpr std::string_view kPlanMetadataKey = "halfwise_plan";
-constexpr std::string_view kNamesMetadataKey = "halfwise_names";
-constexpr std::string_view kBuffersMetadataKey = "halfwise_buffers";
-
-enum class ExportFormat { Safetensors, Folder, Pt2, Python };
+enum class ExportFormat { Safetensors, Torch, Hdf5, Keras, Folder, Pt2, Python };
 
 /// By the extension. A name with no known one is a Hugging Face folder; one of a format that is not written is refused.
 ExportFormat exportFormatOf(const std::filesystem::path& path);
-
-struct WeightOverflow {
-    std::string tensor;
-    DType dtype;
-    std::uint64_t count;
-};
 
 struct ExportSummary {
     bool written = false; ///< false if it was refused because of `overflows`
@@ -28,23 +17,35 @@ struct ExportSummary {
     std::uint64_t fileBytes = 0;
     bool mixed = false; ///< whether its tensors, modules and inputs have more than one floating dtype
     std::vector<WeightOverflow> overflows;
-    std::vector<std::string> notes; ///< how to load it, and what it lacks
+    std::vector<std::string> notes;   ///< how to load it, and what it lacks
+    std::vector<std::string> leftOut; ///< what the source holds and the export does not
 
+    /// Adds to `leftOut`, and says so in the first note.
+    void leaveOut(const std::vector<std::string>& more);
     /// What happened and what to do next, for the user.
     std::string describe(std::string_view fileName) const;
 };
 
-/// Writes the state dict under the plan as a safetensors file, in constant memory. Unless `allowOverflow`, a finite
-/// weight that would become infinite leaves the destination as it was.
+/// Throws for a file that `exportModel` would refuse to write.
+void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& path);
+
+/// Writes the weights under the plan in the format of the path's extension, in constant memory. Unless
+/// `allowOverflow`, a finite weight that would become infinite leaves the destination as it was.
 ExportSummary exportModel(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& path,
                           bool allowOverflow, const Progress& progress);
 
 /// Throws unless the folder is new, empty or an earlier export.
 void checkExportFolder(const std::filesystem::path& folder);
 
-/// The same as model.safetensors in a folder, beside the configuration and the tokenizer that the model came with.
+struct FolderOptions {
+    bool allowOverflow = false;
+    std::optional<std::uint64_t> maxShardBytes; ///< without it, the shards are those of the source
+    const Checkpoint* original = nullptr;       ///< the folder that a capture was made from
+};
+
+/// The same as safetensors in a folder, beside the files that the model came with.
 ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& folder,
-                           bool allowOverflow, const Progress& progress);
+                           const FolderOptions& options, const Progress& progress);
 
 /// What an export would count and refuse, with nothing written.
 ExportSummary examineExport(const ModuleTree& tree, const Plan& plan, const Progress& progress);

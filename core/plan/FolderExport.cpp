@@ -1,8 +1,12 @@
 #include "core/plan/Export.h"
 
-#include "core/base/AtomicFile.h"
+#include "core/base/Text.h"
+#include "core/checkpoint/ModelFolder.h"
+#include "core/checkpoint/Safetensors.h"
+#include "core/plan/ExportRun.h"
+#include "core/plan/FolderContents.h"
 
-#include <fnmatch.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <regex>
@@ -14,64 +18,128 @@ namespace {
 namespace fs = std::filesystem;
 
 const std::string kConfig = "config.json";
-const std::string kWeights = "model.safetensors";
+/// Where transformers itself splits a model.
+constexpr std::uint64_t kUsualShardBytes = 50'000'000'000;
 
-/// What transformers reads beside the weights. app/python/halfwise/origins.py has the same list.
-bool isSideFile(const std::string& name, bool hasOwnCode)
-{
-    constexpr std::array kPatterns{
-        "config.json", "*_config.json",   "config_*.json",  "modules.json", "tokenizer*", "*_tokens*.json", "*vocab*",
-        "merges.txt",  "normalizer.json", "chat_template*", "*.model",      "*.spm",      "*.tiktoken",     "*.codes"};
-    const auto matches = [&](const char* pattern) { return ::fnmatch(pattern, name.c_str(), 0) == 0; };
-    return std::any_of(kPatterns.begin(), kPatterns.end(), matches) || (hasOwnCode && name.ends_with(".py"));
-}
-
-/// What lies beside a bare checkpoint, if that is a whole Hugging Face model.
-std::vector<SideFile> filesBeside(const fs::path& checkpoint)
-{
-    const fs::path folder = fs::absolute(checkpoint).parent_path();
-    const std::string config = modelConfigIn(folder);
-    std::vector<SideFile> files;
-    if (config.empty())
-        return files;
-    if (isShard(checkpoint))
-        throw badInput("{} is one shard of a model. Convert its folder.", checkpoint.string());
-    for (const fs::path& path : fs::directory_iterator(folder)) {
-        if (!fs::is_regular_file(path) ||
-            !isSideFile(path.filename(), config.find(R"("auto_map")") != std::string::npos))
-            continue;
-        const auto file = std::make_shared<const MappedFile>(path);
-        files.push_back({path.filename(), {file->bytes(), file}});
-    }
-    return files;
-}
-
-/// `from_pretrained` gives every weight one dtype. This one holds them all.
-DType commonDType(const ModuleTree& tree, const Resolution& resolution)
+/// `from_pretrained` gives every weight one dtype. This one holds them all. Absent if no weight has changed.
+std::optional<DType> commonDType(const std::vector<ExportedTensor>& tensors)
 {
     std::set<DType> dtypes;
-    for (std::size_t index = 0; index < resolution.tensors.size(); ++index) {
-        if (tree.tensors()[index].persistent && isPlanDType(resolution.tensors[index]))
-            dtypes.insert(resolution.tensors[index]);
+    bool changed = false;
+    for (const ExportedTensor& tensor : tensors) {
+        if (tensor.identity && tensor.stored->isConvertible())
+            dtypes.insert(tensor.dtype);
+        changed = changed || tensor.dtype != tensor.stored->data.dtype;
     }
+    if (!changed || dtypes.empty())
+        return std::nullopt;
     return dtypes.size() == 1 ? *dtypes.begin() : dtypes.contains(DType::Fp64) ? DType::Fp64 : DType::Fp32;
 }
 
 /// Edits the text, since Python writes numbers such as Infinity that a JSON parser refuses.
 std::string withDType(std::string_view config, DType dtype)
 {
-    static const std::regex entry(R"(("(?:torch_)?dtype"\s*:\s*")b?float\d+)");
-    std::string text = std::regex_replace(std::string(config), entry, fmt::format("$01{}", torchName(dtype)));
+    static const std::regex entry(R"re(("(?:torch_)?dtype"\s{0,99}:\s{0,99})(?:"b?float(?:16|32|64)"|null))re");
+    std::string text = std::regex_replace(std::string(config), entry, fmt::format("$01\"{}\"", torchName(dtype)));
     // With no entry, transformers takes the dtype of whichever weight comes first.
     if (!std::regex_search(text, entry) && text.find(R"("model_type")") != std::string::npos)
         text.insert(text.find('{') + 1, fmt::format("\n  \"dtype\": \"{}\",", torchName(dtype)));
     return text;
 }
 
+/// The name that the source's library looks for, without its extension.
+std::string weightsStem(const Checkpoint& source)
+{
+    const std::string name = source.file->path().filename();
+    for (const std::string stem : {"diffusion_pytorch_model", "adapter_model"}) {
+        if (name.starts_with(stem))
+            return stem;
+    }
+    return "model";
+}
+
+struct OutputShard {
+    std::vector<ExportedTensor> tensors;
+    Metadata metadata;
+    std::string name;
+};
+
+std::vector<OutputShard> shardsAsInSource(const std::vector<ExportedTensor>& tensors, const Checkpoint& source)
+{
+    std::map<std::string_view, std::size_t> places;
+    for (const StoredTensor& tensor : source.tensors)
+        places.emplace(tensor.name, tensor.shard);
+    std::vector<OutputShard> shards;
+    for (const Shard& shard : source.shards)
+        shards.push_back({{}, shard.metadata});
+    for (const ExportedTensor& tensor : tensors)
+        shards[places[tensor.key]].tensors.push_back(tensor);
+    return shards;
+}
+
+/// A tensor over the limit gets a shard to itself.
+std::vector<OutputShard> shardsBySize(const std::vector<ExportedTensor>& tensors, const Checkpoint& source,
+                                      std::uint64_t limit)
+{
+    std::vector<OutputShard> shards{{{}, source.metadata}};
+    std::uint64_t filled = 0;
+    for (const ExportedTensor& tensor : tensors) {
+        if (filled > 0 && filled + tensor.byteCount() > limit) {
+            shards.push_back({{}, source.metadata});
+            filled = 0;
+        }
+        shards.back().tensors.push_back(tensor);
+        filled += tensor.byteCount();
+    }
+    return shards;
+}
+
+/// With whatever else the source's index held.
+std::string indexFor(const std::vector<OutputShard>& shards, const Checkpoint& source)
+{
+    Json index =
+        source.shards.empty() ? Json::object() : parseJson(asText(source.file->bytes()), source.file->path().string());
+    Json& map = index["weight_map"] = Json::object();
+    std::uint64_t bytes = 0;
+    for (const OutputShard& shard : shards) {
+        for (const ExportedTensor& tensor : shard.tensors) {
+            map[tensor.key] = shard.name;
+            bytes += tensor.byteCount();
+        }
+    }
+    if (!index["metadata"].is_object())
+        index["metadata"] = Json::object();
+    index["metadata"]["total_size"] = bytes;
+    return index.dump(2) + '\n';
+}
+
+/// The files of its weights. Throws if the folder is no export.
+std::set<fs::path> earlierExportIn(const fs::path& folder)
+{
+    std::error_code ignored;
+    if (!fs::exists(folder, ignored) || (fs::is_directory(folder, ignored) && fs::is_empty(folder, ignored)))
+        return {};
+    try {
+        const auto earlier = fs::is_directory(folder, ignored) ? openCheckpoint(folder) : nullptr;
+        // A folder that merely holds an exported file is the user's own.
+        if (earlier && earlier->folder == folder && earlier->metadata.contains(kPlanMetadataKey) &&
+            earlier->file->path().filename().string().starts_with(weightsStem(*earlier) + ".safetensors")) {
+            std::set<fs::path> files{earlier->file->path()};
+            for (const Shard& shard : earlier->shards)
+                files.insert(shard.file->path());
+            return files;
+        }
+    } catch (const Error&) { // then it is no export either
+    }
+    throw badInput("{} exists and is no earlier export, and writing there could replace your files. Name a new or an "
+                   "empty folder.",
+                   folder.string());
+}
+
 void makeFolder(const fs::path& folder)
 {
     std::error_code failure;
-    if (fs::create_directory(folder, failure); failure)
+    if (fs::create_directories(folder, failure); failure)
         throw badInput("The folder {} cannot be made: {}.", folder.string(), failure.message());
 }
 
@@ -79,56 +147,73 @@ void makeFolder(const fs::path& folder)
 
 void checkExportFolder(const fs::path& folder)
 {
-    std::error_code ignored;
-    if (!fs::exists(folder, ignored) || (fs::is_directory(folder, ignored) && fs::is_empty(folder, ignored)))
-        return;
-    const fs::path weights = folder / kWeights;
-    if (!fs::is_regular_file(weights, ignored) ||
-        !openCheckpoint(weights)->metadata.contains(std::string(kPlanMetadataKey)))
-        throw badInput("{} exists and is no earlier export, and writing there could replace your files. Name a new or "
-                       "an empty folder.",
-                       folder.string());
+    earlierExportIn(folder);
 }
 
-ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const fs::path& folder, bool allowOverflow,
-                           const Progress& progress)
+ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const fs::path& given,
+                           const FolderOptions& options, const Progress& progress)
 {
-    checkExportFolder(folder);
-    const Checkpoint& checkpoint = tree.checkpoint();
-    const DType dtype = commonDType(tree, resolve(plan, tree));
-    std::vector<SideFile> files = checkpoint.origin.files;
-    if (!checkpoint.hasGraph)
-        files = filesBeside(checkpoint.file->path());
+    const fs::path folder = given.has_filename() ? given : given.parent_path();
+    std::set<fs::path> stale = earlierExportIn(folder);
+    const Checkpoint& source = options.original ? *options.original : tree.checkpoint();
+    const FolderContents contents = folderContentsOf(source);
 
     std::error_code ignored;
-    const bool isNew = !fs::exists(folder, ignored);
-    makeFolder(folder);
-    // The weights come first, so that a refusal leaves everything as it was.
-    ExportSummary summary;
-    try {
-        summary = exportModel(tree, plan, folder / kWeights, allowOverflow, progress);
-    } catch (...) {
-        if (isNew)
-            fs::remove(folder, ignored);
-        throw;
-    }
-    if (!summary.written) {
-        if (isNew)
-            fs::remove(folder, ignored);
-        return summary;
-    }
+    const fs::path nearby = fs::exists(folder, ignored) ? folder : fs::absolute(folder).parent_path();
+    ExportRun run(tree, plan, {ExportFormat::Folder, folder, false, options.allowOverflow}, progress);
+    std::set<fs::path> written;
+    const auto stage = [&](const std::string& name) -> AtomicFile& {
+        written.insert(folder / name);
+        return run.stage(folder / name, nearby);
+    };
 
-    for (const SideFile& file : files) {
-        const fs::path path = folder / file.name;
-        makeFolder(path.parent_path());
-        AtomicFile copy(path);
-        const std::string_view content = asText(file.content.bytes);
-        copy.write(file.name == kConfig ? withDType(content, dtype) : content);
-        copy.commit();
-        summary.fileBytes += content.size();
+    const auto writeWeights = [&](Conversion& conversion) {
+        const bool asInSource = !source.shards.empty() && !options.maxShardBytes;
+        std::vector<OutputShard> shards =
+            asInSource ? shardsAsInSource(conversion.tensors(), source)
+                       : shardsBySize(conversion.tensors(), source, options.maxShardBytes.value_or(kUsualShardBytes));
+        const std::string stem = weightsStem(source);
+        const bool hasIndex = shards.size() > 1;
+        for (std::size_t index = 0; index < shards.size(); ++index) {
+            OutputShard& shard = shards[index];
+            shard.name =
+                stem + (hasIndex ? fmt::format("-{:05}-of-{:05}", index + 1, shards.size()) : "") + ".safetensors";
+            writeSafetensors(conversion, shard.tensors,
+                             safetensorsMetadata(shard.metadata, index == 0 ? conversion.metadata : Metadata()),
+                             stage(shard.name));
+        }
+        if (hasIndex)
+            stage(stem + ".safetensors.index.json").write(indexFor(shards, source));
+    };
+    const auto writeFiles = [&](Conversion& conversion) {
+        const std::optional<DType> dtype = commonDType(conversion.tensors());
+        std::vector<std::string> unconverted;
+        for (const SideFile& file : contents.files) {
+            if (written.contains(folder / file.name))
+                continue;
+            AtomicFile& copy = stage(file.name);
+            if (file.name == kConfig && dtype)
+                copy.write(withDType(asText(file.content.bytes), *dtype));
+            else
+                Storage(file.content).read([&](Bytes piece) { conversion.advance(0), copy.write(piece); });
+            if (isWeightsFile(file.name) && file.name != "training_args.bin")
+                unconverted.push_back(file.name);
+        }
+        conversion.leftOut = contents.leftOut;
+        if (!unconverted.empty())
+            conversion.notes.push_back(fmt::format("Copied as they are: {}.", listing(unconverted, 5)));
+        if (!written.contains(folder / kConfig) && source.folder.empty())
+            conversion.notes.emplace_back("The model came with no config.json, so the folder holds its weights alone.");
+    };
+    ExportSummary summary = run.write([&](Conversion& conversion) { writeWeights(conversion), writeFiles(conversion); },
+                                      [&] {
+                                          for (const fs::path& path : written)
+                                              makeFolder(path.parent_path());
+                                      });
+    for (const fs::path& path : stale) {
+        if (summary.written && !written.contains(path))
+            fs::remove(path, ignored);
     }
-    if (std::none_of(files.begin(), files.end(), [](const SideFile& file) { return file.name == kConfig; }))
-        summary.notes.emplace_back("The model came with no config.json, so the folder holds its weights alone.");
     return summary;
 }
 

@@ -1,17 +1,12 @@
 #include "core/plan/ModuleTree.h"
 
 #include "core/base/Error.h"
+#include "core/base/Text.h"
 
 #include <algorithm>
 
 namespace halfwise {
 namespace {
-
-std::string parentPath(const std::string& path)
-{
-    const std::size_t dot = path.rfind('.');
-    return dot == std::string::npos ? std::string() : path.substr(0, dot);
-}
 
 std::optional<std::size_t> lookUp(const std::unordered_map<std::string, std::size_t>& index, const std::string& name)
 {
@@ -20,11 +15,6 @@ std::optional<std::size_t> lookUp(const std::unordered_map<std::string, std::siz
 }
 
 } // namespace
-
-std::string_view lastPart(std::string_view path)
-{
-    return path.substr(path.rfind('.') + 1);
-}
 
 ModuleTree::ModuleTree(std::shared_ptr<const Checkpoint> checkpoint)
     : m_checkpoint(std::move(checkpoint)), m_modules(1), m_names(m_checkpoint->tensors.size())
@@ -37,7 +27,7 @@ ModuleTree::ModuleTree(std::shared_ptr<const Checkpoint> checkpoint)
             module.identity = m_modules[*first].identity;
     }
     for (std::size_t index = 0; index < tensors().size(); ++index) {
-        m_owners.push_back(addModule(parentPath(tensors()[index].name)));
+        m_owners.push_back(addModule(std::string(parentPath(tensors()[index].name))));
         m_modules[m_owners.back()].tensors.push_back(index);
         m_names[identityOf(index)].push_back(index);
         m_tensorIndex.emplace(tensors()[index].name, index);
@@ -50,12 +40,22 @@ std::size_t ModuleTree::addModule(const std::string& path)
         return *known;
     if (static_cast<std::size_t>(std::count(path.begin(), path.end(), '.')) >= kMaxDepth)
         throw badInput("The name '{}...' is nested more than {} modules deep.", path.substr(0, 60), kMaxDepth);
-    const std::size_t parent = addModule(parentPath(path));
+    const std::size_t parent = addModule(std::string(parentPath(path)));
     const std::size_t index = m_modules.size();
     m_modules.push_back({path, {}, parent, index, {}, {}});
     m_modules[parent].children.push_back(index);
     m_moduleIndex.emplace(path, index);
     return index;
+}
+
+std::string ModuleTree::kindOf(std::size_t module) const
+{
+    const Module& own = m_modules[module];
+    for (const WeightSet& set : m_checkpoint->sets) {
+        if (set.path == own.path)
+            return fmt::format("{}{}{}", set.label(), own.type.empty() ? "" : ", ", own.type);
+    }
+    return own.type;
 }
 
 std::optional<std::size_t> ModuleTree::findModule(const std::string& path) const

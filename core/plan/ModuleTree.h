@@ -36,6 +36,8 @@ public:
     std::size_t identityOf(std::size_t tensor) const { return tensors()[tensor].tiedTo.value_or(tensor); }
     /// Every name of the tensor, its own among them.
     const std::vector<std::size_t>& namesOf(std::size_t tensor) const { return m_names[identityOf(tensor)]; }
+    /// A module's class, or which of a checkpoint's sets it is, or both.
+    std::string kindOf(std::size_t module) const;
     bool hasTypes() const { return !m_checkpoint->modules.empty(); }
 
 private:
@@ -48,8 +50,5 @@ private:
     std::unordered_map<std::string, std::size_t> m_moduleIndex;
     std::unordered_map<std::string, std::size_t> m_tensorIndex;
 };
-
-/// What follows the last dot.
-std::string_view lastPart(std::string_view path);
 
 } // namespace halfwise

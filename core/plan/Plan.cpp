@@ -55,12 +55,6 @@ std::string literalMatch(std::string_view name)
     return glob;
 }
 
-std::string_view torchName(DType dtype)
-{
-    constexpr std::array<std::string_view, kPlanDTypes.size()> names{"float16", "bfloat16", "float32", "float64"};
-    return names.at(static_cast<std::size_t>(dtype));
-}
-
 std::optional<DType> parseAutocast(std::string_view text)
 {
     if (lowerCase(trimmed(text)) == "none")
@@ -178,7 +172,12 @@ Plan Plan::load(const std::filesystem::path& path)
         throw badInput("The plan {} is empty.", path.string());
     if (file.bytes().size() > kMaxPlanBytes)
         throw badInput("{} is too large to be a plan.", path.string());
-    return fromJson(parseJson(withoutUtf16(asText(file.bytes())), path.string(), true), path.string());
+    return parse(asText(file.bytes()), path.string());
+}
+
+Plan Plan::parse(std::string_view text, std::string_view subject)
+{
+    return fromJson(parseJson(withoutUtf16(text), subject, true), subject);
 }
 
 OrderedJson Plan::toJson() const

@@ -22,9 +22,6 @@ struct Rule {
 /// A glob that matches this name and no other, whatever characters the name holds.
 std::string literalMatch(std::string_view name);
 
-/// PyTorch's name for one of a plan's dtypes, such as "bfloat16".
-std::string_view torchName(DType dtype);
-
 /// Reads "fp16", "bf16" or "none".
 std::optional<DType> parseAutocast(std::string_view text);
 
@@ -65,6 +62,7 @@ struct Plan {
     void assign(const Rule& rule);
 
     static Plan fromJson(const Json& json, std::string_view subject);
+    static Plan parse(std::string_view text, std::string_view subject);
     static Plan load(const std::filesystem::path& path);
     OrderedJson toJson() const;
     void save(const std::filesystem::path& path) const;

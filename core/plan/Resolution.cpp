@@ -34,6 +34,45 @@ struct Match {
     bool accepts(const std::string& name) const { return ::fnmatch(glob.c_str(), name.c_str(), FNM_NOESCAPE) == 0; }
 };
 
+/// Where the model that a plan was saved for lies: at the top, or once for each of its sets in a nested checkpoint.
+std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& saved,
+                                         const std::vector<StoredTensor>& tensors)
+{
+    struct Count {
+        std::size_t all = 0;
+        std::size_t known = 0;
+    };
+    std::map<std::string, Count> beneath;
+    const StoredTensor* unknown = nullptr;
+    for (const StoredTensor& tensor : tensors) {
+        if (!tensor.isConvertible())
+            continue;
+        unknown = unknown || saved.contains(tensor.name) ? unknown : &tensor;
+        std::size_t start = 0;
+        do {
+            Count& count = beneath[tensor.name.substr(0, start)];
+            ++count.all;
+            count.known += saved.count(tensor.name.substr(start));
+        } while ((start = tensor.name.find('.', start) + 1) != 0);
+    }
+    if (!unknown)
+        return {""};
+
+    std::size_t most = 0;
+    for (const auto& [prefix, count] : beneath)
+        most = std::max(most, count.known);
+    std::vector<std::string> prefixes;
+    for (const auto& [prefix, count] : beneath) {
+        // An average may lack the buffers. A few equal names, such as "weight", are chance.
+        if (count.known == count.all && 2 * count.known > most && 4 * count.known > saved.size())
+            prefixes.push_back(prefix);
+    }
+    if (prefixes.empty() || beneath[""].known > 0)
+        throw badInput("The plan was saved for another model: it does not know {}'{}'.",
+                       beneath[""].known > 0 ? "" : "any of this checkpoint's tensors, such as ", unknown->name);
+    return prefixes;
+}
+
 class Resolver
 {
 public:
@@ -69,17 +108,14 @@ public:
     /// A module takes the dtype of its first tensor, since a bare checkpoint says no more about it.
     void applySaved(const std::map<std::string, DType>& saved)
     {
-        bool any = false;
-        for (const auto& [name, dtype] : saved) {
-            if (const auto tensor = m_tree.findTensor(name); tensor && isConvertible(*tensor)) {
-                m_result.tensors[m_tree.identityOf(*tensor)] = dtype;
-                any = true;
+        const std::vector<std::string> prefixes = prefixesOfSaved(saved, m_tree.tensors());
+        for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor)
+            m_result.tensors[tensor] = m_tree.tensors()[tensor].data.dtype;
+        for (const std::string& prefix : prefixes) {
+            for (const auto& [name, dtype] : saved) {
+                if (const auto tensor = m_tree.findTensor(prefix + name); tensor && isConvertible(*tensor))
+                    m_result.tensors[m_tree.identityOf(*tensor)] = dtype;
             }
-        }
-        for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor) {
-            if (isConvertible(tensor) && !saved.contains(m_tree.tensors()[tensor].name))
-                throw badInput("The plan was saved for another model: it does not know {}'{}'.",
-                               any ? "" : "any of this checkpoint's tensors, such as ", m_tree.tensors()[tensor].name);
         }
         m_result.reached.assign(m_result.reached.size(), true);
         m_result.modules.clear();
@@ -113,7 +149,7 @@ public:
     }
 
 private:
-    bool isConvertible(std::size_t tensor) const { return isPlanDType(m_tree.tensors()[tensor].data.dtype); }
+    bool isConvertible(std::size_t tensor) const { return m_tree.tensors()[tensor].isConvertible(); }
 
     DType storedDType(const Module& module) const
     {
@@ -212,7 +248,11 @@ private:
         throw badInput("'{}' matches by class, and this checkpoint holds no class names. Match by name, or use a "
                        "capture of the model or a plan saved from one.",
                        rule.match);
-    if (const auto tensor = tree.findTensor(rule.match))
+    const std::optional<std::size_t> tensor = tree.findTensor(rule.match);
+    if (tensor && isPlanDType(tree.tensors()[*tensor].data.dtype))
+        throw badInput("'{}' belongs to a quantised weight or a tensor subclass, so a plan does not change it.",
+                       rule.match);
+    if (tensor)
         throw badInput("'{}' is {}, and a plan changes only fp16, bf16, fp32 and fp64 tensors.", rule.match,
                        dtypeName(tree.tensors()[*tensor].data.dtype));
 
@@ -240,10 +280,10 @@ Resolution resolve(const Plan& plan, const ModuleTree& tree)
     Resolver resolver(tree);
     for (std::size_t index = 0; index < plan.rules.size(); ++index) {
         // A file's keys need not be the model's names, and then a glob can match some of what it should.
-        const bool endsSaved = index + 1 == plan.savedRuleCount && !tree.hasTypes();
+        const bool endsSaved = index + 1 == plan.savedRuleCount && !tree.checkpoint().hasGraph;
         if (resolver.apply(plan.rules[index]) && !(endsSaved && resolver.contradicts(plan.savedTensors)))
             continue;
-        if (index >= plan.savedRuleCount || tree.hasTypes())
+        if (index >= plan.savedRuleCount || tree.checkpoint().hasGraph)
             refuse(plan.rules[index], tree);
         resolver.applySaved(plan.savedTensors);
         index = plan.savedRuleCount - 1;
@@ -257,11 +297,11 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
     std::vector<ExportedTensor> tensors;
     for (std::size_t index = 0; origin.names.empty() && index < tree.tensors().size(); ++index) {
         if (const StoredTensor& tensor = tree.tensors()[index]; tensor.persistent)
-            tensors.push_back({tensor.name, &tensor, resolution.tensors[index]});
+            tensors.push_back({tensor.name, &tensor, resolution.tensors[index], tree.identityOf(index)});
     }
     for (const auto& [key, name] : origin.names) {
         if (const auto index = tree.findTensor(name))
-            tensors.push_back({key, &tree.tensors()[*index], resolution.tensors[*index]});
+            tensors.push_back({key, &tree.tensors()[*index], resolution.tensors[*index], tree.identityOf(*index)});
     }
 
     // A tensor that the model does not hold follows the nearest module around it, with or without a base-model prefix.
@@ -282,7 +322,7 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
         // No rule can name it, so one that would not fit, such as an old mask constant, stays as it is.
         const bool follows = isPlanDType(extra.data.dtype) && resolution.reached[module] &&
                              scanTensor(extra.data).absMax() <= limitsOf(resolution.modules[module]).largest;
-        tensors.push_back({extra.name, &extra, follows ? resolution.modules[module] : extra.data.dtype, false});
+        tensors.push_back({extra.name, &extra, follows ? resolution.modules[module] : extra.data.dtype});
     }
     return tensors;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/checkpoint/Conversion.h"
 #include "core/plan/ModuleTree.h"
 #include "core/plan/Plan.h"
 
@@ -15,14 +16,6 @@ struct Resolution {
 
 /// Throws a bad-input error, with the nearest names, for a rule that matches nothing.
 Resolution resolve(const Plan& plan, const ModuleTree& tree);
-
-/// A tensor as an export holds it.
-struct ExportedTensor {
-    std::string key;
-    const StoredTensor* stored;
-    DType dtype;
-    bool isInModel = true;
-};
 
 /// Under the keys of the checkpoint that the model came from, where that is known; otherwise the state dict.
 std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolution& resolution);

@@ -1,4 +1,4 @@
-#include "core/checkpoint/Pickle.h"
+#include "core/checkpoint/torch/Pickle.h"
 #include "tests/support/Fixtures.h"
 
 #include <numeric>
@@ -57,7 +57,7 @@ private slots:
         QTest::newRow("empty") << QByteArray() << "is empty";
         QTest::newRow("LFS pointer") << QByteArray("version https://git-lfs.github.com/spec/v1\n") << "Git LFS";
         QTest::newRow("web page") << QByteArray("\n<!DOCTYPE html><html>") << "HTML";
-        QTest::newRow("HDF5") << QByteArray("\x89HDF\r\n") << "HDF5";
+        QTest::newRow("cut HDF5") << QByteArray("\x89HDF\r\n") << "incomplete";
         QTest::newRow("cut zip") << QByteArray("PK\x03\x04 and no more") << "incomplete";
         QTest::newRow("cut header") << safetensors('{' + w + '}', 8).left(20) << "incomplete";
         QTest::newRow("cut data") << safetensors('{' + w + '}', 7) << "incomplete";
@@ -66,8 +66,9 @@ private slots:
                                  << "'x' overlaps";
         QTest::newRow("gap") << safetensors('{' + entry("x", "F32", "1", "4,8") + '}', 8) << "gap";
         QTest::newRow("shape too large") << safetensors('{' + entry("w", "F32", "3", "0,8") + '}', 8)
-                                         << "reaches beyond";
-        QTest::newRow("shape too small") << safetensors('{' + entry("w", "F32", "1", "0,8") + '}', 8) << "more bytes";
+                                         << "span 8 bytes, and it needs 12";
+        QTest::newRow("shape too small") << safetensors('{' + entry("w", "F32", "1", "0,8") + '}', 8)
+                                         << "span 8 bytes, and it needs 4";
         QTest::newRow("shape wraps") << safetensors('{' + entry("w", "U8", "4294967296,4294967296", "0,0") + '}', 0)
                                      << "impossible shape";
         QTest::newRow("negative shape") << safetensors('{' + entry("w", "F32", "-2", "0,8") + '}', 8)
@@ -121,7 +122,8 @@ private slots:
                                                            i / shape[2] % shape[1] * strides[1] +
                                                            i % shape[2] * strides[2]));
             std::string got;
-            TensorData::within(std::as_bytes(std::span(storage)), nullptr, DType::Int32, shape, strides, offset, "it")
+            TensorData::within(SharedBytes{std::as_bytes(std::span(storage))}, DType::Int32, shape, strides, offset,
+                               "it")
                 .read([&](Bytes piece) { got += asText(piece); });
             QCOMPARE(got, asText(std::as_bytes(std::span(wanted))));
         }
@@ -130,16 +132,19 @@ private slots:
     void aPickledCallIsOnlyRecorded()
     {
         const std::string good = "\x80\x02}q\x00X\x01\x00\x00\x00kcbuiltins\nprint\nJ\xfe\xff\xff\xff\x85Rs."s;
-        const Pickle pickle(std::as_bytes(std::span(good)), "it");
-        const PickleValue& call = *pickle.root().items.at(1);
-        QCOMPARE(call.text, "builtins.print");
-        QCOMPARE(call.items.at(0)->integer, -2);
+        const Pickle pickle({asBytes(good)}, "it");
+        const PickleValue& call = pickle.root().find("k");
+        QCOMPARE(call.module, "builtins");
+        QCOMPARE(call.text, "print");
+        QCOMPARE((*call.arguments)[0].integer, -2);
 
         std::mt19937 random(7);
         for (int trial = 0; trial < 5000; ++trial) {
             const std::string bad = mutated(good, random);
-            const QString outcome = refusal([&] { Pickle(std::as_bytes(std::span(bad)), "it").root(); });
-            QVERIFY2(outcome == "no error" || outcome.startsWith("it is damaged"), qPrintable(outcome));
+            const QString outcome = refusal([&] { Pickle({asBytes(bad)}, "it").root(); });
+            QVERIFY2(outcome == "no error" || outcome.startsWith("it is damaged") ||
+                         outcome.startsWith("it is incomplete"),
+                     qPrintable(outcome));
         }
     }
 };

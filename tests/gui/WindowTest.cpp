@@ -248,7 +248,7 @@ private slots:
         WindowDriver user;
         QVERIFY(user.chooseFile("open", scratch.writeWeights("best.safetensors", {{"weight", {3, 5}}})));
         QVERIFY(user.drop(user.clickInTree(""), "bf16"));
-        QTest::mouseClick(&user.part<QPushButton>("nextStep"), Qt::LeftButton);
+        QTest::mouseClick(&user.part<QToolButton>("attach"), Qt::LeftButton);
         auto& field = user.part<QLineEdit>("source");
         QTest::keyClicks(&field, QString::fromStdString(code) + ":build");
         QTest::keyClick(&field, Qt::Key_Return);

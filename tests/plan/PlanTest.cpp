@@ -31,6 +31,7 @@ ModuleTree sampleTree(bool withTypes = true)
     add("head.weight", DType::Fp32, 0);
     add("head.bias", DType::Fp32);
     add("alias.weight", DType::Fp32, 1);
+    checkpoint->hasGraph = withTypes;
     checkpoint->inputs = {"x"};
     return ModuleTree(checkpoint);
 }

@@ -1,5 +1,6 @@
 """`halfwise.apply` and `halfwise.load`: a plan on a live model."""
 
+import itertools
 import json
 import os
 import warnings
@@ -13,16 +14,17 @@ from torch import nn
 from halfwise.boundaries import install_boundaries
 from halfwise.dtypes import dtype_named
 from halfwise.errors import HalfwiseError, listing
+from halfwise.export_metadata import read_metadata
 from halfwise.plans import Plan, Resolution, parse_plan, resolve
+from halfwise.tensor_files import Tensors, read_tensors
+from halfwise.weights import best_prefixes
 
 Model = TypeVar("Model", bound=nn.Module)
 
 _PLAN_METADATA_KEY = "halfwise_plan"
 _NAMES_METADATA_KEY = "halfwise_names"
 _BUFFERS_METADATA_KEY = "halfwise_buffers"
-
-
-_DTYPES = {"F16": torch.float16, "BF16": torch.bfloat16, "F32": torch.float32, "F64": torch.float64}
+_KEPT_METADATA_KEY = "halfwise_kept"
 
 
 def _replace_values(tensor: torch.Tensor, values: torch.Tensor) -> None:
@@ -59,37 +61,48 @@ def _base_prefix(model: nn.Module) -> str:
     return f"{name}." if name else ""
 
 
-def _sources(model: nn.Module, file: Any, path: object) -> dict[torch.Tensor, str]:
-    """For each of the model's tensors, its key in the export. Refuses a file that does not fit."""
-    # An export that keeps its source's keys says which of the model's tensors each one is, if any.
-    naming = json.loads(file.metadata().get(_NAMES_METADATA_KEY, '{"keys": {}, "absent": []}'))
+def _sources(model: nn.Module, stored: Tensors, naming: Any, path: object) -> tuple[dict[torch.Tensor, str], str]:
+    """For each of the model's tensors, its key in the export, and what a nested checkpoint puts before all of them.
+
+    Refuses a file that does not fit.
+    """
     state = {name: x for name, x in model.state_dict(keep_vars=True).items() if isinstance(x, torch.Tensor)}
     base, keys = _base_prefix(model), {}
-    for key in file.keys():  # noqa: SIM118
-        if (name := naming["keys"].get(key, key)) is not None:
+    outer = "" if naming["keys"] or stored.keys() & state.keys() else best_prefixes(stored, state)[0]
+    for key in stored:
+        # An export that keeps its source's keys says which of the model's tensors each one is, if any.
+        if key.startswith(outer) and (name := naming["keys"].get(key, key.removeprefix(outer))) is not None:
             keys[name if name in state or base + name not in state else base + name] = key
 
     sources = {tensor: keys[name] for name, tensor in state.items() if name in keys}
     faults = [f"it lacks {name}" for name, x in state.items() if x not in sources and name not in naming["absent"]]
-    faults += [f"{n} has another shape" for x, n in sources.items() if file.get_slice(n).get_shape() != [*x.shape]]
+    faults += [f"{key} has another shape" for x, key in sources.items() if stored[key].shape != x.shape]
     surplus = sorted(keys.keys() - state.keys())
     if faults or (surplus and not base):
         faults += [f"the model lacks {name}" for name in surplus]
         raise HalfwiseError(f"{path} does not fit this model: {listing(faults)}.")
     if surplus:  # as in from_pretrained, since old checkpoints hold masks that no model has any more
         warnings.warn(f"The model has no place for {listing(surplus)} of {path}.", stacklevel=3)
-    return sources
+    return sources, outer
 
 
-def _resolve_as_exported(model: nn.Module, plan: Plan, stored: dict[torch.Tensor, torch.dtype]) -> Resolution:
-    """The plan of a bare checkpoint names that file's keys, which may lack the base-model prefix."""
+def _resolve_as_exported(
+    model: nn.Module, plan: Plan, outer: str, stored: dict[torch.Tensor, torch.dtype]
+) -> Resolution:
+    """The plan of a bare checkpoint names that file's keys, which may lack the base-model prefix, or be nested."""
     fitting = []
-    for prefix in dict.fromkeys(["", _base_prefix(model)]):
+    for names in itertools.product(dict.fromkeys(["", _base_prefix(model)]), dict.fromkeys(["", outer])):
         with suppress(HalfwiseError):
-            fitting.append(resolve(model, plan.rules, prefix))
+            fitting.append(resolve(model, plan.rules, *names))
     if not fitting:
         return resolve(model, plan.rules)
-    return min(fitting, key=lambda found: sum(stored.get(x, dtype) != dtype for x, dtype in found.tensors.items()))
+
+    def misfit(found: Resolution) -> tuple[int, int]:
+        return sum(stored.get(x, dtype) != dtype for x, dtype in found.tensors.items()), -len(found.modules) * bool(
+            outer
+        )
+
+    return min(fitting, key=misfit)
 
 
 def _restore_buffers(model: nn.Module, described: dict[str, Any]) -> None:
@@ -108,33 +121,30 @@ def load(model: Model, path: str | os.PathLike[str], *, repair: bool = True) -> 
 
     `load_state_dict` would cast the weights back to the model's dtypes. A file that does not fit changes nothing.
     """
-    from safetensors import SafetensorError, safe_open
+    metadata = read_metadata(Path(path))
+    if _PLAN_METADATA_KEY not in metadata:
+        raise HalfwiseError(f"{path} holds no plan, so Halfwise did not export it. Use load_state_dict.")
+    plan = parse_plan(metadata[_PLAN_METADATA_KEY], f"The plan in {path}")
+    stored = read_tensors(Path(path))
+    naming = json.loads(metadata.get(_NAMES_METADATA_KEY, '{"keys": {}, "absent": []}'))
+    sources, outer = _sources(model, stored, naming, path)
 
-    path = Path(path, "model.safetensors") if os.path.isdir(path) else path
-    try:
-        file = safe_open(path, "pt")
-    except (OSError, SafetensorError) as error:
-        raise HalfwiseError(f"{path} cannot be read as a safetensors file: {error}") from error
-    with file:
-        metadata = file.metadata() or {}
-        if _PLAN_METADATA_KEY not in metadata:
-            raise HalfwiseError(f"{path} holds no plan, so Halfwise did not export it. Use load_state_dict.")
-        plan = parse_plan(metadata[_PLAN_METADATA_KEY], f"The plan in {path}")
+    kept = set(json.loads(metadata.get(_KEPT_METADATA_KEY, "[]")))
+    dtypes = {tensor: stored[key].dtype for tensor, key in sources.items() if key not in kept}
+    resolution = _resolve_as_exported(model, plan, outer, dtypes)
+    for scale in sources.keys() - dtypes.keys():
+        resolution.tensors.pop(scale, None)
+    _restore_buffers(model, json.loads(metadata.get(_BUFFERS_METADATA_KEY, "{}")))
 
-        sources = _sources(model, file, path)
-        stored = {x: _DTYPES.get(file.get_slice(key).get_dtype(), x.dtype) for x, key in sources.items()}
-        resolution = _resolve_as_exported(model, plan, stored)
-        _restore_buffers(model, json.loads(metadata.get(_BUFFERS_METADATA_KEY, "{}")))
+    def fill(tensor: torch.Tensor) -> None:
+        values = stored.pop(sources[tensor])
+        dtype = resolution.tensors.get(tensor, values.dtype)  # safetensors knows no ties, so its names may disagree
+        _replace_values(tensor, torch.empty_like(tensor, dtype=dtype).copy_(values))
 
-        def fill(tensor: torch.Tensor) -> None:
-            values = file.get_tensor(sources[tensor])
-            dtype = resolution.tensors.get(tensor, values.dtype)  # a file knows no ties, so its names may disagree
-            _replace_values(tensor, torch.empty_like(tensor, dtype=dtype).copy_(values))
-
-        # What no rule reaches runs as the file stores it, and gives its module that dtype, so it is loaded first.
-        for tensor in sources.keys() - resolution.tensors.keys():
-            fill(tensor)
-        _convert(model, plan, resolution, repair)
-        for tensor in sources.keys() & resolution.tensors.keys():
-            fill(tensor)
+    # What no rule reaches runs as the file stores it, and gives its module that dtype, so it is loaded first.
+    for tensor in sources.keys() - resolution.tensors.keys():
+        fill(tensor)
+    _convert(model, plan, resolution, repair)
+    for tensor in sources.keys() & resolution.tensors.keys():
+        fill(tensor)
     return model

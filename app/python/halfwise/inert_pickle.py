@@ -11,6 +11,8 @@ import torch
 
 _BUILDERS: dict[tuple[str, str], Any] = {
     ("collections", "OrderedDict"): collections.OrderedDict,
+    ("builtins", "set"): set,
+    ("__builtin__", "set"): set,
     ("torch", "Size"): torch.Size,
     ("torch._utils", "_rebuild_tensor_v2"): torch._utils._rebuild_tensor_v2,
     ("torch._utils", "_rebuild_tensor_v3"): torch._utils._rebuild_tensor_v3,
@@ -32,7 +34,14 @@ class _Inert(dict[Any, Any]):
     def _ignore(self, *args: Any) -> "_Inert":
         return _Inert()
 
-    __setstate__ = __call__ = append = extend = add = _ignore
+    def __setstate__(self, state: Any) -> None:
+        """A pickled module becomes its state dict, nested."""
+        if isinstance(state, dict) and "_modules" in state:
+            hidden = state.get("_non_persistent_buffers_set", ())
+            for part in ("_parameters", "_buffers", "_modules"):
+                self.update({name: member for name, member in state.get(part, {}).items() if name not in hidden})
+
+    __call__ = append = extend = add = _ignore
 
 
 class Unpickler(pickle.Unpickler):

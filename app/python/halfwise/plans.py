@@ -62,9 +62,16 @@ class Resolution:
     inputs: Rules = field(default_factory=list)
 
 
-def resolve(model: nn.Module, rules: Rules, prefix: str = "") -> Resolution:
-    """With `prefix`, the rules know the model by names that lack it."""
-    modules = [(path.removeprefix(prefix), module) for path, module in model.named_modules(remove_duplicate=False)]
+def resolve(model: nn.Module, rules: Rules, prefix: str = "", outer: str = "") -> Resolution:
+    """With `prefix`, the rules know the model by names that lack it.
+
+    With `outer`, they know it as that part of a nested checkpoint, and those for its other parts match nothing.
+    """
+    modules = [
+        ((outer + path.removeprefix(prefix)).removesuffix("."), module)
+        for path, module in model.named_modules(remove_duplicate=False)
+    ]
+    around = [outer[:end] for end, character in enumerate(outer) if character == "."]
     tensors = [(f"{path}.{name}" if path else name, x) for path, module in modules for name, x in _convertible(module)]
     owners: dict[torch.Tensor, set[nn.Module]] = {}
     for _, module in modules:
@@ -79,9 +86,11 @@ def resolve(model: nn.Module, rules: Rules, prefix: str = "") -> Resolution:
             continue
         names = [type(module).__name__ if kind == "type" else path for path, module in modules]
         matched = {module for name, (_, module) in zip(names, modules, strict=True) if fnmatchcase(name, glob)}
+        if not kind and any(fnmatchcase(name, glob) for name in around):
+            matched.add(model)
         reached = matched if kind == "own" else {inner for module in matched for inner in module.modules()}
         moved = {tensor for name, tensor in tensors if not kind and fnmatchcase(name, glob)}
-        if not reached and not moved:
+        if not reached and not moved and not outer:
             nearest = difflib.get_close_matches(glob, set(names) - {""}, cutoff=0)
             raise HalfwiseError(
                 f"{match!r} matches nothing in this model. The nearest names are: {', '.join(nearest)}."

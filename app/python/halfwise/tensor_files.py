@@ -1,8 +1,9 @@
-"""Named tensors from the files that --weights and --inputs take. No code in a file runs."""
+"""Named tensors from the files that --weights, --inputs and `halfwise.load` take. No code in a file runs."""
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,16 @@ from halfwise.errors import HalfwiseError, first_line
 
 Tensors = dict[str, torch.Tensor]
 
-_FOLDER_CHECKPOINTS = ["model.safetensors", "model.safetensors.index.json"]
-_FOLDER_CHECKPOINTS += ["pytorch_model.bin", "pytorch_model.bin.index.json"]
+_FOLDER_CHECKPOINTS = [
+    f"{name}{index}"
+    for name in (
+        "model.safetensors",
+        "pytorch_model.bin",
+        "diffusion_pytorch_model.safetensors",
+        "adapter_model.safetensors",
+    )
+    for index in ("", ".index.json")
+]
 
 
 def _flattened(value: Any, prefix: str = "") -> Tensors:
@@ -31,13 +40,30 @@ def _from_arrays(arrays: Mapping[str, Any]) -> Tensors:
     return {name: torch.from_numpy(x.astype(x.dtype.newbyteorder("="))) for name, x in numeric.items()}
 
 
+def _from_dataset(dataset: Any, name: str) -> Tensors:
+    """Keras and Halfwise store what HDF5 has no type for as opaque bytes, and name the dtype in an attribute."""
+    name = dataset.attrs.get("halfwise_name", name)
+    opaque = vars(torch).get(str(dataset.attrs.get("dtype"))) if dataset.dtype.kind == "V" else None
+    if not isinstance(opaque, torch.dtype):
+        return _from_arrays({name: dataset})
+    return {name: torch.from_numpy(dataset[...].view(f"i{opaque.itemsize}")).view(opaque)}
+
+
 def _read_hdf5(path: Path) -> Tensors:
     import h5py
 
+    def read(group: Any, prefix: str, above: list[Any]) -> Tensors:
+        tensors: Tensors = {}
+        for name in group:  # unlike `visit`, this meets a tied tensor under each of its names
+            member = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
+            if isinstance(member, h5py.Dataset):
+                tensors |= _from_dataset(member, prefix + name)
+            elif isinstance(member, h5py.Group) and member not in above:
+                tensors |= read(member, f"{prefix}{name}.", [*above, member])
+        return tensors
+
     with h5py.File(path, "r") as file:
-        names: list[str] = []
-        file.visit(names.append)
-        return _from_arrays({n.replace("/", "."): file[n] for n in names if isinstance(file[n], h5py.Dataset)})
+        return read(file, "", [file["/"]])
 
 
 def _read_torch_save(path: Path, zipped: bool) -> Tensors:
@@ -72,27 +98,52 @@ def _read_file(path: Path) -> Tensors:
     raise HalfwiseError(f"{path} is not a safetensors, torch.save, .pt2, .npz or HDF5 file. Check the path.")
 
 
-def checkpoint_files(folder: Path) -> list[Path]:
-    """The files that hold a Hugging Face folder's weights, if it has any."""
-    first = next((folder / name for name in _FOLDER_CHECKPOINTS if (folder / name).is_file()), None)
-    if first is None or first.suffix != ".json":
+def _weights_in(path: Path) -> Path | None:
+    """The file itself, or a Hugging Face folder's weights or their index."""
+    if not path.is_dir():
+        return path
+    return next((path / name for name in _FOLDER_CHECKPOINTS if (path / name).is_file()), None)
+
+
+def _weight_map(path: Path) -> dict[str, str] | None:
+    return dict(json.loads(path.read_bytes())["weight_map"]) if path.name.endswith(".index.json") else None
+
+
+def checkpoint_files(path: Path) -> list[Path]:
+    """The files that hold the weights of a file, an index or a Hugging Face folder."""
+    first = _weights_in(path)
+    if first is None or (places := _weight_map(first)) is None:
         return [first] if first else []
-    return [folder / shard for shard in sorted(set(json.loads(first.read_bytes())["weight_map"].values()))]
+    return [first.parent / shard for shard in sorted(set(places.values()))]
 
 
-def read_tensors(path: Path) -> Tensors:
-    """Tells the format by content. The keys of a nested checkpoint are joined with dots."""
+def _read_checkpoint(path: Path) -> Tensors:
+    first = _weights_in(path)
+    if first is None or (places := _weight_map(first)) is None:
+        return _read_file(first) if first else {}
+    shards = {shard: _read_file(first.parent / shard) for shard in set(places.values())}
+    return {name: shards[shard][name] for name, shard in places.items()}
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a library raises over this file into a message."""
     if not path.exists():
         raise HalfwiseError(f"{path} does not exist. Check the path.")
     try:
-        files = checkpoint_files(path) if path.is_dir() else [path]
-        tensors = {name: tensor for file in files for name, tensor in _read_file(file).items()}
+        yield
     except HalfwiseError:
         raise
     except ModuleNotFoundError as error:
         raise HalfwiseError(f"Reading {path} needs the package {error.name}. Install it.") from error
     except Exception as error:
         raise HalfwiseError(f"{path} cannot be read ({first_line(error)}). Download or save it again.") from error
+
+
+def read_tensors(path: Path) -> Tensors:
+    """Tells the format by content. The keys of a nested checkpoint are joined with dots."""
+    with reading(path):
+        tensors = _read_checkpoint(path)
     if not tensors:
         raise HalfwiseError(f"{path} holds no named tensors. Save a dict of them, such as model.state_dict().")
     return tensors

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/checkpoint/WeightProfile.h"
+
+#include <QFrame>
+#include <QLabel>
+
+namespace halfwise {
+
+/// The range of some values, and what each of a plan's dtypes would do to them.
+class CastTable : public QFrame
+{
+    Q_OBJECT
+
+public:
+    explicit CastTable(QWidget* parent = nullptr);
+
+    void display(const QString& name, const WeightProfile& profile);
+
+protected:
+    void resizeEvent(QResizeEvent* event) override;
+
+private:
+    enum Column { Overflow, Flushed, Subnormal, Error, ColumnCount };
+
+    void showName();
+
+    QString m_name;
+    QLabel* m_title = new QLabel;
+    QLabel* m_range = new QLabel;
+    std::array<std::array<QLabel*, ColumnCount>, kPlanDTypes.size()> m_cells{};
+};
+
+} // namespace halfwise

@@ -1,0 +1,43 @@
+#include "app/gui/Pages.h"
+
+#include "app/gui/ResultsPanel.h"
+#include "app/gui/WeightsPanel.h"
+
+namespace halfwise {
+
+Pages::Pages(Document& document, Workflow& workflow, QWidget* parent) : QTabWidget(parent)
+{
+    auto* weights = new WeightsPanel(document);
+    auto* results = new ResultsPanel(document);
+    setDocumentMode(true);
+    addTab(results, tr("&Activations"));
+    addTab(weights, tr("&Weights"));
+    auto* attach = new QToolButton;
+    attach->setObjectName("attach");
+    attach->setText(tr("Attach a Model…"));
+    attach->setToolTip(tr("Weights alone cannot run. Name their model to see its activations."));
+    setCornerWidget(attach);
+    attach->hide();
+
+    connect(attach, &QToolButton::clicked, this, &Pages::sourceRequested);
+    connect(results, &ResultsPanel::sourceRequested, this, &Pages::sourceRequested);
+    connect(results, &ResultsPanel::runRequested, this, &Pages::runRequested);
+    connect(results, &ResultsPanel::fixRequested, &workflow, &Workflow::applyFix);
+
+    const auto offerAttaching = [=, &document, &workflow] {
+        results->setAttaching(workflow.isAttaching());
+        attach->setVisible(document.tree() && !document.canRun() && !workflow.isAttaching());
+    };
+    connect(&workflow.jobs(), &JobRunner::busyChanged, this, offerAttaching);
+    connect(&document, &Document::opened, this, [=, this, &document] {
+        const bool isNew = std::exchange(m_title, document.title()) != document.title();
+        if (!document.canRun())
+            setCurrentWidget(weights);
+        else if (isNew)
+            setCurrentWidget(results);
+        offerAttaching();
+    });
+    connect(&document, &Document::reportChanged, this, [=, this] { setCurrentWidget(results); });
+}
+
+} // namespace halfwise

@@ -1,0 +1,37 @@
+"""What an export holds beside its weights. docs/formats.md says where each format keeps it."""
+
+import json
+import zipfile
+from pathlib import Path
+
+from halfwise import inert_pickle
+from halfwise.tensor_files import checkpoint_files, reading
+
+
+def _of_file(path: Path) -> dict[str, str]:
+    with open(path, "rb") as file:
+        start = file.read(9)
+        if start.startswith(b"PK"):
+            with zipfile.ZipFile(file) as archive:
+                entries = [name for name in archive.namelist() if name.endswith("/halfwise/metadata.json")]
+                return dict(json.loads(archive.read(entries[0]))) if entries else {}
+        if start.startswith(b"\x89HDF"):
+            import h5py
+
+            with h5py.File(path, "r") as weights:
+                return {key: weights.attrs[key] for key in weights.attrs if key.startswith("halfwise_")}
+        if start[4:] == b"\0\0\0\0{":
+            header = start[8:] + file.read(int.from_bytes(start[:8], "little") - 1)
+            return dict(json.loads(header).get("__metadata__") or {})
+        if start.startswith(b"\x80"):  # the third pickle of the older torch.save format describes the machine
+            file.seek(0)
+            machine = [inert_pickle.load(file) for _ in range(3)][-1]
+            return dict(json.loads(machine.get("halfwise", "{}")))
+    return {}
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """Of a file, or of a folder's first shard. Empty if it has none."""
+    with reading(path):
+        files = checkpoint_files(path)
+        return _of_file(files[0]) if files else {}

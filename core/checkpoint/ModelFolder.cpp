@@ -1,0 +1,222 @@
+#include "core/checkpoint/ModelFolder.h"
+
+#include "core/base/Error.h"
+#include "core/base/Json.h"
+#include "core/base/Text.h"
+#include "core/checkpoint/ForeignFormats.h"
+#include "core/checkpoint/Limits.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <set>
+
+namespace halfwise {
+namespace {
+
+namespace fs = std::filesystem;
+
+const std::string kIndexSuffix = ".index.json";
+
+/// A link into the hub's cache counts even if its target is gone, so that the error can say so.
+bool isPresent(const fs::path& path)
+{
+    std::error_code ignored;
+    return fs::exists(fs::symlink_status(path, ignored));
+}
+
+bool isReadable(const fs::path& path)
+{
+    static const std::set<std::string> extensions{".safetensors", ".bin", ".pt",    ".pth", ".ckpt",
+                                                  ".pt2",         ".h5",  ".keras", ".npz", ".hdf5"};
+    return extensions.contains(lowerCase(path.extension().string()));
+}
+
+/// What could be the folder's checkpoint: its indices, or else its files of weights.
+std::vector<std::string> candidatesIn(const fs::path& folder)
+{
+    std::vector<std::string> indices;
+    std::vector<std::string> files;
+    std::error_code ignored;
+    for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+        const std::string name = path.filename();
+        if (name.ends_with(kIndexSuffix))
+            indices.push_back(name);
+        else if (isReadable(path) && !name.starts_with('.') && name != "training_args.bin" &&
+                 !name.starts_with("zero_pp_"))
+            files.push_back(name);
+    }
+    std::vector<std::string>& found = indices.empty() ? files : indices;
+    std::sort(found.begin(), found.end(), naturalLess);
+    return found;
+}
+
+/// For each shard, its tensors.
+std::map<std::string, std::set<std::string>> readIndex(const MappedFile& index)
+{
+    const std::string name = index.path().string();
+    const std::string_view text = asText(index.bytes());
+    if (text.substr(0, 16).find('{') == std::string_view::npos)
+        refuseForeignFile(index);
+    if (text.size() > kMaxHeaderBytes)
+        throw badInput("{} has {}, and Halfwise reads an index of up to {}. It is probably damaged.", name,
+                       formatBytes(text.size()), formatBytes(kMaxHeaderBytes));
+    if (!trimmed(text).ends_with('}'))
+        throw badInput("{} is incomplete: it ends after {}. Download it again.", name, formatBytes(text.size()));
+    const Json json = parseJson(text, name);
+    const auto map = json.find("weight_map");
+    if (map == json.end() || !map->is_object() || map->empty() ||
+        !std::all_of(map->begin(), map->end(), std::mem_fn(&Json::is_string)))
+        throw badInput(R"({} is no index: it needs a "weight_map" from tensors to files. Download it again.)", name);
+    std::map<std::string, std::set<std::string>> shards;
+    for (const auto& [tensor, shard] : map->items())
+        shards[shard].insert(tensor);
+
+    std::vector<std::string> missing;
+    for (const auto& [shard, tensors] : shards) {
+        if (!staysWithinFolder(shard))
+            throw badInput("{} names the shard '{}' outside its own folder. Put the shards beside it.", name, shard);
+        if (!isPresent(index.path().parent_path() / shard))
+            missing.push_back(shard);
+    }
+    if (!missing.empty())
+        throw badInput("{} lists {}, and {} {} missing. Download {} into that folder.", name,
+                       formatCount(shards.size(), "shard", "shards"), listing(missing, 5),
+                       missing.size() == 1 ? "is" : "are", missing.size() == 1 ? "it" : "them");
+    return shards;
+}
+
+/// A tie is kept among the names that the index lists, and points to whichever of them now comes first.
+void sortByName(std::vector<StoredTensor>& tensors)
+{
+    std::sort(tensors.begin(), tensors.end(), [](const auto& a, const auto& b) { return naturalLess(a.name, b.name); });
+    std::map<std::pair<std::size_t, std::size_t>, std::size_t> firsts;
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+        const std::size_t first =
+            firsts.try_emplace({tensors[index].shard, *tensors[index].tiedTo}, index).first->second;
+        tensors[index].tiedTo = first == index ? std::nullopt : std::optional(first);
+    }
+}
+
+} // namespace
+
+fs::path snapshotOf(const fs::path& folder)
+{
+    std::error_code ignored;
+    if (!fs::is_directory(folder / "snapshots", ignored) || !fs::is_directory(folder / "blobs", ignored))
+        return folder;
+    if (fs::is_regular_file(folder / "refs/main", ignored))
+        return folder / "snapshots" / fs::path(trimmed(asText(MappedFile(folder / "refs/main").bytes()))).filename();
+    const std::vector<fs::path> all(fs::directory_iterator(folder / "snapshots", ignored), {});
+    return all.size() == 1 ? all[0] : folder / "snapshots";
+}
+
+fs::path weightsIn(const fs::path& folder)
+{
+    for (const std::string name : {"model.safetensors", "pytorch_model.bin", "diffusion_pytorch_model.safetensors",
+                                   "diffusion_pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin"}) {
+        for (const fs::path& path : {folder / name, folder / (name + kIndexSuffix)}) {
+            if (isPresent(path))
+                return path;
+        }
+    }
+    const std::vector<std::string> found = candidatesIn(folder);
+    return found.size() == 1 && !isShard(found[0]) ? folder / found[0] : fs::path();
+}
+
+Checkpoint readModelFolder(const fs::path& given)
+{
+    const fs::path folder = snapshotOf(given);
+    const fs::path weights = weightsIn(folder);
+    if (weights.empty()) {
+        const std::vector<std::string> found = candidatesIn(folder);
+        if (found.empty())
+            refuseForeignFolder(folder);
+        if (std::all_of(found.begin(), found.end(), isShard))
+            throw badInput("{} holds shards, and their index is missing. Download {}{} into it.", folder.string(),
+                           found[0].substr(0, found[0].rfind('-', found[0].find("-of-0") - 1)) +
+                               fs::path(found[0]).extension().string(),
+                           kIndexSuffix);
+        throw badInput("{} holds several checkpoints: {}. Name one of them.", folder.string(), listing(found, 5));
+    }
+    const auto file = std::make_shared<const MappedFile>(weights);
+    Checkpoint checkpoint = weights.string().ends_with(kIndexSuffix) ? readShards(file) : readCheckpointFile(file);
+    checkpoint.folder = folder;
+    return checkpoint;
+}
+
+bool looksLikeIndex(Bytes content)
+{
+    const std::string_view start = asText(content).substr(0, 1 << 16);
+    const std::size_t key = start.find(R"("weight_map")");
+    return key != std::string_view::npos && start.substr(0, key).find('\0') == std::string_view::npos;
+}
+
+Checkpoint readShards(const std::shared_ptr<const MappedFile>& index)
+{
+    Checkpoint checkpoint;
+    checkpoint.file = index;
+    std::vector<std::string> unlisted;
+    for (auto& [name, wanted] : readIndex(*index)) {
+        const auto file = std::make_shared<const MappedFile>(index->path().parent_path() / name);
+        Checkpoint shard = readCheckpointFile(file);
+        for (std::size_t position = 0; position < shard.tensors.size(); ++position) {
+            StoredTensor& tensor = shard.tensors[position];
+            if (wanted.erase(tensor.name) == 0) {
+                unlisted.push_back(fmt::format("{} in {}", tensor.name, name));
+                continue;
+            }
+            tensor.shard = checkpoint.shards.size();
+            tensor.tiedTo = tensor.tiedTo.value_or(position);
+            checkpoint.tensors.push_back(std::move(tensor));
+        }
+        if (!wanted.empty())
+            throw badInput("{} lacks {}, which the index places there. They are from different saves, so download both "
+                           "again.",
+                           file->path().string(), listing({wanted.begin(), wanted.end()}, 3));
+        checkpoint.format = shard.format;
+        checkpoint.metadata.insert(shard.metadata.begin(), shard.metadata.end());
+        checkpoint.notes.insert(checkpoint.notes.end(), shard.notes.begin(), shard.notes.end());
+        checkpoint.otherContent.insert(checkpoint.otherContent.end(), shard.otherContent.begin(),
+                                       shard.otherContent.end());
+        checkpoint.shards.push_back({file, std::move(shard.metadata)});
+    }
+    sortByName(checkpoint.tensors);
+    if (!unlisted.empty()) {
+        checkpoint.notes.push_back(
+            fmt::format("The index does not list {}, which is passed over.", listing(unlisted, 3)));
+        checkpoint.otherContent.push_back(formatCount(unlisted.size(), "tensor", "tensors") +
+                                          " that the index does not list");
+    }
+    return checkpoint;
+}
+
+bool isShard(const fs::path& path)
+{
+    return path.filename().string().find("-of-0") != std::string::npos;
+}
+
+bool isWeightsFile(const fs::path& path)
+{
+    static const std::set<std::string> foreign{".onnx",    ".onnx_data", ".gguf",   ".tflite",
+                                               ".msgpack", ".ot",        ".mlmodel"};
+    return isReadable(path) || foreign.contains(lowerCase(path.extension().string())) ||
+           path.string().ends_with(kIndexSuffix);
+}
+
+bool staysWithinFolder(const fs::path& name)
+{
+    return !name.is_absolute() && name.has_filename() && std::count(name.begin(), name.end(), "..") == 0;
+}
+
+std::string modelConfigIn(const fs::path& folder)
+{
+    if (std::error_code ignored; !fs::is_regular_file(folder / "config.json", ignored))
+        return {};
+    const std::string text(asText(MappedFile(folder / "config.json").bytes()));
+    const bool isModels =
+        text.find(R"("model_type")") != std::string::npos || text.find(R"("pretrained_cfg")") != std::string::npos;
+    return isModels ? text : "";
+}
+
+} // namespace halfwise

@@ -1,0 +1,29 @@
+#pragma once
+
+// Checkpoints of several files, as the Hugging Face libraries save them.
+
+#include "core/checkpoint/Checkpoint.h"
+
+namespace halfwise {
+
+/// A repository of the hub's cache stands for its main snapshot, and any other folder for itself.
+std::filesystem::path snapshotOf(const std::filesystem::path& folder);
+/// The file or the index that `from_pretrained` would take, or else the only one there is. Empty if there is none.
+std::filesystem::path weightsIn(const std::filesystem::path& folder);
+Checkpoint readModelFolder(const std::filesystem::path& folder);
+
+bool looksLikeIndex(Bytes content);
+/// Takes each tensor from the shard that the index names for it.
+Checkpoint readShards(const std::shared_ptr<const MappedFile>& index);
+
+/// Whether the name is such as "model-00001-of-00002.safetensors".
+bool isShard(const std::filesystem::path& path);
+/// Whether the extension is that of a checkpoint, in any framework.
+bool isWeightsFile(const std::filesystem::path& path);
+/// Whether a name from a file is that of a file inside the folder which it is relative to.
+bool staysWithinFolder(const std::filesystem::path& name);
+
+/// The text of the folder's config.json if it is one of transformers or of timm, and not a training script's.
+std::string modelConfigIn(const std::filesystem::path& folder);
+
+} // namespace halfwise

@@ -1,0 +1,101 @@
+#include "core/checkpoint/WeightProfile.h"
+
+#include "core/numeric/Scan.h"
+
+namespace halfwise {
+namespace {
+
+constexpr int kExponentBias = 127;
+
+WeightProfile profileOf(const Statistics& statistics, const Rounding& rounding)
+{
+    WeightProfile profile{statistics.count, statistics.zeros, statistics.infinities, statistics.nans,
+                          statistics.min,   statistics.max,   statistics.squares};
+    const auto effect = [](const RangeCounts<std::uint64_t>& counts, double squaredError) {
+        return CastEffect{counts.overflow, counts.flushed, counts.subnormal(), squaredError};
+    };
+    profile.effects = {effect(statistics.fp16, rounding.fp16), effect(statistics.bf16, rounding.bf16),
+                       effect(rounding.fp32Counts, rounding.fp32), CastEffect()};
+
+    const auto& bins = statistics.exponents;
+    const auto isUsed = [](std::uint64_t count) { return count > 0; };
+    const auto* first = std::find_if(bins.begin(), bins.end(), isUsed);
+    if (first != bins.end()) {
+        profile.exponents.assign(first, std::find_if(bins.rbegin(), bins.rend(), isUsed).base());
+        profile.firstExponent = static_cast<int>(first - bins.begin()) - kExponentBias;
+    }
+    return profile;
+}
+
+} // namespace
+
+double WeightProfile::errorIn(DType dtype) const
+{
+    const CastEffect& effect = in(dtype);
+    if (effect.overflow > 0)
+        return std::numeric_limits<double>::infinity();
+    if (effect.flushed > 0 && effect.flushed == finite() - zeros) // their squares may vanish even as doubles
+        return 1;
+    return effect.squaredError > 0 ? std::sqrt(effect.squaredError / squares) : 0;
+}
+
+void WeightProfile::merge(const WeightProfile& other)
+{
+    count += other.count;
+    zeros += other.zeros;
+    infinities += other.infinities;
+    nans += other.nans;
+    min = std::min(min, other.min);
+    max = std::max(max, other.max);
+    squares += other.squares;
+    for (std::size_t dtype = 0; dtype < effects.size(); ++dtype) {
+        effects[dtype].overflow += other.effects[dtype].overflow;
+        effects[dtype].flushed += other.effects[dtype].flushed;
+        effects[dtype].subnormal += other.effects[dtype].subnormal;
+        effects[dtype].squaredError += other.effects[dtype].squaredError;
+    }
+    if (other.exponents.empty())
+        return;
+    const int first = exponents.empty() ? other.firstExponent : std::min(firstExponent, other.firstExponent);
+    if (!exponents.empty())
+        exponents.insert(exponents.begin(), static_cast<std::size_t>(firstExponent - first), 0);
+    firstExponent = first;
+    const auto shift = static_cast<std::size_t>(other.firstExponent - first);
+    exponents.resize(std::max(exponents.size(), shift + other.exponents.size()));
+    for (std::size_t bin = 0; bin < other.exponents.size(); ++bin)
+        exponents[shift + bin] += other.exponents[bin];
+}
+
+void profileWeights(const Checkpoint& checkpoint, const Progress& progress,
+                    const std::function<void(std::size_t, const WeightProfile&)>& found)
+{
+    std::multimap<std::size_t, std::size_t> otherNames;
+    for (std::size_t index = 0; index < checkpoint.tensors.size(); ++index) {
+        if (const auto first = checkpoint.tensors[index].tiedTo)
+            otherNames.emplace(*first, index);
+    }
+    const double total = std::max(static_cast<double>(checkpoint.byteCount()), 1.0);
+    double done = 0;
+    for (std::size_t index = 0; index < checkpoint.tensors.size(); ++index) {
+        const StoredTensor& tensor = checkpoint.tensors[index];
+        if (tensor.tiedTo || !isPlanDType(tensor.data.dtype))
+            continue;
+        Statistics statistics;
+        Rounding rounding;
+        tensor.data.read([&](Bytes piece) {
+            progress.report(done / total, "Scanning the weights");
+            done += static_cast<double>(piece.size());
+            statistics.merge(
+                scanValues(tensor.data.dtype, piece.data(), piece.size() / byteWidth(tensor.data.dtype), &rounding));
+            releasePages(piece);
+        });
+        (checkpoint.shards.empty() ? checkpoint.file : checkpoint.shards[tensor.shard].file)->throwIfChanged();
+
+        const WeightProfile profile = profileOf(statistics, rounding);
+        found(index, profile);
+        for (auto [name, end] = otherNames.equal_range(index); name != end; ++name)
+            found(name->second, profile);
+    }
+}
+
+} // namespace halfwise

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/checkpoint/hdf5/Datasets.h"
+
+namespace halfwise::hdf5 {
+
+/// For each dataset that is a tensor, its index among the checkpoint's.
+using TensorAddresses = std::map<hobj_ref_t, std::size_t>;
+
+/// Writes the file again with the conversion's dtypes. Groups, links, attributes, references between objects, chunks
+/// and lossless compression stay as they are.
+void copyFile(const File& source, const TensorAddresses& tensors, Conversion& conversion, AtomicFile& output);
+
+} // namespace halfwise::hdf5

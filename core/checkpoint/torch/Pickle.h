@@ -1,0 +1,73 @@
+#pragma once
+
+#include "core/base/MappedFile.h"
+
+#include <deque>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace halfwise {
+
+/// One value of a pickle. Nothing is imported or called: a call is kept as a record of what would have been called.
+struct PickleValue {
+    enum class Kind : std::uint8_t { Other, Integer, Real, Text, Global, Sequence, Dictionary, Call, Reference };
+    using Values = std::vector<const PickleValue*>;
+
+    Kind kind = Kind::Other;
+    std::int64_t integer = 0; ///< the bits of a Real
+    std::string_view text;    ///< of a Text; the name of a Global and of a Call's callee
+    std::string_view module;  ///< of that name
+    /// A Sequence's elements, or what was appended to a Call's result.
+    Values items;
+    /// A Dictionary's keys and values in turn, or those that were set on a Call's result.
+    Values entries;
+    const PickleValue* arguments = nullptr; ///< a Call's, or a Reference's identifier
+    const PickleValue* state = nullptr;     ///< what a Call's result was built from afterwards
+    /// For a tuple of over three elements: the instructions that make the first two.
+    std::uint32_t headBegin = 0;
+    std::uint32_t headEnd = 0;
+
+    bool isContainer() const { return kind == Kind::Sequence || kind == Kind::Dictionary || kind == Kind::Call; }
+    /// An element, or a value of no kind.
+    const PickleValue& operator[](std::size_t index) const;
+    /// The value under a key, or a value of no kind.
+    const PickleValue& find(std::string_view key) const;
+};
+
+/// The instructions from `begin` to `end`, which leave some values on the stack, and others that leave as many.
+struct PickleEdit {
+    std::size_t begin;
+    std::size_t end;
+    std::string replacement;
+};
+
+/// Reads the binary protocols, 1 to 5. Values may be shared, and may contain themselves. Their texts lie in `content`.
+class Pickle
+{
+public:
+    /// `content` may go on after the pickle.
+    Pickle(SharedBytes content, std::string subject);
+    Pickle(const Pickle&) = delete;
+    Pickle& operator=(const Pickle&) = delete;
+
+    const PickleValue& root() const { return *m_root; }
+    /// In the order in which they were made.
+    const std::deque<PickleValue>& values() const { return m_values; }
+    /// In bytes.
+    std::size_t size() const { return m_content.bytes.size(); }
+
+    /// A copy in which everything else stays instruction for instruction, so that unknown objects survive.
+    std::string edited(std::vector<PickleEdit> edits) const;
+
+private:
+    class Machine;
+
+    SharedBytes m_content;
+    std::string m_subject;
+    std::deque<PickleValue> m_values;
+    std::unordered_map<std::uint64_t, PickleValue*> m_memo;
+    const PickleValue* m_root = nullptr;
+};
+
+} // namespace halfwise

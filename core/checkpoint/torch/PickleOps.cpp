@@ -1,0 +1,105 @@
+#include "core/checkpoint/torch/PickleOps.h"
+
+#include "core/checkpoint/ByteOrder.h"
+
+namespace halfwise {
+
+PickleOp PickleOpReader::next()
+{
+    PickleOp op{.begin = m_position};
+    op.code = take(1)[0];
+    const auto isAmong = [&](std::string_view codes) { return codes.find(op.code) != std::string_view::npos; };
+    if (isAmong("()]}tlde012.NRQabsuo\x81\x85\x86\x87\x88\x89\x8f\x90\x91\x92\x93\x94\x98"))
+        op.argument = {};
+    else if (isAmong("qhK\x80\x82"))
+        op.argument = take(1);
+    else if (isAmong("M\x83"))
+        op.argument = take(2);
+    else if (isAmong("rjJ\x84"))
+        op.argument = take(4);
+    else if (isAmong("G\x95"))
+        op.argument = take(8);
+    else if (isAmong("UC\x8a\x8c"))
+        op.argument = take(fromLittleEndian(take(1)));
+    else if (isAmong("XTB\x8b"))
+        op.argument = take(fromLittleEndian(take(4)));
+    else if (isAmong("\x8d\x8e\x96"))
+        op.argument = take(fromLittleEndian(take(8)));
+    else if (isAmong("ILFci"))
+        op.argument = takeLines(isAmong("ci") ? 2 : 1);
+    else
+        throw damaged(fmt::format("it uses the unknown opcode 0x{:02x}", static_cast<unsigned char>(op.code)));
+    op.end = m_position;
+    return op;
+}
+
+Error PickleOpReader::damaged(std::string_view cause) const
+{
+    return badInput("{} is damaged: {}. Download or save it again.", m_subject, cause);
+}
+
+std::string_view PickleOpReader::take(std::uint64_t length)
+{
+    if (length > m_content.size() - m_position)
+        throw badInput("{} is incomplete: it ends inside its pickle. Download or save it again.", m_subject);
+    m_position += length;
+    return m_content.substr(m_position - length, length);
+}
+
+std::string_view PickleOpReader::takeLines(int count)
+{
+    constexpr std::size_t kLongestLine = 1 << 16;
+    const std::size_t start = m_position;
+    for (; count > 0; --count) {
+        const std::string_view rest = m_content.substr(m_position, kLongestLine);
+        const std::size_t end = std::min(rest.find('\n'), rest.size());
+        if (end == kLongestLine)
+            throw damaged("a name in it has no end");
+        take(end + 1);
+    }
+    return m_content.substr(start, m_position - start - 1);
+}
+
+namespace pickled {
+
+std::string text(std::string_view value)
+{
+    return fmt::format("X{}{}", littleEndian(value.size(), 4), value);
+}
+
+std::string integer(std::int64_t value)
+{
+    const auto bits = static_cast<std::uint64_t>(value);
+    return value == static_cast<std::int32_t>(value) ? 'J' + littleEndian(bits, 4) : "\x8a\x08" + littleEndian(bits, 8);
+}
+
+std::string integers(std::span<const std::int64_t> values)
+{
+    std::string items;
+    for (const std::int64_t value : values)
+        items += integer(value);
+    return tuple(items);
+}
+
+std::string global(std::string_view module, std::string_view name)
+{
+    return fmt::format("c{}\n{}\n", module, name);
+}
+
+std::string tuple(std::string_view items)
+{
+    return items.empty() ? ")" : fmt::format("({}t", items);
+}
+
+std::string dictionary(std::string_view keysAndValues)
+{
+    return fmt::format("}}({}u", keysAndValues);
+}
+
+std::string call(std::string_view callee, std::string_view arguments)
+{
+    return fmt::format("{}{}R", callee, tuple(arguments));
+}
+
+} // namespace pickled
+} // namespace halfwise

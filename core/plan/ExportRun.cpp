@@ -1,0 +1,205 @@
+#include "core/plan/ExportRun.h"
+
+#include "core/base/Text.h"
+#include "core/plan/EmbeddedPlan.h"
+
+#include <algorithm>
+#include <set>
+
+namespace halfwise {
+namespace {
+
+std::vector<ExportedTensor> everyTensor(const ModuleTree& tree, const Resolution& resolution)
+{
+    std::vector<ExportedTensor> tensors;
+    for (std::size_t index = 0; index < tree.tensors().size(); ++index)
+        tensors.push_back(
+            {tree.tensors()[index].name, &tree.tensors()[index], resolution.tensors[index], tree.identityOf(index)});
+    return tensors;
+}
+
+const WeightSet* optimizerAround(const Checkpoint& checkpoint, std::string_view name)
+{
+    const auto found = std::find_if(checkpoint.sets.begin(), checkpoint.sets.end(), [&](const WeightSet& set) {
+        return set.kind == WeightSet::Kind::Optimizer && set.holds(name);
+    });
+    return found == checkpoint.sets.end() ? nullptr : &*found;
+}
+
+bool isMixed(const ModuleTree& tree, const Resolution& resolution)
+{
+    std::set<DType> floating;
+    for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
+        const StoredTensor& tensor = tree.tensors()[index];
+        if (tensor.isConvertible() && !optimizerAround(tree.checkpoint(), tensor.name))
+            floating.insert(resolution.tensors[index]);
+    }
+    if (tree.checkpoint().hasGraph) // a module with no tensors has a dtype too, which only its casts give it
+        floating.insert(resolution.modules.begin(), resolution.modules.end());
+    for (const auto& [input, dtype] : resolution.inputs)
+        floating.insert(dtype);
+    return floating.size() > 1;
+}
+
+bool writesSafetensors(ExportFormat format)
+{
+    return format == ExportFormat::Safetensors || format == ExportFormat::Folder;
+}
+
+} // namespace
+
+ExportRun::ExportRun(const ModuleTree& tree, const Plan& plan, Destination destination, const Progress& progress)
+    : m_tree(tree), m_destination(std::move(destination)), m_progress(progress), m_resolution(resolve(plan, tree)),
+      m_embedded(planToEmbed(plan, tree)),
+      m_conversion((m_destination.rewrites ? everyTensor : exportedTensors)(tree, m_resolution),
+                   m_destination.allowOverflow, "Writing " + m_destination.path.filename().string(), progress)
+{
+    tree.checkpoint().throwIfChanged();
+    m_conversion.metadata = exportMetadata(tree, m_embedded, m_conversion.tensors());
+}
+
+AtomicFile& ExportRun::stage(const std::filesystem::path& path, const std::filesystem::path& nearby)
+{
+    AtomicFile& file = m_files.emplace_back(path, nearby);
+    // Views and compression can make a rewritten file far smaller than its tensors.
+    if (m_files.size() == 1 && !m_destination.rewrites) {
+        const std::vector<std::size_t> firsts = m_conversion.firstOfTies();
+        std::uint64_t bytes = 0;
+        for (std::size_t index = 0; index < firsts.size(); ++index)
+            bytes += firsts[index] == index ? m_conversion.tensors()[index].byteCount() : 0;
+        file.expect(bytes);
+    }
+    return file;
+}
+
+ExportSummary ExportRun::write(const std::function<void(Conversion&)>& writer,
+                               const std::function<void()>& beforeCommit)
+{
+    const Checkpoint& checkpoint = m_tree.checkpoint();
+    try {
+        writer(m_conversion);
+        for (AtomicFile& file : m_files)
+            file.flush();
+    } catch (const Conversion::Refusal&) {
+        checkpoint.throwIfChanged();
+        return summary();
+    } catch (const Error&) {
+        checkpoint.throwIfChanged(); // the likelier cause
+        throw;
+    }
+    checkpoint.throwIfChanged();
+    m_progress.throwIfCancelled();
+
+    if (beforeCommit)
+        beforeCommit();
+    ExportSummary result = summary();
+    for (AtomicFile& file : m_files) {
+        file.commit();
+        result.fileBytes += file.size();
+    }
+    result.written = true;
+    result.leaveOut(leftOut());
+    for (const std::string& note : notes(result.mixed)) {
+        if (std::count(result.notes.begin(), result.notes.end(), note) == 0)
+            result.notes.push_back(note);
+    }
+    return result;
+}
+
+ExportSummary ExportRun::examine()
+{
+    m_conversion.examine();
+    m_tree.checkpoint().throwIfChanged();
+    return summary();
+}
+
+ExportSummary ExportRun::summary() const
+{
+    ExportSummary result;
+    result.tensors = m_conversion.tensors().size();
+    for (const ExportedTensor& tensor : m_conversion.tensors())
+        result.converted += tensor.dtype != tensor.stored->data.dtype ? 1 : 0;
+    result.mixed = isMixed(m_tree, m_resolution);
+    result.overflows = m_conversion.overflows();
+    return result;
+}
+
+std::vector<std::string> ExportRun::leftOut() const
+{
+    const Checkpoint& checkpoint = m_tree.checkpoint();
+    std::vector<std::string> items = m_conversion.leftOut;
+    if (!checkpoint.folder.empty() && m_destination.format != ExportFormat::Folder)
+        items.emplace_back("the folder's other files, such as its configuration");
+    if (m_destination.rewrites || checkpoint.hasGraph)
+        return items;
+
+    items.insert(items.end(), checkpoint.otherContent.begin(), checkpoint.otherContent.end());
+    for (const StoredTensor& tensor : checkpoint.tensors) {
+        if (!tensor.persistent)
+            items.push_back(tensor.name);
+    }
+    std::vector<std::string> keys;
+    for (const auto& [key, text] : checkpoint.metadata) {
+        if (!isOwnMetadata(key) && key != "format" && !writesSafetensors(m_destination.format))
+            keys.push_back(key);
+    }
+    if (!keys.empty())
+        items.push_back(fmt::format("the metadata ({})", listing(keys, 4)));
+    return items;
+}
+
+std::vector<std::string> ExportRun::notes(bool mixed) const
+{
+    const Checkpoint& checkpoint = m_tree.checkpoint();
+    const std::vector<std::size_t> firsts = m_conversion.firstOfTies();
+    std::vector<std::string> copies;
+    std::vector<std::string> kept;
+    std::vector<std::string> notes = m_conversion.notes;
+    std::set<const WeightSet*> narrowed;
+    for (std::size_t index = 0; index < firsts.size(); ++index) {
+        const ExportedTensor& tensor = m_conversion.tensors()[index];
+        const DType stored = tensor.stored->data.dtype;
+        if (firsts[index] != index && writesSafetensors(m_destination.format))
+            copies.push_back(tensor.key);
+        if (tensor.stored->isFixed && isPlanDType(stored) &&
+            m_resolution.modules[m_tree.ownerOf(*tensor.identity)] != stored)
+            kept.push_back(tensor.key);
+        const WeightSet* set =
+            isHalf(tensor.dtype) && !isHalf(stored) ? optimizerAround(checkpoint, tensor.key) : nullptr;
+        if (set && narrowed.insert(set).second)
+            notes.push_back(
+                fmt::format("The optimiser's state in '{0}' was narrowed too, with its step counts. To resume "
+                            "training from the export, keep '{0}' in {1}.",
+                            set->path, dtypeName(stored)));
+    }
+    if (!copies.empty())
+        notes.push_back(fmt::format("safetensors has no ties, so each of these is a copy: {}.", listing(copies, 3)));
+    if (!kept.empty())
+        notes.push_back(fmt::format("These belong to quantised weights, and keep their dtype: {}.", listing(kept, 3)));
+    if (m_destination.rewrites && checkpoint.format == FileFormat::TorchScript)
+        notes.emplace_back("It is still a TorchScript archive, and its code is unchanged.");
+    const bool isForPyTorch = !m_destination.rewrites || checkpoint.format == FileFormat::Torch ||
+                              checkpoint.format == FileFormat::LegacyTorch;
+    if (!isForPyTorch)
+        return notes;
+
+    const std::string_view need = mixed                                                ? "Its dtypes are mixed"
+                                  : m_embedded.autocast                                ? "It runs under autocast"
+                                  : m_embedded.repairs && !m_embedded.repairs->empty() ? "It needs repairs"
+                                                                                       : "";
+    if (!need.empty())
+        notes.push_back(fmt::format("{}, so load it with halfwise.load(model, path).", need));
+    if (!m_embedded.repairs)
+        notes.emplace_back("Its repairs are unchecked: no run has shown whether PyTorch accepts every call.");
+    return notes;
+}
+
+Metadata safetensorsMetadata(Metadata source, const Metadata& own)
+{
+    std::erase_if(source, [](const auto& entry) { return isOwnMetadata(entry.first); });
+    source.insert(own.begin(), own.end());
+    source.emplace("format", "pt");
+    return source;
+}
+
+} // namespace halfwise

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/checkpoint/Checkpoint.h"
+
+namespace halfwise {
+
+/// What goes into an exported folder beside the converted weights.
+struct FolderContents {
+    std::vector<SideFile> files;
+    std::vector<std::string> leftOut;
+};
+
+/// Of a folder, everything but other copies of the weights, other checkpoints, data and hidden folders. Of a file or a
+/// capture, the configuration and the tokenizer that it came with.
+FolderContents folderContentsOf(const Checkpoint& checkpoint);
+
+} // namespace halfwise

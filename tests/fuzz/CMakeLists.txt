@@ -1,0 +1,12 @@
+halfwise_library(fuzz_targets SOURCES Targets.cpp PUBLIC halfwise::graph)
+
+if(HALFWISE_FUZZ)
+    add_custom_target(fuzzers)
+    foreach(target pickle safetensors pt2 plan)
+        add_executable(fuzz-${target} Fuzzer.cpp)
+        target_compile_definitions(fuzz-${target} PRIVATE HALFWISE_FUZZ_TARGET="${target}")
+        target_link_libraries(fuzz-${target} PRIVATE halfwise::fuzz_targets)
+        target_link_options(fuzz-${target} PRIVATE -fsanitize=fuzzer)
+        add_dependencies(fuzzers fuzz-${target})
+    endforeach()
+endif()
