@@ -4,6 +4,7 @@
 #include "core/checkpoint/WeightProfile.h"
 #include "core/report/Fix.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 namespace halfwise {
@@ -109,12 +110,13 @@ void printJson(const ModuleTree& tree, const std::vector<Totals>& totals, const 
 
 std::string dtypesIn(const Totals& totals)
 {
-    std::string text;
+    constexpr std::size_t kListed = 3;
+    std::vector<std::string> names;
     for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
         if (totals.bytes.at(dtype) > 0)
-            text += fmt::format("{}{}", text.empty() ? "" : ", ", dtypeName(static_cast<DType>(dtype)));
+            names.emplace_back(dtypeName(static_cast<DType>(dtype)));
     }
-    return text;
+    return names.size() > kListed ? listing(names, kListed - 1) : fmt::format("{}", fmt::join(names, ", "));
 }
 
 std::vector<std::string> statisticsCells(const WeightProfile& profile)

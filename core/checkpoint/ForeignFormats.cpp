@@ -8,8 +8,6 @@
 namespace halfwise {
 namespace {
 
-using namespace std::string_view_literals;
-
 constexpr std::string_view kWhatOpens = "Halfwise opens safetensors, torch.save, .pt2, HDF5, Keras and .npz files, and "
                                         "Hugging Face folders.";
 constexpr std::string_view kUseOriginal = "Open the checkpoint that it was made from.";
@@ -68,6 +66,11 @@ bool has(std::string_view text, std::string_view part)
     return text.find(part) != std::string_view::npos;
 }
 
+bool isBinary(std::string_view text)
+{
+    return std::any_of(text.begin(), text.end(), [](char c) { return c >= 0 && c < '\t'; });
+}
+
 /// Protocol buffers and MessagePack have no signature, so these go by how such files begin.
 std::optional<Foreign> guessBinary(std::string_view content, const std::filesystem::path& path)
 {
@@ -105,7 +108,7 @@ void refuseIfText(const std::string& name, std::string_view start)
     if (start.starts_with("\xEF\xBB\xBF"))
         start.remove_prefix(3);
     start = trimmed(start);
-    if (std::any_of(start.begin(), start.end(), [](char c) { return c >= 0 && c < '\t'; }))
+    if (isBinary(start))
         return;
     const std::string text = lowerCase(start);
     if (text.empty())
@@ -142,7 +145,7 @@ void refuseForeignFile(const MappedFile& file)
         throw badInput("{} begins with nothing but zeros, as an incomplete download does. Download it again.", name);
     constexpr std::size_t kShortestHeader = 16;
     const bool startsAsOurs = start.starts_with("PK") || start.starts_with("\x89H") || start.starts_with('\x80') ||
-                              (start.size() <= 8 && has(start, "\0"sv));
+                              (start.size() <= 8 && isBinary(start));
     if (content.size() < kShortestHeader && startsAsOurs)
         throw badInput("{} is incomplete: it ends after {}. Download it again.", name, formatBytes(content.size()));
     if (const std::optional<Foreign> foreign = guessBinary(content, file.path()))

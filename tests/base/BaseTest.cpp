@@ -89,6 +89,15 @@ private slots:
         scratch.write("a", "the third");
         VERIFY_CONTAINS(refusal([&] { overwritten.throwIfChanged(); }), "has changed");
     }
+
+    void whatIsCutOffAMappedFileReadsAsZeros()
+    {
+        const Scratch scratch;
+        const MappedFile file(scratch.write("a", std::string(1 << 20, 'x')));
+        std::filesystem::resize_file(scratch.path("a"), 10);
+        QCOMPARE(std::count(file.bytes().begin(), file.bytes().end(), std::byte{'x'}), 10);
+        VERIFY_CONTAINS(refusal([&] { file.throwIfChanged(); }), "has changed");
+    }
 };
 
 QTEST_APPLESS_MAIN(BaseTest)

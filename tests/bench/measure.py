@@ -32,7 +32,7 @@ def output_of(*command):
 
 def row(name, seconds, peer, peer_seconds):
     print(
-        f"| {name} | {seconds * 1e3:.0f} ms | {peer} | {peer_seconds * 1e3:.0f} ms | {seconds / peer_seconds:.2f} |",
+        f"| {name} | {seconds * 1e3:.0f} ms | {peer} | {peer_seconds * 1e3:.0f} ms | {seconds / peer_seconds:.3g} |",
         flush=True,
     )
 

@@ -1,4 +1,6 @@
+#include "core/base/AtomicFile.h"
 #include "core/checkpoint/torch/Pickle.h"
+#include "core/numeric/Statistics.h"
 #include "tests/support/Fixtures.h"
 
 #include <numeric>
@@ -19,6 +21,23 @@ QByteArray safetensors(const QByteArray& header, int dataBytes)
 QByteArray entry(const char* name, const char* dtype, const char* shape, const char* offsets)
 {
     return QString(R"("%1":{"dtype":"%2","shape":[%3],"data_offsets":[%4]})").arg(name, dtype, shape, offsets).toUtf8();
+}
+
+/// A pickled vector of two floats, which are all of the storage "0".
+const QByteArray kTensor =
+    QByteArray::fromStdString("ctorch._utils\n_rebuild_tensor\n((U\x07storagectorch\nFloatStorage\nU\x01"
+                              "0U\x03"
+                              "cpuK\x02NtQK\0K\x02\x85K\x01\x85tR"s);
+
+/// A torch.save file from before the zip. Its storage holds 1 and 2.
+QByteArray legacy(const QByteArray& object, bool withStorage = false)
+{
+    const QByteArray start = QByteArray::fromHex("80028a0a6cfc9c46f9206aa850192e80024de9032e80027d2e8002");
+    return start + object +
+           (withStorage ? ".]U\x01"
+                          "0a." +
+                              QByteArray::fromHex("02000000000000000000803f00000040")
+                        : ".].");
 }
 
 /// Changes a few bytes, or cuts the end off.
@@ -57,6 +76,26 @@ private slots:
         QTest::newRow("empty") << QByteArray() << "is empty";
         QTest::newRow("LFS pointer") << QByteArray("version https://git-lfs.github.com/spec/v1\n") << "Git LFS";
         QTest::newRow("web page") << QByteArray("\n<!DOCTYPE html><html>") << "HTML";
+        QTest::newRow("server's answer") << QByteArray("{\"error\":\"Invalid token\"}") << "Invalid token";
+        QTest::newRow("only zeros") << QByteArray(100, '\0') << "incomplete download";
+        QTest::newRow("GGUF") << QByteArray("GGUF\x03") << "a GGUF file";
+        QTest::newRow("ONNX") << QByteArray("\x08\x09\x12\x07pytorch") << "an ONNX model";
+        QTest::newRow("TFLite") << QByteArray("\x1c\0\0\0TFL3", 8) << "TensorFlow Lite";
+        QTest::newRow("npy") << QByteArray("\x93NUMPY\x01") << "numpy.savez";
+        QTest::newRow("gzip") << QByteArray("\x1f\x8b\x08") << "Unpack it";
+        QTest::newRow("plain pickle") << QByteArray("\x80\x04}\x94\x8c\x0bhello world\x94K\x01s.")
+                                      << "plain Python pickle";
+        QTest::newRow("Flax") << QByteArray("\x81\xa6params\x80") << "Flax";
+        QTest::newRow("plan") << QByteArray(R"({"halfwise_plan": 1})") << "--plan";
+        QTest::newRow("huge header") << QByteArray("\0\0\0\x10\0\0\0\0{}", 10) << "limit is 100";
+        QTest::newRow("out of range") << safetensors('{' + entry("x", "F32", "1", "400,404") + '}', 4)
+                                      << "out of range";
+        QTest::newRow("deep pickle") << legacy(QByteArray(2000, ']') + QByteArray(1999, 'a')) << "1000 levels";
+        QTest::newRow("pickle that doubles")
+            << legacy(kTensor + QByteArray("2\x86").repeated(40), true) << "more than Halfwise opens";
+        QTest::newRow("view beyond its storage")
+            << legacy(QByteArray(kTensor).replace("K\x02\x85", "K\x03\x85"), true) << "out of range";
+        QTest::newRow("missing storage") << legacy(kTensor) << "storages are not those";
         QTest::newRow("cut HDF5") << QByteArray("\x89HDF\r\n") << "incomplete";
         QTest::newRow("cut zip") << QByteArray("PK\x03\x04 and no more") << "incomplete";
         QTest::newRow("cut header") << safetensors('{' + w + '}', 8).left(20) << "incomplete";
@@ -83,6 +122,21 @@ private slots:
         QFETCH(QString, cause);
         const Scratch scratch;
         VERIFY_CONTAINS(refusal([&] { openCheckpoint(scratch.write("a", content.toStdString())); }), cause);
+    }
+
+    void aStorageViewOfEarlyPyTorchBecomesAnOffset()
+    {
+        const Scratch scratch;
+        const QByteArray view =
+            QByteArray(kTensor).replace("Nt", "U\x01vK\x01K\x01\x87t").replace("K\x02\x85", "K\x01\x85");
+        const auto old = openCheckpoint(scratch.write("old", legacy(view, true).toStdString()));
+        const Progress progress;
+        Conversion conversion({{"tensor", &old->tensors.at(0), DType::Fp32}}, false, "", progress);
+        AtomicFile file(scratch.path("new"));
+        old->rewrite(conversion, file);
+        file.commit();
+        for (const auto& checkpoint : {old, openCheckpoint(scratch.path("new"))})
+            QCOMPARE(scanTensor(checkpoint->tensors.at(0).data).min, 2.0);
     }
 
     void aDamagedFileIsRefusedOrLiesWithinItself()

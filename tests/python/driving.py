@@ -37,6 +37,14 @@ def rule_options(rules):
     return [f"--set={match}={dtype}" for match, dtype in rules.items()]
 
 
+def convert(source, rules, destination, *options):
+    return answer("convert", source, *rule_options(rules), "-o", destination, *options, status=0)
+
+
+def listed(path, *options):
+    return {tensor["name"]: tensor for tensor in answer("inspect", path, *options)["tensors"]}
+
+
 def run(rules, *options):
     """The report on model.pt2, and the first batch's outputs."""
     saving = ["--save-outputs", "outputs.safetensors", "--save-plan", "plan.json"]

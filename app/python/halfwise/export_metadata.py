@@ -4,7 +4,6 @@ import json
 import zipfile
 from pathlib import Path
 
-from halfwise import inert_pickle
 from halfwise.tensor_files import checkpoint_files, reading
 
 
@@ -23,10 +22,6 @@ def _of_file(path: Path) -> dict[str, str]:
         if start[4:] == b"\0\0\0\0{":
             header = start[8:] + file.read(int.from_bytes(start[:8], "little") - 1)
             return dict(json.loads(header).get("__metadata__") or {})
-        if start.startswith(b"\x80"):  # the third pickle of the older torch.save format describes the machine
-            file.seek(0)
-            machine = [inert_pickle.load(file) for _ in range(3)][-1]
-            return dict(json.loads(machine.get("halfwise", "{}")))
     return {}
 
 

@@ -1,9 +1,8 @@
 #include "core/checkpoint/torch/TorchSave.h"
 
-#include "core/base/AtomicFile.h"
+#include "core/base/Error.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ByteOrder.h"
-#include "core/checkpoint/torch/PickleOps.h"
 #include "core/checkpoint/torch/SavedObject.h"
 
 namespace halfwise {
@@ -15,13 +14,6 @@ namespace {
 constexpr std::string_view kMagicNumber = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 constexpr std::int64_t kVersion = 1001;
 constexpr std::size_t kCountBytes = 8;
-/// Among the facts about the machine, where torch.load passes over it.
-constexpr std::string_view kMetadataKey = "halfwise";
-
-std::string wholePickle(std::string_view value)
-{
-    return fmt::format("{}{}.", pickled::kProtocol2, value);
-}
 
 /// `rest` starts at the first storage.
 TorchPickle::Storages readStorages(const Pickle& object, const PickleValue& keys, const SharedBytes& content,
@@ -54,27 +46,6 @@ TorchPickle::Storages readStorages(const Pickle& object, const PickleValue& keys
     return storages;
 }
 
-void rewrite(const SavedObject& object, Conversion& conversion, AtomicFile& file)
-{
-    using namespace pickled;
-    const std::string sizes = text("short") + integer(2) + text("int") + integer(4) + text("long") + integer(4);
-    file.write(wholePickle(kMagicNumber) + wholePickle(integer(kVersion)));
-    file.write(wholePickle(dictionary(text("protocol_version") + integer(kVersion) + text("little_endian") + '\x88' +
-                                      text("type_sizes") + dictionary(sizes) + text(kMetadataKey) +
-                                      text(metadataToText(conversion.metadata)))));
-
-    std::vector<OutputStorage> storages;
-    file.write(object.retyped(conversion, storages));
-    std::string keys;
-    for (const OutputStorage& storage : storages)
-        keys += text(storage.key);
-    file.write(wholePickle("](" + keys + 'e'));
-    for (const OutputStorage& storage : storages) {
-        file.write(littleEndian(storage.values.count(), kCountBytes));
-        conversion.produce(storage.values, storage.dtype, [&](Bytes piece) { file.write(piece); });
-    }
-}
-
 } // namespace
 
 bool looksLikeLegacyTorch(Bytes content)
@@ -105,10 +76,13 @@ Checkpoint readLegacyTorch(const SharedBytes& content, const std::string& subjec
 
     Checkpoint checkpoint;
     checkpoint.format = FileFormat::LegacyTorch;
-    checkpoint.metadata = metadataFromText(machine->root().find(kMetadataKey).text);
     const SavedObject object(std::make_shared<const TorchPickle>(std::move(pickle), std::move(storages), subject), "",
                              {}, checkpoint);
-    checkpoint.rewrite = [object](Conversion& conversion, AtomicFile& file) { rewrite(object, conversion, file); };
+    checkpoint.rewrite = [object](Conversion& conversion, AtomicFile& file) {
+        writeTorchArchive(object, conversion, file);
+        conversion.notes.emplace_back(
+            "It is now in the zip format of torch.save, which every PyTorch since 1.6 loads.");
+    };
     return checkpoint;
 }
 

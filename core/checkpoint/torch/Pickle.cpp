@@ -174,6 +174,8 @@ private:
         case 'Q': {
             const PickleValue* identifier = pop(1)[0];
             push(Kind::Reference).arguments = identifier;
+            top().headBegin = m_begin;
+            top().headEnd = static_cast<std::uint32_t>(m_op.end);
             break;
         }
         default: return false;

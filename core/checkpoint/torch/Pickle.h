@@ -24,7 +24,7 @@ struct PickleValue {
     Values entries;
     const PickleValue* arguments = nullptr; ///< a Call's, or a Reference's identifier
     const PickleValue* state = nullptr;     ///< what a Call's result was built from afterwards
-    /// For a tuple of over three elements: the instructions that make the first two.
+    /// The instructions that make a Reference, or the first two elements of a tuple of over three.
     std::uint32_t headBegin = 0;
     std::uint32_t headEnd = 0;
 

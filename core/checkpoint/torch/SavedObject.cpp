@@ -1,9 +1,7 @@
 #include "core/checkpoint/torch/SavedObject.h"
 
-#include "core/base/Json.h"
+#include "core/base/Error.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -43,22 +41,6 @@ std::string SavedObject::retyped(const Conversion& conversion, std::vector<Outpu
             dtypes[*m_calls[index]] = conversion.tensors().at(m_firstTensor + index).dtype;
     }
     return m_pickle->retyped(dtypes, storages);
-}
-
-std::string metadataToText(const Metadata& metadata)
-{
-    return dumpJson(metadata);
-}
-
-Metadata metadataFromText(std::string_view text)
-{
-    try {
-        return text.empty() ? Metadata() : parseJson(text, "").get<Metadata>();
-    } catch (const Error&) {
-        return {};
-    } catch (const Json::exception&) {
-        return {};
-    }
 }
 
 void refuseBigEndian(const std::string& subject)

@@ -23,10 +23,6 @@ private:
     std::vector<std::optional<std::size_t>> m_calls;
 };
 
-/// Halfwise's own keys as one JSON text, and back. A text that is damaged gives none.
-std::string metadataToText(const Metadata& metadata);
-Metadata metadataFromText(std::string_view text);
-
 [[noreturn]] void refuseBigEndian(const std::string& subject);
 
 } // namespace halfwise

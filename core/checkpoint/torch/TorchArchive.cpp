@@ -1,9 +1,12 @@
 #include "core/checkpoint/torch/TorchSave.h"
 
+#include "core/base/Json.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/ZipWriter.h"
 #include "core/checkpoint/torch/PickleOps.h"
 #include "core/checkpoint/torch/SavedObject.h"
+
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -34,16 +37,40 @@ void addStorage(ZipWriter& writer, const std::string& name, const TensorData& va
                [&](const ByteSink& write) { conversion.produce(values, dtype, write); });
 }
 
+void addObject(ZipWriter& writer, const std::string& stem, const SavedObject& object, Conversion& conversion)
+{
+    std::vector<OutputStorage> storages;
+    writer.add(stem + ".pkl", object.retyped(conversion, storages));
+    for (const OutputStorage& storage : storages)
+        addStorage(writer, stem + '/' + storage.key, storage.values, storage.dtype, conversion);
+}
+
+void finishNewArchive(ZipWriter& writer, const Metadata& metadata)
+{
+    writer.add("byteorder", "little");
+    writer.add("version", "3\n");
+    writer.add(kMetadataEntry, dumpJson(metadata));
+    writer.finish();
+}
+
+/// A text that is damaged gives none.
+Metadata metadataFromText(std::string_view text)
+{
+    try {
+        return parseJson(text, "").get<Metadata>();
+    } catch (const Error&) {
+        return {};
+    } catch (const Json::exception&) {
+        return {};
+    }
+}
+
 void rewrite(const ZipArchive& zip, const std::map<std::string, SavedObject>& objects, Conversion& conversion,
              AtomicFile& file)
 {
     ZipWriter writer(file, kRoot);
-    for (const auto& [stem, object] : objects) {
-        std::vector<OutputStorage> storages;
-        writer.add(stem + ".pkl", object.retyped(conversion, storages));
-        for (const OutputStorage& storage : storages)
-            addStorage(writer, stem + '/' + storage.key, storage.values, storage.dtype, conversion);
-    }
+    for (const auto& [stem, object] : objects)
+        addObject(writer, stem, object, conversion);
     for (const std::string& name : zip.names()) {
         const auto isWritten = [&](const auto& object) {
             return name == object.first + ".pkl" || name.starts_with(object.first + '/');
@@ -51,7 +78,7 @@ void rewrite(const ZipArchive& zip, const std::map<std::string, SavedObject>& ob
         if (name != kMetadataEntry && name != kLayoutEntry && std::none_of(objects.begin(), objects.end(), isWritten))
             writer.add(name, zip.storage(name));
     }
-    writer.add(kMetadataEntry, metadataToText(conversion.metadata));
+    writer.add(kMetadataEntry, dumpJson(conversion.metadata));
     writer.finish();
 }
 
@@ -98,15 +125,19 @@ void writeTorchArchive(Conversion& conversion, AtomicFile& file)
 
     ZipWriter writer(file, kRoot);
     writer.add("data.pkl", fmt::format("{}{}.", pickled::kProtocol2, pickled::dictionary(entries)));
-    writer.add("byteorder", "little");
     for (std::size_t index = 0; index < tensors.size(); ++index) {
         if (storageOf[index] == index)
             addStorage(writer, fmt::format("data/{}", index), tensors[index].stored->data, tensors[index].dtype,
                        conversion);
     }
-    writer.add("version", "3\n");
-    writer.add(kMetadataEntry, metadataToText(conversion.metadata));
-    writer.finish();
+    finishNewArchive(writer, conversion.metadata);
+}
+
+void writeTorchArchive(const SavedObject& object, Conversion& conversion, AtomicFile& file)
+{
+    ZipWriter writer(file, kRoot);
+    addObject(writer, "data", object, conversion);
+    finishNewArchive(writer, conversion.metadata);
 }
 
 std::vector<TensorData> readSavedTensors(const SharedBytes& content, const std::string& subject)

@@ -79,7 +79,7 @@ std::vector<std::int64_t> integers(const PickleValue& value)
 std::string storageReference(const std::string& type, const StorageId& id)
 {
     return pickled::tuple(pickled::text("storage") + type + pickled::text(id.key) + pickled::text(id.device) +
-                          pickled::integer(id.count) + (id.isLegacy ? "N" : "")) +
+                          pickled::integer(id.count)) +
            'Q';
 }
 
@@ -137,7 +137,7 @@ std::optional<TensorCall> TorchPickle::readCall(std::string_view function, const
     const std::string_view storageType = (*arguments[0].arguments)[1].text;
     const bool namesDType = function == "_rebuild_tensor_v3";
     const std::optional<DType> dtype = namesDType ? dtypeIn(kNamedDTypes, arguments[6].text) : id->dtype;
-    if (!dtype || storageType.find('x') != std::string_view::npos) { // several values to a byte
+    if (!dtype || storageType == "QUInt4x2Storage" || storageType == "QUInt2x4Storage") { // several values to a byte
         m_unknownDTypes.emplace((namesDType ? arguments[6].text : storageType).substr(0, 60));
         return std::nullopt;
     }
@@ -170,8 +170,7 @@ TensorData TorchPickle::valuesOf(std::string_view key, DType dtype, std::int64_t
 
 PickleEdit TorchPickle::editFor(const TensorCall& call, const OutputStorage& storage, std::int64_t start) const
 {
-    const StorageId id{storage.key, storage.dtype,        call.storage.device, storage.values.shape[0],
-                       0,           call.storage.isLegacy};
+    const StorageId id{storage.key, storage.dtype, call.storage.device, storage.values.shape[0]};
     return {call.arguments->headBegin, call.arguments->headEnd, id.pickled() + pickled::integer(call.offset - start)};
 }
 
@@ -249,7 +248,34 @@ std::string TorchPickle::retyped(const std::vector<DType>& dtypes, std::vector<O
         }
         split(use.views, dtypes, edits, storages);
     }
+    updateReferences(edits);
     return m_pickle->edited(std::move(edits));
+}
+
+void TorchPickle::updateReferences(std::vector<PickleEdit>& edits) const
+{
+    std::unordered_set<std::size_t> edited;
+    for (const PickleEdit& edit : edits)
+        edited.insert(edit.begin);
+    for (const TensorCall& call : m_calls) {
+        if (call.storage.viewOffset != 0 && edited.insert(call.arguments->headBegin).second)
+            edits.push_back({call.arguments->headBegin, call.arguments->headEnd,
+                             call.storage.pickled() + pickled::integer(call.offset)});
+    }
+    for (const PickleValue& value : m_pickle->values()) {
+        if (value.kind != Kind::Reference || edited.contains(value.headBegin))
+            continue;
+        const PickleValue& type = (*value.arguments)[1];
+        const std::optional<StorageId> id = StorageId::of(value, m_subject);
+        if (id && id->viewOffset != 0)
+            throw badInput("{} holds a bare view of a storage, which PyTorch no longer has. Export it as safetensors.",
+                           m_subject);
+        if (id && id->isLegacy)
+            edits.push_back(
+                {value.headBegin, value.headEnd, storageReference(pickled::global(type.module, type.text), *id)});
+        else if ((*value.arguments)[0].text == "module")
+            edits.push_back({value.headBegin, value.headEnd, pickled::global(type.module, type.text)});
+    }
 }
 
 std::string pickledTensor(std::string_view key, DType dtype, std::vector<std::int64_t> shape, std::string_view name)

@@ -20,7 +20,7 @@ struct StorageId {
 
     /// Absent for a value that refers to no storage.
     static std::optional<StorageId> of(const PickleValue& value, std::string_view subject);
-    /// With no view.
+    /// As the zip has it, with no view.
     std::string pickled() const;
 };
 
@@ -68,6 +68,8 @@ private:
                         std::optional<std::int64_t> count) const;
     void split(std::vector<std::size_t> views, const std::vector<DType>& dtypes, std::vector<PickleEdit>& edits,
                std::vector<OutputStorage>& storages) const;
+    /// Adds the edits that turn the references of the format from before the zip into those of the zip.
+    void updateReferences(std::vector<PickleEdit>& edits) const;
     PickleEdit editFor(const TensorCall& call, const OutputStorage& storage, std::int64_t start) const;
 
     std::unique_ptr<const Pickle> m_pickle;

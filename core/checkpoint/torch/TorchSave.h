@@ -8,6 +8,8 @@
 
 namespace halfwise {
 
+class SavedObject;
+
 /// `zip` has entered its root folder. The names of the tensors start with `prefix`.
 Checkpoint readTorchArchive(const std::shared_ptr<const ZipArchive>& zip, const std::string& prefix = {});
 
@@ -16,6 +18,8 @@ Checkpoint readLegacyTorch(const SharedBytes& content, const std::string& subjec
 
 /// A dict of tensors in the zip format, which `torch.load(weights_only=True)` reads.
 void writeTorchArchive(Conversion& conversion, AtomicFile& file);
+/// The same with this object, from a file in the format from before the zip, in the place of the dict.
+void writeTorchArchive(const SavedObject& object, Conversion& conversion, AtomicFile& file);
 
 /// The tensors of an archive in the order of its pickle, which is that of pytree.
 std::vector<TensorData> readSavedTensors(const SharedBytes& content, const std::string& subject);
