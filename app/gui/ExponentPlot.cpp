@@ -11,8 +11,8 @@ namespace halfwise {
 namespace {
 
 // fp16's range is always in sight, with room for a label on either side.
-constexpr int kLowestShown = -32;
-constexpr int kHighestShown = 23;
+constexpr int kLowestShown = -25;
+constexpr int kHighestShown = 17;
 
 /// Powers of ten, on an axis that counts powers of two.
 class MagnitudeTicker : public QCPAxisTicker
@@ -30,7 +30,7 @@ protected:
     QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override
     {
         const int exponent = qRound((tick - tickOrigin()) / kDecade);
-        return exponent == 0 ? "1" : QStringLiteral("1e%1%2").arg(exponent > 0 ? "+" : "").arg(exponent);
+        return exponent == 0 ? "1" : QStringLiteral("1e%1").arg(exponent);
     }
 
 private:
@@ -46,6 +46,7 @@ ExponentPlot::ExponentPlot(Document& document, QWidget* parent) : Plot(document,
     setToolTip(tr("Each bar counts the values between one power of two and the next, without zeros. The ground is red "
                   "where fp16 overflows, pale violet where it is subnormal, and darker where it flushes to zero."));
     useLogScale();
+    xAxis->setNumberFormat("g"); // the ticker spells its powers as the tables do
     yAxis->ticker()->setTickCount(4);
 }
 
@@ -70,9 +71,11 @@ int ExponentPlot::addContent()
         explainEmptiness(m_whenEmpty);
         return 0;
     }
-    m_firstExponent = std::min(m_profile.firstExponent - 1, kLowestShown);
-    const int points =
-        std::max(m_profile.firstExponent + static_cast<int>(counts.size()), kHighestShown) + 1 - m_firstExponent;
+    const int lowest = std::min(m_profile.firstExponent - 1, kLowestShown);
+    const int highest = std::max(m_profile.firstExponent + static_cast<int>(counts.size()), kHighestShown);
+    const int room = (highest - lowest) / 5;
+    m_firstExponent = std::min(lowest, kLowestShown - room);
+    const int points = std::max(highest, kHighestShown + room) + 1 - m_firstExponent;
     xAxis->setTicker(QSharedPointer<MagnitudeTicker>::create(*xAxis, placeOf(1)));
 
     const FloatLimits half = limitsOf(DType::Fp16);

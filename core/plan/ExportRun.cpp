@@ -18,27 +18,34 @@ std::vector<ExportedTensor> everyTensor(const ModuleTree& tree, const Resolution
     return tensors;
 }
 
-const WeightSet* optimizerAround(const Checkpoint& checkpoint, std::string_view name)
+/// The innermost set around a tensor, if any is.
+const WeightSet* setAround(const Checkpoint& checkpoint, std::string_view name)
 {
-    const auto found = std::find_if(checkpoint.sets.begin(), checkpoint.sets.end(), [&](const WeightSet& set) {
-        return set.kind == WeightSet::Kind::Optimizer && set.holds(name);
-    });
-    return found == checkpoint.sets.end() ? nullptr : &*found;
+    const WeightSet* found = nullptr;
+    for (const WeightSet& set : checkpoint.sets)
+        found = set.holds(name) && (!found || found->holds(set.path)) ? &set : found;
+    return found;
 }
 
+bool isOptimizer(const WeightSet* set)
+{
+    return set && set->kind == WeightSet::Kind::Optimizer;
+}
+
+/// A model and its average may differ, since each is loaded by itself.
 bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 {
-    std::set<DType> floating;
+    std::map<const WeightSet*, std::set<DType>> floating;
     for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
-        const StoredTensor& tensor = tree.tensors()[index];
-        if (tensor.isConvertible() && !optimizerAround(tree.checkpoint(), tensor.name))
-            floating.insert(resolution.tensors[index]);
+        const WeightSet* set = setAround(tree.checkpoint(), tree.tensors()[index].name);
+        if (tree.tensors()[index].isConvertible() && !isOptimizer(set))
+            floating[set].insert(resolution.tensors[index]);
     }
     if (tree.checkpoint().hasGraph) // a module with no tensors has a dtype too, which only its casts give it
-        floating.insert(resolution.modules.begin(), resolution.modules.end());
+        floating[nullptr].insert(resolution.modules.begin(), resolution.modules.end());
     for (const auto& [input, dtype] : resolution.inputs)
-        floating.insert(dtype);
-    return floating.size() > 1;
+        floating[nullptr].insert(dtype);
+    return std::any_of(floating.begin(), floating.end(), [](const auto& set) { return set.second.size() > 1; });
 }
 
 bool writesSafetensors(ExportFormat format)
@@ -164,9 +171,8 @@ std::vector<std::string> ExportRun::notes(bool mixed) const
         if (tensor.stored->isFixed && isPlanDType(stored) &&
             m_resolution.modules[m_tree.ownerOf(*tensor.identity)] != stored)
             kept.push_back(tensor.key);
-        const WeightSet* set =
-            isHalf(tensor.dtype) && !isHalf(stored) ? optimizerAround(checkpoint, tensor.key) : nullptr;
-        if (set && narrowed.insert(set).second)
+        const WeightSet* set = isHalf(tensor.dtype) && !isHalf(stored) ? setAround(checkpoint, tensor.key) : nullptr;
+        if (isOptimizer(set) && narrowed.insert(set).second)
             notes.push_back(
                 fmt::format("The optimiser's state in '{0}' was narrowed too, with its step counts. To resume "
                             "training from the export, keep '{0}' in {1}.",

@@ -101,6 +101,17 @@ def test_keras_stores_bf16_as_opaque_bytes_with_an_attribute():
     assert "configuration" in complaint("convert", "model.weights.h5", "-o", "other.keras")
 
 
+def test_an_older_keras_file_has_bf16_with_no_attribute():
+    kernel = torch.randn(3, 2).bfloat16()
+    with h5py.File("in.h5", "w") as file:
+        file["kernel"] = kernel.view(torch.int16).numpy().view("V2")
+    assert not listed("in.h5")
+    with h5py.File("in.h5", "a") as file:
+        file.attrs["keras_version"] = "3.0.0"
+    assert_bit_equal(as_safetensors("in.h5"), {"kernel": kernel})
+    assert "Keras cannot load bf16" in convert("in.h5", {}, "out.h5")["notes"][0]
+
+
 def test_any_name_comes_back_from_hdf5():
     state = {name: torch.randn(2) for name in ("a", "a.b", "a/b", "a_b", ".", "..x", "x.", "é 名", "c..d")}
     save_file(state, "in.safetensors")

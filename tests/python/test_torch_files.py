@@ -92,7 +92,8 @@ def test_a_training_checkpoint_shows_its_sets_and_keeps_the_rest(zipped):
         ("model_ema", "ema"),
         ("optimizer", "optimizer"),
     ]
-    assert not convert("in.pt", {"model": "fp16"}, "out.pt")["left_out"]
+    report = convert("in.pt", {"model": "fp16"}, "out.pt")
+    assert not report["left_out"] and not report["mixed"]
 
     after = load("out.pt")
     assert list(after) == list(before)

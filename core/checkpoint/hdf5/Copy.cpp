@@ -253,6 +253,12 @@ void copyFile(const File& source, const TensorAddresses& tensors, Conversion& co
     Copier(source, copy, tensors, conversion).run();
     copy.finish();
     output.writeAt(0, source.content().bytes.first(preamble));
+
+    const auto isBf16 = [](const ExportedTensor& tensor) { return tensor.dtype == DType::Bf16; };
+    if (isOlderKerasFile(source) && std::any_of(conversion.tensors().begin(), conversion.tensors().end(), isBf16))
+        conversion.notes.emplace_back(
+            "Keras cannot load bf16 from this older kind of .h5 file. For Keras, choose another dtype, or "
+            "convert a .keras or a .weights.h5 file.");
 }
 
 } // namespace halfwise::hdf5

@@ -105,7 +105,8 @@ std::optional<DType> dtypeOf(const File& file, hid_t dataset)
         return isBool ? std::optional(DType::Bool) : std::nullopt;
     }
     case H5T_OPAQUE: {
-        const auto named = kOpaqueNames.find(file.textAttribute(dataset, kDTypeAttribute));
+        const std::string name = file.textAttribute(dataset, kDTypeAttribute);
+        const auto named = kOpaqueNames.find(name.empty() && isOlderKerasFile(file) ? "bfloat16" : name);
         const bool fits = named != kOpaqueNames.end() && byteWidth(named->second) == H5Tget_size(type);
         return fits ? std::optional(named->second) : std::nullopt;
     }

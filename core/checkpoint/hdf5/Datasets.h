@@ -12,6 +12,12 @@ inline const std::string kDTypeAttribute = "dtype";
 /// A tensor's name, where its path would give another.
 inline const std::string kNameAttribute = "halfwise_name";
 
+/// A whole model as Keras saved it before .keras. There it writes bf16 with no attribute, and cannot read that back.
+inline bool isOlderKerasFile(const File& file)
+{
+    return file.check(H5Aexists(file, "keras_version")) > 0;
+}
+
 /// Absent for text, records, references and opaque bytes of an unknown kind.
 std::optional<DType> dtypeOf(const File& file, hid_t dataset);
 /// The dataset's own type, in this machine's byte order.

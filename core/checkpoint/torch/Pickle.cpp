@@ -332,6 +332,12 @@ Pickle::Pickle(SharedBytes content, std::string subject) : m_content(std::move(c
     Machine(*this).run();
 }
 
+Error Pickle::cannotBeEdited() const
+{
+    return badInput("{} refers to its storages in a way that Halfwise cannot write again. Export it as safetensors.",
+                    m_subject);
+}
+
 std::string Pickle::edited(std::vector<PickleEdit> edits) const
 {
     std::sort(edits.begin(), edits.end(), [](const PickleEdit& a, const PickleEdit& b) { return a.begin < b.begin; });
@@ -346,11 +352,11 @@ std::string Pickle::edited(std::vector<PickleEdit> edits) const
         const bool isReplaced = edit != edits.end() && op.begin >= edit->begin;
         const std::uint64_t key = op.code == '\x94' ? stored.size() : fromLittleEndian(op.argument);
         const bool stores = op.code == 'q' || op.code == 'r' || op.code == '\x94';
-        if (stores) {
-            stored.insert(key);
-            isReplaced ? static_cast<void>(dropped.insert(key)) : static_cast<void>(dropped.erase(key));
-        }
-
+        const bool addsToOther = std::string_view("aesub2\x90").find(op.code) != std::string_view::npos;
+        if ((stores && !stored.insert(key).second) || (isReplaced && addsToOther)) // no pickler does either
+            throw cannotBeEdited();
+        if (stores && isReplaced)
+            dropped.insert(key);
         if (isReplaced) {
             if (op.end >= edit->end)
                 result += (edit++)->replacement;
@@ -361,8 +367,7 @@ std::string Pickle::edited(std::vector<PickleEdit> edits) const
             const auto found = m_memo.find(key);
             const PickleValue& value = found == m_memo.end() ? kNothing : *found->second;
             if (value.kind != Kind::Text && value.kind != Kind::Global)
-                throw badInput("{} shares a storage in a way that Halfwise cannot write. Export it as safetensors.",
-                               m_subject);
+                throw cannotBeEdited();
             result += value.kind == Kind::Text ? pickled::text(value.text) : pickled::global(value.module, value.text);
             result += 'r' + littleEndian(key, 4);
             dropped.erase(key);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/Error.h"
 #include "core/base/MappedFile.h"
 
 #include <deque>
@@ -59,6 +60,7 @@ public:
 
     /// A copy in which everything else stays instruction for instruction, so that unknown objects survive.
     std::string edited(std::vector<PickleEdit> edits) const;
+    Error cannotBeEdited() const;
 
 private:
     class Machine;

@@ -249,7 +249,36 @@ std::string TorchPickle::retyped(const std::vector<DType>& dtypes, std::vector<O
         split(use.views, dtypes, edits, storages);
     }
     updateReferences(edits);
-    return m_pickle->edited(std::move(edits));
+    std::string result = m_pickle->edited(std::move(edits));
+    if (!readsBack(result, dtypes, storages))
+        throw m_pickle->cannotBeEdited();
+    return result;
+}
+
+bool TorchPickle::readsBack(std::string_view result, const std::vector<DType>& dtypes,
+                            const std::vector<OutputStorage>& storages) const
+{
+    Storages sizes;
+    for (const OutputStorage& storage : storages) {
+        sizes[storage.key].size = byteSize(storage.dtype, storage.values.count());
+        sizes[storage.key].inflate = [](auto...) {}; // never read
+    }
+    try {
+        const TorchPickle again(std::make_unique<const Pickle>(SharedBytes{asBytes(result)}, m_subject), sizes,
+                                m_subject);
+        const auto isAsChosen = [&](const TensorCall& before, const TensorCall& after) {
+            return after.data.dtype == dtypes[static_cast<std::size_t>(&before - m_calls.data())] &&
+                   after.data.shape == before.data.shape && after.data.strides == before.data.strides;
+        };
+        const auto hasItsStorage = [&](const PickleValue& value) {
+            const std::optional<StorageId> id = StorageId::of(value, m_subject);
+            return !id || sizes.contains(id->key);
+        };
+        return std::ranges::equal(m_calls, again.m_calls, isAsChosen) &&
+               std::ranges::all_of(again.m_pickle->values(), hasItsStorage);
+    } catch (const Error&) {
+        return false;
+    }
 }
 
 void TorchPickle::updateReferences(std::vector<PickleEdit>& edits) const

@@ -70,6 +70,9 @@ private:
                std::vector<OutputStorage>& storages) const;
     /// Adds the edits that turn the references of the format from before the zip into those of the zip.
     void updateReferences(std::vector<PickleEdit>& edits) const;
+    /// A pickle is a program, and an edit can mean something else in one that no pickler wrote.
+    bool readsBack(std::string_view result, const std::vector<DType>& dtypes,
+                   const std::vector<OutputStorage>& storages) const;
     PickleEdit editFor(const TensorCall& call, const OutputStorage& storage, std::int64_t start) const;
 
     std::unique_ptr<const Pickle> m_pickle;
