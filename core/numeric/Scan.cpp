@@ -2,6 +2,7 @@
 
 #include <omp.h>
 
+#include <utility>
 #include <vector>
 
 #undef HWY_TARGET_INCLUDE
@@ -39,16 +40,20 @@ HWY_INLINE Moments<Real> momentsOf(const Real* values, std::size_t count)
     auto squares = zero;
     auto poison = zero; // zero times a finite value is zero, and times any other is NaN
     std::size_t zeros = 0;
-    for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
-        const auto value = hn::LoadU(d, values + i);
-        const auto isZero = hn::Eq(value, zero);
-        low = hn::Min(low, value);
-        high = hn::Max(high, value);
-        least = hn::Min(least, hn::IfThenElse(isZero, infinity, hn::Abs(value)));
-        sum = hn::Add(sum, value);
-        squares = hn::MulAdd(value, value, squares);
-        poison = hn::MulAdd(value, zero, poison);
-        zeros += hn::CountTrue(d, isZero);
+    // Two vectors are combined first, which halves the chains of results that wait for each other.
+    for (std::size_t i = 0; i < count; i += 2 * hn::Lanes(d)) {
+        const auto a = hn::LoadU(d, values + i);
+        const auto b = hn::LoadU(d, values + i + hn::Lanes(d));
+        const auto aIsZero = hn::Eq(a, zero);
+        const auto bIsZero = hn::Eq(b, zero);
+        low = hn::Min(low, hn::Min(a, b));
+        high = hn::Max(high, hn::Max(a, b));
+        least = hn::Min(least, hn::Min(hn::IfThenElse(aIsZero, infinity, hn::Abs(a)),
+                                       hn::IfThenElse(bIsZero, infinity, hn::Abs(b))));
+        sum = hn::Add(sum, hn::Add(a, b));
+        squares = hn::Add(squares, hn::MulAdd(a, a, hn::Mul(b, b)));
+        poison = hn::Add(poison, hn::MulAdd(a, zero, hn::Mul(b, zero)));
+        zeros += hn::CountTrue(d, aIsZero) + hn::CountTrue(d, bIsZero);
     }
     return {hn::GetLane(hn::MinOfLanes(d, low)),     hn::GetLane(hn::MaxOfLanes(d, high)),
             hn::GetLane(hn::MinOfLanes(d, least)),   hn::GetLane(hn::SumOfLanes(d, sum)),
@@ -56,27 +61,59 @@ HWY_INLINE Moments<Real> momentsOf(const Real* values, std::size_t count)
             hn::AllTrue(d, hn::Eq(poison, zero))};
 }
 
+/// Asks for the memory after a block, a line at a time, from a loop that waits for none itself.
+struct Prefetcher {
+    std::uintptr_t address;
+
+    HWY_INLINE void step()
+    {
+        __builtin_prefetch(reinterpret_cast<const void*>(std::exchange(address, address + 64)), 0, 2);
+    }
+};
+
 /// A block's values share a few exponents, and comparing 64 bytes at once with each beats incrementing bins.
 HWY_INLINE void countExponents(const std::uint8_t* exponents, std::size_t count, std::uint32_t lowest,
-                               std::uint32_t highest, std::size_t zeros, Statistics& statistics)
+                               std::uint32_t highest, std::size_t zeros, Statistics& statistics, Prefetcher next)
 {
     const Tag<std::uint8_t> d;
-    if (highest - lowest > hn::Lanes(d)) {
+    if (highest - lowest > hn::Lanes(d) || kBlock / hn::Lanes(d) > 255) {
         for (std::size_t i = 0; i < count; ++i)
             ++statistics.exponents[exponents[i]];
         statistics.exponents[0] -= zeros;
         return;
     }
-    std::size_t left = count - zeros;
-    for (std::uint32_t exponent = highest; exponent > lowest; --exponent) {
-        const auto wanted = hn::Set(d, static_cast<std::uint8_t>(exponent));
-        std::size_t found = 0;
-        for (std::size_t i = 0; i < count; i += hn::Lanes(d))
-            found += hn::CountTrue(d, hn::Eq(hn::Load(d, exponents + i), wanted));
-        statistics.exponents[exponent] += found;
-        left -= found;
+    // Four at a time, since each tally waits for its last value. A match is -1, and no lane of a block has 256.
+    for (std::uint32_t first = lowest; first <= highest; first += 4) {
+        auto a = hn::Zero(d), b = a, c = a, e = a;
+        const auto matches = [&](auto bytes, std::uint32_t exponent) {
+            return hn::VecFromMask(d, hn::Eq(bytes, hn::Set(d, static_cast<std::uint8_t>(exponent))));
+        };
+        for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
+            const auto bytes = hn::Load(d, exponents + i);
+            next.step();
+            a = hn::Sub(a, matches(bytes, first));
+            b = hn::Sub(b, matches(bytes, first + 1));
+            c = hn::Sub(c, matches(bytes, first + 2));
+            e = hn::Sub(e, matches(bytes, first + 3));
+        }
+        // Their sums share one reduction, in 16 bits each.
+        const auto packed = hn::Or(hn::Or(hn::SumsOf8(a), hn::ShiftLeft<16>(hn::SumsOf8(b))),
+                                   hn::Or(hn::ShiftLeft<32>(hn::SumsOf8(c)), hn::ShiftLeft<48>(hn::SumsOf8(e))));
+        std::uint64_t sums = hn::GetLane(hn::SumOfLanes(hn::DFromV<decltype(packed)>(), packed));
+        for (std::uint32_t exponent = first; exponent <= std::min(first + 3, highest); ++exponent, sums >>= 16U)
+            statistics.exponents[exponent] += sums & 0xFFFFU;
     }
-    statistics.exponents[lowest] += left;
+    statistics.exponents[0] -= lowest == 0 ? zeros : 0;
+}
+
+template <class Real>
+HWY_INLINE std::uint32_t countBelow(std::uint32_t threshold, const Real* values, std::size_t count)
+{
+    std::uint32_t found = 0;
+    const std::size_t half = count / 2;
+    for (std::size_t i = 0; i < half; ++i)
+        found += (magnitudeBits(values[i]) < threshold ? 1 : 0) + (magnitudeBits(values[half + i]) < threshold ? 1 : 0);
+    return found;
 }
 
 template <class Real>
@@ -89,21 +126,21 @@ HWY_INLINE void classify(const Real* values, std::size_t count, const Moments<Re
     for (std::size_t i = 0; i < count; ++i)
         exponents[i] = static_cast<std::uint8_t>(magnitudeBits(values[i]) >> kFp32MantissaBits);
     countExponents(exponents, count, least >> kFp32MantissaBits, greatest >> kFp32MantissaBits, moments.zeros,
-                   statistics);
+                   statistics, {reinterpret_cast<std::uintptr_t>(values + count)});
 
     // The block's range tells whether any value can lie beyond a threshold, and mostly none does.
-    if (least < kFp16NormalFrom || greatest >= kFp16InfiniteFrom) {
-        RangeCounts<std::uint32_t> counts;
-        for (std::size_t i = 0; i < count; ++i)
-            countForFp16(magnitudeBits(values[i]), counts);
-        statistics.fp16.add(counts);
-    }
-    if (least < kBf16NormalFrom || greatest >= kBf16InfiniteFrom) {
-        RangeCounts<std::uint32_t> counts;
-        for (std::size_t i = 0; i < count; ++i)
-            countForBf16(magnitudeBits(values[i]), counts);
-        statistics.bf16.add(counts);
-    }
+    const auto nonZeroBelow = [&](std::uint32_t threshold) {
+        return least < threshold ? countBelow(threshold, values, count) - moments.zeros : 0;
+    };
+    const auto from = [&](std::uint32_t threshold) {
+        return greatest < threshold ? 0 : count - countBelow(threshold, values, count);
+    };
+    statistics.fp16.add(RangeCounts<std::uint64_t>{.overflow = from(kFp16InfiniteFrom),
+                                                   .belowNormal = nonZeroBelow(kFp16NormalFrom),
+                                                   .flushed = nonZeroBelow(kFp16NonZeroFrom)});
+    statistics.bf16.add(RangeCounts<std::uint64_t>{.overflow = from(kBf16InfiniteFrom),
+                                                   .belowNormal = nonZeroBelow(kBf16NormalFrom),
+                                                   .flushed = nonZeroBelow(kBf16NonZeroFrom)});
 }
 
 template <class Real>
@@ -161,15 +198,18 @@ HWY_INLINE void addRounding(const float* values, std::size_t count, Rounding& ro
     const hn::Rebind<hwy::float16_t, decltype(d)> narrow;
     auto fp16 = hn::Zero(d);
     auto bf16 = hn::Zero(d);
-    for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
-        const auto value = hn::LoadU(d, values + i);
-        const auto inFp16 = hn::Sub(hn::PromoteTo(d, hn::DemoteTo(narrow, value)), value);
-        // A tie is as far from either neighbour, so rounding it up gives the error of rounding it to even.
-        const auto rounded =
-            hn::And(hn::Add(hn::BitCast(bits, value), hn::Set(bits, 0x8000U)), hn::Set(bits, 0xFFFF0000U));
-        const auto inBf16 = hn::Sub(hn::BitCast(d, rounded), value);
-        fp16 = hn::MulAdd(inFp16, inFp16, fp16);
-        bf16 = hn::MulAdd(inBf16, inBf16, bf16);
+    const auto inFp16 = [&](auto value) { return hn::Sub(hn::PromoteTo(d, hn::DemoteTo(narrow, value)), value); };
+    // A tie is as far from either neighbour, so rounding it up gives the error of rounding it to even.
+    const auto inBf16 = [&](auto value) {
+        const auto raised = hn::Add(hn::BitCast(bits, value), hn::Set(bits, 0x8000U));
+        return hn::Sub(hn::BitCast(d, hn::And(raised, hn::Set(bits, 0xFFFF0000U))), value);
+    };
+    const auto squares = [](auto a, auto b) { return hn::MulAdd(a, a, hn::Mul(b, b)); };
+    for (std::size_t i = 0; i < count; i += 2 * hn::Lanes(d)) {
+        const auto a = hn::LoadU(d, values + i);
+        const auto b = hn::LoadU(d, values + i + hn::Lanes(d));
+        fp16 = hn::Add(fp16, squares(inFp16(a), inFp16(b)));
+        bf16 = hn::Add(bf16, squares(inBf16(a), inBf16(b)));
     }
     rounding.fp16 += hn::GetLane(hn::SumOfLanes(d, fp16));
     rounding.bf16 += hn::GetLane(hn::SumOfLanes(d, bf16));
