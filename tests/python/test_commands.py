@@ -42,7 +42,7 @@ def test_a_conversion_that_overflows_is_refused_with_its_tensors():
     result = answer("convert", "in.safetensors", "--set", "*=half", "-o", "out.safetensors", status=1)
     assert (result["output"], result["overflows"]) == (None, [{"tensor": "var", "dtype": "fp16", "count": 2}])
     assert not Path("out.safetensors").exists()
-    assert "must end in .safetensors" in complaint("convert", "in.safetensors", "-o", "out.pt")
+    assert "must end in .safetensors" in complaint("convert", "in.safetensors", "-o", "out.npz")
     assert "no forward pass" in complaint("run", "in.safetensors")
 
 
@@ -68,7 +68,7 @@ def test_inspect_sums_modules_and_counts_ties_once(plain):
         ("a", "Linear", 24),
         ("b", "Linear", 24),
     ]
-    assert tensors["gain"]["stats"]["fp16"] == {"overflow": 1, "underflow": 1, "subnormal": 0}
+    assert tensors["gain"]["stats"]["fp16"] == {"overflow": 1, "underflow": 1, "subnormal": 0, "error": "inf"}
 
     answer("convert", "model.pt2", "--set", "a=bf16", "-o", "out.safetensors", status=0)
     assert_bit_equal(load_file("out.safetensors"), dict(model.bfloat16().state_dict()))
