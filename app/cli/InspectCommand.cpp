@@ -2,6 +2,7 @@
 #include "app/cli/Terminal.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/WeightProfile.h"
+#include "core/graph/Graph.h"
 #include "core/report/Fix.h"
 
 #include <fmt/format.h>
@@ -71,21 +72,29 @@ void printJson(const ModuleTree& tree, const std::vector<Totals>& totals, const 
     const Checkpoint& checkpoint = tree.checkpoint();
     std::vector<std::string> notes = checkpoint.notes;
     const std::optional<Plan> plan = planInside(tree, notes);
+    const std::optional<std::string> obstacle = obstacleIn(checkpoint);
+    if (obstacle)
+        notes.push_back(*obstacle);
     OrderedJson json{{"format", formatName(checkpoint.format)},
                      {"bytes", checkpoint.byteCount()},
-                     {"runnable", checkpoint.hasGraph},
+                     {"runnable", checkpoint.hasGraph && !obstacle},
                      {"shards", OrderedJson::array()},
                      {"sets", OrderedJson::array()},
                      {"other_content", checkpoint.otherContent},
                      {"plan", planToJson(plan)},
-                     {"notes", notes},
-                     {"tensors", OrderedJson::array()},
-                     {"modules", OrderedJson::array()}};
+                     {"notes", notes}};
     for (const Shard& shard : checkpoint.shards)
         json["shards"].push_back(shard.file->path().filename().string());
     for (const WeightSet& set : checkpoint.sets)
         json["sets"].push_back(
             {{"path", set.path}, {"kind", set.key()}, {"bytes", totals[*tree.findModule(set.path)].allBytes()}});
+
+    // The long lists are printed an entry at a time, since all of them as JSON values would take a gigabyte.
+    const std::string head = dumpJson(json, 2);
+    fmt::print("{},\n  \"tensors\": [", head.substr(0, head.rfind('\n')));
+    const auto printEntry = [](std::size_t index, const OrderedJson& entry) {
+        fmt::print("{}\n    {}", index > 0 ? "," : "", dumpJson(entry));
+    };
     for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
         const StoredTensor& tensor = tree.tensors()[index];
         OrderedJson entry{{"name", tensor.name},
@@ -96,16 +105,17 @@ void printJson(const ModuleTree& tree, const std::vector<Totals>& totals, const 
                           {"convertible", tensor.isConvertible()}};
         if (!statistics.empty())
             entry["stats"] = profileToJson(statistics[index]);
-        json["tensors"].push_back(std::move(entry));
+        printEntry(index, entry);
     }
+    fmt::print("\n  ],\n  \"modules\": [");
     for (std::size_t index = 0; index < tree.modules().size(); ++index) {
         const Module& module = tree.modules()[index];
-        json["modules"].push_back({{"path", module.path},
-                                   {"type", module.type.empty() ? OrderedJson() : OrderedJson(module.type)},
-                                   {"values", totals[index].values},
-                                   {"bytes", totals[index].allBytes()}});
+        printEntry(index, {{"path", module.path},
+                           {"type", module.type.empty() ? OrderedJson() : OrderedJson(module.type)},
+                           {"values", totals[index].values},
+                           {"bytes", totals[index].allBytes()}});
     }
-    fmt::print("{}\n", dumpJson(json, 2));
+    fmt::print("\n  ]\n}}\n");
 }
 
 std::string dtypesIn(const Totals& totals)
@@ -148,6 +158,8 @@ void printSummary(const ModuleTree& tree, const std::vector<Totals>& totals)
     if (const std::optional<Plan> plan = planInside(tree, notes); plan && (!plan->rules.empty() || plan->autocast))
         say(fmt::format("Exported with the plan: {}{}", asOptions(plan->rules),
                         plan->autocast ? fmt::format(" --autocast {}", dtypeName(*plan->autocast)) : ""));
+    if (const std::optional<std::string> obstacle = obstacleIn(checkpoint))
+        notes.push_back(*obstacle);
     for (const std::string& note : notes)
         say("Note: " + note);
 }

@@ -36,7 +36,7 @@ void Exporter::checkDestination(const std::filesystem::path& path) const
                        m_model.file.string());
     if (format == ExportFormat::Folder)
         checkExportFolder(path);
-    else if (format != ExportFormat::Pt2)
+    else
         checkExportFile(m_tree.checkpoint(), path);
     if (m_model.source && !m_model.source->weights.empty() && format != ExportFormat::Folder) {
         std::error_code ignored;
@@ -75,7 +75,7 @@ ExportOutcome Exporter::write(Plan plan, const std::filesystem::path& path, cons
         summary = format == ExportFormat::Python ? writeSnippet(m_tree, plan, path) : writeWeights(plan, path, options);
     }
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
-    if (m_tree.checkpoint().hasGraph)
+    if (m_tree.checkpoint().hasGraph && notes.empty())
         summary.notes.push_back(options.verification.sentence());
     outcome.repairs = plan.repairs;
     return outcome;
@@ -109,7 +109,7 @@ ExportSummary Exporter::writeWeights(const Plan& plan, const std::filesystem::pa
                                 m_progress)
                  : exportModel(m_tree, plan, path, options.allowOverflow, m_progress);
     if (summary.written && m_tree.checkpoint().hasGraph && !m_model.source)
-        summary.leaveOut({"the graph"});
+        summary.leaveOut(m_tree.checkpoint().otherContent);
     if (summary.written && original && holdsMoreThanWeights(*original))
         summary.leaveOut(
             {fmt::format("whatever {} holds beside the model's weights", original->path().filename().string())});

@@ -4,6 +4,7 @@
 #include "app/client/Opening.h"
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
+#include "core/graph/Graph.h"
 #include "core/plan/Snippet.h"
 
 #include <QClipboard>
@@ -77,6 +78,8 @@ void Workflow::openWeights(const std::filesystem::path& path, const std::optiona
     start(tr("Opening %1").arg(fileName(qt(path.string()))), Job::Other, [=, this](const Progress& /*progress*/) {
         const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
         std::vector<std::string> notes = tree->checkpoint().notes;
+        if (const std::optional<std::string> obstacle = obstacleIn(tree->checkpoint()))
+            notes.push_back(*obstacle);
         const Plan starting = plan ? *plan : startingPlan(*tree, notes);
         resolve(starting, *tree);
         if (!plan && !starting.rules.empty())

@@ -1,5 +1,6 @@
 #include "core/base/Mappings.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -24,6 +25,8 @@ using Slot = MappingGuard::Slot;
 
 std::atomic<Slot*> firstSlot = nullptr;
 std::mutex claiming;
+[[maybe_unused]] const int kSurvivesForks =
+    ::pthread_atfork([] { claiming.lock(); }, [] { claiming.unlock(); }, [] { claiming.unlock(); });
 struct sigaction earlierAction = {};
 const auto kPageBytes = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
 

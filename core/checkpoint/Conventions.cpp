@@ -65,7 +65,9 @@ std::optional<WeightSet> setAround(std::string_view name)
         return std::nullopt;
     const std::string_view first = name.substr(0, firstEnd);
     const auto isAverage = [](std::string_view part) { return hasWord(part, {"ema", "swa", "averaged", "shadow"}); };
-    if (mentions(first, {"optim"}) || hasWord(first, {"opt"}) || name.substr(firstEnd).starts_with(".param_groups.") ||
+    const bool isShortened = first == "opt" || first == "opt_state" ||
+                             (hasWord(first, {"opt"}) && name.substr(firstEnd).starts_with(".state."));
+    if (mentions(first, {"optim"}) || isShortened || name.substr(firstEnd).starts_with(".param_groups.") ||
         lastPart(name).starts_with("exp_avg") || lastPart(name) == "momentum_buffer")
         return WeightSet{std::string(first), Kind::Optimizer};
     if (isAverage(first))
@@ -88,10 +90,17 @@ void fixQuantisationScales(std::vector<StoredTensor>& tensors)
     std::unordered_set<std::string_view> withScales; // modules, and weights that have their scales beneath them
     std::unordered_set<std::string_view> whole;
     std::unordered_set<std::string_view> parents;
+    std::unordered_set<std::string_view> withPlainWeight;
     for (const StoredTensor& tensor : tensors) {
         const std::string_view module = parentPath(tensor.name);
         if (lastPart(tensor.name) == "zero_point")
             withScales.insert(module);
+        if (lastPart(tensor.name) == "weight" && isPlanDType(tensor.data.dtype))
+            withPlainWeight.insert(module);
+        if (lastPart(module) == "quant_state") { // bitsandbytes may pack its weight into any dtype
+            withScales.insert(parentPath(module));
+            whole.insert(parentPath(module));
+        }
         if (!isQuantisedWeight(tensor))
             continue;
         withScales.insert({module, tensor.name});
@@ -111,8 +120,10 @@ void fixQuantisationScales(std::vector<StoredTensor>& tensors)
         // The scales of a quantised attention cache lie beside the projections, and not in them.
         const bool scalesCache =
             parents.contains(module) && name.ends_with("_scale") && hasWord(name, {"q", "k", "v", "kv"});
-        tensor.isFixed = tensor.isFixed || whole.contains(module) || scalesCache ||
-                         (withScales.contains(module) && isNamedAsScale(name));
+        // Each quantiser has names of its own, so in a layer with no other weight only the bias is safe to change.
+        const bool isPart = !module.empty() && !withPlainWeight.contains(module) && !name.ends_with("bias");
+        tensor.isFixed = tensor.isFixed || whole.contains(module) || whole.contains(tensor.name) || scalesCache ||
+                         (withScales.contains(module) && (isPart || isNamedAsScale(name)));
     }
     for (const StoredTensor& tensor : tensors) {
         if (tensor.tiedTo && tensor.isFixed)

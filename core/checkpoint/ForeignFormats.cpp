@@ -2,6 +2,7 @@
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/ModelFolder.h"
 
 #include <algorithm>
 
@@ -102,6 +103,16 @@ std::optional<Foreign> guessBinary(std::string_view content, const std::filesyst
     return std::nullopt;
 }
 
+/// Megatron keeps its files two folders down.
+bool holdsWeights(const std::filesystem::path& folder, int furtherLevels)
+{
+    std::error_code ignored;
+    return std::ranges::any_of(
+        std::filesystem::directory_iterator(folder, ignored), [&](const std::filesystem::path& path) {
+            return isWeightsFile(path) || (furtherLevels > 0 && holdsWeights(path, furtherLevels - 1));
+        });
+}
+
 /// A download that went wrong saves the server's answer under the checkpoint's name.
 void refuseIfText(const std::string& name, std::string_view start)
 {
@@ -186,7 +197,7 @@ void refuseForeignFolder(const std::filesystem::path& folder)
             refuseForeignFile(MappedFile(path));
         if (file.ends_with(".incomplete") || file.ends_with(".crdownload") || file.ends_with(".part"))
             partial.push_back(file);
-        if (std::filesystem::exists(path / "config.json", ignored))
+        if (holdsWeights(path, 1))
             subfolders.push_back(file);
     }
     std::sort(subfolders.begin(), subfolders.end(), naturalLess);

@@ -65,6 +65,10 @@ std::map<std::string, std::set<std::string>> readIndex(const MappedFile& index)
         throw badInput("{} is incomplete: it ends after {}. Download it again.", name, formatBytes(text.size()));
     const Json json = parseJson(text, name);
     const auto map = json.find("weight_map");
+    if (name.ends_with(".weights.json"))
+        throw badInput("{} is the index of sharded Keras weights, which Halfwise reads one by one. Open a .weights.h5 "
+                       "file beside it.",
+                       name);
     if (map == json.end() || !map->is_object() || map->empty() ||
         !std::all_of(map->begin(), map->end(), std::mem_fn(&Json::is_string)))
         throw badInput(R"({} is no index: it needs a "weight_map" from tensors to files. Download it again.)", name);
@@ -209,14 +213,13 @@ bool staysWithinFolder(const fs::path& name)
     return !name.is_absolute() && name.has_filename() && std::count(name.begin(), name.end(), "..") == 0;
 }
 
-std::string modelConfigIn(const fs::path& folder)
+std::string modelConfigIn(const fs::path& folder, const std::vector<std::string>& keys)
 {
     if (std::error_code ignored; !fs::is_regular_file(folder / "config.json", ignored))
         return {};
     const std::string text(asText(MappedFile(folder / "config.json").bytes()));
-    const bool isModels =
-        text.find(R"("model_type")") != std::string::npos || text.find(R"("pretrained_cfg")") != std::string::npos;
-    return isModels ? text : "";
+    const auto isThere = [&](const std::string& key) { return text.find('"' + key + '"') != std::string::npos; };
+    return std::any_of(keys.begin(), keys.end(), isThere) ? text : "";
 }
 
 } // namespace halfwise

@@ -23,7 +23,9 @@ bool isWeightsFile(const std::filesystem::path& path);
 /// Whether a name from a file is that of a file inside the folder which it is relative to.
 bool staysWithinFolder(const std::filesystem::path& name);
 
-/// The text of the folder's config.json if it is one of transformers or of timm, and not a training script's.
-std::string modelConfigIn(const std::filesystem::path& folder);
+/// The text of the folder's config.json if it has one of the keys, by default those of transformers and of timm. A
+/// training script's has neither.
+std::string modelConfigIn(const std::filesystem::path& folder,
+                          const std::vector<std::string>& keys = {"model_type", "pretrained_cfg"});
 
 } // namespace halfwise

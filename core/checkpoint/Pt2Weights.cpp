@@ -92,6 +92,10 @@ Checkpoint readPt2(const std::shared_ptr<const ZipArchive>& zip)
         checkpoint.notes = {fmt::format("The graph cannot be run, though its weights can be listed and converted. {}",
                                         obstacle.what())};
     }
+    for (const std::string& name : zip->names()) {
+        if (name.starts_with("extra/") && name != kPlanEntry)
+            checkpoint.otherContent.push_back(name);
+    }
     if (zip->contains(kPlanEntry))
         checkpoint.metadata[kPlanMetadataKey] = asText(zip->read(kPlanEntry, kMaxProgramBytes).bytes);
     return checkpoint;

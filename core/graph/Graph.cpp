@@ -122,6 +122,17 @@ std::shared_ptr<const Checkpoint> openRunnable(const std::filesystem::path& path
     return checkpoint;
 }
 
+std::optional<std::string> obstacleIn(const Checkpoint& checkpoint)
+{
+    try {
+        if (checkpoint.hasGraph && !Pt2Archive(checkpoint.file).manifest())
+            Graph::load(checkpoint.file->path());
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return std::nullopt;
+}
+
 Graph Graph::load(const std::filesystem::path& path, const std::vector<std::string>& supplements)
 {
     const std::shared_ptr<const Checkpoint> checkpoint = openRunnable(path);

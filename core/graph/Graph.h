@@ -48,6 +48,9 @@ struct Batch {
 /// Throws a bad-input error, which says how to attach one, for a checkpoint that has no graph.
 std::shared_ptr<const Checkpoint> openRunnable(const std::filesystem::path& path);
 
+/// Why the graph of a plain torch.export file cannot be run, as a note. Absent if it can, and for any other file.
+std::optional<std::string> obstacleIn(const Checkpoint& checkpoint);
+
 /// A model's captured forward pass, with its sample batches.
 struct Graph {
     std::shared_ptr<const ModuleTree> tree;

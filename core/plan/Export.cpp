@@ -101,13 +101,23 @@ void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& 
                 "{} is a shard of the open checkpoint, which would no longer fit together. Name another file.",
                 path.string());
     }
-    const bool keepsAll = (rewritesAs(checkpoint, format) &&
-                           (checkpoint.format == FileFormat::Keras) == (format == ExportFormat::Keras)) ||
-                          checkpoint.otherContent.empty();
-    if (isDestination(*checkpoint.file) && !keepsAll)
+    const bool isOwnFormat = format == ExportFormat::Safetensors
+                                 ? checkpoint.format == FileFormat::Safetensors
+                                 : rewritesAs(checkpoint, format) &&
+                                       (checkpoint.format == FileFormat::Keras) == (format == ExportFormat::Keras);
+    std::vector<std::string> lost = checkpoint.otherContent;
+    for (const auto& [key, text] : checkpoint.metadata) {
+        if (!isOwnMetadata(key) && key != "format")
+            lost.push_back("the metadata's " + key);
+    }
+    if (format == ExportFormat::Pt2 && isDestination(*checkpoint.file))
+        throw badInput(
+            "{} is the source itself, and an exported program lacks its other shapes and traces. Name another file.",
+            path.string());
+    if (isDestination(*checkpoint.file) && !isOwnFormat && !lost.empty())
         throw badInput(
             "{} is the source itself, and its extension asks for a format that would lose {}. Name another file.",
-            path.string(), listing(checkpoint.otherContent, 3));
+            path.string(), listing(lost, 3));
 }
 
 ExportSummary exportModel(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& path,

@@ -61,7 +61,11 @@ ExportRun::ExportRun(const ModuleTree& tree, const Plan& plan, Destination desti
       m_conversion((m_destination.rewrites ? everyTensor : exportedTensors)(tree, m_resolution),
                    m_destination.allowOverflow, "Writing " + m_destination.path.filename().string(), progress)
 {
-    tree.checkpoint().throwIfChanged();
+    const Checkpoint& checkpoint = tree.checkpoint();
+    checkpoint.throwIfChanged();
+    if (checkpoint.tensors.empty() && !checkpoint.hasGraph && !checkpoint.otherContent.empty())
+        throw badInput("{} holds no tensors with values, only {}. Save the model's state_dict() with torch.save.",
+                       checkpoint.path().string(), listing(checkpoint.otherContent, 3));
     m_conversion.metadata = exportMetadata(tree, m_embedded, m_conversion.tensors());
 }
 
@@ -181,7 +185,8 @@ std::vector<std::string> ExportRun::notes(bool mixed) const
     if (!copies.empty())
         notes.push_back(fmt::format("safetensors has no ties, so each of these is a copy: {}.", listing(copies, 3)));
     if (!kept.empty())
-        notes.push_back(fmt::format("These belong to quantised weights, and keep their dtype: {}.", listing(kept, 3)));
+        notes.push_back(fmt::format("These belong to quantised weights or tensor subclasses, and keep their dtype: {}.",
+                                    listing(kept, 3)));
     if (m_destination.rewrites && checkpoint.format == FileFormat::TorchScript)
         notes.emplace_back("It is still a TorchScript archive, and its code is unchanged.");
     const bool isForPyTorch = !m_destination.rewrites || checkpoint.format == FileFormat::Torch ||

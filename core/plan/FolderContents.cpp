@@ -14,16 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// What transformers reads beside the weights. app/python/halfwise/origins.py has the same list.
-bool isSideFile(const std::string& name, bool hasOwnCode)
-{
-    constexpr std::array kPatterns{
-        "config.json", "*_config.json",   "config_*.json",  "modules.json", "tokenizer*", "*_tokens*.json", "*vocab*",
-        "merges.txt",  "normalizer.json", "chat_template*", "*.model",      "*.spm",      "*.tiktoken",     "*.codes"};
-    const auto matches = [&](const char* pattern) { return ::fnmatch(pattern, name.c_str(), 0) == 0; };
-    return std::any_of(kPatterns.begin(), kPatterns.end(), matches) || (hasOwnCode && name.ends_with(".py"));
-}
-
 /// Repositories hold the same weights for several frameworks, and a loader might prefer one that was not converted.
 bool isAnotherCopy(const fs::path& path)
 {
@@ -86,7 +76,7 @@ FolderContents wholeFolder(const Checkpoint& checkpoint)
 FolderContents filesBeside(const fs::path& checkpoint)
 {
     const fs::path folder = fs::absolute(checkpoint).parent_path();
-    const std::string config = modelConfigIn(folder);
+    const std::string config = modelConfigIn(folder, {"model_type", "pretrained_cfg", "_diffusers_version"});
     FolderContents contents;
     if (config.empty())
         return contents;
@@ -101,6 +91,15 @@ FolderContents filesBeside(const fs::path& checkpoint)
 }
 
 } // namespace
+
+bool isSideFile(const std::string& name, bool hasOwnCode)
+{
+    constexpr std::array kPatterns{
+        "config.json", "*_config.json",   "config_*.json",  "modules.json", "tokenizer*", "*_tokens*.json", "*vocab*",
+        "merges.txt",  "normalizer.json", "chat_template*", "*.model",      "*.spm",      "*.tiktoken",     "*.codes"};
+    const auto matches = [&](const char* pattern) { return ::fnmatch(pattern, name.c_str(), 0) == 0; };
+    return std::any_of(kPatterns.begin(), kPatterns.end(), matches) || (hasOwnCode && name.ends_with(".py"));
+}
 
 FolderContents folderContentsOf(const Checkpoint& checkpoint)
 {

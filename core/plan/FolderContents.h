@@ -10,6 +10,9 @@ struct FolderContents {
     std::vector<std::string> leftOut;
 };
 
+/// What transformers reads beside the weights. app/python/halfwise/origins.py has the same list.
+bool isSideFile(const std::string& name, bool hasOwnCode);
+
 /// Of a folder, everything but other copies of the weights, other checkpoints, data and hidden folders. Of a file or a
 /// capture, the configuration and the tokenizer that it came with.
 FolderContents folderContentsOf(const Checkpoint& checkpoint);

@@ -51,7 +51,7 @@ std::string withDType(std::string_view config, DType dtype)
 std::string weightsStem(const Checkpoint& source)
 {
     const std::string name = source.file->path().filename();
-    for (const std::string stem : {"diffusion_pytorch_model", "adapter_model"}) {
+    for (const std::string stem : {"diffusion_pytorch_model", "adapter_model", "open_clip_model", "consolidated"}) {
         if (name.starts_with(stem))
             return stem;
     }
@@ -136,6 +136,22 @@ std::set<fs::path> earlierExportIn(const fs::path& folder)
                    folder.string());
 }
 
+/// A loader would take the tokenizer or the settings of an earlier export's model for this one's.
+void checkForLeftovers(const fs::path& folder, const FolderContents& contents)
+{
+    std::vector<std::string> leftovers;
+    std::error_code ignored;
+    for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder, ignored), {})) {
+        const auto replaces = [&](const SideFile& file) { return file.name == path.filename(); };
+        if (isSideFile(path.filename(), false) && std::none_of(contents.files.begin(), contents.files.end(), replaces))
+            leftovers.push_back(path.filename());
+    }
+    if (!leftovers.empty())
+        throw badInput("{} holds {}, which this model lacks, and a loader would mix the two. Name a new folder, or "
+                       "remove those files.",
+                       folder.string(), listing(leftovers, 4));
+}
+
 void makeFolder(const fs::path& folder)
 {
     std::error_code failure;
@@ -157,6 +173,7 @@ ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const fs::p
     std::set<fs::path> stale = earlierExportIn(folder);
     const Checkpoint& source = options.original ? *options.original : tree.checkpoint();
     const FolderContents contents = folderContentsOf(source);
+    checkForLeftovers(folder, contents);
 
     std::error_code ignored;
     const fs::path nearby = fs::exists(folder, ignored) ? folder : fs::absolute(folder).parent_path();
@@ -182,6 +199,10 @@ ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const fs::p
                              safetensorsMetadata(shard.metadata, index == 0 ? conversion.metadata : Metadata()),
                              stage(shard.name));
         }
+        if (const std::string old = source.file->path().filename();
+            !source.folder.empty() && !old.starts_with(stem + '.'))
+            conversion.notes.push_back(
+                fmt::format("{}.safetensors takes the place of {}.", stem + (hasIndex ? "-*" : ""), old));
         if (hasIndex)
             stage(stem + ".safetensors.index.json").write(indexFor(shards, source));
     };

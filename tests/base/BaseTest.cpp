@@ -1,5 +1,6 @@
 #include "core/base/AtomicFile.h"
 #include "core/base/Json.h"
+#include "core/base/Rehearsal.h"
 #include "core/base/Text.h"
 #include "tests/support/Fixtures.h"
 
@@ -60,6 +61,12 @@ private slots:
     {
         VERIFY_CONTAINS(refusal([] { parseJson(std::string(100000, '['), "it"); }), "nested");
         QVERIFY(parseJson('"' + std::string(1000, '[') + '"', "it").is_string());
+    }
+
+    void aRehearsalTellsACrashFromAnError()
+    {
+        QVERIFY(crashesInRehearsal([] { std::abort(); }));
+        QVERIFY(!crashesInRehearsal([] { throw badInput("No."); }));
     }
 
     void anUncommittedWriteLeavesNoTrace()

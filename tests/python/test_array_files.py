@@ -44,6 +44,16 @@ def test_any_layout_of_a_dataset_converts_and_keeps_it(seed):
                 assert getattr(after[name], setting) == getattr(before[name], setting)
 
 
+@pytest.mark.parametrize("chunks", [(2, 5, 700), (3, 2000, 10), (1, 1, 1700)])
+def test_chunks_that_cut_across_the_pieces(chunks):
+    values = torch.arange(3 * 2000 * 1700).view(3, 2000, 1700).float()[:, : 2000 if chunks[1] > 5 else 300]
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("w", data=values.numpy(), chunks=chunks)
+    convert("in.h5", {"*": "fp64"}, "out.h5")
+    with h5py.File("out.h5") as file:
+        assert torch.equal(native(file["w"][...]), values.double())
+
+
 def test_all_that_is_no_tensor_survives_in_hdf5():
     with h5py.File("in.h5", "w", userblock_size=512) as file:
         file.attrs.update(model_config="é" * 100_000, layer_names=np.array([b"a", b"bc"]), empty=h5py.Empty("f"))

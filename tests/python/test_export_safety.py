@@ -85,8 +85,10 @@ def test_an_export_over_its_source(name):
 
 def test_not_over_a_source_that_would_lose_something():
     torch.save({"epoch": 3, "w": torch.ones(2)}, "misnamed.safetensors")
+    save_file({"w": torch.ones(2)}, "misnamed.bin", {"author": "x"})
     before = files()
     assert "would lose epoch" in complaint("convert", "misnamed.safetensors", "-o", "misnamed.safetensors")
+    assert "would lose the metadata's author" in complaint("convert", "misnamed.bin", "-o", "misnamed.bin")
     assert files() == before
 
 

@@ -113,3 +113,18 @@ def test_a_folder_that_is_no_export_is_never_written_into():
     before = {path: path.read_bytes() for path in Path("in").iterdir()}
     assert "is no earlier export" in complaint("convert", "in", "--set=*=fp16", "-o", "in")
     assert {path: path.read_bytes() for path in Path("in").iterdir()} == before
+
+
+def test_another_models_tokenizer_does_not_linger_in_an_export():
+    tiny_llama().save_pretrained("in")
+    Path("in/special_tokens_map.json").write_text("{}")
+    convert("in", {}, "out")
+    Path("in/special_tokens_map.json").unlink()
+    assert "holds special_tokens_map.json" in complaint("convert", "in", "-o", "out")
+
+
+def test_a_folder_of_checkpoints_names_those_that_have_weights():
+    Path("run/iter_1/mp_rank_00").mkdir(parents=True)
+    Path("run/logs").mkdir()
+    torch.save({}, "run/iter_1/mp_rank_00/model_optim_rng.pt")
+    assert "Open one of its folders: iter_1." in complaint("inspect", "run")

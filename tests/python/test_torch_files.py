@@ -182,15 +182,17 @@ def test_dtypes_that_no_plan_changes_stay_byte_for_byte():
         ("fc.qweight", ["fc.scales"]),
         ("fc.weight", ["fc.SCB"]),
         ("fc.weight", ["fc.weight.absmax", "fc.weight.quant_map"]),
+        ("fc.weight.quant_state.bitsandbytes__nf4", ["fc.weight", "fc.weight.absmax"]),
+        ("fc.B", ["fc.s"]),
     ],
-    ids=["fp8 blocks", "GPTQ", "bitsandbytes int8", "bitsandbytes 4-bit"],
+    ids=["fp8 blocks", "GPTQ", "bitsandbytes int8", "bitsandbytes 4-bit", "packed into floats", "Marlin"],
 )
 def test_the_scales_of_quantised_weights_stay(weight, scales):
     others = {name: torch.ones(2) for name in ("fc.bias", "norm.scale", "logit_scale")}
     state = {weight: torch.ones(2, 2, dtype=torch.int8), **others, **{name: torch.tensor([1e-9]) for name in scales}}
     convert(save(state), {"*": "fp16"}, "out.pt")
     assert_bit_equal(load("out.pt"), state | {name: x.half() for name, x in others.items()})
-    assert "quantised" in complaint("convert", "in.pt", f"--set={scales[0]}=fp16", "-o", "out.pt")
+    assert "quantised" in complaint("convert", "in.pt", f"--set={scales[-1]}=fp16", "-o", "out.pt")
 
 
 def repacked(source, destination, compression, extra=0):
@@ -274,3 +276,29 @@ def test_a_graph_of_an_unknown_schema_still_gives_its_weights():
     assert convert(path, {}, "out.safetensors")["left_out"] == ["the graph"]
     assert_bit_equal(load_file("out.safetensors"), dict(torch.export.load("good.pt2").state_dict))
     assert "schema version 99" in complaint("run", path)
+
+
+class Branching(nn.Linear):
+    def forward(self, x):
+        return torch.cond(x.sum() > 0, lambda y: y @ self.weight, lambda y: y + 1, (x,))
+
+
+def test_a_graph_with_an_operator_that_cannot_run_says_so():
+    torch.export.save(torch.export.export(Branching(2, 2), (torch.ones(1, 2),)), "in.pt2")
+    report = answer("inspect", "in.pt2")
+    assert not report["runnable"] and "cannot be run" in report["notes"][0] and len(report["tensors"]) == 2
+
+
+def test_a_program_keeps_its_extra_files_and_is_not_written_over():
+    torch.export.save(torch.export.export(nn.Linear(2, 2), (torch.ones(1, 2),)), "in.pt2", extra_files={"labels": "é"})
+    assert convert("in.pt2", {}, "out.pt")["left_out"] == ["the graph", "extra/labels"]
+    assert "is the source itself" in complaint("convert", "in.pt2", "-o", "in.pt2")
+    convert("in.pt2", {"*": "bf16"}, "out.pt2")
+    torch.export.load("out.pt2", extra_files=(extra := {"labels": ""}))
+    assert extra["labels"] == "é" and answer("inspect", "out.pt2")["plan"]["rules"] == [{"match": "*", "dtype": "bf16"}]
+
+
+def test_a_file_with_no_values_is_not_exported():
+    assert "no tensors with values, only w" in complaint(
+        "convert", save({"w": torch.empty(2, device="meta")}), "-o", "out"
+    )

@@ -60,6 +60,10 @@ class CaptureReader:
     def json(self, entry: str) -> Any:
         return json.loads(self.read(entry))
 
+    def extra_files(self) -> dict[str, str]:
+        entries = [entry for entry in self.entries if entry.startswith("extra/")]
+        return {entry.removeprefix("extra/"): self.read(entry).decode(errors="replace") for entry in entries}
+
     def input_specs(self) -> list[dict[str, Any]]:
         return list(self.json(self.find("models/", ".json"))["graph_module"]["signature"]["input_specs"])
 

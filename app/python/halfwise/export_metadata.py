@@ -4,6 +4,7 @@ import json
 import zipfile
 from pathlib import Path
 
+from halfwise.errors import HalfwiseError
 from halfwise.tensor_files import checkpoint_files, reading
 
 
@@ -12,6 +13,8 @@ def _of_file(path: Path) -> dict[str, str]:
         start = file.read(9)
         if start.startswith(b"PK"):
             with zipfile.ZipFile(file) as archive:
+                if any(name.endswith("/archive_format") for name in archive.namelist()):
+                    raise HalfwiseError(f"{path} is a program. Load it with torch.export.load(path).module().")
                 entries = [name for name in archive.namelist() if name.endswith("/halfwise/metadata.json")]
                 return dict(json.loads(archive.read(entries[0]))) if entries else {}
         if start.startswith(b"\x89HDF"):

@@ -166,6 +166,7 @@ def write_export(capture: Path, program_file: Path, plan: str, output: Path) -> 
     with CaptureReader(capture) as reader:
         names = reader.manifest["traces"][0]["outputs"] if reader.manifest else []
         batch = reader.sample().with_tensors([tensors[key] for key in program["inputs"]]).without_target()
+        extra_files = reader.extra_files() | {_PLAN_FILE: plan}
 
     with atomic_file(output) as destination, quiet(), torch.no_grad():
         try:
@@ -180,7 +181,7 @@ def write_export(capture: Path, program_file: Path, plan: str, output: Path) -> 
             graph: Any = module.graph
             for node in graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
                 graph.erase_node(node)
-        torch.export.save(exported, destination, extra_files={_PLAN_FILE: plan})
+        torch.export.save(exported, destination, extra_files=extra_files)
     described = [
         f"{name}={dtype_name(x.dtype)}{[*x.shape]}" if isinstance(x, torch.Tensor) else f"{name}={x!r:.40}"
         for name, value in [*(("", value) for value in batch.args), *batch.kwargs.items()]

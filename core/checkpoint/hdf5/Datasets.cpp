@@ -51,8 +51,9 @@ struct Slab {
     Id inMemory;
     std::size_t bytes = 0;
 
-    /// `done` counts the values before it.
-    Slab(const File& file, hid_t dataset, const std::vector<std::int64_t>& shape, std::size_t width, std::uint64_t done)
+    /// `done` counts the values before it, and `limit` those that it may hold.
+    Slab(const File& file, hid_t dataset, const std::vector<std::int64_t>& shape, std::size_t width, std::uint64_t done,
+         std::uint64_t limit)
         : inFile(file.own(H5Dget_space(dataset)))
     {
         std::vector<hsize_t> start(shape.size());
@@ -64,7 +65,7 @@ struct Slab {
             start[axis] = done % length;
             done /= length;
             if (isWhole)
-                count[axis] = std::min<std::uint64_t>(length - start[axis], kPieceBytes / width / values);
+                count[axis] = std::min<std::uint64_t>(length - start[axis], limit / values);
             isWhole = isWhole && count[axis] == length;
             values *= count[axis];
         }
@@ -75,20 +76,32 @@ struct Slab {
     }
 };
 
-/// A slab cuts across chunks, which must stay in the cache until their last slab, or be inflated again and again.
-Id cachingAccess(const File& file, hid_t creation, std::size_t width)
-{
-    constexpr std::size_t kCacheBytes = std::size_t{32} << 20U;
-    constexpr std::size_t kSlots = 10007;
-    std::array<hsize_t, H5S_MAX_RANK> chunk{};
-    const int rank = H5Pget_layout(creation) == H5D_CHUNKED ? H5Pget_chunk(creation, chunk.size(), chunk.data()) : 0;
-    std::size_t chunkBytes = width;
-    for (int axis = 0; axis < rank; ++axis)
-        chunkBytes *= chunk.at(static_cast<std::size_t>(axis));
-    Id access = file.own(H5Pcreate(H5P_DATASET_ACCESS));
-    file.check(H5Pset_chunk_cache(access, kSlots, std::max(kCacheBytes, chunkBytes), 1));
-    return access;
-}
+/// A chunk that several slabs cut across is inflated, or compressed, once for each. So a slab takes whole rows of
+/// chunks, as far as memory allows, and the cache holds one chunk at least.
+struct Chunking {
+    Id access;
+    std::uint64_t slabValues;
+
+    Chunking(const File& file, hid_t creation, const std::vector<std::int64_t>& shape, std::size_t width)
+        : access(file.own(H5Pcreate(H5P_DATASET_ACCESS))), slabValues(kPieceBytes / width)
+    {
+        constexpr std::uint64_t kLargestSlabBytes = 8 * kPieceBytes;
+        std::array<hsize_t, H5S_MAX_RANK> chunk{};
+        if (H5Pget_layout(creation) != H5D_CHUNKED || H5Pget_chunk(creation, chunk.size(), chunk.data()) < 1)
+            return;
+        std::uint64_t chunkBytes = width * chunk[0];
+        std::uint64_t row = std::max<std::uint64_t>(chunk[0], 1);
+        for (std::size_t axis = 1; axis < shape.size(); ++axis) {
+            chunkBytes *= chunk.at(axis);
+            row =
+                std::min(row * static_cast<std::uint64_t>(std::clamp<std::int64_t>(shape[axis], 1, kLargestSlabBytes)),
+                         kLargestSlabBytes);
+        }
+        slabValues = std::min(std::max(slabValues / row * row, row), kLargestSlabBytes / width);
+        file.check(H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT, std::max(kPieceBytes, chunkBytes),
+                                      H5D_CHUNK_CACHE_W0_DEFAULT));
+    }
+};
 
 } // namespace
 
@@ -186,15 +199,16 @@ void readDataset(const File& file, hobj_ref_t address, const TensorData& layout,
                            "HDF5_PLUGIN_PATH to the folder of one, or save the file with gzip.",
                            file.name(), filter);
     }
-    const Id dataset = open(cachingAccess(file, creation, width));
+    const Chunking chunking(file, creation, layout.shape, width);
+    const Id dataset = open(chunking.access);
     const Id type = memoryTypeOf(file, dataset);
-    std::vector<std::byte> buffer(std::min<std::uint64_t>(kPieceBytes, layout.byteCount()));
+    std::vector<std::byte> buffer(std::min(chunking.slabValues, layout.count()) * width);
     for (std::uint64_t done = 0; done < layout.count();) {
-        const Slab slab(file, dataset, layout.shape, width, done);
+        const Slab slab(file, dataset, layout.shape, width, done, chunking.slabValues);
         std::fill(buffer.begin(), buffer.end(), std::byte{0}); // a dataset may leave what was never written undefined
         file.check(H5Dread(dataset, type, slab.inMemory, slab.inFile, H5P_DEFAULT, buffer.data()));
         held.unlock();
-        consume(Bytes(buffer).first(slab.bytes));
+        Storage(SharedBytes{Bytes(buffer).first(slab.bytes)}).read(consume);
         held.lock();
         done += slab.bytes / width;
     }
@@ -205,18 +219,19 @@ Id writeDataset(const File& file, hid_t parent, const std::string& link, hid_t s
 {
     const Id type = typeFor(file, tensor.dtype, tensor.key);
     const std::size_t width = byteWidth(tensor.dtype);
-    Id dataset = file.own(
-        H5Dcreate2(parent, link.c_str(), type, space, utf8Links(file), creation, cachingAccess(file, creation, width)));
+    const Chunking chunking(file, creation, tensor.stored->data.shape, width);
+    Id dataset = file.own(H5Dcreate2(parent, link.c_str(), type, space, utf8Links(file), creation, chunking.access));
     if (const std::string name = opaqueName(tensor.dtype); !name.empty())
         file.setTextAttribute(dataset, kDTypeAttribute, name);
 
     std::optional<Slab> slab;
     std::vector<std::byte> buffer;
+    buffer.reserve(std::min(chunking.slabValues * width, tensor.byteCount()));
     std::uint64_t done = 0;
     conversion.produce(tensor, [&](Bytes piece) {
         while (!piece.empty()) {
             if (!slab)
-                slab.emplace(file, dataset, tensor.stored->data.shape, width, done);
+                slab.emplace(file, dataset, tensor.stored->data.shape, width, done, chunking.slabValues);
             const Bytes taken = piece.first(std::min(piece.size(), slab->bytes - buffer.size()));
             buffer.insert(buffer.end(), taken.begin(), taken.end());
             piece = piece.subspan(taken.size());

@@ -4,6 +4,8 @@
 #include "core/base/Error.h"
 #include "core/base/Text.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -35,7 +37,9 @@ std::unique_lock<std::recursive_mutex> lock()
 {
     static std::recursive_mutex mutex;
     std::unique_lock held(mutex);
-    static const bool isReady = H5dont_atexit() >= 0; // another thread may still be reading when the program ends
+    // Another thread may still be reading when the program ends. A rehearsal cannot take over its parent's lock.
+    static const bool isReady =
+        H5dont_atexit() >= 0 && ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&mutex); }) == 0;
     static_cast<void>(isReady);
     H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); // a setting of each thread
     return held;

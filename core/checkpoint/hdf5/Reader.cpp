@@ -1,5 +1,6 @@
 #include "core/checkpoint/hdf5/Hdf5.h"
 
+#include "core/base/Rehearsal.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/ZipWriter.h"
@@ -129,6 +130,16 @@ private:
     std::size_t m_nameBytes = 0;
 };
 
+Checkpoint readContent(const SharedBytes& content, const std::shared_ptr<const MappedFile>& file)
+{
+    const auto held = lock();
+    const auto read = [&] { return Reader(std::make_shared<const File>(content, file)).run(); };
+    if (crashesInRehearsal(read))
+        throw badInput("{} is damaged: the HDF5 library crashes on it. Download or save it again.",
+                       file->path().string());
+    return read();
+}
+
 } // namespace
 
 bool looksLikeHdf5(Bytes content)
@@ -143,7 +154,7 @@ bool looksLikeHdf5(Bytes content)
 
 Checkpoint readHdf5(const std::shared_ptr<const MappedFile>& file)
 {
-    return Reader(std::make_shared<const File>(SharedBytes{file->bytes(), file}, file)).run();
+    return readContent({file->bytes(), file}, file);
 }
 
 bool isKerasArchive(const ZipArchive& zip)
@@ -153,7 +164,7 @@ bool isKerasArchive(const ZipArchive& zip)
 
 Checkpoint readKerasArchive(const std::shared_ptr<const ZipArchive>& zip, const std::shared_ptr<const MappedFile>& file)
 {
-    Checkpoint checkpoint = Reader(std::make_shared<const File>(zip->read(kKerasWeights), file)).run();
+    Checkpoint checkpoint = readContent(zip->read(kKerasWeights), file);
     checkpoint.format = FileFormat::Keras;
     std::vector<std::string> others = zip->names();
     std::erase(others, kKerasWeights);

@@ -173,9 +173,17 @@ private:
 
     void visitParts(const PickleValue& value, Context context)
     {
-        if (value.kind == Kind::Call && value.text != "OrderedDict") {
+        if (value.kind == Kind::Call && value.module == "torch._tensor") { // (function, type, arguments, state)
+            context.isFixed = true; // a subclass repeats its dtype where Halfwise would not change it
+            if ((*value.arguments)[1].text == "DTensor" && !std::exchange(m_hasShards, true))
+                m_checkpoint.notes.emplace_back(
+                    "It holds DTensors, of which it has one rank's share. To convert the model, save it with "
+                    "get_model_state_dict(model, options=StateDictOptions(full_state_dict=True)).");
+            visit((*value.arguments)[2], context);
+            visitState((*value.arguments)[3], context);
+        } else if (value.kind == Kind::Call && value.text != "OrderedDict") {
             const PickleValue& arguments = *value.arguments;
-            // A subclass or a device's own tensor repeats its dtype where Halfwise would not change it.
+            // So does a device's own tensor.
             context.isFixed =
                 context.isFixed || (value.module.starts_with("torch.") && value.text.starts_with("_rebuild") &&
                                     value.text != "_rebuild_sparse_tensor");
@@ -188,13 +196,17 @@ private:
         }
         visitItems(value, context);
         visitEntries(value, context);
-        if (value.text == "OrderedDict") // a state dict's only attribute holds the versions of its modules
-            return;
-        if (value.state && value.state->items.size() == 2 && (*value.state)[1].kind == Kind::Dictionary) {
-            visit((*value.state)[0], context); // __dict__ and __slots__
-            visit((*value.state)[1], context);
-        } else if (value.state) {
-            visit(*value.state, context);
+        if (value.state && value.text != "OrderedDict") // a state dict's only attribute holds its modules' versions
+            visitState(*value.state, context);
+    }
+
+    void visitState(const PickleValue& state, Context context)
+    {
+        if (state.items.size() == 2 && state[1].kind == Kind::Dictionary) { // __dict__ and __slots__
+            visit(state[0], context);
+            visit(state[1], context);
+        } else {
+            visit(state, context);
         }
     }
 
@@ -380,6 +392,7 @@ private:
     std::map<std::pair<std::string_view, std::string_view>, std::optional<ScriptClass>> m_classes;
     std::size_t m_nameBytes = 0;
     std::size_t m_steps = 0;
+    bool m_hasShards = false;
 };
 
 } // namespace

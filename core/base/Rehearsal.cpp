@@ -1,0 +1,33 @@
+#include "core/base/Rehearsal.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+namespace halfwise {
+
+bool crashesInRehearsal(const std::function<void()>& work)
+{
+    constexpr int kCrashed = 1;
+    const pid_t copy = ::fork();
+    if (copy == 0) {
+        ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+        ::close(STDERR_FILENO);
+        for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGILL}) // no core dump, and no crash reporter
+            std::signal(signal, [](int) { ::_exit(kCrashed); });
+        try {
+            work();
+        } catch (...) { // the caller meets it again
+        }
+        ::_exit(0);
+    }
+    int status = 0;
+    while (copy > 0 && ::waitpid(copy, &status, 0) < 0 && errno == EINTR) {
+    }
+    return WIFEXITED(status) ? WEXITSTATUS(status) == kCrashed : WTERMSIG(status) != SIGINT;
+}
+
+} // namespace halfwise
