@@ -58,6 +58,8 @@ HWY_INLINE std::uint32_t storeFloats(const float* HWY_RESTRICT values, std::size
 /// `from` and `to` differ, and `count` is at most one block.
 std::uint32_t convertBlock(DType from, const std::byte* source, DType to, std::byte* destination, std::size_t count)
 {
+    if (from == DType::Fp32 && reinterpret_cast<std::uintptr_t>(source) % sizeof(float) == 0)
+        return storeFloats(reinterpret_cast<const float*>(source), count, to, destination);
     alignas(64) float values[kBlock];
     std::uint32_t overflows = 0;
     if (from != DType::Fp64) {

@@ -1,6 +1,7 @@
 """Prints the tables on checkpoints in docs/performance.md. Each time is a median, beside a peer's from the same run."""
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -17,7 +18,6 @@ from safetensors.torch import load_file
 HALFWISE = Path(os.environ["HALFWISE_PROGRAMS"], "halfwise")
 SIDE = 2048  # a matrix of 16 MiB
 TENSORS = 128
-ROUNDS = 5
 
 CONVERT = """
 import sys, torch
@@ -58,16 +58,16 @@ def write_and_sync(path, content):
 
 
 def in_turns(works, output):
-    """A disk's speed drifts, so the rivals take turns. Each starts with no output, and with nothing left to flush."""
+    """A disk's speed drifts, so the rivals take turns, in every order. Each starts with nothing left to flush."""
     times = [[] for _ in works]
-    for _ in range(ROUNDS):
-        for work, own in zip(works, times, strict=True):
+    for order in 2 * list(itertools.permutations(zip(works, times, strict=True))):
+        for work, own in order:
             output.unlink(missing_ok=True)
             os.sync()
             start = time.perf_counter()
             work()
             own.append(time.perf_counter() - start)
-    return [statistics.median(own) for own in times]
+    return times
 
 
 def peak_anonymous(*command):
@@ -99,10 +99,11 @@ def times(source, output):
         ],
         output,
     )
-    row("convert", ours, "Python: load, cast and save", python)
-    row("convert", ours, "A plain write and fsync of the result", plain)
+    row("convert", statistics.median(ours), "Python: load, cast and save", statistics.median(python))
+    row("convert", statistics.median(ours), "A plain write and fsync of the result", statistics.median(plain))
+    row("convert, at best", min(ours), "That write, at best", min(plain))
 
-    python = median_seconds(lambda: output_of(sys.executable, "-c", RANGES, source), ROUNDS)
+    python = median_seconds(lambda: output_of(sys.executable, "-c", RANGES, source))
     row(
         "inspect",
         median_seconds(lambda: output_of(HALFWISE, "inspect", source)),
