@@ -7,6 +7,16 @@ namespace {
 
 constexpr int kExponentBias = 127;
 
+/// The threads wait for each other after each piece, and one that lies in the file as it is costs no memory.
+void readInLongPieces(const TensorData& data, const ByteSink& consume)
+{
+    constexpr std::size_t kLongPieceBytes = 16 * kPieceBytes;
+    if (data.decode || !data.isRowMajor())
+        return data.read(consume);
+    for (std::size_t done = 0; done < data.bytes.size(); done += kLongPieceBytes)
+        consume(data.bytes.subspan(done, std::min(kLongPieceBytes, data.bytes.size() - done)));
+}
+
 WeightProfile profileOf(const Statistics& statistics, const Rounding& rounding)
 {
     WeightProfile profile{statistics.count, statistics.zeros, statistics.infinities, statistics.nans,
@@ -82,7 +92,7 @@ void profileWeights(const Checkpoint& checkpoint, const Progress& progress,
             continue;
         Statistics statistics;
         Rounding rounding;
-        tensor.data.read([&](Bytes piece) {
+        readInLongPieces(tensor.data, [&](Bytes piece) {
             progress.report(done / total, "Scanning the weights");
             done += static_cast<double>(piece.size());
             statistics.merge(

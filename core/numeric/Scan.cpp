@@ -309,7 +309,9 @@ Statistics scanValues(DType dtype, const void* data, std::size_t count, Rounding
 {
     constexpr std::size_t kLeastPerThread = 16384; // below this, waking a thread costs more than it saves
     const auto* bytes = static_cast<const std::byte*>(data);
-    const std::size_t parts = std::min(static_cast<std::size_t>(omp_get_max_threads()), count / kLeastPerThread);
+    constexpr std::size_t kUsualPart = 16 * kLeastPerThread; // with many parts, a slow thread holds up no other
+    const auto threads = static_cast<std::size_t>(omp_get_max_threads());
+    const std::size_t parts = std::max(std::min(threads, count / kLeastPerThread), count / kUsualPart);
     Statistics total;
     if (parts < 2) {
         HWY_DYNAMIC_DISPATCH(scanSlice)(dtype, bytes, count, total, rounding);
@@ -319,7 +321,7 @@ Statistics scanValues(DType dtype, const void* data, std::size_t count, Rounding
     // Partial results are merged in order, so that sums do not depend on which thread ends first.
     std::vector<std::pair<Statistics, Rounding>> partial(parts);
     const std::size_t share = count / parts / 64 * 64;
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for schedule(dynamic)
     for (std::size_t part = 0; part < parts; ++part) {
         const std::size_t length = part + 1 < parts ? share : count - part * share;
         Statistics own;

@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 HALFWISE = Path(os.environ["HALFWISE_PROGRAMS"], "halfwise")
 SIDE = 2048  # a matrix of 16 MiB
 TENSORS = 128
+TURNS = 12
 
 CONVERT = """
 import sys, torch
@@ -58,9 +59,9 @@ def write_and_sync(path, content):
 
 
 def in_turns(works, output):
-    """A disk's speed drifts, so the rivals take turns, in every order. Each starts with nothing left to flush."""
+    """A machine's speed drifts, so the rivals take turns, in every order. Each starts with nothing left to flush."""
     times = [[] for _ in works]
-    for order in 2 * list(itertools.permutations(zip(works, times, strict=True))):
+    for order in itertools.islice(itertools.cycle(itertools.permutations(zip(works, times, strict=True))), TURNS):
         for work, own in order:
             output.unlink(missing_ok=True)
             os.sync()
@@ -111,8 +112,9 @@ def times(source, output):
         python,
     )
     tensors = [x.clone() for x in load_file(source).values()]
-    scanning = median_seconds(lambda: output_of(HALFWISE, "inspect", source, "--stats"))
-    row("inspect --stats", scanning, "torch.sum, in memory", median_seconds(lambda: [x.sum() for x in tensors]))
+    works = [lambda: output_of(HALFWISE, "inspect", source, "--stats"), lambda: [x.sum() for x in tensors]]
+    scanning, summing = map(statistics.median, in_turns(works, output))
+    row("inspect --stats", scanning, "torch.sum, in memory", summing)
 
 
 def memory(source, folder):
