@@ -58,6 +58,20 @@ std::optional<Plan> planInside(const ModuleTree& tree, std::vector<std::string>&
     }
 }
 
+/// What both forms of the listing say beside the tensors.
+struct Remarks {
+    std::vector<std::string> notes;
+    std::optional<Plan> plan;
+    std::optional<std::string> obstacle;
+
+    explicit Remarks(const ModuleTree& tree)
+        : notes(tree.checkpoint().notes), plan(planInside(tree, notes)), obstacle(obstacleIn(tree.checkpoint()))
+    {
+        if (obstacle)
+            notes.push_back(*obstacle);
+    }
+};
+
 /// Without the dtype of each tensor, which the listing has.
 OrderedJson planToJson(const std::optional<Plan>& plan)
 {
@@ -70,11 +84,7 @@ OrderedJson planToJson(const std::optional<Plan>& plan)
 void printJson(const ModuleTree& tree, const std::vector<Totals>& totals, const Profiles& statistics)
 {
     const Checkpoint& checkpoint = tree.checkpoint();
-    std::vector<std::string> notes = checkpoint.notes;
-    const std::optional<Plan> plan = planInside(tree, notes);
-    const std::optional<std::string> obstacle = obstacleIn(checkpoint);
-    if (obstacle)
-        notes.push_back(*obstacle);
+    const auto [notes, plan, obstacle] = Remarks(tree);
     OrderedJson json{{"format", formatName(checkpoint.format)},
                      {"bytes", checkpoint.byteCount()},
                      {"runnable", checkpoint.hasGraph && !obstacle},
@@ -154,12 +164,10 @@ void printSummary(const ModuleTree& tree, const std::vector<Totals>& totals)
                         formatBytes(totals[*tree.findModule(set.path)].allBytes())));
     if (!checkpoint.hasGraph && !checkpoint.otherContent.empty())
         say(fmt::format("It also holds {}.", listing(checkpoint.otherContent, 12)));
-    std::vector<std::string> notes = checkpoint.notes;
-    if (const std::optional<Plan> plan = planInside(tree, notes); plan && (!plan->rules.empty() || plan->autocast))
+    const auto [notes, plan, obstacle] = Remarks(tree);
+    if (plan && (!plan->rules.empty() || plan->autocast))
         say(fmt::format("Exported with the plan: {}{}", asOptions(plan->rules),
                         plan->autocast ? fmt::format(" --autocast {}", dtypeName(*plan->autocast)) : ""));
-    if (const std::optional<std::string> obstacle = obstacleIn(checkpoint))
-        notes.push_back(*obstacle);
     for (const std::string& note : notes)
         say("Note: " + note);
 }
