@@ -1,4 +1,4 @@
 add_executable(halfwise
-    CaptureCommand.cpp ConvertCommand.cpp DoctorCommand.cpp InspectCommand.cpp RunCommand.cpp Terminal.cpp
-    WindowCommand.cpp main.cpp)
+    CaptureCommand.cpp ConvertCommand.cpp DoctorCommand.cpp InspectCommand.cpp PlannedJob.cpp Printing.cpp
+    ReportCommand.cpp RunCommand.cpp Terminal.cpp TrainCommand.cpp WindowCommand.cpp main.cpp)
 target_link_libraries(halfwise PRIVATE halfwise::client CLI11::CLI11)

@@ -13,7 +13,7 @@ int captureCommand(const Arguments& arguments)
 
     const Graph graph = Graph::load(arguments.output);
     const std::size_t operations = graph.traces[0].operations.size();
-    if (arguments.json) {
+    if (arguments.style.json) {
         fmt::print("{}\n", dumpJson({{"output", arguments.output},
                                      {"bytes", graph.tree->checkpoint().byteCount()},
                                      {"modules", graph.tree->modules().size()},

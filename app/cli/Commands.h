@@ -2,6 +2,7 @@
 
 // Each command returns its exit status, or throws an Error that carries one.
 
+#include "app/cli/Printing.h"
 #include "app/client/Examples.h"
 #include "app/client/Opening.h"
 #include "core/report/RunOptions.h"
@@ -16,12 +17,15 @@ struct Arguments {
     std::string autocast;
     std::string output;
     std::string savePlan;
+    std::string record;
+    std::vector<std::string> moreRecords; ///< for the window, after the first
     RunOptions run;
+    /// What the options of `train` change in a recipe.
+    std::vector<std::function<void(Recipe&)>> recipeEdits;
     std::optional<std::uint64_t> maxShardBytes;
-    bool json = false;
+    PrintStyle style;
     bool stats = false;
     bool allowOverflow = false;
-    bool allModules = false;
     bool verify = false;
 
     /// The plan file, or else an example's own plan or the one that an export carries, with the rules of --set after
@@ -37,6 +41,15 @@ struct Arguments {
         return result;
     }
 
+    /// The usual one or an example's own, with the options after it.
+    Recipe recipe() const
+    {
+        Recipe result = exampleNamed(model.source).value_or(Example()).recipe.value_or(Recipe());
+        for (const auto& edit : recipeEdits)
+            edit(result);
+        return result;
+    }
+
     /// A bare checkpoint stands for the model whose configuration lies beside it.
     CaptureRequest runnableModel() const { return sourceBeside(model).value_or(model); }
 };
@@ -45,6 +58,8 @@ int inspectCommand(const Arguments& arguments);
 int convertCommand(const Arguments& arguments);
 int captureCommand(const Arguments& arguments);
 int runCommand(const Arguments& arguments);
+int trainCommand(const Arguments& arguments);
+int reportCommand(const Arguments& arguments);
 int doctorCommand(const Arguments& arguments);
 /// Becomes halfwise-gui, and returns only by throwing.
 int windowCommand(const Arguments& arguments);

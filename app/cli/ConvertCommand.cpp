@@ -52,7 +52,7 @@ int convertCommand(const Arguments& arguments)
     summary.notes.insert(summary.notes.begin(), notes.begin(), notes.end());
     line.clear();
 
-    if (arguments.json) {
+    if (arguments.style.json) {
         OrderedJson json{{"output", summary.written ? OrderedJson(arguments.output) : OrderedJson()},
                          {"tensors", summary.tensors},
                          {"converted", summary.converted},
@@ -71,7 +71,7 @@ int convertCommand(const Arguments& arguments)
     }
     if (!summary.written)
         throw Error(Error::Kind::Unsafe, summary.describe(arguments.output) + " Or pass --allow-overflow.");
-    if (!arguments.json)
+    if (!arguments.style.json)
         printLines(stdout, summary.describe(arguments.output));
     return 0;
 }

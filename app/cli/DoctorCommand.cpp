@@ -104,7 +104,7 @@ int doctorCommand(const Arguments& arguments)
     if (!std::filesystem::exists(programPath("halfwise-gui")))
         checkup.advice.emplace_back("This build has no window. ./run installs Qt and builds it.");
     line.clear();
-    (arguments.json ? printJson : printText)(checkup);
+    (arguments.style.json ? printJson : printText)(checkup);
     return checkup.problems.empty() ? 0 : static_cast<int>(Error::Kind::System);
 }
 

@@ -5,7 +5,9 @@
 #include "core/graph/Graph.h"
 #include "core/report/Fix.h"
 
+#include "core/report/record/Record.h"
 #include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
 namespace halfwise {
@@ -40,7 +42,7 @@ OrderedJson profileToJson(const std::optional<WeightProfile>& profile)
                                                {"subnormal", effect.subnormal},
                                                {"error", numberToJson(profile->errorIn(dtype))}};
     }
-    json["exponents"] = {{"first", profile->firstExponent}, {"counts", profile->exponents}};
+    json["exponents"] = {{"first", profile->exponents.first}, {"counts", profile->exponents.counts}};
     return json;
 }
 
@@ -69,6 +71,8 @@ struct Remarks {
     {
         if (obstacle)
             notes.push_back(*obstacle);
+        if (Record::isOne(tree.checkpoint()))
+            notes.emplace_back("This is the record of a run. 'halfwise report' prints it, and the window plots it.");
     }
 };
 
@@ -218,7 +222,7 @@ int inspectCommand(const Arguments& arguments)
     const ModuleTree tree(openCheckpoint(arguments.model.source));
     const std::vector<Totals> totals = sumPerModule(tree, resolve({}, tree));
     const Profiles statistics = arguments.stats ? scanTensors(tree.checkpoint()) : Profiles();
-    if (arguments.json) {
+    if (arguments.style.json) {
         printJson(tree, totals, statistics);
         return 0;
     }

@@ -18,8 +18,13 @@ int windowCommand(const Arguments& arguments)
             "There is no display for the window. The commands work without one: see 'halfwise --help'.");
 
     const std::string program = programPath("halfwise-gui");
-    const std::string& model = arguments.model.source;
-    ::execl(program.c_str(), program.c_str(), "--", model.empty() ? nullptr : model.c_str(), nullptr);
+    std::vector<const char*> words{program.c_str(), "--"};
+    if (!arguments.model.source.empty())
+        words.push_back(arguments.model.source.c_str());
+    for (const std::string& record : arguments.moreRecords)
+        words.push_back(record.c_str());
+    words.push_back(nullptr);
+    ::execv(program.c_str(), const_cast<char* const*>(words.data()));
     throw systemFailure("The window cannot be started: {}: {}. Start Halfwise with ./run, which builds it.", program,
                         std::strerror(errno));
 }

@@ -18,6 +18,8 @@ constexpr const char* kExamples = R"(Examples:
   halfwise run google/flan-t5-small --set '*=fp16'
   halfwise run example:lstm_state           an everyday failure; 'example:' alone lists them
   halfwise run model.py:build --weights best.pth --autocast bf16 --verify
+  halfwise train distilbert/distilgpt2 --autocast fp16 --loss-scale dynamic --lr 5e-5 --steps 50 --record mixed.h5
+  halfwise mixed.h5 pure.h5                 the window, with the curves of both records
   halfwise capture timm:resnet18.a1_in1k -o resnet.pt2
   halfwise convert resnet.pt2 --set '*=fp16' --set type:BatchNorm2d=fp32 -o resnet-mixed.pt2
 
@@ -59,18 +61,53 @@ void addEngineOptions(CLI::App& command, Arguments& arguments)
         ->type_name("DEVICE");
     command.add_flag("--exact", arguments.run.exact,
                      "PyTorch's own CPU kernels; otherwise the CPU stands in for a GPU");
+}
+
+void addVerifyOption(CLI::App& command, Arguments& arguments)
+{
     command.add_flag("--verify", arguments.verify,
                      "Compare an exact run with the live model in PyTorch; needs a source");
 }
 
-void addRunOptions(CLI::App& command, Arguments& arguments)
+/// Those that `run` and `train` share.
+void addMeasuringOptions(CLI::App& command, Arguments& arguments)
 {
+    addPlanOptions(command, arguments);
+    addModelOptions(command, arguments.model);
+    addEngineOptions(command, arguments);
     command
         .add_option_function<std::string>(
             "--reference", [&](const std::string& name) { arguments.run.reference = dtypeFromName(name); },
             "What errors are measured against (default fp32)")
         ->transform(CLI::IsMember({"fp32", "fp64", "none"}, CLI::ignore_case))
         ->type_name("");
+    command.add_option("--record", arguments.record, "Write every measurement to an HDF5 file")->type_name("FILE.h5");
+}
+
+void addTrainOptions(CLI::App& command, Arguments& arguments)
+{
+    const auto add = [&]<class Value>(const char* name, const char* type, Value Recipe::*setting,
+                                      Value (*parse)(std::string_view), const char* description) {
+        const auto note = [&arguments, setting, parse](const std::string& text) {
+            arguments.recipeEdits.emplace_back(
+                [setting, value = parse(text)](Recipe& recipe) { recipe.*setting = value; });
+        };
+        command.add_option_function<std::string>(name, note, description)->type_name(type);
+    };
+    add("--steps", "N", &Recipe::steps, parseSteps, "Step i uses batch i modulo their number (default 50)");
+    add("--optimizer", "sgd|adamw", &Recipe::optimizer, parseOptimizer, "With PyTorch's defaults (default adamw)");
+    add("--lr", "X", &Recipe::learningRate, parseLearningRate, "The learning rate (default 1e-3)");
+    add("--loss-scale", "none|dynamic|NUMBER", &Recipe::lossScale, LossScale::parse,
+        "dynamic follows GradScaler (default none)");
+    command.add_flag_callback(
+        "--master-weights",
+        [&] { arguments.recipeEdits.emplace_back([](Recipe& recipe) { recipe.masterWeights = true; }); },
+        "Update fp32 copies of the fp16 and bf16 parameters");
+}
+
+void addRunOptions(CLI::App& command, Arguments& arguments)
+{
+    addVerifyOption(command, arguments);
     command.add_option("--repeat", arguments.run.repeat, "Time N more passes")
         ->check(CLI::Range(0, 1'000'000).description(""))
         ->type_name("N");
@@ -80,7 +117,6 @@ void addRunOptions(CLI::App& command, Arguments& arguments)
         ->type_name("FILE");
     command.add_flag_callback(
         "--no-fixes", [&] { arguments.run.fixes = false; }, "Skip the further runs that look for fixes");
-    command.add_flag("--all", arguments.allModules, "List every module");
 }
 
 int dispatch(int argc, char** argv)
@@ -89,13 +125,17 @@ int dispatch(int argc, char** argv)
     Command chosen = windowCommand;
     CLI::App app("Halfwise shows where a PyTorch model breaks in low precision.", "halfwise");
     app.set_version_flag("--version", "halfwise " HALFWISE_VERSION);
-    app.add_option("MODEL", arguments.model.source, "A checkpoint or a source to open in the window")->type_name("");
+    app.add_option("MODEL", arguments.model.source, "A checkpoint, a source or a record to open in the window")
+        ->type_name("");
+    app.add_option("RECORDS", arguments.moreRecords, "Records of training runs, to show their curves with it")
+        ->check(CLI::ExistingFile.description(""))
+        ->type_name("");
     app.require_subcommand(0, 1);
 
     const auto add = [&](const char* name, const char* description, Command command) -> CLI::App& {
         CLI::App& subcommand = *app.add_subcommand(name, description);
         subcommand.callback([&chosen, command] { chosen = command; });
-        subcommand.add_flag("--json", arguments.json, "Print one JSON object");
+        subcommand.add_flag("--json", arguments.style.json, "Print one JSON object");
         return subcommand;
     };
     const auto require = [](CLI::App& command, const char* name, std::string& value, const char* description) {
@@ -116,10 +156,18 @@ int dispatch(int argc, char** argv)
     CLI::App& run = add("run", "Run forward passes under a plan, measured against the reference", runCommand);
     require(run, "MODEL", arguments.model.source,
             "A source to capture, a .pt2 file, or weights beside their config.json");
-    addPlanOptions(run, arguments);
-    addModelOptions(run, arguments.model);
-    addEngineOptions(run, arguments);
+    addMeasuringOptions(run, arguments);
     addRunOptions(run, arguments);
+
+    CLI::App& train = add("train", "Train a copy of the weights under a plan, beside the reference", trainCommand);
+    require(train, "MODEL", arguments.model.source, "A source to capture, or a .pt2 file that has a loss");
+    addMeasuringOptions(train, arguments);
+    addTrainOptions(train, arguments);
+
+    CLI::App& report = add("report", "Print what run or train recorded, with no engine", reportCommand);
+    require(report, "RECORD", arguments.model.source, "A file that --record or the window wrote");
+    for (CLI::App* command : {&run, &train, &report})
+        command->add_flag("--all", arguments.style.all, "List every module and every step");
 
     CLI::App& convert = add("convert", "Write the model under a plan", convertCommand);
     require(convert, "FILE", arguments.model.source, "A checkpoint, as a file or a folder, or a source to capture");
@@ -128,6 +176,7 @@ int dispatch(int argc, char** argv)
     addPlanOptions(convert, arguments);
     addModelOptions(convert, arguments.model);
     addEngineOptions(convert, arguments);
+    addVerifyOption(convert, arguments);
     convert.add_flag("--allow-overflow", arguments.allowOverflow, "Write even if finite weights become infinite");
     convert
         .add_option_function<std::uint64_t>(

@@ -1,6 +1,7 @@
 #include "app/client/EngineClient.h"
 
 #include "app/client/Installation.h"
+#include "core/base/Text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -11,6 +12,26 @@ RunReport EngineClient::run(const Subject& subject, RunOptions options, const Pr
     if (!options.saveOutputs.empty())
         options.saveOutputs = std::filesystem::absolute(options.saveOutputs);
     return RunReport::fromJson(ask(runRequest(subject, options), progress));
+}
+
+void EngineClient::train(const Subject& subject, const TrainOptions& options, const Progress& progress,
+                         const StepListener& listener)
+{
+    const std::size_t steps = options.recipe.steps;
+    std::size_t done = 0;
+    ask(trainRequest(subject, options), progress, [&](const Json& part) {
+        TrainingStep step;
+        try {
+            step = TrainingStep::fromJson(part);
+            listener(step);
+        } catch (const std::exception& error) { // the engine is still at work, and has to go
+            throw systemFailure("{}", error.what());
+        }
+        if (++done; progress.listener)
+            progress.listener(static_cast<double>(done) / static_cast<double>(steps),
+                              fmt::format("Trained {} of {} steps, loss {}", formatCount(done), formatCount(steps),
+                                          formatNumber(step.summary.loss, 4)));
+    });
 }
 
 CheckReport EngineClient::check(const Subject& subject, const CheckOptions& options, const Progress& progress)
@@ -28,7 +49,7 @@ EngineInfo EngineClient::describe(const Progress& progress)
     return engineInfoFromJson(ask({{"type", "describe"}}, progress));
 }
 
-Json EngineClient::ask(const OrderedJson& request, const Progress& progress)
+Json EngineClient::ask(const OrderedJson& request, const Progress& progress, const HelperProcess::PartListener& onPart)
 {
     if (!m_engine || !m_engine->isRunning()) {
         progress.report(-1, "Starting the engine");
@@ -36,7 +57,7 @@ Json EngineClient::ask(const OrderedJson& request, const Progress& progress)
     }
     m_engine->send(request);
     try {
-        return m_engine->awaitResult(progress);
+        return m_engine->awaitResult(progress, onPart);
     } catch (const Error& error) {
         if (error.kind() == Error::Kind::System) // a CUDA error, for one, leaves the process unusable
             m_engine.reset();

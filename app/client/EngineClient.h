@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/client/HelperProcess.h"
-#include "core/report/RunReport.h"
+#include "core/report/training/TrainingReport.h"
 
 #include <memory>
 
@@ -12,13 +12,15 @@ class EngineClient
 {
 public:
     RunReport run(const Subject& subject, RunOptions options, const Progress& progress);
+    void train(const Subject& subject, const TrainOptions& options, const Progress& progress,
+               const StepListener& listener);
     CheckReport check(const Subject& subject, const CheckOptions& options, const Progress& progress);
     /// Such as "cuda:0" for "auto". Throws if there is no such device.
     std::string resolveDevice(const std::string& device, const Progress& progress);
     EngineInfo describe(const Progress& progress);
 
 private:
-    Json ask(const OrderedJson& request, const Progress& progress);
+    Json ask(const OrderedJson& request, const Progress& progress, const HelperProcess::PartListener& onPart = {});
 
     std::unique_ptr<HelperProcess> m_engine;
 };

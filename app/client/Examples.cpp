@@ -20,6 +20,8 @@ std::vector<Example> examples()
         all.push_back({entry.at("name"), entry.at("title"),
                        source.starts_with("timm:") ? source : (folder / source).string(),
                        Plan::fromJson(entry.at("plan"), index.string())});
+        if (entry.contains("training"))
+            all.back().recipe = Recipe::fromJson(entry["training"]);
     }
     return all;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/plan/Plan.h"
+#include "core/report/training/TrainOptions.h"
 
 namespace halfwise {
 
@@ -10,6 +11,7 @@ struct Example {
     std::string title;
     std::string source; ///< "file.py:function" with an absolute path, or "timm:NAME"
     Plan plan;
+    std::optional<Recipe> recipe; ///< if its fault shows in training
 
     /// How a command line names it.
     std::string model() const { return "example:" + name; }

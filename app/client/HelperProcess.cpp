@@ -82,14 +82,16 @@ void HelperProcess::send(const OrderedJson& message) const
     sendMessage(m_input, message); // if the helper has gone, awaitResult says why
 }
 
-Json HelperProcess::awaitResult(const Progress& progress)
+Json HelperProcess::awaitResult(const Progress& progress, const PartListener& onPart)
 {
     std::optional<Clock::time_point> deadline;
     while (true) {
         for (Json message; m_reader.take(message);) {
             if (message.at("type") == "progress" && progress.listener)
                 progress.listener(message.at("fraction"), message.at("stage"));
-            if (message["type"] == "progress")
+            if (message["type"] == "part" && onPart)
+                onPart(message.at("value"));
+            if (message["type"] == "progress" || message["type"] == "part")
                 continue;
             progress.throwIfCancelled();
             if (message["type"] == "error")

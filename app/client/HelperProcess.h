@@ -11,6 +11,8 @@ namespace halfwise {
 class HelperProcess
 {
 public:
+    using PartListener = std::function<void(const Json&)>;
+
     /// `role` is such as "The engine", for messages.
     HelperProcess(const std::vector<std::string>& command, std::string role);
     ~HelperProcess();
@@ -19,7 +21,8 @@ public:
 
     void send(const OrderedJson& message) const;
     /// Passes on progress until the result comes. The helper's own failure, its death and a cancellation are Errors.
-    Json awaitResult(const Progress& progress);
+    /// `onPart` gets what the helper sends ahead of its result, even after a request to stop.
+    Json awaitResult(const Progress& progress, const PartListener& onPart = {});
     bool isRunning();
 
 private:

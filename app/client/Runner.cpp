@@ -62,6 +62,12 @@ RunReport Runner::run(const Model& model, const Plan& plan, const RunOptions& op
     return m_engine.run(subjectOf(model, plan, progress), options, progress);
 }
 
+void Runner::train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
+                   const StepListener& listener)
+{
+    m_engine.train(subjectOf(model, plan, progress), options, progress, listener);
+}
+
 CheckReport Runner::check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress)
 {
     return m_engine.check(subjectOf(model, plan, progress), options, progress);

@@ -12,6 +12,9 @@ class Runner
 public:
     /// A plan that was traced by itself for an earlier verification runs on that trace.
     RunReport run(const Model& model, const Plan& plan, const RunOptions& options, const Progress& progress);
+    /// A run that is stopped or fails throws, after the listener has heard of every step that was made.
+    void train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
+               const StepListener& listener);
     CheckReport check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress);
 
     /// Compares an exact run with the live model under `halfwise.apply`. If they differ, that very plan is traced and

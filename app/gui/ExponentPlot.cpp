@@ -65,14 +65,14 @@ double ExponentPlot::placeOf(double magnitude) const
 int ExponentPlot::addContent()
 {
     constexpr double kFloor = 0.4; // below 1, so that a single value has a bar on the log axis
-    const std::vector<std::uint64_t>& counts = m_profile.exponents;
+    const std::vector<std::uint64_t>& counts = m_profile.exponents.counts;
     xAxis->setVisible(!counts.empty());
     if (counts.empty()) {
         explainEmptiness(m_whenEmpty);
         return 0;
     }
-    const int lowest = std::min(m_profile.firstExponent - 1, kLowestShown);
-    const int highest = std::max(m_profile.firstExponent + static_cast<int>(counts.size()), kHighestShown);
+    const int lowest = std::min(m_profile.exponents.first - 1, kLowestShown);
+    const int highest = std::max(m_profile.exponents.first + static_cast<int>(counts.size()), kHighestShown);
     const int room = (highest - lowest) / 5;
     m_firstExponent = std::min(lowest, kLowestShown - room);
     const int points = std::max(highest, kHighestShown + room) + 1 - m_firstExponent;
@@ -94,7 +94,7 @@ int ExponentPlot::addContent()
     bars->setBaseValue(kFloor);
     for (std::size_t bin = 0; bin < counts.size(); ++bin) {
         if (counts[bin] > 0)
-            bars->addData(m_profile.firstExponent - m_firstExponent + static_cast<int>(bin),
+            bars->addData(m_profile.exponents.first - m_firstExponent + static_cast<int>(bin),
                           static_cast<double>(counts[bin]) - kFloor);
     }
     yAxis->setRange(kFloor, std::max(static_cast<double>(*std::max_element(counts.begin(), counts.end())) * 3, 20.0));
@@ -127,8 +127,8 @@ std::vector<std::string> ExponentPlot::describe(int point) const
     constexpr int kLowestBin = -127;
     constexpr int kHighestBin = 127;
     const int exponent = m_firstExponent + point;
-    const auto bin = static_cast<std::size_t>(exponent - m_profile.firstExponent);
-    const std::uint64_t count = bin < m_profile.exponents.size() ? m_profile.exponents[bin] : 0;
+    const auto bin = static_cast<std::size_t>(exponent - m_profile.exponents.first);
+    const std::uint64_t count = bin < m_profile.exponents.counts.size() ? m_profile.exponents.counts[bin] : 0;
     const std::string from = formatNumber(std::ldexp(1, exponent));
     const std::string to = formatNumber(std::ldexp(2, exponent));
     return {exponent == kLowestBin    ? "Below " + to

@@ -41,9 +41,9 @@ public:
         painter->fillRect(box.adjusted(leftOf(overflows) - box.left(), 0, 0, 0),
                           tinted(base, severityColor(Severity::Error), 0.13));
 
-        const std::vector<std::uint64_t>& counts = profile->exponents;
+        const std::vector<std::uint64_t>& counts = profile->exponents.counts;
         for (std::size_t bin = 0; bin < counts.size(); ++bin) {
-            const int exponent = profile->firstExponent + static_cast<int>(bin);
+            const int exponent = profile->exponents.first + static_cast<int>(bin);
             const double share = std::log1p(counts[bin]) / std::log1p(profile->count);
             const int height = counts[bin] > 0 ? std::max(2, qRound(share * box.height())) : 0;
             painter->fillRect(leftOf(exponent), box.bottom() + 1 - height, kBinWidth, height,

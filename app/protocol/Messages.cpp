@@ -95,6 +95,11 @@ RunOptions runOptionsFrom(const Json& request)
             request.at("repeat"), request.at("save_outputs"), request.at("fixes")};
 }
 
+OrderedJson trainRequest(const Subject& subject, const TrainOptions& options)
+{
+    return requestOn("train", subject, options.toJson());
+}
+
 OrderedJson checkRequest(const Subject& subject, const CheckOptions& options)
 {
     return requestOn("check", subject,

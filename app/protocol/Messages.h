@@ -5,6 +5,7 @@
 #include "core/base/Json.h"
 #include "core/plan/Plan.h"
 #include "core/report/RunOptions.h"
+#include "core/report/training/TrainOptions.h"
 
 namespace halfwise {
 
@@ -38,6 +39,7 @@ struct Subject {
 
 OrderedJson runRequest(const Subject& subject, const RunOptions& options);
 RunOptions runOptionsFrom(const Json& request);
+OrderedJson trainRequest(const Subject& subject, const TrainOptions& options);
 OrderedJson checkRequest(const Subject& subject, const CheckOptions& options);
 CheckOptions checkOptionsFrom(const Json& request);
 

@@ -98,13 +98,19 @@ private:
             return engineInfoToJson(describeEngine());
         if (message["type"] == "device")
             return resolveDevice(message.at("device"));
-        if (message["type"] != "run" && message["type"] != "check")
+        if (message["type"] != "run" && message["type"] != "check" && message["type"] != "train")
             throw badInput("The engine does not know the request {}.", message["type"].dump());
 
         const Subject subject = Subject::fromRequest(message);
         const Graph& graph = graphFor(subject, message.at("device"), progress);
         if (message["type"] == "check")
             return checkReportToJson(checkPlan(graph, subject.plan, checkOptionsFrom(message), progress));
+        if (message["type"] == "train") {
+            trainPlan(graph, subject.plan, TrainOptions::fromJson(message), progress, [this](const TrainingStep& step) {
+                sendMessage(m_output, {{"type", "part"}, {"value", step.toJson()}});
+            });
+            return {};
+        }
         return runPlan(graph, subject.plan, runOptionsFrom(message), progress).toJson(true);
     }
 

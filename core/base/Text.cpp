@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -83,6 +84,21 @@ std::string formatNumber(double value, int digits)
     if (mark == std::string::npos)
         return text;
     return fmt::format("{}e{}", text.substr(0, mark), std::stoi(text.substr(mark + 1)));
+}
+
+std::string formatPercent(double share)
+{
+    if (share > 0 && share < 1e-4)
+        return "under 0.01%";
+    return share >= 0.995 && share < 1 ? "over 99%" : formatNumber(share * 100, 2) + '%';
+}
+
+std::optional<double> parseNumber(std::string_view text)
+{
+    text = trimmed(text);
+    double value = 0;
+    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
+    return failure == std::errc() && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
 std::string formatShape(std::span<const std::int64_t> shape)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +17,10 @@ std::string formatCount(std::uint64_t count);
 std::string formatCount(std::uint64_t count, std::string_view singular, std::string_view plural);
 /// Whole up to 99,999, otherwise to a few significant digits: "65504", "0.0123", "1.2e5".
 std::string formatNumber(double value, int digits = 3);
+/// A share of 1 to two digits, which never rounds to all or to nothing: "0.04%", "73%", "over 99%".
+std::string formatPercent(double share);
+/// Absent unless all of the text, apart from spaces around it, is a number.
+std::optional<double> parseNumber(std::string_view text);
 /// "64 × 3 × 7 × 7", or "scalar".
 std::string formatShape(std::span<const std::int64_t> shape);
 /// A module's path for a sentence, in which the root's empty path would vanish.

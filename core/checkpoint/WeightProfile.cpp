@@ -5,8 +5,6 @@
 namespace halfwise {
 namespace {
 
-constexpr int kExponentBias = 127;
-
 /// The threads wait for each other after each piece, and one that lies in the file as it is costs no memory.
 void readInLongPieces(const TensorData& data, const ByteSink& consume)
 {
@@ -27,13 +25,7 @@ WeightProfile profileOf(const Statistics& statistics, const Rounding& rounding)
     profile.effects = {effect(statistics.fp16, rounding.fp16), effect(statistics.bf16, rounding.bf16),
                        effect(rounding.fp32Counts, rounding.fp32), CastEffect()};
 
-    const auto& bins = statistics.exponents;
-    const auto isUsed = [](std::uint64_t count) { return count > 0; };
-    const auto* first = std::find_if(bins.begin(), bins.end(), isUsed);
-    if (first != bins.end()) {
-        profile.exponents.assign(first, std::find_if(bins.rbegin(), bins.rend(), isUsed).base());
-        profile.firstExponent = static_cast<int>(first - bins.begin()) - kExponentBias;
-    }
+    profile.exponents = ExponentHistogram::of(statistics.exponents);
     return profile;
 }
 
@@ -64,16 +56,7 @@ void WeightProfile::merge(const WeightProfile& other)
         effects[dtype].subnormal += other.effects[dtype].subnormal;
         effects[dtype].squaredError += other.effects[dtype].squaredError;
     }
-    if (other.exponents.empty())
-        return;
-    const int first = exponents.empty() ? other.firstExponent : std::min(firstExponent, other.firstExponent);
-    if (!exponents.empty())
-        exponents.insert(exponents.begin(), static_cast<std::size_t>(firstExponent - first), 0);
-    firstExponent = first;
-    const auto shift = static_cast<std::size_t>(other.firstExponent - first);
-    exponents.resize(std::max(exponents.size(), shift + other.exponents.size()));
-    for (std::size_t bin = 0; bin < other.exponents.size(); ++bin)
-        exponents[shift + bin] += other.exponents[bin];
+    exponents.merge(other.exponents);
 }
 
 void profileWeights(const Checkpoint& checkpoint, const Progress& progress,

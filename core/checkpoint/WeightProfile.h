@@ -2,6 +2,7 @@
 
 #include "core/base/Progress.h"
 #include "core/checkpoint/Checkpoint.h"
+#include "core/numeric/ExponentHistogram.h"
 
 #include <limits>
 
@@ -25,10 +26,7 @@ struct WeightProfile {
     double max = -std::numeric_limits<double>::infinity();
     double squares = 0;
     std::array<CastEffect, kPlanDTypes.size()> effects;
-    /// Bin i counts the magnitudes from 2^(firstExponent + i) up to twice that. The bins end where fp32's normal
-    /// numbers do, and the outermost also take what lies beyond.
-    std::vector<std::uint64_t> exponents;
-    int firstExponent = 0;
+    ExponentHistogram exponents;
 
     std::uint64_t finite() const { return count - infinities - nans; }
     const CastEffect& in(DType dtype) const { return effects.at(static_cast<std::size_t>(dtype)); }

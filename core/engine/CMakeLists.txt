@@ -2,8 +2,9 @@ halfwise_library(engine
     SOURCES Check.cpp Comparison.cpp CudaAutocast.cpp Devices.cpp Executor.cpp HarmCheck.cpp Instruction.cpp
             Invocation.cpp Operands.cpp OperationErrors.cpp OperatorTraits.cpp PlannedModel.cpp ProgramFile.cpp
             Run.cpp Scanner.cpp SizeArithmetic.cpp Tensors.cpp Watcher.cpp
+            training/GradientWatcher.cpp training/Optimizer.cpp training/Trainee.cpp training/Training.cpp
     PUBLIC halfwise::report
-    PRIVATE LibTorch::LibTorch)
+    PRIVATE LibTorch::LibTorch OpenMP::OpenMP_CXX)
 
 if(TARGET halfwise::gpu AND LIBTORCH_HAS_CUDA)
     target_sources(halfwise_engine PRIVATE CudaScanner.cpp)

@@ -136,7 +136,7 @@ void chooseForms(Graph& graph, const std::string& device, const Progress& progre
         return;
     workAt(device, [&](const Workplace& place) {
         progress.report(-1, "Fitting the batches to the graph");
-        PlannedModel stored(graph, {}, place.device, place.device.is_cpu() ? Imitation::Full : Imitation::None);
+        PlannedModel stored(graph, {}, place.device, place.imitation(false));
         for (std::size_t index = 0; index < graph.batches.size(); ++index) {
             std::optional<std::string> line;
             for (const std::size_t form : std::exchange(graph.batches[index].candidates, {})) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/engine/Invocation.h"
 #include "core/engine/Scanner.h"
 #include "core/report/RunOptions.h"
 
@@ -10,6 +11,8 @@ struct Workplace {
     at::Device device;
     Scanner::Factory scanner;
     std::string caveat; ///< why a GPU's statistics are taken on the CPU, if they are
+
+    Imitation imitation(bool exact) const { return device.is_cpu() && !exact ? Imitation::Full : Imitation::None; }
 };
 
 /// `name` is "auto", "cpu", "cuda" or "cuda:N". A GPU's kernel is used only once it has agreed with the CPU.

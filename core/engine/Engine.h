@@ -7,11 +7,16 @@
 #include "core/plan/Plan.h"
 #include "core/report/RunOptions.h"
 #include "core/report/RunReport.h"
+#include "core/report/training/TrainingReport.h"
 
 namespace halfwise {
 
 /// Runs every batch under the plan, measured against the reference. Every failure is an Error.
 RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress);
+
+/// Trains a copy of the weights under the plan, beside the reference. The listener hears of each step as it ends.
+void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
+               const StepListener& listener);
 
 /// Runs the plan without measuring anything, for its repairs and for whatever else the options ask.
 CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress);

@@ -2,13 +2,16 @@
 
 #include "core/base/Text.h"
 
+#include <ATen/core/grad_mode.h>
 #include <c10/util/hash.h>
 
 namespace halfwise {
 
-Executor::Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress)
+Executor::Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress,
+                   std::optional<TrainingPass> training)
     : m_model(model), m_graph(graph), m_compiled(model.programFor(batch)), m_progress(progress), m_batch(batch),
-      m_table(model.initialTable(m_compiled, graph.batches[batch]))
+      m_training(training),
+      m_table(model.initialTable(m_compiled, graph.batches[batch], training && training->isLasting))
 {
 }
 
@@ -33,10 +36,14 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
 {
     const Instruction& instruction = *m_compiled.instructions[m_position];
     // The seed depends on the place in the model and not on the plan, so a run and its reference share their draws.
-    const std::uint64_t seed = instruction.isRandom() ? c10::get_hash(m_batch, step.call, m_draws[step.call]++) : 0;
+    const std::uint64_t seed =
+        instruction.isRandom() ? c10::get_hash(m_training ? m_training->step : m_batch, step.call, m_draws[step.call]++)
+                               : 0;
     const DType moduleType = step.call == 0 ? DType::Fp32 : m_model.resolution().modules[step.module];
     Invocation invocation(instruction, {m_model.device(), m_model.imitation(), scalarTypeOf(moduleType), seed,
-                                        [this](const at::Tensor& tensor) { return m_model.isParameter(tensor); }});
+                                        [this](const at::Tensor& tensor) { return m_model.isParameter(tensor); },
+                                        m_training.has_value()});
+    const at::AutoGradMode asInTheModel(at::GradMode::is_enabled() && !step.operation->withoutGradient);
     const Values arguments = instruction.arguments(m_table);
     try {
         instruction.store(observer ? observer->operation(m_position, invocation, arguments) : invocation.run(arguments),
@@ -72,7 +79,10 @@ void Executor::runBoundary(const Step& step, StepObserver* observer)
             continue;
         const at::Tensor& before = value.toTensor();
         const std::optional<DType> cast = step.passages[i].cast;
-        const at::Tensor after = cast && isConvertible(before) ? before.to(scalarTypeOf(*cast)) : before;
+        at::Tensor after = before;
+        if (cast && isConvertible(before))
+            after =
+                observer ? observer->cast(m_position, i, before, scalarTypeOf(*cast)) : before.to(scalarTypeOf(*cast));
         m_table[step.results[i]] = after;
         m_passed[step.passages[i].position] = after;
         if (step.kind == Step::Kind::Enter && !after.is_same(before))

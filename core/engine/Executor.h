@@ -14,16 +14,28 @@ public:
 
     /// Runs the operation, by `invocation.run(arguments)`, and returns its results.
     virtual Values operation(std::size_t step, Invocation& invocation, const Values& arguments) = 0;
+    /// Makes a boundary's cast, which may have nothing to change.
+    virtual at::Tensor cast(std::size_t /*step*/, std::size_t /*passage*/, const at::Tensor& tensor,
+                            at::ScalarType type)
+    {
+        return tensor.to(type);
+    }
     /// A tensor has passed a boundary. `after` is `before` itself unless it was cast.
     virtual void passage(std::size_t /*step*/, const at::Tensor& /*before*/, const at::Tensor& /*after*/) {}
     virtual void guard(std::size_t /*step*/, const at::Tensor& /*condition*/) {}
+};
+
+struct TrainingPass {
+    std::size_t step; ///< which chooses the random numbers
+    bool isLasting;   ///< it works on the model's own weights and buffers, and not on copies of those that it writes
 };
 
 /// One pass over one batch, which can be stopped between steps. A copy goes on from the same values.
 class Executor
 {
 public:
-    Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress);
+    Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress,
+             std::optional<TrainingPass> training = {});
 
     /// Runs the steps that are left before `end`. Values are freed after their last use.
     void runUntil(std::size_t end, StepObserver* observer);
@@ -55,6 +67,7 @@ private:
     const CompiledProgram& m_compiled;
     const Progress& m_progress;
     std::size_t m_batch;
+    std::optional<TrainingPass> m_training;
     Values m_table;
     std::size_t m_position = 0;
     std::vector<std::vector<Loan>> m_loans;       ///< one list per call under way

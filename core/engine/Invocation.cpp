@@ -125,9 +125,16 @@ Values Invocation::run(const Values& arguments)
 
 Values Invocation::attempt(const Values& arguments) const
 {
+    // What is drawn depends on the dtype, and on a GPU so does a dropout's mask. A run shares both with its reference.
+    const OperatorTraits& traits = m_instruction.traits();
+    if (traits.drawsValues || (traits.isDropout && m_context.trains && !m_context.device.is_cpu())) {
+        const at::ScalarType type = resultType(arguments).value_or(at::kFloat);
+        if (isHalfType(type) || (type == at::kDouble && traits.drawsValues))
+            return throughFp32(arguments, type);
+    }
     if (const std::optional<DType> autocast = m_instruction.step().autocast)
         return underAutocast(arguments, scalarTypeOf(*autocast));
-    if (m_context.imitation == Imitation::Full && m_instruction.traits().accumulatesWide) {
+    if (m_context.imitation == Imitation::Full && traits.accumulatesWide) {
         const std::vector<at::Tensor> floats = floatsIn(arguments);
         if (!floats.empty() && isHalfType(floats[0].scalar_type()) && !isMixed(floats))
             return throughFp32(arguments, floats[0].scalar_type());
@@ -217,9 +224,9 @@ Values Invocation::throughFp32(const Values& arguments, at::ScalarType narrow) c
 Values Invocation::replayWide(const Values& arguments) const
 {
     const Values wide = mapFloats(arguments, [&](const at::Tensor& tensor) {
-        return isHalfType(tensor.scalar_type()) ? tensor.to(at::kFloat)
-               : m_instruction.writes()         ? tensor.clone()
-                                                : tensor;
+        return isHalfType(tensor.scalar_type())                                     ? tensor.to(at::kFloat)
+               : m_instruction.writes() || m_instruction.traits().updatesStatistics ? tensor.clone()
+                                                                                    : tensor;
     });
     try {
         return plainCall(m_instruction.withFp32Literals(wide, isHalf));

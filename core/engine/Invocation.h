@@ -31,6 +31,7 @@ public:
         /// Every attempt starts from it, so that a repair or a replay draws the same random numbers.
         std::uint64_t seed;
         std::function<bool(const at::Tensor&)> isParameter;
+        bool trains = false;
     };
 
     Invocation(const Instruction& instruction, Context context)

@@ -32,6 +32,11 @@ OperatorTraits OperatorTraits::of(std::string_view name)
                                 "max_pool1d", "max_pool2d", "max_pool3d", "triu",    "tril",   "zeros",
                                 "zeros_like", "new_zeros",  "zero"});
     traits.neverFlushes = among({"add", "sub", "rsub"});
+    traits.casts = among({"to", "_to_copy", "type_as"});
+    traits.drawsValues =
+        among({"rand", "randn", "rand_like", "randn_like", "normal", "uniform", "exponential", "cauchy", "log_normal"});
+    traits.isDropout = name == "dropout";
+    traits.updatesStatistics = name.find("batch_norm") != std::string_view::npos || name == "instance_norm";
     traits.uninitialised =
         among({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"});
     traits.forbidden = among({"from_file", "save", "load", "_print"});

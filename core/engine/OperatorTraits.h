@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// What the engine knows about an operator beyond its schema. Only speed and the stand-in for a GPU depend on it.
+/// What the engine knows about an operator beyond its schema.
 struct OperatorTraits {
     /// A GPU computes it in fp32 and rounds once: matrix products, convolutions, attention and recurrent layers.
     bool accumulatesWide = false;
@@ -21,6 +21,13 @@ struct OperatorTraits {
     bool movesValues = false;
     /// Sums of two values are exact near zero, thanks to subnormals.
     bool neverFlushes = false;
+    /// It changes the dtype of its first argument, if anything.
+    bool casts = false;
+    /// It fills its result with random values of a floating dtype.
+    bool drawsValues = false;
+    bool isDropout = false;
+    /// It writes to running statistics, although its schema does not say so.
+    bool updatesStatistics = false;
     /// Its result is memory that nobody has written yet.
     bool uninitialised = false;
     /// It reads or writes a file, or prints.

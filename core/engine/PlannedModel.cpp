@@ -34,15 +34,81 @@ PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, at::Device devi
         const StoredTensor& stored = graph.tree->tensors()[index];
         if (stored.tiedTo)
             continue;
-        at::Tensor& weight = m_weights[index];
-        weight =
-            convertedAsExported(storedTensor(stored.data), m_resolution.tensors[index], m_overflows[index]).to(device);
-        if (stored.role == TensorRole::Parameter) {
-            // Even under no_grad, some operators choose their kernel by this flag.
-            weight.set_requires_grad(stored.requiresGrad && isConvertible(weight));
-            m_parameters.insert(weight.unsafeGetTensorImpl());
-        }
+        setWeight(
+            index,
+            convertedAsExported(storedTensor(stored.data), m_resolution.tensors[index], m_overflows[index]).to(device));
     }
+}
+
+void PlannedModel::setWeight(std::size_t tensor, const at::Tensor& values)
+{
+    const StoredTensor& stored = m_graph.tree->tensors()[tensor];
+    at::Tensor& weight = m_weights[tensor];
+    m_parameters.erase(weight.unsafeGetTensorImpl());
+    weight = values;
+    if (stored.role == TensorRole::Parameter) {
+        // Even under no_grad, some operators choose their kernel by this flag.
+        weight.set_requires_grad(stored.requiresGrad && (isConvertible(weight) || weight.is_complex()));
+        m_parameters.insert(weight.unsafeGetTensorImpl());
+    }
+}
+
+void PlannedModel::ownWeights()
+{
+    for (std::size_t index = 0; index < m_weights.size(); ++index) {
+        const at::Tensor& weight = m_weights[index];
+        const bool wasConverted = m_resolution.tensors[index] != m_graph.tree->tensors()[index].data.dtype;
+        if (weight.defined() && !wasConverted)
+            setWeight(index, weight.detach().clone());
+    }
+}
+
+void PlannedModel::detachBuffers()
+{
+    for (at::Tensor& weight : m_weights) {
+        if (weight.defined() && !isParameter(weight) && weight.requires_grad())
+            weight = weight.detach();
+    }
+}
+
+void PlannedModel::takeWeightsOf(const PlannedModel& other)
+{
+    for (std::size_t index = 0; index < m_weights.size(); ++index) {
+        if (m_weights[index].defined())
+            setWeight(index, other.m_weights[index].detach().to(m_weights[index].scalar_type()));
+    }
+}
+
+bool PlannedModel::isAllIn(DType dtype) const
+{
+    const auto differs = [&](DType other) { return isPlanDType(other) && other != dtype; };
+    const auto tracedApart = [&](const Form& form) {
+        return form.byDType.at(static_cast<std::size_t>(dtype)).value_or(form.stored) != form.stored;
+    };
+    const auto& [modules, reached, tensors, inputs] = m_resolution;
+    const bool allReached = std::find(reached.begin(), reached.end(), false) == reached.end();
+    return !m_plan.autocast && std::none_of(modules.begin(), modules.end(), differs) &&
+           std::none_of(tensors.begin(), tensors.end(), differs) && inputs.empty() &&
+           (allReached || std::none_of(m_graph.forms.begin(), m_graph.forms.end(), tracedApart));
+}
+
+std::vector<std::string> PlannedModel::notes(const std::string& caveat) const
+{
+    std::vector<std::string> all = m_graph.notes;
+    for (std::size_t batch = 0; m_plan.autocast && batch < m_graph.batches.size(); ++batch) {
+        const VariantChoice choice = m_graph.variantsFor(batch, m_plan, followsCudaRules());
+        if (choice.wholePlan || (choice.autocast && !choice.autocastIsOtherDevices))
+            continue;
+        all.emplace_back(choice.autocast
+                             ? "The model could be traced only under the other device's autocast, so a cast to "
+                               "another tensor's dtype may be wrong here."
+                             : "The graph has no trace under this autocast, so the run misses code that reacts to "
+                               "autocast. Run the model's source to be sure.");
+        break;
+    }
+    if (!caveat.empty())
+        all.push_back(caveat);
+    return all;
 }
 
 const CompiledProgram& PlannedModel::programFor(std::size_t batch)
@@ -61,7 +127,7 @@ const CompiledProgram& PlannedModel::programFor(std::size_t batch)
     return compiled;
 }
 
-Values PlannedModel::initialTable(const CompiledProgram& compiled, const Batch& batch) const
+Values PlannedModel::initialTable(const CompiledProgram& compiled, const Batch& batch, bool lasting) const
 {
     const auto copied = [&](const at::Tensor& tensor) {
         return tensor.to(tensor.options().device(m_device), false, true);
@@ -76,7 +142,7 @@ Values PlannedModel::initialTable(const CompiledProgram& compiled, const Batch& 
         } else if (slot.kind == Slot::Kind::Weight) {
             // Batch normalisation updates its buffers without its schema saying so.
             const at::Tensor& weight = m_weights[slot.index];
-            table[index] = isParameter(weight) && !compiled.written[index] ? weight : copied(weight);
+            table[index] = lasting || (isParameter(weight) && !compiled.written[index]) ? weight : copied(weight);
         }
     }
     return table;

@@ -20,9 +20,21 @@ public:
     PlannedModel(const Graph& graph, const Plan& plan, at::Device device, Imitation imitation);
 
     const CompiledProgram& programFor(std::size_t batch);
-    /// The table that a pass starts from. Whatever a pass may write to is a fresh copy.
-    Values initialTable(const CompiledProgram& compiled, const Batch& batch) const;
-    bool isParameter(const at::Tensor& tensor) const { return m_parameters.contains(tensor.unsafeGetTensorImpl()); }
+    /// The table that a pass starts from. Whatever a pass may write to is a fresh copy, unless it is `lasting`.
+    Values initialTable(const CompiledProgram& compiled, const Batch& batch, bool lasting) const;
+    bool isParameter(const at::TensorBase& tensor) const { return m_parameters.contains(tensor.unsafeGetTensorImpl()); }
+
+    /// Copies the weights that still lie in the file, so that training can write to all of them.
+    void ownWeights();
+    /// Ends the history that a lasting pass gave to the buffers which it wrote.
+    void detachBuffers();
+    /// The other's values as they are now, in this model's dtypes.
+    void takeWeightsOf(const PlannedModel& other);
+
+    /// Whether the plan is the reference in all but name, so that one pass can serve as both.
+    bool isAllIn(DType dtype) const;
+    /// What every report on it should say. `caveat` is the workplace's.
+    std::vector<std::string> notes(const std::string& caveat) const;
 
     const Resolution& resolution() const { return m_resolution; }
     /// For each of the tree's tensors, the finite values that its conversion made infinite.
@@ -34,6 +46,8 @@ public:
     const at::Tensor& weight(std::size_t tensor) const { return m_weights[tensor]; }
 
 private:
+    void setWeight(std::size_t tensor, const at::Tensor& values);
+
     const Graph& m_graph;
     Plan m_plan;
     Resolution m_resolution;

@@ -15,36 +15,15 @@
 namespace halfwise {
 namespace {
 
-Plan uniformPlan(DType dtype)
-{
-    return {{{"*", dtype}}, {}, 0};
-}
-
-/// Whether the plan is the reference in all but name, so that one pass can serve as both.
-bool isAllIn(DType dtype, const Graph& graph, const Resolution& resolution)
-{
-    const auto differs = [&](DType other) { return isPlanDType(other) && other != dtype; };
-    const auto tracedApart = [&](const Form& form) {
-        return form.byDType.at(static_cast<std::size_t>(dtype)).value_or(form.stored) != form.stored;
-    };
-    const bool allReached =
-        std::find(resolution.reached.begin(), resolution.reached.end(), false) == resolution.reached.end();
-    return std::none_of(resolution.modules.begin(), resolution.modules.end(), differs) &&
-           std::none_of(resolution.tensors.begin(), resolution.tensors.end(), differs) && resolution.inputs.empty() &&
-           (allReached || std::none_of(graph.forms.begin(), graph.forms.end(), tracedApart));
-}
-
 class Run
 {
 public:
     Run(const Workplace& place, const Graph& graph, const Plan& plan, const RunOptions& options,
         const Progress& progress)
         : m_place(place), m_graph(graph), m_plan(plan), m_options(options), m_progress(progress),
-          m_planned(graph, plan, place.device,
-                    place.device.is_cpu() && !options.exact ? Imitation::Full : Imitation::None),
+          m_planned(graph, plan, place.device, place.imitation(options.exact)),
           m_analysis(*graph.tree, m_planned.resolution(), m_planned.weightOverflows()),
-          m_isOwnReference(options.reference && !plan.autocast &&
-                           isAllIn(*options.reference, graph, m_planned.resolution()))
+          m_isOwnReference(options.reference && m_planned.isAllIn(*options.reference))
     {
         if (Forecast::isPossible(plan, m_planned.resolution()))
             m_forecast.emplace(graph);
@@ -57,10 +36,7 @@ public:
         report.exact = m_options.exact;
         report.reference = m_options.reference;
         report.autocast = m_plan.autocast;
-        report.notes = m_graph.notes;
-        noteMissingTraces(report.notes);
-        if (!m_place.caveat.empty())
-            report.notes.push_back(m_place.caveat);
+        report.notes = m_planned.notes(m_place.caveat);
         for (std::size_t batch = 0; batch < m_graph.batches.size(); ++batch)
             report.batches.push_back(measureBatch(batch));
         if (m_referenceIsSpoilt)
@@ -79,26 +55,11 @@ private:
 
     PlannedModel& uniformModel(DType dtype)
     {
-        return m_uniform.try_emplace(dtype, m_graph, uniformPlan(dtype), m_place.device, m_planned.imitation())
+        return m_uniform.try_emplace(dtype, m_graph, Plan::uniform(dtype), m_place.device, m_planned.imitation())
             .first->second;
     }
 
     Executor start(PlannedModel& model, std::size_t batch) const { return {model, m_graph, batch, m_progress}; }
-
-    void noteMissingTraces(std::vector<std::string>& notes) const
-    {
-        for (std::size_t batch = 0; m_plan.autocast && batch < m_graph.batches.size(); ++batch) {
-            const VariantChoice choice = m_graph.variantsFor(batch, m_plan, m_planned.followsCudaRules());
-            if (choice.wholePlan || (choice.autocast && !choice.autocastIsOtherDevices))
-                continue;
-            notes.emplace_back(
-                choice.autocast ? "The model could be traced only under the other device's autocast, so a cast to "
-                                  "another tensor's dtype may be wrong here."
-                                : "The graph has no trace under this autocast, so the run misses code that reacts to "
-                                  "autocast. Run the model's source to be sure.");
-            return;
-        }
-    }
 
     BatchReport measureBatch(std::size_t batch)
     {
@@ -134,7 +95,7 @@ private:
                 distances.add(kOutputs, got[i], wanted[i]);
         }
 
-        PassMeasurement measured = complete(watcher, batch);
+        PassMeasurement measured = watcher.complete([&] { return start(m_planned, batch); });
         const PassMeasurement referenceMeasured = separate ? referenceWatcher.finish() : measured;
         std::map<std::size_t, double> errors = distances.collect();
         for (std::size_t index = 0; index < steps.size(); ++index) {
@@ -165,18 +126,6 @@ private:
         return report;
     }
 
-    /// The pass's measurements, from a second pass if a device's statistics came too late for the close looks.
-    PassMeasurement complete(Watcher& watcher, std::size_t batch)
-    {
-        PassMeasurement measured = watcher.finish();
-        if (watcher.missedLooks().empty())
-            return measured;
-        Executor again = start(m_planned, batch);
-        Watcher informed(again.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded, watcher.missedLooks());
-        again.finish(&informed);
-        return informed.finish();
-    }
-
     std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t batch)
     {
         const std::set<std::size_t> calls = pass.overflowingCalls();
@@ -194,7 +143,7 @@ private:
             Executor executor = start(m_planned, batch);
             Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded);
             executor.finish(&watcher);
-            complete(watcher, batch);
+            watcher.complete([&] { return start(m_planned, batch); });
         }
         return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
     }

@@ -1,5 +1,6 @@
 #include "core/engine/Watcher.h"
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/isfinite.h>
 #include <ATen/ops/isinf.h>
 
@@ -20,7 +21,7 @@ std::uint64_t countOf(const at::Tensor& mask)
 } // namespace
 
 Watcher::Watcher(const CompiledProgram& compiled, Scanner::Factory scanner, Looks looks, std::set<std::size_t> flagged)
-    : m_compiled(compiled), m_factory(std::move(scanner)), m_scanner(m_factory()), m_looks(looks),
+    : m_compiled(compiled), m_factory(std::move(scanner)), m_scanner(m_factory), m_looks(looks),
       m_flagged(std::move(flagged)), m_steps(compiled.program.steps.size())
 {
     for (const Slot& slot : compiled.program.slots)
@@ -47,11 +48,13 @@ Values Watcher::operation(std::size_t step, Invocation& invocation, const Values
     if (instruction.writes() && !traits.movesValues && m_looks == Looks::WhereNeeded &&
         arguments[instruction.destination()].isTensor() && (!m_scanner->defers() || m_flagged.contains(step)))
         before = mapFloats(arguments, [&](const at::Tensor& operand) {
-            return operand.is_alias_of(arguments[instruction.destination()].toTensor()) ? operand.clone() : operand;
+            return operand.is_alias_of(arguments[instruction.destination()].toTensor()) ? operand.detach().clone()
+                                                                                        : operand;
         });
 
     Values results = invocation.run(arguments);
     m_steps[step].repairs = invocation.repairs();
+    const at::NoGradGuard noPartOfTheModel;
 
     const std::vector<at::Tensor> floats = floatsIn(results);
     bool look = false;
@@ -77,6 +80,7 @@ void Watcher::passage(std::size_t step, const at::Tensor& before, const at::Tens
 {
     if (after.is_same(before))
         return;
+    const at::NoGradGuard noPartOfTheModel;
     const bool narrows = c10::promoteTypes(before.scalar_type(), after.scalar_type()) != after.scalar_type();
     if (watch(step, after, narrows, narrows))
         lookClosely(step, {before}, {after}, {before});
@@ -89,7 +93,7 @@ void Watcher::guard(std::size_t step, const at::Tensor& condition)
 
 bool Watcher::watch(std::size_t step, const at::Tensor& result, bool mayChangeValues, bool mayFlush)
 {
-    const Scanner::Ticket ticket = ticketFor(result);
+    const Scanner::Ticket ticket = m_scanner.add(result);
     m_scans.push_back({step, ticket, mayChangeValues, mayFlush});
     m_steps[step].dtype = dtypeOf(result.scalar_type());
     m_steps[step].computes = m_steps[step].computes || mayChangeValues;
@@ -99,31 +103,13 @@ bool Watcher::watch(std::size_t step, const at::Tensor& result, bool mayChangeVa
     return known ? needsLook(*known, mayChangeValues, mayFlush) : m_flagged.contains(step);
 }
 
-/// A view of all of an earlier result holds the same values in another order, and needs no second scan.
-Scanner::Ticket Watcher::ticketFor(const at::Tensor& tensor)
-{
-    if (tensor.layout() != at::kStrided || !tensor.is_non_overlapping_and_dense())
-        return m_scanner->add(tensor);
-    const c10::weak_intrusive_ptr<c10::StorageImpl> storage = tensor.storage().getWeakStorageImpl();
-    if (const auto known = m_scanned.find(tensor.const_data_ptr()); known != m_scanned.end()) {
-        const Scanned& earlier = known->second;
-        if (earlier.storage == storage && earlier.version == tensor._version() && earlier.count == tensor.numel() &&
-            earlier.type == tensor.scalar_type())
-            return earlier.ticket;
-    }
-    const Scanner::Ticket ticket = m_scanner->add(tensor);
-    m_scanned.insert_or_assign(tensor.const_data_ptr(),
-                               Scanned{storage, tensor._version(), tensor.numel(), tensor.scalar_type(), ticket});
-    return ticket;
-}
-
 void Watcher::lookClosely(std::size_t step, const std::vector<at::Tensor>& operands,
                           const std::vector<at::Tensor>& narrow, const std::vector<at::Tensor>& wide)
 {
     std::optional<CloseLook>& stored = m_steps[step].look;
     CloseLook look = stored.value_or(CloseLook());
     for (std::size_t i = 0; i < narrow.size(); ++i) {
-        const Statistics* known = m_scanner->peek(ticketFor(narrow[i]));
+        const Statistics* known = m_scanner->peek(m_scanner.add(narrow[i]));
         const Statistics result = known ? *known : scanNow(m_factory, narrow[i]);
         for (std::size_t j = 0; result.finite() < result.count && j < operands.size(); ++j) {
             const Statistics operand = scanNow(m_factory, operands[j]);
@@ -162,6 +148,16 @@ PassMeasurement Watcher::finish()
     for (const auto& [step, condition] : m_guards)
         m_steps[step].guardFailed = !condition.all().item<bool>();
     return std::move(m_steps);
+}
+
+PassMeasurement Watcher::complete(const std::function<Executor()>& restart)
+{
+    PassMeasurement measured = finish();
+    if (m_missed.empty())
+        return measured;
+    Watcher informed(m_compiled, m_factory, Looks::WhereNeeded, m_missed);
+    restart().finish(&informed);
+    return informed.finish();
 }
 
 } // namespace halfwise

@@ -10,7 +10,7 @@ namespace halfwise {
 /// Scans every floating result of a pass, and takes a close look at those that may have overflowed or underflowed.
 ///
 /// On a CPU the statistics are there at once, and so is the close look. On a GPU they come after the pass, which is
-/// then repeated with `missedLooks()` as the steps to look at.
+/// then repeated with the steps to look at as `flagged`.
 class Watcher : public StepObserver
 {
 public:
@@ -24,8 +24,8 @@ public:
 
     /// Waits for the device, and ends the watch.
     PassMeasurement finish();
-    /// After `finish`: the steps that needed a close look and got none.
-    const std::set<std::size_t>& missedLooks() const { return m_missed; }
+    /// The same, with a second pass from `restart` if the statistics came too late for the close looks.
+    PassMeasurement complete(const std::function<Executor()>& restart);
 
 private:
     struct Scan {
@@ -35,31 +35,20 @@ private:
         bool mayFlush;
     };
 
-    /// Values that were scanned, for as long as they stay the same.
-    struct Scanned {
-        c10::weak_intrusive_ptr<c10::StorageImpl> storage;
-        std::int64_t version;
-        std::int64_t count;
-        at::ScalarType type;
-        Scanner::Ticket ticket;
-    };
-
     /// True if the result needs a close look now.
     bool watch(std::size_t step, const at::Tensor& result, bool mayChangeValues, bool mayFlush);
-    Scanner::Ticket ticketFor(const at::Tensor& tensor);
     void lookClosely(std::size_t step, const std::vector<at::Tensor>& operands, const std::vector<at::Tensor>& narrow,
                      const std::vector<at::Tensor>& wide);
 
     const CompiledProgram& m_compiled;
     Scanner::Factory m_factory;
-    std::unique_ptr<Scanner> m_scanner;
+    ScanOnce m_scanner;
     Looks m_looks;
     std::set<std::size_t> m_flagged;
     std::set<std::size_t> m_missed;
     PassMeasurement m_steps;
     std::vector<bool> m_isWeight; ///< by slot: a weight, or a view of one
     std::vector<Scan> m_scans;
-    std::unordered_map<const void*, Scanned> m_scanned; ///< by the address of the first value
     std::vector<std::pair<std::size_t, at::Tensor>> m_guards;
 };
 

@@ -55,6 +55,7 @@ void readCapture(const Pt2Archive& archive, Graph& graph)
         }
     }
     readBatches(archive, *archive.manifest(), graph);
+    graph.trainingNotes = archive.manifest()->value("training_notes", graph.trainingNotes);
 }
 
 void readPlainExport(const Pt2Archive& archive, Graph& graph)

@@ -58,7 +58,8 @@ struct Graph {
     std::vector<Form> forms;
     std::vector<Variant> variants;
     std::vector<Batch> batches;
-    std::vector<std::string> notes; ///< what every report on it should say
+    std::vector<std::string> notes;         ///< what every report on it should say
+    std::vector<std::string> trainingNotes; ///< and what a report on training should add
 
     /// Throws a bad-input error for a checkpoint that has no graph, or one that cannot be run.
     /// `supplements` are files with further variants of this very capture.

@@ -48,6 +48,7 @@ struct Operation {
     std::vector<ValueId> results;  ///< the values among the outputs, in order
     std::string source;            ///< "file:line"
     AutocastBlocks autocast;
+    bool withoutGradient = false;     ///< it lies in a `no_grad` block of the model's own code
     std::optional<DType> tracedDType; ///< of its first result, where the file says
 };
 

@@ -106,6 +106,12 @@ std::string sourceLine(const std::string& stackTrace)
     return found;
 }
 
+/// What the model's own `with` blocks set for the operations inside them.
+struct Region {
+    AutocastBlocks autocast;
+    bool withoutGradient = false;
+};
+
 /// Reads a graph's nodes into a trace. The two kinds of file differ in how a node says where it belongs.
 class GraphReader
 {
@@ -181,7 +187,7 @@ private:
         }
     }
 
-    std::vector<Argument> readGraph(const Json& graph, Scope& scope, AutocastBlocks autocast)
+    std::vector<Argument> readGraph(const Json& graph, Scope& scope, Region region)
     {
         for (const Json& node : graph.at("nodes")) {
             Operation operation;
@@ -189,13 +195,14 @@ private:
             operation.target = target.starts_with(kOperators) ? target.substr(kOperators.size())
                                                               : "python." + std::string(lastPart(target));
             if (operation.target.starts_with("higher_order.")) {
-                inlineRegion(node, operation.target, scope, autocast);
+                inlineRegion(node, operation.target, scope, region);
             } else if (!kAssertions.contains(operation.target)) {
                 for (const Json& input : node.at("inputs")) {
                     operation.inputs.emplace_back(input.at("name"), lookUp(input.at("arg"), scope));
                     operation.inputs.back().second.collectValues(operation.operands);
                 }
-                operation.autocast = autocast;
+                operation.autocast = region.autocast;
+                operation.withoutGradient = region.withoutGradient;
                 readNode(node, std::move(operation), scope);
             }
         }
@@ -206,7 +213,7 @@ private:
     }
 
     /// `no_grad` and autocast blocks are subgraphs, whose operands follow the block's settings and the graph itself.
-    void inlineRegion(const Json& node, const std::string& target, Scope& scope, AutocastBlocks autocast)
+    void inlineRegion(const Json& node, const std::string& target, Scope& scope, Region region)
     {
         const Json& inputs = node.at("inputs");
         std::size_t next = 1;
@@ -215,10 +222,12 @@ private:
             const bool enabled = lookUp(inputs.at(2).at("arg"), scope).integer != 0 && dtype.kind == Kind::ScalarType;
             const std::string device = lookUp(inputs.at(0).at("arg"), scope).text;
             if (device == "cpu" || device == "cuda")
-                (device == "cpu" ? autocast.cpu : autocast.cuda)
+                (device == "cpu" ? region.autocast.cpu : region.autocast.cuda)
                     .emplace(enabled ? std::optional(static_cast<DType>(dtype.integer)) : std::nullopt);
             next = 4;
-        } else if (target != "higher_order.wrap_with_set_grad_enabled") {
+        } else if (target == "higher_order.wrap_with_set_grad_enabled") {
+            region.withoutGradient = lookUp(inputs.at(0).at("arg"), scope).integer == 0;
+        } else {
             throw badInput("it uses torch's '{}', and the engine runs ATen operators only", lastPart(target));
         }
 
@@ -228,7 +237,7 @@ private:
             const Argument operand = lookUp(inputs.at(next++).at("arg"), scope);
             readArgument("", input, [&](const std::string& name) { return inner[name] = operand; });
         }
-        const std::vector<Argument> results = readGraph(graph, inner, autocast);
+        const std::vector<Argument> results = readGraph(graph, inner, region);
         std::size_t taken = 0;
         for (const Json& output : node.at("outputs")) {
             const bool isNamed = !output.contains("as_none");
@@ -259,6 +268,7 @@ private:
         const Json& tags = node.at("halfwise");
         const std::size_t call = tags.contains("call") ? callAt(tags["call"], 0) : Trace::kOutside;
         operation.source = tags.value("source", "");
+        operation.withoutGradient = tags.value("no_grad", false); // the whole trace was made with gradients off
         if (tags.contains("dtype"))
             operation.tracedDType = Pt2Archive::dtypeOfScalarType(tags["dtype"]);
         if (!tags.contains("mark")) {

@@ -55,6 +55,9 @@ struct Plan {
     /// Those that a run of this very plan needed. Absent until one has checked it, and again after any edit.
     std::optional<std::vector<PlanRepair>> repairs;
 
+    /// Everything in one dtype.
+    static Plan uniform(DType dtype) { return {{{"*", dtype}}}; }
+
     void append(const std::vector<Rule>& more);
     void setAutocast(std::optional<DType> dtype);
 

@@ -12,6 +12,13 @@ namespace halfwise {
 namespace {
 
 constexpr std::array<std::string_view, 3> kSeverityNames{"error", "warning", "note"};
+constexpr std::array<std::string_view, 3> kPhaseNames{"forward", "backward", "optimizer"};
+
+template <class Enum>
+Enum named(const std::array<std::string_view, 3>& names, const Json& name)
+{
+    return static_cast<Enum>(std::find(names.begin(), names.end() - 1, name.get<std::string>()) - names.begin());
+}
 
 std::optional<double> meanOf(const std::vector<BatchReport>& batches, std::optional<double> BatchReport::*field)
 {
@@ -59,46 +66,6 @@ ModuleReport moduleFromJson(const Json& json)
             numberFromJson(json.at("error"))};
 }
 
-Finding findingFromJson(const Json& json)
-{
-    const auto* name =
-        std::find(kSeverityNames.begin(), kSeverityNames.end() - 1, json.at("severity").get<std::string>());
-    return {json.at("kind"),
-            static_cast<Severity>(name - kSeverityNames.begin()),
-            json.at("module"),
-            json.at("op"),
-            json.at("count"),
-            json.at("source"),
-            json.at("message"),
-            json.at("also_in"),
-            json.at("device").is_null() ? "" : json["device"],
-            rulesFromJson(json.at("fix"), "A fix")};
-}
-
-OrderedJson findingToJson(const Finding& finding)
-{
-    return {{"kind", finding.kind},
-            {"severity", severityName(finding.severity)},
-            {"module", finding.module},
-            {"op", finding.op},
-            {"count", finding.count},
-            {"source", finding.source},
-            {"message", finding.message},
-            {"also_in", finding.alsoIn},
-            {"device", finding.device.empty() ? OrderedJson() : OrderedJson(finding.device)},
-            {"fix", rulesToJson(finding.fix)}};
-}
-
-std::string gist(const Finding& warning)
-{
-    static const std::map<std::string, std::string_view> phrases{{"precision_loss", "precision is lost"},
-                                                                 {"underflow", "values vanish"},
-                                                                 {"path_changed", "a branch would change"}};
-    const auto phrase = phrases.find(warning.kind);
-    return fmt::format("{} in {}", phrase == phrases.end() ? "PyTorch would raise" : phrase->second,
-                       moduleLabel(warning.module));
-}
-
 std::string distanceText(double error)
 {
     return formatNumber(error * 100, 2) + '%';
@@ -118,6 +85,54 @@ std::optional<double> worseError(std::optional<double> a, std::optional<double> 
     return std::isnan(*a) || *a > *b ? a : b;
 }
 
+OrderedJson Finding::toJson() const
+{
+    OrderedJson json{{"kind", kind},
+                     {"severity", severityName(severity)},
+                     {"module", module},
+                     {"op", op},
+                     {"count", count},
+                     {"source", source},
+                     {"message", message},
+                     {"also_in", alsoIn},
+                     {"device", device.empty() ? OrderedJson() : OrderedJson(device)},
+                     {"fix", rulesToJson(fix)}};
+    if (moment)
+        json.update({{"step", moment->step}, {"phase", kPhaseNames.at(static_cast<std::size_t>(moment->phase))}});
+    return json;
+}
+
+Finding Finding::fromJson(const Json& json)
+{
+    Finding finding{json.at("kind"),
+                    named<Severity>(kSeverityNames, json.at("severity")),
+                    json.at("module"),
+                    json.at("op"),
+                    json.at("count"),
+                    json.at("source"),
+                    json.at("message"),
+                    json.at("also_in"),
+                    json.at("device").is_null() ? "" : json["device"],
+                    rulesFromJson(json.at("fix"), "A fix")};
+    if (json.contains("step"))
+        finding.moment = {json["step"], named<Phase>(kPhaseNames, json.at("phase"))};
+    return finding;
+}
+
+const Finding* firstErrorIn(const std::vector<Finding>& findings)
+{
+    const auto found = std::find_if(findings.begin(), findings.end(),
+                                    [](const Finding& finding) { return finding.severity == Severity::Error; });
+    return found == findings.end() ? nullptr : &*found;
+}
+
+std::string describeSetting(std::optional<DType> autocast, const std::string& device, bool exact)
+{
+    const std::string_view cpu = exact ? "the CPU, with PyTorch's own kernels" : "the CPU, standing in for a GPU";
+    return fmt::format("{} on {}", autocast ? fmt::format(" under {} autocast", dtypeName(*autocast)) : "",
+                       device == "cpu" ? cpu : device);
+}
+
 std::vector<std::string> Finding::modules() const
 {
     std::vector<std::string> all{module};
@@ -129,6 +144,19 @@ void Finding::addModule(const std::string& path)
 {
     if (path != module && std::find(alsoIn.begin(), alsoIn.end(), path) == alsoIn.end())
         alsoIn.push_back(path);
+}
+
+std::string Finding::gist() const
+{
+    static const std::map<std::string, std::string_view> phrases{
+        {"precision_loss", "precision is lost"},           {"underflow", "values vanish"},
+        {"path_changed", "a branch would change"},         {"overflow", "values overflow"},
+        {"weight_overflow", "weights overflow"},           {"nan", "NaN is made"},
+        {"gradient_underflow", "gradients vanish"},        {"update_lost", "updates are rounded away"},
+        {"optimizer_nonfinite", "the optimiser overflows"}};
+    const auto phrase = phrases.find(kind);
+    return fmt::format("{} in {}", phrase == phrases.end() ? "PyTorch would raise" : phrase->second,
+                       moduleLabel(module));
 }
 
 std::string Finding::spread() const
@@ -183,13 +211,6 @@ std::optional<double> RunReport::error() const
     return worst;
 }
 
-const Finding* RunReport::firstError() const
-{
-    const auto found = std::find_if(findings.begin(), findings.end(),
-                                    [](const Finding& finding) { return finding.severity == Severity::Error; });
-    return found == findings.end() ? nullptr : &*found;
-}
-
 bool RunReport::hasWarnings() const
 {
     return !finite() || std::any_of(findings.begin(), findings.end(),
@@ -215,7 +236,7 @@ std::string RunReport::verdict() const
     const auto warning = std::find_if(findings.begin(), findings.end(),
                                       [](const Finding& f) { return f.severity == Severity::Warning; });
     return fmt::format("No {}overflow{}. {}", any ? "harmful " : "",
-                       warning == findings.end() ? "" : ", but " + gist(*warning), outputs);
+                       warning == findings.end() ? "" : ", but " + warning->gist(), outputs);
 }
 
 std::string RunReport::outlook() const
@@ -236,10 +257,7 @@ std::string RunReport::outlook() const
 
 std::string RunReport::circumstances() const
 {
-    const std::string_view cpu = exact ? "the CPU, with PyTorch's own kernels" : "the CPU, standing in for a GPU";
-    return fmt::format("{}{} on {}", formatCount(batches.size(), "batch", "batches"),
-                       autocast ? fmt::format(" under {} autocast", dtypeName(*autocast)) : "",
-                       device == "cpu" ? cpu : device);
+    return formatCount(batches.size(), "batch", "batches") + describeSetting(autocast, device, exact);
 }
 
 OrderedJson RunReport::toJson(bool withEdits) const
@@ -264,7 +282,7 @@ OrderedJson RunReport::toJson(bool withEdits) const
                      {"batches", OrderedJson::array()},
                      {"modules", OrderedJson::array()}};
     for (const Finding& finding : findings) {
-        json["findings"].push_back(findingToJson(finding));
+        json["findings"].push_back(finding.toJson());
         for (const Edit& edit : withEdits ? finding.edits : Edits())
             json["findings"].back()["edits"].push_back({edit.reach, edit.dtype, edit.name});
     }
@@ -275,7 +293,7 @@ OrderedJson RunReport::toJson(bool withEdits) const
                        {"bytes", fix->bytes},
                        {"verified", fix->verified}};
     for (const Prediction& prediction : forecast.value_or(std::vector<Prediction>())) {
-        json["forecast"].push_back(findingToJson(prediction.finding));
+        json["forecast"].push_back(prediction.finding.toJson());
         json["forecast"].back()["dtype"] = dtypeName(prediction.dtype);
     }
     for (const BatchReport& batch : batches)
@@ -297,21 +315,24 @@ RunReport RunReport::fromJson(const Json& json)
     json.at("pass_seconds").get_to(report.passSeconds);
     json.at("notes").get_to(report.notes);
     for (const Json& finding : json.at("findings")) {
-        report.findings.push_back(findingFromJson(finding));
+        report.findings.push_back(Finding::fromJson(finding));
         for (const Json& edit : finding.value("edits", Json::array()))
             report.findings.back().edits.insert({edit.at(0), edit.at(1), edit.at(2)});
     }
     if (!json.at("autocast").is_null())
         report.autocast = parseAutocast(json["autocast"].get<std::string>());
+    report.verification.retraced = json.at("retraced");
+    if (!json.at("verified").is_null())
+        report.verification.equal = json["verified"].get<bool>();
     report.repairs = repairsFromJson(json.at("repairs"));
     if (const Json& fix = json.at("fix"); !fix.is_null())
         report.fix = {rulesFromJson(fix.at("rules"), "A fix"), numberFromJson(fix.at("error")), fix.at("safe"),
-                      fix.at("bytes")};
+                      fix.at("bytes"), fix.at("verified")};
     if (!json.at("forecast").is_null())
         report.forecast.emplace();
     for (const Json& prediction : json["forecast"])
         report.forecast->push_back(
-            {parsePlanDType(prediction.at("dtype").get<std::string>()), findingFromJson(prediction)});
+            {parsePlanDType(prediction.at("dtype").get<std::string>()), Finding::fromJson(prediction)});
     for (const Json& batch : json.at("batches"))
         report.batches.push_back({batch.at("finite"), numberFromJson(batch.at("loss")),
                                   numberFromJson(batch.at("reference_loss")), numberFromJson(batch.at("error"))});

@@ -12,6 +12,17 @@ enum class Severity { Error, Warning, Note };
 
 std::string_view severityName(Severity severity);
 
+/// The three parts of a training step.
+enum class Phase { Forward, Backward, Optimizer };
+
+/// When in a training run something happened first.
+struct Moment {
+    std::size_t step = 0;
+    Phase phase = Phase::Forward;
+
+    auto operator<=>(const Moment&) const = default; // NOLINT(modernize-use-nullptr): it misreads the comparison with 0
+};
+
 struct Finding {
     std::string kind; ///< "overflow", "nan" and so on; docs/findings.md lists them
     Severity severity = Severity::Error;
@@ -24,12 +35,22 @@ struct Finding {
     std::string device;              ///< "cuda" or "cpu", if it holds on that one alone
     std::vector<Rule> fix;           ///< rules that removed it in a run, to be added to the plan
     Edits edits;                     ///< the proposal from which `fix` is made
+    std::optional<Moment> moment;
 
+    OrderedJson toJson() const;
+    static Finding fromJson(const Json& json);
     std::vector<std::string> modules() const;
     void addModule(const std::string& path);
+    /// A few words in lower case, such as "values vanish in fc".
+    std::string gist() const;
     /// A sentence on `alsoIn` with a space before it, or nothing.
     std::string spread() const;
 };
+
+/// Null if there is none.
+const Finding* firstErrorIn(const std::vector<Finding>& findings);
+/// Such as " under fp16 autocast on cuda:0", with the space before it.
+std::string describeSetting(std::optional<DType> autocast, const std::string& device, bool exact);
 
 /// What a run in a wide dtype says about one in a half dtype.
 struct Prediction {
@@ -106,7 +127,7 @@ struct RunReport {
     /// The worst over batches.
     std::optional<double> error() const;
     /// Null if the plan is safe.
-    const Finding* firstError() const;
+    const Finding* firstError() const { return firstErrorIn(findings); }
     /// Whether anything short of an error deserves a look.
     bool hasWarnings() const;
     /// One sentence on the outcome, which names the first overflow if there is one.

@@ -71,7 +71,6 @@ private slots:
             WeightProfile merged;
             merged.merge(profiles[0]);
             merged.merge(profiles[1]);
-            QCOMPARE(merged.firstExponent, profiles[2].firstExponent);
             QCOMPARE(merged.exponents, profiles[2].exponents);
             QCOMPARE(merged.min, profiles[2].min);
             QCOMPARE(merged.in(DType::Fp16).subnormal, profiles[2].in(DType::Fp16).subnormal);

@@ -112,7 +112,7 @@ class CaptureWriter:
         self._program: torch.export.ExportedProgram | None = None
         self._files = ExtraFiles("halfwise/data")
         self.manifest: dict[str, Any] = {"halfwise_capture": FORMAT_VERSION}
-        self.manifest.update(traces=[], forms=[], variants=[], batches=[], notes=[])
+        self.manifest.update(traces=[], forms=[], variants=[], batches=[], notes=[], training_notes=[])
 
     def describe(self, recipe: Recipe) -> None:
         self.manifest.update(
@@ -168,9 +168,9 @@ class CaptureWriter:
         inputs = [{"name": name, **self._files.add_tensor(tensor)} for name, tensor in zip(names, tensors, strict=True)]
         self.manifest["batches"].append({"form": form, "inputs": inputs})
 
-    def add_note(self, note: str) -> None:
-        if note not in self.manifest["notes"]:
-            self.manifest["notes"].append(note)
+    def add_note(self, note: str, key: str = "notes") -> None:
+        if note not in self.manifest[key]:
+            self.manifest[key].append(note)
 
     def write(self, file: IO[bytes]) -> None:
         assert self._program is not None

@@ -14,6 +14,7 @@ from torch import nn
 
 from halfwise.archive import CaptureWriter, atomic_file
 from halfwise.batches import Batch
+from halfwise.chance import layer_drops
 from halfwise.dtypes import HALVES, PLAN_DTYPES, dtype_name, is_convertible
 from halfwise.errors import CaptureError, HalfwiseError, describe, first_line, listing
 from halfwise.plans import Plan
@@ -122,7 +123,26 @@ class _Capture:
                 f"The weights lack {listing(needed)}, which the model reads. Halfwise never runs on made-up weights: "
                 "use a checkpoint of this very model."
             )
+        self._note_what_is_missed(stored)
         return self.writer.add_trace(stored)
+
+    def _note_what_is_missed(self, stored: Trace) -> None:
+        if self._subject.train and layer_drops(self._subject.model):
+            self.writer.add_note("Layer drop is turned off, so every layer runs in every pass.")
+        if stored.drew_elsewhere:
+            self.writer.add_note("The model draws from NumPy or Python's random, and every pass repeats one draw.")
+        if not self._subject.train:
+            self.writer.add_note(
+                "The model was captured in eval mode, so dropout is off and batch normalisation uses its stored "
+                "statistics. Train its source, or capture it with --train.",
+                "training_notes",
+            )
+        if stored.own_functions:
+            self.writer.add_note(
+                f"The backward code of {listing(stored.own_functions)} is not captured. The steps use the derivative "
+                "of the forward code in its place, and are wrong where the two differ.",
+                "training_notes",
+            )
 
     def _trace_form(self, batch: Batch, answers: Answers) -> int:
         form = {"stored": self._trace_stored(batch, answers)}

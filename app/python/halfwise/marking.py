@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from halfwise import questions
+from halfwise.backward_code import BackwardCode
 from halfwise.boundaries import Boundary
 from halfwise.dtypes import is_convertible
 from halfwise.errors import model_line
@@ -93,6 +94,7 @@ class Marker(TorchFunctionMode):
     ) -> None:
         super().__init__()
         self.calls: list[dict[str, Any]] = []
+        self.backward = BackwardCode()
         self._model = model
         self._boundaries = boundaries
         self._answers = questions.AnswerReplay(answers)
@@ -102,7 +104,7 @@ class Marker(TorchFunctionMode):
     @contextmanager
     def hooked(self) -> Iterator[None]:
         """Marks the calls of every module but the root, whose `forward` a capture may bypass."""
-        with preserve_node_meta(), ExitStack() as hooks:
+        with preserve_node_meta(), self.backward.followed(), ExitStack() as hooks:
             for path, module in list(self._model.named_modules())[1:]:
                 # These are bound here, since the tracer may hand a hook a stand-in for its module.
                 enter = functools.partial(self._enter, path, module)
@@ -152,7 +154,7 @@ class Marker(TorchFunctionMode):
         if getattr(func, "__name__", "") == "__get__":
             return func(*args, **kwargs)
         line = model_line(inspect.currentframe(), self._outermost)
-        with annotate({"halfwise_source": line}):
+        with annotate({"halfwise_source": line} | ({} if self.backward.gradients_flow else {"halfwise_no_grad": True})):
             if questions.is_question(func, args):
                 answer = self._answers.next(line)
                 _mark(questions.guard(func, args, kwargs, answer), "guard")

@@ -16,12 +16,21 @@ from torch.utils import _pytree as pytree
 
 from halfwise.batches import TARGET_ARGUMENT, Batch
 from halfwise.boundaries import Boundary, closing_calls, install_boundaries, make_boundaries
+from halfwise.chance import foreign_state, frozen_chance
 from halfwise.dtypes import cast_floats, is_convertible
 from halfwise.errors import CaptureError
 from halfwise.marking import Marker
 from halfwise.model_state import preserved, replace_tensors
 from halfwise.plans import Plan, resolve
 from halfwise.questions import AnswerRecorder, Answers
+
+
+def _needs_target(loss: Callable[..., torch.Tensor]) -> bool:
+    try:
+        inspect.signature(loss.forward if isinstance(loss, nn.Module) else loss).bind(None)
+    except (TypeError, ValueError) as error:  # a built-in function has no signature, and takes what it is given
+        return isinstance(error, TypeError)
+    return False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,11 +43,11 @@ class Subject:
     train: bool = False
 
     def loss_of(self, output: Any, target: list[Any]) -> list[torch.Tensor]:
-        """The user's loss in fp32, or nothing. `target` has one entry, or none for a loss that takes no target."""
+        """The user's loss in fp32, or nothing. `target` has one entry, or none if no targets were given."""
         if self.loss is None:
             return []
         wide = cast_floats((output, *target), torch.float32)
-        loss = self.loss(*wide)
+        loss = self.loss(*wide) if target or not _needs_target(self.loss) else self.loss(wide[0], None)
         if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
             raise CaptureError("The loss function must return a tensor with one value. Take its mean or its sum.")
         return [loss]
@@ -62,6 +71,10 @@ class Trace:
     loss: int | None
     """The index of the loss among the graph's outputs."""
     device: str
+    own_functions: list[str]
+    """The autograd functions that the model brings, of which a trace has the forward pass alone."""
+    drew_elsewhere: bool
+    """Whether the model drew from NumPy's or Python's generator, so that the trace has those numbers as constants."""
 
     def weights_read(self) -> set[str]:
         signature = self.program.graph_signature
@@ -134,7 +147,7 @@ def _prepared(subject: Subject) -> Iterator[None]:
     fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        with preserved(subject.model), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with preserved(subject.model), torch.no_grad(), torch.random.fork_rng(devices=[]), frozen_chance(subject.model):
             subject.model.train(subject.train)
             yield
     finally:
@@ -163,6 +176,7 @@ class _Shell(nn.Module):
         subject, boundaries, answers, plan, found = vars(self)["halfwise_context"]()
         kwargs, target = _split_target(kwargs)
         marker = Marker(subject.model, boundaries, answers, inspect.currentframe())
+        chance = foreign_state()
         with _as_if_eager(), marker.hooked(), marker:
             with _autocast_state(found["device"], plan.autocast), closing_calls():
                 output = marker.call_root(subject.method, args, kwargs)
@@ -174,6 +188,8 @@ class _Shell(nn.Module):
         own_loss = [i for i, (name, tensor) in enumerate(outputs) if name == "loss" and tensor.numel() == 1]
         found.update(
             calls=marker.calls,
+            own_functions=sorted(marker.backward.own_functions),
+            drew_elsewhere=foreign_state() != chance,
             outputs=[name for name, _ in outputs],
             loss=len(outputs) if loss else next(iter(own_loss), None),
         )

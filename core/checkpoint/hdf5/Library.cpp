@@ -162,11 +162,17 @@ std::string File::textAttribute(hid_t object, const std::string& name) const
     return text.substr(0, text.find('\0'));
 }
 
-void File::setTextAttribute(hid_t object, const std::string& name, const std::string& text) const
+Id File::textType() const
 {
-    const Id type = own(H5Tcopy(H5T_C_S1));
+    Id type = own(H5Tcopy(H5T_C_S1));
     check(H5Tset_size(type, H5T_VARIABLE));
     check(H5Tset_cset(type, H5T_CSET_UTF8));
+    return type;
+}
+
+void File::setTextAttribute(hid_t object, const std::string& name, const std::string& text) const
+{
+    const Id type = textType();
     const Id attribute =
         own(H5Acreate2(object, name.c_str(), type, own(H5Screate(H5S_SCALAR)), H5P_DEFAULT, H5P_DEFAULT));
     const char* characters = text.c_str();

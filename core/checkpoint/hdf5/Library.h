@@ -79,6 +79,8 @@ public:
     std::vector<std::string> attributesOf(hid_t object) const;
     /// Tells an object from all others in the file.
     hobj_ref_t addressOf(hid_t object) const;
+    /// UTF-8 of any length.
+    Id textType() const;
     /// Empty unless the attribute is a single text.
     std::string textAttribute(hid_t object, const std::string& name) const;
     void setTextAttribute(hid_t object, const std::string& name, const std::string& text) const;

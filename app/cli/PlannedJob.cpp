@@ -1,0 +1,38 @@
+#include "app/cli/PlannedJob.h"
+
+#include "core/base/AtomicFile.h"
+#include "core/graph/Graph.h"
+
+namespace halfwise {
+namespace {
+
+void checkRecordPath(const Arguments& arguments)
+{
+    const CaptureRequest& model = arguments.model;
+    for (const std::string& input : {model.source, model.source.substr(0, model.source.rfind(':')), model.weights,
+                                     model.inputs, model.data, arguments.planFile}) {
+        if (std::error_code ignored; std::filesystem::equivalent(input, arguments.record, ignored))
+            throw badInput("--record would write over {}, which this run reads. Name another file.", input);
+    }
+    const AtomicFile canBeWritten(arguments.record);
+}
+
+} // namespace
+
+PlannedJob::PlannedJob(const Arguments& arguments, const Progress& progress)
+{
+    arguments.plan(); // a damaged one is refused before the capture
+    if (!arguments.record.empty())
+        checkRecordPath(arguments);
+    model = locateModel(arguments.runnableModel(), progress);
+    tree = std::make_shared<const ModuleTree>(openRunnable(model.file));
+    const Plan carried = arguments.planFile.empty() ? planCarriedBy(arguments.model, *tree, notes) : Plan();
+    if (carried != Plan())
+        notes.emplace_back("The plan begins with the one that the model was exported with.");
+    plan = arguments.plan(carried);
+    resolve(plan, *tree);
+    if (!arguments.record.empty())
+        record.emplace(arguments.record, Record::Heading{arguments.model.source, tree, plan});
+}
+
+} // namespace halfwise

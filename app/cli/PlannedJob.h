@@ -1,0 +1,20 @@
+#pragma once
+
+#include "app/cli/Commands.h"
+#include "app/cli/Terminal.h"
+#include "core/report/record/Record.h"
+
+namespace halfwise {
+
+/// What `run` and `train` start from. Whatever can be refused is refused here, before the engine has loaded anything.
+struct PlannedJob {
+    PlannedJob(const Arguments& arguments, const Progress& progress);
+
+    Model model;
+    std::shared_ptr<const ModuleTree> tree;
+    Plan plan;
+    std::vector<std::string> notes;
+    std::optional<Record> record; ///< with --record
+};
+
+} // namespace halfwise

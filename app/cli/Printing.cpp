@@ -1,0 +1,175 @@
+#include "app/cli/Printing.h"
+
+#include "app/cli/Terminal.h"
+#include "core/base/Text.h"
+#include "core/report/Measurement.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace halfwise {
+namespace {
+
+constexpr std::size_t kStepsShown = 10;
+constexpr std::size_t kModulesShown = 12;
+
+std::string cell(std::optional<double> value)
+{
+    return value ? formatNumber(*value) : "";
+}
+
+std::string cell(std::uint64_t count)
+{
+    return count > 0 ? formatCount(count) : "";
+}
+
+/// In the order of execution: every module, or those that overflow and then those that come closest to it.
+void printModules(const RunReport& report, bool all)
+{
+    std::vector<const ModuleReport*> modules;
+    for (const ModuleReport& module : report.modules) {
+        if (module.order)
+            modules.push_back(&module);
+    }
+    const std::size_t measured = modules.size();
+    const auto urgency = [](const ModuleReport* module) {
+        return std::pair(module->overflow > 0, module->absMax.value_or(0) / limitsOf(module->dtype).largest);
+    };
+    std::stable_sort(modules.begin(), modules.end(), [&](auto a, auto b) { return urgency(a) > urgency(b); });
+    modules.resize(all ? measured : std::min(measured, kModulesShown));
+    std::sort(modules.begin(), modules.end(), [](auto a, auto b) { return a->order < b->order; });
+
+    Table table("lllrrrr", {"Module", "Class", "Dtype", "Largest", "Overflow", "Underflow", "Error"});
+    for (const ModuleReport* module : modules)
+        table.add({moduleLabel(module->path), module->type, std::string(dtypeName(module->dtype)), cell(module->absMax),
+                   cell(module->overflow), cell(module->underflow), cell(module->error)});
+    table.print();
+    if (modules.size() < measured)
+        fmt::print("These {} of {} modules come closest to their dtype's limit; --all lists every one.\n",
+                   modules.size(), measured);
+}
+
+void printFinding(std::string_view label, const Finding& finding)
+{
+    printLines(stdout,
+               fmt::format("\n{}: {} in {}{}, {}\n  {}", label, finding.kind, printable(moduleLabel(finding.module)),
+                           finding.moment ? fmt::format(" from step {}", finding.moment->step) : "",
+                           formatCount(finding.count, "value", "values"), printable(finding.message)));
+    if (!finding.source.empty())
+        printLines(stdout, "  at " + printable(finding.source));
+    if (!finding.fix.empty())
+        printLines(stdout, "  fix: " + printable(asOptions(finding.fix)));
+}
+
+void printText(const RunReport& report, bool allModules)
+{
+    printModules(report, allModules);
+    for (const Finding& finding : report.findings)
+        printFinding(severityName(finding.severity), finding);
+    for (const Prediction& prediction : report.forecast.value_or(std::vector<Prediction>()))
+        printFinding(fmt::format("forecast for {}", dtypeName(prediction.dtype)), prediction.finding);
+    fmt::print("\n");
+    if (report.forecast)
+        fmt::print("{}\n", report.outlook());
+    if (report.fix)
+        fmt::print("{}\n", report.fix->outcome());
+    for (const std::string& note : report.notes)
+        printLines(stdout, "Note: " + note);
+    fmt::print("Ran {}.\n", report.circumstances());
+    printLines(stdout, report.verification.sentence());
+    if (const auto loss = report.loss()) {
+        const auto reference = report.referenceLoss();
+        fmt::print("Loss {}{}.\n", formatNumber(*loss, 5),
+                   reference ? ", reference " + formatNumber(*reference, 5) : "");
+    }
+    if (!report.passSeconds.empty())
+        fmt::print("The fastest timed pass took {} s.\n",
+                   formatNumber(*std::min_element(report.passSeconds.begin(), report.passSeconds.end())));
+    printLines(stdout, report.verdict());
+}
+
+/// Evenly spaced ones, with the last and those around the first loss that is not finite.
+void printSteps(const TrainingReport& report, bool all)
+{
+    const std::size_t count = report.steps.size();
+    const std::size_t stride = all ? 1 : (count + kStepsShown - 1) / kStepsShown;
+    const std::size_t spoilt = report.firstNonFiniteLoss().value_or(0);
+    const bool scales = report.options.recipe.lossScale.kind != LossScale::Kind::None;
+    Table table("rrrrrl", {"Step", "Loss", report.options.reference ? "Reference" : "", "Gradient norm",
+                           scales ? "Loss scale" : ""});
+    for (std::size_t index = 0; index < count; ++index) {
+        const StepSummary& step = report.steps[index];
+        if (index % stride == 0 || index + 1 == count || index == spoilt || index + 1 == spoilt)
+            table.add({std::to_string(index), formatNumber(step.loss, 5),
+                       step.referenceLoss ? formatNumber(*step.referenceLoss, 5) : "", formatNumber(step.gradientNorm),
+                       scales ? formatNumber(step.lossScale, 8) : "", step.skipped ? "skipped" : ""});
+    }
+    table.print();
+}
+
+/// In the order of the tree: every module that has gradients, or those that lose the most.
+void printModules(const TrainingReport& report, bool all)
+{
+    std::vector<const ModuleTotals*> modules;
+    const auto loss = [](const ModuleTotals* module) {
+        return std::max(module->flushedShare.value_or(0), module->lostShare.value_or(0));
+    };
+    for (const ModuleTotals& module : report.outcome.modules) {
+        if (module.gradientDType && (all || (isHalf(*module.gradientDType) && loss(&module) >= kNotableFlushedShare)))
+            modules.push_back(&module);
+    }
+    const std::size_t found = modules.size();
+    if (found == 0)
+        return;
+    std::stable_sort(modules.begin(), modules.end(), [&](auto a, auto b) { return loss(a) > loss(b); });
+    modules.resize(all ? found : std::min(found, kModulesShown));
+    std::sort(modules.begin(), modules.end());
+
+    const auto percent = [](std::optional<double> share) { return share ? formatPercent(*share) : ""; };
+    Table table("llrrr", {"Module", "Gradients", "Largest", "Flushed to zero", "Updates lost"});
+    for (const ModuleTotals* module : modules)
+        table.add({moduleLabel(module->path), std::string(dtypeName(module->gradientDType.value_or(DType::Fp32))),
+                   cell(module->largestGradient), percent(module->flushedShare), percent(module->lostShare)});
+    fmt::print("\n");
+    table.print();
+    if (!all)
+        fmt::print("These modules lose the most; --all lists every module and every step.\n");
+}
+
+void printText(const TrainingReport& report, bool all)
+{
+    printSteps(report, all);
+    printModules(report, all);
+    for (const Finding& finding : report.outcome.findings)
+        printFinding(severityName(finding.severity), finding);
+    fmt::print("\n");
+    for (const std::string& note : report.notes())
+        printLines(stdout, "Note: " + note);
+    printLines(stdout,
+               fmt::format("Ran {}.\n{}\n{}", report.circumstances(), report.outcome.advice.reason, report.verdict()));
+}
+
+template <class Report>
+int print(const Report& report, PrintStyle style)
+{
+    if (style.json)
+        fmt::print("{}\n", dumpJson(report.toJson(), 2));
+    else
+        printText(report, style.all);
+    return report.firstError() ? static_cast<int>(Error::Kind::Unsafe) : 0;
+}
+
+} // namespace
+
+int printReport(const RunReport& report, PrintStyle style)
+{
+    return print(report, style);
+}
+
+int printReport(const TrainingReport& report, PrintStyle style)
+{
+    return print(report, style);
+}
+
+} // namespace halfwise

@@ -1,0 +1,41 @@
+#include "app/cli/PlannedJob.h"
+#include "app/client/Runner.h"
+
+namespace halfwise {
+
+int trainCommand(const Arguments& given)
+{
+    Arguments arguments = given;
+    arguments.model.train = true;
+    const TrainOptions options{arguments.run.device, arguments.run.exact, arguments.run.reference, arguments.recipe()};
+    ProgressLine line;
+    PlannedJob job(arguments, line.progress());
+    if (job.record)
+        job.record->startTraining(options);
+
+    TrainingReport report{job.plan, options};
+    std::exception_ptr interruption;
+    try {
+        Runner().train(job.model, job.plan, options, line.progress(), [&](TrainingStep& step) {
+            step.outcome.notes.insert(step.outcome.notes.end(), job.notes.begin(), job.notes.end());
+            report.steps.push_back(step.summary);
+            report.outcome = step.outcome;
+            if (job.record)
+                job.record->append(step);
+        });
+    } catch (const Error&) { // whatever stopped it, the steps so far are kept
+        if (report.steps.empty())
+            throw;
+        interruption = std::current_exception();
+    }
+    line.clear();
+
+    const int status = printReport(report, arguments.style);
+    if (job.record)
+        job.record->commit();
+    if (interruption)
+        std::rethrow_exception(interruption);
+    return status;
+}
+
+} // namespace halfwise

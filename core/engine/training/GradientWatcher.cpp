@@ -1,0 +1,160 @@
+#include "core/engine/training/GradientWatcher.h"
+
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/view_as_real.h>
+
+namespace halfwise {
+namespace {
+
+bool getsGradient(const at::Tensor& tensor)
+{
+    return at::GradMode::is_enabled() && tensor.requires_grad() && tensor.layout() == at::kStrided;
+}
+
+DType leastRangeOf(const std::vector<at::Tensor>& floats, DType start)
+{
+    for (const at::Tensor& tensor : floats)
+        start = ofLessRange(start, dtypeOf(tensor.scalar_type()));
+    return start;
+}
+
+} // namespace
+
+GradientWatcher::GradientWatcher(const PlannedModel& model, const CompiledProgram& compiled,
+                                 const Scanner::Factory& scanner, StepObserver& forward)
+    : m_model(model), m_compiled(compiled), m_forward(forward), m_shared(new Shared{{}, ScanOnce(scanner)})
+{
+    for (const Slot& slot : compiled.program.slots) {
+        const bool isTrained = slot.kind == Slot::Kind::Weight && model.weight(slot.index).requires_grad();
+        m_parameterAt.push_back(isTrained ? std::optional(slot.index) : std::nullopt);
+    }
+}
+
+Values GradientWatcher::operation(std::size_t step, Invocation& invocation, const Values& arguments)
+{
+    const Instruction& instruction = *m_compiled.instructions[step];
+    const Step& place = instruction.step();
+    const bool isOfWeight = !place.operands.empty() && m_parameterAt[place.operands[0]];
+    const bool onlyMoves = instruction.traits().movesValues || (instruction.returnsView() && !instruction.writes());
+    if (onlyMoves && !instruction.traits().casts) {
+        Values results = m_forward.operation(step, invocation, arguments);
+        noteWeights(step, DType::Fp64);
+        for (std::size_t i = 0; isOfWeight && instruction.returnsView() && i < place.results.size(); ++i)
+            m_parameterAt[place.results[i]] = m_parameterAt[place.operands[0]];
+        return results;
+    }
+
+    // A parameter's gradient is scanned once, at the end. A write needs the very tensor that it is given.
+    const at::Tensor written = instruction.writes() && arguments[instruction.destination()].isTensor()
+                                   ? arguments[instruction.destination()].toTensor()
+                                   : at::Tensor();
+    std::vector<std::pair<std::size_t, at::Tensor>> aliases;
+    std::size_t position = 0;
+    const Values aliased = mapFloats(arguments, [&](const at::Tensor& operand) {
+        const std::size_t own = position++;
+        if (!getsGradient(operand) || m_model.isParameter(operand) ||
+            (operand.is_view() && m_model.isParameter(operand._base())))
+            return operand;
+        if (!operand.is_same(written))
+            return aliases.emplace_back(own, operand.alias()).second;
+        addSite(step, own, dtypeOf(operand.scalar_type()), operand);
+        return operand;
+    });
+    Values results = m_forward.operation(step, invocation, aliased);
+
+    // Under autocast an operand is cast inside, and its gradient has the result's dtype before it has its own.
+    const std::vector<at::Tensor> floats = floatsIn(results);
+    const DType inside = leastRangeOf(floats, DType::Fp64);
+    noteWeights(step, inside);
+    for (const auto& [operand, alias] : aliases) {
+        const bool isCast = instruction.traits().casts && operand == 0 && floats.size() == 1;
+        if (!isCast || floats[0].scalar_type() != alias.scalar_type())
+            addSite(step, operand, leastRangeOf({alias}, inside), alias, isCast ? floats[0] : at::Tensor());
+    }
+    return results;
+}
+
+at::Tensor GradientWatcher::cast(std::size_t step, std::size_t passage, const at::Tensor& tensor, at::ScalarType type)
+{
+    if (!getsGradient(tensor) || tensor.scalar_type() == type)
+        return tensor.to(type);
+    const at::Tensor alias = tensor.alias();
+    at::Tensor result = alias.to(type);
+    addSite(step, passage, leastRangeOf({alias}, dtypeOf(type)), alias, result);
+    return result;
+}
+
+void GradientWatcher::passage(std::size_t step, const at::Tensor& before, const at::Tensor& after)
+{
+    const Step& place = m_compiled.program.steps[step];
+    for (std::size_t i = 0; i < place.results.size(); ++i)
+        m_parameterAt[place.results[i]] = m_parameterAt[place.operands[i]];
+    m_forward.passage(step, before, after);
+}
+
+void GradientWatcher::guard(std::size_t step, const at::Tensor& condition)
+{
+    m_forward.guard(step, condition);
+}
+
+at::Tensor GradientWatcher::watchLoss(const at::Tensor& loss)
+{
+    at::Tensor alias = loss.alias();
+    addSite(m_compiled.program.steps.size(), 0, dtypeOf(loss.scalar_type()), alias);
+    return alias;
+}
+
+void GradientWatcher::addSite(std::size_t step, std::size_t operand, DType dtype, const at::Tensor& alias,
+                              const at::Tensor& cast)
+{
+    const auto hook = [shared = m_shared,
+                       index = m_shared->sites.size()](std::optional<Scanner::Ticket> Site::*ticket) {
+        return [=](const at::Tensor& gradient) {
+            const std::scoped_lock lock(shared->mutex);
+            if (gradient.defined())
+                shared->sites[index].*ticket = shared->scanner.add(gradient);
+        };
+    };
+    m_shared->sites.push_back({step, operand, dtype});
+    alias.register_hook(hook(&Site::values));
+    if (cast.defined() && cast.requires_grad())
+        cast.register_hook(hook(&Site::beforeCast));
+}
+
+void GradientWatcher::noteWeights(std::size_t step, DType dtype)
+{
+    for (const std::size_t slot : m_compiled.program.steps[step].operands) {
+        const std::optional<std::size_t> tensor = m_parameterAt[slot];
+        if (!tensor)
+            continue;
+        GradientSite& site = m_parameters.try_emplace(*tensor, GradientSite{step, 0, tensor, dtype}).first->second;
+        site.dtype = ofLessRange(site.dtype, dtype);
+    }
+}
+
+BackwardMeasurement GradientWatcher::finish()
+{
+    const std::scoped_lock lock(m_shared->mutex);
+    BackwardMeasurement measured;
+    std::vector<Scanner::Ticket> tickets;
+    for (const auto& [tensor, site] : m_parameters) {
+        const at::Tensor& gradient = m_model.weight(tensor).grad();
+        if (!gradient.defined())
+            continue;
+        const at::Tensor values = gradient.is_complex() ? at::view_as_real(dense(gradient)) : gradient;
+        tickets.push_back(m_shared->scanner.add(values));
+        measured.push_back(site);
+        measured.back().dtype = leastRangeOf({values}, site.dtype);
+    }
+    const std::vector<Statistics> results = m_shared->scanner->collect();
+    for (std::size_t index = 0; index < tickets.size(); ++index)
+        measured[index].values = results[tickets[index]];
+    for (const Site& site : m_shared->sites) {
+        if (site.values)
+            measured.push_back({site.step, site.operand, std::nullopt, site.dtype, results[*site.values],
+                                site.beforeCast ? std::optional(results[*site.beforeCast]) : std::nullopt});
+    }
+    return measured;
+}
+
+} // namespace halfwise

@@ -1,0 +1,132 @@
+#include "core/engine/training/Training.h"
+
+#include "core/engine/HarmCheck.h"
+#include "core/engine/training/Trainee.h"
+
+#include <ATen/core/grad_mode.h>
+
+#include <chrono>
+
+namespace halfwise {
+namespace {
+
+class Training
+{
+public:
+    Training(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
+             const Progress& progress)
+        : m_place(place), m_graph(graph), m_options(options), m_scaler(options.recipe.lossScale),
+          m_planned(place, graph, plan, place.imitation(options.exact), options.recipe, progress),
+          m_analysis(*graph.tree, m_planned.model().resolution(), m_planned.model().weightOverflows(), options.recipe,
+                     {.device = place.device.str(), .notes = m_planned.model().notes(place.caveat)})
+    {
+        const bool scales = options.recipe.lossScale.kind != LossScale::Kind::None;
+        if (options.reference && (scales || !m_planned.model().isAllIn(*options.reference)))
+            m_reference.emplace(place, graph, Plan::uniform(*options.reference), place.imitation(options.exact),
+                                options.recipe, progress);
+    }
+
+    TrainingStep step(std::size_t index)
+    {
+        // The reference goes first and whole, so that the two never hold their gradients at once.
+        std::optional<Trainee::Passes> separate;
+        if (m_reference) {
+            separate = m_reference->differentiate(index, 1, Watcher::Looks::Never);
+            m_reference->optimizer().step(1);
+        }
+        const double scale = m_scaler.scale();
+        const Trainee::Passes own = m_planned.differentiate(
+            index, scale, m_analysis.areWeightsSpoilt() ? Watcher::Looks::Never : Watcher::Looks::WhereNeeded);
+        const Trainee::Passes* reference = separate ? &*separate : m_options.reference ? &own : nullptr;
+
+        StepSummary summary{.loss = own.loss, .lossScale = scale, .gradientNorm = gradientNorm(own.backward, scale)};
+        MeasuredPass forward{*own.program, own.forward};
+        if (reference) {
+            summary.referenceLoss = reference->loss;
+            summary.referenceGradientNorm = gradientNorm(reference->backward, 1);
+            forward.referenceProgram = reference->program;
+            forward.referenceSteps = &reference->forward;
+            forward.counterparts = &counterparts(*own.program, *reference->program);
+            forward.referenceDType = *m_options.reference;
+        }
+        const std::set<std::size_t> harmless = harmlessCalls(forward, index, std::isfinite(own.loss));
+
+        summary.skipped = !m_scaler.admits(areGradientsFinite(own.backward));
+        std::vector<ParameterUpdate> updates;
+        if (summary.skipped)
+            m_planned.optimizer().dropGradients();
+        else
+            updates = m_planned.optimizer().step(scale);
+        return m_analysis.add(
+            {summary, forward, harmless, own.backward, reference ? &reference->backward : nullptr, updates});
+    }
+
+private:
+    const Counterparts& counterparts(const Program& own, const Program& reference)
+    {
+        const auto [entry, isNew] = m_counterparts.try_emplace({&own, &reference});
+        if (isNew)
+            entry->second = own.counterpartsIn(reference);
+        return entry->second;
+    }
+
+    /// Judging takes two more passes, so a call is judged when it first overflows, and again if the loss then fails.
+    std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t index, bool lossIsFinite)
+    {
+        std::set<std::size_t> calls = pass.overflowingCalls();
+        if (lossIsFinite || m_analysis.hasBrokenDown())
+            std::erase_if(calls, [&](std::size_t call) { return m_judged.contains(call); });
+        if (!calls.empty()) {
+            PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_place.device, m_planned.model().imitation());
+            wide.takeWeightsOf(m_planned.model());
+            std::erase_if(m_harmless, [&](std::size_t call) { return calls.contains(call); });
+            m_harmless.merge(findHarmlessCalls(m_planned.rehearsal(m_planned.model(), index),
+                                               m_planned.rehearsal(wide, index), calls, lossIsFinite));
+            m_judged.merge(calls);
+        }
+        return m_harmless;
+    }
+
+    const Workplace& m_place;
+    const Graph& m_graph;
+    const TrainOptions& m_options;
+    LossScaler m_scaler;
+    Trainee m_planned;
+    std::optional<Trainee> m_reference; ///< absent also if the plan is the reference in all but name
+    TrainingAnalysis m_analysis;
+    std::map<std::pair<const Program*, const Program*>, Counterparts> m_counterparts;
+    std::set<std::size_t> m_judged; ///< the keys of calls
+    std::set<std::size_t> m_harmless;
+};
+
+} // namespace
+
+void trainPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
+                 const Progress& progress, const StepListener& listener)
+{
+    using Clock = std::chrono::steady_clock;
+    const at::NoGradGuard noGrad;
+    graph.tree->checkpoint().file->throwIfChanged();
+    progress.report(-1, "Copying the weights");
+    Training training(place, graph, plan, options, progress);
+
+    progress.report(0, "Training");
+    Clock::time_point last = Clock::now();
+    for (std::size_t index = 0; index < options.recipe.steps; ++index) {
+        TrainingStep step = training.step(index);
+        graph.tree->checkpoint().file->throwIfChanged(); // the batches are read from it
+        const Clock::time_point now = Clock::now();
+        step.summary.seconds = std::chrono::duration<double>(now - std::exchange(last, now)).count();
+        step.outcome.notes.insert(step.outcome.notes.end(), graph.trainingNotes.begin(), graph.trainingNotes.end());
+        listener(step);
+    }
+}
+
+void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
+               const StepListener& listener)
+{
+    workAt(options.device,
+           [&](const Workplace& place) { trainPlanAt(place, graph, plan, options, progress, listener); });
+}
+
+} // namespace halfwise

@@ -1,0 +1,225 @@
+#include "core/report/training/Gradients.h"
+
+#include <numeric>
+
+namespace halfwise {
+namespace {
+
+/// A loss function is no module, so its gradients count towards the one whose result it takes.
+std::vector<std::size_t> modulesByStep(const Program& program)
+{
+    std::vector<std::size_t> makers(program.slots.size(), ModuleTree::kRoot);
+    std::vector<std::size_t> modules;
+    for (const Step& step : program.steps) {
+        std::size_t module = step.module;
+        for (std::size_t i = 0; step.call == 0 && module == ModuleTree::kRoot && i < step.operands.size(); ++i)
+            module = makers[step.operands[i]];
+        for (std::size_t i = 0; i < step.results.size(); ++i)
+            makers[step.results[i]] = step.operation ? module : makers[step.operands[i]];
+        modules.push_back(module);
+    }
+    modules.push_back(program.loss ? makers[*program.loss] : ModuleTree::kRoot);
+    return modules;
+}
+
+/// Finds the reference's gradient for a site of the plan.
+class Twins
+{
+public:
+    Twins(const MeasuredPass& pass, const BackwardMeasurement* reference) : m_pass(pass)
+    {
+        for (std::size_t index = 0; reference && index < reference->size(); ++index) {
+            const GradientSite& site = (*reference)[index];
+            m_sites[keyOf(site, site.step)] = &site.values;
+        }
+    }
+
+    const Statistics* of(const GradientSite& site) const
+    {
+        if (m_sites.empty())
+            return nullptr;
+        const std::optional<std::size_t> step =
+            site.step < m_pass.steps.size() ? (*m_pass.counterparts)[site.step] : m_pass.referenceSteps->size();
+        const auto twin = step || site.parameter ? m_sites.find(keyOf(site, step.value_or(0))) : m_sites.end();
+        return twin != m_sites.end() && twin->second->count == site.values.count ? twin->second : nullptr;
+    }
+
+private:
+    using Key = std::tuple<bool, std::size_t, std::size_t>;
+
+    static Key keyOf(const GradientSite& site, std::size_t step)
+    {
+        return site.parameter ? Key{true, *site.parameter, 0} : Key{false, step, site.operand};
+    }
+
+    const MeasuredPass& m_pass;
+    std::map<Key, const Statistics*> m_sites;
+};
+
+bool isFinite(const Statistics& values)
+{
+    return values.finite() == values.count;
+}
+
+/// What flushed in the sites of one profile, in sums of squares without the scale.
+struct Flush {
+    double whole = 0;
+    double lost = 0;
+    double made = 0; ///< the part of `lost` that the site's own dtype explains
+    double worst = 0;
+    GradientFault fault;
+};
+
+class Comparer
+{
+public:
+    Comparer(const ModuleTree& tree, const MeasuredPass& pass, double scale)
+        : m_tree(tree), m_program(pass.program), m_modules(modulesByStep(pass.program)), m_scale(scale)
+    {
+        m_result.modules.resize(tree.modules().size());
+    }
+
+    /// Sites come in the order of the backward pass. `truth` was multiplied by `truthScale`.
+    void add(const GradientSite& site, const Statistics* twin, const Statistics* truth, double truthScale)
+    {
+        const GradientFault place = placeOf(site);
+        ModuleTraining& module = m_result.modules[place.module];
+        GradientProfile& profile = site.parameter ? module.parameters : module.activations;
+        const Statistics& values = site.values;
+        profile.merge({site.dtype, values.count, values.zeros, values.infinities, values.nans, values.absMax(), 0, 0, 0,
+                       ExponentHistogram::of(values.exponents)});
+        if (twin)
+            profile.referenceExponents.merge(ExponentHistogram::of(twin->exponents));
+        else if (truth) // the reference has no cast here
+            addUnscaled(profile.referenceExponents, *truth);
+
+        if (!isFinite(values) && !m_result.firstNonFinite) {
+            GradientFault& fault = m_result.firstNonFinite.emplace(place);
+            fault.count = values.count - values.finite();
+            fault.isNan = values.infinities == 0;
+            fault.size = truth ? truth->absMax() / truthScale * m_scale : 0;
+        }
+        if (truth && isFinite(values))
+            addFlush(site, *truth, truthScale, place, profile);
+    }
+
+    GradientComparison finish()
+    {
+        for (const auto& [profile, flush] : m_flushes) {
+            profile->flushedNorm = flush.whole > 0 ? std::sqrt(flush.lost / flush.whole) : 0;
+            if (profile->flushedNorm <= kNotableFlushedShare)
+                continue;
+            if (std::sqrt(flush.made / flush.whole) <= kNotableFlushedShare) {
+                m_result.starved.push_back(flush.fault.module);
+                continue;
+            }
+            m_result.underflows.push_back(flush.fault);
+            m_result.underflows.back().count = profile->flushed;
+            m_result.underflows.back().size = profile->flushedNorm;
+        }
+        return std::move(m_result);
+    }
+
+private:
+    GradientFault placeOf(const GradientSite& site) const
+    {
+        const std::size_t module = site.parameter ? m_tree.ownerOf(*site.parameter) : m_modules[site.step];
+        if (site.step >= m_program.steps.size())
+            return {module, "loss", {}, site.dtype};
+        return {module, m_program.steps[site.step].operatorName(), m_program.steps[site.step].source, site.dtype};
+    }
+
+    void addUnscaled(ExponentHistogram& exponents, const Statistics& scaled) const
+    {
+        ExponentHistogram more = ExponentHistogram::of(scaled.exponents);
+        more.first -= m_scale > 0 ? std::ilogb(m_scale) : 0;
+        exponents.merge(more);
+    }
+
+    void addFlush(const GradientSite& site, const Statistics& truth, double truthScale, const GradientFault& place,
+                  GradientProfile& profile)
+    {
+        // Two runs drift apart, and their ReLUs then let other values through. So zeros that the reference lacks count
+        // only as far as the dtype explains them, unless gradients further on have flushed.
+        const ExponentHistogram exponents = ExponentHistogram::of(truth.exponents);
+        const std::uint64_t excess = site.values.zeros - std::min(site.values.zeros, truth.zeros);
+        const double threshold = limitsOf(site.dtype).smallestSubnormal / m_scale * truthScale;
+        const std::uint64_t made = std::min(excess, exponents.below(threshold));
+        const std::uint64_t flushed = m_hasFlushed ? excess : made;
+        profile.compared += truth.count - truth.zeros;
+        profile.flushed += flushed;
+
+        const auto [entry, isNew] = m_places.try_emplace(&profile, m_flushes.size());
+        if (isNew)
+            m_flushes.push_back({&profile, {.fault = place}});
+        Flush& flush = m_flushes[entry->second].second;
+        const double squares = truth.squares / truthScale / truthScale;
+        const double madeShare = exponents.squaresOfSmallest(made);
+        flush.whole += squares;
+        flush.lost += squares * exponents.squaresOfSmallest(flushed);
+        flush.made += squares * madeShare;
+        if (squares * madeShare > flush.worst) {
+            flush.worst = squares * madeShare;
+            flush.fault = place;
+        }
+        // A parameter's gradient is an end, and starves nothing.
+        m_hasFlushed = m_hasFlushed || (!site.parameter && std::sqrt(madeShare) > kNotableFlushedShare);
+    }
+
+    const ModuleTree& m_tree;
+    const Program& m_program;
+    std::vector<std::size_t> m_modules; ///< by step
+    double m_scale;
+    GradientComparison m_result;
+    std::vector<std::pair<GradientProfile*, Flush>> m_flushes;
+    std::map<const GradientProfile*, std::size_t> m_places; ///< in `m_flushes`
+    bool m_hasFlushed = false;
+};
+
+} // namespace
+
+double gradientNorm(const BackwardMeasurement& sites, double scale)
+{
+    double squares = 0;
+    for (const GradientSite& site : sites) {
+        if (site.parameter)
+            squares += site.values.nans > 0         ? std::numeric_limits<double>::quiet_NaN()
+                       : site.values.infinities > 0 ? Statistics::kInfinity
+                                                    : site.values.squares;
+    }
+    return std::sqrt(squares) / scale;
+}
+
+bool areGradientsFinite(const BackwardMeasurement& sites)
+{
+    return std::all_of(sites.begin(), sites.end(),
+                       [](const GradientSite& site) { return !site.parameter || isFinite(site.values); });
+}
+
+GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& pass, const BackwardMeasurement& sites,
+                                    const BackwardMeasurement* reference, double scale, ScaleAdvisor& advisor)
+{
+    std::vector<std::size_t> order(sites.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return sites[a].step > sites[b].step; });
+
+    const bool allFinite = areGradientsFinite(sites);
+    const Twins twins(pass, reference);
+    Comparer comparer(tree, pass, scale);
+    for (const std::size_t index : order) {
+        const GradientSite& site = sites[index];
+        const Statistics* twin = twins.of(site);
+        // What a cast is given is exact, where the reference's weights have gone their own way.
+        const bool isExact = site.beforeCast && isFinite(*site.beforeCast) && scale > 0;
+        const Statistics* truth = isExact ? &*site.beforeCast : twin && isFinite(*twin) ? twin : nullptr;
+        comparer.add(site, twin, truth, isExact ? scale : 1);
+        if (site.dtype != DType::Fp16)
+            continue;
+        advisor.noteFp16();
+        if (truth || allFinite)
+            advisor.add(truth ? *truth : site.values, truth && !isExact ? 1 : scale);
+    }
+    return comparer.finish();
+}
+
+} // namespace halfwise

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "core/report/MeasuredPass.h"
+#include "core/report/training/LossScale.h"
+#include "core/report/training/StepDetail.h"
+
+namespace halfwise {
+
+/// One gradient tensor of a backward pass: a parameter's, or what one step hands back to one of its operands.
+struct GradientSite {
+    /// For a parameter, the first step that reads it. The loss's own gradient has one past the last.
+    std::size_t step = 0;
+    std::size_t operand = 0;              ///< among the step's floating arguments or its passages
+    std::optional<std::size_t> parameter; ///< the tree's index
+    DType dtype = DType::Fp32;            ///< the one of least range that it passes through there
+    Statistics values;
+    std::optional<Statistics> beforeCast; ///< where a cast is all that the step does
+};
+
+using BackwardMeasurement = std::vector<GradientSite>;
+
+/// The L2 norm of the parameters' gradients, which is inf or NaN if one of their values is.
+double gradientNorm(const BackwardMeasurement& sites, double scale);
+
+/// Whether the parameters' gradients are.
+bool areGradientsFinite(const BackwardMeasurement& sites);
+
+/// Where in a backward pass something went wrong.
+struct GradientFault {
+    std::size_t module = 0;
+    std::string_view op;
+    std::string_view source;
+    DType dtype = DType::Fp32;
+    std::uint64_t count = 0;
+    bool isNan = false;
+    double size = 0; ///< the share of a norm that flushed, or the true peak of an overflow if that is known
+};
+
+/// One backward pass beside the reference's, by module.
+struct GradientComparison {
+    std::vector<ModuleTraining> modules;
+    /// In the order of the backward pass, the modules whose own dtype flushed a notable share of their gradients.
+    std::vector<GradientFault> underflows;
+    /// The modules that only inherited such zeros.
+    std::vector<std::size_t> starved;
+    /// The first gradient that held inf or NaN.
+    std::optional<GradientFault> firstNonFinite;
+};
+
+/// `reference` is null if there is none. The advisor hears of the truest values that are known at each fp16 site.
+GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& pass, const BackwardMeasurement& sites,
+                                    const BackwardMeasurement* reference, double scale, ScaleAdvisor& advisor);
+
+} // namespace halfwise

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "core/numeric/ExponentHistogram.h"
+
+#include <optional>
+#include <string>
+
+namespace halfwise {
+
+/// What the loss is multiplied by before the backward pass.
+struct LossScale {
+    enum class Kind { None, Static, Dynamic };
+
+    Kind kind = Kind::None;
+    double value = 1; ///< at the start
+
+    /// Reads "none", "dynamic" or a number, or throws an error that says so.
+    static LossScale parse(std::string_view text);
+    std::string text() const;
+    bool operator==(const LossScale&) const = default;
+};
+
+/// A scale from step to step. A dynamic one follows `torch.amp.GradScaler` with its defaults.
+class LossScaler
+{
+public:
+    explicit LossScaler(const LossScale& setting) : m_kind(setting.kind), m_scale(static_cast<float>(setting.value)) {}
+
+    double scale() const { return m_scale; }
+    /// Ends a step, and tells whether its update is to be made.
+    bool admits(bool gradientsAreFinite);
+
+private:
+    LossScale::Kind m_kind;
+    float m_scale;
+    int m_goodSteps = 0;
+};
+
+/// Recommends a scale from the gradients that pass through fp16.
+class ScaleAdvisor
+{
+public:
+    struct Advice {
+        std::optional<double> scale;
+        std::string reason; ///< a sentence or two
+    };
+
+    /// `values` were multiplied by `scale`.
+    void add(const Statistics& values, double scale);
+    /// Some gradient passes through fp16, whether or not its true values are known.
+    void noteFp16() { m_usesFp16 = true; }
+    Advice advice() const;
+
+private:
+    bool m_usesFp16 = false;
+    double m_peak = 0;
+    ExponentHistogram m_exponents; ///< without the scale, as far as a power of two can undo it
+};
+
+} // namespace halfwise

@@ -1,0 +1,122 @@
+#include "core/report/training/TrainingAnalysis.h"
+
+#include "core/report/Analysis.h"
+
+namespace halfwise {
+namespace {
+
+/// A scale that falls this low has met something that no scale cures.
+constexpr double kHopelessScale = 0x1p-8;
+
+} // namespace
+
+TrainingAnalysis::TrainingAnalysis(const ModuleTree& tree, const Resolution& resolution,
+                                   std::vector<std::uint64_t> weightOverflows, const Recipe& recipe,
+                                   TrainingOutcome start)
+    : m_tree(tree), m_resolution(resolution), m_weightOverflows(std::move(weightOverflows)), m_recipe(recipe),
+      m_outcome(std::move(start)), m_findings(tree, recipe), m_totals(tree.modules().size())
+{
+    for (const Module& module : tree.modules())
+        m_outcome.modules.push_back({module.path});
+}
+
+TrainingStep TrainingAnalysis::add(const MeasuredStep& step)
+{
+    RunReport forward;
+    Analysis analysis(m_tree, m_resolution, m_weightOverflows);
+    analysis.add(step.forward, step.harmless, {});
+    analysis.finish(forward);
+    const GradientComparison gradients = compareGradients(m_tree, step.forward, step.backward, step.referenceBackward,
+                                                          step.summary.lossScale, m_advisor);
+    StepDetail detail{std::move(forward.modules), gradients.modules};
+    for (const ParameterUpdate& update : step.updates)
+        detail.backward[m_tree.ownerOf(update.tensor)].updates.merge(update.counts);
+
+    if (!m_spoilt) {
+        const bool gradientsAreFinite = areGradientsFinite(step.backward);
+        if (gradientsAreFinite)
+            addTotals(detail, step.summary.lossScale);
+        judgeForward(step, forward.findings);
+        judgeBackward(step, gradients);
+        if (gradientsAreFinite)
+            judgeUpdates(step);
+        m_spoilt = m_spoilt || (!gradientsAreFinite && !step.summary.skipped);
+        m_outcome.findings = m_findings.all();
+    }
+    m_outcome.advice = m_advisor.advice();
+    ++m_step;
+    return {step.summary, std::move(detail), m_outcome};
+}
+
+void TrainingAnalysis::judgeForward(const MeasuredStep& step, const std::vector<Finding>& findings)
+{
+    std::vector<Finding> dated;
+    for (const Finding& finding : findings)
+        dated.push_back(m_findings.addForward(finding, m_step));
+    if (!std::isfinite(step.summary.loss)) {
+        const Finding* first = firstErrorIn(dated);
+        blame(first ? *first : m_findings.addSpoiltLoss(step.forward, m_step));
+    }
+}
+
+void TrainingAnalysis::judgeBackward(const MeasuredStep& step, const GradientComparison& gradients)
+{
+    const StepSummary& summary = step.summary;
+    if (areGradientsFinite(step.backward)) {
+        m_findings.addUnderflows(gradients, summary.lossScale, m_step);
+        return;
+    }
+    if (!std::isfinite(summary.loss) || !gradients.firstNonFinite)
+        return;
+    const bool isCured = m_recipe.lossScale.kind == LossScale::Kind::Dynamic && summary.lossScale > kHopelessScale;
+    const Finding finding = m_findings.addNonFiniteGradient(*gradients.firstNonFinite, summary.lossScale,
+                                                            isCured ? Severity::Note : Severity::Error, m_step);
+    if (!summary.skipped)
+        blame(finding);
+}
+
+void TrainingAnalysis::judgeUpdates(const MeasuredStep& step)
+{
+    std::map<std::size_t, DType> coarsest; // by module
+    for (const ParameterUpdate& update : step.updates) {
+        const std::size_t module = m_tree.ownerOf(update.tensor);
+        DType& dtype = coarsest.try_emplace(module, update.dtype).first->second;
+        dtype = isHalf(dtype) ? dtype : update.dtype;
+        if (update.counts.spoilt + update.counts.stalled == 0)
+            continue;
+        const Finding finding = m_findings.addNonFiniteUpdate(module, update.dtype, m_resolution.tensors[update.tensor],
+                                                              update.counts, m_step);
+        if (update.counts.spoilt > 0) {
+            blame(finding);
+            m_spoilt = true;
+        }
+    }
+    for (const auto& [module, dtype] : coarsest) {
+        if (!m_spoilt)
+            m_findings.setLostUpdates(module, dtype, m_totals[module].updates, m_step);
+    }
+}
+
+void TrainingAnalysis::addTotals(const StepDetail& detail, double scale)
+{
+    for (std::size_t index = 0; index < m_totals.size(); ++index) {
+        m_totals[index].merge(detail.backward[index]);
+        const GradientProfile gradients = m_totals[index].gradients();
+        if (gradients.count == 0)
+            continue;
+        ModuleTotals& module = m_outcome.modules[index];
+        module.gradientDType = gradients.dtype;
+        module.largestGradient =
+            std::max(module.largestGradient.value_or(0), detail.backward[index].gradients().absMax / scale);
+        module.flushedShare = gradients.flushedShare();
+        module.lostShare = m_totals[index].updates.lostShare();
+    }
+}
+
+void TrainingAnalysis::blame(const Finding& cause)
+{
+    if (!m_outcome.breakdown)
+        m_outcome.breakdown = cause;
+}
+
+} // namespace halfwise

@@ -1,0 +1,225 @@
+#include "core/report/training/TrainingFindings.h"
+
+#include "core/base/Text.h"
+
+#include <fmt/core.h>
+
+namespace halfwise {
+namespace {
+
+/// Rounding to nearest loses the small updates and enlarges others, which evens out while most are large.
+constexpr double kNotableLostShare = 0.25;
+
+/// The earliest step of the chain that carries inf or NaN to the loss. Null if that begins in the loss function.
+const Step* originOfSpoiltLoss(const MeasuredPass& pass)
+{
+    const Program& program = pass.program;
+    std::vector<std::optional<std::size_t>> origins(program.slots.size());
+    for (std::size_t index = 0; index < program.steps.size(); ++index) {
+        const Step& step = program.steps[index];
+        const Statistics& results = pass.steps[index].results;
+        // The latest cause wins, since an early infinity is more often a mask.
+        std::optional<std::size_t> inherited;
+        for (const std::size_t operand : step.operands)
+            inherited = std::max(inherited, origins[operand]);
+        const bool isClean = results.count > 0 && results.finite() == results.count;
+        for (std::size_t i = 0; i < step.results.size(); ++i) {
+            const std::optional<std::size_t> earlier = step.operation ? inherited : origins[step.operands[i]];
+            origins[step.results[i]] = isClean && step.operation                      ? std::nullopt
+                                       : earlier || results.finite() == results.count ? earlier
+                                                                                      : index;
+        }
+    }
+    const std::optional<std::size_t> origin = program.loss ? origins[*program.loss] : std::nullopt;
+    return origin ? &program.steps[*origin] : nullptr;
+}
+
+std::string backwardOf(std::string_view op)
+{
+    return op == "cast"   ? "The backward cast at its boundary"
+           : op == "loss" ? "The loss's own gradient"
+                          : fmt::format("The backward pass of {}", op);
+}
+
+std::string atScale(double scale)
+{
+    return scale == 1 ? "" : fmt::format(" at a loss scale of {}", formatNumber(scale, 8));
+}
+
+} // namespace
+
+Finding TrainingFindings::at(std::string kind, Severity severity, const GradientFault& place, Moment moment) const
+{
+    Finding finding{std::move(kind),       severity,    m_tree.modules()[place.module].path,
+                    std::string(place.op), place.count, std::string(place.source)};
+    finding.moment = moment;
+    return finding;
+}
+
+Finding TrainingFindings::keep(const Finding& finding)
+{
+    // One line of the model's code, or the optimiser, is one cause in whichever module it shows first.
+    const auto known = std::find_if(m_findings.begin(), m_findings.end(), [&](const Finding& other) {
+        const std::vector<std::string> modules = other.modules();
+        return other.kind == finding.kind && other.op == finding.op && other.source == finding.source &&
+               other.severity == finding.severity && other.moment->phase == finding.moment->phase &&
+               (finding.moment->phase != Phase::Forward ||
+                std::find(modules.begin(), modules.end(), finding.module) != modules.end());
+    });
+    if (known == m_findings.end()) {
+        m_findings.push_back(finding);
+        return finding;
+    }
+    if (known->module == finding.module && finding.kind != "weight_overflow")
+        known->count += finding.count;
+    for (const std::string& module : finding.modules())
+        known->addModule(module);
+    return finding;
+}
+
+Finding TrainingFindings::addForward(Finding finding, std::size_t step)
+{
+    finding.moment = {step, Phase::Forward};
+    finding.edits.clear();
+    return keep(finding);
+}
+
+Finding TrainingFindings::addSpoiltLoss(const MeasuredPass& pass, std::size_t step)
+{
+    const Step* origin = originOfSpoiltLoss(pass);
+    const GradientFault place =
+        origin ? GradientFault{origin->module, origin->operatorName(), origin->source} : GradientFault{0, "loss"};
+    Finding finding = at("nan", Severity::Error, place, {step, Phase::Forward});
+    finding.count = 1;
+    finding.message = origin ? fmt::format("The inf or NaN that reaches the loss first shows in {}.", place.op)
+                             : "The loss function makes inf or NaN from the model's finite outputs.";
+    return keep(finding);
+}
+
+Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, double scale, Severity severity,
+                                               std::size_t step)
+{
+    Finding finding = at(fault.isNan ? "nan" : "overflow", severity, fault, {step, Phase::Backward});
+    const double limit = limitsOf(fault.dtype).largest;
+    const std::string deed =
+        fault.isNan ? fmt::format("makes NaN from finite {} gradients{}", dtypeName(fault.dtype), atScale(scale))
+        : fault.size > limit
+            ? fmt::format("reaches {}{}, and {} ends at {}", formatNumber(fault.size), atScale(scale),
+                          dtypeName(fault.dtype), formatNumber(limit))
+            : fmt::format("makes infinity from finite {} gradients{}", dtypeName(fault.dtype), atScale(scale));
+    const LossScale::Kind scaling = m_recipe.lossScale.kind;
+    const std::string_view sequel =
+        scaling == LossScale::Kind::None     ? "With no loss scaling, nothing keeps such a step from the weights."
+        : scaling == LossScale::Kind::Static ? "Each such step is skipped. Lower the scale, or make it dynamic."
+        : severity == Severity::Note         ? "Each such step is skipped and halves the scale, as is meant."
+                                             : "Lowering the scale has not helped, so widen this module.";
+    finding.message = fmt::format("{} {}. {}", backwardOf(fault.op), deed, sequel);
+    return keep(finding);
+}
+
+Finding TrainingFindings::addNonFiniteUpdate(std::size_t module, DType dtype, DType held, const UpdateCounts& counts,
+                                             std::size_t step)
+{
+    const bool spoils = counts.spoilt > 0;
+    const std::string op = fmt::format("{}.{}", optimizerKey(m_recipe.optimizer), spoils ? "step" : "exp_avg_sq");
+    Finding finding = at("optimizer_nonfinite", Severity::Error,
+                         {module, op, {}, dtype, spoils ? counts.spoilt : counts.stalled}, {step, Phase::Optimizer});
+    const std::string_view remedy =
+        isHalf(dtype) ? "Keep fp32 master weights, or use autocast." : "Lower the learning rate.";
+    if (!spoils)
+        finding.message = fmt::format("AdamW's mean of squared gradients overflows {}, so those weights never move "
+                                      "again. {}",
+                                      dtypeName(dtype), remedy);
+    else if (m_recipe.optimizer == OptimizerKind::AdamW && dtype == DType::Fp16)
+        finding.message =
+            fmt::format("AdamW makes fp16 weights inf or NaN from finite gradients. Its epsilon of 1e-8 "
+                        "is zero in fp16, as are the squares of small gradients, so it divides by zero. {}",
+                        remedy);
+    else
+        finding.message =
+            fmt::format("{} takes weights beyond {}, where {} ends. Lower the learning rate.",
+                        optimizerName(m_recipe.optimizer), formatNumber(limitsOf(held).largest), dtypeName(held));
+    return keep(finding);
+}
+
+void TrainingFindings::addUnderflows(const GradientComparison& gradients, double scale, std::size_t step)
+{
+    for (const GradientFault& fault : gradients.underflows) {
+        const auto [entry, isNew] = m_underflows.try_emplace(fault.module);
+        Loss& loss = entry->second;
+        if (isNew)
+            loss.finding = at("gradient_underflow", Severity::Warning, fault, {step, Phase::Backward});
+        loss.finding.count += isNew ? 0 : fault.count;
+        if (fault.size <= loss.share)
+            continue;
+        loss.share = fault.size;
+        loss.finding.message = fmt::format(
+            "Gradients that held {} of their norm flush to zero{}, since {} begins at {}. {}",
+            formatPercent(fault.size), atScale(scale), dtypeName(fault.dtype),
+            formatNumber(limitsOf(fault.dtype).smallestSubnormal, 2),
+            m_recipe.lossScale.kind == LossScale::Kind::Dynamic ? "Move the module to a dtype of more range."
+            : scale == 1                                        ? "Scale the loss."
+                                                                : "Raise the scale.");
+    }
+    for (std::size_t i = 0; !gradients.underflows.empty() && i < gradients.starved.size(); ++i) {
+        if (!m_underflows.contains(gradients.starved[i]))
+            m_underflows[gradients.underflows[0].module].finding.addModule(m_tree.modules()[gradients.starved[i]].path);
+    }
+}
+
+void TrainingFindings::setLostUpdates(std::size_t module, DType dtype, const UpdateCounts& total, std::size_t step)
+{
+    const double share = total.lostNorm().value_or(0);
+    const bool isNotable = isHalf(dtype) && share > kNotableLostShare;
+    if (!isNotable && !m_lostUpdates.contains(module))
+        return;
+    const std::string op = fmt::format("{}.step", optimizerKey(m_recipe.optimizer));
+    Loss& loss =
+        m_lostUpdates
+            .try_emplace(module, Loss{at("update_lost", Severity::Warning, {module, op}, {step, Phase::Optimizer})})
+            .first->second;
+    loss.share = share;
+    loss.isNotable = isNotable;
+    loss.finding.count = total.lost;
+    loss.finding.message =
+        fmt::format("{} of its updates, with {} of their norm, are too small to change a {} weight. "
+                    "Keep fp32 master weights, or use autocast.",
+                    formatPercent(total.lostShare().value_or(0)), formatPercent(share), dtypeName(dtype));
+}
+
+void TrainingFindings::appendByClass(const std::map<std::size_t, Loss>& losses, std::vector<Finding>& findings) const
+{
+    std::map<std::string_view, std::vector<const Loss*>> classes;
+    for (const auto& [module, loss] : losses) {
+        const Module& own = m_tree.modules()[module];
+        if (loss.isNotable)
+            classes[own.type.empty() ? own.path : own.type].push_back(&loss);
+    }
+    for (const auto& [name, members] : classes) {
+        const auto isMilder = [](const Loss* a, const Loss* b) { return a->share < b->share; };
+        Finding& finding =
+            findings.emplace_back((*std::max_element(members.begin(), members.end(), isMilder))->finding);
+        for (const Loss* member : members) {
+            for (const std::string& path : member->finding.modules())
+                finding.addModule(path);
+        }
+    }
+}
+
+std::vector<Finding> TrainingFindings::all() const
+{
+    std::vector<Finding> findings = m_findings;
+    appendByClass(m_underflows, findings);
+    appendByClass(m_lostUpdates, findings);
+    for (Finding& finding : findings) {
+        if (finding.moment->phase != Phase::Forward && !finding.alsoIn.empty())
+            finding.message +=
+                fmt::format(" It also happens in {}{}.", moduleLabel(finding.alsoIn[0]),
+                            finding.alsoIn.size() > 1 ? fmt::format(" and {} more", finding.alsoIn.size() - 1) : "");
+    }
+    std::stable_sort(findings.begin(), findings.end(),
+                     [](const Finding& a, const Finding& b) { return a.moment < b.moment; });
+    return findings;
+}
+
+} // namespace halfwise
