@@ -1,9 +1,12 @@
 halfwise_library(gui
-    SOURCES Banner.cpp CastTable.cpp CountPlot.cpp Document.cpp ExponentPlot.cpp ExportDialog.cpp FindingsModel.cpp
-            FindingsPanel.cpp Item.cpp JobRunner.cpp Lane.cpp LaneModel.cpp LossPlot.cpp MainWindow.cpp ModulePlot.cpp
-            ModuleTreeModel.cpp ModuleTreeView.cpp MoveActions.cpp Pages.cpp Plot.cpp RangePlot.cpp ResultsPanel.cpp
-            RunSettings.cpp SourceDialog.cpp StatusBar.cpp Style.cpp WeightScan.cpp WeightTable.cpp WeightTableModel.cpp
-            WeightsPanel.cpp Workflow.cpp
+    SOURCES Banner.cpp CastTable.cpp CountPlot.cpp Document.cpp ExponentPlot.cpp ExportDialog.cpp FindingsList.cpp
+            FindingsModel.cpp FindingsPanel.cpp Item.cpp JobRunner.cpp Lane.cpp LaneModel.cpp LossPlot.cpp MainWindow.cpp
+            ModulePlot.cpp ModuleTreeModel.cpp ModuleTreeView.cpp MoveActions.cpp Pages.cpp Plot.cpp RangePlot.cpp
+            ResultsPanel.cpp RunSettings.cpp SourceDialog.cpp StatusBar.cpp Style.cpp WeightScan.cpp WeightTable.cpp
+            WeightTableModel.cpp WeightsPanel.cpp Workflow.cpp
+            training/CurvePlot.cpp training/GradientsPanel.cpp training/GradientTableModel.cpp training/RecipeBar.cpp
+            training/StepPanel.cpp training/TrainingJob.cpp training/TrainingPanel.cpp training/TrialList.cpp
+            training/TrialListModel.cpp training/Trials.cpp
     PUBLIC halfwise::client Qt6::Widgets QCustomPlotQt6::QCustomPlotQt6)
 set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON)
 

@@ -28,6 +28,7 @@ private:
 void Document::open(Model model, std::shared_ptr<const ModuleTree> tree, QString title, const Plan& plan)
 {
     Resolution resolution = resolve(plan, *tree);
+    m_trials.clear();
     emit aboutToOpen();
     m_model = std::move(model);
     m_tree = std::move(tree);

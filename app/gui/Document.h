@@ -2,6 +2,7 @@
 
 #include "app/client/Capture.h"
 #include "app/gui/Item.h"
+#include "app/gui/training/Trials.h"
 #include "core/plan/Resolution.h"
 #include "core/report/RunReport.h"
 
@@ -10,7 +11,8 @@
 
 namespace halfwise {
 
-/// The open model, its plan, the last run and the selection. Every panel shows this state and no other.
+/// The open model, its plan, the last run, the training runs and the selection. Every panel shows this state and no
+/// other.
 class Document : public QObject
 {
     Q_OBJECT
@@ -26,6 +28,8 @@ public:
     /// Counts the models that were opened.
     int generation() const { return m_generation; }
     bool canRun() const { return m_tree && m_tree->checkpoint().hasGraph; }
+    /// Then there is the outline of a model, with no values.
+    bool isRecord() const { return m_tree && Record::isOne(m_tree->checkpoint()); }
     std::string nameOf(Item item) const;
 
     const Plan& plan() const { return m_plan; }
@@ -53,6 +57,8 @@ public:
     /// What is known about the current plan.
     Verification verification() const { return m_verifiedPlan == m_plan ? m_verification : Verification(); }
     void setVerification(const Verification& verification, const Plan& plan);
+
+    Trials& trials() { return m_trials; }
 
     std::optional<Item> selection() const { return m_selection; }
     std::optional<std::size_t> selectedModule() const;
@@ -85,6 +91,7 @@ private:
     Plan m_reportedPlan;
     Verification m_verification;
     Plan m_verifiedPlan;
+    Trials m_trials;
     std::optional<Item> m_selection;
 };
 

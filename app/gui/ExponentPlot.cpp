@@ -13,6 +13,7 @@ namespace {
 // fp16's range is always in sight, with room for a label on either side.
 constexpr int kLowestShown = -25;
 constexpr int kHighestShown = 17;
+constexpr double kFloor = 0.4; // below 1, so that a single value has a bar on the log axis
 
 /// Powers of ten, on an axis that counts powers of two.
 class MagnitudeTicker : public QCPAxisTicker
@@ -43,17 +44,17 @@ private:
 
 ExponentPlot::ExponentPlot(Document& document, QWidget* parent) : Plot(document, tr("Magnitudes"), parent)
 {
-    setToolTip(tr("Each bar counts the values between one power of two and the next, without zeros. The ground is red "
-                  "where fp16 overflows, pale violet where it is subnormal, and darker where it flushes to zero."));
+    setToolTip(
+        tr("Each bar counts the values between one power of two and the next, without zeros. The ground is red "
+           "where the dtype overflows, pale violet where it is subnormal, and darker where it flushes to zero."));
     useLogScale();
     xAxis->setNumberFormat("g"); // the ticker spells its powers as the tables do
     yAxis->ticker()->setTickCount(4);
 }
 
-void ExponentPlot::display(const WeightProfile& profile, const QString& whenEmpty)
+void ExponentPlot::display(Content content)
 {
-    m_profile = profile;
-    m_whenEmpty = whenEmpty;
+    m_content = std::move(content);
     rebuild();
 }
 
@@ -64,27 +65,24 @@ double ExponentPlot::placeOf(double magnitude) const
 
 int ExponentPlot::addContent()
 {
-    constexpr double kFloor = 0.4; // below 1, so that a single value has a bar on the log axis
-    const std::vector<std::uint64_t>& counts = m_profile.exponents.counts;
-    xAxis->setVisible(!counts.empty());
-    if (counts.empty()) {
-        explainEmptiness(m_whenEmpty);
+    const ExponentHistogram& values = m_content.values;
+    if (!(m_content.referenceScale > 0 && std::isfinite(m_content.referenceScale)))
+        m_content.reference = {};
+    ExponentHistogram both = m_content.reference;
+    both.first += both.counts.empty() ? 0 : std::ilogb(m_content.referenceScale);
+    both.merge(values);
+    xAxis->setVisible(!both.counts.empty());
+    if (both.counts.empty()) {
+        explainEmptiness(m_content.whenEmpty);
         return 0;
     }
-    const int lowest = std::min(m_profile.exponents.first - 1, kLowestShown);
-    const int highest = std::max(m_profile.exponents.first + static_cast<int>(counts.size()), kHighestShown);
+    const int lowest = std::min(both.first - 1, kLowestShown);
+    const int highest = std::max(both.end(), kHighestShown);
     const int room = (highest - lowest) / 5;
     m_firstExponent = std::min(lowest, kLowestShown - room);
     const int points = std::max(highest, kHighestShown + room) + 1 - m_firstExponent;
     xAxis->setTicker(QSharedPointer<MagnitudeTicker>::create(*xAxis, placeOf(1)));
-
-    const FloatLimits half = limitsOf(DType::Fp16);
-    const double flushes = half.smallestSubnormal / 2;
-    addZone(placeOf(half.largest), points, severityColor(Severity::Error), 0.13F);
-    addZone(-1, placeOf(half.smallestNormal), underflowColor(), 0.05F);
-    addZone(-1, placeOf(flushes), underflowColor(), 0.13F);
-    addLimit(half.largest, tr("fp16\noverflows"), severityColor(Severity::Error), Qt::AlignLeft);
-    addLimit(flushes, tr("fp16\nflushes"), underflowColor(), Qt::AlignRight);
+    addLimits(points);
 
     auto* bars = new QCPBars(xAxis, yAxis);
     bars->setName(tr("values"));
@@ -92,13 +90,42 @@ int ExponentPlot::addContent()
     bars->setBrush(histogramColor(palette()));
     bars->setWidth(0.8);
     bars->setBaseValue(kFloor);
-    for (std::size_t bin = 0; bin < counts.size(); ++bin) {
-        if (counts[bin] > 0)
-            bars->addData(m_profile.exponents.first - m_firstExponent + static_cast<int>(bin),
-                          static_cast<double>(counts[bin]) - kFloor);
+    std::uint64_t most = 0;
+    for (int exponent = both.first; exponent < both.end(); ++exponent) {
+        if (values.at(exponent) > 0)
+            bars->addData(exponent - m_firstExponent, static_cast<double>(values.at(exponent)) - kFloor);
+        most = std::max({most, values.at(exponent), both.at(exponent) - values.at(exponent)});
     }
-    yAxis->setRange(kFloor, std::max(static_cast<double>(*std::max_element(counts.begin(), counts.end())) * 3, 20.0));
+    if (!m_content.reference.counts.empty())
+        addReference();
+    yAxis->setRange(kFloor, std::max(static_cast<double>(most) * 3, 20.0));
     return points;
+}
+
+void ExponentPlot::addLimits(int points)
+{
+    const FloatLimits limits = limitsOf(m_content.dtype);
+    const double flushes = std::max(limits.smallestSubnormal / 2, std::numeric_limits<double>::denorm_min());
+    const auto inSight = [&](double magnitude) { return std::clamp<double>(placeOf(magnitude), -1, points); };
+    addZone(inSight(limits.largest), points, severityColor(Severity::Error), 0.13F);
+    addZone(-1, inSight(limits.smallestNormal), underflowColor(), 0.05F);
+    addZone(-1, inSight(flushes), underflowColor(), 0.13F);
+    addLimit(limits.largest, points, tr("overflows"), severityColor(Severity::Error), Qt::AlignLeft);
+    addLimit(flushes, points, tr("flushes"), underflowColor(), Qt::AlignRight);
+}
+
+void ExponentPlot::addReference()
+{
+    const ExponentHistogram& reference = m_content.reference;
+    QCPGraph* outline = addGraph();
+    outline->setName(tr("reference"));
+    outline->setLineStyle(QCPGraph::lsStepLeft);
+    outline->setPen(palette().color(QPalette::Text));
+    outline->setAntialiased(false);
+    outline->addToLegend();
+    for (int exponent = reference.first - 1; exponent <= reference.end(); ++exponent)
+        outline->addData(placeOf(std::ldexp(m_content.referenceScale, exponent)),
+                         std::max(static_cast<double>(reference.at(exponent)), kFloor / 2));
 }
 
 void ExponentPlot::addZone(double from, double to, QColor color, float opacity)
@@ -114,12 +141,21 @@ void ExponentPlot::addZone(double from, double to, QColor color, float opacity)
     zone->bottomRight->setCoords(to, 1);
 }
 
-void ExponentPlot::addLimit(double magnitude, const QString& text, const QColor& color, Qt::Alignment side)
+/// A limit that is out of sight is named at the edge.
+void ExponentPlot::addLimit(double magnitude, int points, const QString& verb, const QColor& color, Qt::Alignment side)
 {
+    const bool isUpper = side == Qt::AlignLeft;
+    const bool inSight = placeOf(magnitude) > 0 && placeOf(magnitude) < points - 1;
+    QString text = qt(dtypeName(m_content.dtype)) + '\n' + verb;
+    if (!inSight) {
+        text = (isUpper ? tr("%1 %2\nat %3 →") : tr("%1 %2\n← at %3"))
+                   .arg(qt(dtypeName(m_content.dtype)), verb, qt(formatNumber(magnitude, 1)));
+        side = isUpper ? Qt::AlignRight : Qt::AlignLeft;
+    }
     QCPItemText* label = addLabel(text, color, side | Qt::AlignTop);
     label->setTextAlignment(side);
     label->position->setTypeY(QCPItemPosition::ptAxisRectRatio);
-    label->position->setCoords(placeOf(magnitude), 0);
+    label->position->setCoords(std::clamp<double>(placeOf(magnitude), -0.5, points - 0.5), 0);
 }
 
 std::vector<std::string> ExponentPlot::describe(int point) const
@@ -127,15 +163,14 @@ std::vector<std::string> ExponentPlot::describe(int point) const
     constexpr int kLowestBin = -127;
     constexpr int kHighestBin = 127;
     const int exponent = m_firstExponent + point;
-    const auto bin = static_cast<std::size_t>(exponent - m_profile.exponents.first);
-    const std::uint64_t count = bin < m_profile.exponents.counts.size() ? m_profile.exponents.counts[bin] : 0;
+    const std::uint64_t count = m_content.values.at(exponent);
     const std::string from = formatNumber(std::ldexp(1, exponent));
     const std::string to = formatNumber(std::ldexp(2, exponent));
     return {exponent == kLowestBin    ? "Below " + to
             : exponent == kHighestBin ? "From " + from
                                       : fmt::format("From {} to {}", from, to),
             fmt::format("{}, {}% of all", formatCount(count, "value", "values"),
-                        formatNumber(100 * static_cast<double>(count) / static_cast<double>(m_profile.count), 2))};
+                        formatNumber(100 * static_cast<double>(count) / static_cast<double>(m_content.count), 2))};
 }
 
 } // namespace halfwise

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/Plot.h"
-#include "core/checkpoint/WeightProfile.h"
+#include "core/numeric/ExponentHistogram.h"
 
 namespace halfwise {
 
@@ -13,18 +13,27 @@ class ExponentPlot : public Plot
 public:
     explicit ExponentPlot(Document& document, QWidget* parent = nullptr);
 
-    /// `whenEmpty` is said if there is nothing to draw.
-    void display(const WeightProfile& profile, const QString& whenEmpty);
+    struct Content {
+        ExponentHistogram values;
+        std::uint64_t count = 0; ///< with the zeros
+        QString whenEmpty;       ///< said if there is nothing to draw
+        DType dtype = DType::Fp16;
+        ExponentHistogram reference; ///< drawn as an outline
+        double referenceScale = 1;
+    };
+
+    void display(Content content);
 
 private:
     int addContent() override;
     std::vector<std::string> describe(int point) const override;
     double placeOf(double magnitude) const;
+    void addLimits(int points);
+    void addReference();
     void addZone(double from, double to, QColor color, float opacity);
-    void addLimit(double magnitude, const QString& text, const QColor& color, Qt::Alignment side);
+    void addLimit(double magnitude, int points, const QString& verb, const QColor& color, Qt::Alignment side);
 
-    WeightProfile m_profile;
-    QString m_whenEmpty;
+    Content m_content;
     int m_firstExponent = 0; ///< of the first point
 };
 

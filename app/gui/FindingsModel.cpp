@@ -38,34 +38,23 @@ std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan p
 
 } // namespace
 
-FindingsModel::FindingsModel(Document& document, QObject* parent) : QAbstractListModel(parent), m_document(document)
-{
-    connect(&document, &Document::opened, this, &FindingsModel::rebuild);
-    connect(&document, &Document::reportChanged, this, &FindingsModel::rebuild);
-}
+FindingsModel::FindingsModel(Document& document, QObject* parent) : QAbstractListModel(parent), m_document(document) {}
 
-void FindingsModel::rebuild()
+void FindingsModel::setRows(std::vector<Finding> rows, const Plan& plan)
 {
-    beginResetModel();
-    m_rows.clear();
-    if (const RunReport* report = m_document.report()) {
-        m_rows = report->findings;
-        const auto addNote = [this](const std::string& note) {
-            m_rows.push_back({{}, Severity::Note, {}, {}, 0, {}, note});
-        };
-        for (const Prediction& prediction : report->forecast.value_or(std::vector<Prediction>()))
-            m_rows.push_back(prediction.finding);
-        if (report->forecast)
-            addNote(report->outlook());
-        if (report->fix)
-            addNote(report->fix->outcome());
-        std::for_each(report->notes.begin(), report->notes.end(), addNote);
-        addNote(fmt::format("Ran {}. {}", report->circumstances(), report->verification.sentence()));
-    }
+    // While a training run grows, its rows stay, and so do the selection and the scrolling.
+    const auto isSame = [](const Finding& a, const Finding& b) { return a.kind == b.kind && a.module == b.module; };
+    const bool staysAlike = !rows.empty() && std::equal(rows.begin(), rows.end(), m_rows.begin(), m_rows.end(), isSame);
+    if (!staysAlike)
+        beginResetModel();
+    m_rows = std::move(rows);
     m_fixLines.clear();
     for (const Finding& row : m_rows)
-        m_fixLines.push_back(fixLine(row.fix, *m_document.tree(), m_document.reportedPlan()));
-    endResetModel();
+        m_fixLines.push_back(fixLine(row.fix, *m_document.tree(), plan));
+    if (staysAlike)
+        emit dataChanged(index(0), index(rowCount({}) - 1));
+    else
+        endResetModel();
 }
 
 std::optional<std::size_t> FindingsModel::moduleAt(const QModelIndex& index) const
@@ -88,8 +77,9 @@ QVariant FindingsModel::data(const QModelIndex& index, int role) const
         return qt(finding.message);
     if (role == Qt::DisplayRole) {
         const std::string place = finding.source.substr(finding.source.rfind('/') + 1);
-        return qt(fmt::format("{}: {}{}{}", moduleLabel(finding.module), finding.message,
-                              place.empty() ? "" : " (" + place + ")",
+        return qt(fmt::format("{}{}: {}{}{}", moduleLabel(finding.module),
+                              finding.moment ? fmt::format(", from step {}", finding.moment->step) : "",
+                              finding.message, place.empty() ? "" : " (" + place + ")",
                               m_fixLines.at(static_cast<std::size_t>(index.row()))));
     }
     if (role == Qt::ToolTipRole && !isNote)

@@ -6,13 +6,16 @@
 
 namespace halfwise {
 
-/// The report's findings in the order of execution, then its forecast and its notes.
+/// Findings and notes, each as a paragraph.
 class FindingsModel : public QAbstractListModel
 {
     Q_OBJECT
 
 public:
     explicit FindingsModel(Document& document, QObject* parent = nullptr);
+
+    /// A note is a finding of no kind. `plan` is the one that the fixes would edit.
+    void setRows(std::vector<Finding> rows, const Plan& plan);
 
     const Finding& findingAt(const QModelIndex& index) const
     {
@@ -28,10 +31,8 @@ public:
     QVariant data(const QModelIndex& index, int role) const override;
 
 private:
-    void rebuild();
-
     Document& m_document;
-    std::vector<Finding> m_rows; ///< a note is a finding of no kind
+    std::vector<Finding> m_rows;
     std::vector<std::string> m_fixLines;
 };
 

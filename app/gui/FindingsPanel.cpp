@@ -7,26 +7,9 @@
 
 namespace halfwise {
 
-FindingsPanel::FindingsPanel(Document& document, QWidget* parent)
-    : QWidget(parent), m_document(document), m_findings(document)
+FindingsPanel::FindingsPanel(Document& document, QWidget* parent) : QWidget(parent), m_document(document)
 {
     m_list->setObjectName("findings");
-    m_list->setAccessibleName(tr("Findings"));
-    m_list->setModel(&m_findings);
-    m_list->setWordWrap(true);
-    m_list->setSpacing(2);
-    m_list->setIconSize(QSize(1, 1) * fontMetrics().height());
-    m_list->setResizeMode(QListView::Adjust);
-    m_list->setFrameShape(QFrame::NoFrame);
-    m_list->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    m_list->setVerticalScrollMode(QListView::ScrollPerPixel);
-    const auto selectModule = [this](const QModelIndex& index) {
-        if (const auto module = m_findings.moduleAt(index))
-            m_document.select({Item::Kind::Module, *module});
-    };
-    connect(m_list, &QListView::clicked, this, selectModule);
-    connect(m_list, &QListView::activated, this, selectModule);
-
     m_fix->setObjectName("fix");
     m_fix->setText(tr("Apply Fix"));
     m_fixAll->setObjectName("fixAll");
@@ -47,15 +30,36 @@ FindingsPanel::FindingsPanel(Document& document, QWidget* parent)
     layout->addLayout(heading);
     layout->addWidget(m_list);
 
+    for (const auto change : {&Document::opened, &Document::reportChanged})
+        connect(&document, change, this, &FindingsPanel::listFindings);
     connect(m_list->selectionModel(), &QItemSelectionModel::selectionChanged, this, &FindingsPanel::refreshButtons);
     for (const auto change : {&Document::opened, &Document::planChanged, &Document::reportChanged})
         connect(&document, change, this, &FindingsPanel::refreshButtons);
 }
 
+/// The findings in the order of execution, then the forecast and the notes.
+void FindingsPanel::listFindings()
+{
+    std::vector<Finding> findings;
+    std::vector<std::string> notes;
+    if (const RunReport* report = m_document.report()) {
+        findings = report->findings;
+        for (const Prediction& prediction : report->forecast.value_or(std::vector<Prediction>()))
+            findings.push_back(prediction.finding);
+        if (report->forecast)
+            notes.push_back(report->outlook());
+        if (report->fix)
+            notes.push_back(report->fix->outcome());
+        notes.insert(notes.end(), report->notes.begin(), report->notes.end());
+        notes.push_back("Ran " + report->circumstances() + ". " + report->verification.sentence());
+    }
+    m_list->display(findings, notes, m_document.reportedPlan());
+}
+
 std::vector<Rule> FindingsPanel::chosenFix() const
 {
-    if (const QModelIndexList selected = m_list->selectionModel()->selectedIndexes(); !selected.isEmpty())
-        return m_findings.findingAt(selected[0]).fix;
+    if (const Finding* selected = m_list->selected())
+        return selected->fix;
     for (const Finding& finding : m_document.report()->findings) {
         if (!finding.fix.empty())
             return finding.fix;

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "app/gui/FindingsModel.h"
+#include "app/gui/FindingsList.h"
 
-#include <QListView>
 #include <QPushButton>
 
 namespace halfwise {
@@ -21,11 +20,11 @@ signals:
 private:
     /// That of the selected finding or, with none selected, the first there is.
     std::vector<Rule> chosenFix() const;
+    void listFindings();
     void refreshButtons();
 
     Document& m_document;
-    FindingsModel m_findings;
-    QListView* m_list = new QListView;
+    FindingsList* m_list = new FindingsList(m_document);
     QPushButton* m_fix = new QPushButton;
     QPushButton* m_fixAll = new QPushButton;
 };

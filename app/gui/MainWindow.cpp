@@ -3,7 +3,6 @@
 #include "app/gui/ExportDialog.h"
 #include "app/gui/Lane.h"
 #include "app/gui/ModuleTreeView.h"
-#include "app/gui/Pages.h"
 #include "app/gui/SourceDialog.h"
 #include "app/gui/StatusBar.h"
 #include "app/gui/Style.h"
@@ -33,6 +32,8 @@ MainWindow::MainWindow(QWidget* parent) : QMainWindow(parent)
         setWindowState(Qt::WindowMaximized);
 
     connect(&m_workflow.jobs(), &JobRunner::busyChanged, this, &MainWindow::refreshActions);
+    connect(&m_document, &Document::reportChanged, this, &MainWindow::refreshActions);
+    connect(&m_document.trials(), &Trials::changed, this, &MainWindow::refreshActions);
     connect(&m_document, &Document::opened, this, [this] {
         setWindowTitle(tr("%1 – Halfwise").arg(m_document.title()));
         refreshActions();
@@ -43,6 +44,7 @@ MainWindow::MainWindow(QWidget* parent) : QMainWindow(parent)
 MainWindow::~MainWindow()
 {
     m_workflow.jobs().cancel(); // the scan of the weights may be waiting for an export to let go of their file
+    m_pages->disconnect(this);
     delete takeCentralWidget(); // the panels show the document, so they go before it does
 }
 
@@ -60,10 +62,11 @@ void MainWindow::buildActions()
         afterConsent([this, path] { m_workflow.open({path.toStdString()}); });
     };
     m_openActions += add(file, "open", tr("&Open…"), QKeySequence::Open, [this, openPath] {
-        askForFile(tr("Open"),
-                   tr("Checkpoints and models (*.safetensors *.pt *.pth *.bin *.ckpt *.tar *.pt2 *.h5 *.hdf5 *.keras "
-                      "*.npz *.index.json config.json);;All files (*)"),
-                   {}, openPath);
+        askForFile(
+            tr("Open"),
+            tr("Checkpoints, models and records (*.safetensors *.pt *.pth *.bin *.ckpt *.tar *.pt2 *.h5 *.hdf5 *.keras "
+               "*.npz *.index.json config.json);;All files (*)"),
+            {}, openPath);
     });
     m_openActions += add(file, "openFolder", tr("Open &Folder…"), Qt::CTRL | Qt::Key_K,
                          [this, openPath] { askForFile(tr("Open Folder"), {}, {}, openPath); });
@@ -86,6 +89,13 @@ void MainWindow::buildActions()
         askForFile(tr("Save Plan"), planFiles, "plan.json", [this](const QString& path) { m_workflow.savePlan(path); });
     });
     m_exportActions += add(file, "export", tr("&Export…"), Qt::CTRL | Qt::Key_E, &MainWindow::askForExport);
+    file->addSeparator();
+    m_addRecord = add(file, "addRecord", tr("&Add Record…"), {}, [this] {
+        askForFile(tr("Add the Curves of a Record"), tr("Records (*.h5 *.hdf5);;All files (*)"), {},
+                   [this](const QString& path) { m_workflow.addRecords({path}); });
+    });
+    m_saveRecord =
+        add(file, "saveRecord", tr("Save &Record…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, &MainWindow::askToSaveRecord);
     file->addSeparator();
     add(file, "quit", tr("&Quit"), Qt::CTRL | Qt::Key_Q, &MainWindow::close);
 
@@ -110,6 +120,7 @@ void MainWindow::buildActions()
         add(plan, "verify", tr("&Verify"), Qt::CTRL | Qt::SHIFT | Qt::Key_R, [this] { m_workflow.verifyAndRun(); });
     m_verify->setToolTip(tr("<p>Runs the plan, and compares it bit for bit with the live model in PyTorch. "
                             "This needs a model that was opened by its name or its code.</p>"));
+    m_train = add(plan, "train", tr("&Train"), Qt::CTRL | Qt::Key_T, [this] { m_pages->train(); });
     connect(m_settings, &RunSettings::changed, this, [this] { m_workflow.setRunOptions(m_settings->options()); });
 
     add(menuBar()->addMenu(tr("&Help")), "about", tr("&About Halfwise"), {}, [this] {
@@ -142,16 +153,17 @@ void MainWindow::buildPanels()
     for (const DType dtype : kPlanDTypes)
         row->addWidget(new Lane(m_document, dtype), 1);
 
-    auto* pages = new Pages(m_document, m_workflow);
-    connect(pages, &Pages::runRequested, m_run, &QAction::trigger);
-    connect(pages, &Pages::sourceRequested, this, [this] {
+    connect(m_pages, &Pages::saveRequested, this, &MainWindow::askToSaveRecord);
+    connect(m_pages, &Pages::currentChanged, this, &MainWindow::refreshActions);
+    connect(m_pages, &Pages::runRequested, m_run, &QAction::trigger);
+    connect(m_pages, &Pages::sourceRequested, this, [this] {
         if (m_workflow.acceptsJobs() && !m_workflow.attachOwnModel())
             askForSource(m_document.tree() != nullptr);
     });
 
     auto* right = new QSplitter(Qt::Vertical);
     right->addWidget(lanes);
-    right->addWidget(pages);
+    right->addWidget(m_pages);
     right->setSizes({1900, 8100});
     auto* both = new QSplitter;
     both->addWidget(new ModuleTreeView(m_document));
@@ -201,28 +213,43 @@ void MainWindow::refreshActions()
     m_run->setEnabled(available && m_document.canRun());
     m_verify->setEnabled(available && m_document.model().source);
     for (QAction* action : m_exportActions)
-        action->setEnabled(available && m_document.tree());
+        action->setEnabled(available && m_document.tree() && !m_document.isRecord());
+    m_train->setEnabled(m_workflow.canTrain());
+    m_addRecord->setEnabled(available && m_document.tree());
+    m_saveRecord->setEnabled(m_workflow.canSaveRecord(m_pages->recorded()));
 }
 
 void MainWindow::closeEvent(QCloseEvent* event)
 {
-    if (m_document.undoStack().isClean())
+    if (m_mayClose || unsavedWork().isEmpty())
         return;
     event->ignore();
     afterConsent([this] {
-        m_document.undoStack().setClean();
+        m_mayClose = true;
         close();
     });
 }
 
+QString MainWindow::unsavedWork()
+{
+    constexpr double kWorthAsking = 30; // seconds of training
+    const std::vector<Trial>& trials = m_document.trials().all();
+    QStringList sentences;
+    if (!m_document.undoStack().isClean())
+        sentences += tr("The plan has changes that are neither saved nor exported.");
+    if (std::any_of(trials.begin(), trials.end(),
+                    [](const Trial& trial) { return !trial.isSaved && trial.seconds() > kWorthAsking; }))
+        sentences += tr("There are training steps whose record is not saved.");
+    return sentences.join('\n');
+}
+
 void MainWindow::afterConsent(const std::function<void()>& discardPlan)
 {
-    if (m_document.undoStack().isClean()) {
+    if (unsavedWork().isEmpty()) {
         discardPlan();
         return;
     }
-    auto* question = new QMessageBox(QMessageBox::Question, tr("Unsaved Plan"),
-                                     tr("The plan has changes that are neither saved nor exported."),
+    auto* question = new QMessageBox(QMessageBox::Question, tr("Unsaved Work"), unsavedWork(),
                                      QMessageBox::Discard | QMessageBox::Cancel, this);
     question->setAttribute(Qt::WA_DeleteOnClose);
     question->setDefaultButton(QMessageBox::Cancel);
@@ -256,6 +283,13 @@ void MainWindow::askForExport()
         m_workflow.exportTo({path, dialog->maxShardBytes()});
     });
     dialog->open();
+}
+
+void MainWindow::askToSaveRecord()
+{
+    const Workflow::Recorded what = m_pages->recorded();
+    askForFile(tr("Save Record"), tr("Records (*.h5)"), what == Workflow::Recorded::Run ? "run.h5" : "training.h5",
+               [this, what](const QString& path) { m_workflow.saveRecord(what, path); });
 }
 
 void MainWindow::askForFile(const QString& title, const QString& filter, const QString& suggested,

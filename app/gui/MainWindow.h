@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/gui/Banner.h"
+#include "app/gui/Pages.h"
 #include "app/gui/RunSettings.h"
 #include "app/gui/Workflow.h"
 
@@ -24,8 +25,10 @@ protected:
     void closeEvent(QCloseEvent* event) override;
 
 private:
-    /// Asks first if the plan has changes that are neither saved nor exported.
+    /// Asks first if the plan has changes that are neither saved nor exported, or if a long training run is unsaved.
     void afterConsent(const std::function<void()>& discardPlan);
+    /// Empty if nothing would be lost.
+    QString unsavedWork();
     void buildActions();
     void buildPanels();
     void connectMessages();
@@ -33,6 +36,7 @@ private:
     /// With `attaching`, for the model that the open weights belong to.
     void askForSource(bool attaching);
     void askForExport();
+    void askToSaveRecord();
     /// With a suggested name it asks where to save, and with no filter for a folder.
     void askForFile(const QString& title, const QString& filter, const QString& suggested,
                     const std::function<void(const QString&)>& use);
@@ -41,11 +45,16 @@ private:
     Workflow m_workflow{m_document};
     Banner* m_messages = new Banner(Banner::Closing::ByButton);
     RunSettings* m_settings = new RunSettings(m_document);
+    Pages* m_pages = new Pages(m_document, m_workflow);
+    QAction* m_train = nullptr;
+    QAction* m_addRecord = nullptr;
+    QAction* m_saveRecord = nullptr;
     QAction* m_run = nullptr;
     QAction* m_verify = nullptr;
     QList<QAction*> m_exportActions;
     QList<QAction*> m_openActions;
     QList<QAction*> m_planActions;
+    bool m_mayClose = false;
     QString m_folder; ///< of the last file chosen
 };
 

@@ -39,11 +39,8 @@ ModulePlot::ModulePlot(Document& document, const QString& title, QWidget* parent
 {
     useLogScale();
     connect(&document, &Document::selectionChanged, this, &ModulePlot::showSelection);
-    connect(this, &QCustomPlot::mousePress, this, [this](QMouseEvent* event) { m_pressedAt = event->pos(); });
-    connect(this, &QCustomPlot::mouseRelease, this, [this](QMouseEvent* event) {
-        const std::optional<int> column = pointAt(event->pos());
-        if (column && (event->pos() - m_pressedAt).manhattanLength() < QApplication::startDragDistance())
-            this->document().select({Item::Kind::Module, m_modules[static_cast<std::size_t>(*column)]});
+    connect(this, &Plot::pointClicked, this, [this](int column) {
+        this->document().select({Item::Kind::Module, m_modules[static_cast<std::size_t>(column)]});
     });
 }
 
@@ -82,11 +79,7 @@ void ModulePlot::showSelection()
     if (!m_highlight)
         return;
     const std::size_t selected = document().selectedModule().value_or(ModuleTree::kRoot);
-    const auto isWithin = [&](std::size_t module) {
-        while (module > selected)
-            module = document().tree()->modules()[module].parent;
-        return module == selected;
-    };
+    const auto isWithin = [&](std::size_t module) { return document().tree()->isWithin(module, selected); };
     const auto first = std::find_if(m_modules.begin(), m_modules.end(), isWithin);
     const auto end = std::find_if_not(first, m_modules.end(), isWithin);
     m_highlight->setVisible(selected != ModuleTree::kRoot && first != end);

@@ -24,7 +24,6 @@ private:
 
     std::vector<std::size_t> m_modules; ///< by column
     QPointer<QCPItemRect> m_highlight;
-    QPoint m_pressedAt;
 };
 
 } // namespace halfwise

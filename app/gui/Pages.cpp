@@ -5,13 +5,15 @@
 
 namespace halfwise {
 
-Pages::Pages(Document& document, Workflow& workflow, QWidget* parent) : QTabWidget(parent)
+Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
+    : QTabWidget(parent), m_training(new TrainingPanel(document, workflow))
 {
     auto* weights = new WeightsPanel(document);
     auto* results = new ResultsPanel(document);
     setDocumentMode(true);
     addTab(results, tr("&Activations"));
     addTab(weights, tr("&Weights"));
+    addTab(m_training, tr("&Training"));
     auto* attach = new QToolButton;
     attach->setObjectName("attach");
     attach->setText(tr("Attach a Model…"));
@@ -23,21 +25,24 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent) : QTabWidg
     connect(results, &ResultsPanel::sourceRequested, this, &Pages::sourceRequested);
     connect(results, &ResultsPanel::runRequested, this, &Pages::runRequested);
     connect(results, &ResultsPanel::fixRequested, &workflow, &Workflow::applyFix);
+    connect(m_training, &TrainingPanel::saveRequested, this, &Pages::saveRequested);
 
     const auto offerAttaching = [=, &document, &workflow] {
         results->setAttaching(workflow.isAttaching());
-        attach->setVisible(document.tree() && !document.canRun() && !workflow.isAttaching());
+        attach->setVisible(document.tree() && !document.canRun() && !document.isRecord() && !workflow.isAttaching());
     };
     connect(&workflow.jobs(), &JobRunner::busyChanged, this, offerAttaching);
     connect(&document, &Document::opened, this, [=, this, &document] {
         const bool isNew = std::exchange(m_title, document.title()) != document.title();
-        if (!document.canRun())
+        if (!document.canRun() && !document.isRecord())
             setCurrentWidget(weights);
-        else if (isNew)
+        else if (isNew || document.isRecord())
             setCurrentWidget(results);
+        setTabEnabled(indexOf(weights), !document.isRecord());
         offerAttaching();
     });
     connect(&document, &Document::reportChanged, this, [=, this] { setCurrentWidget(results); });
+    connect(&document.trials(), &Trials::added, this, [this] { setCurrentWidget(m_training); });
 }
 
 } // namespace halfwise

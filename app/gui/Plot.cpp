@@ -75,6 +75,26 @@ Plot::Plot(Document& document, const QString& title, QWidget* parent)
     });
     connect(this, &QCustomPlot::mouseDoubleClick, this, &Plot::showEverything);
     connect(&document, &Document::opened, this, &Plot::rebuild);
+    connect(this, &QCustomPlot::mousePress, this, [this](QMouseEvent* event) { m_pressedAt = event->pos(); });
+    connect(this, &QCustomPlot::mouseRelease, this, [this](QMouseEvent* event) {
+        const std::optional<int> point = pointAt(event->pos());
+        if (point && (event->pos() - m_pressedAt).manhattanLength() < QApplication::startDragDistance())
+            emit pointClicked(*point);
+    });
+}
+
+void Plot::link(const std::vector<Plot*>& plots)
+{
+    for (Plot* leader : plots) {
+        for (Plot* follower : plots) {
+            connect(leader->xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), follower, [=] {
+                // One that has not been rebuilt yet would answer with its own, shorter range.
+                if (follower != leader && follower->m_pointCount == leader->m_pointCount)
+                    follower->xAxis->setRange(leader->xAxis->range());
+                follower->replot(rpQueuedReplot);
+            });
+        }
+    }
 }
 
 void Plot::rebuild()

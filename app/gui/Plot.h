@@ -15,6 +15,13 @@ class Plot : public QCustomPlot
 public:
     Plot(Document& document, const QString& title, QWidget* parent = nullptr);
 
+    /// They zoom and pan together.
+    static void link(const std::vector<Plot*>& plots);
+    void setTitle(const QString& title) { m_title->setText(title); }
+
+signals:
+    void pointClicked(int point);
+
 protected:
     /// Adds the plottables and items, sets the vertical range, and returns the number of points along the other axis.
     virtual int addContent() = 0;
@@ -39,6 +46,7 @@ private:
     Document& m_document;
     QCPTextElement* m_title;
     int m_pointCount = 0;
+    QPoint m_pressedAt;
 };
 
 } // namespace halfwise

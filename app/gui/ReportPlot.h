@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// A plot of the document's last run.
+/// A plot of the document's last run, or of another pass.
 class ReportPlot : public Plot
 {
 public:
@@ -13,13 +13,23 @@ public:
         connect(&document, &Document::reportChanged, this, &ReportPlot::rebuild);
     }
 
+    /// Shows this report from now on, in the place of the document's. Call it again whenever that changes.
+    void follow(const RunReport* report)
+    {
+        m_other = report;
+        rebuild();
+    }
+
 protected:
     virtual int populate(const RunReport& report) = 0;
     virtual std::vector<std::string> describePoint(const RunReport& report, int point) const = 0;
 
 private:
-    int addContent() final { return document().report() ? populate(*document().report()) : 0; }
-    std::vector<std::string> describe(int point) const final { return describePoint(*document().report(), point); }
+    const RunReport* shown() const { return m_other ? m_other : document().report(); }
+    int addContent() final { return shown() ? populate(*shown()) : 0; }
+    std::vector<std::string> describe(int point) const final { return describePoint(*shown(), point); }
+
+    const RunReport* m_other = nullptr;
 };
 
 } // namespace halfwise

@@ -67,13 +67,7 @@ QWidget* ResultsPanel::buildResults()
 {
     auto* ranges = new RangePlot(m_document);
     auto* counts = new CountPlot(m_document);
-    for (const auto& [leader, follower] : {std::pair<Plot*, Plot*>{ranges, counts}, {counts, ranges}}) {
-        connect(leader->xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), follower,
-                [from = leader, to = follower] {
-                    to->xAxis->setRange(from->xAxis->range());
-                    to->replot(QCustomPlot::rpQueuedReplot);
-                });
-    }
+    Plot::link({ranges, counts});
 
     auto* findings = new FindingsPanel(m_document);
     connect(findings, &FindingsPanel::fixRequested, this, &ResultsPanel::fixRequested);
@@ -121,18 +115,22 @@ void ResultsPanel::refresh()
         m_nextStep->setText(m_document.canRun() ? tr("Run")
                             : m_document.tree() ? tr("Attach a Model…")
                                                 : tr("Open by Name…"));
-        m_nextStep->setVisible(!m_attaching);
+        m_nextStep->setVisible(!m_attaching && !m_document.isRecord());
         if (m_attaching)
             m_advice->setText(tr(
                 "The model of these weights is being captured, so that it can run.\nYou can move modules meanwhile."));
         else if (m_document.canRun())
             m_advice->setText(
                 tr("Drag modules into the lanes above, then run the model\nto see its ranges, overflows and loss."));
+        else if (m_document.isRecord())
+            m_advice->setText(tr("This is the record of a training run. Its steps are on the Training page."));
         else if (m_document.tree())
             m_advice->setText(tr("This file holds weights only. You can move them between the lanes and export them.\n"
                                  "To run them, attach their model: its name, its code, or a .pt2 graph."));
         else
             m_advice->setText(tr("Open a checkpoint, a model's folder, or a model by its name."));
+    } else if (m_document.isReportStale() && m_document.isRecord()) {
+        m_verdict->display(tr("The plan is no longer the one that was recorded."), severityColor(Severity::Note));
     } else if (m_document.isReportStale()) {
         m_verdict->display(tr("The plan has changed since this run."), severityColor(Severity::Note), tr("Run Again"),
                            [this] { emit runRequested(); });

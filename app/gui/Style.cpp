@@ -1,7 +1,9 @@
 #include "app/gui/Style.h"
 
+#include <QHeaderView>
 #include <QPainter>
 #include <QPixmap>
+#include <QTableView>
 
 namespace halfwise {
 namespace {
@@ -84,6 +86,20 @@ QIcon applicationIcon()
             painter.drawRoundedRect(2 + 15 * static_cast<int>(dtype), 62 - height, 13, height, 3, 3);
         }
     });
+}
+
+void styleAsList(QTableView& table)
+{
+    table.setFrameShape(QFrame::NoFrame);
+    table.setShowGrid(false);
+    table.setWordWrap(false);
+    table.setTabKeyNavigation(false);
+    table.setTextElideMode(Qt::ElideMiddle);
+    table.setSelectionBehavior(QTableView::SelectRows);
+    table.verticalHeader()->hide();
+    table.verticalHeader()->setMinimumSectionSize(1);
+    table.verticalHeader()->setDefaultSectionSize(table.fontMetrics().height() + 6);
+    table.horizontalHeader()->setHighlightSections(false);
 }
 
 QString plainToolTip(const std::vector<std::string>& lines)

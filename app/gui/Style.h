@@ -10,6 +10,8 @@
 #include <QPalette>
 #include <QString>
 
+class QTableView;
+
 namespace halfwise {
 
 /// Safe for colour-blind readers, and always shown with the dtype's name.
@@ -26,6 +28,9 @@ QColor mutedText(const QPalette& palette);
 /// A triangle for an error, a diamond for a warning, a dot for a note.
 QIcon severityIcon(Severity severity);
 QIcon applicationIcon();
+
+/// Tight rows that are selected whole, with no grid and no frame.
+void styleAsList(QTableView& table);
 
 inline QString qt(std::string_view text)
 {

@@ -65,22 +65,13 @@ WeightTable::WeightTable(Document& document, WeightScan& scan, QWidget* parent)
     setAccessibleName(tr("Weights"));
     setModel(&m_model);
     setItemDelegateForColumn(WeightTableModel::Histogram, new HistogramDelegate(scan, this));
-    setFrameShape(QFrame::NoFrame);
-    setShowGrid(false);
-    setWordWrap(false);
-    setTabKeyNavigation(false);
-    setTextElideMode(Qt::ElideMiddle);
-    setSelectionBehavior(SelectRows);
+    styleAsList(*this);
     setDragDropMode(DragOnly);
     setSortingEnabled(true);
     sortByColumn(WeightTableModel::Name, Qt::AscendingOrder);
     addMoveActions(*this, document);
 
-    verticalHeader()->hide();
-    verticalHeader()->setMinimumSectionSize(1);
-    verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 6);
     QHeaderView& header = *horizontalHeader();
-    header.setHighlightSections(false);
     header.setSectionResizeMode(WeightTableModel::Name, QHeaderView::Stretch);
     header.resizeSection(WeightTableModel::Histogram, HistogramDelegate::kWidth + 8);
     for (int column = WeightTableModel::Min; column < WeightTableModel::ColumnCount; ++column)

@@ -62,7 +62,7 @@ void WeightsPanel::showEvent(QShowEvent* /*event*/)
 
 void WeightsPanel::refresh()
 {
-    if (!isVisible() || !m_document.tree())
+    if (!isVisible() || !m_document.tree() || m_document.isRecord())
         return;
     m_scan->start();
     showVerdict();
@@ -125,9 +125,10 @@ void WeightsPanel::showSelection()
     const Item item = m_document.selection().value_or(Item());
     const WeightProfile profile = m_scan->beneath(item);
     m_casts->display(item == Item() ? tr("All weights") : qt(m_document.nameOf(item)), profile);
-    m_plot->display(profile, profile.count > 0      ? tr("Every value is zero, inf or NaN.")
-                             : m_scan->isFinished() ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
-                                                    : tr("The scan has not come this far."));
+    m_plot->display({profile.exponents, profile.count,
+                     profile.count > 0      ? tr("Every value is zero, inf or NaN.")
+                     : m_scan->isFinished() ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
+                                            : tr("The scan has not come this far.")});
 }
 
 } // namespace halfwise

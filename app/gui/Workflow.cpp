@@ -6,6 +6,7 @@
 #include "core/base/Text.h"
 #include "core/graph/Graph.h"
 #include "core/plan/Snippet.h"
+#include "core/report/record/RecordedModel.h"
 
 #include <QClipboard>
 #include <QFileInfo>
@@ -55,10 +56,22 @@ Workflow::Workflow(Document& document, QObject* parent) : QObject(parent), m_doc
         if (const auto action = std::exchange(m_onCancel, {}))
             action();
     });
+    connect(&m_jobs, &JobRunner::busyChanged, this, [this](bool busy) {
+        if (!busy)
+            m_document.trials().endRunning();
+    });
+    connect(&document.trials(), &Trials::failed, this, &Workflow::failed);
+    connect(&document, &Document::opened, this, [this] {
+        m_trainingCapture = std::make_shared<std::optional<Model>>();
+        if (!m_recordsToAdd.isEmpty() && m_document.tree()->hasTypes()) // bare weights wait for their model
+            QMetaObject::invokeMethod(
+                this, [this] { addRecords(std::exchange(m_recordsToAdd, {})); }, Qt::QueuedConnection);
+    });
 }
 
-void Workflow::open(const CaptureRequest& request)
+void Workflow::open(const CaptureRequest& request, const QStringList& records)
 {
+    m_recordsToAdd = records;
     try {
         const std::optional<CaptureRequest> beside = sourceBeside(request);
         const bool asItIs = request.data.empty() && request.inputs.empty() && request.weights.empty();
@@ -75,27 +88,43 @@ void Workflow::open(const CaptureRequest& request)
 
 void Workflow::openWeights(const std::filesystem::path& path, const std::optional<Plan>& plan)
 {
-    start(tr("Opening %1").arg(fileName(qt(path.string()))), Job::Other, [=, this](const Progress& /*progress*/) {
-        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
-        std::vector<std::string> notes = tree->checkpoint().notes;
-        if (const std::optional<std::string> obstacle = obstacleIn(tree->checkpoint()))
-            notes.push_back(*obstacle);
-        const Plan starting = plan ? *plan : startingPlan(*tree, notes);
-        resolve(starting, *tree);
-        if (!plan && !starting.rules.empty())
-            notes.push_back(fmt::format("This is an export, and it opens with its plan of {}.",
-                                        formatCount(starting.rules.size(), "rule", "rules")));
-        return [=, this, attaches = isWorthCapturing(tree->checkpoint())] {
-            m_document.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())),
-                            plan ? Plan() : starting);
-            if (plan)
-                m_document.replacePlan(*plan, tr("carry the plan over"));
-            if (!notes.empty())
-                emit noted(qt(fmt::format("{}", fmt::join(notes, "\n"))));
-            if (attaches)
-                attachOwnModel();
-        };
-    });
+    start(tr("Opening %1").arg(fileName(qt(path.string()))), Job::Other,
+          [=, this](const Progress& /*progress*/) -> JobRunner::Completion {
+              const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
+              if (Record::isOne(tree->checkpoint())) {
+                  const auto record = std::make_shared<Record>(tree->checkpoint());
+                  return [this, record, training = record->training()] { showRecord(record, training); };
+              }
+              std::vector<std::string> notes = tree->checkpoint().notes;
+              if (const std::optional<std::string> obstacle = obstacleIn(tree->checkpoint()))
+                  notes.push_back(*obstacle);
+              const Plan starting = plan ? *plan : startingPlan(*tree, notes);
+              resolve(starting, *tree);
+              if (!plan && !starting.rules.empty())
+                  notes.push_back(fmt::format("This is an export, and it opens with its plan of {}.",
+                                              formatCount(starting.rules.size(), "rule", "rules")));
+              return [=, this, attaches = isWorthCapturing(tree->checkpoint())] {
+                  m_document.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())),
+                                  plan ? Plan() : starting);
+                  if (plan)
+                      m_document.replacePlan(*plan, tr("carry the plan over"));
+                  if (!notes.empty())
+                      emit noted(qt(fmt::format("{}", fmt::join(notes, "\n"))));
+                  if (attaches)
+                      attachOwnModel();
+              };
+          });
+}
+
+void Workflow::showRecord(const std::shared_ptr<Record>& record, const std::optional<TrainingReport>& training)
+{
+    const auto& [model, tree, plan] = record->heading();
+    const std::filesystem::path& file = tree->checkpoint().path();
+    m_document.open({file}, tree, tr("%1 (a record of %2)").arg(fileName(qt(file.string())), qt(model)), plan);
+    if (training)
+        m_document.trials().add({.report = *training, .record = record, .isSaved = true});
+    else
+        m_document.setReport(record->run().value(), plan);
 }
 
 void Workflow::reportFailure(const QString& message)
@@ -144,7 +173,8 @@ void Workflow::attach(const CaptureRequest& request)
 
 void Workflow::openExample(const Example& example)
 {
-    open({example.model()}, tr("Example: %1").arg(qt(example.title)), example.plan, [this] { run(); });
+    open({example.model()}, tr("Example: %1").arg(qt(example.title)), example.plan,
+         [this, recipe = example.recipe] { recipe ? train(*recipe) : run(); });
 }
 
 void Workflow::openFirstExample()
@@ -197,8 +227,71 @@ void Workflow::applyFix(const std::vector<Rule>& rules)
     Plan plan = m_document.plan();
     plan.append(rules);
     m_document.replacePlan(plan, tr("apply a fix"));
-    if (acceptsJobs())
+    if (acceptsJobs() && m_document.canRun())
         run();
+}
+
+void Workflow::train(const Recipe& recipe)
+{
+    const TrainOptions options{m_options.device, m_options.exact, m_options.reference, recipe};
+    start(tr("Training"), Job::Other,
+          [this, tree = m_document.tree(),
+           job = TrainingJob(m_document, options, m_trainingCapture)](const Progress& progress) {
+              throwIfReplaced(*tree);
+              job.run(m_runner, progress);
+              return [] {};
+          });
+    m_document.trials().add({.report = {m_document.plan(), options}, .isRunning = true});
+}
+
+bool Workflow::canSaveRecord(Recorded what) const
+{
+    const Trial* trial = m_document.trials().current();
+    return acceptsJobs() && (what == Recorded::Run ? m_document.report() != nullptr : trial && trial->record);
+}
+
+void Workflow::saveRecord(Recorded what, const QString& path)
+{
+    if (!canSaveRecord(what))
+        return;
+    const std::shared_ptr<Record> trial = what == Recorded::Training ? m_document.trials().current()->record : nullptr;
+    const RunReport report = trial ? RunReport() : *m_document.report();
+    const Record::Heading heading{m_document.title().toStdString(), m_document.tree(), m_document.reportedPlan()};
+    start(tr("Saving the record"), Job::Other, [=, this](const Progress& /*progress*/) {
+        if (trial) {
+            trial->copyTo(path.toStdString());
+        } else {
+            Record record(path.toStdString(), heading);
+            record.setRun(report);
+            record.commit();
+        }
+        return [=, this] {
+            if (trial)
+                m_document.trials().markSaved(*trial);
+            emit succeeded(tr("Saved the record as %1.").arg(fileName(path)));
+        };
+    });
+}
+
+void Workflow::addRecords(const QStringList& paths)
+{
+    start(tr("Reading the records"), Job::Other, [=, this, tree = m_document.tree()](const Progress& /*progress*/) {
+        std::vector<Trial> trials;
+        for (const QString& path : paths) {
+            const auto record = std::make_shared<Record>(*openCheckpoint(path.toStdString()));
+            const std::optional<TrainingReport> training = record->training();
+            if (!training)
+                throw badInput("{} records forward passes, and has no curves. Open it by itself.", path.toStdString());
+            if (!haveSameModules(*record->heading().tree, *tree))
+                throw badInput("{} records {}, which has other modules than the open model. Open it by itself.",
+                               path.toStdString(), record->heading().model);
+            trials.push_back({.report = *training, .record = record, .isSaved = true});
+        }
+        return [this, trials] {
+            for (const Trial& trial : trials)
+                m_document.trials().add(trial);
+        };
+    });
 }
 
 void Workflow::exportTo(const ExportRequest& request)

@@ -4,10 +4,12 @@
 #include "app/client/Exporter.h"
 #include "app/gui/Document.h"
 #include "app/gui/JobRunner.h"
+#include "app/gui/training/TrainingJob.h"
 
 namespace halfwise {
 
-/// What the user can ask for: open, run, export, and plan files. None of it blocks, and a failure changes nothing.
+/// What the user can ask for: open, run, train, export, and plan files. None of it blocks, and a failure changes
+/// nothing.
 class Workflow : public QObject
 {
     Q_OBJECT
@@ -16,7 +18,8 @@ public:
     explicit Workflow(Document& document, QObject* parent = nullptr);
 
     /// Weights show at once. If their configuration lies with them, their model is attached next, unless it is large.
-    void open(const CaptureRequest& request);
+    /// The training runs in `records` are added once it shows.
+    void open(const CaptureRequest& request, const QStringList& records = {});
     /// Opens the model that the open weights belong to, and carries their plan over.
     void attach(const CaptureRequest& request);
     /// The same for the model that their configuration describes. False if there is none, or if that has been tried.
@@ -32,6 +35,15 @@ public:
     void verifyAndRun();
     /// One undo step, and a run.
     void applyFix(const std::vector<Rule>& rules);
+
+    bool canTrain() const { return acceptsJobs() && m_document.canRun(); }
+    /// Adds a training run of the current plan. Cancelling it keeps its steps.
+    void train(const Recipe& recipe);
+    enum class Recorded { Run, Training };
+    bool canSaveRecord(Recorded what) const;
+    void saveRecord(Recorded what, const QString& path);
+    /// Shows the curves of recorded training runs beside those that are there.
+    void addRecords(const QStringList& paths);
 
     struct ExportRequest {
         QString path;
@@ -64,6 +76,7 @@ private:
     void open(const CaptureRequest& request, const QString& title, const Plan& plan, const std::function<void()>& then);
     /// With no `plan`, under the one that they were exported with.
     void openWeights(const std::filesystem::path& path, const std::optional<Plan>& plan);
+    void showRecord(const std::shared_ptr<Record>& record, const std::optional<TrainingReport>& training);
     void reportFailure(const QString& message);
     void startRun(bool verify);
     void start(const QString& stage, Job kind, JobRunner::Job job);
@@ -71,7 +84,9 @@ private:
     Document& m_document;
     RunOptions m_options;
     Job m_job = Job::Other;
-    int m_ownModelTried = 0; ///< the document's generation
+    int m_ownModelTried = 0;    ///< the document's generation
+    QStringList m_recordsToAdd; ///< once the model that is being opened shows
+    TrainingJob::CaptureSlot m_trainingCapture;
     std::function<void()> m_onCancel;
     Runner m_runner; ///< used by jobs only
     JobRunner m_jobs;

@@ -14,8 +14,9 @@ int main(int argc, char** argv)
     QCommandLineParser parser;
     parser.addHelpOption();
     parser.addVersionOption();
-    parser.addPositionalArgument("model", "A checkpoint or a source. Without one, the built-in example opens.",
-                                 "[model]");
+    parser.addPositionalArgument(
+        "model", "A checkpoint, a source or a record. Without one, the built-in example opens.", "[model]");
+    parser.addPositionalArgument("records", "Records of training runs, to show with it.", "[records...]");
     parser.process(application);
 
     halfwise::MainWindow window;
@@ -23,6 +24,7 @@ int main(int argc, char** argv)
     if (parser.positionalArguments().isEmpty())
         window.workflow().openFirstExample();
     else
-        window.workflow().open({parser.positionalArguments().first().toStdString()});
+        window.workflow().open({parser.positionalArguments().first().toStdString()},
+                               parser.positionalArguments().mid(1));
     return QApplication::exec();
 }

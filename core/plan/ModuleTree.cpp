@@ -48,6 +48,13 @@ std::size_t ModuleTree::addModule(const std::string& path)
     return index;
 }
 
+bool ModuleTree::isWithin(std::size_t module, std::size_t ancestor) const
+{
+    while (module > ancestor)
+        module = m_modules[module].parent;
+    return module == ancestor;
+}
+
 std::string ModuleTree::kindOf(std::size_t module) const
 {
     const Module& own = m_modules[module];

@@ -32,6 +32,8 @@ public:
     std::optional<std::size_t> findModule(const std::string& path) const;
     std::optional<std::size_t> findTensor(const std::string& name) const;
     std::size_t ownerOf(std::size_t tensor) const { return m_owners[tensor]; }
+    /// Whether `module` is `ancestor`, or lies beneath it.
+    bool isWithin(std::size_t module, std::size_t ancestor) const;
     /// The first of a tied tensor's names.
     std::size_t identityOf(std::size_t tensor) const { return tensors()[tensor].tiedTo.value_or(tensor); }
     /// Every name of the tensor, its own among them.

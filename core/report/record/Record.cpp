@@ -129,7 +129,7 @@ Record::Record(const Checkpoint& checkpoint)
         throw badInput("{} is a record of version {}, and this Halfwise reads version {}. Update Halfwise.", name,
                        version, kVersion);
     try {
-        m_heading.tree = treeFromOutline(m_storage->json("outline"), checkpoint.file);
+        m_heading.tree = treeFromOutline(m_storage->json("outline"), checkpoint);
         readDescription();
     } catch (const std::bad_alloc&) {
         throw;

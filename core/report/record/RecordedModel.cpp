@@ -26,13 +26,14 @@ OrderedJson outlineOf(const ModuleTree& tree)
     return outline;
 }
 
-std::shared_ptr<const ModuleTree> treeFromOutline(const Json& outline, std::shared_ptr<const MappedFile> file)
+std::shared_ptr<const ModuleTree> treeFromOutline(const Json& outline, const Checkpoint& file)
 {
     const auto checkpoint = std::make_shared<Checkpoint>();
-    const auto refuse = [name = file->path().string()](const ByteSink& /*consume*/) {
+    const auto refuse = [name = file.path().string()](const ByteSink& /*consume*/) {
         throw badInput("{} is the record of a run, and holds no weights. Open the model itself.", name);
     };
-    checkpoint->file = std::move(file);
+    checkpoint->file = file.file;
+    checkpoint->metadata = file.metadata;
     checkpoint->format = FileFormat::Hdf5;
     outline.at("inputs").get_to(checkpoint->inputs);
     for (const Json& module : outline.at("modules")) {

@@ -11,7 +11,7 @@ namespace halfwise {
 OrderedJson outlineOf(const ModuleTree& tree);
 
 /// Its tensors have no values, and reading one throws. `file` is the record.
-std::shared_ptr<const ModuleTree> treeFromOutline(const Json& outline, std::shared_ptr<const MappedFile> file);
+std::shared_ptr<const ModuleTree> treeFromOutline(const Json& outline, const Checkpoint& file);
 
 /// Whether measurements of one model's modules can be shown on the other's.
 bool haveSameModules(const ModuleTree& a, const ModuleTree& b);

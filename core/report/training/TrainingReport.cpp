@@ -114,12 +114,18 @@ std::optional<std::size_t> TrainingReport::firstNonFiniteLoss() const
     return firstStep(steps, [](const StepSummary& step) { return !std::isfinite(step.loss); });
 }
 
+const Finding* TrainingReport::gravest() const
+{
+    const auto found = std::min_element(outcome.findings.begin(), outcome.findings.end(),
+                                        [](const Finding& a, const Finding& b) { return a.severity < b.severity; });
+    return found == outcome.findings.end() || found->severity == Severity::Note ? nullptr : &*found;
+}
+
 Severity TrainingReport::gravity() const
 {
-    Severity gravest = !steps.empty() && skippedSteps().size() == steps.size() ? Severity::Warning : Severity::Note;
-    for (const Finding& finding : outcome.findings)
-        gravest = std::min(gravest, finding.severity);
-    return gravest;
+    if (const Finding* finding = gravest())
+        return finding->severity;
+    return !steps.empty() && skippedSteps().size() == steps.size() ? Severity::Warning : Severity::Note;
 }
 
 std::string TrainingReport::label() const
@@ -176,10 +182,8 @@ std::string TrainingReport::verdict() const
     if (skipped > 0)
         text += skipped == steps.size() ? " Every step was skipped."
                                         : fmt::format(" {} skipped.", formatCount(skipped, "step was", "steps were"));
-    const auto isGravest = [grade = gravity()](const Finding& finding) { return finding.severity == grade; };
-    const auto gravest = std::find_if(outcome.findings.begin(), outcome.findings.end(), isGravest);
-    if (gravest != outcome.findings.end() && gravest->severity != Severity::Note) {
-        std::string trouble = gravest->gist();
+    if (const Finding* finding = gravest()) {
+        std::string trouble = finding->gist();
         trouble[0] = static_cast<char>(std::toupper(trouble[0]));
         text += ' ' + trouble + '.';
     }

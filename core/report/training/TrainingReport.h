@@ -64,6 +64,8 @@ struct TrainingReport {
     std::vector<std::size_t> skippedSteps() const;
     std::optional<std::size_t> firstNonFiniteLoss() const;
     const Finding* firstError() const { return firstErrorIn(outcome.findings); }
+    /// The first of the errors, or else of the warnings. Null if there is neither.
+    const Finding* gravest() const;
     Severity gravity() const;
 
     /// Such as "fp16, master weights, dynamic scale", for a legend.

@@ -1,0 +1,41 @@
+#include "app/gui/FindingsList.h"
+
+namespace halfwise {
+
+FindingsList::FindingsList(Document& document, QWidget* parent) : QListView(parent), m_model(document)
+{
+    setAccessibleName(tr("Findings"));
+    setModel(&m_model);
+    setWordWrap(true);
+    setSpacing(2);
+    setIconSize(QSize(1, 1) * fontMetrics().height());
+    setResizeMode(Adjust);
+    setFrameShape(NoFrame);
+    setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+    setVerticalScrollMode(ScrollPerPixel);
+    const auto choose = [this, &document](const QModelIndex& index) {
+        if (const auto module = m_model.moduleAt(index)) {
+            const Finding finding = m_model.findingAt(index); // what follows may list the findings anew
+            document.select({Item::Kind::Module, *module});
+            emit chosen(finding);
+        }
+    };
+    connect(this, &QListView::clicked, this, choose);
+    connect(this, &QListView::activated, this, choose);
+}
+
+void FindingsList::display(std::vector<Finding> findings, const std::vector<std::string>& notes, const Plan& plan)
+{
+    for (const std::string& note : notes)
+        findings.push_back({{}, Severity::Note, {}, {}, 0, {}, note});
+    m_model.setRows(std::move(findings), plan);
+    scheduleDelayedItemsLayout();
+}
+
+const Finding* FindingsList::selected() const
+{
+    const QModelIndexList rows = selectionModel()->selectedIndexes();
+    return rows.isEmpty() ? nullptr : &m_model.findingAt(rows[0]);
+}
+
+} // namespace halfwise

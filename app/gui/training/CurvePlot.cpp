@@ -1,0 +1,254 @@
+#include "app/gui/training/CurvePlot.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+#include <fmt/core.h>
+
+namespace halfwise {
+namespace {
+
+/// Whole steps, at round numbers.
+class StepTicker : public QCPAxisTicker
+{
+public:
+    StepTicker() { setTickStepStrategy(tssMeetTickCount); }
+
+protected:
+    double getTickStep(const QCPRange& range) override
+    {
+        const double wanted = std::max(range.size() / 7, 1.0);
+        const double decade = std::pow(10, std::floor(std::log10(wanted)));
+        return decade * (wanted <= decade ? 1 : wanted <= 2 * decade ? 2 : wanted <= 5 * decade ? 5 : 10);
+    }
+    QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override
+    {
+        return qt(formatCount(static_cast<std::uint64_t>(std::max(0LL, std::llround(tick)))));
+    }
+};
+
+/// For an axis that counts powers of two.
+class PowerTicker : public QCPAxisTicker
+{
+protected:
+    double getTickStep(const QCPRange& range) override
+    {
+        return std::exp2(std::ceil(std::log2(std::max(range.size() / 3, 1.0))));
+    }
+    QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override
+    {
+        return qt(formatNumber(std::exp2(tick), 2));
+    }
+};
+
+QString titleOf(CurvePlot::Quantity quantity)
+{
+    return QStringList{CurvePlot::tr("Loss"), CurvePlot::tr("Gradient norm"),
+                       CurvePlot::tr("Loss scale")}[static_cast<int>(quantity)];
+}
+
+} // namespace
+
+CurvePlot::CurvePlot(Document& document, Quantity quantity, QWidget* parent)
+    : Plot(document, titleOf(quantity), parent), m_quantity(quantity)
+{
+    setToolTip(tr("Click a step to see its activations and gradients."));
+    xAxis->setTicker(QSharedPointer<StepTicker>::create());
+    if (quantity != Quantity::Loss)
+        setMinimumHeight(fontMetrics().height() * 5);
+    connect(&document.trials(), &Trials::changed, this, &CurvePlot::rebuild);
+    connect(this, &Plot::pointClicked, this,
+            [&document](int step) { document.trials().chooseStep(static_cast<std::size_t>(step)); });
+}
+
+CurvePlot::Curve CurvePlot::curveOf(const TrainingReport& report, bool ofReference) const
+{
+    const bool scales = report.options.recipe.lossScale.kind != LossScale::Kind::None;
+    if ((ofReference && !report.options.reference) || (m_quantity == Quantity::Scale && (ofReference || !scales)))
+        return {};
+    Curve curve;
+    for (const StepSummary& step : report.steps) {
+        if (m_quantity == Quantity::Loss)
+            curve.push_back(ofReference ? step.referenceLoss.value_or(qQNaN()) : step.loss);
+        else if (m_quantity == Quantity::GradientNorm)
+            curve.push_back(ofReference ? step.referenceGradientNorm.value_or(qQNaN()) : step.gradientNorm);
+        else
+            curve.push_back(std::log2(step.lossScale));
+    }
+    return curve;
+}
+
+int CurvePlot::addContent()
+{
+    const Trials& trials = document().trials();
+    std::vector<const Trial*> shown;
+    std::vector<Curve> curves;
+    std::size_t length = 0;
+    for (const Trial& trial : trials.all()) {
+        length = std::max(length, trial.isRunning ? trial.report.options.recipe.steps : trial.report.steps.size());
+        if (!trial.isShown)
+            continue;
+        shown.push_back(&trial);
+        curves.push_back(curveOf(trial.report, false));
+        curves.push_back(curveOf(trial.report, true));
+    }
+    fitVerticalRange(curves);
+    if (trials.detail())
+        addRule(static_cast<double>(trials.step()),
+                QPen(tinted(palette().color(QPalette::Base), palette().color(QPalette::Highlight), 0.35), 3));
+
+    int row = 0;
+    for (std::size_t index = 0; index < shown.size(); ++index) {
+        const Curve& curve = curves[2 * index];
+        QCPGraph* line = addCurve(curve, QPen(shown[index]->color, shown[index] == trials.current() ? 2.2 : 1.3));
+        if (m_quantity == Quantity::Scale)
+            line->setLineStyle(QCPGraph::lsStepLeft);
+        addMishaps(*shown[index], curve, row);
+        row += std::all_of(curve.begin(), curve.end(), [](double value) { return std::isfinite(value); }) ? 0 : 1;
+    }
+    addReferences(shown);
+    return static_cast<int>(length);
+}
+
+void CurvePlot::fitVerticalRange(const std::vector<Curve>& curves)
+{
+    constexpr double kLogFrom = 40; // times the least
+    std::optional<QCPRange> seen;
+    for (const Curve& curve : curves) {
+        for (const double value : curve) {
+            if (std::isfinite(value))
+                seen = seen.value_or(QCPRange(value, value)).expanded(QCPRange(value, value));
+        }
+    }
+    const QCPRange range = seen.value_or(QCPRange(0, 1)).bounded(-1e200, 1e200);
+    if (m_quantity != Quantity::Scale && range.lower > 0 && range.upper > range.lower * kLogFrom) {
+        useLogScale();
+        const double margin = std::pow(range.upper / range.lower, 0.06);
+        yAxis->setRange(range.lower / margin, range.upper * std::pow(margin, 3));
+    } else {
+        yAxis->setScaleType(QCPAxis::stLinear);
+        yAxis->setTicker(m_quantity == Quantity::Scale ? QSharedPointer<PowerTicker>::create()
+                                                       : QSharedPointer<QCPAxisTicker>::create());
+        yAxis->setNumberFormat("g");
+        yAxis->setNumberPrecision(4);
+        const double least = m_quantity == Quantity::Scale ? 0.4 : std::max(std::abs(range.upper) * 0.002, 1e-30);
+        const double margin = std::max(range.size() * 0.06, least);
+        yAxis->setRange(range.lower - margin, range.upper + margin * (m_quantity == Quantity::Scale ? 1 : 3));
+    }
+    yAxis->ticker()->setTickCount(m_quantity == Quantity::Loss ? 4 : 2);
+}
+
+double CurvePlot::belowTop(double share) const
+{
+    const QCPRange range = yAxis->range();
+    return yAxis->scaleType() == QCPAxis::stLogarithmic ? range.upper / std::pow(range.upper / range.lower, share)
+                                                        : range.upper - range.size() * share;
+}
+
+QCPGraph* CurvePlot::addCurve(const Curve& curve, const QPen& pen)
+{
+    QVector<QCPGraphData> points;
+    points.reserve(std::ssize(curve));
+    QCPGraph* lone = addMarks({}, {QCPScatterStyle::ssDisc, pen.color(), 4}); // which no line would show
+    for (std::size_t step = 0; step < curve.size(); ++step) {
+        const auto isFiniteAt = [&](std::size_t other) { return other < curve.size() && std::isfinite(curve[other]); };
+        points.push_back({static_cast<double>(step), isFiniteAt(step) ? curve[step] : qQNaN()});
+        if (isFiniteAt(step) && !isFiniteAt(step - 1) && !isFiniteAt(step + 1))
+            lone->addData(static_cast<double>(step), curve[step]);
+    }
+    QCPGraph* line = addGraph();
+    line->setPen(pen);
+    line->data()->set(points, true);
+    return line;
+}
+
+/// Runs with the same settings have the same reference, which is drawn once.
+void CurvePlot::addReferences(const std::vector<const Trial*>& shown)
+{
+    std::vector<Curve> drawn;
+    std::transform(shown.begin(), shown.end(), std::back_inserter(drawn),
+                   [this](const Trial* trial) { return curveOf(trial->report, true); });
+    std::stable_sort(drawn.begin(), drawn.end(), [](const Curve& a, const Curve& b) { return a.size() > b.size(); });
+    for (auto curve = drawn.begin(); curve != drawn.end() && !curve->empty(); ++curve) {
+        const auto continues = [&](const Curve& longer) {
+            return std::equal(curve->begin(), curve->end(), longer.begin());
+        };
+        if (std::any_of(drawn.begin(), curve, continues))
+            continue;
+        QCPGraph* line = addCurve(*curve, QPen(palette().color(QPalette::Text), 1, Qt::DotLine));
+        line->setName(tr("reference"));
+        if (curve == drawn.begin() && m_quantity == Quantity::Loss)
+            line->addToLegend();
+    }
+}
+
+void CurvePlot::addMishaps(const Trial& trial, const Curve& curve, int row)
+{
+    const double top = belowTop((m_quantity == Quantity::Loss ? 0.04 : 0.1) * (1 + row % 4));
+    QCPGraph* broken = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, trial.color, 5});
+    QCPGraph* skipped =
+        addMarks(tr("skipped"), {QCPScatterStyle::ssCircle, trial.color, palette().color(QPalette::Base), 7});
+    for (std::size_t step = 0; step < curve.size(); ++step) {
+        if (!std::isfinite(curve[step]))
+            broken->addData(static_cast<double>(step), top);
+        else if (trial.report.steps[step].skipped)
+            skipped->addData(static_cast<double>(step), curve[step]);
+    }
+    const auto isListed = [this](const QString& name) {
+        for (int item = 0; item < legend->itemCount(); ++item) {
+            auto* entry = qobject_cast<QCPPlottableLegendItem*>(legend->item(item));
+            if (entry && entry->plottable()->name() == name)
+                return true;
+        }
+        return false;
+    };
+    for (QCPGraph* marks : {skipped, broken}) {
+        if (m_quantity == Quantity::Loss && marks->dataCount() > 0 && !isListed(marks->name()))
+            marks->addToLegend();
+    }
+
+    const std::optional<std::size_t> first = trial.report.firstNonFiniteLoss();
+    if (!first)
+        return;
+    const QColor red = severityColor(Severity::Error);
+    addRule(static_cast<double>(*first), QPen(red, 1, Qt::DashLine));
+    if (m_quantity == Quantity::Loss) {
+        addMarks({}, {QCPScatterStyle::ssTriangle, red, red, 10})->addData(static_cast<double>(*first), top);
+        const bool onTheLeft = *first > trial.report.options.recipe.steps / 2;
+        addLabel(tr("%1 at step %2").arg(std::isnan(curve[*first]) ? "NaN" : "inf").arg(*first), red,
+                 (onTheLeft ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignTop)
+            ->position->setCoords(static_cast<double>(*first), belowTop(0.07 + 0.09 * (row % 4)));
+    }
+}
+
+void CurvePlot::addRule(double step, const QPen& pen)
+{
+    auto* rule = new QCPItemStraightLine(this);
+    rule->setLayer("grid");
+    rule->setPen(pen);
+    rule->setAntialiased(false);
+    rule->point1->setTypeY(QCPItemPosition::ptAxisRectRatio);
+    rule->point2->setTypeY(QCPItemPosition::ptAxisRectRatio);
+    rule->point1->setCoords(step, 0);
+    rule->point2->setCoords(step, 1);
+}
+
+std::vector<std::string> CurvePlot::describe(int point) const
+{
+    std::vector<std::string> lines{fmt::format("Step {}", point)};
+    const auto index = static_cast<std::size_t>(point);
+    for (const Trial& trial : document().trials().all()) {
+        const Curve own = curveOf(trial.report, false);
+        const Curve reference = curveOf(trial.report, true);
+        if (!trial.isShown || index >= own.size())
+            continue;
+        const StepSummary& step = trial.report.steps[index];
+        lines.push_back(fmt::format("{}: {}{}{}", trial.report.label(),
+                                    formatNumber(m_quantity == Quantity::Scale ? step.lossScale : own[index], 5),
+                                    reference.empty() ? "" : ", reference " + formatNumber(reference[index], 5),
+                                    step.skipped ? ", skipped" : ""));
+    }
+    return lines;
+}
+
+} // namespace halfwise

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "app/gui/Document.h"
+
+#include <QAbstractTableModel>
+
+namespace halfwise {
+
+/// A row for each module that has gradients in the chosen step.
+class GradientTableModel : public QAbstractTableModel
+{
+    Q_OBJECT
+
+public:
+    enum Column { Name, Type, Largest, Flushed, Lost, ColumnCount };
+    static constexpr int kSortRole = kItemRole + 1;
+
+    explicit GradientTableModel(Document& document, QObject* parent = nullptr);
+
+    /// Invalid for a module that has no row.
+    QModelIndex indexOf(std::size_t module) const;
+
+    int rowCount(const QModelIndex& parent) const override
+    {
+        return parent.isValid() ? 0 : static_cast<int>(m_rows.size());
+    }
+    int columnCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : ColumnCount; }
+    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
+
+private:
+    struct Row {
+        std::size_t module;
+        std::string path;
+        ModuleTraining measured;
+    };
+
+    void refresh();
+
+    Trials& m_trials;
+    std::vector<Row> m_rows;
+};
+
+} // namespace halfwise

@@ -1,0 +1,83 @@
+#include "app/gui/training/GradientsPanel.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+#include <QScopedValueRollback>
+
+namespace halfwise {
+
+GradientsPanel::GradientsPanel(Document& document, QWidget* parent)
+    : QSplitter(Qt::Vertical, parent), m_document(document), m_model(document)
+{
+    m_plot->setObjectName("gradientHistogram");
+    m_sorted.setSourceModel(&m_model);
+    m_sorted.setSortRole(GradientTableModel::kSortRole);
+    m_table->setObjectName("gradients");
+    m_table->setAccessibleName(tr("Gradients by module"));
+    m_table->setModel(&m_sorted);
+    styleAsList(*m_table);
+    m_table->setSelectionMode(QTableView::SingleSelection);
+    m_table->setSortingEnabled(true);
+    m_table->sortByColumn(GradientTableModel::Name, Qt::AscendingOrder);
+    QHeaderView& header = *m_table->horizontalHeader();
+    header.setSectionResizeMode(GradientTableModel::Name, QHeaderView::Stretch);
+    for (int column = GradientTableModel::Type; column < GradientTableModel::ColumnCount; ++column)
+        header.resizeSection(
+            column, std::max(header.sectionSizeHint(column) - 8,
+                             fontMetrics().horizontalAdvance(column == GradientTableModel::Flushed   ? "under 0.01%"
+                                                             : column == GradientTableModel::Largest ? "0.000123"
+                                                                                                     : "") +
+                                 10));
+    addWidget(m_plot);
+    addWidget(m_table);
+    setSizes({5000, 5000});
+    setChildrenCollapsible(false);
+
+    connect(&document.trials(), &Trials::changed, this, &GradientsPanel::showHistogram);
+    connect(&document, &Document::selectionChanged, this, &GradientsPanel::showHistogram);
+    connect(&document, &Document::selectionChanged, this, &GradientsPanel::showSelection);
+    connect(m_table->selectionModel(), &QItemSelectionModel::selectionChanged, this,
+            [this](const QItemSelection& added) {
+                if (added.isEmpty() || m_selecting)
+                    return;
+                const QScopedValueRollback guard(m_selecting, true);
+                m_document.select(added[0].topLeft().data(kItemRole).value<Item>());
+            });
+}
+
+void GradientsPanel::showHistogram()
+{
+    const Trials& trials = m_document.trials();
+    const StepDetail* detail = trials.detail();
+    if (!detail) {
+        m_plot->display({.whenEmpty = tr("No step has run.")});
+        return;
+    }
+    const std::size_t selected = m_document.selectedModule().value_or(ModuleTree::kRoot);
+    GradientProfile gradients;
+    for (std::size_t module = selected; module < detail->backward.size(); ++module) {
+        if (m_document.tree()->isWithin(module, selected))
+            gradients.merge(detail->backward[module].gradients());
+    }
+    const double scale = trials.current()->report.steps[trials.step()].lossScale;
+    const QString name =
+        selected == ModuleTree::kRoot ? tr("All gradients") : qt(m_document.tree()->modules()[selected].path);
+    m_plot->setTitle(fontMetrics().elidedText(name, Qt::ElideLeft, fontMetrics().averageCharWidth() * 26) +
+                     (scale == 1 ? QString() : QStringLiteral(" × ") + qt(formatNumber(scale))));
+    m_plot->display({gradients.exponents, gradients.count,
+                     gradients.count == 0 ? tr("No gradient is made here.") : tr("Every gradient is zero, inf or NaN."),
+                     gradients.dtype, gradients.referenceExponents, scale});
+}
+
+void GradientsPanel::showSelection()
+{
+    if (m_selecting)
+        return;
+    const QScopedValueRollback guard(m_selecting, true);
+    m_table->selectionModel()->setCurrentIndex(
+        m_sorted.mapFromSource(m_model.indexOf(m_document.selectedModule().value_or(ModuleTree::kRoot))),
+        QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
+}
+
+} // namespace halfwise

@@ -1,0 +1,89 @@
+#include "app/gui/training/RecipeBar.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+#include <QBoxLayout>
+#include <QLabel>
+
+namespace halfwise {
+namespace {
+
+constexpr int kOfferedScale = 2; ///< its place, after "none" and "dynamic"
+
+} // namespace
+
+RecipeBar::RecipeBar(QWidget* parent) : QWidget(parent)
+{
+    const int digit = fontMetrics().horizontalAdvance('0');
+    m_steps->setObjectName("steps");
+    m_steps->setRange(1, static_cast<int>(Recipe::kMaxSteps));
+    m_steps->setFixedWidth(digit * 6 + 24);
+    m_steps->setToolTip(tr("The steps go through the model's batches in turn."));
+    m_optimizer->setObjectName("optimizer");
+    for (const OptimizerKind kind : {OptimizerKind::AdamW, OptimizerKind::Sgd})
+        m_optimizer->addItem(qt(optimizerName(kind)));
+    m_optimizer->setToolTip(tr("With PyTorch's defaults for all but the learning rate"));
+    m_rate->setObjectName("learningRate");
+    m_rate->setFixedWidth(digit * 7 + 8);
+    m_scale->setObjectName("lossScale");
+    m_scale->setEditable(true);
+    m_scale->setInsertPolicy(QComboBox::NoInsert);
+    m_scale->setCompleter(nullptr);
+    m_scale->addItems({"none", "dynamic"});
+    m_scale->setToolTip(tr("<p>Multiplies the loss, so that small gradients survive in fp16. Type a number, or choose "
+                           "dynamic, which follows GradScaler. After a run, the list has the recommended one.</p>"));
+    m_master->setObjectName("masterWeights");
+    m_master->setText(tr("Master weights"));
+    m_master->setToolTip(tr("The optimiser updates fp32 copies of the fp16 and bf16 parameters."));
+    connect(m_rate, &QLineEdit::returnPressed, this, &RecipeBar::returnPressed);
+
+    auto* layout = new QHBoxLayout(this);
+    layout->setContentsMargins({});
+    const auto add = [layout](const QString& name, QWidget* field) {
+        auto* label = new QLabel(name);
+        label->setBuddy(field);
+        layout->addWidget(label);
+        layout->addWidget(field);
+        layout->addSpacing(4);
+    };
+    add(tr("Steps"), m_steps);
+    m_optimizer->setAccessibleName(tr("Optimiser"));
+    layout->addWidget(m_optimizer);
+    add(tr("Learning rate"), m_rate);
+    add(tr("Loss scale"), m_scale);
+    layout->addWidget(m_master);
+    setRecipe({});
+}
+
+Recipe RecipeBar::recipe() const
+{
+    return {static_cast<std::size_t>(m_steps->value()), parseOptimizer(m_optimizer->currentText().toStdString()),
+            parseLearningRate(m_rate->text().toStdString()), LossScale::parse(m_scale->currentText().toStdString()),
+            m_master->isChecked()};
+}
+
+void RecipeBar::setRecipe(const Recipe& recipe)
+{
+    m_steps->setValue(static_cast<int>(std::min(recipe.steps, Recipe::kMaxSteps)));
+    m_optimizer->setCurrentText(qt(optimizerName(recipe.optimizer)));
+    m_rate->setText(qt(formatNumber(recipe.learningRate, 15)));
+    m_scale->setCurrentText(qt(recipe.lossScale.text()));
+    m_master->setChecked(recipe.masterWeights);
+}
+
+void RecipeBar::offerScale(std::optional<double> scale)
+{
+    const QString offer = scale ? qt(LossScale{LossScale::Kind::Static, *scale}.text()) : QString();
+    if (offer == m_scale->itemText(kOfferedScale))
+        return;
+    const QString typed = m_scale->currentText();
+    m_scale->removeItem(kOfferedScale);
+    if (scale) {
+        m_scale->addItem(offer);
+        m_scale->setItemData(kOfferedScale, tr("Recommended from the gradients' histogram"), Qt::ToolTipRole);
+    }
+    m_scale->setCurrentText(typed);
+}
+
+} // namespace halfwise

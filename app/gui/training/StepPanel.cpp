@@ -1,0 +1,101 @@
+#include "app/gui/training/StepPanel.h"
+
+#include "app/gui/training/GradientsPanel.h"
+
+namespace halfwise {
+namespace {
+
+enum Page { Findings, Activations, Gradients };
+
+} // namespace
+
+StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), m_document(document)
+{
+    setObjectName("stepPages");
+    setDocumentMode(true);
+    m_findings->setObjectName("trainingFindings");
+    m_ranges->setObjectName("stepRanges");
+    auto* activations = new QSplitter(Qt::Vertical);
+    for (ReportPlot* plot : std::initializer_list<ReportPlot*>{m_ranges, m_counts}) {
+        plot->follow(&m_forward);
+        activations->addWidget(plot);
+    }
+    m_counts->setToolTip(tr("Values that each module made infinite or flushed to zero in this step"));
+    Plot::link({m_ranges, m_counts});
+    activations->setSizes({6400, 3600});
+    activations->setChildrenCollapsible(false);
+    addTab(m_findings, tr("Findings"));
+    addTab(activations, tr("Activations"));
+    addTab(new GradientsPanel(document), tr("Gradients"));
+
+    m_step->setObjectName("step");
+    m_step->setAccessibleName(tr("Step"));
+    m_step->setPrefix(tr("Step "));
+    m_step->setKeyboardTracking(false);
+    m_step->setMinimumWidth(fontMetrics().horizontalAdvance("Step 00000") + 24);
+    m_step->setToolTip(tr("The step whose activations and gradients are shown"));
+    setCornerWidget(m_step);
+
+    connect(m_step, &QSpinBox::valueChanged, this, [this](int step) {
+        m_document.trials().chooseStep(static_cast<std::size_t>(step));
+        showStep();
+    });
+    connect(m_findings, &FindingsList::chosen, this, [this](const Finding& finding) {
+        if (finding.moment)
+            m_document.trials().chooseStep(finding.moment->step);
+    });
+    connect(&document.trials(), &Trials::changed, this, &StepPanel::refresh);
+}
+
+void StepPanel::showStep()
+{
+    if (currentIndex() == Findings)
+        setCurrentIndex(Activations);
+}
+
+void StepPanel::showPlaceOf(const Finding& finding)
+{
+    const Moment moment = finding.moment.value_or(Moment());
+    m_document.select({Item::Kind::Module, m_document.tree()->findModule(finding.module).value_or(ModuleTree::kRoot)});
+    m_document.trials().chooseStep(moment.step);
+    setCurrentIndex(moment.phase == Phase::Forward ? Activations : Gradients);
+}
+
+void StepPanel::refresh()
+{
+    const Trials& trials = m_document.trials();
+    const TrainingReport* report = trials.detail() ? &trials.current()->report : nullptr;
+    listFindings(report);
+    m_forward = {};
+    if (report) {
+        m_forward.modules = trials.detail()->forward;
+        const std::vector<Finding>& all = report->outcome.findings;
+        std::copy_if(all.begin(), all.end(), std::back_inserter(m_forward.findings), [&](const Finding& finding) {
+            return finding.moment == Moment{trials.step(), Phase::Forward};
+        });
+    }
+    m_ranges->follow(&m_forward);
+    m_counts->follow(&m_forward);
+
+    const QSignalBlocker quiet(m_step);
+    m_step->setEnabled(report != nullptr);
+    if (const int last = report ? static_cast<int>(report->steps.size()) - 1 : 0; m_step->maximum() != last)
+        m_step->setMaximum(last);
+    if (m_step->value() != static_cast<int>(trials.step()))
+        m_step->setValue(static_cast<int>(trials.step()));
+}
+
+void StepPanel::listFindings(const TrainingReport* report)
+{
+    std::vector<Finding> findings;
+    std::vector<std::string> notes;
+    if (report) {
+        findings = report->outcome.findings;
+        notes = report->notes();
+        notes.insert(notes.begin(), report->outcome.advice.reason);
+        notes.push_back("Ran " + report->circumstances() + '.');
+    }
+    m_findings->display(findings, notes, {});
+}
+
+} // namespace halfwise

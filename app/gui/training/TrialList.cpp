@@ -1,0 +1,53 @@
+#include "app/gui/training/TrialList.h"
+
+#include "app/gui/Style.h"
+
+#include <QAction>
+#include <QHeaderView>
+
+namespace halfwise {
+
+TrialList::TrialList(Document& document, QWidget* parent) : QTableView(parent), m_model(document.trials())
+{
+    Trials& trials = document.trials();
+    setObjectName("trials");
+    setAccessibleName(tr("Training runs"));
+    setModel(&m_model);
+    styleAsList(*this);
+    setSelectionMode(SingleSelection);
+    setIconSize({10, 10});
+    setMinimumHeight(verticalHeader()->defaultSectionSize() * 2 + 6);
+    horizontalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
+    horizontalHeader()->setSectionResizeMode(TrialListModel::Label, QHeaderView::Stretch);
+
+    setContextMenuPolicy(Qt::ActionsContextMenu);
+    QAction* adopt = addAction(tr("Use Its Plan and Settings"), this, [this, &document, &trials] {
+        const TrainingReport& report = trials.current()->report;
+        emit recipeAdopted(report.options.recipe);
+        try {
+            if (report.plan != document.plan())
+                document.replacePlan(report.plan, tr("use a training run's plan"));
+        } catch (const Error& error) { // a record's model may have other inputs or tensors
+            emit trials.failed(qt(error.what()));
+        }
+    });
+    adopt->setObjectName("adoptTrial");
+    QAction* remove =
+        addAction(tr("Remove"), QKeySequence::Delete, this, [&trials] { trials.remove(trials.currentIndex()); });
+    remove->setObjectName("removeTrial");
+    remove->setShortcutContext(Qt::WidgetShortcut);
+
+    connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, [&trials](const QItemSelection& added) {
+        if (!added.isEmpty())
+            trials.choose(static_cast<std::size_t>(added[0].top()));
+    });
+    connect(&trials, &Trials::changed, this, [=, this, &trials] {
+        adopt->setEnabled(trials.current() != nullptr);
+        remove->setEnabled(trials.current() && !trials.current()->isRunning);
+        if (const auto row = static_cast<int>(trials.currentIndex());
+            trials.current() && !selectionModel()->isRowSelected(row))
+            selectRow(row);
+    });
+}
+
+} // namespace halfwise
