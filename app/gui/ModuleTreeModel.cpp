@@ -26,25 +26,40 @@ ModuleTreeModel::ModuleTreeModel(Document& document, QObject* parent) : QAbstrac
     });
     connect(&document, &Document::planChanged, this, &ModuleTreeModel::refresh);
     connect(&document, &Document::reportChanged, this, &ModuleTreeModel::refresh);
+    connect(&document.trials(), &Trials::changed, this, [this] {
+        if (findMarks())
+            refresh();
+    });
+}
+
+void ModuleTreeModel::mark(const std::vector<Finding>& findings)
+{
+    // The mark goes on every module above too, so that it shows while they are collapsed.
+    const ModuleTree& tree = *m_document.tree();
+    for (const Finding& finding : findings) {
+        for (const std::string& path : finding.modules()) {
+            for (auto module = tree.findModule(path); module;
+                 module = *module == ModuleTree::kRoot ? std::nullopt : std::optional(tree.modules()[*module].parent)) {
+                Severity& gravest = m_marks.try_emplace(*module, finding.severity).first->second;
+                gravest = std::min(gravest, finding.severity);
+            }
+        }
+    }
+}
+
+bool ModuleTreeModel::findMarks()
+{
+    const auto before = std::exchange(m_marks, {});
+    if (m_document.report() && !m_document.isReportStale())
+        mark(m_document.report()->findings);
+    if (const Trial* trial = m_document.trials().current(); trial && trial->report.plan == m_document.plan())
+        mark(trial->report.outcome.findings);
+    return m_marks != before;
 }
 
 void ModuleTreeModel::refresh()
 {
-    m_marks.clear();
-    if (m_document.report() && !m_document.isReportStale()) {
-        // The mark goes on every module above too, so that it shows while they are collapsed.
-        const ModuleTree& tree = *m_document.tree();
-        for (const Finding& finding : m_document.report()->findings) {
-            for (const std::string& path : finding.modules()) {
-                for (auto module = tree.findModule(path); module;
-                     module = *module == ModuleTree::kRoot ? std::nullopt
-                                                           : std::optional(tree.modules()[*module].parent)) {
-                    Severity& gravest = m_marks.try_emplace(*module, finding.severity).first->second;
-                    gravest = std::min(gravest, finding.severity);
-                }
-            }
-        }
-    }
+    findMarks();
     // Any row may have changed. This repaints those in sight, without a signal for each of the others.
     emit layoutAboutToBeChanged();
     emit layoutChanged();

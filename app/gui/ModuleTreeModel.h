@@ -37,6 +37,9 @@ public:
     QMimeData* mimeData(const QModelIndexList& indexes) const override;
 
 private:
+    void mark(const std::vector<Finding>& findings);
+    /// True if they have changed.
+    bool findMarks();
     void refresh();
     std::optional<DType> chipOf(Item item) const;
     std::string text(Item item, int column) const;

@@ -67,6 +67,8 @@ QWidget* ResultsPanel::buildResults()
 {
     auto* ranges = new RangePlot(m_document);
     auto* counts = new CountPlot(m_document);
+    ranges->setObjectName("ranges");
+    counts->setObjectName("counts");
     Plot::link({ranges, counts});
 
     auto* findings = new FindingsPanel(m_document);

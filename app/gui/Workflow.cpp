@@ -234,6 +234,7 @@ void Workflow::applyFix(const std::vector<Rule>& rules)
 void Workflow::train(const Recipe& recipe)
 {
     const TrainOptions options{m_options.device, m_options.exact, m_options.reference, recipe};
+    m_document.trials().add({.report = {m_document.plan(), options}, .isRunning = true});
     start(tr("Training"), Job::Other,
           [this, tree = m_document.tree(),
            job = TrainingJob(m_document, options, m_trainingCapture)](const Progress& progress) {
@@ -241,7 +242,6 @@ void Workflow::train(const Recipe& recipe)
               job.run(m_runner, progress);
               return [] {};
           });
-    m_document.trials().add({.report = {m_document.plan(), options}, .isRunning = true});
 }
 
 bool Workflow::canSaveRecord(Recorded what) const

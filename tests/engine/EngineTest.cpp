@@ -3,7 +3,10 @@
 #include "core/engine/Run.h"
 
 #include "app/client/Installation.h"
+#include "core/engine/training/Training.h"
 #include "tests/support/Fixtures.h"
+
+#include <nlohmann/json.hpp>
 
 using namespace halfwise;
 using namespace halfwise::test;
@@ -34,6 +37,21 @@ QString summary(const RunReport& report)
     return QString::fromStdString(text);
 }
 
+/// Every count, loss and finding of some steps.
+QString stepsAt(const Workplace& place, const Plan& plan, const Recipe& recipe)
+{
+    std::string text;
+    trainPlanAt(place, Graph::load(examplePath()), plan, {.recipe = recipe}, {}, [&](TrainingStep& step) {
+        for (ModuleTraining& module : step.detail.backward) { // the two add their squares in other orders
+            text += fmt::format("{:.3g} ", module.updates.lostNorm().value_or(-1));
+            module.updates.squares = module.updates.lostSquares = 0;
+        }
+        step.summary.seconds = 0;
+        text += dumpJson(step.toJson());
+    });
+    return QString::fromStdString(text);
+}
+
 const Plan kHalf{{{"*", DType::Fp16}}};
 
 } // namespace
@@ -51,6 +69,20 @@ private slots:
             runPlanAt({at::kCPU, [] { return std::make_unique<DeferringScanner>(); }}, graph, kHalf, {}, {});
         QVERIFY(atOnce.firstError());
         QCOMPARE(summary(late), summary(atOnce));
+    }
+
+    /// A GPU's way: late statistics, and updates of whole tensors that are counted by ATen.
+    void lateStatisticsGiveTheSameSteps()
+    {
+        const Workplace late{at::kCPU, [] { return std::make_unique<DeferringScanner>(); }};
+        const std::vector<std::pair<Plan, Recipe>> trials{
+            {kHalf, {.steps = 2}},
+            {Plan::uniform(DType::Bf16), {.steps = 3}},
+            {Plan::uniform(DType::Bf16), {.steps = 3, .optimizer = OptimizerKind::Sgd}},
+            {Plan::uniform(DType::Fp64), {.steps = 2, .learningRate = 0}},
+            {kHalf, {.steps = 4, .lossScale = LossScale::parse("dynamic"), .masterWeights = true}}};
+        for (const auto& [plan, recipe] : trials)
+            QCOMPARE(stepsAt(late, plan, recipe), stepsAt({at::kCPU, makeHostScanner}, plan, recipe));
     }
 
     void aRunStopsWhenAskedAndLeavesTheGraphAsItWas()

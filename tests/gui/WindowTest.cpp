@@ -55,7 +55,7 @@ private slots:
         QVERIFY(user.trigger("run"));
         auto& verdict = user.part<Banner>("verdict");
         VERIFY_CONTAINS(verdict.text(), "First overflow in blocks.3.norm");
-        QCOMPARE(series(user.part<CountPlot>(), "overflow")->dataCount(), 2);
+        QCOMPARE(series(user.part<CountPlot>("counts"), "overflow")->dataCount(), 2);
         QCOMPARE(series(user.part<LossPlot>(), "plan")->dataCount(), 12);
         QCOMPARE(series(user.part<LossPlot>(), "reference")->dataCount(), 12);
 
@@ -68,7 +68,7 @@ private slots:
 
         QVERIFY(user.trigger("run"));
         VERIFY_CONTAINS(verdict.text(), "No overflow.");
-        QCOMPARE(series(user.part<RangePlot>(), "fp32")->dataCount(), 2);
+        QCOMPARE(series(user.part<RangePlot>("ranges"), "fp32")->dataCount(), 2);
 
         QVERIFY(user.chooseFile("export", scratch.path("out.safetensors")));
         VERIFY_CONTAINS(user.part<Banner>("messages").text(), "Wrote out.safetensors");
@@ -83,7 +83,7 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
-        auto& plot = user.part<RangePlot>();
+        auto& plot = user.part<RangePlot>("ranges");
         plot.replot();
         QTest::mouseClick(&plot, Qt::LeftButton, {}, series(plot, "overflow")->dataPixelPosition(0).toPoint());
         QCOMPARE(user.window.document().nameOf(*user.window.document().selection()),

@@ -53,6 +53,12 @@ def run(rules, *options):
     return report, [saved[str(i)].clone() for i in range(len(saved))]
 
 
+def train(rules, steps, optimizer, rate, *options):
+    """The report on model.pt2."""
+    recipe = [f"--steps={steps}", f"--optimizer={optimizer}", f"--lr={rate}"]
+    return answer("train", "model.pt2", "--device=cpu", *rule_options(rules), *recipe, *options)
+
+
 def examine(model, x, rules=HALF, *options):
     halfwise.capture(model, x, "model.pt2", autocast=False)
     return run(rules, *options)[0]

@@ -112,7 +112,7 @@ int CurvePlot::addContent()
 
 void CurvePlot::fitVerticalRange(const std::vector<Curve>& curves)
 {
-    constexpr double kLogFrom = 40; // times the least
+    constexpr double kLogFrom = 15; // times the least
     std::optional<QCPRange> seen;
     for (const Curve& curve : curves) {
         for (const double value : curve) {
@@ -123,6 +123,7 @@ void CurvePlot::fitVerticalRange(const std::vector<Curve>& curves)
     const QCPRange range = seen.value_or(QCPRange(0, 1)).bounded(-1e200, 1e200);
     if (m_quantity != Quantity::Scale && range.lower > 0 && range.upper > range.lower * kLogFrom) {
         useLogScale();
+        yAxis->setNumberFormat("gb");
         const double margin = std::pow(range.upper / range.lower, 0.06);
         yAxis->setRange(range.lower / margin, range.upper * std::pow(margin, 3));
     } else {

@@ -32,9 +32,13 @@ StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), 
     m_step->setAccessibleName(tr("Step"));
     m_step->setPrefix(tr("Step "));
     m_step->setKeyboardTracking(false);
-    m_step->setMinimumWidth(fontMetrics().horizontalAdvance("Step 00000") + 24);
+    m_step->setMinimumWidth(fontMetrics().horizontalAdvance("Step 0000") + 24);
     m_step->setToolTip(tr("The step whose activations and gradients are shown"));
-    setCornerWidget(m_step);
+    auto* corner = new QWidget; // a corner gets the size that is hinted, and only a layout hints at the minimum
+    auto* layout = new QHBoxLayout(corner);
+    layout->setContentsMargins(0, 0, 0, 2);
+    layout->addWidget(m_step);
+    setCornerWidget(corner);
 
     connect(m_step, &QSpinBox::valueChanged, this, [this](int step) {
         m_document.trials().chooseStep(static_cast<std::size_t>(step));

@@ -25,6 +25,7 @@ TrainingPanel::TrainingPanel(Document& document, Workflow& workflow, QWidget* pa
     controls->setContentsMargins(0, 4, 0, 0);
     controls->addWidget(m_train);
     controls->addSpacing(4);
+    m_recipe->setMinimumWidth(1); // in a narrow window it gives way, so that the tree does not have to
     controls->addWidget(m_recipe);
     controls->addStretch();
     controls->addWidget(m_save);

@@ -15,7 +15,7 @@ TrialList::TrialList(Document& document, QWidget* parent) : QTableView(parent), 
     setModel(&m_model);
     styleAsList(*this);
     setSelectionMode(SingleSelection);
-    setIconSize({10, 10});
+    setIconSize({12, 12});
     setMinimumHeight(verticalHeader()->defaultSectionSize() * 2 + 6);
     horizontalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
     horizontalHeader()->setSectionResizeMode(TrialListModel::Label, QHeaderView::Stretch);

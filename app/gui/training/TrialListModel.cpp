@@ -3,6 +3,7 @@
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
 
+#include <QPainter>
 #include <fmt/core.h>
 
 namespace halfwise {
@@ -18,6 +19,17 @@ std::string textOf(const TrainingReport& report, int column)
     case TrialListModel::Steps: return formatCount(report.steps.size());
     default: return report.steps.empty() ? "" : formatNumber(report.steps.back().loss, 4);
     }
+}
+
+/// It keeps its colour in a selected row, where Qt would tint it.
+QIcon swatch(const QColor& color)
+{
+    QPixmap square(32, 32);
+    square.fill(Qt::white);
+    QPainter(&square).fillRect(square.rect().adjusted(3, 3, -3, -3), color);
+    QIcon icon(square);
+    icon.addPixmap(square, QIcon::Selected);
+    return icon;
 }
 
 } // namespace
@@ -48,7 +60,7 @@ QVariant TrialListModel::data(const QModelIndex& index, int role) const
     if (role == Qt::ForegroundRole && index.column() == Loss && report.outcome.breakdown)
         return severityColor(Severity::Error);
     if (role == Qt::DecorationRole && index.column() == Label)
-        return trial.color;
+        return swatch(trial.color);
     if (role == Qt::CheckStateRole && index.column() == Label)
         return trial.isShown ? Qt::Checked : Qt::Unchecked;
     return {};

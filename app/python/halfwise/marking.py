@@ -151,6 +151,8 @@ class Marker(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
+        if getattr(func, "__self__", None) is torch.Tensor.data and func.__name__ == "__get__":
+            func = torch.Tensor.detach  # the tracer loses sight of `.data`
         if getattr(func, "__name__", "") == "__get__":
             return func(*args, **kwargs)
         line = model_line(inspect.currentframe(), self._outermost)

@@ -61,7 +61,7 @@ bool isFinite(const Statistics& values)
     return values.finite() == values.count;
 }
 
-/// What flushed in the sites of one profile, in sums of squares without the scale.
+/// What flushed in the sites of one profile, as weighted sums of the shares of their squares.
 struct Flush {
     double whole = 0;
     double lost = 0;
@@ -153,13 +153,14 @@ private:
         if (isNew)
             m_flushes.push_back({&profile, {.fault = place}});
         Flush& flush = m_flushes[entry->second].second;
-        const double squares = truth.squares / truthScale / truthScale;
+        // Along a chain of operations, sizes say nothing: a mean turns one gradient of 1 into a million tiny ones.
+        const double weight = site.parameter ? truth.squares : static_cast<double>(truth.count - truth.zeros);
         const double madeShare = exponents.squaresOfSmallest(made);
-        flush.whole += squares;
-        flush.lost += squares * exponents.squaresOfSmallest(flushed);
-        flush.made += squares * madeShare;
-        if (squares * madeShare > flush.worst) {
-            flush.worst = squares * madeShare;
+        flush.whole += weight;
+        flush.lost += weight * exponents.squaresOfSmallest(flushed);
+        flush.made += weight * madeShare;
+        if (weight * madeShare > flush.worst) {
+            flush.worst = weight * madeShare;
             flush.fault = place;
         }
         // A parameter's gradient is an end, and starves nothing.

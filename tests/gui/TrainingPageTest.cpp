@@ -1,0 +1,182 @@
+// The Training page, on the real widgets and the real engine.
+
+#include "app/client/Installation.h"
+#include "tests/gui/WindowDriver.h"
+#include "tests/support/Fixtures.h"
+
+#include <QMessageBox>
+#include <QTableView>
+
+using namespace halfwise;
+using namespace halfwise::test;
+
+namespace {
+
+class Page : public WindowDriver
+{
+public:
+    bool openExample()
+    {
+        window.workflow().open({examplePath()});
+        return settle();
+    }
+
+    void set(int steps, const QString& scale = "none", bool master = false)
+    {
+        part<QSpinBox>("steps").setValue(steps);
+        part<QComboBox>("lossScale").setCurrentText(scale);
+        part<QCheckBox>("masterWeights").setChecked(master);
+    }
+
+    bool trainIn(const QString& dtype) { return drop(clickInTree(""), dtype) && trigger("train"); }
+
+    void clickStep(int step)
+    {
+        QCoreApplication::processEvents();
+        auto& plot = part<CurvePlot>("losses");
+        plot.replot();
+        QTest::mouseClick(&plot, Qt::LeftButton, {},
+                          QPoint(qRound(plot.xAxis->coordToPixel(step)), plot.axisRect()->center().y()));
+    }
+
+    /// The number of points in each line of a plot, or in each set of marks of that name.
+    QList<int> pointsIn(const QString& plotName, const QString& name, bool lines)
+    {
+        auto& plot = part<Plot>(plotName);
+        QList<int> counts;
+        for (int index = 0; index < plot.graphCount(); ++index) {
+            const QCPGraph& graph = *plot.graph(index);
+            if ((name.isEmpty() ? graph.name() != "reference" : graph.name() == name) && graph.dataCount() > 0 &&
+                (graph.lineStyle() != QCPGraph::lsNone) == lines)
+                counts += graph.dataCount();
+        }
+        return counts;
+    }
+
+    Trials& trials() { return window.document().trials(); }
+    QString verdict() { return part<Banner>("trainingVerdict").text(); }
+    QString message() { return part<Banner>("messages").text(); }
+};
+
+} // namespace
+
+class TrainingPageTest : public QObject
+{
+    Q_OBJECT
+
+private slots:
+    void plansAreOverlaidWithOneReference()
+    {
+        Page page;
+        QVERIFY(page.openExample());
+        page.set(6);
+        QVERIFY(page.trainIn("bf16"));
+        page.set(9);
+        QVERIFY(page.trainIn("fp16"));
+        QVERIFY(page.part<TrainingPanel>().isVisible());
+        QCOMPARE(page.pointsIn("losses", {}, true), QList({6, 9}));
+        QCOMPARE(page.pointsIn("losses", "reference", true), QList({9}));
+        QCOMPARE(page.pointsIn("losses", "inf or NaN", false), QList({8}));
+        VERIFY_CONTAINS(page.verdict(), "The loss is NaN at step 1. The cause is the");
+        QVERIFY(!page.part<Plot>("scales").isVisible());
+
+        auto& list = page.part<QTableView>("trials");
+        list.selectRow(0);
+        VERIFY_CONTAINS(page.verdict(), "Updates are rounded away");
+        list.model()->setData(list.model()->index(1, 0), Qt::Unchecked, Qt::CheckStateRole);
+        QCOMPARE(page.pointsIn("losses", {}, true), QList({6}));
+        QVERIFY(page.trigger("adoptTrial"));
+        QCOMPARE(page.rowsOf("bf16"), QStringList{"(model)"});
+        QCOMPARE(page.part<QSpinBox>("steps").value(), 6);
+        QVERIFY(page.trigger("removeTrial"));
+        QCOMPARE(list.model()->index(0, 0).data(), "fp16");
+    }
+
+    void aClickShowsItsStepAndTheAxesAreLinked()
+    {
+        Page page;
+        QVERIFY(page.openExample());
+        page.set(12, "1e38", true);
+        QVERIFY(page.trainIn("fp16"));
+        QCOMPARE(page.pointsIn("losses", "skipped", false), QList({12}));
+        page.part<Plot>("losses").xAxis->setRange(2, 8);
+        QCOMPARE(page.part<Plot>("scales").xAxis->range(), QCPRange(2, 8));
+
+        page.clickStep(3);
+        QCOMPARE(page.part<QSpinBox>("step").value(), 3);
+        QVERIFY(page.part<Plot>("stepRanges").isVisible());
+        QVERIFY(!page.pointsIn("stepRanges", "overflow", false).isEmpty());
+        const std::optional<double> peak = page.trials().detail()->forward.at(1).absMax;
+        page.clickStep(4);
+        QVERIFY(page.trials().detail()->forward.at(1).absMax != peak);
+
+        auto& table = page.part<QTableView>("gradients");
+        table.selectRow(1);
+        QVERIFY(table.model()->index(1, 0).data().toString().endsWith(page.current(0)));
+        QVERIFY(page.part<QComboBox>("lossScale").itemText(2).toDouble() > 0);
+    }
+
+    void curvesGrowLiveAndStoppingKeepsThemForARecord()
+    {
+        const QTemporaryDir folder;
+        const auto path = [&](const char* name) { return folder.filePath(name).toStdString(); };
+        Page page;
+        QVERIFY(page.openExample());
+        page.set(1'000'000);
+        page.part<QAction>("train").trigger();
+        QTRY_VERIFY_WITH_TIMEOUT(page.pointsIn("losses", {}, true).value(0) > 5, 60000);
+        QVERIFY(!page.part<QAction>("run").isEnabled());
+        page.part<QPushButton>("trainOrStop").click();
+        QVERIFY(page.settle());
+        const TrainingReport stopped = page.trials().current()->report;
+        QVERIFY(stopped.steps.size() > 5 && !stopped.isComplete());
+        QVERIFY(page.chooseFile("saveRecord", path("steps.h5")));
+        QVERIFY(page.trigger("run"));
+        QVERIFY(page.chooseFile("saveRecord", path("run.h5")));
+        const QString outcome = page.part<Banner>("verdict").text();
+
+        Page other;
+        other.window.workflow().open({path("steps.h5")}, {QString::fromStdString(path("steps.h5"))});
+        QTRY_COMPARE(other.trials().all().size(), 2U);
+        QVERIFY(other.settle());
+        QCOMPARE(other.verdict(), QString::fromStdString(stopped.verdict()));
+        QCOMPARE(other.pointsIn("losses", {}, true).value(1), static_cast<int>(stopped.steps.size()));
+        page.trials().chooseStep(2);
+        other.trials().chooseStep(2);
+        QCOMPARE(other.trials().detail()->backward.at(1).parameters.exponents,
+                 page.trials().detail()->backward.at(1).parameters.exponents);
+        QVERIFY(!other.part<QAction>("export").isEnabled() && !other.part<QAction>("train").isEnabled());
+
+        QVERIFY(other.chooseFile("addRecord", path("run.h5")));
+        VERIFY_CONTAINS(other.message(), "has no curves");
+        QVERIFY(other.chooseFile("open", path("run.h5")));
+        QCOMPARE(other.part<Banner>("verdict").text(), outcome);
+        QVERIFY(other.trials().all().empty());
+    }
+
+    void aBadSettingOrAFailureLeavesNoRun()
+    {
+        Page page;
+        QVERIFY(page.openExample());
+        page.set(3, "lots");
+        QVERIFY(page.trigger("train"));
+        VERIFY_CONTAINS(page.message(), "'lots' is no loss scale");
+        page.set(3);
+        page.window.workflow().setRunOptions({"cuda:99"});
+        QVERIFY(page.trigger("train"));
+        VERIFY_CONTAINS(page.message(), "cuda:99");
+        QVERIFY(page.trials().all().empty());
+    }
+
+    void aLongRunIsNotDiscardedUnasked()
+    {
+        Page page;
+        QVERIFY(page.openExample());
+        page.trials().add({.report = {.steps = {{.seconds = 600}}}});
+        QVERIFY(!page.window.close());
+        VERIFY_CONTAINS(page.part<QMessageBox>().text(), "record is not saved");
+    }
+};
+
+QTEST_MAIN(TrainingPageTest)
+#include "TrainingPageTest.moc"
