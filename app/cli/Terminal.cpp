@@ -23,6 +23,8 @@ std::stop_token stopOnSignals()
     sigemptyset(&signals);
     for (const int signal : {SIGINT, SIGTERM})
         sigaddset(&signals, signal);
+    if (struct sigaction hangUp = {}; ::sigaction(SIGHUP, nullptr, &hangUp) == 0 && hangUp.sa_handler != SIG_IGN)
+        sigaddset(&signals, SIGHUP); // a terminal that closes, unless nohup is in use
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
     std::stop_source source;

@@ -30,9 +30,13 @@ int trainCommand(const Arguments& given)
     }
     line.clear();
 
+    try { // before printing, since nobody may be left to read that
+        if (job.record)
+            job.record->commit();
+    } catch (const Error&) {
+        interruption = std::current_exception();
+    }
     const int status = printReport(report, arguments.style);
-    if (job.record)
-        job.record->commit();
     if (interruption)
         std::rethrow_exception(interruption);
     return status;

@@ -14,12 +14,17 @@ from driving import answer, assert_bit_equal, complaint, eager, fix_of, found, m
 ROOT = Path(__file__).parents[2]
 
 
-def built(name, *edit):
-    """The example's model and first arguments, after replacing one piece of its text."""
+def edited(name, *edit):
+    """The example's names, after replacing one piece of its text."""
     code = (ROOT / f"resources/examples/{name}.py").read_text()
     assert not edit or code.count(edit[0]) == 1
     Path("example.py").write_text(code.replace(*edit) if edit else code)
-    source = runpy.run_path("example.py")["build"]()
+    return runpy.run_path("example.py")
+
+
+def built(name, *edit):
+    """The model and its first arguments."""
+    source = edited(name, *edit)["build"]()
     first = source["inputs"][0]
     return source["model"].eval(), first if isinstance(first, tuple) else (first,)
 
@@ -80,6 +85,23 @@ def test_an_example_that_pytorch_refuses(name, attempt, refusal, finding, edit):
 
     fixed = answer("run", f"example:{name}", "--device", "cpu", *rule_options(fix_of(report["findings"][0])), status=0)
     assert fixed["findings"] == []
+
+
+def test_the_volumes_diverge_in_plain_pytorch_too():
+    def last_loss(*edit):
+        model, batches = edited("half_volumes", *edit)["build_untrained"]()
+        optimizer = torch.optim.SGD(model.half().parameters(), lr=1.5)
+        for step in range(100):
+            volumes, labels = batches[step % len(batches)]
+            optimizer.zero_grad()
+            (loss := model(volumes.half(), labels)["loss"]).backward()
+            optimizer.step()
+        return loss
+
+    cure = "logits.float().softmax(1)"
+    assert last_loss().isnan()
+    assert last_loss("logits.softmax(1)", cure) < 0.02
+    assert cure in (ROOT / "docs/examples.md").read_text()
 
 
 def test_resnet_norms_are_all_found_by_type_and_not_by_name():

@@ -89,8 +89,8 @@ def engine_after_some_steps(process):
     pytest.fail("The engine made no steps.")
 
 
-@pytest.mark.parametrize(("kills", "status", "words"), [(False, 130, "Cancelled"), (True, 3, "killed")])
-def test_stopping_keeps_the_steps_so_far(kills, status, words):
+@pytest.mark.parametrize(("name", "status", "words"), [("SIGINT", 130, "Cancelled"), ("SIGKILL", 3, "killed")])
+def test_stopping_keeps_the_steps_so_far(name, status, words):
     arguments = [
         PROGRAMS / "halfwise",
         "train",
@@ -102,7 +102,7 @@ def test_stopping_keeps_the_steps_so_far(kills, status, words):
     ]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         engine = engine_after_some_steps(process)
-        os.kill(*((engine, signal.SIGKILL) if kills else (process.pid, signal.SIGINT)))
+        os.kill(engine if name == "SIGKILL" else process.pid, signal.Signals[name])
         output, errors = process.communicate(timeout=60)
     report = json.loads(output)
     assert (process.returncode, report["complete"], words in errors) == (status, False, True)
