@@ -17,6 +17,10 @@ constexpr c10::DispatchKey kKey = c10::DispatchKey::AutocastPrivateUse1;
 
 thread_local at::ScalarType lowerType = at::kHalf;
 
+/// Absent while no cache is in use. Each entry also keeps its weight, so that no other tensor takes that address.
+thread_local std::optional<std::map<std::pair<const void*, at::ScalarType>, std::pair<at::Tensor, at::Tensor>>>
+    castWeights;
+
 enum class Policy { Lower, Fp32, Fp32UnlessNamed, Promote, Banned };
 
 bool isEligible(const at::Tensor& tensor)
@@ -24,9 +28,21 @@ bool isEligible(const at::Tensor& tensor)
     return tensor.scalar_type() != at::kDouble;
 }
 
+at::Tensor castOnce(const at::Tensor& tensor, at::ScalarType type)
+{
+    if (!castWeights || type != lowerType || tensor.scalar_type() != at::kFloat || !tensor.requires_grad() ||
+        !tensor.is_leaf() || tensor.is_view() || !at::GradMode::is_enabled())
+        return tensor.to(type);
+    auto& entry = (*castWeights)[{tensor.unsafeGetTensorImpl(), type}];
+    if (!entry.first.defined())
+        entry = {tensor, tensor.to(type)};
+    return entry.second;
+}
+
 Values castEligible(const Values& values, at::ScalarType type)
 {
-    return mapFloats(values, [&](const at::Tensor& tensor) { return isEligible(tensor) ? tensor.to(type) : tensor; });
+    return mapFloats(values,
+                     [&](const at::Tensor& tensor) { return isEligible(tensor) ? castOnce(tensor, type) : tensor; });
 }
 
 template <Policy policy>
@@ -107,6 +123,22 @@ CudaAutocastOnCpu::CudaAutocastOnCpu(at::ScalarType type)
     static std::once_flag registered;
     std::call_once(registered, registerAll);
     lowerType = type;
+}
+
+AutocastCache::AutocastCache()
+{
+    castWeights.emplace();
+}
+
+AutocastCache::~AutocastCache()
+{
+    castWeights.reset();
+    at::autocast::clear_cache();
+}
+
+bool AutocastCache::isInUse()
+{
+    return castWeights.has_value();
 }
 
 } // namespace halfwise

@@ -159,7 +159,7 @@ Values Invocation::underAutocast(const Values& arguments, at::ScalarType type) c
         return plainCall(arguments);
     }
     const at::DeviceType device = m_context.device.type();
-    at::autocast::set_autocast_cache_enabled(false);
+    at::autocast::set_autocast_cache_enabled(AutocastCache::isInUse() && at::GradMode::is_enabled());
     at::autocast::set_autocast_dtype(device, type);
     at::autocast::set_autocast_enabled(device, true);
     const auto restore = c10::make_scope_exit([&] { at::autocast::set_autocast_enabled(device, false); });

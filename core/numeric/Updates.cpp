@@ -42,7 +42,7 @@ HWY_INLINE UpdateCounts countBlock(const Real* before, const Real* after, const 
         lost += lostChange > 0 ? 1 : 0;
         squares += change * change;
         lostSquares += lostChange * lostChange;
-        spoilt += 1 - fits;
+        spoilt += std::abs(before[i]) < infiniteFrom ? 1 - fits : 0;
         if constexpr (divides)
             stalled += divisor[i] == kInfinity ? fits : 0;
     }

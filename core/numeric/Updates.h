@@ -8,7 +8,7 @@ namespace halfwise {
 struct UpdateCounts {
     std::uint64_t meant = 0;   ///< changes that are finite and not zero
     std::uint64_t lost = 0;    ///< those of them that left their weight as it was
-    std::uint64_t spoilt = 0;  ///< weights that are inf or NaN afterwards
+    std::uint64_t spoilt = 0;  ///< finite weights that are inf or NaN afterwards
     std::uint64_t stalled = 0; ///< finite weights whose divisor is infinite, so that they never move again
     double squares = 0;        ///< of the meant changes, before the learning rate
     double lostSquares = 0;

@@ -112,6 +112,16 @@ def test_autocast_with_a_dynamic_scale_is_what_gradscaler_does():
     assert report["skipped_steps"]
 
 
+@pytest.mark.parametrize("exact", [[], ["--exact"]])
+def test_autocast_sums_the_gradients_of_a_weights_uses_in_half(exact):
+    model = Lambda(lambda self, x: self.a(x).float() + self.a(x).float(), a=nn.Linear(1, 1, bias=False))
+    halfwise.capture(model, torch.full((1, 1), 40000.0), "model.pt2", torch.sum, train=True)
+    with torch.autocast("cpu", torch.float16):
+        model(torch.full((1, 1), 40000.0)).sum().backward()
+    assert model.a.weight.grad.isinf()
+    assert train({}, 1, "sgd", 0, "--autocast=fp16", *exact)["gradient_norm"] == ["inf"]
+
+
 def teacher(self, x):
     with torch.no_grad():
         fixed = self.a(x)
@@ -142,6 +152,23 @@ def in_place(self, x):
     y[:, 1:3] *= 2
     y += self.b(x)
     return y.relu_()
+
+
+def switched(self, x):
+    torch.set_grad_enabled(False)
+    fixed = self.a(x)
+    torch.set_grad_enabled(True)
+    with torch.set_grad_enabled(torch.is_grad_enabled() and self.training):
+        return self.b(x) * fixed
+
+
+def assigning(self, x):
+    self.a.weight.data = self.a.weight.data.clamp(-0.2, 0.2)
+    return self.a(x)
+
+
+def checkpointed(reentrant):
+    return pair(lambda self, x: torch.utils.checkpoint.checkpoint(self.a, self.b(x), use_reentrant=reentrant))
 
 
 def with_mean(code):
@@ -180,9 +207,10 @@ HABITS = {
     "in place": lambda: pair(in_place),
     "tied": tied,
     "frozen": frozen,
-    "checkpointed": lambda: pair(
-        lambda self, x: torch.utils.checkpoint.checkpoint(self.a, self.b(x), use_reentrant=False)
-    ),
+    "checkpointed": lambda: checkpointed(False),
+    "checkpointed, reentrant": lambda: checkpointed(True),
+    "switched": lambda: pair(switched),
+    "data assigned": lambda: pair(assigning),
     "spectral norm": lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(4, 4)),
     "recurrent": lambda: Lambda(lambda self, x: self.lstm(x[None])[0], lstm=nn.LSTM(4, 5)),
     "complex": lambda: Lambda(
@@ -247,12 +275,13 @@ def test_what_a_graph_cannot_repeat_is_said():
 
     model = pair(code)
     model.layerdrop = 0.99
+    model.a.weight.register_hook(torch.neg)
     captured(model)
     report = train({"*": "fp64"}, 4, "sgd", 0.01)
     assert [module["gradient_dtype"] for module in report["modules"][1:]] == ["fp64", "fp64"]
     assert report["loss"] == pytest.approx(report["reference_loss"], rel=1e-5)
     assert (report["findings"], model.layerdrop) == ([], 0.99)
-    for words in ("Layer drop", "NumPy", "backward code of Reversal"):
+    for words in ("Layer drop", "NumPy", "hooks", "backward code of Reversal"):
         assert sum(words in note for note in report["notes"]) == 1
 
 

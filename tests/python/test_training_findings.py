@@ -86,6 +86,58 @@ def test_an_overflow_that_does_no_harm_stays_a_note():
     assert (found(report), report["loss"]) == ([("note", "overflow", "1")], report["reference_loss"])
 
 
+def test_an_overflow_is_judged_anew_on_another_batch():
+    model = nn.Sequential(scale(1), Lambda(lambda self, x: x[:1].pow(3).tanh() + 1 / x[1:].square() * 9e4))
+    capture(model, [torch.tensor([[50.0], [200.0]]), torch.tensor([[50.0], [300.0]])])
+    forward = [f for f in train(HALF, 2, "sgd", 0, "--loss-scale=1")["findings"] if f["phase"] == "forward"]
+    assert {(f["step"], f["severity"]) for f in forward} == {(0, "note"), (1, "error")}
+
+
+def test_the_loss_is_traced_past_an_error_that_does_not_reach_it():
+    hidden = Lambda(lambda self, x: 12 + 9e4 / x.square())
+    capture(nn.Sequential(scale(300), hidden, Lambda(lambda self, x: x.exp())), torch.ones(1, 1))
+    assert cause(train(HALF, 1, "sgd", 0)) == (0, 0, "forward", "2", "aten.exp.default")
+    capture(nn.Sequential(scale(1)), [torch.ones(1, 1), torch.full((1, 1), torch.nan)])
+    assert "already in this step's inputs" in train(HALF, 2, "sgd", 0)["breakdown"]["message"]
+
+
+def test_a_gradient_that_is_masked_on_its_way_is_not_blamed():
+    model = nn.Sequential(scale(1e-3), scale(400), Lambda(lambda self, x: x.relu().sqrt() * 400))
+    capture(model, torch.tensor([[1.0], [-1.0]]))
+    for reference in ("fp32", "none"):
+        assert cause(train({"1": "fp16"}, 1, "sgd", 0, f"--reference={reference}"))[2:4] == ("backward", "1")
+
+
+def test_the_sum_over_a_values_uses_is_blamed_and_bounds_the_scale():
+    fork = Lambda(
+        lambda self, x: sum(head(x).float() for head in self.heads), heads=nn.ModuleList(scale(1) for _ in range(6))
+    )
+    capture(nn.Sequential(scale(1), fork), torch.full((1, 1), 0.01))
+    report = train(HALF, 1, "sgd", 0, "--loss-scale=16384")
+    assert [(f["module"], f["op"]) for f in report["findings"]] == [("1", "sum")]
+    assert train(HALF, 1, "sgd", 0, f"--loss-scale={report['recommended_loss_scale']}")["findings"] == []
+
+
+def test_a_running_variance_that_overflows_is_found_though_the_loss_is_fine():
+    capture(nn.Sequential(nn.BatchNorm1d(1)), torch.tensor([[-2000.0], [2000.0]]), lambda y: y[0].sum())
+    report = train(HALF, 2, "sgd", 0.1)
+    assert (found(report), report["breakdown"]) == ([("error", "overflow", "0")], None)
+    assert "0.running_var" in report["findings"][0]["message"]
+
+
+def test_a_parameter_may_be_infinite_on_purpose():
+    model = Lambda(lambda self, x: (x + self.mask).softmax(0), mask=nn.Parameter(torch.tensor([0, 0, -torch.inf])))
+    capture(model, torch.ones(3), lambda y: y[0])
+    assert train({}, 3, "adamw", 0.1)["findings"] == []
+
+
+def test_skips_that_no_scale_ends_are_an_error():
+    capture(nn.Sequential(scale(1e-4), Lambda(lambda self, x: (x * x).sqrt())), torch.ones(1, 1))
+    report = train(HALF, 20, "sgd", 1e-6, "--loss-scale=dynamic")
+    assert [f["op"] for f in report["findings"] if f["severity"] == "error"] == ["aten.sqrt.default"]
+    assert report["recommended_loss_scale"] is None
+
+
 def test_scaled_steps_that_overflow_are_skipped():
     capture(nn.Sequential(scale(1)), torch.full((1, 1), 4.0))
     dynamic = train(HALF, 5, "sgd", 0.01, "--loss-scale=dynamic")

@@ -63,8 +63,9 @@ private slots:
                 const bool fits = std::abs(after.values[i]) < 65520;
                 const bool isMeant = std::isfinite(change) && change != 0;
                 const bool isLost = isMeant && after.values[i] == before.values[i];
-                wanted.merge({isMeant, isLost, !fits, fits && divides && divisor.values[i] == HUGE_VAL,
-                              isMeant ? change * change : 0, isLost ? change * change : 0});
+                wanted.merge({isMeant, isLost, !fits && std::abs(before.values[i]) < 65520,
+                              fits && divides && divisor.values[i] == HUGE_VAL, isMeant ? change * change : 0,
+                              isLost ? change * change : 0});
             }
             const UpdateCounts got =
                 countUpdates({dtype, before.bytes.data(), after.bytes.data(), divides ? divisor.bytes.data() : nullptr,
@@ -113,7 +114,7 @@ private slots:
             const double used = std::exp2(chance() % 16);
             ScaleAdvisor advisor;
             advisor.noteFp16();
-            advisor.add(statisticsOf({-peak * used, peak * used / 1e9}), used);
+            advisor.add(statisticsOf({-peak * used, peak * used / 1e9}), used, true);
             const double scale = advisor.advice().scale.value();
             QCOMPARE(scale, std::exp2(std::ilogb(scale)));
             QVERIFY(peak * scale <= 65504 / 2.0 && peak * scale > 65504 / 4.0);

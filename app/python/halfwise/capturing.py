@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from halfwise.archive import CaptureWriter, atomic_file
+from halfwise.backward_code import has_gradient_hooks
 from halfwise.batches import Batch
 from halfwise.chance import layer_drops
 from halfwise.dtypes import HALVES, PLAN_DTYPES, dtype_name, is_convertible
@@ -131,6 +132,10 @@ class _Capture:
             self.writer.add_note("Layer drop is turned off, so every layer runs in every pass.")
         if stored.drew_elsewhere:
             self.writer.add_note("The model draws from NumPy or Python's random, and every pass repeats one draw.")
+        if stored.misses_assignment:
+            self.writer.add_note("The model assigns to the .data of a tensor, which a run misses. Use copy_ there.")
+        if has_gradient_hooks(self._subject.model):
+            self.writer.add_note("The model's hooks on gradients are not captured, and do not run.", "training_notes")
         if not self._subject.train:
             self.writer.add_note(
                 "The model was captured in eval mode, so dropout is off and batch normalisation uses its stored "

@@ -32,6 +32,10 @@ def _mark(tensor: torch.Tensor, kind: str, **details: Any) -> torch.Tensor:
     return marked
 
 
+def _overwrite(parameter: torch.Tensor, values: torch.Tensor) -> None:
+    parameter.detach().copy_(values.detach())
+
+
 def _unseen() -> Any:
     """For casts that let the trace go on. The engine skips them, and decides its own for the plan at hand."""
     return annotate({"halfwise_mark": {"kind": "skip"}})
@@ -91,10 +95,13 @@ class Marker(TorchFunctionMode):
         boundaries: dict[nn.Module, Boundary],
         answers: questions.Answers,
         outermost: FrameType | None,
+        backward: BackwardCode,
     ) -> None:
         super().__init__()
         self.calls: list[dict[str, Any]] = []
-        self.backward = BackwardCode()
+        self.misses_assignment = False
+        """Whether the model assigned to a tensor's `.data` in a way that the trace does not follow."""
+        self._backward = backward
         self._model = model
         self._boundaries = boundaries
         self._answers = questions.AnswerReplay(answers)
@@ -104,7 +111,7 @@ class Marker(TorchFunctionMode):
     @contextmanager
     def hooked(self) -> Iterator[None]:
         """Marks the calls of every module but the root, whose `forward` a capture may bypass."""
-        with preserve_node_meta(), self.backward.followed(), ExitStack() as hooks:
+        with preserve_node_meta(), self._backward.followed(), ExitStack() as hooks:
             for path, module in list(self._model.named_modules())[1:]:
                 # These are bound here, since the tracer may hand a hook a stand-in for its module.
                 enter = functools.partial(self._enter, path, module)
@@ -151,12 +158,19 @@ class Marker(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if getattr(func, "__self__", None) is torch.Tensor.data and func.__name__ == "__get__":
-            func = torch.Tensor.detach  # the tracer loses sight of `.data`
+        if getattr(func, "__self__", None) is torch.Tensor.data:  # which the tracer loses sight of
+            if func.__name__ == "__get__":
+                func = torch.Tensor.detach
+            elif isinstance(args[0], nn.Parameter) and (args[0].shape, args[0].dtype) == (args[1].shape, args[1].dtype):
+                func = _overwrite
+            else:
+                self.misses_assignment = True
         if getattr(func, "__name__", "") == "__get__":
             return func(*args, **kwargs)
         line = model_line(inspect.currentframe(), self._outermost)
-        with annotate({"halfwise_source": line} | ({} if self.backward.gradients_flow else {"halfwise_no_grad": True})):
+        with annotate(
+            {"halfwise_source": line} | ({} if self._backward.gradients_flow else {"halfwise_no_grad": True})
+        ):
             if questions.is_question(func, args):
                 answer = self._answers.next(line)
                 _mark(questions.guard(func, args, kwargs, answer), "guard")

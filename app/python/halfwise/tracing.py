@@ -14,6 +14,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental import proxy_tensor
 from torch.utils import _pytree as pytree
 
+from halfwise.backward_code import BackwardCode
 from halfwise.batches import TARGET_ARGUMENT, Batch
 from halfwise.boundaries import Boundary, closing_calls, install_boundaries, make_boundaries
 from halfwise.chance import foreign_state, frozen_chance
@@ -73,6 +74,7 @@ class Trace:
     device: str
     own_functions: list[str]
     """The autograd functions that the model brings, of which a trace has the forward pass alone."""
+    misses_assignment: bool
     drew_elsewhere: bool
     """Whether the model drew from NumPy's or Python's generator, so that the trace has those numbers as constants."""
 
@@ -175,7 +177,8 @@ class _Shell(nn.Module):
     def forward(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         subject, boundaries, answers, plan, found = vars(self)["halfwise_context"]()
         kwargs, target = _split_target(kwargs)
-        marker = Marker(subject.model, boundaries, answers, inspect.currentframe())
+        backward = BackwardCode(subject.train)
+        marker = Marker(subject.model, boundaries, answers, inspect.currentframe(), backward)
         chance = foreign_state()
         with _as_if_eager(), marker.hooked(), marker:
             with _autocast_state(found["device"], plan.autocast), closing_calls():
@@ -188,7 +191,8 @@ class _Shell(nn.Module):
         own_loss = [i for i, (name, tensor) in enumerate(outputs) if name == "loss" and tensor.numel() == 1]
         found.update(
             calls=marker.calls,
-            own_functions=sorted(marker.backward.own_functions),
+            own_functions=sorted(backward.own_functions),
+            misses_assignment=marker.misses_assignment,
             drew_elsewhere=foreign_state() != chance,
             outputs=[name for name, _ in outputs],
             loss=len(outputs) if loss else next(iter(own_loss), None),
@@ -242,7 +246,7 @@ def run_eagerly(subject: Subject, batch: Batch, plan: Plan) -> EagerPass:
         inputs = batch.copy()
         kwargs, target = _split_target(inputs.kwargs)
         state = _random_state(inputs)
-        with AnswerRecorder(inspect.currentframe()) as recorder:
+        with BackwardCode(subject.train).followed(), AnswerRecorder(inspect.currentframe()) as recorder:
             function = model if subject.method == "forward" else getattr(model, subject.method)
             output = function(*inputs.args, **kwargs)
             subject.loss_of(output, target)

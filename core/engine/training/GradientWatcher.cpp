@@ -71,6 +71,8 @@ Values GradientWatcher::operation(std::size_t step, Invocation& invocation, cons
         if (!isCast || floats[0].scalar_type() != alias.scalar_type())
             addSite(step, operand, leastRangeOf({alias}, inside), alias, isCast ? floats[0] : at::Tensor());
     }
+    for (std::size_t index = 0; index < floats.size(); ++index)
+        addIncoming(step, index, floats[index]);
     return results;
 }
 
@@ -81,6 +83,7 @@ at::Tensor GradientWatcher::cast(std::size_t step, std::size_t passage, const at
     const at::Tensor alias = tensor.alias();
     at::Tensor result = alias.to(type);
     addSite(step, passage, leastRangeOf({alias}, dtypeOf(type)), alias, result);
+    addIncoming(step, passage, result);
     return result;
 }
 
@@ -107,18 +110,27 @@ at::Tensor GradientWatcher::watchLoss(const at::Tensor& loss)
 void GradientWatcher::addSite(std::size_t step, std::size_t operand, DType dtype, const at::Tensor& alias,
                               const at::Tensor& cast)
 {
-    const auto hook = [shared = m_shared,
-                       index = m_shared->sites.size()](std::optional<Scanner::Ticket> Site::*ticket) {
-        return [=](const at::Tensor& gradient) {
-            const std::scoped_lock lock(shared->mutex);
-            if (gradient.defined())
-                shared->sites[index].*ticket = shared->scanner.add(gradient);
-        };
-    };
-    m_shared->sites.push_back({step, operand, dtype});
-    alias.register_hook(hook(&Site::values));
+    m_shared->sites.push_back({step, operand, dtype, false});
+    hook(alias, &Site::values);
     if (cast.defined() && cast.requires_grad())
-        cast.register_hook(hook(&Site::beforeCast));
+        hook(cast, &Site::beforeCast);
+}
+
+void GradientWatcher::addIncoming(std::size_t step, std::size_t position, const at::Tensor& result)
+{
+    if (!getsGradient(result) || result.is_leaf()) // a hook on a parameter would stay for good
+        return;
+    m_shared->sites.push_back({step, position, dtypeOf(result.scalar_type()), true});
+    hook(result, &Site::values);
+}
+
+void GradientWatcher::hook(const at::Tensor& tensor, std::optional<Scanner::Ticket> Site::*ticket)
+{
+    tensor.register_hook([shared = m_shared, index = m_shared->sites.size() - 1, ticket](const at::Tensor& gradient) {
+        const std::scoped_lock lock(shared->mutex);
+        if (gradient.defined())
+            shared->sites[index].*ticket = shared->scanner.add(gradient);
+    });
 }
 
 void GradientWatcher::noteWeights(std::size_t step, DType dtype)
@@ -152,7 +164,8 @@ BackwardMeasurement GradientWatcher::finish()
     for (const Site& site : m_shared->sites) {
         if (site.values)
             measured.push_back({site.step, site.operand, std::nullopt, site.dtype, results[*site.values],
-                                site.beforeCast ? std::optional(results[*site.beforeCast]) : std::nullopt});
+                                site.beforeCast ? std::optional(results[*site.beforeCast]) : std::nullopt,
+                                site.isIncoming});
     }
     return measured;
 }

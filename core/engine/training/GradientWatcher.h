@@ -10,7 +10,7 @@ namespace halfwise {
 /// Goes along with a forward pass, and leaves hooks that scan the gradients which each step hands back.
 ///
 /// Each operand reaches its operator through an alias of its own, so that the hook sees that operator's share alone,
-/// and not the sum over all that use the value.
+/// and not the sum over all that use the value. That sum is scanned where it comes in, at the step that made the value.
 class GradientWatcher : public StepObserver
 {
 public:
@@ -33,6 +33,7 @@ private:
         std::size_t step;
         std::size_t operand;
         DType dtype;
+        bool isIncoming;
         std::optional<Scanner::Ticket> values;
         std::optional<Scanner::Ticket> beforeCast;
     };
@@ -46,6 +47,9 @@ private:
 
     void addSite(std::size_t step, std::size_t operand, DType dtype, const at::Tensor& alias,
                  const at::Tensor& cast = {});
+    void addIncoming(std::size_t step, std::size_t position, const at::Tensor& result);
+    /// Scans the tensor's gradient for the latest site.
+    void hook(const at::Tensor& tensor, std::optional<Scanner::Ticket> Site::*ticket);
     void noteWeights(std::size_t step, DType dtype);
 
     const PlannedModel& m_model;

@@ -189,7 +189,8 @@ at::Tensor Optimizer::updateWhole(const Parameter& parameter, double scale) cons
     const at::Tensor fits = parameter.arrays.held.isfinite();
     const at::Tensor stalled = fits.logical_and((divisor.defined() ? divisor : after).isinf());
     std::vector<at::Tensor> tally;
-    for (const at::Tensor& counted : {meant, lost, fits.logical_not(), stalled})
+    const at::Tensor spoilt = fits.logical_not().logical_and(before.to(parameter.arrays.held.scalar_type()).isfinite());
+    for (const at::Tensor& counted : {meant, lost, spoilt, stalled})
         tally.push_back(counted.count_nonzero().to(at::kDouble));
     for (const at::Tensor& summed : {meant, lost})
         tally.push_back(summed.square().sum(at::kDouble));

@@ -16,6 +16,7 @@ public:
         PassMeasurement forward;
         BackwardMeasurement backward;
         double loss;
+        std::vector<BufferOverflow> buffers;
     };
 
     /// Throws a bad-input error if there is no loss, or nothing to train.
@@ -24,13 +25,22 @@ public:
 
     /// Leaves the gradients of the loss times `scale` with the weights, for the optimiser.
     Passes differentiate(std::size_t step, double scale, Watcher::Looks looks);
-    /// That step's forward pass over again, on any model, with the same random numbers and no lasting effect.
+    /// The last step's forward pass over again, on any model, with the same random numbers and no lasting effect.
     Executor rehearsal(PlannedModel& model, std::size_t step) const;
 
     PlannedModel& model() { return m_model; }
     Optimizer& optimizer() { return m_optimizer; }
 
 private:
+    /// A buffer that a forward pass may write to.
+    struct Buffer {
+        at::Tensor before;           ///< its values at the start of the last step
+        std::uint64_t nonFinite = 0; ///< the most that it has held
+    };
+
+    void findBuffers(const CompiledProgram& compiled);
+    /// The buffers that have gained inf or NaN.
+    std::vector<BufferOverflow> checkBuffers();
     void backward(const at::Tensor& loss, double scale, std::size_t step) const;
 
     const Workplace& m_place;
@@ -38,6 +48,7 @@ private:
     const Progress& m_progress;
     PlannedModel m_model;
     Optimizer m_optimizer;
+    std::map<std::size_t, Buffer> m_buffers; ///< by the tree's index
 };
 
 } // namespace halfwise

@@ -83,11 +83,16 @@ public:
             m_planned.optimizer().dropGradients();
         else
             updates = m_planned.optimizer().step(scale);
-        return m_analysis.add(
-            {summary, forward, harmless, own.backward, reference ? &reference->backward : nullptr, updates});
+        return m_analysis.add({summary, forward, harmless, own.backward, reference ? &reference->backward : nullptr,
+                               updates, own.buffers});
     }
 
 private:
+    struct Verdicts {
+        std::map<std::size_t, std::uint64_t> overflows; ///< by step of the program, when its call was judged
+        std::set<std::size_t> harmless;                 ///< the keys of calls
+    };
+
     const Counterparts& counterparts(const Program& own, const Program& reference)
     {
         const auto [entry, isNew] = m_counterparts.try_emplace({&own, &reference});
@@ -96,21 +101,27 @@ private:
         return entry->second;
     }
 
-    /// Judging takes two more passes, so a call is judged when it first overflows, and again if the loss then fails.
+    /// Judging takes two more passes. So a verdict stands for its batch until an operation overflows twice as often as
+    /// it did then, or the loss fails.
     std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t index, bool lossIsFinite)
     {
-        std::set<std::size_t> calls = pass.overflowingCalls();
-        if (lossIsFinite || m_analysis.hasBrokenDown())
-            std::erase_if(calls, [&](std::size_t call) { return m_judged.contains(call); });
+        Verdicts& known = m_verdicts[index % m_graph.batches.size()];
+        std::set<std::size_t> calls;
+        for (std::size_t step = 0; step < pass.steps.size(); ++step) {
+            const std::uint64_t count = pass.overflowsAt(step);
+            if (count > 0 && (count >= 2 * known.overflows[step] || (!lossIsFinite && !m_analysis.hasBrokenDown()))) {
+                calls.insert(pass.program.steps[step].call);
+                known.overflows[step] = count;
+            }
+        }
         if (!calls.empty()) {
             PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_place.device, m_planned.model().imitation());
             wide.takeWeightsOf(m_planned.model());
-            std::erase_if(m_harmless, [&](std::size_t call) { return calls.contains(call); });
-            m_harmless.merge(findHarmlessCalls(m_planned.rehearsal(m_planned.model(), index),
-                                               m_planned.rehearsal(wide, index), calls, lossIsFinite));
-            m_judged.merge(calls);
+            std::erase_if(known.harmless, [&](std::size_t call) { return calls.contains(call); });
+            known.harmless.merge(findHarmlessCalls(m_planned.rehearsal(m_planned.model(), index),
+                                                   m_planned.rehearsal(wide, index), calls, lossIsFinite));
         }
-        return m_harmless;
+        return known.harmless;
     }
 
     const Workplace& m_place;
@@ -121,8 +132,7 @@ private:
     std::optional<Trainee> m_reference; ///< absent also if the plan is the reference in all but name
     TrainingAnalysis m_analysis;
     std::map<std::pair<const Program*, const Program*>, Counterparts> m_counterparts;
-    std::set<std::size_t> m_judged; ///< the keys of calls
-    std::set<std::size_t> m_harmless;
+    std::map<std::size_t, Verdicts> m_verdicts; ///< by batch
 };
 
 } // namespace

@@ -1,26 +1,11 @@
 #include "core/report/training/Gradients.h"
 
+#include "core/report/training/Origins.h"
+
 #include <numeric>
 
 namespace halfwise {
 namespace {
-
-/// A loss function is no module, so its gradients count towards the one whose result it takes.
-std::vector<std::size_t> modulesByStep(const Program& program)
-{
-    std::vector<std::size_t> makers(program.slots.size(), ModuleTree::kRoot);
-    std::vector<std::size_t> modules;
-    for (const Step& step : program.steps) {
-        std::size_t module = step.module;
-        for (std::size_t i = 0; step.call == 0 && module == ModuleTree::kRoot && i < step.operands.size(); ++i)
-            module = makers[step.operands[i]];
-        for (std::size_t i = 0; i < step.results.size(); ++i)
-            makers[step.results[i]] = step.operation ? module : makers[step.operands[i]];
-        modules.push_back(module);
-    }
-    modules.push_back(program.loss ? makers[*program.loss] : ModuleTree::kRoot);
-    return modules;
-}
 
 /// Finds the reference's gradient for a site of the plan.
 class Twins
@@ -45,11 +30,11 @@ public:
     }
 
 private:
-    using Key = std::tuple<bool, std::size_t, std::size_t>;
+    using Key = std::tuple<bool, bool, std::size_t, std::size_t>;
 
     static Key keyOf(const GradientSite& site, std::size_t step)
     {
-        return site.parameter ? Key{true, *site.parameter, 0} : Key{false, step, site.operand};
+        return site.parameter ? Key{true, false, *site.parameter, 0} : Key{false, site.isIncoming, step, site.operand};
     }
 
     const MeasuredPass& m_pass;
@@ -93,14 +78,23 @@ public:
         else if (truth) // the reference has no cast here
             addUnscaled(profile.referenceExponents, *truth);
 
-        if (!isFinite(values) && !m_result.firstNonFinite) {
-            GradientFault& fault = m_result.firstNonFinite.emplace(place);
-            fault.count = values.count - values.finite();
-            fault.isNan = values.infinities == 0;
-            fault.size = truth ? truth->absMax() / truthScale * m_scale : 0;
-        }
         if (truth && isFinite(values))
             addFlush(site, *truth, truthScale, place, profile);
+    }
+
+    void blame(const GradientSite& site, const Statistics* truth, double truthScale)
+    {
+        GradientFault& fault = m_result.firstNonFinite.emplace(site.isIncoming ? placeOfSum(site) : placeOf(site));
+        fault.count = site.values.count - site.values.finite();
+        fault.isNan = site.values.infinities == 0;
+        fault.size = truth ? truth->absMax() / truthScale * m_scale : 0;
+    }
+
+    /// What a loss function does in a wide dtype is no part of any module.
+    bool belongsToModule(const GradientSite& site) const
+    {
+        const bool isOfLoss = site.step >= m_program.steps.size() || m_program.steps[site.step].call == 0;
+        return site.parameter || (!site.isIncoming && (!isOfLoss || isHalf(site.dtype)));
     }
 
     GradientComparison finish()
@@ -127,6 +121,17 @@ private:
         if (site.step >= m_program.steps.size())
             return {module, "loss", {}, site.dtype};
         return {module, m_program.steps[site.step].operatorName(), m_program.steps[site.step].source, site.dtype};
+    }
+
+    GradientFault placeOfSum(const GradientSite& site) const
+    {
+        const std::vector<std::size_t>& results = m_program.steps[site.step].results;
+        const auto [index, isFork] = results.empty()
+                                         ? Use{site.step, false}
+                                         : nextUse(m_program, results[std::min(site.operand, results.size() - 1)]);
+        const Step& user = m_program.steps[index];
+        const std::size_t module = user.kind == Step::Kind::Enter ? user.caller : m_modules[index];
+        return {module, isFork ? "sum" : user.operatorName(), user.source, site.dtype};
     }
 
     void addUnscaled(ExponentHistogram& exponents, const Statistics& scaled) const
@@ -194,7 +199,7 @@ double gradientNorm(const BackwardMeasurement& sites, double scale)
 bool areGradientsFinite(const BackwardMeasurement& sites)
 {
     return std::all_of(sites.begin(), sites.end(),
-                       [](const GradientSite& site) { return !site.parameter || isFinite(site.values); });
+                       [](const GradientSite& site) { return !site.parameter || site.isFinite(); });
 }
 
 GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& pass, const BackwardMeasurement& sites,
@@ -203,6 +208,7 @@ GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& 
     std::vector<std::size_t> order(sites.size());
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return sites[a].step > sites[b].step; });
+    const GradientSite* origin = originOfSpoiltGradients(pass.program, sites);
 
     const bool allFinite = areGradientsFinite(sites);
     const Twins twins(pass, reference);
@@ -213,12 +219,15 @@ GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& 
         // What a cast is given is exact, where the reference's weights have gone their own way.
         const bool isExact = site.beforeCast && isFinite(*site.beforeCast) && scale > 0;
         const Statistics* truth = isExact ? &*site.beforeCast : twin && isFinite(*twin) ? twin : nullptr;
-        comparer.add(site, twin, truth, isExact ? scale : 1);
+        if (comparer.belongsToModule(site))
+            comparer.add(site, twin, truth, isExact ? scale : 1);
+        if (&site == origin)
+            comparer.blame(site, truth, isExact ? scale : 1);
         if (site.dtype != DType::Fp16)
             continue;
         advisor.noteFp16();
         if (truth || allFinite)
-            advisor.add(truth ? *truth : site.values, truth && !isExact ? 1 : scale);
+            advisor.add(truth ? *truth : site.values, truth && !isExact ? 1 : scale, reference && !site.isIncoming);
     }
     return comparer.finish();
 }

@@ -15,6 +15,10 @@ struct GradientSite {
     DType dtype = DType::Fp32;            ///< the one of least range that it passes through there
     Statistics values;
     std::optional<Statistics> beforeCast; ///< where a cast is all that the step does
+    /// It is rather the whole gradient of the step's result number `operand`: the sum of what its users handed back.
+    bool isIncoming = false;
+
+    bool isFinite() const { return values.finite() == values.count; }
 };
 
 using BackwardMeasurement = std::vector<GradientSite>;
@@ -43,7 +47,7 @@ struct GradientComparison {
     std::vector<GradientFault> underflows;
     /// The modules that only inherited such zeros.
     std::vector<std::size_t> starved;
-    /// The first gradient that held inf or NaN.
+    /// Where the inf or NaN in the parameters' gradients began.
     std::optional<GradientFault> firstNonFinite;
 };
 

@@ -47,14 +47,22 @@ bool LossScaler::admits(bool gradientsAreFinite)
     return gradientsAreFinite || m_kind == LossScale::Kind::None;
 }
 
-void ScaleAdvisor::add(const Statistics& values, double scale)
+void ScaleAdvisor::add(const Statistics& values, double scale, bool areWhole)
 {
     if (scale == 0) // a dynamic scale that was halved for ever
+        return;
+    m_peak = std::max(m_peak, values.absMax() / scale);
+    if (!areWhole)
         return;
     ExponentHistogram exponents = ExponentHistogram::of(values.exponents);
     exponents.first -= std::ilogb(scale);
     m_exponents.merge(exponents);
-    m_peak = std::max(m_peak, values.absMax() / scale);
+}
+
+void ScaleAdvisor::noteStep(double scale, bool gradientsAreFinite)
+{
+    double& least = gradientsAreFinite ? m_leastPassed : m_leastFailed;
+    least = std::min(least, scale);
 }
 
 ScaleAdvisor::Advice ScaleAdvisor::advice() const
@@ -67,13 +75,28 @@ ScaleAdvisor::Advice ScaleAdvisor::advice() const
 
     const FloatLimits half = limitsOf(DType::Fp16);
     const double scale = std::min(kLargestAdvised, std::ldexp(1, std::ilogb(half.largest / kHeadroom / m_peak)));
+    if (scale >= m_leastFailed && m_leastPassed > 0 && m_leastPassed < m_leastFailed)
+        return {m_leastPassed,
+                fmt::format("Recommended loss scale: {}, at which the steps passed. The histogram allows {}, "
+                            "but something inside an operation overflowed at {}.",
+                            m_leastPassed, scale, m_leastFailed)};
+    if (scale >= m_leastFailed)
+        return {std::nullopt, fmt::format("No loss scale can be recommended. The histogram allows {}, and the backward "
+                                          "pass made inf or NaN at {} all the same.",
+                                          scale, m_leastFailed)};
+
     const auto flushedAt = [&](double factor) {
         const auto flushed = static_cast<double>(m_exponents.below(half.smallestSubnormal / 2 / factor));
         return formatPercent(flushed / static_cast<double>(m_exponents.total()));
     };
-    return {scale, fmt::format("Recommended loss scale: {}. It keeps the largest gradient, {}, below half of fp16's "
-                               "limit, and {} of the gradients' values flush to zero, against {} with no scale.",
-                               scale, formatNumber(m_peak), flushedAt(scale), flushedAt(1))};
+    const std::string gain = m_exponents.counts.empty()
+                                 ? ""
+                                 : fmt::format(" With it {} of the gradients flush to zero, and with no scale {}.",
+                                               flushedAt(scale), flushedAt(1));
+    return {
+        scale,
+        fmt::format("Recommended loss scale: {}, which keeps the largest gradient ({}) below half of fp16's limit.{}",
+                    scale, formatNumber(m_peak), gain)};
 }
 
 } // namespace halfwise

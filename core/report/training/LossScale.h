@@ -45,8 +45,11 @@ public:
         std::string reason; ///< a sentence or two
     };
 
-    /// `values` were multiplied by `scale`.
-    void add(const Statistics& values, double scale);
+    /// `values` were multiplied by `scale`. They join the histogram if they are whole: none has flushed, or is a
+    /// repeat.
+    void add(const Statistics& values, double scale, bool areWhole);
+    /// Of a step whose loss was finite.
+    void noteStep(double scale, bool gradientsAreFinite);
     /// Some gradient passes through fp16, whether or not its true values are known.
     void noteFp16() { m_usesFp16 = true; }
     Advice advice() const;
@@ -54,6 +57,8 @@ public:
 private:
     bool m_usesFp16 = false;
     double m_peak = 0;
+    double m_leastFailed = Statistics::kInfinity; ///< of the scales that were tried
+    double m_leastPassed = Statistics::kInfinity;
     ExponentHistogram m_exponents; ///< without the scale, as far as a power of two can undo it
 };
 

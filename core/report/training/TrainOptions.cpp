@@ -37,9 +37,10 @@ std::size_t parseSteps(std::string_view text)
 
 double parseLearningRate(std::string_view text)
 {
+    constexpr double kLargestRate = 1e30; // what AdamW makes of it must still fit fp32
     const std::optional<double> rate = parseNumber(text);
-    if (!rate || !(*rate >= 0 && *rate <= limitsOf(DType::Fp32).largest))
-        throw badInput("'{}' is no learning rate. Use a number from 0 up that fits fp32, such as 5e-5.", text);
+    if (!rate || !(*rate >= 0 && *rate <= kLargestRate))
+        throw badInput("'{}' is no learning rate. Use a number from 0 to 1e30, such as 5e-5.", text);
     return *rate;
 }
 

@@ -3,12 +3,6 @@
 #include "core/report/Analysis.h"
 
 namespace halfwise {
-namespace {
-
-/// A scale that falls this low has met something that no scale cures.
-constexpr double kHopelessScale = 0x1p-8;
-
-} // namespace
 
 TrainingAnalysis::TrainingAnalysis(const ModuleTree& tree, const Resolution& resolution,
                                    std::vector<std::uint64_t> weightOverflows, const Recipe& recipe,
@@ -41,7 +35,7 @@ TrainingStep TrainingAnalysis::add(const MeasuredStep& step)
         if (gradientsAreFinite)
             judgeUpdates(step);
         m_spoilt = m_spoilt || (!gradientsAreFinite && !step.summary.skipped);
-        m_outcome.findings = m_findings.all();
+        m_outcome.findings = m_findings.all(step.summary.skipped && step.summary.lossScale <= 1);
     }
     m_outcome.advice = m_advisor.advice();
     ++m_step;
@@ -54,23 +48,25 @@ void TrainingAnalysis::judgeForward(const MeasuredStep& step, const std::vector<
     for (const Finding& finding : findings)
         dated.push_back(m_findings.addForward(finding, m_step));
     if (!std::isfinite(step.summary.loss)) {
-        const Finding* first = firstErrorIn(dated);
-        blame(first ? *first : m_findings.addSpoiltLoss(step.forward, m_step));
+        blame(m_findings.explainSpoiltLoss(step.forward, dated, m_step));
+        return;
     }
+    for (const BufferOverflow& buffer : step.buffers)
+        m_findings.addBufferOverflow(buffer, m_resolution.tensors[buffer.tensor], m_step);
 }
 
 void TrainingAnalysis::judgeBackward(const MeasuredStep& step, const GradientComparison& gradients)
 {
     const StepSummary& summary = step.summary;
+    if (std::isfinite(summary.loss))
+        m_advisor.noteStep(summary.lossScale, areGradientsFinite(step.backward));
     if (areGradientsFinite(step.backward)) {
         m_findings.addUnderflows(gradients, summary.lossScale, m_step);
         return;
     }
     if (!std::isfinite(summary.loss) || !gradients.firstNonFinite)
         return;
-    const bool isCured = m_recipe.lossScale.kind == LossScale::Kind::Dynamic && summary.lossScale > kHopelessScale;
-    const Finding finding = m_findings.addNonFiniteGradient(*gradients.firstNonFinite, summary.lossScale,
-                                                            isCured ? Severity::Note : Severity::Error, m_step);
+    const Finding finding = m_findings.addNonFiniteGradient(*gradients.firstNonFinite, summary.lossScale, m_step);
     if (!summary.skipped)
         blame(finding);
 }

@@ -20,6 +20,7 @@ struct MeasuredStep {
     const BackwardMeasurement& backward;
     const BackwardMeasurement* referenceBackward;
     std::vector<ParameterUpdate> updates;
+    std::vector<BufferOverflow> buffers;
 };
 
 /// Turns each step's measurements into its details, and keeps the findings and totals of the whole run.

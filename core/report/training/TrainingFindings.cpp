@@ -1,6 +1,7 @@
 #include "core/report/training/TrainingFindings.h"
 
 #include "core/base/Text.h"
+#include "core/report/training/Origins.h"
 
 #include <fmt/core.h>
 
@@ -10,33 +11,10 @@ namespace {
 /// Rounding to nearest loses the small updates and enlarges others, which evens out while most are large.
 constexpr double kNotableLostShare = 0.25;
 
-/// The earliest step of the chain that carries inf or NaN to the loss. Null if that begins in the loss function.
-const Step* originOfSpoiltLoss(const MeasuredPass& pass)
-{
-    const Program& program = pass.program;
-    std::vector<std::optional<std::size_t>> origins(program.slots.size());
-    for (std::size_t index = 0; index < program.steps.size(); ++index) {
-        const Step& step = program.steps[index];
-        const Statistics& results = pass.steps[index].results;
-        // The latest cause wins, since an early infinity is more often a mask.
-        std::optional<std::size_t> inherited;
-        for (const std::size_t operand : step.operands)
-            inherited = std::max(inherited, origins[operand]);
-        const bool isClean = results.count > 0 && results.finite() == results.count;
-        for (std::size_t i = 0; i < step.results.size(); ++i) {
-            const std::optional<std::size_t> earlier = step.operation ? inherited : origins[step.operands[i]];
-            origins[step.results[i]] = isClean && step.operation                      ? std::nullopt
-                                       : earlier || results.finite() == results.count ? earlier
-                                                                                      : index;
-        }
-    }
-    const std::optional<std::size_t> origin = program.loss ? origins[*program.loss] : std::nullopt;
-    return origin ? &program.steps[*origin] : nullptr;
-}
-
 std::string backwardOf(std::string_view op)
 {
     return op == "cast"   ? "The backward cast at its boundary"
+           : op == "sum"  ? "The sum of the gradients from all uses of one value"
            : op == "loss" ? "The loss's own gradient"
                           : fmt::format("The backward pass of {}", op);
 }
@@ -84,22 +62,54 @@ Finding TrainingFindings::addForward(Finding finding, std::size_t step)
     return keep(finding);
 }
 
-Finding TrainingFindings::addSpoiltLoss(const MeasuredPass& pass, std::size_t step)
+Finding TrainingFindings::explainSpoiltLoss(const MeasuredPass& pass, const std::vector<Finding>& findings,
+                                            std::size_t step)
 {
-    const Step* origin = originOfSpoiltLoss(pass);
+    const std::optional<std::size_t> index = originOfSpoiltLoss(pass);
+    const Step* origin = index ? &pass.program.steps[*index] : nullptr;
     const GradientFault place =
         origin ? GradientFault{origin->module, origin->operatorName(), origin->source} : GradientFault{0, "loss"};
-    Finding finding = at("nan", Severity::Error, place, {step, Phase::Forward});
-    finding.count = 1;
-    finding.message = origin ? fmt::format("The inf or NaN that reaches the loss first shows in {}.", place.op)
-                             : "The loss function makes inf or NaN from the model's finite outputs.";
+    Finding own = at("nan", Severity::Error, place, {step, Phase::Forward});
+    for (Finding finding : findings) {
+        const std::vector<std::string> modules = finding.modules();
+        if (finding.severity == Severity::Error && finding.op == own.op && finding.source == own.source &&
+            std::find(modules.begin(), modules.end(), own.module) != modules.end()) {
+            finding.module = own.module;
+            std::erase(finding.alsoIn, own.module);
+            return finding;
+        }
+    }
+    // An error can also leave finite values behind, from which a later step makes NaN.
+    if (const Finding* first = firstErrorIn(findings))
+        return *first;
+
+    own.count = 1;
+    if (!index)
+        own.message = "The loss function makes inf or NaN from the model's finite outputs.";
+    else if (const auto& look = pass.steps[*index].look; look && look->finiteOperands)
+        own.message = fmt::format("{} makes the inf or NaN that reaches the loss.", place.op);
+    else
+        own.message = "The inf or NaN that reaches the loss is already in this step's inputs, or in a stored tensor. "
+                      "Check the data.";
+    return keep(own);
+}
+
+Finding TrainingFindings::addBufferOverflow(const BufferOverflow& buffer, DType dtype, std::size_t step)
+{
+    Finding finding = at("overflow", Severity::Error,
+                         {m_tree.ownerOf(buffer.tensor), "buffer", {}, dtype, buffer.count}, {step, Phase::Forward});
+    finding.message =
+        fmt::format("The buffer {} overflows {}. That may not show in the loss, and spoils the model in eval mode.",
+                    m_tree.tensors()[buffer.tensor].name, dtypeName(dtype));
     return keep(finding);
 }
 
-Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, double scale, Severity severity,
-                                               std::size_t step)
+Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, double scale, std::size_t step)
 {
-    Finding finding = at(fault.isNan ? "nan" : "overflow", severity, fault, {step, Phase::Backward});
+    const LossScale::Kind scaling = m_recipe.lossScale.kind;
+    Finding finding =
+        at(fault.isNan ? "nan" : "overflow", scaling == LossScale::Kind::Dynamic ? Severity::Note : Severity::Error,
+           fault, {step, Phase::Backward});
     const double limit = limitsOf(fault.dtype).largest;
     const std::string deed =
         fault.isNan ? fmt::format("makes NaN from finite {} gradients{}", dtypeName(fault.dtype), atScale(scale))
@@ -107,13 +117,12 @@ Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, doubl
             ? fmt::format("reaches {}{}, and {} ends at {}", formatNumber(fault.size), atScale(scale),
                           dtypeName(fault.dtype), formatNumber(limit))
             : fmt::format("makes infinity from finite {} gradients{}", dtypeName(fault.dtype), atScale(scale));
-    const LossScale::Kind scaling = m_recipe.lossScale.kind;
     const std::string_view sequel =
         scaling == LossScale::Kind::None     ? "With no loss scaling, nothing keeps such a step from the weights."
         : scaling == LossScale::Kind::Static ? "Each such step is skipped. Lower the scale, or make it dynamic."
-        : severity == Severity::Note         ? "Each such step is skipped and halves the scale, as is meant."
-                                             : "Lowering the scale has not helped, so widen this module.";
+                                             : "Each such step is skipped, and halves the scale.";
     finding.message = fmt::format("{} {}. {}", backwardOf(fault.op), deed, sequel);
+    m_lastSkip = {finding.op, finding.source};
     return keep(finding);
 }
 
@@ -130,7 +139,7 @@ Finding TrainingFindings::addNonFiniteUpdate(std::size_t module, DType dtype, DT
         finding.message = fmt::format("AdamW's mean of squared gradients overflows {}, so those weights never move "
                                       "again. {}",
                                       dtypeName(dtype), remedy);
-    else if (m_recipe.optimizer == OptimizerKind::AdamW && dtype == DType::Fp16)
+    else if (m_recipe.optimizer == OptimizerKind::AdamW && dtype == DType::Fp16 && m_recipe.learningRate <= 1)
         finding.message =
             fmt::format("AdamW makes fp16 weights inf or NaN from finite gradients. Its epsilon of 1e-8 "
                         "is zero in fp16, as are the squares of small gradients, so it divides by zero. {}",
@@ -206,12 +215,17 @@ void TrainingFindings::appendByClass(const std::map<std::size_t, Loss>& losses, 
     }
 }
 
-std::vector<Finding> TrainingFindings::all() const
+std::vector<Finding> TrainingFindings::all(bool isStuck) const
 {
     std::vector<Finding> findings = m_findings;
     appendByClass(m_underflows, findings);
     appendByClass(m_lostUpdates, findings);
     for (Finding& finding : findings) {
+        if (isStuck && finding.moment->phase == Phase::Backward && finding.severity == Severity::Note &&
+            std::pair(finding.op, finding.source) == m_lastSkip) {
+            finding.severity = Severity::Error;
+            finding.message += " That has not helped so far, so widen this module.";
+        }
         if (finding.moment->phase != Phase::Forward && !finding.alsoIn.empty())
             finding.message +=
                 fmt::format(" It also happens in {}{}.", moduleLabel(finding.alsoIn[0]),

@@ -5,6 +5,12 @@
 
 namespace halfwise {
 
+/// A buffer that a forward pass has made inf or NaN in, such as a running variance.
+struct BufferOverflow {
+    std::size_t tensor = 0;
+    std::uint64_t count = 0;
+};
+
 /// Words what goes wrong in the three phases, and keeps each cause once, at the first step that showed it.
 class TrainingFindings
 {
@@ -14,9 +20,10 @@ public:
     // Each of these returns the finding as it holds at this step.
 
     Finding addForward(Finding finding, std::size_t step);
-    /// For a loss that is inf or NaN although no operation was found at fault.
-    Finding addSpoiltLoss(const MeasuredPass& pass, std::size_t step);
-    Finding addNonFiniteGradient(const GradientFault& fault, double scale, Severity severity, std::size_t step);
+    /// For a loss that is inf or NaN: the one of the step's `findings` that caused it, or else a new one.
+    Finding explainSpoiltLoss(const MeasuredPass& pass, const std::vector<Finding>& findings, std::size_t step);
+    Finding addBufferOverflow(const BufferOverflow& buffer, DType dtype, std::size_t step);
+    Finding addNonFiniteGradient(const GradientFault& fault, double scale, std::size_t step);
     /// `dtype` is the one that the optimiser works in, and `held` the one of the model's own copy.
     Finding addNonFiniteUpdate(std::size_t module, DType dtype, DType held, const UpdateCounts& counts,
                                std::size_t step);
@@ -25,7 +32,8 @@ public:
     /// `total` covers every step so far. A module is no longer reported once that share has fallen again.
     void setLostUpdates(std::size_t module, DType dtype, const UpdateCounts& total, std::size_t step);
 
-    std::vector<Finding> all() const;
+    /// With `isStuck`, a dynamic scale has come down to 1 and still skips, so its skips are no longer notes.
+    std::vector<Finding> all(bool isStuck) const;
 
 private:
     struct Loss {
@@ -42,7 +50,8 @@ private:
     const ModuleTree& m_tree;
     Recipe m_recipe;
     std::vector<Finding> m_findings;
-    std::map<std::size_t, Loss> m_underflows; ///< by module
+    std::pair<std::string, std::string> m_lastSkip; ///< the operator and the line that caused it
+    std::map<std::size_t, Loss> m_underflows;       ///< by module
     std::map<std::size_t, Loss> m_lostUpdates;
 };
 
