@@ -1,4 +1,5 @@
 add_executable(halfwise
-    CaptureCommand.cpp ConvertCommand.cpp DoctorCommand.cpp InspectCommand.cpp PlannedJob.cpp Printing.cpp
-    ReportCommand.cpp RunCommand.cpp Terminal.cpp TrainCommand.cpp WindowCommand.cpp main.cpp)
+    AttachCommand.cpp BenchCommand.cpp CaptureCommand.cpp ConvertCommand.cpp DoctorCommand.cpp InspectCommand.cpp
+    Options.cpp PlannedJob.cpp Printing.cpp ReportCommand.cpp RunCommand.cpp Terminal.cpp TrainCommand.cpp
+    WindowCommand.cpp main.cpp)
 target_link_libraries(halfwise PRIVATE halfwise::client CLI11::CLI11)

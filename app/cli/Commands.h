@@ -3,6 +3,7 @@
 // Each command returns its exit status, or throws an Error that carries one.
 
 #include "app/cli/Printing.h"
+#include "app/client/Attachment.h"
 #include "app/client/Examples.h"
 #include "app/client/Opening.h"
 #include "core/report/RunOptions.h"
@@ -15,6 +16,9 @@ struct Arguments {
     std::string planFile;
     std::vector<std::string> rules;
     std::string autocast;
+    std::optional<LossScale> lossScale;
+    std::optional<bool> masterWeights;
+    Attachment attachment;
     std::string output;
     std::string savePlan;
     std::string record;
@@ -27,6 +31,8 @@ struct Arguments {
     bool stats = false;
     bool allowOverflow = false;
     bool verify = false;
+    bool training = false;      ///< `bench` and `convert` are about a training step
+    bool namesPipeline = false; ///< and `model` is the folder of its component
 
     /// The plan file, or else an example's own plan or the one that an export carries, with the rules of --set after
     /// it.
@@ -38,6 +44,8 @@ struct Arguments {
             result.append({Rule::parse(rule)});
         if (!autocast.empty())
             result.setAutocast(parseAutocast(autocast));
+        result.lossScale = lossScale.value_or(result.lossScale);
+        result.masterWeights = masterWeights.value_or(result.masterWeights);
         return result;
     }
 
@@ -59,6 +67,8 @@ int convertCommand(const Arguments& arguments);
 int captureCommand(const Arguments& arguments);
 int runCommand(const Arguments& arguments);
 int trainCommand(const Arguments& arguments);
+int benchCommand(const Arguments& arguments);
+int attachCommand(const Arguments& arguments);
 int reportCommand(const Arguments& arguments);
 int doctorCommand(const Arguments& arguments);
 /// Becomes halfwise-gui, and returns only by throwing.

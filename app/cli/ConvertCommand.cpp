@@ -42,13 +42,21 @@ int convertCommand(const Arguments& arguments)
     const Plan plan = arguments.plan(planCarriedBy(arguments.model, tree, notes));
     Runner runner;
     Exporter exporter(runner, model, tree, line.progress());
-    exporter.checkDestination(arguments.output);
+    ExportOptions options{arguments.run.device,    arguments.run.exact,    arguments.allowOverflow, {},
+                          arguments.maxShardBytes, arguments.namesPipeline};
+    if (arguments.training || !arguments.recipeEdits.empty())
+        options.optimizer = arguments.recipe().forSnippet();
+    options.acceptFixedShapes = [&](const std::string& limitation) {
+        line.clear();
+        printLines(stderr, limitation);
+    };
+    exporter.checkDestination(arguments.output, options);
     resolve(plan, tree);
-    const Verification verification =
-        arguments.verify ? runner.verify(model, plan, arguments.run.device, line.progress()) : Verification();
-    auto [summary, repairs] = exporter.write(
-        plan, arguments.output,
-        {arguments.run.device, arguments.run.exact, arguments.allowOverflow, verification, arguments.maxShardBytes});
+    if (arguments.verify)
+        options.verification = runner.verify(model, plan, arguments.run.device, line.progress());
+    const Verification& verification = options.verification;
+    ExportOutcome outcome = exporter.write(plan, arguments.output, options);
+    ExportSummary& summary = outcome.summary;
     summary.notes.insert(summary.notes.begin(), notes.begin(), notes.end());
     line.clear();
 
@@ -60,7 +68,7 @@ int convertCommand(const Arguments& arguments)
                          {"mixed", summary.mixed},
                          {"verified", verification.equal ? OrderedJson(*verification.equal) : OrderedJson()},
                          {"retraced", verification.retraced},
-                         {"repairs", repairs ? repairsToJson(*repairs) : OrderedJson()},
+                         {"repairs", outcome.repairs ? repairsToJson(*outcome.repairs) : OrderedJson()},
                          {"notes", summary.notes},
                          {"left_out", summary.leftOut},
                          {"overflows", OrderedJson::array()}};

@@ -9,10 +9,16 @@ namespace halfwise {
 namespace {
 
 struct Checkup {
+    std::string interpreter; ///< the user's own, if that is the one to check
     std::optional<EngineInfo> engine;
     Json python; ///< its version and those of its packages; null if it does not run
     std::vector<std::string> problems;
     std::vector<std::string> advice;
+
+    std::string pythonPath() const
+    {
+        return interpreter.empty() ? programPath("halfwise-python").string() : interpreter;
+    }
 };
 
 void examineEngine(Checkup& checkup, const Progress& progress)
@@ -35,17 +41,20 @@ void examineEngine(Checkup& checkup, const Progress& progress)
 
 void examinePython(Checkup& checkup, const Progress& progress)
 {
-    checkup.python = describePython(progress);
+    checkup.python = describePython(checkup.interpreter, progress);
     for (const auto& [package, version] : checkup.python.at("packages").items()) {
         if (version.is_null())
             checkup.advice.push_back(fmt::format("Some sources cannot be captured without {0}: {1} -m pip install {0}",
-                                                 package, programPath("halfwise-python").string()));
+                                                 package, checkup.pythonPath()));
     }
     const std::string torch = checkup.python.at("torch");
-    if (checkup.engine && !torch.starts_with(checkup.engine->torchVersion))
-        checkup.problems.push_back(
-            fmt::format("The engine was built for PyTorch {}, and Python has {}. Run ./run again.",
-                        checkup.engine->torchVersion, torch));
+    if (!checkup.engine || torch.starts_with(checkup.engine->torchVersion))
+        return;
+    const bool isOwn = checkup.interpreter.empty();
+    (isOwn ? checkup.problems : checkup.advice)
+        .push_back(fmt::format("The engine was built for PyTorch {}, and Python has {}. {}",
+                               checkup.engine->torchVersion, torch,
+                               isOwn ? "Run ./run again." : "That works, but --verify may find other roundings."));
 }
 
 void printJson(const Checkup& checkup)
@@ -65,7 +74,7 @@ void printText(const Checkup& checkup)
 {
     Table table("lll", {"Halfwise", HALFWISE_VERSION, programPath("halfwise")});
     if (!checkup.python.is_null()) {
-        table.add({"Python", checkup.python.at("version"), programPath("halfwise-python")});
+        table.add({"Python", checkup.python.at("version"), checkup.pythonPath()});
         for (const auto& [package, version] : checkup.python["packages"].items())
             table.add({"  " + package, version.is_null() ? "missing" : version.get<std::string>()});
     }
@@ -91,7 +100,7 @@ void printText(const Checkup& checkup)
 
 int doctorCommand(const Arguments& arguments)
 {
-    Checkup checkup;
+    Checkup checkup{arguments.model.python};
     ProgressLine line;
     for (const auto examine : {examineEngine, examinePython}) {
         try {

@@ -35,4 +35,13 @@ PlannedJob::PlannedJob(const Arguments& arguments, const Progress& progress)
         record.emplace(arguments.record, Record::Heading{arguments.model.source, tree, plan});
 }
 
+void PlannedJob::savePlan(const Arguments& arguments, std::optional<std::vector<PlanRepair>> repairs) const
+{
+    if (arguments.savePlan.empty())
+        return;
+    Plan saved = withSavedTensors(plan, *tree);
+    saved.repairs = std::move(repairs);
+    saved.save(arguments.savePlan);
+}
+
 } // namespace halfwise

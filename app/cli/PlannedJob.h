@@ -6,9 +6,12 @@
 
 namespace halfwise {
 
-/// What `run` and `train` start from. Whatever can be refused is refused here, before the engine has loaded anything.
+/// What `run`, `train` and `bench` start from. Whatever can be refused is refused here, before the engine starts.
 struct PlannedJob {
     PlannedJob(const Arguments& arguments, const Progress& progress);
+
+    /// With --save-plan.
+    void savePlan(const Arguments& arguments, std::optional<std::vector<PlanRepair>> repairs) const;
 
     Model model;
     std::shared_ptr<const ModuleTree> tree;

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <sstream>
 
 namespace halfwise {
 namespace {
@@ -50,6 +51,14 @@ void printModules(const RunReport& report, bool all)
                    modules.size(), measured);
 }
 
+/// Each line by itself, under a label or indented alike.
+void printCode(std::string_view label, const std::string& code)
+{
+    std::istringstream lines(code);
+    for (std::string line; std::getline(lines, line); label = {})
+        printLines(stdout, fmt::format("  {:<7}{}", label, line));
+}
+
 void printFinding(std::string_view label, const Finding& finding)
 {
     printLines(stdout,
@@ -58,6 +67,8 @@ void printFinding(std::string_view label, const Finding& finding)
                            formatCount(finding.count, "value", "values"), printable(finding.message)));
     if (!finding.source.empty())
         printLines(stdout, "  at " + printable(finding.source));
+    printCode("line:", finding.code);
+    printCode("write:", finding.replacement);
     if (!finding.fix.empty())
         printLines(stdout, "  fix: " + printable(asOptions(finding.fix)));
 }

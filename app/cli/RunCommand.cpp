@@ -14,11 +14,7 @@ int runCommand(const Arguments& arguments)
     line.clear();
 
     report.notes.insert(report.notes.end(), job.notes.begin(), job.notes.end());
-    if (!arguments.savePlan.empty()) {
-        Plan saved = withSavedTensors(job.plan, *job.tree);
-        saved.repairs = report.repairs;
-        saved.save(arguments.savePlan);
-    }
+    job.savePlan(arguments, report.repairs);
     if (job.record) {
         job.record->setRun(report);
         job.record->commit();

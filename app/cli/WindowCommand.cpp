@@ -18,7 +18,13 @@ int windowCommand(const Arguments& arguments)
             "There is no display for the window. The commands work without one: see 'halfwise --help'.");
 
     const std::string program = programPath("halfwise-gui");
-    std::vector<const char*> words{program.c_str(), "--"};
+    std::vector<const char*> words{program.c_str()};
+    for (const auto& [option, value] :
+         {std::pair{"--python", &arguments.model.python}, {"--weights", &arguments.model.weights}}) {
+        if (!value->empty())
+            words.insert(words.end(), {option, value->c_str()});
+    }
+    words.push_back("--");
     if (!arguments.model.source.empty())
         words.push_back(arguments.model.source.c_str());
     for (const std::string& record : arguments.moreRecords)

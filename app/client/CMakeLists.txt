@@ -1,4 +1,4 @@
 halfwise_library(client
-    SOURCES Capture.cpp EngineClient.cpp Examples.cpp Exporter.cpp HelperProcess.cpp Installation.cpp Opening.cpp
-            PythonJobs.cpp Runner.cpp ScratchFile.cpp
+    SOURCES Attachment.cpp Capture.cpp EngineClient.cpp Examples.cpp Exporter.cpp Gains.cpp HelperProcess.cpp
+            Installation.cpp Interpreters.cpp Opening.cpp PythonJobs.cpp Runner.cpp ScratchFile.cpp
     PUBLIC halfwise::protocol Threads::Threads)

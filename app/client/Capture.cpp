@@ -2,6 +2,7 @@
 
 #include "app/client/Examples.h"
 #include "app/client/Installation.h"
+#include "app/client/Interpreters.h"
 #include "core/base/MappedFile.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
@@ -62,10 +63,11 @@ fs::path cachePath(const CaptureRequest& request)
 {
     constexpr std::size_t kLongestName = 60;
     const bool isPython = isPythonSource(request.source);
-    std::string key = fmt::format("{} {} {}", request.source, request.train, request.trustRemoteCode);
+    std::string key = fmt::format("{} {} {} {} {}", request.source, request.train, request.trustRemoteCode,
+                                  request.weightsSet, request.component);
     for (const std::string& part :
          {isPython ? request.source.substr(0, request.source.rfind(':')) : request.source, request.data, request.inputs,
-          request.weights, programPath("halfwise-python").string()})
+          request.weights, request.python, programPath("halfwise-python").string()})
         key += '\n' + fingerprint(part);
     std::string name = request.source.substr(request.source.size() - std::min(request.source.size(), kLongestName));
     std::replace_if(name.begin(), name.end(), std::not_fn(isIdCharacter), '-');
@@ -73,7 +75,7 @@ fs::path cachePath(const CaptureRequest& request)
     return cacheFolder("captures") / fmt::format("{}-{:016x}.pt2", name, std::hash<std::string>()(key));
 }
 
-/// Python reads the formats of PyTorch's state dicts. Any other goes into the cache as safetensors, under its own name.
+/// Python reads the formats of PyTorch's state dicts. Any other goes into the cache as one, under its own name.
 std::string weightsForPython(const std::string& path, const Progress& progress)
 {
     const ModuleTree tree(openCheckpoint(path));
@@ -84,8 +86,8 @@ std::string weightsForPython(const std::string& path, const Progress& progress)
     const fs::path folder = cacheFolder(fmt::format("weights/{:016x}", std::hash<std::string>()(fingerprint(path))));
     const fs::path copy = folder / tree.checkpoint().file->path().filename();
     if (!fs::exists(copy)) {
-        exportModel(tree, {}, folder / "weights.safetensors", false, progress);
-        fs::rename(folder / "weights.safetensors", copy);
+        exportModel(tree, {}, folder / "weights.pt", false, progress);
+        fs::rename(folder / "weights.pt", copy);
     }
     return copy;
 }
@@ -101,6 +103,10 @@ CaptureRequest checked(CaptureRequest request, const Progress& progress)
     }
     if (!request.data.empty() && !request.inputs.empty())
         throw badInput("--data and --inputs both replace the built-in samples. Give one of them.");
+    if (!request.weightsSet.empty() && request.weights.empty() && !isPythonSource(request.source))
+        throw badInput("--weights-set picks one set from a checkpoint. Name that checkpoint with --weights.");
+    request = withinPipeline(std::move(request));
+    request.python = interpreterAt(request.python);
     if (const std::optional<Example> example = exampleNamed(request.source))
         request.source = example->source;
     std::error_code ignored;
@@ -113,11 +119,12 @@ CaptureRequest checked(CaptureRequest request, const Progress& progress)
     return request;
 }
 
-void capture(const CaptureRequest& request, const fs::path& output, bool withAutocast, const Progress& progress)
+/// Returns the checkpoint that a Python source loaded. Unless `isComplete`, further traces are made on demand.
+std::string capture(const CaptureRequest& request, const fs::path& output, bool isComplete, const Progress& progress)
 {
     OrderedJson job = request.job("capture", output);
-    job["autocast"] = withAutocast;
-    askPython(job, progress);
+    job["complete"] = isComplete;
+    return askPython(job, progress).at("weights");
 }
 
 void removeSupplements(const fs::path& capture)
@@ -170,6 +177,21 @@ std::optional<CaptureRequest> sourceBeside(const CaptureRequest& request)
     return folder;
 }
 
+CaptureRequest withinPipeline(CaptureRequest request)
+{
+    if (request.component.empty() || looksLikeHubId(request.source))
+        return request;
+    const fs::path pipeline = snapshotOf(request.source);
+    const std::vector<std::string> components = pipelineComponents(pipeline);
+    if (components.empty())
+        throw badInput("{} is no diffusers pipeline, so --component does not apply.", request.source);
+    if (std::count(components.begin(), components.end(), request.component) == 0)
+        throw badInput("{} has no component named '{}'. It has: {}.", request.source, request.component,
+                       listing(components, 8));
+    request.source = pipeline / std::exchange(request.component, {});
+    return request;
+}
+
 void captureTo(const CaptureRequest& request, const fs::path& output, const Progress& progress)
 {
     std::error_code ignored;
@@ -198,11 +220,12 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
     }
 
     const fs::path cached = cachePath(request);
+    std::string named;
     if (isPythonSource(given.source) || !fs::exists(cached)) {
         removeSupplements(cached);
-        capture(request, cached, false, progress);
+        named = capture(request, cached, false, progress);
     }
-    return {cached, request};
+    return {cached, request, request.weights.empty() ? named : request.weights};
 }
 
 fs::path supplementPath(const Model& model, const std::string& key)

@@ -11,6 +11,7 @@ struct Model {
     std::filesystem::path file;
     /// What `file` was captured from, if the user named that. Only then can the live model be asked again.
     std::optional<CaptureRequest> source;
+    std::string weights; ///< the checkpoint that the request or its source named, if any
 };
 
 /// Whether a MODEL names something to capture, and not a checkpoint file.
@@ -19,7 +20,10 @@ bool isSource(const std::string& model);
 /// For a file of weights, or a config.json itself: the folder as their source, if a configuration lies in it.
 std::optional<CaptureRequest> sourceBeside(const CaptureRequest& request);
 
-/// Has the Python bridge load the source and capture it, with the traces that autocast needs.
+/// With the folder of its component in the place of a pipeline's. Throws if the pipeline has no such component.
+CaptureRequest withinPipeline(CaptureRequest request);
+
+/// Has the Python bridge load the source and capture it, with the traces that autocast and other sizes need.
 void captureTo(const CaptureRequest& request, const std::filesystem::path& output, const Progress& progress);
 
 /// The file behind a MODEL: itself, or one in the cache, which is made if need be. That is a capture of a source, or a

@@ -4,7 +4,7 @@
 #include "app/client/ScratchFile.h"
 #include "core/base/AtomicFile.h"
 #include "core/base/Text.h"
-#include "core/plan/Snippet.h"
+#include "core/checkpoint/ModelFolder.h"
 
 #include <nlohmann/json.hpp>
 
@@ -16,32 +16,48 @@ bool holdsMoreThanWeights(const Checkpoint& checkpoint)
     return !checkpoint.otherContent.empty() || !checkpoint.sets.empty();
 }
 
-ExportSummary writeSnippet(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& path)
+ExportSummary writeSnippet(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& path,
+                           const ExportOptions& options)
 {
-    const std::string code = pythonSnippet(tree, plan);
+    const std::string code = pythonSnippet(tree, plan, options.optimizer);
     AtomicFile file(path);
     file.write(code);
     file.commit();
-    return {true, 0, 0, code.size(), false, {}, {"Its apply_plan(model) needs nothing but PyTorch."}};
+    return {
+        true, 0, 0, code.size(), false, {}, {"It needs nothing but PyTorch, and its first lines say how to use it."}};
 }
 
 } // namespace
 
-void Exporter::checkDestination(const std::filesystem::path& path) const
+std::optional<std::filesystem::path> componentFolder(const Model& model, const ModuleTree& tree)
+{
+    const std::filesystem::path given =
+        model.source ? std::filesystem::path(model.source->source) : tree.checkpoint().folder;
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(given, ignored))
+        return std::nullopt;
+    const std::filesystem::path folder = (std::filesystem::absolute(given) / "").lexically_normal().parent_path();
+    return pipelineComponents(folder.parent_path()).empty() ? std::nullopt : std::optional(folder);
+}
+
+void Exporter::checkDestination(const std::filesystem::path& path, const ExportOptions& options) const
 {
     const ExportFormat format = exportFormatOf(path);
     if (format == ExportFormat::Pt2 && !m_tree.checkpoint().hasGraph)
         throw badInput("A .pt2 file holds a forward pass, and {} has weights only. Convert the model's source or its "
                        "capture, with this file as --weights.",
                        m_model.file.string());
-    if (format == ExportFormat::Folder)
+    const auto component = options.wholePipeline ? componentFolder(m_model, m_tree) : std::nullopt;
+    if (format == ExportFormat::Folder && component)
+        checkExportPipeline(*component, path);
+    else if (format == ExportFormat::Folder)
         checkExportFolder(path);
     else
         checkExportFile(m_tree.checkpoint(), path);
-    if (m_model.source && !m_model.source->weights.empty() && format != ExportFormat::Folder) {
+    if (!m_model.weights.empty() && format != ExportFormat::Folder) {
         std::error_code ignored;
         const auto original =
-            std::filesystem::equivalent(m_model.source->weights, path, ignored) ? openCheckpoint(path) : nullptr;
+            std::filesystem::equivalent(m_model.weights, path, ignored) ? openCheckpoint(path) : nullptr;
         if (original && holdsMoreThanWeights(*original))
             throw badInput("{} holds more than the model's weights, and an export of the model would replace all of "
                            "it. Name another file.",
@@ -59,7 +75,7 @@ void Exporter::checkDestination(const std::filesystem::path& path) const
 
 ExportOutcome Exporter::write(Plan plan, const std::filesystem::path& path, const ExportOptions& options)
 {
-    checkDestination(path);
+    checkDestination(path, options);
     resolve(plan, m_tree);
     const ExportFormat format = exportFormatOf(path);
     ExportOutcome outcome;
@@ -69,10 +85,11 @@ ExportOutcome Exporter::write(Plan plan, const std::filesystem::path& path, cons
     std::vector<std::string> notes;
     ExportSummary& summary = outcome.summary;
     if (format == ExportFormat::Pt2) {
-        summary = writeProgram(plan, path, options);
+        outcome = writeProgram(plan, path, options);
     } else {
         plan = withRepairs(std::move(plan), options, notes);
-        summary = format == ExportFormat::Python ? writeSnippet(m_tree, plan, path) : writeWeights(plan, path, options);
+        summary = format == ExportFormat::Python ? writeSnippet(m_tree, plan, path, options)
+                                                 : writeWeights(plan, path, options);
     }
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
     if (m_tree.checkpoint().hasGraph && notes.empty())
@@ -98,16 +115,16 @@ ExportSummary Exporter::writeWeights(const Plan& plan, const std::filesystem::pa
 {
     // A capture holds the model alone, and the checkpoint that it was made from may hold more.
     const CaptureRequest request = m_model.source.value_or(CaptureRequest());
-    const std::string& weights = request.weights.empty() ? request.source : request.weights;
+    const std::string& weights = m_model.weights.empty() ? request.source : m_model.weights;
     const auto original = namesCheckpoint({weights}) ? openCheckpoint(weights) : nullptr;
-    const bool lendsFolder = original && request.weights.empty() && !m_tree.checkpoint().origin.names.empty();
+    const bool lendsFolder = original && m_model.weights.empty() && !m_tree.checkpoint().origin.names.empty();
 
-    const bool isFolder = exportFormatOf(path) == ExportFormat::Folder;
-    ExportSummary summary =
-        isFolder ? exportFolder(m_tree, plan, path,
-                                {options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr},
-                                m_progress)
-                 : exportModel(m_tree, plan, path, options.allowOverflow, m_progress);
+    const FolderOptions settings{options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr};
+    const auto component = options.wholePipeline ? componentFolder(m_model, m_tree) : std::nullopt;
+    ExportSummary summary = exportFormatOf(path) != ExportFormat::Folder
+                                ? exportModel(m_tree, plan, path, options.allowOverflow, m_progress)
+                            : component ? exportPipeline(m_tree, plan, *component, path, settings, m_progress)
+                                        : exportFolder(m_tree, plan, path, settings, m_progress);
     if (summary.written && m_tree.checkpoint().hasGraph && !m_model.source)
         summary.leaveOut(m_tree.checkpoint().otherContent);
     if (summary.written && original && holdsMoreThanWeights(*original))
@@ -116,27 +133,31 @@ ExportSummary Exporter::writeWeights(const Plan& plan, const std::filesystem::pa
     return summary;
 }
 
-ExportSummary Exporter::writeProgram(Plan& plan, const std::filesystem::path& path, const ExportOptions& options)
+ExportOutcome Exporter::writeProgram(Plan& plan, const std::filesystem::path& path, const ExportOptions& options)
 {
     ExportSummary summary = examineExport(m_tree, plan, m_progress);
     if (!summary.overflows.empty() && !options.allowOverflow)
-        return summary;
+        return {summary};
 
     // The file is written for the CPU, from which torch.export.passes.move_to_device_pass takes it anywhere.
     const ScratchFile program;
     plan.repairs = m_runner.check(m_model, plan, {"cpu", options.exact, {}, program.path()}, m_progress).repairs;
-    const Json shapes = askPython({{"type", "export"},
-                                   {"capture", m_model.file.string()},
-                                   {"program", program.path().string()},
-                                   {"plan", withSavedTensors(plan, m_tree).toJson()},
-                                   {"output", path.string()}},
-                                  m_progress);
+    OrderedJson job = m_model.source.value_or(CaptureRequest()).job("export", path);
+    job.update({{"capture", m_model.file.string()},
+                {"program", program.path().string()},
+                {"plan", withSavedTensors(plan, m_tree).toJson()},
+                {"allow_fixed_shapes", options.acceptFixedShapes != nullptr}});
+    const Json answer = askPython(job, m_progress, [&](const Json& limitation) {
+        if (options.acceptFixedShapes)
+            options.acceptFixedShapes(limitation);
+    });
+    const std::vector<std::string> notes = answer.at("notes");
+    if (answer.at("written") == false)
+        return {summary, {}, notes.at(0)};
     summary.written = true;
     summary.fileBytes = std::filesystem::file_size(path);
-    summary.notes.push_back(fmt::format("torch.export.load(path).module() runs it with no Halfwise, on inputs like the "
-                                        "first batch's: {}.",
-                                        shapes.get<std::string>()));
-    return summary;
+    summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
+    return {summary};
 }
 
 } // namespace halfwise

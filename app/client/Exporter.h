@@ -2,6 +2,7 @@
 
 #include "app/client/Runner.h"
 #include "core/plan/Export.h"
+#include "core/plan/Snippet.h"
 
 namespace halfwise {
 
@@ -11,12 +12,20 @@ struct ExportOptions {
     bool allowOverflow = false;
     Verification verification; ///< of this plan, if one was made
     std::optional<std::uint64_t> maxShardBytes;
+    bool wholePipeline = false; ///< a folder becomes the diffusers pipeline that the model is a component of
+    std::optional<SnippetOptimizer> optimizer;
+    /// Hears, before a .pt2 is written, that its batch size or its lengths will be fixed. With none, it is not written.
+    std::function<void(const std::string&)> acceptFixedShapes;
 };
 
 struct ExportOutcome {
     ExportSummary summary;
     std::optional<std::vector<PlanRepair>> repairs; ///< absent if they are unchecked
+    std::string fixedShapes;                        ///< why a .pt2 was not written, if that is the reason
 };
+
+/// The model's folder, if that lies in a diffusers pipeline.
+std::optional<std::filesystem::path> componentFolder(const Model& model, const ModuleTree& tree);
 
 /// Writes an open model under a plan, with the repairs that the plan needs.
 class Exporter
@@ -28,7 +37,7 @@ public:
     }
 
     /// Throws for a destination that `write` would refuse, so that no slow work comes before that.
-    void checkDestination(const std::filesystem::path& path) const;
+    void checkDestination(const std::filesystem::path& path, const ExportOptions& options) const;
     /// The path's extension picks the format.
     ExportOutcome write(Plan plan, const std::filesystem::path& path, const ExportOptions& options);
 
@@ -37,7 +46,7 @@ private:
     /// `notes` hears why.
     Plan withRepairs(Plan plan, const ExportOptions& options, std::vector<std::string>& notes);
     ExportSummary writeWeights(const Plan& plan, const std::filesystem::path& path, const ExportOptions& options);
-    ExportSummary writeProgram(Plan& plan, const std::filesystem::path& path, const ExportOptions& options);
+    ExportOutcome writeProgram(Plan& plan, const std::filesystem::path& path, const ExportOptions& options);
 
     Runner& m_runner;
     const Model& m_model;

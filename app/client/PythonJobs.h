@@ -15,15 +15,19 @@ struct CaptureRequest {
     std::string weights;
     bool train = false;
     bool trustRemoteCode = false;
+    std::string weightsSet; ///< the key of one set of weights in a training checkpoint
+    std::string component;  ///< of a diffusers pipeline
+    std::string python;     ///< the interpreter that imports the model's code
 
     /// The start of a job on this model, which writes to `output`. docs/formats.md lists the types.
     OrderedJson job(std::string_view type, const std::filesystem::path& output) const;
 };
 
-/// Starts the Python bridge for one job, and returns its result.
-Json askPython(const OrderedJson& job, const Progress& progress);
+/// Starts the Python bridge for one job, in the interpreter that the job names under "python", and returns its result.
+/// `onPart` gets what it sends ahead of that.
+Json askPython(const OrderedJson& job, const Progress& progress, const std::function<void(const Json&)>& onPart = {});
 
-/// {"version", "torch", "packages": {name: version or null}} of the Python that captures.
-Json describePython(const Progress& progress);
+/// {"version", "torch", "packages": {name: version or null}} of that Python, or with no name of Halfwise's own.
+Json describePython(const std::string& python, const Progress& progress);
 
 } // namespace halfwise

@@ -103,6 +103,13 @@ Verification Runner::verify(const Model& model, const Plan& plan, std::string de
         trace(model, plan, true, traces, progress);
         difference = check(model, plan, comparison, progress).difference;
     }
+    if (!difference.empty() && !model.source->python.empty()) {
+        const std::string own = m_engine.describe(progress).torchVersion;
+        if (const std::string theirs = eager.at("torch"); !theirs.starts_with(own))
+            difference += fmt::format(" (PyTorch {} may round otherwise than the engine's {}, which HALFWISE_PYTHON "
+                                      "can build against yours)",
+                                      theirs, own);
+    }
     return {difference.empty(), fs::exists(traces), difference};
 }
 

@@ -17,6 +17,12 @@ public:
                const StepListener& listener);
     CheckReport check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress);
 
+    /// Such as "cuda:0" for "auto". Throws if there is no such device.
+    std::string resolveDevice(const std::string& device, const Progress& progress)
+    {
+        return m_engine.resolveDevice(device, progress);
+    }
+
     /// Compares an exact run with the live model under `halfwise.apply`. If they differ, that very plan is traced and
     /// compared again. Throws if the model has no source.
     Verification verify(const Model& model, const Plan& plan, std::string device, const Progress& progress);

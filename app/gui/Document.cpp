@@ -37,6 +37,7 @@ void Document::open(Model model, std::shared_ptr<const ModuleTree> tree, QString
     m_plan = plan;
     m_resolution = std::move(resolution);
     m_report.reset();
+    m_gains.reset();
     m_verification = {};
     m_selection.reset();
     summarise();
@@ -144,10 +145,17 @@ void Document::setVerification(const Verification& verification, const Plan& pla
 {
     m_verification = verification;
     m_verifiedPlan = plan;
-    if (m_report && m_reportedPlan == plan) {
+    if (m_report && m_reportedPlan.runsLike(plan)) {
         m_report->verification = verification;
         emit reportChanged();
     }
+}
+
+void Document::setGains(GainReport report, const Plan& plan)
+{
+    m_gains = std::make_unique<GainReport>(std::move(report));
+    m_measuredPlan = plan;
+    emit gainsChanged();
 }
 
 std::optional<std::size_t> Document::selectedModule() const

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/client/Capture.h"
+#include "app/client/Gains.h"
 #include "app/gui/Item.h"
 #include "app/gui/training/Trials.h"
 #include "core/plan/Resolution.h"
@@ -52,11 +52,16 @@ public:
     const RunReport* report() const { return m_report.get(); }
     const Plan& reportedPlan() const { return m_reportedPlan; }
     /// Whether the plan has changed since the run.
-    bool isReportStale() const { return m_report && m_reportedPlan != m_plan; }
+    bool isReportStale() const { return m_report && !m_reportedPlan.runsLike(m_plan); }
     void setReport(RunReport report, const Plan& plan);
     /// What is known about the current plan.
-    Verification verification() const { return m_verifiedPlan == m_plan ? m_verification : Verification(); }
+    Verification verification() const { return m_verifiedPlan.runsLike(m_plan) ? m_verification : Verification(); }
     void setVerification(const Verification& verification, const Plan& plan);
+
+    /// Null until the plan's time and memory have been measured.
+    const GainReport* gains() const { return m_gains.get(); }
+    bool areGainsStale() const { return m_gains && m_measuredPlan != m_plan; }
+    void setGains(GainReport report, const Plan& plan);
 
     Trials& trials() { return m_trials; }
 
@@ -69,6 +74,7 @@ signals:
     void opened();
     void planChanged();
     void reportChanged();
+    void gainsChanged();
     void selectionChanged();
 
 private:
@@ -91,6 +97,8 @@ private:
     Plan m_reportedPlan;
     Verification m_verification;
     Plan m_verifiedPlan;
+    std::unique_ptr<GainReport> m_gains;
+    Plan m_measuredPlan;
     Trials m_trials;
     std::optional<Item> m_selection;
 };

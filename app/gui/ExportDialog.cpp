@@ -1,5 +1,6 @@
 #include "app/gui/ExportDialog.h"
 
+#include "app/client/Exporter.h"
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
 
@@ -22,6 +23,11 @@ QString shardedFilter()
     return ExportDialog::tr("Hugging Face folder, in shards of %1 (*)").arg(qt(formatBytes(kShardBytes)));
 }
 
+QString pipelineFilter()
+{
+    return ExportDialog::tr("Diffusers pipeline, with its other components (*)");
+}
+
 /// The first keeps all that the open checkpoint holds.
 QList<Choice> typesFor(const Document& document)
 {
@@ -42,12 +48,14 @@ QList<Choice> typesFor(const Document& document)
     };
     if (document.canRun())
         types += {ExportDialog::tr("Program for stock PyTorch (*.pt2)"), "pt2"};
-    if (!checkpoint.folder.empty() || !checkpoint.shards.empty())
+    if (!checkpoint.folder.empty() || !checkpoint.shards.empty() || !checkpoint.origin.files.empty())
         prefer(folder);
     else if (checkpoint.format == FileFormat::Keras)
         prefer({ExportDialog::tr("Keras model (*.keras)"), "keras"});
     else if (checkpoint.rewrite)
         prefer(checkpoint.format == FileFormat::Hdf5 ? hdf5 : torch);
+    if (componentFolder(document.model(), *document.tree()))
+        types.insert(1, {pipelineFilter(), ""});
     return types;
 }
 
@@ -88,6 +96,11 @@ ExportDialog::ExportDialog(const Document& document, const QString& folder, QWid
 std::optional<std::uint64_t> ExportDialog::maxShardBytes() const
 {
     return selectedNameFilter() == shardedFilter() ? std::optional(kShardBytes) : std::nullopt;
+}
+
+bool ExportDialog::wantsPipeline() const
+{
+    return selectedNameFilter() == pipelineFilter();
 }
 
 } // namespace halfwise

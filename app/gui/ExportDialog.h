@@ -16,6 +16,7 @@ public:
 
     /// If the chosen type asks for shards.
     std::optional<std::uint64_t> maxShardBytes() const;
+    bool wantsPipeline() const;
 };
 
 } // namespace halfwise

@@ -18,12 +18,17 @@ public:
     void display(std::vector<Finding> findings, const std::vector<std::string>& notes, const Plan& plan);
     /// Null if no row is selected.
     const Finding* selected() const;
+    /// Copies the replacement of the selected finding or, with none selected, the first. Hidden if there is none.
+    QAction& copyAction() const { return *m_copy; }
 
 signals:
     void chosen(const halfwise::Finding& finding);
 
 private:
+    const Finding* withReplacement() const;
+
     FindingsModel m_model;
+    QAction* m_copy = nullptr;
 };
 
 } // namespace halfwise

@@ -36,6 +36,15 @@ std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan p
                        bytes > earlier ? ", which adds " + formatBytes(bytes - earlier) : "");
 }
 
+/// Only a repair is mended in the code.
+std::string codeLines(const Finding& finding)
+{
+    const bool isRepair =
+        finding.kind == "dtype_mismatch" || finding.kind == "no_kernel" || finding.kind == "constant_overflow";
+    return (isRepair && !finding.code.empty() ? "\nLine: " + finding.code : "") +
+           (finding.replacement.empty() ? "" : "\nWrite: " + finding.replacement);
+}
+
 } // namespace
 
 FindingsModel::FindingsModel(Document& document, QObject* parent) : QAbstractListModel(parent), m_document(document) {}
@@ -77,15 +86,15 @@ QVariant FindingsModel::data(const QModelIndex& index, int role) const
         return qt(finding.message);
     if (role == Qt::DisplayRole) {
         const std::string place = finding.source.substr(finding.source.rfind('/') + 1);
-        return qt(fmt::format("{}{}: {}{}{}", moduleLabel(finding.module),
+        return qt(fmt::format("{}{}: {}{}{}{}", moduleLabel(finding.module),
                               finding.moment ? fmt::format(", from step {}", finding.moment->step) : "",
-                              finding.message, place.empty() ? "" : " (" + place + ")",
+                              finding.message, place.empty() ? "" : " (" + place + ")", codeLines(finding),
                               m_fixLines.at(static_cast<std::size_t>(index.row()))));
     }
     if (role == Qt::ToolTipRole && !isNote)
         return plainToolTip({fmt::format("{}: {}, {}", severityName(finding.severity), finding.kind,
                                          formatCount(finding.count, "value", "values")),
-                             finding.op, finding.source, asOptions(finding.fix)});
+                             finding.op, finding.source, finding.code, asOptions(finding.fix)});
     return {};
 }
 

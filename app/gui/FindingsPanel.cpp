@@ -20,6 +20,14 @@ FindingsPanel::FindingsPanel(Document& document, QWidget* parent) : QWidget(pare
     auto* heading = new QHBoxLayout;
     heading->setContentsMargins(5, 0, 4, 0);
     heading->addWidget(new QLabel(tr("<b>Findings</b>")), 1);
+    auto* copy = new QPushButton(m_list->copyAction().text());
+    copy->setObjectName("copyReplacement");
+    copy->setToolTip(m_list->copyAction().toolTip());
+    copy->hide();
+    connect(copy, &QPushButton::clicked, &m_list->copyAction(), &QAction::trigger);
+    connect(&m_list->copyAction(), &QAction::visibleChanged, copy,
+            [this, copy] { copy->setVisible(m_list->copyAction().isVisible()); });
+    heading->addWidget(copy);
     heading->addWidget(m_fix);
     heading->addWidget(m_fixAll);
     setBackgroundRole(QPalette::Base);

@@ -3,7 +3,6 @@
 #include "app/gui/ExportDialog.h"
 #include "app/gui/Lane.h"
 #include "app/gui/ModuleTreeView.h"
-#include "app/gui/SourceDialog.h"
 #include "app/gui/StatusBar.h"
 #include "app/gui/Style.h"
 
@@ -59,19 +58,24 @@ void MainWindow::buildActions()
 
     QMenu* file = menuBar()->addMenu(tr("&File"));
     const auto openPath = [this](const QString& path) {
-        afterConsent([this, path] { m_workflow.open({path.toStdString()}); });
+        if (path.endsWith(".py")) // which may be for the open weights
+            m_sources.askForCode(path.toStdString());
+        else
+            afterConsent([this, path] { m_workflow.open({path.toStdString()}); });
     };
     m_openActions += add(file, "open", tr("&Open…"), QKeySequence::Open, [this, openPath] {
         askForFile(
             tr("Open"),
             tr("Checkpoints, models and records (*.safetensors *.pt *.pth *.bin *.ckpt *.tar *.pt2 *.h5 *.hdf5 *.keras "
-               "*.npz *.index.json config.json);;All files (*)"),
+               "*.npz *.py *.index.json config.json model_index.json);;All files (*)"),
             {}, openPath);
     });
     m_openActions += add(file, "openFolder", tr("Open &Folder…"), Qt::CTRL | Qt::Key_K,
                          [this, openPath] { askForFile(tr("Open Folder"), {}, {}, openPath); });
     m_openActions += add(file, "openByName", tr("Open by &Name…"), Qt::CTRL | Qt::SHIFT | Qt::Key_O,
-                         [this] { askForSource(false); });
+                         [this] { m_sources.askForName(); });
+    m_openActions += add(file, "attachModel", tr("Attach a &Model…"), Qt::CTRL | Qt::SHIFT | Qt::Key_A,
+                         [this] { m_sources.askForCode(); });
     QMenu* exampleMenu = file->addMenu(tr("Open E&xample"));
     for (const Example& example : examples()) {
         const bool isFirst = exampleMenu->isEmpty();
@@ -81,6 +85,11 @@ void MainWindow::buildActions()
             });
         });
     }
+    m_editSource =
+        add(file, "editSource", tr("E&dit the Source"), {}, [this] { m_workflow.edit(m_workflow.sourceFile()); });
+    m_recapture = add(file, "recapture", tr("&Capture Again"), QKeySequence::Refresh,
+                      [this] { afterConsent([this] { m_workflow.recapture(); }, false); });
+    connect(&m_workflow, &Workflow::recaptureWanted, m_recapture, &QAction::trigger);
     file->addSeparator();
     m_planActions += add(file, "loadPlan", tr("&Load Plan…"), Qt::CTRL | Qt::Key_L, [this, planFiles] {
         askForFile(tr("Load Plan"), planFiles, {}, [this](const QString& path) { m_workflow.loadPlan(path); });
@@ -113,7 +122,7 @@ void MainWindow::buildActions()
     m_planActions += add(plan, "reset", tr("Reset to &Stored Dtypes"), {},
                          [this] { m_document.replacePlan({}, tr("reset the plan")); });
     m_exportActions += add(plan, "copyAsPython", tr("&Copy as Python"), Qt::CTRL | Qt::SHIFT | Qt::Key_C,
-                           [this] { m_workflow.copyAsPython(); });
+                           [this] { m_workflow.copyAsPython(m_pages->optimizer()); });
     plan->addSeparator();
     m_run = add(plan, "run", tr("&Run"), Qt::CTRL | Qt::Key_R, [this] { m_workflow.run(); });
     m_verify =
@@ -121,6 +130,8 @@ void MainWindow::buildActions()
     m_verify->setToolTip(tr("<p>Runs the plan, and compares it bit for bit with the live model in PyTorch. "
                             "This needs a model that was opened by its name or its code.</p>"));
     m_train = add(plan, "train", tr("&Train"), Qt::CTRL | Qt::Key_T, [this] { m_pages->train(); });
+    m_measure =
+        add(plan, "measure", tr("&Measure Time and Memory"), Qt::CTRL | Qt::Key_M, [this] { m_pages->measure(); });
     connect(m_settings, &RunSettings::changed, this, [this] { m_workflow.setRunOptions(m_settings->options()); });
 
     add(menuBar()->addMenu(tr("&Help")), "about", tr("&About Halfwise"), {}, [this] {
@@ -158,7 +169,7 @@ void MainWindow::buildPanels()
     connect(m_pages, &Pages::runRequested, m_run, &QAction::trigger);
     connect(m_pages, &Pages::sourceRequested, this, [this] {
         if (m_workflow.acceptsJobs() && !m_workflow.attachOwnModel())
-            askForSource(m_document.tree() != nullptr);
+            m_document.tree() ? m_sources.askForCode() : m_sources.askForName();
     });
 
     auto* right = new QSplitter(Qt::Vertical);
@@ -197,6 +208,11 @@ void MainWindow::connectMessages()
             [this](const QString& text, const QString& retryName, const std::function<void()>& retry) {
                 m_messages->display(text, severityColor(Severity::Error), retryName, retry);
             });
+    connect(
+        &m_workflow, &Workflow::offered, m_messages,
+        [this](const QString& text, Severity severity, const QString& actionName, const std::function<void()>& action) {
+            m_messages->display(text, severityColor(severity), actionName, action);
+        });
     connect(&m_workflow.jobs(), &JobRunner::busyChanged, m_messages, [this](bool busy) {
         if (busy && !m_workflow.isAttaching()) // which may start by itself, after a note on the file
             m_messages->hide();
@@ -214,6 +230,9 @@ void MainWindow::refreshActions()
     m_verify->setEnabled(available && m_document.model().source);
     for (QAction* action : m_exportActions)
         action->setEnabled(available && m_document.tree() && !m_document.isRecord());
+    m_editSource->setEnabled(!m_workflow.sourceFile().isEmpty());
+    m_recapture->setEnabled(available && m_document.model().source);
+    m_measure->setEnabled(m_workflow.canMeasure());
     m_train->setEnabled(m_workflow.canTrain());
     m_addRecord->setEnabled(available && m_document.tree());
     m_saveRecord->setEnabled(m_workflow.canSaveRecord(m_pages->recorded()));
@@ -230,12 +249,12 @@ void MainWindow::closeEvent(QCloseEvent* event)
     });
 }
 
-QString MainWindow::unsavedWork()
+QString MainWindow::unsavedWork(bool withPlan)
 {
     constexpr double kWorthAsking = 30; // seconds of training
     const std::vector<Trial>& trials = m_document.trials().all();
     QStringList sentences;
-    if (!m_document.undoStack().isClean())
+    if (withPlan && !m_document.undoStack().isClean())
         sentences += tr("The plan has changes that are neither saved nor exported.");
     if (std::any_of(trials.begin(), trials.end(),
                     [](const Trial& trial) { return !trial.isSaved && trial.seconds() > kWorthAsking; }))
@@ -243,13 +262,13 @@ QString MainWindow::unsavedWork()
     return sentences.join('\n');
 }
 
-void MainWindow::afterConsent(const std::function<void()>& discardPlan)
+void MainWindow::afterConsent(const std::function<void()>& discardPlan, bool losesPlan)
 {
-    if (unsavedWork().isEmpty()) {
+    if (unsavedWork(losesPlan).isEmpty()) {
         discardPlan();
         return;
     }
-    auto* question = new QMessageBox(QMessageBox::Question, tr("Unsaved Work"), unsavedWork(),
+    auto* question = new QMessageBox(QMessageBox::Question, tr("Unsaved Work"), unsavedWork(losesPlan),
                                      QMessageBox::Discard | QMessageBox::Cancel, this);
     question->setAttribute(Qt::WA_DeleteOnClose);
     question->setDefaultButton(QMessageBox::Cancel);
@@ -258,29 +277,13 @@ void MainWindow::afterConsent(const std::function<void()>& discardPlan)
     question->open();
 }
 
-void MainWindow::askForSource(bool attaching)
-{
-    auto* dialog = findChild<SourceDialog*>(); // kept, so that a mistyped name can be mended
-    if (!dialog) {
-        dialog = new SourceDialog(this);
-        connect(dialog, &QDialog::accepted, this, [this, dialog] {
-            const CaptureRequest request = dialog->request();
-            if (m_document.tree() && !m_document.canRun() && request.weights == m_document.model().file)
-                m_workflow.attach(request);
-            else
-                afterConsent([this, request] { m_workflow.open(request); });
-        });
-    }
-    dialog->askFor(attaching ? qt(m_document.model().file.string()) : QString());
-}
-
 void MainWindow::askForExport()
 {
     auto* dialog = new ExportDialog(m_document, m_folder, this);
     dialog->setAttribute(Qt::WA_DeleteOnClose);
     connect(dialog, &QFileDialog::fileSelected, this, [this, dialog](const QString& path) {
         m_folder = QFileInfo(path).absolutePath();
-        m_workflow.exportTo({path, dialog->maxShardBytes()});
+        m_workflow.exportTo({path, dialog->maxShardBytes(), dialog->wantsPipeline(), m_pages->optimizer()});
     });
     dialog->open();
 }

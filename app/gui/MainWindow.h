@@ -3,7 +3,7 @@
 #include "app/gui/Banner.h"
 #include "app/gui/Pages.h"
 #include "app/gui/RunSettings.h"
-#include "app/gui/Workflow.h"
+#include "app/gui/sources/SourceDialogs.h"
 
 #include <QMainWindow>
 
@@ -26,15 +26,13 @@ protected:
 
 private:
     /// Asks first if the plan has changes that are neither saved nor exported, or if a long training run is unsaved.
-    void afterConsent(const std::function<void()>& discardPlan);
+    void afterConsent(const std::function<void()>& discardPlan, bool losesPlan = true);
     /// Empty if nothing would be lost.
-    QString unsavedWork();
+    QString unsavedWork(bool withPlan = true);
     void buildActions();
     void buildPanels();
     void connectMessages();
     void refreshActions();
-    /// With `attaching`, for the model that the open weights belong to.
-    void askForSource(bool attaching);
     void askForExport();
     void askToSaveRecord();
     /// With a suggested name it asks where to save, and with no filter for a folder.
@@ -46,6 +44,10 @@ private:
     Banner* m_messages = new Banner(Banner::Closing::ByButton);
     RunSettings* m_settings = new RunSettings(m_document);
     Pages* m_pages = new Pages(m_document, m_workflow);
+    SourceDialogs m_sources{*this, m_document, m_workflow, [this](const auto& action) { afterConsent(action); }};
+    QAction* m_editSource = nullptr;
+    QAction* m_recapture = nullptr;
+    QAction* m_measure = nullptr;
     QAction* m_train = nullptr;
     QAction* m_addRecord = nullptr;
     QAction* m_saveRecord = nullptr;

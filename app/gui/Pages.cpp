@@ -6,7 +6,8 @@
 namespace halfwise {
 
 Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
-    : QTabWidget(parent), m_training(new TrainingPanel(document, workflow))
+    : QTabWidget(parent), m_document(document), m_workflow(workflow), m_training(new TrainingPanel(document, workflow)),
+      m_gains(new GainsPanel(document, workflow))
 {
     auto* weights = new WeightsPanel(document);
     auto* results = new ResultsPanel(document);
@@ -14,6 +15,7 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
     addTab(results, tr("&Activations"));
     addTab(weights, tr("&Weights"));
     addTab(m_training, tr("&Training"));
+    addTab(m_gains, tr("Time and &Memory"));
     auto* attach = new QToolButton;
     attach->setObjectName("attach");
     attach->setText(tr("Attach a Model…"));
@@ -25,6 +27,7 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
     connect(results, &ResultsPanel::sourceRequested, this, &Pages::sourceRequested);
     connect(results, &ResultsPanel::runRequested, this, &Pages::runRequested);
     connect(results, &ResultsPanel::fixRequested, &workflow, &Workflow::applyFix);
+    connect(m_gains, &GainsPanel::measureRequested, this, &Pages::measure);
     connect(m_training, &TrainingPanel::saveRequested, this, &Pages::saveRequested);
 
     const auto offerAttaching = [=, &document, &workflow] {
@@ -43,6 +46,20 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
     });
     connect(&document, &Document::reportChanged, this, [=, this] { setCurrentWidget(results); });
     connect(&document.trials(), &Trials::added, this, [this] { setCurrentWidget(m_training); });
+}
+
+void Pages::measure()
+{
+    setCurrentWidget(m_gains);
+    m_workflow.measure(m_training->optimizer());
+}
+
+std::optional<SnippetOptimizer> Pages::optimizer() const
+{
+    const Plan& plan = m_document.plan();
+    const bool trains = currentWidget() == m_training || !m_document.trials().all().empty() || plan.autocast ||
+                        plan.masterWeights || plan.lossScale != LossScale();
+    return trains ? std::optional(m_training->optimizer()) : std::nullopt;
 }
 
 } // namespace halfwise

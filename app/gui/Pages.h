@@ -1,12 +1,13 @@
 #pragma once
 
+#include "app/gui/GainsPanel.h"
 #include "app/gui/training/TrainingPanel.h"
 
 #include <QTabWidget>
 
 namespace halfwise {
 
-/// The last run, the weights and the training runs, one at a time. It turns to whichever has something new to show.
+/// The last run, the weights, the training runs and the gains, one at a time. It turns to whichever has news.
 class Pages : public QTabWidget
 {
     Q_OBJECT
@@ -15,6 +16,9 @@ public:
     Pages(Document& document, Workflow& workflow, QWidget* parent = nullptr);
 
     void train() { m_training->train(); }
+    void measure();
+    /// That of the Training page, if the user is at work there or the plan has settings for training.
+    std::optional<SnippetOptimizer> optimizer() const;
     /// What a record would be saved of, while this page shows.
     Workflow::Recorded recorded() const
     {
@@ -27,7 +31,10 @@ signals:
     void sourceRequested();
 
 private:
+    Document& m_document;
+    Workflow& m_workflow;
     TrainingPanel* m_training;
+    GainsPanel* m_gains;
     QString m_title; ///< of the document, which keeps it when its model is attached
 };
 

@@ -8,8 +8,8 @@
 
 namespace halfwise {
 
-/// What the user can ask for: open, run, train, export, and plan files. None of it blocks, and a failure changes
-/// nothing.
+/// What the user can ask for: open, run, train, measure, export, and plan files. None of it blocks, and a failure
+/// changes nothing.
 class Workflow : public QObject
 {
     Q_OBJECT
@@ -19,11 +19,23 @@ public:
 
     /// Weights show at once. If their configuration lies with them, their model is attached next, unless it is large.
     /// The training runs in `records` are added once it shows.
-    void open(const CaptureRequest& request, const QStringList& records = {});
+    void open(const CaptureRequest& given, const QStringList& records = {});
     /// Opens the model that the open weights belong to, and carries their plan over.
     void attach(const CaptureRequest& request);
     /// The same for the model that their configuration describes. False if there is none, or if that has been tried.
     bool attachOwnModel();
+    /// Shows and runs a source that is already captured. With a set, which may be empty, it takes the place of the open
+    /// weights, and the plan for that set is carried over.
+    void showOwnModel(const Model& model, const std::optional<std::string>& set);
+    /// Captures the source anew, after an edit of its code, and keeps the plan.
+    void recapture();
+    /// The Python file that the model comes from. Empty if it has none.
+    QString sourceFile() const;
+    /// In the desktop's own editor.
+    void edit(const QString& file);
+    /// For the models that are opened from now on. Empty for Halfwise's own.
+    void setPython(const std::string& python) { m_python = python; }
+    const std::string& python() const { return m_python; }
     /// Under its plan, and already running.
     void openExample(const Example& example);
     /// The one that is captured at build time, and so opens at once.
@@ -37,8 +49,11 @@ public:
     void applyFix(const std::vector<Rule>& rules);
 
     bool canTrain() const { return acceptsJobs() && m_document.canRun(); }
-    /// Adds a training run of the current plan. Cancelling it keeps its steps.
+    /// Adds a training run of the current plan, with that plan's loss scale and master weights. Cancelling it keeps its
+    /// steps.
     void train(const Recipe& recipe);
+    bool canMeasure() const { return acceptsJobs() && m_document.model().source; }
+    void measure(const SnippetOptimizer& optimizer);
     enum class Recorded { Run, Training };
     bool canSaveRecord(Recorded what) const;
     void saveRecord(Recorded what, const QString& path);
@@ -48,11 +63,15 @@ public:
     struct ExportRequest {
         QString path;
         std::optional<std::uint64_t> maxShardBytes;
+        bool wholePipeline = false;
+        std::optional<SnippetOptimizer> optimizer;
         bool verify = true; ///< where the source is known
         bool allowOverflow = false;
+        bool allowFixedShapes = false;
     };
     void exportTo(const ExportRequest& request);
-    void copyAsPython();
+    /// With an optimiser, the training step too.
+    void copyAsPython(const std::optional<SnippetOptimizer>& optimizer);
     void loadPlan(const QString& path);
     void savePlan(const QString& path);
 
@@ -68,6 +87,14 @@ signals:
     void failed(const QString& message);
     /// Nothing was done, and `retry` is a way on.
     void stopped(const QString& message, const QString& retryName, const std::function<void()>& retry);
+    /// The same where nothing is wrong.
+    void offered(const QString& message, halfwise::Severity severity, const QString& actionName,
+                 const std::function<void()>& action);
+    void recaptureWanted();
+    /// The request names a diffusers pipeline.
+    void componentWanted(const halfwise::CaptureRequest& request, const QStringList& components);
+    /// The request names a Python file, and no function in it.
+    void classWanted(const halfwise::CaptureRequest& request);
 
 private:
     enum class Job { Run, Attachment, Other };
@@ -77,12 +104,20 @@ private:
     /// With no `plan`, under the one that they were exported with.
     void openWeights(const std::filesystem::path& path, const std::optional<Plan>& plan);
     void showRecord(const std::shared_ptr<Record>& record, const std::optional<TrainingReport>& training);
+    /// The model takes the place of the open one, and the plan is carried over.
+    void replaceModel(const Model& model, const std::shared_ptr<const ModuleTree>& tree, const std::string& set);
+    void concludeExport(ExportRequest request, const ExportOutcome& outcome, const Verification& verification,
+                        bool wasCorrected);
+    /// The engine opens the file by its name, and must find the model that the window shows.
+    static void throwIfReplaced(const ModuleTree& tree);
+    static QString fileName(const QString& path);
     void reportFailure(const QString& message);
     void startRun(bool verify);
     void start(const QString& stage, Job kind, JobRunner::Job job);
 
     Document& m_document;
     RunOptions m_options;
+    std::string m_python;
     Job m_job = Job::Other;
     int m_ownModelTried = 0;    ///< the document's generation
     QStringList m_recordsToAdd; ///< once the model that is being opened shows

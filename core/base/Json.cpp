@@ -56,6 +56,16 @@ std::string jsonProblem(const std::exception& error)
     return std::string(text.substr(0, kLongest));
 }
 
+std::vector<std::string> textsIn(const Json& value)
+{
+    std::vector<std::string> texts;
+    for (const Json& item : value.is_array() ? value : Json::array({value})) {
+        if (item.is_string())
+            texts.push_back(item);
+    }
+    return texts;
+}
+
 OrderedJson numberToJson(std::optional<double> value)
 {
     if (!value)

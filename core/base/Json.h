@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace halfwise {
 
@@ -22,6 +23,9 @@ Json parseJson(std::string_view text, std::string_view subject, bool allowCommen
 std::string dumpJson(const OrderedJson& value, int indent = -1);
 /// The library's explanation of a missing key or a wrong type, without its error code.
 std::string jsonProblem(const std::exception& error);
+
+/// A text, or those in a list. Anything else holds none.
+std::vector<std::string> textsIn(const Json& value);
 
 /// JSON has no non-finite numbers, so they are the strings "inf", "-inf" and "nan". No value is null.
 OrderedJson numberToJson(std::optional<double> value);

@@ -103,8 +103,8 @@ struct Checkpoint {
     std::function<void(Conversion&, AtomicFile&)> rewrite;
 
     bool hasGraph = false;
-    std::vector<std::string> inputs; ///< the names of the model's floating-point arguments
-    std::string method;              ///< the one that was captured, if that is not `forward`
+    std::vector<std::string> inputs;  ///< the names of the model's floating-point arguments
+    std::vector<std::string> methods; ///< those that were captured, unless that is `forward`
     Origin origin;
 
     /// The file or the folder that was opened.

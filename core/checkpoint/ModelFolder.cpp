@@ -128,9 +128,27 @@ fs::path weightsIn(const fs::path& folder)
     return found.size() == 1 && !isShard(found[0]) ? folder / found[0] : fs::path();
 }
 
+std::vector<std::string> pipelineComponents(const fs::path& folder)
+{
+    std::vector<std::string> names;
+    std::error_code ignored;
+    if (!fs::is_regular_file(folder / kPipelineIndex, ignored))
+        return names;
+    for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
+        if (fs::is_regular_file(path / "config.json", ignored) && !candidatesIn(path).empty())
+            names.push_back(path.filename());
+    }
+    std::sort(names.begin(), names.end(), naturalLess);
+    return names;
+}
+
 Checkpoint readModelFolder(const fs::path& given)
 {
     const fs::path folder = snapshotOf(given);
+    if (const std::vector<std::string> components = pipelineComponents(folder); !components.empty())
+        throw badInput(
+            "{} is a diffusers pipeline. Choose a component with --component, or open one of its folders: {}.",
+            folder.string(), listing(components, 8));
     const fs::path weights = weightsIn(folder);
     if (weights.empty()) {
         const std::vector<std::string> found = candidatesIn(folder);

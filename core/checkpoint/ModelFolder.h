@@ -12,6 +12,10 @@ std::filesystem::path snapshotOf(const std::filesystem::path& folder);
 std::filesystem::path weightsIn(const std::filesystem::path& folder);
 Checkpoint readModelFolder(const std::filesystem::path& folder);
 
+inline const std::string kPipelineIndex = "model_index.json";
+/// The folders of a diffusers pipeline that hold weights. Empty for any other folder.
+std::vector<std::string> pipelineComponents(const std::filesystem::path& folder);
+
 bool looksLikeIndex(Bytes content);
 /// Takes each tensor from the shard that the index names for it.
 Checkpoint readShards(const std::shared_ptr<const MappedFile>& index);
@@ -23,9 +27,10 @@ bool isWeightsFile(const std::filesystem::path& path);
 /// Whether a name from a file is that of a file inside the folder which it is relative to.
 bool staysWithinFolder(const std::filesystem::path& name);
 
-/// The text of the folder's config.json if it has one of the keys, by default those of transformers and of timm. A
-/// training script's has neither.
+/// The text of the folder's config.json if it has one of the keys, by default those of transformers, timm and
+/// diffusers. A training script's has none.
 std::string modelConfigIn(const std::filesystem::path& folder,
-                          const std::vector<std::string>& keys = {"model_type", "pretrained_cfg"});
+                          const std::vector<std::string>& keys = {"model_type", "pretrained_cfg",
+                                                                  "_diffusers_version"});
 
 } // namespace halfwise

@@ -209,8 +209,8 @@ void Pt2Archive::describeCapture(Checkpoint& checkpoint) const
             indices.emplace(name, checkpoint.tensors.size());
         checkpoint.tensors.push_back(std::move(tensor));
     }
-    if (const std::string method = m_manifest->value("method", "forward"); method != "forward")
-        checkpoint.method = method;
+    checkpoint.methods = textsIn(m_manifest->value("method", Json()));
+    std::erase(checkpoint.methods, "forward");
     if (m_manifest->contains("origin"))
         checkpoint.origin = readOrigin((*m_manifest)["origin"]);
     for (const Json& batch : m_manifest->at("batches")) {

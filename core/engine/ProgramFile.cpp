@@ -83,7 +83,7 @@ Json boundaryToJson(const Step& step)
 }
 
 /// The loss function, which is no part of the model, is left out.
-Json stepsToJson(const CompiledProgram& compiled, const Decisions& decisions)
+Json stepsToJson(const CompiledProgram& compiled, const ModuleTree& tree, const Decisions& decisions)
 {
     Json steps = Json::array();
     for (std::size_t index = 0; index < compiled.program.steps.size(); ++index) {
@@ -100,6 +100,7 @@ Json stepsToJson(const CompiledProgram& compiled, const Decisions& decisions)
                              {"value", step.operands.at(0)},
                              {"message", fmt::format("These inputs take another branch than the exported one, at {}",
                                                      std::filesystem::path(step.source).filename().string())}});
+        steps.back().update({{"module", tree.modules()[step.module].path}, {"source", step.source}});
         if (step.kind == Step::Kind::Leave && step.module == ModuleTree::kRoot && step.caller == ModuleTree::kRoot)
             break;
     }
@@ -112,7 +113,7 @@ void writeProgramFile(const std::filesystem::path& path, const Graph& graph, Pla
                       const Decisions& decisions)
 {
     const CompiledProgram& compiled = model.programFor(batch);
-    Json json{{"steps", stepsToJson(compiled, decisions)}, {"outputs", compiled.program.outputs}};
+    Json json{{"steps", stepsToJson(compiled, *graph.tree, decisions)}, {"outputs", compiled.program.outputs}};
     for (const char* list : {"weights", "inputs", "slots"})
         json[list] = Json::array();
 

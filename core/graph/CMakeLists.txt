@@ -1,3 +1,3 @@
 halfwise_library(graph
-    SOURCES Alignment.cpp Boundaries.cpp Graph.cpp Program.cpp TraceReader.cpp
+    SOURCES Alignment.cpp Boundaries.cpp Graph.cpp Program.cpp Site.cpp TraceReader.cpp
     PUBLIC halfwise::plan)

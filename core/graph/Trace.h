@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/checkpoint/Checkpoint.h"
+#include "core/graph/Site.h"
 
 #include <complex>
 
@@ -50,6 +51,8 @@ struct Operation {
     AutocastBlocks autocast;
     bool withoutGradient = false;     ///< it lies in a `no_grad` block of the model's own code
     std::optional<DType> tracedDType; ///< of its first result, where the file says
+    std::shared_ptr<const Site> site;
+    std::vector<int> siteOperands; ///< for each floating tensor that Python passed, the site's operand, or -1
 };
 
 /// A value on its way into or out of a module call.

@@ -252,9 +252,11 @@ private:
 class CapturedGraphReader : public GraphReader
 {
 public:
-    CapturedGraphReader(const Pt2Archive& archive, const ModuleTree& tree, const Json& description)
+    CapturedGraphReader(const Pt2Archive& archive, const ModuleTree& tree, const Json& description, const Json& sites)
         : GraphReader(tree), m_archive(archive), m_description(description), m_calls(description.at("calls").size())
     {
+        for (const Json& site : sites)
+            m_sites.push_back(Site::fromJson(site));
     }
 
 private:
@@ -271,6 +273,10 @@ private:
         operation.withoutGradient = tags.value("no_grad", false); // the whole trace was made with gradients off
         if (tags.contains("dtype"))
             operation.tracedDType = Pt2Archive::dtypeOfScalarType(tags["dtype"]);
+        if (const auto site = tags.find("site"); site != tags.end()) {
+            operation.site = m_sites.at(site->at(0));
+            operation.siteOperands.assign(site->begin() + 1, site->end());
+        }
         if (!tags.contains("mark")) {
             addOperation(node.at("outputs"), std::move(operation), call, scope);
             return;
@@ -305,6 +311,7 @@ private:
     const Pt2Archive& m_archive;
     const Json& m_description;
     std::vector<std::size_t> m_calls;
+    std::vector<std::shared_ptr<const Site>> m_sites;
 };
 
 class PlainGraphReader : public GraphReader
@@ -357,9 +364,10 @@ std::optional<std::size_t> plainLossPosition(const Json& module, std::size_t out
 
 Trace readCapturedTrace(const Pt2Archive& archive, const ModuleTree& tree, const Json& description)
 {
-    CapturedGraphReader reader(archive, tree, description);
+    const Json content = archive.readJson(description.at("file"));
+    CapturedGraphReader reader(archive, tree, description, content.value("sites", Json::array()));
     std::vector<ValueId> outputs;
-    for (const Argument& output : reader.read(archive.readJson(description.at("file"))))
+    for (const Argument& output : reader.read(content))
         output.collectValues(outputs);
     if (!description.at("loss").is_null())
         reader.trace.loss = outputs.at(description["loss"]);

@@ -1,9 +1,9 @@
 halfwise_library(plan
-    SOURCES EmbeddedPlan.cpp Export.cpp ExportRun.cpp FolderContents.cpp FolderExport.cpp ModuleTree.cpp
-            NameGroups.cpp Plan.cpp Resolution.cpp Snippet.cpp
+    SOURCES EmbeddedPlan.cpp Export.cpp ExportRun.cpp FolderContents.cpp FolderExport.cpp LossScale.cpp
+            ModuleTree.cpp NameGroups.cpp PipelineExport.cpp Plan.cpp Resolution.cpp Snippet.cpp
     PUBLIC halfwise::checkpoint)
 
-foreach(template Snippet UniformSnippet)
+foreach(template Snippet TrainingSnippet UniformSnippet)
     file(READ ${template}.py.in ${template})
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${template}.py.in)
 endforeach()

@@ -83,7 +83,7 @@ Plan planToEmbed(const Plan& plan, const ModuleTree& tree)
     embedded.rules.insert(embedded.rules.begin(), earlier.rules.begin(), earlier.rules.end());
     embedded.savedRuleCount = embedded.rules.size();
     embedded.autocast = plan.autocast ? plan.autocast : earlier.autocast;
-    embedded.method = plan.method.empty() ? earlier.method : plan.method;
+    embedded.methods = plan.methods.empty() ? earlier.methods : plan.methods;
     embedded.repairs = plan.rules.empty() && !plan.autocast ? earlier.repairs : std::nullopt;
     return embedded;
 }

@@ -34,6 +34,7 @@ void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& 
 ExportSummary exportModel(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& path,
                           bool allowOverflow, const Progress& progress);
 
+bool isExportedFolder(const std::filesystem::path& folder);
 /// Throws unless the folder is new, empty or an earlier export.
 void checkExportFolder(const std::filesystem::path& folder);
 
@@ -41,11 +42,20 @@ struct FolderOptions {
     bool allowOverflow = false;
     std::optional<std::uint64_t> maxShardBytes; ///< without it, the shards are those of the source
     const Checkpoint* original = nullptr;       ///< the folder that a capture was made from
+    bool replaces = false;                      ///< the folder is a copy that an export made, and its weights may go
 };
 
 /// The same as safetensors in a folder, beside the files that the model came with.
 ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& folder,
                            const FolderOptions& options, const Progress& progress);
+
+/// Throws unless the folder is new, empty or an earlier export of the pipeline that `component` lies in.
+void checkExportPipeline(const std::filesystem::path& component, const std::filesystem::path& folder);
+
+/// A whole diffusers pipeline, in which the model takes the place of the folder `component`. The other components are
+/// copied, unless an earlier export has put them there, so that they can be converted one after the other.
+ExportSummary exportPipeline(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& component,
+                             const std::filesystem::path& folder, FolderOptions options, const Progress& progress);
 
 /// What an export would count and refuse, with nothing written.
 ExportSummary examineExport(const ModuleTree& tree, const Plan& plan, const Progress& progress);

@@ -51,10 +51,7 @@ std::optional<std::vector<fs::path>> filesBeneath(const fs::path& folder)
 FolderContents wholeFolder(const Checkpoint& checkpoint)
 {
     const fs::path& folder = checkpoint.folder;
-    std::set<fs::path> own{checkpoint.file->path()};
-    for (const Shard& shard : checkpoint.shards)
-        own.insert(shard.file->path());
-
+    const std::set<fs::path> own = filesOf(checkpoint);
     FolderContents contents;
     std::error_code ignored;
     for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder), {})) {
@@ -76,7 +73,7 @@ FolderContents wholeFolder(const Checkpoint& checkpoint)
 FolderContents filesBeside(const fs::path& checkpoint)
 {
     const fs::path folder = fs::absolute(checkpoint).parent_path();
-    const std::string config = modelConfigIn(folder, {"model_type", "pretrained_cfg", "_diffusers_version"});
+    const std::string config = modelConfigIn(folder);
     FolderContents contents;
     if (config.empty())
         return contents;
@@ -91,6 +88,14 @@ FolderContents filesBeside(const fs::path& checkpoint)
 }
 
 } // namespace
+
+std::set<fs::path> filesOf(const Checkpoint& checkpoint)
+{
+    std::set<fs::path> files{checkpoint.file->path()};
+    for (const Shard& shard : checkpoint.shards)
+        files.insert(shard.file->path());
+    return files;
+}
 
 bool isSideFile(const std::string& name, bool hasOwnCode)
 {

@@ -2,6 +2,8 @@
 
 #include "core/checkpoint/Checkpoint.h"
 
+#include <set>
+
 namespace halfwise {
 
 /// What goes into an exported folder beside the converted weights.
@@ -9,6 +11,9 @@ struct FolderContents {
     std::vector<SideFile> files;
     std::vector<std::string> leftOut;
 };
+
+/// Its one file, or its index and its shards.
+std::set<std::filesystem::path> filesOf(const Checkpoint& checkpoint);
 
 /// What transformers reads beside the weights. app/python/halfwise/origins.py has the same list.
 bool isSideFile(const std::string& name, bool hasOwnCode);

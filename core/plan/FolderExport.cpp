@@ -48,8 +48,12 @@ std::string withDType(std::string_view config, DType dtype)
 }
 
 /// The name that the source's library looks for, without its extension.
-std::string weightsStem(const Checkpoint& source)
+std::string weightsStem(const Checkpoint& source, const std::vector<SideFile>& files = {})
 {
+    for (const SideFile& file : files) {
+        if (file.name == kConfig && asText(file.content.bytes).find(R"("_diffusers_version")") != std::string::npos)
+            return "diffusion_pytorch_model";
+    }
     const std::string name = source.file->path().filename();
     for (const std::string stem : {"diffusion_pytorch_model", "adapter_model", "open_clip_model", "consolidated"}) {
         if (name.starts_with(stem))
@@ -113,27 +117,17 @@ std::string indexFor(const std::vector<OutputShard>& shards, const Checkpoint& s
     return index.dump(2) + '\n';
 }
 
-/// The files of its weights. Throws if the folder is no export.
-std::set<fs::path> earlierExportIn(const fs::path& folder)
+/// The files of its weights. Throws if the folder holds anything, unless it is an export or `isOurs`.
+std::set<fs::path> earlierWeightsIn(const fs::path& folder, bool isOurs)
 {
     std::error_code ignored;
     if (!fs::exists(folder, ignored) || (fs::is_directory(folder, ignored) && fs::is_empty(folder, ignored)))
         return {};
-    try {
-        const auto earlier = fs::is_directory(folder, ignored) ? openCheckpoint(folder) : nullptr;
-        // A folder that merely holds an exported file is the user's own.
-        if (earlier && earlier->folder == folder && earlier->metadata.contains(kPlanMetadataKey) &&
-            earlier->file->path().filename().string().starts_with(weightsStem(*earlier) + ".safetensors")) {
-            std::set<fs::path> files{earlier->file->path()};
-            for (const Shard& shard : earlier->shards)
-                files.insert(shard.file->path());
-            return files;
-        }
-    } catch (const Error&) { // then it is no export either
-    }
-    throw badInput("{} exists and is no earlier export, and writing there could replace your files. Name a new or an "
-                   "empty folder.",
-                   folder.string());
+    if (!isOurs && !isExportedFolder(folder))
+        throw badInput("{} exists and is no earlier export, and writing there could replace your files. Name a new or "
+                       "an empty folder.",
+                       folder.string());
+    return filesOf(*openCheckpoint(folder));
 }
 
 /// A loader would take the tokenizer or the settings of an earlier export's model for this one's.
@@ -161,16 +155,29 @@ void makeFolder(const fs::path& folder)
 
 } // namespace
 
+bool isExportedFolder(const fs::path& folder)
+{
+    try {
+        std::error_code ignored;
+        const auto earlier = fs::is_directory(folder, ignored) ? openCheckpoint(folder) : nullptr;
+        // A folder that merely holds an exported file is the user's own.
+        return earlier && earlier->folder == folder && earlier->metadata.contains(kPlanMetadataKey) &&
+               earlier->file->path().filename().string().starts_with(weightsStem(*earlier) + ".safetensors");
+    } catch (const Error&) {
+        return false;
+    }
+}
+
 void checkExportFolder(const fs::path& folder)
 {
-    earlierExportIn(folder);
+    earlierWeightsIn(folder, false);
 }
 
 ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const fs::path& given,
                            const FolderOptions& options, const Progress& progress)
 {
     const fs::path folder = given.has_filename() ? given : given.parent_path();
-    std::set<fs::path> stale = earlierExportIn(folder);
+    std::set<fs::path> stale = earlierWeightsIn(folder, options.replaces);
     const Checkpoint& source = options.original ? *options.original : tree.checkpoint();
     const FolderContents contents = folderContentsOf(source);
     checkForLeftovers(folder, contents);
@@ -189,7 +196,7 @@ ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const fs::p
         std::vector<OutputShard> shards =
             asInSource ? shardsAsInSource(conversion.tensors(), source)
                        : shardsBySize(conversion.tensors(), source, options.maxShardBytes.value_or(kUsualShardBytes));
-        const std::string stem = weightsStem(source);
+        const std::string stem = weightsStem(source, contents.files);
         const bool hasIndex = shards.size() > 1;
         for (std::size_t index = 0; index < shards.size(); ++index) {
             OutputShard& shard = shards[index];

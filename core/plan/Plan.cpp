@@ -37,6 +37,20 @@ DType dtypeAt(const Json& value, std::string_view place)
     }
 }
 
+void readTrainingSettings(const Json& json, std::string_view subject, Plan& plan)
+{
+    const Json master = json.value("master_weights", Json());
+    if (!master.is_null() && !master.is_boolean())
+        throw badInput(R"({}: "master_weights" is true or false.)", subject);
+    plan.masterWeights = master == true;
+    try {
+        if (const Json scale = json.value("loss_scale", Json()); !scale.is_null())
+            plan.lossScale = LossScale::parse(scale.is_string() ? scale.get<std::string>() : scale.dump());
+    } catch (const Error& error) {
+        throw badInput("{}, loss_scale: {}", subject, error.what());
+    }
+}
+
 } // namespace
 
 Rule Rule::parse(std::string_view text)
@@ -143,8 +157,8 @@ Plan Plan::fromJson(const Json& json, std::string_view subject)
 
     Plan plan;
     plan.rules = rulesFromJson(json["rules"], subject);
-    if (json.contains("method") && json["method"].is_string())
-        plan.method = json["method"];
+    plan.methods = textsIn(json.value("method", Json()));
+    readTrainingSettings(json, subject, plan);
     if (const Json autocast = json.value("autocast", Json()); !autocast.is_null())
         plan.autocast = parseAutocast(dtypeName(dtypeAt(autocast, fmt::format("{}, autocast", subject))));
 
@@ -185,8 +199,13 @@ OrderedJson Plan::toJson() const
     OrderedJson json{{"halfwise_plan", kVersion}, {"rules", rulesToJson(rules)}};
     if (autocast)
         json["autocast"] = dtypeName(*autocast);
-    if (!method.empty())
-        json["method"] = method;
+    if (masterWeights)
+        json["master_weights"] = true;
+    if (lossScale.kind != LossScale::Kind::None)
+        json["loss_scale"] =
+            lossScale.kind == LossScale::Kind::Static ? OrderedJson(lossScale.value) : OrderedJson(lossScale.text());
+    if (!methods.empty())
+        json["method"] = methods.size() == 1 ? OrderedJson(methods[0]) : OrderedJson(methods);
     if ((!savedTensors.empty() || repairs) && savedRuleCount == rules.size()) {
         if (repairs)
             json["repairs"] = repairsToJson(*repairs);

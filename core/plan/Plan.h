@@ -2,6 +2,7 @@
 
 #include "core/base/Json.h"
 #include "core/numeric/DType.h"
+#include "core/plan/LossScale.h"
 
 #include <filesystem>
 #include <map>
@@ -51,15 +52,19 @@ struct Plan {
     std::map<std::string, DType> savedTensors;
     std::size_t savedRuleCount = 0;
     std::optional<DType> autocast;
-    std::string method; ///< the model's entry when the plan was saved, if that is not `forward`
+    std::vector<std::string> methods; ///< the model's entries when the plan was saved, unless that is `forward`
     /// Those that a run of this very plan needed. Absent until one has checked it, and again after any edit.
     std::optional<std::vector<PlanRepair>> repairs;
+    LossScale lossScale;
+    bool masterWeights = false;
 
     /// Everything in one dtype.
     static Plan uniform(DType dtype) { return {{{"*", dtype}}}; }
 
     void append(const std::vector<Rule>& more);
     void setAutocast(std::optional<DType> dtype);
+    /// Whether a forward pass is the same under both.
+    bool runsLike(const Plan& other) const { return rules == other.rules && autocast == other.autocast; }
 
     /// Adds a rule at the end, and drops the earlier ones that it plainly overrides.
     void assign(const Rule& rule);

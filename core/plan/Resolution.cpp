@@ -341,28 +341,38 @@ Plan withSavedTensors(Plan plan, const ModuleTree& tree)
     }
     plan.savedRuleCount = plan.rules.size();
     if (tree.checkpoint().hasGraph)
-        plan.method = tree.checkpoint().method;
+        plan.methods = tree.checkpoint().methods;
     return plan;
 }
 
-Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::string>& lost)
+Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::string>& lost, const std::string& set)
 {
-    std::vector<std::string> prefixes{""};
+    std::vector<std::string> prefixes;
     for (const std::size_t child : tree.modules()[ModuleTree::kRoot].children)
         prefixes.push_back(literalMatch(tree.modules()[child].path) + '.');
 
     Plan result;
     result.autocast = plan.autocast;
+    result.lossScale = plan.lossScale;
+    result.masterWeights = plan.masterWeights;
     Resolver resolver(tree);
     for (const Rule& rule : plan.rules) {
-        const std::size_t start = rule.match.size() - Match(rule.match).glob.size();
-        const auto under = [&](const std::string& prefix) {
-            return Rule{std::string(rule.match).insert(start, prefix), rule.dtype};
-        };
-        const auto fitting = std::find_if(prefixes.begin(), prefixes.end(),
-                                          [&](const std::string& prefix) { return resolver.apply(under(prefix)); });
-        if (fitting != prefixes.end())
-            result.rules.push_back(under(*fitting));
+        const std::string glob(Match(rule.match).glob);
+        const std::string kind = rule.match.substr(0, rule.match.size() - glob.size());
+        std::string inner = glob + '.';
+        for (const std::string& wrapper :
+             {literalMatch(set) + '.', std::string("_orig_mod."), std::string("module."), std::string("_orig_mod.")}) {
+            if (inner.starts_with(wrapper))
+                inner.erase(0, wrapper.size());
+        }
+        std::vector<Rule> candidates{rule,
+                                     {kind + (inner.empty() ? "*" : inner.substr(0, inner.size() - 1)), rule.dtype}};
+        for (const std::string& prefix : prefixes)
+            candidates.push_back({std::string(rule.match).insert(kind.size(), prefix), rule.dtype});
+        const auto fitting = std::find_if(candidates.begin(), candidates.end(),
+                                          [&](const Rule& candidate) { return resolver.apply(candidate); });
+        if (fitting != candidates.end())
+            result.rules.push_back(*fitting);
         else
             lost.push_back(rule.match);
     }

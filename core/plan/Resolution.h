@@ -25,7 +25,8 @@ Plan withSavedTensors(Plan plan, const ModuleTree& tree);
 
 /// The plan of a bare checkpoint, for the model that it belongs to, whose names may start with a base-model prefix.
 /// `lost` gets the matches that fit neither way.
-Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::string>& lost);
+/// `set` is where the model's weights lay in a training checkpoint.
+Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::string>& lost, const std::string& set = {});
 
 /// What lies in a module and beneath it, by dtype. A tied tensor counts once.
 struct Totals {

@@ -95,11 +95,43 @@ std::vector<std::string> calledAsStored(const ModuleTree& tree, const Resolution
     return paths;
 }
 
-} // namespace
-
-std::string pythonSnippet(const ModuleTree& tree, const Plan& plan)
+std::set<std::string> wantedParts(std::initializer_list<std::pair<const char*, bool>> choices)
 {
-    const Resolution resolution = resolve(plan, tree);
+    std::set<std::string> parts;
+    for (const auto& [part, wanted] : choices) {
+        if (wanted)
+            parts.insert(part);
+    }
+    return parts;
+}
+
+std::string trainingCode(const Plan& plan, const Resolution& resolution, const SnippetOptimizer& optimizer)
+{
+    const bool anyHalf = std::any_of(resolution.tensors.begin(), resolution.tensors.end(), isHalf);
+    const bool scales = plan.lossScale.kind != LossScale::Kind::None;
+    const bool isDynamic = plan.lossScale.kind == LossScale::Kind::Dynamic;
+    const bool copies = anyHalf && (plan.masterWeights || (scales && optimizer.isSgd));
+    const bool byHand = scales && anyHalf && !copies;
+    const std::string scale = dumpJson(plan.lossScale.value);
+    return filled(
+        kTrainingSnippet,
+        wantedParts({{"copies", copies},
+                     {"direct", !copies},
+                     {"master", copies && plan.masterWeights},
+                     {"reloads", copies && !plan.masterWeights},
+                     {"unscaled", !scales},
+                     {"scaler", scales && !byHand},
+                     {"by_hand", byHand},
+                     {"grows", byHand && isDynamic}}),
+        {{"ENTRY", plan.methods.size() == 1 ? fmt::format("getattr(model, {})", literal(plan.methods[0])) : "model"},
+         {"RATE", dumpJson(optimizer.learningRate)},
+         {"OPTIMIZER", optimizer.isSgd ? "SGD" : "AdamW"},
+         {"SCALE", scale},
+         {"FIXED_SCALE", isDynamic ? "" : scale}});
+}
+
+std::string planCode(const ModuleTree& tree, const Plan& plan, const Resolution& resolution)
+{
     const std::vector<std::string> entries = dtypeEntries(tree, resolution);
     const std::vector<std::string> stored = calledAsStored(tree, resolution);
     std::vector<std::string> repaired;
@@ -109,19 +141,13 @@ std::string pythonSnippet(const ModuleTree& tree, const Plan& plan)
     for (const auto& [name, dtype] : resolution.inputs)
         inputs.push_back(literal(name) + ": " + torchDType(dtype));
 
-    const std::string& method = tree.checkpoint().hasGraph ? tree.checkpoint().method : plan.method;
-    std::set<std::string> parts;
-    for (const auto& [part, wanted] : {std::pair{"stored", !stored.empty()},
-                                       {"repairs", !repaired.empty()},
-                                       {"inputs", !inputs.empty()},
-                                       {"method", !method.empty()},
-                                       {"autocast", plan.autocast.has_value()}}) {
-        if (wanted)
-            parts.insert(part);
-    }
-    const std::string heading =
-        std::string("# A plan from Halfwise, in plain PyTorch. Use it as: model = apply_plan(model)\n") +
-        (plan.repairs ? "" : "# No run has checked whether PyTorch accepts every call under it.\n");
+    std::vector<std::string> methods;
+    std::transform(plan.methods.begin(), plan.methods.end(), std::back_inserter(methods), literal);
+    const std::set<std::string> parts = wantedParts({{"stored", !stored.empty()},
+                                                     {"repairs", !repaired.empty()},
+                                                     {"inputs", !inputs.empty()},
+                                                     {"method", !methods.empty()},
+                                                     {"autocast", plan.autocast.has_value()}});
 
     // Module.half() and its kin would convert fp8 tensors too.
     const auto isOtherFloat = [](DType dtype) { return dtype >= DType::Fp8E4M3; };
@@ -129,18 +155,36 @@ std::string pythonSnippet(const ModuleTree& tree, const Plan& plan)
         std::none_of(resolution.tensors.begin(), resolution.tensors.end(), isOtherFloat)) {
         constexpr std::array kMethods{"half", "bfloat16", "float", "double"};
         const auto dtype = static_cast<std::size_t>(resolution.modules[ModuleTree::kRoot]);
-        return heading + filled(kUniformSnippet, {}, {{"CAST", kMethods.at(dtype)}});
+        return filled(kUniformSnippet, {}, {{"CAST", kMethods.at(dtype)}});
     }
-    return heading + filled(kSnippet, parts,
-                            {{"DTYPES", fmt::format("{}", fmt::join(entries, ""))},
-                             {"INPUTS", fmt::format("{}", fmt::join(inputs, ", "))},
-                             {"STORED", patternList(stored)},
-                             {"REPAIRED", patternList(repaired)},
-                             {"AUTOCAST", torchDType(plan.autocast.value_or(DType::Fp16))},
-                             {"OR_ALL", resolution.reached[ModuleTree::kRoot] ? "dtype" : "None"},
-                             {"METHOD", literal(method.empty() ? "forward" : method)},
-                             {"IS_ROOT", method.empty() ? "module is model" : "False"},
-                             {"AND_CASTS", stored.empty() ? "" : " and module.plan_casts"}});
+    return filled(kSnippet, parts,
+                  {{"DTYPES", fmt::format("{}", fmt::join(entries, ""))},
+                   {"INPUTS", fmt::format("{}", fmt::join(inputs, ", "))},
+                   {"STORED", patternList(stored)},
+                   {"REPAIRED", patternList(repaired)},
+                   {"AUTOCAST", torchDType(plan.autocast.value_or(DType::Fp16))},
+                   {"OR_ALL", resolution.reached[ModuleTree::kRoot] ? "dtype" : "None"},
+                   {"METHOD", methods.empty() ? literal("forward") : methods[0]},
+                   {"METHODS", fmt::format("{}", fmt::join(methods, ", "))},
+                   {"IS_ROOT", methods.empty() ? "module is model" : "False"},
+                   {"AND_CASTS", stored.empty() ? "" : " and module.plan_casts"}});
+}
+
+} // namespace
+
+std::string pythonSnippet(const ModuleTree& tree, const Plan& given, std::optional<SnippetOptimizer> optimizer)
+{
+    Plan plan = given;
+    if (tree.checkpoint().hasGraph)
+        plan.methods = tree.checkpoint().methods;
+    const Resolution resolution = resolve(plan, tree);
+    const bool trains = optimizer || plan.autocast || plan.masterWeights || plan.lossScale != LossScale();
+    return fmt::format(
+        "# A plan from Halfwise, in plain PyTorch. Use it as: model = apply_plan(model)\n{}{}{}{}",
+        trains ? "# Or, to train: step = make_training_step(model, loss_function); step(inputs, target)\n" : "",
+        plan.repairs ? "" : "# No run has checked whether PyTorch accepts every call under it.\n",
+        planCode(tree, plan, resolution),
+        trains ? trainingCode(plan, resolution, optimizer.value_or(SnippetOptimizer())) : "");
 }
 
 } // namespace halfwise

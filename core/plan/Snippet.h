@@ -4,7 +4,14 @@
 
 namespace halfwise {
 
+/// What a training step needs beyond the plan.
+struct SnippetOptimizer {
+    bool isSgd = false;
+    double learningRate = 1e-3;
+};
+
 /// Python that defines `apply_plan(model)` with nothing but PyTorch. It holds only the parts that this plan needs.
-std::string pythonSnippet(const ModuleTree& tree, const Plan& plan);
+/// With an optimiser, or for a plan with autocast, master weights or a loss scale, it adds `make_training_step`.
+std::string pythonSnippet(const ModuleTree& tree, const Plan& plan, std::optional<SnippetOptimizer> optimizer = {});
 
 } // namespace halfwise

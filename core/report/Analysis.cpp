@@ -1,6 +1,7 @@
 #include "core/report/Analysis.h"
 
 #include "core/base/Text.h"
+#include "core/report/Replacement.h"
 
 #include <fmt/core.h>
 
@@ -187,10 +188,13 @@ bool Analysis::addWarnings(const MeasuredPass& pass, std::size_t index, bool inh
 
     for (const Repair& repair : measured.repairs) {
         repair.addTo(m_repairs, step, m_tree);
-        if (repair.isFinding)
-            warn(repair.kindName(), measured.results.count > 0 ? measured.results.count : repair.values,
-                 repairMessage(repair), advisor(pass).forRepair(index, repair))
-                .device = repair.device;
+        if (!repair.isFinding)
+            continue;
+        Finding& finding = warn(repair.kindName(), measured.results.count > 0 ? measured.results.count : repair.values,
+                                repairMessage(repair), advisor(pass).forRepair(index, repair));
+        finding.device = repair.device;
+        if (finding.replacement.empty())
+            finding.replacement = replacementFor(step, repair);
     }
     if (inherited)
         return false;
@@ -257,6 +261,8 @@ Analysis::Entry& Analysis::entryFor(std::string_view kind, Severity severity, co
         const Finding finding{std::string(kind),        severity, module, std::string(step.operatorName()), 0,
                               std::string(step.source), {}};
         entry = m_entries.insert(entry, {finding, index});
+        if (step.operation && step.operation->site)
+            entry->finding.code = step.operation->site->text;
     }
     entry->finding.count += count;
     entry->finding.severity = std::min(entry->finding.severity, severity);

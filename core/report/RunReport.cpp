@@ -96,7 +96,9 @@ OrderedJson Finding::toJson() const
                      {"message", message},
                      {"also_in", alsoIn},
                      {"device", device.empty() ? OrderedJson() : OrderedJson(device)},
-                     {"fix", rulesToJson(fix)}};
+                     {"fix", rulesToJson(fix)},
+                     {"code", code.empty() ? OrderedJson() : OrderedJson(code)},
+                     {"replacement", replacement.empty() ? OrderedJson() : OrderedJson(replacement)}};
     if (moment)
         json.update({{"step", moment->step}, {"phase", kPhaseNames.at(static_cast<std::size_t>(moment->phase))}});
     return json;
@@ -114,6 +116,8 @@ Finding Finding::fromJson(const Json& json)
                     json.at("also_in"),
                     json.at("device").is_null() ? "" : json["device"],
                     rulesFromJson(json.at("fix"), "A fix")};
+    for (const auto& [key, text] : {std::pair{"code", &finding.code}, {"replacement", &finding.replacement}})
+        *text = json.value(key, Json()).is_string() ? json[key] : "";
     if (json.contains("step"))
         finding.moment = {json["step"], named<Phase>(kPhaseNames, json.at("phase"))};
     return finding;

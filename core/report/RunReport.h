@@ -36,6 +36,8 @@ struct Finding {
     std::vector<Rule> fix;           ///< rules that removed it in a run, to be added to the plan
     Edits edits;                     ///< the proposal from which `fix` is made
     std::optional<Moment> moment;
+    std::string code;        ///< the statement at `source`, where the capture holds it
+    std::string replacement; ///< for a repair, that statement in a form that PyTorch accepts
 
     OrderedJson toJson() const;
     static Finding fromJson(const Json& json);

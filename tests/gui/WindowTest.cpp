@@ -2,7 +2,7 @@
 #include "app/gui/CountPlot.h"
 #include "app/gui/LossPlot.h"
 #include "app/gui/RangePlot.h"
-#include "app/gui/SourceDialog.h"
+#include "app/gui/sources/SourceDialog.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -249,6 +249,7 @@ private slots:
         QVERIFY(user.chooseFile("open", scratch.writeWeights("best.safetensors", {{"weight", {3, 5}}})));
         QVERIFY(user.drop(user.clickInTree(""), "bf16"));
         QTest::mouseClick(&user.part<QToolButton>("attach"), Qt::LeftButton);
+        QTest::mouseClick(&user.part<QPushButton>("attachByName"), Qt::LeftButton);
         auto& field = user.part<QLineEdit>("source");
         QTest::keyClicks(&field, QString::fromStdString(code) + ":build");
         QTest::keyClick(&field, Qt::Key_Return);

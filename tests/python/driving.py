@@ -60,7 +60,7 @@ def train(rules, steps, optimizer, rate, *options):
 
 
 def examine(model, x, rules=HALF, *options):
-    halfwise.capture(model, x, "model.pt2", autocast=False)
+    halfwise.capture(model, x, "model.pt2", autocast=False, sizes=False)
     return run(rules, *options)[0]
 
 

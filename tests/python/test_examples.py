@@ -1,4 +1,4 @@
-"""The everyday failures: PyTorch raises, a run names the place, and both the fix and the how-to's own line cure it."""
+"""The everyday failures: a run names the place, and its fix cures it. test_replacements.py mends their code."""
 
 import json
 import re
@@ -22,59 +22,23 @@ def edited(name, *edit):
     return runpy.run_path("example.py")
 
 
-def built(name, *edit):
+def built(name):
     """The model and its first arguments."""
-    source = edited(name, *edit)["build"]()
+    source = edited(name)["build"]()
     first = source["inputs"][0]
     return source["model"].eval(), first if isinstance(first, tuple) else (first,)
 
 
-def in_half(model, inputs):
-    return eager(model.half(), *(x.half() for x in inputs))
-
-
-def fed_half(model, inputs):
-    return eager(model, *(x.half() for x in inputs))
-
-
-def under_autocast(model, inputs):
-    with torch.autocast("cpu", torch.float16):
-        return eager(model, *inputs)
-
-
 @pytest.mark.parametrize(
-    ("name", "attempt", "refusal", "finding", "edit"),
+    ("name", "refusal", "finding"),
     [
-        (
-            "mask_embedding",
-            under_autocast,
-            "Index put requires the source and destination dtypes match",
-            ("dtype_mismatch", ""),
-            ("= self.mask_embedding\n", "= self.mask_embedding.to(x.dtype)\n"),
-        ),
-        (
-            "spectral_loss",
-            in_half,
-            "Half",
-            ("no_kernel", "criterion"),
-            ("sound, WINDOW, HOP, window=self.window", "sound.float(), WINDOW, HOP, window=self.window.float()"),
-        ),
-        (
-            "half_volumes",
-            fed_half,
-            "should be the same|expected scalar type Half",
-            ("dtype_mismatch", "stem.0"),
-            ("self.stem(x)", "self.stem(x.to(self.head.weight.dtype))"),
-        ),
-        ("lstm_state", in_half, "", ("dtype_mismatch", "lstm"), ("device=x.device", "device=x.device, dtype=x.dtype")),
+        ("mask_embedding", "Index put requires the source and destination dtypes match", ("dtype_mismatch", "")),
+        ("spectral_loss", "Half", ("no_kernel", "criterion")),
+        ("half_volumes", "should be the same", ("dtype_mismatch", "stem.0")),
+        ("lstm_state", "", ("dtype_mismatch", "lstm")),
     ],
 )
-def test_an_example_that_pytorch_refuses(name, attempt, refusal, finding, edit):
-    with pytest.raises(RuntimeError, match=refusal or None):
-        attempt(*built(name))
-    assert all(output.isfinite().all() for output in attempt(*built(name, *edit)))
-    assert edit[1].strip() in (ROOT / "docs/examples.md").read_text()
-
+def test_an_example_that_pytorch_refuses(name, refusal, finding):
     report = answer("run", f"example:{name}", "--device", "cpu", "--verify", "--save-plan", "plan.json", status=0)
     assert (found(report), report["verified"]) == ([("warning", *finding)], True)
     assert f"{name}.py:" in report["findings"][0]["source"]

@@ -37,6 +37,9 @@ RecipeBar::RecipeBar(QWidget* parent) : QWidget(parent)
     m_master->setText(tr("Master weights"));
     m_master->setToolTip(tr("The optimiser updates fp32 copies of the fp16 and bf16 parameters."));
     connect(m_rate, &QLineEdit::returnPressed, this, &RecipeBar::returnPressed);
+    connect(m_master, &QCheckBox::clicked, this, &RecipeBar::planEdited);
+    connect(m_scale, &QComboBox::activated, this, &RecipeBar::planEdited);
+    connect(m_scale->lineEdit(), &QLineEdit::editingFinished, this, &RecipeBar::planEdited);
 
     auto* layout = new QHBoxLayout(this);
     layout->setContentsMargins({});
@@ -59,8 +62,7 @@ RecipeBar::RecipeBar(QWidget* parent) : QWidget(parent)
 Recipe RecipeBar::recipe() const
 {
     return {static_cast<std::size_t>(m_steps->value()), parseOptimizer(m_optimizer->currentText().toStdString()),
-            parseLearningRate(m_rate->text().toStdString()), LossScale::parse(m_scale->currentText().toStdString()),
-            m_master->isChecked()};
+            parseLearningRate(m_rate->text().toStdString())};
 }
 
 void RecipeBar::setRecipe(const Recipe& recipe)
@@ -68,8 +70,19 @@ void RecipeBar::setRecipe(const Recipe& recipe)
     m_steps->setValue(static_cast<int>(std::min(recipe.steps, Recipe::kMaxSteps)));
     m_optimizer->setCurrentText(qt(optimizerName(recipe.optimizer)));
     m_rate->setText(qt(formatNumber(recipe.learningRate, 15)));
-    m_scale->setCurrentText(qt(recipe.lossScale.text()));
-    m_master->setChecked(recipe.masterWeights);
+}
+
+void RecipeBar::showPlan(const Plan& plan)
+{
+    m_scale->setCurrentText(qt(plan.lossScale.text()));
+    m_master->setChecked(plan.masterWeights);
+}
+
+Plan RecipeBar::edited(Plan plan) const
+{
+    plan.lossScale = LossScale::parse(m_scale->currentText().toStdString());
+    plan.masterWeights = m_master->isChecked();
+    return plan;
 }
 
 void RecipeBar::offerScale(std::optional<double> scale)

@@ -9,7 +9,7 @@
 
 namespace halfwise {
 
-/// The choices for a training run. Its plan, autocast, device and reference are those of the toolbar.
+/// The choices for a training run. Its loss scale and master weights are part of the plan.
 class RecipeBar : public QWidget
 {
     Q_OBJECT
@@ -19,12 +19,17 @@ public:
 
     /// Throws a bad-input error for a number that is none.
     Recipe recipe() const;
+    /// Its steps and its optimiser.
     void setRecipe(const Recipe& recipe);
+    void showPlan(const Plan& plan);
+    /// With the loss scale and the master weights that it shows. Throws for a scale that is none.
+    Plan edited(Plan plan) const;
     /// Puts it among the choices of loss scale.
     void offerScale(std::optional<double> scale);
 
 signals:
     void returnPressed();
+    void planEdited();
 
 private:
     QSpinBox* m_steps = new QSpinBox;

@@ -40,6 +40,9 @@ TrainingPanel::TrainingPanel(Document& document, Workflow& workflow, QWidget* pa
     connect(m_train, &QPushButton::clicked, this,
             [this, &trials] { trials.isRunning() ? m_workflow.jobs().cancel() : train(); });
     connect(m_recipe, &RecipeBar::returnPressed, this, &TrainingPanel::train);
+    connect(m_recipe, &RecipeBar::planEdited, this, &TrainingPanel::editPlan);
+    for (const auto change : {&Document::opened, &Document::planChanged})
+        connect(&document, change, this, [this] { m_recipe->showPlan(m_document.plan()); });
     connect(m_save, &QPushButton::clicked, this, &TrainingPanel::saveRequested);
     connect(&trials, &Trials::added, this,
             [this, &trials] { m_recipe->setRecipe(trials.current()->report.options.recipe); });
@@ -81,10 +84,31 @@ QWidget* TrainingPanel::buildResults()
 void TrainingPanel::train()
 {
     try {
-        if (m_workflow.canTrain())
+        if (m_workflow.canTrain() && editPlan())
             m_workflow.train(m_recipe->recipe());
     } catch (const Error& error) {
         emit m_workflow.failed(qt(error.what()));
+    }
+}
+
+bool TrainingPanel::editPlan()
+{
+    try {
+        if (const Plan plan = m_recipe->edited(m_document.plan()); m_document.tree() && plan != m_document.plan())
+            m_document.replacePlan(plan, tr("change how the plan trains"));
+        return true;
+    } catch (const Error& error) {
+        emit m_workflow.failed(qt(error.what()));
+        return false;
+    }
+}
+
+SnippetOptimizer TrainingPanel::optimizer() const
+{
+    try {
+        return m_recipe->recipe().forSnippet();
+    } catch (const Error&) {
+        return {};
     }
 }
 

@@ -20,12 +20,16 @@ public:
 
     /// With the settings that it shows.
     void train();
+    /// As it shows it, or the usual one while the learning rate is no number.
+    SnippetOptimizer optimizer() const;
 
 signals:
     void saveRequested();
 
 private:
     QWidget* buildResults();
+    /// Puts the loss scale and the master weights into the plan. False, after a message, if it cannot.
+    bool editPlan();
     void refresh();
     void showVerdict(const Trial& trial);
 

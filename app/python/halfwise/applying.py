@@ -18,6 +18,7 @@ from halfwise.export_metadata import read_metadata
 from halfwise.plans import Plan, Resolution, parse_plan, resolve
 from halfwise.tensor_files import Tensors, read_tensors
 from halfwise.weights import best_prefixes
+from halfwise.wrappers import bare
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -40,6 +41,13 @@ def _convert(model: nn.Module, plan: Plan, resolution: Resolution, repair: bool)
         _replace_values(tensor, tensor.data.to(dtype))
 
 
+def _refuse_late_change(model: nn.Module, resolution: Resolution) -> None:
+    """DDP lays out its buckets of gradients by dtype when it is made."""
+    is_distributed = any(isinstance(module, nn.parallel.DistributedDataParallel) for module in model.modules())
+    if is_distributed and any(x.requires_grad and x.dtype != dtype for x, dtype in resolution.tensors.items()):
+        raise HalfwiseError("DistributedDataParallel fixes the dtypes. Apply the plan first, and wrap the model then.")
+
+
 def apply(model: Model, plan: str | os.PathLike[str], *, repair: bool = True) -> Model:
     """Gives the model a plan's dtypes, boundary casts and repairs, in place and one tensor at a time. Returns it.
 
@@ -51,7 +59,10 @@ def apply(model: Model, plan: str | os.PathLike[str], *, repair: bool = True) ->
     except OSError as error:
         raise HalfwiseError(f"{plan} cannot be read: {error.strerror}.") from error
     parsed = parse_plan(content, str(plan))
-    _convert(model, parsed, resolve(model, parsed.rules), repair)
+    with bare(model) as inner:
+        resolution = resolve(inner, parsed.rules)
+        _refuse_late_change(model, resolution)
+        _convert(inner, parsed, resolution, repair)
     return model
 
 
@@ -82,7 +93,7 @@ def _sources(model: nn.Module, stored: Tensors, naming: Any, path: object) -> tu
         faults += [f"the model lacks {name}" for name in surplus]
         raise HalfwiseError(f"{path} does not fit this model: {listing(faults)}.")
     if surplus:  # as in from_pretrained, since old checkpoints hold masks that no model has any more
-        warnings.warn(f"The model has no place for {listing(surplus)} of {path}.", stacklevel=3)
+        warnings.warn(f"The model has no place for {listing(surplus)} of {path}.", stacklevel=4)
     return sources, outer
 
 
@@ -121,11 +132,17 @@ def load(model: Model, path: str | os.PathLike[str], *, repair: bool = True) -> 
 
     `load_state_dict` would cast the weights back to the model's dtypes. A file that does not fit changes nothing.
     """
-    metadata = read_metadata(Path(path))
+    with bare(model) as inner:
+        _load(inner, model, Path(path), repair)
+    return model
+
+
+def _load(model: nn.Module, wrapped: nn.Module, path: Path, repair: bool) -> None:
+    metadata = read_metadata(path)
     if _PLAN_METADATA_KEY not in metadata:
         raise HalfwiseError(f"{path} holds no plan, so Halfwise did not export it. Use load_state_dict.")
     plan = parse_plan(metadata[_PLAN_METADATA_KEY], f"The plan in {path}")
-    stored = read_tensors(Path(path))
+    stored = read_tensors(path)
     naming = json.loads(metadata.get(_NAMES_METADATA_KEY, '{"keys": {}, "absent": []}'))
     sources, outer = _sources(model, stored, naming, path)
 
@@ -134,6 +151,7 @@ def load(model: Model, path: str | os.PathLike[str], *, repair: bool = True) -> 
     resolution = _resolve_as_exported(model, plan, outer, dtypes)
     for scale in sources.keys() - dtypes.keys():
         resolution.tensors.pop(scale, None)
+    _refuse_late_change(wrapped, resolution)
     _restore_buffers(model, json.loads(metadata.get(_BUFFERS_METADATA_KEY, "{}")))
 
     def fill(tensor: torch.Tensor) -> None:
@@ -147,4 +165,3 @@ def load(model: Model, path: str | os.PathLike[str], *, repair: bool = True) -> 
     _convert(model, plan, resolution, repair)
     for tensor in sources.keys() & resolution.tensors.keys():
         fill(tensor)
-    return model

@@ -1,5 +1,6 @@
 """Writes a capture: a valid .pt2, with the other traces and the batches under halfwise/. See docs/formats.md."""
 
+import ctypes
 import json
 import os
 import secrets
@@ -14,7 +15,7 @@ import torch
 from torch import nn
 from torch._export.serde import serialize
 
-from halfwise.archive_reader import MANIFEST
+from halfwise.archive_reader import MANIFEST, SIZES
 from halfwise.dtypes import dtype_name
 from halfwise.errors import HalfwiseError
 from halfwise.model_state import own_tensors
@@ -95,7 +96,7 @@ class ExtraFiles:
 
     def add_tensor(self, tensor: torch.Tensor) -> dict[str, Any]:
         dense = tensor.detach().to("cpu", copy=True)
-        name = self.add_bytes(dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy().tobytes())
+        name = self.add_bytes(bytes((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr())))
         return {"file": name, "dtype": dtype_name(dense.dtype), "shape": dense.shape, "strides": dense.stride()}
 
     def write(self, archive: zipfile.ZipFile, root: str) -> None:
@@ -115,8 +116,9 @@ class CaptureWriter:
         self.manifest.update(traces=[], forms=[], variants=[], batches=[], notes=[], training_notes=[])
 
     def describe(self, recipe: Recipe) -> None:
+        first, *further = methods = recipe.subject.methods
         self.manifest.update(
-            _describe_model(recipe.subject.model), missing=recipe.missing, method=recipe.subject.method
+            _describe_model(recipe.subject.model), missing=recipe.missing, method=methods if further else first
         )
         self.manifest["notes"] = list(dict.fromkeys(recipe.notes + self.manifest["notes"]))
         if origin := recipe.origin:
@@ -141,7 +143,7 @@ class CaptureWriter:
             "loss": trace.loss,
             "constants": {key: self._files.add_tensor(program.constants[key]) for key in constants},
         }
-        graph = {"graph": _without_details(module["graph"]), "signature": module["signature"]}
+        graph = {"graph": _without_details(module["graph"]), "signature": module["signature"], "sites": trace.sites}
         self._files.add_json(str(entry["file"]), graph)
         self.manifest["traces"].append(entry)
         return index
@@ -167,6 +169,9 @@ class CaptureWriter:
     def add_batch(self, form: int, names: list[str | None], tensors: list[torch.Tensor]) -> None:
         inputs = [{"name": name, **self._files.add_tensor(tensor)} for name, tensor in zip(names, tensors, strict=True)]
         self.manifest["batches"].append({"form": form, "inputs": inputs})
+
+    def add_sizes(self, sizes: dict[str, Any]) -> None:
+        self._files.add_json(SIZES, sizes)
 
     def add_note(self, note: str, key: str = "notes") -> None:
         if note not in self.manifest[key]:

@@ -15,16 +15,19 @@ from halfwise.dtypes import dtype_named
 from halfwise.errors import HalfwiseError, first_line
 
 MANIFEST = "halfwise/capture.json"
+SIZES = "halfwise/sizes.json"
 
 
 def tensor_in(storage: bytearray, meta: dict[str, Any]) -> torch.Tensor:
     """A view of the bytes, as torch.export's schema describes it."""
     dtype = serialize.deserialize_scalar_type(meta["dtype"])
     shape, strides = ([entry["as_int"] for entry in meta[key]] for key in ("sizes", "strides"))
-    return _view(storage, dtype, shape, strides, meta["storage_offset"]["as_int"])
+    return strided_view(storage, dtype, shape, strides, meta["storage_offset"]["as_int"])
 
 
-def _view(storage: bytearray, dtype: torch.dtype, shape: list[int], strides: list[int], offset: int) -> torch.Tensor:
+def strided_view(
+    storage: bytearray, dtype: torch.dtype, shape: list[int], strides: list[int], offset: int = 0
+) -> torch.Tensor:
     if not storage:
         return torch.empty(shape, dtype=dtype)
     return torch.frombuffer(storage, dtype=dtype).as_strided(shape, strides, offset)
@@ -90,7 +93,7 @@ class CaptureReader:
     def tensor(self, description: dict[str, Any]) -> torch.Tensor:
         """One that the manifest describes, in memory that is aligned as PyTorch's own is."""
         storage, dtype = self.read(description["file"]), dtype_named(description["dtype"])
-        return _view(storage, dtype, description["shape"], description["strides"], 0).clone()
+        return strided_view(storage, dtype, description["shape"], description["strides"]).clone()
 
     def sample(self) -> Batch:
         """The arguments that the archive's own program was traced with."""

@@ -1,21 +1,32 @@
 """The many ways to write a model's inputs, brought to one form."""
 
+import hashlib
 import inspect
-import itertools
+import pickle
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
-from torch.utils.data import DataLoader
 
 from halfwise.errors import CaptureError
 
 TARGET_ARGUMENT = "halfwise_target"
 
-# A capture stores its batches, and a DataLoader may hold a whole data set or never end.
-MAX_LOADER_BATCHES = 16
+
+def _is_opaque(leaf: Any) -> bool:
+    """Whether torch.export refuses it as an argument."""
+    return not isinstance(leaf, torch.Tensor) and type(leaf) not in (type(None), bool, int, float, str)
+
+
+def _fingerprint(leaf: Any) -> Any:
+    if isinstance(leaf, torch.Tensor):
+        return leaf.shape, leaf.stride(), leaf.dtype
+    try:
+        return hashlib.sha256(pickle.dumps(leaf)).digest() if _is_opaque(leaf) else leaf
+    except Exception:  # such as a lambda
+        return id(leaf)
 
 
 def positional_names(function: Callable[..., Any], count: int) -> list[str]:
@@ -56,8 +67,11 @@ class Batch:
     def signature(self) -> Hashable:
         """Equal for batches that one trace can serve, branches on values aside."""
         leaves, structure = pytree.tree_flatten((self.args, self.kwargs))
-        described = [(x.shape, x.stride(), x.dtype) if isinstance(x, torch.Tensor) else x for x in leaves]
-        return repr((structure, described))
+        return repr((structure, [*map(_fingerprint, leaves)]))
+
+    def exportable(self) -> "Batch":
+        """With None for each argument that is neither a tensor nor a plain value, such as a configuration."""
+        return Batch(*pytree.tree_map(lambda x: None if _is_opaque(x) else x, (self.args, self.kwargs)))
 
     def input_names(self, function: Callable[..., Any]) -> list[str | None]:
         """For each of `tensors()`, the argument that holds it, or None for the loss function's target."""
@@ -79,12 +93,8 @@ def _batch(inputs: Any, target_argument: dict[str, Any]) -> Batch:
 
 
 def read_batches(inputs: Any, targets: Any, has_loss: bool) -> list[Batch]:
-    """`inputs` is one batch, a list of batches or a DataLoader; `targets` follows it."""
-    if isinstance(inputs, DataLoader):
-        inputs = list(itertools.islice(inputs, MAX_LOADER_BATCHES))
-        if targets is None and all(isinstance(item, (tuple, list)) and len(item) == 2 for item in inputs):
-            inputs, targets = [item[0] for item in inputs], [item[1] for item in inputs]
-    elif not isinstance(inputs, list):
+    """`inputs` is one batch or a list of batches, and `targets` follows it."""
+    if not isinstance(inputs, list):
         inputs, targets = [inputs], None if targets is None else [targets]
 
     if not inputs:

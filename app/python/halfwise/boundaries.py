@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from types import FrameType
@@ -14,48 +14,26 @@ from torch import nn
 from torch.utils import _pytree as pytree
 
 from halfwise.batches import positional_names
-from halfwise.dtypes import is_convertible
+from halfwise.casts import Casts
+from halfwise.foresight import code_to_keep_eager, compile_no_frames, saved_names
 from halfwise.plans import Plan, Resolution, Rules, stored_dtypes
 from halfwise.repairs import Repairs, with_recurrent_input_cast
 
 
-class Casts:
-    """Casts each tensor once, however often it occurs."""
-
-    def __init__(self) -> None:
-        self._made: dict[tuple[int, torch.dtype], tuple[torch.Tensor, torch.Tensor, int]] = {}
-
-    def cast(self, value: Any, dtype: torch.dtype | None) -> Any:
-        """A container with nothing to cast stays the same object."""
-        leaves, structure = pytree.tree_flatten(value)
-        if dtype is None or all(not is_convertible(leaf) or leaf.dtype == dtype for leaf in leaves):
-            return value
-        return pytree.tree_unflatten([self._once(x, dtype) if is_convertible(x) else x for x in leaves], structure)
-
-    def copy_back(self) -> None:
-        for original, copy, version in self._made.values():
-            if copy._version != version:
-                original.copy_(copy)
-
-    def _once(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        if tensor.dtype != dtype and (id(tensor), dtype) not in self._made:
-            with ExitStack() as modes:
-                # A tensor made in inference mode keeps no version, and only that shows a write.
-                if torch.is_inference_mode_enabled():
-                    modes.enter_context(torch.inference_mode(False))
-                    modes.enter_context(torch.no_grad())
-                copy = tensor.to(dtype)
-            self._made[id(tensor), dtype] = (tensor, copy, copy._version)
-        return tensor if tensor.dtype == dtype else self._made[id(tensor), dtype][1]
-
-
-@dataclass
 class _Call:
-    boundary: "Boundary"
-    repairing: bool
-    arguments: Casts = field(default_factory=Casts)
-    cleanup: ExitStack = field(default_factory=ExitStack)
-    frame: FrameType | None = None
+    """One that is under way. Like the hooks, it keeps to what Dynamo can trace."""
+
+    def __init__(self, boundary: "Boundary", repairing: bool, frame: FrameType | None) -> None:
+        self.boundary, self.repairing, self.frame = boundary, repairing, frame
+        self.arguments = Casts()
+        self.autocast: torch.autocast | None = None
+        self.repairs: Repairs | None = None
+
+    def close(self) -> None:
+        if self.repairs is not None:
+            self.repairs.__exit__(None, None, None)
+        if self.autocast is not None:
+            self.autocast.__exit__(None, None, None)
 
 
 class _Calls(threading.local):
@@ -66,12 +44,16 @@ class _Calls(threading.local):
 _calls = _Calls()
 
 
+def _running_dtype() -> torch.dtype:
+    return _calls.open[-1].boundary.dtype
+
+
 def _close_interrupted(calls: list[_Call], frame: FrameType | None) -> None:
     """PyTorch runs no hook on the way out of a KeyboardInterrupt, so calls can stay open that have long ended."""
     while frame is not None and frame is not calls[0].frame:
         frame = frame.f_back
     while frame is None and calls:
-        calls.pop().cleanup.close()
+        calls.pop().close()
 
 
 @contextmanager
@@ -82,7 +64,7 @@ def closing_calls() -> Iterator[None]:
         yield
     finally:
         while len(_calls.open) > depth:
-            _calls.open.pop().cleanup.close()
+            _calls.open.pop().close()
 
 
 def _device_type(module: nn.Module, arguments: Any) -> str:
@@ -104,6 +86,8 @@ class Boundary:
     repairs_in_training: bool = False
     own_calls: list[_Call] | None = None
     """Keeps a trace's calls apart from those of the hooks that the model may already have."""
+    saved_repairs: tuple[str, ...] = ()
+    stays_eager: bool = False
 
     @property
     def _open(self) -> list[_Call]:
@@ -120,6 +104,8 @@ class Boundary:
     def enter(
         self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], method: Callable[..., Any] | None = None
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self.stays_eager and torch.compiler.is_dynamo_compiling():
+            torch._dynamo.graph_break()
         frame = None
         if (self.parent is None or not self._open) and not torch.compiler.is_compiling():
             frame = getattr(inspect.currentframe(), "f_back", None)
@@ -127,13 +113,15 @@ class Boundary:
                 _close_interrupted(self._open, frame)
         caller = self._open[-1] if self._open else None
         casts = self._differs_from(caller.boundary) if caller else self.reached or self._differs_from(self.parent)
-        call = _Call(self, repairing=caller is not None and caller.repairing, frame=frame)
+        call = _Call(self, caller is not None and caller.repairing, frame)
         self._open.append(call)
         if self.autocast and not caller:
-            call.cleanup.enter_context(torch.autocast(_device_type(module, (args, kwargs)), self.autocast))
+            call.autocast = torch.autocast(_device_type(module, (args, kwargs)), self.autocast)
+            call.autocast.__enter__()
         if not call.repairing and (self.repairs_in_training if module.training else self.repairs_in_eval):
             call.repairing = True
-            call.cleanup.enter_context(Repairs(lambda: self._open[-1].boundary.dtype))
+            call.repairs = Repairs(_running_dtype, self.saved_repairs)
+            call.repairs.__enter__()
 
         def cast(name: str, value: Any) -> Any:
             named = [wanted for glob, wanted in self.inputs if not caller and fnmatchcase(name, glob)]
@@ -148,7 +136,7 @@ class Boundary:
         if not self._open or self._open[-1].boundary is not self:  # an earlier hook raised before `enter`
             return result
         call = self._open.pop()
-        call.cleanup.close()
+        call.close()
         call.arguments.copy_back()
         caller = self._open[-1].boundary if self._open else self.parent
         return Casts().cast(result, caller.dtype) if caller and self._differs_from(caller) else result
@@ -172,13 +160,22 @@ class _Entry:
             return self.boundary.leave(self.model, args, method(*args, **kwargs))
 
 
+# Dynamo either inlines a module's call with both hooks, or leaves both to Python. Compiled as frames of their own,
+# they would lose the contexts that one opens and the other closes.
+compile_no_frames([Boundary.enter, Boundary.leave, Repairs.__torch_function__], beneath=True)
+
+
 def install_boundaries(model: nn.Module, plan: Plan, resolution: Resolution, repair: bool) -> None:
     """Call it before the tensors are converted."""
     boundaries = make_boundaries(model, plan, resolution, repair)
-    for module, boundary in boundaries.items():
-        boundary.install(module)
-    if plan.method != "forward" and hasattr(type(model), plan.method):
-        vars(model)[plan.method] = _Entry(model, plan.method, boundaries[model])
+    for path, module in model.named_modules():
+        boundaries[module].install(module)
+        if repair and (functions := code_to_keep_eager(path, module, plan)):
+            boundaries[module].stays_eager = True
+            compile_no_frames(functions, beneath=False)
+    for name in plan.methods:
+        if name != "forward" and hasattr(type(model), name):
+            vars(model)[name] = _Entry(model, name, boundaries[model])
 
 
 def make_boundaries(
@@ -200,6 +197,7 @@ def make_boundaries(
             repair and module in repaired,
             repair,  # training takes paths that a run in eval mode never saw
             own_calls,
+            saved_names(plan.repairs),
         )
         calls_children = parent is None or not isinstance(module, (nn.ModuleList, nn.ModuleDict))
         for child in module.children():

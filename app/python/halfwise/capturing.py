@@ -1,11 +1,7 @@
 """`halfwise.capture`: which traces a model and its batches need."""
 
-import logging
 import os
-import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stderr
-from io import StringIO
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +13,13 @@ from halfwise.backward_code import has_gradient_hooks
 from halfwise.batches import Batch
 from halfwise.chance import layer_drops
 from halfwise.dtypes import HALVES, PLAN_DTYPES, dtype_name, is_convertible
-from halfwise.errors import CaptureError, HalfwiseError, describe, first_line, listing
+from halfwise.errors import CaptureError, HalfwiseError, describe, first_line, listing, quiet
 from halfwise.plans import Plan
 from halfwise.questions import Answers, Unanswered
 from halfwise.recipes import Recipe
+from halfwise.size_tracing import trace_sizes
 from halfwise.tracing import Conditions, Subject, Trace, run_eagerly, trace
+from halfwise.wrappers import bare
 
 Progress = Callable[[float, str], None]
 
@@ -32,19 +30,6 @@ class _Untraceable(CaptureError):
     """The model runs, and torch.export cannot follow it."""
 
     cause = ""
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """torch.export prints whole graphs and warns about its own workings; our errors say what matters."""
-    level = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(), redirect_stderr(StringIO()):
-            warnings.simplefilter("ignore")
-            yield
-    finally:
-        logging.disable(level)
 
 
 def trace_like(subject: Subject, batch: Batch, conditions: Conditions, answers: Answers) -> Trace:
@@ -91,7 +76,7 @@ class _Capture:
                 self._traces_done -= 1
                 self._add(batch)
                 return
-        names = batch.input_names(getattr(self._subject.model, self._subject.method))
+        names = batch.input_names(self._subject.entry())
         self.writer.add_batch(self._forms[key], names, batch.tensors())
 
     def _answers(self, batch: Batch) -> Answers:
@@ -181,7 +166,7 @@ class _Capture:
         self._progress((self._traces_done - 1) / max(self._traces_expected, self._traces_done), f"Tracing {what}")
 
 
-def write_capture(recipe: Recipe, path: Path, autocast: bool, progress: Progress) -> None:
+def write_capture(recipe: Recipe, path: Path, autocast: bool, sizes: bool, progress: Progress) -> None:
     """A loss that cannot be traced is left out, with a note."""
     with atomic_file(path) as file:
         with quiet():
@@ -197,6 +182,9 @@ def write_capture(recipe: Recipe, path: Path, autocast: bool, progress: Progress
                     raise failure from failure.__cause__
                 writer.add_note(f"The loss cannot be traced ({failure.cause}), so the capture leaves it out.")
                 writer.manifest["without_loss"] = True
+        if sizes:
+            progress(1, "Finding the sizes that the model takes")
+            writer.add_sizes(trace_sizes(recipe.subject, recipe.batches[0]))
         progress(1, "Writing the capture")
         writer.describe(recipe)
         writer.write(file)
@@ -212,13 +200,14 @@ def capture(
     method: str = "forward",
     *,
     autocast: bool = True,
+    sizes: bool = True,
     notes: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> None:
     """Records the model's forward pass, weights and inputs in a .pt2 file. The model is left as it was found.
 
     Args:
-        model: Captured in eval mode, or in training mode with `train`.
+        model: Captured in eval mode, or in training mode with `train`. DDP and torch.compile are unwrapped.
         inputs: One batch (a tensor, a tuple of arguments or a dict of keyword arguments), a list of batches whose
             shapes may differ, or a DataLoader that yields `(inputs, target)`.
         path: The file to write.
@@ -227,8 +216,10 @@ def capture(
         train: Whether dropout and batch normalisation behave as in training.
         method: The method to call in the place of `forward`.
         autocast: Whether to add the traces that a run under autocast needs, which doubles the time.
+        sizes: Whether to add the trace that lets an exported .pt2 take inputs of other sizes.
         notes: Sentences that every report on this capture repeats.
         progress: Called with the fraction done and the current stage.
     """
     recipe = Recipe.of(model, inputs, loss, targets, train, method, notes)
-    write_capture(recipe, Path(path), autocast, progress or (lambda fraction, stage: None))
+    with bare(model):
+        write_capture(recipe, Path(path), autocast, sizes, progress or (lambda fraction, stage: None))

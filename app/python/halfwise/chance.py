@@ -1,12 +1,13 @@
 """Random choices that a graph cannot repeat: dropped layers, and draws from NumPy or Python."""
 
+import pickle
 import random
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
-import numpy as np
 from torch import nn
 
 
@@ -21,19 +22,30 @@ def layer_drops(model: nn.Module) -> list[tuple[Any, str]]:
     ]
 
 
-def foreign_state() -> Any:
-    """Changes whenever NumPy's or Python's own generator draws."""
-    return random.getstate(), [np.asarray(part).tobytes() for part in np.random.get_state()]
+def _generators() -> list[tuple[Any, Any, Any]]:
+    """How to read, set and seed Python's own generator, and NumPy's where PyTorch has found that package."""
+    numpy = sys.modules.get("numpy")
+    found = [(numpy.random.get_state, numpy.random.set_state, numpy.random.seed)] if numpy else []
+    return [(random.getstate, random.setstate, random.seed), *found]
+
+
+def foreign_state() -> bytes:
+    """Changes whenever one of them draws."""
+    return pickle.dumps([read() for read, _, _ in _generators()])
+
+
+def seed_foreign_generators() -> None:
+    for _, _, seed in _generators():
+        seed(0)
 
 
 @contextmanager
 def frozen_chance(model: nn.Module) -> Iterator[None]:
     """Every layer runs, and those generators start alike, so that all traces of a model agree."""
     with ExitStack() as undo:
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
-        random.seed(0)
-        np.random.seed(0)
+        for read, restore, _ in _generators():
+            undo.callback(restore, read())
+        seed_foreign_generators()
         for owner, name in layer_drops(model):
             undo.enter_context(mock.patch.object(owner, name, 0.0))
         yield

@@ -8,8 +8,8 @@ import torch
 
 from halfwise.archive import CaptureWriter, atomic_file
 from halfwise.archive_reader import CaptureReader
-from halfwise.capturing import Progress, quiet, trace_like
-from halfwise.errors import CaptureError, HalfwiseError, describe
+from halfwise.capturing import Progress, trace_like
+from halfwise.errors import CaptureError, HalfwiseError, describe, quiet
 from halfwise.model_state import own_tensors
 from halfwise.plans import Plan
 from halfwise.questions import Unanswered
@@ -44,8 +44,6 @@ def as_captured(recipe: Recipe, capture: Path) -> tuple[Recipe, list[int]]:
 
 def write_eager_outputs(recipe: Recipe, plan: Plan, device: str, path: Path, progress: Progress) -> dict[str, Any]:
     """Saves output i of batch b as "b/i". Says instead why there is nothing to compare, if that is so."""
-    from safetensors.torch import save_file
-
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     recipe.subject.model.to(device)
     saved = {}
@@ -64,7 +62,7 @@ def write_eager_outputs(recipe: Recipe, plan: Plan, device: str, path: Path, pro
         for position, output in enumerate(done.outputs):
             values = torch.view_as_real(output) if output.is_complex() else output
             saved[f"{index}/{position}"] = values.to("cpu", copy=True, memory_format=torch.contiguous_format)
-    save_file(saved, path)
+    torch.save(saved, path)
     return {}
 
 

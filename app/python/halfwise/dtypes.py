@@ -1,5 +1,6 @@
 """The names that Halfwise gives to dtypes."""
 
+import math
 from typing import Any
 
 import torch
@@ -43,6 +44,12 @@ def parse_plan_dtype(text: object) -> torch.dtype:
 def cast_floats(value: Any, dtype: torch.dtype) -> Any:
     """Casts the floating tensors in nested containers."""
     return pytree.tree_map_only(torch.Tensor, lambda x: x.to(dtype) if is_convertible(x) else x, value)
+
+
+def saturated(value: Any, dtype: torch.dtype) -> Any:
+    limit = torch.finfo(dtype).max
+    too_large = isinstance(value, (int, float)) and limit < abs(value) < math.inf
+    return math.copysign(limit, value) if too_large else value
 
 
 def same_values(tensor: torch.Tensor, other: torch.Tensor) -> bool:

@@ -1,190 +1,113 @@
-"""Turns the program that the engine ran into a .pt2 file for stock PyTorch. See docs/formats.md."""
+"""Turns the program that the engine ran into a .pt2 file for stock PyTorch, and says which inputs that takes."""
 
-import functools
+import copy
 import json
-import math
-import operator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
-from torch._export.serde import serialize
 from torch.utils import _pytree as pytree
 
 from halfwise.archive import atomic_file
-from halfwise.archive_reader import CaptureReader
-from halfwise.boundaries import Casts
-from halfwise.capturing import quiet
-from halfwise.dtypes import cast_floats, dtype_name, dtype_named
-from halfwise.errors import HalfwiseError, first_line
-from halfwise.repairs import in_fp32, saturated
+from halfwise.archive_reader import CaptureReader, strided_view
+from halfwise.batches import Batch
+from halfwise.dtypes import dtype_name, dtype_named
+from halfwise.errors import HalfwiseError, first_line, listing, quiet
+from halfwise.free_sizes import FreeSizes, stored_table
+from halfwise.replaying import record_program
 
 _PLAN_FILE = "halfwise_plan.json"
-
-_LITERALS: dict[str, Any] = {
-    "real": float,
-    "complex": lambda parts: complex(*parts),
-    "dtype": dtype_named,
-    "device": torch.device,
-    "layout": serialize._SERIALIZE_TO_TORCH_LAYOUT.__getitem__,
-    "memory_format": serialize._SERIALIZE_TO_TORCH_MEMORY_FORMAT.__getitem__,
-}
+_LARGEST_BOUND_SHOWN = 2**30
 
 
-def _argument(described: Any, values: dict[int, Any]) -> Any:
-    if isinstance(described, list):
-        return [_argument(item, values) for item in described]
-    if not isinstance(described, dict):
-        return described
-    [(kind, content)] = described.items()
-    return values[content] if kind == "value" else _LITERALS[kind](content)
+def _read_program(path: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+    """The engine writes safetensors of plain bytes. The user's environment may lack that package."""
+    with open(path, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        program, tensors, start = json.loads(header["__metadata__"]["program"]), {}, file.tell()
+        for key, (dtype, shape, strides) in program["tensors"].items():
+            first, end = header[key]["data_offsets"]
+            file.seek(start + first)
+            tensors[key] = strided_view(bytearray(file.read(end - first)), dtype_named(dtype), shape, strides).clone()
+    return program, tensors
 
 
-def _invoke(target: str, arguments: list[tuple[str, Any]]) -> Any:
-    """The engine has already refused every target but ATen's computing operators and arithmetic on sizes."""
-    namespace, name, *overload = target.split(".")
-    if namespace == "python":
-        owner = next(module for module in (operator, math, torch) if hasattr(module, name))
-        return getattr(owner, name)(*(value for _, value in arguments))
-    if target == "aten.view.default":  # as in the engine: another dtype or device may lay the tensor out otherwise
-        return torch.ops.aten.reshape.default(*(value for _, value in arguments))
-    function = getattr(getattr(torch.ops.aten, name), overload[0])
-    kwargs, args = dict(arguments), []
-    for parameter in function._schema.arguments:
-        if parameter.kwarg_only or parameter.name not in kwargs:
-            break
-        args.append(kwargs.pop(parameter.name))
-    return function(*args, **kwargs)
+def _input_shapes(exported: torch.export.ExportedProgram) -> list[list[str]]:
+    """Each size as a number, or in words if it is free."""
+
+    def described(size: Any) -> str:
+        if not isinstance(size, torch.SymInt) or size.node.expr.is_number:
+            return str(size)
+        bounds = size.node.shape_env.bound_sympy(size.node.expr)
+        least = f" from {bounds.lower}" if bounds.lower > 2 else ""
+        return "any" + least + (f" up to {bounds.upper}" if bounds.upper < _LARGEST_BOUND_SHOWN else "")
+
+    names = exported.graph_signature.user_inputs
+    inputs = [node.meta.get("val") for node in exported.graph.nodes if node.name in names]
+    return [[*map(described, tensor.shape)] for tensor in inputs if isinstance(tensor, torch.Tensor)]
 
 
-def _call(step: dict[str, Any], values: dict[int, Any]) -> Any:
-    """The operator with the remedy that the engine decided on."""
-    names = [name for name, _ in step["arguments"]]
-    given = [_argument(described, values) for _, described in step["arguments"]]
-    remedy, arguments = step["remedy"], given
-    if remedy["saturate"]:
-        arguments = pytree.tree_map(functools.partial(saturated, dtype=dtype_named(remedy["saturate"])), arguments)
-    if remedy["unify"]:
-        arguments = cast_floats(arguments, dtype_named(remedy["unify"]))
-    if remedy["widen"]:
-        arguments = pytree.tree_map(in_fp32, arguments)
-    result = _invoke(step["target"], list(zip(names, arguments, strict=True)))
-    if remedy["widen"] and step["writes"]:
-        return given[names.index(step["writes"])].copy_(result)
-    return cast_floats(result, dtype_named(remedy["result"])) if remedy["result"] else result
-
-
-class _Replay(nn.Module):
-    """Holds the model's tensors under their own names, and does what the program says."""
-
-    def __init__(self, program: dict[str, Any], tensors: dict[str, torch.Tensor], output_names: list[str]) -> None:
-        super().__init__()
-        vars(self)["halfwise_context"] = lambda: (program, tensors, output_names)
-        for weight in program["weights"]:
-            *path, name = weight["name"].split(".")
-            owner: nn.Module = self
-            for part in path:
-                owner = owner._modules.setdefault(part, nn.Module()) or owner
-            key = weight["tensor"]
-            if weight["is_buffer"]:
-                owner._buffers[name] = tensors[key]
-                owner._non_persistent_buffers_set.update([] if weight["persistent"] else [name])
-            else:
-                if not isinstance(tensors[key], nn.Parameter):
-                    tensors[key] = nn.Parameter(tensors[key], weight["requires_grad"])
-                owner.__dict__["_parameters"][name] = tensors[key]
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        program, tensors, names = vars(self)["halfwise_context"]()
-        inputs = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-        sources: dict[str, Any] = {
-            "input": inputs.__getitem__,
-            "weight": self._weight,
-            "constant": lambda key: tensors[key].clone(),
-        }
-        values = {slot: sources[kind](which) for slot, kind, which in program["slots"]}
-        loans: list[Casts] = []
-        for autocast, steps in _by_autocast(program["steps"]):
-            with torch.autocast("cpu", dtype_named(autocast)) if autocast else nullcontext():
-                for step in steps:
-                    _run(step, values, loans)
-
-        outputs = [values[slot] for slot in program["outputs"]]
-        if len(names) == len(outputs) and not any(name.partition(".")[0].isdigit() for name in names):
-            return outputs[0] if names == ["output"] else dict(zip(names, outputs, strict=True))
-        return outputs[0] if len(outputs) == 1 and not names else tuple(outputs)
-
-    def _weight(self, name: str) -> Any:
-        return functools.reduce(getattr, name.split("."), self)
-
-
-def _by_autocast(steps: list[dict[str, Any]]) -> list[tuple[str | None, list[dict[str, Any]]]]:
-    """Runs of steps, each of which becomes one block. Autocast means nothing to a boundary or a guard."""
-    runs: list[tuple[str | None, list[dict[str, Any]]]] = [(None, [])]
-    for step in steps:
-        if step.get("autocast", runs[-1][0]) != runs[-1][0]:
-            runs.append((step["autocast"], []))
-        runs[-1][1].append(step)
-    return runs
-
-
-def _run(step: dict[str, Any], values: dict[int, Any], loans: list[Casts]) -> None:
-    if step["kind"] == "call":
-        _store(step["results"], _call(step, values), values)
-    elif step["kind"] == "guard":
-        torch.ops.aten._assert_async.msg(values[step["value"]].all(), step["message"])
-    else:
-        casts = Casts()
-        if step["kind"] == "enter":
-            loans.append(casts)
-        else:
-            loans.pop().copy_back()
-        for source, destination, dtype in step["passages"]:
-            values[destination] = casts.cast(values[source], dtype and dtype_named(dtype))
-
-
-def _store(slots: list[Any], result: Any, values: dict[int, Any]) -> None:
-    for slot, value in zip(slots, [result] if len(slots) == 1 else result or (), strict=False):
-        if isinstance(slot, list):
-            values.update({inner: item for inner, item in zip(slot, value, strict=True) if inner is not None})
-        elif slot is not None:
-            values[slot] = value
-
-
-def write_export(capture: Path, program_file: Path, plan: str, output: Path) -> str:
-    """Returns the inputs that the file takes, in words."""
-    from safetensors import safe_open
-
-    with safe_open(program_file, "pt") as file:
-        program = json.loads(file.metadata()["program"])
-        tensors = {
-            key: file.get_tensor(key).clone().view(dtype_named(dtype)).as_strided(shape, strides).detach()
-            for key, (dtype, shape, strides) in program["tensors"].items()
-        }
-    with CaptureReader(capture) as reader:
-        names = reader.manifest["traces"][0]["outputs"] if reader.manifest else []
-        batch = reader.sample().with_tensors([tensors[key] for key in program["inputs"]]).without_target()
-        extra_files = reader.extra_files() | {_PLAN_FILE: plan}
-
-    with atomic_file(output) as destination, quiet(), torch.no_grad():
-        try:
-            exported = torch.export.export(_Replay(program, tensors, names), batch.args, batch.kwargs, strict=False)
-        except Exception as error:
-            raise HalfwiseError(
-                f"torch.export cannot record this plan ({first_line(error)}). "
-                "Export safetensors, and load that with halfwise.load."
-            ) from error
-        # These would refuse a call under autocast, or with inputs that the program is about to cast anyway.
-        for module in exported.graph_module.modules():
-            graph: Any = module.graph
-            for node in graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
-                graph.erase_node(node)
-        torch.export.save(exported, destination, extra_files=extra_files)
+def _signature(batch: Batch, shapes: list[list[str]]) -> str:
+    sizes = iter(shapes)
     described = [
-        f"{name}={dtype_name(x.dtype)}{[*x.shape]}" if isinstance(x, torch.Tensor) else f"{name}={x!r:.40}"
+        f"{name}={dtype_name(x.dtype)}[{', '.join(next(sizes))}]"
+        if isinstance(x, torch.Tensor)
+        else f"{name}={x!r:.40}"
         for name, value in [*(("", value) for value in batch.args), *batch.kwargs.items()]
         for x in pytree.tree_leaves(value)
     ]
     return ", ".join(text.removeprefix("=") for text in described)
+
+
+def _what_is_fixed(batch: Batch, shapes: list[list[str]]) -> list[str]:
+    """A width is fixed by the weights, and nobody expects otherwise. Tokens, sounds and pictures have a length too."""
+    free = [
+        (x, [not size.isdigit() for size in shape]) for x, shape in zip(batch.tensors(), shapes, strict=True) if shape
+    ]
+    lengths = [any(axes[1:]) for x, axes in free if len(axes) > (2 if x.is_floating_point() else 1)]
+    fixed = [] if not free or any(axes[0] for _, axes in free) else ["batch size"]
+    return fixed + ([] if not lengths or any(lengths) else ["sequence length or image size"])
+
+
+class Export:
+    """Recorded, and ready to be written. `table` is that of `size_tracing`, unless the capture holds it."""
+
+    def __init__(self, capture: Path, program_file: Path, table: dict[str, Any] | None) -> None:
+        program, tensors = _read_program(program_file)
+        with CaptureReader(capture) as reader:
+            names = reader.manifest["traces"][0]["outputs"] if reader.manifest else []
+            batch = reader.sample().with_tensors([tensors[key] for key in program["inputs"]]).without_target()
+            self._extra_files = reader.extra_files()
+            table = stored_table(reader) if table is None else table
+        steps = [x for x in program["steps"] if x["kind"] != "guard" or x["source"] not in table.get("shortcuts", ())]
+
+        def record(table: dict[str, Any]) -> torch.export.ExportedProgram:
+            edited = copy.deepcopy(steps)
+            return record_program(program | {"steps": edited}, tensors, names, FreeSizes(table, edited, batch))
+
+        obstacle = table.get("obstacle", "the model's code leaves no choice")
+        with quiet():
+            try:
+                try:
+                    self._exported = record(table)
+                except Exception as error:
+                    self._exported, obstacle = record({}), first_line(error)
+            except Exception as error:
+                raise HalfwiseError(
+                    f"torch.export cannot record this plan ({first_line(error)}). "
+                    "Export safetensors, and load that with halfwise.load."
+                ) from error
+
+        shapes = _input_shapes(self._exported)
+        signature, fixed = _signature(batch, shapes), " and the ".join(_what_is_fixed(batch, shapes))
+        self.limitation = fixed and f"The {fixed} will be fixed ({obstacle}). The program takes: {signature}."
+        """Empty if nothing is fixed that a user would expect to be free."""
+        self.notes = [f"torch.export.load(path).module() runs it with no Halfwise. It takes: {signature}."]
+        if fixed:
+            self.notes.append(f"Its {fixed} cannot change. Weights that halfwise.load reads have no such limit.")
+        if branches := sorted({Path(step["source"]).name for step in steps if step["kind"] == "guard"}):
+            self.notes.append(f"It refuses inputs that branch otherwise than the first batch, at {listing(branches)}.")
+
+    def write(self, output: Path, plan: str) -> None:
+        with atomic_file(output) as destination, quiet():
+            torch.export.save(self._exported, destination, extra_files=self._extra_files | {_PLAN_FILE: plan})

@@ -11,7 +11,8 @@ from torch.nn import functional
 from halfwise import samples
 from halfwise.dtypes import is_convertible
 from halfwise.errors import HalfwiseError, describe
-from halfwise.input_files import TARGET_NAMES, cut, read_inputs, refuse_unknown
+from halfwise.input_files import cut, read_inputs, refuse_unknown
+from halfwise.loaders import TARGET_NAMES
 from halfwise.tensor_files import Tensors
 
 BATCH_SIZE = 2
@@ -93,6 +94,10 @@ def sample_batches(
     model: Any, name: str, data: Path | None, trust_remote_code: bool, notes: list[str]
 ) -> list[Tensors]:
     import transformers
+
+    # A text encoder of a diffusers pipeline has its tokenizer in a folder beside it.
+    beside = Path(name).resolve().parent / Path(name).resolve().name.replace("text_encoder", "tokenizer")
+    name = str(beside) if Path(name).is_dir() and beside.is_dir() else name
 
     def load(kind: str) -> Any:
         return getattr(transformers, kind).from_pretrained(name, trust_remote_code=trust_remote_code)

@@ -31,6 +31,8 @@ class Request:
     inputs: Path | None = None
     weights: Path | None = None
     trust_remote_code: bool = False
+    weights_set: str = ""
+    component: str = ""
 
 
 def _folder_of(name: str) -> Path:
@@ -63,7 +65,7 @@ def from_timm(name: str, request: Request) -> Recipe:
     pictures = [] if request.inputs else samples.images(request.data, notes)
     model = timm.create_model(name, pretrained=request.weights is None).eval()
     if request.weights:
-        load_weights(model, request.weights, notes)
+        load_weights(model, request.weights, request.weights_set, notes)
     settings = timm.data.resolve_model_data_config(model)
     if request.inputs:
         recipe = Recipe.of(model, torch.zeros(BATCH_SIZE, *settings["input_size"]), notes=notes)
@@ -120,9 +122,9 @@ def _model_class(config: Any, request: Request) -> Any:
     return getattr(transformers, architecture, None) or transformers.MODEL_MAPPING[type(config)]
 
 
-def _own_keys(model_class: Any, config: Any, path: Path) -> Tensors:
+def _own_keys(model_class: Any, config: Any, path: Path, chosen: str) -> Tensors:
     """The checkpoint without what training wrapped around it. transformers resolves the rest."""
-    stored = read_weights(path)
+    stored = read_weights(path, chosen)
     with torch.device("meta"):
         model = model_class(config)
     prefix, _ = best_prefixes(stored, model.state_dict())
@@ -134,7 +136,7 @@ def _own_keys(model_class: Any, config: Any, path: Path) -> Tensors:
     return {key.removeprefix(prefix): tensor for key, tensor in stored.items() if key.startswith(prefix)}
 
 
-def _main_dtype(stored: Tensors) -> torch.dtype | None:
+def main_dtype(stored: Tensors) -> torch.dtype | None:
     """The floating dtype that most of the values have."""
     counts: Counter[torch.dtype] = Counter()
     for tensor in filter(is_convertible, stored.values()):
@@ -150,7 +152,7 @@ def from_hugging_face(request: Request) -> Recipe:
     transformers.logging.disable_progress_bar()
     config = _load_config(request)
     model_class = _model_class(config, request)
-    given = _own_keys(model_class, config, request.weights) if request.weights else None
+    given = _own_keys(model_class, config, request.weights, request.weights_set) if request.weights else None
 
     def load(dtype: Any) -> Any:
         return model_class.from_pretrained(
@@ -166,7 +168,7 @@ def from_hugging_face(request: Request) -> Recipe:
     folder = _folder_of(request.source)
     stored = given or (read_tensors(folder) if checkpoint_files(folder) else {})
     # transformers rounds the weights to the dtype that the configuration names, and a plan starts from the file's.
-    if (dtype := torch.promote_types(_main_dtype(stored) or model.dtype, model.dtype)) != model.dtype:
+    if (dtype := torch.promote_types(main_dtype(stored) or model.dtype, model.dtype)) != model.dtype:
         del model
         model, report = load(dtype)
     model.eval().config.use_cache = False

@@ -23,20 +23,27 @@ _BUILDERS: dict[tuple[str, str], Any] = {
 }
 
 
-class _Inert(dict[Any, Any]):
+class Inert(dict[Any, Any]):
     """Takes the place of any other class or function. It keeps a mapping's items, since weights may be among them."""
+
+    origin = ("", "")
+    """The module and the name of what it stands for."""
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
+        self.arguments = args
 
     def __hash__(self) -> int:  # type: ignore[override]
         return id(self)
 
-    def _ignore(self, *args: Any) -> "_Inert":
-        return _Inert()
+    def _ignore(self, *args: Any) -> "Inert":
+        return Inert()
 
     def __setstate__(self, state: Any) -> None:
         """A pickled module becomes its state dict, nested."""
+        self.state = state
         if isinstance(state, dict) and "_modules" in state:
             hidden = state.get("_non_persistent_buffers_set", ())
             for part in ("_parameters", "_buffers", "_modules"):
@@ -49,7 +56,7 @@ class Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module == "torch" and isinstance(vars(torch).get(name), torch.dtype):
             return vars(torch)[name]
-        return _BUILDERS.get((module, name), _Inert)
+        return _BUILDERS.get((module, name)) or type("Inert", (Inert,), {"origin": (module, name)})
 
 
 def load(file: IO[bytes], **options: Any) -> Any:

@@ -9,10 +9,10 @@ import torch
 from halfwise.batches import TARGET_ARGUMENT, Batch, positional_names
 from halfwise.dtypes import is_convertible
 from halfwise.errors import HalfwiseError
+from halfwise.loaders import TARGET_NAMES
 from halfwise.recipes import Recipe
 from halfwise.tensor_files import Tensors, read_tensors
 
-TARGET_NAMES = ("target", "targets", "labels")
 NO_TARGET = "The inputs hold no array named target, so there is no loss."
 
 
@@ -46,7 +46,7 @@ def refuse_unknown(path: Path, arrays: Tensors, known: list[str]) -> None:
 def with_inputs(recipe: Recipe, path: Path) -> Recipe:
     """The file's arrays in the place of the source's own. Batch size and arguments that are no tensors stay."""
     subject, first = recipe.subject, recipe.batches[0]
-    function = getattr(subject.model, subject.method)
+    function = subject.entry()
     positional = positional_names(function, len(first.args))
     sample = {**dict(zip(positional, first.args, strict=True)), **first.kwargs}
     parameters = inspect.signature(function).parameters.values()

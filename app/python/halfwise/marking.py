@@ -19,8 +19,9 @@ from halfwise import questions
 from halfwise.backward_code import BackwardCode
 from halfwise.boundaries import Boundary
 from halfwise.dtypes import is_convertible
-from halfwise.errors import model_line
+from halfwise.errors import model_frame, model_line
 from halfwise.repairs import is_composite, opened, with_recurrent_input_cast, writes_in_place
+from halfwise.sites import Sites, Use
 
 # These return their argument itself when it has the right dtype, and their node would then take over its later uses.
 _CASTS = {getattr(torch.Tensor, name) for name in ("to", "type", "type_as", "half", "bfloat16", "float", "double")}
@@ -84,6 +85,7 @@ class _OpenCall:
     scope: ExitStack
     arguments: Any
     originals: dict[int, Any]
+    use: Use | None = None
 
 
 class Marker(TorchFunctionMode):
@@ -99,6 +101,7 @@ class Marker(TorchFunctionMode):
     ) -> None:
         super().__init__()
         self.calls: list[dict[str, Any]] = []
+        self.sites = Sites()
         self.misses_assignment = False
         """Whether the model assigned to a tensor's `.data` in a way that the trace does not follow."""
         self._backward = backward
@@ -119,12 +122,12 @@ class Marker(TorchFunctionMode):
                 hooks.enter_context(module.register_forward_hook(self._leave, always_call=True))
             yield
 
-    def call_root(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        function = getattr(self._model, method)
+    def call_root(
+        self, call: Callable[..., Any], entry: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         try:
-            args, kwargs = self._enter("", self._model, None, args, kwargs, function)
-            result = (self._model if method == "forward" else function)(*args, **kwargs)
-            return self._leave(self._model, args, result)
+            args, kwargs = self._enter("", self._model, None, args, kwargs, entry)
+            return self._leave(self._model, args, call(*args, **kwargs))
         finally:
             while self._open:  # no hook runs on the way out of an unanswered question
                 self._open.pop().scope.close()
@@ -133,6 +136,8 @@ class Marker(TorchFunctionMode):
         self, path: str, module: nn.Module, _stand_in: Any, args: Any, kwargs: dict[str, Any], method: Any = None
     ) -> Any:
         call = _OpenCall(len(self.calls), self._boundaries[module], ExitStack(), (), {})
+        if frame := model_frame(inspect.currentframe(), self._outermost):
+            call.use = self._use_by_caller(frame) or self.sites.of_module(frame, path, module, args, kwargs)
         self.calls.append({"module": path, "parent": self._open[-1].index if self._open else None})
         self._open.append(call)
         call.scope.enter_context(annotate({"halfwise_call": call.index}))
@@ -141,10 +146,20 @@ class Marker(TorchFunctionMode):
         call.originals = {id(new): old for old, new in zip(before, after, strict=True)}
         args, kwargs = call.arguments
         with _unseen():
-            return with_recurrent_input_cast(module, *call.boundary.enter(module, args, kwargs, method))
+            arguments = with_recurrent_input_cast(module, *call.boundary.enter(module, args, kwargs, method))
+        if call.use:
+            call.use.follow(before, pytree.tree_leaves(arguments))
+        return arguments
+
+    def _use_by_caller(self, frame: FrameType) -> Use | None:
+        """The call of a module that the frame has under way, if nothing but PyTorch's code has run since."""
+        use = self._open[-1].use if self._open else None
+        return use if use and use.place == (id(frame), frame.f_lasti) else None
 
     def _leave(self, module: nn.Module, args: Any, result: Any) -> Any:
         call = self._open.pop()
+        if call.use:
+            call.use.note_result(result)
         with call.scope:
             before, after, structure = _mark_crossing(result, "leave")
         if any(isinstance(x, torch.Tensor) for x in before):
@@ -168,16 +183,25 @@ class Marker(TorchFunctionMode):
         if getattr(func, "__name__", "") == "__get__":
             return func(*args, **kwargs)
         line = model_line(inspect.currentframe(), self._outermost)
-        with annotate(
-            {"halfwise_source": line} | ({} if self._backward.gradients_flow else {"halfwise_no_grad": True})
-        ):
+        tags: dict[str, Any] = {"halfwise_source": line}
+        if not self._backward.gradients_flow:
+            tags["halfwise_no_grad"] = True
+        use = None
+        if frame := model_frame(inspect.currentframe(), self._outermost):
+            use = self._use_by_caller(frame) or self.sites.of_operation(frame, func, args, kwargs)
+        if use:
+            tags["halfwise_site"] = use.tag((args, kwargs))
+        with annotate(tags):
             if questions.is_question(func, args):
                 answer = self._answers.next(line)
                 _mark(questions.guard(func, args, kwargs, answer), "guard")
                 return answer
             if func in _CASTS and is_convertible(args[0]):
                 args = (_mark(args[0], "skip"), *args[1:])
-            return self._call_despite_dtypes(func, args, kwargs)
+            result = self._call_despite_dtypes(func, args, kwargs)
+        if use:
+            use.note_result(result)
+        return result
 
     def _call_despite_dtypes(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Records the call even where PyTorch refuses its dtypes, so that the engine can name and repair it."""

@@ -23,8 +23,10 @@ class Plan:
     autocast: torch.dtype | None = None
     repaired: frozenset[str] | None = None
     """The modules in which a run of this plan needed a repair. None if no run has checked it."""
-    method: str = "forward"
-    """The model's entry, which gets the root's casts although no hook sees it."""
+    methods: tuple[str, ...] = ("forward",)
+    """The model's entries, which get the root's casts although no hook sees them."""
+    repairs: frozenset[tuple[str, str, str]] = frozenset()
+    """The module, the kind and the operator of each repair that the run needed."""
 
 
 def parse_plan(content: str | bytes, subject: str) -> Plan:
@@ -40,7 +42,11 @@ def parse_plan(content: str | bytes, subject: str) -> Plan:
         saved = plan.get("resolved", {})
         checked = "repairs" in plan and all(saved.get(key) == plan.get(key) for key in ("rules", "autocast"))
         repaired = frozenset(repair["module"] for repair in plan["repairs"]) if checked else None
-        return Plan(rules, autocast, repaired, str(plan.get("method", "forward")))
+        repairs = frozenset((x["module"], x["kind"], x["op"]) for x in (plan["repairs"] if checked else ()))
+        methods = plan.get("method", "forward")
+        return Plan(
+            rules, autocast, repaired, tuple(map(str, methods if isinstance(methods, list) else [methods])), repairs
+        )
     except json.JSONDecodeError as error:
         raise HalfwiseError(f"{subject} is not valid JSON: {error}. Save it again with --save-plan.") from error
     except (AttributeError, KeyError, TypeError, UnicodeDecodeError) as error:

@@ -12,7 +12,8 @@ from halfwise.archive import ExtraFiles, atomic_file
 from halfwise.archive_reader import MANIFEST, CaptureReader, tensor_in
 from halfwise.dtypes import dtype_name, dtype_named
 from halfwise.errors import HalfwiseError
-from halfwise.input_files import NO_TARGET, TARGET_NAMES, conformed, cut, read_inputs, refuse_unknown
+from halfwise.input_files import NO_TARGET, conformed, cut, read_inputs, refuse_unknown
+from halfwise.loaders import TARGET_NAMES
 from halfwise.samples import is_sample_note
 from halfwise.tensor_files import Tensors
 from halfwise.weights import Wanted, is_counter, match_weights
@@ -22,7 +23,7 @@ _BATCHES = "halfwise/batches.json"
 Batches = list[dict[str, Any]]
 
 
-def _new_weights(reader: CaptureReader, path: Path, notes: list[str]) -> Tensors:
+def _new_weights(reader: CaptureReader, path: Path, chosen: str, notes: list[str]) -> Tensors:
     """By every name of each tensor."""
     manifest = reader.manifest or {}
     names: dict[str, list[str]] = {}
@@ -41,7 +42,9 @@ def _new_weights(reader: CaptureReader, path: Path, notes: list[str]) -> Tensors
                 is_counter(first) or first in manifest.get("missing", ()),
             )
         )
-    return {name: values for first, values in match_weights(path, wanted, notes).items() for name in names[first]}
+    return {
+        name: values for first, values in match_weights(path, chosen, wanted, notes).items() for name in names[first]
+    }
 
 
 def _stored_batches(reader: CaptureReader, files: ExtraFiles) -> Batches:
@@ -112,11 +115,11 @@ def _new_batches(path: Path, stored: Batches, files: ExtraFiles, notes: list[str
     return batches
 
 
-def rebind(source: Path, output: Path, weights: Path | None, inputs: Path | None) -> None:
+def rebind(source: Path, output: Path, weights: Path | None, chosen: str, inputs: Path | None) -> None:
     with CaptureReader(source) as reader:
         files = ExtraFiles("halfwise/inputs")
         notes = list((reader.manifest or {}).get("notes", []))
-        values = _new_weights(reader, weights, notes) if weights else {}
+        values = _new_weights(reader, weights, chosen, notes) if weights else {}
         stored = _stored_batches(reader, files)
         batches = _new_batches(inputs, stored, files, notes) if inputs else stored
         # Other values may take other branches, so the engine chooses among the forms of a batch's shape.

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from halfwise.batches import MAX_LOADER_BATCHES, Batch, read_batches
+from halfwise.batches import Batch, read_batches
 from halfwise.errors import CaptureError
+from halfwise.loaders import is_loader, read_loader
 from halfwise.origins import Origin
 from halfwise.tracing import Subject
+from halfwise.wrappers import unwrapped
 
 _LABELS = "labels"
 
@@ -23,6 +26,8 @@ class Recipe:
     missing: list[str] = field(default_factory=list)
     """Tensors that the checkpoint had no values for. The forward pass must not read them."""
     origin: Origin | None = None
+    weights: Path | None = None
+    """The checkpoint that a source names."""
 
     @staticmethod
     def of(
@@ -37,14 +42,15 @@ class Recipe:
         """Takes the arguments of `halfwise.capture`."""
         if not isinstance(model, nn.Module):
             raise CaptureError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
+        model = unwrapped(model)
         if not callable(getattr(model, method, None)):
             raise CaptureError(f"{type(model).__name__} has no method named {method!r}.")
         if targets is not None and loss is None:
             raise CaptureError("Targets were given without a loss. Pass loss=, or put the labels among the inputs.")
-        recipe = Recipe(Subject(model, method, loss, train), read_batches(inputs, targets, loss is not None), [*notes])
-        if isinstance(inputs, torch.utils.data.DataLoader) and len(recipe.batches) == MAX_LOADER_BATCHES:
-            recipe.notes.append(f"The capture holds the DataLoader's first {MAX_LOADER_BATCHES} batches.")
-        return recipe
+        subject, notes = Subject(model, (method,), loss, train), [*notes]
+        if is_loader(inputs):
+            inputs, targets = read_loader(inputs, targets, subject.entry(), loss is not None, notes)
+        return Recipe(subject, read_batches(inputs, targets, loss is not None), notes)
 
     def has_loss(self) -> bool:
         return self.subject.loss is not None or _LABELS in self.batches[0].kwargs

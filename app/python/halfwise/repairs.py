@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -12,7 +11,8 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from halfwise.dtypes import PLAN_DTYPES, cast_floats, is_convertible
+from halfwise.dtypes import PLAN_DTYPES, cast_floats, is_convertible, saturated
+from halfwise.foresight import call_with_foresight, common_dtype
 
 _OVERRIDE_CHECKS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 
@@ -47,12 +47,6 @@ def is_composite(func: Any) -> bool:
     return inspect.isfunction(func) and any(check in func.__code__.co_names for check in _OVERRIDE_CHECKS)
 
 
-def saturated(value: Any, dtype: torch.dtype) -> Any:
-    limit = torch.finfo(dtype).max
-    too_large = isinstance(value, (int, float)) and limit < abs(value) < math.inf
-    return math.copysign(limit, value) if too_large else value
-
-
 def in_fp32(value: Any) -> Any:
     return (
         torch.float32
@@ -62,15 +56,19 @@ def in_fp32(value: Any) -> Any:
 
 
 class Repairs(TorchFunctionMode):
-    """`module_dtype` gives the dtype of the module whose code is running."""
+    """`module_dtype` gives the dtype of the module whose code is running. `saved` is from `foresight.saved_names`."""
 
-    def __init__(self, module_dtype: Callable[[], torch.dtype]) -> None:
+    def __init__(self, module_dtype: Callable[[], torch.dtype], saved: tuple[str, ...]) -> None:
         super().__init__()
+        self._saved = saved
         self._module_dtype = module_dtype
         self._open: set[FunctionType] = set()
 
     def __exit__(self, *details: object) -> None:
         """After an interrupt this comes late, when other modes may lie on top."""
+        if torch.compiler.is_dynamo_compiling():
+            torch._C._pop_torch_function_stack()
+            return
         modes = [torch._C._pop_torch_function_stack() for _ in range(torch._C._len_torch_function_stack())]
         for mode in reversed(modes):
             if mode is not self:
@@ -80,6 +78,8 @@ class Repairs(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
+        if torch.compiler.is_compiling():
+            return call_with_foresight(func, (args, kwargs), writes_in_place(func), self._module_dtype(), self._saved)
         # A function of several operators is never tried whole: a second try would repeat its random draws.
         if is_composite(func) and func not in self._open:
             self._open.add(func)  # a Tensor method that calls its C++ base arrives here again as itself
@@ -110,7 +110,8 @@ class Repairs(TorchFunctionMode):
             if dtype and not fitted and "without overflow" in cause:
                 arguments, fitted = pytree.tree_map(functools.partial(saturated, dtype=dtype), arguments), True
             elif not unified and len({tensor.dtype for tensor in floats}) > 1:
-                arguments, unified = cast_floats(arguments, floats[0].dtype if writes else self._common(floats)), True
+                common = floats[0].dtype if writes else common_dtype(floats, self._module_dtype())
+                arguments, unified = cast_floats(arguments, common), True
             elif final and (dtype != torch.float32 or torch.is_autocast_enabled(device)):
                 args, kwargs = pytree.tree_map(in_fp32, arguments)
                 with torch.autocast(device, enabled=False):
@@ -125,7 +126,3 @@ class Repairs(TorchFunctionMode):
                 raise
             except RuntimeError as error:
                 cause = str(error)
-
-    def _common(self, floats: list[torch.Tensor]) -> torch.dtype:
-        parameters = [tensor.dtype for tensor in floats if isinstance(tensor, nn.Parameter)]
-        return functools.reduce(torch.promote_types, parameters) if parameters else self._module_dtype()

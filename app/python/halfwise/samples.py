@@ -6,7 +6,6 @@ import wave
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from halfwise.errors import HalfwiseError
@@ -99,6 +98,8 @@ def images(data: Path | None, notes: list[str]) -> list[Any]:
 
 
 def _read_wav(path: Path, rate: int) -> Any:
+    import numpy as np
+
     try:
         with wave.open(str(path)) as file:
             width, channels, own_rate = file.getsampwidth(), file.getnchannels(), file.getframerate()

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from halfwise import inert_pickle
@@ -22,6 +21,7 @@ _FOLDER_CHECKPOINTS = [
         "model.safetensors",
         "pytorch_model.bin",
         "diffusion_pytorch_model.safetensors",
+        "diffusion_pytorch_model.bin",
         "adapter_model.safetensors",
     )
     for index in ("", ".index.json")
@@ -36,6 +36,8 @@ def _flattened(value: Any, prefix: str = "") -> Tensors:
 
 
 def _from_arrays(arrays: Mapping[str, Any]) -> Tensors:
+    import numpy as np
+
     numeric = {name: np.asarray(array) for name, array in arrays.items() if array.dtype.kind in "biufc"}
     return {name: torch.from_numpy(x.astype(x.dtype.newbyteorder("="))) for name, x in numeric.items()}
 
@@ -66,8 +68,27 @@ def _read_hdf5(path: Path) -> Tensors:
         return read(file, "", [file["/"]])
 
 
-def _read_torch_save(path: Path, zipped: bool) -> Tensors:
-    return _flattened(torch.load(path, "cpu", pickle_module=inert_pickle, weights_only=False, mmap=zipped))
+def _read_numpy(path: Path) -> Tensors:
+    """The one array of an .npy file is named after the file."""
+    import numpy as np
+
+    content = np.load(path, allow_pickle=False)
+    return _from_arrays({path.stem: content} if isinstance(content, np.ndarray) else content)
+
+
+def saved_object(path: Path) -> Any:
+    """What `torch.save` wrote, with stand-ins for its classes."""
+    with open(path, "rb") as file:
+        zipped = file.read(2) == b"PK"
+    return torch.load(path, "cpu", pickle_module=inert_pickle, weights_only=False, mmap=zipped)
+
+
+def _read_torch_save(path: Path) -> Tensors:
+    """A bare tensor is named after the file, and those of a tuple are numbered."""
+    saved = saved_object(path)
+    if isinstance(saved, (tuple, list)):
+        saved = dict(enumerate(saved))
+    return _flattened({path.stem: saved} if isinstance(saved, torch.Tensor) else saved)
 
 
 def _read_file(path: Path) -> Tensors:
@@ -79,8 +100,7 @@ def _read_file(path: Path) -> Tensors:
         with zipfile.ZipFile(path) as archive:
             entries = archive.namelist()
         if all(entry.endswith(".npy") for entry in entries):
-            with np.load(path, allow_pickle=False) as arrays:
-                return _from_arrays(arrays)
+            return _read_numpy(path)
         if any(entry.endswith("/archive_format") for entry in entries):
             with CaptureReader(path) as reader:
                 return {name: reader.weight(name) for name in reader.weight_names()}
@@ -88,13 +108,15 @@ def _read_file(path: Path) -> Tensors:
             entry.endswith("/constants.pkl") for entry in entries
         ):  # torch.load would hand it to the TorchScript loader
             raise HalfwiseError(f"{path} is a TorchScript archive. Save its state_dict() with torch.save.")
-        return _read_torch_save(path, zipped=True)
+        return _read_torch_save(path)
+    if start.startswith(b"\x93NUMPY"):
+        return _read_numpy(path)
     if start[8:9] == b"{":
         from safetensors.torch import load_file
 
         return load_file(path)
     if start.startswith(b"\x80"):
-        return _read_torch_save(path, zipped=False)
+        return _read_torch_save(path)
     raise HalfwiseError(f"{path} is not a safetensors, torch.save, .pt2, .npz or HDF5 file. Check the path.")
 
 
@@ -102,7 +124,8 @@ def _weights_in(path: Path) -> Path | None:
     """The file itself, or a Hugging Face folder's weights or their index."""
     if not path.is_dir():
         return path
-    return next((path / name for name in _FOLDER_CHECKPOINTS if (path / name).is_file()), None)
+    found = [path / name for name in _FOLDER_CHECKPOINTS if (path / name).is_file()]
+    return next(iter(found or sorted(path.glob("*model.*.safetensors"))), None)  # a variant, such as fp16
 
 
 def _weight_map(path: Path) -> dict[str, str] | None:

@@ -1,10 +1,11 @@
 """One pass of a model over one batch: traced, or in eager PyTorch."""
 
 import dataclasses
+import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -39,9 +40,18 @@ class Subject:
     """What is captured."""
 
     model: nn.Module
-    method: str = "forward"
+    methods: tuple[str, ...] = ("forward",)
     loss: Callable[..., torch.Tensor] | None = None
     train: bool = False
+    script: Callable[..., Any] | None = None
+    """Takes the model and its inputs, and calls `methods` in turn, if there are several."""
+
+    def entry(self) -> Callable[..., Any]:
+        """Its signature names the inputs."""
+        return functools.partial(self.script, self.model) if self.script else getattr(self.model, self.methods[0])
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return (self.model if self.methods == ("forward",) else self.entry())(*args, **kwargs)
 
     def loss_of(self, output: Any, target: list[Any]) -> list[torch.Tensor]:
         """The user's loss in fp32, or nothing. `target` has one entry, or none if no targets were given."""
@@ -61,6 +71,10 @@ class Conditions:
     plan: Plan = dataclasses.field(default_factory=Plan)
     device: str | None = None
     """The type of device whose autocast rules apply, which need not be present. None leaves the model where it is."""
+    free_axes: int = 0
+    """How many of the first axes of each input are traced as symbols, as far as the model's code allows."""
+    admits_tracing: bool = False
+    """Whether the model's code may find out that it is traced."""
 
 
 @dataclasses.dataclass
@@ -72,6 +86,7 @@ class Trace:
     loss: int | None
     """The index of the loss among the graph's outputs."""
     device: str
+    sites: list[dict[str, Any]]
     own_functions: list[str]
     """The autograd functions that the model brings, of which a trace has the forward pass alone."""
     misses_assignment: bool
@@ -145,18 +160,19 @@ def _autocast_state(device: str, dtype: torch.dtype | None) -> Iterator[None]:
 
 
 @contextmanager
-def _prepared(subject: Subject) -> Iterator[None]:
+def prepared(subject: Subject) -> Iterator[None]:
     fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
         with preserved(subject.model), torch.no_grad(), torch.random.fork_rng(devices=[]), frozen_chance(subject.model):
             subject.model.train(subject.train)
-            yield
+            with torch.compiler.set_stance("force_eager"):  # for whatever the model has compiled in place
+                yield
     finally:
         torch.backends.mha.set_fastpath_enabled(fast_path)
 
 
-def _split_target(kwargs: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+def split_target(kwargs: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
     own = {name: value for name, value in kwargs.items() if name != TARGET_ARGUMENT}
     return own, [kwargs[TARGET_ARGUMENT]] if TARGET_ARGUMENT in kwargs else []
 
@@ -165,24 +181,30 @@ class _Shell(nn.Module):
     """What is exported. It shares the model's own tables, so the weights keep their names."""
 
     def __init__(
-        self, subject: Subject, boundaries: dict[nn.Module, Boundary], answers: Answers, device: str, plan: Plan
+        self,
+        subject: Subject,
+        batch: Batch,
+        boundaries: dict[nn.Module, Boundary],
+        answers: Answers,
+        conditions: Conditions,
     ) -> None:
         super().__init__()
         for table in ("_parameters", "_buffers", "_non_persistent_buffers_set", "_modules"):
             vars(self)[table] = vars(subject.model)[table]
         # A closure, since torch.export undoes or refuses what `forward` stores on a module.
-        found: dict[str, Any] = {"device": device}
-        vars(self)["halfwise_context"] = lambda: (subject, boundaries, answers, plan, found)
+        found: dict[str, Any] = {"device": conditions.device}
+        vars(self)["halfwise_context"] = lambda: (subject, batch, boundaries, answers, conditions, found)
 
     def forward(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
-        subject, boundaries, answers, plan, found = vars(self)["halfwise_context"]()
-        kwargs, target = _split_target(kwargs)
+        subject, batch, boundaries, answers, conditions, found = vars(self)["halfwise_context"]()
+        inputs = batch.with_tensors(Batch(args, kwargs).tensors())
+        kwargs, target = split_target(inputs.kwargs)
         backward = BackwardCode(subject.train)
         marker = Marker(subject.model, boundaries, answers, inspect.currentframe(), backward)
         chance = foreign_state()
-        with _as_if_eager(), marker.hooked(), marker:
-            with _autocast_state(found["device"], plan.autocast), closing_calls():
-                output = marker.call_root(subject.method, args, kwargs)
+        with nullcontext() if conditions.admits_tracing else _as_if_eager(), marker.hooked(), marker:
+            with _autocast_state(conditions.device, conditions.plan.autocast), closing_calls():
+                output = marker.call_root(subject.call, subject.entry(), inputs.args, kwargs)
             loss = subject.loss_of(output, target)
 
         outputs = named_outputs(output)
@@ -191,6 +213,7 @@ class _Shell(nn.Module):
         own_loss = [i for i, (name, tensor) in enumerate(outputs) if name == "loss" and tensor.numel() == 1]
         found.update(
             calls=marker.calls,
+            sites=marker.sites.described,
             own_functions=sorted(backward.own_functions),
             misses_assignment=marker.misses_assignment,
             drew_elsewhere=foreign_state() != chance,
@@ -200,13 +223,24 @@ class _Shell(nn.Module):
         return (*(tensor for _, tensor in outputs), *loss)
 
 
+def export_with_free_axes(
+    module: nn.Module, batch: Batch, axes: Sequence[Sequence[int]]
+) -> torch.export.ExportedProgram:
+    """`axes` has an entry for each of the batch's tensors. torch.export fixes those that the code leaves no choice."""
+    shapes = torch.export.ShapesCollection()
+    for tensor, free in zip(batch.tensors(), axes, strict=True):
+        shapes[tensor] = {axis: torch.export.Dim.AUTO for axis in free if tensor.shape[axis] > 1}
+    dynamic: Any = shapes if any(axes) else None
+    return torch.export.export(module, batch.args, batch.kwargs, dynamic_shapes=dynamic, strict=False)
+
+
 def trace(subject: Subject, batch: Batch, conditions: Conditions, answers: Answers) -> Trace:
     """No weight is copied or read."""
     model, plan = subject.model, conditions.plan
     inputs = batch.copy()
     own_device = next(iter([*model.parameters(), *inputs.tensors(), torch.empty(0)])).device.type
     moves = conditions.device not in (None, own_device)
-    with _prepared(subject), _as_if_with_gpu(), ExitStack() as settings:
+    with prepared(subject), _as_if_with_gpu(), ExitStack() as settings:
         resolution = resolve(model, plan.rules)
         boundaries = make_boundaries(model, Plan(plan.rules), resolution, repair=False, for_trace=True)
         fake = FakeTensorMode()
@@ -224,8 +258,16 @@ def trace(subject: Subject, batch: Batch, conditions: Conditions, answers: Answe
             settings.enter_context(torch._functorch.config.patch(fake_tensor_prefer_device_type=conditions.device))
             # The tracer would compute with small constants for real, on a device that may not be there.
             settings.enter_context(mock.patch.object(proxy_tensor, "CONSTANT_NUMEL_LIMIT", -1))
-        shell = _Shell(subject, boundaries, answers, conditions.device or own_device, plan)
-        program = torch.export.export(shell, inputs.args, inputs.kwargs, strict=False)
+        shell = _Shell(
+            subject,
+            inputs,
+            boundaries,
+            answers,
+            dataclasses.replace(conditions, device=conditions.device or own_device),
+        )
+        plain = inputs.exportable()
+        axes = [range(min(x.dim(), conditions.free_axes)) for x in plain.tensors()]
+        program = export_with_free_axes(shell, plain, axes)
     return Trace(program, **vars(shell)["halfwise_context"]()[-1])
 
 
@@ -237,18 +279,17 @@ def _random_state(batch: Batch) -> torch.Tensor:
 def run_eagerly(subject: Subject, batch: Batch, plan: Plan) -> EagerPass:
     """The model's outputs under the plan, as `halfwise.apply` sets it up, and the way that its branches went."""
     model = subject.model
-    with _prepared(subject):
+    with prepared(subject):
         resolution = resolve(model, plan.rules)
         # With no plan the model keeps the hooks that it has, and raises where it would.
         if plan.rules or plan.autocast:
-            install_boundaries(model, dataclasses.replace(plan, method=subject.method), resolution, repair=True)
+            install_boundaries(model, dataclasses.replace(plan, methods=subject.methods), resolution, repair=True)
         replace_tensors(model, lambda x: x.to(resolution.tensors.get(x, x.dtype), copy=not isinstance(x, nn.Parameter)))
         inputs = batch.copy()
-        kwargs, target = _split_target(inputs.kwargs)
+        kwargs, target = split_target(inputs.kwargs)
         state = _random_state(inputs)
         with BackwardCode(subject.train).followed(), AnswerRecorder(inspect.currentframe()) as recorder:
-            function = model if subject.method == "forward" else getattr(model, subject.method)
-            output = function(*inputs.args, **kwargs)
+            output = subject.call(*inputs.args, **kwargs)
             subject.loss_of(output, target)
         drew = not torch.equal(state, _random_state(inputs))
     return EagerPass([tensor for _, tensor in named_outputs(output)], recorder.answers, drew)

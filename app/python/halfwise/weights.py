@@ -56,13 +56,19 @@ def best_prefixes(keys: Collection[str], names: Collection[str]) -> tuple[str, s
     return min(votes, key=lambda pair: (-votes[pair], _rank(pair[0]), len(pair[0])), default=("", ""))
 
 
-def read_weights(path: Path) -> Tensors:
-    return {_unwrapped(key): tensor for key, tensor in read_tensors(path).items()}
+def read_weights(path: Path, chosen: str = "") -> Tensors:
+    """With `chosen`, only the set of weights under that key."""
+    stored = read_tensors(path)
+    within = {key: tensor for key, tensor in stored.items() if not chosen or key.startswith(chosen + ".")}
+    if not within:
+        sets = listing([*dict.fromkeys(key.partition(".")[0] for key in stored)], 6)
+        raise HalfwiseError(f"{path} holds no weights under {chosen!r}. Its keys begin with: {sets}.")
+    return {_unwrapped(key): tensor for key, tensor in within.items()}
 
 
-def match_weights(path: Path, wanted: list[Wanted], notes: list[str]) -> Tensors:
+def match_weights(path: Path, chosen: str, wanted: list[Wanted], notes: list[str]) -> Tensors:
     """The checkpoint's values by each tensor's first name. Refuses one that leaves any of the model without values."""
-    stored = read_weights(path)
+    stored = read_weights(path, chosen)
     prefix, start = best_prefixes(stored, {_unwrapped(name) for tensor in wanted for name in tensor.names})
     unused = {key for key in stored if key.startswith(prefix)}
     found, faults, missing = {}, [], []
@@ -105,14 +111,14 @@ def is_counter(name: str) -> bool:
     return name.endswith("num_batches_tracked")
 
 
-def load_weights(model: nn.Module, path: Path, notes: list[str]) -> None:
+def load_weights(model: nn.Module, path: Path, chosen: str, notes: list[str]) -> None:
     """As in `load_state_dict`, the values take the model's dtypes."""
     names: dict[torch.Tensor, list[str]] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
         if isinstance(tensor, torch.Tensor):
             names.setdefault(tensor, []).append(name)
     wanted = [Wanted(own, [*tensor.shape], tensor.dtype, is_counter(own[0])) for tensor, own in names.items()]
-    found = match_weights(path, wanted, notes)
+    found = match_weights(path, chosen, wanted, notes)
     with torch.no_grad():
         for tensor, own in names.items():
             if own[0] in found:

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/report/MeasuredPass.h"
-#include "core/report/training/LossScale.h"
+#include "core/report/training/Scaling.h"
 #include "core/report/training/StepDetail.h"
 
 namespace halfwise {

@@ -2,7 +2,8 @@
 
 #include "core/base/Json.h"
 #include "core/numeric/DType.h"
-#include "core/report/training/LossScale.h"
+#include "core/plan/Snippet.h"
+#include "core/report/training/Scaling.h"
 
 namespace halfwise {
 
@@ -27,6 +28,13 @@ struct Recipe {
     double learningRate = 1e-3;
     LossScale lossScale;
     bool masterWeights = false;
+
+    /// With the loss scale and the master weights of a plan, which is where they are saved.
+    Recipe under(const Plan& plan) const
+    {
+        return {steps, optimizer, learningRate, plan.lossScale, plan.masterWeights};
+    }
+    SnippetOptimizer forSnippet() const { return {optimizer == OptimizerKind::Sgd, learningRate}; }
 
     OrderedJson toJson() const;
     /// A key that is absent keeps its default.

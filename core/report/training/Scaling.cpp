@@ -1,4 +1,4 @@
-#include "core/report/training/LossScale.h"
+#include "core/report/training/Scaling.h"
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
@@ -7,7 +7,6 @@
 namespace halfwise {
 namespace {
 
-constexpr double kFirstDynamicScale = 65536;
 constexpr int kStepsToGrow = 2000;
 
 /// Other batches reach other values, and so do the sums inside an operation.
@@ -15,25 +14,6 @@ constexpr double kHeadroom = 2;
 constexpr double kLargestAdvised = 0x1p24;
 
 } // namespace
-
-LossScale LossScale::parse(std::string_view text)
-{
-    const std::string word = lowerCase(trimmed(text));
-    if (word == "none")
-        return {};
-    if (word == "dynamic")
-        return {Kind::Dynamic, kFirstDynamicScale};
-    const double value = parseNumber(word).value_or(0);
-    if (const FloatLimits single = limitsOf(DType::Fp32); !(value >= single.smallestNormal && value <= single.largest))
-        throw badInput("'{}' is no loss scale. Use none, dynamic, or a positive number that fits fp32, such as 1024.",
-                       text);
-    return {Kind::Static, value};
-}
-
-std::string LossScale::text() const
-{
-    return kind == Kind::None ? "none" : kind == Kind::Dynamic ? "dynamic" : fmt::format("{}", value);
-}
 
 bool LossScaler::admits(bool gradientsAreFinite)
 {

@@ -1,24 +1,12 @@
 #pragma once
 
 #include "core/numeric/ExponentHistogram.h"
+#include "core/plan/LossScale.h"
 
 #include <optional>
 #include <string>
 
 namespace halfwise {
-
-/// What the loss is multiplied by before the backward pass.
-struct LossScale {
-    enum class Kind { None, Static, Dynamic };
-
-    Kind kind = Kind::None;
-    double value = 1; ///< at the start
-
-    /// Reads "none", "dynamic" or a number, or throws an error that says so.
-    static LossScale parse(std::string_view text);
-    std::string text() const;
-    bool operator==(const LossScale&) const = default;
-};
 
 /// A scale from step to step. A dynamic one follows `torch.amp.GradScaler` with its defaults.
 class LossScaler

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "app/client/Capture.h"
+#include "app/gui/sources/PathField.h"
+#include "app/gui/sources/PythonPicker.h"
 
 #include <QCheckBox>
 #include <QDialog>
-#include <QLineEdit>
 
 namespace halfwise {
 
@@ -18,15 +19,14 @@ public:
 
     CaptureRequest request() const;
     /// With a path, it asks for the model that those weights belong to. With none, for any model.
-    void askFor(const QString& weights);
+    void askFor(const QString& weights, const std::string& python);
 
 private:
-    /// The field, with a button that fills it from a file dialog.
-    QWidget* browsable(QLineEdit* field, const QString& filter);
-
-    QLineEdit* m_source = new QLineEdit;
-    QLineEdit* m_weights = new QLineEdit;
-    QLineEdit* m_samples = new QLineEdit;
+    PathField* m_source;
+    PathField* m_weights;
+    PathField* m_samples;
+    QLineEdit* m_component = new QLineEdit;
+    PythonPicker* m_python = new PythonPicker;
     QCheckBox* m_trust = new QCheckBox;
     bool m_attaching = false;
 };

@@ -1,0 +1,174 @@
+#include "app/cli/Options.h"
+
+#include "core/base/Text.h"
+
+#include <CLI/CLI.hpp>
+
+namespace halfwise {
+namespace {
+
+constexpr const char* kSetHelp = "One set of weights in a training checkpoint, such as ema";
+
+template <class Value>
+void addRecipeOption(CLI::App& command, Arguments& arguments, const char* name, const char* type,
+                     Value Recipe::*setting, Value (*parse)(std::string_view), const char* description)
+{
+    const auto note = [&arguments, setting, parse](const std::string& text) {
+        arguments.recipeEdits.emplace_back([setting, value = parse(text)](Recipe& recipe) { recipe.*setting = value; });
+    };
+    command.add_option_function<std::string>(name, note, description)->type_name(type);
+}
+
+} // namespace
+
+void addPythonOption(CLI::App& command, std::string& python)
+{
+    command.add_option("--python", python, "Your own interpreter or environment, which imports the model's code")
+        ->type_name("PATH");
+}
+
+void addComponentOption(CLI::App& command, CaptureRequest& model)
+{
+    command.add_option("--component", model.component, "The part of a diffusers pipeline, such as vae or unet")
+        ->type_name("NAME");
+}
+
+void addPlanOptions(CLI::App& command, Arguments& arguments)
+{
+    command.add_option("--plan", arguments.planFile, "A plan file")->type_name("FILE");
+    command
+        .add_option("--set", arguments.rules,
+                    "A rule, applied after the file. MATCH is GLOB, type:CLASS, own:GLOB or input:NAME")
+        ->type_name("MATCH=DTYPE")
+        ->allow_extra_args(false);
+    command.add_option("--autocast", arguments.autocast, "Run under torch.autocast: fp16, bf16 or none")
+        ->type_name("DTYPE");
+    command
+        .add_option_function<std::string>(
+            "--loss-scale", [&](const std::string& text) { arguments.lossScale = LossScale::parse(text); },
+            "For training; dynamic follows GradScaler (default none)")
+        ->type_name("none|dynamic|NUMBER");
+    command.add_flag_callback(
+        "--master-weights", [&] { arguments.masterWeights = true; },
+        "For training: update fp32 copies of the fp16 and bf16 parameters");
+    command.add_flag_callback(
+        "--no-master-weights", [&] { arguments.masterWeights = false; }, "Overrule the plan file's");
+}
+
+void addModelOptions(CLI::App& command, CaptureRequest& model)
+{
+    command.add_option("--data", model.data, "Your samples: a text file, or a folder of images or WAV files")
+        ->type_name("PATH");
+    command
+        .add_option("--inputs", model.inputs, "Your arrays, named after the model's inputs: safetensors, .npz or HDF5")
+        ->type_name("FILE");
+    command.add_option("--weights", model.weights, "Other weights for the same model")->type_name("CHECKPOINT");
+    command.add_option("--weights-set", model.weightsSet, kSetHelp)->type_name("KEY");
+    addComponentOption(command, model);
+    addPythonOption(command, model.python);
+    command.add_flag("--trust-remote-code", model.trustRemoteCode, "Run the Python code in a model's repository");
+}
+
+void addDeviceOption(CLI::App& command, Arguments& arguments)
+{
+    const auto checkDevice = [](const std::string& name) -> std::string {
+        const bool numbered = name.starts_with("cuda:") && name.size() > 5 &&
+                              name.find_first_not_of("0123456789", 5) == std::string::npos;
+        return numbered || name == "auto" || name == "cpu" || name == "cuda" ? "" : "use auto, cpu, cuda or cuda:N";
+    };
+    command.add_option("--device", arguments.run.device, "auto (a GPU if there is one), cpu, cuda or cuda:N")
+        ->transform(lowerCase)
+        ->check(checkDevice)
+        ->type_name("DEVICE");
+}
+
+void addEngineOptions(CLI::App& command, Arguments& arguments)
+{
+    addDeviceOption(command, arguments);
+    command.add_flag("--exact", arguments.run.exact,
+                     "PyTorch's own CPU kernels; otherwise the CPU stands in for a GPU");
+}
+
+void addVerifyOption(CLI::App& command, Arguments& arguments)
+{
+    command.add_flag("--verify", arguments.verify,
+                     "Compare an exact run with the live model in PyTorch; needs a source");
+}
+
+void addMeasuringOptions(CLI::App& command, Arguments& arguments)
+{
+    addPlanOptions(command, arguments);
+    addModelOptions(command, arguments.model);
+    addEngineOptions(command, arguments);
+    command
+        .add_option_function<std::string>(
+            "--reference", [&](const std::string& name) { arguments.run.reference = dtypeFromName(name); },
+            "What errors are measured against (default fp32)")
+        ->transform(CLI::IsMember({"fp32", "fp64", "none"}, CLI::ignore_case))
+        ->type_name("");
+    command.add_option("--record", arguments.record, "Write every measurement to an HDF5 file")->type_name("FILE.h5");
+    command.add_option("--save-plan", arguments.savePlan, "Write the plan, with its repairs and each tensor's dtype")
+        ->type_name("FILE");
+}
+
+void addOptimizerOptions(CLI::App& command, Arguments& arguments)
+{
+    addRecipeOption(command, arguments, "--optimizer", "sgd|adamw", &Recipe::optimizer, parseOptimizer,
+                    "With PyTorch's defaults (default adamw)");
+    addRecipeOption(command, arguments, "--lr", "X", &Recipe::learningRate, parseLearningRate,
+                    "The learning rate (default 1e-3)");
+}
+
+void addTrainOptions(CLI::App& command, Arguments& arguments)
+{
+    addRecipeOption(command, arguments, "--steps", "N", &Recipe::steps, parseSteps,
+                    "Step i uses batch i modulo their number (default 50)");
+    addOptimizerOptions(command, arguments);
+}
+
+void addRunOptions(CLI::App& command, Arguments& arguments)
+{
+    addVerifyOption(command, arguments);
+    command.add_option("--repeat", arguments.run.repeat, "Time N more passes")
+        ->check(CLI::Range(0, 1'000'000).description(""))
+        ->type_name("N");
+    command.add_option("--save-outputs", arguments.run.saveOutputs, "Write the first batch's outputs as safetensors")
+        ->type_name("FILE");
+    command.add_flag_callback(
+        "--no-fixes", [&] { arguments.run.fixes = false; }, "Skip the further runs that look for fixes");
+}
+
+void addAttachOptions(CLI::App& command, Attachment& attachment)
+{
+    const auto addText = [&](const char* name, std::optional<std::string>& value, const char* description) {
+        command
+            .add_option_function<std::string>(
+                name, [&value](const std::string& text) { value = text; }, description)
+            ->type_name("TEXT");
+    };
+    command.add_option("--weights", attachment.weights, "The checkpoint")->type_name("CHECKPOINT");
+    command.add_option("--weights-set", attachment.weightsSet, kSetHelp)->type_name("KEY");
+    command
+        .add_option("--class", attachment.maker, "The class or the function that makes the model (default: a guess)")
+        ->type_name("NAME");
+    addText("--arguments", attachment.arguments, "Its arguments in Python, which may name the checkpoint's entries");
+    command.add_option("--method", attachment.method, "The method to call (default forward)")->type_name("NAME");
+    CLI::Option* inputs =
+        command.add_option("--inputs", attachment.inputs, "Your inputs: safetensors, .npz, .npy, .pt or HDF5")
+            ->type_name("FILE");
+    addText("--shapes", attachment.shapes, "Or random ones, such as 'x=[8, 3, 32, 32], ids=int64[8, 16]<1000'");
+    inputs->excludes("--shapes");
+    command.add_option("--batch-size", attachment.batchSize, "Of the file's inputs (default 8)")
+        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->type_name("N");
+    command.add_option("--targets", attachment.targets, "Your targets, unless they are in the inputs' file")
+        ->type_name("FILE");
+    std::vector<std::string> losses{"auto", "none"};
+    losses.insert(losses.end(), kStandardLosses.begin(), kStandardLosses.end());
+    command.add_option("--loss", attachment.loss, "auto, none, or one of torch.nn.functional's, such as mse_loss")
+        ->check(CLI::IsMember(losses).description(""))
+        ->type_name("NAME");
+    addPythonOption(command, attachment.python);
+}
+
+} // namespace halfwise

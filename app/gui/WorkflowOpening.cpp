@@ -1,0 +1,213 @@
+// The part of the workflow that opens models and attaches them to their weights.
+
+#include "app/gui/Workflow.h"
+
+#include "app/client/Installation.h"
+#include "app/client/Opening.h"
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+#include "core/checkpoint/ModelFolder.h"
+#include "core/graph/Graph.h"
+
+#include <QDesktopServices>
+#include <QFileInfo>
+#include <QUrl>
+#include <fmt/format.h>
+
+namespace halfwise {
+namespace {
+
+QString titleOf(const CaptureRequest& request)
+{
+    const QFileInfo file(qt(request.source));
+    return file.isAbsolute() || file.isFile() ? file.fileName() : qt(request.source);
+}
+
+/// Where the trained weights lie in a training checkpoint.
+std::string mainSetOf(const Checkpoint& checkpoint)
+{
+    const auto isModel = [](const WeightSet& set) { return set.kind == WeightSet::Kind::Model; };
+    const auto found = std::find_if(checkpoint.sets.begin(), checkpoint.sets.end(), isModel);
+    return found == checkpoint.sets.end() ? "" : found->path;
+}
+
+} // namespace
+
+void Workflow::open(const CaptureRequest& given, const QStringList& records)
+{
+    m_recordsToAdd = records;
+    try {
+        CaptureRequest request = withinPipeline(given);
+        request.python = m_python;
+        if (const std::filesystem::path file = request.source; file.filename() == kPipelineIndex)
+            request.source = std::filesystem::absolute(file).parent_path();
+        QStringList components;
+        for (const std::string& component : pipelineComponents(snapshotOf(request.source)))
+            components += qt(component);
+        const std::optional<CaptureRequest> beside = sourceBeside(request);
+        const bool asItIs = request.data.empty() && request.inputs.empty() && request.weights.empty();
+        if (const std::optional<Example> example = exampleNamed(request.source); example && asItIs)
+            openExample(*example);
+        else if (!components.isEmpty())
+            emit componentWanted(request, components);
+        else if (request.source.ends_with(".py"))
+            emit classWanted(request);
+        else if (namesCheckpoint(request))
+            openWeights(request.source, std::nullopt);
+        else
+            open(beside.value_or(request), titleOf(beside.value_or(request)), {}, {});
+    } catch (const Error& error) {
+        emit failed(qt(error.what()));
+    }
+}
+
+void Workflow::openWeights(const std::filesystem::path& path, const std::optional<Plan>& plan)
+{
+    start(tr("Opening %1").arg(fileName(qt(path.string()))), Job::Other,
+          [=, this](const Progress& /*progress*/) -> JobRunner::Completion {
+              const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
+              if (Record::isOne(tree->checkpoint())) {
+                  const auto record = std::make_shared<Record>(tree->checkpoint());
+                  return [this, record, training = record->training()] { showRecord(record, training); };
+              }
+              std::vector<std::string> notes = tree->checkpoint().notes;
+              if (const std::optional<std::string> obstacle = obstacleIn(tree->checkpoint()))
+                  notes.push_back(*obstacle);
+              const Plan starting = plan ? *plan : startingPlan(*tree, notes);
+              resolve(starting, *tree);
+              if (!plan && !starting.rules.empty())
+                  notes.push_back(fmt::format("This is an export, and it opens with its plan of {}.",
+                                              formatCount(starting.rules.size(), "rule", "rules")));
+              return [=, this, attaches = isWorthCapturing(tree->checkpoint())] {
+                  m_document.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())),
+                                  plan ? Plan() : starting);
+                  if (plan)
+                      m_document.replacePlan(*plan, tr("carry the plan over"));
+                  if (!notes.empty())
+                      emit noted(qt(fmt::format("{}", fmt::join(notes, "\n"))));
+                  if (attaches)
+                      attachOwnModel();
+              };
+          });
+}
+
+void Workflow::showRecord(const std::shared_ptr<Record>& record, const std::optional<TrainingReport>& training)
+{
+    const auto& [model, tree, plan] = record->heading();
+    const std::filesystem::path& file = tree->checkpoint().path();
+    m_document.open({file}, tree, tr("%1 (a record of %2)").arg(fileName(qt(file.string())), qt(model)), plan);
+    if (training)
+        m_document.trials().add({.report = *training, .record = record, .isSaved = true});
+    else
+        m_document.setReport(record->run().value(), plan);
+}
+
+bool Workflow::attachOwnModel()
+{
+    std::optional<CaptureRequest> model =
+        m_document.tree() ? modelBehind(m_document.tree()->checkpoint()) : std::nullopt;
+    if (!model || std::exchange(m_ownModelTried, m_document.generation()) == m_document.generation())
+        return false;
+    model->python = m_python;
+    attach(*model);
+    m_onCancel = [this] { m_ownModelTried = 0; };
+    return true;
+}
+
+void Workflow::attach(const CaptureRequest& request)
+{
+    start(tr("Attaching the model"), Job::Attachment, [=, this](const Progress& progress) {
+        const Model model = locateModel(sourceBeside(request).value_or(request), progress);
+        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file));
+        return [=, this] { replaceModel(model, tree, mainSetOf(m_document.tree()->checkpoint())); };
+    });
+}
+
+void Workflow::replaceModel(const Model& model, const std::shared_ptr<const ModuleTree>& tree, const std::string& set)
+{
+    std::vector<std::string> lost;
+    const Plan plan = carriedOver(m_document.plan(), *tree, lost, set);
+    const bool isSaved = m_document.undoStack().isClean();
+    m_document.open(model, tree, m_document.title(), isSaved ? plan : Plan());
+    if (!isSaved)
+        m_document.replacePlan(plan, tr("carry the plan over"));
+    if (!lost.empty())
+        emit warned(tr("The model has other names, so %n rule(s) could not be carried over, such as %1.", nullptr,
+                       static_cast<int>(lost.size()))
+                        .arg(qt(lost[0])));
+}
+
+void Workflow::showOwnModel(const Model& model, const std::optional<std::string>& set)
+{
+    start(tr("Attaching the model"), Job::Attachment, [=, this](const Progress& /*progress*/) {
+        return [=, this, tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file))] {
+            const Plan before = m_document.plan();
+            if (set)
+                replaceModel(model, tree, *set);
+            else
+                m_document.open(model, tree, titleOf(*model.source), {});
+            if (set && m_document.plan().rules.size() < before.rules.size()) // the warning about that has to stay
+                return;
+            run();
+            emit offered(tr("The model is built and fed by %1. Edit it to give it a loss or a DataLoader of your own.")
+                             .arg(fileName(sourceFile())),
+                         Severity::Note, tr("Edit the Source"), [this] { edit(sourceFile()); });
+        };
+    });
+}
+
+void Workflow::recapture()
+{
+    start(tr("Capturing again"), Job::Other,
+          [this, request = m_document.model().source.value()](const Progress& progress) {
+              const Model model = locateModel(request, progress);
+              return [=, this, tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file))] {
+                  replaceModel(model, tree, {});
+              };
+          });
+}
+
+QString Workflow::sourceFile() const
+{
+    const QString source = qt(m_document.model().source.value_or(CaptureRequest()).source).section(':', 0, -2);
+    return source.endsWith(".py") ? QFileInfo(source).absoluteFilePath() : QString();
+}
+
+void Workflow::edit(const QString& file)
+{
+    const bool opens = QDesktopServices::openUrl(QUrl::fromLocalFile(file));
+    const QString message = opens ? tr("Save your changes to %1, and capture it again.")
+                                  : tr("The desktop names no editor. Open %1 in yours, and then capture it again.");
+    if (file == sourceFile())
+        emit offered(message.arg(file), Severity::Note, tr("Capture Again"), [this] { emit recaptureWanted(); });
+}
+
+void Workflow::openExample(const Example& example)
+{
+    open({example.model()}, tr("Example: %1").arg(qt(example.title)), example.plan,
+         [this, recipe = example.recipe] { recipe ? train(*recipe) : run(); });
+}
+
+void Workflow::openFirstExample()
+{
+    const std::vector<Example> all = examples();
+    const Example first = all.empty() ? Example() : all[0];
+    open({examplePath()}, tr("Example: %1").arg(qt(first.title)), first.plan, [this] { run(); });
+}
+
+void Workflow::open(const CaptureRequest& request, const QString& title, const Plan& plan,
+                    const std::function<void()>& then)
+{
+    start(tr("Opening %1").arg(title), Job::Other, [=, this](const Progress& progress) {
+        const Model model = locateModel(request, progress);
+        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file));
+        resolve(plan, *tree);
+        return [=, this] {
+            m_document.open(model, tree, title, plan);
+            if (then)
+                then();
+        };
+    });
+}
+
+} // namespace halfwise

@@ -1,0 +1,141 @@
+#include "app/gui/sources/AttachDialog.h"
+
+#include "app/gui/Style.h"
+
+#include <QBoxLayout>
+#include <QDialogButtonBox>
+#include <QFile>
+#include <QFontDatabase>
+
+namespace halfwise {
+namespace {
+
+QByteArray contentOf(const std::string& path)
+{
+    QFile file(qt(path));
+    return file.open(QIODevice::ReadOnly) ? file.readAll() : QByteArray();
+}
+
+} // namespace
+
+AttachDialog::AttachDialog(QWidget* parent) : QDialog(parent)
+{
+    setWindowTitle(tr("Attach a Model"));
+    m_status->setTextFormat(Qt::PlainText);
+    m_status->setForegroundRole(QPalette::PlaceholderText);
+    m_status->setMinimumWidth(1);
+    m_problem->setObjectName("problem");
+    m_problem->setAccessibleName(tr("What went wrong"));
+    m_problem->setReadOnly(true);
+    m_problem->setFont(QFontDatabase::systemFont(QFontDatabase::FixedFont));
+    m_problem->setMinimumHeight(m_problem->fontMetrics().height() * 12);
+    QPalette colors = m_problem->palette();
+    colors.setColor(QPalette::Base, tinted(colors.base().color(), severityColor(Severity::Error), 0.1));
+    m_problem->setPalette(colors);
+    m_problem->hide();
+
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
+    m_attach = buttons->addButton(tr("&Attach"), QDialogButtonBox::AcceptRole);
+    m_attach->setObjectName("attachNow");
+    m_attach->setDefault(true);
+    QPushButton* byName = buttons->addButton(tr("By &Name Instead…"), QDialogButtonBox::ResetRole);
+    byName->setObjectName("attachByName");
+    byName->setToolTip(tr("For a model of Hugging Face or timm, or a .pt2 graph"));
+    m_edit = buttons->addButton(tr("&Edit the Source"), QDialogButtonBox::ResetRole);
+    connect(buttons, &QDialogButtonBox::accepted, this, &AttachDialog::attach);
+    connect(buttons, &QDialogButtonBox::rejected, this, &AttachDialog::reject);
+    connect(byName, &QPushButton::clicked, this, [this] { reject(), emit nameWanted(); });
+    connect(m_edit, &QPushButton::clicked, this, [this] { emit editWanted(qt(m_written)); });
+
+    auto* layout = new QVBoxLayout(this);
+    layout->addWidget(m_form);
+    layout->addWidget(m_status);
+    layout->addWidget(m_problem, 1);
+    layout->addStretch();
+    layout->addWidget(buttons);
+
+    connect(m_form, &AttachForm::filesChanged, this, &AttachDialog::readOutline);
+    connect(&m_jobs, &JobRunner::busyChanged, this, &AttachDialog::refresh);
+    connect(&m_jobs, &JobRunner::progressed, m_status,
+            [this](double /*fraction*/, const QString& stage) { m_status->setText(stage + "…"); });
+    connect(&m_jobs, &JobRunner::failed, m_problem, [this](const QString& message) {
+        m_problem->setPlainText(message);
+        m_problem->show();
+    });
+    refresh();
+}
+
+void AttachDialog::askFor(const std::string& code, const std::string& weights, const std::string& python)
+{
+    m_form->start(code, weights, python);
+    open();
+}
+
+void AttachDialog::reject()
+{
+    m_jobs.cancel();
+    QDialog::reject();
+}
+
+void AttachDialog::readOutline()
+{
+    if (attachment().code.empty())
+        return;
+    m_isCapturing = false;
+    m_problem->hide();
+    m_jobs.start(tr("Reading the code"), [this, wanted = attachment()](const Progress& progress) {
+        return [this, outline = wanted.outline(progress)] {
+            m_form->setOutline(outline);
+            refresh();
+        };
+    });
+}
+
+bool AttachDialog::isOutputEdited() const
+{
+    return m_written == m_form->output() && QFile::exists(qt(m_written)) && contentOf(m_written) != m_writtenContent;
+}
+
+void AttachDialog::attach()
+{
+    const Attachment wanted = attachment();
+    const std::string output = m_form->output();
+    std::optional<CaptureRequest> ready;
+    if (m_form->namesSource())
+        ready = {.source = wanted.code + ':' + wanted.maker,
+                 .weights = wanted.weights,
+                 .weightsSet = wanted.weightsSet,
+                 .python = wanted.python};
+    else if (isOutputEdited())
+        ready = {.source = output + ":build", .python = wanted.python};
+
+    m_isCapturing = true;
+    m_problem->hide();
+    m_jobs.start(tr("Attaching"), [=, this](const Progress& progress) {
+        const CaptureRequest request = ready ? *ready : wanted.writeSource(output, progress);
+        if (!ready)
+            QMetaObject::invokeMethod(
+                this, [=, this, content = contentOf(output)] { m_written = output, m_writtenContent = content; },
+                Qt::QueuedConnection);
+        return [this, model = locateModel(request, progress)] {
+            if (isVisible()) {
+                accept();
+                emit captured(model);
+            }
+        };
+    });
+}
+
+void AttachDialog::refresh()
+{
+    m_form->setEnabled(!(isBusy() && m_isCapturing));
+    m_attach->setEnabled(!isBusy() && !attachment().code.empty());
+    m_edit->setVisible(!m_written.empty());
+    if (!isBusy())
+        m_status->setText(
+            isOutputEdited()
+                ? tr("You have edited the source, so it is used as it is. To start afresh, name another file.")
+                : tr("Attaching writes these choices as a short Python file that is yours to edit, and runs it."));
+}
+
+} // namespace halfwise

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <QComboBox>
+
+namespace halfwise {
+
+/// Chooses the Python that imports a model's code: Halfwise's own, an environment that was found, or any other.
+class PythonPicker : public QWidget
+{
+    Q_OBJECT
+
+public:
+    PythonPicker();
+
+    /// Empty for Halfwise's own.
+    std::string interpreter() const;
+    void setInterpreter(const std::string& path);
+    /// Also lists the environments of the project in this folder.
+    void lookNear(const QString& folder);
+
+signals:
+    void chosen();
+
+private:
+    QComboBox* m_box = new QComboBox;
+};
+
+} // namespace halfwise

@@ -1,0 +1,93 @@
+#include "app/gui/sources/SourceDialog.h"
+
+#include <QDialogButtonBox>
+#include <QFileInfo>
+#include <QFormLayout>
+#include <QLabel>
+#include <QPushButton>
+
+namespace halfwise {
+namespace {
+
+constexpr PathField::Kind kAny = PathField::Kind::FileOrFolder;
+
+bool holdsArrays(const QLineEdit& field)
+{
+    static const QStringList suffixes{"safetensors", "npz", "npy", "h5", "hdf5", "pt"};
+    return suffixes.contains(QFileInfo(field.text().trimmed()).suffix(), Qt::CaseInsensitive);
+}
+
+} // namespace
+
+SourceDialog::SourceDialog(QWidget* parent)
+    : QDialog(parent),
+      m_source(new PathField("source", kAny, tr("Models (*.py *.pt2 config.json)"), "google/flan-t5-small")),
+      m_weights(new PathField("weights", kAny, tr("Checkpoints (*.safetensors *.pt *.pth *.bin *.ckpt *.pt2)"),
+                              tr("The model's own"))),
+      m_samples(new PathField("samples", kAny, tr("Samples (*.txt *.wav *.png *.jpg *.safetensors *.npz *.h5 *.hdf5)"),
+                              tr("Built-in samples")))
+{
+    QLineEdit* source = &m_source->line();
+    source->setMinimumWidth(fontMetrics().averageCharWidth() * 60);
+    connect(m_source, &PathField::chosen, source, [source] {
+        if (!source->text().endsWith(".py"))
+            return;
+        const QString function = "build";
+        source->setText(source->text() + ':' + function);
+        source->setFocus();
+        source->setSelection(static_cast<int>(source->text().size() - function.size()),
+                             static_cast<int>(function.size()));
+    });
+    m_trust->setText(tr("&Run the Python code in the model's repository"));
+    m_trust->setToolTip(tr("Some Hugging Face models bring their own code. Read it before you allow this."));
+    // Trust is given to one model.
+    connect(source, &QLineEdit::textChanged, m_trust, [this] { m_trust->setChecked(false); });
+
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Open | QDialogButtonBox::Cancel);
+    QPushButton* open = buttons->button(QDialogButtonBox::Open);
+    open->setEnabled(false);
+    connect(source, &QLineEdit::textChanged, open,
+            [open](const QString& text) { open->setEnabled(!text.trimmed().isEmpty()); });
+    connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
+    connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
+
+    auto* form = new QFormLayout(this);
+    const auto addRow = [&](const QString& name, QWidget* field, const QString& help) {
+        form->addRow(name, field);
+        auto* hint = new QLabel(help);
+        hint->setForegroundRole(QPalette::PlaceholderText);
+        hint->setContentsMargins(0, 0, 0, 6);
+        form->addRow(QString(), hint);
+    };
+    addRow(tr("&Model"), m_source, tr("A Hugging Face id or folder, timm:NAME, file.py:function, or a .pt2 graph"));
+    addRow(tr("&Component"), m_component, tr("Only for a diffusers pipeline: such as vae or unet"));
+    addRow(tr("&Weights"), m_weights, tr("A checkpoint of this model, also from a training run"));
+    addRow(tr("&Samples"), m_samples,
+           tr("A text file, a folder of images or WAV files, or arrays in safetensors, .npz or HDF5"));
+    addRow(tr("&Python"), m_python, tr("The environment that has the model's packages"));
+    form->addRow(QString(), m_trust);
+    form->addRow(buttons);
+}
+
+void SourceDialog::askFor(const QString& weights, const std::string& python)
+{
+    setWindowTitle(weights.isEmpty() ? tr("Open by Name") : tr("Attach a Model by Name"));
+    if (std::exchange(m_attaching, !weights.isEmpty()) || m_attaching)
+        m_weights->line().setText(weights);
+    m_python->setInterpreter(python);
+    m_source->setFocus();
+    open();
+}
+
+CaptureRequest SourceDialog::request() const
+{
+    CaptureRequest request{m_source->path()};
+    (holdsArrays(m_samples->line()) ? request.inputs : request.data) = m_samples->path();
+    request.weights = m_weights->path();
+    request.trustRemoteCode = m_trust->isChecked();
+    request.component = m_component->text().trimmed().toStdString();
+    request.python = m_python->interpreter();
+    return request;
+}
+
+} // namespace halfwise

@@ -1,0 +1,79 @@
+"""What a source that "Attach a Model" writes calls. docs/own-model.md describes it."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from halfwise.batches import read_batches
+from halfwise.entries import read_entry
+from halfwise.errors import HalfwiseError, listing
+from halfwise.importing import import_file
+from halfwise.loaders import MAX_LOADER_BATCHES
+from halfwise.tensor_files import read_tensors
+from halfwise.tracing import Subject, named_outputs, prepared
+
+__all__ = ["import_file", "random_targets", "read_array", "read_entry", "standard_loss"]
+
+_OF_CLASSES = ("cross_entropy", "nll_loss")
+_OF_PROBABILITIES = ("binary_cross_entropy_with_logits", "binary_cross_entropy")
+LOSSES = (*_OF_CLASSES, *_OF_PROBABILITIES, "mse_loss", "l1_loss", "smooth_l1_loss")
+
+
+def read_array(path: str | os.PathLike[str], name: str, batch_size: int) -> list[torch.Tensor]:
+    """The first batches of one array of a file, in PyTorch's usual float32 and int64 where NumPy's differ."""
+    arrays = read_tensors(Path(path))
+    if name not in arrays:
+        raise HalfwiseError(f"{path} holds no array named {name!r}. It has: {listing([*arrays], 8)}.")
+    batches = arrays[name][: batch_size * MAX_LOADER_BATCHES].split(batch_size)
+    usual = {torch.float64: torch.float32, torch.int32: torch.int64, torch.int16: torch.int64}
+    # A short last batch would need traces of its own.
+    return [x.to(usual.get(x.dtype, x.dtype)) for x in batches if len(x) == len(batches[0])]
+
+
+def _prediction(output: Any) -> torch.Tensor:
+    if isinstance(output, Mapping) and isinstance(output.get("logits"), torch.Tensor):
+        return _prediction(output["logits"])
+    found = [tensor for _, tensor in named_outputs(output) if tensor.is_floating_point() and tensor.dim()]
+    if not found:
+        raise HalfwiseError("The model returns no floating-point tensor that a standard loss could take.")
+    return found[0]
+
+
+def standard_loss(name: str) -> Callable[[Any, torch.Tensor], torch.Tensor]:
+    """That function of `torch.nn.functional`, on the output named "logits" or else the first floating one."""
+    if name not in LOSSES:
+        raise HalfwiseError(f"There is no standard loss named {name!r}. Use one of: {', '.join(LOSSES)}.")
+
+    def loss(output: Any, target: torch.Tensor) -> torch.Tensor:
+        prediction = _prediction(output)
+        if name in _OF_CLASSES and target.shape != prediction.shape:
+            target = target.long().squeeze(1) if target.dim() == prediction.dim() else target.long()
+            if target.shape != (prediction.shape[0], *prediction.shape[2:]):  # a sequence has its classes last
+                prediction = prediction.movedim(-1, 1)
+        elif target.numel() == prediction.numel():
+            target = target.reshape(prediction.shape).to(prediction.dtype)
+        else:  # PyTorch would broadcast them, and train on nonsense
+            raise HalfwiseError(
+                f"{name} needs targets of the output's shape, {[*prediction.shape]}, and these have {[*target.shape]}."
+            )
+        result: torch.Tensor = getattr(functional, name)(prediction, target)
+        return result
+
+    return loss
+
+
+def random_targets(model: nn.Module, inputs: list[Any], loss: str, method: str = "forward") -> list[torch.Tensor]:
+    """Made-up ones that suit the loss and the model's output. An output of three axes has its classes last."""
+    subject = Subject(model, (method,))
+    batch = read_batches(inputs, None, False)[0]
+    with prepared(subject):
+        shape = [*_prediction(subject.call(*batch.args, **batch.kwargs)).shape]
+    if loss in _OF_CLASSES:
+        classes = shape.pop(1 if len(shape) > 3 else -1)
+        return [torch.randint(classes, shape) for _ in inputs]
+    return [torch.rand(shape).round() if loss in _OF_PROBABILITIES else torch.randn(shape) for _ in inputs]

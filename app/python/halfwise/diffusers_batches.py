@@ -1,0 +1,168 @@
+"""Batches and a loss for a diffusers model: pictures for an autoencoder, and noisy samples for a denoiser."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from halfwise import samples
+from halfwise.dtypes import cast_floats
+from halfwise.errors import HalfwiseError
+from halfwise.input_files import with_inputs
+from halfwise.recipes import Recipe
+from halfwise.tracing import named_outputs
+
+Sibling = Callable[[str], Any]
+
+# Attention over every pixel makes larger ones too slow for a CPU.
+_LARGEST_PICTURE = 256
+_LARGEST_LATENT = 64
+_PICTURES = 3
+_FRAMES = 5
+_PROMPT_TOKENS = 77
+_SHARES_OF_THE_SCHEDULE = (1, 0.75, 0.5, 0.25, 0)
+
+
+def _sides(model: Any, largest: int) -> list[int]:
+    size = model.config.get("sample_size") or largest // 2
+    return [min(side, largest) for side in ([size, size] if isinstance(size, int) else size)]
+
+
+def _pictures(data: Path | None, channels: int, sides: list[int], notes: list[str]) -> list[torch.Tensor]:
+    """Each a batch of one, from -1 to 1."""
+    from PIL import ImageOps
+
+    batches = []
+    for picture in samples.images(data, notes)[: None if data else _PICTURES]:
+        pixels = torch.frombuffer(bytearray(ImageOps.fit(picture, (sides[1], sides[0])).tobytes()), dtype=torch.uint8)
+        colours = pixels.view(1, *sides, 3).permute(0, 3, 1, 2) / 127.5 - 1
+        batches.append(colours[:, torch.arange(channels) % 3].contiguous())
+    return batches
+
+
+def _latents_of(encoded: Any) -> torch.Tensor:
+    """The mode of a posterior, so that runs can be compared."""
+    first = encoded if isinstance(encoded, torch.Tensor) else encoded[0]
+    latents: torch.Tensor = first if isinstance(first, torch.Tensor) else first.mode()
+    return latents
+
+
+def _encode_and_decode(model: Any, x: torch.Tensor) -> dict[str, torch.Tensor]:
+    latents = _latents_of(model.encode(x))
+    frames = {"num_frames": 1} if "num_frames" in inspect.signature(model.decoder.forward).parameters else {}
+    return {"sample": named_outputs(model.decode(latents, **frames))[0][1], "latents": latents}
+
+
+def _round_trip(recipe: Recipe) -> Recipe:
+    return replace(recipe, subject=replace(recipe.subject, methods=("encode", "decode"), script=_encode_and_decode))
+
+
+def _first_output_loss(output: Any, target: torch.Tensor) -> torch.Tensor:
+    """A model that learns the variance returns it in further channels."""
+    return functional.mse_loss(named_outputs(output)[0][1][:, : target.shape[1]], target)
+
+
+def _autoencoder(model: Any, data: Path | None, notes: list[str]) -> Recipe:
+    first = next(m for m in model.encoder.modules() if isinstance(m, (nn.Conv1d, nn.Conv2d, nn.Conv3d)))
+    sides = _sides(model, _LARGEST_PICTURE)
+    pictures = _pictures(data, model.config.get("in_channels", first.in_channels), sides, notes)
+    if isinstance(first, nn.Conv3d):
+        pictures = [picture[:, :, None].repeat(1, 1, _FRAMES, 1, 1) for picture in pictures]
+    notes.append(f"Samples are cut to {sides[0]} by {sides[1]} pixels. Larger ones, by --inputs, reach other values.")
+    notes.append("The loss is that of reconstructing each picture through encode and decode.")
+    return _round_trip(Recipe.of(model, cast_floats(pictures, model.dtype), _first_output_loss, pictures, notes=notes))
+
+
+def _clean_samples(model: Any, data: Path | None, sibling: Sibling, notes: list[str]) -> list[torch.Tensor]:
+    """Pictures, as the pipeline's autoencoder encodes them if it has one."""
+    channels, sides = model.config["in_channels"], _sides(model, _LARGEST_LATENT)
+    autoencoder = sibling("vae") or sibling("vqvae")
+    if autoencoder is None:
+        return _pictures(data, channels, sides, notes)
+    config = autoencoder.config
+    factor = 2 ** (len(config.get("block_out_channels", [0])) - 1)
+    pictures = _pictures(data, config.get("in_channels", 3), [side * factor for side in sides], notes)
+    latents = [_latents_of(autoencoder.encode(picture)) for picture in pictures[: len(_SHARES_OF_THE_SCHEDULE)]]
+    shift, scale = config.get("shift_factor") or 0, config.get("scaling_factor") or 1
+    return [((x - shift) * scale)[:, torch.arange(channels) % x.shape[1]] for x in latents]
+
+
+def _prompt(width: int, data: Path | None, sibling: Sibling, notes: list[str]) -> torch.Tensor:
+    tokenizer = sibling("tokenizer")
+    encoder = tokenizer and sibling("text_encoder")
+    if encoder is not None and encoder.config.hidden_size == width:
+        length = min(_PROMPT_TOKENS, tokenizer.model_max_length)
+        tokens = tokenizer(samples.texts(data, [])[0], padding="max_length", truncation=True, max_length=length)
+        states: torch.Tensor = encoder(torch.tensor([tokens["input_ids"]]))[0]
+        return states
+    notes.append("The inputs are conditioned on noise in the place of a prompt. Real prompts reach other values.")
+    return torch.randn(1, _PROMPT_TOKENS, width)
+
+
+def _conditioning(model: Any, data: Path | None, sibling: Sibling, notes: list[str]) -> dict[str, Any]:
+    """By the arguments of `forward` and the keys of the configuration that the denoisers of diffusers share."""
+    config, takes = model.config, inspect.signature(model.forward).parameters
+    keys = ("encoder_hid_dim", "caption_channels", "joint_attention_dim", "cross_attention_dim")
+    width = next(filter(None, map(config.get, keys)), None)
+    given: dict[str, Any] = {}
+    if width and "encoder_hidden_states" in takes:
+        given["encoder_hidden_states"] = _prompt(width if isinstance(width, int) else width[0], data, sibling, notes)
+    if "pooled_projections" in takes:
+        given["pooled_projections"] = torch.randn(1, config["pooled_projection_dim"])
+    if "class_labels" in takes and (
+        config.get("num_class_embeds") or (config.get("num_embeds_ada_norm") and not width)
+    ):
+        given["class_labels"] = torch.zeros(1, dtype=torch.int64)
+    if config.get("time_cond_proj_dim"):
+        given["timestep_cond"] = torch.randn(1, config["time_cond_proj_dim"])
+    if config.get("addition_embed_type") == "text_time":
+        sizes = torch.tensor([[1024.0, 1024, 0, 0, 1024, 1024]])
+        pooled = config["projection_class_embeddings_input_dim"] - sizes.shape[1] * config["addition_time_embed_dim"]
+        given["added_cond_kwargs"] = {"text_embeds": torch.randn(1, pooled), "time_ids": sizes}
+    if "controlnet_cond" in takes:
+        factor = 2 ** (len(config["conditioning_embedding_out_channels"]) - 1)
+        sides = [side * factor for side in _sides(model, _LARGEST_LATENT)]
+        given["controlnet_cond"] = _pictures(None, config.get("conditioning_channels", 3), sides, [])[0] / 2 + 0.5
+    return given
+
+
+def _denoiser(model: Any, data: Path | None, sibling: Sibling, notes: list[str]) -> Recipe:
+    import diffusers
+
+    prompts = data if data and data.is_file() and data.suffix == ".txt" else None
+    clean = _clean_samples(model, None if prompts else data, sibling, notes)
+    conditioning = _conditioning(model, prompts, sibling, notes)
+    scheduler = sibling("scheduler") or diffusers.DDPMScheduler()
+    steps = [round(share * (scheduler.config.num_train_timesteps - 1)) for share in _SHARES_OF_THE_SCHEDULE]
+    first = next(iter(inspect.signature(model.forward).parameters))
+    batches, targets = [], []
+    for index, step in enumerate(steps):
+        sample, timestep = clean[index % len(clean)], torch.tensor([step])
+        noise = torch.randn_like(sample)
+        batches.append({first: scheduler.add_noise(sample, noise, timestep), "timestep": timestep, **conditioning})
+        wanted = {"v_prediction": scheduler.get_velocity(sample, noise, timestep), "sample": sample}
+        targets.append(wanted.get(scheduler.config.prediction_type, noise)[:, : model.config.get("out_channels")])
+    notes.append(f"The inputs are noised to the timesteps {', '.join(map(str, steps))}, one for each batch.")
+    if "controlnet_cond" in conditioning:  # it returns no prediction of its own
+        return Recipe.of(model, cast_floats(batches, model.dtype), notes=notes)
+    notes.append("The loss is that of denoising them.")
+    return Recipe.of(model, cast_floats(batches, model.dtype), _first_output_loss, targets, notes=notes)
+
+
+def recipe_for(model: Any, data: Path | None, inputs: Path | None, sibling: Sibling, notes: list[str]) -> Recipe:
+    takes = inspect.signature(model.forward).parameters
+    is_autoencoder = hasattr(model, "encode") and hasattr(model, "decode")
+    if inputs:
+        stand_in = torch.zeros(1, dtype=model.dtype)
+        recipe = Recipe.of(model, stand_in if is_autoencoder else {}, _first_output_loss, stand_in, notes=notes)
+        return with_inputs(_round_trip(recipe) if is_autoencoder else recipe, inputs)
+    if is_autoencoder:
+        return _autoencoder(model, data, notes)
+    if "timestep" in takes and model.config.get("in_channels"):
+        return _denoiser(model, data, sibling, notes)
+    raise HalfwiseError(f"There are no samples for a {type(model).__name__}. Give --inputs, with: {', '.join(takes)}.")

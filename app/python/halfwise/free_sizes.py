@@ -1,0 +1,121 @@
+"""Puts the formulas of `size_tracing` in the place of the numbers in a program, so that it takes other sizes."""
+
+import json
+from typing import Any
+
+import torch
+
+from halfwise.archive_reader import SIZES, CaptureReader
+from halfwise.batches import Batch
+from halfwise.size_formulas import Formula, evaluate, symbols_in
+from halfwise.size_tracing import doubled
+
+Step = dict[str, Any]
+
+
+def stored_table(reader: CaptureReader) -> dict[str, Any]:
+    """That of a capture. A plain export has its formulas in its graph, and needs only its axes and their ranges."""
+    if reader.manifest:
+        return reader.json(SIZES) if SIZES in reader.entries else {"obstacle": "the capture was made without sizes"}
+    program = reader.json(reader.find("models/", ".json"))
+    values = program["graph_module"]["graph"]["tensor_values"]
+    arguments = [spec["user_input"]["arg"] for spec in reader.input_specs() if "user_input" in spec]
+    shapes = [values[argument["as_tensor"]["name"]]["sizes"] for argument in arguments if "as_tensor" in argument]
+    axes = [[x["as_int"] if "as_int" in x else x["as_expr"]["expr_str"] for x in shape] for shape in shapes]
+    conditions = [
+        [comparison, size, bounds[key]]
+        for name, bounds in program["range_constraints"].items()
+        for size in {size for shape in axes for size in shape if str(size).startswith(f"Symbol('{name}'")}
+        for key, comparison in (("min_val", "GreaterThan"), ("max_val", "LessThan"))
+        if bounds[key] is not None
+    ]
+    return {"axes": axes, "conditions": conditions, "obstacle": "the file was exported with these sizes fixed"}
+
+
+def _items(described: Any) -> list[Any]:
+    return described if isinstance(described, list) else [described]
+
+
+def _number(described: Any) -> Any:
+    return float(described["real"]) if isinstance(described, dict) and "real" in described else described
+
+
+class FreeSizes:
+    """Edits the steps. An axis stays fixed if one of its uses cannot be found among them."""
+
+    def __init__(self, table: dict[str, Any], steps: list[Step], batch: Batch) -> None:
+        tensors = batch.tensors()
+        self._axes: list[list[Formula]] = table.get("axes", [[*x.shape] for x in tensors])[: len(tensors)]
+        self._sample = self._bind(tensors)
+        self._fixed: set[str] = set()
+        relations = [size for shape in self._axes for size in shape if isinstance(size, list)]
+        conditions = table.get("conditions", [])
+        self._conditions = [condition for condition in conditions if self._is_known(condition)]
+        for formula in [*conditions, *relations]:
+            if not self._is_known(formula) and symbols_in(formula) <= self._sample.keys():
+                self._fixed |= symbols_in(formula)
+        self._match(table.get("operations", []), steps)
+
+        self.free_axes = [[axis for axis, size in enumerate(shape) if self._is_free(size)] for shape in self._axes]
+        larger = doubled(batch).tensors()
+        choices = zip(self.free_axes, larger, tensors, strict=True)
+        self.batch = batch.with_tensors([two if 0 in free else one for free, two, one in choices])
+
+    def sizes_of(self, inputs: list[torch.Tensor]) -> dict[str, Any]:
+        """In a trace, this also makes the conditions of the model's code its own."""
+        sizes = self._bind(inputs)
+        holds = [bool(evaluate(x, sizes)) for x in self._conditions if symbols_in(x) - self._fixed]
+        if not all(holds):
+            raise ValueError("the first batch does not meet the conditions of the model's code")
+        return sizes
+
+    def _bind(self, tensors: list[torch.Tensor]) -> dict[str, Any]:
+        sizes: dict[str, Any] = {}
+        for shape, tensor in zip(self._axes, tensors, strict=True):
+            for symbol, size in zip(shape, tensor.shape, strict=True):
+                if isinstance(symbol, str) and sizes.setdefault(symbol, size) != size:
+                    raise ValueError("two axes that the model needs alike have different sizes")
+        return sizes
+
+    def _is_known(self, formula: Formula) -> bool:
+        try:
+            evaluate(formula, self._sample)
+        except (KeyError, ArithmeticError):
+            return False
+        return True
+
+    def _is_free(self, size: Formula) -> bool:
+        return bool(symbols_in(size)) and self._is_known(size) and not symbols_in(size) & self._fixed
+
+    def _fits(self, operation: dict[str, Any], step: Step) -> bool:
+        given = {name: _items(described) for name, described in step["arguments"]}
+        return all(
+            len(given.get(name, ())) == len(formulas)
+            and all(
+                formula is None
+                or (isinstance(item, dict) and "value" in item)  # which the program computes by itself
+                or (self._is_known(formula) and evaluate(formula, self._sample) == _number(item))
+                for formula, item in zip(formulas, given[name], strict=True)
+            )
+            for name, formulas in operation["arguments"].items()
+        )
+
+    def _match(self, operations: list[dict[str, Any]], steps: list[Step]) -> None:
+        """By module, line and operator, and then in order, among the steps that have the sample's numbers."""
+        waiting: dict[str, list[Step]] = {}
+        for step in (step for step in steps if step["kind"] == "call"):
+            waiting.setdefault(json.dumps([step["module"], step["source"], step["target"]]), []).append(step)
+        for operation in operations:
+            candidates = waiting.get(json.dumps(operation["key"]), [])
+            place = next((i for i, step in enumerate(candidates) if self._fits(operation, step)), None)
+            if place is None:
+                self._fixed.update(operation["symbols"])
+                continue
+            for argument in candidates.pop(place)["arguments"]:
+                name, described = argument
+                items = [
+                    {"size": formula} if symbols_in(formula) and isinstance(_number(item), (int, float)) else item
+                    for formula, item in zip(operation["arguments"].get(name, ()), _items(described), strict=False)
+                ]
+                if items:
+                    argument[1] = items if isinstance(described, list) else items[0]

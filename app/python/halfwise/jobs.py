@@ -1,0 +1,125 @@
+"""What the command line and the window ask of Python. docs/formats.md lists the jobs."""
+
+import json
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from halfwise.capturing import write_capture
+from halfwise.checking import as_captured, write_eager_outputs, write_supplement
+from halfwise.errors import HalfwiseError, explanation
+from halfwise.exporting import Export
+from halfwise.hub_models import Request
+from halfwise.measuring import measure_variants
+from halfwise.outlines import outline
+from halfwise.plans import Plan, parse_plan
+from halfwise.rebinding import rebind
+from halfwise.recipes import Recipe
+from halfwise.size_tracing import trace_sizes
+from halfwise.source_writer import write_source
+from halfwise.sources import load_source
+
+
+@dataclass
+class Job:
+    fields: dict[str, Any]
+    send: Callable[..., None]
+
+    def __getitem__(self, key: str) -> Any:
+        return self.fields[key]
+
+    def path(self, key: str) -> Path | None:
+        return Path(self[key]) if self[key] else None
+
+    def progress(self, fraction: float, stage: str) -> None:
+        self.send(type="progress", fraction=fraction, stage=stage)
+
+    def plan(self) -> Plan:
+        return parse_plan(json.dumps(self["plan"]), "The plan")
+
+    def recipe(self) -> Recipe:
+        self.progress(-1, f"Loading {self['source']}")
+        paths = [self.path(key) for key in ("data", "inputs", "weights")]
+        choices = [self[key] for key in ("trust_remote_code", "weights_set", "component")]
+        return load_source(Request(self["source"], *paths, *choices), self["train"])
+
+    def captured_recipe(self) -> tuple[Recipe, list[int]]:
+        return as_captured(self.recipe(), Path(self["capture"]))
+
+
+def _describe(job: Job) -> dict[str, Any]:
+    def version(package: str) -> str | None:
+        try:
+            return metadata.version(package)
+        except metadata.PackageNotFoundError:
+            return None
+
+    packages = {name: version(name) for name in ("torch", "transformers", "timm", "diffusers", "scikit-image")}
+    return {"version": platform.python_version(), "torch": str(torch.__version__), "packages": packages}
+
+
+def _capture(job: Job) -> dict[str, Any]:
+    recipe = job.recipe()
+    write_capture(recipe, Path(job["output"]), job["complete"], job["complete"], job.progress)
+    return {"weights": str(recipe.weights or "")}
+
+
+def _rebind(job: Job) -> None:
+    job.progress(-1, "Reading the weights and the inputs")
+    rebind(Path(job["source"]), Path(job["output"]), job.path("weights"), job["weights_set"], job.path("inputs"))
+
+
+def _run_eagerly(job: Job) -> dict[str, Any]:
+    answer = write_eager_outputs(job.captured_recipe()[0], job.plan(), job["device"], Path(job["output"]), job.progress)
+    return answer | {"torch": str(torch.__version__)}
+
+
+def _supplement(job: Job) -> None:
+    write_supplement(*job.captured_recipe(), job.plan(), job["whole_plan"], Path(job["output"]), job.progress)
+
+
+def _export(job: Job) -> dict[str, Any]:
+    sizes = None
+    if job["source"]:
+        recipe, _ = job.captured_recipe()
+        job.progress(-1, "Finding the sizes that the model takes")
+        sizes = trace_sizes(recipe.subject, recipe.batches[0])
+    job.progress(-1, "Recording the program")
+    export = Export(Path(job["capture"]), Path(job["program"]), sizes)
+    if export.limitation:
+        job.send(type="part", value=export.limitation)
+        if not job["allow_fixed_shapes"]:
+            return {"written": False, "notes": [export.limitation]}
+    job.progress(-1, f"Writing {Path(job['output']).name}")
+    export.write(Path(job["output"]), json.dumps(job["plan"]))
+    return {"written": True, "notes": export.notes}
+
+
+def _measure(job: Job) -> dict[str, Any]:
+    return measure_variants(job.captured_recipe()[0], job["variants"], job["device"], job.progress)
+
+
+_JOBS: dict[str, Callable[[Job], Any]] = {
+    "describe": _describe,
+    "capture": _capture,
+    "rebind": _rebind,
+    "eager": _run_eagerly,
+    "supplement": _supplement,
+    "export": _export,
+    "measure": _measure,
+    "outline": lambda job: outline(Path(job["code"]), job.path("weights"), job["weights_set"]),
+    "attach": lambda job: write_source(job.fields),
+}
+
+
+def perform(fields: dict[str, Any], send: Callable[..., None]) -> tuple[Any, str | None]:
+    """The job's result, or else what is wrong with its input."""
+    try:
+        return _JOBS[fields["type"]](Job(fields, send)), None
+    except (HalfwiseError, ModuleNotFoundError) as error:
+        return None, explanation(error)

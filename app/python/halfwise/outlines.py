@@ -1,0 +1,141 @@
+"""What a user's file and checkpoint offer, as suggestions for "Attach a Model". The file does not run."""
+
+import ast
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from halfwise.entries import Reviver, stored_entries
+from halfwise.errors import HalfwiseError
+from halfwise.tensor_files import Tensors
+from halfwise.weights import read_weights
+
+_CONFIGURATION = re.compile(r"cfg|conf|args|params|opts?$|options|settings", re.IGNORECASE)
+_TOKENS = re.compile(r"emb|wte|token")
+_BATCH_SIZE = 4
+
+Definition = ast.ClassDef | ast.FunctionDef
+
+
+def definitions(code: Path) -> dict[str, Definition]:
+    if not code.is_file():
+        raise HalfwiseError(f"{code} does not exist. Check the path.")
+    try:
+        tree = ast.parse(code.read_bytes(), str(code))
+    except (SyntaxError, ValueError) as error:
+        raise HalfwiseError(f"{code} is not valid Python.") from error.with_traceback(None)
+    return {node.name: node for node in tree.body if isinstance(node, Definition)}
+
+
+def _methods(node: Definition, defined: dict[str, Definition]) -> dict[str, ast.FunctionDef]:
+    """With those that it inherits within the file."""
+    if not isinstance(node, ast.ClassDef):
+        return {}
+    bases = [defined[name] for name in map(ast.unparse, node.bases) if name in defined]
+    earlier = [_methods(base, defined) for base in reversed(bases) if base.lineno < node.lineno]
+    own = {item.name: item for item in node.body if isinstance(item, ast.FunctionDef)}
+    return {name: method for methods in (*earlier, own) for name, method in methods.items()}
+
+
+def _parameters(function: ast.FunctionDef | None, skipped: int) -> dict[str, bool]:
+    """Whether each is required."""
+    if function is None:
+        return {}
+    given = function.args
+    positional = [*given.posonlyargs, *given.args]
+    required = {p.arg: i < len(positional) - len(given.defaults) for i, p in enumerate(positional) if i >= skipped}
+    return required | {p.arg: default is None for p, default in zip(given.kwonlyargs, given.kw_defaults, strict=True)}
+
+
+def method_parameters(code: Path, name: str, method: str) -> dict[str, bool]:
+    defined = definitions(code)
+    return _parameters(_methods(defined[name], defined).get(method), 1) if name in defined else {}
+
+
+def _is_source(node: Definition) -> bool:
+    """Whether it is a function that returns a model with its inputs."""
+    results = [part.value for part in ast.walk(node) if isinstance(part, ast.Return) and part.value]
+    pairs = any(isinstance(result, ast.Tuple) and len(result.elts) == 2 for result in results)
+    named = any(re.search(r"\binputs(=|':)", ast.unparse(result)) for result in results)
+    return isinstance(node, ast.FunctionDef) and (pairs or named) and not any(_parameters(node, 0).values())
+
+
+def _holds_weights(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) or (isinstance(value, Mapping) and any(map(_holds_weights, value.values())))
+
+
+def _reference(key: str) -> str:
+    return key if key.isidentifier() else f"checkpoint[{key!r}]"
+
+
+def _arguments(parameters: dict[str, bool], settings: dict[str, Any]) -> str:
+    """Each parameter from the entry of its name, or from a field of that name, or a configuration whole."""
+    groups = {key: value for key, value in settings.items() if isinstance(value, Mapping)}
+    whole = sorted(groups, key=lambda key: not _CONFIGURATION.search(key))
+    arguments = []
+    for name, required in parameters.items():
+        fields = [f"{_reference(key)}[{name!r}]" for key in whole if name in groups[key]]
+        if name in settings or fields:
+            arguments.append(f"{name}={name if name in settings else fields[0]}")
+        elif required:
+            arguments.append(f"{name}={_reference(whole[0]) if whole and _CONFIGURATION.search(name) else '...'}")
+    return ", ".join(arguments)
+
+
+def _shape(weights: Tensors) -> str:
+    """A guess from the first matrix or kernel."""
+    name, first = next(((k, x) for k, x in weights.items() if x.dim() > 1 and "weight" in k), ("", torch.empty(1, 1)))
+    if first.dim() == 2 and _TOKENS.search(name):
+        return f"int64[{_BATCH_SIZE}, 16]<{len(first)}"
+    if "weight_ih" in name:
+        return f"[{_BATCH_SIZE}, 16, {first.shape[1]}]"
+    sides = {3: [128], 4: [224 if first.shape[-1] > 5 else 32] * 2, 5: [16] * 3}.get(first.dim(), [])
+    return str([_BATCH_SIZE, first.shape[1], *sides])
+
+
+def _likeness(node: Definition, defined: dict[str, Definition], weights: Tensors) -> tuple[float, ...]:
+    """How well a class's attributes match the names of the weights, and then whether nothing else builds on it."""
+    parts = ast.walk(_methods(node, defined).get("__init__", ast.Pass()))
+    attributes = {part.attr for part in parts if isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Store)}
+    depths = [next((i for i, part in enumerate(key.split(".")) if part in attributes), None) for key in weights]
+    found = [depth for depth in depths if depth is not None]
+    classes = [other for other in defined.values() if other is not node and isinstance(other, ast.ClassDef)]
+    used = any(getattr(part, "id", "") == node.name for other in classes for part in ast.walk(other))
+    is_module = "forward" in _methods(node, defined)
+    return len(found), -sum(found), not used, is_module, node.lineno
+
+
+def outline(code: Path, checkpoint: Path | None, chosen: str) -> dict[str, Any]:
+    """The classes and functions that could make the model, the likeliest first, and the checkpoint's other entries."""
+    defined = definitions(code)
+    weights = read_weights(checkpoint, chosen) if checkpoint else {}
+    entries = stored_entries(checkpoint) if checkpoint else {}
+    settings = {key: Reviver()(x) for key, x in entries.items() if not _holds_weights(x)}
+
+    candidates = [node for node in defined.values() if isinstance(node, ast.FunctionDef) or node.bases]
+    candidates.sort(key=lambda node: _likeness(node, defined, weights), reverse=True)
+    makers = []
+    for node in candidates:
+        methods = _methods(node, defined)
+        parameters = (
+            _parameters(node, 0) if isinstance(node, ast.FunctionDef) else _parameters(methods.get("__init__"), 1)
+        )
+        entries_of = dict.fromkeys(["forward", *(name for name in methods if not name.startswith("_"))])
+        shapes = {}
+        for method in entries_of:
+            first, *others = [name for name, required in _parameters(methods.get(method), 1).items() if required] or [
+                ""
+            ]
+            shapes[method] = ", ".join([f"{first}={_shape(weights)}".lstrip("="), *(f"{name}=..." for name in others)])
+        makers.append(
+            {
+                "name": node.name,
+                "is_source": _is_source(node),
+                "arguments": _arguments(parameters, settings),
+                "methods": [{"name": method, "shapes": text} for method, text in shapes.items()],
+            }
+        )
+    return {"makers": makers, "entries": [*map(_reference, settings)]}

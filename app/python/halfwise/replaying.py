@@ -1,0 +1,165 @@
+"""Replays the program that the engine ran under torch.export. See docs/formats.md."""
+
+import functools
+import math
+import operator
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+from torch._export.serde import serialize
+from torch.utils import _pytree as pytree
+
+from halfwise.casts import Casts
+from halfwise.dtypes import cast_floats, dtype_named, saturated
+from halfwise.free_sizes import FreeSizes
+from halfwise.repairs import in_fp32
+from halfwise.size_formulas import evaluate
+from halfwise.tracing import export_with_free_axes
+
+_LITERALS: dict[str, Any] = {
+    "real": float,
+    "complex": lambda parts: complex(*parts),
+    "dtype": dtype_named,
+    "device": torch.device,
+    "layout": serialize._SERIALIZE_TO_TORCH_LAYOUT.__getitem__,
+    "memory_format": serialize._SERIALIZE_TO_TORCH_MEMORY_FORMAT.__getitem__,
+}
+
+
+def _argument(described: Any, values: dict[Any, Any]) -> Any:
+    if isinstance(described, list):
+        return [_argument(item, values) for item in described]
+    if not isinstance(described, dict):
+        return described
+    [(kind, content)] = described.items()
+    if kind == "size":
+        return evaluate(content, values)
+    return values[content] if kind == "value" else _LITERALS[kind](content)
+
+
+def _invoke(target: str, arguments: list[tuple[str, Any]]) -> Any:
+    """The engine has already refused every target but ATen's computing operators and arithmetic on sizes."""
+    namespace, name, *overload = target.split(".")
+    if namespace == "python":
+        owner = next(module for module in (operator, math, torch) if hasattr(module, name))
+        return getattr(owner, name)(*(value for _, value in arguments))
+    if target == "aten.view.default":  # as in the engine: another dtype or device may lay the tensor out otherwise
+        return torch.ops.aten.reshape.default(*(value for _, value in arguments))
+    function = getattr(getattr(torch.ops.aten, name), overload[0])
+    kwargs, args = dict(arguments), []
+    for parameter in function._schema.arguments:
+        if parameter.kwarg_only or parameter.name not in kwargs:
+            break
+        args.append(kwargs.pop(parameter.name))
+    return function(*args, **kwargs)
+
+
+def _call(step: dict[str, Any], values: dict[int, Any]) -> Any:
+    """The operator with the remedy that the engine decided on."""
+    names = [name for name, _ in step["arguments"]]
+    given = [_argument(described, values) for _, described in step["arguments"]]
+    remedy, arguments = step["remedy"], given
+    if remedy["saturate"]:
+        arguments = pytree.tree_map(functools.partial(saturated, dtype=dtype_named(remedy["saturate"])), arguments)
+    if remedy["unify"]:
+        arguments = cast_floats(arguments, dtype_named(remedy["unify"]))
+    if remedy["widen"]:
+        arguments = pytree.tree_map(in_fp32, arguments)
+    result = _invoke(step["target"], list(zip(names, arguments, strict=True)))
+    if remedy["widen"] and step["writes"]:
+        return given[names.index(step["writes"])].copy_(result)
+    return cast_floats(result, dtype_named(remedy["result"])) if remedy["result"] else result
+
+
+class _Replay(nn.Module):
+    """Holds the model's tensors under their own names, and does what the program says."""
+
+    def __init__(
+        self, program: dict[str, Any], tensors: dict[str, torch.Tensor], output_names: list[str], sizes: FreeSizes
+    ) -> None:
+        super().__init__()
+        vars(self)["halfwise_context"] = lambda: (program, tensors, output_names, sizes)
+        for weight in program["weights"]:
+            *path, name = weight["name"].split(".")
+            owner: nn.Module = self
+            for part in path:
+                owner = owner._modules.setdefault(part, nn.Module()) or owner
+            key = weight["tensor"]
+            if weight["is_buffer"]:
+                owner._buffers[name] = tensors[key]
+                owner._non_persistent_buffers_set.update([] if weight["persistent"] else [name])
+            else:
+                if not isinstance(tensors[key], nn.Parameter):
+                    tensors[key] = nn.Parameter(tensors[key], weight["requires_grad"])
+                owner.__dict__["_parameters"][name] = tensors[key]
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        program, tensors, names, sizes = vars(self)["halfwise_context"]()
+        inputs = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        sources: dict[str, Any] = {
+            "input": inputs.__getitem__,
+            "weight": self._weight,
+            "constant": lambda key: tensors[key].clone(),
+        }
+        values = {slot: sources[kind](which) for slot, kind, which in program["slots"]} | sizes.sizes_of(inputs)
+        loans: list[Casts] = []
+        for autocast, steps in _by_autocast(program["steps"]):
+            with torch.autocast("cpu", dtype_named(autocast)) if autocast else nullcontext():
+                for step in steps:
+                    _run(step, values, loans)
+
+        outputs = [values[slot] for slot in program["outputs"]]
+        if len(names) == len(outputs) and not any(name.partition(".")[0].isdigit() for name in names):
+            return outputs[0] if names == ["output"] else dict(zip(names, outputs, strict=True))
+        return outputs[0] if len(outputs) == 1 and not names else tuple(outputs)
+
+    def _weight(self, name: str) -> Any:
+        return functools.reduce(getattr, name.split("."), self)
+
+
+def _by_autocast(steps: list[dict[str, Any]]) -> list[tuple[str | None, list[dict[str, Any]]]]:
+    """Runs of steps, each of which becomes one block. Autocast means nothing to a boundary or a guard."""
+    runs: list[tuple[str | None, list[dict[str, Any]]]] = [(None, [])]
+    for step in steps:
+        if step.get("autocast", runs[-1][0]) != runs[-1][0]:
+            runs.append((step["autocast"], []))
+        runs[-1][1].append(step)
+    return runs
+
+
+def _run(step: dict[str, Any], values: dict[int, Any], loans: list[Casts]) -> None:
+    if step["kind"] == "call":
+        _store(step["results"], _call(step, values), values)
+    elif step["kind"] == "guard":
+        torch.ops.aten._assert_async.msg(values[step["value"]].all(), step["message"])
+    else:
+        casts = Casts()
+        if step["kind"] == "enter":
+            loans.append(casts)
+        else:
+            loans.pop().copy_back()
+        for source, destination, dtype in step["passages"]:
+            values[destination] = casts.cast(values[source], dtype and dtype_named(dtype))
+
+
+def _store(slots: list[Any], result: Any, values: dict[int, Any]) -> None:
+    for slot, value in zip(slots, [result] if len(slots) == 1 else result or (), strict=False):
+        if isinstance(slot, list):
+            values.update({inner: item for inner, item in zip(slot, value, strict=True) if inner is not None})
+        elif slot is not None:
+            values[slot] = value
+
+
+def record_program(
+    program: dict[str, Any], tensors: dict[str, torch.Tensor], names: list[str], sizes: FreeSizes
+) -> torch.export.ExportedProgram:
+    with torch.no_grad():
+        exported = export_with_free_axes(_Replay(program, tensors, names, sizes), sizes.batch, sizes.free_axes)
+    # These would refuse a call under autocast, or with inputs that the program is about to cast anyway.
+    for module in exported.graph_module.modules():
+        graph: Any = module.graph
+        for node in graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
+            graph.erase_node(node)
+    return exported

@@ -1,0 +1,63 @@
+"""Formulas in the sizes of a model's inputs, as plain data: a number, a symbol's name, or [operator, operands...]."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+Formula = Any
+
+
+def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda *operands: functools.reduce(function, operands)
+
+
+# By the names of their classes in SymPy and in PyTorch.
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "Add": _folded(operator.add),
+    "Mul": _folded(operator.mul),
+    "Max": _folded(torch.sym_max),
+    "Min": _folded(torch.sym_min),
+    "And": _folded(operator.and_),
+    "Or": _folded(operator.or_),
+    "Not": torch.sym_not,
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+    "LessThan": operator.le,
+    "StrictLessThan": operator.lt,
+    "GreaterThan": operator.ge,
+    "StrictGreaterThan": operator.gt,
+    "ToFloat": torch.sym_float,
+    "TruncToInt": torch.sym_int,
+    "FloorToInt": math.floor,
+    "CeilToInt": math.ceil,
+    **dict.fromkeys(["FloorDiv", "CleanDiv"], operator.floordiv),
+    **dict.fromkeys(["Mod", "PythonMod"], operator.mod),
+    **dict.fromkeys(["IntTrueDiv", "FloatTrueDiv"], operator.truediv),
+    **dict.fromkeys(["Pow", "PowByNatural", "FloatPow"], operator.pow),
+}
+
+
+def formula_of(expression: Any) -> Formula:
+    """Of a SymPy expression."""
+    if expression.is_Symbol:
+        return str(expression)
+    if expression.is_Integer or expression.is_Float:
+        return int(expression) if expression.is_Integer else float(expression)
+    return [type(expression).__name__, *map(formula_of, expression.args)]
+
+
+def symbols_in(formula: Formula) -> set[str]:
+    if isinstance(formula, list):
+        return {symbol for operand in formula[1:] for symbol in symbols_in(operand)}
+    return {formula} if isinstance(formula, str) else set()
+
+
+def evaluate(formula: Formula, sizes: Mapping[str, Any]) -> Any:
+    """On integers, or on the symbolic sizes of a trace. Raises KeyError for an unknown operator or symbol."""
+    if isinstance(formula, list):
+        return _OPERATORS[formula[0]](*(evaluate(operand, sizes) for operand in formula[1:]))
+    return sizes[formula] if isinstance(formula, str) else formula

@@ -1,0 +1,138 @@
+"""Which of the numbers in a trace are sizes of its inputs, from one more trace in which those sizes are symbols.
+
+The engine's traces hold plain numbers, which is several times faster to capture. docs/formats.md has the fields.
+"""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import fx, nn
+
+from halfwise.batches import Batch
+from halfwise.errors import describe, quiet
+from halfwise.plans import Plan
+from halfwise.questions import Answers, Unanswered
+from halfwise.size_formulas import Formula, formula_of, symbols_in
+from halfwise.tracing import Conditions, Subject, Trace, run_eagerly, trace
+
+_EVERY_AXIS = 64
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def doubled(batch: Batch) -> Batch:
+    """A batch of one sample as one of two, since a trace takes every size of 1 as fixed."""
+    firsts = [len(tensor) for tensor in batch.tensors() if tensor.dim()]
+    if firsts[:1] != [1]:
+        return batch
+    return batch.with_tensors([torch.cat([x, x]) if x.shape[:1] == (1,) else x for x in batch.tensors()])
+
+
+@contextmanager
+def _symbolic_len(model: nn.Module) -> Iterator[None]:
+    """Python's `len` insists on a plain integer, which would fix the batch size wherever a model asks for `len(x)`."""
+
+    def length(value: Any) -> Any:
+        return value.size(0) if isinstance(value, torch.Tensor) and value.dim() else len(value)
+
+    with ExitStack() as patches:
+        for code in {inspect.getmodule(kind) for module in model.modules() for kind in type(module).__mro__}:
+            if code and "len" not in vars(code) and code.__name__.partition(".")[0] not in ("torch", "builtins"):
+                patches.enter_context(mock.patch.object(code, "len", length, create=True))
+        yield
+
+
+def _nodes(module: fx.GraphModule) -> Iterator[fx.Node]:
+    """The operators that the model calls, in order, also those in its no_grad and autocast blocks."""
+    for node in module.graph.nodes:
+        if node.op == "get_attr" and isinstance(block := getattr(module, node.target, None), fx.GraphModule):
+            yield from _nodes(block)
+        elif isinstance(node.target, torch._ops.OpOverload) and "halfwise_call" in node.meta.get("custom", {}):
+            yield node
+
+
+def _formula(value: Any) -> Formula:
+    value = value.meta.get("val") if isinstance(value, fx.Node) else value
+    return formula_of(value.node.expr) if isinstance(value, _SYMBOLIC) else value if type(value) is int else None
+
+
+def _operations(traced: Trace, symbols: set[str]) -> list[dict[str, Any]]:
+    """The calls that take such a size, and those that could be mistaken for them. A list has a formula an item."""
+    found = []
+    for node in _nodes(traced.program.graph_module):
+        tags, result = node.meta["custom"], node.meta.get("val")
+        if "halfwise_mark" in tags or result is None or isinstance(result, (*_SYMBOLIC, int)):
+            continue
+        names = [parameter.name for parameter in node.target._schema.arguments]  # type: ignore[union-attr]
+        given = {**dict(zip(names, node.args, strict=False)), **node.kwargs}
+        formulas = {
+            name: [*map(_formula, value if isinstance(value, (list, tuple)) else [value])]
+            for name, value in given.items()
+        }
+        module = traced.calls[tags["halfwise_call"]]["module"]
+        found.append(
+            {
+                "key": (module, tags.get("halfwise_source", ""), str(node.target)),
+                "arguments": {name: items for name, items in formulas.items() if any(x is not None for x in items)},
+                "symbols": sorted(symbols & {s for items in formulas.values() for x in items for s in symbols_in(x)}),
+            }
+        )
+    keys = {operation["key"] for operation in found if operation["symbols"]}
+    return [operation for operation in found if operation["key"] in keys]
+
+
+def _table(traced: Trace) -> dict[str, Any]:
+    program = traced.program
+    inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
+    shapes = [tensor.shape for tensor in inputs if isinstance(tensor, torch.Tensor)]
+    axes = [[*map(_formula, shape)] for shape in shapes]
+    symbols = {symbol for shape in axes for size in shape for symbol in symbols_in(size)}
+    known = next((size.node.shape_env for shape in shapes for size in shape if isinstance(size, torch.SymInt)), None)
+    guards = [formula_of(known.replace(guard.expr)) for guard in known.guards] if known else []
+    conditions = [guard for guard in guards if symbols_in(guard) and symbols_in(guard) <= symbols]
+    return {"axes": axes, "conditions": conditions, "operations": _operations(traced, symbols)}
+
+
+def _lines(traced: Trace, mark: str | None = None) -> set[str]:
+    tags = [node.meta["custom"] for node in _nodes(traced.program.graph_module)]
+    return {x.get("halfwise_source", "") for x in tags if x.get("halfwise_mark", {}).get("kind") == mark}
+
+
+def _shortcuts_not_taken(subject: Subject, batch: Batch, answers: Answers) -> list[str]:
+    """The lines of questions that the model skips when it knows that it is traced, and to which this batch said no.
+
+    The trace then has the general way, which also serves the inputs that would say yes, such as an unpadded batch.
+    """
+    declined = {line for line, given in answers.items() if all(answer is False for answer in given)}
+    try:
+        asked = _lines(trace(subject, batch, Conditions(admits_tracing=True), answers), "guard") if declined else set()
+    except (Exception, Unanswered):
+        return []
+    return sorted(declined - asked)
+
+
+def _symbolic_trace(subject: Subject, batch: Batch, answers: Answers, free_axes: int) -> Trace:
+    larger = doubled(batch)
+    with _symbolic_len(subject.model):
+        traced = trace(subject, larger, Conditions(free_axes=free_axes), answers)
+    if larger is not batch and _lines(trace(subject, batch, Conditions(), answers)) - _lines(traced):
+        raise ValueError("the model takes another path for a single sample")
+    return traced
+
+
+def trace_sizes(subject: Subject, batch: Batch) -> dict[str, Any]:
+    """The table for this batch. Where no size can be followed, it has only the `obstacle`."""
+    table: dict[str, Any] = {}
+    with quiet():
+        answers = run_eagerly(subject, batch, Plan()).answers
+        table["shortcuts"] = _shortcuts_not_taken(subject, batch, answers)
+        for free_axes in (_EVERY_AXIS, 1):
+            try:
+                return table | _table(_symbolic_trace(subject, batch, answers, free_axes))
+            except (Exception, Unanswered) as error:
+                lines = describe(error).splitlines()
+                table.setdefault("obstacle", " ".join(dict.fromkeys([lines[0], lines[-1]]))[:300])
+    return table

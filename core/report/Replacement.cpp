@@ -1,0 +1,200 @@
+#include "core/report/Replacement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace halfwise {
+namespace {
+
+using Form = Site::Operand::Form;
+
+/// Collects changes to a statement.
+class Rewriter
+{
+public:
+    explicit Rewriter(const Site& site) : m_site(site) {}
+
+    void replace(Site::Span span, std::string text) { m_edits.push_back({span, std::move(text)}); }
+    void insert(std::size_t place, std::string text) { replace({place, place}, std::move(text)); }
+
+    /// `method` is such as ".float()".
+    void cast(const Site::Operand& operand, const std::string& method)
+    {
+        const std::string text = m_site.at(operand.span);
+        replace(operand.span, operand.form == Form::Several    ? fmt::format("tuple(t{} for t in {})", method, text)
+                              : operand.form == Form::Compound ? fmt::format("({}){}", text, method)
+                                                               : text + method);
+    }
+
+    void castResult(const std::string& method)
+    {
+        if (!m_site.givesTensor)
+            return;
+        const bool isOperator =
+            std::any_of(m_site.operands.begin(), m_site.operands.end(),
+                        [&](const auto& operand) { return operand.span.end == m_site.expression.end; }) ||
+            !m_site.at(m_site.expression).ends_with(')');
+        m_edits.insert(m_edits.begin(), {{m_site.expression.start, m_site.expression.start}, isOperator ? "(" : ""});
+        insert(m_site.expression.end, (isOperator ? ")" : "") + method);
+    }
+
+    /// Calls the module on cast copies of its parameters. False if its arguments are not all positional.
+    bool castParameters(const std::string& method)
+    {
+        if (!m_site.callee || m_site.arguments.empty())
+            return false;
+        m_edits.insert(m_edits.begin(),
+                       {{m_site.expression.start, m_site.arguments.front().start},
+                        fmt::format("torch.func.functional_call({0}, {{k: p{1} for k, p in {0}.named_parameters()}}, (",
+                                    m_site.at(*m_site.callee), method)});
+        replace({m_site.arguments.back().end, m_site.expression.end}, m_site.arguments.size() == 1 ? ",))" : "))");
+        return true;
+    }
+
+    /// Empty if nothing was changed, or if two changes collide. With `device`, autocast is off for the statement.
+    std::string result(const std::string& device = {})
+    {
+        std::stable_sort(m_edits.begin(), m_edits.end(), [](auto& a, auto& b) { return a.span.start < b.span.start; });
+        std::string text;
+        std::size_t done = 0;
+        for (const auto& [span, replacement] : m_edits) {
+            if (span.start < done)
+                return {};
+            text += m_site.at({done, span.start}) + replacement;
+            done = span.end;
+        }
+        text += m_site.text.substr(done);
+        if (text == m_site.text)
+            return {};
+        if (!device.empty()) {
+            for (std::size_t end = 0; (end = text.find('\n', end + 1)) != std::string::npos;)
+                text.insert(end + 1, "    ");
+            text = fmt::format("with torch.autocast({}, enabled=False):\n    {}", device, text);
+        }
+        return !m_site.knowsTorch && text.find("torch.") != std::string::npos ? "import torch\n" + text : text;
+    }
+
+private:
+    struct Edit {
+        Site::Span span;
+        std::string text;
+    };
+
+    const Site& m_site;
+    std::vector<Edit> m_edits;
+};
+
+std::string methodFor(DType dtype)
+{
+    constexpr std::array kMethods{".half()", ".bfloat16()", ".float()", ".double()"};
+    return kMethods.at(static_cast<std::size_t>(dtype));
+}
+
+/// The dtypes of a site's operands at a refused call.
+class Operands
+{
+public:
+    Operands(const Operation& operation, const Repair& repair)
+        : m_site(*operation.site), m_dtypes(m_site.operands.size())
+    {
+        // One call in Python can be several operators, whose operands are then other tensors.
+        if (operation.siteOperands.size() != repair.operands.size())
+            return;
+        for (std::size_t index = 0; index < repair.operands.size(); ++index) {
+            const auto operand = static_cast<std::size_t>(operation.siteOperands[index]);
+            if (operand < m_dtypes.size() && m_dtypes[operand].value_or(repair.dtype) == repair.dtype)
+                m_dtypes[operand] = repair.operands[index];
+            m_hasHiddenMisfit =
+                m_hasHiddenMisfit || (operand >= m_dtypes.size() && repair.operands[index] != repair.dtype);
+        }
+    }
+
+    bool mayDiffer(std::size_t operand, DType dtype) const { return m_dtypes[operand] != dtype; }
+    /// Whether a tensor that had to be cast is not written in the statement, such as a module's weight.
+    bool hasHiddenMisfit() const { return m_hasHiddenMisfit; }
+
+    /// The first operand that is a plain name, and has the dtype if one is given. Empty if there is none.
+    std::string name(std::optional<DType> dtype = {}) const
+    {
+        for (std::size_t index = 0; index < m_dtypes.size(); ++index) {
+            if (m_site.operands[index].form == Form::Name && (!dtype || m_dtypes[index] == dtype))
+                return m_site.at(m_site.operands[index].span);
+        }
+        return {};
+    }
+
+private:
+    const Site& m_site;
+    std::vector<std::optional<DType>> m_dtypes;
+    bool m_hasHiddenMisfit = false;
+};
+
+/// A cast that follows a tensor keeps the line right under every plan, so a fixed dtype is the last resort.
+std::string castLike(const std::string& tensor, DType otherwise)
+{
+    return tensor.empty() ? methodFor(otherwise) : fmt::format(".to({}.dtype)", tensor);
+}
+
+std::string forMismatch(const Site& site, const Operands& operands, const Repair& repair)
+{
+    Rewriter rewriter(site);
+    if (operands.hasHiddenMisfit() && site.callee)
+        return rewriter.castParameters(castLike(operands.name(), repair.result)) ? rewriter.result() : "";
+
+    const bool hasDestination = repair.writes && !site.callee && !site.operands.empty();
+    std::string anchor = hasDestination && site.operands[0].form == Form::Name ? site.at(site.operands[0].span)
+                                                                               : operands.name(repair.dtype);
+    if (anchor.empty())
+        anchor = site.weight;
+    for (std::size_t index = hasDestination ? 1 : 0; index < site.operands.size(); ++index) {
+        if (operands.mayDiffer(index, repair.dtype))
+            rewriter.cast(site.operands[index], castLike(anchor, repair.dtype));
+    }
+    if (!repair.writes && repair.result != repair.dtype && !site.operands.empty())
+        rewriter.castResult(castLike(operands.name(repair.result), repair.result));
+    return rewriter.result();
+}
+
+std::string forMissingKernel(const Site& site, const Operands& operands, const Repair& repair, bool underAutocast)
+{
+    if (repair.writes || site.operands.empty() || (underAutocast && !site.isSimple))
+        return {};
+    Rewriter rewriter(site);
+    for (const Site::Operand& operand : site.operands)
+        rewriter.cast(operand, ".float()");
+    if (!site.weight.empty() && !rewriter.castParameters(".float()"))
+        return {};
+    const std::string name = operands.name();
+    if (!underAutocast)
+        rewriter.castResult(castLike(name, repair.operands.empty() ? DType::Fp32 : repair.operands[0]));
+    return rewriter.result(!underAutocast ? "" : name.empty() ? R"("cuda")" : name + ".device.type");
+}
+
+std::string forConstant(const Site& site, const Operands& operands, const Repair& repair)
+{
+    Rewriter rewriter(site);
+    const std::string name = operands.name();
+    const std::string dtype = name.empty() ? fmt::format("torch.{}", torchName(repair.dtype)) : name + ".dtype";
+    for (const Site::Constant& constant : site.constants)
+        rewriter.replace(constant.span, fmt::format("torch.finfo({}).{}", dtype, constant.isNegative ? "min" : "max"));
+    return rewriter.result();
+}
+
+} // namespace
+
+std::string replacementFor(const Step& step, const Repair& repair)
+{
+    if (!step.operation || !step.operation->site)
+        return {};
+    const Site& site = *step.operation->site;
+    const Operands operands(*step.operation, repair);
+    switch (repair.kind) {
+    case Repair::Kind::DTypeMismatch: return forMismatch(site, operands, repair);
+    case Repair::Kind::NoKernel: return forMissingKernel(site, operands, repair, step.autocast.has_value());
+    case Repair::Kind::ConstantOverflow: return forConstant(site, operands, repair);
+    }
+    return {};
+}
+
+} // namespace halfwise

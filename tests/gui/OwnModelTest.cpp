@@ -1,0 +1,130 @@
+// From a checkpoint and a class to a loss curve and an export, on the real widgets.
+
+#include "app/client/Installation.h"
+#include "app/gui/sources/AttachDialog.h"
+#include "tests/gui/WindowDriver.h"
+#include "tests/support/Fixtures.h"
+
+#include <QCheckBox>
+#include <QClipboard>
+#include <QInputDialog>
+#include <QProcess>
+
+using namespace halfwise;
+using namespace halfwise::test;
+
+namespace {
+
+constexpr const char* kModel = R"(import argparse, torch
+from torch import nn
+class Net(nn.Module):
+    def __init__(self, cfg):
+        super().__init__()
+        self.body, self.head = nn.Linear(4, cfg.width), nn.Linear(cfg.width, 3)
+    def forward(self, x):
+        mixed = self.body(x).mm(torch.eye(6))
+        return self.head(mixed).view(int(x.shape[0]), 3)
+if __name__ == "__main__":
+    cfg = argparse.Namespace(width=6)
+    torch.save({"cfg": cfg, "state_dict": Net(cfg).state_dict(prefix="module.")}, "best.pth")
+)";
+
+void click(QAbstractButton& button)
+{
+    QTest::mouseClick(&button, Qt::LeftButton, {}, {8, button.height() / 2});
+}
+
+bool settles(const AttachDialog& dialog)
+{
+    return QTest::qWaitFor([&] { return !dialog.isBusy(); }, 120000);
+}
+
+} // namespace
+
+class OwnModelTest : public QObject
+{
+    Q_OBJECT
+
+private slots:
+    void aCheckpointAndItsClassGoToACurveAndAnExport()
+    {
+        const Scratch scratch;
+        qputenv("XDG_CACHE_HOME", scratch.path("cache").c_str());
+        const QString code = QString::fromStdString(scratch.write("model.py", kModel));
+        QProcess training;
+        training.setWorkingDirectory(QFileInfo(code).path());
+        training.start(QString::fromStdString(programPath("halfwise-python")), {code});
+        QVERIFY(training.waitForFinished(120000));
+
+        WindowDriver user;
+        const Document& document = user.window.document();
+        const auto& messages = user.part<Banner>("messages");
+        QVERIFY(user.chooseFile("open", scratch.path("best.pth")));
+        QVERIFY(user.drop(user.clickInTree("state_dict"), "bf16"));
+        QVERIFY(user.chooseFile("open", code.toStdString()));
+        auto& dialog = user.part<AttachDialog>();
+        QVERIFY(settles(dialog));
+        auto& arguments = user.part<QLineEdit>("arguments");
+        QCOMPARE(arguments.text(), "cfg=cfg");
+        QCOMPARE(user.part<QLineEdit>("shapes").text(), "x=[4, 4]");
+
+        arguments.setText("cfg=None");
+        click(user.part<QPushButton>("attachNow"));
+        QVERIFY(settles(dialog) && dialog.isVisible());
+        VERIFY_CONTAINS(user.part<QPlainTextEdit>("problem").toPlainText(), "model.py\", line 6, in __init__");
+        arguments.setText("cfg");
+        click(user.part<QPushButton>("attachNow"));
+        QVERIFY(settles(dialog) && user.settle() && !dialog.isVisible());
+        QCOMPARE(document.plan(), Plan::uniform(DType::Bf16));
+        click(user.part<QPushButton>("copyReplacement"));
+        QCOMPARE(QGuiApplication::clipboard()->text(), "mixed = self.body(x).mm(torch.eye(6).bfloat16())");
+
+        user.part<QTabWidget>().setCurrentIndex(2);
+        click(user.part<QCheckBox>("masterWeights"));
+        QVERIFY(document.plan().masterWeights && !document.isReportStale());
+        QVERIFY(user.trigger("train"));
+        const TrainingReport& curve = user.window.document().trials().current()->report;
+        QVERIFY(curve.options.recipe.masterWeights && curve.steps.at(48).loss < curve.steps[0].loss);
+        QVERIFY(user.trigger("copyAsPython"));
+        VERIFY_CONTAINS(QGuiApplication::clipboard()->text(), "fp32 master weights");
+
+        QVERIFY(user.trigger("measure"));
+        QCOMPARE(user.window.findChildren<Banner*>("gainVerdict").size(), 2);
+        QVERIFY(user.trigger("undo"));
+        QVERIFY(!user.part<QCheckBox>("masterWeights").isChecked());
+        VERIFY_CONTAINS(user.part<QLabel>("gainHint").text(), "has changed");
+
+        QVERIFY(user.chooseFile("export", scratch.path("out.pt2")));
+        VERIFY_CONTAINS(messages.text(), "batch size will be fixed");
+        QVERIFY(!std::filesystem::exists(scratch.path("out.pt2")));
+        click(*messages.findChild<QPushButton*>());
+        QVERIFY(user.settle() && std::filesystem::exists(scratch.path("out.pt2")));
+
+        scratch.write("model.py", QString(kModel).replace("eye(6)", "eye(6).to(x.dtype)").toStdString());
+        QVERIFY(user.trigger("recapture") && user.trigger("run"));
+        QCOMPARE(document.plan().rules, Plan::uniform(DType::Bf16).rules);
+        QVERIFY(document.report()->repairs.empty() && !user.part<QPushButton>("copyReplacement").isVisible());
+    }
+
+    void aPipelineAsksForItsComponent()
+    {
+        const Scratch scratch;
+        scratch.write("model_index.json", "{}");
+        for (const std::string part : {"unet", "vae"}) {
+            std::filesystem::create_directory(scratch.path(part));
+            scratch.write(part + "/config.json", "{}");
+            scratch.writeWeights(part + "/diffusion_pytorch_model.safetensors", {{part + "_weight", {1}}});
+        }
+        WindowDriver user;
+        QVERIFY(user.chooseFile("open", scratch.path("model_index.json")));
+        auto& picker = user.part<QInputDialog>();
+        QCOMPARE(picker.comboBoxItems(), QStringList({"unet", "vae"}));
+        picker.setTextValue("vae");
+        picker.accept();
+        QVERIFY(user.settle());
+        QCOMPARE(user.window.document().tree()->tensors().at(0).name, "vae_weight");
+    }
+};
+
+QTEST_MAIN(OwnModelTest)
+#include "OwnModelTest.moc"
