@@ -55,7 +55,12 @@ def test_a_branch_on_a_size_becomes_a_limit():
 @pytest.mark.parametrize(
     ("code", "first", "fixed", "other"),
     [
-        (lambda self, x: sum(x[:, i] for i in range(x.shape[1])), (2, 5, 3), "sequence length", (4, 5, 3)),
+        (
+            lambda self, x: sum(x[:, i] for i in range(x.shape[1])).view(-1, 3) + x.new_ones(3) * x[:, 0],
+            (2, 5, 3),
+            "sequence length",
+            (4, 5, 3),
+        ),
         (lambda self, x: x.view(2, -1) * int(x.shape[0]), (2, 5, 3), "batch size", (2, 7, 3)),
         (
             lambda self, x: (

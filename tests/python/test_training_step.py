@@ -19,7 +19,7 @@ MIXED = {"*": "fp16", "1": "fp32"}
 
 def large_loss(output, target):
     """It overflows in fp16 at the first dynamic scales."""
-    return 8 * functional.cross_entropy(output, target)
+    return 32 * functional.cross_entropy(output, target)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def task(tmp_path_factory):
         (MIXED, "sgd", ["--loss-scale=dynamic"]),
         ({"*": "fp16"}, "sgd", ["--loss-scale=256"]),
         ({"*": "bf16", "0": "fp64"}, "adamw", ["--loss-scale=1000"]),
-        ({"*": "fp32", "2": "fp16", "3": "bf16"}, "adamw", ["--loss-scale=dynamic"]),
+        ({"*": "bf16", "own:3": "fp16", "3.weight": "bf16", "3.bias": "bf16"}, "adamw", ["--loss-scale=dynamic"]),
     ],
 )
 def test_the_step_reproduces_the_curve_bit_for_bit(task, rules, optimizer, options):

@@ -20,13 +20,36 @@ from halfwise.plans import Plan, Resolution, Rules, stored_dtypes
 from halfwise.repairs import Repairs, with_recurrent_input_cast
 
 
+class _AutocastSwitch:
+    """Dynamo follows `torch.autocast` only in a `with` statement, and these calls anywhere."""
+
+    def __init__(self, device: str, dtype: torch.dtype) -> None:
+        self._earlier = device, torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)
+        torch.set_autocast_enabled(device, True)
+        torch.set_autocast_dtype(device, dtype)
+
+    def __exit__(self, *details: object) -> None:
+        device, enabled, dtype = self._earlier
+        torch.set_autocast_enabled(device, enabled)
+        torch.set_autocast_dtype(device, dtype)
+        torch.clear_autocast_cache()
+
+
+def _enter_autocast(device: str, dtype: torch.dtype) -> Any:
+    if torch.compiler.is_dynamo_compiling():
+        return _AutocastSwitch(device, dtype)
+    context = torch.autocast(device, dtype)
+    context.__enter__()
+    return context
+
+
 class _Call:
     """One that is under way. Like the hooks, it keeps to what Dynamo can trace."""
 
     def __init__(self, boundary: "Boundary", repairing: bool, frame: FrameType | None) -> None:
         self.boundary, self.repairing, self.frame = boundary, repairing, frame
         self.arguments = Casts()
-        self.autocast: torch.autocast | None = None
+        self.autocast: Any = None
         self.repairs: Repairs | None = None
 
     def close(self) -> None:
@@ -116,15 +139,14 @@ class Boundary:
         call = _Call(self, caller is not None and caller.repairing, frame)
         self._open.append(call)
         if self.autocast and not caller:
-            call.autocast = torch.autocast(_device_type(module, (args, kwargs)), self.autocast)
-            call.autocast.__enter__()
+            call.autocast = _enter_autocast(_device_type(module, (args, kwargs)), self.autocast)
         if not call.repairing and (self.repairs_in_training if module.training else self.repairs_in_eval):
             call.repairing = True
             call.repairs = Repairs(_running_dtype, self.saved_repairs)
             call.repairs.__enter__()
 
         def cast(name: str, value: Any) -> Any:
-            named = [wanted for glob, wanted in self.inputs if not caller and fnmatchcase(name, glob)]
+            named = [wanted for glob, wanted in self.inputs if not caller and (glob == name or fnmatchcase(name, glob))]
             return call.arguments.cast(value, named[-1] if named else self.dtype if casts else None)
 
         if casts or self.inputs:

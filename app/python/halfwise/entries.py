@@ -69,6 +69,8 @@ class Reviver:
         (module, name), arguments = value.origin, value.arguments
         if module.startswith("pathlib"):
             return Path(*arguments)
+        if name == "getattr" and isinstance(owner := self(arguments[0]), enum.EnumMeta):
+            return owner.__members__.get(arguments[1])
         if value.origin == ("torch", "device"):
             return torch.device("cpu")
         if module.startswith("numpy") and name == "scalar" and arguments[0].arguments[0] in _NUMPY_SCALARS:

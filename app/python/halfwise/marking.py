@@ -159,13 +159,15 @@ class Marker(TorchFunctionMode):
     def _leave(self, module: nn.Module, args: Any, result: Any) -> Any:
         call = self._open.pop()
         if call.use:
-            call.use.note_result(result)
+            call.use.note_result((), result)
         with call.scope:
             before, after, structure = _mark_crossing(result, "leave")
         if any(isinstance(x, torch.Tensor) for x in before):
             result = pytree.tree_unflatten(after, structure)
         with _unseen():
             result = call.boundary.leave(module, args, result)
+        if call.use:
+            call.use.follow(before, pytree.tree_leaves(result))
         _substitute(call.arguments, call.originals)
         return result
 
@@ -200,7 +202,7 @@ class Marker(TorchFunctionMode):
                 args = (_mark(args[0], "skip"), *args[1:])
             result = self._call_despite_dtypes(func, args, kwargs)
         if use:
-            use.note_result(result)
+            use.note_result((args, kwargs), result)
         return result
 
     def _call_despite_dtypes(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -105,7 +105,7 @@ def _likeness(node: Definition, defined: dict[str, Definition], weights: Tensors
     classes = [other for other in defined.values() if other is not node and isinstance(other, ast.ClassDef)]
     used = any(getattr(part, "id", "") == node.name for other in classes for part in ast.walk(other))
     is_module = "forward" in _methods(node, defined)
-    return len(found), -sum(found), not used, is_module, node.lineno
+    return len(found), -sum(found), is_module, not used, len(attributes), node.lineno
 
 
 def outline(code: Path, checkpoint: Path | None, chosen: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 from contextlib import nullcontext
+from inspect import Parameter, Signature
 from typing import Any
 
 import torch
@@ -155,8 +156,14 @@ def _store(slots: list[Any], result: Any, values: dict[int, Any]) -> None:
 def record_program(
     program: dict[str, Any], tensors: dict[str, torch.Tensor], names: list[str], sizes: FreeSizes
 ) -> torch.export.ExportedProgram:
+    replay = _Replay(program, tensors, names, sizes)
+    # The conditions on sizes are saved as Python, which cannot be loaded again if it names *args or **kwargs.
+    forward: Any = functools.partial(_Replay.forward, replay)
+    arguments = [*(f"args_{index}" for index in range(len(sizes.batch.args))), *sizes.batch.kwargs]
+    forward.__signature__ = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in arguments])
+    vars(replay)["forward"] = forward
     with torch.no_grad():
-        exported = export_with_free_axes(_Replay(program, tensors, names, sizes), sizes.batch, sizes.free_axes)
+        exported = export_with_free_axes(replay, sizes.batch, sizes.free_axes)
     # These would refuse a call under autocast, or with inputs that the program is about to cast anyway.
     for module in exported.graph_module.modules():
         graph: Any = module.graph

@@ -53,12 +53,18 @@ def _called_name(node: ast.expr) -> str:
     return "matmul" if isinstance(getattr(node, "op", None), ast.MatMult) else ""
 
 
+def _is_called(name: str, node: ast.expr) -> bool:
+    """`torch.linalg.inv` has the name linalg_inv."""
+    called = _called_name(node)
+    return name in (called, f"__{called}__", *(f"{space}_{called}" for space in ("linalg", "fft", "special")))
+
+
 @functools.lru_cache(4096)
 def _locate(file: str, code: CodeType, instruction: int, line: int, name: str) -> tuple[ast.stmt, ast.expr] | None:
     """The expression that is being evaluated. Python 3.10 knows no columns, so there `name` has to single it out."""
     candidates = _expressions_by_line("".join(linecache.getlines(file))).get(line, [])
     if not hasattr(code, "co_positions"):
-        named = [pair for pair in candidates if name in (_called_name(pair[1]), f"__{_called_name(pair[1])}__")]
+        named = [pair for pair in candidates if _is_called(name, pair[1])]
         return named[0] if len(named) == 1 else None
     _, last, start, end = next(itertools.islice(code.co_positions(), instruction // 2, None))
     ending = [pair for pair in candidates if (pair[1].end_lineno, pair[1].end_col_offset) == (last, end)]
@@ -80,7 +86,7 @@ def _operation_pairs(statement: ast.stmt, node: ast.expr, func: Any, args: Any, 
     name = getattr(func, "__name__", "")
     if isinstance(node, ast.BinOp) and len(args) == 2:
         return [*zip([node.left, node.right], args[::-1] if name.startswith("__r") else args, strict=True)]
-    if name != _called_name(node):
+    if not _is_called(name, node):
         return []
     if isinstance(node, ast.Subscript):
         assigns = isinstance(statement, ast.Assign) and statement.targets == [node]
@@ -160,8 +166,12 @@ class Use:
         floats = filter(is_convertible, pytree.tree_leaves(arguments))
         return [self.index, *(self.origins.get(id(tensor), (-1,))[0] for tensor in floats)]
 
-    def note_result(self, result: Any) -> None:
+    def note_result(self, arguments: Any, result: Any) -> None:
+        """What a module makes of one tensor alone has that one's dtype, and so the same cure."""
         self.site["gives_tensor"] = is_convertible(result)
+        floats = [*filter(is_convertible, pytree.tree_leaves(arguments))]
+        if len(floats) == 1 and is_convertible(result):
+            self.follow(floats, [result])
 
 
 class Sites:

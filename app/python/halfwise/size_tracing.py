@@ -4,10 +4,14 @@ The engine's traces hold plain numbers, which is several times faster to capture
 """
 
 import inspect
+import site
+import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import fx, nn
@@ -38,10 +42,17 @@ def _symbolic_len(model: nn.Module) -> Iterator[None]:
     def length(value: Any) -> Any:
         return value.size(0) if isinstance(value, torch.Tensor) and value.dim() else len(value)
 
-    with ExitStack() as patches:
-        for code in {inspect.getmodule(kind) for module in model.modules() for kind in type(module).__mro__}:
-            if code and "len" not in vars(code) and code.__name__.partition(".")[0] not in ("torch", "builtins"):
-                patches.enter_context(mock.patch.object(code, "len", length, create=True))
+    # The files of its classes, and the user's other files.
+    kinds = {kind for module in model.modules() for kind in type(module).__mro__}
+    scopes = [getattr(inspect.unwrap(vars(kind).get("forward", len)), "__globals__", {}) for kind in kinds]
+    installed = (*site.getsitepackages(), sysconfig.get_path("stdlib"), str(Path(__file__).parent))
+    loaded = [vars(module) for module in list(sys.modules.values()) if isinstance(module, ModuleType)]
+    scopes += [scope for scope in loaded if not str(scope.get("__file__") or installed[0]).startswith(installed)]
+    with ExitStack() as undo:
+        for scope in scopes:
+            if "len" not in scope and not str(scope.get("__name__")).startswith("torch."):
+                scope["len"] = length
+                undo.callback(scope.pop, "len")
         yield
 
 

@@ -176,8 +176,9 @@ def write_source(job: dict[str, Any]) -> None:
         raise HalfwiseError(f"{output} exists and holds code that Halfwise did not write. Name another file.")
     job = _with_suggestions(job, checkpoint)
     method = job["method"]
+    body = ["code = attaching.import_file(CODE)", *_construction(job["maker"], job["arguments"], checkpoint)]
     data, entries, notes = _data(job, method, method_parameters(Path(job["code"]), job["maker"], method))
-    body = ["code = attaching.import_file(CODE)", *_construction(job["maker"], job["arguments"], checkpoint), *data]
+    body += data
 
     entries = ['"model": model', '"inputs": inputs', *entries, *['"weights": CHECKPOINT'] * bool(checkpoint)]
     entries += [f'"weights_set": {_text(job["weights_set"])}'] * bool(job["weights_set"] and checkpoint)

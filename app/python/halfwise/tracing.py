@@ -166,7 +166,8 @@ def prepared(subject: Subject) -> Iterator[None]:
     try:
         with preserved(subject.model), torch.no_grad(), torch.random.fork_rng(devices=[]), frozen_chance(subject.model):
             subject.model.train(subject.train)
-            with torch.compiler.set_stance("force_eager"):  # for whatever the model has compiled in place
+            # For whatever the model has compiled in place.
+            with torch.compiler.set_stance("force_eager"), torch._dynamo.config.patch(error_on_nested_fx_trace=False):
                 yield
     finally:
         torch.backends.mha.set_fastpath_enabled(fast_path)
