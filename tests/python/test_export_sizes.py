@@ -32,7 +32,10 @@ def exported(model, x, rules):
     return torch.export.load("out.pt2").module(), done.stderr, done.stdout
 
 
-@pytest.mark.parametrize(("first", "rules"), [((2, 8, 8), {"*": "bf16", "head": "fp64"}), ((1, 2, 8), {"*": "fp16"})])
+@pytest.mark.parametrize(
+    ("first", "rules"),
+    [((2, 8, 8), {"*": "bf16", "head": "fp64"}), ((1, 2, 8), {"*": "fp16"}), ((3, 20, 8), {"*": "fp64"})],
+)
 def test_any_batch_size_and_length_give_what_pytorch_gives(first, rules):
     model = attention()
     program, warning, notes = exported(model, torch.randn(first), rules)
@@ -42,6 +45,14 @@ def test_any_batch_size_and_length_give_what_pytorch_gives(first, rules):
     for count, length in [(1, 5), *((chance.randint(2, 9), chance.randint(2, 19)) for _ in range(10))]:
         x = torch.randn(count, length, 8)
         assert_bit_equal(eager(program, x), eager(planned, x))
+
+
+def test_a_picture_may_shrink_to_one_pixel_on_its_way():
+    model = nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.Conv2d(4, 4, 3, 2, 1), nn.ReLU()).eval()
+    program, _, notes = exported(model, torch.randn(2, 3, 16, 16), {"*": "fp64"})
+    assert "fp32[any, 3, any, any]" in notes
+    x = torch.randn(1, 3, 4, 3)
+    assert_bit_equal(eager(program, x), eager(under_saved_plan(model), x))
 
 
 def test_a_branch_on_a_size_becomes_a_limit():

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
+from torch.utils._sympy.value_ranges import bound_sympy
 
 from halfwise.archive import atomic_file
 from halfwise.archive_reader import CaptureReader, strided_view
@@ -38,7 +39,7 @@ def _input_shapes(exported: torch.export.ExportedProgram) -> list[list[str]]:
     def described(size: Any) -> str:
         if not isinstance(size, torch.SymInt) or size.node.expr.is_number:
             return str(size)
-        bounds = size.node.shape_env.bound_sympy(size.node.expr)
+        bounds = bound_sympy(size.node.expr, exported.range_constraints)
         least = f" from {bounds.lower}" if bounds.lower > 2 else ""
         return "any" + least + (f" up to {bounds.upper}" if bounds.upper < _LARGEST_BOUND_SHOWN else "")
 
@@ -66,7 +67,7 @@ def _what_is_fixed(batch: Batch, shapes: list[list[str]]) -> list[str]:
     ]
     lengths = [any(axes[1:]) for x, axes in free if len(axes) > (2 if x.is_floating_point() else 1)]
     fixed = [] if not free or any(axes[0] for _, axes in free) else ["batch size"]
-    return fixed + ([] if not lengths or any(lengths) else ["sequence length or image size"])
+    return fixed + ([] if all(lengths) else ["sequence length or image size"])
 
 
 class Export:

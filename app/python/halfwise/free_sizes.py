@@ -7,7 +7,7 @@ import torch
 
 from halfwise.archive_reader import SIZES, CaptureReader
 from halfwise.batches import Batch
-from halfwise.size_formulas import Formula, evaluate, symbols_in
+from halfwise.size_formulas import Formula, evaluate, excludes_size_one, symbols_in
 from halfwise.size_tracing import doubled
 
 Step = dict[str, Any]
@@ -48,6 +48,7 @@ class FreeSizes:
         self._axes: list[list[Formula]] = table.get("axes", [[*x.shape] for x in tensors])[: len(tensors)]
         self._sample = self._bind(tensors)
         self._fixed: set[str] = set()
+        self._known: Any = None
         relations = [size for shape in self._axes for size in shape if isinstance(size, list)]
         conditions = table.get("conditions", [])
         self._conditions = [condition for condition in conditions if self._is_known(condition)]
@@ -67,7 +68,23 @@ class FreeSizes:
         holds = [bool(evaluate(x, sizes)) for x in self._conditions if symbols_in(x) - self._fixed]
         if not all(holds):
             raise ValueError("the first batch does not meet the conditions of the model's code")
+        symbolic = [size.node for tensor in inputs for size in tensor.shape if isinstance(size, torch.SymInt)]
+        if symbolic:
+            self._known = known = symbolic[0].shape_env
+            self._own_guards = len(known.guards)
+            self._least = {symbol: bounds.lower for symbol, bounds in known.var_to_range.items()}
         return sizes
+
+    def relax(self, exported: torch.export.ExportedProgram) -> None:
+        """Drops the conditions that only the recording added, by which a ResNet would refuse 32 by 32 pixels."""
+        if self._known is None:
+            return
+        guards, own = self._known.guards, self._own_guards
+        guards[own:] = [guard for guard in guards[own:] if not excludes_size_one(guard.expr)]
+        exported._guards_code = torch.export.exported_program._convert_guards_to_code(exported.graph_module)
+        for symbol, bounds in exported.range_constraints.items():
+            if symbol in self._least and not bounds.is_singleton():
+                exported.range_constraints[symbol] = type(bounds)(self._least[symbol], bounds.upper)
 
     def _bind(self, tensors: list[torch.Tensor]) -> dict[str, Any]:
         sizes: dict[str, Any] = {}

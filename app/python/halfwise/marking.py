@@ -49,6 +49,21 @@ def _unseen_cast(value: Any, dtype: torch.dtype) -> Any:
         )
 
 
+def _with_whole_slices(tensor: torch.Tensor, index: Any) -> torch.Tensor:
+    """Indexing records nothing for `mask[:length]` if that is all of it, and an export needs it for other lengths."""
+    parts = index if type(index) is tuple else (index,)
+    parts = [part for part in parts if part is not None]
+    if not all(part is ... or type(part) in (int, slice) for part in parts):
+        return tensor
+    for place, part in enumerate(parts):
+        axis = place + (tensor.dim() - len(parts)) * any(earlier is ... for earlier in parts[:place])
+        is_plain = type(part) is slice and type(part.stop) is int and part.step is None and axis < tensor.dim()
+        starts_at_zero = is_plain and (part.start is None or (type(part.start) is int and part.start == 0))
+        if starts_at_zero and type(tensor.shape[axis]) is int and part.stop == tensor.shape[axis]:
+            tensor = torch.ops.aten.slice.Tensor(tensor, axis, part.start, part.stop)
+    return tensor
+
+
 def _mark_crossing(value: Any, kind: str) -> tuple[list[Any], list[Any], pytree.TreeSpec]:
     """The leaves of `value` before and after marking. A tensor that occurs twice is marked once."""
     leaves, structure = pytree.tree_flatten(value)
@@ -200,7 +215,10 @@ class Marker(TorchFunctionMode):
                 return answer
             if func in _CASTS and is_convertible(args[0]):
                 args = (_mark(args[0], "skip"), *args[1:])
-            result = self._call_despite_dtypes(func, args, kwargs)
+            if func is torch.Tensor.__getitem__:
+                result = func(_with_whole_slices(*args), args[1])
+            else:
+                result = self._call_despite_dtypes(func, args, kwargs)
         if use:
             use.note_result((args, kwargs), result)
         return result

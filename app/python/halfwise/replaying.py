@@ -164,6 +164,7 @@ def record_program(
     vars(replay)["forward"] = forward
     with torch.no_grad():
         exported = export_with_free_axes(replay, sizes.batch, sizes.free_axes)
+    sizes.relax(exported)
     # These would refuse a call under autocast, or with inputs that the program is about to cast anyway.
     for module in exported.graph_module.modules():
         graph: Any = module.graph

@@ -50,6 +50,21 @@ def formula_of(expression: Any) -> Formula:
     return [type(expression).__name__, *map(formula_of, expression.args)]
 
 
+def excludes_size_one(condition: Any) -> bool:
+    """Whether a SymPy relation only says that some size is not 1.
+
+    PyTorch asks that to work out strides, and keeps the answer as a condition, although its operators take any size.
+    """
+    if not condition.is_Relational or condition.rel_op == "==":
+        return False
+    if condition.rel_op == "!=":
+        return bool(1 in condition.args)
+    smaller, larger = condition.lts, condition.gts
+    if condition.rel_op in ("<=", ">="):
+        return bool(smaller == 2)
+    return bool(smaller == 1 or (not smaller.is_number and (larger / smaller).as_numer_denom()[1] == 1))
+
+
 def symbols_in(formula: Formula) -> set[str]:
     if isinstance(formula, list):
         return {symbol for operand in formula[1:] for symbol in symbols_in(operand)}

@@ -4,6 +4,7 @@ The engine's traces hold plain numbers, which is several times faster to capture
 """
 
 import inspect
+import os
 import site
 import sys
 import sysconfig
@@ -20,7 +21,7 @@ from halfwise.batches import Batch
 from halfwise.errors import describe, quiet
 from halfwise.plans import Plan
 from halfwise.questions import Answers, Unanswered
-from halfwise.size_formulas import Formula, formula_of, symbols_in
+from halfwise.size_formulas import Formula, excludes_size_one, formula_of, symbols_in
 from halfwise.tracing import Conditions, Subject, Trace, run_eagerly, trace
 
 _EVERY_AXIS = 64
@@ -95,6 +96,12 @@ def _operations(traced: Trace, symbols: set[str]) -> list[dict[str, Any]]:
     return [operation for operation in found if operation["key"] in keys]
 
 
+def _is_real(guard: Any) -> bool:
+    place = guard.sloc.framework_loc
+    is_pytorchs = str(getattr(place, "filename", place)).startswith(os.path.dirname(torch.__file__) + os.sep)
+    return not (is_pytorchs and excludes_size_one(guard.expr))
+
+
 def _table(traced: Trace) -> dict[str, Any]:
     program = traced.program
     inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
@@ -102,7 +109,7 @@ def _table(traced: Trace) -> dict[str, Any]:
     axes = [[*map(_formula, shape)] for shape in shapes]
     symbols = {symbol for shape in axes for size in shape for symbol in symbols_in(size)}
     known = next((size.node.shape_env for shape in shapes for size in shape if isinstance(size, torch.SymInt)), None)
-    guards = [formula_of(known.replace(guard.expr)) for guard in known.guards] if known else []
+    guards = [formula_of(known.replace(guard.expr)) for guard in known.guards if _is_real(guard)] if known else []
     conditions = [guard for guard in guards if symbols_in(guard) and symbols_in(guard) <= symbols]
     return {"axes": axes, "conditions": conditions, "operations": _operations(traced, symbols)}
 
