@@ -66,10 +66,12 @@ void Exporter::checkDestination(const std::filesystem::path& path, const ExportO
     const std::filesystem::path whole = std::filesystem::absolute(path);
     if (!std::filesystem::is_directory((whole.has_filename() ? whole : whole.parent_path()).parent_path()))
         throw badInput("{} cannot be written: its folder does not exist.", path.string());
-    if (format == ExportFormat::Python && m_model.source && m_model.source->source.find(".py:") != std::string::npos) {
-        const std::string& source = m_model.source->source;
-        if (std::error_code ignored; std::filesystem::equivalent(source.substr(0, source.rfind(':')), path, ignored))
-            throw badInput("{} is the model's own source. Write the plan's Python to another file.", path.string());
+    if (std::error_code ignored; format == ExportFormat::Python && std::filesystem::is_regular_file(path, ignored)) {
+        const MappedFile earlier(path);
+        if (!earlier.bytes().empty() && !asText(earlier.bytes()).starts_with(kSnippetStart))
+            throw badInput(
+                "{} is code of yours, such as the model's own source. Write the plan's Python to another file.",
+                path.string());
     }
 }
 

@@ -29,6 +29,14 @@ bool isProgram(const fs::path& path)
     return fs::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0;
 }
 
+bool hasTorch(const fs::path& environment)
+{
+    std::error_code ignored;
+    const std::vector<fs::path> versions(fs::directory_iterator(environment / "lib", ignored), {});
+    return std::any_of(versions.begin(), versions.end(),
+                       [&](const fs::path& version) { return fs::exists(version / "site-packages/torch", ignored); });
+}
+
 } // namespace
 
 std::string interpreterAt(const std::string& given)
@@ -59,11 +67,13 @@ std::vector<std::string> interpretersNear(const fs::path& folder)
     environments.insert(environments.end(), {variable("VIRTUAL_ENV"), variable("CONDA_PREFIX")});
     const fs::path home = variable("HOME");
     std::ifstream conda(home / ".conda/environments.txt");
-    for (std::string line; std::getline(conda, line);)
-        environments.emplace_back(trimmed(line));
+    for (std::string line; std::getline(conda, line);) {
+        if (hasTorch(trimmed(line)))
+            environments.emplace_back(trimmed(line));
+    }
     for (const char* collection : {".virtualenvs", ".pyenv/versions"}) {
         const std::set<fs::path> found(fs::directory_iterator(home / collection, ignored), {});
-        environments.insert(environments.end(), found.begin(), found.end());
+        std::copy_if(found.begin(), found.end(), std::back_inserter(environments), hasTorch);
     }
 
     std::vector<std::string> programs;

@@ -11,7 +11,7 @@ namespace halfwise {
 /// is known by them. Empty stays empty, which stands for Halfwise's own. Throws if there is no such program.
 std::string interpreterAt(const std::string& given);
 
-/// Those of the environments in and above `folder`, of the active one, and of those that conda and pyenv know.
+/// Those of the environments in and above `folder`, of the active one, and of conda's and pyenv's with PyTorch.
 std::vector<std::string> interpretersNear(const std::filesystem::path& folder);
 
 } // namespace halfwise

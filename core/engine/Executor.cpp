@@ -51,6 +51,9 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
     } catch (const c10::OutOfMemoryError&) {
         throw;
     } catch (const c10::Error& error) {
+        if (step.call == 0)
+            throw badInput("The loss function fails at {}, on {}: {}\nCheck that it suits the outputs and the targets.",
+                           step.operatorName(), describeTensors(arguments), error.msg());
         throw systemFailure("{} failed in {} on {}: {}\nThe model calls it at {}.", step.operatorName(),
                             moduleLabel(m_graph.tree->modules()[step.module].path), describeTensors(arguments),
                             error.msg(), step.source);

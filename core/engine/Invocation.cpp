@@ -89,6 +89,7 @@ Values Invocation::run(const Values& arguments)
         const std::vector<at::Tensor> floats = floatsIn(current);
         for (const at::Tensor& operand : floats)
             repair.operands.push_back(dtypeOf(operand.scalar_type()));
+        repair.result = dtypeOf(m_context.moduleType);
         repair.writes = m_instruction.writes();
         repair.values = floats.empty() ? 0 : static_cast<std::uint64_t>(floats[0].numel());
         if (m_context.imitation == Imitation::None)
@@ -109,7 +110,6 @@ Values Invocation::run(const Values& arguments)
             repair.kind = Repair::Kind::DTypeMismatch;
             repair.remedy = unifyDTypes(current);
             repair.dtype = dtypeOf(m_remedy.unify.value_or(at::kFloat));
-            repair.result = dtypeOf(m_context.moduleType);
         } else if (type && (*type != at::kFloat || m_instruction.step().autocast)) {
             repair.kind = Repair::Kind::NoKernel;
             repair.remedy = "computes it in fp32";

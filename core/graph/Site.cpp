@@ -19,6 +19,7 @@ std::shared_ptr<const Site> Site::fromJson(const Json& json)
             throw badInput("a place lies outside its line of code");
         return span;
     };
+    site.witness = json.value("witness", "");
     site.expression = spanOf(json.at("expression"));
     for (const Json& operand : json.at("operands"))
         site.operands.push_back({spanOf(operand), forms.at(operand.at(2))});

@@ -35,6 +35,7 @@ struct Site {
     Span expression;
     std::vector<Operand> operands;   ///< the floating ones
     std::vector<Constant> constants; ///< those beyond fp16
+    std::string witness;             ///< a variable that holds a tensor of the module's dtype there, if there is one
 
     /// For an operation inside a module of torch.nn, the expression calls that module.
     std::optional<Span> callee;

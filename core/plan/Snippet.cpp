@@ -180,7 +180,7 @@ std::string pythonSnippet(const ModuleTree& tree, const Plan& given, std::option
     const Resolution resolution = resolve(plan, tree);
     const bool trains = optimizer || plan.autocast || plan.masterWeights || plan.lossScale != LossScale();
     return fmt::format(
-        "# A plan from Halfwise, in plain PyTorch. Use it as: model = apply_plan(model)\n{}{}{}{}",
+        "{}, in plain PyTorch. Use it as: model = apply_plan(model)\n{}{}{}{}", kSnippetStart,
         trains ? "# Or, to train: step = make_training_step(model, loss_function); step(inputs, target)\n" : "",
         plan.repairs ? "" : "# No run has checked whether PyTorch accepts every call under it.\n",
         planCode(tree, plan, resolution),

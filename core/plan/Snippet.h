@@ -4,6 +4,8 @@
 
 namespace halfwise {
 
+constexpr std::string_view kSnippetStart = "# A plan from Halfwise";
+
 /// What a training step needs beyond the plan.
 struct SnippetOptimizer {
     bool isSgd = false;

@@ -33,7 +33,7 @@ struct Repair {
     std::uint64_t values = 0;    ///< in the first of them
     bool isFinding = true;       ///< false if it concerns only a device that the run does not stand for
     DType dtype = DType::Fp32;   ///< that the operands were cast to, or that the constants had to fit
-    DType result = DType::Fp32;  ///< that the result of mixed operands was cast to
+    DType result = DType::Fp32;  ///< the module's, which the result of mixed operands was cast to
     bool writes = false;
 
     std::string_view kindName() const;

@@ -124,6 +124,13 @@ public:
         return {};
     }
 
+    /// Unless it is itself an operand, whose dtype is known better.
+    std::string witness() const
+    {
+        const auto isIt = [&](const Site::Operand& operand) { return m_site.at(operand.span) == m_site.witness; };
+        return std::any_of(m_site.operands.begin(), m_site.operands.end(), isIt) ? "" : m_site.witness;
+    }
+
 private:
     const Site& m_site;
     std::vector<std::optional<DType>> m_dtypes;
@@ -146,7 +153,7 @@ std::string forMismatch(const Site& site, const Operands& operands, const Repair
     std::string anchor = hasDestination && site.operands[0].form == Form::Name ? site.at(site.operands[0].span)
                                                                                : operands.name(repair.dtype);
     if (anchor.empty())
-        anchor = site.weight;
+        anchor = !site.weight.empty() || repair.dtype != repair.result ? site.weight : operands.witness();
     for (std::size_t index = hasDestination ? 1 : 0; index < site.operands.size(); ++index) {
         if (operands.mayDiffer(index, repair.dtype))
             rewriter.cast(site.operands[index], castLike(anchor, repair.dtype));
@@ -165,19 +172,25 @@ std::string forMissingKernel(const Site& site, const Operands& operands, const R
         rewriter.cast(operand, ".float()");
     if (!site.weight.empty() && !rewriter.castParameters(".float()"))
         return {};
-    const std::string name = operands.name();
+    const bool followsModule = !repair.operands.empty() && repair.operands[0] == repair.result;
+    const std::string name = operands.name().empty() && followsModule ? operands.witness() : operands.name();
     if (!underAutocast)
         rewriter.castResult(castLike(name, repair.operands.empty() ? DType::Fp32 : repair.operands[0]));
     return rewriter.result(!underAutocast ? "" : name.empty() ? R"("cuda")" : name + ".device.type");
 }
 
-std::string forConstant(const Site& site, const Operands& operands, const Repair& repair)
+std::string forConstant(const Site& site, const Operands& operands, const Repair& repair, bool isBound)
 {
     Rewriter rewriter(site);
     const std::string name = operands.name();
     const std::string dtype = name.empty() ? fmt::format("torch.{}", torchName(repair.dtype)) : name + ".dtype";
-    for (const Site::Constant& constant : site.constants)
-        rewriter.replace(constant.span, fmt::format("torch.finfo({}).{}", dtype, constant.isNegative ? "min" : "max"));
+    for (const Site::Constant& constant : site.constants) {
+        const std::string limit = fmt::format("torch.finfo({}).{}", dtype, constant.isNegative ? "min" : "max");
+        // A fill only has to be huge, while a bound should go on holding in the wider dtypes.
+        rewriter.replace(constant.span, isBound ? fmt::format("{}({}, {})", constant.isNegative ? "max" : "min",
+                                                              site.at(constant.span), limit)
+                                                : limit);
+    }
     return rewriter.result();
 }
 
@@ -192,7 +205,8 @@ std::string replacementFor(const Step& step, const Repair& repair)
     switch (repair.kind) {
     case Repair::Kind::DTypeMismatch: return forMismatch(site, operands, repair);
     case Repair::Kind::NoKernel: return forMissingKernel(site, operands, repair, step.autocast.has_value());
-    case Repair::Kind::ConstantOverflow: return forConstant(site, operands, repair);
+    case Repair::Kind::ConstantOverflow:
+        return forConstant(site, operands, repair, step.operatorName().starts_with("aten.cl")); // clamp and clip
     }
     return {};
 }

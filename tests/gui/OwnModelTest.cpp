@@ -77,7 +77,7 @@ private slots:
         QVERIFY(settles(dialog) && user.settle() && !dialog.isVisible());
         QCOMPARE(document.plan(), Plan::uniform(DType::Bf16));
         click(user.part<QPushButton>("copyReplacement"));
-        QCOMPARE(QGuiApplication::clipboard()->text(), "mixed = self.body(x).mm(torch.eye(6).bfloat16())");
+        QCOMPARE(QGuiApplication::clipboard()->text(), "mixed = self.body(x).mm(torch.eye(6).to(x.dtype))");
 
         user.part<QTabWidget>().setCurrentIndex(2);
         click(user.part<QCheckBox>("masterWeights"));

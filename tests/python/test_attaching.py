@@ -189,7 +189,7 @@ def test_any_spelling_of_a_shape_makes_that_shape():
 
 @pytest.mark.parametrize(
     ("loss", "shape"),
-    [("cross_entropy", (2, 5)), ("cross_entropy", (2, 7, 5)), ("nll_loss", (2, 5, 3, 3)), ("mse_loss", (2, 1))],
+    [("cross_entropy", (2, 5)), ("cross_entropy", (2, 5, 5)), ("nll_loss", (2, 5, 3, 3)), ("mse_loss", (2, 1))],
 )
 def test_made_up_targets_suit_their_loss(loss, shape):
     output = torch.randn(shape)
@@ -201,3 +201,38 @@ def test_made_up_targets_suit_their_loss(loss, shape):
 def test_a_regression_never_broadcasts_its_targets():
     with pytest.raises(HalfwiseError, match="output's shape"):
         attaching.standard_loss("mse_loss")(torch.ones(4, 2), torch.ones(4, 1))
+
+
+def test_one_logit_stands_for_two_classes():
+    logits, mask = torch.randn(2, 1, 3, 3), torch.randint(2, (2, 3, 3), dtype=torch.uint8)
+    wanted = functional.binary_cross_entropy_with_logits(logits[:, 0], mask.float())
+    assert attaching.standard_loss("cross_entropy")(logits, mask) == wanted
+
+
+LANGUAGE_MODEL = """
+import dataclasses, torch
+@dataclasses.dataclass
+class Sizes:
+    words: int
+class Model(torch.nn.Module):
+    def __init__(self, config, **options):
+        super().__init__()
+        self.table, self.heat = torch.nn.Embedding(config.words, config.words), options["heat"]
+    def forward(self, idx, targets=None):
+        logits = self.table(idx) / self.heat
+        return logits, torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+"""
+
+
+def test_a_model_with_a_loss_of_its_own_and_settings_in_several_entries():
+    Path("lm.py").write_text(LANGUAGE_MODEL)
+    table, tokens = torch.randn(5, 5), np.arange(12, dtype=np.uint16).reshape(2, 6) % 5
+    entries = {"config": {"rate": 1}, "sizes": {"words": 5}, "hyper_parameters": {"heat": 4.0}}
+    torch.save({"model": {"table.weight": table}, **entries}, "best.pth")
+    np.savez("val.npz", idx=tokens, targets=tokens)
+    assert "code.Model(config=code.Sizes(**sizes), **hyper_parameters)" in written(code="lm.py", inputs="val.npz")
+    ids = torch.arange(12) % 5
+    assert answer("run", "source.py:build")["loss"] == pytest.approx(
+        functional.cross_entropy(table[ids] / 4, ids).item()
+    )
+    assert "code of yours" in complaint("convert", "source.py:build", "-o", "lm.py")

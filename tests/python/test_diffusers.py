@@ -117,3 +117,12 @@ def test_a_refused_pipeline_leaves_nothing_and_other_weights_still_make_a_diffus
     answer("convert", *options, "--set=*=bf16", status=0)
     again = diffusers.AutoencoderKL.from_pretrained("out", subfolder="vae", torch_dtype=torch.bfloat16)
     assert_bit_equal(again.state_dict(), pipeline.vae.bfloat16().state_dict())
+
+
+def test_a_transformer_of_patches_gets_samples_and_one_for_video_asks_for_them():
+    sizes = {"num_layers": 1, "attention_head_dim": 8, "num_attention_heads": 1, "in_channels": 4}
+    widths = {"joint_attention_dim": 8, "pooled_projection_dim": 8, "axes_dims_rope": (2, 2, 4)}
+    diffusers.FluxTransformer2DModel(**sizes, **widths, num_single_layers=1).save_pretrained("flux")
+    assert answer("run", "flux", "--set=*=bf16", "--no-fixes", status=0)["error"] < 0.1
+    diffusers.CogVideoXTransformer3DModel(**sizes, text_embed_dim=8, time_embed_dim=8).save_pretrained("video")
+    assert "Give --inputs, with: hidden_states" in complaint("run", "video")

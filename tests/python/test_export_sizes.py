@@ -13,14 +13,14 @@ from driving import Lambda, assert_bit_equal, command, convert, eager, rule_opti
 
 def attend(self, x):
     count, length, width = x.shape
-    heads = (x + self.positions[:length]).view(count, length, 2, width // 2).transpose(1, 2)
+    heads = (x + self.positions[:, :length]).view(count, length, 2, width // 2).transpose(1, 2)
     scores = (heads @ heads.mT).masked_fill(torch.ones(length, length).triu(1) > 0, -torch.inf)
     mixed = (scores.softmax(-1) @ heads).transpose(1, 2).reshape(len(x) * length, width)
     return self.head(mixed).view(count, -1, 3).sum(1) / length
 
 
 def attention():
-    return Lambda(attend, positions=nn.Parameter(torch.randn(20, 8)), head=nn.Linear(8, 3))
+    return Lambda(attend, positions=nn.Parameter(torch.randn(1, 20, 8)), head=nn.Linear(8, 3))
 
 
 def exported(model, x, rules):
@@ -42,7 +42,7 @@ def test_any_batch_size_and_length_give_what_pytorch_gives(first, rules):
     assert not warning
     assert "fp32[any, any up to 20, 8]" in notes
     planned, chance = under_saved_plan(model), random.Random(0)
-    for count, length in [(1, 5), *((chance.randint(2, 9), chance.randint(2, 19)) for _ in range(10))]:
+    for count, length in [(1, 5), (2, 20), *((chance.randint(2, 9), chance.randint(2, 19)) for _ in range(10))]:
         x = torch.randn(count, length, 8)
         assert_bit_equal(eager(program, x), eager(planned, x))
 
@@ -90,6 +90,13 @@ def test_what_the_code_fixes_is_said_before_writing(code, first, fixed, other):
     program, warning, _ = exported(model, torch.randn(first), {"*": "bf16"})
     assert warning.startswith(f"The {fixed}")
     assert_bit_equal(eager(program, x), eager(under_saved_plan(model), x))
+
+
+def test_other_conditions_and_results_that_are_no_tensors_are_named():
+    model = Lambda(lambda self, x: (torch.cat([part.cumsum(1) for part in x.split(4, 1)], 1), "done"))
+    _, warning, notes = exported(model, torch.randn(2, 7), {})
+    assert "only some sizes" in warning and "// 4" in warning
+    assert "not the numbers or texts" in notes
 
 
 def test_a_plain_export_keeps_its_own_free_sizes():

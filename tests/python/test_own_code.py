@@ -135,3 +135,10 @@ def test_arguments_that_are_no_tensors_reach_the_model():
 @pytest.fixture(autouse=True)
 def on_loopback(monkeypatch):
     monkeypatch.setitem(os.environ, "GLOO_SOCKET_IFNAME", "lo")
+
+
+def test_targets_that_do_not_suit_the_loss_are_named_as_the_cause():
+    halfwise.capture(
+        Masked(), torch.ones(1, 4), "model.pt2", functional.cross_entropy, torch.tensor([7]), autocast=False
+    )
+    assert "The loss function fails" in complaint("run", "model.pt2")

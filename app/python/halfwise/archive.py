@@ -140,6 +140,7 @@ class CaptureWriter:
             "device": trace.device,
             "calls": trace.calls,
             "outputs": trace.outputs,
+            "drops_outputs": trace.drops_outputs,
             "loss": trace.loss,
             "constants": {key: self._files.add_tensor(program.constants[key]) for key in constants},
         }

@@ -17,7 +17,7 @@ from halfwise.loaders import MAX_LOADER_BATCHES
 from halfwise.tensor_files import read_tensors
 from halfwise.tracing import Subject, named_outputs, prepared
 
-__all__ = ["import_file", "random_targets", "read_array", "read_entry", "standard_loss"]
+__all__ = ["import_file", "own_loss", "random_targets", "read_array", "read_entry", "standard_loss"]
 
 _OF_CLASSES = ("cross_entropy", "nll_loss")
 _OF_PROBABILITIES = ("binary_cross_entropy_with_logits", "binary_cross_entropy")
@@ -30,7 +30,8 @@ def read_array(path: str | os.PathLike[str], name: str, batch_size: int) -> list
     if name not in arrays:
         raise HalfwiseError(f"{path} holds no array named {name!r}. It has: {listing([*arrays], 8)}.")
     batches = arrays[name][: batch_size * MAX_LOADER_BATCHES].split(batch_size)
-    usual = {torch.float64: torch.float32, torch.int32: torch.int64, torch.int16: torch.int64}
+    usual = dict.fromkeys([torch.int16, torch.int32, torch.uint16, torch.uint32, torch.uint64], torch.int64)
+    usual[torch.float64] = torch.float32
     # A short last batch would need traces of its own.
     return [x.to(usual.get(x.dtype, x.dtype)) for x in batches if len(x) == len(batches[0])]
 
@@ -51,9 +52,13 @@ def standard_loss(name: str) -> Callable[[Any, torch.Tensor], torch.Tensor]:
 
     def loss(output: Any, target: torch.Tensor) -> torch.Tensor:
         prediction = _prediction(output)
-        if name in _OF_CLASSES and target.shape != prediction.shape:
+        chosen = name
+        if name == "cross_entropy" and not target.is_floating_point() and target.numel() == prediction.numel():
+            chosen = "binary_cross_entropy_with_logits"  # one logit stands for two classes
+        if chosen in _OF_CLASSES and target.shape != prediction.shape:
             target = target.long().squeeze(1) if target.dim() == prediction.dim() else target.long()
-            if target.shape != (prediction.shape[0], *prediction.shape[2:]):  # a sequence has its classes last
+            is_sequence = prediction.dim() == 3 and target.shape == prediction.shape[:-1]
+            if is_sequence or target.shape != (prediction.shape[0], *prediction.shape[2:]):
                 prediction = prediction.movedim(-1, 1)
         elif target.numel() == prediction.numel():
             target = target.reshape(prediction.shape).to(prediction.dtype)
@@ -61,10 +66,18 @@ def standard_loss(name: str) -> Callable[[Any, torch.Tensor], torch.Tensor]:
             raise HalfwiseError(
                 f"{name} needs targets of the output's shape, {[*prediction.shape]}, and these have {[*target.shape]}."
             )
-        result: torch.Tensor = getattr(functional, name)(prediction, target)
+        result: torch.Tensor = getattr(functional, chosen)(prediction, target)
         return result
 
     return loss
+
+
+def own_loss(output: Any) -> torch.Tensor:
+    """The single value among the outputs of a model that computes its loss itself."""
+    found = [tensor for _, tensor in named_outputs(output) if tensor.is_floating_point() and tensor.dim() == 0]
+    if not found:
+        raise HalfwiseError("The model takes targets, and returns no loss. Choose a standard loss, or none.")
+    return found[0]
 
 
 def random_targets(model: nn.Module, inputs: list[Any], loss: str, method: str = "forward") -> list[torch.Tensor]:
@@ -75,5 +88,5 @@ def random_targets(model: nn.Module, inputs: list[Any], loss: str, method: str =
         shape = [*_prediction(subject.call(*batch.args, **batch.kwargs)).shape]
     if loss in _OF_CLASSES:
         classes = shape.pop(1 if len(shape) > 3 else -1)
-        return [torch.randint(classes, shape) for _ in inputs]
+        return [torch.randint(max(classes, 2), shape) for _ in inputs]
     return [torch.rand(shape).round() if loss in _OF_PROBABILITIES else torch.randn(shape) for _ in inputs]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,11 @@ from torch.nn import functional
 
 from halfwise import samples
 from halfwise.dtypes import cast_floats
-from halfwise.errors import HalfwiseError
+from halfwise.errors import HalfwiseError, first_line, quiet
 from halfwise.input_files import with_inputs
+from halfwise.questions import Unanswered
 from halfwise.recipes import Recipe
-from halfwise.tracing import named_outputs
+from halfwise.tracing import Conditions, named_outputs, trace
 
 Sibling = Callable[[str], Any]
 
@@ -131,27 +133,54 @@ def _conditioning(model: Any, data: Path | None, sibling: Sibling, notes: list[s
     return given
 
 
-def _denoiser(model: Any, data: Path | None, sibling: Sibling, notes: list[str]) -> Recipe:
+def _noised(sample: torch.Tensor, step: int, schedule: dict[str, Any]) -> tuple[torch.Tensor, torch.Tensor]:
+    """The model's input, and what it should predict."""
     import diffusers
 
+    noise, timestep = torch.randn_like(sample), torch.tensor([step])
+    if "FlowMatch" in schedule["_class_name"] or schedule.get("prediction_type") == "flow_prediction":
+        return torch.lerp(sample, noise, step / schedule["num_train_timesteps"]), noise - sample
+    scheduler = diffusers.DDPMScheduler.from_config(schedule)
+    wanted = {"v_prediction": scheduler.get_velocity(sample, noise, timestep), "sample": sample}
+    return scheduler.add_noise(sample, noise, timestep), wanted.get(scheduler.config.prediction_type, noise)
+
+
+def _denoiser(model: Any, data: Path | None, sibling: Sibling, notes: list[str]) -> Recipe:
+    takes = inspect.signature(model.forward).parameters
     prompts = data if data and data.is_file() and data.suffix == ".txt" else None
     clean = _clean_samples(model, None if prompts else data, sibling, notes)
     conditioning = _conditioning(model, prompts, sibling, notes)
-    scheduler = sibling("scheduler") or diffusers.DDPMScheduler()
-    steps = [round(share * (scheduler.config.num_train_timesteps - 1)) for share in _SHARES_OF_THE_SCHEDULE]
-    first = next(iter(inspect.signature(model.forward).parameters))
+    usual = "FlowMatchEulerDiscreteScheduler" if "pooled_projections" in takes else "DDPMScheduler"
+    schedule = {"_class_name": usual, "num_train_timesteps": 1000} | (sibling("scheduler") or {})
+    steps = [round(share * (schedule["num_train_timesteps"] - 1)) for share in _SHARES_OF_THE_SCHEDULE]
+
+    kernels = {type(module) for module in model.modules()}
+    if nn.Conv1d in kernels and nn.Conv2d not in kernels:
+        clean = [sample[:, :, sample.shape[2] // 2] for sample in clean]
+    elif "img_ids" in takes:  # it takes a sequence of patches with their places, and time from 0 to 1
+        rows, columns = (torch.arange(side) for side in clean[0].shape[2:])
+        places = torch.cartesian_prod(torch.zeros(1), rows.float(), columns.float())
+        conditioning |= {"img_ids": places, "txt_ids": torch.zeros(conditioning["encoder_hidden_states"].shape[1], 3)}
+        conditioning |= {"guidance": torch.tensor([3.5])} if model.config.get("guidance_embeds") else {}
+        clean = [sample.flatten(2).mT.contiguous() for sample in clean]
+
     batches, targets = [], []
     for index, step in enumerate(steps):
-        sample, timestep = clean[index % len(clean)], torch.tensor([step])
-        noise = torch.randn_like(sample)
-        batches.append({first: scheduler.add_noise(sample, noise, timestep), "timestep": timestep, **conditioning})
-        wanted = {"v_prediction": scheduler.get_velocity(sample, noise, timestep), "sample": sample}
-        targets.append(wanted.get(scheduler.config.prediction_type, noise)[:, : model.config.get("out_channels")])
+        noisy, target = _noised(clean[index % len(clean)], step, schedule)
+        timestep = torch.tensor([step / schedule["num_train_timesteps"] if "img_ids" in takes else step])
+        batches.append(cast_floats({next(iter(takes)): noisy, "timestep": timestep, **conditioning}, model.dtype))
+        targets.append(target if "img_ids" in takes else target[:, : model.config.get("out_channels")])
     notes.append(f"The inputs are noised to the timesteps {', '.join(map(str, steps))}, one for each batch.")
     if "controlnet_cond" in conditioning:  # it returns no prediction of its own
-        return Recipe.of(model, cast_floats(batches, model.dtype), notes=notes)
+        return Recipe.of(model, batches, notes=notes)
     notes.append("The loss is that of denoising them.")
-    return Recipe.of(model, cast_floats(batches, model.dtype), _first_output_loss, targets, notes=notes)
+    return Recipe.of(model, batches, _first_output_loss, targets, notes=notes)
+
+
+def _try_without_values(recipe: Recipe) -> None:
+    """Raises if the model refuses the shapes of the first batch. A real pass could take minutes on a CPU."""
+    with suppress(Unanswered), quiet():
+        trace(replace(recipe.subject, loss=None), recipe.batches[0].without_target(), Conditions(), {})
 
 
 def recipe_for(model: Any, data: Path | None, inputs: Path | None, sibling: Sibling, notes: list[str]) -> Recipe:
@@ -161,8 +190,17 @@ def recipe_for(model: Any, data: Path | None, inputs: Path | None, sibling: Sibl
         stand_in = torch.zeros(1, dtype=model.dtype)
         recipe = Recipe.of(model, stand_in if is_autoencoder else {}, _first_output_loss, stand_in, notes=notes)
         return with_inputs(_round_trip(recipe) if is_autoencoder else recipe, inputs)
-    if is_autoencoder:
-        return _autoencoder(model, data, notes)
-    if "timestep" in takes and model.config.get("in_channels"):
-        return _denoiser(model, data, sibling, notes)
-    raise HalfwiseError(f"There are no samples for a {type(model).__name__}. Give --inputs, with: {', '.join(takes)}.")
+    cause = ""
+    try:
+        if is_autoencoder or ("timestep" in takes and model.config.get("in_channels")):
+            recipe = _autoencoder(model, data, notes) if is_autoencoder else _denoiser(model, data, sibling, notes)
+            _try_without_values(recipe)
+            return recipe
+    except HalfwiseError:
+        raise
+    except Exception as error:
+        cause = f" ({first_line(error)})"
+    names = "x" if is_autoencoder else ", ".join(takes)
+    raise HalfwiseError(
+        f"Halfwise has no samples that suit this {type(model).__name__}{cause}. Give --inputs, with: {names}."
+    )

@@ -86,12 +86,12 @@ def from_diffusers(request: Request) -> Recipe:
         load_weights(model, request.weights, request.weights_set, notes)
 
     def sibling(name: str) -> Any:
-        """Another part of the pipeline, in fp32, if the component lies in one that has it."""
+        """Another part of the component's pipeline, if there is one: a model in fp32, or the scheduler's settings."""
         path = folder.absolute().parent / name
         if not (path.parent / _INDEX).is_file() or not path.is_dir():
             return None
         if name == "scheduler":
-            return diffusers.DDPMScheduler.from_config(json.loads((path / "scheduler_config.json").read_bytes()))
+            return json.loads((path / "scheduler_config.json").read_bytes())
         if name == "tokenizer":
             import transformers
 

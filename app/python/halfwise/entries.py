@@ -85,7 +85,7 @@ class Reviver:
         kind, attributes = self._real(module, name), {key: self(item) for key, item in state.items()}
         if isinstance(kind, enum.EnumMeta):
             return kind(*self(arguments))
-        if not isinstance(kind, type) or kind.__new__ is not object.__new__:
+        if not isinstance(kind, type) or any("__new__" in vars(base) for base in kind.__mro__[:-1]):
             return Settings(attributes | items)
         made: Any = object.__new__(kind)
         for key, item in attributes.items():

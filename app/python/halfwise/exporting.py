@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -70,13 +71,21 @@ def _what_is_fixed(batch: Batch, shapes: list[list[str]]) -> list[str]:
     return fixed + ([] if all(lengths) else ["sequence length or image size"])
 
 
+def _further_conditions(exported: torch.export.ExportedProgram) -> list[str]:
+    """Those that are no plain bounds, such as "x.size(2) % 8 == 0"."""
+    texts = [
+        re.sub(r"L\['(\w+)'\]", r"\1", re.sub(r"size\(\)\[(\d+)\]", r"size(\1)", x)) for x in exported._guards_code
+    ]
+    return [text for text in dict.fromkeys(texts) if "//" in text or "%" in text]
+
+
 class Export:
     """Recorded, and ready to be written. `table` is that of `size_tracing`, unless the capture holds it."""
 
     def __init__(self, capture: Path, program_file: Path, table: dict[str, Any] | None) -> None:
         program, tensors = _read_program(program_file)
         with CaptureReader(capture) as reader:
-            names = reader.manifest["traces"][0]["outputs"] if reader.manifest else []
+            first = reader.manifest["traces"][0] if reader.manifest else {"outputs": []}
             batch = reader.sample().with_tensors([tensors[key] for key in program["inputs"]]).without_target()
             self._extra_files = reader.extra_files()
             table = stored_table(reader) if table is None else table
@@ -84,7 +93,9 @@ class Export:
 
         def record(table: dict[str, Any]) -> torch.export.ExportedProgram:
             edited = copy.deepcopy(steps)
-            return record_program(program | {"steps": edited}, tensors, names, FreeSizes(table, edited, batch))
+            return record_program(
+                program | {"steps": edited}, tensors, first["outputs"], FreeSizes(table, edited, batch)
+            )
 
         obstacle = table.get("obstacle", "the model's code leaves no choice")
         with quiet():
@@ -106,6 +117,12 @@ class Export:
         self.notes = [f"torch.export.load(path).module() runs it with no Halfwise. It takes: {signature}."]
         if fixed:
             self.notes.append(f"Its {fixed} cannot change. Weights that halfwise.load reads have no such limit.")
+        if conditions := _further_conditions(self._exported):
+            self.notes.append(f"Its sizes must also meet: {listing([text[:120] for text in conditions])}.")
+            if not fixed and any("==" in text for text in conditions):
+                self.limitation = f"The program will take only some sizes: {signature}. {self.notes[-1]}"
+        if first.get("drops_outputs"):
+            self.notes.append("It returns the model's tensors, and not the numbers or texts among its results.")
         if branches := sorted({Path(step["source"]).name for step in steps if step["kind"] == "guard"}):
             self.notes.append(f"It refuses inputs that branch otherwise than the first batch, at {listing(branches)}.")
 

@@ -7,8 +7,8 @@ import torch
 
 from halfwise.archive_reader import SIZES, CaptureReader
 from halfwise.batches import Batch
-from halfwise.size_formulas import Formula, evaluate, excludes_size_one, symbols_in
-from halfwise.size_tracing import doubled
+from halfwise.size_formulas import Formula, evaluate, is_about_strides, symbols_in
+from halfwise.size_tracing import doubled, shortened
 
 Step = dict[str, Any]
 
@@ -55,12 +55,17 @@ class FreeSizes:
         for formula in [*conditions, *relations]:
             if not self._is_known(formula) and symbols_in(formula) <= self._sample.keys():
                 self._fixed |= symbols_in(formula)
+        for condition in self._conditions:
+            if not evaluate(condition, self._sample):  # then the traces are of another branch than the formulas
+                self._fixed |= symbols_in(condition)
         self._match(table.get("operations", []), steps)
 
         self.free_axes = [[axis for axis, size in enumerate(shape) if self._is_free(size)] for shape in self._axes]
         larger = doubled(batch).tensors()
         choices = zip(self.free_axes, larger, tensors, strict=True)
-        self.batch = batch.with_tensors([two if 0 in free else one for free, two, one in choices])
+        batch = batch.with_tensors([two if 0 in free else one for free, two, one in choices])
+        choices = zip(self.free_axes, shortened(batch, table.get("shortened")).tensors(), batch.tensors(), strict=True)
+        self.batch = batch.with_tensors([short if 1 in free else whole for free, short, whole in choices])
 
     def sizes_of(self, inputs: list[torch.Tensor]) -> dict[str, Any]:
         """In a trace, this also makes the conditions of the model's code its own."""
@@ -68,7 +73,7 @@ class FreeSizes:
         holds = [bool(evaluate(x, sizes)) for x in self._conditions if symbols_in(x) - self._fixed]
         if not all(holds):
             raise ValueError("the first batch does not meet the conditions of the model's code")
-        symbolic = [size.node for tensor in inputs for size in tensor.shape if isinstance(size, torch.SymInt)]
+        symbolic = [size.node for size in sizes.values() if isinstance(size, torch.SymInt)]
         if symbolic:
             self._known = known = symbolic[0].shape_env
             self._own_guards = len(known.guards)
@@ -80,7 +85,7 @@ class FreeSizes:
         if self._known is None:
             return
         guards, own = self._known.guards, self._own_guards
-        guards[own:] = [guard for guard in guards[own:] if not excludes_size_one(guard.expr)]
+        guards[own:] = [guard for guard in guards[own:] if not is_about_strides(guard.expr)]
         exported._guards_code = torch.export.exported_program._convert_guards_to_code(exported.graph_module)
         for symbol, bounds in exported.range_constraints.items():
             if symbol in self._least and not bounds.is_singleton():

@@ -44,9 +44,16 @@ class Job:
 
     def recipe(self) -> Recipe:
         self.progress(-1, f"Loading {self['source']}")
-        paths = [self.path(key) for key in ("data", "inputs", "weights")]
-        choices = [self[key] for key in ("trust_remote_code", "weights_set", "component")]
-        return load_source(Request(self["source"], *paths, *choices), self["train"])
+        request = Request(
+            self["source"],
+            self.path("data"),
+            self.path("inputs"),
+            self.path("weights"),
+            self["trust_remote_code"],
+            self["weights_set"],
+            self["component"],
+        )
+        return load_source(request, self["train"])
 
     def captured_recipe(self) -> tuple[Recipe, list[int]]:
         return as_captured(self.recipe(), Path(self["capture"]))

@@ -43,7 +43,10 @@ def _divide(item: Any, parameters: list[inspect.Parameter], has_loss: bool) -> t
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     if isinstance(item[0], torch.Tensor) and sum(p.default is p.empty for p in positional) >= len(item):
         return item, item[-1]
-    count = min(len(item) - 1, len(positional) or len(item))
+    tensors = [
+        *itertools.takewhile(lambda p: p.default is p.empty or not isinstance(p.default, (bool, str)), positional)
+    ]
+    count = min(len(item) - 1, len(tensors) or len(item))
     return item[0] if count == 1 else item[:count], item[count]
 
 
@@ -57,5 +60,10 @@ def read_loader(
     if targets is not None:
         return items, targets
     pairs = [_divide(item, [*inspect.signature(function).parameters.values()], has_loss) for item in items]
+    if items and has_loss and isinstance(items[0], (tuple, list)) and len(items[0]) > 2:
+        place = next(index for index, part in enumerate(items[0]) if part is pairs[0][1])
+        notes.append(
+            f"Of the {len(items[0])} parts of each item of the loader, part {place + 1} is taken as the target."
+        )
     found = [target for _, target in pairs]
     return [inputs for inputs, _ in pairs], found if any(target is not None for target in found) else None

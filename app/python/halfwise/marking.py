@@ -51,8 +51,7 @@ def _unseen_cast(value: Any, dtype: torch.dtype) -> Any:
 
 def _with_whole_slices(tensor: torch.Tensor, index: Any) -> torch.Tensor:
     """Indexing records nothing for `mask[:length]` if that is all of it, and an export needs it for other lengths."""
-    parts = index if type(index) is tuple else (index,)
-    parts = [part for part in parts if part is not None]
+    parts = [part for part in (index if type(index) is tuple else (index,)) if part is not None]
     if not all(part is ... or type(part) in (int, slice) for part in parts):
         return tensor
     for place, part in enumerate(parts):
@@ -116,7 +115,7 @@ class Marker(TorchFunctionMode):
     ) -> None:
         super().__init__()
         self.calls: list[dict[str, Any]] = []
-        self.sites = Sites()
+        self.sites = Sites(lambda: self._open[-1].boundary.dtype if self._open else None)
         self.misses_assignment = False
         """Whether the model assigned to a tensor's `.data` in a way that the trace does not follow."""
         self._backward = backward

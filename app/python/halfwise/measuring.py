@@ -69,7 +69,7 @@ def _one_pass(subject: Subject, batch: Batch, variant: dict[str, Any], code: str
         plan["apply_plan"](model)
         return forward
     plan["forward"] = lambda *_: forward()
-    loss = (lambda output, _: subject.loss_of(output, target)[0]) if subject.loss else None
+    loss = (lambda output: subject.loss_of(output, target)[0]) if subject.loss else None
     step = plan["make_training_step"](model, loss, lr=0.0)  # the weights stay, so every step does the same work
     return torch.enable_grad()(lambda: step(()))
 

@@ -14,6 +14,7 @@ from halfwise.tensor_files import Tensors
 from halfwise.weights import read_weights
 
 _CONFIGURATION = re.compile(r"cfg|conf|args|params|opts?$|options|settings", re.IGNORECASE)
+_KEYWORDS = re.compile(r"hyper_?param|hparams|kwargs|(model|init)_args")
 _TOKENS = re.compile(r"emb|wte|token")
 _BATCH_SIZE = 4
 
@@ -71,18 +72,36 @@ def _reference(key: str) -> str:
     return key if key.isidentifier() else f"checkpoint[{key!r}]"
 
 
-def _arguments(parameters: dict[str, bool], settings: dict[str, Any]) -> str:
+def _configuration(groups: dict[str, Any], defined: dict[str, Definition]) -> str:
+    """A dict that has the fields of one of the file's dataclasses, or else the entry that is named like a configuration."""
+    for node in defined.values():
+        fields = {ast.unparse(item.target) for item in node.body if isinstance(item, ast.AnnAssign)}
+        for key, group in groups.items():
+            if type(group) is dict and group and group.keys() <= fields and not getattr(node, "bases", True):
+                return f"{node.name}(**{_reference(key)})"
+    return next(map(_reference, groups), "...")
+
+
+def _arguments(
+    function: ast.FunctionDef | None, skipped: int, settings: dict[str, Any], defined: dict[str, Definition]
+) -> str:
     """Each parameter from the entry of its name, or from a field of that name, or a configuration whole."""
     groups = {key: value for key, value in settings.items() if isinstance(value, Mapping)}
-    whole = sorted(groups, key=lambda key: not _CONFIGURATION.search(key))
+    groups = dict(sorted(groups.items(), key=lambda group: not _CONFIGURATION.search(group[0])))
+    spread = next((key for key in groups if function and function.args.kwarg and _KEYWORDS.search(key)), None)
     arguments = []
-    for name, required in parameters.items():
-        fields = [f"{_reference(key)}[{name!r}]" for key in whole if name in groups[key]]
-        if name in settings or fields:
+    for name, required in _parameters(function, skipped).items():
+        fields = [f"{_reference(key)}[{name!r}]" for key, group in groups.items() if name in group]
+        if spread and name in groups[spread]:
+            continue
+        if required and _CONFIGURATION.search(name) and not fields and type(settings.get(name, {})) is dict:
+            own = {name: settings[name]} if name in settings else {}
+            arguments.append(f"{name}={_configuration(own | groups, defined)}")
+        elif name in settings or fields:
             arguments.append(f"{name}={name if name in settings else fields[0]}")
         elif required:
-            arguments.append(f"{name}={_reference(whole[0]) if whole and _CONFIGURATION.search(name) else '...'}")
-    return ", ".join(arguments)
+            arguments.append(f"{name}=...")
+    return ", ".join(arguments + ([f"**{_reference(spread)}"] if spread else []))
 
 
 def _shape(weights: Tensors) -> str:
@@ -120,9 +139,8 @@ def outline(code: Path, checkpoint: Path | None, chosen: str) -> dict[str, Any]:
     makers = []
     for node in candidates:
         methods = _methods(node, defined)
-        parameters = (
-            _parameters(node, 0) if isinstance(node, ast.FunctionDef) else _parameters(methods.get("__init__"), 1)
-        )
+        is_function = isinstance(node, ast.FunctionDef)
+        constructor = node if isinstance(node, ast.FunctionDef) else methods.get("__init__")
         entries_of = dict.fromkeys(["forward", *(name for name in methods if not name.startswith("_"))])
         shapes = {}
         for method in entries_of:
@@ -134,7 +152,7 @@ def outline(code: Path, checkpoint: Path | None, chosen: str) -> dict[str, Any]:
             {
                 "name": node.name,
                 "is_source": _is_source(node),
-                "arguments": _arguments(parameters, settings),
+                "arguments": _arguments(constructor, 0 if is_function else 1, settings, defined),
                 "methods": [{"name": method, "shapes": text} for method, text in shapes.items()],
             }
         )

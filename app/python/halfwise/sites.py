@@ -10,7 +10,7 @@ import itertools
 import json
 import linecache
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
@@ -77,6 +77,8 @@ def _argument_pairs(node: ast.Call, args: tuple[Any, ...], kwargs: dict[str, Any
     """A function of torch's that is written in Python hands its arguments on in a form of its own, hence `names`."""
     by_name = {**dict(zip(names, args, strict=False)), **kwargs}
     values = [*args, *(by_name.get(name) for name in names[len(args) :])]
+    if args and isinstance(args[-1], (tuple, list)) and len(args) < len(node.args) == len(args) - 1 + len(args[-1]):
+        values = [*args[:-1], *args[-1]]  # einsum packs its operands
     plain = itertools.takewhile(lambda argument: not isinstance(argument, ast.Starred), node.args)
     return [*zip(plain, values, strict=False), *((k.value, by_name[k.arg]) for k in node.keywords if k.arg in by_name)]
 
@@ -175,9 +177,10 @@ class Use:
 
 
 class Sites:
-    """Those of one trace."""
+    """Those of one trace. `module_dtype` gives the dtype of the module whose code is running."""
 
-    def __init__(self) -> None:
+    def __init__(self, module_dtype: Callable[[], torch.dtype | None]) -> None:
+        self._module_dtype = module_dtype
         self.described: list[dict[str, Any]] = []
         self._indices: dict[str, int] = {}
 
@@ -208,12 +211,15 @@ class Sites:
         pairs = list(_unpacked(pairs))
         operands = [(part, value) for part, value in pairs if _is_floating(value)]
         numbers = [(part, value) for part, value in pairs if type(value) in (int, float)]
+        dtype = self._module_dtype()
+        alike = [name for name, x in frame.f_locals.items() if is_convertible(x) and x.dtype == dtype]
         site = {
             "text": text.content.decode().rstrip(),
             "simple": text.is_simple,
             "expression": text.span(node),
             "operands": [[*text.span(part), _form(part, value)] for part, value in operands],
             "constants": [[*text.span(part), x < 0] for part, x in numbers if _FP16_LIMIT < abs(x) < math.inf],
+            "witness": next(filter(str.isidentifier, alike), ""),
             "knows_torch": frame.f_globals.get("torch") is torch,
         }
         if module is not None and isinstance(node, ast.Call):

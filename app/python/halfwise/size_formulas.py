@@ -50,15 +50,15 @@ def formula_of(expression: Any) -> Formula:
     return [type(expression).__name__, *map(formula_of, expression.args)]
 
 
-def excludes_size_one(condition: Any) -> bool:
-    """Whether a SymPy relation only says that some size is not 1.
+def is_about_strides(condition: Any) -> bool:
+    """Whether a SymPy relation only says that two sizes differ, or that one is over 1.
 
     PyTorch asks that to work out strides, and keeps the answer as a condition, although its operators take any size.
     """
     if not condition.is_Relational or condition.rel_op == "==":
         return False
     if condition.rel_op == "!=":
-        return bool(1 in condition.args)
+        return True
     smaller, larger = condition.lts, condition.gts
     if condition.rel_op in ("<=", ">="):
         return bool(smaller == 2)

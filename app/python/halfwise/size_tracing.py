@@ -9,7 +9,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,7 +21,7 @@ from halfwise.batches import Batch
 from halfwise.errors import describe, quiet
 from halfwise.plans import Plan
 from halfwise.questions import Answers, Unanswered
-from halfwise.size_formulas import Formula, excludes_size_one, formula_of, symbols_in
+from halfwise.size_formulas import Formula, formula_of, is_about_strides, symbols_in
 from halfwise.tracing import Conditions, Subject, Trace, run_eagerly, trace
 
 _EVERY_AXIS = 64
@@ -34,6 +34,11 @@ def doubled(batch: Batch) -> Batch:
     if firsts[:1] != [1]:
         return batch
     return batch.with_tensors([torch.cat([x, x]) if x.shape[:1] == (1,) else x for x in batch.tensors()])
+
+
+def shortened(batch: Batch, length: int | None) -> Batch:
+    """Sequences of that length without their last item."""
+    return batch.with_tensors([x[:, :-1].clone() if x.shape[1:2] == (length,) else x for x in batch.tensors()])
 
 
 @contextmanager
@@ -99,13 +104,13 @@ def _operations(traced: Trace, symbols: set[str]) -> list[dict[str, Any]]:
 def _is_real(guard: Any) -> bool:
     place = guard.sloc.framework_loc
     is_pytorchs = str(getattr(place, "filename", place)).startswith(os.path.dirname(torch.__file__) + os.sep)
-    return not (is_pytorchs and excludes_size_one(guard.expr))
+    return not (is_pytorchs and is_about_strides(guard.expr))
 
 
 def _table(traced: Trace) -> dict[str, Any]:
     program = traced.program
     inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
-    shapes = [tensor.shape for tensor in inputs if isinstance(tensor, torch.Tensor)]
+    shapes: list[Any] = [tensor.shape for tensor in inputs if isinstance(tensor, torch.Tensor)]
     axes = [[*map(_formula, shape)] for shape in shapes]
     symbols = {symbol for shape in axes for size in shape for symbol in symbols_in(size)}
     known = next((size.node.shape_env for shape in shapes for size in shape if isinstance(size, torch.SymInt)), None)
@@ -132,13 +137,25 @@ def _shortcuts_not_taken(subject: Subject, batch: Batch, answers: Answers) -> li
     return sorted(declined - asked)
 
 
-def _symbolic_trace(subject: Subject, batch: Batch, answers: Answers, free_axes: int) -> Trace:
-    larger = doubled(batch)
+def _symbolic_table(subject: Subject, batch: Batch, answers: Answers, free_axes: int, length: int | None) -> Any:
+    other = shortened(doubled(batch), length)
     with _symbolic_len(subject.model):
-        traced = trace(subject, larger, Conditions(free_axes=free_axes), answers)
-    if larger is not batch and _lines(trace(subject, batch, Conditions(), answers)) - _lines(traced):
-        raise ValueError("the model takes another path for a single sample")
-    return traced
+        traced = trace(subject, other, Conditions(free_axes=free_axes), answers)
+    is_other = other.signature() != batch.signature()
+    if is_other and _lines(trace(subject, batch, Conditions(), answers)) - _lines(traced):
+        raise ValueError("the model takes another path for a batch of another size")
+    return _table(traced) | {"shortened": length}
+
+
+def _with_free_length(subject: Subject, batch: Batch, answers: Answers, table: dict[str, Any]) -> dict[str, Any]:
+    """A sequence that uses all of a model's positions would be fixed at that length, and a shorter one is not."""
+    for index, (tensor, axes) in enumerate(zip(batch.tensors(), table["axes"], strict=True)):
+        if tensor.dim() == (3 if tensor.is_floating_point() else 2) and isinstance(axes[1], int) and axes[1] > 3:
+            with suppress(Exception, Unanswered):
+                shorter = _symbolic_table(subject, batch, answers, _EVERY_AXIS, axes[1])
+                return dict(shorter if symbols_in(shorter["axes"][index][1]) else table)
+            break
+    return table
 
 
 def trace_sizes(subject: Subject, batch: Batch) -> dict[str, Any]:
@@ -149,7 +166,8 @@ def trace_sizes(subject: Subject, batch: Batch) -> dict[str, Any]:
         table["shortcuts"] = _shortcuts_not_taken(subject, batch, answers)
         for free_axes in (_EVERY_AXIS, 1):
             try:
-                return table | _table(_symbolic_trace(subject, batch, answers, free_axes))
+                found = _symbolic_table(subject, batch, answers, free_axes, None)
+                return table | (_with_free_length(subject, batch, answers, found) if free_axes > 1 else found)
             except (Exception, Unanswered) as error:
                 lines = describe(error).splitlines()
                 table.setdefault("obstacle", " ".join(dict.fromkeys([lines[0], lines[-1]]))[:300])

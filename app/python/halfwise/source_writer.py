@@ -119,9 +119,7 @@ def _target_among(names: list[str], parameters: dict[str, bool]) -> str | None:
     return next(iter(named or spare), None)
 
 
-def _likely_loss(target: torch.Tensor | None, parameters: dict[str, bool]) -> str:
-    if target is None and any(name in TARGET_NAMES for name in parameters):  # the model has a loss of its own
-        return "none"
+def _likely_loss(target: torch.Tensor | None) -> str:
     return "mse_loss" if target is not None and target.is_floating_point() else "cross_entropy"
 
 
@@ -137,13 +135,19 @@ def _data(job: dict[str, Any], method: str, parameters: dict[str, bool]) -> tupl
             ["The inputs are random. Real data reaches other values."],
         )
 
+    given = [*arrays] or [name for name, _ in input_expressions(job["shapes"])]
+    passed = next((name for name in given if name in TARGET_NAMES and name in parameters), None)
+    if passed and job["loss"] == "auto" and not job["targets"]:
+        return lines, ['"loss": attaching.own_loss'], notes
+    target = passed if passed and arrays else target
+
     place, samples = "INPUTS", len(next(iter(arrays.values()), ()))
     if job["targets"]:
         place, arrays = "TARGETS", read_inputs(Path(job["targets"]))
         target = next((name for name in arrays if name in TARGET_NAMES), [*arrays][-1])
         if len(arrays[target]) != samples:
             raise HalfwiseError(f"{job['targets']} holds {len(arrays[target])} targets. Name a file of as many inputs.")
-    loss = _likely_loss(arrays.get(target or ""), parameters) if job["loss"] == "auto" else job["loss"]
+    loss = _likely_loss(arrays.get(target or "")) if job["loss"] == "auto" else job["loss"]
     if loss == "none":
         return lines, [], notes
     standard_loss(loss)

@@ -13,6 +13,7 @@ import shlex
 import signal
 import struct
 import sys
+import warnings
 from typing import Any
 
 PROTOCOL_VERSION = 1
@@ -37,6 +38,7 @@ def _obstacle() -> str | None:
         return (
             f"{sys.executable} is Python {platform.python_version()}, and Halfwise needs 3.10 or later, so {_CHOOSE}."
         )
+    warnings.filterwarnings("ignore", "Failed to initialize NumPy")
     try:
         import torch
     except Exception as error:

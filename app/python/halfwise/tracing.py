@@ -83,6 +83,8 @@ class Trace:
     calls: list[dict[str, Any]]
     outputs: list[str]
     """The names of the model's output tensors. A loss function's result follows them in the graph."""
+    drops_outputs: bool
+    """Whether the model also returns numbers or texts."""
     loss: int | None
     """The index of the loss among the graph's outputs."""
     device: str
@@ -219,6 +221,7 @@ class _Shell(nn.Module):
             misses_assignment=marker.misses_assignment,
             drew_elsewhere=foreign_state() != chance,
             outputs=[name for name, _ in outputs],
+            drops_outputs=any(isinstance(x, (int, float, str, torch.SymInt)) for x in pytree.tree_leaves(output)),
             loss=len(outputs) if loss else next(iter(own_loss), None),
         )
         return (*(tensor for _, tensor in outputs), *loss)
@@ -266,7 +269,8 @@ def trace(subject: Subject, batch: Batch, conditions: Conditions, answers: Answe
             answers,
             dataclasses.replace(conditions, device=conditions.device or own_device),
         )
-        plain = inputs.exportable()
+        # PyTorch 2.11 cannot give free axes to **kwargs, and only a capture's own program needs the real arguments.
+        plain = Batch(tuple(inputs.tensors()), {}) if conditions.free_axes else inputs.exportable()
         axes = [range(min(x.dim(), conditions.free_axes)) for x in plain.tensors()]
         program = export_with_free_axes(shell, plain, axes)
     return Trace(program, **vars(shell)["halfwise_context"]()[-1])
