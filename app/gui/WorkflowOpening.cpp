@@ -24,8 +24,11 @@ QString titleOf(const CaptureRequest& request)
 }
 
 /// Where the trained weights lie in a training checkpoint.
-std::string mainSetOf(const Checkpoint& checkpoint)
+std::string mainSetOf(const ModuleTree& tree)
 {
+    const Checkpoint& checkpoint = tree.checkpoint();
+    if (const auto& parts = tree.modules()[ModuleTree::kRoot].children; parts.size() == 1)
+        return tree.modules()[parts[0]].path;
     const auto isModel = [](const WeightSet& set) { return set.kind == WeightSet::Kind::Model; };
     const auto found = std::find_if(checkpoint.sets.begin(), checkpoint.sets.end(), isModel);
     return found == checkpoint.sets.end() ? "" : found->path;
@@ -119,7 +122,7 @@ void Workflow::attach(const CaptureRequest& request)
     start(tr("Attaching the model"), Job::Attachment, [=, this](const Progress& progress) {
         const Model model = locateModel(sourceBeside(request).value_or(request), progress);
         const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file));
-        return [=, this] { replaceModel(model, tree, mainSetOf(m_document.tree()->checkpoint())); };
+        return [=, this] { replaceModel(model, tree, mainSetOf(*m_document.tree())); };
     });
 }
 
@@ -143,7 +146,7 @@ void Workflow::showOwnModel(const Model& model, const std::optional<std::string>
         return [=, this, tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file))] {
             const Plan before = m_document.plan();
             if (set)
-                replaceModel(model, tree, *set);
+                replaceModel(model, tree, set->empty() ? mainSetOf(*m_document.tree()) : *set);
             else
                 m_document.open(model, tree, titleOf(*model.source), {});
             if (set && m_document.plan().rules.size() < before.rules.size()) // the warning about that has to stay

@@ -124,5 +124,7 @@ def test_a_transformer_of_patches_gets_samples_and_one_for_video_asks_for_them()
     widths = {"joint_attention_dim": 8, "pooled_projection_dim": 8, "axes_dims_rope": (2, 2, 4)}
     diffusers.FluxTransformer2DModel(**sizes, **widths, num_single_layers=1).save_pretrained("flux")
     assert answer("run", "flux", "--set=*=bf16", "--no-fixes", status=0)["error"] < 0.1
-    diffusers.CogVideoXTransformer3DModel(**sizes, text_embed_dim=8, time_embed_dim=8).save_pretrained("video")
+    diffusers.CogVideoXTransformer3DModel(
+        **sizes | {"attention_head_dim": 16}, text_embed_dim=8, time_embed_dim=8
+    ).save_pretrained("video")
     assert "Give --inputs, with: hidden_states" in complaint("run", "video")

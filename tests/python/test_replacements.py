@@ -119,7 +119,7 @@ def test_the_resnet_example_runs_with_its_replacements():
         ("y = (\n    x.relu()\n    .matmul(torch.eye(4))\n)", "    .matmul(torch.eye(4).to(x.dtype))"),
         ("y = x.masked_fill(x > 0, -1e9)", "y = x.masked_fill(x > 0, torch.finfo(x.dtype).min)"),
         ("y = torch.einsum('ab,bc->ac', x, torch.eye(4))", "x, torch.eye(4).to(x.dtype))"),
-        ("y = x.clamp(max=1e6)", "max=min(1e6, torch.finfo(x.dtype).max)"),
+        ("y = x.clamp(min=-1e6, max=1e6)", "max=min(1e6, torch.finfo(x.dtype).max)"),
         ("y = x.clone()\ny[0] = 1e9", "y[0] = torch.finfo(y.dtype).max"),
         ("y = torch.linalg.inv(x + 9 * torch.eye(4, dtype=x.dtype))", ").float()).to(x.dtype)"),
         ("y = 1 + self.layers[0](x.float())", "1 + self.layers[0](x.float().to(self.layers[0].weight.dtype))"),

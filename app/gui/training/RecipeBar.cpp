@@ -74,8 +74,11 @@ void RecipeBar::setRecipe(const Recipe& recipe)
 
 void RecipeBar::showPlan(const Plan& plan)
 {
-    m_scale->setCurrentText(qt(plan.lossScale.text()));
-    m_master->setChecked(plan.masterWeights);
+    // An edit of the rules leaves alone what is being typed.
+    if (std::exchange(m_planned.lossScale, plan.lossScale) != plan.lossScale)
+        m_scale->setCurrentText(qt(plan.lossScale.text()));
+    if (std::exchange(m_planned.masterWeights, plan.masterWeights) != plan.masterWeights)
+        m_master->setChecked(plan.masterWeights);
 }
 
 Plan RecipeBar::edited(Plan plan) const

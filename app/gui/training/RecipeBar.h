@@ -32,6 +32,7 @@ signals:
     void planEdited();
 
 private:
+    Recipe m_planned; ///< the settings of the last plan shown
     QSpinBox* m_steps = new QSpinBox;
     QComboBox* m_optimizer = new QComboBox;
     QLineEdit* m_rate = new QLineEdit;

@@ -83,7 +83,7 @@ def from_diffusers(request: Request) -> Recipe:
     stored = read_tensors(request.weights or folder)
     model = _load(folder, request.weights is None)
     if request.weights:
-        load_weights(model, request.weights, request.weights_set, notes)
+        load_weights(model, request.weights, notes, request.weights_set)
 
     def sibling(name: str) -> Any:
         """Another part of the component's pipeline, if there is one: a model in fp32, or the scheduler's settings."""

@@ -65,7 +65,7 @@ def from_timm(name: str, request: Request) -> Recipe:
     pictures = [] if request.inputs else samples.images(request.data, notes)
     model = timm.create_model(name, pretrained=request.weights is None).eval()
     if request.weights:
-        load_weights(model, request.weights, request.weights_set, notes)
+        load_weights(model, request.weights, notes, request.weights_set)
     settings = timm.data.resolve_model_data_config(model)
     if request.inputs:
         recipe = Recipe.of(model, torch.zeros(BATCH_SIZE, *settings["input_size"]), notes=notes)

@@ -73,7 +73,7 @@ def _reference(key: str) -> str:
 
 
 def _configuration(groups: dict[str, Any], defined: dict[str, Definition]) -> str:
-    """A dict that has the fields of one of the file's dataclasses, or else the entry that is named like a configuration."""
+    """A dataclass of the file's, made of a dict that has its fields, or else the likeliest entry whole."""
     for node in defined.values():
         fields = {ast.unparse(item.target) for item in node.body if isinstance(item, ast.AnnAssign)}
         for key, group in groups.items():

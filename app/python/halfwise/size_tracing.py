@@ -158,11 +158,20 @@ def _with_free_length(subject: Subject, batch: Batch, answers: Answers, table: d
     return table
 
 
+def _answers(subject: Subject, batch: Batch) -> Answers:
+    """An eager pass can take minutes, and only a model that branches on values needs one."""
+    try:
+        trace(subject, batch, Conditions(), {})
+    except Unanswered:
+        return run_eagerly(subject, batch, Plan()).answers
+    return {}
+
+
 def trace_sizes(subject: Subject, batch: Batch) -> dict[str, Any]:
     """The table for this batch. Where no size can be followed, it has only the `obstacle`."""
     table: dict[str, Any] = {}
     with quiet():
-        answers = run_eagerly(subject, batch, Plan()).answers
+        answers = _answers(subject, batch)
         table["shortcuts"] = _shortcuts_not_taken(subject, batch, answers)
         for free_axes in (_EVERY_AXIS, 1):
             try:

@@ -52,7 +52,7 @@ def _from_python_file(path: Path, function: str, request: Request) -> Recipe:
     if request.weights or weights:
         recipe.weights = request.weights or Path(weights).absolute()
         chosen = request.weights_set or ("" if request.weights else chosen or "")
-        load_weights(recipe.subject.model, recipe.weights, chosen, recipe.notes)
+        load_weights(recipe.subject.model, recipe.weights, recipe.notes, chosen)
     elif request.weights_set:
         raise HalfwiseError("--weights-set picks one set from a checkpoint. Name that checkpoint with --weights.")
     return with_inputs(recipe, request.inputs) if request.inputs else recipe

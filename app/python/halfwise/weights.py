@@ -111,7 +111,7 @@ def is_counter(name: str) -> bool:
     return name.endswith("num_batches_tracked")
 
 
-def load_weights(model: nn.Module, path: Path, chosen: str, notes: list[str]) -> None:
+def load_weights(model: nn.Module, path: Path, notes: list[str], chosen: str = "") -> None:
     """As in `load_state_dict`, the values take the model's dtypes."""
     names: dict[torch.Tensor, list[str]] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():
