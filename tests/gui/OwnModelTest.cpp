@@ -69,7 +69,7 @@ private slots:
         QCOMPARE(user.part<QLineEdit>("shapes").text(), "x=[4, 4]");
 
         arguments.setText("cfg=None");
-        click(user.part<QPushButton>("attachNow"));
+        QTest::keyClick(&arguments, Qt::Key_Return);
         QVERIFY(settles(dialog) && dialog.isVisible());
         VERIFY_CONTAINS(user.part<QPlainTextEdit>("problem").toPlainText(), "model.py\", line 6, in __init__");
         arguments.setText("cfg");

@@ -132,7 +132,7 @@ def test_each_form_of_statement_gets_a_replacement_that_needs_no_repair(code, re
     (tmp_path / "model.py").write_text(MODEL.format(textwrap.indent(code, " " * 8)))
     x = torch.randn(4, 4)
     halfwise.capture(runpy.run_path(tmp_path / "model.py")["Model"](), x, "model.pt2", autocast=False, sizes=False)
-    [finding] = answer("run", "model.pt2", "--set=*=fp16", "--no-fixes", "--reference=none")["findings"]
+    [finding] = answer("run", "model.pt2", "--set=*=fp16", "--exact", "--no-fixes", "--reference=none")["findings"]
     assert replacement in finding["replacement"]
     assert in_half(runpy.run_path(mended("model.py", [finding]))["Model"](), [x])[0].dtype == torch.float16
 

@@ -37,11 +37,12 @@ AttachDialog::AttachDialog(QWidget* parent) : QDialog(parent)
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
     m_attach = buttons->addButton(tr("&Attach"), QDialogButtonBox::AcceptRole);
     m_attach->setObjectName("attachNow");
-    m_attach->setDefault(true);
     QPushButton* byName = buttons->addButton(tr("By &Name Instead…"), QDialogButtonBox::ResetRole);
     byName->setObjectName("attachByName");
     byName->setToolTip(tr("For a model of Hugging Face or timm, or a .pt2 graph"));
     m_edit = buttons->addButton(tr("&Edit the Source"), QDialogButtonBox::ResetRole);
+    for (QPushButton* other : {byName, m_edit, buttons->button(QDialogButtonBox::Cancel)})
+        other->setAutoDefault(false); // or Return would go to one of them once Attach had been disabled
     connect(buttons, &QDialogButtonBox::accepted, this, &AttachDialog::attach);
     connect(buttons, &QDialogButtonBox::rejected, this, &AttachDialog::reject);
     connect(byName, &QPushButton::clicked, this, [this] { reject(), emit nameWanted(); });
@@ -130,6 +131,7 @@ void AttachDialog::refresh()
 {
     m_form->setEnabled(!(isBusy() && m_isCapturing));
     m_attach->setEnabled(!isBusy() && !attachment().code.empty());
+    m_attach->setDefault(true);
     m_edit->setVisible(!m_written.empty());
     if (!isBusy())
         m_status->setText(
