@@ -41,7 +41,7 @@ def test_a_fix_widens_the_whole_path_of_a_large_value(reference):
 def test_a_printed_fix_is_safe_to_paste_whatever_the_names():
     model = nn.Sequential()
     model.add_module("it's $(a) [b]*", Lambda(lambda self, x: x * x / x))
-    halfwise.capture(model, torch.tensor([300.0]), "model.pt2", autocast=False)
+    halfwise.capture(model, torch.tensor([300.0]), "model.pt2", autocast=False, sizes=False)
     [line] = [line for line in command("run", "model.pt2", "--set=*=fp16").stdout.splitlines() if "fix: " in line]
     assert answer("run", "model.pt2", "--set=*=fp16", *shlex.split(line)[1:], status=0)["findings"] == []
 

@@ -28,7 +28,9 @@ def model():
     layers.add_module("<b>é/", nn.Linear(3, 3))
     layers[2].weight = layers[0].weight
     batches = [torch.randn(2, 3) for _ in range(2)]
-    halfwise.capture(layers, batches, "model.pt2", lambda y: y.square().sum() * 4, train=True, autocast=False)
+    halfwise.capture(
+        layers, batches, "model.pt2", lambda y: y.square().sum() * 4, train=True, autocast=False, sizes=False
+    )
 
 
 def reopened(path, *options):

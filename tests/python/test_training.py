@@ -336,6 +336,6 @@ def test_a_model_that_cannot_train_is_refused_with_the_cause():
         (nn.Linear(4, 4), lambda y: y.detach().sum(), "detach"),
         (Lambda(lambda self, x: self.a(x).exp().add_(1), a=nn.Linear(4, 4)), torch.sum, "inplace operation"),
     ]:
-        halfwise.capture(model, x, "model.pt2", loss, train=True, autocast=False)
+        halfwise.capture(model, x, "model.pt2", loss, train=True, autocast=False, sizes=False)
         assert words in complaint("train", "model.pt2", *rule_options({"*": "bf16"}), "--record=never.h5")
         assert not Path("never.h5").exists()
