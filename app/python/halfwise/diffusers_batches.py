@@ -151,7 +151,7 @@ def _denoiser(model: Any, data: Path | None, sibling: Sibling, notes: list[str])
     clean = _clean_samples(model, None if prompts else data, sibling, notes)
     conditioning = _conditioning(model, prompts, sibling, notes)
     usual = "FlowMatchEulerDiscreteScheduler" if "pooled_projections" in takes else "DDPMScheduler"
-    schedule = {"_class_name": usual, "num_train_timesteps": 1000} | (sibling("scheduler") or {})
+    schedule: dict[str, Any] = {"_class_name": usual, "num_train_timesteps": 1000} | (sibling("scheduler") or {})
     steps = [round(share * (schedule["num_train_timesteps"] - 1)) for share in _SHARES_OF_THE_SCHEDULE]
 
     kernels = {type(module) for module in model.modules()}

@@ -74,8 +74,8 @@ class FreeSizes:
         if not all(holds):
             raise ValueError("the first batch does not meet the conditions of the model's code")
         symbolic = [size.node for size in sizes.values() if isinstance(size, torch.SymInt)]
-        if symbolic:
-            self._known = known = symbolic[0].shape_env
+        if symbolic and (known := symbolic[0].shape_env) is not None:
+            self._known = known
             self._own_guards = len(known.guards)
             self._least = {symbol: bounds.lower for symbol, bounds in known.var_to_range.items()}
         return sizes
