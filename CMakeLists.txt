@@ -3,6 +3,7 @@ project(Halfwise VERSION 0.1.0 DESCRIPTION "A precision inspector for PyTorch mo
 
 set(HALFWISE_PYTHON "" CACHE FILEPATH "A Python that has PyTorch 2.11 or later. Without one the engine is left out")
 option(HALFWISE_GUI "Build the window" ON)
+option(HALFWISE_UNITY "Compile several files at once, which is faster from cold and slower after an edit" ON)
 option(HALFWISE_FUZZ "Build the libFuzzer programs, which needs Clang" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -24,6 +24,11 @@ def identity(path: Path) -> str:
     return f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}"
 
 
+def is_own(source: Path, build: Path) -> bool:
+    """A C++ file of the project, or one that only includes a group of them."""
+    return source.parent.name == "Unity" or (source.suffix == ".cpp" and not source.is_relative_to(build))
+
+
 def main(build: Path, passed: Path) -> int:
     passed.mkdir(parents=True, exist_ok=True)
     settings = output_of("clang-tidy", "--version") + (ROOT / ".clang-tidy").read_text()
@@ -46,12 +51,10 @@ def main(build: Path, passed: Path) -> int:
         return result.returncode == 0
 
     entries = json.loads((build / "compile_commands.json").read_text())
-    own = [
-        entry for entry in entries if entry["file"].endswith(".cpp") and not Path(entry["file"]).is_relative_to(build)
-    ]
+    own = [entry for entry in entries if is_own(Path(entry["file"]), build)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(check, own)).count(False)
-    print(f"clang-tidy: {len(own) - failures} of {len(own)} files are clean")
+    print(f"clang-tidy: {len(own) - failures} of {len(own)} translation units are clean")
     return 1 if failures else 0
 
 

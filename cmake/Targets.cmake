@@ -12,10 +12,17 @@ target_compile_definitions(halfwise_options INTERFACE HALFWISE_VERSION="${PROJEC
 target_compile_options(halfwise_options INTERFACE
     -Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
+# Most of the time of the compiler and of clang-tidy goes into the headers of Qt, PyTorch and nlohmann-json, so they read
+# them once for several files. File-local names must then differ within a target.
+function(halfwise_compile_in_groups target)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ${HALFWISE_UNITY} UNITY_BUILD_BATCH_SIZE 7)
+endfunction()
+
 # halfwise_library(NAME SOURCES ... [PUBLIC libraries] [PRIVATE libraries]) defines halfwise::NAME.
 function(halfwise_library name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
     add_library(halfwise_${name} STATIC ${arg_SOURCES})
     add_library(halfwise::${name} ALIAS halfwise_${name})
     target_link_libraries(halfwise_${name} PUBLIC halfwise_options ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+    halfwise_compile_in_groups(halfwise_${name})
 endfunction()

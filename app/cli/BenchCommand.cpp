@@ -7,7 +7,7 @@
 namespace halfwise {
 namespace {
 
-void printText(const GainReport& report, const GainComparison& comparison)
+void printGains(const GainReport& report, const GainComparison& comparison)
 {
     const bool onCpu = report.isOnCpu();
     Table table("lrrrrr", {std::string(comparison.title()), onCpu ? "Memory, estimated" : "Peak memory", "Of fp32",
@@ -46,7 +46,7 @@ int benchCommand(const Arguments& arguments)
     if (arguments.style.json)
         fmt::print("{}\n", dumpJson(report.toJson(comparison), 2));
     else
-        printText(report, comparison);
+        printGains(report, comparison);
     return comparison.plan.isMeasured() ? 0 : static_cast<int>(Error::Kind::Unsafe);
 }
 

@@ -57,7 +57,7 @@ void examinePython(Checkup& checkup, const Progress& progress)
                                isOwn ? "Run ./run again." : "That works, but --verify may find other roundings."));
 }
 
-void printJson(const Checkup& checkup)
+void printCheckupAsJson(const Checkup& checkup)
 {
     OrderedJson json{{"version", HALFWISE_VERSION},
                      {"executable", programPath("halfwise").string()},
@@ -70,7 +70,7 @@ void printJson(const Checkup& checkup)
     fmt::print("{}\n", dumpJson(json, 2));
 }
 
-void printText(const Checkup& checkup)
+void printCheckup(const Checkup& checkup)
 {
     Table table("lll", {"Halfwise", HALFWISE_VERSION, programPath("halfwise")});
     if (!checkup.python.is_null()) {
@@ -113,7 +113,7 @@ int doctorCommand(const Arguments& arguments)
     if (!std::filesystem::exists(programPath("halfwise-gui")))
         checkup.advice.emplace_back("This build has no window. ./run installs Qt and builds it.");
     line.clear();
-    (arguments.style.json ? printJson : printText)(checkup);
+    (arguments.style.json ? printCheckupAsJson : printCheckup)(checkup);
     return checkup.problems.empty() ? 0 : static_cast<int>(Error::Kind::System);
 }
 

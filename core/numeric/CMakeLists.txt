@@ -4,3 +4,5 @@ halfwise_library(numeric
     PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # The plain loops rely on the vectoriser, which will not turn a comparison into a select while it might trap.
 target_compile_options(halfwise_numeric PRIVATE -O3 -fno-trapping-math)
+# Highway includes a file again for each instruction set.
+set_target_properties(halfwise_numeric PROPERTIES UNITY_BUILD OFF)

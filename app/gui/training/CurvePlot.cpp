@@ -41,7 +41,7 @@ protected:
     }
 };
 
-QString titleOf(CurvePlot::Quantity quantity)
+QString headingOf(CurvePlot::Quantity quantity)
 {
     return QStringList{CurvePlot::tr("Loss"), CurvePlot::tr("Gradient norm"),
                        CurvePlot::tr("Loss scale")}[static_cast<int>(quantity)];
@@ -50,7 +50,7 @@ QString titleOf(CurvePlot::Quantity quantity)
 } // namespace
 
 CurvePlot::CurvePlot(Document& document, Quantity quantity, QWidget* parent)
-    : Plot(document, titleOf(quantity), parent), m_quantity(quantity)
+    : Plot(document, headingOf(quantity), parent), m_quantity(quantity)
 {
     setToolTip(tr("Click a step to see its activations and gradients."));
     xAxis->setTicker(QSharedPointer<StepTicker>::create());

@@ -10,7 +10,7 @@ namespace {
 constexpr int kStepsToGrow = 2000;
 
 /// Other batches reach other values, and so do the sums inside an operation.
-constexpr double kHeadroom = 2;
+constexpr double kScaleHeadroom = 2;
 constexpr double kLargestAdvised = 0x1p24;
 
 } // namespace
@@ -54,7 +54,7 @@ ScaleAdvisor::Advice ScaleAdvisor::advice() const
                 "No loss scale can be recommended, since no step showed finite gradients other than zero."};
 
     const FloatLimits half = limitsOf(DType::Fp16);
-    const double scale = std::min(kLargestAdvised, std::ldexp(1, std::ilogb(half.largest / kHeadroom / m_peak)));
+    const double scale = std::min(kLargestAdvised, std::ldexp(1, std::ilogb(half.largest / kScaleHeadroom / m_peak)));
     if (scale >= m_leastFailed && m_leastPassed > 0 && m_leastPassed < m_leastFailed)
         return {m_leastPassed,
                 fmt::format("Recommended loss scale: {}, at which the steps passed. The histogram allows {}, "
