@@ -129,6 +129,12 @@ void Plan::setAutocast(std::optional<DType> dtype)
         repairs.reset();
 }
 
+void Plan::pin(const std::string& match)
+{
+    if (std::find(pins.begin(), pins.end(), match) == pins.end())
+        pins.push_back(match);
+}
+
 void Plan::assign(const Rule& rule)
 {
     const auto overridden = [&](const Rule& earlier) {
@@ -159,6 +165,10 @@ Plan Plan::fromJson(const Json& json, std::string_view subject)
     plan.rules = rulesFromJson(json["rules"], subject);
     plan.methods = textsIn(json.value("method", Json()));
     readTrainingSettings(json, subject, plan);
+    const Json pins = json.value("pins", Json::array());
+    plan.pins = textsIn(pins);
+    if (!pins.is_array() || plan.pins.size() != pins.size())
+        throw badInput(R"({}: "pins" is a list of matches, as in ["lm_head", "type:LayerNorm"].)", subject);
     if (const Json autocast = json.value("autocast", Json()); !autocast.is_null())
         plan.autocast = parseAutocast(dtypeName(dtypeAt(autocast, fmt::format("{}, autocast", subject))));
 
@@ -204,6 +214,8 @@ OrderedJson Plan::toJson() const
     if (lossScale.kind != LossScale::Kind::None)
         json["loss_scale"] =
             lossScale.kind == LossScale::Kind::Static ? OrderedJson(lossScale.value) : OrderedJson(lossScale.text());
+    if (!pins.empty())
+        json["pins"] = pins;
     if (!methods.empty())
         json["method"] = methods.size() == 1 ? OrderedJson(methods[0]) : OrderedJson(methods);
     if ((!savedTensors.empty() || repairs) && savedRuleCount == rules.size()) {

@@ -57,12 +57,14 @@ struct Plan {
     std::optional<std::vector<PlanRepair>> repairs;
     LossScale lossScale;
     bool masterWeights = false;
+    std::vector<std::string> pins; ///< matches of what a search leaves as it is
 
     /// Everything in one dtype.
     static Plan uniform(DType dtype) { return {{{"*", dtype}}}; }
 
     void append(const std::vector<Rule>& more);
     void setAutocast(std::optional<DType> dtype);
+    void pin(const std::string& match);
     /// Whether a forward pass is the same under both.
     bool runsLike(const Plan& other) const { return rules == other.rules && autocast == other.autocast; }
 

@@ -92,17 +92,26 @@ public:
         if (match.kind == Match::Kind::Input)
             return applyToInputs(match, rule.dtype);
 
-        m_modules.clear();
-        m_tensors.clear();
+        const Reach reach = reachOf(match);
+        for (const std::size_t module : reach.modules) {
+            m_result.modules[module] = rule.dtype;
+            m_result.reached[module] = true;
+        }
+        for (const std::size_t tensor : reach.tensors)
+            m_result.tensors[tensor] = rule.dtype;
+        return !reach.modules.empty() || !reach.tensors.empty();
+    }
+
+    /// In no order, and with repeats.
+    Reach reachOf(const Match& match)
+    {
         select(match);
         followTies();
-        for (const std::size_t module : m_modules) {
-            m_result.modules[m_tree.modules()[module].identity] = rule.dtype;
-            m_result.reached[m_tree.modules()[module].identity] = true;
-        }
-        for (const std::size_t tensor : m_tensors)
-            m_result.tensors[m_tree.identityOf(tensor)] = rule.dtype;
-        return !m_modules.empty() || !m_tensors.empty();
+        for (std::size_t& module : m_modules)
+            module = m_tree.modules()[module].identity;
+        for (std::size_t& tensor : m_tensors)
+            tensor = m_tree.identityOf(tensor);
+        return {std::exchange(m_modules, {}), std::exchange(m_tensors, {})};
     }
 
     /// A module takes the dtype of its first tensor, since a bare checkpoint says no more about it.
@@ -291,6 +300,21 @@ Resolution resolve(const Plan& plan, const ModuleTree& tree)
     return resolver.finish();
 }
 
+std::vector<Reach> reachesOf(const std::vector<std::string>& matches, const ModuleTree& tree)
+{
+    Resolver resolver(tree);
+    std::vector<Reach> reaches;
+    for (const std::string& text : matches) {
+        const Match match(text);
+        Reach& reach = reaches.emplace_back(match.kind == Match::Kind::Input ? Reach() : resolver.reachOf(match));
+        for (std::vector<std::size_t>* indices : {&reach.modules, &reach.tensors}) {
+            std::sort(indices->begin(), indices->end());
+            indices->erase(std::unique(indices->begin(), indices->end()), indices->end());
+        }
+    }
+    return reaches;
+}
+
 std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolution& resolution)
 {
     const Origin& origin = tree.checkpoint().origin;
@@ -356,7 +380,7 @@ Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::stri
     result.lossScale = plan.lossScale;
     result.masterWeights = plan.masterWeights;
     Resolver resolver(tree);
-    for (const Rule& rule : plan.rules) {
+    const auto refitted = [&](const Rule& rule) {
         const std::string glob(Match(rule.match).glob);
         const std::string kind = rule.match.substr(0, rule.match.size() - glob.size());
         std::string inner = glob + '.';
@@ -371,10 +395,17 @@ Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::stri
             candidates.push_back({std::string(rule.match).insert(kind.size(), prefix), rule.dtype});
         const auto fitting = std::find_if(candidates.begin(), candidates.end(),
                                           [&](const Rule& candidate) { return resolver.apply(candidate); });
-        if (fitting != candidates.end())
-            result.rules.push_back(*fitting);
-        else
+        if (fitting == candidates.end())
             lost.push_back(rule.match);
+        return fitting == candidates.end() ? std::nullopt : std::optional(*fitting);
+    };
+    for (const Rule& rule : plan.rules) {
+        if (const std::optional<Rule> fitting = refitted(rule))
+            result.rules.push_back(*fitting);
+    }
+    for (const std::string& pin : plan.pins) {
+        if (const std::optional<Rule> fitting = refitted({pin, DType::Fp32}))
+            result.pins.push_back(fitting->match);
     }
     return result;
 }

@@ -17,6 +17,14 @@ struct Resolution {
 /// Throws a bad-input error, with the nearest names, for a rule that matches nothing.
 Resolution resolve(const Plan& plan, const ModuleTree& tree);
 
+/// What a rule changes: modules and tensors by the first of their names, in ascending order.
+struct Reach {
+    std::vector<std::size_t> modules;
+    std::vector<std::size_t> tensors;
+};
+
+std::vector<Reach> reachesOf(const std::vector<std::string>& matches, const ModuleTree& tree);
+
 /// Under the keys of the checkpoint that the model came from, where that is known; otherwise the state dict.
 std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolution& resolution);
 

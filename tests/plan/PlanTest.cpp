@@ -1,5 +1,7 @@
 #include "core/plan/Export.h"
 #include "core/plan/NameGroups.h"
+#include "core/plan/Pins.h"
+#include "core/plan/RuleWriter.h"
 #include "tests/support/Fixtures.h"
 
 #include <fnmatch.h>
@@ -33,6 +35,24 @@ ModuleTree sampleTree(bool withTypes = true)
     add("alias.weight", DType::Fp32, 1);
     checkpoint->hasGraph = withTypes;
     checkpoint->inputs = {"x"};
+    return ModuleTree(checkpoint);
+}
+
+/// Twelve blocks, each with two Linear layers and a Norm.
+ModuleTree towerTree()
+{
+    const auto checkpoint = std::make_shared<Checkpoint>();
+    checkpoint->modules = {{"", "Net"}, {"blocks", "ModuleList"}};
+    for (int index = 0; index < 12; ++index) {
+        const std::string block = "blocks." + std::to_string(index);
+        checkpoint->modules.push_back({block, "Block"});
+        for (const auto& [name, type] : {std::pair{".up", "Linear"}, {".down[*]", "Linear"}, {".norm", "Norm"}}) {
+            checkpoint->modules.push_back({block + name, type});
+            checkpoint->tensors.push_back(
+                {block + name + ".weight", {DType::Fp32, {10}, {1}, {}, {}}, TensorRole::Parameter});
+        }
+    }
+    checkpoint->hasGraph = true;
     return ModuleTree(checkpoint);
 }
 
@@ -227,6 +247,54 @@ private slots:
                          std::count(names.begin(), names.end(), name) > 0);
             }
         }
+    }
+
+    void writtenRulesResolveToWhatWasWanted()
+    {
+        std::mt19937 random(8);
+        for (const ModuleTree& tree : {sampleTree(), towerTree()}) {
+            const RuleWriter writer(tree);
+            for (int round = 0; round < 200; ++round) {
+                Plan plan = Plan::uniform(kPlanDTypes.at(random() % 4));
+                for (auto count = random() % 30; count > 0; --count) {
+                    const Module& module = tree.modules()[1 + random() % (tree.modules().size() - 1)];
+                    const std::array matches{literalMatch(module.path), "own:" + literalMatch(module.path),
+                                             "type:" + module.type, literalMatch(tree.tensors()[random() % 3].name)};
+                    plan.rules.push_back({matches.at(random() % 4), kPlanDTypes.at(random() % 4)});
+                }
+                const Resolution wanted = resolve(plan, tree);
+                RuleWriter::Wanted request{{wanted.modules.begin(), wanted.modules.end()}, {}};
+                for (std::size_t tensor = 0; tensor < wanted.tensors.size(); ++tensor)
+                    request.tensors.push_back(
+                        tree.tensors()[tensor].isConvertible() ? std::optional(wanted.tensors[tensor]) : std::nullopt);
+                const Resolution got = resolve({writer.write(request, DType::Fp16)}, tree);
+                QCOMPARE(letters(got.modules) + letters(got.tensors),
+                         letters(wanted.modules) + letters(wanted.tensors));
+            }
+        }
+    }
+
+    void writtenRulesAreFew()
+    {
+        const ModuleTree tree = towerTree();
+        const Plan plan = planOf("*=fp32 type:Linear=fp16 blocks.[3-5].up=fp32");
+        const std::vector<DType> wanted = resolve(plan, tree).modules;
+        QCOMPARE(RuleWriter(tree).write({{wanted.begin(), wanted.end()}, {}}, DType::Fp16), plan.rules);
+    }
+
+    void pinsFollowTiesAndCanBeFreedInPart()
+    {
+        const ModuleTree tree = sampleTree();
+        QCOMPARE(Pinned::by({"head", "nothing"}, tree).matches(tree), (std::vector<std::string>{"embed", "head"}));
+        Pinned pinned = Pinned::by({"block"}, tree);
+        pinned.release({"alias"}, tree);
+        QCOMPARE(pinned.matches(tree), (std::vector<std::string>{"own:block", "block.act", "block.norm"}));
+
+        Plan plan;
+        plan.pins = pinned.matches(tree);
+        QCOMPARE(Plan::parse(dumpJson(plan.toJson()), "It"), plan);
+        VERIFY_CONTAINS(refusal([] { Plan::parse(R"({"halfwise_plan": 1, "rules": [], "pins": "head"})", "It"); }),
+                        "list of matches");
     }
 
     void repairsBelongToThePlanAsItWasSaved()
