@@ -6,7 +6,7 @@
 #include "app/client/Attachment.h"
 #include "app/client/Examples.h"
 #include "app/client/Opening.h"
-#include "core/report/RunOptions.h"
+#include "core/report/search/SearchReport.h"
 
 namespace halfwise {
 
@@ -15,6 +15,7 @@ struct Arguments {
     CaptureRequest model;
     std::string planFile;
     std::vector<std::string> rules;
+    std::vector<std::string> pins;
     std::string autocast;
     std::optional<LossScale> lossScale;
     std::optional<bool> masterWeights;
@@ -23,7 +24,8 @@ struct Arguments {
     std::string savePlan;
     std::string record;
     std::vector<std::string> moreRecords; ///< for the window, after the first
-    RunOptions run;
+    RunOptions run{.ownErrors = true};
+    SearchGoal goal;
     /// What the options of `train` change in a recipe.
     std::vector<std::function<void(Recipe&)>> recipeEdits;
     std::optional<std::uint64_t> maxShardBytes;
@@ -42,6 +44,8 @@ struct Arguments {
         Plan result = !planFile.empty() ? Plan::load(planFile) : example ? example->plan : carried;
         for (const std::string& rule : rules)
             result.append({Rule::parse(rule)});
+        for (const std::string& pin : pins)
+            result.pin(pin);
         if (!autocast.empty())
             result.setAutocast(parseAutocast(autocast));
         result.lossScale = lossScale.value_or(result.lossScale);
@@ -67,6 +71,7 @@ int convertCommand(const Arguments& arguments);
 int captureCommand(const Arguments& arguments);
 int runCommand(const Arguments& arguments);
 int trainCommand(const Arguments& arguments);
+int searchCommand(const Arguments& arguments);
 int benchCommand(const Arguments& arguments);
 int attachCommand(const Arguments& arguments);
 int reportCommand(const Arguments& arguments);

@@ -19,6 +19,16 @@ void addRecipeOption(CLI::App& command, Arguments& arguments, const char* name, 
     command.add_option_function<std::string>(name, note, description)->type_name(type);
 }
 
+void addReferenceOption(CLI::App& command, Arguments& arguments)
+{
+    command
+        .add_option_function<std::string>(
+            "--reference", [&](const std::string& name) { arguments.run.reference = dtypeFromName(name); },
+            "What errors are measured against (default fp32)")
+        ->transform(CLI::IsMember({"fp32", "fp64", "none"}, CLI::ignore_case))
+        ->type_name("");
+}
+
 } // namespace
 
 void addPythonOption(CLI::App& command, std::string& python)
@@ -100,12 +110,7 @@ void addMeasuringOptions(CLI::App& command, Arguments& arguments)
     addPlanOptions(command, arguments);
     addModelOptions(command, arguments.model);
     addEngineOptions(command, arguments);
-    command
-        .add_option_function<std::string>(
-            "--reference", [&](const std::string& name) { arguments.run.reference = dtypeFromName(name); },
-            "What errors are measured against (default fp32)")
-        ->transform(CLI::IsMember({"fp32", "fp64", "none"}, CLI::ignore_case))
-        ->type_name("");
+    addReferenceOption(command, arguments);
     command.add_option("--record", arguments.record, "Write every measurement to an HDF5 file")->type_name("FILE.h5");
     command.add_option("--save-plan", arguments.savePlan, "Write the plan, with its repairs and each tensor's dtype")
         ->type_name("FILE");
@@ -136,6 +141,36 @@ void addRunOptions(CLI::App& command, Arguments& arguments)
         ->type_name("FILE");
     command.add_flag_callback(
         "--no-fixes", [&] { arguments.run.fixes = false; }, "Skip the further runs that look for fixes");
+}
+
+void addSearchOptions(CLI::App& command, Arguments& arguments)
+{
+    const auto add = [&](const char* name, const char* type, auto& setting, auto parse, const char* description) {
+        command
+            .add_option_function<std::string>(
+                name, [&setting, parse](const std::string& text) { setting = parse(text); }, description)
+            ->type_name(type);
+    };
+    SearchGoal& goal = arguments.goal;
+    add("--target", "fp16|bf16", goal.target, SearchGoal::parseTarget, "The dtype to move to (default fp16)");
+    add("--tolerance", "X", goal.tolerance, SearchGoal::parseTolerance,
+        "The outputs' relative error that no batch may exceed, such as 0.01");
+    add("--max-bytes", "SIZE", goal.maxBytes, SearchGoal::parseSize,
+        "Find the least error within this size, such as 500MB");
+    add("--headroom", "X", goal.headroom, SearchGoal::parseHeadroom,
+        "How many times larger values may get on other data (default 2)");
+    command.add_option("--pin", arguments.pins, "Leave these modules as they are, or with =DTYPE in that dtype")
+        ->type_name("MATCH[=DTYPE]")
+        ->allow_extra_args(false);
+    command.add_option("--set", arguments.rules, "The same as --pin MATCH=DTYPE")
+        ->type_name("MATCH=DTYPE")
+        ->allow_extra_args(false);
+    command.add_option("--plan", arguments.planFile, "A plan file, for its pins and the dtypes of what is pinned")
+        ->type_name("FILE");
+    addModelOptions(command, arguments.model);
+    addEngineOptions(command, arguments);
+    addReferenceOption(command, arguments);
+    addVerifyOption(command, arguments);
 }
 
 void addAttachOptions(CLI::App& command, Attachment& attachment)

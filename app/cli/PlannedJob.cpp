@@ -4,26 +4,23 @@
 #include "core/graph/Graph.h"
 
 namespace halfwise {
-namespace {
 
-void checkRecordPath(const Arguments& arguments)
+void checkOutputPath(const Arguments& arguments, std::string_view option, const std::string& path)
 {
     const CaptureRequest& model = arguments.model;
     for (const std::string& input : {model.source, model.source.substr(0, model.source.rfind(':')), model.weights,
-                                     model.inputs, model.data, arguments.planFile}) {
-        if (std::error_code ignored; std::filesystem::equivalent(input, arguments.record, ignored))
-            throw badInput("--record would write over {}, which this run reads. Name another file.", input);
+                                     model.inputs, model.data, path == arguments.record ? arguments.planFile : ""}) {
+        if (std::error_code ignored; std::filesystem::equivalent(input, path, ignored))
+            throw badInput("{} would write over {}, which this run reads. Name another file.", option, input);
     }
-    const AtomicFile canBeWritten(arguments.record);
+    const AtomicFile canBeWritten(path);
 }
-
-} // namespace
 
 PlannedJob::PlannedJob(const Arguments& arguments, const Progress& progress)
 {
     arguments.plan(); // a damaged one is refused before the capture
     if (!arguments.record.empty())
-        checkRecordPath(arguments);
+        checkOutputPath(arguments, "--record", arguments.record);
     model = locateModel(arguments.runnableModel(), progress);
     tree = std::make_shared<const ModuleTree>(openRunnable(model.file));
     const Plan carried = arguments.planFile.empty() ? planCarriedBy(arguments.model, *tree, notes) : Plan();

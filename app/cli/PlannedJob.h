@@ -6,7 +6,10 @@
 
 namespace halfwise {
 
-/// What `run`, `train` and `bench` start from. Whatever can be refused is refused here, before the engine starts.
+/// Throws if the file that `option` names cannot be written, or is one of the model's.
+void checkOutputPath(const Arguments& arguments, std::string_view option, const std::string& path);
+
+/// What the commands that run a model start from. Whatever can be refused is refused here, before the engine starts.
 struct PlannedJob {
     PlannedJob(const Arguments& arguments, const Progress& progress);
 

@@ -41,10 +41,12 @@ void printModules(const RunReport& report, bool all)
     modules.resize(all ? measured : std::min(measured, kModulesShown));
     std::sort(modules.begin(), modules.end(), [](auto a, auto b) { return a->order < b->order; });
 
-    Table table("lllrrrr", {"Module", "Class", "Dtype", "Largest", "Overflow", "Underflow", "Error"});
+    Table table("lllrrrrrr",
+                {"Module", "Class", "Dtype", "Largest", "Overflow", "Underflow", "Inherited", "Own", "Error"});
     for (const ModuleReport* module : modules)
         table.add({moduleLabel(module->path), module->type, std::string(dtypeName(module->dtype)), cell(module->absMax),
-                   cell(module->overflow), cell(module->underflow), cell(module->error)});
+                   cell(module->overflow), cell(module->underflow), cell(module->inheritedError),
+                   cell(module->ownError), cell(module->error)});
     table.print();
     if (modules.size() < measured)
         fmt::print("These {} of {} modules come closest to their dtype's limit; --all lists every one.\n",

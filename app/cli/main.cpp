@@ -15,6 +15,7 @@ constexpr const char* kExamples = R"(Examples:
   halfwise inspect model.safetensors --stats
   halfwise convert last.ckpt --set state_dict=bf16 -o last-bf16.ckpt
   halfwise run google/flan-t5-small --set '*=fp16'
+  halfwise search google/flan-t5-small --target fp16 --tolerance 0.002 -o plan.json
   halfwise run example:lstm_state           an everyday failure; 'example:' alone lists them
   halfwise attach model.py --weights best.pth --inputs val.npz --python .venv
   halfwise run best_source.py:build --python .venv --autocast bf16 --verify
@@ -82,6 +83,12 @@ int dispatch(int argc, char** argv)
     addMeasuringOptions(train, arguments);
     addTrainOptions(train, arguments);
 
+    CLI::App& search = add("search", "Find the smallest plan that meets a tolerance", searchCommand);
+    require(search, "MODEL", arguments.model.source,
+            "A source to capture, a .pt2 file, or weights beside their config.json");
+    search.add_option("-o,--output", arguments.output, "The plan file to write, if a plan passes")->type_name("FILE");
+    addSearchOptions(search, arguments);
+
     CLI::App& bench = add("bench", "Measure time and memory in plain PyTorch, beside fp32 and autocast", benchCommand);
     require(bench, "SOURCE", arguments.model.source, "A Hugging Face id or folder, timm:NAME, or file.py:function");
     addPlanOptions(bench, arguments);
@@ -92,7 +99,7 @@ int dispatch(int argc, char** argv)
 
     CLI::App& report = add("report", "Print what run or train recorded, with no engine", reportCommand);
     require(report, "RECORD", arguments.model.source, "A file that --record or the window wrote");
-    for (CLI::App* command : {&run, &train, &report})
+    for (CLI::App* command : {&run, &train, &search, &report})
         command->add_flag("--all", arguments.style.all, "List every module and every step");
 
     CLI::App& convert = add("convert", "Write the model under a plan", convertCommand);

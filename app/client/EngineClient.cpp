@@ -34,6 +34,13 @@ void EngineClient::train(const Subject& subject, const TrainOptions& options, co
     });
 }
 
+SearchReport EngineClient::search(const Subject& subject, const SearchOptions& options, const Progress& progress,
+                                  const CandidateListener& listener)
+{
+    return SearchReport::fromJson(
+        ask(searchRequest(subject, options), progress, [&](const Json& part) { listener(Candidate::fromJson(part)); }));
+}
+
 CheckReport EngineClient::check(const Subject& subject, const CheckOptions& options, const Progress& progress)
 {
     return checkReportFromJson(ask(checkRequest(subject, options), progress));

@@ -14,6 +14,8 @@ public:
     RunReport run(const Subject& subject, RunOptions options, const Progress& progress);
     void train(const Subject& subject, const TrainOptions& options, const Progress& progress,
                const StepListener& listener);
+    SearchReport search(const Subject& subject, const SearchOptions& options, const Progress& progress,
+                        const CandidateListener& listener);
     CheckReport check(const Subject& subject, const CheckOptions& options, const Progress& progress);
     /// Such as "cuda:0" for "auto". Throws if there is no such device.
     std::string resolveDevice(const std::string& device, const Progress& progress);

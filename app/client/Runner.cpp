@@ -55,6 +55,13 @@ Subject subjectOf(const Model& model, const Plan& plan, const Progress& progress
     return subject;
 }
 
+void throwIfNoSource(const Model& model)
+{
+    if (!model.source)
+        throw badInput("Verifying runs the live model, and a file holds none. Name the model's source: a Hugging Face "
+                       "id or folder, timm:NAME or file.py:function.");
+}
+
 } // namespace
 
 RunReport Runner::run(const Model& model, const Plan& plan, const RunOptions& options, const Progress& progress)
@@ -68,6 +75,33 @@ void Runner::train(const Model& model, const Plan& plan, const TrainOptions& opt
     m_engine.train(subjectOf(model, plan, progress), options, progress, listener);
 }
 
+SearchReport Runner::search(const Model& model, const Plan& start, const SearchOptions& options, bool verifies,
+                            const Progress& progress, const CandidateListener& listener)
+{
+    if (verifies)
+        throwIfNoSource(model);
+    SearchReport report = m_engine.search({fs::absolute(model.file), {}, start}, options, progress, listener);
+    if (!verifies || !report.met)
+        return report;
+
+    Candidate& chosen = report.tried.at(report.best.value());
+    const Plan plan{chosen.rules};
+    report.verification = verify(model, plan, options.device, progress);
+    if (report.verification.retraced) {
+        const RunReport again =
+            run(model, plan, {options.device, options.exact, options.reference, 0, {}, false}, progress);
+        for (std::size_t index = 0; index < chosen.batches.size(); ++index) {
+            const BatchReport& batch = again.batches.at(index);
+            chosen.batches[index] = {1, batch.error.value_or(0), batch.loss, batch.referenceLoss};
+        }
+        chosen.repairs = again.repairs;
+        report.notes.emplace_back(
+            "The merged traces mispredicted this plan, so its figures come from a trace of its own.");
+    }
+    report.met = report.verification.equal.value_or(true) && report.passesGoal(chosen);
+    return report;
+}
+
 CheckReport Runner::check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress)
 {
     return m_engine.check(subjectOf(model, plan, progress), options, progress);
@@ -75,9 +109,7 @@ CheckReport Runner::check(const Model& model, const Plan& plan, const CheckOptio
 
 Verification Runner::verify(const Model& model, const Plan& plan, std::string device, const Progress& progress)
 {
-    if (!model.source)
-        throw badInput("Verifying runs the live model, and a file holds none. Name the model's source: a Hugging Face "
-                       "id or folder, timm:NAME or file.py:function.");
+    throwIfNoSource(model);
     device = m_engine.resolveDevice(device, progress);
 
     const ScratchFile outputs;

@@ -15,6 +15,9 @@ public:
     /// A run that is stopped or fails throws, after the listener has heard of every step that was made.
     void train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
                const StepListener& listener);
+    /// With `verifies`, a plan counts only if the live model agrees with its run, or passes on a trace of its own.
+    SearchReport search(const Model& model, const Plan& start, const SearchOptions& options, bool verifies,
+                        const Progress& progress, const CandidateListener& listener);
     CheckReport check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress);
 
     /// Such as "cuda:0" for "auto". Throws if there is no such device.

@@ -86,18 +86,26 @@ OrderedJson runRequest(const Subject& subject, const RunOptions& options)
                       {"reference", options.reference ? dtypeName(*options.reference) : "none"},
                       {"repeat", options.repeat},
                       {"save_outputs", options.saveOutputs},
-                      {"fixes", options.fixes}});
+                      {"fixes", options.fixes},
+                      {"own_errors", options.ownErrors}});
 }
 
 RunOptions runOptionsFrom(const Json& request)
 {
-    return {request.at("device"), request.at("exact"),        dtypeFromName(request.at("reference").get<std::string>()),
-            request.at("repeat"), request.at("save_outputs"), request.at("fixes")};
+    return {
+        request.at("device"),    request.at("exact"),        dtypeFromName(request.at("reference").get<std::string>()),
+        request.at("repeat"),    request.at("save_outputs"), request.at("fixes"),
+        request.at("own_errors")};
 }
 
 OrderedJson trainRequest(const Subject& subject, const TrainOptions& options)
 {
     return requestOn("train", subject, options.toJson());
+}
+
+OrderedJson searchRequest(const Subject& subject, const SearchOptions& options)
+{
+    return requestOn("search", subject, options.toJson());
 }
 
 OrderedJson checkRequest(const Subject& subject, const CheckOptions& options)

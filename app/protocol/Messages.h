@@ -5,6 +5,7 @@
 #include "core/base/Json.h"
 #include "core/plan/Plan.h"
 #include "core/report/RunOptions.h"
+#include "core/report/search/SearchReport.h"
 #include "core/report/training/TrainOptions.h"
 
 namespace halfwise {
@@ -40,6 +41,7 @@ struct Subject {
 OrderedJson runRequest(const Subject& subject, const RunOptions& options);
 RunOptions runOptionsFrom(const Json& request);
 OrderedJson trainRequest(const Subject& subject, const TrainOptions& options);
+OrderedJson searchRequest(const Subject& subject, const SearchOptions& options);
 OrderedJson checkRequest(const Subject& subject, const CheckOptions& options);
 CheckOptions checkOptionsFrom(const Json& request);
 

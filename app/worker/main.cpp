@@ -98,17 +98,21 @@ private:
             return engineInfoToJson(describeEngine());
         if (message["type"] == "device")
             return resolveDevice(message.at("device"));
-        if (message["type"] != "run" && message["type"] != "check" && message["type"] != "train")
+        if (message["type"] != "run" && message["type"] != "check" && message["type"] != "train" &&
+            message["type"] != "search")
             throw badInput("The engine does not know the request {}.", message["type"].dump());
 
         const Subject subject = Subject::fromRequest(message);
         const Graph& graph = graphFor(subject, message.at("device"), progress);
         if (message["type"] == "check")
             return checkReportToJson(checkPlan(graph, subject.plan, checkOptionsFrom(message), progress));
+        const auto sendPart = [this](const auto& part) {
+            sendMessage(m_output, {{"type", "part"}, {"value", part.toJson()}});
+        };
+        if (message["type"] == "search")
+            return searchPlan(graph, subject.plan, SearchOptions::fromJson(message), progress, sendPart).toJson();
         if (message["type"] == "train") {
-            trainPlan(graph, subject.plan, TrainOptions::fromJson(message), progress, [this](const TrainingStep& step) {
-                sendMessage(m_output, {{"type", "part"}, {"value", step.toJson()}});
-            });
+            trainPlan(graph, subject.plan, TrainOptions::fromJson(message), progress, sendPart);
             return {};
         }
         return runPlan(graph, subject.plan, runOptionsFrom(message), progress).toJson(true);

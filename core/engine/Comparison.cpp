@@ -11,6 +11,11 @@ constexpr double kMaskedBelow = -1e30;
 
 } // namespace
 
+at::Tensor maskedOutIn(const at::Tensor& reference)
+{
+    return at::isfinite(reference).logical_and(reference.ge(kMaskedBelow)).logical_not();
+}
+
 void Distances::add(std::size_t key, const at::Tensor& value, const at::Tensor& reference)
 {
     if (!isConvertible(value) || !isConvertible(reference) || value.sizes() != reference.sizes())
@@ -29,8 +34,7 @@ void Distances::add(std::size_t key, const at::Tensor& value, const at::Tensor& 
     Scanner::Ticket norm = 0;
     const Statistics* known = m_scanner->defers() ? nullptr : m_scanner->peek(norm = m_scanner->add(reference));
     if (!known || known->finite() < known->count || known->min < kMaskedBelow) {
-        const at::Tensor leftOut =
-            at::isfinite(reference).logical_and(reference.to(type).ge(kMaskedBelow)).logical_not();
+        const at::Tensor leftOut = maskedOutIn(reference.to(type));
         difference.masked_fill_(leftOut, 0);
         norm = m_scanner->add(reference.masked_fill(leftOut, 0));
     }

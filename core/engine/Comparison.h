@@ -38,6 +38,9 @@ private:
     std::map<std::pair<const void*, const void*>, Compared> m_compared;
 };
 
+/// The places that a distance leaves out.
+at::Tensor maskedOutIn(const at::Tensor& reference);
+
 /// Whether every value is within 1% of (the fp32 value's size + the fp32 result's RMS).
 /// With `allowMasks`, a place that is hugely negative in both counts as masked out, and so as right.
 bool agreesValueByValue(const at::Tensor& value, const at::Tensor& wide, bool allowMasks);

@@ -7,6 +7,7 @@
 #include "core/plan/Plan.h"
 #include "core/report/RunOptions.h"
 #include "core/report/RunReport.h"
+#include "core/report/search/SearchReport.h"
 #include "core/report/training/TrainingReport.h"
 
 namespace halfwise {
@@ -17,6 +18,10 @@ RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& option
 /// Trains a copy of the weights under the plan, beside the reference. The listener hears of each step as it ends.
 void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
                const StepListener& listener);
+
+/// Finds the plan that serves the goal best, leaving what `start` pins. The listener hears of each plan that is run.
+SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
+                        const CandidateListener& listener);
 
 /// Runs the plan without measuring anything, for its repairs and for whatever else the options ask.
 CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress);

@@ -3,6 +3,7 @@
 #include "core/engine/Comparison.h"
 #include "core/engine/HarmCheck.h"
 #include "core/engine/OperationErrors.h"
+#include "core/engine/OwnErrors.h"
 #include "core/engine/Watcher.h"
 #include "core/report/Analysis.h"
 #include "core/report/FixTrial.h"
@@ -72,7 +73,11 @@ private:
         Watcher referenceWatcher(reference.compiled(), m_place.scanner, Watcher::Looks::Never);
         const Counterparts counterparts = planned.program().counterpartsIn(reference.program());
 
-        // The two passes keep in step from one boundary to the next, so that neither has to keep its results.
+        std::optional<OwnErrors> own;
+        if (separate && m_options.ownErrors)
+            own.emplace(start(m_planned, batch), m_place.scanner);
+
+        // The passes keep in step from one boundary to the next, so that none has to keep its results.
         Distances distances(m_place.scanner);
         const std::vector<Step>& steps = planned.program().steps;
         for (std::size_t index = 0; index < steps.size(); ++index) {
@@ -86,6 +91,8 @@ private:
                 if (const auto wanted = separate->passed().find(position); wanted != separate->passed().end())
                     distances.add(index, result, wanted->second);
             }
+            if (own)
+                own->cross(index, *separate);
         }
         if (separate) {
             separate->finish(&referenceWatcher);
@@ -101,7 +108,11 @@ private:
         for (std::size_t index = 0; index < steps.size(); ++index) {
             if (errors.contains(index) || (m_isOwnReference && steps[index].kind == Step::Kind::Leave))
                 measured[index].error = errors[index];
+            if (m_isOwnReference)
+                measured[index].ownError = measured[index].error;
         }
+        for (const auto& [index, error] : own ? own->collect() : std::map<std::size_t, double>())
+            measured[index].ownError = error;
         MeasuredPass pass{planned.program(), measured};
         BatchReport report{isFinite(planned.outputs()), planned.loss(), {}, {}};
         if (m_options.reference) {

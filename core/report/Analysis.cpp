@@ -103,8 +103,10 @@ void Analysis::measureModules(const MeasuredPass& pass)
         const StepMeasurement& measured = pass.steps[index];
         const std::size_t module = pass.program.steps[index].module;
         ModuleReport& report = m_modules[module];
-        if (pass.program.steps[index].kind == Step::Kind::Leave)
-            report.error = worseError(report.error, measured.error);
+        std::optional<double>& error =
+            pass.program.steps[index].kind == Step::Kind::Leave ? report.error : report.inheritedError;
+        error = worseError(error, measured.error);
+        report.ownError = worseError(report.ownError, measured.ownError);
         if (measured.results.count == 0)
             continue;
         if (!report.order)

@@ -49,7 +49,8 @@ struct StepMeasurement {
     std::vector<Repair> repairs;
     bool computes = false; ///< false if it only moves or selects values, and so rounds none
     bool guardFailed = false;
-    std::optional<double> error; ///< at a boundary: the distance from the reference of what passes it
+    std::optional<double> error;    ///< at a boundary: the distance from the reference of what passes it
+    std::optional<double> ownError; ///< on leaving: the same, where all that the call was given came from the reference
 };
 
 using PassMeasurement = std::vector<StepMeasurement>;

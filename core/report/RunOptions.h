@@ -14,6 +14,7 @@ struct RunOptions {
     int repeat = 0;          ///< further passes to time
     std::string saveOutputs; ///< an absolute path for the first batch's outputs, or empty
     bool fixes = true;       ///< whether to look for plan edits that remove the findings, which takes further runs
+    bool ownErrors = false;  ///< whether to measure each module on clean inputs too, which takes one more pass
 };
 
 /// For a pass that measures nothing. The paths are absolute, or empty for what is not wanted.

@@ -46,7 +46,9 @@ OrderedJson moduleToJson(const ModuleReport& module)
             {"nan", module.nans},
             {"overflow", module.overflow},
             {"underflow", module.underflow},
-            {"error", numberToJson(module.error)}};
+            {"error", numberToJson(module.error)},
+            {"own_error", numberToJson(module.ownError)},
+            {"inherited_error", numberToJson(module.inheritedError)}};
 }
 
 ModuleReport moduleFromJson(const Json& json)
@@ -63,7 +65,9 @@ ModuleReport moduleFromJson(const Json& json)
             json.at("nan"),
             json.at("overflow"),
             json.at("underflow"),
-            numberFromJson(json.at("error"))};
+            numberFromJson(json.at("error")),
+            numberFromJson(json.value("own_error", Json())),
+            numberFromJson(json.value("inherited_error", Json()))};
 }
 
 std::string distanceText(double error)

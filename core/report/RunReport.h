@@ -94,9 +94,11 @@ struct ModuleReport {
     std::optional<double> referenceAbsMax;
     std::uint64_t infinities = 0; ///< among its results, whether made here or inherited
     std::uint64_t nans = 0;
-    std::uint64_t overflow = 0;  ///< values that it made infinite
-    std::uint64_t underflow = 0; ///< values that it flushed to zero
-    std::optional<double> error;
+    std::uint64_t overflow = 0;           ///< values that it made infinite
+    std::uint64_t underflow = 0;          ///< values that it flushed to zero
+    std::optional<double> error;          ///< of its results
+    std::optional<double> ownError;       ///< the same, on the reference's arguments and children's results
+    std::optional<double> inheritedError; ///< of its arguments
 };
 
 struct BatchReport {

@@ -181,6 +181,8 @@ void Record::setRun(const RunReport& report)
         forEachActivationMeasure(module,
                                  [&](const std::string& name, const auto& measure) { rows.add(name, measure); });
         rows.add("activations/error", module.error);
+        rows.add("activations/own_error", module.ownError);
+        rows.add("activations/inherited_error", module.inheritedError);
     }
     for (const BatchReport& batch : report.batches) {
         rows.add("batches/finite", static_cast<std::uint8_t>(batch.finite));

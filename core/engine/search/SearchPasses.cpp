@@ -1,0 +1,204 @@
+// The passes that a search asks for. What it makes of them is in core/report/search.
+
+#include "core/engine/Engine.h"
+
+#include "core/engine/Comparison.h"
+#include "core/engine/Devices.h"
+#include "core/engine/Watcher.h"
+#include "core/engine/search/ClassScores.h"
+#include "core/engine/search/Prober.h"
+#include "core/report/search/Search.h"
+
+namespace halfwise {
+namespace {
+
+std::string_view firstLineOf(const std::exception& error)
+{
+    const std::string_view text = error.what();
+    return text.substr(0, text.find('\n'));
+}
+
+class SearchPasses : public Laboratory
+{
+public:
+    SearchPasses(const Workplace& place, const Graph& graph, const SearchOptions& options, const Progress& progress)
+        : m_place(place), m_graph(graph), m_options(options), m_progress(progress), m_passes(graph.batches.size())
+    {
+    }
+
+    void probe(std::size_t first, std::size_t end, ErrorModel& model) override
+    {
+        PlannedModel reference = convert(Plan::uniform(m_options.reference));
+        for (std::size_t batch = m_references.size(); batch < m_passes.size(); ++batch)
+            m_references.push_back(runReference(reference, batch));
+        for (std::size_t batch = first; batch < end; ++batch) {
+            announce("Scoring the modules", batch);
+            model.add(reference.programFor(batch).program,
+                      Program::link(m_graph, batch, Plan::uniform(m_options.goal.target), true),
+                      probeBatch(reference, batch));
+        }
+    }
+
+    Outcome run(const Plan& plan) override
+    {
+        const std::size_t count = m_passes.size();
+        Outcome outcome{std::vector(count, Closeness{1, Statistics::kInfinity}),
+                        std::vector<std::vector<Fault>>(count)};
+        const std::string stage = fmt::format("Trying plan {}", ++m_plans);
+        PlannedModel model = convert(plan);
+        for (std::size_t batch = 0; batch < count; ++batch) {
+            announce(stage, batch);
+            ++m_passes[batch];
+            try {
+                runBatch(model, batch, outcome);
+            } catch (const Error& error) {
+                m_progress.throwIfCancelled();
+                noteOnce(m_refusal, "A plan that was tried could not run", error);
+            }
+        }
+        return outcome;
+    }
+
+    std::size_t passes() const override { return *std::max_element(m_passes.begin(), m_passes.end()); }
+
+    void addNotes(std::vector<std::string>& notes) const
+    {
+        notes.insert(notes.begin(), m_graph.notes.begin(), m_graph.notes.end());
+        for (const std::string& note : {m_noGradients, m_refusal, m_place.caveat}) {
+            if (!note.empty())
+                notes.push_back(note);
+        }
+    }
+
+private:
+    struct Reference {
+        std::vector<at::Tensor> outputs; ///< on the CPU, which has the room
+        std::optional<double> loss;
+        std::optional<ClassScores> scores;
+    };
+
+    PlannedModel convert(const Plan& plan) const
+    {
+        return {m_graph, plan, m_place.device, m_place.imitation(m_options.exact)};
+    }
+
+    Reference runReference(PlannedModel& model, std::size_t batch)
+    {
+        announce("Running the reference", batch);
+        ++m_passes[batch];
+        Executor executor(model, m_graph, batch, m_progress);
+        executor.finish(nullptr);
+        Reference reference{executor.outputs(), executor.loss(), ClassScores::in(executor.compiled())};
+        if (std::none_of(reference.outputs.begin(), reference.outputs.end(), isConvertible))
+            throw badInput("The model returns no floating tensor, so it has no error to measure. Capture it up to its "
+                           "scores, before any argmax.");
+        for (at::Tensor& output : reference.outputs) {
+            if (isConvertible(output) && scanNow(m_place.scanner, output).nans > 0)
+                throw badInput(
+                    "The outputs of batch {} hold NaN even in {}, so no plan can be judged by them. Check the "
+                    "inputs and the weights.",
+                    batch + 1, dtypeName(m_options.reference));
+            output = output.cpu();
+        }
+        return reference;
+    }
+
+    Probe probeBatch(PlannedModel& reference, std::size_t batch)
+    {
+        for (bool withGradients = m_noGradients.empty();; withGradients = false) {
+            Prober prober({reference, m_graph, batch, m_progress}, m_place.scanner, m_options.goal.target, m_progress);
+            try {
+                Probe probe = prober.measure(withGradients, batch);
+                m_passes[batch] += prober.passes();
+                return probe;
+            } catch (const std::exception& error) {
+                m_progress.throwIfCancelled();
+                if (!withGradients)
+                    throw;
+                m_passes[batch] += prober.passes();
+                noteOnce(m_noGradients, "The modules are ranked without gradients, so a smaller plan may exist", error);
+            }
+        }
+    }
+
+    void runBatch(PlannedModel& model, std::size_t batch, Outcome& outcome) const
+    {
+        Executor executor(model, m_graph, batch, m_progress);
+        Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::Never);
+        executor.finish(&watcher);
+        const PassMeasurement measured = watcher.finish();
+        const Program& program = executor.program();
+        const Reference& reference = m_references[batch];
+
+        Closeness closeness{1, 0, executor.loss(), reference.loss};
+        const std::vector<at::Tensor> outputs = executor.outputs();
+        std::vector<std::size_t> spoilt;
+        for (std::size_t index = 0; index < reference.outputs.size(); ++index) {
+            const at::Tensor wanted = reference.outputs[index].to(m_place.device);
+            if (index >= outputs.size() || outputs[index].sizes() != wanted.sizes()) {
+                closeness.error = Statistics::kInfinity;
+                continue;
+            }
+            Distances distances(m_place.scanner);
+            distances.add(0, outputs[index], wanted);
+            const double error = distances.collect()[0];
+            closeness.error = std::max(closeness.error, error);
+            if (!std::isfinite(error))
+                spoilt.push_back(program.outputs[index]);
+            if (reference.scores && reference.scores->output == index)
+                reference.scores->compare(outputs[index], wanted, closeness);
+        }
+        for (std::size_t step = 0; step < measured.size(); ++step) {
+            for (const Repair& repair : measured[step].repairs)
+                repair.addTo(outcome.repairs, program.steps[step], *m_graph.tree);
+            if (measured[step].guardFailed) // PyTorch would do something else, with an error that nobody knows
+                closeness.error = Statistics::kInfinity;
+        }
+        outcome.batches[batch] = closeness;
+        outcome.faults[batch] = faultsIn(program, measured, spoilt);
+    }
+
+    static void noteOnce(std::string& note, std::string_view what, const std::exception& cause)
+    {
+        if (note.empty())
+            note = fmt::format("{}: {}", what, firstLineOf(cause));
+    }
+
+    void announce(const std::string& stage, std::size_t batch) const
+    {
+        double done = 0;
+        for (const std::size_t passes : m_passes)
+            done += static_cast<double>(passes) / static_cast<double>(m_passes.size() * SearchReport::kMaxPasses);
+        m_progress.report(
+            done, m_passes.size() > 1 ? fmt::format("{}, batch {} of {}", stage, batch + 1, m_passes.size()) : stage);
+    }
+
+    const Workplace& m_place;
+    const Graph& m_graph;
+    const SearchOptions& m_options;
+    const Progress& m_progress;
+    std::vector<std::size_t> m_passes; ///< by batch
+    std::vector<Reference> m_references;
+    std::size_t m_plans = 0;
+    std::string m_noGradients;
+    std::string m_refusal;
+};
+
+} // namespace
+
+SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
+                        const CandidateListener& listener)
+{
+    SearchReport report;
+    workAt(options.device, [&](const Workplace& place) {
+        graph.tree->checkpoint().file->throwIfChanged();
+        progress.report(-1, "Scanning the weights");
+        SearchPasses passes(place, graph, options, progress);
+        report = search(graph, start, options, passes, listener);
+        report.options.device = place.device.str();
+        passes.addNotes(report.notes);
+    });
+    return report;
+}
+
+} // namespace halfwise
