@@ -1,9 +1,11 @@
 halfwise_library(gui
-    SOURCES Banner.cpp CastTable.cpp CountPlot.cpp Document.cpp ExponentPlot.cpp ExportDialog.cpp FindingsList.cpp
-            FindingsModel.cpp FindingsPanel.cpp GainsPanel.cpp Item.cpp JobRunner.cpp Lane.cpp LaneModel.cpp LossPlot.cpp
-            MainWindow.cpp ModulePlot.cpp ModuleTreeModel.cpp ModuleTreeView.cpp MoveActions.cpp Pages.cpp Plot.cpp
-            RangePlot.cpp ResultsPanel.cpp RunSettings.cpp StatusBar.cpp Style.cpp WeightScan.cpp WeightTable.cpp
-            WeightTableModel.cpp WeightsPanel.cpp Workflow.cpp WorkflowExports.cpp WorkflowOpening.cpp
+    SOURCES Banner.cpp CastTable.cpp CountPlot.cpp Document.cpp ErrorsPanel.cpp ExponentPlot.cpp ExportDialog.cpp
+            FindingsList.cpp FindingsModel.cpp FindingsPanel.cpp GainsPanel.cpp Item.cpp JobRunner.cpp Lane.cpp
+            LaneModel.cpp LossPlot.cpp MainWindow.cpp ModulePlot.cpp ModuleTable.cpp ModuleTreeModel.cpp
+            ModuleTreeView.cpp MoveActions.cpp Pages.cpp Plot.cpp RangePlot.cpp ResultsPanel.cpp RunSettings.cpp
+            StatusBar.cpp Style.cpp WeightScan.cpp WeightTable.cpp WeightTableModel.cpp WeightsPanel.cpp Workflow.cpp
+            WorkflowExports.cpp WorkflowOpening.cpp WorkflowSearch.cpp
+            search/GoalBar.cpp search/SearchPanel.cpp search/TradeOffPlot.cpp
             sources/AttachDialog.cpp sources/AttachForm.cpp sources/PathField.cpp sources/PythonPicker.cpp
             sources/SourceDialog.cpp sources/SourceDialogs.cpp
             training/CurvePlot.cpp training/GradientsPanel.cpp training/GradientTableModel.cpp training/RecipeBar.cpp

@@ -38,6 +38,7 @@ void Document::open(Model model, std::shared_ptr<const ModuleTree> tree, QString
     m_resolution = std::move(resolution);
     m_report.reset();
     m_gains.reset();
+    m_search.reset();
     m_verification = {};
     m_selection.reset();
     summarise();
@@ -51,6 +52,13 @@ std::string Document::nameOf(Item item) const
                                            : moduleLabel(m_tree->modules()[item.index].path);
 }
 
+std::string Document::matchOf(Item item) const
+{
+    if (item.kind == Item::Kind::OwnCode)
+        return "own:" + literalMatch(m_tree->modules()[item.index].path);
+    return item == Item() ? "*" : literalMatch(nameOf(item));
+}
+
 void Document::move(const std::vector<Item>& items, DType dtype)
 {
     // A module's own code moves first, and leaves behind those of its tensors that stand in another lane.
@@ -59,7 +67,7 @@ void Document::move(const std::vector<Item>& items, DType dtype)
         if (item.kind != Item::Kind::OwnCode)
             continue;
         const Module& module = m_tree->modules()[item.index];
-        plan.assign({"own:" + literalMatch(module.path), dtype});
+        plan.assign({matchOf(item), dtype});
         for (const std::size_t tensor : module.tensors) {
             const DType own = m_resolution.tensors[tensor];
             if (m_tree->tensors()[tensor].isConvertible() && own != m_resolution.modules[item.index])
@@ -67,10 +75,8 @@ void Document::move(const std::vector<Item>& items, DType dtype)
         }
     }
     for (const Item item : items) {
-        if (item.kind == Item::Kind::Module)
-            plan.assign({item.index == ModuleTree::kRoot ? "*" : literalMatch(nameOf(item)), dtype});
-        else if (item.kind == Item::Kind::Tensor && m_tree->tensors()[item.index].isConvertible())
-            plan.assign({literalMatch(nameOf(item)), dtype});
+        if (item.kind == Item::Kind::Module || (item.kind == Item::Kind::Tensor && isMovable(item)))
+            plan.assign({matchOf(item), dtype});
     }
 
     // A saved plan's input: rules were covered by its saved dtypes. Alone they match nothing in a bare checkpoint.
@@ -90,6 +96,71 @@ void Document::replacePlan(const Plan& plan, const QString& description)
     m_undoStack.push(new PlanEdit(*this, plan, description));
 }
 
+void Document::togglePins(const std::vector<Item>& items)
+{
+    std::vector<std::string> matches;
+    bool frees = true;
+    for (const Item item : items) {
+        if (isMovable(item)) {
+            matches.push_back(matchOf(item));
+            frees = frees && isPinned(item);
+        }
+    }
+    if (matches.empty())
+        return;
+    Plan plan = m_plan;
+    if (frees) {
+        Pinned left = m_pinned;
+        left.release(matches, *m_tree);
+        std::erase_if(plan.pins, [](const std::string& pin) { return !pin.starts_with("input:"); });
+        matches = left.matches(*m_tree);
+    }
+    for (const std::string& match : matches)
+        plan.pin(match);
+    replacePlan(plan, frees ? tr("unpin") : tr("pin"));
+}
+
+void Document::setSearch(SearchReport report)
+{
+    m_hasAdopted = m_hasAdopted && report.best;
+    m_search = std::make_unique<SearchReport>(std::move(report));
+    emit searchChanged();
+}
+
+void Document::addCandidate(Candidate candidate)
+{
+    m_search->tried.push_back(std::move(candidate));
+    emit searchChanged();
+}
+
+void Document::adopt(const Candidate& candidate)
+{
+    const Plan plan = candidate.planAfter(m_plan);
+    const Resolution after = resolve(plan, *m_tree);
+    for (const auto& [kind, dtypes] :
+         {std::pair{Item::Kind::Module, &Resolution::modules}, {Item::Kind::Tensor, &Resolution::tensors}}) {
+        for (std::size_t index = 0; index < (after.*dtypes).size(); ++index) {
+            if (isPinned({kind, index}) && (after.*dtypes)[index] != (m_resolution.*dtypes)[index])
+                throw badInput("That plan would move {}, which is pinned as it is now. Search again, or unpin it.",
+                               nameOf({kind, index}));
+        }
+    }
+    m_hasAdopted = true;
+    if (plan.runsLike(m_plan))
+        emit searchChanged();
+    else
+        replacePlan(plan, tr("use a plan from the search"));
+}
+
+const Candidate* Document::candidateInUse() const
+{
+    if (!m_search)
+        return nullptr;
+    const auto found = std::find_if(m_search->tried.begin(), m_search->tried.end(),
+                                    [&](const Candidate& candidate) { return m_plan.runsLike({candidate.rules}); });
+    return found == m_search->tried.end() ? nullptr : &*found;
+}
+
 void Document::applyPlan(const Plan& plan)
 {
     m_resolution = resolve(plan, *m_tree);
@@ -101,6 +172,7 @@ void Document::applyPlan(const Plan& plan)
 void Document::summarise()
 {
     m_totals = sumPerModule(*m_tree, m_resolution);
+    m_pinned = Pinned::by(m_plan.pins, *m_tree);
 
     // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
     std::vector<std::bitset<kPlanDTypes.size()>> present(m_resolution.modules.size());

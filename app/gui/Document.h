@@ -3,16 +3,17 @@
 #include "app/client/Gains.h"
 #include "app/gui/Item.h"
 #include "app/gui/training/Trials.h"
+#include "core/plan/Pins.h"
 #include "core/plan/Resolution.h"
-#include "core/report/RunReport.h"
+#include "core/report/search/SearchReport.h"
 
 #include <QObject>
 #include <QUndoStack>
 
 namespace halfwise {
 
-/// The open model, its plan, the last run, the training runs and the selection. Every panel shows this state and no
-/// other.
+/// The open model, its plan, the last run and search, the training runs and the selection. Every panel shows this
+/// state and no other.
 class Document : public QObject
 {
     Q_OBJECT
@@ -48,6 +49,24 @@ public:
     /// One undo step. Throws, and changes nothing, if the plan does not fit the model.
     void replacePlan(const Plan& plan, const QString& description);
 
+    bool isPinned(Item item) const
+    {
+        return item.kind == Item::Kind::Tensor ? m_pinned.tensors[item.index] : m_pinned.modules[item.index];
+    }
+    /// One undo step. It frees them if all are pinned.
+    void togglePins(const std::vector<Item>& items);
+
+    /// Null before the first search. While one is under way, and if it was stopped, it has no best plan.
+    const SearchReport* search() const { return m_search.get(); }
+    void setSearch(SearchReport report);
+    void addCandidate(Candidate candidate);
+    /// One undo step, unless it is in use. Throws, and changes nothing, if it would move what is pinned.
+    void adopt(const Candidate& candidate);
+    /// The search's plan that runs like the document's, if there is one.
+    const Candidate* candidateInUse() const;
+    /// Whether the user has chosen among this search's plans.
+    bool hasAdopted() const { return m_hasAdopted; }
+
     /// Null before the first run.
     const RunReport* report() const { return m_report.get(); }
     const Plan& reportedPlan() const { return m_reportedPlan; }
@@ -75,6 +94,7 @@ signals:
     void planChanged();
     void reportChanged();
     void gainsChanged();
+    void searchChanged();
     void selectionChanged();
 
 private:
@@ -82,6 +102,7 @@ private:
 
     void applyPlan(const Plan& plan);
     void summarise();
+    std::string matchOf(Item item) const;
 
     Model m_model;
     std::shared_ptr<const ModuleTree> m_tree;
@@ -92,6 +113,7 @@ private:
     std::vector<Totals> m_totals;
     std::vector<std::optional<DType>> m_uniform;
     std::vector<bool> m_isMovable;
+    Pinned m_pinned;
     QUndoStack m_undoStack;
     std::unique_ptr<RunReport> m_report;
     Plan m_reportedPlan;
@@ -99,6 +121,8 @@ private:
     Plan m_verifiedPlan;
     std::unique_ptr<GainReport> m_gains;
     Plan m_measuredPlan;
+    std::unique_ptr<SearchReport> m_search;
+    bool m_hasAdopted = false;
     Trials m_trials;
     std::optional<Item> m_selection;
 };

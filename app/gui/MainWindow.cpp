@@ -129,6 +129,7 @@ void MainWindow::buildActions()
         add(plan, "verify", tr("&Verify"), Qt::CTRL | Qt::SHIFT | Qt::Key_R, [this] { m_workflow.verifyAndRun(); });
     m_verify->setToolTip(tr("<p>Runs the plan, and compares it bit for bit with the live model in PyTorch. "
                             "This needs a model that was opened by its name or its code.</p>"));
+    m_search = add(plan, "search", tr("&Find a Plan"), Qt::CTRL | Qt::SHIFT | Qt::Key_F, [this] { m_pages->search(); });
     m_train = add(plan, "train", tr("&Train"), Qt::CTRL | Qt::Key_T, [this] { m_pages->train(); });
     m_measure =
         add(plan, "measure", tr("&Measure Time and Memory"), Qt::CTRL | Qt::Key_M, [this] { m_pages->measure(); });
@@ -233,6 +234,7 @@ void MainWindow::refreshActions()
     m_editSource->setEnabled(!m_workflow.sourceFile().isEmpty());
     m_recapture->setEnabled(available && m_document.model().source);
     m_measure->setEnabled(m_workflow.canMeasure());
+    m_search->setEnabled(m_workflow.canSearch());
     m_train->setEnabled(m_workflow.canTrain());
     m_addRecord->setEnabled(available && m_document.tree());
     m_saveRecord->setEnabled(m_workflow.canSaveRecord(m_pages->recorded()));

@@ -48,6 +48,7 @@ private:
     QAction* m_editSource = nullptr;
     QAction* m_recapture = nullptr;
     QAction* m_measure = nullptr;
+    QAction* m_search = nullptr;
     QAction* m_train = nullptr;
     QAction* m_addRecord = nullptr;
     QAction* m_saveRecord = nullptr;

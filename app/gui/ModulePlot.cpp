@@ -109,7 +109,9 @@ std::vector<std::string> ModulePlot::describePoint(const RunReport& report, int 
             count("Flushed to zero here", module.underflow),
             count("Infinite results", module.infinities),
             count("NaN results", module.nans),
-            measure("Relative error of its outputs", module.error)};
+            measure("Error that it inherits", module.inheritedError),
+            measure("Its own error", module.ownError),
+            measure("Error of its results", module.error)};
 }
 
 } // namespace halfwise

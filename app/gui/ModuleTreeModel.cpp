@@ -147,7 +147,8 @@ std::string ModuleTreeModel::text(Item item, int column) const
 QString ModuleTreeModel::toolTip(Item item) const
 {
     const ModuleTree& tree = *m_document.tree();
-    std::vector<std::string> lines{m_document.nameOf(item)};
+    std::vector<std::string> lines{m_document.nameOf(item),
+                                   m_document.isPinned(item) ? "Pinned: a search leaves it as it is." : ""};
     if (item.kind == Item::Kind::Tensor) {
         const StoredTensor& tensor = tree.tensors()[item.index];
         constexpr std::array roles{"Tensor", "Parameter", "Buffer"};
@@ -166,6 +167,10 @@ QString ModuleTreeModel::toolTip(Item item) const
     if (m_document.canRun())
         lines.push_back(
             fmt::format("Its own code runs in {}.", dtypeName(m_document.resolution().modules[item.index])));
+    if (const Candidate* found = m_document.candidateInUse(); found && !m_document.isPinned(item)) {
+        for (const WideModule& wide : found->wide)
+            lines.push_back(wide.path == tree.modules()[item.index].path ? "Why: " + wide.reason + '.' : "");
+    }
     lines.push_back(formatCount(totals.values, "value", "values"));
     for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
         if (totals.bytes.at(dtype) > 0)
@@ -193,6 +198,8 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
         return mutedText(QGuiApplication::palette());
     if (role == Qt::DecorationRole && index.column() == NameColumn && isModule && m_marks.contains(item.index))
         return severityIcon(m_marks.at(item.index));
+    if (role == Qt::DecorationRole && index.column() == ShapeColumn && m_document.isPinned(item))
+        return pinIcon(QGuiApplication::palette().color(QPalette::Text));
     if (role == Qt::FontRole && index.column() == NameColumn && !isModule) {
         QFont font;
         font.setItalic(true);

@@ -7,6 +7,7 @@
 namespace halfwise {
 
 /// Gives a view of items a context menu, and the keys 1 to 4, that do what dragging its selection to a lane does.
+/// The key P pins the selection, or frees it.
 void addMoveActions(QAbstractItemView& view, Document& document);
 
 } // namespace halfwise

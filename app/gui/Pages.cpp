@@ -1,19 +1,23 @@
 #include "app/gui/Pages.h"
 
+#include "app/gui/ErrorsPanel.h"
 #include "app/gui/ResultsPanel.h"
 #include "app/gui/WeightsPanel.h"
 
 namespace halfwise {
 
 Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
-    : QTabWidget(parent), m_document(document), m_workflow(workflow), m_training(new TrainingPanel(document, workflow)),
-      m_gains(new GainsPanel(document, workflow))
+    : QTabWidget(parent), m_document(document), m_workflow(workflow), m_search(new SearchPanel(document, workflow)),
+      m_training(new TrainingPanel(document, workflow)), m_gains(new GainsPanel(document, workflow))
 {
     auto* weights = new WeightsPanel(document);
     auto* results = new ResultsPanel(document);
+    auto* errors = new ErrorsPanel(document);
     setDocumentMode(true);
     addTab(results, tr("&Activations"));
+    addTab(errors, tr("&Errors"));
     addTab(weights, tr("&Weights"));
+    addTab(m_search, tr("F&ind a Plan"));
     addTab(m_training, tr("&Training"));
     addTab(m_gains, tr("Time and &Memory"));
     auto* attach = new QToolButton;
@@ -26,6 +30,7 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
     connect(attach, &QToolButton::clicked, this, &Pages::sourceRequested);
     connect(results, &ResultsPanel::sourceRequested, this, &Pages::sourceRequested);
     connect(results, &ResultsPanel::runRequested, this, &Pages::runRequested);
+    connect(errors, &ErrorsPanel::runRequested, this, &Pages::runRequested);
     connect(results, &ResultsPanel::fixRequested, &workflow, &Workflow::applyFix);
     connect(m_gains, &GainsPanel::measureRequested, this, &Pages::measure);
     connect(m_training, &TrainingPanel::saveRequested, this, &Pages::saveRequested);
@@ -44,8 +49,17 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
         setTabEnabled(indexOf(weights), !document.isRecord());
         offerAttaching();
     });
-    connect(&document, &Document::reportChanged, this, [=, this] { setCurrentWidget(results); });
+    connect(&document, &Document::reportChanged, this,
+            [=, this] { setCurrentWidget(currentWidget() == errors ? currentWidget() : results); });
     connect(&document.trials(), &Trials::added, this, [this] { setCurrentWidget(m_training); });
+}
+
+void Pages::search()
+{
+    const bool knowsGoal = currentWidget() == m_search || m_document.search();
+    setCurrentWidget(m_search);
+    if (knowsGoal)
+        m_search->search();
 }
 
 void Pages::measure()

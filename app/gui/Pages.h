@@ -1,13 +1,15 @@
 #pragma once
 
 #include "app/gui/GainsPanel.h"
+#include "app/gui/search/SearchPanel.h"
 #include "app/gui/training/TrainingPanel.h"
 
 #include <QTabWidget>
 
 namespace halfwise {
 
-/// The last run, the weights, the training runs and the gains, one at a time. It turns to whichever has news.
+/// The last run, the weights, the search, the training runs and the gains, one at a time. It turns to whichever
+/// has news.
 class Pages : public QTabWidget
 {
     Q_OBJECT
@@ -17,6 +19,8 @@ public:
 
     void train() { m_training->train(); }
     void measure();
+    /// Only turns to that page the first time, since the goal is set there.
+    void search();
     /// That of the Training page, if the user is at work there or the plan has settings for training.
     std::optional<SnippetOptimizer> optimizer() const;
     /// What a record would be saved of, while this page shows.
@@ -33,6 +37,7 @@ signals:
 private:
     Document& m_document;
     Workflow& m_workflow;
+    SearchPanel* m_search;
     TrainingPanel* m_training;
     GainsPanel* m_gains;
     QString m_title; ///< of the document, which keeps it when its model is attached

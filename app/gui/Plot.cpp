@@ -69,7 +69,7 @@ Plot::Plot(Document& document, const QString& title, QWidget* parent)
     connect(xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), this, [this](const QCPRange& range) {
         const QCPRange atLeastOnePoint =
             range.size() < 1 ? QCPRange(range.center() - 0.5, range.center() + 0.5) : range;
-        const QCPRange bounded = atLeastOnePoint.bounded(-0.5, std::max(m_pointCount, 1) - 0.5);
+        const QCPRange bounded = atLeastOnePoint.bounded(wholeRange().lower, wholeRange().upper);
         if (qAbs(bounded.lower - range.lower) + qAbs(bounded.upper - range.upper) > 1e-6)
             xAxis->setRange(bounded);
     });
@@ -112,7 +112,7 @@ void Plot::rebuild()
 
 void Plot::showEverything()
 {
-    xAxis->setRange(-0.5, std::max(m_pointCount, 1) - 0.5);
+    xAxis->setRange(wholeRange());
     replot(rpQueuedReplot);
 }
 

@@ -32,7 +32,9 @@ protected:
 
     Document& document() const { return m_document; }
     /// The point under a position in the widget.
-    std::optional<int> pointAt(const QPoint& position) const;
+    virtual std::optional<int> pointAt(const QPoint& position) const;
+    /// Of the horizontal axis, on which the points usually stand one apart.
+    virtual QCPRange wholeRange() const { return {-0.5, std::max(m_pointCount, 1) - 0.5}; }
     QCPGraph* addMarks(const QString& name, const QCPScatterStyle& style);
     QCPItemText* addLabel(const QString& text, const QColor& color, Qt::Alignment alignment);
     /// Text in the middle, for a plot that has nothing to draw.

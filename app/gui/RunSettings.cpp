@@ -54,8 +54,10 @@ RunSettings::RunSettings(Document& document, QWidget* parent) : QWidget(parent)
 
 RunOptions RunSettings::options() const
 {
-    return {m_device->currentText().toStdString(), m_exact->isChecked(),
-            dtypeFromName(m_reference->currentText().toStdString())};
+    return {.device = m_device->currentText().toStdString(),
+            .exact = m_exact->isChecked(),
+            .reference = dtypeFromName(m_reference->currentText().toStdString()),
+            .ownErrors = true};
 }
 
 } // namespace halfwise

@@ -77,6 +77,24 @@ QIcon severityIcon(Severity severity)
     });
 }
 
+QIcon pinIcon(const QColor& color)
+{
+    return drawnIcon([&](QPainter& painter) {
+        painter.setBrush(color);
+        painter.drawPolygon(QPolygon({{17, 4},
+                                      {47, 4},
+                                      {42, 12},
+                                      {42, 28},
+                                      {54, 41},
+                                      {35, 41},
+                                      {32, 63},
+                                      {29, 41},
+                                      {10, 41},
+                                      {22, 28},
+                                      {22, 12}}));
+    });
+}
+
 QIcon applicationIcon()
 {
     return drawnIcon([](QPainter& painter) {

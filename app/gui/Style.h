@@ -27,6 +27,7 @@ QColor mutedText(const QPalette& palette);
 
 /// A triangle for an error, a diamond for a warning, a dot for a note.
 QIcon severityIcon(Severity severity);
+QIcon pinIcon(const QColor& color);
 QIcon applicationIcon();
 
 /// Tight rows that are selected whole, with no grid and no frame.

@@ -8,8 +8,8 @@
 
 namespace halfwise {
 
-/// What the user can ask for: open, run, train, measure, export, and plan files. None of it blocks, and a failure
-/// changes nothing.
+/// What the user can ask for: open, run, search, train, measure, export, and plan files. None of it blocks, and a
+/// failure changes nothing.
 class Workflow : public QObject
 {
     Q_OBJECT
@@ -48,6 +48,13 @@ public:
     /// One undo step, and a run.
     void applyFix(const std::vector<Rule>& rules);
 
+    bool canSearch() const { return acceptsJobs() && m_document.canRun(); }
+    bool isSearching() const { return m_jobs.isBusy() && m_job == Job::Search; }
+    /// It leaves the plan alone. Cancelling it keeps the plans that were tried. Throws if there is no reference.
+    void search(const SearchGoal& goal);
+    /// One of the plans that the search has tried.
+    void adopt(std::size_t candidate);
+
     bool canTrain() const { return acceptsJobs() && m_document.canRun(); }
     /// Adds a training run of the current plan, with that plan's loss scale and master weights. Cancelling it keeps its
     /// steps.
@@ -77,7 +84,7 @@ public:
 
     JobRunner& jobs() { return m_jobs; }
     /// A new job cancels the one under way. An export or an opening must be cancelled on purpose.
-    bool acceptsJobs() const { return !m_jobs.isBusy() || m_job != Job::Other; }
+    bool acceptsJobs() const { return !m_jobs.isBusy() || m_job == Job::Run || m_job == Job::Attachment; }
     bool isAttaching() const { return m_jobs.isBusy() && m_job == Job::Attachment; }
 
 signals:
@@ -97,7 +104,7 @@ signals:
     void classWanted(const halfwise::CaptureRequest& request);
 
 private:
-    enum class Job { Run, Attachment, Other };
+    enum class Job { Run, Attachment, Search, Other };
 
     /// `then` runs once the model shows.
     void open(const CaptureRequest& request, const QString& title, const Plan& plan, const std::function<void()>& then);
@@ -116,7 +123,7 @@ private:
     void start(const QString& stage, Job kind, JobRunner::Job job);
 
     Document& m_document;
-    RunOptions m_options;
+    RunOptions m_options{.ownErrors = true};
     std::string m_python;
     Job m_job = Job::Other;
     int m_ownModelTried = 0;    ///< the document's generation

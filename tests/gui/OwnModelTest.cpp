@@ -79,7 +79,7 @@ private slots:
         click(user.part<QPushButton>("copyReplacement"));
         QCOMPARE(QGuiApplication::clipboard()->text(), "mixed = self.body(x).mm(torch.eye(6).to(x.dtype))");
 
-        user.part<QTabWidget>().setCurrentIndex(2);
+        user.part<QTabWidget>().setCurrentWidget(&user.part<TrainingPanel>());
         click(user.part<QCheckBox>("masterWeights"));
         QVERIFY(document.plan().masterWeights && !document.isReportStale());
         QVERIFY(user.trigger("train"));

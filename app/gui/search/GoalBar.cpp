@@ -1,0 +1,66 @@
+#include "app/gui/search/GoalBar.h"
+
+#include <QBoxLayout>
+#include <QLabel>
+
+namespace halfwise {
+
+GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
+{
+    m_target->setObjectName("target");
+    m_target->addItems({"fp16", "bf16"});
+    m_target->setToolTip(tr("Each module goes to this dtype or to fp32."));
+    m_kind->setObjectName("goalKind");
+    m_kind->setAccessibleName(tr("Goal"));
+    m_kind->addItems({tr("Smallest, with an error up to"), tr("Most exact, with a size up to")});
+
+    const auto prepare = [this](QLineEdit* field, const char* name, const QString& title, int digits,
+                                const QString& explanation) {
+        field->setObjectName(name);
+        field->setAccessibleName(title);
+        field->setFixedWidth(fontMetrics().horizontalAdvance('0') * digits + 8);
+        field->setToolTip("<p>" + explanation + "</p>");
+        connect(field, &QLineEdit::returnPressed, this, &GoalBar::returnPressed);
+    };
+    prepare(m_tolerance, "tolerance", tr("Tolerance"), 9,
+            tr("The outputs' relative L2 error that no batch may exceed, such as 0.01 or 1%"));
+    prepare(m_size, "maxBytes", tr("Size"), 9, tr("The most that the weights may take, such as 500 MB"));
+    prepare(m_headroom, "headroom", tr("Headroom"), 4,
+            tr("How many times larger the values may get on other data before they overflow"));
+    m_tolerance->setText("0.01");
+    m_size->setPlaceholderText("500 MB");
+    m_headroom->setText(QString::number(SearchGoal().headroom));
+
+    auto* layout = new QHBoxLayout(this);
+    layout->setContentsMargins({});
+    const auto add = [layout](const QString& name, QWidget* field) {
+        auto* label = new QLabel(name);
+        label->setBuddy(field);
+        layout->addSpacing(4);
+        layout->addWidget(label);
+        layout->addWidget(field);
+        layout->addSpacing(4);
+    };
+    add(tr("Target"), m_target);
+    for (QWidget* field : std::initializer_list<QWidget*>{m_kind, m_tolerance, m_size})
+        layout->addWidget(field);
+    add(tr("Headroom"), m_headroom);
+    m_size->hide();
+    connect(m_kind, &QComboBox::currentIndexChanged, this, [this](int kind) {
+        m_tolerance->setVisible(kind == 0);
+        m_size->setVisible(kind != 0);
+    });
+}
+
+SearchGoal GoalBar::goal() const
+{
+    SearchGoal goal{SearchGoal::parseTarget(m_target->currentText().toStdString())};
+    goal.headroom = SearchGoal::parseHeadroom(m_headroom->text().toStdString());
+    if (m_kind->currentIndex() == 0)
+        goal.tolerance = SearchGoal::parseTolerance(m_tolerance->text().toStdString());
+    else
+        goal.maxBytes = SearchGoal::parseSize(m_size->text().toStdString());
+    return goal;
+}
+
+} // namespace halfwise

@@ -1,0 +1,119 @@
+#include "app/gui/search/SearchPanel.h"
+
+#include "app/gui/Style.h"
+#include "app/gui/search/TradeOffPlot.h"
+#include "core/base/Text.h"
+
+namespace halfwise {
+
+SearchPanel::SearchPanel(Document& document, Workflow& workflow, QWidget* parent)
+    : QWidget(parent), m_document(document), m_workflow(workflow),
+      m_wide(new ModuleTable(document, {{tr("Own size"), tr("The bytes of the module's own tensors"), true},
+                                        {tr("Why it is wide"), tr("Ranges are measured, and errors are estimates")}}))
+{
+    m_find->setObjectName("findNow");
+    m_find->setText(tr("▶ Find a Plan"));
+    m_verdict->setObjectName("searchVerdict");
+    m_evidence->setObjectName("evidence");
+    m_evidence->setTextFormat(Qt::PlainText);
+    m_evidence->setWordWrap(true);
+    m_evidence->setTextInteractionFlags(Qt::TextSelectableByMouse);
+    m_wide->setObjectName("wideModules");
+    m_wide->setAccessibleName(tr("Wide modules"));
+    m_wide->horizontalHeader()->setSectionResizeMode(1, QHeaderView::ResizeToContents);
+    m_wide->horizontalHeader()->setSectionResizeMode(2, QHeaderView::Stretch);
+    m_wide->sortByColumn(1, Qt::DescendingOrder);
+
+    auto* controls = new QHBoxLayout;
+    controls->addWidget(m_find);
+    controls->addWidget(m_goal);
+    controls->addStretch();
+    auto* details = new QVBoxLayout(m_details);
+    details->setContentsMargins({});
+    details->setSpacing(4);
+    details->addWidget(m_evidence);
+    details->addWidget(m_wide, 1);
+    auto* plot = new TradeOffPlot(document);
+    auto* parts = new QSplitter(Qt::Vertical);
+    parts->addWidget(plot);
+    parts->addWidget(m_details);
+    parts->setSizes({5000, 5000});
+    parts->setChildrenCollapsible(false);
+    auto* layout = new QVBoxLayout(this);
+    layout->setContentsMargins(0, 4, 0, 0);
+    layout->setSpacing(4);
+    layout->addLayout(controls);
+    layout->addWidget(m_verdict);
+    layout->addWidget(parts, 1);
+
+    connect(m_find, &QPushButton::clicked, this, &SearchPanel::search);
+    connect(m_goal, &GoalBar::returnPressed, m_find, &QPushButton::click);
+    connect(plot, &Plot::pointClicked, this, [this](int point) { m_workflow.adopt(static_cast<std::size_t>(point)); });
+    connect(&document, &Document::searchChanged, this, [this] { m_listed = nullptr; });
+    for (const auto change : {&Document::opened, &Document::searchChanged, &Document::planChanged})
+        connect(&document, change, this, &SearchPanel::refresh);
+    connect(&workflow.jobs(), &JobRunner::busyChanged, this, &SearchPanel::refresh);
+    refresh();
+}
+
+void SearchPanel::search()
+{
+    try {
+        m_workflow.search(m_goal->goal());
+    } catch (const Error& error) {
+        m_verdict->display(qt(error.what()), severityColor(Severity::Error));
+    }
+}
+
+void SearchPanel::refresh()
+{
+    m_find->setEnabled(m_workflow.canSearch());
+    const SearchReport* report = m_document.search();
+    if (m_document.tree() && !m_document.canRun())
+        m_verdict->display(tr("A search runs the model, and this file has none to run."),
+                           severityColor(Severity::Note));
+    else if (report && !m_workflow.isSearching())
+        showVerdict(*report);
+    else
+        m_verdict->hide();
+    showCandidate(report);
+}
+
+void SearchPanel::showVerdict(const SearchReport& report)
+{
+    if (!report.best) {
+        m_verdict->display(tr("The search did not finish. A click on a plan that it tried still uses that plan."),
+                           severityColor(Severity::Note));
+        return;
+    }
+    const bool isInUse = m_document.candidateInUse() == &report.chosen();
+    m_verdict->display(qt(report.verdict()), report.met ? successColor() : severityColor(Severity::Warning),
+                       isInUse ? QString() : tr("Use This Plan"),
+                       [this, best = *report.best] { m_workflow.adopt(best); });
+}
+
+void SearchPanel::showCandidate(const SearchReport* report)
+{
+    const Candidate* inUse = m_document.candidateInUse();
+    const Candidate* shown = inUse && (m_document.hasAdopted() || !report->best) ? inUse
+                             : report && report->best                            ? &report->chosen()
+                                                                                 : nullptr;
+    m_details->setVisible(shown != nullptr);
+    if (!shown || std::exchange(m_listed, shown) == shown)
+        return;
+
+    QStringList lines{tr("%1: %2, %3.")
+                          .arg(report->best && shown == &report->chosen() ? tr("The best plan") : tr("The plan in use"),
+                               qt(shown->label()), qt(formatBytes(shown->bytes)))};
+    for (const std::vector<std::string>& sentences : {report->evidence(*shown), report->notes})
+        std::transform(sentences.begin(), sentences.end(), std::back_inserter(lines), qt);
+    m_evidence->setText(lines.join(' '));
+
+    std::vector<ModuleTable::Row> rows;
+    for (const WideModule& module : shown->wide)
+        rows.push_back({m_document.tree()->findModule(module.path).value_or(ModuleTree::kRoot),
+                        {{module.bytes > 0 ? formatBytes(module.bytes) : "", module.bytes}, {module.reason}}});
+    m_wide->setRows(rows);
+}
+
+} // namespace halfwise

@@ -1,0 +1,165 @@
+#include "app/gui/search/TradeOffPlot.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+namespace halfwise {
+namespace {
+
+class SizeTicker : public QCPAxisTicker
+{
+protected:
+    QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override
+    {
+        return qt(formatBytes(static_cast<std::uint64_t>(std::max(tick, 0.0))));
+    }
+};
+
+} // namespace
+
+TradeOffPlot::TradeOffPlot(Document& document, QWidget* parent) : Plot(document, tr("Error against size"), parent)
+{
+    setObjectName("tradeOff");
+    setToolTip(tr("Each point is a plan that was run. Click one to use it."));
+    useLogScale();
+    xAxis->setTicker(QSharedPointer<SizeTicker>::create());
+    for (const auto change : {&Document::searchChanged, &Document::planChanged})
+        connect(&document, change, this, &TradeOffPlot::rebuild);
+    rebuild();
+}
+
+void TradeOffPlot::fitRanges(const SearchReport& report)
+{
+    const SearchGoal& goal = report.options.goal;
+    std::vector<double> errors{goal.tolerance.value_or(0)};
+    const auto first = static_cast<double>(goal.maxBytes.value_or(report.tried[0].bytes));
+    m_sizes = {first, first};
+    for (const Candidate& candidate : report.tried) {
+        errors.push_back(candidate.error());
+        m_sizes.expand(static_cast<double>(candidate.bytes));
+    }
+    const double margin = std::max(m_sizes.size() * 0.1, 1.0);
+    m_sizes = {m_sizes.lower - margin, m_sizes.upper + margin};
+
+    std::erase_if(errors, [](double error) { return error == 0 || !std::isfinite(error); });
+    const auto [least, most] =
+        errors.empty() ? std::pair(1e-3, 1e-2) : std::pair(std::ranges::min(errors), std::ranges::max(errors));
+    const double room = std::max(std::pow(most / least, 0.2), 3.5);
+    yAxis->setRange(least / room, most * room);
+    const double inset = std::pow(yAxis->range().upper / yAxis->range().lower, 0.06);
+    for (const Candidate& candidate : report.tried)
+        m_points.emplace_back(
+            static_cast<double>(candidate.bytes),
+            std::clamp(candidate.error(), yAxis->range().lower * inset, yAxis->range().upper / inset));
+}
+
+void TradeOffPlot::plotGoal(const SearchGoal& goal)
+{
+    const auto addLine = [&](QPointF from, QPointF to, const QString& text) {
+        auto* line = new QCPItemStraightLine(this);
+        line->setLayer("grid");
+        line->setPen(QPen(mutedText(palette()), 1, Qt::DashLine));
+        line->setAntialiased(false);
+        line->point1->setCoords(from);
+        line->point2->setCoords(to);
+        return addLabel(text, mutedText(palette()),
+                        from.y() == to.y() ? Qt::AlignRight | Qt::AlignBottom : Qt::AlignLeft | Qt::AlignTop)
+            ->position;
+    };
+    if (const double error = goal.tolerance.value_or(0); error > 0) {
+        QCPItemPosition* label =
+            addLine({m_sizes.lower, error}, {m_sizes.upper, error}, tr("tolerance %1").arg(qt(formatNumber(error))));
+        label->setTypeX(QCPItemPosition::ptAxisRectRatio);
+        label->setCoords(1, error);
+    }
+    if (goal.maxBytes) {
+        const auto size = static_cast<double>(*goal.maxBytes);
+        addLine({size, yAxis->range().lower}, {size, yAxis->range().upper},
+                tr("at most %1").arg(qt(formatBytes(*goal.maxBytes))))
+            ->setCoords(size, yAxis->range().upper);
+    }
+}
+
+int TradeOffPlot::addContent()
+{
+    m_points.clear();
+    const SearchReport* report = document().search();
+    xAxis->setVisible(report && !report->tried.empty());
+    if (!xAxis->visible()) {
+        explainEmptiness(
+            report ? tr("The plans appear here as they are run.")
+                   : tr("A search finds the smallest plan whose error stays within a tolerance,\nin 30 passes "
+                        "at most. To keep a module as it is, pin it in the tree first."));
+        return 0;
+    }
+    fitRanges(*report);
+    plotGoal(report->options.goal);
+
+    const QColor text = palette().color(QPalette::Text);
+    const QColor highlight = palette().color(QPalette::Highlight);
+    QCPGraph* inUse = addMarks(tr("in use"), {QCPScatterStyle::ssCircle, QPen(highlight, 2), Qt::NoBrush, 17});
+    QCPGraph* failed = addMarks(tr("missed"), {QCPScatterStyle::ssCircle, mutedText(palette()), 7});
+    QCPGraph* passed = addMarks(tr("passed"), {QCPScatterStyle::ssDisc, text, 7});
+    QCPGraph* spoilt = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 8});
+    QCPGraph* best = addMarks(tr("best"), {QCPScatterStyle::ssDiamond, text,
+                                           report->met ? successColor() : severityColor(Severity::Warning), 13});
+    for (std::size_t index = 0; index < m_points.size(); ++index) {
+        const Candidate& candidate = report->tried[index];
+        const QPointF point = m_points[index];
+        const double error = candidate.error();
+        QCPGraph* marks = !std::isfinite(error) ? spoilt : report->passesGoal(candidate) ? passed : failed;
+        if (const std::optional<DType> plain = candidate.plain) {
+            marks = std::isfinite(error)
+                        ? addMarks({}, {QCPScatterStyle::ssSquare, dtypeColor(*plain), dtypeColor(*plain), 9})
+                        : marks;
+            QCPItemText* label = addLabel(qt(dtypeName(*plain)) + (error == 0 ? tr(", no error") : QString()), text,
+                                          Qt::AlignRight | Qt::AlignVCenter);
+            label->setPadding({0, 0, 12, 0});
+            label->position->setCoords(point);
+        }
+        for (QCPGraph* graph :
+             {index == report->best ? best : marks, &candidate == document().candidateInUse() ? inUse : nullptr}) {
+            if (graph)
+                graph->addData(point.x(), point.y());
+        }
+    }
+    for (QCPGraph* marks : {best, passed, failed, spoilt, inUse}) {
+        if (marks->dataCount() > 0)
+            marks->addToLegend();
+    }
+    return static_cast<int>(m_points.size());
+}
+
+QPoint TradeOffPlot::placeOf(std::size_t candidate) const
+{
+    const QPointF point = m_points.at(candidate);
+    return QPointF(xAxis->coordToPixel(point.x()), yAxis->coordToPixel(point.y())).toPoint();
+}
+
+std::optional<int> TradeOffPlot::pointAt(const QPoint& position) const
+{
+    constexpr double kReach = 12;
+    constexpr double kInFront = 4; // the best one is drawn larger, and over its neighbours
+    std::optional<int> nearest;
+    double least = kReach;
+    for (std::size_t index = 0; index < m_points.size(); ++index) {
+        const double distance =
+            QLineF(placeOf(index), position).length() - (index == document().search()->best ? kInFront : 0);
+        if (distance < least) {
+            least = distance;
+            nearest = static_cast<int>(index);
+        }
+    }
+    return nearest;
+}
+
+std::vector<std::string> TradeOffPlot::describe(int point) const
+{
+    const Candidate& candidate = document().search()->tried.at(static_cast<std::size_t>(point));
+    std::vector<std::string> lines = document().search()->evidence(candidate);
+    lines.insert(lines.begin(), candidate.label() + ", " + formatBytes(candidate.bytes));
+    lines.emplace_back("Click to use this plan.");
+    return lines;
+}
+
+} // namespace halfwise

@@ -1,0 +1,126 @@
+// The pages that find a plan and that show each module's errors, on the real widgets and the real engine.
+
+#include "app/client/Installation.h"
+#include "app/gui/search/TradeOffPlot.h"
+#include "tests/gui/WindowDriver.h"
+#include "tests/support/Fixtures.h"
+
+using namespace halfwise;
+using namespace halfwise::test;
+
+namespace {
+
+class Page : public WindowDriver
+{
+public:
+    bool openExample()
+    {
+        window.workflow().open({examplePath()});
+        return settle() && trigger("search");
+    }
+
+    void start(const QString& tolerance)
+    {
+        part<QLineEdit>("tolerance").setText(tolerance);
+        QTest::mouseClick(&part<QPushButton>("findNow"), Qt::LeftButton);
+    }
+
+    void clickPlan(std::size_t candidate)
+    {
+        QCoreApplication::processEvents();
+        auto& plot = dynamic_cast<TradeOffPlot&>(part<Plot>("tradeOff"));
+        plot.replot();
+        QTest::mouseClick(&plot, Qt::LeftButton, {}, plot.placeOf(candidate));
+    }
+
+    Document& document() { return window.document(); }
+    QString verdict() { return part<Banner>("searchVerdict").text(); }
+};
+
+} // namespace
+
+class SearchPageTest : public QObject
+{
+    Q_OBJECT
+
+private slots:
+    void aClickAdoptsAPlanAsOneUndoStep()
+    {
+        Page page;
+        QVERIFY(page.openExample());
+        page.start("lots");
+        VERIFY_CONTAINS(page.verdict(), "is no tolerance");
+        page.start("1%");
+        QVERIFY(page.settle());
+        VERIFY_CONTAINS(page.verdict(), "Found a plan");
+        QCOMPARE(page.document().plan(), Plan());
+        const SearchReport& report = *page.document().search();
+        const QAbstractItemModel& wide = *page.part<QTableView>("wideModules").model();
+        QCOMPARE(wide.rowCount(), std::ssize(report.chosen().wide));
+        QVERIFY(!wide.match(wide.index(0, 2), Qt::DisplayRole, "fp16 ends at 65504", 1, Qt::MatchContains).isEmpty());
+
+        page.clickPlan(0);
+        QCOMPARE(page.document().plan().rules, Plan::uniform(DType::Fp32).rules);
+        page.clickPlan(*report.best);
+        page.clickPlan(*report.best);
+        QCOMPARE(page.document().undoStack().count(), 2);
+        QVERIFY(page.trigger("run"));
+        QVERIFY(!page.document().report()->firstError());
+        QCOMPARE(page.document().report()->error(), report.chosen().error());
+        QVERIFY(page.trigger("undo"));
+        QCOMPARE(page.document().plan().rules, Plan::uniform(DType::Fp32).rules);
+    }
+
+    void whatIsPinnedStays()
+    {
+        Page page;
+        QVERIFY(page.openExample());
+        QTest::keyClick(&page.clickInTree(""), Qt::Key_P);
+        const QString first = QString::fromStdString(page.document().tree()->modules().at(1).path);
+        QTest::keyClick(&page.clickInTree(first), Qt::Key_P);
+        QVERIFY(!page.document().isPinned({Item::Kind::Module, 1}) && page.document().isPinned({}));
+        page.start("0.5");
+        QVERIFY(page.settle());
+        page.clickPlan(*page.document().search()->best);
+        QCOMPARE(page.document().resolution().modules.at(1), DType::Fp16);
+        QCOMPARE(page.document().resolution().modules.back(), DType::Fp32);
+
+        QTest::keyClick(&page.clickInTree(first), Qt::Key_P);
+        page.clickPlan(0);
+        VERIFY_CONTAINS(page.part<Banner>("messages").text(), "which is pinned");
+        QCOMPARE(page.document().resolution().modules.at(1), DType::Fp16);
+    }
+
+    void cancellingKeepsThePlansThatWereTried()
+    {
+        Page page;
+        QVERIFY(page.openExample());
+        connect(&page.document(), &Document::searchChanged, this, [&] {
+            if (!page.document().search()->tried.empty())
+                page.part<QPushButton>("cancel").click();
+        });
+        page.start("3e-4");
+        QVERIFY(page.settle());
+        VERIFY_CONTAINS(page.verdict(), "did not finish");
+        page.clickPlan(0);
+        QCOMPARE(page.document().plan().rules, Plan::uniform(DType::Fp32).rules);
+    }
+
+    void theErrorsPageLeadsToTheModuleThatErrsMost()
+    {
+        Page page;
+        QVERIFY(page.openExample());
+        QVERIFY(page.drop(page.clickInTree(""), "bf16") && page.trigger("run"));
+        const std::vector<ModuleReport>& modules = page.document().report()->modules;
+        const auto worst = std::ranges::max_element(modules, {}, &ModuleReport::ownError) - modules.begin();
+        auto& table = page.part<QTableView>("errorTable");
+        table.selectRow(0);
+        QCOMPARE(page.document().selectedModule(), worst);
+        QVERIFY(page.drop(table, "fp32"));
+        QCOMPARE(page.document().resolution().modules.at(static_cast<std::size_t>(worst)), DType::Fp32);
+        QVERIFY(page.part<Plot>("errors").plottableCount() > 0 && page.part<Plot>("errors").legend->itemCount() == 2);
+    }
+};
+
+QTEST_MAIN(SearchPageTest)
+#include "SearchPageTest.moc"
