@@ -43,7 +43,7 @@ void Banner::display(const QString& text, const QColor& color, const QString& ac
     m_color = color;
     m_action = std::move(action);
     m_button->setText(actionName);
-    m_button->setVisible(m_action != nullptr);
+    m_button->setVisible(m_action && !actionName.isEmpty());
     show();
     update();
 }

@@ -79,7 +79,7 @@ public:
 
     /// Null until the plan's time and memory have been measured.
     const GainReport* gains() const { return m_gains.get(); }
-    bool areGainsStale() const { return m_gains && m_measuredPlan != m_plan; }
+    bool areGainsStale() const { return m_gains && !m_measuredPlan.trainsLike(m_plan); }
     void setGains(GainReport report, const Plan& plan);
 
     Trials& trials() { return m_trials; }

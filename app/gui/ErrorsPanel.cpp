@@ -87,16 +87,16 @@ ErrorsPanel::ErrorsPanel(Document& document, QWidget* parent)
     m_table->setObjectName("errorTable");
     m_table->setAccessibleName(tr("Errors by module"));
     m_table->sortByColumn(kOwnColumn, Qt::DescendingOrder);
-    auto* parts = new QSplitter(Qt::Vertical);
-    parts->addWidget(new ErrorPlot(document));
-    parts->addWidget(m_table);
-    parts->setSizes({5000, 5000});
-    parts->setChildrenCollapsible(false);
+    m_results->addWidget(new ErrorPlot(document));
+    m_results->addWidget(m_table);
+    m_results->setSizes({5000, 5000});
+    m_results->setChildrenCollapsible(false);
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins({});
     layout->setSpacing(4);
     layout->addWidget(m_advice);
-    layout->addWidget(parts, 1);
+    layout->addWidget(m_results, 1);
+    layout->addStretch();
 
     for (const auto change : {&Document::opened, &Document::reportChanged})
         connect(&document, change, this, &ErrorsPanel::showReport);
@@ -127,6 +127,7 @@ void ErrorsPanel::refresh()
                            : m_document.isReportStale() ? tr("The plan has changed since this run.")
                            : !report->reference ? tr("Errors are measured against a reference, and this run had none.")
                                                 : QString();
+    m_results->setVisible(report && report->reference);
     if (advice.isEmpty())
         m_advice->hide();
     else

@@ -3,6 +3,8 @@
 #include "app/gui/Banner.h"
 #include "app/gui/ModuleTable.h"
 
+#include <QSplitter>
+
 namespace halfwise {
 
 /// Each module's own error in the last run beside what it inherits, as a plot and a table.
@@ -22,6 +24,7 @@ private:
 
     Document& m_document;
     Banner* m_advice = new Banner(Banner::Closing::Never);
+    QSplitter* m_results = new QSplitter(Qt::Vertical);
     ModuleTable* m_table;
 };
 

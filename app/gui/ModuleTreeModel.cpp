@@ -52,7 +52,7 @@ bool ModuleTreeModel::findMarks()
     const auto before = std::exchange(m_marks, {});
     if (m_document.report() && !m_document.isReportStale())
         mark(m_document.report()->findings);
-    if (const Trial* trial = m_document.trials().current(); trial && trial->report.plan == m_document.plan())
+    if (const Trial* trial = m_document.trials().current(); trial && trial->report.plan.trainsLike(m_document.plan()))
         mark(trial->report.outcome.findings);
     return m_marks != before;
 }

@@ -68,6 +68,12 @@ struct Plan {
     /// Whether a forward pass is the same under both.
     bool runsLike(const Plan& other) const { return rules == other.rules && autocast == other.autocast; }
 
+    /// Whether a training step is, too.
+    bool trainsLike(const Plan& other) const
+    {
+        return runsLike(other) && lossScale == other.lossScale && masterWeights == other.masterWeights;
+    }
+
     /// Adds a rule at the end, and drops the earlier ones that it plainly overrides.
     void assign(const Rule& rule);
 

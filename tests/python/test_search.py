@@ -67,7 +67,7 @@ def test_the_path_of_a_large_value_is_wide_and_the_leaf_beside_it_is_not(depth):
 def test_headroom_keeps_values_away_from_the_limit():
     capture(nn.Sequential(Lambda(lambda self, x: (x * 4e4) / 4e4), nn.Linear(2, 2)), torch.ones(1, 2))
     wary = search("--tolerance=0.01")
-    assert "leaves no headroom of 2" in reasons(wary)["0"]
+    assert "ends at 65504, under 2 times that" in reasons(wary)["0"]
     assert any("lack the headroom" in note for note in wary["notes"])
     assert search("--tolerance=0.01", "--headroom=1.5")["rules"] == [{"match": "*", "dtype": "fp16"}]
 

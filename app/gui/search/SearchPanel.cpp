@@ -15,30 +15,31 @@ SearchPanel::SearchPanel(Document& document, Workflow& workflow, QWidget* parent
     m_find->setText(tr("▶ Find a Plan"));
     m_verdict->setObjectName("searchVerdict");
     m_evidence->setObjectName("evidence");
-    m_evidence->setTextFormat(Qt::PlainText);
-    m_evidence->setWordWrap(true);
-    m_evidence->setTextInteractionFlags(Qt::TextSelectableByMouse);
+    m_evidence->setAccessibleName(tr("The plan's results"));
+    m_evidence->setFrameShape(QFrame::NoFrame);
     m_wide->setObjectName("wideModules");
     m_wide->setAccessibleName(tr("Wide modules"));
+    m_wide->horizontalHeader()->setSectionResizeMode(QHeaderView::Interactive);
+    m_wide->horizontalHeader()->resizeSection(0, fontMetrics().averageCharWidth() * 44);
     m_wide->horizontalHeader()->setSectionResizeMode(1, QHeaderView::ResizeToContents);
-    m_wide->horizontalHeader()->setSectionResizeMode(2, QHeaderView::Stretch);
+    m_wide->horizontalHeader()->setStretchLastSection(true);
     m_wide->sortByColumn(1, Qt::DescendingOrder);
 
     auto* controls = new QHBoxLayout;
     controls->addWidget(m_find);
     controls->addWidget(m_goal);
     controls->addStretch();
-    auto* details = new QVBoxLayout(m_details);
-    details->setContentsMargins({});
-    details->setSpacing(4);
-    details->addWidget(m_evidence);
-    details->addWidget(m_wide, 1);
     auto* plot = new TradeOffPlot(document);
+    auto* top = new QSplitter;
+    top->addWidget(plot);
+    top->addWidget(m_evidence);
     auto* parts = new QSplitter(Qt::Vertical);
-    parts->addWidget(plot);
-    parts->addWidget(m_details);
-    parts->setSizes({5000, 5000});
-    parts->setChildrenCollapsible(false);
+    parts->addWidget(top);
+    parts->addWidget(m_wide);
+    for (QSplitter* splitter : {top, parts}) {
+        splitter->setSizes({6200, 3800});
+        splitter->setChildrenCollapsible(false);
+    }
     auto* layout = new QVBoxLayout(this);
     layout->setContentsMargins(0, 4, 0, 0);
     layout->setSpacing(4);
@@ -98,16 +99,23 @@ void SearchPanel::showCandidate(const SearchReport* report)
     const Candidate* shown = inUse && (m_document.hasAdopted() || !report->best) ? inUse
                              : report && report->best                            ? &report->chosen()
                                                                                  : nullptr;
-    m_details->setVisible(shown != nullptr);
+    m_evidence->setVisible(shown != nullptr);
+    m_wide->setVisible(shown && !shown->wide.empty());
     if (!shown || std::exchange(m_listed, shown) == shown)
         return;
 
-    QStringList lines{tr("%1: %2, %3.")
-                          .arg(report->best && shown == &report->chosen() ? tr("The best plan") : tr("The plan in use"),
-                               qt(shown->label()), qt(formatBytes(shown->bytes)))};
-    for (const std::vector<std::string>& sentences : {report->evidence(*shown), report->notes})
-        std::transform(sentences.begin(), sentences.end(), std::back_inserter(lines), qt);
-    m_evidence->setText(lines.join(' '));
+    const auto paragraph = [](const std::string& text, const QString& style) {
+        return QStringLiteral("<p style='margin:0 0 6px 0; %1'>%2</p>").arg(style, qt(text).toHtmlEscaped());
+    };
+    const bool isBest = report->best && shown == &report->chosen();
+    QString html =
+        paragraph(fmt::format("{}: {}, {}", isBest ? "Best" : "In use", shown->label(), formatBytes(shown->bytes)),
+                  "font-weight:bold");
+    for (const std::string& line : report->evidence(*shown))
+        html += paragraph(line, {});
+    for (const std::string& note : report->notes)
+        html += paragraph(note, "color:" + mutedText(palette()).name());
+    m_evidence->setHtml(html);
 
     std::vector<ModuleTable::Row> rows;
     for (const WideModule& module : shown->wide)

@@ -5,6 +5,8 @@
 #include "app/gui/Workflow.h"
 #include "app/gui/search/GoalBar.h"
 
+#include <QTextBrowser>
+
 namespace halfwise {
 
 /// Starts a search, and shows the plans that it tried, with the wide modules of one of them.
@@ -28,8 +30,7 @@ private:
     QPushButton* m_find = new QPushButton;
     GoalBar* m_goal = new GoalBar;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
-    QWidget* m_details = new QWidget;
-    QLabel* m_evidence = new QLabel;
+    QTextBrowser* m_evidence = new QTextBrowser;
     ModuleTable* m_wide;
     const Candidate* m_listed = nullptr; ///< only to tell whether the table is up to date
 };

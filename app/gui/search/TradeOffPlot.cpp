@@ -22,6 +22,7 @@ TradeOffPlot::TradeOffPlot(Document& document, QWidget* parent) : Plot(document,
     setObjectName("tradeOff");
     setToolTip(tr("Each point is a plan that was run. Click one to use it."));
     useLogScale();
+    legend->setIconSize(20, 20);
     xAxis->setTicker(QSharedPointer<SizeTicker>::create());
     for (const auto change : {&Document::searchChanged, &Document::planChanged})
         connect(&document, change, this, &TradeOffPlot::rebuild);

@@ -126,11 +126,10 @@ void ErrorModel::checkRange(std::size_t unit, double peak, double headroom, std:
     const double limit = limitsOf(m_goal.target).largest;
     if (peak * headroom <= limit || peak <= m_needs[unit].peak)
         return;
-    m_needs[unit] = {
-        fmt::format("{} {} {}; {} ends at {}{}", verb, formatNumber(peak, 2), place, dtypeName(m_goal.target),
-                    formatNumber(limit),
-                    peak > limit ? "" : fmt::format(", which leaves no headroom of {}", formatNumber(headroom))),
-        peak};
+    m_needs[unit] = {fmt::format("{} {} {}; {} ends at {}{}", verb, formatNumber(peak, 2), place,
+                                 dtypeName(m_goal.target), formatNumber(limit),
+                                 peak > limit ? "" : fmt::format(", under {} times that", formatNumber(headroom))),
+                     peak};
 }
 
 bool ErrorModel::require(std::size_t unit, std::string reason)
