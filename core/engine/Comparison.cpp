@@ -5,11 +5,6 @@
 #include <ATen/ops/isfinite.h>
 
 namespace halfwise {
-namespace {
-
-constexpr double kMaskedBelow = -1e30;
-
-} // namespace
 
 at::Tensor maskedOutIn(const at::Tensor& reference)
 {

@@ -4,6 +4,8 @@
 
 namespace halfwise {
 
+constexpr double kMaskedBelow = -1e30;
+
 /// Relative L2 distances from a reference, computed where the tensors are and read back all at once.
 /// Places that the reference masks out (minus infinity, or the lowest float) are left out.
 class Distances

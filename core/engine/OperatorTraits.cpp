@@ -33,6 +33,7 @@ OperatorTraits OperatorTraits::of(std::string_view name)
                                 "zeros_like", "new_zeros",  "zero"});
     traits.neverFlushes = among({"add", "sub", "rsub"});
     traits.casts = among({"to", "_to_copy", "type_as"});
+    traits.isStepwise = among({"round", "floor", "ceil", "trunc", "sign", "floor_divide", "histc", "embedding_renorm"});
     traits.drawsValues =
         among({"rand", "randn", "rand_like", "randn_like", "normal", "uniform", "exponential", "cauchy", "log_normal"});
     traits.isDropout = name == "dropout";

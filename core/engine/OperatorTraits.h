@@ -23,6 +23,8 @@ struct OperatorTraits {
     bool neverFlushes = false;
     /// It changes the dtype of its first argument, if anything.
     bool casts = false;
+    /// Its floating result goes in steps, or it has no derivative at all.
+    bool isStepwise = false;
     /// It fills its result with random values of a floating dtype.
     bool drawsValues = false;
     bool isDropout = false;

@@ -21,7 +21,9 @@ void OwnErrors::cross(std::size_t index, const Executor& reference)
         if (own == m_planned.passed().end() || wanted == reference.passed().end())
             continue;
         const at::Tensor& value = own->second;
-        if (!isConvertible(value) || !isConvertible(wanted->second) || value.sizes() != wanted->second.sizes())
+        const bool areAlike =
+            isConvertible(value) ? isConvertible(wanted->second) : value.scalar_type() == wanted->second.scalar_type();
+        if (!areAlike || value.sizes() != wanted->second.sizes())
             continue;
         if (step.kind == Step::Kind::Leave)
             m_distances.add(index, value, wanted->second);

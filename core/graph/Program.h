@@ -40,6 +40,8 @@ struct Step {
     std::vector<Passage> passages;
 
     DType literal(DType named) const { return retype && retype->first == named ? retype->second : named; }
+    /// A line of PyTorch's own, such as the one that every nn.Linear runs, goes wrong for another cause in each module.
+    bool isInModelsOwnCode() const { return !source.empty() && source.find("/torch/nn/") == std::string_view::npos; }
     std::string_view operatorName() const { return operation ? std::string_view(operation->target) : "cast"; }
 };
 

@@ -179,9 +179,7 @@ bool Analysis::addWarnings(const MeasuredPass& pass, std::size_t index, bool inh
     const Step& step = pass.program.steps[index];
     const StepMeasurement& measured = pass.steps[index];
     const auto warn = [&](std::string_view kind, std::uint64_t count, std::string message, Edits edits) -> Finding& {
-        // A line of PyTorch's own, such as the one that every nn.Linear runs, has another cause in each module.
-        const bool spreads = !step.source.empty() && step.source.find("/torch/nn/") == std::string_view::npos;
-        Finding& finding = entryFor(kind, Severity::Warning, step, index, count, spreads).finding;
+        Finding& finding = entryFor(kind, Severity::Warning, step, index, count, step.isInModelsOwnCode()).finding;
         if (finding.module == m_modules[step.module].path)
             finding.message = std::move(message);
         finding.edits.merge(edits);

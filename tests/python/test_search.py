@@ -68,7 +68,7 @@ def test_headroom_keeps_values_away_from_the_limit():
     capture(nn.Sequential(Lambda(lambda self, x: (x * 4e4) / 4e4), nn.Linear(2, 2)), torch.ones(1, 2))
     wary = search("--tolerance=0.01")
     assert "ends at 65504, under 2 times that" in reasons(wary)["0"]
-    assert any("lack the headroom" in note for note in wary["notes"])
+    assert any(note.startswith("Plain fp16 passes on these batches, but 0 reaches 40000") for note in wary["notes"])
     assert search("--tolerance=0.01", "--headroom=1.5")["rules"] == [{"match": "*", "dtype": "fp16"}]
 
 
@@ -184,6 +184,49 @@ def test_what_gradients_miss_is_found_all_the_same(code, part, wide):
     assert wide in reasons(report) and "inner" not in reasons(report)
     assert not any("without gradients" in note for note in report["notes"])
     assert error_of(under_saved_plan(model), model, x) <= 0.005
+
+
+def test_a_layer_that_only_inherits_infinity_stays_narrow():
+    front = Lambda(lambda self, x: (x + 1e-10).log())
+    capture(nn.Sequential(front, nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 4)), torch.rand(4, 16).tril())
+    report = search("--tolerance=0.01")
+    assert reasons(report) == {"0": "in a trial, aten.log.default made infinity in fp16"}
+
+
+def test_a_fault_in_every_layer_takes_no_pass_for_each():
+    def layer():
+        norm = Lambda(lambda self, x: x / (x.norm(dim=-1, keepdim=True) + 1e-8))
+        return Lambda(lambda self, x: x + self.mix(self.norm(x)), norm=norm, mix=nn.Linear(4, 4, bias=False))
+
+    capture(nn.Sequential(*(layer() for _ in range(24))), torch.randn(4, 4).tril(-1))
+    report = search("--tolerance=0.05")
+    assert reasons(report).keys() == {f"{index}.norm" for index in range(24)} and report["passes"] < 12
+
+
+def test_a_choice_that_flips_keeps_what_leads_to_it_wide():
+    def nearest(self, x):
+        return self.codes((x @ self.codes.weight.T).argmax(-1))
+
+    codebook = Lambda(nearest, codes=nn.Embedding(64, 16))
+    capture(nn.Sequential(nn.Linear(16, 16), codebook, nn.Linear(16, 64), nn.Linear(64, 64)), torch.randn(4000, 16))
+    assert {"0", "1.codes"} == reasons(search("--target=bf16", "--tolerance=0.008")).keys() - {"", "1"}
+    looked_up = modules(run({"0": "bf16"}, "--no-fixes")[0])["1.codes"]
+    assert looked_up["error"] > 0.01 and looked_up["own_error"] == 0
+
+
+def test_code_that_only_inference_allows_keeps_its_gradients():
+    def code(self, x):
+        gate, value = self.inner(x).chunk(2, -1)
+        counts = torch.histc((x // 1).float(), 8, -4, 4).cumsum(0, dtype=torch.int32)
+        return gate.sigmoid_() * value + self.table(counts % 4).sum()
+
+    capture(Lambda(code, inner=nn.Linear(16, 16), table=nn.Embedding(4, 2, max_norm=1)), torch.randn(4, 16))
+    assert search("--tolerance=0.05")["notes"] == []
+
+
+def test_a_finite_mask_in_an_output_gets_a_note():
+    capture(Lambda(lambda self, x: self.inner(x).masked_fill(x > 1, -1e9), inner=nn.Linear(16, 16)), torch.randn(4, 16))
+    assert "swamps the error" in search("--target=bf16", "--tolerance=0.01")["notes"][0]
 
 
 def test_a_model_with_no_backward_pass_is_still_searched():

@@ -46,6 +46,7 @@ Probe Prober::measure(bool withGradients, std::uint64_t seed)
         m_executor.runUntil(step + 1, this);
         watchResults(step);
     }
+    markWaysToDecisions();
     if (withGradients)
         project(seed);
     return std::move(m_probe);
@@ -55,33 +56,64 @@ Values Prober::operation(std::size_t step, Invocation& invocation, const Values&
 {
     const Instruction& instruction = *m_executor.compiled().instructions[step];
     const OperatorTraits& traits = instruction.traits();
-    const bool isView = instruction.returnsView() && !instruction.writes();
-    const bool drops = traits.isDropout && arguments.at(2).toBool();
-    m_probe.steps[step] = traits.casts                                                   ? Probe::Work::Casts
-                          : isView || traits.movesValues || (traits.isDropout && !drops) ? Probe::Work::Moves
-                                                                                         : Probe::Work::Computes;
     if (traits.uninitialised)
         return mapFloats(invocation.run(arguments), [](const at::Tensor& tensor) { return tensor.zero_(); });
-    if (!m_withGradients || instruction.step().call == 0)
-        return invocation.run(arguments);
+    const bool isPlain = !m_withGradients || instruction.step().call == 0 || traits.isStepwise;
+    Values results = isPlain ? invocation.run(arguments) : runWithGradients(instruction, invocation, arguments);
 
+    const bool leavesFloats = floatsIn(results).empty() && !tensorsIn(results).empty() && !floatsIn(arguments).empty();
+    const bool moves = (instruction.returnsView() && !instruction.writes()) || traits.movesValues ||
+                       (traits.isDropout && !arguments.at(2).toBool());
+    const bool ranks =
+        !floatsIn(results).empty() && floatsIn(results).size() < tensorsIn(results).size(); // as topk does
+    m_probe.steps[step] = traits.isStepwise || leavesFloats || ranks ? Probe::Work::Decides
+                          : traits.casts                             ? Probe::Work::Casts
+                          : moves                                    ? Probe::Work::Moves
+                                                                     : Probe::Work::Computes;
+    return results;
+}
+
+Values Prober::runWithGradients(const Instruction& instruction, Invocation& invocation, const Values& arguments) const
+{
     // An error travels through `no_grad` and `detach` like any value.
     const at::AutoGradMode everywhere(true);
     if (instruction.name() == "detach" || instruction.name() == "detach_")
         return {arguments[0].toTensor().alias()};
     if (instruction.name() == "batch_norm" && !arguments[5].toBool())
         return {normalised(arguments)};
-    return isView ? invocation.run(arguments) : runApart(instruction, invocation, arguments);
+    if (instruction.returnsView() && !instruction.writes()) {
+        // Autograd lets nothing write to one of several views that one call has made.
+        const Values views = invocation.run(arguments);
+        const std::vector<std::size_t>& slots = instruction.step().results;
+        if (slots.size() < 2 || !writesToAny(slots))
+            return views;
+        return mapFloats(views, [&](const at::Tensor& view) {
+            return arguments[0].toTensor().as_strided(view.sizes(), view.strides(), view.storage_offset());
+        });
+    }
+    try {
+        return runApart(instruction, invocation, arguments);
+    } catch (const c10::OutOfMemoryError&) {
+        throw;
+    } catch (const c10::Error&) { // it may take no gradient for one of its operands, which then ends here
+        const at::NoGradGuard asAtInference;
+        return instruction.call(arguments);
+    }
+}
+
+bool Prober::writesToAny(const std::vector<std::size_t>& slots) const
+{
+    return std::any_of(slots.begin(), slots.end(),
+                       [&](std::size_t slot) { return m_executor.compiled().written[slot]; });
 }
 
 Values Prober::runApart(const Instruction& instruction, Invocation& invocation, const Values& arguments) const
 {
-    const auto isWritten = [&](std::size_t slot) { return m_executor.compiled().written[slot]; };
     const auto copies = [](const Values& values) {
         return mapFloats(values, [](const at::Tensor& x) { return x.clone(); });
     };
     const Step& step = instruction.step();
-    Values own = std::any_of(step.operands.begin(), step.operands.end(), isWritten) ? copies(arguments) : arguments;
+    Values own = writesToAny(step.operands) ? copies(arguments) : arguments;
     for (std::size_t index = 3; instruction.traits().updatesStatistics && index < own.size(); ++index)
         own[index] = mapFloats({own[index]}, [](const at::Tensor& x) { return x.detach(); })[0];
 
@@ -90,7 +122,7 @@ Values Prober::runApart(const Instruction& instruction, Invocation& invocation, 
             instruction.writes() ? floatsIn({arguments[instruction.destination()]}) : std::vector<at::Tensor>();
         !written.empty() && results.size() == 1 && results[0].isTensor())
         return {written[0].copy_(results[0].toTensor())};
-    return std::any_of(step.results.begin(), step.results.end(), isWritten) ? copies(results) : results;
+    return writesToAny(step.results) ? copies(results) : results;
 }
 
 void Prober::watchResults(std::size_t index)
@@ -168,6 +200,22 @@ at::Tensor Prober::onGradient(std::size_t slot, const at::Tensor& gradient)
     m_probe.slots[slot].effect.at(m_output) += effect.squares * m_share;
     // A gradient that is infinite at one place, as a square root's at zero, must not blind all that comes before it.
     return effect.finite() == effect.count ? gradient : gradient.nan_to_num(0, 0, 0);
+}
+
+void Prober::markWaysToDecisions()
+{
+    const std::vector<Step>& steps = m_executor.program().steps;
+    const auto leads = [&](std::size_t slot) { return m_probe.slots[slot].leadsToDecision; };
+    for (std::size_t index = steps.size(); index-- > 0;) {
+        const Step& step = steps[index];
+        const bool all = step.operation && step.call != 0 &&
+                         (m_probe.steps[index] == Probe::Work::Decides ||
+                          std::any_of(step.results.begin(), step.results.end(), leads));
+        for (std::size_t i = 0; i < step.operands.size(); ++i) {
+            if (all || (!step.operation && leads(step.results[i])))
+                m_probe.slots[step.operands[i]].leadsToDecision = true;
+        }
+    }
 }
 
 void Prober::project(std::uint64_t seed)

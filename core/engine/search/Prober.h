@@ -22,13 +22,16 @@ public:
 
 private:
     Values operation(std::size_t step, Invocation& invocation, const Values& arguments) override;
+    Values runWithGradients(const Instruction& instruction, Invocation& invocation, const Values& arguments) const;
     /// Keeps what autograd saves out of reach of the model's writes, which inference allows and training does not.
     Values runApart(const Instruction& instruction, Invocation& invocation, const Values& arguments) const;
+    bool writesToAny(const std::vector<std::size_t>& slots) const;
     void watchResults(std::size_t step);
     /// `source` is a slot that is known to hold the same values.
     void watch(std::size_t slot, bool mayRound, std::optional<std::size_t> source = {});
     at::Tensor roundingOf(const at::Tensor& values) const;
     at::Tensor onGradient(std::size_t slot, const at::Tensor& gradient);
+    void markWaysToDecisions();
     void project(std::uint64_t seed);
 
     Executor m_executor;

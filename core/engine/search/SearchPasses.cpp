@@ -2,11 +2,13 @@
 
 #include "core/engine/Engine.h"
 
+#include "core/base/Text.h"
 #include "core/engine/Comparison.h"
 #include "core/engine/Devices.h"
 #include "core/engine/Watcher.h"
 #include "core/engine/search/ClassScores.h"
 #include "core/engine/search/Prober.h"
+#include "core/report/MeasuredPass.h"
 #include "core/report/search/Search.h"
 
 namespace halfwise {
@@ -64,7 +66,7 @@ public:
     void addNotes(std::vector<std::string>& notes) const
     {
         notes.insert(notes.begin(), m_graph.notes.begin(), m_graph.notes.end());
-        for (const std::string& note : {m_noGradients, m_refusal, m_place.caveat}) {
+        for (const std::string& note : {m_masks, m_noGradients, m_refusal, m_place.caveat}) {
             if (!note.empty())
                 notes.push_back(note);
         }
@@ -93,7 +95,13 @@ private:
             throw badInput("The model returns no floating tensor, so it has no error to measure. Capture it up to its "
                            "scores, before any argmax.");
         for (at::Tensor& output : reference.outputs) {
-            if (isConvertible(output) && scanNow(m_place.scanner, output).nans > 0)
+            const Statistics values = isConvertible(output) ? scanNow(m_place.scanner, output) : Statistics();
+            if (values.min <= kMaskConstant && values.min >= kMaskedBelow)
+                m_masks =
+                    fmt::format("An output holds {}. If that masks some places, it swamps the error of the others: "
+                                "mask with -inf or the dtype's least value, which the error leaves out.",
+                                formatNumber(values.min));
+            if (values.nans > 0)
                 throw badInput(
                     "The outputs of batch {} hold NaN even in {}, so no plan can be judged by them. Check the "
                     "inputs and the weights.",
@@ -180,6 +188,7 @@ private:
     std::vector<std::size_t> m_passes; ///< by batch
     std::vector<Reference> m_references;
     std::size_t m_plans = 0;
+    std::string m_masks;
     std::string m_noGradients;
     std::string m_refusal;
 };

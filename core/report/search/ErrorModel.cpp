@@ -63,11 +63,12 @@ void ErrorModel::addOperation(const Step& step, const Step* twin, Probe::Work wo
 {
     const std::size_t unit = m_units.ofModule(step.module);
     const Course before = step.operands.empty() ? Course() : courses[step.operands[0]];
-    const bool staysWide = !twin ? work != Probe::Work::Computes && before.staysWide
+    const bool computes = work == Probe::Work::Computes || work == Probe::Work::Decides;
+    const bool staysWide = !twin ? !computes && before.staysWide
                                  : !twin->retype && !isHalf(twin->operation->tracedDType.value_or(m_goal.target));
-    const bool isNew = work == Probe::Work::Computes ||
-                       (work == Probe::Work::Casts &&
-                        (before.staysWide || (!step.operands.empty() && !probe.slots[step.operands[0]].isMeasured)));
+    const bool isNew =
+        computes || (work == Probe::Work::Casts &&
+                     (before.staysWide || (!step.operands.empty() && !probe.slots[step.operands[0]].isMeasured)));
     for (const std::size_t result : step.results) {
         const ProbedValue& rounding = probe.slots[result];
         if (!rounding.isMeasured)
@@ -117,7 +118,7 @@ void ErrorModel::addTerm(const std::vector<std::size_t>& wide, std::size_t narro
     Term& term = isNew ? m_terms.emplace_back(Term{wide, narrow}) : m_terms[known->second];
     for (std::size_t output = 0; output < term.effect.size(); ++output)
         term.effect.at(output) += rounding.effect.at(output);
-    term.unseen += rounding.effect == Effect() ? rounding.squaredError : 0;
+    term.unseen += rounding.effect == Effect() || rounding.leadsToDecision ? rounding.squaredError : 0;
 }
 
 void ErrorModel::checkRange(std::size_t unit, double peak, double headroom, std::string_view verb,

@@ -19,7 +19,7 @@ public:
         std::vector<std::size_t> wide;
         std::size_t narrow = 0;
         Effect effect{};
-        double unseen = 0; ///< the squared relative errors of those that no gradient reached
+        double unseen = 0; ///< the squared relative errors of those whose effect gradients may miss
     };
 
     ErrorModel(const Units& units, const SearchGoal& goal);
@@ -30,7 +30,7 @@ public:
     bool require(std::size_t unit, std::string reason);
     /// Requires every unit that a mask passes into. False if that is none more.
     bool requireMaskCarriers();
-    /// Puts down what a run had beyond the estimate to the roundings that no gradient reached, if it had any.
+    /// Puts down what a run had beyond the estimate to the roundings whose effect gradients may miss.
     void attribute(const Choice& choice, double measured);
 
     const Units& units() const { return m_units; }

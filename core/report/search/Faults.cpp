@@ -26,6 +26,19 @@ std::vector<Damage> damageBySlot(const Program& program, const PassMeasurement& 
     return damage;
 }
 
+Fault faultAt(const Program& program, const Step& step, std::string reason)
+{
+    Fault fault{step.kind == Step::Kind::Leave ? step.caller : step.module, std::move(reason), !step.operation};
+    if (!step.operation || !step.isInModelsOwnCode())
+        return fault;
+    fault.line = fmt::format("{} {}", step.source, step.operatorName());
+    for (const Step& other : program.steps) {
+        if (other.source == step.source && other.operatorName() == step.operatorName())
+            fault.peers.insert(other.module);
+    }
+    return fault;
+}
+
 } // namespace
 
 std::vector<Fault> faultsIn(const Program& program, const PassMeasurement& measured,
@@ -41,7 +54,7 @@ std::vector<Fault> faultsIn(const Program& program, const PassMeasurement& measu
         const Step& step = program.steps[index];
         const std::string_view dtype = dtypeName(measured[index].dtype);
         if (measured[index].guardFailed)
-            faults.push_back({step.module, "in a trial, its code took another branch than in the reference"});
+            faults.push_back(faultAt(program, step, "the code took another branch than in the reference"));
         for (std::size_t i = 0; i < step.results.size(); ++i) {
             if (!followed[step.results[i]])
                 continue;
@@ -51,12 +64,13 @@ std::vector<Fault> faultsIn(const Program& program, const PassMeasurement& measu
                 inherited = std::max(inherited, damage[source]);
             for (const std::size_t source : sources)
                 followed[source] = followed[source] || (inherited != Damage::None && damage[source] == inherited);
-            if (const Damage own = damage[step.results[i]]; own > inherited)
-                faults.push_back(
-                    {step.kind == Step::Kind::Leave ? step.caller : step.module,
-                     fmt::format("in a trial, {} made {} in {}", step.operation ? step.operatorName() : "a cast",
-                                 own == Damage::Infinite ? "infinity" : "NaN", dtype),
-                     !step.operation});
+            if (const Damage own = damage[step.results[i]]; own > inherited) {
+                Fault& fault = faults.emplace_back(
+                    faultAt(program, step,
+                            fmt::format("{} made {} in {}", step.operation ? step.operatorName() : "a cast",
+                                        own == Damage::Infinite ? "infinity" : "NaN", dtype)));
+                fault.isSequel = inherited != Damage::None;
+            }
         }
     }
     std::reverse(faults.begin(), faults.end());

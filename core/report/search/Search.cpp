@@ -68,11 +68,14 @@ private:
 
     void pursue(std::size_t passLimit)
     {
-        while (m_laboratory.passes() < passLimit) {
+        for (m_ranOutOfPasses = false;;) {
             const std::optional<Choice> choice = !isTried(m_chooser->smallest()) ? m_chooser->smallest()
                                                  : m_goal.maxBytes               ? m_chooser->ofSize(*m_goal.maxBytes)
                                                                                  : nextWithinTolerance();
             if (!choice || isTried(*choice))
+                return;
+            m_ranOutOfPasses = m_laboratory.passes() >= passLimit;
+            if (m_ranOutOfPasses)
                 return;
             attempt(*choice, std::nullopt);
         }
@@ -100,18 +103,34 @@ private:
         if (!isEligible(index))
             return;
         const Trial& trial = m_trials[index];
-        for (std::size_t batch = 0; batch < m_fitted; ++batch) {
-            for (const Fault& fault : trial.faults[batch]) {
-                const std::size_t unit = m_units.ofModule(fault.module);
-                if (fault.isCast) // it would only be cast at the next boundary
-                    m_model.requireMaskCarriers();
-                if (!trial.choice[unit])
-                    m_model.require(unit, fault.reason);
-            }
-        }
+        if (!blame(trial, false))
+            blame(trial, true);
         if (const double error = errorOf(index); std::isfinite(error) && error > kSurprise * estimateOf(index))
             m_model.attribute(trial.choice, error);
         m_chooser.emplace(m_model);
+    }
+
+    /// False if that widens nothing.
+    bool blame(const Trial& trial, bool sequels)
+    {
+        bool any = false;
+        for (const std::vector<Fault>& faults : std::span(trial.faults).first(m_fitted)) {
+            for (const Fault& fault : faults) {
+                const std::size_t unit = m_units.ofModule(fault.module);
+                if (fault.isSequel != sequels || trial.choice[unit] ||
+                    !m_model.require(unit, "in a trial, " + fault.reason))
+                    continue;
+                any = true;
+                if (fault.isCast) // it would only be cast at the next boundary
+                    m_model.requireMaskCarriers();
+                if (m_faultyLines.insert(fault.line).second)
+                    continue;
+                // To find the same fault layer by layer would take a pass for each.
+                for (const std::size_t peer : fault.peers)
+                    m_model.require(m_units.ofModule(peer), "in other modules with this line of code, " + fault.reason);
+            }
+        }
+        return any;
     }
 
     /// The estimates rank well, but their scale is only roughly right. So this looks for the estimate at which runs
@@ -228,13 +247,9 @@ private:
     {
         std::vector<std::string>& notes = m_report.notes;
         for (std::size_t unit = 0; unit < m_units.size(); ++unit) {
-            const Unit& held = m_units[unit];
-            if (held.pinned != m_goal.target || m_model.need(unit).empty())
-                continue;
-            notes.push_back(fmt::format(
-                "{} is pinned to {}, but {}.",
-                held.modules.empty() ? "A tensor" : moduleLabel(m_units.tree().modules()[held.modules[0]].path),
-                dtypeName(m_goal.target), m_model.need(unit)));
+            if (m_units[unit].pinned == m_goal.target && !m_model.need(unit).empty())
+                notes.push_back(fmt::format("A pin keeps {} in {}: {}.", m_units.nameOf(unit), dtypeName(m_goal.target),
+                                            m_model.need(unit)));
         }
         const std::uint64_t least = m_units.bytesUnder(m_chooser->smallest());
         if (least > m_goal.maxBytes.value_or(least))
@@ -243,13 +258,16 @@ private:
         else if (const double floor = errorOf(0); !m_report.met && floor > m_goal.tolerance.value_or(floor))
             notes.push_back(
                 fmt::format("With all in fp32 that is not pinned, the error is still {}.", formatNumber(floor)));
-        for (std::size_t trial = 0; trial < m_trials.size(); ++trial) {
-            if (m_report.tried[trial].plain == m_goal.target && !isEligible(trial) &&
-                m_report.passesGoal(m_report.tried[trial]))
-                notes.push_back(
-                    fmt::format("Plain {} passes on these batches, but some of its values lack the headroom of {}.",
-                                dtypeName(m_goal.target), formatNumber(m_goal.headroom)));
+        const auto plain = std::ranges::find(m_report.tried, m_goal.target, &Candidate::plain);
+        for (std::size_t unit = 0; m_report.passesGoal(*plain) && unit < m_units.size(); ++unit) {
+            if (!m_units[unit].pinned && !m_model.need(unit).empty()) {
+                notes.push_back(fmt::format("Plain {} passes on these batches, but {} {}.", dtypeName(m_goal.target),
+                                            m_units.nameOf(unit), m_model.need(unit)));
+                break;
+            }
         }
+        if (m_ranOutOfPasses)
+            notes.emplace_back("The search used up its passes, so a better plan may exist.");
     }
 
     const SearchGoal& m_goal;
@@ -260,6 +278,8 @@ private:
     std::optional<Chooser> m_chooser;
     SearchReport m_report;
     std::vector<Trial> m_trials; ///< like the report's candidates; the first is all wide
+    std::set<std::string> m_faultyLines;
+    bool m_ranOutOfPasses = false;
     const std::size_t m_batches;
     std::size_t m_fitted; ///< the batches, from the first on, that have a say
 };

@@ -1,5 +1,6 @@
 #include "core/report/search/Units.h"
 
+#include "core/base/Text.h"
 #include "core/plan/Pins.h"
 
 #include <algorithm>
@@ -75,6 +76,12 @@ Units::Units(const Graph& graph, const Plan& start) : m_tree(*graph.tree), m_wri
         m_leastBytes += least;
         m_units[owner].savedBytes += moves ? byteSize(DType::Fp32, tensor.data.count()) - least : 0;
     }
+}
+
+std::string Units::nameOf(std::size_t unit) const
+{
+    const std::vector<std::size_t>& modules = m_units[unit].modules;
+    return modules.empty() ? "a tensor" : moduleLabel(m_tree.modules()[modules[0]].path);
 }
 
 Choice Units::all(bool wide) const

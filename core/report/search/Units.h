@@ -29,6 +29,8 @@ public:
     std::size_t ofModule(std::size_t module) const { return m_ofModule[module]; }
     std::size_t ofTensor(std::size_t tensor) const { return m_ofTensor[tensor]; }
 
+    std::string nameOf(std::size_t unit) const;
+
     /// All that is not pinned on one side.
     Choice all(bool wide) const;
     std::vector<Rule> rulesFor(const Choice& choice, DType narrow) const;
