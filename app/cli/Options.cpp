@@ -159,6 +159,7 @@ void addSearchOptions(CLI::App& command, Arguments& arguments)
         "Find the least error within this size, such as 500MB");
     add("--headroom", "X", goal.headroom, SearchGoal::parseHeadroom,
         "How many times larger values may get on other data (default 2)");
+    command.add_flag("--ignore-loss", goal.ignoresLoss, "Leave a loss that the model returns out of the error");
     command.add_option("--pin", arguments.pins, "Leave these modules as they are, or with =DTYPE in that dtype")
         ->type_name("MATCH[=DTYPE]")
         ->allow_extra_args(false);

@@ -224,6 +224,18 @@ def test_code_that_only_inference_allows_keeps_its_gradients():
     assert search("--tolerance=0.05")["notes"] == []
 
 
+def test_a_loss_near_zero_can_be_ignored():
+    def code(self, x):
+        scores = self.inner(x) + torch.tensor([9.0, 0, 0, 0], dtype=x.dtype)
+        return {"loss": functional.cross_entropy(scores, torch.zeros(len(x), dtype=torch.long)), "scores": scores}
+
+    capture(Lambda(code, inner=nn.Linear(16, 4)), torch.randn(4, 16))
+    strict = search("--target=bf16", "--tolerance=0.01")
+    assert strict["wide"] and any("that of the loss" in note for note in strict["notes"])
+    lenient = search("--target=bf16", "--tolerance=0.01", "--ignore-loss")
+    assert lenient["wide"] == lenient["notes"] == [] and lenient["top1_agreement"] == 1
+
+
 def test_a_finite_mask_in_an_output_gets_a_note():
     capture(Lambda(lambda self, x: self.inner(x).masked_fill(x > 1, -1e9), inner=nn.Linear(16, 16)), torch.randn(4, 16))
     assert "swamps the error" in search("--target=bf16", "--tolerance=0.01")["notes"][0]

@@ -45,6 +45,10 @@ GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
     for (QWidget* field : std::initializer_list<QWidget*>{m_kind, m_tolerance, m_size})
         layout->addWidget(field);
     add(tr("Headroom"), m_headroom);
+    m_ignoresLoss->setText(tr("Ignore the loss"));
+    m_ignoresLoss->setToolTip(tr("<p>Leaves a loss that the model returns out of the error. One that is near zero has "
+                                 "a large relative error.</p>"));
+    layout->addWidget(m_ignoresLoss);
     m_size->hide();
     connect(m_kind, &QComboBox::currentIndexChanged, this, [this](int kind) {
         m_tolerance->setVisible(kind == 0);
@@ -56,6 +60,7 @@ SearchGoal GoalBar::goal() const
 {
     SearchGoal goal{SearchGoal::parseTarget(m_target->currentText().toStdString())};
     goal.headroom = SearchGoal::parseHeadroom(m_headroom->text().toStdString());
+    goal.ignoresLoss = m_ignoresLoss->isChecked();
     if (m_kind->currentIndex() == 0)
         goal.tolerance = SearchGoal::parseTolerance(m_tolerance->text().toStdString());
     else

@@ -2,6 +2,7 @@
 
 #include "core/report/search/SearchReport.h"
 
+#include <QCheckBox>
 #include <QComboBox>
 #include <QLineEdit>
 
@@ -27,6 +28,7 @@ private:
     QLineEdit* m_tolerance = new QLineEdit;
     QLineEdit* m_size = new QLineEdit;
     QLineEdit* m_headroom = new QLineEdit;
+    QCheckBox* m_ignoresLoss = new QCheckBox;
 };
 
 } // namespace halfwise

@@ -20,7 +20,7 @@ SearchPanel::SearchPanel(Document& document, Workflow& workflow, QWidget* parent
     m_wide->setObjectName("wideModules");
     m_wide->setAccessibleName(tr("Wide modules"));
     m_wide->horizontalHeader()->setSectionResizeMode(QHeaderView::Interactive);
-    m_wide->horizontalHeader()->resizeSection(0, fontMetrics().averageCharWidth() * 44);
+    m_wide->horizontalHeader()->resizeSection(0, fontMetrics().averageCharWidth() * 50);
     m_wide->horizontalHeader()->setSectionResizeMode(1, QHeaderView::ResizeToContents);
     m_wide->horizontalHeader()->setStretchLastSection(true);
     m_wide->sortByColumn(1, Qt::DescendingOrder);

@@ -22,7 +22,7 @@ TradeOffPlot::TradeOffPlot(Document& document, QWidget* parent) : Plot(document,
     setObjectName("tradeOff");
     setToolTip(tr("Each point is a plan that was run. Click one to use it."));
     useLogScale();
-    legend->setIconSize(20, 20);
+    legend->setIconSize(14, 14);
     xAxis->setTicker(QSharedPointer<SizeTicker>::create());
     for (const auto change : {&Document::searchChanged, &Document::planChanged})
         connect(&document, change, this, &TradeOffPlot::rebuild);
@@ -98,7 +98,7 @@ int TradeOffPlot::addContent()
 
     const QColor text = palette().color(QPalette::Text);
     const QColor highlight = palette().color(QPalette::Highlight);
-    QCPGraph* inUse = addMarks(tr("in use"), {QCPScatterStyle::ssCircle, QPen(highlight, 2), Qt::NoBrush, 17});
+    QCPGraph* inUse = addMarks({}, {QCPScatterStyle::ssCircle, QPen(highlight, 2), Qt::NoBrush, 17});
     QCPGraph* failed = addMarks(tr("missed"), {QCPScatterStyle::ssCircle, mutedText(palette()), 7});
     QCPGraph* passed = addMarks(tr("passed"), {QCPScatterStyle::ssDisc, text, 7});
     QCPGraph* spoilt = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 8});
@@ -124,10 +124,12 @@ int TradeOffPlot::addContent()
                 graph->addData(point.x(), point.y());
         }
     }
-    for (QCPGraph* marks : {best, passed, failed, spoilt, inUse}) {
+    for (QCPGraph* marks : {best, passed, failed, spoilt}) {
         if (marks->dataCount() > 0)
             marks->addToLegend();
     }
+    if (inUse->dataCount() > 0) // its own ring is too large for the legend
+        addMarks(tr("in use"), {QCPScatterStyle::ssCircle, QPen(highlight, 2), Qt::NoBrush, 10})->addToLegend();
     return static_cast<int>(m_points.size());
 }
 

@@ -27,8 +27,8 @@ at::Tensor normalised(const Values& arguments)
 
 } // namespace
 
-Prober::Prober(Executor executor, const Scanner::Factory& scanner, DType target, const Progress& progress)
-    : m_executor(std::move(executor)), m_scanner(scanner), m_target(scalarTypeOf(target)),
+Prober::Prober(Executor executor, const Scanner::Factory& scanner, const SearchGoal& goal, const Progress& progress)
+    : m_executor(std::move(executor)), m_scanner(scanner), m_goal(goal),
       m_progress(progress), m_probe{std::vector<ProbedValue>(m_executor.program().slots.size()),
                                     std::vector<Probe::Work>(m_executor.program().steps.size())},
       m_roundings(m_probe.slots.size())
@@ -182,7 +182,7 @@ void Prober::watch(std::size_t slot, bool mayRound, std::optional<std::size_t> s
 at::Tensor Prober::roundingOf(const at::Tensor& values) const
 {
     const at::NoGradGuard noPartOfTheModel;
-    return values.to(m_target).to(values.scalar_type()).sub_(values).nan_to_num_(0, 0, 0);
+    return values.to(scalarTypeOf(m_goal.target)).to(values.scalar_type()).sub_(values).nan_to_num_(0, 0, 0);
 }
 
 at::Tensor Prober::onGradient(std::size_t slot, const at::Tensor& gradient)
@@ -220,8 +220,13 @@ void Prober::markWaysToDecisions()
 
 void Prober::project(std::uint64_t seed)
 {
-    std::vector<at::Tensor> outputs = m_executor.outputs();
-    std::erase_if(outputs, [](const at::Tensor& output) { return !isConvertible(output) || !output.requires_grad(); });
+    std::vector<at::Tensor> outputs;
+    for (const std::size_t slot : m_executor.program().outputs) {
+        const at::Tensor& output = m_executor.slot(slot).toTensor();
+        if (isConvertible(output) && output.requires_grad() &&
+            !(m_goal.ignoresLoss && slot == m_executor.program().loss))
+            outputs.push_back(output);
+    }
     const std::size_t places = std::min(outputs.size(), Effect().size());
     at::Generator generator = at::detail::createCPUGenerator(seed);
 

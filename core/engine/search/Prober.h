@@ -3,6 +3,7 @@
 #include "core/engine/Executor.h"
 #include "core/engine/Scanner.h"
 #include "core/report/search/Probe.h"
+#include "core/report/search/SearchReport.h"
 
 namespace halfwise {
 
@@ -14,7 +15,7 @@ namespace halfwise {
 class Prober : private StepObserver
 {
 public:
-    Prober(Executor executor, const Scanner::Factory& scanner, DType target, const Progress& progress);
+    Prober(Executor executor, const Scanner::Factory& scanner, const SearchGoal& goal, const Progress& progress);
 
     /// Once. Without gradients there are only ranges and rounding errors. With them, it throws where PyTorch refuses.
     Probe measure(bool withGradients, std::uint64_t seed);
@@ -36,7 +37,7 @@ private:
 
     Executor m_executor;
     const Scanner::Factory& m_scanner;
-    at::ScalarType m_target;
+    const SearchGoal& m_goal;
     const Progress& m_progress;
     bool m_withGradients = false;
     Probe m_probe;

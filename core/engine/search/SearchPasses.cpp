@@ -14,6 +14,8 @@
 namespace halfwise {
 namespace {
 
+constexpr double kLossDominates = 5; ///< times the error of every other output
+
 std::string_view firstLineOf(const std::exception& error)
 {
     const std::string_view text = error.what();
@@ -66,7 +68,7 @@ public:
     void addNotes(std::vector<std::string>& notes) const
     {
         notes.insert(notes.begin(), m_graph.notes.begin(), m_graph.notes.end());
-        for (const std::string& note : {m_masks, m_noGradients, m_refusal, m_place.caveat}) {
+        for (const std::string& note : {m_masks, m_lossNote, m_noGradients, m_refusal, m_place.caveat}) {
             if (!note.empty())
                 notes.push_back(note);
         }
@@ -91,9 +93,13 @@ private:
         Executor executor(model, m_graph, batch, m_progress);
         executor.finish(nullptr);
         Reference reference{executor.outputs(), executor.loss(), ClassScores::in(executor.compiled())};
-        if (std::none_of(reference.outputs.begin(), reference.outputs.end(), isConvertible))
-            throw badInput("The model returns no floating tensor, so it has no error to measure. Capture it up to its "
-                           "scores, before any argmax.");
+        const Program& program = executor.program();
+        const auto ignored =
+            m_options.goal.ignoresLoss ? std::count(program.outputs.begin(), program.outputs.end(), program.loss) : 0;
+        if (std::count_if(reference.outputs.begin(), reference.outputs.end(), isConvertible) <= ignored)
+            throw badInput("The model returns no floating tensor{}, so it has no error to measure. Have it return its "
+                           "scores, before any argmax.",
+                           ignored > 0 ? " but the loss" : "");
         for (at::Tensor& output : reference.outputs) {
             const Statistics values = isConvertible(output) ? scanNow(m_place.scanner, output) : Statistics();
             if (values.min <= kMaskConstant && values.min >= kMaskedBelow)
@@ -114,7 +120,7 @@ private:
     Probe probeBatch(PlannedModel& reference, std::size_t batch)
     {
         for (bool withGradients = m_noGradients.empty();; withGradients = false) {
-            Prober prober({reference, m_graph, batch, m_progress}, m_place.scanner, m_options.goal.target, m_progress);
+            Prober prober({reference, m_graph, batch, m_progress}, m_place.scanner, m_options.goal, m_progress);
             try {
                 Probe probe = prober.measure(withGradients, batch);
                 m_passes[batch] += prober.passes();
@@ -129,7 +135,7 @@ private:
         }
     }
 
-    void runBatch(PlannedModel& model, std::size_t batch, Outcome& outcome) const
+    void runBatch(PlannedModel& model, std::size_t batch, Outcome& outcome)
     {
         Executor executor(model, m_graph, batch, m_progress);
         Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::Never);
@@ -141,6 +147,7 @@ private:
         Closeness closeness{1, 0, executor.loss(), reference.loss};
         const std::vector<at::Tensor> outputs = executor.outputs();
         std::vector<std::size_t> spoilt;
+        double lossError = 0;
         for (std::size_t index = 0; index < reference.outputs.size(); ++index) {
             const at::Tensor wanted = reference.outputs[index].to(m_place.device);
             if (index >= outputs.size() || outputs[index].sizes() != wanted.sizes()) {
@@ -150,11 +157,21 @@ private:
             Distances distances(m_place.scanner);
             distances.add(0, outputs[index], wanted);
             const double error = distances.collect()[0];
-            closeness.error = std::max(closeness.error, error);
+            const bool isLoss = program.outputs[index] == program.loss && std::isfinite(error);
+            double& worst = isLoss ? lossError : closeness.error;
+            worst = std::max(worst, error);
             if (!std::isfinite(error))
                 spoilt.push_back(program.outputs[index]);
             if (reference.scores && reference.scores->output == index)
                 reference.scores->compare(outputs[index], wanted, closeness);
+        }
+        if (!m_options.goal.ignoresLoss) {
+            if (closeness.error > 0 && lossError > kLossDominates * closeness.error)
+                m_lossNote = fmt::format(
+                    "In some runs the error was that of the loss, which is an output too and on batch {} is {}. "
+                    "A search that ignores the loss judges the other outputs alone.",
+                    batch + 1, formatNumber(reference.loss.value_or(0)));
+            closeness.error = std::max(closeness.error, lossError);
         }
         for (std::size_t step = 0; step < measured.size(); ++step) {
             for (const Repair& repair : measured[step].repairs)
@@ -189,6 +206,7 @@ private:
     std::vector<Reference> m_references;
     std::size_t m_plans = 0;
     std::string m_masks;
+    std::string m_lossNote;
     std::string m_noGradients;
     std::string m_refusal;
 };

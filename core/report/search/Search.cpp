@@ -266,6 +266,8 @@ private:
                 break;
             }
         }
+        if (m_report.met && m_report.best == 0 && !m_goal.maxBytes && m_trials[0].choice != m_chooser->smallest())
+            notes.push_back(fmt::format("No plan that moves anything to {} passed.", dtypeName(m_goal.target)));
         if (m_ranOutOfPasses)
             notes.emplace_back("The search used up its passes, so a better plan may exist.");
     }

@@ -96,7 +96,8 @@ OrderedJson SearchOptions::toJson() const
             {"target", dtypeName(goal.target)},
             {"tolerance", numberToJson(goal.tolerance)},
             {"max_bytes", goal.maxBytes ? OrderedJson(*goal.maxBytes) : OrderedJson()},
-            {"headroom", goal.headroom}};
+            {"headroom", goal.headroom},
+            {"ignore_loss", goal.ignoresLoss}};
 }
 
 SearchOptions SearchOptions::fromJson(const Json& json)
@@ -106,7 +107,8 @@ SearchOptions SearchOptions::fromJson(const Json& json)
             json.at("exact"),
             dtypeIn(json.at("reference")),
             {dtypeIn(json.at("target")), numberFromJson(json.at("tolerance")),
-             size.is_null() ? std::nullopt : std::optional(size.get<std::uint64_t>()), json.at("headroom")}};
+             size.is_null() ? std::nullopt : std::optional(size.get<std::uint64_t>()), json.at("headroom"),
+             json.at("ignore_loss")}};
 }
 
 Closeness Closeness::over(std::span<const Closeness> batches)

@@ -14,6 +14,7 @@ struct SearchGoal {
     std::optional<double> tolerance;
     std::optional<std::uint64_t> maxBytes; ///< with it, the least error wins; without, the fewest bytes
     double headroom = 2;
+    bool ignoresLoss = false; ///< an output that is the loss has only to be finite
 
     bool isMetBy(double error, std::uint64_t bytes) const;
 
