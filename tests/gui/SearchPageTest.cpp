@@ -95,6 +95,7 @@ private slots:
     {
         Page page;
         QVERIFY(page.openExample());
+        page.window.workflow().setRunOptions({"cpu", true, DType::Fp64}); // slow, so that it cannot end first
         connect(&page.document(), &Document::searchChanged, this, [&] {
             if (!page.document().search()->tried.empty())
                 page.part<QPushButton>("cancel").click();

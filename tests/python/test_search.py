@@ -4,6 +4,7 @@ import itertools
 import json
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -265,11 +266,12 @@ def test_a_source_is_verified():
 
 
 def test_an_interrupted_search_writes_nothing():
-    capture(nn.Sequential(*(block() for _ in range(8))), [torch.randn(20000, 16) for _ in range(8)])
+    capture(nn.Sequential(*(block() for _ in range(8))), [torch.randn(2000, 16) for _ in range(8)])
     words = [PROGRAMS / "halfwise", "search", "model.pt2", "--tolerance=3e-4", "-o", "plan.json"]
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        with pytest.raises(subprocess.TimeoutExpired):
-            process.wait(1.5)
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        while process.poll() is None and not children.read_text():
+            time.sleep(0.01)  # until the engine has started
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
     assert not list(Path().glob("*plan.json*"))

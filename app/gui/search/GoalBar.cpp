@@ -12,7 +12,8 @@ GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
     m_target->setToolTip(tr("Each module goes to this dtype or to fp32."));
     m_kind->setObjectName("goalKind");
     m_kind->setAccessibleName(tr("Goal"));
-    m_kind->addItems({tr("Smallest, with an error up to"), tr("Most exact, with a size up to")});
+    m_kind->addItems({tr("Error up to"), tr("Size up to")});
+    m_kind->setToolTip(tr("The smallest plan within an error, or the most exact one within a size"));
 
     const auto prepare = [this](QLineEdit* field, const char* name, const QString& title, int digits,
                                 const QString& explanation) {
@@ -49,6 +50,7 @@ GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
     m_ignoresLoss->setToolTip(tr("<p>Leaves a loss that the model returns out of the error. One that is near zero has "
                                  "a large relative error.</p>"));
     layout->addWidget(m_ignoresLoss);
+    layout->addStretch();
     m_size->hide();
     connect(m_kind, &QComboBox::currentIndexChanged, this, [this](int kind) {
         m_tolerance->setVisible(kind == 0);

@@ -27,8 +27,8 @@ SearchPanel::SearchPanel(Document& document, Workflow& workflow, QWidget* parent
 
     auto* controls = new QHBoxLayout;
     controls->addWidget(m_find);
-    controls->addWidget(m_goal);
-    controls->addStretch();
+    controls->addWidget(m_goal, 1);
+    m_goal->setMinimumWidth(1); // on a small screen, it must not take the tree's room
     auto* plot = new TradeOffPlot(document);
     auto* top = new QSplitter;
     top->addWidget(plot);
