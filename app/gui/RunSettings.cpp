@@ -3,7 +3,6 @@
 #include "app/gui/Style.h"
 
 #include <QBoxLayout>
-#include <QLabel>
 
 namespace halfwise {
 
@@ -39,13 +38,8 @@ RunSettings::RunSettings(Document& document, QWidget* parent) : QWidget(parent)
     auto* layout = new QHBoxLayout(this);
     layout->setContentsMargins(8, 0, 8, 0);
     for (const auto& [name, box] :
-         {std::pair{tr("Autocast"), m_autocast}, {tr("Device"), m_device}, {tr("Reference"), m_reference}}) {
-        auto* label = new QLabel(name);
-        label->setBuddy(box);
-        layout->addWidget(label);
-        layout->addWidget(box);
-        layout->addSpacing(8);
-    }
+         {std::pair{tr("Autocast"), m_autocast}, {tr("Device"), m_device}, {tr("Reference"), m_reference}})
+        addLabelled(*layout, name, box);
     layout->addWidget(m_exact);
     for (const QComboBox* box : {m_device, m_reference})
         connect(box, &QComboBox::currentIndexChanged, this, &RunSettings::changed);

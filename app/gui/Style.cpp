@@ -1,6 +1,8 @@
 #include "app/gui/Style.h"
 
+#include <QBoxLayout>
 #include <QHeaderView>
+#include <QLabel>
 #include <QPainter>
 #include <QPixmap>
 #include <QTableView>
@@ -118,6 +120,15 @@ void styleAsList(QTableView& table)
     table.verticalHeader()->setMinimumSectionSize(1);
     table.verticalHeader()->setDefaultSectionSize(table.fontMetrics().height() + 6);
     table.horizontalHeader()->setHighlightSections(false);
+}
+
+void addLabelled(QBoxLayout& row, const QString& name, QWidget* field)
+{
+    auto* label = new QLabel(name);
+    label->setBuddy(field);
+    row.addWidget(label);
+    row.addWidget(field);
+    row.addSpacing(4);
 }
 
 QString plainToolTip(const std::vector<std::string>& lines)

@@ -10,7 +10,9 @@
 #include <QPalette>
 #include <QString>
 
+class QBoxLayout;
 class QTableView;
+class QWidget;
 
 namespace halfwise {
 
@@ -32,6 +34,9 @@ QIcon applicationIcon();
 
 /// Tight rows that are selected whole, with no grid and no frame.
 void styleAsList(QTableView& table);
+
+/// A field with its name before it, and some room after.
+void addLabelled(QBoxLayout& row, const QString& name, QWidget* field);
 
 inline QString qt(std::string_view text)
 {

@@ -155,6 +155,11 @@ std::string_view trimmed(std::string_view text)
     return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
+std::string_view firstLineOf(std::string_view text)
+{
+    return trimmed(text.substr(0, text.find('\n')));
+}
+
 std::string printable(std::string_view text)
 {
     std::string shown;

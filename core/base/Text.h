@@ -38,6 +38,7 @@ std::string_view parentPath(std::string_view path);
 std::string validUtf8(std::string text);
 std::string lowerCase(std::string_view text);
 std::string_view trimmed(std::string_view text);
+std::string_view firstLineOf(std::string_view text);
 /// Spells out control characters, so that a name from a file cannot drive the terminal.
 std::string printable(std::string_view text);
 

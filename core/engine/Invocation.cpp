@@ -29,7 +29,7 @@ bool isMixed(const std::vector<at::Tensor>& tensors)
 
 std::string firstLine(const c10::Error& error)
 {
-    const std::string_view line = trimmed(std::string_view(error.msg()).substr(0, error.msg().find('\n')));
+    const std::string_view line = firstLineOf(error.msg());
     return std::string(line.substr(0, line.find_last_not_of('.') + 1));
 }
 

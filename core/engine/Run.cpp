@@ -1,5 +1,6 @@
 #include "core/engine/Run.h"
 
+#include "core/base/Text.h"
 #include "core/engine/Comparison.h"
 #include "core/engine/HarmCheck.h"
 #include "core/engine/OperationErrors.h"
@@ -209,9 +210,8 @@ RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan
                  [&](const Plan& edited) { return Run(place, graph, edited, forTrials, trying).measure(); });
     } catch (const std::exception& error) {
         progress.throwIfCancelled();
-        const std::string_view cause = error.what();
         report.notes.push_back(
-            fmt::format("No fixes are offered, since trying them failed: {}", cause.substr(0, cause.find('\n'))));
+            fmt::format("No fixes are offered, since trying them failed: {}", firstLineOf(error.what())));
     }
     return report;
 }

@@ -1,6 +1,5 @@
 // The pages that find a plan and that show each module's errors, on the real widgets and the real engine.
 
-#include "app/client/Installation.h"
 #include "app/gui/search/TradeOffPlot.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
@@ -13,12 +12,6 @@ namespace {
 class Page : public WindowDriver
 {
 public:
-    bool openExample()
-    {
-        window.workflow().open({examplePath()});
-        return settle() && trigger("search");
-    }
-
     void start(const QString& tolerance)
     {
         part<QLineEdit>("tolerance").setText(tolerance);
@@ -47,7 +40,7 @@ private slots:
     void aClickAdoptsAPlanAsOneUndoStep()
     {
         Page page;
-        QVERIFY(page.openExample());
+        QVERIFY(page.openExample() && page.trigger("search"));
         page.start("lots");
         VERIFY_CONTAINS(page.verdict(), "is no tolerance");
         page.start("1%");
@@ -74,7 +67,7 @@ private slots:
     void whatIsPinnedStays()
     {
         Page page;
-        QVERIFY(page.openExample());
+        QVERIFY(page.openExample() && page.trigger("search"));
         QTest::keyClick(&page.clickInTree(""), Qt::Key_P);
         const QString first = QString::fromStdString(page.document().tree()->modules().at(1).path);
         QTest::keyClick(&page.clickInTree(first), Qt::Key_P);
@@ -94,7 +87,7 @@ private slots:
     void cancellingKeepsThePlansThatWereTried()
     {
         Page page;
-        QVERIFY(page.openExample());
+        QVERIFY(page.openExample() && page.trigger("search"));
         page.window.workflow().setRunOptions({"cpu", true, DType::Fp64}); // slow, so that it cannot end first
         connect(&page.document(), &Document::searchChanged, this, [&] {
             if (!page.document().search()->tried.empty())
@@ -110,7 +103,7 @@ private slots:
     void theErrorsPageLeadsToTheModuleThatErrsMost()
     {
         Page page;
-        QVERIFY(page.openExample());
+        QVERIFY(page.openExample() && page.trigger("search"));
         QVERIFY(page.drop(page.clickInTree(""), "bf16") && page.trigger("run"));
         const std::vector<ModuleReport>& modules = page.document().report()->modules;
         const auto worst = std::ranges::max_element(modules, {}, &ModuleReport::ownError) - modules.begin();

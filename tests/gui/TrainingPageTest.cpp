@@ -15,12 +15,6 @@ namespace {
 class Page : public WindowDriver
 {
 public:
-    bool openExample()
-    {
-        window.workflow().open({examplePath()});
-        return settle();
-    }
-
     void set(int steps, const QString& scale = "none", bool master = false)
     {
         part<QSpinBox>("steps").setValue(steps);

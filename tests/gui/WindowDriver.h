@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/client/Installation.h"
 #include "app/gui/Lane.h"
 #include "app/gui/MainWindow.h"
 #include "app/gui/ModuleTreeView.h"
@@ -38,6 +39,12 @@ public:
     bool settle()
     {
         return QTest::qWaitFor([&] { return !window.workflow().jobs().isBusy(); }, 120000);
+    }
+
+    bool openExample()
+    {
+        window.workflow().open({examplePath()});
+        return settle();
     }
 
     bool trigger(const QString& action)

@@ -1,7 +1,8 @@
 #include "app/gui/search/GoalBar.h"
 
+#include "app/gui/Style.h"
+
 #include <QBoxLayout>
-#include <QLabel>
 
 namespace halfwise {
 
@@ -33,19 +34,12 @@ GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
     m_headroom->setText(QString::number(SearchGoal().headroom));
 
     auto* layout = new QHBoxLayout(this);
-    layout->setContentsMargins({});
-    const auto add = [layout](const QString& name, QWidget* field) {
-        auto* label = new QLabel(name);
-        label->setBuddy(field);
-        layout->addSpacing(4);
-        layout->addWidget(label);
-        layout->addWidget(field);
-        layout->addSpacing(4);
-    };
-    add(tr("Target"), m_target);
+    layout->setContentsMargins(4, 0, 0, 0);
+    addLabelled(*layout, tr("Target"), m_target);
     for (QWidget* field : std::initializer_list<QWidget*>{m_kind, m_tolerance, m_size})
         layout->addWidget(field);
-    add(tr("Headroom"), m_headroom);
+    layout->addSpacing(4);
+    addLabelled(*layout, tr("Headroom"), m_headroom);
     m_ignoresLoss->setText(tr("Ignore the loss"));
     m_ignoresLoss->setToolTip(tr("<p>Leaves a loss that the model returns out of the error. One that is near zero has "
                                  "a large relative error.</p>"));

@@ -4,7 +4,6 @@
 #include "core/base/Text.h"
 
 #include <QBoxLayout>
-#include <QLabel>
 
 namespace halfwise {
 namespace {
@@ -43,18 +42,11 @@ RecipeBar::RecipeBar(QWidget* parent) : QWidget(parent)
 
     auto* layout = new QHBoxLayout(this);
     layout->setContentsMargins({});
-    const auto add = [layout](const QString& name, QWidget* field) {
-        auto* label = new QLabel(name);
-        label->setBuddy(field);
-        layout->addWidget(label);
-        layout->addWidget(field);
-        layout->addSpacing(4);
-    };
-    add(tr("Steps"), m_steps);
+    addLabelled(*layout, tr("Steps"), m_steps);
     m_optimizer->setAccessibleName(tr("Optimiser"));
     layout->addWidget(m_optimizer);
-    add(tr("Learning rate"), m_rate);
-    add(tr("Loss scale"), m_scale);
+    addLabelled(*layout, tr("Learning rate"), m_rate);
+    addLabelled(*layout, tr("Loss scale"), m_scale);
     layout->addWidget(m_master);
     setRecipe({});
 }

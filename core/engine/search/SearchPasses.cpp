@@ -16,12 +16,6 @@ namespace {
 
 constexpr double kLossDominates = 5; ///< times the error of every other output
 
-std::string_view firstLineOf(const std::exception& error)
-{
-    const std::string_view text = error.what();
-    return text.substr(0, text.find('\n'));
-}
-
 class SearchPasses : public Laboratory
 {
 public:
@@ -186,7 +180,7 @@ private:
     static void noteOnce(std::string& note, std::string_view what, const std::exception& cause)
     {
         if (note.empty())
-            note = fmt::format("{}: {}", what, firstLineOf(cause));
+            note = fmt::format("{}: {}", what, firstLineOf(cause.what()));
     }
 
     void announce(const std::string& stage, std::size_t batch) const
