@@ -64,6 +64,21 @@ private slots:
         QCOMPARE(page.document().plan().rules, Plan::uniform(DType::Fp32).rules);
     }
 
+    void aSizeIsAGoalTooAndOneThatNothingFitsSaysSo()
+    {
+        Page page;
+        QVERIFY(page.openExample() && page.trigger("search"));
+        page.part<QComboBox>("goalKind").setCurrentIndex(1);
+        for (const auto& [size, words] : {std::pair{"1 kB", "No plan was found"}, {"200 kB", "fits 200.0 kB"}}) {
+            page.part<QLineEdit>("maxBytes").setText(size);
+            QVERIFY(page.trigger("search"));
+            VERIFY_CONTAINS(page.verdict(), words);
+        }
+        page.part<Banner>("searchVerdict").findChild<QPushButton*>()->click();
+        const std::uint64_t bytes = page.document().totals(ModuleTree::kRoot).allBytes();
+        QVERIFY(bytes > 160'000 && bytes <= 200'000);
+    }
+
     void whatIsPinnedStays()
     {
         Page page;
