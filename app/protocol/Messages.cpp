@@ -87,15 +87,20 @@ OrderedJson runRequest(const Subject& subject, const RunOptions& options)
                       {"repeat", options.repeat},
                       {"save_outputs", options.saveOutputs},
                       {"fixes", options.fixes},
-                      {"own_errors", options.ownErrors}});
+                      {"own_errors", options.ownErrors},
+                      {"preview", options.preview}});
 }
 
 RunOptions runOptionsFrom(const Json& request)
 {
-    return {
-        request.at("device"),    request.at("exact"),        dtypeFromName(request.at("reference").get<std::string>()),
-        request.at("repeat"),    request.at("save_outputs"), request.at("fixes"),
-        request.at("own_errors")};
+    return {request.at("device"),
+            request.at("exact"),
+            dtypeFromName(request.at("reference").get<std::string>()),
+            request.at("repeat"),
+            request.at("save_outputs"),
+            request.at("fixes"),
+            request.at("own_errors"),
+            request.value("preview", false)};
 }
 
 OrderedJson trainRequest(const Subject& subject, const TrainOptions& options)

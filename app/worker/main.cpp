@@ -104,6 +104,9 @@ private:
 
         const Subject subject = Subject::fromRequest(message);
         const Graph& graph = graphFor(subject, message.at("device"), progress);
+        if (message["type"] == "run")
+            return run(graph, subject.plan, runOptionsFrom(message), progress).toJson(true);
+        m_cache.reset(); // other work needs the room
         if (message["type"] == "check")
             return checkReportToJson(checkPlan(graph, subject.plan, checkOptionsFrom(message), progress));
         const auto sendPart = [this](const auto& part) {
@@ -111,11 +114,18 @@ private:
         };
         if (message["type"] == "search")
             return searchPlan(graph, subject.plan, SearchOptions::fromJson(message), progress, sendPart).toJson();
-        if (message["type"] == "train") {
-            trainPlan(graph, subject.plan, TrainOptions::fromJson(message), progress, sendPart);
-            return {};
-        }
-        return runPlan(graph, subject.plan, runOptionsFrom(message), progress).toJson(true);
+        trainPlan(graph, subject.plan, TrainOptions::fromJson(message), progress, sendPart);
+        return {};
+    }
+
+    RunReport run(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress)
+    {
+        if (!m_cache)
+            m_cache = makeRunCache();
+        const PreviewListener sendPreview = [this](const RunReport& report) {
+            sendMessage(m_output, {{"type", "part"}, {"value", report.toJson(true)}});
+        };
+        return runPlan(graph, plan, options, progress, m_cache.get(), options.preview ? sendPreview : nullptr);
     }
 
     const Graph& graphFor(const Subject& subject, const std::string& device, const Progress& progress)
@@ -124,6 +134,7 @@ private:
         if (!open || open->path() != subject.model || FileStamp::of(subject.model) != open->stamp() ||
             m_supplements != subject.supplements) {
             progress.report(-1, "Reading the graph");
+            m_cache.reset();
             m_graph.reset();
             auto graph = std::make_unique<Graph>(Graph::load(subject.model, subject.supplements));
             chooseForms(*graph, device, progress);
@@ -145,6 +156,7 @@ private:
 
     int m_output;
     std::unique_ptr<Graph> m_graph; ///< kept from one run to the next
+    std::shared_ptr<RunCache> m_cache;
     std::vector<std::string> m_supplements;
     std::string m_stage;
     std::chrono::steady_clock::time_point m_lastReport;

@@ -19,37 +19,21 @@ void Distances::add(std::size_t key, const at::Tensor& value, const at::Tensor& 
     const std::pair versions{value._version(), reference._version()};
     if (const auto earlier = m_compared.find(identity);
         earlier != m_compared.end() && earlier->second.versions == versions) {
-        m_pairs.push_back({key, earlier->second.pair.difference, earlier->second.pair.reference});
+        m_pairs.emplace_back(key, earlier->second.ticket);
         return;
     }
-
-    const at::ScalarType type =
-        c10::promoteTypes(c10::promoteTypes(value.scalar_type(), reference.scalar_type()), at::kFloat);
-    const at::Tensor difference = value.to(type, false, true).sub_(reference);
-    Scanner::Ticket norm = 0;
-    const Statistics* known = m_scanner->defers() ? nullptr : m_scanner->peek(norm = m_scanner->add(reference));
-    if (!known || known->finite() < known->count || known->min < kMaskedBelow) {
-        const at::Tensor leftOut = maskedOutIn(reference.to(type));
-        difference.masked_fill_(leftOut, 0);
-        norm = m_scanner->add(reference.masked_fill(leftOut, 0));
-    }
-    m_pairs.push_back({key, m_scanner->add(difference), norm});
-    m_compared.insert_or_assign(identity,
-                                Compared{Compared::Hold(value.getIntrusivePtr()),
-                                         Compared::Hold(reference.getIntrusivePtr()), versions, m_pairs.back()});
+    const Scanner::Ticket ticket = m_scanner->compare(value, reference);
+    m_pairs.emplace_back(key, ticket);
+    m_compared.insert_or_assign(identity, Compared{Compared::Hold(value.getIntrusivePtr()),
+                                                   Compared::Hold(reference.getIntrusivePtr()), versions, ticket});
 }
 
 std::map<std::size_t, double> Distances::collect()
 {
-    const std::vector<Statistics> results = m_scanner->collect();
+    const std::vector<Deviation> results = m_scanner->collectDeviations();
     std::map<std::size_t, double> worst;
-    for (const Pair& pair : m_pairs) {
-        const Statistics& difference = results[pair.difference];
-        double distance = difference.squares == 0 ? 0 : std::sqrt(difference.squares / results[pair.reference].squares);
-        if (difference.finite() < difference.count || std::isnan(distance))
-            distance = Statistics::kInfinity;
-        worst[pair.key] = std::max(worst[pair.key], distance);
-    }
+    for (const auto& [key, ticket] : m_pairs)
+        worst[key] = std::max(worst[key], results[ticket].distance());
     return worst;
 }
 

@@ -4,8 +4,6 @@
 
 namespace halfwise {
 
-constexpr double kMaskedBelow = -1e30;
-
 /// Relative L2 distances from a reference, computed where the tensors are and read back all at once.
 /// Places that the reference masks out (minus infinity, or the lowest float) are left out.
 class Distances
@@ -19,12 +17,6 @@ public:
     std::map<std::size_t, double> collect();
 
 private:
-    struct Pair {
-        std::size_t key;
-        Scanner::Ticket difference;
-        Scanner::Ticket reference;
-    };
-
     /// A result becomes the next module's argument, and needs no second comparison while it stays the same.
     struct Compared {
         using Hold = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
@@ -32,11 +24,11 @@ private:
         Hold value; ///< keeps the address from being used again, and not the memory
         Hold reference;
         std::pair<std::int64_t, std::int64_t> versions;
-        Pair pair;
+        Scanner::Ticket ticket;
     };
 
     std::unique_ptr<Scanner> m_scanner;
-    std::vector<Pair> m_pairs;
+    std::vector<std::pair<std::size_t, Scanner::Ticket>> m_pairs;
     std::map<std::pair<const void*, const void*>, Compared> m_compared;
 };
 

@@ -30,6 +30,12 @@ public:
         return m_count++;
     }
 
+    Ticket compare(const at::Tensor& value, const at::Tensor& reference) override
+    {
+        return m_host->compare(value, reference);
+    }
+
+    std::vector<Deviation> collectDeviations() override { return m_host->collectDeviations(); }
     bool defers() const override { return true; }
     const Statistics* peek(Ticket /*ticket*/) const override { return nullptr; }
 
@@ -51,6 +57,7 @@ private:
     static constexpr std::size_t kRecordsPerBuffer = 512;
 
     at::Device m_device;
+    std::unique_ptr<Scanner> m_host = makeHostScanner();
     std::vector<at::Tensor> m_buffers;
     std::size_t m_count = 0;
 };

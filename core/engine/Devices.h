@@ -10,7 +10,8 @@ namespace halfwise {
 struct Workplace {
     at::Device device;
     Scanner::Factory scanner;
-    std::string caveat; ///< why a GPU's statistics are taken on the CPU, if they are
+    std::string caveat;       ///< why a GPU's statistics are taken on the CPU, if they are
+    std::uint64_t memory = 0; ///< what a GPU had free when the engine first used it, in bytes
 
     Imitation imitation(bool exact) const { return device.is_cpu() && !exact ? Imitation::Full : Imitation::None; }
 };

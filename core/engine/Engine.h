@@ -12,8 +12,16 @@
 
 namespace halfwise {
 
+/// What the runs of one graph keep for each other, within a memory budget. The graph must outlive it.
+class RunCache;
+std::shared_ptr<RunCache> makeRunCache();
+
+/// Hears of a run's ranges, errors and losses as soon as they are measured, in a report that has no findings yet.
+using PreviewListener = std::function<void(const RunReport&)>;
+
 /// Runs every batch under the plan, measured against the reference. Every failure is an Error.
-RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress);
+RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
+                  RunCache* cache = nullptr, const PreviewListener& listener = {});
 
 /// Trains a copy of the weights under the plan, beside the reference. The listener hears of each step as it ends.
 void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,

@@ -216,7 +216,17 @@ RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan
     return report;
 }
 
-RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress)
+class RunCache
+{
+};
+
+std::shared_ptr<RunCache> makeRunCache()
+{
+    return std::make_shared<RunCache>();
+}
+
+RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
+                  RunCache* /*cache*/, const PreviewListener& /*listener*/)
 {
     RunReport report;
     workAt(options.device, [&](const Workplace& place) { report = runPlanAt(place, graph, plan, options, progress); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/engine/Tensors.h"
+#include "core/numeric/Deviation.h"
 #include "core/numeric/Statistics.h"
 
 namespace halfwise {
@@ -15,12 +16,16 @@ public:
     virtual ~Scanner() = default;
 
     virtual Ticket add(const at::Tensor& tensor) = 0;
+    /// For two floating tensors of one shape. These tickets are counted apart from those of `add`.
+    virtual Ticket compare(const at::Tensor& value, const at::Tensor& reference) = 0;
     /// Whether results are known only after `collect`.
     virtual bool defers() const = 0;
     /// Null if the scanner defers. Valid until the next call.
     virtual const Statistics* peek(Ticket ticket) const = 0;
-    /// Every result, by ticket. The scanner is empty afterwards.
+    /// Every result of `add`, by ticket. The scanner holds none afterwards.
     virtual std::vector<Statistics> collect() = 0;
+    /// The same for `compare`.
+    virtual std::vector<Deviation> collectDeviations() = 0;
 };
 
 /// Scans on the CPU, copying a tensor there if need be.

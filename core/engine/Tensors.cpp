@@ -79,6 +79,13 @@ at::Tensor dense(const at::Tensor& tensor)
     return plain.is_non_overlapping_and_dense() ? plain : plain.contiguous();
 }
 
+std::pair<at::Tensor, at::Tensor> denseAlike(const at::Tensor& first, const at::Tensor& second)
+{
+    const at::Tensor a = dense(first);
+    const at::Tensor b = dense(second);
+    return a.strides() == b.strides() ? std::pair(a, b) : std::pair(a.contiguous(), b.contiguous());
+}
+
 void saveTensors(const std::filesystem::path& path, const std::vector<at::Tensor>& tensors)
 {
     std::vector<SafetensorsEntry> entries;

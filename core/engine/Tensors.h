@@ -23,6 +23,8 @@ at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint6
 
 /// The tensor itself if its values lie next to each other in some order, otherwise a copy in which they do.
 at::Tensor dense(const at::Tensor& tensor);
+/// Two tensors of one shape, dense and in the same order.
+std::pair<at::Tensor, at::Tensor> denseAlike(const at::Tensor& first, const at::Tensor& second);
 
 void saveTensors(const std::filesystem::path& path, const std::vector<at::Tensor>& tensors);
 

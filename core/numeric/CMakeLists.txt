@@ -1,5 +1,5 @@
 halfwise_library(numeric
-    SOURCES Convert.cpp DType.cpp ExponentHistogram.cpp Scan.cpp Updates.cpp
+    SOURCES Compare.cpp Convert.cpp DType.cpp ExponentHistogram.cpp Scan.cpp Updates.cpp
     PUBLIC halfwise::base
     PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # The plain loops rely on the vectoriser, which will not turn a comparison into a select while it might trap.

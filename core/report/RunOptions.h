@@ -15,6 +15,7 @@ struct RunOptions {
     std::string saveOutputs; ///< an absolute path for the first batch's outputs, or empty
     bool fixes = true;       ///< whether to look for plan edits that remove the findings, which takes further runs
     bool ownErrors = false;  ///< whether to measure each module on clean inputs too, which takes one more pass
+    bool preview = false;    ///< whether to send what the plots show ahead of the findings
 };
 
 /// For a pass that measures nothing. The paths are absolute, or empty for what is not wanted.

@@ -18,9 +18,14 @@ class DeferringScanner : public Scanner
 {
 public:
     Ticket add(const at::Tensor& tensor) override { return m_inner->add(tensor); }
+    Ticket compare(const at::Tensor& value, const at::Tensor& reference) override
+    {
+        return m_inner->compare(value, reference);
+    }
     bool defers() const override { return true; }
     const Statistics* peek(Ticket /*ticket*/) const override { return nullptr; }
     std::vector<Statistics> collect() override { return m_inner->collect(); }
+    std::vector<Deviation> collectDeviations() override { return m_inner->collectDeviations(); }
 
 private:
     std::unique_ptr<Scanner> m_inner = makeHostScanner();
