@@ -26,6 +26,7 @@ halfwise_test(client/HelperProcessTest client)
 
 if(HALFWISE_PYTHON)
     halfwise_test(engine/EngineTest engine halfwise::client LibTorch::LibTorch)
+    halfwise_test(engine/ScanOnceTest engine LibTorch::LibTorch)
     halfwise_test(gui/OwnModelTest gui)
     halfwise_test(gui/SearchPageTest gui)
     halfwise_test(gui/TrainingPageTest gui)

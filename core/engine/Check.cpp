@@ -104,9 +104,10 @@ CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& 
         const Imitation imitation = options.exact || !place.device.is_cpu() ? Imitation::None
                                     : exports                               ? Imitation::Refusals
                                                                             : Imitation::Full;
-        graph.tree->checkpoint().file->throwIfChanged();
+        graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Converting the weights");
-        PlannedModel model(graph, plan, place.device, imitation);
+        WeightStore store(*graph.tree, place.device, imitation, MemoryBudget::usualLimit(place.memory));
+        PlannedModel model(graph, plan, place.device, imitation, &store);
         const auto expected = options.expectedOutputs.empty() ? nullptr : openCheckpoint(options.expectedOutputs);
 
         std::set<const Program*> seen;
@@ -136,7 +137,8 @@ void chooseForms(Graph& graph, const std::string& device, const Progress& progre
         return;
     workAt(device, [&](const Workplace& place) {
         progress.report(-1, "Fitting the batches to the graph");
-        PlannedModel stored(graph, {}, place.device, place.imitation(false));
+        WeightStore store(*graph.tree, place.device, place.imitation(false), MemoryBudget::usualLimit(place.memory));
+        PlannedModel stored(graph, {}, place.device, place.imitation(false), &store);
         for (std::size_t index = 0; index < graph.batches.size(); ++index) {
             std::optional<std::string> line;
             for (const std::size_t form : std::exchange(graph.batches[index].candidates, {})) {

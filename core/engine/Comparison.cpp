@@ -24,8 +24,7 @@ void Distances::add(std::size_t key, const at::Tensor& value, const at::Tensor& 
     }
     const Scanner::Ticket ticket = m_scanner->compare(value, reference);
     m_pairs.emplace_back(key, ticket);
-    m_compared.insert_or_assign(identity, Compared{Compared::Hold(value.getIntrusivePtr()),
-                                                   Compared::Hold(reference.getIntrusivePtr()), versions, ticket});
+    m_compared.insert_or_assign(identity, Compared{weakly(value), weakly(reference), versions, ticket});
 }
 
 std::map<std::size_t, double> Distances::collect()

@@ -19,10 +19,8 @@ public:
 private:
     /// A result becomes the next module's argument, and needs no second comparison while it stays the same.
     struct Compared {
-        using Hold = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-
-        Hold value; ///< keeps the address from being used again, and not the memory
-        Hold reference;
+        WeakTensor value;
+        WeakTensor reference;
         std::pair<std::int64_t, std::int64_t> versions;
         Scanner::Ticket ticket;
     };

@@ -10,23 +10,67 @@ namespace halfwise {
 Executor::Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress,
                    std::optional<TrainingPass> training)
     : m_model(model), m_graph(graph), m_compiled(model.programFor(batch)), m_progress(progress), m_batch(batch),
-      m_training(training),
-      m_table(model.initialTable(m_compiled, graph.batches[batch], training && training->isLasting))
+      m_training(training), m_table(m_compiled.program.slots.size())
 {
+    for (std::size_t index = 0; index < m_table.size(); ++index) {
+        const Slot& slot = program().slots[index];
+        if (slot.kind == Slot::Kind::Input)
+            m_table[index] =
+                copyOnDevice(storedTensor(graph.batches[batch].inputs[slot.index].data, Alignment::OfOneValue));
+        else if (slot.kind == Slot::Kind::Constant)
+            m_table[index] = copyOnDevice(storedTensor(*slot.constant, Alignment::OfOneValue));
+    }
+    for (const std::size_t output : program().outputs)
+        load(output);
+    if (const std::optional<std::size_t> loss = program().loss)
+        load(*loss);
+}
+
+at::Tensor Executor::copyOnDevice(const at::Tensor& tensor) const
+{
+    return tensor.to(tensor.options().device(m_model.device()), false, true);
+}
+
+bool Executor::load(std::size_t slot)
+{
+    const Slot& place = program().slots[slot];
+    if (place.kind != Slot::Kind::Weight || !m_table[slot].isNone())
+        return false;
+    const at::Tensor weight = m_model.weights().fetch(place.index);
+    // Whatever a pass may write to is a copy. Batch normalisation updates its buffers without its schema saying so.
+    const bool isShared =
+        (m_training && m_training->isLasting) || (m_model.weights().isParameter(weight) && !m_compiled.written[slot]);
+    const at::NoGradGuard noPartOfTheModel;
+    m_table[slot] = isShared ? weight : copyOnDevice(weight);
+    return isShared;
+}
+
+c10::IValue& Executor::slot(std::size_t index)
+{
+    load(index);
+    return m_table[index];
 }
 
 void Executor::runUntil(std::size_t end, StepObserver* observer)
 {
+    std::vector<std::size_t> fetched;
     for (; m_position < end; ++m_position) {
         m_progress.throwIfCancelled();
         const Step& step = program().steps[m_position];
         m_passed.clear();
+        fetched.clear();
+        for (const std::size_t slot : step.operands) {
+            if (load(slot))
+                fetched.push_back(slot);
+        }
         if (!step.operation)
             runBoundary(step, observer);
         else if (m_compiled.instructions[m_position])
             runOperation(step, observer);
         else if (observer)
             observer->guard(m_position, m_table[step.operands.at(0)].toTensor());
+        for (const std::size_t slot : fetched)
+            m_table[slot] = {};
         for (const std::size_t slot : step.releases)
             m_table[slot] = {};
     }
@@ -41,8 +85,7 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
                                : 0;
     const DType moduleType = step.call == 0 ? DType::Fp32 : m_model.resolution().modules[step.module];
     Invocation invocation(instruction, {m_model.device(), m_model.imitation(), scalarTypeOf(moduleType), seed,
-                                        [this](const at::Tensor& tensor) { return m_model.isParameter(tensor); },
-                                        m_training.has_value()});
+                                        m_model.weights(), m_training.has_value()});
     const at::AutoGradMode asInTheModel(at::GradMode::is_enabled() && !step.operation->withoutGradient);
     const Values arguments = instruction.arguments(m_table);
     try {

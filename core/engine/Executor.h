@@ -34,10 +34,12 @@ struct TrainingPass {
 class Executor
 {
 public:
+    using Passed = std::map<int, at::Tensor>; ///< by position among a call's arguments or results
+
     Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress,
              std::optional<TrainingPass> training = {});
 
-    /// Runs the steps that are left before `end`. Values are freed after their last use.
+    /// Runs the steps that are left before `end`. Values are freed after their last use, and weights after each.
     void runUntil(std::size_t end, StepObserver* observer);
     void finish(StepObserver* observer) { runUntil(program().steps.size(), observer); }
 
@@ -45,9 +47,10 @@ public:
     const CompiledProgram& compiled() const { return m_compiled; }
     /// The next step.
     std::size_t position() const { return m_position; }
-    /// What the boundary that ran last handed over, by position.
-    const std::map<int, at::Tensor>& passed() const { return m_passed; }
-    c10::IValue& slot(std::size_t index) { return m_table[index]; }
+    /// What the boundary that ran last handed over.
+    const Passed& passed() const { return m_passed; }
+    /// A weight that is asked for stays until its last use.
+    c10::IValue& slot(std::size_t index);
     std::vector<at::Tensor> outputs() const;
     std::optional<double> loss() const;
 
@@ -59,6 +62,9 @@ private:
         std::int64_t version;
     };
 
+    at::Tensor copyOnDevice(const at::Tensor& tensor) const;
+    /// Fills the slot if it is a weight's and empty. True if the weight can be fetched again, and so need not stay.
+    bool load(std::size_t slot);
     void runOperation(const Step& step, StepObserver* observer);
     void runBoundary(const Step& step, StepObserver* observer);
 
@@ -72,7 +78,7 @@ private:
     std::size_t m_position = 0;
     std::vector<std::vector<Loan>> m_loans;       ///< one list per call under way
     std::map<std::size_t, std::uint64_t> m_draws; ///< by call: its random operations so far
-    std::map<int, at::Tensor> m_passed;
+    Passed m_passed;
 };
 
 } // namespace halfwise

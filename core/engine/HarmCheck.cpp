@@ -5,7 +5,7 @@
 namespace halfwise {
 namespace {
 
-using Results = std::map<int, at::Tensor>;
+using Results = Executor::Passed;
 
 /// What a call does in fp32: its results, and its writes to its arguments.
 struct WideCall {

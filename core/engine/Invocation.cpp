@@ -2,6 +2,7 @@
 
 #include "core/base/Text.h"
 #include "core/engine/CudaAutocast.h"
+#include "core/engine/PlannedWeights.h"
 
 #include <ATen/Context.h>
 #include <ATen/ScalarOps.h>
@@ -123,25 +124,27 @@ Values Invocation::run(const Values& arguments)
         if (!repair.remedy.empty())
             m_repairs.push_back(std::move(repair));
         if (m_remedy.widen)
-            return throughFp32(current, *m_remedy.result);
+            return narrowed(wideCall(current), current, *m_remedy.result);
     }
 }
 
-Values Invocation::attempt(const Values& arguments) const
+Values Invocation::attempt(const Values& arguments)
 {
     // What is drawn depends on the dtype, and on a GPU so does a dropout's mask. A run shares both with its reference.
     const OperatorTraits& traits = m_instruction.traits();
     if (traits.drawsValues || (traits.isDropout && m_context.trains && !m_context.device.is_cpu())) {
         const at::ScalarType type = resultType(arguments).value_or(at::kFloat);
         if (isHalfType(type) || (type == at::kDouble && traits.drawsValues))
-            return throughFp32(arguments, type);
+            return narrowed(wideCall(arguments), arguments, type);
     }
     if (const std::optional<DType> autocast = m_instruction.step().autocast)
         return underAutocast(arguments, scalarTypeOf(*autocast));
     if (m_context.imitation == Imitation::Full && traits.accumulatesWide) {
         const std::vector<at::Tensor> floats = floatsIn(arguments);
-        if (!floats.empty() && isHalfType(floats[0].scalar_type()) && !isMixed(floats))
-            return throughFp32(arguments, floats[0].scalar_type());
+        if (!floats.empty() && isHalfType(floats[0].scalar_type()) && !isMixed(floats)) {
+            m_wide = wideCall(arguments);
+            return narrowed(m_wide, arguments, floats[0].scalar_type());
+        }
     }
     return plainCall(arguments);
 }
@@ -216,17 +219,25 @@ bool Invocation::cudaAccepts(const Values& arguments) const
                        [](std::int64_t size) { return std::has_single_bit(static_cast<std::uint64_t>(size)); });
 }
 
-Values Invocation::throughFp32(const Values& arguments, at::ScalarType narrow) const
+Values Invocation::wideCall(const Values& arguments) const
 {
-    const Values results = plainCall(m_instruction.withFp32Literals(castFloats(arguments, at::kFloat), isPlanDType));
+    const Values wide =
+        mapFloats(arguments, [&](const at::Tensor& tensor) { return m_context.weights.widened(tensor); });
+    return plainCall(m_instruction.withFp32Literals(wide, isPlanDType));
+}
+
+Values Invocation::narrowed(const Values& results, const Values& arguments, at::ScalarType narrow) const
+{
     const c10::IValue& destination = arguments.at(m_instruction.destination());
     if (!m_instruction.writes() || !destination.isTensor())
         return castFloats(results, narrow);
     return {destination.toTensor().copy_(results.at(0).toTensor())};
 }
 
-Values Invocation::replayWide(const Values& arguments) const
+Values Invocation::inFp32(const Values& arguments) const
 {
+    if (!m_wide.empty() && m_repairs.empty())
+        return m_wide;
     const Values wide = mapFloats(arguments, [&](const at::Tensor& tensor) {
         return isHalfType(tensor.scalar_type())                                     ? tensor.to(at::kFloat)
                : m_instruction.writes() || m_instruction.traits().updatesStatistics ? tensor.clone()
@@ -270,7 +281,7 @@ std::string Invocation::unifyDTypes(Values& arguments)
 {
     std::optional<at::ScalarType> widest;
     for (const at::Tensor& tensor : floatsIn(arguments)) {
-        if (m_context.isParameter(tensor))
+        if (m_context.weights.isParameter(tensor))
             widest = c10::promoteTypes(widest.value_or(tensor.scalar_type()), tensor.scalar_type());
     }
     const std::vector<at::Tensor> written = floatsIn({arguments.at(m_instruction.destination())});

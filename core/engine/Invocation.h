@@ -5,6 +5,8 @@
 
 namespace halfwise {
 
+class PlannedWeights;
+
 /// How far a CPU imitates a GPU.
 enum class Imitation {
     None,
@@ -30,7 +32,7 @@ public:
         at::ScalarType moduleType;
         /// Every attempt starts from it, so that a repair or a replay draws the same random numbers.
         std::uint64_t seed;
-        std::function<bool(const at::Tensor&)> isParameter;
+        PlannedWeights& weights;
         bool trains = false;
     };
 
@@ -41,20 +43,23 @@ public:
 
     /// Throws PyTorch's first refusal if no repair helps.
     Values run(const Values& arguments);
-    /// The same work on copies of the arguments, with every half dtype widened to fp32. Empty if PyTorch refuses.
-    Values replayWide(const Values& arguments) const;
+    /// What `run` would have given with every half dtype widened to fp32. It writes to no argument, and is empty if
+    /// PyTorch refuses.
+    Values inFp32(const Values& arguments) const;
 
     const std::vector<Repair>& repairs() const { return m_repairs; }
     const Remedy& remedy() const { return m_remedy; }
 
 private:
-    Values attempt(const Values& arguments) const;
+    Values attempt(const Values& arguments);
     Values plainCall(const Values& arguments) const;
     Values underAutocast(const Values& arguments, at::ScalarType type) const;
     /// What CUDA would refuse although the CPU accepts it.
     std::optional<Repair> cudaRefusal(const Values& arguments) const;
     bool cudaAccepts(const Values& arguments) const;
-    Values throughFp32(const Values& arguments, at::ScalarType narrow) const;
+    Values wideCall(const Values& arguments) const;
+    /// Rounds the results of `wideCall`.
+    Values narrowed(const Values& results, const Values& arguments, at::ScalarType narrow) const;
     std::optional<at::ScalarType> resultType(const Values& arguments) const;
 
     std::string saturateConstants(Values& arguments, at::ScalarType type);
@@ -64,6 +69,7 @@ private:
     Context m_context;
     std::vector<Repair> m_repairs;
     Remedy m_remedy;
+    Values m_wide; ///< the results before their rounding, where `run` has had them
 };
 
 } // namespace halfwise

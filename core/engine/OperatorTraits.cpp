@@ -26,11 +26,12 @@ OperatorTraits OperatorTraits::of(std::string_view name)
     traits.noHalfOnCuda = among({"histc"});
     traits.acceptedOnCuda = among({"trace", "avg_pool3d", "_upsample_bicubic2d_aa", "_upsample_bilinear2d_aa", "clamp",
                                    "clamp_min", "clamp_max"});
-    traits.movesValues = among({"relu",       "abs",        "neg",        "cat",     "concat", "stack",
-                                "clone",      "contiguous", "reshape",    "flatten", "repeat", "repeat_interleave",
-                                "roll",       "flip",       "embedding",  "gather",  "index",  "index_select",
-                                "max_pool1d", "max_pool2d", "max_pool3d", "triu",    "tril",   "zeros",
-                                "zeros_like", "new_zeros",  "zero"});
+    traits.copiesValues =
+        among({"cat", "concat", "stack", "clone", "contiguous", "reshape", "flatten", "repeat", "roll", "flip"});
+    traits.movesValues =
+        traits.copiesValues ||
+        among({"relu", "abs", "neg", "repeat_interleave", "embedding", "gather", "index", "index_select"}) ||
+        among({"max_pool1d", "max_pool2d", "max_pool3d", "triu", "tril", "zeros", "zeros_like", "new_zeros", "zero"});
     traits.neverFlushes = among({"add", "sub", "rsub"});
     traits.casts = among({"to", "_to_copy", "type_as"});
     traits.isStepwise = among({"round", "floor", "ceil", "trunc", "sign", "floor_divide", "histc", "embedding_renorm"});

@@ -19,6 +19,8 @@ struct OperatorTraits {
     bool isFft = false;
     /// It only moves or selects values, so among operands of one dtype it loses none.
     bool movesValues = false;
+    /// Its result holds all values of its first argument, each equally often.
+    bool copiesValues = false;
     /// Sums of two values are exact near zero, thanks to subnormals.
     bool neverFlushes = false;
     /// It changes the dtype of its first argument, if anything.

@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-void OwnErrors::cross(std::size_t index, const Executor& reference)
+void OwnErrors::cross(std::size_t index, const Executor::Passed& reference)
 {
     try {
         if (!m_hasFailed)
@@ -17,8 +17,8 @@ void OwnErrors::cross(std::size_t index, const Executor& reference)
     const Step& step = m_planned.program().steps[index];
     for (std::size_t i = 0; !m_hasFailed && i < step.passages.size(); ++i) {
         const auto own = m_planned.passed().find(step.passages[i].position);
-        const auto wanted = reference.passed().find(step.passages[i].position);
-        if (own == m_planned.passed().end() || wanted == reference.passed().end())
+        const auto wanted = reference.find(step.passages[i].position);
+        if (own == m_planned.passed().end() || wanted == reference.end())
             continue;
         const at::Tensor& value = own->second;
         const bool areAlike =

@@ -14,8 +14,8 @@ public:
     {
     }
 
-    /// Runs up to and through the boundary `step`, which the reference has just passed.
-    void cross(std::size_t step, const Executor& reference);
+    /// Runs up to and through the boundary `step`, at which the reference hands over these values.
+    void cross(std::size_t step, const Executor::Passed& reference);
     /// By the step that leaves each call. Empty if the model's code could not go on from the reference's values.
     std::map<std::size_t, double> collect();
 

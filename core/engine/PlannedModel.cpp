@@ -26,57 +26,11 @@ std::vector<bool> writtenSlots(const CompiledProgram& compiled)
 
 } // namespace
 
-PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, at::Device device, Imitation imitation)
+PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, at::Device device, Imitation imitation,
+                           WeightStore* store)
     : m_graph(graph), m_plan(plan), m_resolution(resolve(plan, *graph.tree)), m_device(device), m_imitation(imitation),
-      m_weights(graph.tree->tensors().size()), m_overflows(m_weights.size())
+      m_weights(*graph.tree, m_resolution.tensors, device, store)
 {
-    for (std::size_t index = 0; index < m_weights.size(); ++index) {
-        const StoredTensor& stored = graph.tree->tensors()[index];
-        if (stored.tiedTo)
-            continue;
-        setWeight(
-            index,
-            convertedAsExported(storedTensor(stored.data), m_resolution.tensors[index], m_overflows[index]).to(device));
-    }
-}
-
-void PlannedModel::setWeight(std::size_t tensor, const at::Tensor& values)
-{
-    const StoredTensor& stored = m_graph.tree->tensors()[tensor];
-    at::Tensor& weight = m_weights[tensor];
-    m_parameters.erase(weight.unsafeGetTensorImpl());
-    weight = values;
-    if (stored.role == TensorRole::Parameter) {
-        // Even under no_grad, some operators choose their kernel by this flag.
-        weight.set_requires_grad(stored.requiresGrad && (isConvertible(weight) || weight.is_complex()));
-        m_parameters.insert(weight.unsafeGetTensorImpl());
-    }
-}
-
-void PlannedModel::ownWeights()
-{
-    for (std::size_t index = 0; index < m_weights.size(); ++index) {
-        const at::Tensor& weight = m_weights[index];
-        const bool wasConverted = m_resolution.tensors[index] != m_graph.tree->tensors()[index].data.dtype;
-        if (weight.defined() && !wasConverted)
-            setWeight(index, weight.detach().clone());
-    }
-}
-
-void PlannedModel::detachBuffers()
-{
-    for (at::Tensor& weight : m_weights) {
-        if (weight.defined() && !isParameter(weight) && weight.requires_grad())
-            weight = weight.detach();
-    }
-}
-
-void PlannedModel::takeWeightsOf(const PlannedModel& other)
-{
-    for (std::size_t index = 0; index < m_weights.size(); ++index) {
-        if (m_weights[index].defined())
-            setWeight(index, other.m_weights[index].detach().to(m_weights[index].scalar_type()));
-    }
 }
 
 bool PlannedModel::isAllIn(DType dtype) const
@@ -125,27 +79,6 @@ const CompiledProgram& PlannedModel::programFor(std::size_t batch)
         compiled.written = writtenSlots(compiled);
     }
     return compiled;
-}
-
-Values PlannedModel::initialTable(const CompiledProgram& compiled, const Batch& batch, bool lasting) const
-{
-    const auto copied = [&](const at::Tensor& tensor) {
-        return tensor.to(tensor.options().device(m_device), false, true);
-    };
-    Values table(compiled.program.slots.size());
-    for (std::size_t index = 0; index < table.size(); ++index) {
-        const Slot& slot = compiled.program.slots[index];
-        if (slot.kind == Slot::Kind::Input) {
-            table[index] = copied(storedTensor(batch.inputs[slot.index].data));
-        } else if (slot.kind == Slot::Kind::Constant) {
-            table[index] = copied(storedTensor(*slot.constant));
-        } else if (slot.kind == Slot::Kind::Weight) {
-            // Batch normalisation updates its buffers without its schema saying so.
-            const at::Tensor& weight = m_weights[slot.index];
-            table[index] = lasting || (isParameter(weight) && !compiled.written[index]) ? weight : copied(weight);
-        }
-    }
-    return table;
 }
 
 } // namespace halfwise

@@ -119,15 +119,20 @@ void writeProgramFile(const std::filesystem::path& path, const Graph& graph, Pla
 
     // Tensors go as the bytes that they lie in, since a kernel's order of addition depends on their strides.
     std::vector<SafetensorsEntry> entries;
-    const auto add = [&](const at::Tensor& tensor) {
-        const at::Tensor values = dense(tensor.detach()).cpu();
+    // Each is made twice, here for its layout and later for its bytes, so that only one is held at a time.
+    const auto addMade = [&](const std::function<at::Tensor()>& make) {
+        const at::Tensor layout = dense(make().detach());
         const std::string key = std::to_string(entries.size());
-        json["tensors"][key] = {dtypeName(dtypeOf(values.scalar_type())), values.sizes().vec(), values.strides().vec()};
-        entries.push_back(
-            {key, DType::UInt8, {static_cast<std::int64_t>(values.nbytes())}, [values](const auto& write) {
-                 write({static_cast<const std::byte*>(values.const_data_ptr()), values.nbytes()});
-             }});
+        json["tensors"][key] = {dtypeName(dtypeOf(layout.scalar_type())), layout.sizes().vec(), layout.strides().vec()};
+        entries.push_back({key, DType::UInt8, {static_cast<std::int64_t>(layout.nbytes())}, [make](const auto& write) {
+                               const at::Tensor values = dense(make().detach()).cpu();
+                               write({static_cast<const std::byte*>(values.const_data_ptr()), values.nbytes()});
+                           }});
         return key;
+    };
+    const auto add = [&](const TensorData& data) { return addMade([&data] { return storedTensor(data); }); };
+    const auto addWeight = [&](std::size_t index) {
+        return addMade([&model, index] { return model.weights().fetch(index); });
     };
 
     const std::vector<StoredTensor>& weights = graph.tree->tensors();
@@ -135,19 +140,19 @@ void writeProgramFile(const std::filesystem::path& path, const Graph& graph, Pla
         const StoredTensor& weight = weights[index];
         json["weights"].push_back(
             {{"name", weight.name},
-             {"tensor", weight.tiedTo ? json["weights"][*weight.tiedTo]["tensor"] : Json(add(model.weight(index)))},
+             {"tensor", weight.tiedTo ? json["weights"][*weight.tiedTo]["tensor"] : Json(addWeight(index))},
              {"is_buffer", weight.role == TensorRole::Buffer},
              {"persistent", weight.persistent},
              {"requires_grad", weight.requiresGrad}});
     }
     for (const BatchInput& input : graph.batches[batch].inputs)
-        json["inputs"].push_back(add(storedTensor(input.data)));
+        json["inputs"].push_back(add(input.data));
     for (std::size_t index = 0; index < compiled.program.slots.size(); ++index) {
         const Slot& slot = compiled.program.slots[index];
         if (slot.kind == Slot::Kind::Weight)
             json["slots"].push_back({index, "weight", weights[slot.index].name});
         else if (slot.kind == Slot::Kind::Constant)
-            json["slots"].push_back({index, "constant", add(storedTensor(*slot.constant))});
+            json["slots"].push_back({index, "constant", add(*slot.constant)});
         else if (slot.kind == Slot::Kind::Input && !graph.batches[batch].inputs[slot.index].name.empty())
             json["slots"].push_back({index, "input", slot.index});
     }

@@ -5,7 +5,7 @@
 #include "core/engine/HarmCheck.h"
 #include "core/engine/OperationErrors.h"
 #include "core/engine/OwnErrors.h"
-#include "core/engine/Watcher.h"
+#include "core/engine/ReferencePass.h"
 #include "core/report/Analysis.h"
 #include "core/report/FixTrial.h"
 #include "core/report/Forecast.h"
@@ -21,17 +21,17 @@ class Run
 {
 public:
     Run(const Workplace& place, const Graph& graph, const Plan& plan, const RunOptions& options,
-        const Progress& progress)
-        : m_place(place), m_graph(graph), m_plan(plan), m_options(options), m_progress(progress),
-          m_planned(graph, plan, place.device, place.imitation(options.exact)),
-          m_analysis(*graph.tree, m_planned.resolution(), m_planned.weightOverflows()),
-          m_isOwnReference(options.reference && m_planned.isAllIn(*options.reference))
+        const Progress& progress, RunCache& cache)
+        : m_place(place), m_graph(graph), m_plan(plan), m_options(options), m_progress(progress), m_cache(cache),
+          m_planned(graph, plan, place.device, place.imitation(options.exact), &cache.weights()),
+          m_analysis(*graph.tree, m_planned.resolution(), m_planned.weights().overflows()),
+          m_needs(graph.batches.size()), m_isOwnReference(options.reference && m_planned.isAllIn(*options.reference))
     {
         if (Forecast::isPossible(plan, m_planned.resolution()))
             m_forecast.emplace(graph);
     }
 
-    RunReport measure()
+    RunReport measure(const PreviewListener& listener = {})
     {
         RunReport report;
         report.device = m_place.device.str();
@@ -39,103 +39,215 @@ public:
         report.reference = m_options.reference;
         report.autocast = m_plan.autocast;
         report.notes = m_planned.notes(m_place.caveat);
-        for (std::size_t batch = 0; batch < m_graph.batches.size(); ++batch)
-            report.batches.push_back(measureBatch(batch));
+
+        // Findings take further passes, which wait for the preview while the measurements take little memory.
+        constexpr std::size_t kMostWaitingSteps = 32768;
+        Analysis figures = m_analysis;
+        std::vector<MeasuredBatch> waiting;
+        for (std::size_t batch = 0; batch < m_graph.batches.size(); ++batch) {
+            if (!listener || waiting.size() * m_planned.programFor(batch).program.steps.size() > kMostWaitingSteps)
+                explain(std::exchange(waiting, {}));
+            waiting.push_back(measureBatch(batch));
+            report.batches.push_back(waiting.back().report);
+            if (listener)
+                figures.measureModules(passOf(waiting.back()));
+        }
         if (m_referenceIsSpoilt)
             report.notes.emplace_back(
                 "The reference's own outputs hold inf or NaN, so precision is not their only cause.");
+        if (listener) {
+            report.modules = figures.modules();
+            listener(report);
+            m_progress.report(-1, "Looking for causes");
+        }
+        explain(std::move(waiting));
+
         for (int repeat = 0; repeat < m_options.repeat; ++repeat)
             report.passSeconds.push_back(timePass(repeat));
         m_analysis.finish(report);
         if (m_forecast)
             report.forecast = m_forecast->finish();
+        m_graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
         return report;
     }
 
 private:
     static constexpr std::size_t kOutputs = std::numeric_limits<std::size_t>::max(); ///< a key that no step has
 
+    struct MeasuredBatch {
+        std::size_t index;
+        const Program* program;
+        BatchReport report;
+        PassMeasurement steps;
+        std::shared_ptr<ReferenceResult> reference; ///< null also if the plan is its own
+        Counterparts counterparts;
+        bool spoilsOutputs = false;
+        bool awaitsOwnErrors = false;
+    };
+
     PlannedModel& uniformModel(DType dtype)
     {
-        return m_uniform.try_emplace(dtype, m_graph, Plan::uniform(dtype), m_place.device, m_planned.imitation())
+        return m_uniform
+            .try_emplace(dtype, m_graph, Plan::uniform(dtype), m_place.device, m_planned.imitation(),
+                         &m_cache.weights())
             .first->second;
     }
 
     Executor start(PlannedModel& model, std::size_t batch) const { return {model, m_graph, batch, m_progress}; }
 
-    BatchReport measureBatch(std::size_t batch)
+    /// Null unless a later run may want the record: the user's next one, or the trial of a fix.
+    std::unique_ptr<BoundaryRecord> newRecord() const
+    {
+        return m_options.preview || (m_options.fixes && !m_isOwnReference) ? m_cache.newRecord() : nullptr;
+    }
+
+    std::optional<ReferencePass> startReference(std::size_t batch)
+    {
+        if (!m_options.reference || m_isOwnReference)
+            return std::nullopt;
+        if (std::shared_ptr<ReferenceResult> recorded = m_cache.reference(batch))
+            return ReferencePass(std::move(recorded));
+        return ReferencePass(start(uniformModel(*m_options.reference), batch), m_place.scanner, newRecord());
+    }
+
+    /// Whether the plan's own pass is, step for step, what the reference of a later run would do.
+    bool servesAsReference(std::size_t batch) const
+    {
+        if (!m_isOwnReference || !m_options.reference || m_cache.reference(batch))
+            return false;
+        const DType dtype = *m_options.reference;
+        const std::vector<BatchInput>& inputs = m_graph.batches[batch].inputs;
+        const auto isCast = [&](const BatchInput& input) {
+            return isPlanDType(input.data.dtype) && input.data.dtype != dtype;
+        };
+        const auto isTracedApart = [&](const Plan& plan) {
+            return m_graph.variantsFor(batch, plan, m_planned.followsCudaRules()).wholePlan.has_value();
+        };
+        return std::none_of(inputs.begin(), inputs.end(), isCast) && !isTracedApart(m_plan) &&
+               !isTracedApart(Plan::uniform(dtype));
+    }
+
+    MeasuredBatch measureBatch(std::size_t batch)
     {
         Executor planned = start(m_planned, batch);
         Watcher watcher(planned.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded);
-        std::optional<Executor> separate;
-        if (m_options.reference && !m_isOwnReference)
-            separate.emplace(start(uniformModel(*m_options.reference), batch));
-        const Executor& reference = separate ? *separate : planned;
-        Watcher referenceWatcher(reference.compiled(), m_place.scanner, Watcher::Looks::Never);
-        const Counterparts counterparts = planned.program().counterpartsIn(reference.program());
-
+        std::unique_ptr<BoundaryRecord> record = servesAsReference(batch) ? newRecord() : nullptr;
+        std::optional<ReferencePass> reference = startReference(batch);
+        MeasuredBatch measured{batch, &planned.program()};
+        measured.counterparts = planned.program().counterpartsIn(reference ? reference->program() : planned.program());
         std::optional<OwnErrors> own;
-        if (separate && m_options.ownErrors)
+        if (reference && reference->isLive() && m_options.ownErrors)
             own.emplace(start(m_planned, batch), m_place.scanner);
+        measured.awaitsOwnErrors = reference && !own && m_options.ownErrors;
 
         // The passes keep in step from one boundary to the next, so that none has to keep its results.
         Distances distances(m_place.scanner);
         const std::vector<Step>& steps = planned.program().steps;
+        const std::string stage = fmt::format("Running batch {} of {}{}", batch + 1, m_graph.batches.size(),
+                                              m_planned.weights().streams() ? ", streaming the weights" : "");
         for (std::size_t index = 0; index < steps.size(); ++index) {
-            announce(batch, static_cast<double>(index) / static_cast<double>(steps.size()));
-            planned.runUntil(index + 1, &watcher);
-            const std::optional<std::size_t> twin = counterparts[index];
-            if (!separate || steps[index].operation || !twin || *twin < separate->position())
+            const double fraction = static_cast<double>(index) / static_cast<double>(steps.size());
+            m_progress.report((static_cast<double>(batch) + fraction) / static_cast<double>(m_graph.batches.size()),
+                              stage);
+            record ? record->step(planned, &watcher) : planned.runUntil(index + 1, &watcher);
+            const auto wanted =
+                reference && !steps[index].operation ? reference->cross(measured.counterparts[index]) : std::nullopt;
+            if (!wanted)
                 continue;
-            separate->runUntil(*twin + 1, &referenceWatcher);
             for (const auto& [position, result] : planned.passed()) {
-                if (const auto wanted = separate->passed().find(position); wanted != separate->passed().end())
-                    distances.add(index, result, wanted->second);
+                if (const auto twin = wanted->find(position); twin != wanted->end())
+                    distances.add(index, result, twin->second);
             }
             if (own)
-                own->cross(index, *separate);
+                own->cross(index, *wanted);
         }
-        if (separate) {
-            separate->finish(&referenceWatcher);
-            const std::vector<at::Tensor> got = planned.outputs();
-            const std::vector<at::Tensor> wanted = separate->outputs();
-            for (std::size_t i = 0; i < std::min(got.size(), wanted.size()); ++i)
-                distances.add(kOutputs, got[i], wanted[i]);
-        }
+        const std::vector<at::Tensor> outputs = planned.outputs();
+        measured.reference = reference ? reference->finish() : nullptr;
+        const std::vector<at::Tensor>& wanted = reference ? measured.reference->outputs : outputs;
+        for (std::size_t i = 0; reference && i < std::min(outputs.size(), wanted.size()); ++i)
+            distances.add(kOutputs, outputs[i], wanted[i]);
 
-        PassMeasurement measured = watcher.complete([&] { return start(m_planned, batch); });
-        const PassMeasurement referenceMeasured = separate ? referenceWatcher.finish() : measured;
-        std::map<std::size_t, double> errors = distances.collect();
-        for (std::size_t index = 0; index < steps.size(); ++index) {
-            if (errors.contains(index) || (m_isOwnReference && steps[index].kind == Step::Kind::Leave))
-                measured[index].error = errors[index];
-            if (m_isOwnReference)
-                measured[index].ownError = measured[index].error;
-        }
-        for (const auto& [index, error] : own ? own->collect() : std::map<std::size_t, double>())
-            measured[index].ownError = error;
-        MeasuredPass pass{planned.program(), measured};
-        BatchReport report{isFinite(planned.outputs()), planned.loss(), {}, {}};
-        if (m_options.reference) {
-            pass.referenceProgram = &reference.program();
-            pass.referenceSteps = &referenceMeasured;
-            pass.counterparts = &counterparts;
-            pass.referenceDType = *m_options.reference;
-            report.referenceLoss = reference.loss();
-            report.error = errors[kOutputs];
-        }
-        const bool referenceIsSpoilt = m_options.reference && !report.finite && !isFinite(reference.outputs());
+        measured.steps = watcher.complete([&] { return start(m_planned, batch); });
+        m_needs[batch] = watcher.needs();
+        measured.report = {isFinite(outputs), planned.loss()};
+        if (record)
+            m_cache.offer(batch,
+                          std::make_shared<ReferenceResult>(ReferenceResult{planned.program(), measured.steps, outputs,
+                                                                            measured.report.loss, std::move(record)}));
+        addErrors(measured, distances.collect());
+        if (own)
+            addOwnErrors(measured, *own);
+        const bool referenceIsSpoilt = m_options.reference && !measured.report.finite && !isFinite(wanted);
         m_referenceIsSpoilt = m_referenceIsSpoilt || referenceIsSpoilt;
-        pass.spoilsOutputs = !report.finite && !referenceIsSpoilt;
-        m_analysis.add(pass, harmlessCalls(pass, batch), [&](const std::vector<LossyCall>& calls) {
-            return measureOperationErrors(start(m_planned, batch), start(uniformModel(*m_options.reference), batch),
-                                          calls, m_place.scanner);
-        });
-        if (m_forecast)
-            m_forecast->add(pass, batch);
+        measured.spoilsOutputs = !measured.report.finite && !referenceIsSpoilt;
+        if (reference && reference->isLive())
+            m_cache.offer(batch, measured.reference);
         if (batch == 0 && !m_options.saveOutputs.empty())
-            saveTensors(m_options.saveOutputs, planned.outputs());
-        return report;
+            saveTensors(m_options.saveOutputs, outputs);
+        return measured;
+    }
+
+    void addErrors(MeasuredBatch& measured, std::map<std::size_t, double> errors) const
+    {
+        for (std::size_t index = 0; index < measured.steps.size(); ++index) {
+            StepMeasurement& step = measured.steps[index];
+            if (errors.contains(index) ||
+                (m_isOwnReference && measured.program->steps[index].kind == Step::Kind::Leave))
+                step.error = errors[index];
+            if (m_isOwnReference)
+                step.ownError = step.error;
+        }
+        if (m_options.reference) {
+            measured.report.referenceLoss = measured.reference ? measured.reference->loss : measured.report.loss;
+            measured.report.error = errors[kOutputs];
+        }
+    }
+
+    static void addOwnErrors(MeasuredBatch& measured, OwnErrors& own)
+    {
+        for (const auto& [index, error] : own.collect())
+            measured.steps[index].ownError = error;
+    }
+
+    void measureOwnErrors(MeasuredBatch& measured)
+    {
+        OwnErrors own(start(m_planned, measured.index), m_place.scanner);
+        ReferencePass recorded(measured.reference);
+        for (std::size_t index = 0; index < measured.steps.size(); ++index) {
+            const bool isBoundary = !measured.program->steps[index].operation;
+            if (const auto wanted = isBoundary ? recorded.cross(measured.counterparts[index]) : std::nullopt)
+                own.cross(index, *wanted);
+        }
+        addOwnErrors(measured, own);
+    }
+
+    MeasuredPass passOf(const MeasuredBatch& measured) const
+    {
+        MeasuredPass pass{*measured.program, measured.steps};
+        pass.spoilsOutputs = measured.spoilsOutputs;
+        if (m_options.reference) {
+            pass.referenceProgram = measured.reference ? &measured.reference->program : measured.program;
+            pass.referenceSteps = measured.reference ? &measured.reference->steps : &measured.steps;
+            pass.counterparts = &measured.counterparts;
+            pass.referenceDType = *m_options.reference;
+        }
+        return pass;
+    }
+
+    void explain(std::vector<MeasuredBatch> batches)
+    {
+        for (MeasuredBatch& measured : batches) {
+            if (measured.awaitsOwnErrors)
+                measureOwnErrors(measured);
+            const MeasuredPass pass = passOf(measured);
+            m_analysis.add(pass, harmlessCalls(pass, measured.index), [&](const std::vector<LossyCall>& calls) {
+                return measureOperationErrors(start(m_planned, measured.index),
+                                              start(uniformModel(pass.referenceDType), measured.index), calls,
+                                              m_place.scanner);
+            });
+            if (m_forecast)
+                m_forecast->add(pass, measured.index);
+        }
     }
 
     std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t batch)
@@ -153,25 +265,21 @@ private:
         const auto begin = std::chrono::steady_clock::now();
         for (std::size_t batch = 0; batch < m_graph.batches.size(); ++batch) {
             Executor executor = start(m_planned, batch);
-            Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded);
+            Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded, m_needs[batch]);
             executor.finish(&watcher);
             watcher.complete([&] { return start(m_planned, batch); });
         }
         return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
     }
 
-    static bool isFinite(const std::vector<at::Tensor>& tensors)
+    bool isFinite(const std::vector<at::Tensor>& tensors) const
     {
-        return std::all_of(tensors.begin(), tensors.end(), [](const at::Tensor& tensor) {
-            return (!isConvertible(tensor) && !tensor.is_complex()) || tensor.isfinite().all().item<bool>();
+        return std::all_of(tensors.begin(), tensors.end(), [&](const at::Tensor& tensor) {
+            if (!isConvertible(tensor))
+                return !tensor.is_complex() || tensor.isfinite().all().item<bool>();
+            const Statistics values = scanNow(m_place.scanner, tensor);
+            return values.finite() == values.count;
         });
-    }
-
-    void announce(std::size_t batch, double fraction) const
-    {
-        const std::size_t count = m_graph.batches.size();
-        m_progress.report((static_cast<double>(batch) + fraction) / static_cast<double>(count),
-                          fmt::format("Running batch {} of {}", batch + 1, count));
     }
 
     const Workplace& m_place;
@@ -179,10 +287,12 @@ private:
     const Plan& m_plan;
     const RunOptions& m_options;
     const Progress& m_progress;
+    RunCache& m_cache;
     PlannedModel m_planned;
     std::map<DType, PlannedModel> m_uniform;
     Analysis m_analysis;
     std::optional<Forecast> m_forecast;
+    std::vector<Watcher::Needs> m_needs; ///< by batch
     bool m_isOwnReference;
     bool m_referenceIsSpoilt = false;
 };
@@ -190,24 +300,37 @@ private:
 } // namespace
 
 RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const RunOptions& options,
-                    const Progress& progress)
+                    const Progress& progress, RunCache* cache, const PreviewListener& listener)
 {
     const at::NoGradGuard noGrad;
-    graph.tree->checkpoint().file->throwIfChanged();
+    graph.tree->checkpoint().throwIfChanged();
+    RunCache own;
+    RunCache& kept = cache ? *cache : own;
+    const auto measure = [&](const Plan& tried, const RunOptions& how, const Progress& shown,
+                             const PreviewListener& hearer) {
+        while (true) {
+            try {
+                kept.prepare(graph, place, how);
+                return Run(place, graph, tried, how, shown, kept).measure(hearer);
+            } catch (const c10::OutOfMemoryError&) { // the pass itself may fit, with the weights streaming
+                if (!kept.giveUp())
+                    throw;
+            }
+        }
+    };
     progress.report(-1, "Converting the weights");
-    RunReport report = Run(place, graph, plan, options, progress).measure();
+    RunReport report = measure(plan, options, progress, listener);
     if (!options.fixes)
         return report;
 
     const RunOptions forTrials{options.device, options.exact, options.reference};
     const Progress trying{[&](double fraction, const std::string&) { progress.report(fraction, "Trying a fix"); },
                           progress.stop};
-    try { // wider weights may not fit the device, and that must not cost the run that is already done
+    try { // wider activations may not fit the device, and that must not cost the run that is already done
         // Only a reference shows how far the large values travel.
         if (!options.reference && report.firstError())
-            adoptEdits(report, Run(place, graph, plan, {options.device, options.exact}, trying).measure());
-        tryFixes(report, *graph.tree, plan,
-                 [&](const Plan& edited) { return Run(place, graph, edited, forTrials, trying).measure(); });
+            adoptEdits(report, measure(plan, {options.device, options.exact}, trying, {}));
+        tryFixes(report, *graph.tree, plan, [&](const Plan& edited) { return measure(edited, forTrials, trying, {}); });
     } catch (const std::exception& error) {
         progress.throwIfCancelled();
         report.notes.push_back(
@@ -216,20 +339,12 @@ RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan
     return report;
 }
 
-class RunCache
-{
-};
-
-std::shared_ptr<RunCache> makeRunCache()
-{
-    return std::make_shared<RunCache>();
-}
-
 RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
-                  RunCache* /*cache*/, const PreviewListener& /*listener*/)
+                  RunCache* cache, const PreviewListener& listener)
 {
     RunReport report;
-    workAt(options.device, [&](const Workplace& place) { report = runPlanAt(place, graph, plan, options, progress); });
+    workAt(options.device,
+           [&](const Workplace& place) { report = runPlanAt(place, graph, plan, options, progress, cache, listener); });
     return report;
 }
 

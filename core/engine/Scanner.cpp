@@ -43,23 +43,6 @@ std::unique_ptr<Scanner> makeHostScanner()
     return std::make_unique<HostScanner>();
 }
 
-Scanner::Ticket ScanOnce::add(const at::Tensor& tensor)
-{
-    if (tensor.layout() != at::kStrided || !tensor.is_non_overlapping_and_dense())
-        return m_scanner->add(tensor);
-    const c10::weak_intrusive_ptr<c10::StorageImpl> storage = tensor.storage().getWeakStorageImpl();
-    if (const auto known = m_scanned.find(tensor.const_data_ptr()); known != m_scanned.end()) {
-        const Scanned& earlier = known->second;
-        if (earlier.storage == storage && earlier.version == tensor._version() && earlier.count == tensor.numel() &&
-            earlier.type == tensor.scalar_type())
-            return earlier.ticket;
-    }
-    const Scanner::Ticket ticket = m_scanner->add(tensor);
-    m_scanned.insert_or_assign(tensor.const_data_ptr(),
-                               Scanned{storage, tensor._version(), tensor.numel(), tensor.scalar_type(), ticket});
-    return ticket;
-}
-
 Statistics scanNow(const Scanner::Factory& factory, const at::Tensor& tensor)
 {
     const std::unique_ptr<Scanner> scanner = factory();

@@ -33,29 +33,6 @@ std::unique_ptr<Scanner> makeHostScanner();
 /// Scans with our CUDA kernel on LibTorch's current stream. Null in a build that has no kernel.
 std::unique_ptr<Scanner> makeCudaScanner(at::Device device);
 
-/// A scanner that knows values again: a view of all of an earlier tensor holds the same ones, and needs no second scan.
-class ScanOnce
-{
-public:
-    explicit ScanOnce(const Scanner::Factory& factory) : m_scanner(factory()) {}
-
-    Scanner::Ticket add(const at::Tensor& tensor);
-    Scanner* operator->() const { return m_scanner.get(); }
-
-private:
-    /// Values that were scanned, for as long as they stay the same.
-    struct Scanned {
-        c10::weak_intrusive_ptr<c10::StorageImpl> storage;
-        std::int64_t version;
-        std::int64_t count;
-        at::ScalarType type;
-        Scanner::Ticket ticket;
-    };
-
-    std::unique_ptr<Scanner> m_scanner;
-    std::unordered_map<const void*, Scanned> m_scanned; ///< by the address of the first value
-};
-
 /// One tensor's statistics, at once.
 Statistics scanNow(const Scanner::Factory& factory, const at::Tensor& tensor);
 

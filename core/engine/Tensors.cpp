@@ -7,6 +7,7 @@
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/from_blob.h>
+#include <sys/mman.h>
 
 namespace halfwise {
 namespace {
@@ -19,8 +20,15 @@ constexpr std::array kScalarTypes{at::kHalf,          at::kBFloat16,    at::kFlo
                                   at::kFloat8_e4m3fn, at::kFloat8_e5m2, at::kFloat8_e4m3fnuz, at::kFloat8_e5m2fnuz,
                                   at::kFloat8_e8m0fnu};
 
-/// What PyTorch's allocator gives. Matrix kernels choose their order of addition by alignment.
-constexpr std::uintptr_t kAlignment = 64;
+/// Most of the time that filling a large new tensor takes goes into page faults, and huge pages need 512 times fewer.
+at::Tensor onHugePages(at::Tensor empty)
+{
+    constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+    void* start = empty.data_ptr();
+    if (std::size_t length = empty.nbytes(); std::align(kHugePage, kHugePage, start, length))
+        ::madvise(start, length / kHugePage * kHugePage, MADV_HUGEPAGE);
+    return empty;
+}
 
 } // namespace
 
@@ -45,18 +53,31 @@ bool isConvertible(const at::Tensor& tensor)
     return tensor.defined() && std::find(kScalarTypes.begin(), end, tensor.scalar_type()) != end;
 }
 
-at::Tensor storedTensor(const TensorData& data)
+const void* storageOf(const at::Tensor& tensor)
 {
+    return tensor.has_storage() ? tensor.storage().unsafeGetStorageImpl() : nullptr;
+}
+
+bool isUsableInPlace(const TensorData& data, Alignment alignment)
+{
+    const std::size_t bytes = alignment == Alignment::AsAllocated ? kAllocatedAlignment : byteWidth(data.dtype);
+    return !data.decode && reinterpret_cast<std::uintptr_t>(data.bytes.data()) % std::max<std::size_t>(bytes, 1) == 0;
+}
+
+at::Tensor storedTensor(const TensorData& data, Alignment alignment)
+{
+    if (data.decode)
+        return storedTensor(data.inMemory(), alignment);
     const at::TensorOptions options(scalarTypeOf(data.dtype));
     const auto length = static_cast<std::int64_t>(data.bytes.size() / byteWidth(data.dtype));
     if (length == 0)
         return at::empty(data.shape, options);
-    if (reinterpret_cast<std::uintptr_t>(data.bytes.data()) % kAlignment == 0) {
+    if (isUsableInPlace(data, alignment)) {
         auto* address = const_cast<std::byte*>(data.bytes.data());
         return at::from_blob(
             address, data.shape, data.strides, [owner = data.owner](void*) {}, options);
     }
-    const at::Tensor copy = at::empty({length}, options);
+    const at::Tensor copy = onHugePages(at::empty({length}, options));
     std::memcpy(copy.data_ptr(), data.bytes.data(), data.bytes.size());
     return copy.as_strided(data.shape, data.strides).detach();
 }
@@ -66,7 +87,7 @@ at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint6
     if (tensor.scalar_type() == scalarTypeOf(dtype))
         return tensor;
     const at::Tensor source = dense(tensor);
-    at::Tensor result = at::empty_like(source, scalarTypeOf(dtype));
+    at::Tensor result = onHugePages(at::empty_like(source, scalarTypeOf(dtype)));
     overflows += convertValues(dtypeOf(source.scalar_type()), source.const_data_ptr(), dtype, result.data_ptr(),
                                static_cast<std::size_t>(source.numel()));
     return result;

@@ -14,8 +14,25 @@ DType dtypeOf(at::ScalarType type);
 /// Whether a plan may change the tensor: it is fp16, bf16, fp32 or fp64.
 bool isConvertible(const at::Tensor& tensor);
 
-/// Stored values as a CPU tensor that nothing may write to. It uses them in place where their alignment allows.
-at::Tensor storedTensor(const TensorData& data);
+/// Keeps a tensor's address from being used again, and not its memory.
+using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+
+inline WeakTensor weakly(const at::Tensor& tensor)
+{
+    return WeakTensor(tensor.getIntrusivePtr());
+}
+
+/// The same for all views of a tensor. Null for a sparse one.
+const void* storageOf(const at::Tensor& tensor);
+
+/// What PyTorch's allocator gives, in bytes. Matrix kernels choose their order of addition by alignment.
+constexpr std::size_t kAllocatedAlignment = 64;
+
+enum class Alignment { AsAllocated, OfOneValue };
+
+bool isUsableInPlace(const TensorData& data, Alignment alignment);
+/// Stored values as a CPU tensor that nothing may write to. It uses them in place if it can.
+at::Tensor storedTensor(const TensorData& data, Alignment alignment = Alignment::AsAllocated);
 
 /// Converts a CPU tensor with the code that writes exports, keeping a dense layout as `Tensor.to` does.
 /// Adds the finite values that became infinite to `overflows`.

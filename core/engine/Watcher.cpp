@@ -1,28 +1,25 @@
 #include "core/engine/Watcher.h"
 
 #include <ATen/core/grad_mode.h>
-#include <ATen/ops/isfinite.h>
-#include <ATen/ops/isinf.h>
 
 namespace halfwise {
 namespace {
 
-bool needsLook(const Statistics& result, bool mayChangeValues, bool mayFlush)
+bool isHalfTensor(const at::Tensor& tensor)
 {
-    // NaN spreads through everything downstream, but only a look at the operands tells where it began.
-    return (mayChangeValues && result.infinities + result.nans > 0) || (mayFlush && result.zeros > 0);
+    return isHalf(dtypeOf(tensor.scalar_type()));
 }
 
-std::uint64_t countOf(const at::Tensor& mask)
+bool holdsAllOf(at::ScalarType type, const at::Tensor& source)
 {
-    return static_cast<std::uint64_t>(mask.count_nonzero().item<std::int64_t>());
+    return c10::promoteTypes(source.scalar_type(), type) == type;
 }
 
 } // namespace
 
-Watcher::Watcher(const CompiledProgram& compiled, Scanner::Factory scanner, Looks looks, std::set<std::size_t> flagged)
-    : m_compiled(compiled), m_factory(std::move(scanner)), m_scanner(m_factory), m_looks(looks),
-      m_flagged(std::move(flagged)), m_steps(compiled.program.steps.size())
+Watcher::Watcher(const CompiledProgram& compiled, Scanner::Factory scanner, Looks looks, Needs expected)
+    : m_compiled(compiled), m_factory(std::move(scanner)), m_scans(m_factory), m_looks(looks),
+      m_expected(std::move(expected)), m_steps(compiled.program.steps.size())
 {
     for (const Slot& slot : compiled.program.slots)
         m_isWeight.push_back(slot.kind == Slot::Kind::Weight);
@@ -39,25 +36,28 @@ Values Watcher::operation(std::size_t step, Invocation& invocation, const Values
         return mapFloats(invocation.run(arguments), [](const at::Tensor& tensor) { return tensor.zero_(); });
 
     const std::vector<at::Tensor> operands = floatsIn(arguments);
-    const auto allOperandsAre = [&](at::ScalarType type) {
-        return std::all_of(operands.begin(), operands.end(),
-                           [&](const at::Tensor& x) { return x.scalar_type() == type; });
+    const bool mayLook = m_looks == Looks::WhereNeeded && instruction.writes() && !traits.movesValues &&
+                         arguments[instruction.destination()].isTensor();
+    const auto isDestroyed = [&](const at::Tensor& operand) {
+        return mayLook && operand.is_alias_of(arguments[instruction.destination()].toTensor());
     };
-    // A write destroys the operand that a close look would need.
+    // A write destroys what a close look would need.
+    Event event{step};
     Values before = arguments;
-    if (instruction.writes() && !traits.movesValues && m_looks == Looks::WhereNeeded &&
-        arguments[instruction.destination()].isTensor() && (!m_scanner->defers() || m_flagged.contains(step)))
+    if (const Need expected = expectedAt(step); mayLook) {
+        const at::NoGradGuard noPartOfTheModel;
         before = mapFloats(arguments, [&](const at::Tensor& operand) {
-            return operand.is_alias_of(arguments[instruction.destination()].toTensor()) ? operand.detach().clone()
-                                                                                        : operand;
+            if (expected.operands && isDestroyed(operand))
+                event.operands.push_back(m_scans.add(operand));
+            return expected.wide && isDestroyed(operand) && isHalfTensor(operand) ? operand.detach().clone() : operand;
         });
+    }
 
     Values results = invocation.run(arguments);
     m_steps[step].repairs = invocation.repairs();
     const at::NoGradGuard noPartOfTheModel;
 
     const std::vector<at::Tensor> floats = floatsIn(results);
-    bool look = false;
     for (const at::Tensor& result : floats) {
         const bool isView = !instruction.writes() && !operands.empty() && result.is_alias_of(operands[0]);
         if (isView && m_isWeight[place.operands[0]]) { // such as `weight.t()`, which is no activation
@@ -65,15 +65,35 @@ Values Watcher::operation(std::size_t step, Invocation& invocation, const Values
                 m_isWeight[slot] = true;
             continue;
         }
-        const bool uniform = allOperandsAre(result.scalar_type());
+        const bool uniform = std::all_of(operands.begin(), operands.end(),
+                                         [&](const at::Tensor& x) { return x.scalar_type() == result.scalar_type(); });
         const bool mayChangeValues = !isView && !(traits.movesValues && uniform);
-        const bool mayFlush =
-            mayChangeValues && isHalf(dtypeOf(result.scalar_type())) && !(traits.neverFlushes && uniform);
-        look = watch(step, result, mayChangeValues, mayFlush) || look;
+        const bool mayFlush = mayChangeValues && isHalfTensor(result) && !(traits.neverFlushes && uniform);
+        event.results.push_back(
+            {result, scanResult(instruction, arguments, result), mayChangeValues, mayFlush, isHalfTensor(result)});
     }
-    if (look)
-        lookClosely(step, floatsIn(before), floats, floatsIn(invocation.replayWide(before)));
+
+    event.met = needNow(event);
+    for (const at::Tensor& operand : operands) {
+        if (event.met.operands && !isDestroyed(operand))
+            event.operands.push_back(m_scans.add(operand));
+    }
+    if (event.met.wide)
+        compare(event, floats, floatsIn(invocation.inFp32(before)));
+    record(std::move(event));
     return results;
+}
+
+ScanOnce::Ticket Watcher::scanResult(const Instruction& instruction, const Values& arguments, const at::Tensor& result)
+{
+    const OperatorTraits& traits = instruction.traits();
+    if (!traits.copiesValues && !traits.casts)
+        return m_scans.add(result);
+    const std::vector<at::Tensor> sources = tensorsIn({arguments.at(0)});
+    const bool isExact = std::all_of(sources.begin(), sources.end(), [&](const at::Tensor& source) {
+        return isConvertible(source) && holdsAllOf(result.scalar_type(), source);
+    });
+    return isExact ? m_scans.addCopy(result, sources) : m_scans.add(result);
 }
 
 void Watcher::passage(std::size_t step, const at::Tensor& before, const at::Tensor& after)
@@ -81,9 +101,15 @@ void Watcher::passage(std::size_t step, const at::Tensor& before, const at::Tens
     if (after.is_same(before))
         return;
     const at::NoGradGuard noPartOfTheModel;
-    const bool narrows = c10::promoteTypes(before.scalar_type(), after.scalar_type()) != after.scalar_type();
-    if (watch(step, after, narrows, narrows))
-        lookClosely(step, {before}, {after}, {before});
+    const bool narrows = !holdsAllOf(after.scalar_type(), before);
+    Event event{step,
+                {{after, narrows ? m_scans.add(after) : m_scans.addCopy(after, {before}), narrows, narrows, narrows}}};
+    event.met = needNow(event);
+    if (event.met.operands)
+        event.operands.push_back(m_scans.add(before));
+    if (event.met.wide)
+        compare(event, {after}, {before});
+    record(std::move(event));
 }
 
 void Watcher::guard(std::size_t step, const at::Tensor& condition)
@@ -91,59 +117,91 @@ void Watcher::guard(std::size_t step, const at::Tensor& condition)
     m_guards.emplace_back(step, condition);
 }
 
-bool Watcher::watch(std::size_t step, const at::Tensor& result, bool mayChangeValues, bool mayFlush)
+std::optional<Watcher::Need> Watcher::needOf(const Event& event,
+                                             const std::function<Statistics(const Result&)>& statistics)
 {
-    const Scanner::Ticket ticket = m_scanner.add(result);
-    m_scans.push_back({step, ticket, mayChangeValues, mayFlush});
-    m_steps[step].dtype = dtypeOf(result.scalar_type());
-    m_steps[step].computes = m_steps[step].computes || mayChangeValues;
-    if (m_looks == Looks::Never)
-        return false;
-    const Statistics* known = m_scanner->peek(ticket);
-    return known ? needsLook(*known, mayChangeValues, mayFlush) : m_flagged.contains(step);
+    bool looks = false;
+    Need need;
+    for (const Result& result : event.results) {
+        const Statistics values = statistics(result);
+        // NaN spreads through everything downstream, but only a look at the operands tells where it began.
+        const bool isSpoilt = values.finite() < values.count;
+        looks = looks || (result.mayChangeValues && isSpoilt) || (result.mayFlush && values.zeros > 0);
+        need.operands = need.operands || isSpoilt;
+        need.wide = need.wide || (result.isNarrow && values.infinities + values.zeros > 0);
+    }
+    return looks ? std::optional(need) : std::nullopt;
 }
 
-void Watcher::lookClosely(std::size_t step, const std::vector<at::Tensor>& operands,
-                          const std::vector<at::Tensor>& narrow, const std::vector<at::Tensor>& wide)
+Watcher::Need Watcher::expectedAt(std::size_t step) const
 {
-    std::optional<CloseLook>& stored = m_steps[step].look;
-    CloseLook look = stored.value_or(CloseLook());
-    for (std::size_t i = 0; i < narrow.size(); ++i) {
-        const Statistics* known = m_scanner->peek(m_scanner.add(narrow[i]));
-        const Statistics result = known ? *known : scanNow(m_factory, narrow[i]);
-        for (std::size_t j = 0; result.finite() < result.count && j < operands.size(); ++j) {
-            const Statistics operand = scanNow(m_factory, operands[j]);
-            look.finiteOperands = look.finiteOperands && operand.finite() == operand.count;
-            look.nanOperands = look.nanOperands || operand.nans > 0;
-        }
-        if (i >= wide.size() || wide[i].sizes() != narrow[i].sizes() ||
-            wide[i].scalar_type() == narrow[i].scalar_type())
-            continue;
+    if (!m_scans.scanner().defers())
+        return {true, true};
+    const auto expected = m_expected.find(step);
+    return expected == m_expected.end() ? Need() : expected->second;
+}
 
-        const Statistics exact = scanNow(m_factory, wide[i]);
-        look.peak = std::max(look.peak, exact.absMax());
-        if (result.infinities > 0)
-            look.roundedToInfinity += countOf(at::isinf(narrow[i]).logical_and(at::isfinite(wide[i])));
-        const double flushBelow = limitsOf(dtypeOf(narrow[i].scalar_type())).smallestSubnormal;
-        if (result.zeros > 0 && exact.smallest < flushBelow) {
-            const at::Tensor lost = wide[i].masked_select(narrow[i].eq(0).logical_and(wide[i].abs().lt(flushBelow)));
-            const Statistics flushed = scanNow(m_factory, lost);
-            look.flushedToZero += flushed.count - flushed.zeros;
-            look.flushedShare = std::max(look.flushedShare, std::sqrt(flushed.squares / exact.squares));
+Watcher::Need Watcher::needNow(const Event& event) const
+{
+    if (m_looks == Looks::Never)
+        return {};
+    if (m_scans.scanner().defers())
+        return expectedAt(event.step);
+    return needOf(event, [&](const Result& result) { return m_scans.peek(result.ticket).value_or(Statistics()); })
+        .value_or(Need());
+}
+
+void Watcher::compare(Event& event, const std::vector<at::Tensor>& narrow, const std::vector<at::Tensor>& wide)
+{
+    for (Result& result : event.results) {
+        for (std::size_t i = 0; result.isNarrow && i < std::min(narrow.size(), wide.size()); ++i) {
+            if (narrow[i].is_same(result.values) && wide[i].sizes() == narrow[i].sizes() &&
+                wide[i].scalar_type() != narrow[i].scalar_type())
+                result.deviation = m_scans.scanner().compare(narrow[i], wide[i]);
         }
     }
-    stored = look;
+}
+
+void Watcher::record(Event event)
+{
+    StepMeasurement& step = m_steps[event.step];
+    for (Result& result : event.results) {
+        step.dtype = dtypeOf(result.values.scalar_type());
+        step.computes = step.computes || result.mayChangeValues;
+        result.values.reset();
+    }
+    m_events.push_back(std::move(event));
 }
 
 PassMeasurement Watcher::finish()
 {
-    const std::vector<Statistics> results = m_scanner->collect();
-    for (const Scan& scan : m_scans) {
-        StepMeasurement& step = m_steps[scan.step];
-        step.results.merge(results[scan.ticket]);
-        if (m_looks == Looks::WhereNeeded && !step.look &&
-            needsLook(results[scan.ticket], scan.mayChangeValues, scan.mayFlush))
-            m_missed.insert(scan.step);
+    const std::vector<Statistics> scans = m_scans.collect();
+    const std::vector<Deviation> deviations = m_scans.scanner().collectDeviations();
+    for (const Event& event : m_events) {
+        StepMeasurement& step = m_steps[event.step];
+        for (const Result& result : event.results)
+            step.results.merge(scans[result.ticket]);
+        const std::optional<Need> need = needOf(event, [&](const Result& result) { return scans[result.ticket]; });
+        if (!need || m_looks == Looks::Never)
+            continue;
+        Need& known = m_needs[event.step];
+        known = {known.operands || need->operands, known.wide || need->wide};
+        m_hasMissed = m_hasMissed || (need->operands && !event.met.operands) || (need->wide && !event.met.wide);
+
+        CloseLook& look = step.look ? *step.look : step.look.emplace();
+        for (const ScanOnce::Ticket operand : need->operands ? event.operands : std::vector<ScanOnce::Ticket>()) {
+            look.finiteOperands = look.finiteOperands && scans[operand].finite() == scans[operand].count;
+            look.nanOperands = look.nanOperands || scans[operand].nans > 0;
+        }
+        for (const Result& result : event.results) {
+            if (!need->wide || !result.deviation)
+                continue;
+            const Deviation& lost = deviations[*result.deviation];
+            look.peak = std::max(look.peak, lost.peak);
+            look.roundedToInfinity += lost.overflowed;
+            look.flushedToZero += lost.flushed;
+            look.flushedShare = std::max(look.flushedShare, lost.flushedShare());
+        }
     }
     for (const auto& [step, condition] : m_guards)
         m_steps[step].guardFailed = !condition.all().item<bool>();
@@ -153,9 +211,9 @@ PassMeasurement Watcher::finish()
 PassMeasurement Watcher::complete(const std::function<Executor()>& restart)
 {
     PassMeasurement measured = finish();
-    if (m_missed.empty())
+    if (!m_hasMissed)
         return measured;
-    Watcher informed(m_compiled, m_factory, Looks::WhereNeeded, m_missed);
+    Watcher informed(m_compiled, m_factory, Looks::WhereNeeded, m_needs);
     restart().finish(&informed);
     return informed.finish();
 }

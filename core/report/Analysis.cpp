@@ -284,10 +284,15 @@ void Analysis::finish(RunReport& report)
         report.findings.push_back(std::move(entry.finding));
     }
     report.repairs = std::move(m_repairs);
+    report.modules = modules();
+}
 
-    for (std::size_t index = 0; index < m_modules.size(); ++index) {
+std::vector<ModuleReport> Analysis::modules() const
+{
+    std::vector<ModuleReport> modules = m_modules;
+    for (std::size_t index = 0; index < modules.size(); ++index) {
         const Statistics& results = m_results[index];
-        ModuleReport& module = m_modules[index];
+        ModuleReport& module = modules[index];
         module.infinities = results.infinities;
         module.nans = results.nans;
         if (results.finite() > 0) {
@@ -297,7 +302,7 @@ void Analysis::finish(RunReport& report)
         if (results.finite() > results.zeros)
             module.absMin = results.smallest;
     }
-    report.modules = std::move(m_modules);
+    return modules;
 }
 
 } // namespace halfwise

@@ -20,6 +20,10 @@ public:
     void add(const MeasuredPass& pass, const std::set<std::size_t>& harmless, const ErrorsWithin& errorsWithin);
     void finish(RunReport& report);
 
+    /// The part of `add` that fills the modules' figures, and what those are so far.
+    void measureModules(const MeasuredPass& pass);
+    std::vector<ModuleReport> modules() const;
+
 private:
     struct Entry {
         Finding finding;
@@ -28,7 +32,6 @@ private:
         double extreme = 0; ///< the largest magnitude of an overflow, or the largest error of a loss of precision
     };
 
-    void measureModules(const MeasuredPass& pass);
     void addWeightOverflow(std::size_t tensor, std::size_t step, std::string_view source);
     /// True if the step's results are spoilt.
     bool addOverflow(const MeasuredPass& pass, std::size_t index, bool inherited, bool harmless);

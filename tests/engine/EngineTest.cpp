@@ -3,6 +3,7 @@
 #include "core/engine/Run.h"
 
 #include "app/client/Installation.h"
+#include "core/engine/RunCache.h"
 #include "core/engine/training/Training.h"
 #include "tests/support/Fixtures.h"
 
@@ -109,6 +110,56 @@ private slots:
                  "Cancelled.");
         QCOMPARE(reached, 0.5);
         QCOMPARE(summary(runPlan(graph, kHalf, {"cpu"}, {})), before);
+    }
+
+    void aMoveConvertsOnlyWhatMovedAndRunsNoReference()
+    {
+        const Graph graph = Graph::load(examplePath());
+        const Workplace place{at::kCPU, makeHostScanner};
+        const RunOptions options{.fixes = false, .preview = true};
+        RunCache cache;
+        runPlanAt(place, graph, {}, options, {}, &cache);
+        const std::shared_ptr<ReferenceResult> reference = cache.reference(0);
+        QVERIFY(reference); // the model as stored has served as one
+
+        const std::size_t last = graph.tree->tensors().size() - 1;
+        const Plan moved{{{graph.tree->tensors()[last].name, DType::Bf16}}};
+        const std::uint64_t before = cache.weights().conversions();
+        const RunReport warm = runPlanAt(place, graph, moved, options, {}, &cache);
+        QCOMPARE(cache.weights().conversions(), before + 1);
+        QCOMPARE(cache.reference(0), reference);
+        QCOMPARE(summary(warm), summary(runPlanAt(place, graph, moved, options, {})));
+    }
+
+    void whatIsKeptStaysWithinTheBudget()
+    {
+        const Graph graph = Graph::load(examplePath());
+        const std::uint64_t weights = graph.tree->checkpoint().byteCount();
+        for (const std::uint64_t memory : {weights / 2, 3 * weights, 1000 * weights}) {
+            RunCache cache;
+            for (const DType dtype : kPlanDTypes) {
+                runPlanAt({at::kCPU, makeHostScanner, {}, memory}, graph, Plan::uniform(dtype), {.preview = true}, {},
+                          &cache);
+                QVERIFY(cache.weights().budget().taken() <= cache.weights().budget().limit());
+            }
+            QCOMPARE(cache.reference(0) != nullptr, memory > 3 * weights);
+        }
+    }
+
+    void aDeviceThatRunsOutOfMemoryGetsTheCachesRoom()
+    {
+        const Graph graph = Graph::load(examplePath());
+        RunCache cache;
+        std::uint64_t fits = 0;
+        const Workplace crowded{at::kCPU, [&] {
+                                    TORCH_CHECK_WITH(OutOfMemoryError, cache.weights().budget().limit() < fits, "full");
+                                    return makeHostScanner();
+                                }};
+        QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, runPlanAt(crowded, graph, kHalf, {}, {}, &cache));
+        fits = 1;
+        cache = {};
+        QCOMPARE(summary(runPlanAt(crowded, graph, kHalf, {}, {}, &cache)),
+                 summary(runPlanAt({at::kCPU, makeHostScanner}, graph, kHalf, {}, {})));
     }
 
     void everyDevicePassesItsSelfTest()

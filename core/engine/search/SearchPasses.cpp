@@ -20,7 +20,9 @@ class SearchPasses : public Laboratory
 {
 public:
     SearchPasses(const Workplace& place, const Graph& graph, const SearchOptions& options, const Progress& progress)
-        : m_place(place), m_graph(graph), m_options(options), m_progress(progress), m_passes(graph.batches.size())
+        : m_place(place), m_graph(graph), m_options(options), m_progress(progress),
+          m_store(*graph.tree, place.device, place.imitation(options.exact), MemoryBudget::usualLimit(place.memory)),
+          m_passes(graph.batches.size())
     {
     }
 
@@ -75,9 +77,9 @@ private:
         std::optional<ClassScores> scores;
     };
 
-    PlannedModel convert(const Plan& plan) const
+    PlannedModel convert(const Plan& plan)
     {
-        return {m_graph, plan, m_place.device, m_place.imitation(m_options.exact)};
+        return {m_graph, plan, m_place.device, m_place.imitation(m_options.exact), &m_store};
     }
 
     Reference runReference(PlannedModel& model, std::size_t batch)
@@ -196,6 +198,7 @@ private:
     const Graph& m_graph;
     const SearchOptions& m_options;
     const Progress& m_progress;
+    WeightStore m_store;
     std::vector<std::size_t> m_passes; ///< by batch
     std::vector<Reference> m_references;
     std::size_t m_plans = 0;
@@ -212,7 +215,7 @@ SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptio
 {
     SearchReport report;
     workAt(options.device, [&](const Workplace& place) {
-        graph.tree->checkpoint().file->throwIfChanged();
+        graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Scanning the weights");
         SearchPasses passes(place, graph, options, progress);
         report = search(graph, start, options, passes, listener);

@@ -25,7 +25,7 @@ GradientWatcher::GradientWatcher(const PlannedModel& model, const CompiledProgra
     : m_model(model), m_compiled(compiled), m_forward(forward), m_shared(new Shared{{}, ScanOnce(scanner)})
 {
     for (const Slot& slot : compiled.program.slots) {
-        const bool isTrained = slot.kind == Slot::Kind::Weight && model.weight(slot.index).requires_grad();
+        const bool isTrained = slot.kind == Slot::Kind::Weight && model.weights().held(slot.index).requires_grad();
         m_parameterAt.push_back(isTrained ? std::optional(slot.index) : std::nullopt);
     }
 }
@@ -52,8 +52,8 @@ Values GradientWatcher::operation(std::size_t step, Invocation& invocation, cons
     std::size_t position = 0;
     const Values aliased = mapFloats(arguments, [&](const at::Tensor& operand) {
         const std::size_t own = position++;
-        if (!getsGradient(operand) || m_model.isParameter(operand) ||
-            (operand.is_view() && m_model.isParameter(operand._base())))
+        if (!getsGradient(operand) || m_model.weights().isParameter(operand) ||
+            (operand.is_view() && m_model.weights().isParameter(operand._base())))
             return operand;
         if (!operand.is_same(written))
             return aliases.emplace_back(own, operand.alias()).second;
@@ -150,7 +150,7 @@ BackwardMeasurement GradientWatcher::finish()
     BackwardMeasurement measured;
     std::vector<Scanner::Ticket> tickets;
     for (const auto& [tensor, site] : m_parameters) {
-        const at::Tensor& gradient = m_model.weight(tensor).grad();
+        const at::Tensor& gradient = m_model.weights().held(tensor).grad();
         if (!gradient.defined())
             continue;
         const at::Tensor values = gradient.is_complex() ? at::view_as_real(dense(gradient)) : gradient;
@@ -158,7 +158,7 @@ BackwardMeasurement GradientWatcher::finish()
         measured.push_back(site);
         measured.back().dtype = leastRangeOf({values}, site.dtype);
     }
-    const std::vector<Statistics> results = m_shared->scanner->collect();
+    const std::vector<Statistics> results = m_shared->scanner.collect();
     for (std::size_t index = 0; index < tickets.size(); ++index)
         measured[index].values = results[tickets[index]];
     for (const Site& site : m_shared->sites) {

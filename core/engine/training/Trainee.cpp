@@ -22,11 +22,11 @@ Trainee::Trainee(const Workplace& place, const Graph& graph, const Plan& plan, I
                                : " on these inputs. Add an array named 'target' to them.");
         findBuffers(m_model.programFor(batch));
     }
-    m_model.ownWeights();
+    m_model.weights().own();
     checkBuffers();
     bool any = false;
     for (std::size_t index = 0; index < graph.tree->tensors().size(); ++index) {
-        const at::Tensor& weight = m_model.weight(index);
+        const at::Tensor& weight = m_model.weights().held(index);
         if (weight.defined() && weight.requires_grad()) {
             m_optimizer.add(index, weight, storedTensor(graph.tree->tensors()[index].data));
             any = true;
@@ -44,7 +44,7 @@ void Trainee::findBuffers(const CompiledProgram& compiled)
         const Instruction* instruction = compiled.instructions[index].get();
         for (const std::size_t operand : program.steps[index].operands) {
             const Slot& slot = program.slots[operand];
-            if (slot.kind == Slot::Kind::Weight && !m_model.isParameter(m_model.weight(slot.index)) &&
+            if (slot.kind == Slot::Kind::Weight && !m_model.weights().isParameter(m_model.weights().held(slot.index)) &&
                 (compiled.written[operand] || (instruction && instruction->traits().updatesStatistics)))
                 m_buffers.try_emplace(slot.index);
         }
@@ -56,8 +56,8 @@ std::vector<BufferOverflow> Trainee::checkBuffers()
     const std::unique_ptr<Scanner> scanner = m_place.scanner();
     std::vector<std::size_t> scanned;
     for (const auto& [tensor, buffer] : m_buffers) {
-        if (isConvertible(m_model.weight(tensor))) {
-            scanner->add(m_model.weight(tensor));
+        if (isConvertible(m_model.weights().held(tensor))) {
+            scanner->add(m_model.weights().held(tensor));
             scanned.push_back(tensor);
         }
     }
@@ -78,7 +78,8 @@ Executor Trainee::rehearsal(PlannedModel& model, std::size_t step) const
         const Slot& slot = executor.program().slots[index];
         if (const auto buffer = m_buffers.find(slot.index);
             slot.kind == Slot::Kind::Weight && buffer != m_buffers.end())
-            executor.slot(index) = buffer->second.before.to(model.weight(slot.index).scalar_type(), false, true);
+            executor.slot(index) =
+                buffer->second.before.to(model.weights().held(slot.index).scalar_type(), false, true);
     }
     return executor;
 }
@@ -86,7 +87,7 @@ Executor Trainee::rehearsal(PlannedModel& model, std::size_t step) const
 Trainee::Passes Trainee::differentiate(std::size_t step, double scale, Watcher::Looks looks)
 {
     for (auto& [tensor, buffer] : m_buffers)
-        buffer.before = m_model.weight(tensor).clone();
+        buffer.before = m_model.weights().held(tensor).clone();
     Executor executor(m_model, m_graph, step % m_graph.batches.size(), m_progress, TrainingPass{step, true});
     Watcher watcher(executor.compiled(), m_place.scanner, looks);
     GradientWatcher gradients(m_model, executor.compiled(), m_place.scanner, watcher);
@@ -103,7 +104,7 @@ Trainee::Passes Trainee::differentiate(std::size_t step, double scale, Watcher::
                            describeTensors({loss}));
         backward(gradients.watchLoss(loss), scale, step);
     }
-    m_model.detachBuffers();
+    m_model.weights().detachBuffers();
     return {&executor.program(), watcher.complete([&] { return rehearsal(m_model, step); }), gradients.finish(),
             executor.loss().value_or(0), checkBuffers()};
 }

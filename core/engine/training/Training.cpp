@@ -43,8 +43,8 @@ public:
              const Progress& progress)
         : m_place(place), m_graph(graph), m_options(options), m_scaler(options.recipe.lossScale),
           m_planned(place, graph, plan, place.imitation(options.exact), options.recipe, progress),
-          m_analysis(*graph.tree, m_planned.model().resolution(), m_planned.model().weightOverflows(), options.recipe,
-                     {.device = place.device.str(), .notes = m_planned.model().notes(place.caveat)})
+          m_analysis(*graph.tree, m_planned.model().resolution(), m_planned.model().weights().overflows(),
+                     options.recipe, {.device = place.device.str(), .notes = m_planned.model().notes(place.caveat)})
     {
         const bool scales = options.recipe.lossScale.kind != LossScale::Kind::None;
         if (options.reference && (scales || !m_planned.model().isAllIn(*options.reference)))
@@ -116,7 +116,7 @@ private:
         }
         if (!calls.empty()) {
             PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_place.device, m_planned.model().imitation());
-            wide.takeWeightsOf(m_planned.model());
+            wide.weights().takeValuesOf(m_planned.model().weights());
             std::erase_if(known.harmless, [&](std::size_t call) { return calls.contains(call); });
             known.harmless.merge(findHarmlessCalls(m_planned.rehearsal(m_planned.model(), index),
                                                    m_planned.rehearsal(wide, index), calls, lossIsFinite));

@@ -1,5 +1,6 @@
 #include "core/report/search/SearchReport.h"
 
+#include "core/base/ByteSize.h"
 #include "core/base/Error.h"
 #include "core/base/Text.h"
 
@@ -56,18 +57,11 @@ double SearchGoal::parseTolerance(std::string_view text)
 
 std::uint64_t SearchGoal::parseSize(std::string_view text)
 {
-    constexpr double kLargest = 1e18;
-    constexpr std::string_view kPrefixes = "kmgt";
-    std::string typed = lowerCase(trimmed(text));
-    const double step = typed.ends_with("ib") ? 1024 : 1000;
-    typed.resize(typed.size() - (typed.ends_with("ib") ? 2 : typed.ends_with('b') ? 1 : 0));
-    const std::size_t power = typed.empty() ? 0 : kPrefixes.find(typed.back()) + 1;
-    typed.resize(typed.size() - (power > 0 ? 1 : 0));
-    const double bytes = std::round(parseNumber(typed).value_or(0) * std::pow(step, power));
-    if (!(bytes >= 1 && bytes < kLargest))
+    const std::uint64_t bytes = parseByteSize(text).value_or(0);
+    if (bytes == 0)
         throw badInput("'{}' is no size. Give the most bytes that the weights may take, such as 500MB or 1.5GiB.",
                        text);
-    return static_cast<std::uint64_t>(bytes);
+    return bytes;
 }
 
 double SearchGoal::parseHeadroom(std::string_view text)
