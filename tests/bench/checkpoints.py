@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import torch
-from measure import median_seconds, output_of, row
 from safetensors.torch import load_file
+from timing import median_seconds, output_of, row
 
 HALFWISE = Path(os.environ["HALFWISE_PROGRAMS"], "halfwise")
 SIDE = 2048  # a matrix of 16 MiB

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from measure import output_of
+from timing import output_of
 from torch.utils._pytree import tree_leaves
 
 import halfwise

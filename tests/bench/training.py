@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from measure import median_seconds, output_of, row
+from timing import median_seconds, output_of, row
 
 import halfwise
 

@@ -1,0 +1,60 @@
+"""What the benchmarks share: medians, turns with a peer, and tables."""
+
+import json
+import os
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+ROUNDS = 5
+PASSES = 5
+
+
+def seconds_of(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def median_seconds(work, repeats=9):
+    work()
+    return statistics.median(seconds_of(work) for _ in range(repeats))
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, check=True).stdout
+
+
+def watched_seconds(capture, dtype, device):
+    options = [f"--set=*={dtype}", f"--device={device}", "--reference=none", f"--repeat={PASSES}", "--json"]
+    done = subprocess.run(
+        [Path(os.environ["HALFWISE_PROGRAMS"], "halfwise"), "run", capture, *options], capture_output=True, text=True
+    )
+    if done.returncode > 1:
+        raise SystemExit(done.stderr)
+    return statistics.median(json.loads(done.stdout)["pass_seconds"])
+
+
+def in_turns(measure, eager, rounds=ROUNDS):
+    """The median of `measure()` over the eager pass just before and after it, with the range of those ratios."""
+    peers, own = [median_seconds(eager, PASSES)], []
+    for _ in range(rounds):
+        own.append(measure())
+        peers.append(median_seconds(eager, PASSES))
+    ratios = [seconds / statistics.mean(peers[i : i + 2]) for i, seconds in enumerate(own)]
+    times = f"{statistics.median(own) * 1e3:,.1f} / {statistics.median(peers) * 1e3:,.1f} ms"
+    return f"**{statistics.median(ratios):.2f}** ({min(ratios):.2f} to {max(ratios):.2f}; {times})"
+
+
+def row(name, seconds, peer, peer_seconds):
+    print(
+        f"| {name} | {seconds * 1e3:.0f} ms | {peer} | {peer_seconds * 1e3:.0f} ms | {seconds / peer_seconds:.3g} |",
+        flush=True,
+    )
+
+
+def print_table(rows):
+    print("| What | Peer | Halfwise | Target |\n|---|---|---|---|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
