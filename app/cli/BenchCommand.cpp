@@ -34,12 +34,11 @@ void printGains(const GainReport& report, const GainComparison& comparison)
 int benchCommand(const Arguments& arguments)
 {
     ProgressLine line;
-    const PlannedJob job(arguments, line.progress());
+    PlannedJob job(arguments, line.progress());
     const GainOptions options{arguments.run.device,
                               arguments.training ? GainOptions::Work::Training : GainOptions::Work::Inference,
                               arguments.recipe().forSnippet()};
-    Runner runner;
-    const GainReport report = measureGains(runner, job.model, *job.tree, job.plan, options, line.progress());
+    const GainReport report = measureGains(job.runner, job.model, *job.tree, job.plan, options, line.progress());
     line.clear();
 
     const GainComparison& comparison = report.comparisons.at(0);

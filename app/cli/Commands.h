@@ -13,6 +13,7 @@ namespace halfwise {
 /// Everything that the command line can say. Each command reads its own part.
 struct Arguments {
     CaptureRequest model;
+    std::string engine; ///< the command that starts it, or empty for the one on this machine
     std::string planFile;
     std::vector<std::string> rules;
     std::vector<std::string> pins;

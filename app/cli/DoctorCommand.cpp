@@ -10,24 +10,35 @@ namespace {
 
 struct Checkup {
     std::string interpreter; ///< the user's own, if that is the one to check
+    EngineClient client;
     std::optional<EngineInfo> engine;
     Json python; ///< its version and those of its packages; null if it does not run
     std::vector<std::string> problems;
     std::vector<std::string> advice;
 
+    bool isRemote() const { return !client.command().empty(); }
+
     std::string pythonPath() const
     {
-        return interpreter.empty() ? programPath("halfwise-python").string() : interpreter;
+        if (!interpreter.empty())
+            return interpreter;
+        return isRemote() ? "halfwise-python" : programPath("halfwise-python").string();
+    }
+
+    /// The step that builds the engine anew.
+    std::string_view rebuild() const
+    {
+        return isRemote() || isServerFolder() ? "run installer/server again" : "remove build/ and run ./run again";
     }
 };
 
 void examineEngine(Checkup& checkup, const Progress& progress)
 {
-    const EngineInfo& engine = checkup.engine.emplace(EngineClient().describe(progress));
+    const EngineInfo& engine = checkup.engine.emplace(checkup.client.describe(progress));
     for (const DeviceInfo& device : engine.devices) {
         if (!device.selfTestPassed)
             checkup.problems.push_back(
-                fmt::format("The statistics are wrong on {}. Remove build/ and run ./run again.", device.name));
+                fmt::format("The statistics are wrong on {}, so {}.", device.name, checkup.rebuild()));
     }
     if (!engine.torchHasCuda)
         checkup.advice.emplace_back("This PyTorch has no CUDA. For a GPU, set HALFWISE_PYTHON to one that has.");
@@ -35,13 +46,17 @@ void examineEngine(Checkup& checkup, const Progress& progress)
         checkup.advice.emplace_back(
             "No GPU was found, so the CPU stands in for one. If there is one, check 'nvidia-smi'.");
     else if (!engine.hasCudaKernel)
-        checkup.advice.emplace_back(
-            "For fast statistics on the GPU, install the CUDA Toolkit, remove build/ and run ./run again.");
+        checkup.advice.push_back(
+            fmt::format("For fast statistics on the GPU, install the CUDA Toolkit, then {}.", checkup.rebuild()));
 }
 
 void examinePython(Checkup& checkup, const Progress& progress)
 {
-    checkup.python = describePython(checkup.interpreter, progress);
+    if (checkup.isRemote() && !checkup.engine)
+        return;
+    const OrderedJson job{{"type", "describe"}, {"python", checkup.interpreter}};
+    checkup.python = checkup.isRemote() ? checkup.client.ask({{"type", "python"}, {"job", job}}, progress)
+                                        : describePython(checkup.interpreter, progress);
     for (const auto& [package, version] : checkup.python.at("packages").items()) {
         if (version.is_null())
             checkup.advice.push_back(fmt::format("Some sources cannot be captured without {0}: {1} -m pip install {0}",
@@ -63,6 +78,8 @@ void printCheckupAsJson(const Checkup& checkup)
                      {"executable", programPath("halfwise").string()},
                      {"python", programPath("halfwise-python").string()},
                      {"engine", programPath("halfwise-engine").string()}};
+    if (checkup.isRemote())
+        json.update({{"engine", checkup.client.command()}, {"host", checkup.client.host()}});
     json.update(checkup.engine ? engineInfoToJson(*checkup.engine) : OrderedJson{{"devices", OrderedJson::array()}});
     json["packages"] = checkup.python.is_null() ? OrderedJson::object() : OrderedJson(checkup.python["packages"]);
     json["problems"] = checkup.problems;
@@ -73,6 +90,8 @@ void printCheckupAsJson(const Checkup& checkup)
 void printCheckup(const Checkup& checkup)
 {
     Table table("lll", {"Halfwise", HALFWISE_VERSION, programPath("halfwise")});
+    if (!checkup.client.host().empty())
+        table.add({"Server", checkup.client.host(), checkup.client.command()});
     if (!checkup.python.is_null()) {
         table.add({"Python", checkup.python.at("version"), checkup.pythonPath()});
         for (const auto& [package, version] : checkup.python["packages"].items())
@@ -100,7 +119,7 @@ void printCheckup(const Checkup& checkup)
 
 int doctorCommand(const Arguments& arguments)
 {
-    Checkup checkup{arguments.model.python};
+    Checkup checkup{arguments.model.python, EngineClient(arguments.engine)};
     ProgressLine line;
     for (const auto examine : {examineEngine, examinePython}) {
         try {
@@ -110,7 +129,7 @@ int doctorCommand(const Arguments& arguments)
             checkup.problems.emplace_back(error.what());
         }
     }
-    if (!std::filesystem::exists(programPath("halfwise-gui")))
+    if (!std::filesystem::exists(programPath("halfwise-gui")) && !isServerFolder())
         checkup.advice.emplace_back("This build has no window. ./run installs Qt and builds it.");
     line.clear();
     (arguments.style.json ? printCheckupAsJson : printCheckup)(checkup);

@@ -99,6 +99,15 @@ void addEngineOptions(CLI::App& command, Arguments& arguments)
                      "PyTorch's own CPU kernels; otherwise the CPU stands in for a GPU");
 }
 
+void addRemoteOption(CLI::App& command, Arguments& arguments)
+{
+    command
+        .add_option_function<std::string>(
+            "--engine", [&](const std::string& text) { arguments.engine = trimmed(text); },
+            "Start the engine through this command, such as 'ssh HOST halfwise-engine'; the model is on that machine")
+        ->type_name("COMMAND");
+}
+
 void addVerifyOption(CLI::App& command, Arguments& arguments)
 {
     command.add_flag("--verify", arguments.verify,

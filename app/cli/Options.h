@@ -16,6 +16,7 @@ void addModelOptions(CLI::App& command, CaptureRequest& model);
 void addPlanOptions(CLI::App& command, Arguments& arguments);
 void addDeviceOption(CLI::App& command, Arguments& arguments);
 void addEngineOptions(CLI::App& command, Arguments& arguments);
+void addRemoteOption(CLI::App& command, Arguments& arguments);
 void addVerifyOption(CLI::App& command, Arguments& arguments);
 void addOptimizerOptions(CLI::App& command, Arguments& arguments);
 /// Those that `run` and `train` share.

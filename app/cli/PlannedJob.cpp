@@ -1,7 +1,6 @@
 #include "app/cli/PlannedJob.h"
 
 #include "core/base/AtomicFile.h"
-#include "core/graph/Graph.h"
 
 namespace halfwise {
 
@@ -21,12 +20,16 @@ PlannedJob::PlannedJob(const Arguments& arguments, const Progress& progress)
     arguments.plan(); // a damaged one is refused before the capture
     if (!arguments.record.empty())
         checkOutputPath(arguments, "--record", arguments.record);
-    model = locateModel(arguments.runnableModel(), progress);
-    tree = std::make_shared<const ModuleTree>(openRunnable(model.file));
-    const Plan carried = arguments.planFile.empty() ? planCarriedBy(arguments.model, *tree, notes) : Plan();
-    if (carried != Plan())
+    const OpenModel opened = runner.open(arguments.model, arguments.engine, arguments.planFile.empty(), progress);
+    model = opened.model;
+    tree = opened.tree;
+    notes = opened.notes;
+    if (model.server)
+        notes.push_back(fmt::format("The model is {} on {}.", model.source ? model.source->source : model.file.string(),
+                                    model.server->host));
+    if (opened.carried != Plan())
         notes.emplace_back("The plan begins with the one that the model was exported with.");
-    plan = arguments.plan(carried);
+    plan = arguments.plan(opened.carried);
     resolve(plan, *tree);
     if (!arguments.record.empty())
         record.emplace(arguments.record, Record::Heading{arguments.model.source, tree, plan});

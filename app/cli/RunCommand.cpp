@@ -1,5 +1,4 @@
 #include "app/cli/PlannedJob.h"
-#include "app/client/Runner.h"
 
 namespace halfwise {
 
@@ -7,10 +6,9 @@ int runCommand(const Arguments& arguments)
 {
     ProgressLine line;
     PlannedJob job(arguments, line.progress());
-    Runner runner;
     RunReport report = arguments.verify
-                           ? runner.runVerified(job.model, *job.tree, job.plan, arguments.run, line.progress())
-                           : runner.run(job.model, job.plan, arguments.run, line.progress());
+                           ? job.runner.runVerified(job.model, *job.tree, job.plan, arguments.run, line.progress())
+                           : job.runner.run(job.model, job.plan, arguments.run, line.progress());
     line.clear();
 
     report.notes.insert(report.notes.end(), job.notes.begin(), job.notes.end());

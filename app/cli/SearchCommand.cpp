@@ -1,5 +1,4 @@
 #include "app/cli/PlannedJob.h"
-#include "app/client/Runner.h"
 #include "core/base/Text.h"
 
 #include <nlohmann/json.hpp>
@@ -86,9 +85,9 @@ int searchCommand(const Arguments& arguments)
     if (!arguments.output.empty())
         checkOutputPath(arguments, "-o", arguments.output);
     ProgressLine line;
-    const PlannedJob job(withPins(arguments), line.progress());
+    PlannedJob job(withPins(arguments), line.progress());
     const SearchReport report =
-        Runner().search(job.model, job.plan, options, arguments.verify, line.progress(), [](const Candidate&) {});
+        job.runner.search(job.model, job.plan, options, arguments.verify, line.progress(), [](const Candidate&) {});
     line.clear();
 
     if (report.met && !arguments.output.empty())

@@ -95,7 +95,7 @@ void ProgressLine::show(double fraction, const std::string& stage)
 {
     constexpr std::size_t kBarWidth = 20;
     constexpr std::size_t kLongestStage = 50; // the line must not wrap, or it cannot be rewritten
-    std::string line = printable(stage).substr(0, kLongestStage);
+    std::string line = printable(firstLineOf(stage)).substr(0, kLongestStage);
     if (fraction >= 0)
         line = fmt::format("[{:<{}}] {:3.0f}% {}",
                            std::string(static_cast<std::size_t>(std::min(fraction, 1.0) * kBarWidth), '#'), kBarWidth,

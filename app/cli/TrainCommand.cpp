@@ -1,5 +1,4 @@
 #include "app/cli/PlannedJob.h"
-#include "app/client/Runner.h"
 
 namespace halfwise {
 
@@ -11,17 +10,16 @@ int trainCommand(const Arguments& given)
     PlannedJob job(arguments, line.progress());
     const TrainOptions options{arguments.run.device, arguments.run.exact, arguments.run.reference,
                                arguments.recipe().under(job.plan)};
-    Runner runner;
     if (!arguments.savePlan.empty())
         job.savePlan(arguments,
-                     runner.check(job.model, job.plan, {options.device, options.exact}, line.progress()).repairs);
+                     job.runner.check(job.model, job.plan, {options.device, options.exact}, line.progress()).repairs);
     if (job.record)
         job.record->startTraining(options);
 
     TrainingReport report{job.plan, options};
     std::exception_ptr interruption;
     try {
-        runner.train(job.model, job.plan, options, line.progress(), [&](TrainingStep& step) {
+        job.runner.train(job.model, job.plan, options, line.progress(), [&](TrainingStep& step) {
             step.outcome.notes.insert(step.outcome.notes.end(), job.notes.begin(), job.notes.end());
             report.steps.push_back(step.summary);
             report.outcome = step.outcome;

@@ -13,14 +13,18 @@ int windowCommand(const Arguments& arguments)
         const char* value = std::getenv(name);
         return value && *value != '\0';
     };
+    if (isServerFolder())
+        throw systemFailure("This folder is for a server, and has no window. Open the window on your own computer, "
+                            "with --engine, or see 'halfwise --help' for the commands.");
     if (!isSet("DISPLAY") && !isSet("WAYLAND_DISPLAY") && !isSet("QT_QPA_PLATFORM"))
         throw systemFailure(
             "There is no display for the window. The commands work without one: see 'halfwise --help'.");
 
     const std::string program = programPath("halfwise-gui");
     std::vector<const char*> words{program.c_str()};
-    for (const auto& [option, value] :
-         {std::pair{"--python", &arguments.model.python}, {"--weights", &arguments.model.weights}}) {
+    for (const auto& [option, value] : {std::pair{"--python", &arguments.model.python},
+                                        {"--weights", &arguments.model.weights},
+                                        {"--engine", &arguments.engine}}) {
         if (!value->empty())
             words.insert(words.end(), {option, value->c_str()});
     }

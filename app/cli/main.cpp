@@ -16,6 +16,7 @@ constexpr const char* kExamples = R"(Examples:
   halfwise convert last.ckpt --set state_dict=bf16 -o last-bf16.ckpt
   halfwise run google/flan-t5-small --set '*=fp16'
   halfwise search google/flan-t5-small --target fp16 --tolerance 0.002 -o plan.json
+  halfwise run llama.pt2 --set '*=bf16' --engine 'ssh gpu1 halfwise/bin/halfwise-engine'
   halfwise run example:lstm_state           an everyday failure; 'example:' alone lists them
   halfwise attach model.py --weights best.pth --inputs val.npz --python .venv
   halfwise run best_source.py:build --python .venv --autocast bf16 --verify
@@ -120,8 +121,10 @@ int dispatch(int argc, char** argv)
         ->transform(CLI::AsSizeValue(true).description(""))
         ->type_name("SIZE");
 
-    addPythonOption(add("doctor", "Show versions and devices, and test the set-up", doctorCommand),
-                    arguments.model.python);
+    CLI::App& doctor = add("doctor", "Show versions and devices, and test the set-up", doctorCommand);
+    addPythonOption(doctor, arguments.model.python);
+    for (CLI::App* command : {&app, &run, &train, &search, &bench, &doctor})
+        addRemoteOption(*command, arguments);
     app.footer(kExamples);
 
     try {
@@ -133,7 +136,11 @@ int dispatch(int argc, char** argv)
         throw badInput("{}\nSee 'halfwise {}--help'.", error.what(), named.empty() ? "" : named[0]->get_name() + " ");
     }
     arguments.namesPipeline = !arguments.model.component.empty();
-    arguments.model = withinPipeline(arguments.model);
+    if (arguments.engine.empty()) // a remote one looks into its own folders
+        arguments.model = withinPipeline(arguments.model);
+    else if (chosen != windowCommand && !app.get_subcommands().at(0)->get_option_no_throw("--engine"))
+        throw badInput("'halfwise {}' does not take --engine. Run it on the machine that has the model.",
+                       app.get_subcommands()[0]->get_name());
     return chosen(arguments);
 }
 

@@ -1,4 +1,5 @@
 halfwise_library(client
     SOURCES Attachment.cpp Capture.cpp EngineClient.cpp Examples.cpp Exporter.cpp Gains.cpp HelperProcess.cpp
-            Installation.cpp Interpreters.cpp Opening.cpp PythonJobs.cpp Runner.cpp ScratchFile.cpp
+            Installation.cpp Interpreters.cpp Opening.cpp PythonJobs.cpp RemoteEngine.cpp RemoteModel.cpp Runner.cpp
+            RunnerPlaces.cpp ScratchFile.cpp
     PUBLIC halfwise::protocol Threads::Threads)

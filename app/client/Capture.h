@@ -6,12 +6,26 @@
 
 namespace halfwise {
 
+/// Where a remote engine has opened a model.
+struct Server {
+    std::string command; ///< that starts the engine
+    std::string host;
+    std::string stamp;       ///< tells that version of the model's file from any other
+    bool sharesFile = false; ///< this machine has it under the same path
+};
+
 /// A model that is ready to be opened.
 struct Model {
     std::filesystem::path file;
     /// What `file` was captured from, if the user named that. Only then can the live model be asked again.
     std::optional<CaptureRequest> source;
     std::string weights; ///< the checkpoint that the request or its source named, if any
+    /// With one, the paths above are the server's, and the model runs there.
+    std::optional<Server> server;
+    std::optional<CaptureRequest> named; ///< as the user did, by which another engine can look for it
+
+    /// Whether this machine can read the values of its tensors.
+    bool hasWeightsHere() const { return !server || server->sharesFile; }
 };
 
 /// Whether a MODEL names something to capture, and not a checkpoint file.

@@ -1,6 +1,7 @@
 #include "app/client/EngineClient.h"
 
 #include "app/client/Installation.h"
+#include "app/client/RemoteEngine.h"
 #include "core/base/Text.h"
 
 #include <nlohmann/json.hpp>
@@ -56,15 +57,28 @@ EngineInfo EngineClient::describe(const Progress& progress)
     return engineInfoFromJson(ask({{"type", "describe"}}, progress));
 }
 
-Json EngineClient::ask(const OrderedJson& request, const Progress& progress, const HelperProcess::PartListener& onPart)
+void EngineClient::start(const Progress& progress)
 {
-    if (!m_engine || !m_engine->isRunning()) {
+    m_engine.reset();
+    if (m_command.empty()) {
         progress.report(-1, "Starting the engine");
         m_engine = std::make_unique<HelperProcess>(std::vector{programPath("halfwise-engine").string()}, "The engine");
+        return;
     }
-    m_engine->send(request);
+    auto remote = std::make_unique<RemoteEngine>(m_command, progress);
+    m_host = remote->host();
+    m_engine = std::move(remote);
+    progress.report(-1, "Connected to " + m_host);
+}
+
+Json EngineClient::ask(const OrderedJson& request, const Progress& progress, const HelperProcess::PartListener& onPart)
+{
+    if (m_direct)
+        return m_direct(Json(request), progress);
+    if (!m_engine || !m_engine->isRunning())
+        start(progress);
     try {
-        return m_engine->awaitResult(progress, onPart);
+        return m_engine->ask(request, progress, onPart);
     } catch (const Error& error) {
         if (error.kind() == Error::Kind::System) // a CUDA error, for one, leaves the process unusable
             m_engine.reset();

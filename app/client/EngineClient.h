@@ -11,6 +11,20 @@ namespace halfwise {
 class EngineClient
 {
 public:
+    /// The engine's own way from a request to its result.
+    using Direct = std::function<Json(const Json& request, const Progress&)>;
+
+    /// The engine on this machine.
+    EngineClient() = default;
+    /// The one that a shell command starts. An empty command stands for the one on this machine.
+    explicit EngineClient(std::string command) : m_command(std::move(command)) {}
+    /// The one that this process is.
+    explicit EngineClient(Direct direct) : m_direct(std::move(direct)) {}
+
+    const std::string& command() const { return m_command; }
+    /// The name of a remote engine's machine, once that has answered.
+    const std::string& host() const { return m_host; }
+
     RunReport run(const Subject& subject, RunOptions options, const Progress& progress);
     void train(const Subject& subject, const TrainOptions& options, const Progress& progress,
                const StepListener& listener);
@@ -20,10 +34,15 @@ public:
     /// Such as "cuda:0" for "auto". Throws if there is no such device.
     std::string resolveDevice(const std::string& device, const Progress& progress);
     EngineInfo describe(const Progress& progress);
-
-private:
+    /// docs/formats.md lists the requests.
     Json ask(const OrderedJson& request, const Progress& progress, const HelperProcess::PartListener& onPart = {});
 
+private:
+    void start(const Progress& progress);
+
+    std::string m_command;
+    std::string m_host;
+    Direct m_direct;
     std::unique_ptr<HelperProcess> m_engine;
 };
 

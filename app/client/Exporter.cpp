@@ -143,7 +143,8 @@ ExportOutcome Exporter::writeProgram(Plan& plan, const std::filesystem::path& pa
 
     // The file is written for the CPU, from which torch.export.passes.move_to_device_pass takes it anywhere.
     const ScratchFile program;
-    plan.repairs = m_runner.check(m_model, plan, {"cpu", options.exact, {}, program.path()}, m_progress).repairs;
+    const Model here{m_model.file, m_model.source, m_model.weights}; // a server does not see the scratch file
+    plan.repairs = m_runner.check(here, plan, {"cpu", options.exact, {}, program.path()}, m_progress).repairs;
     OrderedJson job = m_model.source.value_or(CaptureRequest()).job("export", path);
     job.update({{"capture", m_model.file.string()},
                 {"program", program.path().string()},

@@ -1,7 +1,6 @@
 #include "app/client/Gains.h"
 
 #include "core/base/Text.h"
-#include "core/graph/Graph.h"
 
 #include <nlohmann/json.hpp>
 
@@ -141,7 +140,7 @@ GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tr
         throw badInput("Measuring runs the live model in PyTorch, and a file holds none. Name the model's source: a "
                        "Hugging Face id or folder, timm:NAME or file.py:function.");
     using Work = GainOptions::Work;
-    const bool hasLoss = Graph::load(model.file).traces.at(0).loss.has_value();
+    const bool hasLoss = runner.hasLoss(model, progress);
     if (options.work == Work::Training && !hasLoss)
         throw badInput("A training step needs a loss, and this model has none. Give its source a loss and targets.");
 
@@ -154,7 +153,8 @@ GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tr
         underAutocast.lossScale.kind = LossScale::Kind::Dynamic;
 
     OrderedJson job = model.source->job("measure", {});
-    job.update({{"capture", model.file.string()}, {"device", runner.resolveDevice(options.device, progress)}});
+    job.update({{"capture", model.file.string()},
+                {"device", runner.engineFor(model).resolveDevice(options.device, progress)}});
     for (const bool trains : {false, true}) {
         if (options.work == (trains ? Work::Inference : Work::Training) || (trains && !hasLoss))
             continue;
@@ -165,7 +165,7 @@ GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tr
         report.comparisons.push_back({trains});
     }
 
-    const Json answer = askPython(job, progress);
+    const Json answer = runner.askSource(model, job, progress);
     report.device = answer.at("device");
     report.torchVersion = answer.at("torch");
     report.batch = answer.at("batch");

@@ -9,20 +9,31 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <thread>
 
 namespace halfwise {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-constexpr auto kCancelPatience = 400ms;     // a single operation may take longer, and is then cut short
 constexpr auto kTerminatePatience = 1500ms; // for Python to remove its half-written file
 constexpr std::size_t kDiagnosticsKept = 600;
+
+/// A shell that is ended leaves its children running: an ssh that hangs, or an srun that waits in the queue.
+void signalWithDescendants(pid_t process, int signal)
+{
+    std::vector<pid_t> family{process};
+    for (std::size_t index = 0; index < family.size(); ++index) {
+        std::ifstream children(fmt::format("/proc/{0}/task/{0}/children", family[index]));
+        for (pid_t child = 0; children >> child;)
+            family.push_back(child);
+    }
+    for (const pid_t member : family)
+        ::kill(member, signal);
+}
 
 } // namespace
 
@@ -66,32 +77,55 @@ HelperProcess::HelperProcess(const std::vector<std::string>& command, std::strin
         throw systemFailure("{} cannot be started: {}: {}. Start Halfwise with ./run, which sets it up.", m_role,
                             command[0], std::strerror(failure));
     }
-    ::fcntl(m_diagnostics, F_SETFL, O_NONBLOCK);
+    for (const int descriptor : {m_input, m_diagnostics})
+        ::fcntl(descriptor, F_SETFL, O_NONBLOCK);
 }
 
 HelperProcess::~HelperProcess()
 {
-    ::close(m_input);
     terminate();
     ::close(m_output);
     ::close(m_diagnostics);
 }
 
-void HelperProcess::send(const OrderedJson& message) const
+void HelperProcess::send(const OrderedJson& message)
 {
-    sendMessage(m_input, message); // if the helper has gone, awaitResult says why
+    {
+        const std::scoped_lock lock(m_sending);
+        m_unsent += framed(message);
+    }
+    flush();
+}
+
+bool HelperProcess::flush()
+{
+    const std::scoped_lock lock(m_sending);
+    if (const ssize_t written = m_unsent.empty() ? 0 : ::write(m_input, m_unsent.data(), m_unsent.size()); written >= 0)
+        m_unsent.erase(0, static_cast<std::size_t>(written));
+    else if (errno != EAGAIN && errno != EINTR) // the helper has gone, and awaitResult says why
+        m_unsent.clear();
+    return !m_unsent.empty();
+}
+
+Json HelperProcess::ask(const OrderedJson& request, const Progress& progress, const PartListener& onPart)
+{
+    send(request);
+    return awaitResult(progress, onPart);
 }
 
 Json HelperProcess::awaitResult(const Progress& progress, const PartListener& onPart)
 {
     std::optional<Clock::time_point> deadline;
+    m_lastHeard = Clock::now();
     while (true) {
+        if (m_allowances.preamble)
+            noteDiagnostics(m_reader.takePreamble());
         for (Json message; m_reader.take(message);) {
             if (message.at("type") == "progress" && progress.listener)
                 progress.listener(message.at("fraction"), message.at("stage"));
             if (message["type"] == "part" && onPart)
                 onPart(message.at("value"));
-            if (message["type"] == "progress" || message["type"] == "part")
+            if (message["type"] != "result" && message["type"] != "error")
                 continue;
             progress.throwIfCancelled();
             if (message["type"] == "error")
@@ -100,12 +134,15 @@ Json HelperProcess::awaitResult(const Progress& progress, const PartListener& on
         }
         if (progress.stop.stop_requested() && !deadline) {
             send({{"type", "cancel"}});
-            deadline = Clock::now() + kCancelPatience;
+            deadline = Clock::now() + m_allowances.toCancel;
         }
         if (!pump() || (deadline && Clock::now() > *deadline)) {
-            const Error failure = death();
-            throw progress.stop.stop_requested() ? cancellation() : failure;
+            const int status = terminate();
+            progress.throwIfCancelled();
+            forwardDiagnostics();
+            throw explainDeath(status);
         }
+        wait(progress, Clock::now() - m_lastHeard);
     }
 }
 
@@ -119,41 +156,49 @@ bool HelperProcess::isRunning()
 bool HelperProcess::pump()
 {
     constexpr int kWaitMilliseconds = 25;
-    std::array<pollfd, 2> streams{{{m_output, POLLIN, 0}, {m_diagnostics, POLLIN, 0}}};
+    std::array<pollfd, 3> streams{
+        {{m_output, POLLIN, 0}, {m_diagnostics, POLLIN, 0}, {flush() ? m_input : -1, POLLOUT, 0}}};
     ::poll(streams.data(), streams.size(), kWaitMilliseconds);
     forwardDiagnostics();
-    return streams[0].revents == 0 || m_reader.receive(m_output);
+    if (streams[0].revents == 0)
+        return true;
+    m_lastHeard = Clock::now();
+    return m_reader.receive(m_output);
 }
 
 void HelperProcess::forwardDiagnostics()
 {
     std::array<char, 4096> piece{};
-    for (ssize_t length = 0; (length = ::read(m_diagnostics, piece.data(), piece.size())) > 0;) {
-        std::fwrite(piece.data(), 1, static_cast<std::size_t>(length), stderr);
-        m_lastDiagnostics.append(piece.data(), static_cast<std::size_t>(length));
-        m_lastDiagnostics.erase(0, m_lastDiagnostics.size() - std::min(m_lastDiagnostics.size(), kDiagnosticsKept));
-    }
+    for (ssize_t length = 0; (length = ::read(m_diagnostics, piece.data(), piece.size())) > 0;)
+        noteDiagnostics({piece.data(), static_cast<std::size_t>(length)});
+}
+
+void HelperProcess::noteDiagnostics(std::string_view text)
+{
+    std::fwrite(text.data(), 1, text.size(), stderr);
+    m_lastDiagnostics += text;
+    m_lastDiagnostics.erase(0, m_lastDiagnostics.size() - std::min(m_lastDiagnostics.size(), kDiagnosticsKept));
 }
 
 int HelperProcess::terminate()
 {
+    if (const std::scoped_lock lock(m_sending); m_input >= 0)
+        ::close(std::exchange(m_input, -1));
     int status = 0;
-    if (m_process <= 0)
-        return status;
-    ::kill(m_process, SIGTERM);
-    for (const auto deadline = Clock::now() + kTerminatePatience; ::waitpid(m_process, &status, WNOHANG) == 0;) {
-        if (Clock::now() > deadline)
-            ::kill(m_process, SIGKILL);
-        std::this_thread::sleep_for(2ms);
+    bool wasAsked = false;
+    for (const auto toAsk = Clock::now() + m_allowances.toEnd;
+         m_process > 0 && ::waitpid(m_process, &status, WNOHANG) == 0; std::this_thread::sleep_for(2ms)) {
+        if (Clock::now() >= toAsk && !std::exchange(wasAsked, true))
+            signalWithDescendants(m_process, SIGTERM);
+        else if (Clock::now() > toAsk + kTerminatePatience)
+            signalWithDescendants(m_process, SIGKILL);
     }
     m_process = -1;
     return status;
 }
 
-Error HelperProcess::death()
+Error HelperProcess::explainDeath(int status)
 {
-    const int status = terminate();
-    forwardDiagnostics();
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
         return systemFailure("{} was killed, most likely for want of memory. Try smaller batches.", m_role);
     const std::string_view lastWords = trimmed(m_lastDiagnostics);

@@ -19,6 +19,12 @@ std::filesystem::path programPath(std::string_view name)
     return programFolder() / name;
 }
 
+bool isServerFolder()
+{
+    std::error_code ignored;
+    return std::filesystem::exists(programPath("halfwise-loader"), ignored);
+}
+
 std::filesystem::path examplePath()
 {
     return programFolder().parent_path() / "share/halfwise/examples/overflowing_norm.pt2";

@@ -10,6 +10,8 @@ namespace halfwise {
 /// "halfwise", "halfwise-gui", "halfwise-engine", or "halfwise-python": the interpreter that imports torch and
 /// halfwise.
 std::filesystem::path programPath(std::string_view name);
+/// Whether this program runs from a folder that installer/server has made, and not from a build.
+bool isServerFolder();
 /// The capture that the window opens when it is given nothing else.
 std::filesystem::path examplePath();
 /// A folder in Halfwise's part of the user's cache, made if need be.

@@ -2,6 +2,7 @@
 
 #include "app/client/Installation.h"
 #include "core/base/Text.h"
+#include "core/graph/Graph.h"
 
 #include <unistd.h>
 
@@ -64,6 +65,16 @@ Plan planCarriedBy(const CaptureRequest& model, const ModuleTree& tree, std::vec
         notes.push_back(
             fmt::format("Some rules of the export's plan match nothing in its model: {}.", listing(lost, 3)));
     return carried;
+}
+
+OpenModel openToRun(const CaptureRequest& named, bool carriesPlan, const Progress& progress)
+{
+    OpenModel opened{locateModel(sourceBeside(named).value_or(named), progress)};
+    opened.model.named = named;
+    opened.tree = std::make_shared<const ModuleTree>(openRunnable(opened.model.file));
+    if (carriesPlan)
+        opened.carried = planCarriedBy(named, *opened.tree, opened.notes);
+    return opened;
 }
 
 } // namespace halfwise

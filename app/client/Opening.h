@@ -23,4 +23,15 @@ std::string nameOf(const Checkpoint& checkpoint);
 /// export. `notes` hears of what does not fit.
 Plan planCarriedBy(const CaptureRequest& model, const ModuleTree& tree, std::vector<std::string>& notes);
 
+/// A model that can run.
+struct OpenModel {
+    Model model;
+    std::shared_ptr<const ModuleTree> tree;
+    Plan carried;                   ///< the plan that it was exported with
+    std::vector<std::string> notes; ///< on what does not fit in that
+};
+
+/// Opens a MODEL on this machine. A bare checkpoint stands for the model whose configuration lies beside it.
+OpenModel openToRun(const CaptureRequest& named, bool carriesPlan, const Progress& progress);
+
 } // namespace halfwise

@@ -23,6 +23,13 @@ OrderedJson CaptureRequest::job(std::string_view type, const std::filesystem::pa
             {"python", python}};
 }
 
+CaptureRequest CaptureRequest::fromJob(const Json& job)
+{
+    return {job.at("source"),      job.at("data"),      job.at("inputs"),
+            job.at("weights"),     job.at("train"),     job.at("trust_remote_code"),
+            job.at("weights_set"), job.at("component"), job.at("python")};
+}
+
 Json askPython(const OrderedJson& job, const Progress& progress, const std::function<void(const Json&)>& onPart)
 {
     // The working directory leaves Python's path, where a user's torch.py would shadow the real one.

@@ -21,6 +21,7 @@ struct CaptureRequest {
 
     /// The start of a job on this model, which writes to `output`. docs/formats.md lists the types.
     OrderedJson job(std::string_view type, const std::filesystem::path& output) const;
+    static CaptureRequest fromJob(const Json& job);
 };
 
 /// Starts the Python bridge for one job, in the interpreter that the job names under "python", and returns its result.

@@ -1,5 +1,6 @@
 #include "app/client/Runner.h"
 
+#include "app/client/RemoteModel.h"
 #include "app/client/ScratchFile.h"
 #include "core/report/FixTrial.h"
 
@@ -64,15 +65,24 @@ void throwIfNoSource(const Model& model)
 
 } // namespace
 
+Subject Runner::prepare(const Model& model, const Plan& plan, const Progress& progress)
+{
+    if (!model.server)
+        return subjectOf(model, plan, progress);
+    OrderedJson request = requestAbout("prepare", model);
+    request["plan"] = bare(plan).toJson();
+    return {model.file, engineFor(model).ask(request, progress), plan};
+}
+
 RunReport Runner::run(const Model& model, const Plan& plan, const RunOptions& options, const Progress& progress)
 {
-    return m_engine.run(subjectOf(model, plan, progress), options, progress);
+    return engineFor(model).run(prepare(model, plan, progress), options, progress);
 }
 
 void Runner::train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
                    const StepListener& listener)
 {
-    m_engine.train(subjectOf(model, plan, progress), options, progress, listener);
+    engineFor(model).train(prepare(model, plan, progress), options, progress, listener);
 }
 
 SearchReport Runner::search(const Model& model, const Plan& start, const SearchOptions& options, bool verifies,
@@ -80,7 +90,8 @@ SearchReport Runner::search(const Model& model, const Plan& start, const SearchO
 {
     if (verifies)
         throwIfNoSource(model);
-    SearchReport report = m_engine.search({fs::absolute(model.file), {}, start}, options, progress, listener);
+    SearchReport report =
+        engineFor(model).search({prepare(model, {}, progress).model, {}, start}, options, progress, listener);
     if (!verifies || !report.met)
         return report;
 
@@ -104,12 +115,14 @@ SearchReport Runner::search(const Model& model, const Plan& start, const SearchO
 
 CheckReport Runner::check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress)
 {
-    return m_engine.check(subjectOf(model, plan, progress), options, progress);
+    return engineFor(model).check(prepare(model, plan, progress), options, progress);
 }
 
 Verification Runner::verify(const Model& model, const Plan& plan, std::string device, const Progress& progress)
 {
     throwIfNoSource(model);
+    if (model.server)
+        return verifyOnServer(model, bare(plan), device, progress);
     device = m_engine.resolveDevice(device, progress);
 
     const ScratchFile outputs;

@@ -29,21 +29,32 @@ void Document::open(Model model, std::shared_ptr<const ModuleTree> tree, QString
 {
     Resolution resolution = resolve(plan, *tree);
     m_trials.clear();
+    replaceModel(std::move(model), std::move(tree));
+    m_title = std::move(title);
+    m_plan = plan;
+    m_resolution = std::move(resolution);
+    summarise();
+    m_undoStack.clear();
+    emit opened();
+}
+
+void Document::relocate(Model model, std::shared_ptr<const ModuleTree> tree)
+{
+    replaceModel(std::move(model), std::move(tree));
+    emit opened();
+}
+
+void Document::replaceModel(Model model, std::shared_ptr<const ModuleTree> tree)
+{
     emit aboutToOpen();
     m_model = std::move(model);
     m_tree = std::move(tree);
-    m_title = std::move(title);
     ++m_generation;
-    m_plan = plan;
-    m_resolution = std::move(resolution);
     m_report.reset();
     m_gains.reset();
     m_search.reset();
     m_verification = {};
     m_selection.reset();
-    summarise();
-    m_undoStack.clear();
-    emit opened();
 }
 
 std::string Document::nameOf(Item item) const

@@ -22,6 +22,8 @@ public:
     using QObject::QObject;
 
     void open(Model model, std::shared_ptr<const ModuleTree> tree, QString title, const Plan& plan);
+    /// The same model on another machine. The plan, its undo steps and the training runs stay.
+    void relocate(Model model, std::shared_ptr<const ModuleTree> tree);
     /// Null until a model is open.
     const std::shared_ptr<const ModuleTree>& tree() const { return m_tree; }
     const Model& model() const { return m_model; }
@@ -100,6 +102,8 @@ signals:
 private:
     class PlanEdit;
 
+    /// Drops what was measured on the model before.
+    void replaceModel(Model model, std::shared_ptr<const ModuleTree> tree);
     void applyPlan(const Plan& plan);
     void summarise();
     std::string matchOf(Item item) const;

@@ -1,10 +1,12 @@
 #include "app/gui/MainWindow.h"
 
+#include "app/client/RemoteModel.h"
 #include "app/gui/ExportDialog.h"
 #include "app/gui/Lane.h"
 #include "app/gui/ModuleTreeView.h"
 #include "app/gui/StatusBar.h"
 #include "app/gui/Style.h"
+#include "app/gui/remote/EngineButton.h"
 
 #include <QBoxLayout>
 #include <QCloseEvent>
@@ -24,6 +26,7 @@ MainWindow::MainWindow(QWidget* parent) : QMainWindow(parent)
     buildActions();
     buildPanels();
     setStatusBar(new StatusBar(m_document, m_workflow.jobs()));
+    statusBar()->addPermanentWidget(new EngineButton(m_document, m_workflow));
     connectMessages();
     constexpr QSize kWanted(1400, 860);
     resize(kWanted.boundedTo(screen()->availableSize() * 0.9));
@@ -54,7 +57,6 @@ void MainWindow::buildActions()
         action->setObjectName(name);
         return action;
     };
-    const QString planFiles = tr("Plans (*.json)");
 
     QMenu* file = menuBar()->addMenu(tr("&File"));
     const auto openPath = [this](const QString& path) {
@@ -91,12 +93,11 @@ void MainWindow::buildActions()
                       [this] { afterConsent([this] { m_workflow.recapture(); }, false); });
     connect(&m_workflow, &Workflow::recaptureWanted, m_recapture, &QAction::trigger);
     file->addSeparator();
-    m_planActions += add(file, "loadPlan", tr("&Load Plan…"), Qt::CTRL | Qt::Key_L, [this, planFiles] {
-        askForFile(tr("Load Plan"), planFiles, {}, [this](const QString& path) { m_workflow.loadPlan(path); });
+    m_planActions += add(file, "loadPlan", tr("&Load Plan…"), Qt::CTRL | Qt::Key_L, [this] {
+        askForFile(tr("Load Plan"), tr("Plans (*.json)"), {},
+                   [this](const QString& path) { m_workflow.loadPlan(path); });
     });
-    m_planActions += add(file, "savePlan", tr("&Save Plan…"), QKeySequence::Save, [this, planFiles] {
-        askForFile(tr("Save Plan"), planFiles, "plan.json", [this](const QString& path) { m_workflow.savePlan(path); });
-    });
+    m_planActions += add(file, "savePlan", tr("&Save Plan…"), QKeySequence::Save, &MainWindow::askToSavePlan);
     m_exportActions += add(file, "export", tr("&Export…"), Qt::CTRL | Qt::Key_E, &MainWindow::askForExport);
     file->addSeparator();
     m_addRecord = add(file, "addRecord", tr("&Add Record…"), {}, [this] {
@@ -105,6 +106,9 @@ void MainWindow::buildActions()
     });
     m_saveRecord =
         add(file, "saveRecord", tr("Save &Record…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S, &MainWindow::askToSaveRecord);
+    file->addSeparator();
+    m_openActions +=
+        add(file, "engine", tr("En&gine…"), {}, [this] { emit m_workflow.engineWanted(qt(m_workflow.engine())); });
     file->addSeparator();
     add(file, "quit", tr("&Quit"), Qt::CTRL | Qt::Key_Q, &MainWindow::close);
 
@@ -279,8 +283,21 @@ void MainWindow::afterConsent(const std::function<void()>& discardPlan, bool los
     question->open();
 }
 
+void MainWindow::askToSavePlan()
+{
+    askForFile(tr("Save Plan"), tr("Plans (*.json)"), "plan.json",
+               [this](const QString& path) { m_workflow.savePlan(path); });
+}
+
 void MainWindow::askForExport()
 {
+    if (const Model& model = m_document.model(); !model.hasWeightsHere()) {
+        m_messages->display(tr("The weights are on %1, so the export is made there. Save the plan, copy it there, and "
+                               "run:\nhalfwise convert %2 --plan plan.json -o model.safetensors")
+                                .arg(qt(model.server->host), qt(shellWord(model.file))),
+                            severityColor(Severity::Note), tr("Save Plan…"), [this] { askToSavePlan(); });
+        return;
+    }
     auto* dialog = new ExportDialog(m_document, m_folder, this);
     dialog->setAttribute(Qt::WA_DeleteOnClose);
     connect(dialog, &QFileDialog::fileSelected, this, [this, dialog](const QString& path) {

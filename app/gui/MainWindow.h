@@ -33,6 +33,7 @@ private:
     void buildPanels();
     void connectMessages();
     void refreshActions();
+    void askToSavePlan();
     void askForExport();
     void askToSaveRecord();
     /// With a suggested name it asks where to save, and with no filter for a folder.

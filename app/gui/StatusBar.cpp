@@ -60,7 +60,7 @@ StatusBar::StatusBar(Document& document, JobRunner& jobs, QWidget* parent) : QSt
     connect(&jobs, &JobRunner::progressed, this, [=](double fraction, const QString& text) {
         bar->setRange(0, fraction < 0 ? 0 : kSteps);
         bar->setValue(qRound(fraction * kSteps));
-        stage->setText(text);
+        stage->setText(QString(text).replace('\n', ": "));
     });
     connect(cancel, &QPushButton::clicked, &jobs, &JobRunner::cancel);
     for (const auto change : {&Document::opened, &Document::planChanged})

@@ -1,5 +1,6 @@
 #include "app/gui/WeightsPanel.h"
 
+#include "app/client/RemoteModel.h"
 #include "app/gui/Style.h"
 #include "app/gui/WeightTable.h"
 #include "core/base/Text.h"
@@ -64,7 +65,8 @@ void WeightsPanel::refresh()
 {
     if (!isVisible() || !m_document.tree() || m_document.isRecord())
         return;
-    m_scan->start();
+    if (m_document.model().hasWeightsHere())
+        m_scan->start();
     showVerdict();
     showSelection();
 }
@@ -73,6 +75,14 @@ void WeightsPanel::showVerdict()
 {
     if (!isVisible())
         return;
+    if (const Model& model = m_document.model(); !model.hasWeightsHere()) {
+        m_verdict->setMark({}, {}, {});
+        m_verdict->display(tr("The weights are on %1. A run reports those that overflow. For all their figures, run "
+                              "there:\nhalfwise inspect %2 --stats")
+                               .arg(qt(model.server->host), qt(shellWord(model.file))),
+                           severityColor(Severity::Note));
+        return;
+    }
     const ModuleTree& tree = *m_document.tree();
     Tally overflows, flushed, nonFinite, beyondHalf;
     bool changes = false;
@@ -126,9 +136,10 @@ void WeightsPanel::showSelection()
     const WeightProfile profile = m_scan->beneath(item);
     m_casts->display(item == Item() ? tr("All weights") : qt(m_document.nameOf(item)), profile);
     m_plot->display({profile.exponents, profile.count,
-                     profile.count > 0      ? tr("Every value is zero, inf or NaN.")
-                     : m_scan->isFinished() ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
-                                            : tr("The scan has not come this far.")});
+                     profile.count > 0                      ? tr("Every value is zero, inf or NaN.")
+                     : m_scan->isFinished()                 ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
+                     : !m_document.model().hasWeightsHere() ? tr("The values are on the server.")
+                                                            : tr("The scan has not come this far.")});
 }
 
 } // namespace halfwise

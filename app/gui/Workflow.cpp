@@ -48,6 +48,8 @@ QString Workflow::fileName(const QString& path)
 
 void Workflow::throwIfReplaced(const ModuleTree& tree)
 {
+    if (!tree.checkpoint().file) // it is on a server, whose engine checks
+        return;
     const MappedFile& file = *tree.checkpoint().file;
     if (FileStamp::of(file.path()) != file.stamp())
         throw badInput("{} has changed or gone since it was opened. Save the plan, and open the model again.",
@@ -56,7 +58,8 @@ void Workflow::throwIfReplaced(const ModuleTree& tree)
 
 void Workflow::reportFailure(const QString& message)
 {
-    if (!m_document.tree() || m_document.model().source || message != changeIn(m_document.tree()->checkpoint())) {
+    if (!m_document.tree() || m_document.model().source || m_document.model().server ||
+        message != changeIn(m_document.tree()->checkpoint())) {
         emit failed(m_job == Job::Attachment
                         ? tr("The weights stay open, but their model could not be attached. %1").arg(message)
                         : message);

@@ -26,7 +26,7 @@ public:
     bool attachOwnModel();
     /// Shows and runs a source that is already captured. With a set, which may be empty, it takes the place of the open
     /// weights, and the plan for that set is carried over.
-    void showOwnModel(const Model& model, const std::optional<std::string>& set);
+    void showOwnModel(const Model& captured, const std::optional<std::string>& set);
     /// Captures the source anew, after an edit of its code, and keeps the plan.
     void recapture();
     /// The Python file that the model comes from. Empty if it has none.
@@ -36,6 +36,11 @@ public:
     /// For the models that are opened from now on. Empty for Halfwise's own.
     void setPython(const std::string& python) { m_python = python; }
     const std::string& python() const { return m_python; }
+    /// The command that starts the engine for the models that are opened from now on. Empty for this machine's.
+    void setEngine(const std::string& command);
+    const std::string& engine() const { return m_engine; }
+    /// Sets it if it answers, and takes the open model there if that machine has it.
+    void connectEngine(const std::string& command);
     /// Under its plan, and already running.
     void openExample(const Example& example);
     /// The one that is captured at build time, and so opens at once.
@@ -98,6 +103,9 @@ signals:
     void offered(const QString& message, halfwise::Severity severity, const QString& actionName,
                  const std::function<void()>& action);
     void recaptureWanted();
+    void engineChanged();
+    void engineWanted(const QString& command);
+    void nameWanted();
     /// The request names a diffusers pipeline.
     void componentWanted(const halfwise::CaptureRequest& request, const QStringList& components);
     /// The request names a Python file, and no function in it.
@@ -113,6 +121,8 @@ private:
     void showRecord(const std::shared_ptr<Record>& record, const std::optional<TrainingReport>& training);
     /// The model takes the place of the open one, and the plan is carried over.
     void replaceModel(const Model& model, const std::shared_ptr<const ModuleTree>& tree, const std::string& set);
+    /// Has the chosen engine open the model that shows, unless it already has. The user then hears `news`.
+    void moveToEngine(const QString& news = {});
     void concludeExport(ExportRequest request, const ExportOutcome& outcome, const Verification& verification,
                         bool wasCorrected);
     /// The engine opens the file by its name, and must find the model that the window shows.
@@ -125,6 +135,7 @@ private:
     Document& m_document;
     RunOptions m_options{.ownErrors = true};
     std::string m_python;
+    std::string m_engine;
     Job m_job = Job::Other;
     int m_ownModelTried = 0;    ///< the document's generation
     QStringList m_recordsToAdd; ///< once the model that is being opened shows

@@ -40,7 +40,8 @@ void Workflow::open(const CaptureRequest& given, const QStringList& records)
 {
     m_recordsToAdd = records;
     try {
-        CaptureRequest request = withinPipeline(given);
+        CaptureRequest request =
+            m_engine.empty() || QFileInfo::exists(qt(given.source)) ? withinPipeline(given) : given;
         request.python = m_python;
         if (const std::filesystem::path file = request.source; file.filename() == kPipelineIndex)
             request.source = std::filesystem::absolute(file).parent_path();
@@ -90,6 +91,7 @@ void Workflow::openWeights(const std::filesystem::path& path, const std::optiona
                       emit noted(qt(fmt::format("{}", fmt::join(notes, "\n"))));
                   if (attaches)
                       attachOwnModel();
+                  moveToEngine();
               };
           });
 }
@@ -119,10 +121,9 @@ bool Workflow::attachOwnModel()
 
 void Workflow::attach(const CaptureRequest& request)
 {
-    start(tr("Attaching the model"), Job::Attachment, [=, this](const Progress& progress) {
-        const Model model = locateModel(sourceBeside(request).value_or(request), progress);
-        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file));
-        return [=, this] { replaceModel(model, tree, mainSetOf(*m_document.tree())); };
+    start(tr("Attaching the model"), Job::Attachment, [=, this, engine = m_engine](const Progress& progress) {
+        const OpenModel opened = m_runner.open(request, engine, false, progress);
+        return [=, this] { replaceModel(opened.model, opened.tree, mainSetOf(*m_document.tree())); };
     });
 }
 
@@ -140,10 +141,13 @@ void Workflow::replaceModel(const Model& model, const std::shared_ptr<const Modu
                         .arg(qt(lost[0])));
 }
 
-void Workflow::showOwnModel(const Model& model, const std::optional<std::string>& set)
+void Workflow::showOwnModel(const Model& captured, const std::optional<std::string>& set)
 {
-    start(tr("Attaching the model"), Job::Attachment, [=, this](const Progress& /*progress*/) {
-        return [=, this, tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file))] {
+    start(tr("Attaching the model"), Job::Attachment, [=, this, engine = m_engine](const Progress& progress) {
+        const OpenModel opened =
+            engine.empty() ? OpenModel{captured, std::make_shared<const ModuleTree>(openCheckpoint(captured.file))}
+                           : m_runner.open(captured.source.value(), engine, false, progress);
+        return [=, this, model = opened.model, tree = opened.tree] {
             const Plan before = m_document.plan();
             if (set)
                 replaceModel(model, tree, set->empty() ? mainSetOf(*m_document.tree()) : *set);
@@ -161,19 +165,19 @@ void Workflow::showOwnModel(const Model& model, const std::optional<std::string>
 
 void Workflow::recapture()
 {
-    start(tr("Capturing again"), Job::Other,
-          [this, request = m_document.model().source.value()](const Progress& progress) {
-              const Model model = locateModel(request, progress);
-              return [=, this, tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file))] {
-                  replaceModel(model, tree, {});
-              };
-          });
+    start(tr("Capturing again"), Job::Other, [this, model = m_document.model()](const Progress& progress) {
+        return [this, opened = m_runner.captureAgain(model, model.source.value().train, progress)] {
+            replaceModel(opened.model, opened.tree, {});
+        };
+    });
 }
 
 QString Workflow::sourceFile() const
 {
     const QString source = qt(m_document.model().source.value_or(CaptureRequest()).source).section(':', 0, -2);
-    return source.endsWith(".py") ? QFileInfo(source).absoluteFilePath() : QString();
+    return source.endsWith(".py") && (!m_document.model().server || QFileInfo::exists(source))
+               ? QFileInfo(source).absoluteFilePath()
+               : QString();
 }
 
 void Workflow::edit(const QString& file)
@@ -195,18 +199,20 @@ void Workflow::openFirstExample()
 {
     const std::vector<Example> all = examples();
     const Example first = all.empty() ? Example() : all[0];
-    open({examplePath()}, tr("Example: %1").arg(qt(first.title)), first.plan, [this] { run(); });
+    open({m_engine.empty() ? examplePath().string() : first.model()}, tr("Example: %1").arg(qt(first.title)),
+         first.plan, [this] { run(); });
 }
 
 void Workflow::open(const CaptureRequest& request, const QString& title, const Plan& plan,
                     const std::function<void()>& then)
 {
-    start(tr("Opening %1").arg(title), Job::Other, [=, this](const Progress& progress) {
-        const Model model = locateModel(request, progress);
-        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(model.file));
-        resolve(plan, *tree);
+    start(tr("Opening %1").arg(title), Job::Other, [=, this, engine = m_engine](const Progress& progress) {
+        // On this machine an export opens as weights first, which brings its plan.
+        const OpenModel opened = m_runner.open(request, engine, !engine.empty() && plan == Plan(), progress);
+        const Plan starting = plan == Plan() ? opened.carried : plan;
+        resolve(starting, *opened.tree);
         return [=, this] {
-            m_document.open(model, tree, title, plan);
+            m_document.open(opened.model, opened.tree, title, starting);
             if (then)
                 then();
         };

@@ -1,5 +1,6 @@
 // halfwise-gui: the window.
 
+#include "app/client/Installation.h"
 #include "app/gui/MainWindow.h"
 
 #include <QApplication>
@@ -19,12 +20,20 @@ int main(int argc, char** argv)
     parser.addPositionalArgument("records", "Records of training runs, to show with it.", "[records...]");
     const QCommandLineOption python("python", "The interpreter that imports the model's code.", "path");
     const QCommandLineOption weights("weights", "Other weights for the model.", "checkpoint");
-    parser.addOptions({python, weights});
+    const QCommandLineOption engine("engine", "Starts the engine, such as 'ssh HOST halfwise-engine'.", "command");
+    parser.addOptions({python, weights, engine});
     parser.process(application);
+
+    // ssh would otherwise ask for a password on a terminal, which nobody is watching.
+    if (qEnvironmentVariableIsEmpty("SSH_ASKPASS"))
+        qputenv("SSH_ASKPASS", halfwise::programPath("halfwise-askpass").c_str());
+    if (qEnvironmentVariableIsEmpty("SSH_ASKPASS_REQUIRE"))
+        qputenv("SSH_ASKPASS_REQUIRE", "force");
 
     halfwise::MainWindow window;
     window.show();
     window.workflow().setPython(parser.value(python).toStdString());
+    window.workflow().setEngine(parser.value(engine).trimmed().toStdString());
     const QStringList names = parser.positionalArguments();
     const std::string checkpoint = parser.value(weights).toStdString();
     if (!names.isEmpty())

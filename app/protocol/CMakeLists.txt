@@ -1,3 +1,3 @@
 halfwise_library(protocol
-    SOURCES Messages.cpp
-    PUBLIC halfwise::report)
+    SOURCES Link.cpp Messages.cpp
+    PUBLIC halfwise::report Threads::Threads)

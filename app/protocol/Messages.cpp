@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <mutex>
 
 namespace halfwise {
 namespace {
@@ -29,14 +30,21 @@ OrderedJson requestOn(std::string_view type, const Subject& subject, const Order
 
 } // namespace
 
-bool sendMessage(int descriptor, const OrderedJson& message)
+std::string framed(const OrderedJson& message)
 {
-    const std::string body = dumpJson(message);
+    const std::string body = dumpJson(message) + '\n';
     if (body.size() > kMaxMessageBytes)
         throw systemFailure("A message of {} bytes is over the limit of {}.", body.size(), kMaxMessageBytes);
     Header header;
     header.length = static_cast<std::uint32_t>(body.size());
-    const std::string frame = std::string(reinterpret_cast<const char*>(&header), sizeof header) + body;
+    return std::string(reinterpret_cast<const char*>(&header), sizeof header) + body;
+}
+
+bool sendMessage(int descriptor, const OrderedJson& message)
+{
+    const std::string frame = framed(message);
+    static std::mutex writing;
+    const std::scoped_lock lock(writing);
     for (std::string_view left = frame; !left.empty();) {
         const ssize_t written = ::write(descriptor, left.data(), left.size());
         if (written < 0 && errno != EINTR)
@@ -71,6 +79,23 @@ bool MessageReader::take(Json& message)
     message = parseJson(std::string_view(m_buffer).substr(sizeof header, header.length), "A message");
     m_buffer.erase(0, sizeof header + header.length);
     return true;
+}
+
+std::string MessageReader::takePreamble()
+{
+    // Any version will do, so that `take` can name it. No text holds the zero bytes of its upper half.
+    const auto mayBeginMessage = [](std::string_view bytes) {
+        const Header header;
+        const std::string_view magic(header.magic.data(), header.magic.size());
+        return magic.starts_with(bytes.substr(0, magic.size())) &&
+               (bytes.size() < 8 || (bytes[6] == '\0' && bytes[7] == '\0'));
+    };
+    std::size_t length = 0;
+    while (!mayBeginMessage(std::string_view(m_buffer).substr(length)))
+        ++length;
+    std::string preamble = m_buffer.substr(0, length);
+    m_buffer.erase(0, length);
+    return preamble;
 }
 
 Subject Subject::fromRequest(const Json& request)

@@ -13,7 +13,9 @@ namespace halfwise {
 constexpr std::uint32_t kProtocolVersion = 1;
 constexpr std::uint32_t kMaxMessageBytes = 256U << 20U;
 
-/// Writes one whole message. False if the other side has gone.
+/// The bytes of a message. They end in a newline, since srun holds back a line until it is complete.
+std::string framed(const OrderedJson& message);
+/// Writes one whole message, from any thread. False if the other side has gone.
 bool sendMessage(int descriptor, const OrderedJson& message);
 
 /// Cuts a stream of bytes into messages.
@@ -24,6 +26,8 @@ public:
     bool receive(int descriptor);
     /// Takes the next message if all of it has come. Throws for another version, or for what is no message.
     bool take(Json& message);
+    /// Removes and returns what comes before the next message, such as a login's greeting.
+    std::string takePreamble();
 
 private:
     std::string m_buffer;

@@ -1,71 +1,20 @@
 // halfwise-engine: answers requests on its standard input, one at a time, until that closes.
 
 #include "app/protocol/Messages.h"
+#include "app/worker/Inbox.h"
+#include "app/worker/ModelService.h"
 #include "core/engine/Engine.h"
 
+#include <fcntl.h>
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <chrono>
-#include <condition_variable>
 #include <csignal>
-#include <deque>
-#include <mutex>
 #include <thread>
 
 namespace halfwise {
 namespace {
-
-/// Reads on a thread of its own, so that a cancellation arrives while a run is under way.
-class Inbox
-{
-public:
-    struct Request {
-        Json message;
-        std::stop_token stop;
-    };
-
-    [[noreturn]] void listen()
-    {
-        try {
-            for (MessageReader reader; reader.receive(STDIN_FILENO);) {
-                for (Json message; reader.take(message);)
-                    deliver(std::move(message));
-            }
-        } catch (const std::exception& error) {
-            fmt::print(stderr, "halfwise-engine: {}\n", error.what());
-            std::_Exit(static_cast<int>(Error::Kind::BadInput));
-        }
-        std::_Exit(0); // nobody is left to want a result
-    }
-
-    Request next()
-    {
-        std::unique_lock lock(m_mutex);
-        m_arrived.wait(lock, [&] { return !m_requests.empty(); });
-        Request request = std::move(m_requests.front());
-        m_requests.pop_front();
-        return request;
-    }
-
-private:
-    void deliver(Json message)
-    {
-        const std::scoped_lock lock(m_mutex);
-        if (message.at("type") == "cancel") {
-            m_latest.request_stop();
-            return;
-        }
-        m_latest = {};
-        m_requests.push_back({std::move(message), m_latest.get_token()});
-        m_arrived.notify_one();
-    }
-
-    std::mutex m_mutex;
-    std::condition_variable m_arrived;
-    std::deque<Request> m_requests;
-    std::stop_source m_latest;
-};
 
 class Worker
 {
@@ -94,6 +43,8 @@ public:
 private:
     OrderedJson compute(const Json& message, const Progress& progress)
     {
+        if (std::optional<OrderedJson> answer = m_service.answer(message, progress))
+            return std::move(*answer);
         if (message["type"] == "describe")
             return engineInfoToJson(describeEngine());
         if (message["type"] == "device")
@@ -155,6 +106,8 @@ private:
     }
 
     int m_output;
+    ModelService m_service{
+        m_output, [this](const Json& request, const Progress& progress) { return Json(compute(request, progress)); }};
     std::unique_ptr<Graph> m_graph; ///< kept from one run to the next
     std::shared_ptr<RunCache> m_cache;
     std::vector<std::string> m_supplements;
@@ -168,15 +121,17 @@ private:
 int main(int argc, char** /*argv*/)
 {
     if (argc > 1 || ::isatty(STDIN_FILENO) != 0) {
-        std::fputs("halfwise-engine " HALFWISE_VERSION " is started by halfwise. Try 'halfwise --help'.\n", stderr);
+        std::fputs("halfwise-engine " HALFWISE_VERSION
+                   " is started by halfwise, on pipes: with no ssh -t or srun --pty. Try 'halfwise --help'.\n",
+                   stderr);
         return static_cast<int>(halfwise::Error::Kind::BadInput);
     }
     // Whatever a library prints must not land among the messages.
-    const int output = ::dup(STDOUT_FILENO);
+    const int output = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     ::dup2(STDERR_FILENO, STDOUT_FILENO);
     std::signal(SIGPIPE, SIG_IGN);
 
-    halfwise::Inbox inbox;
+    halfwise::Inbox inbox(output);
     std::thread([&] { inbox.listen(); }).detach();
     for (halfwise::Worker worker(output);;)
         worker.answer(inbox.next());

@@ -1,8 +1,12 @@
 #include "app/client/HelperProcess.h"
 #include "app/client/Capture.h"
+#include "app/client/RemoteEngine.h"
+#include "app/protocol/Link.h"
 #include "tests/support/Fixtures.h"
 
 #include <nlohmann/json.hpp>
+
+#include <numeric>
 
 using namespace halfwise;
 using namespace halfwise::test;
@@ -13,6 +17,25 @@ namespace {
 QString outcome(const std::string& script, Error::Kind kind = Error::Kind::System, const Progress& progress = {})
 {
     return refusal([&] { HelperProcess({"/bin/sh", "-c", script}, "The helper").awaitResult(progress); }, kind);
+}
+
+/// A command that writes these messages, and then waits for its input to close.
+std::string saying(const Scratch& scratch, const std::vector<OrderedJson>& messages)
+{
+    std::string bytes;
+    for (const OrderedJson& message : messages)
+        bytes += framed(message);
+    return fmt::format("cat '{}'; cat >/dev/null", scratch.write("messages", bytes).string());
+}
+
+OrderedJson greeting(const std::string& version)
+{
+    return {{"type", "result"}, {"value", {{"halfwise_engine", version}, {"host", "gpu1"}}}};
+}
+
+QString connecting(const std::string& command)
+{
+    return refusal([&] { RemoteEngine(command, {}).ask({{"type", "describe"}}, {}, {}); }, Error::Kind::System);
 }
 
 } // namespace
@@ -55,6 +78,61 @@ private slots:
         stop.request_stop();
         QCOMPARE(outcome("trap '' TERM; exec sleep 1000", Error::Kind::Cancelled, {{}, stop.get_token()}),
                  "Cancelled.");
+    }
+
+    void anEngineOfAnotherVersionIsRefused()
+    {
+        const Scratch scratch;
+        VERIFY_CONTAINS(connecting(saying(scratch, {greeting("99.0")})), "engine of Halfwise 99.0");
+        VERIFY_CONTAINS(connecting(saying(scratch, {{{"type", "error"}, {"status", 2}, {"message", "Unknown."}}})),
+                        "an older Halfwise");
+        VERIFY_CONTAINS(connecting(R"(printf 'Welcome\nHWMS\011\0\0\0\0\0\0\0')"), "protocol 9");
+    }
+
+    void aCommandThatStartsSeveralEnginesIsRefused()
+    {
+        const Scratch scratch;
+        VERIFY_CONTAINS(connecting(saying(scratch, {greeting(HALFWISE_VERSION), greeting(HALFWISE_VERSION)})),
+                        "--ntasks=1");
+    }
+
+    void theQueuesWordsShowWhileConnecting()
+    {
+        const Scratch scratch;
+        std::string stage;
+        const auto listener = [&](double /*fraction*/, const std::string& text) {
+            if (stage = text; text != "Connecting")
+                scratch.write("granted", "");
+        };
+        const RemoteEngine engine(fmt::format("echo job 7 queued >&2; until [ -e '{}' ]; do sleep 0.01; done; {}",
+                                              scratch.path("granted").string(),
+                                              saying(scratch, {greeting(HALFWISE_VERSION)})),
+                                  {listener});
+        QCOMPARE(stage, "Connecting\njob 7 queued");
+        QCOMPARE(engine.host(), "gpu1");
+    }
+
+    void aLongRequestDoesNotHangOnALinkThatTakesNothing()
+    {
+        const Scratch scratch;
+        qputenv("HALFWISE_ENGINE_TIMEOUT", "soon");
+        VERIFY_CONTAINS(refusal([] { RemoteEngine("true", {}).host(); }), "number of seconds");
+        qputenv("HALFWISE_ENGINE_TIMEOUT", "1");
+        RemoteEngine engine(
+            fmt::format("cat '{}'; sleep 1000", scratch.write("hello", framed(greeting(HALFWISE_VERSION))).string()),
+            {});
+        qunsetenv("HALFWISE_ENGINE_TIMEOUT");
+        const OrderedJson request{{"type", "run"}, {"plan", std::string(1'000'000, 'x')}};
+        VERIFY_CONTAINS(refusal([&] { engine.ask(request, {}, {}); }, Error::Kind::System), "gpu1 has been silent");
+    }
+
+    void everyByteSurvivesAsText()
+    {
+        std::string bytes(256, 0);
+        std::iota(bytes.begin(), bytes.end(), 0);
+        QCOMPARE(fromHex(toHex(bytes)), bytes);
+        for (const char* damaged : {"0", "0g", "-1"})
+            VERIFY_CONTAINS(refusal([&] { fromHex(damaged); }, Error::Kind::System), "damaged");
     }
 
     void sourcesAreToldFromFiles()

@@ -12,6 +12,7 @@ SourceDialogs::SourceDialogs(QWidget& window, Document& document, Workflow& work
     : m_window(window), m_document(document), m_workflow(workflow), m_consent(std::move(consent))
 {
     connect(&workflow, &Workflow::componentWanted, this, &SourceDialogs::askForComponent);
+    connect(&workflow, &Workflow::nameWanted, this, [this] { askForName(); });
     connect(&workflow, &Workflow::classWanted, this,
             [this](const CaptureRequest& request) { askForCode(request.source, request.weights); });
 }

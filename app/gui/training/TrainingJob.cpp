@@ -11,26 +11,22 @@ TrainingJob::TrainingJob(Document& document, TrainOptions options, CaptureSlot c
 {
 }
 
-const Model& TrainingJob::modelForTraining(const Progress& progress) const
+const Model& TrainingJob::modelForTraining(Runner& runner, const Progress& progress) const
 {
     if (!m_model.source || m_model.source->train)
         return m_model;
-    if (!*m_capture || !std::filesystem::exists((*m_capture)->file)) {
-        CaptureRequest request = *m_model.source;
-        request.train = true;
-        *m_capture = locateModel(request, progress);
-    }
-    if (!haveSameModules(ModuleTree(openCheckpoint((*m_capture)->file)), *m_heading.tree)) {
-        m_capture->reset();
+    if (*m_capture && (!(*m_capture)->hasWeightsHere() || std::filesystem::exists((*m_capture)->file)))
+        return **m_capture;
+    const OpenModel opened = runner.captureAgain(m_model, true, progress);
+    if (!haveSameModules(*opened.tree, *m_heading.tree))
         throw badInput(
             "The source no longer gives the modules that the window shows. Save the plan, and open it again.");
-    }
-    return **m_capture;
+    return m_capture->emplace(opened.model);
 }
 
 void TrainingJob::run(Runner& runner, const Progress& progress) const
 {
-    const Model& model = modelForTraining(progress);
+    const Model& model = modelForTraining(runner, progress);
     const auto record = std::make_shared<Record>("", m_heading);
     record->startTraining(m_options);
     runner.train(model, m_heading.plan, m_options, progress, [&](const TrainingStep& step) {

@@ -17,7 +17,7 @@ public:
     void run(Runner& runner, const Progress& progress) const;
 
 private:
-    const Model& modelForTraining(const Progress& progress) const;
+    const Model& modelForTraining(Runner& runner, const Progress& progress) const;
 
     Trials& m_trials;
     Model m_model;

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "core/base/Json.h"
+
+#include <nlohmann/json.hpp>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+namespace halfwise {
+
+/// Reads standard input on a thread of its own, so that a cancellation arrives while a run is under way. It ends the
+/// process when the client has gone: when the input closes, or when a client that said `hello` stays silent.
+class Inbox
+{
+public:
+    struct Request {
+        Json message;
+        std::stop_token stop;
+    };
+
+    /// Beats go to the descriptor `output` while a request is being answered.
+    explicit Inbox(int output) : m_output(output) {}
+
+    [[noreturn]] void listen();
+    /// The request before counts as answered.
+    Request next();
+
+private:
+    /// False if the client has been silent for too long.
+    bool awaitInput() const;
+    void deliver(Json message);
+    void beatWhileBusy(std::chrono::duration<double> timeout);
+    [[noreturn]] void leave(int status);
+
+    int m_output;
+    std::mutex m_mutex;
+    std::condition_variable m_changed;
+    std::deque<Request> m_requests;
+    std::stop_source m_latest;
+    bool m_isBusy = false;
+    std::optional<std::chrono::milliseconds> m_patience; ///< with a client on another machine
+    std::jthread m_beats;
+};
+
+} // namespace halfwise

@@ -1,0 +1,74 @@
+#include "app/worker/ServerPaths.h"
+
+#include "app/client/Capture.h"
+#include "core/base/Text.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+namespace halfwise {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> placesFor(const std::string& typed, const ClientFolders& client)
+{
+    const char* ownHome = std::getenv("HOME");
+    const fs::path home = ownHome ? ownHome : "/";
+    if (typed.starts_with("~/"))
+        return {home / typed.substr(2)};
+
+    const fs::path meant = fs::path(client.working) / typed;
+    std::vector<std::string> places{meant};
+    const auto add = [&](const std::string& place) {
+        if (std::count(places.begin(), places.end(), place) == 0)
+            places.push_back(place);
+    };
+    // The client's shell has already put its own home in the place of a tilde.
+    if (const fs::path inHome = meant.lexically_relative(client.home); !inHome.empty() && *inHome.begin() != "..")
+        add(home / inHome);
+    std::error_code ignored;
+    add(fs::absolute(typed, ignored));
+    return places;
+}
+
+std::string located(const std::string& typed, const ClientFolders& client, bool mayBeName)
+{
+    if (typed.empty())
+        return typed;
+    const std::vector<std::string> places = placesFor(typed, client);
+    for (const std::string& place : places) {
+        if (std::error_code ignored; fs::exists(place, ignored))
+            return place;
+    }
+    if (mayBeName)
+        return typed;
+    throw badInput("{} is not on {}, where the engine looked for {}. Models and data do not travel: copy it there, and "
+                   "name its path there.",
+                   typed, hostName(), listing(places, places.size()));
+}
+
+} // namespace
+
+std::string hostName()
+{
+    std::array<char, 256> name{};
+    return ::gethostname(name.data(), name.size() - 1) == 0 && name[0] != '\0' ? name.data() : "the server";
+}
+
+CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& client)
+{
+    std::string& source = request.source;
+    if (const std::size_t colon = source.rfind(".py:"); colon != std::string::npos)
+        source = located(source.substr(0, colon + 3), client, false) + source.substr(colon + 3);
+    else
+        source = located(source, client, isSource(source));
+    for (std::string* path : {&request.data, &request.inputs, &request.weights})
+        *path = located(*path, client, false);
+    request.python = located(request.python, client, request.python.find('/') == std::string::npos);
+    return request;
+}
+
+} // namespace halfwise
