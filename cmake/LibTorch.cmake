@@ -14,6 +14,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+" torch_version "${torch_version}")
 if(torch_version VERSION_LESS 2.11)
     message(FATAL_ERROR "${HALFWISE_PYTHON} has PyTorch ${torch_version}, and Halfwise needs 2.11 or later.")
 endif()
+set(HALFWISE_TORCH_ROOT ${torch_root} CACHE INTERNAL "For installer/pack")
 message(STATUS "PyTorch ${torch_version}: ${torch_root}")
 
 # The wheel also ships the headers of its own dependencies, and its fmt must not take the place of ours.

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Sourced by ./run, tests/run and .ci/run. Each function does only what is missing, and speaks on standard error.
+# Sourced by ./run, tests/run, .ci/run and the scripts beside it. Each function does only what is missing, and speaks on
+# standard error.
 # set_up leaves the build folder in $build.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -8,9 +9,10 @@ venv=$cache/venv
 
 debian_packages=(
     g++ cmake ninja-build ccache pkgconf python3 python3-venv ca-certificates
-    qt6-base-dev qt6-qpa-plugins libqcustomplot-dev libgl-dev fonts-dejavu-core
     libhdf5-dev liblzf-dev nlohmann-json3-dev libzip-dev zlib1g-dev libcli11-dev libfmt-dev libhwy-dev
 )
+window_packages=(qt6-base-dev qt6-qpa-plugins libqcustomplot-dev libgl-dev fonts-dejavu-core)
+cmake_options=()
 
 say() { printf 'halfwise: %s\n' "$*" >&2; }
 
@@ -87,7 +89,8 @@ choose_python() {
 build_targets() {
     if [[ ! -f $build/build.ninja ]] || ! grep --quiet --line-regexp --fixed-strings "HALFWISE_PYTHON:FILEPATH=$python" "$build/CMakeCache.txt"; then
         say "Configuring in $build."
-        cmake -S "$root" -B "$build" --preset release -DHALFWISE_PYTHON:FILEPATH="$python" --log-level=WARNING >&2 </dev/null ||
+        cmake -S "$root" -B "$build" --preset release -DHALFWISE_PYTHON:FILEPATH="$python" "${cmake_options[@]}" \
+            --log-level=WARNING >&2 </dev/null ||
             { rm -f "$build/build.ninja" && fail "CMake failed. Mend what it says above, and run this again."; }
     fi
     [[ $(ninja -C "$build" -n "$@" 2>&1) != *"no work to do"* ]] || return 0
@@ -103,7 +106,7 @@ build_targets() {
 
 set_up() {
     take_turn
-    install_debian_packages "${debian_packages[@]}"
+    install_debian_packages "${debian_packages[@]}" "${window_packages[@]}"
     choose_python
     build_targets "$@"
     end_turn
