@@ -1,6 +1,6 @@
 halfwise_library(engine
     SOURCES BoundaryRecord.cpp Check.cpp Comparison.cpp CudaAutocast.cpp Devices.cpp Executor.cpp HarmCheck.cpp
-            Instruction.cpp Invocation.cpp MemoryBudget.cpp Operands.cpp OperationErrors.cpp OperatorTraits.cpp
+            Heap.cpp Instruction.cpp Invocation.cpp MemoryBudget.cpp Operands.cpp OperationErrors.cpp OperatorTraits.cpp
             OwnErrors.cpp PlannedModel.cpp PlannedWeights.cpp ProgramFile.cpp ReferencePass.cpp Run.cpp RunCache.cpp
             ScanOnce.cpp Scanner.cpp SizeArithmetic.cpp Tensors.cpp Watcher.cpp WeightStore.cpp
             search/ClassScores.cpp search/Prober.cpp search/SearchPasses.cpp

@@ -3,6 +3,7 @@
 #include "core/base/Text.h"
 #include "core/engine/Comparison.h"
 #include "core/engine/HarmCheck.h"
+#include "core/engine/Heap.h"
 #include "core/engine/OperationErrors.h"
 #include "core/engine/OwnErrors.h"
 #include "core/engine/ReferencePass.h"
@@ -304,6 +305,7 @@ RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan
 {
     const at::NoGradGuard noGrad;
     graph.tree->checkpoint().throwIfChanged();
+    keepFreedMemory();
     RunCache own;
     RunCache& kept = cache ? *cache : own;
     const auto measure = [&](const Plan& tried, const RunOptions& how, const Progress& shown,

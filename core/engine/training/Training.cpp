@@ -1,40 +1,15 @@
 #include "core/engine/training/Training.h"
 
 #include "core/engine/HarmCheck.h"
+#include "core/engine/Heap.h"
 #include "core/engine/training/Trainee.h"
 
 #include <ATen/core/grad_mode.h>
-#include <malloc.h>
 
 #include <chrono>
 
 namespace halfwise {
 namespace {
-
-/// Every step frees and allocates the same large tensors. While this lives they stay in the heap, since taking them
-/// from the system anew costs a third of a step in page faults.
-class HeapKeeper
-{
-public:
-    HeapKeeper() { configure(0, -1); }
-    ~HeapKeeper()
-    {
-        constexpr int kUsualMappings = 65536;
-        constexpr int kLargestFromHeap = 32 << 20; // where glibc's own threshold ends up, which no longer adapts
-        ::mallopt(M_MMAP_THRESHOLD, kLargestFromHeap);
-        configure(kUsualMappings, 2 * kLargestFromHeap);
-        ::malloc_trim(0);
-    }
-    HeapKeeper(const HeapKeeper&) = delete;
-    HeapKeeper& operator=(const HeapKeeper&) = delete;
-
-private:
-    static void configure(int mappings, int trimFrom)
-    {
-        ::mallopt(M_MMAP_MAX, mappings);
-        ::mallopt(M_TRIM_THRESHOLD, trimFrom);
-    }
-};
 
 class Training
 {
