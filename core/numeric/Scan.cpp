@@ -28,11 +28,21 @@ struct Moments {
 };
 
 template <class Real>
-HWY_INLINE Moments<Real> momentsOf(const Real* values, std::size_t count)
+HWY_INLINE std::uint32_t countBelow(std::uint32_t threshold, const Real* values, std::size_t count)
 {
-    const Tag<Real> d;
+    std::uint32_t found = 0;
+    const std::size_t half = count / 2;
+    for (std::size_t i = 0; i < half; ++i)
+        found += (magnitudeBits(values[i]) < threshold ? 1 : 0) + (magnitudeBits(values[half + i]) < threshold ? 1 : 0);
+    return found;
+}
+
+/// Also writes each value's biased fp32 exponent. Nothing but `finite` holds unless that is true.
+HWY_INLINE Moments<double> survey(const double* values, std::size_t count, std::uint8_t* exponents)
+{
+    const Tag<double> d;
     const auto zero = hn::Zero(d);
-    const auto infinity = hn::Set(d, std::numeric_limits<Real>::infinity());
+    const auto infinity = hn::Set(d, std::numeric_limits<double>::infinity());
     auto low = infinity;
     auto high = hn::Neg(infinity);
     auto least = infinity;
@@ -40,25 +50,74 @@ HWY_INLINE Moments<Real> momentsOf(const Real* values, std::size_t count)
     auto squares = zero;
     auto poison = zero; // zero times a finite value is zero, and times any other is NaN
     std::size_t zeros = 0;
-    // Two vectors are combined first, which halves the chains of results that wait for each other.
-    for (std::size_t i = 0; i < count; i += 2 * hn::Lanes(d)) {
-        const auto a = hn::LoadU(d, values + i);
-        const auto b = hn::LoadU(d, values + i + hn::Lanes(d));
-        const auto aIsZero = hn::Eq(a, zero);
-        const auto bIsZero = hn::Eq(b, zero);
-        low = hn::Min(low, hn::Min(a, b));
-        high = hn::Max(high, hn::Max(a, b));
-        least = hn::Min(least, hn::Min(hn::IfThenElse(aIsZero, infinity, hn::Abs(a)),
-                                       hn::IfThenElse(bIsZero, infinity, hn::Abs(b))));
-        sum = hn::Add(sum, hn::Add(a, b));
-        squares = hn::Add(squares, hn::MulAdd(a, a, hn::Mul(b, b)));
-        poison = hn::Add(poison, hn::MulAdd(a, zero, hn::Mul(b, zero)));
-        zeros += hn::CountTrue(d, aIsZero) + hn::CountTrue(d, bIsZero);
+    for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
+        const auto value = hn::LoadU(d, values + i);
+        const auto isZero = hn::Eq(value, zero);
+        low = hn::Min(low, value);
+        high = hn::Max(high, value);
+        least = hn::Min(least, hn::IfThenElse(isZero, infinity, hn::Abs(value)));
+        sum = hn::Add(sum, value);
+        squares = hn::MulAdd(value, value, squares);
+        poison = hn::MulAdd(value, zero, poison);
+        zeros += hn::CountTrue(d, isZero);
     }
+    for (std::size_t i = 0; i < count; ++i)
+        exponents[i] = static_cast<std::uint8_t>(magnitudeBits(values[i]) >> kFp32MantissaBits);
     return {hn::GetLane(hn::MinOfLanes(d, low)),     hn::GetLane(hn::MaxOfLanes(d, high)),
             hn::GetLane(hn::MinOfLanes(d, least)),   hn::GetLane(hn::SumOfLanes(d, sum)),
             hn::GetLane(hn::SumOfLanes(d, squares)), zeros,
             hn::AllTrue(d, hn::Eq(poison, zero))};
+}
+
+HWY_INLINE std::size_t countEqual(std::uint8_t wanted, const std::uint8_t* bytes, std::size_t count)
+{
+    const Tag<std::uint8_t> d;
+    std::size_t found = 0;
+    for (std::size_t i = 0; i < count; i += hn::Lanes(d))
+        found += hn::CountTrue(d, hn::Eq(hn::Load(d, bytes + i), hn::Set(d, wanted)));
+    return found;
+}
+
+/// The same for floats, whose exponents come in no order. Those then tell of zeros and infinities, at a quarter of the
+/// cost.
+HWY_INLINE Moments<float> survey(const float* values, std::size_t count, std::uint8_t* exponents)
+{
+    const Tag<float> d;
+    const hn::RebindToUnsigned<decltype(d)> bits;
+    const std::size_t lanes = hn::Lanes(d);
+    const auto allOnes = hn::Set(bits, ~0U);
+    // Without its sign and less one, so that zero comes last.
+    const auto rank = [&](auto value) { return hn::Add(hn::BitCast(bits, hn::Abs(value)), allOnes); };
+    const auto exponent = [&](auto value) { return hn::And(hn::BitCast(bits, value), hn::Set(bits, kInfinityBits)); };
+    auto low = hn::Set(d, std::numeric_limits<float>::infinity());
+    auto high = hn::Neg(low);
+    auto least = hn::Set(bits, kInfinityBits - 1);
+    auto sum = hn::Zero(d);
+    auto squares = hn::Zero(d);
+    // Four vectors are combined first, which shortens the chains of results that wait for each other.
+    for (std::size_t i = 0; i < count; i += 4 * lanes) {
+        const auto a = hn::LoadU(d, values + i);
+        const auto b = hn::LoadU(d, values + i + lanes);
+        const auto c = hn::LoadU(d, values + i + 2 * lanes);
+        const auto e = hn::LoadU(d, values + i + 3 * lanes);
+        low = hn::Min(low, hn::Min(hn::Min(a, b), hn::Min(c, e)));
+        high = hn::Max(high, hn::Max(hn::Max(a, b), hn::Max(c, e)));
+        least = hn::Min(least, hn::Min(hn::Min(rank(a), rank(b)), hn::Min(rank(c), rank(e))));
+        sum = hn::Add(sum, hn::Add(hn::Add(a, b), hn::Add(c, e)));
+        squares = hn::Add(squares, hn::MulAdd(a, a, hn::MulAdd(b, b, hn::MulAdd(c, c, hn::Mul(e, e)))));
+        const auto packed = hn::Or(hn::Or(hn::ShiftRight<23>(exponent(a)), hn::ShiftRight<15>(exponent(b))),
+                                   hn::Or(hn::ShiftRight<7>(exponent(c)), hn::ShiftLeft<1>(exponent(e))));
+        hn::Store(packed, bits, reinterpret_cast<std::uint32_t*>(exponents + i));
+    }
+    const std::uint32_t smallest = hn::GetLane(hn::MinOfLanes(bits, least)) + 1;
+    const float allSquares = hn::GetLane(hn::SumOfLanes(d, squares));
+    return {hn::GetLane(hn::MinOfLanes(d, low)),
+            hn::GetLane(hn::MaxOfLanes(d, high)),
+            sameBits<float>(smallest),
+            hn::GetLane(hn::SumOfLanes(d, sum)),
+            allSquares,
+            smallest >= kFp32NormalFrom ? countEqual(0, exponents, count) : countBelow(1, values, count),
+            std::isfinite(allSquares) || countEqual(kExponentBins - 1, exponents, count) == 0};
 }
 
 /// Asks for the memory after a block, a line at a time, from a loop that waits for none itself.
@@ -88,6 +147,7 @@ HWY_INLINE void countExponents(const std::uint8_t* exponents, std::size_t count,
         const auto matches = [&](auto bytes, std::uint32_t exponent) {
             return hn::VecFromMask(d, hn::Eq(bytes, hn::Set(d, static_cast<std::uint8_t>(exponent))));
         };
+#pragma GCC unroll 4
         for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
             const auto bytes = hn::Load(d, exponents + i);
             next.step();
@@ -107,24 +167,12 @@ HWY_INLINE void countExponents(const std::uint8_t* exponents, std::size_t count,
 }
 
 template <class Real>
-HWY_INLINE std::uint32_t countBelow(std::uint32_t threshold, const Real* values, std::size_t count)
-{
-    std::uint32_t found = 0;
-    const std::size_t half = count / 2;
-    for (std::size_t i = 0; i < half; ++i)
-        found += (magnitudeBits(values[i]) < threshold ? 1 : 0) + (magnitudeBits(values[half + i]) < threshold ? 1 : 0);
-    return found;
-}
-
-template <class Real>
-HWY_INLINE void classify(const Real* values, std::size_t count, const Moments<Real>& moments, Statistics& statistics)
+HWY_INLINE void classify(const Real* values, std::size_t count, const Moments<Real>& moments,
+                         const std::uint8_t* exponents, Statistics& statistics)
 {
     const std::uint32_t least = magnitudeBits(moments.smallest);
     const std::uint32_t greatest = std::max(magnitudeBits(moments.min), magnitudeBits(moments.max));
 
-    alignas(kStride) std::uint8_t exponents[kBlock];
-    for (std::size_t i = 0; i < count; ++i)
-        exponents[i] = static_cast<std::uint8_t>(magnitudeBits(values[i]) >> kFp32MantissaBits);
     countExponents(exponents, count, least >> kFp32MantissaBits, greatest >> kFp32MantissaBits, moments.zeros,
                    statistics, {reinterpret_cast<std::uintptr_t>(values + count)});
 
@@ -144,7 +192,8 @@ HWY_INLINE void classify(const Real* values, std::size_t count, const Moments<Re
 }
 
 template <class Real>
-HWY_INLINE void addFinite(const Real* values, std::size_t count, const Moments<Real>& moments, Statistics& statistics)
+HWY_INLINE void addFinite(const Real* values, std::size_t count, const Moments<Real>& moments,
+                          const std::uint8_t* exponents, Statistics& statistics)
 {
     statistics.count += count;
     statistics.zeros += moments.zeros;
@@ -169,7 +218,7 @@ HWY_INLINE void addFinite(const Real* values, std::size_t count, const Moments<R
         statistics.sum += sum;
         statistics.squares += squares;
     }
-    classify(values, count, moments, statistics);
+    classify(values, count, moments, exponents, statistics);
 }
 
 /// Counts the infinities and NaNs, packs the other values into `finite`, and returns how many those are.
@@ -228,13 +277,15 @@ void scanBlock(const Real* values, std::size_t count, Statistics& statistics, Ro
     if (whole == 0)
         return;
 
-    const Moments<Real> moments = momentsOf(values, whole);
+    alignas(kStride) std::uint32_t words[kBlock / 4];
+    auto* exponents = reinterpret_cast<std::uint8_t*>(words);
+    const Moments<Real> moments = survey(values, whole, exponents);
     if (!moments.finite) {
         Real finite[kBlock];
         scanBlock(finite, dropNonFinite(values, whole, finite, statistics), statistics, rounding);
         return;
     }
-    addFinite(values, whole, moments, statistics);
+    addFinite(values, whole, moments, exponents, statistics);
     if (!rounding || moments.zeros == whole)
         return;
     if constexpr (kDType == DType::Fp32 && kHasFp16Instructions) {
