@@ -13,19 +13,22 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CUDA_STANDARD 17)
 cmake_path(GET PROJECT_SOURCE_DIR PARENT_PATH repository)
 
-option(HALFWISE_CUDA "Build the CUDA kernel where nvcc is found" ON)
+add_library(halfwise_gpu_walk STATIC Walk.cpp)
+target_include_directories(halfwise_gpu_walk PUBLIC ${repository})
+
+option(HALFWISE_CUDA "Build the CUDA kernels where nvcc is found" ON)
 if(HALFWISE_CUDA)
     find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
 endif()
 
-# An nvcc that rejects this machine's compiler costs the kernel, not the whole build.
+# An nvcc that rejects this machine's compiler costs the kernels, not the whole build.
 set(nvcc_status "not found")
 if(HALFWISE_CUDA AND CMAKE_CUDA_COMPILER)
     file(WRITE ${PROJECT_BINARY_DIR}/probe.cu "#include <algorithm>\n__global__ void probe() {}\n")
     execute_process(COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -arch=sm_75 -c probe.cu
         WORKING_DIRECTORY ${PROJECT_BINARY_DIR} RESULT_VARIABLE nvcc_status ERROR_VARIABLE nvcc_complaint)
     if(NOT nvcc_status EQUAL 0)
-        message(WARNING "The statistics kernel is left out, because ${CMAKE_CUDA_COMPILER} fails:\n${nvcc_complaint}")
+        message(WARNING "The CUDA kernels are left out, because ${CMAKE_CUDA_COMPILER} fails:\n${nvcc_complaint}")
     endif()
 endif()
 
@@ -43,25 +46,32 @@ if(nvcc_status EQUAL 0)
     enable_language(CUDA)
     find_package(CUDAToolkit REQUIRED GLOBAL)
 
-    # The runtime is linked statically, so a program that has the kernel still starts where there is no driver.
-    add_library(halfwise_gpu STATIC DeviceScan.cu)
+    # The runtime is linked statically, so a program that has the kernels still starts where there is no driver.
+    add_library(halfwise_gpu STATIC CudaKernels.cu)
     add_library(halfwise::gpu ALIAS halfwise_gpu)
-    target_include_directories(halfwise_gpu PUBLIC ${repository})
-    target_link_libraries(halfwise_gpu PUBLIC CUDA::cudart_static)
+    target_link_libraries(halfwise_gpu PUBLIC halfwise_gpu_walk CUDA::cudart_static)
+
+    add_executable(KernelBandwidth bench/KernelBandwidth.cpp)
+    target_link_libraries(KernelBandwidth PRIVATE halfwise::gpu)
 endif()
 
 if(BUILD_TESTING)
     find_package(Threads REQUIRED)
+    add_library(halfwise_gpu_on_host STATIC tests/HostKernels.cpp)
+    target_compile_options(halfwise_gpu_on_host PRIVATE -Wno-unknown-pragmas)
+    target_link_libraries(halfwise_gpu_on_host PUBLIC halfwise_gpu_walk Threads::Threads)
+    add_library(halfwise_gpu_cases STATIC tests/KernelCases.cpp)
+    target_link_libraries(halfwise_gpu_cases PUBLIC halfwise_gpu_walk)
+
     add_executable(KernelOnHostTest tests/KernelOnHostTest.cpp)
-    target_include_directories(KernelOnHostTest PRIVATE ${repository})
-    target_compile_options(KernelOnHostTest PRIVATE -Wno-unknown-pragmas)
-    target_link_libraries(KernelOnHostTest PRIVATE Threads::Threads)
+    target_link_libraries(KernelOnHostTest PRIVATE halfwise_gpu_cases halfwise_gpu_on_host)
     add_test(NAME gpu/KernelOnHostTest COMMAND KernelOnHostTest)
 
     if(TARGET halfwise_gpu)
-        add_executable(KernelOnDeviceTest tests/KernelOnDeviceTest.cu)
-        target_link_libraries(KernelOnDeviceTest PRIVATE halfwise::gpu)
+        add_executable(KernelOnDeviceTest tests/KernelOnDeviceTest.cpp)
+        target_link_libraries(KernelOnDeviceTest PRIVATE halfwise_gpu_cases halfwise::gpu)
         add_test(NAME gpu/KernelOnDeviceTest COMMAND KernelOnDeviceTest)
-        set_tests_properties(gpu/KernelOnDeviceTest PROPERTIES SKIP_RETURN_CODE 77)
+        add_test(NAME gpu/KernelBandwidth COMMAND KernelBandwidth 8)
+        set_tests_properties(gpu/KernelOnDeviceTest gpu/KernelBandwidth PROPERTIES SKIP_RETURN_CODE 77)
     endif()
 endif()

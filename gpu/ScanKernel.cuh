@@ -1,56 +1,20 @@
 #pragma once
 
-// The statistics kernel. It uses only the built-ins that tests/HostThreads.h provides, so the same body runs on a CPU.
+// The statistics kernel.
 
-#include "gpu/DeviceScan.h"
-
-#ifdef __CUDACC__
-#include <cuda_fp16.h>
-#endif
+#include "gpu/KernelParts.cuh"
+#include "gpu/ScanRecord.h"
 
 namespace halfwise::gpu {
+namespace {
 
-constexpr int kBlockThreads = kExponentBins; // each thread clears and flushes one bin
-constexpr int kWarpThreads = 32;
-constexpr int kPacketBytes = 16; // the widest load
-
-struct Fp16 {
-    std::uint16_t bits;
-};
-
-struct Bf16 {
-    std::uint16_t bits;
-};
-
-__device__ inline float widened(Fp16 value)
-{
-#ifdef __CUDA_ARCH__
-    return __half2float(__ushort_as_half(value.bits));
-#else
-    return fromFp16(value.bits);
-#endif
-}
-
-__device__ inline float widened(Bf16 value)
-{
-    return fromBf16(value.bits);
-}
-
-__device__ inline float widened(float value)
-{
-    return value;
-}
-
-__device__ inline double widened(double value)
-{
-    return value;
-}
+static_assert(kBlockThreads == kExponentBins, "each thread clears and flushes one bin");
 
 /// What a block accumulates in shared memory. 32 bits suffice, since a launch gives no block 2^32 values.
 struct BlockTally {
     std::uint32_t exponents[kExponentBins];
     std::uint32_t counts[9];
-    double reals[5][kBlockThreads / kWarpThreads];
+    double reals[5][kBlockWarps];
 };
 
 /// What a thread accumulates in registers.
@@ -132,16 +96,11 @@ struct ThreadTally {
         return true;
     }
 
-    template <class Stored>
-    __device__ void addPacket(const uint4& packet)
+    template <class Stored, int Length>
+    __device__ void addPacket(const Packet<Stored, Length>& packet)
     {
-        constexpr int kLength = kPacketBytes / sizeof(Stored);
-        Stored stored[kLength];
-        memcpy(stored, &packet, kPacketBytes);
-        Real values[kLength];
-#pragma unroll
-        for (int i = 0; i < kLength; ++i)
-            values[i] = widened(stored[i]);
+        Real values[Length];
+        packet.unpack(values);
         if constexpr (sizeof(Real) == sizeof(float)) {
             if (addOrdinary(values))
                 return;
@@ -152,23 +111,15 @@ struct ThreadTally {
     }
 };
 
-/// Fields 0 to 2 are the extremes, which combine by maximum; 3 and 4 are the sums.
-__device__ inline double combine(int field, double a, double b)
-{
-    return field < 3 ? fmax(a, b) : a + b;
-}
+constexpr int kExtremes = 3; // of a block's reals, which the two sums follow
 
 template <class Real>
 __device__ void gatherInBlock(const ThreadTally<Real>& tally, BlockTally& block)
 {
-    double reals[] = {tally.max, -tally.min, -tally.smallest, tally.sum, tally.squares};
+    const double reals[] = {tally.max, -tally.min, -tally.smallest, tally.sum, tally.squares};
 #pragma unroll
-    for (int field = 0; field < 5; ++field) {
-        for (int distance = kWarpThreads / 2; distance > 0; distance /= 2)
-            reals[field] = combine(field, reals[field], __shfl_xor_sync(~0U, reals[field], distance));
-        if (threadIdx.x % kWarpThreads == 0)
-            block.reals[field][threadIdx.x / kWarpThreads] = reals[field];
-    }
+    for (int field = 0; field < 5; ++field)
+        gatherInWarp(reals[field], field < kExtremes, block.reals[field]);
     const std::uint32_t counts[] = {
         tally.infinities,       tally.nans,         tally.tiny,          tally.fp16.overflow,
         tally.fp16.belowNormal, tally.fp16.flushed, tally.bf16.overflow, tally.bf16.belowNormal,
@@ -181,20 +132,18 @@ __device__ void gatherInBlock(const ThreadTally<Real>& tally, BlockTally& block)
 }
 
 /// At most one global atomic per field and block, and none for a field with nothing to add.
-__device__ inline void flushBlock(const BlockTally& block, ScanRecord* record)
+__device__ inline void flushBlock(const BlockTally& block, std::size_t repeats, ScanRecord* record)
 {
-    const auto add = [](ScanRecord::Count& total, std::uint32_t count) {
+    const auto add = [repeats](ScanRecord::Count& total, std::uint32_t count) {
         if (count != 0)
-            atomicAdd(&total, ScanRecord::Count{count});
+            atomicAdd(&total, ScanRecord::Count{count} * repeats);
     };
     const int thread = static_cast<int>(threadIdx.x);
     add(record->exponents[thread], block.exponents[thread]);
     if (thread < 5) {
-        double value = block.reals[thread][0];
-        for (int warp = 1; warp < kBlockThreads / kWarpThreads; ++warp)
-            value = combine(thread, value, block.reals[thread][warp]);
-        if (thread >= 3)
-            atomicAdd(thread == 3 ? &record->sum : &record->squares, value);
+        const double value = acrossWarps(block.reals[thread], thread < kExtremes);
+        if (thread >= kExtremes)
+            atomicAdd(thread == kExtremes ? &record->sum : &record->squares, value * static_cast<double>(repeats));
         else if (value > -INFINITY)
             atomicMax(&record->extremes[thread], rankOf(value));
     }
@@ -211,52 +160,28 @@ __device__ inline void flushBlock(const BlockTally& block, ScanRecord* record)
     }
 }
 
-template <class Stored>
-__global__ void __launch_bounds__(kBlockThreads) scanKernel(const Stored* data, std::size_t count, ScanRecord* record)
+/// `Adjacent` is the walk's `isAdjacent`. Nearly every result is, and its loop then holds no arithmetic on axes.
+template <class Stored, bool Adjacent>
+__global__ void __launch_bounds__(kBlockThreads)
+    scanKernel(const __grid_constant__ Walk walk, const Stored* data, ScanRecord* record)
 {
-    constexpr std::size_t kPacketLength = kPacketBytes / sizeof(Stored);
+    constexpr int kLength = kPacketBytes / sizeof(Stored);
     __shared__ BlockTally block;
     block.exponents[threadIdx.x] = 0;
     if (threadIdx.x < 9)
         block.counts[threadIdx.x] = 0;
     __syncthreads();
 
-    ThreadTally<decltype(widened(Stored{}))> tally{block.exponents};
-    const std::size_t first = std::size_t{blockIdx.x} * kBlockThreads + threadIdx.x;
-    const std::size_t stride = std::size_t{gridDim.x} * kBlockThreads;
-
-    // A view may start and end anywhere, so the values before and after the aligned packets go one by one.
-    const std::size_t misalignment = reinterpret_cast<std::uintptr_t>(data) % kPacketBytes;
-    const std::size_t toBoundary = (kPacketBytes - misalignment) % kPacketBytes / sizeof(Stored);
-    const std::size_t leading = toBoundary < count ? toBoundary : count;
-    const std::size_t packetCount = (count - leading) / kPacketLength;
-    const std::size_t trailingFrom = leading + packetCount * kPacketLength;
-    if (first < leading)
-        tally.addAny(widened(data[first]));
-    if (first < count - trailingFrom)
-        tally.addAny(widened(data[trailingFrom + first]));
-
-    if (first < packetCount) {
-        const auto* packets = reinterpret_cast<const uint4*>(data + leading);
-        uint4 current = __ldg(packets + first);
-        for (std::size_t index = first + stride; index < packetCount; index += stride) {
-            const uint4 following = __ldg(packets + index); // its latency hides behind the work on the current one
-            tally.template addPacket<Stored>(current);
-            current = following;
-        }
-        tally.template addPacket<Stored>(current);
-    }
+    ThreadTally<RealFor<Stored>> tally{block.exponents};
+    takeShare<kLength, Adjacent>(
+        walk, [&](Offsets at) { tally.addAny(widened(data[at.first])); },
+        [&](Offsets at) { return Packet<Stored, kLength>::load(data + at.first); },
+        [&](const Packet<Stored, kLength>& packet) { tally.addPacket(packet); });
 
     gatherInBlock(tally, block);
     __syncthreads();
-    flushBlock(block, record);
+    flushBlock(block, walk.repeats, record);
 }
 
-/// Four packets a thread, up to as many blocks as run at once, but always enough for the 32-bit tallies.
-inline unsigned blocksFor(std::size_t bytes, std::size_t residentBlocks)
-{
-    const std::size_t wanted = bytes / (std::size_t{4} * kPacketBytes * kBlockThreads);
-    return static_cast<unsigned>(std::max(std::min(wanted, residentBlocks), (bytes >> 32U) + 1));
-}
-
+} // namespace
 } // namespace halfwise::gpu

@@ -45,8 +45,7 @@ HWY_INLINE bool addOrdinary(const float* values, const float* reference, std::si
     const float sum = hn::GetLane(hn::SumOfLanes(d, squares));
     const float referenceSum = hn::GetLane(hn::SumOfLanes(d, referenceSquares));
     const float largest = hn::GetLane(hn::MaxOfLanes(d, peak));
-    const auto fits = [](float total, float size) { return total < 0x1p120F && (size == 0 || size > 0x1p-40F); };
-    if (!fits(sum, hn::GetLane(hn::MaxOfLanes(d, widest))) || !fits(referenceSum, largest))
+    if (!isSoundInFloats(sum, hn::GetLane(hn::MaxOfLanes(d, widest))) || !isSoundInFloats(referenceSum, largest))
         return false;
 
     deviation.squares += sum;

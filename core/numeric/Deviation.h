@@ -22,6 +22,13 @@ constexpr double leastMagnitude(DType dtype)
                                   : 0x1p-1074;
 }
 
+/// Whether a sum of squares in floats lost nothing to either end of their range. `largest` is the largest magnitude
+/// that was squared. An infinity, a NaN or a mask among them makes it false.
+HALFWISE_PORTABLE bool isSoundInFloats(float squares, float largest)
+{
+    return squares < 0x1p120F && (largest == 0 || largest > 0x1p-40F);
+}
+
 /// What one pass over some values and their reference yields. Zero bytes are the empty one.
 /// The sums and `spoilt` leave out the places that the reference masks, or where it is not finite.
 struct Deviation {
@@ -47,16 +54,22 @@ struct Deviation {
         overflowed += value == INFINITY || value == -INFINITY ? 1 : 0;
         if (reference < kMaskedBelow)
             return;
-        const double square = static_cast<double>(reference) * reference;
-        referenceSquares += square;
+        referenceSquares += static_cast<double>(reference) * reference;
         const Real difference = value - reference;
         if (difference > -INFINITY && difference < INFINITY)
             squares += static_cast<double>(difference) * difference;
         else
             ++spoilt;
+        addIfFlushed(value, size, least);
+    }
+
+    /// `size` is the reference's magnitude.
+    template <class Real>
+    HALFWISE_PORTABLE void addIfFlushed(Real value, Real size, Real least)
+    {
         if (value == 0 && size > 0 && size < least) {
             ++flushed;
-            flushedSquares += square;
+            flushedSquares += static_cast<double>(size) * size;
         }
     }
 

@@ -2,16 +2,20 @@
 
 // Enough of CUDA's execution model to run a kernel's body on a CPU: a host thread per CUDA thread, a block at a time.
 
+#include <pthread.h>
+
 #include <atomic>
-#include <barrier>
 #include <cmath>
-#include <deque>
+#include <cstdint>
+#include <cstring>
+#include <functional>
 #include <thread>
 #include <vector>
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): these are CUDA's names
 #define __device__
 #define __global__
+#define __grid_constant__
 #define __launch_bounds__(threads)
 #define __shared__ static
 
@@ -19,7 +23,11 @@ using std::fabs;
 using std::fmax;
 using std::fmin;
 
-struct alignas(16) uint4 {
+struct uint2 {
+    unsigned x, y;
+};
+
+struct uint4 {
     unsigned x, y, z, w;
 };
 
@@ -31,37 +39,78 @@ inline thread_local HostIndex threadIdx;
 inline thread_local HostIndex blockIdx;
 inline thread_local HostIndex gridDim;
 
-struct HostBlock {
-    std::barrier<> everyone;
-    std::deque<std::barrier<>> warps;
-    std::vector<double> offered;
+/// Unlike std::barrier it sleeps at once, which suits hundreds of threads on a few cores.
+class HostBarrier
+{
+public:
+    explicit HostBarrier(unsigned threads = 32) { pthread_barrier_init(&m_barrier, nullptr, threads); }
+    HostBarrier(const HostBarrier&) = delete;
+    ~HostBarrier() { pthread_barrier_destroy(&m_barrier); }
+
+    void wait() { pthread_barrier_wait(&m_barrier); }
+
+private:
+    pthread_barrier_t m_barrier{};
 };
 
-inline thread_local HostBlock* hostBlock = nullptr;
+struct HostBlock {
+    HostBarrier everyone;
+    std::vector<HostBarrier> warps;
+    std::vector<double> offered[2]; ///< shuffles take turns, so none overwrites what a slower lane has yet to read
+};
+
+struct HostThread {
+    HostBlock* block = nullptr;
+    unsigned shuffles = 0;
+    /// Additions to one 32-bit counter in a row are made as one. CUDA too promises them no sooner than a barrier.
+    std::uint32_t* counter = nullptr;
+    std::uint32_t owed = 0;
+
+    void settle()
+    {
+        if (counter)
+            std::atomic_ref(*counter).fetch_add(owed);
+        counter = nullptr;
+        owed = 0;
+    }
+};
+
+inline thread_local HostThread hostThread;
 
 inline void __syncthreads()
 {
-    hostBlock->everyone.arrive_and_wait();
+    hostThread.settle();
+    hostThread.block->everyone.wait();
 }
 
 inline double __shfl_xor_sync(unsigned /*lanes*/, double value, int distance)
 {
-    std::barrier<>& warp = hostBlock->warps[threadIdx.x / 32];
-    hostBlock->offered[threadIdx.x] = value;
-    warp.arrive_and_wait();
-    const double taken = hostBlock->offered[threadIdx.x ^ static_cast<unsigned>(distance)];
-    warp.arrive_and_wait();
-    return taken;
+    std::vector<double>& offered = hostThread.block->offered[hostThread.shuffles++ % 2];
+    offered[threadIdx.x] = value;
+    hostThread.block->warps[threadIdx.x / 32].wait();
+    return offered[threadIdx.x ^ static_cast<unsigned>(distance)];
 }
 
 /// A device faults on a misaligned load, so this does too.
-inline uint4 __ldg(const uint4* address)
+template <class Word>
+Word __ldg(const Word* address)
 {
-    if (reinterpret_cast<std::uintptr_t>(address) % sizeof(uint4) != 0)
+    if (reinterpret_cast<std::uintptr_t>(address) % sizeof(Word) != 0)
         std::abort();
-    return *address;
+    Word word;
+    std::memcpy(&word, address, sizeof word);
+    return word;
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+inline void atomicAdd(std::uint32_t* address, std::uint32_t value)
+{
+    if (address != hostThread.counter) {
+        hostThread.settle();
+        hostThread.counter = address;
+    }
+    hostThread.owed += value;
+}
 
 template <class T>
 void atomicAdd(T* address, T value)
@@ -77,23 +126,75 @@ void atomicMax(T* address, T value)
     }
 }
 
-template <class Body>
-void launchOnHost(unsigned blocks, unsigned threads, const Body& body)
-{
-    HostBlock block{std::barrier<>(threads), {}, std::vector<double>(threads)};
-    for (unsigned warp = 0; warp < threads / 32; ++warp)
-        block.warps.emplace_back(32);
+namespace halfwise::gpu {
 
-    std::vector<std::jthread> running;
-    for (unsigned thread = 0; thread < threads; ++thread) {
-        running.emplace_back([&, thread] {
-            hostBlock = &block;
-            threadIdx.x = thread;
-            gridDim.x = blocks;
-            for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-                body();
-                __syncthreads(); // the next block reuses the shared memory
-            }
-        });
-    }
+// The C library's are calls, which would take most of the time. These too pass over a NaN.
+
+inline float fminf(float a, float b)
+{
+    return a < b || std::isnan(b) ? a : b;
 }
+
+inline float fmaxf(float a, float b)
+{
+    return a > b || std::isnan(b) ? a : b;
+}
+
+inline float fmaf(float a, float b, float c)
+{
+    return static_cast<float>(static_cast<double>(a) * b + c);
+}
+
+} // namespace halfwise::gpu
+
+/// The threads of one block. They serve every launch, since a program that links LibTorch starts threads slowly.
+class HostDevice
+{
+public:
+    explicit HostDevice(unsigned threads)
+        : m_block{HostBarrier(threads),
+                  std::vector<HostBarrier>(threads / 32),
+                  {std::vector<double>(threads), std::vector<double>(threads)}},
+          m_withCaller(threads + 1)
+    {
+        for (unsigned thread = 0; thread < threads; ++thread)
+            m_threads.emplace_back([this, thread] { serve(thread); });
+    }
+
+    ~HostDevice()
+    {
+        m_body = nullptr;
+        m_withCaller.wait();
+    }
+
+    /// Returns when all blocks are done. One launch at a time, since a kernel's shared memory is a static variable.
+    void launch(unsigned blocks, const std::function<void()>& body)
+    {
+        m_blocks = blocks;
+        m_body = &body;
+        m_withCaller.wait();
+        m_withCaller.wait();
+    }
+
+private:
+    void serve(unsigned thread)
+    {
+        hostThread.block = &m_block;
+        threadIdx.x = thread;
+        for (m_withCaller.wait(); m_body; m_withCaller.wait()) {
+            gridDim.x = m_blocks;
+            for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+                if (blockIdx.x > 0)
+                    __syncthreads(); // this block reuses the shared memory of the last
+                (*m_body)();
+            }
+            m_withCaller.wait();
+        }
+    }
+
+    HostBlock m_block;
+    HostBarrier m_withCaller; ///< at the start and at the end of each launch
+    unsigned m_blocks = 0;
+    const std::function<void()>* m_body = nullptr; ///< null sends the threads home
+    std::vector<std::jthread> m_threads;
+};

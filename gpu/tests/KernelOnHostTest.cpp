@@ -1,39 +1,35 @@
-// Runs the kernel's own body on host threads. It shows that the logic is right, and nothing about a real device.
+// Runs the kernels' own bodies on host threads. It shows that the logic is right, and nothing about a real device.
 
-#include "gpu/tests/HostThreads.h"
+#include "gpu/tests/HostKernels.h"
+#include "gpu/tests/KernelCases.h"
 
-#include "gpu/ScanKernel.cuh"
-#include "gpu/tests/ScanCases.h"
+#include <sys/mman.h>
 
-using namespace halfwise;
 using namespace halfwise::gpu;
 
 namespace {
 
-template <class Stored>
-Statistics scanOnHost(const ProbeValues& probe, std::size_t offset)
+/// Pages that are only read all share the kernel's page of zeros, so gigabytes of them take no memory.
+std::shared_ptr<std::byte> mapZeros(std::size_t bytes)
 {
-    // NaN bits surround the values, so that a read beyond them changes the counts.
-    std::vector<uint4> memory(probe.bytes.size() / sizeof(uint4) + 3, uint4{~0U, ~0U, ~0U, ~0U});
-    auto* start = reinterpret_cast<std::byte*>(memory.data()) + offset;
-    std::copy(probe.bytes.begin(), probe.bytes.end(), start);
+    void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        throw std::bad_alloc();
+    ::madvise(start, bytes, MADV_HUGEPAGE);
+    return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { ::munmap(mapped, bytes); }};
+}
 
-    ScanRecord record{};
-    launchOnHost(blocksFor(probe.bytes.size(), 2), kBlockThreads,
-                 [&] { scanKernel(reinterpret_cast<const Stored*>(start), probe.expected.count, &record); });
-    return toStatistics(record);
+Rig hostRig(std::size_t residentBlocks)
+{
+    return {makeHostKernels(residentBlocks), mapZeros,
+            [](void* to, const void* from, std::size_t bytes) { std::memcpy(to, from, bytes); }};
 }
 
 } // namespace
 
 int main()
 {
-    return checkScanCases({1, 77, 20011}, [](DType dtype, const ProbeValues& probe, std::size_t offset) {
-        switch (dtype) {
-        case DType::Fp16: return scanOnHost<Fp16>(probe, offset);
-        case DType::Bf16: return scanOnHost<Bf16>(probe, offset);
-        case DType::Fp32: return scanOnHost<float>(probe, offset);
-        default: return scanOnHost<double>(probe, offset);
-        }
-    });
+    // With room for one block only, it is the launch's own rule that must keep the 32-bit tallies from wrapping.
+    const int failures = checkViews(hostRig(2)) + checkLength(hostRig(3), 30011) + checkPast32Bits(hostRig(1));
+    return failures == 0 ? 0 : 1;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/numeric/DType.h"
 #include "core/numeric/Statistics.h"
 
 #include <cstddef>
@@ -58,9 +57,5 @@ inline Statistics toStatistics(const ScanRecord& record)
     statistics.bf16.add(record.bf16);
     return statistics;
 }
-
-/// Queues a scan of `count` adjacent values on `stream` (a cudaStream_t of the current device) and returns at once.
-/// `data` and `record` are device memory. Throws std::runtime_error if the launch is refused.
-void enqueueScan(DType dtype, const void* data, std::size_t count, ScanRecord* record, void* stream);
 
 } // namespace halfwise::gpu
