@@ -1,6 +1,7 @@
 #include "core/engine/Executor.h"
 
 #include "core/base/Text.h"
+#include "core/engine/DeviceFailure.h"
 
 #include <ATen/core/grad_mode.h>
 #include <c10/util/hash.h>
@@ -91,9 +92,9 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
     try {
         instruction.store(observer ? observer->operation(m_position, invocation, arguments) : invocation.run(arguments),
                           m_table);
-    } catch (const c10::OutOfMemoryError&) {
-        throw;
     } catch (const c10::Error& error) {
+        if (isDeviceFailure(error))
+            throw;
         if (step.call == 0)
             throw badInput("The loss function fails at {}, on {}: {}\nCheck that it suits the outputs and the targets.",
                            step.operatorName(), describeTensors(arguments), error.msg());

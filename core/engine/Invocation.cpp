@@ -2,6 +2,7 @@
 
 #include "core/base/Text.h"
 #include "core/engine/CudaAutocast.h"
+#include "core/engine/DeviceFailure.h"
 #include "core/engine/PlannedWeights.h"
 
 #include <ATen/Context.h>
@@ -75,9 +76,9 @@ Values Invocation::run(const Values& arguments)
                 m_repairs.push_back(*onCuda);
             }
             return m_remedy.result ? castFloats(results, *m_remedy.result) : results;
-        } catch (const c10::OutOfMemoryError&) {
-            throw;
         } catch (const c10::Error& error) {
+            if (isDeviceFailure(error))
+                throw;
             repair.refusal = firstLine(error);
             firstRefusal = firstRefusal ? firstRefusal : std::current_exception();
         } catch (const std::bad_alloc&) {
@@ -245,11 +246,9 @@ Values Invocation::inFp32(const Values& arguments) const
     });
     try {
         return plainCall(m_instruction.withFp32Literals(wide, isHalf));
-    } catch (const c10::OutOfMemoryError&) {
-        throw;
-    } catch (const std::bad_alloc&) {
-        throw;
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+        if (isDeviceFailure(error))
+            throw;
         return {};
     }
 }

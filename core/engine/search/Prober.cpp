@@ -1,6 +1,7 @@
 #include "core/engine/search/Prober.h"
 
 #include "core/engine/Comparison.h"
+#include "core/engine/DeviceFailure.h"
 #include "core/report/MeasuredPass.h"
 
 #include <ATen/CPUGeneratorImpl.h>
@@ -93,9 +94,9 @@ Values Prober::runWithGradients(const Instruction& instruction, Invocation& invo
     }
     try {
         return runApart(instruction, invocation, arguments);
-    } catch (const c10::OutOfMemoryError&) {
-        throw;
-    } catch (const c10::Error&) { // it may take no gradient for one of its operands, which then ends here
+    } catch (const c10::Error& error) { // it may take no gradient for one of its operands, which then ends here
+        if (isDeviceFailure(error))
+            throw;
         const at::NoGradGuard asAtInference;
         return instruction.call(arguments);
     }

@@ -1,6 +1,7 @@
 #include "core/engine/training/Trainee.h"
 
 #include "core/engine/CudaAutocast.h"
+#include "core/engine/DeviceFailure.h"
 #include "core/engine/training/GradientWatcher.h"
 
 #include <ATen/core/grad_mode.h>
@@ -114,9 +115,9 @@ void Trainee::backward(const at::Tensor& loss, double scale, std::size_t step) c
     try {
         // As in GradScaler, the factor is an fp32 tensor, so the product is at least fp32.
         (scale == 1 ? loss : loss.reshape({}).mul(at::full({}, scale, loss.options().dtype(at::kFloat)))).backward();
-    } catch (const c10::OutOfMemoryError&) {
-        throw;
     } catch (const c10::Error& error) {
+        if (isDeviceFailure(error))
+            throw;
         throw badInput("PyTorch's backward pass fails at step {} under this plan: {}\nMove the module concerned to "
                        "fp32, or mend its code.",
                        step, error.msg());
