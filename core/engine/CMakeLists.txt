@@ -9,7 +9,7 @@ halfwise_library(engine
     PRIVATE LibTorch::LibTorch OpenMP::OpenMP_CXX)
 
 # What a GPU needs and a CPU can test. Only the launch on LibTorch's stream needs CUDA.
-target_sources(halfwise_engine PRIVATE DeviceFailure.cpp KernelScanner.cpp)
+target_sources(halfwise_engine PRIVATE AtenScanner.cpp DeviceFailure.cpp KernelScanner.cpp SelfTest.cpp)
 if(TARGET halfwise::gpu AND LIBTORCH_HAS_CUDA)
     target_sources(halfwise_engine PRIVATE CudaScanner.cpp)
     target_link_libraries(halfwise_engine PRIVATE halfwise::gpu)

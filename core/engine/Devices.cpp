@@ -1,13 +1,16 @@
 #include "core/engine/Devices.h"
 
-#include "core/base/Error.h"
+#include "core/base/Text.h"
+#include "core/engine/AtenScanner.h"
+#include "core/engine/DeviceFailure.h"
 #include "core/engine/Engine.h"
-#include "core/numeric/ProbeValues.h"
+#include "core/engine/SelfTest.h"
 #include "core/numeric/Scan.h"
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/core/grad_mode.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/DeviceGuard.h>
 #include <torch/headeronly/version.h>
 
@@ -26,48 +29,55 @@ bool torchHasCuda()
     return at::detail::getCUDAHooks().isBuilt();
 }
 
-/// Empty if the scanner gives the known statistics of some awkward values on this device, otherwise what went wrong.
-std::string selfTest(const Scanner::Factory& scanner, at::Device device)
+Workplace gpuWorkplace(int index)
 {
-    constexpr std::int64_t kCount = 20011;
-    try {
-        for (const DType dtype : kPlanDTypes) {
-            for (const ProbeKind kind : kProbeKinds) {
-                const ProbeValues probe(dtype, kind, kCount, 1);
-                const at::Tensor values = storedTensor({dtype, {kCount}, {1}, probe.bytes, nullptr});
-                const at::Tensor misaligned = values.to(device).repeat({2}).narrow(0, kCount, kCount);
-                if (!probe.expected.agreesWith(scanNow(scanner, misaligned)))
-                    return fmt::format("it gave wrong statistics for {} values", dtypeName(dtype));
-            }
-        }
-    } catch (const c10::Error& error) {
-        return error.msg();
-    } catch (const std::runtime_error& error) {
-        return error.what();
-    }
-    return {};
+    static std::map<int, Workplace> tested;
+    if (const auto known = tested.find(index); known != tested.end())
+        return known->second;
+
+    const at::Device device(at::kCUDA, static_cast<at::DeviceIndex>(index));
+    at::globalContext().lazyInitDevice(at::kCUDA);
+    const c10::DeviceGuard onDevice(device); // or some calls would take memory on the first GPU too
+    useTrueFp32();
+    Workplace place = testedWorkplace(device, [device] { return makeCudaScanner(device); });
+    place.memory = c10::getDeviceAllocator(at::kCUDA)->getMemoryInfo(device.index()).first;
+    return tested.emplace(index, place).first->second;
 }
 
-Workplace gpuWorkplace(at::Device device)
+DeviceInfo describeGpu(int index)
 {
-    at::globalContext().lazyInitDevice(at::kCUDA);
-    // cuDNN would otherwise compute fp32 convolutions with 10 bits of mantissa, about as badly as fp16.
-    at::globalContext().setAllowTF32CuDNN(false);
-    at::globalContext().setAllowTF32CuBLAS(false);
-
-    const Scanner::Factory kernel = [device] { return makeCudaScanner(device); };
-    static std::map<at::DeviceIndex, std::string> failures;
-    const auto [failure, isNew] = failures.try_emplace(device.index());
-    if (isNew)
-        failure->second = kernel() ? selfTest(kernel, device) : "this build was made without nvcc";
-    if (failure->second.empty())
-        return {device, kernel, {}};
-    return {device, makeHostScanner,
-            fmt::format("The statistics kernel is not in use ({}), so results are copied to the CPU, which is slower.",
-                        failure->second)};
+    const std::string name = fmt::format("cuda:{}", index);
+    try {
+        const Workplace place = gpuWorkplace(index);
+        return {name, fmt::format("NVIDIA GPU, {} free", formatBytes(place.memory)),
+                place.caveat.empty() ? "CUDA kernel" : place.caveat, selfTest(place.scanner, place.device).empty()};
+    } catch (const std::exception& error) { // one that is full or taken must not hide the others
+        return {name, "NVIDIA GPU", causeOf(error), false};
+    }
 }
 
 } // namespace
+
+Workplace testedWorkplace(at::Device device, const Scanner::Factory& kernels)
+{
+    const std::string failure = kernels() ? selfTest(kernels, device) : "this build was made without nvcc";
+    if (failure.empty())
+        return {device, kernels, {}};
+    const Scanner::Factory operators = [device] { return makeAtenScanner(device); };
+    const std::string second = selfTest(operators, device);
+    const std::string instead = second.empty()
+                                    ? "so PyTorch's operators take the statistics"
+                                    : fmt::format("nor are PyTorch's operators ({}), so results go to the CPU", second);
+    return {device, second.empty() ? operators : makeHostScanner,
+            fmt::format("The CUDA kernels are not in use ({}), {}, which is slower.", failure, instead)};
+}
+
+void useTrueFp32()
+{
+    // cuDNN's is on by default, and TORCH_ALLOW_TF32_CUBLAS_OVERRIDE turns on that of cuBLAS.
+    at::globalContext().setAllowTF32CuDNN(false);
+    at::globalContext().setAllowTF32CuBLAS(false);
+}
 
 Workplace chooseWorkplace(const std::string& name)
 {
@@ -79,7 +89,7 @@ Workplace chooseWorkplace(const std::string& name)
                                       : "this PyTorch was built without CUDA");
     for (int index = 0; index < gpuCount(); ++index) {
         if (name == "auto" || name == "cuda" || name == fmt::format("cuda:{}", index))
-            return gpuWorkplace({at::kCUDA, static_cast<at::DeviceIndex>(index)});
+            return gpuWorkplace(index);
     }
     throw badInput("There is no device '{}'. The GPUs are cuda:0 to cuda:{}.", name, gpuCount() - 1);
 }
@@ -91,17 +101,20 @@ void workAt(const std::string& name, const std::function<void(const Workplace&)>
         const at::NoGradGuard noGrad;
         const c10::DeviceGuard onDevice(place.device);
         work(place);
-    } catch (const c10::OutOfMemoryError&) {
-        throw systemFailure(
-            "The device ran out of memory. Capture smaller batches, run without a reference, or run on the CPU.");
-    } catch (const c10::Error& error) {
-        throw systemFailure("PyTorch failed: {}", error.msg());
+    } catch (const std::exception& error) {
+        if (isDeviceFailure(error))
+            throw explainDeviceFailure(error);
+        if (const auto* fromTorch = dynamic_cast<const c10::Error*>(&error))
+            throw systemFailure("PyTorch failed: {}", fromTorch->msg());
+        throw;
     }
 }
 
 std::string resolveDevice(const std::string& name)
 {
-    return chooseWorkplace(name).device.str();
+    std::string device;
+    workAt(name, [&](const Workplace& place) { device = place.device.str(); });
+    return device;
 }
 
 EngineInfo describeEngine()
@@ -109,11 +122,8 @@ EngineInfo describeEngine()
     EngineInfo info{TORCH_VERSION, torchHasCuda(), makeCudaScanner({at::kCUDA, 0}) != nullptr, {}};
     info.devices.push_back({"cpu", fmt::format("{} threads", at::get_num_threads()), simdTargetName(),
                             selfTest(makeHostScanner, at::kCPU).empty()});
-    for (int index = 0; index < gpuCount(); ++index) {
-        const Workplace place = gpuWorkplace({at::kCUDA, static_cast<at::DeviceIndex>(index)});
-        info.devices.push_back({place.device.str(), "NVIDIA GPU", place.caveat.empty() ? "CUDA kernel" : place.caveat,
-                                selfTest(place.scanner, place.device).empty()});
-    }
+    for (int index = 0; index < gpuCount(); ++index)
+        info.devices.push_back(describeGpu(index));
     return info;
 }
 
