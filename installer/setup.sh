@@ -72,6 +72,22 @@ install_python_packages() {
     cp "$requirements" "$stamp"
 }
 
+# The tests start an sshd of their own. Installing its package would also start one for the whole machine, so it is only
+# unpacked, except for root, whose sshd needs the account that the package makes.
+provide_sshd() {
+    local folder=$cache/sshd
+    PATH=$PATH:/usr/sbin:$folder/usr/sbin
+    install_debian_packages openssh-client libwrap0
+    ! command -v sshd >/dev/null && command -v dpkg-deb >/dev/null || return 0
+    if ((EUID == 0)); then
+        install_debian_packages openssh-server
+        return
+    fi
+    say "Unpacking openssh-server into $folder: about 2 MB."
+    (mkdir -p "$folder" && cd "$folder" && apt-get download -qq openssh-server >&2 && dpkg-deb --extract ./*.deb . && rm ./*.deb) ||
+        fail "openssh-server could not be fetched. Run 'apt-get update', and then this again."
+}
+
 # Sets $python, and $build: each PyTorch gets a build folder of its own.
 choose_python() {
     if [[ -z ${HALFWISE_PYTHON:-} ]]; then

@@ -30,7 +30,7 @@ class SshServer:
         self._sockets: list[socket.socket] = []
         self._daemons: list[subprocess.Popen[bytes]] = []
         sshd = shutil.which("sshd", path=os.environ["PATH"] + ":/usr/sbin")
-        assert sshd, "These tests need openssh-server, which tests/run installs."
+        assert sshd, "These tests need openssh-server, which tests/run provides."
         if os.geteuid() == 0:  # then sshd insists on it
             os.makedirs("/run/sshd", exist_ok=True)
 
