@@ -69,6 +69,16 @@ std::shared_ptr<const ModuleTree> treeFromJson(const Json& json, const Model& mo
     return std::make_shared<const ModuleTree>(checkpoint);
 }
 
+/// Null unless this machine has the server's very file, and all that it refers to.
+std::shared_ptr<const ModuleTree> sharedTree(const std::filesystem::path& file, const std::string& stamp)
+{
+    try {
+        return stamp == stampOf(file) ? std::make_shared<const ModuleTree>(openCheckpoint(file)) : nullptr;
+    } catch (const Error&) {
+        return nullptr;
+    }
+}
+
 } // namespace
 
 std::string stampOf(const std::filesystem::path& file)
@@ -104,11 +114,11 @@ OpenModel openModelFromJson(const Json& json, Server server)
 {
     Model model = modelFromJson(json.at("opened"));
     server.stamp = json["opened"].at("stamp");
-    server.sharesFile = server.stamp == stampOf(model.file);
+    const auto shared = sharedTree(model.file, server.stamp);
+    server.sharesFile = shared != nullptr;
     model.server = std::move(server);
-    const auto tree = model.hasWeightsHere() ? std::make_shared<const ModuleTree>(openCheckpoint(model.file))
-                                             : treeFromJson(json.at("outline"), model);
-    return {model, tree, Plan::fromJson(json.at("plan"), "The model's own plan"), json.at("notes")};
+    return {model, shared ? shared : treeFromJson(json.at("outline"), model),
+            Plan::fromJson(json.at("plan"), "The model's own plan"), json.at("notes")};
 }
 
 std::string shellWord(const std::string& text)
@@ -120,6 +130,22 @@ std::string shellWord(const std::string& text)
     for (const char c : text)
         word += c == '\'' ? R"('\'')" : std::string(1, c);
     return word + '\'';
+}
+
+std::string shellArguments(const Model& model)
+{
+    const CaptureRequest request = model.source.value_or(CaptureRequest{model.file});
+    std::string words = shellWord(request.source) + (request.trustRemoteCode ? " --trust-remote-code" : "");
+    for (const auto& [option, value] : {std::pair{"--weights", &request.weights},
+                                        {"--weights-set", &request.weightsSet},
+                                        {"--component", &request.component},
+                                        {"--data", &request.data},
+                                        {"--inputs", &request.inputs},
+                                        {"--python", &request.python}}) {
+        if (!value->empty())
+            words += fmt::format(" {} {}", option, shellWord(*value));
+    }
+    return words;
 }
 
 bool haveSameOutline(const ModuleTree& a, const ModuleTree& b)

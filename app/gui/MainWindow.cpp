@@ -294,7 +294,7 @@ void MainWindow::askForExport()
     if (const Model& model = m_document.model(); !model.hasWeightsHere()) {
         m_messages->display(tr("The weights are on %1, so the export is made there. Save the plan, copy it there, and "
                                "run:\nhalfwise convert %2 --plan plan.json -o model.safetensors")
-                                .arg(qt(model.server->host), qt(shellWord(model.file))),
+                                .arg(qt(model.server->host), qt(shellArguments(model))),
                             severityColor(Severity::Note), tr("Save Plan…"), [this] { askToSavePlan(); });
         return;
     }

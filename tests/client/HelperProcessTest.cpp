@@ -1,6 +1,7 @@
 #include "app/client/HelperProcess.h"
 #include "app/client/Capture.h"
 #include "app/client/RemoteEngine.h"
+#include "app/client/RemoteModel.h"
 #include "app/protocol/Link.h"
 #include "tests/support/Fixtures.h"
 
@@ -124,6 +125,14 @@ private slots:
         qunsetenv("HALFWISE_ENGINE_TIMEOUT");
         const OrderedJson request{{"type", "run"}, {"plan", std::string(1'000'000, 'x')}};
         VERIFY_CONTAINS(refusal([&] { engine.ask(request, {}, {}); }, Error::Kind::System), "gpu1 has been silent");
+    }
+
+    void aCommandForTheServerKeepsNamesAsText()
+    {
+        QCOMPARE(shellArguments({"/data/model.pt2"}), "/data/model.pt2");
+        QCOMPARE(
+            shellArguments({"cached.pt2", CaptureRequest{.source = "/my code/a.py:build", .weights = "it's $x.pt"}}),
+            R"('/my code/a.py:build' --weights 'it'\''s $x.pt')");
     }
 
     void everyByteSurvivesAsText()

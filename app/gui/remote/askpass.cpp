@@ -39,6 +39,11 @@ std::optional<QString> secretFor(const QString& question)
 int main(int argc, char** argv)
 {
     const QString question = QString::fromLocal8Bit(argc > 1 ? argv[1] : "").trimmed();
+    // The window shows the last line on standard error as ssh's own.
+    qInstallMessageHandler([](QtMsgType type, const QMessageLogContext& /*context*/, const QString& text) {
+        if (type == QtFatalMsg)
+            std::fprintf(stderr, "halfwise-askpass: %s\n", qPrintable(text));
+    });
     int withoutQuestion = 1; // it comes from the server, and is no option of Qt's
     const QApplication application(withoutQuestion, argv);
 

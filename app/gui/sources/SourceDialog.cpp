@@ -3,7 +3,6 @@
 #include <QDialogButtonBox>
 #include <QFileInfo>
 #include <QFormLayout>
-#include <QLabel>
 #include <QPushButton>
 
 namespace halfwise {
@@ -52,6 +51,9 @@ SourceDialog::SourceDialog(QWidget* parent)
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
 
     auto* form = new QFormLayout(this);
+    m_serverNote->setText(tr("The engine runs on a server, so type the paths as they are there."));
+    m_serverNote->setContentsMargins(0, 0, 0, 6);
+    form->addRow(m_serverNote);
     const auto addRow = [&](const QString& name, QWidget* field, const QString& help) {
         form->addRow(name, field);
         auto* hint = new QLabel(help);
@@ -69,8 +71,9 @@ SourceDialog::SourceDialog(QWidget* parent)
     form->addRow(buttons);
 }
 
-void SourceDialog::askFor(const QString& weights, const std::string& python)
+void SourceDialog::askFor(const QString& weights, const std::string& python, bool opensOnServer)
 {
+    m_serverNote->setVisible(opensOnServer);
     setWindowTitle(weights.isEmpty() ? tr("Open by Name") : tr("Attach a Model by Name"));
     if (std::exchange(m_attaching, !weights.isEmpty()) || m_attaching)
         m_weights->line().setText(weights);

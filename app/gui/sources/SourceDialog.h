@@ -6,6 +6,7 @@
 
 #include <QCheckBox>
 #include <QDialog>
+#include <QLabel>
 
 namespace halfwise {
 
@@ -19,7 +20,7 @@ public:
 
     CaptureRequest request() const;
     /// With a path, it asks for the model that those weights belong to. With none, for any model.
-    void askFor(const QString& weights, const std::string& python);
+    void askFor(const QString& weights, const std::string& python, bool opensOnServer);
 
 private:
     PathField* m_source;
@@ -28,6 +29,7 @@ private:
     QLineEdit* m_component = new QLineEdit;
     PythonPicker* m_python = new PythonPicker;
     QCheckBox* m_trust = new QCheckBox;
+    QLabel* m_serverNote = new QLabel;
     bool m_attaching = false;
 };
 

@@ -42,7 +42,7 @@ void SourceDialogs::askForName(const std::string& weights)
                 m_consent([this, request] { m_workflow.open(request); });
         });
     }
-    dialog->askFor(qt(weights), m_workflow.python());
+    dialog->askFor(qt(weights), m_workflow.python(), !m_workflow.engine().empty());
 }
 
 void SourceDialogs::askForCode(const std::string& code, const std::string& weights)
