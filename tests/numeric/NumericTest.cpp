@@ -1,3 +1,4 @@
+#include "core/numeric/Compare.h"
 #include "core/numeric/Convert.h"
 #include "core/numeric/ProbeValues.h"
 #include "core/numeric/Scan.h"
@@ -88,6 +89,32 @@ private slots:
                     const std::size_t offset = seed % 5;
                     probe.bytes.insert(probe.bytes.begin(), offset, std::byte{0xFF});
                     QVERIFY2(probe.expected.agreesWith(scanValues(dtype, probe.bytes.data() + offset, count)),
+                             qPrintable(QString("seed %1").arg(seed)));
+                }
+            }
+        }
+    }
+
+    void theComparisonAgreesWithTheDefinition_data() { addSimdTargets(); }
+    void theComparisonAgreesWithTheDefinition()
+    {
+        QFETCH(qint64, target);
+        hwy::SetSupportedTargetsForTest(target);
+        std::uint64_t seed = 0;
+        for (const DType dtype : kPlanDTypes) {
+            for (const DType wide : {DType::Fp32, DType::Fp64}) {
+                for (const ProbeKind kind : kProbeKinds) {
+                    const std::size_t count = std::array{0, 31, 2049, 40001}.at(++seed % 4);
+                    const ProbeValues reference(wide, kind, count, seed);
+                    std::vector<std::byte> values(1 + count * byteWidth(dtype));
+                    convertValues(wide, reference.bytes.data(), dtype, values.data() + 1, count);
+                    Deviation expected;
+                    for (std::size_t i = 0; i < count; ++i) {
+                        const double value = valueAt(dtype, values.data() + 1, i);
+                        expected.add(value, valueAt(wide, reference.bytes.data(), i), leastMagnitude(dtype));
+                    }
+                    QVERIFY2(expected.agreesWith(
+                                 compareValues(dtype, values.data() + 1, wide, reference.bytes.data(), count)),
                              qPrintable(QString("seed %1").arg(seed)));
                 }
             }
