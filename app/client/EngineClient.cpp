@@ -8,11 +8,14 @@
 
 namespace halfwise {
 
-RunReport EngineClient::run(const Subject& subject, RunOptions options, const Progress& progress)
+RunReport EngineClient::run(const Subject& subject, RunOptions options, const Progress& progress,
+                            const PreviewListener& listener)
 {
+    options.preview = listener != nullptr;
+    const auto onPart = [&](const Json& part) { listener(RunReport::fromJson(part)); };
     if (!options.saveOutputs.empty())
         options.saveOutputs = std::filesystem::absolute(options.saveOutputs);
-    return RunReport::fromJson(ask(runRequest(subject, options), progress));
+    return RunReport::fromJson(ask(runRequest(subject, options), progress, onPart));
 }
 
 void EngineClient::train(const Subject& subject, const TrainOptions& options, const Progress& progress,

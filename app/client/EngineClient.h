@@ -25,7 +25,8 @@ public:
     /// The name of a remote engine's machine, once that has answered.
     const std::string& host() const { return m_host; }
 
-    RunReport run(const Subject& subject, RunOptions options, const Progress& progress);
+    RunReport run(const Subject& subject, RunOptions options, const Progress& progress,
+                  const PreviewListener& listener = {});
     void train(const Subject& subject, const TrainOptions& options, const Progress& progress,
                const StepListener& listener);
     SearchReport search(const Subject& subject, const SearchOptions& options, const Progress& progress,

@@ -74,9 +74,10 @@ Subject Runner::prepare(const Model& model, const Plan& plan, const Progress& pr
     return {model.file, engineFor(model).ask(request, progress), plan};
 }
 
-RunReport Runner::run(const Model& model, const Plan& plan, const RunOptions& options, const Progress& progress)
+RunReport Runner::run(const Model& model, const Plan& plan, const RunOptions& options, const Progress& progress,
+                      const PreviewListener& listener)
 {
-    return engineFor(model).run(prepare(model, plan, progress), options, progress);
+    return engineFor(model).run(prepare(model, plan, progress), options, progress, listener);
 }
 
 void Runner::train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,

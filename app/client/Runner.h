@@ -26,7 +26,8 @@ public:
     Json askSource(const Model& model, const OrderedJson& job, const Progress& progress);
 
     /// A plan that was traced by itself for an earlier verification runs on that trace.
-    RunReport run(const Model& model, const Plan& plan, const RunOptions& options, const Progress& progress);
+    RunReport run(const Model& model, const Plan& plan, const RunOptions& options, const Progress& progress,
+                  const PreviewListener& listener = {});
     /// A run that is stopped or fails throws, after the listener has heard of every step that was made.
     void train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
                const StepListener& listener);

@@ -51,6 +51,7 @@ void Document::replaceModel(Model model, std::shared_ptr<const ModuleTree> tree)
     m_tree = std::move(tree);
     ++m_generation;
     m_report.reset();
+    m_preview.reset();
     m_gains.reset();
     m_search.reset();
     m_verification = {};
@@ -221,7 +222,21 @@ void Document::setReport(RunReport report, const Plan& plan)
     m_verification = report.verification;
     m_report = std::make_unique<RunReport>(std::move(report));
     m_verifiedPlan = m_reportedPlan = plan;
+    m_preview.reset();
     emit reportChanged();
+}
+
+void Document::setPreview(RunReport preview, const Plan& plan)
+{
+    m_preview = std::make_unique<RunReport>(std::move(preview));
+    m_previewedPlan = plan;
+    emit reportChanged();
+}
+
+void Document::dropPreview()
+{
+    if (std::exchange(m_preview, nullptr))
+        emit reportChanged();
 }
 
 void Document::setVerification(const Verification& verification, const Plan& plan)

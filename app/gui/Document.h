@@ -69,12 +69,17 @@ public:
     /// Whether the user has chosen among this search's plans.
     bool hasAdopted() const { return m_hasAdopted; }
 
-    /// Null before the first run.
-    const RunReport* report() const { return m_report.get(); }
+    /// Null before the first run, and while a preview takes its place.
+    const RunReport* report() const { return m_preview ? nullptr : m_report.get(); }
+    /// What the plots show: the report, or the preview of a run whose findings are still to come.
+    const RunReport* figures() const { return m_preview ? m_preview.get() : m_report.get(); }
     const Plan& reportedPlan() const { return m_reportedPlan; }
     /// Whether the plan has changed since the run.
-    bool isReportStale() const { return m_report && !m_reportedPlan.runsLike(m_plan); }
+    bool isReportStale() const { return figures() && !(m_preview ? m_previewedPlan : m_reportedPlan).runsLike(m_plan); }
     void setReport(RunReport report, const Plan& plan);
+    void setPreview(RunReport preview, const Plan& plan);
+    /// Brings back the last report, since the run will not end in one.
+    void dropPreview();
     /// What is known about the current plan.
     Verification verification() const { return m_verifiedPlan.runsLike(m_plan) ? m_verification : Verification(); }
     void setVerification(const Verification& verification, const Plan& plan);
@@ -121,6 +126,8 @@ private:
     QUndoStack m_undoStack;
     std::unique_ptr<RunReport> m_report;
     Plan m_reportedPlan;
+    std::unique_ptr<RunReport> m_preview;
+    Plan m_previewedPlan;
     Verification m_verification;
     Plan m_verifiedPlan;
     std::unique_ptr<GainReport> m_gains;

@@ -107,7 +107,7 @@ ErrorsPanel::ErrorsPanel(Document& document, QWidget* parent)
 void ErrorsPanel::showReport()
 {
     std::vector<ModuleTable::Row> rows;
-    const RunReport* report = m_document.report();
+    const RunReport* report = m_document.figures();
     for (std::size_t index = 0; report && index < report->modules.size(); ++index) {
         const ModuleReport& module = report->modules[index];
         if (!module.error)
@@ -122,16 +122,18 @@ void ErrorsPanel::showReport()
 
 void ErrorsPanel::refresh()
 {
-    const RunReport* report = m_document.report();
+    const RunReport* report = m_document.figures();
     const QString advice = !report                      ? tr("Run the model to see where its error arises.")
                            : m_document.isReportStale() ? tr("The plan has changed since this run.")
                            : !report->reference ? tr("Errors are measured against a reference, and this run had none.")
-                                                : QString();
+                           : !m_document.report() ? tr("Each module's own error is still being measured.")
+                                                  : QString();
     m_results->setVisible(report && report->reference);
     if (advice.isEmpty())
         m_advice->hide();
     else
-        m_advice->display(advice, severityColor(Severity::Note), m_document.canRun() ? tr("Run") : QString(),
+        m_advice->display(advice, severityColor(Severity::Note),
+                          m_document.canRun() && report == m_document.report() ? tr("Run") : QString(),
                           [this] { emit runRequested(); });
 }
 

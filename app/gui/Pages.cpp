@@ -49,8 +49,10 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
         setTabEnabled(indexOf(weights), !document.isRecord());
         offerAttaching();
     });
-    connect(&document, &Document::reportChanged, this,
-            [=, this] { setCurrentWidget(currentWidget() == errors ? currentWidget() : results); });
+    connect(&document, &Document::reportChanged, this, [=, this, &document] {
+        if (document.figures() && !document.isReportStale() && currentWidget() != errors)
+            setCurrentWidget(results);
+    });
     connect(&document.trials(), &Trials::added, this, [this] { setCurrentWidget(m_training); });
 }
 

@@ -25,7 +25,7 @@ protected:
     virtual std::vector<std::string> describePoint(const RunReport& report, int point) const = 0;
 
 private:
-    const RunReport* shown() const { return m_other ? m_other : document().report(); }
+    const RunReport* shown() const { return m_other ? m_other : document().figures(); }
     int addContent() final { return shown() ? populate(*shown()) : 0; }
     std::vector<std::string> describe(int point) const final { return describePoint(*shown(), point); }
 

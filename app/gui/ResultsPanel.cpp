@@ -103,7 +103,7 @@ void ResultsPanel::setAttaching(bool attaching)
 void ResultsPanel::refresh()
 {
     const RunReport* report = m_document.report();
-    m_pages->setCurrentIndex(report ? 1 : 0);
+    m_pages->setCurrentIndex(m_document.figures() ? 1 : 0);
     m_veil->setVisible(m_document.isReportStale());
     if (report && !m_document.isReportStale())
         m_verdict->setMark(qt(report->verification.mark()), plainToolTip({report->verification.sentence()}),
@@ -112,7 +112,10 @@ void ResultsPanel::refresh()
                                                          : severityColor(Severity::Error));
     else
         m_verdict->setMark({}, {}, {});
-    if (!report) {
+    if (!report && m_document.figures()) {
+        m_verdict->display(tr("The plots are those of this run. Its findings are on their way."),
+                           severityColor(Severity::Note));
+    } else if (!report) {
         m_verdict->hide();
         m_nextStep->setText(m_document.canRun() ? tr("Run")
                             : m_document.tree() ? tr("Attach a Model…")

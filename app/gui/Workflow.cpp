@@ -23,6 +23,8 @@ QString changeIn(const Checkpoint& checkpoint)
 
 Workflow::Workflow(Document& document, QObject* parent) : QObject(parent), m_document(document)
 {
+    connect(&m_jobs, &JobRunner::failed, &document, &Document::dropPreview);
+    connect(&m_jobs, &JobRunner::cancelled, &document, &Document::dropPreview);
     connect(&m_jobs, &JobRunner::failed, this, &Workflow::reportFailure);
     connect(&m_jobs, &JobRunner::cancelled, this, [this] {
         if (const auto action = std::exchange(m_onCancel, {}))
@@ -85,8 +87,15 @@ void Workflow::startRun(bool verify)
           [this, verify, options = m_options, model = m_document.model(), tree = m_document.tree(),
            plan = m_document.plan(), known = m_document.verification()](const Progress& progress) {
               throwIfReplaced(*tree);
+              const auto show = [&](const RunReport& preview) {
+                  const auto unlessStopped = [this, preview, plan, stop = progress.stop] {
+                      if (!stop.stop_requested())
+                          m_document.setPreview(preview, plan);
+                  };
+                  QMetaObject::invokeMethod(this, unlessStopped, Qt::QueuedConnection);
+              };
               RunReport report = verify ? m_runner.runVerified(model, *tree, plan, options, progress)
-                                        : m_runner.run(model, plan, options, progress);
+                                        : m_runner.run(model, plan, options, progress, show);
               report.verification = verify ? report.verification : known;
               return [this, report, plan] { m_document.setReport(report, plan); };
           });
@@ -183,6 +192,7 @@ void Workflow::start(const QString& stage, Job kind, JobRunner::Job job)
         m_ownModelTried = 0;
     m_job = kind;
     m_onCancel = {};
+    m_document.dropPreview();
     m_jobs.start(stage, std::move(job));
 }
 

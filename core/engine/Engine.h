@@ -16,9 +16,6 @@ namespace halfwise {
 class RunCache;
 std::shared_ptr<RunCache> makeRunCache();
 
-/// Hears of a run's ranges, errors and losses as soon as they are measured, in a report that has no findings yet.
-using PreviewListener = std::function<void(const RunReport&)>;
-
 /// Runs every batch under the plan, measured against the reference. Every failure is an Error.
 RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
                   RunCache* cache = nullptr, const PreviewListener& listener = {});

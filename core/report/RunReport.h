@@ -3,6 +3,7 @@
 #include "core/base/Json.h"
 #include "core/report/Fix.h"
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -145,6 +146,9 @@ struct RunReport {
     OrderedJson toJson(bool withEdits = false) const;
     static RunReport fromJson(const Json& json);
 };
+
+/// Hears of a run's ranges, errors and losses as soon as they are measured, in a report that has no findings yet.
+using PreviewListener = std::function<void(const RunReport&)>;
 
 /// The larger of two errors, where NaN is larger than any number and no value is smaller.
 std::optional<double> worseError(std::optional<double> a, std::optional<double> b);

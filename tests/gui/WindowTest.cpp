@@ -202,6 +202,31 @@ private slots:
         VERIFY_CONTAINS(user.part<Banner>("verdict").text(), "No overflow.");
     }
 
+    void thePlotsComeBeforeTheFindingsAndGoWithACancelledRun()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        Document& document = user.window.document();
+        QVERIFY(user.drop(user.clickInTree(""), "bf16"));
+        QStringList seen;
+        connect(&document, &Document::reportChanged, &document, [&] {
+            const std::string dtype(dtypeName(document.figures()->modules[0].dtype));
+            seen += dtype.c_str() + (": " + user.part<Banner>("verdict").text());
+        });
+        QVERIFY(user.trigger("run"));
+        QCOMPARE(seen.size(), 2);
+        VERIFY_CONTAINS(seen[0], "bf16: The plots are those of this run.");
+        VERIFY_CONTAINS(seen[1], "bf16: No overflow.");
+
+        QVERIFY(user.trigger("undo"));
+        document.setPreview(*document.report(), document.plan());
+        QVERIFY(!document.report() && !document.isReportStale());
+        user.part<QAction>("run").trigger();
+        user.window.workflow().jobs().cancel();
+        QVERIFY(user.settle());
+        QVERIFY(document.report() && document.isReportStale());
+    }
+
     void aFixIsOneUndoStepAndRunsAgain()
     {
         WindowDriver user;
