@@ -33,6 +33,7 @@ struct Arguments {
     PrintStyle style;
     bool stats = false;
     bool allowOverflow = false;
+    bool linkWeights = false;
     bool verify = false;
     bool training = false;      ///< `bench` and `convert` are about a training step
     bool namesPipeline = false; ///< and `model` is the folder of its component

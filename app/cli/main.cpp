@@ -72,6 +72,8 @@ int dispatch(int argc, char** argv)
     require(capture, "-o,--output", arguments.output, "The .pt2 file to write");
     addModelOptions(capture, arguments.model);
     capture.add_flag("--train", arguments.model.train, "Dropout and batch normalisation as in training");
+    capture.add_flag("--link-weights", arguments.linkWeights,
+                     "Leave a hub model's weights in its checkpoint; PyTorch cannot load such a capture");
 
     CLI::App& run = add("run", "Run forward passes under a plan, measured against the reference", runCommand);
     require(run, "MODEL", arguments.model.source,

@@ -1,5 +1,6 @@
 #include "app/client/Capture.h"
 
+#include "app/client/CaptureCache.h"
 #include "app/client/Examples.h"
 #include "app/client/Installation.h"
 #include "app/client/Interpreters.h"
@@ -120,20 +121,13 @@ CaptureRequest checked(CaptureRequest request, const Progress& progress)
 }
 
 /// Returns the checkpoint that a Python source loaded. Unless `isComplete`, further traces are made on demand.
-std::string capture(const CaptureRequest& request, const fs::path& output, bool isComplete, const Progress& progress)
+std::string capture(const CaptureRequest& request, const fs::path& output, bool isComplete, bool linksWeights,
+                    const Progress& progress)
 {
     OrderedJson job = request.job("capture", output);
     job["complete"] = isComplete;
+    job["link_weights"] = linksWeights;
     return askPython(job, progress).at("weights");
-}
-
-void removeSupplements(const fs::path& capture)
-{
-    std::error_code ignored;
-    for (const fs::path& file : fs::directory_iterator(capture.parent_path(), ignored)) {
-        if (file.extension() == ".traces" && file.stem().stem() == capture.stem())
-            fs::remove(file, ignored);
-    }
 }
 
 fs::path withOtherValues(const CaptureRequest& request, const Progress& progress)
@@ -143,8 +137,10 @@ fs::path withOtherValues(const CaptureRequest& request, const Progress& progress
                        "source or its capture.",
                        request.source);
     fs::path cached = cachePath(request);
-    if (!fs::exists(cached))
+    if (!reuseCapture(cached)) {
+        trimCaptures(cached.parent_path());
         askPython(request.job("rebind", cached), progress);
+    }
     return cached;
 }
 
@@ -192,7 +188,7 @@ CaptureRequest withinPipeline(CaptureRequest request)
     return request;
 }
 
-void captureTo(const CaptureRequest& request, const fs::path& output, const Progress& progress)
+void captureTo(const CaptureRequest& request, const fs::path& output, const Progress& progress, bool linksWeights)
 {
     std::error_code ignored;
     if (!isSource(request.source))
@@ -203,7 +199,7 @@ void captureTo(const CaptureRequest& request, const fs::path& output, const Prog
     if (!fs::is_directory(fs::absolute(output).parent_path(), ignored))
         throw badInput("{} cannot be written: its folder does not exist.", output.string());
 
-    capture(checked(request, progress), output, true, progress);
+    capture(checked(request, progress), output, true, linksWeights, progress);
 }
 
 Model locateModel(const CaptureRequest& given, const Progress& progress)
@@ -221,9 +217,10 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
 
     const fs::path cached = cachePath(request);
     std::string named;
-    if (isPythonSource(given.source) || !fs::exists(cached)) {
+    if (isPythonSource(given.source) || !reuseCapture(cached)) {
+        trimCaptures(cached.parent_path());
         removeSupplements(cached);
-        named = capture(request, cached, false, progress);
+        named = capture(request, cached, false, true, progress);
     }
     return {cached, request, request.weights.empty() ? named : request.weights};
 }

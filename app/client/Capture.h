@@ -38,7 +38,9 @@ std::optional<CaptureRequest> sourceBeside(const CaptureRequest& request);
 CaptureRequest withinPipeline(CaptureRequest request);
 
 /// Has the Python bridge load the source and capture it, with the traces that autocast and other sizes need.
-void captureTo(const CaptureRequest& request, const std::filesystem::path& output, const Progress& progress);
+/// With `linksWeights`, those of a hub model stay in its checkpoint, as they do for the captures in the cache.
+void captureTo(const CaptureRequest& request, const std::filesystem::path& output, const Progress& progress,
+               bool linksWeights = false);
 
 /// The file behind a MODEL: itself, or one in the cache, which is made if need be. That is a capture of a source, or a
 /// copy of a graph with other weights or inputs. A user's Python file is captured every time, since nothing tells what

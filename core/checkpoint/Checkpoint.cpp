@@ -91,6 +91,8 @@ void Checkpoint::throwIfChanged() const
     file->throwIfChanged();
     for (const Shard& shard : shards)
         shard.file->throwIfChanged();
+    for (const auto& linked : linkedFiles)
+        linked->throwIfChanged();
 }
 
 Checkpoint readCheckpointFile(const std::shared_ptr<const MappedFile>& file)

@@ -88,7 +88,8 @@ std::string_view formatName(FileFormat format);
 struct Checkpoint {
     std::shared_ptr<const MappedFile> file; ///< the index, if there are shards
     std::vector<Shard> shards;
-    std::filesystem::path folder; ///< empty unless a whole folder was opened
+    std::vector<std::shared_ptr<const MappedFile>> linkedFiles; ///< those in which a capture has left its weights
+    std::filesystem::path folder;                               ///< empty unless a whole folder was opened
     FileFormat format = FileFormat::Safetensors;
 
     std::vector<StoredTensor> tensors;

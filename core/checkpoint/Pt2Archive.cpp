@@ -2,6 +2,7 @@
 
 #include "core/base/Error.h"
 #include "core/checkpoint/Limits.h"
+#include "core/checkpoint/LinkedEntries.h"
 #include "core/checkpoint/ModelFolder.h"
 #include "core/checkpoint/torch/TorchSave.h"
 
@@ -74,6 +75,7 @@ Pt2Archive::Pt2Archive(std::shared_ptr<const ZipArchive> zip)
     } catch (const Json::exception& error) {
         throw badInput("{} is damaged: {}. Capture it again.", m_name, jsonProblem(error));
     }
+    m_links = std::make_unique<const LinkedEntries>(*m_zip);
 }
 
 Pt2Archive::~Pt2Archive() = default;
@@ -88,6 +90,12 @@ void Pt2Archive::readPayloadTable(const std::string& folder)
         payload["path_name"] = fmt::format("data/{}/{}", folder, payload.at("path_name").get<std::string>());
         (*m_payloads)[name] = std::move(payload);
     }
+}
+
+SharedBytes Pt2Archive::readValues(const std::string& entry) const
+{
+    const SharedBytes* linked = m_links->find(entry);
+    return linked ? *linked : m_zip->read(entry);
 }
 
 Json Pt2Archive::readJson(const std::string& entry) const
@@ -108,7 +116,7 @@ TensorData Pt2Archive::readCapturedTensor(const Json& description) const
     const auto dtype = dtypeFromName(description.at("dtype").get<std::string>());
     if (!dtype || bitWidth(*dtype) < 8)
         throw badInput("{} has a dtype that Halfwise cannot run.", subject);
-    return TensorData::within(m_zip->read(description["file"]), *dtype, description.at("shape"),
+    return TensorData::within(readValues(description["file"]), *dtype, description.at("shape"),
                               description.at("strides"), 0, subject);
 }
 
@@ -120,7 +128,7 @@ TensorData Pt2Archive::readPayload(const std::string& name) const
         throw badInput("{} has no stored values, so the file is damaged.", subject);
     if (payload->value("use_pickle", false))
         throw badInput("{} is a tensor subclass, which the engine cannot compute with. Export plain tensors.", subject);
-    return tensorIn(m_zip->read(payload->at("path_name")), payload->at("tensor_meta"), subject);
+    return tensorIn(readValues(payload->at("path_name")), payload->at("tensor_meta"), subject);
 }
 
 TensorData Pt2Archive::tensorIn(const Storage& storage, const Json& meta, std::string_view subject)
@@ -275,6 +283,7 @@ Checkpoint Pt2Archive::readCheckpoint() const
     checkpoint.format = FileFormat::Pt2;
     checkpoint.otherContent = {"the graph"};
     checkpoint.hasGraph = true;
+    checkpoint.linkedFiles = m_links->files();
     try {
         if (m_manifest)
             describeCapture(checkpoint);

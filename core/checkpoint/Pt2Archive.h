@@ -6,6 +6,8 @@
 
 namespace halfwise {
 
+class LinkedEntries;
+
 /// One entry of a node's `nn_module_stack`.
 struct ModuleFrame {
     std::string call; ///< differs between two calls of one module
@@ -17,7 +19,7 @@ struct ModuleFrame {
 class Pt2Archive
 {
 public:
-    static constexpr int kCaptureVersion = 1;
+    static constexpr int kCaptureVersion = 2;
 
     static constexpr int kSchemaVersion = 8;
 
@@ -52,6 +54,8 @@ public:
 
 private:
     void readPayloadTable(const std::string& folder);
+    /// From the archive, or from the file that it links to.
+    SharedBytes readValues(const std::string& entry) const;
     StoredTensor storedTensor(const std::string& name, TensorRole role, bool persistent) const;
     void describeCapture(Checkpoint& checkpoint) const;
     Origin readOrigin(const Json& description) const;
@@ -62,6 +66,7 @@ private:
     std::string m_model; ///< "model", unless the archive names its programs
     std::unique_ptr<Json> m_manifest;
     std::unique_ptr<Json> m_payloads;
+    std::unique_ptr<const LinkedEntries> m_links;
     mutable std::unique_ptr<Json> m_program;
 };
 

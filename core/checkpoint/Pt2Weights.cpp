@@ -3,6 +3,7 @@
 #include "core/base/Error.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/Limits.h"
+#include "core/checkpoint/LinkedEntries.h"
 #include "core/checkpoint/Pt2Archive.h"
 #include "core/checkpoint/torch/TorchSave.h"
 
@@ -84,7 +85,8 @@ Checkpoint readPt2(const std::shared_ptr<const ZipArchive>& zip)
     try {
         checkpoint = Pt2Archive(zip).readCheckpoint();
     } catch (const Error& obstacle) {
-        checkpoint.tensors = readWeightsAlone(*zip);
+        if (!LinkedEntries::existIn(*zip))
+            checkpoint.tensors = readWeightsAlone(*zip);
         if (checkpoint.tensors.empty())
             throw;
         checkpoint.format = FileFormat::Pt2;

@@ -82,7 +82,8 @@ void profileWeights(const Checkpoint& checkpoint, const Progress& progress,
                 scanValues(tensor.data.dtype, piece.data(), piece.size() / byteWidth(tensor.data.dtype), &rounding));
             releasePages(piece);
         });
-        (checkpoint.shards.empty() ? checkpoint.file : checkpoint.shards[tensor.shard].file)->throwIfChanged();
+        checkpoint.shards.empty() ? checkpoint.throwIfChanged()
+                                  : checkpoint.shards[tensor.shard].file->throwIfChanged();
 
         const WeightProfile profile = profileOf(statistics, rounding);
         found(index, profile);

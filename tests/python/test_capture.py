@@ -126,7 +126,7 @@ def test_graphs_that_cannot_be_run_are_refused():
     halfwise.capture(nn.Tanh(), torch.ones(2), "model.pt2")
     assert "only computes" in complaint("run", rewritten("traces/0.json", calling("aten.from_file.default")))
     assert "mine.fused" in complaint("run", rewritten("traces/0.json", calling("mine.fused.default")))
-    assert "Update Halfwise" in complaint("run", rewritten("capture.json", lambda m: {**m, "halfwise_capture": 2}))
+    assert "Update Halfwise" in complaint("run", rewritten("capture.json", lambda m: {**m, "halfwise_capture": 3}))
     assert "damaged" in complaint("run", rewritten("capture.json", lambda m: {**m, "forms": []}))
     Path("cut.pt2").write_bytes(Path("model.pt2").read_bytes()[:-100])
     assert "incomplete" in complaint("inspect", "cut.pt2")

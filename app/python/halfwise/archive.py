@@ -1,10 +1,8 @@
 """Writes a capture: a valid .pt2, with the other traces and the batches under halfwise/. See docs/formats.md."""
 
-import ctypes
 import json
 import os
 import secrets
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,11 +16,16 @@ from torch._export.serde import serialize
 from halfwise.archive_reader import MANIFEST, SIZES
 from halfwise.dtypes import dtype_name
 from halfwise.errors import HalfwiseError
+from halfwise.links import LINKS, describe_links, spanned_bytes
 from halfwise.model_state import own_tensors
+from halfwise.origins import Origin
+from halfwise.program_saving import save_program
+from halfwise.questions import Answers
 from halfwise.recipes import Recipe
 from halfwise.tracing import Conditions, Trace
 
 FORMAT_VERSION = 1
+FORMAT_VERSION_WITH_LINKS = 2
 
 
 @contextmanager
@@ -78,6 +81,10 @@ def _without_details(graph: dict[str, Any]) -> dict[str, Any]:
     return {key: graph[key] for key in ("inputs", "outputs", "nodes")}
 
 
+def _describe_tensor(entry: str, tensor: torch.Tensor) -> dict[str, Any]:
+    return {"file": entry, "dtype": dtype_name(tensor.dtype), "shape": tensor.shape, "strides": tensor.stride()}
+
+
 class ExtraFiles:
     """The entries that Halfwise adds to an archive."""
 
@@ -96,8 +103,7 @@ class ExtraFiles:
 
     def add_tensor(self, tensor: torch.Tensor) -> dict[str, Any]:
         dense = tensor.detach().to("cpu", copy=True)
-        name = self.add_bytes(bytes((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr())))
-        return {"file": name, "dtype": dtype_name(dense.dtype), "shape": dense.shape, "strides": dense.stride()}
+        return _describe_tensor(self.add_bytes(bytes(spanned_bytes(dense))), dense)
 
     def write(self, archive: zipfile.ZipFile, root: str) -> None:
         for name, content in self.entries.items():
@@ -113,7 +119,7 @@ class CaptureWriter:
         self._program: torch.export.ExportedProgram | None = None
         self._files = ExtraFiles("halfwise/data")
         self.manifest: dict[str, Any] = {"halfwise_capture": FORMAT_VERSION}
-        self.manifest.update(traces=[], forms=[], variants=[], batches=[], notes=[], training_notes=[])
+        self.manifest.update(traces=[], forms=[], answers=[], variants=[], batches=[], notes=[], training_notes=[])
 
     def describe(self, recipe: Recipe) -> None:
         first, *further = methods = recipe.subject.methods
@@ -125,7 +131,7 @@ class CaptureWriter:
             self.manifest["origin"] = {
                 "files": {name: self._files.add_bytes(path.read_bytes()) for name, path in origin.files.items()},
                 "names": origin.names,
-                "extras": {key: self._files.add_tensor(tensor) for key, tensor in origin.extras.items()},
+                "extras": {},
             }
 
     def add_trace(self, trace: Trace) -> int:
@@ -162,9 +168,10 @@ class CaptureWriter:
             }
         )
 
-    def add_form(self, traces: dict[str, int]) -> int:
+    def add_form(self, traces: dict[str, int], answers: Answers) -> int:
         """The traces, by dtype, that serve batches of one shape and one set of answers."""
         self.manifest["forms"].append(traces)
+        self.manifest["answers"].append(answers)
         return len(self.manifest["forms"]) - 1
 
     def add_batch(self, form: int, names: list[str | None], tensors: list[torch.Tensor]) -> None:
@@ -178,13 +185,21 @@ class CaptureWriter:
         if note not in self.manifest[key]:
             self.manifest[key].append(note)
 
-    def write(self, file: IO[bytes]) -> None:
+    def write(self, file: IO[bytes], origin: Origin, links: bool) -> None:
+        """With `links`, the tensors that the origin's files hold as they are stay there."""
         assert self._program is not None
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "No complete tensor found")
-            torch.export.save(self._program, file)
-        with zipfile.ZipFile(file, "a") as archive:
-            self._write_extras(archive, archive.namelist()[0].partition("/")[0] + "/")
+        by_key = origin.links if links else {}
+        by_name = {name: by_key[key] for key, name in origin.names.items() if key in by_key}
+        archive = save_program(self._program, file, by_name)
+        with archive.zip:
+            for index, (key, tensor) in enumerate(origin.extras.items()):
+                entry = f"halfwise/extras/{index}"
+                self.manifest["origin"]["extras"][key] = _describe_tensor(entry, tensor)
+                archive.add(entry, tensor, by_key.get(key))
+            if archive.links:
+                self.manifest["halfwise_capture"] = FORMAT_VERSION_WITH_LINKS
+                self._files.add_json(LINKS, describe_links(archive.links))
+            self._write_extras(archive.zip, archive.root)
 
     def write_supplement(self, file: IO[bytes]) -> None:
         """The traces alone, for a capture that is already written."""

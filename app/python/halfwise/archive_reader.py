@@ -1,5 +1,6 @@
 """Reads the parts of a .pt2 file that the bridge needs, one tensor at a time and without running anything in it."""
 
+import functools
 import io
 import json
 import pickle
@@ -13,12 +14,13 @@ from torch._export.serde import serialize
 from halfwise.batches import Batch
 from halfwise.dtypes import dtype_named
 from halfwise.errors import HalfwiseError, first_line
+from halfwise.links import LINKS, parse_links
 
 MANIFEST = "halfwise/capture.json"
 SIZES = "halfwise/sizes.json"
 
 
-def tensor_in(storage: bytearray, meta: dict[str, Any]) -> torch.Tensor:
+def tensor_in(storage: bytearray | torch.UntypedStorage, meta: dict[str, Any]) -> torch.Tensor:
     """A view of the bytes, as torch.export's schema describes it."""
     dtype = serialize.deserialize_scalar_type(meta["dtype"])
     shape, strides = ([entry["as_int"] for entry in meta[key]] for key in ("sizes", "strides"))
@@ -26,11 +28,18 @@ def tensor_in(storage: bytearray, meta: dict[str, Any]) -> torch.Tensor:
 
 
 def strided_view(
-    storage: bytearray, dtype: torch.dtype, shape: list[int], strides: list[int], offset: int = 0
+    storage: bytearray | torch.UntypedStorage, dtype: torch.dtype, shape: list[int], strides: list[int], offset: int = 0
 ) -> torch.Tensor:
-    if not storage:
+    if not len(storage):
         return torch.empty(shape, dtype=dtype)
-    return torch.frombuffer(storage, dtype=dtype).as_strided(shape, strides, offset)
+    if isinstance(storage, bytearray):
+        return torch.frombuffer(storage, dtype=dtype).as_strided(shape, strides, offset)
+    return torch.empty(0, dtype=dtype).set_(storage).as_strided(shape, strides, offset)
+
+
+def map_file(path: str | Path) -> torch.UntypedStorage:
+    """Its pages are copied on write, so nothing reaches the file."""
+    return torch.from_file(str(path), shared=False, size=Path(path).stat().st_size, dtype=torch.uint8).untyped_storage()
 
 
 class CaptureReader:
@@ -42,6 +51,9 @@ class CaptureReader:
         self.root = self.zip.namelist()[0].partition("/")[0] + "/"
         self.entries = [name.removeprefix(self.root) for name in self.zip.namelist()]
         self.manifest: dict[str, Any] | None = self.json(MANIFEST) if MANIFEST in self.entries else None
+        self.links = parse_links(self.json(LINKS), path) if LINKS in self.entries else {}
+        """The further entries, which lie in other files."""
+        self._map_file = functools.cache(map_file)
         self.payloads: dict[str, tuple[str, dict[str, Any]]] = {}
         """For each weight and constant, its entry and where it lies in it."""
         for folder in ("data/weights/", "data/constants/"):
@@ -59,6 +71,13 @@ class CaptureReader:
 
     def read(self, entry: str) -> bytearray:
         return bytearray(self.zip.read(self.root + entry))
+
+    def storage(self, entry: str) -> bytearray | torch.UntypedStorage:
+        """An entry that lies in another file is mapped, and not read."""
+        if link := self.links.get(entry):
+            part: torch.UntypedStorage = self._map_file(link.file.path)[link.offset : link.offset + link.size]
+            return part
+        return self.read(entry)
 
     def json(self, entry: str) -> Any:
         return json.loads(self.read(entry))
@@ -88,7 +107,7 @@ class CaptureReader:
 
     def weight(self, name: str) -> torch.Tensor:
         entry, meta = self.payloads[name]
-        return tensor_in(self.read(entry), meta)
+        return tensor_in(self.storage(entry), meta)
 
     def tensor(self, description: dict[str, Any]) -> torch.Tensor:
         """One that the manifest describes, in memory that is aligned as PyTorch's own is."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable, Sequence
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from halfwise.backward_code import has_gradient_hooks
 from halfwise.batches import Batch
 from halfwise.chance import layer_drops
 from halfwise.dtypes import HALVES, PLAN_DTYPES, dtype_name, is_convertible
+from halfwise.eager_passes import find_answers
 from halfwise.errors import CaptureError, HalfwiseError, describe, first_line, listing, quiet
+from halfwise.origins import Origin
 from halfwise.plans import Plan
 from halfwise.questions import Answers, Unanswered
 from halfwise.recipes import Recipe
 from halfwise.size_tracing import trace_sizes
-from halfwise.tracing import Conditions, Subject, Trace, run_eagerly, trace
+from halfwise.tracing import Conditions, Subject, Trace, trace
 from halfwise.wrappers import bare
 
 Progress = Callable[[float, str], None]
@@ -32,12 +35,20 @@ class _Untraceable(CaptureError):
     cause = ""
 
 
+class _Reach(IntEnum):
+    """How much of an eager pass the model's branches need."""
+
+    NOTHING = 0
+    START = 1
+    WHOLE = 2
+
+
 def trace_like(subject: Subject, batch: Batch, conditions: Conditions, answers: Answers) -> Trace:
     """Follows the stored model's branches, unless the conditions lead to others."""
     try:
         return trace(subject, batch, conditions, answers)
     except Unanswered:
-        return trace(subject, batch, conditions, run_eagerly(subject, batch, conditions.plan).answers)
+        return trace(subject, batch, conditions, find_answers(subject, batch, conditions.plan))
 
 
 class _Capture:
@@ -50,7 +61,7 @@ class _Capture:
         self._progress = progress
         self._forms: dict[Hashable, int] = {}
         self._autocasts: list[tuple[Conditions, list[int | None]]] = [(c, []) for c in _AUTOCASTS if autocast]
-        self._branches = False
+        self._reach = _Reach.NOTHING
         self._traces_done = 0
         shapes = {batch.signature() for batch in recipe.batches}
         self._traces_expected = len(shapes) * (len(PLAN_DTYPES) + len(self._autocasts))
@@ -61,27 +72,27 @@ class _Capture:
             self.writer.add_variant(conditions, traces)
 
     def _add(self, batch: Batch) -> None:
-        answers = self._answers(batch) if self._branches else {}
+        answers = self._answers(batch, self._reach) if self._reach else {}
         key = (batch.signature(), repr(answers))
         if key not in self._forms:
             try:
                 self._forms[key] = self._trace_form(batch, answers)
             except Unanswered as question:
-                if self._branches:
+                if self._reach is _Reach.WHOLE:
                     raise CaptureError(
                         f"{question} branches on a value while it is traced, and not when it runs eagerly. "
                         "Make that code take one path in both cases."
                     ) from None
-                self._branches = True
+                self._reach = _Reach(self._reach + 1)
                 self._traces_done -= 1
                 self._add(batch)
                 return
         names = batch.input_names(self._subject.entry())
         self.writer.add_batch(self._forms[key], names, batch.tensors())
 
-    def _answers(self, batch: Batch) -> Answers:
+    def _answers(self, batch: Batch, reach: _Reach) -> Answers:
         try:
-            return run_eagerly(self._subject, batch, Plan()).answers
+            return find_answers(self._subject, batch, Plan(), stops_early=reach is _Reach.START)
         except HalfwiseError:
             raise
         except Exception as error:
@@ -97,7 +108,7 @@ class _Capture:
         except HalfwiseError:
             raise
         except Exception as error:
-            self._answers(batch)
+            self._answers(batch, _Reach.WHOLE)
             failure = _Untraceable(
                 f"The model runs in PyTorch, but torch.export cannot record it. It stopped at {describe(error)}\n"
                 "Keep that step in tensor operations (no NumPy, no float() of a tensor), or capture a submodule."
@@ -159,15 +170,15 @@ class _Capture:
                 traces.append(self.writer.add_trace(trace_like(self._subject, batch, conditions, answers)))
             except (Exception, Unanswered):
                 traces.append(None)  # a run that needs it says so
-        return self.writer.add_form(form)
+        return self.writer.add_form(form, answers)
 
     def _announce(self, what: str) -> None:
         self._traces_done += 1
         self._progress((self._traces_done - 1) / max(self._traces_expected, self._traces_done), f"Tracing {what}")
 
 
-def write_capture(recipe: Recipe, path: Path, autocast: bool, sizes: bool, progress: Progress) -> None:
-    """A loss that cannot be traced is left out, with a note."""
+def write_capture(recipe: Recipe, path: Path, autocast: bool, sizes: bool, links: bool, progress: Progress) -> None:
+    """A loss that cannot be traced is left out, with a note. With `links`, so is what the checkpoint's files hold."""
     with atomic_file(path) as file:
         with quiet():
             try:
@@ -184,10 +195,10 @@ def write_capture(recipe: Recipe, path: Path, autocast: bool, sizes: bool, progr
                 writer.manifest["without_loss"] = True
         if sizes:
             progress(1, "Finding the sizes that the model takes")
-            writer.add_sizes(trace_sizes(recipe.subject, recipe.batches[0]))
+            writer.add_sizes(trace_sizes(recipe.subject, recipe.batches[0], writer.manifest["answers"][0]))
         progress(1, "Writing the capture")
         writer.describe(recipe)
-        writer.write(file)
+        writer.write(file, recipe.origin or Origin(), links)
 
 
 def capture(
@@ -222,4 +233,4 @@ def capture(
     """
     recipe = Recipe.of(model, inputs, loss, targets, train, method, notes)
     with bare(model):
-        write_capture(recipe, Path(path), autocast, sizes, progress or (lambda fraction, stage: None))
+        write_capture(recipe, Path(path), autocast, sizes, False, progress or (lambda fraction, stage: None))

@@ -2,23 +2,33 @@
 
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from halfwise.archive import CaptureWriter, atomic_file
 from halfwise.archive_reader import CaptureReader
 from halfwise.capturing import Progress, trace_like
+from halfwise.eager_passes import run_eagerly
 from halfwise.errors import CaptureError, HalfwiseError, describe, quiet
 from halfwise.model_state import own_tensors
 from halfwise.plans import Plan
-from halfwise.questions import Unanswered
+from halfwise.questions import Answers, Unanswered
 from halfwise.recipes import Recipe
-from halfwise.tracing import Conditions, run_eagerly
+from halfwise.tracing import Conditions
+from halfwise.weight_copies import WeightCopies
 
 
-def as_captured(recipe: Recipe, capture: Path) -> tuple[Recipe, list[int]]:
-    """With the capture's own weights and batches, since a source may draw them at random; and each batch's form."""
+class Captured(NamedTuple):
+    recipe: Recipe
+    forms: list[int]
+    """That of each batch."""
+    answers: list[Answers]
+    """Those of each form."""
+
+
+def as_captured(recipe: Recipe, capture: Path) -> Captured:
+    """With the capture's own weights and batches, since a source may draw them at random."""
     changed = CaptureError("The source no longer gives the model and the batches that were captured. Open it again.")
     with CaptureReader(capture) as reader, torch.no_grad():
         manifest: dict[str, Any] = reader.manifest or {}
@@ -31,29 +41,29 @@ def as_captured(recipe: Recipe, capture: Path) -> tuple[Recipe, list[int]]:
             values = reader.weight(name)
             if (values.shape, values.dtype) != (live[name].shape, live[name].dtype):
                 raise changed
-            # Kernels choose their order of addition by alignment, which a mapped file does not keep.
-            live[name].data = values.to(live[name].device, copy=True)
+            # A copy is aligned as PyTorch's own tensors are. `WeightCopies` sees to those that stay in their files.
+            live[name].data = values.to(live[name].device, copy=reader.payloads[name][0] not in reader.links)
         for index, stored in enumerate(manifest["batches"]):
             own = recipe.batches[index].tensors()
             if len(own) != len(stored["inputs"]):
                 raise changed
             tensors = [reader.tensor(entry).to(x.device) for entry, x in zip(stored["inputs"], own, strict=True)]
             recipe.batches[index] = recipe.batches[index].with_tensors(tensors)
-    return recipe, [batch["form"] for batch in manifest["batches"]]
+    return Captured(recipe, [batch["form"] for batch in manifest["batches"]], manifest["answers"])
 
 
 def write_eager_outputs(recipe: Recipe, plan: Plan, device: str, path: Path, progress: Progress) -> dict[str, Any]:
     """Saves output i of batch b as "b/i". Says instead why there is nothing to compare, if that is so."""
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     recipe.subject.model.to(device)
-    saved = {}
+    saved, copies = {}, WeightCopies(aligned=True)
     for index, batch in enumerate(recipe.batches):
         progress(index / len(recipe.batches), f"Verifying: batch {index + 1} of {len(recipe.batches)} in PyTorch")
         moved = batch.with_tensors([tensor.to(device) for tensor in batch.tensors()])
         try:
             with quiet():
-                done = run_eagerly(recipe.subject, moved, plan)
-        except torch.OutOfMemoryError:
+                done = run_eagerly(recipe.subject, moved, plan, copies)
+        except (torch.OutOfMemoryError, HalfwiseError):
             raise
         except Exception as error:
             return {"failure": f"PyTorch raises at {describe(error)}"}
@@ -66,20 +76,26 @@ def write_eager_outputs(recipe: Recipe, plan: Plan, device: str, path: Path, pro
     return {}
 
 
-def write_supplement(
-    recipe: Recipe, forms: list[int], plan: Plan, whole_plan: bool, path: Path, progress: Progress
-) -> None:
+def _answers_under(recipe: Recipe, plan: Plan) -> list[Answers]:
+    """The plan may change a branch, and then its trace takes that one."""
+    copies = WeightCopies(aligned=True)
+    try:
+        return [run_eagerly(recipe.subject, batch, plan, copies).answers for batch in recipe.batches]
+    except HalfwiseError:
+        raise
+    except Exception as error:
+        raise HalfwiseError(f"Under this plan, PyTorch raises at {describe(error)}") from error
+
+
+def write_supplement(captured: Captured, plan: Plan, whole_plan: bool, path: Path, progress: Progress) -> None:
     """Traces for each batch under the very plan or, without `whole_plan`, for each form under its autocast alone."""
+    recipe, forms, _ = captured
     plan = plan if whole_plan else Plan(autocast=plan.autocast)
     batches = recipe.batches if whole_plan else [recipe.batches[forms.index(form)] for form in range(max(forms) + 1)]
     writer = CaptureWriter()
     with atomic_file(path) as file, quiet():
         progress(-1, "Tracing this very plan" if whole_plan else "Tracing under autocast")
-        try:
-            # The plan may change a branch, and then its trace takes that one.
-            answers = [run_eagerly(recipe.subject, batch, plan if whole_plan else Plan()).answers for batch in batches]
-        except Exception as error:
-            raise HalfwiseError(f"Under this plan, PyTorch raises at {describe(error)}") from error
+        answers = _answers_under(recipe, plan) if whole_plan else captured.answers
         for device in ("cpu", "cuda") if plan.autocast else (None,):
             conditions = Conditions(plan, device)
             known: dict[Hashable, int | None] = {}

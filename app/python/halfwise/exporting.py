@@ -11,11 +11,12 @@ from torch.utils import _pytree as pytree
 from torch.utils._sympy.value_ranges import bound_sympy
 
 from halfwise.archive import atomic_file
-from halfwise.archive_reader import CaptureReader, strided_view
+from halfwise.archive_reader import CaptureReader, map_file, strided_view
 from halfwise.batches import Batch
 from halfwise.dtypes import dtype_name, dtype_named
 from halfwise.errors import HalfwiseError, first_line, listing, quiet
 from halfwise.free_sizes import FreeSizes, stored_table
+from halfwise.program_saving import save_program
 from halfwise.replaying import record_program
 
 _PLAN_FILE = "halfwise_plan.json"
@@ -27,10 +28,11 @@ def _read_program(path: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     with open(path, "rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         program, tensors, start = json.loads(header["__metadata__"]["program"]), {}, file.tell()
-        for key, (dtype, shape, strides) in program["tensors"].items():
-            first, end = header[key]["data_offsets"]
-            file.seek(start + first)
-            tensors[key] = strided_view(bytearray(file.read(end - first)), dtype_named(dtype), shape, strides).clone()
+    content, weights = map_file(path), {weight["tensor"] for weight in program["weights"] if not weight["is_buffer"]}
+    for key, (dtype, shape, strides) in program["tensors"].items():
+        first, end = header[key]["data_offsets"]
+        tensor = strided_view(content[start + first : start + end], dtype_named(dtype), shape, strides)
+        tensors[key] = tensor if key in weights else tensor.clone()
     return program, tensors
 
 
@@ -128,4 +130,4 @@ class Export:
 
     def write(self, output: Path, plan: str) -> None:
         with atomic_file(output) as destination, quiet():
-            torch.export.save(self._exported, destination, extra_files=self._extra_files | {_PLAN_FILE: plan})
+            save_program(self._exported, destination, {}, self._extra_files | {_PLAN_FILE: plan}).zip.close()

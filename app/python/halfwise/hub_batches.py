@@ -12,6 +12,7 @@ from halfwise import samples
 from halfwise.dtypes import is_convertible
 from halfwise.errors import HalfwiseError, describe
 from halfwise.input_files import cut, read_inputs, refuse_unknown
+from halfwise.large_products import LargeProducts
 from halfwise.loaders import TARGET_NAMES
 from halfwise.tensor_files import Tensors
 
@@ -144,7 +145,7 @@ def own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any,
     classifies = any(_does(model, f"{kind}_CLASSIFICATION") for kind in ("SEQUENCE", "TOKEN", "IMAGE", "AUDIO"))
     classifies = classifies and config.num_labels > 1 and config.problem_type in (None, "single_label_classification")
     try:
-        with torch.no_grad():
+        with torch.no_grad(), LargeProducts():
             if "input_ids" in batches[0] and (_does(model, "CAUSAL_LM") or _does(model, "SEQ_TO_SEQ_CAUSAL_LM")):
                 for batch in batches:
                     padding = batch.get("attention_mask", torch.ones(())) == 0

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from halfwise.capturing import write_capture
-from halfwise.checking import as_captured, write_eager_outputs, write_supplement
+from halfwise.checking import Captured, as_captured, write_eager_outputs, write_supplement
 from halfwise.errors import HalfwiseError, explanation
 from halfwise.exporting import Export
 from halfwise.hub_models import Request
@@ -55,7 +55,7 @@ class Job:
         )
         return load_source(request, self["train"])
 
-    def captured_recipe(self) -> tuple[Recipe, list[int]]:
+    def captured(self) -> Captured:
         return as_captured(self.recipe(), Path(self["capture"]))
 
 
@@ -72,7 +72,7 @@ def _describe(job: Job) -> dict[str, Any]:
 
 def _capture(job: Job) -> dict[str, Any]:
     recipe = job.recipe()
-    write_capture(recipe, Path(job["output"]), job["complete"], job["complete"], job.progress)
+    write_capture(recipe, Path(job["output"]), job["complete"], job["complete"], job["link_weights"], job.progress)
     return {"weights": str(recipe.weights or "")}
 
 
@@ -82,20 +82,20 @@ def _rebind(job: Job) -> None:
 
 
 def _run_eagerly(job: Job) -> dict[str, Any]:
-    answer = write_eager_outputs(job.captured_recipe()[0], job.plan(), job["device"], Path(job["output"]), job.progress)
+    answer = write_eager_outputs(job.captured().recipe, job.plan(), job["device"], Path(job["output"]), job.progress)
     return answer | {"torch": str(torch.__version__)}
 
 
 def _supplement(job: Job) -> None:
-    write_supplement(*job.captured_recipe(), job.plan(), job["whole_plan"], Path(job["output"]), job.progress)
+    write_supplement(job.captured(), job.plan(), job["whole_plan"], Path(job["output"]), job.progress)
 
 
 def _export(job: Job) -> dict[str, Any]:
     sizes = None
     if job["source"]:
-        recipe, _ = job.captured_recipe()
+        recipe, _, answers = job.captured()
         job.progress(-1, "Finding the sizes that the model takes")
-        sizes = trace_sizes(recipe.subject, recipe.batches[0])
+        sizes = trace_sizes(recipe.subject, recipe.batches[0], answers[0])
     job.progress(-1, "Recording the program")
     export = Export(Path(job["capture"]), Path(job["program"]), sizes)
     if export.limitation:
@@ -108,7 +108,7 @@ def _export(job: Job) -> dict[str, Any]:
 
 
 def _measure(job: Job) -> dict[str, Any]:
-    return measure_variants(job.captured_recipe()[0], job["variants"], job["device"], job.progress)
+    return measure_variants(job.captured().recipe, job["variants"], job["device"], job.progress)
 
 
 _JOBS: dict[str, Callable[[Job], Any]] = {

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from halfwise.dtypes import same_values
+from halfwise.links import Link, MappedFiles
 
 # What transformers and sentence-transformers read beside the weights. core/plan/FolderExport.cpp has the same list.
 SIDE_FILES = ["config.json", "*_config.json", "config_*.json", "modules.json", "tokenizer*", "*_tokens*.json"]
@@ -33,6 +34,8 @@ class Origin:
     """For each key of the checkpoint, the model's name of that tensor."""
     extras: dict[str, torch.Tensor] = field(default_factory=dict)
     """The checkpoint's tensors that the model dropped or reshaped while loading."""
+    links: dict[str, Link] = field(default_factory=dict)
+    """For the keys whose bytes are those of the model's tensor or of an extra, where these lie."""
 
 
 def _side_files(folder: Path) -> dict[str, Path]:
@@ -50,23 +53,29 @@ def _side_files(folder: Path) -> dict[str, Path]:
 def find_origin(model: nn.Module, folder: Path, checkpoint: Mapping[str, torch.Tensor]) -> Origin:
     """A loader may rename keys in any way, so values decide. Among tensors with equal values, the nearest name does."""
     state = {name: value for name, value in model.state_dict().items() if isinstance(value, torch.Tensor)}
+    unclaimed = dict(state)
     base = getattr(model, "base_model_prefix", "") + "."
     origin = Origin(_side_files(folder))
     renamed = []
     for key, stored in checkpoint.items():
-        names = [name for name in (key, base + key, key.removeprefix(base)) if name in state]
+        names = [name for name in (key, base + key, key.removeprefix(base)) if name in unclaimed]
         if names and same_values(state[names[0]], stored):
             origin.names[key] = names[0]
-            del state[names[0]]
+            del unclaimed[names[0]]
         else:
             renamed.append(key)
 
     for key in renamed:
         stored = checkpoint[key]
-        equal = [name for name, live in state.items() if same_values(live, stored)]
+        equal = [name for name, live in unclaimed.items() if same_values(live, stored)]
         if equal:
             origin.names[key] = difflib.get_close_matches(key, equal, n=1, cutoff=0)[0]
-            del state[origin.names[key]]
+            del unclaimed[origin.names[key]]
         else:
             origin.extras[key] = stored
+
+    files = MappedFiles()
+    for key, stored in checkpoint.items():
+        if link := files.link_for(state[origin.names[key]] if key in origin.names else stored, stored):
+            origin.links[key] = link
     return origin

@@ -13,7 +13,9 @@ from halfwise.archive_reader import MANIFEST, CaptureReader, tensor_in
 from halfwise.dtypes import dtype_name, dtype_named
 from halfwise.errors import HalfwiseError
 from halfwise.input_files import NO_TARGET, conformed, cut, read_inputs, refuse_unknown
+from halfwise.links import LINKS, Link, MappedFiles, describe_links
 from halfwise.loaders import TARGET_NAMES
+from halfwise.program_saving import open_aligned
 from halfwise.samples import is_sample_note
 from halfwise.tensor_files import Tensors
 from halfwise.weights import Wanted, is_counter, match_weights
@@ -115,6 +117,19 @@ def _new_batches(path: Path, stored: Batches, files: ExtraFiles, notes: list[str
     return batches
 
 
+def _new_links(reader: CaptureReader, replaced: dict[str, list[str]], values: Tensors) -> dict[str, Link]:
+    """Weights that lay in their checkpoint do so in the new one, unless they have another dtype or layout there."""
+    files, links = MappedFiles(), {}
+    for entry, link in reader.links.items():
+        if entry in replaced:
+            name = replaced[entry][0]
+            if other := files.link_for(reader.weight(name), values[name]):
+                links[entry] = other
+        elif not values or entry.startswith("data/"):
+            links[entry] = link
+    return links
+
+
 def rebind(source: Path, output: Path, weights: Path | None, chosen: str, inputs: Path | None) -> None:
     with CaptureReader(source) as reader:
         files = ExtraFiles("halfwise/inputs")
@@ -132,13 +147,17 @@ def rebind(source: Path, output: Path, weights: Path | None, chosen: str, inputs
             replaced.setdefault(reader.payloads[name][0], []).append(name)
         if reader.manifest and weights:
             reader.manifest.get("origin", {}).pop("extras", None)  # they belong to the earlier weights
+        links = _new_links(reader, replaced, values)
+        if reader.links:
+            files.add_json(LINKS, describe_links(links))
+        entries = [x for x in dict.fromkeys([*reader.entries, *replaced]) if x not in files.entries and x not in links]
         with atomic_file(output) as file, zipfile.ZipFile(file, "w") as archive:
-            for entry in (entry for entry in reader.entries if entry not in files.entries):
-                with archive.open(reader.root + entry, "w", force_zip64=True) as copy:
+            for entry in entries:
+                with open_aligned(archive, reader.root + entry) as copy:
                     if entry == MANIFEST:
                         copy.write(json.dumps(reader.manifest).encode())
                     elif entry in replaced:
-                        storage = reader.read(entry)
+                        storage = bytearray(reader.links[entry].size) if entry in reader.links else reader.read(entry)
                         for name in replaced[entry]:
                             tensor_in(storage, reader.payloads[name][1]).copy_(values[name])
                         copy.write(storage)

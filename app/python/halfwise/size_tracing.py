@@ -19,10 +19,9 @@ from torch import fx, nn
 
 from halfwise.batches import Batch
 from halfwise.errors import describe, quiet
-from halfwise.plans import Plan
 from halfwise.questions import Answers, Unanswered
 from halfwise.size_formulas import Formula, formula_of, is_about_strides, symbols_in
-from halfwise.tracing import Conditions, Subject, Trace, run_eagerly, trace
+from halfwise.tracing import Conditions, Subject, Trace, trace
 
 _EVERY_AXIS = 64
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -158,20 +157,10 @@ def _with_free_length(subject: Subject, batch: Batch, answers: Answers, table: d
     return table
 
 
-def _answers(subject: Subject, batch: Batch) -> Answers:
-    """An eager pass can take minutes, and only a model that branches on values needs one."""
-    try:
-        trace(subject, batch, Conditions(), {})
-    except Unanswered:
-        return run_eagerly(subject, batch, Plan()).answers
-    return {}
-
-
-def trace_sizes(subject: Subject, batch: Batch) -> dict[str, Any]:
+def trace_sizes(subject: Subject, batch: Batch, answers: Answers) -> dict[str, Any]:
     """The table for this batch. Where no size can be followed, it has only the `obstacle`."""
     table: dict[str, Any] = {}
     with quiet():
-        answers = _answers(subject, batch)
         table["shortcuts"] = _shortcuts_not_taken(subject, batch, answers)
         for free_axes in (_EVERY_AXIS, 1):
             try:

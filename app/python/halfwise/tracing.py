@@ -1,4 +1,4 @@
-"""One pass of a model over one batch: traced, or in eager PyTorch."""
+"""One traced pass of a model over one batch."""
 
 import dataclasses
 import functools
@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import torch
@@ -17,14 +17,14 @@ from torch.utils import _pytree as pytree
 
 from halfwise.backward_code import BackwardCode
 from halfwise.batches import TARGET_ARGUMENT, Batch
-from halfwise.boundaries import Boundary, closing_calls, install_boundaries, make_boundaries
+from halfwise.boundaries import Boundary, closing_calls, make_boundaries
 from halfwise.chance import foreign_state, frozen_chance
 from halfwise.dtypes import cast_floats, is_convertible
 from halfwise.errors import CaptureError
 from halfwise.marking import Marker
 from halfwise.model_state import preserved, replace_tensors
 from halfwise.plans import Plan, resolve
-from halfwise.questions import AnswerRecorder, Answers
+from halfwise.questions import Answers
 
 
 def _needs_target(loss: Callable[..., torch.Tensor]) -> bool:
@@ -99,12 +99,6 @@ class Trace:
         signature = self.program.graph_signature
         names = {**signature.inputs_to_parameters, **signature.inputs_to_buffers}
         return {names[node.name] for node in self.program.graph.nodes if node.name in names and node.users}
-
-
-class EagerPass(NamedTuple):
-    outputs: list[torch.Tensor]
-    answers: Answers
-    drew_random_numbers: bool
 
 
 def named_outputs(value: Any, name: str = "") -> list[tuple[str, torch.Tensor]]:
@@ -262,6 +256,8 @@ def trace(subject: Subject, batch: Batch, conditions: Conditions, answers: Answe
             settings.enter_context(torch._functorch.config.patch(fake_tensor_prefer_device_type=conditions.device))
             # The tracer would compute with small constants for real, on a device that may not be there.
             settings.enter_context(mock.patch.object(proxy_tensor, "CONSTANT_NUMEL_LIMIT", -1))
+        if conditions != Conditions():  # only the archive's own program keeps them, and they take a sixth of the time
+            settings.enter_context(mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True, create=True))
         shell = _Shell(
             subject,
             inputs,
@@ -274,27 +270,3 @@ def trace(subject: Subject, batch: Batch, conditions: Conditions, answers: Answe
         axes = [range(min(x.dim(), conditions.free_axes)) for x in plain.tensors()]
         program = export_with_free_axes(shell, plain, axes)
     return Trace(program, **vars(shell)["halfwise_context"]()[-1])
-
-
-def _random_state(batch: Batch) -> torch.Tensor:
-    gpus = {tensor.device for tensor in batch.tensors() if tensor.is_cuda}
-    return torch.cat([torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)])
-
-
-def run_eagerly(subject: Subject, batch: Batch, plan: Plan) -> EagerPass:
-    """The model's outputs under the plan, as `halfwise.apply` sets it up, and the way that its branches went."""
-    model = subject.model
-    with prepared(subject):
-        resolution = resolve(model, plan.rules)
-        # With no plan the model keeps the hooks that it has, and raises where it would.
-        if plan.rules or plan.autocast:
-            install_boundaries(model, dataclasses.replace(plan, methods=subject.methods), resolution, repair=True)
-        replace_tensors(model, lambda x: x.to(resolution.tensors.get(x, x.dtype), copy=not isinstance(x, nn.Parameter)))
-        inputs = batch.copy()
-        kwargs, target = split_target(inputs.kwargs)
-        state = _random_state(inputs)
-        with BackwardCode(subject.train).followed(), AnswerRecorder(inspect.currentframe()) as recorder:
-            output = subject.call(*inputs.args, **kwargs)
-            subject.loss_of(output, target)
-        drew = not torch.equal(state, _random_state(inputs))
-    return EagerPass([tensor for _, tensor in named_outputs(output)], recorder.answers, drew)

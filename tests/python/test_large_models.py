@@ -1,0 +1,263 @@
+"""Captures that leave their weights in the checkpoint, and what keeps a large model out of memory."""
+
+import json
+import os
+import random
+import shutil
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.nn import functional
+
+import halfwise
+from driving import Lambda, answer, assert_bit_equal, complaint, convert, eager, found, run
+from halfwise import weight_copies
+from halfwise.archive_reader import CaptureReader
+from halfwise.capturing import write_capture
+from halfwise.hub_models import Request
+from halfwise.large_products import LargeProducts
+from halfwise.links import MappedFiles
+from halfwise.origins import find_origin
+from halfwise.recipes import Recipe
+from halfwise.sources import load_source
+
+transformers = pytest.importorskip("transformers")
+
+SMALL = {"vocab_size": 64, "hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+def save_llama(folder):
+    """In shards, with a tied head and a buffer that no checkpoint holds."""
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SMALL, tie_word_embeddings=True))
+    model.bfloat16().save_pretrained(folder, max_shard_size="3KB")
+    return model.state_dict()
+
+
+def capture_linked(recipe):
+    write_capture(recipe, Path("model.pt2"), False, False, True, lambda fraction, stage: None)
+
+
+def stored_weight_bytes(capture):
+    with zipfile.ZipFile(capture) as archive:
+        return sum(entry.file_size for entry in archive.infolist() if "/weights/weight_" in entry.filename)
+
+
+def rewrite_links(edit):
+    with zipfile.ZipFile("model.pt2") as source, zipfile.ZipFile("edited.pt2", "w") as copy:
+        for name in source.namelist():
+            content = source.read(name)
+            copy.writestr(name, json.dumps(edit(json.loads(content))) if name.endswith("links.json") else content)
+
+
+def test_a_folder_is_run_verified_and_exported_from_its_own_shards():
+    state = save_llama("llama")
+    report = answer("run", "llama", "--device=cpu", "--set=*.mlp=fp16", "--verify", status=0)
+    assert (report["verified"], report["retraced"]) == (True, False)
+    [cached] = Path("cache/halfwise/captures").glob("*.pt2")
+    assert stored_weight_bytes(cached) == 0
+
+    convert("llama", {"type:LlamaMLP": "fp32"}, "wide.safetensors")
+    wanted = {name: x.float() if ".mlp." in name else x for name, x in state.items() if name != "lm_head.weight"}
+    assert_bit_equal(load_file("wide.safetensors"), wanted)
+
+
+def test_a_capture_holds_its_weights_unless_it_is_asked_to_link_them():
+    state = save_llama("llama")
+    assert answer("capture", "llama", "-o", "whole.pt2", status=0)["linked_files"] == []
+    assert_bit_equal({name: x.data for name, x in torch.export.load("whole.pt2").state_dict.items()}, dict(state))
+
+    linked = answer("capture", "llama", "-o", "model.pt2", "--link-weights", status=0)["linked_files"]
+    assert sorted(linked) == sorted(str(path.resolve()) for path in Path("llama").glob("*.safetensors"))
+    with pytest.raises(RuntimeError):  # and not zeros in their place
+        torch.export.load("model.pt2")
+    outputs = run({"*": "fp16"})[1]
+    shutil.rmtree("llama")
+    assert "moved or gone" in complaint("run", "model.pt2")
+    shutil.copy("whole.pt2", "model.pt2")
+    assert_bit_equal(run({"*": "fp16"})[1], outputs)
+
+
+def test_weights_that_loading_transforms_go_into_the_capture_and_the_rest_stay_out():
+    config = transformers.GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
+    model = transformers.GPT2LMHeadModel(config)
+    model.save_pretrained("gpt2")
+    stored = {**model.transformer.state_dict(), "h.0.attn.bias": torch.rand(1, 1, 4, 4)}  # which the model drops
+    stored["wpe.weight"] = stored["wpe.weight"].half()  # which it widens
+    save_file(stored, "gpt2/model.safetensors", {"format": "pt"})
+    recipe = load_source(Request("gpt2"), train=False)
+    capture_linked(recipe)
+    assert stored_weight_bytes("model.pt2") == 2 * stored["wpe.weight"].nbytes
+
+    with torch.no_grad():
+        wanted = recipe.subject.model(**recipe.batches[0].kwargs).logits
+    torch.testing.assert_close(run({})[1][1], wanted)
+    convert("model.pt2", {"*": "fp64"}, "wide")
+    assert_bit_equal(load_file("wide/model.safetensors"), {key: x.double() for key, x in stored.items()})
+
+
+def linked_model(checkpoint):
+    """Two layers, from a checkpoint under other keys."""
+    model = nn.Sequential(nn.Linear(3, 5), nn.Linear(5, 2))
+    save_file(model.state_dict(prefix="net."), checkpoint)
+    recipe = Recipe.of(model, torch.ones(2, 3))
+    recipe.origin = find_origin(model, Path(), load_file(checkpoint))
+    capture_linked(recipe)
+    return model
+
+
+def test_a_capture_refuses_a_checkpoint_that_has_changed_and_links_that_leave_it():
+    linked_model("weights.safetensors")
+    size = Path("weights.safetensors").stat().st_size
+    for place in ([0, size - 1, 2], [0, 2**64 - 1, 2], [1, 0, 0], [0, 0, 1], "x"):
+        rewrite_links(lambda links, place=place: links | {"entries": dict.fromkeys(links["entries"], place)})
+        assert "damaged" in complaint("inspect", "edited.pt2")
+
+    save_file({key: x + 1 for key, x in load_file("weights.safetensors").items()}, "weights.safetensors")
+    for words in (["run"], ["inspect"], ["convert", "--set=*=fp16", "-o", "out.safetensors"]):
+        assert "weights.safetensors, which has changed" in complaint(*words, "model.pt2")
+    with pytest.raises(halfwise.HalfwiseError, match="which has changed"):
+        CaptureReader(Path("model.pt2"))
+
+
+def test_other_weights_stay_in_their_own_checkpoint():
+    model = linked_model("weights.safetensors")
+    trained = {name: torch.randn_like(x) for name, x in model.state_dict().items()}
+    trained["1.bias"] = trained["1.bias"].half()
+    save_file(trained, "trained.safetensors")
+    model.load_state_dict(trained)
+    assert_bit_equal(run({}, "--weights", "trained.safetensors")[1], eager(model, torch.ones(2, 3)))
+    [cached] = Path("cache/halfwise/captures").glob("*.pt2")
+    assert stored_weight_bytes(cached) == model[1].bias.nbytes
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_both_readers_find_the_models_own_values_whatever_loading_did(seed):
+    chance = random.Random(seed)
+    dtypes = [torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.int8]
+    shapes = [[chance.randint(0, 5) for _ in range(chance.randint(0, 3))] for _ in range(24)]
+    stored = {f"k{i}": (torch.randn(shape) * 30).to(chance.choice(dtypes)) for i, shape in enumerate(shapes)}
+    path = Path("weights.safetensors" if seed % 2 else "weights.bin")
+    if seed % 2:
+        save_file(stored, path)
+    else:  # which keeps strides and offsets
+        torch.save({key: x.mT if x.dim() > 1 else x[1:] if x.dim() else x for key, x in stored.items()}, path)
+
+    def read():
+        return load_file(path) if seed % 2 else torch.load(path, mmap=True)
+
+    loaders = [lambda x: x, lambda x: x, torch.clone, lambda x: x.add_(1), torch.Tensor.double, torch.Tensor.contiguous]
+    model = Lambda(lambda self, x: x + 1)
+    for key, tensor in read().items():
+        values = chance.choice(loaders)(tensor)
+        values = nn.Parameter(values) if values.is_floating_point() else nn.Buffer(values)
+        for name in [key, f"{key}_renamed", f"{key}_tied"][chance.randint(0, 1) :][: chance.randint(1, 2)]:
+            setattr(model, name, values)
+    recipe = Recipe.of(model, torch.ones(1))
+    recipe.origin = find_origin(model, Path(), read())
+    capture_linked(recipe)
+
+    wanted = dict(model.state_dict())
+    with CaptureReader(Path("model.pt2")) as reader:
+        assert reader.links and stored_weight_bytes("model.pt2")
+        assert_bit_equal({name: reader.weight(name) for name in wanted}, wanted)
+    exported = load_file(convert("model.pt2", {"*": "fp64"}, "out.safetensors")["output"])
+    for key, name in recipe.origin.names.items():
+        assert_bit_equal(exported[key].double(), wanted[name].double())
+
+
+def test_large_weights_are_streamed_into_a_file_that_pytorch_loads():
+    model = nn.Sequential(nn.Linear(600, 600), nn.Linear(600, 600), nn.Linear(600, 500))
+    model[1].weight = model[0].weight
+    model[2].weight = nn.Parameter(torch.randn(601, 500)[1:].T, requires_grad=False)
+    x = torch.randn(2, 600)
+    halfwise.capture(model, x, "model.pt2", autocast=False, sizes=False)
+    assert stored_weight_bytes("model.pt2") == sum(parameter.nbytes for parameter in model.parameters())
+    convert("model.pt2", {}, "exported.pt2")
+    for path in ("model.pt2", "exported.pt2"):
+        program = torch.export.load(path)
+        assert_bit_equal(eager(program.module(), x), eager(model, x))
+        assert [program.state_dict[f"{i}.weight"].requires_grad for i in range(3)] == [True, True, False]
+
+
+class Counting(nn.Linear):
+    """Counts the products that it has computed on real values."""
+
+    def __init__(self):
+        super().__init__(1024, 512)
+        self.products = torch.zeros(()).numpy()
+
+    def forward(self, x):
+        result = super().forward(x)
+        self.products += type(result) is torch.Tensor
+        return result
+
+
+@pytest.mark.parametrize(
+    ("code", "products"),
+    [
+        (lambda self, x: self.layer(x if x.sum() > 0 else x * 2), 0),
+        (lambda self, x: y if x.sum() > 0 and (y := self.layer(x)).sum() > 0 else -self.layer(x), None),
+    ],
+)
+def test_an_eager_pass_goes_only_as_far_as_the_branches_need(code, products):
+    model = Lambda(code, layer=Counting().bfloat16())
+    nn.init.uniform_(model.layer.weight)
+    batches = [torch.ones(1, 1024).bfloat16(), -torch.ones(1, 1024).bfloat16()]
+    halfwise.capture(model, batches, "model.pt2", autocast=False)
+    assert model.layer.products == 0 if products == 0 else model.layer.products > 0
+    report, outputs = run({}, "--exact")
+    assert "path_changed" not in [kind for _, kind, _ in found(report)]
+    assert_bit_equal(outputs, eager(model, batches[0]))
+    with CaptureReader(Path("model.pt2")) as reader:
+        assert [batch["form"] for batch in reader.manifest["batches"]] == [0, 1]
+
+
+def test_a_large_half_product_is_computed_in_fp32_and_rounded_once():
+    # Sums of small integers are exact in fp32, in any order.
+    weight, bias, x = (torch.randint(-9, 9, shape).bfloat16() for shape in ((4200, 1024), (4200,), (2, 3, 1024)))
+    weight, wanted = nn.Parameter(weight), functional.linear(x.float(), weight.float(), bias.float()).bfloat16()
+    with torch.no_grad(), LargeProducts():
+        assert_bit_equal(functional.linear(x, weight, bias=bias), wanted)
+        assert_bit_equal(torch.addmm(bias, x[0], nn.Parameter(weight.T)), wanted[0])
+        with pytest.raises(RuntimeError, match="dtype"):
+            functional.linear(x.half(), weight)
+
+
+def test_copies_of_mapped_weights_go_to_scratch_files_past_a_budget(monkeypatch):
+    monkeypatch.setattr(weight_copies, "_MOST_IN_MEMORY", 100)
+    save_file({"a": torch.randn(5, 5), "b": torch.randn(5, 5)}, "weights.safetensors")
+    first, second = map(nn.Parameter, load_file("weights.safetensors").values())
+    copies = weight_copies.WeightCopies(aligned=True)
+    with torch.no_grad():
+        made = [copies.of(first, torch.float16), copies.of(second, torch.float64), copies.of(second, torch.float32)]
+        assert copies.of(second, torch.float64) is made[1]
+        assert_bit_equal(made, [first.half(), second.double(), second])
+    assert MappedFiles().holding(first) and all(x.data_ptr() % 64 == 0 for x in made)
+    assert [x.untyped_storage().filename is not None for x in made[:2]] == [False, True]
+    assert not any(Path("cache/halfwise/scratch").iterdir())
+
+
+def test_the_cache_captures_again_when_a_checkpoint_has_gone_and_drops_what_was_used_longest_ago():
+    linked_model("weights.safetensors")
+    shutil.copy("weights.safetensors", "blob")
+    Path("other.safetensors").symlink_to("blob")
+    outputs = run({}, "--weights", "other.safetensors")[1]
+    folder = Path("cache/halfwise/captures")
+    [cached] = folder.iterdir()
+
+    for name, days in {"recent": 0.5, "old": 2, "older": 3, "oldest": 4}.items():
+        Path(folder, f"{name}.0.traces").touch()
+        with open(folder / f"{name}.pt2", "wb") as file:
+            file.truncate(4 * 10**9)  # which takes no room
+        os.utime(file.name, (time.time() - days * 86400, 0))
+    Path("blob").rename("moved")  # the name that the user gives stays, and so do its size and its time
+    Path("other.safetensors").unlink()
+    Path("other.safetensors").symlink_to("moved")
+    assert_bit_equal(run({}, "--weights", "other.safetensors")[1], outputs)
+    kept = {cached.name, "recent.pt2", "recent.0.traces", "old.pt2", "old.0.traces"}
+    assert {path.name for path in folder.iterdir()} == kept
