@@ -16,15 +16,14 @@ from torch.nn import functional
 
 import halfwise
 from driving import Lambda, answer, assert_bit_equal, complaint, convert, eager, found, run
-from halfwise import weight_copies
 from halfwise.archive_reader import CaptureReader
 from halfwise.capturing import write_capture
 from halfwise.hub_models import Request
 from halfwise.large_products import LargeProducts
-from halfwise.links import MappedFiles
 from halfwise.origins import find_origin
 from halfwise.recipes import Recipe
 from halfwise.sources import load_source
+from halfwise.weight_copies import WeightCopies
 
 transformers = pytest.importorskip("transformers")
 
@@ -228,18 +227,37 @@ def test_a_large_half_product_is_computed_in_fp32_and_rounded_once():
             functional.linear(x.half(), weight)
 
 
-def test_copies_of_mapped_weights_go_to_scratch_files_past_a_budget(monkeypatch):
-    monkeypatch.setattr(weight_copies, "_MOST_IN_MEMORY", 100)
-    save_file({"a": torch.randn(5, 5), "b": torch.randn(5, 5)}, "weights.safetensors")
-    first, second = map(nn.Parameter, load_file("weights.safetensors").values())
-    copies = weight_copies.WeightCopies(aligned=True)
+def is_in_file(tensor):
+    return tensor.untyped_storage().filename is not None
+
+
+def test_copies_of_weights_go_to_nameless_files_past_the_budget(monkeypatch):
+    monkeypatch.setenv("HALFWISE_MEMORY", "0.2 MB")
+    first, second = nn.Parameter(torch.randn(200, 300)), nn.Parameter(torch.randn(60001)[1:].view(200, 300).T)
+    copies = WeightCopies(aligned=True)
     with torch.no_grad():
         made = [copies.of(first, torch.float16), copies.of(second, torch.float64), copies.of(second, torch.float32)]
-        assert copies.of(second, torch.float64) is made[1]
+        assert copies.of(second, torch.float64) is made[1] and copies.of(first, torch.float32) is first
         assert_bit_equal(made, [first.half(), second.double(), second])
-    assert MappedFiles().holding(first) and all(x.data_ptr() % 64 == 0 for x in made)
-    assert [x.untyped_storage().filename is not None for x in made[:2]] == [False, True]
-    assert not any(Path("cache/halfwise/scratch").iterdir())
+        assert [(is_in_file(x), x.data_ptr() % 64) for x in made] == [(False, 0), (True, 0), (True, 0)]
+        assert made[1].stride() == second.stride() and not any(Path("cache/halfwise/scratch").iterdir())
+
+        monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
+        assert_bit_equal(copies.of(first, torch.float64), first.double())
+
+
+def test_experts_that_loading_joins_lie_in_files_and_go_into_the_capture(monkeypatch):
+    monkeypatch.setenv("HALFWISE_MEMORY", "0")
+    config = transformers.MixtralConfig(**SMALL | {"intermediate_size": 512}, num_key_value_heads=2)
+    model = transformers.MixtralForCausalLM(config)
+    model.save_pretrained("mixtral")
+    recipe = load_source(Request("mixtral"), train=False)
+    joined = [*recipe.subject.model.model.layers[0].mlp.experts.parameters()]
+    assert joined and all(map(is_in_file, joined))
+    capture_linked(recipe)
+    assert stored_weight_bytes("model.pt2") == sum(x.nbytes for x in joined)
+    with CaptureReader(Path("model.pt2")) as reader:
+        assert_bit_equal({name: reader.weight(name) for name in reader.weight_names()}, dict(model.state_dict()))
 
 
 def test_the_cache_captures_again_when_a_checkpoint_has_gone_and_drops_what_was_used_longest_ago():

@@ -3,7 +3,9 @@
 import functools
 import io
 import json
+import os
 import pickle
+import struct
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,9 @@ from halfwise.links import LINKS, parse_links
 
 MANIFEST = "halfwise/capture.json"
 SIZES = "halfwise/sizes.json"
+
+# Of a zip entry: the lengths of the name and of the further fields that lie between it and the content.
+_LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 def tensor_in(storage: bytearray | torch.UntypedStorage, meta: dict[str, Any]) -> torch.Tensor:
@@ -73,11 +78,21 @@ class CaptureReader:
         return bytearray(self.zip.read(self.root + entry))
 
     def storage(self, entry: str) -> bytearray | torch.UntypedStorage:
-        """An entry that lies in another file is mapped, and not read."""
+        """It is mapped, and not read, unless it is compressed."""
         if link := self.links.get(entry):
-            part: torch.UntypedStorage = self._map_file(link.file.path)[link.offset : link.offset + link.size]
-            return part
-        return self.read(entry)
+            path, start, size = link.file.path, link.offset, link.size
+        elif (stored := self.zip.getinfo(self.root + entry)).compress_type == zipfile.ZIP_STORED:
+            with open(self.path, "rb") as file:
+                lengths = _LOCAL_HEADER.unpack(os.pread(file.fileno(), _LOCAL_HEADER.size, stored.header_offset))
+            path, start, size = (
+                str(self.path),
+                stored.header_offset + _LOCAL_HEADER.size + sum(lengths),
+                stored.file_size,
+            )
+        else:
+            return self.read(entry)
+        part: torch.UntypedStorage = self._map_file(path)[start : start + size]
+        return part
 
     def json(self, entry: str) -> Any:
         return json.loads(self.read(entry))

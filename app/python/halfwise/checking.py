@@ -41,8 +41,7 @@ def as_captured(recipe: Recipe, capture: Path) -> Captured:
             values = reader.weight(name)
             if (values.shape, values.dtype) != (live[name].shape, live[name].dtype):
                 raise changed
-            # A copy is aligned as PyTorch's own tensors are. `WeightCopies` sees to those that stay in their files.
-            live[name].data = values.to(live[name].device, copy=reader.payloads[name][0] not in reader.links)
+            live[name].data = values.to(live[name].device)
         for index, stored in enumerate(manifest["batches"]):
             own = recipe.batches[index].tensors()
             if len(own) != len(stored["inputs"]):
@@ -63,7 +62,7 @@ def write_eager_outputs(recipe: Recipe, plan: Plan, device: str, path: Path, pro
         try:
             with quiet():
                 done = run_eagerly(recipe.subject, moved, plan, copies)
-        except (torch.OutOfMemoryError, HalfwiseError):
+        except torch.OutOfMemoryError:
             raise
         except Exception as error:
             return {"failure": f"PyTorch raises at {describe(error)}"}
@@ -81,8 +80,6 @@ def _answers_under(recipe: Recipe, plan: Plan) -> list[Answers]:
     copies = WeightCopies(aligned=True)
     try:
         return [run_eagerly(recipe.subject, batch, plan, copies).answers for batch in recipe.batches]
-    except HalfwiseError:
-        raise
     except Exception as error:
         raise HalfwiseError(f"Under this plan, PyTorch raises at {describe(error)}") from error
 

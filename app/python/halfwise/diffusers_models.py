@@ -12,6 +12,7 @@ from halfwise.errors import HalfwiseError, listing
 from halfwise.hub_models import Request, main_dtype
 from halfwise.origins import find_origin
 from halfwise.recipes import Recipe
+from halfwise.scratch import LoadingIntoScratch
 from halfwise.tensor_files import checkpoint_files, read_tensors
 from halfwise.weights import load_weights
 
@@ -71,7 +72,9 @@ def _load(folder: Path, with_weights: bool = True) -> Any:
         return kind.from_config(config).eval()
     parts = checkpoint_files(folder)[0].name.split(".")
     variant = parts[1].partition("-")[0] if len(parts) > 2 else None
-    return kind.from_pretrained(folder, torch_dtype=main_dtype(read_tensors(folder)), variant=variant).eval()
+    dtype = main_dtype(read_tensors(folder))
+    with LoadingIntoScratch():
+        return kind.from_pretrained(folder, torch_dtype=dtype, variant=variant).eval()
 
 
 def from_diffusers(request: Request) -> Recipe:

@@ -3,10 +3,12 @@
 import copy
 import difflib
 import json
+import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.nn import functional
@@ -18,6 +20,7 @@ from halfwise.hub_batches import BATCH_SIZE, own_inputs, own_loss, sample_batche
 from halfwise.input_files import cut, with_inputs
 from halfwise.origins import SIDE_FILES, find_origin
 from halfwise.recipes import Recipe
+from halfwise.scratch import LoadingIntoScratch
 from halfwise.tensor_files import Tensors, checkpoint_files, read_tensors
 from halfwise.weights import best_prefixes, load_weights, note_rounding, read_weights
 
@@ -155,14 +158,16 @@ def from_hugging_face(request: Request) -> Recipe:
     given = _own_keys(model_class, config, request.weights, request.weights_set) if request.weights else None
 
     def load(dtype: Any) -> Any:
-        return model_class.from_pretrained(
-            None if given else request.source,
-            config=copy.deepcopy(config),
-            state_dict=given and dict(given),
-            dtype=dtype,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-        )
+        # The loader's own threads would convert tensors out of the mode's sight, and all at once.
+        with mock.patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"), LoadingIntoScratch():
+            return model_class.from_pretrained(
+                None if given else request.source,
+                config=copy.deepcopy(config),
+                state_dict=given and dict(given),
+                dtype=dtype,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+            )
 
     model, report = load("auto")
     folder = _folder_of(request.source)

@@ -64,7 +64,7 @@ class MappedFiles:
             start, end = (int(address, 16) for address in addresses.split("-"))
             self._ranges.append((start, end, int(offset, 16), path[0]))
 
-    def holding(self, tensor: torch.Tensor) -> Link | None:
+    def _holding(self, tensor: torch.Tensor) -> Link | None:
         """Where the tensor was mapped from, whether or not it has been written to since."""
         if type(tensor.data) is not torch.Tensor or not tensor.is_cpu or tensor.layout != torch.strided:
             return None
@@ -79,7 +79,7 @@ class MappedFiles:
     def link_for(self, tensor: torch.Tensor, stored: torch.Tensor) -> Link | None:
         """Bytes that can stand for `tensor`, given that `stored` has its values and is as a reader left it."""
         is_alike = (tensor.dtype, tensor.shape, tensor.stride()) == (stored.dtype, stored.shape, stored.stride())
-        if not is_alike or not (link := self.holding(stored)):
+        if not is_alike or not (link := self._holding(stored)):
             return None
         start = spanned_bytes(stored)[:_BYTES_COMPARED]
         with open(link.file.path, "rb") as file:  # a reader may have swapped the bytes in its own pages

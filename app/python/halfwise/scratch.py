@@ -1,0 +1,70 @@
+"""Room for tensors that together may be larger than memory."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+_USUAL_BUDGET = 2**30
+_SMALLEST_IN_FILE = 2**16
+# What loaders make, join and convert weights with.
+_MAKERS = {torch.empty, torch.cat, torch.stack, torch.Tensor.to, torch.Tensor.contiguous, torch.Tensor.clone}
+
+
+def _budget() -> float:
+    """It is the engine that refuses a text which is no size."""
+    typed = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(ib|b|)\s*", os.environ.get("HALFWISE_MEMORY", "").lower())
+    if not typed:
+        return _USUAL_BUDGET
+    return float(typed[1]) * float(1024 if typed[3] == "ib" else 1000) ** ["", *"kmgt"].index(typed[2])
+
+
+def _in_file(like: torch.Tensor) -> torch.Tensor | None:
+    """The file has no name once it is mapped, so it goes with the tensor. It avoids /tmp, which may be memory."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "halfwise", "scratch")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder) as file:
+            os.posix_fallocate(file.fileno(), 0, like.nbytes)  # a full disk would otherwise end the process
+            values = torch.from_file(file.name, shared=True, size=like.numel(), dtype=like.dtype, device="cpu")
+    except (OSError, RuntimeError):
+        return None
+    return values.new_empty(0).set_(values.untyped_storage(), 0, like.shape, like.stride())
+
+
+class Scratch:
+    """Lets tensors take memory up to a budget, and gives the later ones files in the cache while that has room."""
+
+    def __init__(self) -> None:
+        self._left = _budget()
+
+    def file_for(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor | None:
+        """A tensor like that one, with no values yet. None if it is to lie in memory."""
+        if not tensor.is_cpu or tensor.layout != torch.strided or tensor.numel() * dtype.itemsize < _SMALLEST_IN_FILE:
+            return None
+        like = torch.empty_like(tensor, dtype=dtype, device="meta")
+        self._left -= like.nbytes
+        return _in_file(like) if self._left < 0 else None
+
+
+class LoadingIntoScratch(TorchFunctionMode):
+    """For a library's loader. The weights that it does not leave mapped from their checkpoint go to a `Scratch`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._scratch = Scratch()
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        result = func(*args, **kwargs)
+        is_new = func in _MAKERS and "out" not in kwargs and not (args and result is args[0])
+        if not is_new or type(result) is not torch.Tensor or result.requires_grad or result.is_quantized:
+            return result
+        place = self._scratch.file_for(result, result.dtype)
+        return result if place is None else place if func is torch.empty else place.copy_(result)
