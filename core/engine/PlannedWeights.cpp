@@ -49,9 +49,14 @@ at::Tensor PlannedWeights::widened(const at::Tensor& tensor)
                          tensor.storage_offset() * sizeof(float) % kAllocatedAlignment == 0;
     if (!isAlike || !m_lease || at::GradMode::is_enabled())
         return tensor.to(at::kFloat);
-    at::Tensor& wide = m_lease->widened[known->second]->values;
-    if (std::uint64_t none = 0; !wide.defined())
-        wide = convertedAsExported(m_held[known->second], DType::Fp32, none);
+    // Memory that the process has never touched costs more than the conversion. So the first copy is not kept: the next
+    // weight takes its place, and the first pass, which the user waits for, ends sooner.
+    WeightStore::Entry& entry = *m_lease->widened[known->second];
+    std::uint64_t none = 0;
+    const at::Tensor wide =
+        entry.values.defined() ? entry.values : convertedAsExported(m_held[known->second], DType::Fp32, none);
+    if (std::exchange(entry.wasUsed, true))
+        entry.values = wide;
     return wide.detach().as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
 }
 

@@ -15,6 +15,7 @@ public:
         MemoryBudget::Share share;
         at::Tensor values; ///< undefined until the first holder makes them
         std::uint64_t lastWanted = 0;
+        bool wasUsed = false;
     };
 
     /// By the tree's tensor, and null for a tied one.

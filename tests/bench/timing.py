@@ -27,13 +27,14 @@ def output_of(*command):
 
 
 def watched_seconds(capture, dtype, device):
-    options = [f"--set=*={dtype}", f"--device={device}", "--reference=none", f"--repeat={PASSES}", "--json"]
+    """The first half of the passes warm the new process up, since the peer's is warm."""
+    options = [f"--set=*={dtype}", f"--device={device}", "--reference=none", f"--repeat={2 * PASSES}", "--json"]
     done = subprocess.run(
         [Path(os.environ["HALFWISE_PROGRAMS"], "halfwise"), "run", capture, *options], capture_output=True, text=True
     )
     if done.returncode > 1:
         raise SystemExit(done.stderr)
-    return statistics.median(json.loads(done.stdout)["pass_seconds"])
+    return statistics.median(json.loads(done.stdout)["pass_seconds"][PASSES:])
 
 
 def in_turns(measure, eager, rounds=ROUNDS):
