@@ -8,6 +8,7 @@
 #include <ATen/Context.h>
 #include <ATen/ScalarOps.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/ops/cat.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/core.h>
 
@@ -56,6 +57,27 @@ std::optional<double> constantIn(const c10::IValue& value)
     else if (value.isTensor() && isConvertible(value.toTensor()) && floatsIn({value}).empty())
         number = value.toTensor().item<double>();
     return number && std::isfinite(*number) ? number : std::nullopt;
+}
+
+/// The arguments of a `linear` for each band of its weight's rows, if that is as large as a vocabulary's, which takes
+/// gigabytes in fp32. Otherwise empty.
+std::vector<Values> byRowsOfWeight(const Values& arguments)
+{
+    constexpr std::int64_t kMostValues = std::int64_t{1} << 26;
+    constexpr std::int64_t kValuesPerBand = kMostValues / 4;
+    constexpr auto kRowStep = static_cast<std::int64_t>(kAllocatedAlignment); // so that each band is aligned
+    const at::Tensor& weight = arguments.at(1).toTensor();
+    const at::Tensor bias = arguments.at(2).toOptional<at::Tensor>().value_or(at::Tensor());
+    if (weight.dim() != 2 || weight.numel() <= kMostValues || !weight.is_contiguous() ||
+        (bias.defined() && bias.sizes() != weight.sizes().slice(0, 1)))
+        return {};
+    const std::int64_t rows = std::max<std::int64_t>(kValuesPerBand / weight.size(1) / kRowStep, 1) * kRowStep;
+    std::vector<Values> parts;
+    for (std::int64_t first = 0; first < weight.size(0); first += rows) {
+        parts.push_back({arguments[0], weight.slice(0, first, first + rows),
+                         bias.defined() ? c10::IValue(bias.slice(0, first, first + rows)) : c10::IValue()});
+    }
+    return parts;
 }
 
 } // namespace
@@ -222,9 +244,19 @@ bool Invocation::cudaAccepts(const Values& arguments) const
 
 Values Invocation::wideCall(const Values& arguments) const
 {
-    const Values wide =
-        mapFloats(arguments, [&](const at::Tensor& tensor) { return m_context.weights.widened(tensor); });
-    return plainCall(m_instruction.withFp32Literals(wide, isPlanDType));
+    const auto call = [&](const Values& narrow) {
+        const Values wide =
+            mapFloats(narrow, [&](const at::Tensor& tensor) { return m_context.weights.widened(tensor); });
+        return plainCall(m_instruction.withFp32Literals(wide, isPlanDType));
+    };
+    const bool mayCut = m_context.imitation == Imitation::Full && !m_context.trains && m_instruction.name() == "linear";
+    const std::vector<Values> parts = mayCut ? byRowsOfWeight(arguments) : std::vector<Values>();
+    if (parts.empty())
+        return call(arguments);
+    std::vector<at::Tensor> columns;
+    for (const Values& part : parts)
+        columns.push_back(call(part).at(0).toTensor());
+    return {at::cat(columns, -1)};
 }
 
 Values Invocation::narrowed(const Values& results, const Values& arguments, at::ScalarType narrow) const

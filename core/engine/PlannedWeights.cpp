@@ -42,17 +42,21 @@ at::Tensor PlannedWeights::fetch(std::size_t tensor)
 
 at::Tensor PlannedWeights::widened(const at::Tensor& tensor)
 {
-    const auto known = m_widenable.find(storageOf(tensor));
     // What a cast would give, to the layout: kernels choose their order of addition by it.
-    const bool isAlike = known != m_widenable.end() && tensor.scalar_type() == m_held[known->second].scalar_type() &&
-                         tensor.is_non_overlapping_and_dense() &&
-                         tensor.storage_offset() * sizeof(float) % kAllocatedAlignment == 0;
-    if (!isAlike || !m_lease || at::GradMode::is_enabled())
+    if (!m_lease || at::GradMode::is_enabled() || !tensor.is_cpu() || !tensor.has_storage() ||
+        !tensor.is_non_overlapping_and_dense())
         return tensor.to(at::kFloat);
+    const auto known = m_widenable.find(storageOf(tensor));
+    std::uint64_t none = 0;
+    if (known == m_widenable.end() || tensor.scalar_type() != m_held[known->second].scalar_type() ||
+        tensor.storage_offset() * sizeof(float) % kAllocatedAlignment != 0) {
+        const bool isWeight = isParameter(tensor) || (tensor.is_view() && isParameter(tensor._base()));
+        return isWeight && isConvertible(tensor) ? convertedAsExported(tensor, DType::Fp32, none)
+                                                 : tensor.to(at::kFloat);
+    }
     // Memory that the process has never touched costs more than the conversion. So the first copy is not kept: the next
     // weight takes its place, and the first pass, which the user waits for, ends sooner.
     WeightStore::Entry& entry = *m_lease->widened[known->second];
-    std::uint64_t none = 0;
     const at::Tensor wide =
         entry.values.defined() ? entry.values : convertedAsExported(m_held[known->second], DType::Fp32, none);
     if (std::exchange(entry.wasUsed, true))

@@ -5,7 +5,6 @@
 #include "core/numeric/Convert.h"
 
 #include <ATen/ops/empty.h>
-#include <ATen/ops/empty_like.h>
 #include <ATen/ops/from_blob.h>
 #include <sys/mman.h>
 
@@ -20,14 +19,25 @@ constexpr std::array kScalarTypes{at::kHalf,          at::kBFloat16,    at::kFlo
                                   at::kFloat8_e4m3fn, at::kFloat8_e5m2, at::kFloat8_e4m3fnuz, at::kFloat8_e5m2fnuz,
                                   at::kFloat8_e8m0fnu};
 
-/// Most of the time that filling a large new tensor takes goes into page faults, and huge pages need 512 times fewer.
-at::Tensor onHugePages(at::Tensor empty)
+/// Room for a weight. A large one gets pages of its own: on the heap, small things would settle in the gap that it
+/// leaves, and a pass that streams would grow with each layer. They are huge pages, since faults take longer than
+/// filling does.
+at::Tensor roomFor(std::int64_t count, at::ScalarType type)
 {
     constexpr std::size_t kHugePage = std::size_t{2} << 20U;
-    void* start = empty.data_ptr();
-    if (std::size_t length = empty.nbytes(); std::align(kHugePage, kHugePage, start, length))
-        ::madvise(start, length / kHugePage * kHugePage, MADV_HUGEPAGE);
-    return empty;
+    const std::size_t bytes = static_cast<std::size_t>(count) * at::elementSize(type);
+    const std::size_t length = bytes + kHugePage;
+    void* pages = bytes < kHugePage
+                      ? MAP_FAILED
+                      : ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return at::empty({count}, type);
+    void* start = pages;
+    std::size_t left = length;
+    std::align(kHugePage, bytes, start, left);
+    ::madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    return at::from_blob(
+        start, {count}, [pages, length](void*) { ::munmap(pages, length); }, at::TensorOptions(type));
 }
 
 } // namespace
@@ -77,7 +87,7 @@ at::Tensor storedTensor(const TensorData& data, Alignment alignment)
         return at::from_blob(
             address, data.shape, data.strides, [owner = data.owner](void*) {}, options);
     }
-    const at::Tensor copy = onHugePages(at::empty({length}, options));
+    const at::Tensor copy = roomFor(length, scalarTypeOf(data.dtype));
     std::memcpy(copy.data_ptr(), data.bytes.data(), data.bytes.size());
     return copy.as_strided(data.shape, data.strides).detach();
 }
@@ -87,7 +97,8 @@ at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint6
     if (tensor.scalar_type() == scalarTypeOf(dtype))
         return tensor;
     const at::Tensor source = dense(tensor);
-    at::Tensor result = onHugePages(at::empty_like(source, scalarTypeOf(dtype)));
+    at::Tensor result = roomFor(source.numel(), scalarTypeOf(dtype));
+    result.unsafeGetTensorImpl()->set_sizes_and_strides(source.sizes(), source.strides());
     overflows += convertValues(dtypeOf(source.scalar_type()), source.const_data_ptr(), dtype, result.data_ptr(),
                                static_cast<std::size_t>(source.numel()));
     return result;

@@ -1,7 +1,4 @@
-"""Measures a model that is larger than the memory that it may take, and graphs of growing length.
-
-It needs 13 GB of disk in TMPDIR. The arguments 'large' and 'growth' each measure one half.
-"""
+"""Measures a model that is larger than the memory that it may take, and graphs of growing length."""
 
 import json
 import os
@@ -137,13 +134,14 @@ def _large_rows(folder: Path) -> Iterator[list[str]]:
         ("capture --link-weights", ["capture", model, "--link-weights"], "linked.pt2"),
         ("capture", ["capture", model], "whole.pt2"),
         ("capture, and run against fp32", ["run", model, cpu, "--reference=fp32"], None),
+        ("run in fp16 against fp32", ["run", model, *fp16, cpu], None),
         ("convert to fp16", ["convert", model, *fp16], "half"),
         ("convert by class, with a pass for repairs", ["convert", model, *fp16, "--set=type:*Norm=fp32", cpu], "mixed"),
     ]:
         with tempfile.TemporaryDirectory(dir=folder) as place:
             cost = cost_of([_program(), *words, *(["-o", Path(place, output)] if output else [])], cache)
             written = f", writes {_bytes_in(Path(place)) / 1e6:,.0f} MB" if output else ""
-        yield [f"3B bf16 Llama: {what}", peer, f"{cost.peak_bytes / 1e9:.2f} GB, {cost.seconds:.0f} s{written}", "3 GB"]
+        yield [f"3B bf16 Llama: {what}", peer, f"**{cost.peak_bytes / 1e9:.2f} GB**, {cost.seconds:.0f} s{written}", "3 GB"]
 
 
 def _growth_row(what: str, values: list[float], unit: str) -> list[str]:
@@ -171,22 +169,8 @@ def _growth_rows(folder: Path) -> Iterator[list[str]]:
         yield _growth_row(f"{what}: anonymous memory", [cost.peak_bytes / 1e6 for cost in found], "MB")
 
 
-_PARTS = {"large": _large_rows, "growth": _growth_rows}
-
-
-def _rows_of(parts: list[str]) -> Iterator[list[str]]:
-    for part in parts:
-        with tempfile.TemporaryDirectory() as folder:
-            yield from _PARTS[part](Path(folder))
-
-
-def rows() -> list[list[str]]:
+def rows() -> Iterator[list[str]]:
     """What, its peer, Halfwise's figure and the target."""
-    return [*_rows_of([*_PARTS])]
-
-
-if __name__ == "__main__":
-    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads\n")
-    print("| What | Peer | Halfwise | Target |\n|---|---|---|---|")
-    for row in _rows_of(sys.argv[1:] or [*_PARTS]):
-        print(f"| {' | '.join(row)} |", flush=True)
+    for part in (_large_rows, _growth_rows):
+        with tempfile.TemporaryDirectory() as folder:
+            yield from part(Path(folder))

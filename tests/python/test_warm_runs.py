@@ -91,3 +91,16 @@ def test_a_streamed_weight_that_overflows_is_found(monkeypatch):
 
     monkeypatch.setenv("HALFWISE_MEMORY", "plenty")
     assert "HALFWISE_MEMORY is 'plenty', which is no size" in complaint("run", "model.pt2")
+
+
+@pytest.mark.parametrize("budget", ["0", "1GB"])
+def test_a_weight_of_a_vocabularys_size_is_widened_band_by_band(monkeypatch, budget):
+    # Sums of small integers are exact in fp32, in any order.
+    model = nn.Linear(1030, 66001, device="meta")
+    model.weight = nn.Parameter(torch.randint(-9, 9, model.weight.shape, dtype=torch.int8).bfloat16())
+    model.bias = nn.Parameter(torch.randint(-9, 9, model.bias.shape).bfloat16())
+    x = torch.randint(-9, 9, (2, 3, 1030)).bfloat16()
+    halfwise.capture(model, x, "model.pt2", autocast=False, sizes=False)
+    monkeypatch.setenv("HALFWISE_MEMORY", budget)
+    with torch.no_grad():
+        assert_bit_equal(run({}, "--reference=none")[1], [model.float()(x.float()).bfloat16()])
