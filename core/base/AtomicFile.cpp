@@ -156,4 +156,11 @@ void AtomicFile::fail(int cause) const
                         std::strerror(cause), isFull ? " Free some space, or choose another disk." : "");
 }
 
+void saveText(const std::filesystem::path& path, std::string_view text)
+{
+    AtomicFile file(path);
+    file.write(text);
+    file.commit();
+}
+
 } // namespace halfwise

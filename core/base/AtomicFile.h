@@ -54,4 +54,7 @@ private:
     std::uint64_t m_sentToDisk = 0;
 };
 
+/// A whole file at once, in that way.
+void saveText(const std::filesystem::path& path, std::string_view text);
+
 } // namespace halfwise

@@ -9,6 +9,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <set>
 
@@ -23,7 +24,7 @@ bool isDigit(char c)
 /// Removes the run of digits at the front of `text` and returns it without its leading zeros.
 std::string_view takeNumber(std::string_view& text)
 {
-    const std::size_t length = std::min(text.find_first_not_of("0123456789"), text.size());
+    const auto length = static_cast<std::size_t>(std::find_if_not(text.begin(), text.end(), isDigit) - text.begin());
     std::string_view digits = text.substr(0, length);
     text.remove_prefix(length);
     digits.remove_prefix(std::min(digits.find_first_not_of('0'), digits.size()));
@@ -175,8 +176,18 @@ std::string printable(std::string_view text)
 
 bool naturalLess(std::string_view left, std::string_view right)
 {
-    std::string_view a = left;
-    std::string_view b = right;
+    // Names share long beginnings, which are equal up to the number in which they part.
+    constexpr std::size_t kStride = 8;
+    const std::size_t shorter = std::min(left.size(), right.size());
+    std::size_t common = 0;
+    while (common + kStride <= shorter && std::memcmp(&left[common], &right[common], kStride) == 0)
+        common += kStride;
+    while (common < shorter && left[common] == right[common])
+        ++common;
+    while (common > 0 && isDigit(left[common - 1]))
+        --common;
+    std::string_view a = left.substr(common);
+    std::string_view b = right.substr(common);
     while (!a.empty() && !b.empty()) {
         if (isDigit(a[0]) && isDigit(b[0])) {
             const std::string_view x = takeNumber(a);

@@ -49,9 +49,13 @@ Checkpoint readByContent(const std::shared_ptr<const MappedFile>& file)
 /// Keys such as "a.b" and {"a": {"b"}} join to one name, and a file may hold names in any encoding.
 void makeNamesDistinct(std::vector<StoredTensor>& tensors)
 {
+    for (StoredTensor& tensor : tensors)
+        tensor.name = validUtf8(std::move(tensor.name));
+    const auto isOutOfOrder = [](const StoredTensor& a, const StoredTensor& b) { return !naturalLess(a.name, b.name); };
+    if (std::adjacent_find(tensors.begin(), tensors.end(), isOutOfOrder) == tensors.end()) // then none repeats
+        return;
     std::unordered_map<std::string, std::size_t> uses;
     for (StoredTensor& tensor : tensors) {
-        tensor.name = validUtf8(std::move(tensor.name));
         for (std::size_t use = 0; (use = ++uses[tensor.name]) > 1;)
             tensor.name += fmt::format("#{}", use);
     }

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace halfwise {
 namespace {
@@ -57,6 +58,11 @@ bool isNamedAsScale(std::string_view name)
            hasWord(name, {"scb", "biases", "offset", "shift", "zp", "min", "max"});
 }
 
+bool isNamedAsMoment(std::string_view name)
+{
+    return lastPart(name).starts_with("exp_avg") || lastPart(name) == "momentum_buffer";
+}
+
 std::optional<WeightSet> setAround(std::string_view name)
 {
     using Kind = WeightSet::Kind;
@@ -68,7 +74,7 @@ std::optional<WeightSet> setAround(std::string_view name)
     const bool isShortened = first == "opt" || first == "opt_state" ||
                              (hasWord(first, {"opt"}) && name.substr(firstEnd).starts_with(".state."));
     if (mentions(first, {"optim"}) || isShortened || name.substr(firstEnd).starts_with(".param_groups.") ||
-        lastPart(name).starts_with("exp_avg") || lastPart(name) == "momentum_buffer")
+        isNamedAsMoment(name))
         return WeightSet{std::string(first), Kind::Optimizer};
     if (isAverage(first))
         return WeightSet{std::string(first), Kind::Average};
@@ -90,13 +96,10 @@ void fixQuantisationScales(std::vector<StoredTensor>& tensors)
     std::unordered_set<std::string_view> withScales; // modules, and weights that have their scales beneath them
     std::unordered_set<std::string_view> whole;
     std::unordered_set<std::string_view> parents;
-    std::unordered_set<std::string_view> withPlainWeight;
     for (const StoredTensor& tensor : tensors) {
         const std::string_view module = parentPath(tensor.name);
         if (lastPart(tensor.name) == "zero_point")
             withScales.insert(module);
-        if (lastPart(tensor.name) == "weight" && isPlanDType(tensor.data.dtype))
-            withPlainWeight.insert(module);
         if (lastPart(module) == "quant_state") { // bitsandbytes may pack its weight into any dtype
             withScales.insert(parentPath(module));
             whole.insert(parentPath(module));
@@ -114,6 +117,11 @@ void fixQuantisationScales(std::vector<StoredTensor>& tensors)
     if (withScales.empty())
         return;
 
+    std::unordered_set<std::string_view> withPlainWeight;
+    for (const StoredTensor& tensor : tensors) {
+        if (lastPart(tensor.name) == "weight" && isPlanDType(tensor.data.dtype))
+            withPlainWeight.insert(parentPath(tensor.name));
+    }
     for (StoredTensor& tensor : tensors) {
         const std::string_view module = parentPath(tensor.name);
         const std::string_view name = lastPart(tensor.name);
@@ -137,7 +145,12 @@ std::vector<WeightSet> findWeightSets(const std::vector<StoredTensor>& tensors)
 {
     std::vector<WeightSet> sets;
     std::unordered_map<std::string, std::size_t> places;
+    std::string_view judged; // the first two parts of a name, which with its last are all that counts
     for (const StoredTensor& tensor : tensors) {
+        const std::string_view start =
+            std::string_view(tensor.name).substr(0, tensor.name.find('.', tensor.name.find('.') + 1) + 1);
+        if (std::exchange(judged, start) == start && !start.empty() && !isNamedAsMoment(tensor.name))
+            continue;
         const std::optional<WeightSet> set = setAround(tensor.name);
         if (!set)
             continue;

@@ -6,6 +6,7 @@
 #include "core/base/Text.h"
 #include "core/checkpoint/ByteOrder.h"
 #include "core/checkpoint/Limits.h"
+#include "core/checkpoint/SafetensorsHeader.h"
 
 #include <nlohmann/json.hpp>
 
@@ -15,37 +16,10 @@ namespace halfwise {
 namespace {
 
 constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
-constexpr std::string_view kMetadataKey = "__metadata__";
 
-/// In the order of DType. The format has no name for the empty ones.
-constexpr std::array<std::string_view, kDTypeCount> kNames{
-    "F16",     "BF16",    "F32",         "F64",         "BOOL",    "I8",      "I16",     "I32",
-    "I64",     "U8",      "U16",         "U32",         "U64",     "",        "C64",     "",
-    "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E8M0", "F6_E2M3", "F6_E3M2", "F4"};
-
-struct Placement {
-    std::string name;
-    DType dtype;
-    std::vector<std::int64_t> shape;
-    std::uint64_t begin;
-    std::uint64_t end;
-};
-
-Placement readPlacement(const std::string& name, const Json& entry, const std::string& file)
+void checkSize(const Placement& placement, const std::string& file)
 {
-    const auto spelled = entry.at("dtype").get<std::string>();
-    const auto* known = std::find(kNames.begin(), kNames.end(), spelled);
-    if (known == kNames.end() || spelled.empty())
-        throw badInput("{}: tensor '{}' has the dtype '{}', which Halfwise does not know. Update Halfwise.", file, name,
-                       spelled);
-    const Json& offsets = entry.at("data_offsets");
-    const auto allCounts = [](const Json& list) {
-        return list.is_array() && std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number_unsigned));
-    };
-    if (!allCounts(entry.at("shape")) || !allCounts(offsets) || offsets.size() != 2 || offsets[1] < offsets[0])
-        throw badInput("{} is damaged: tensor '{}' has an impossible shape or offsets. Download or save it again.",
-                       file, name);
-    Placement placement{name, static_cast<DType>(known - kNames.begin()), entry.at("shape"), offsets[0], offsets[1]};
+    const std::string& name = placement.name;
     const std::uint64_t needed =
         TensorData::decoded({}, placement.dtype, placement.shape, fmt::format("{}: tensor '{}'", file, name))
             .byteCount();
@@ -54,16 +28,17 @@ Placement readPlacement(const std::string& name, const Json& entry, const std::s
             "{} is damaged: the offsets of tensor '{}' are out of range for its shape. They span {} bytes, and "
             "it needs {}. Download or save it again.",
             file, name, formatCount(given), formatCount(needed));
-    return placement;
 }
 
 /// The tensors must cover the data exactly once.
 void checkCoverage(std::vector<Placement>& placements, std::uint64_t dataStart, std::uint64_t fileSize,
                    const std::string& name)
 {
-    std::sort(placements.begin(), placements.end(), [](const Placement& a, const Placement& b) {
+    const auto isBefore = [](const Placement& a, const Placement& b) {
         return std::tie(a.begin, a.end) < std::tie(b.begin, b.end);
-    });
+    };
+    if (!std::is_sorted(placements.begin(), placements.end(), isBefore))
+        std::sort(placements.begin(), placements.end(), isBefore);
     const std::uint64_t present = fileSize - dataStart;
     std::uint64_t covered = 0;
     for (const Placement& placement : placements) {
@@ -86,15 +61,16 @@ void checkCoverage(std::vector<Placement>& placements, std::uint64_t dataStart, 
 std::string headerFor(const std::vector<SafetensorsEntry>& entries, const Metadata& metadata)
 {
     // Built as text, since an ordered JSON object takes quadratic time in the number of its keys.
-    std::string header = fmt::format("{{\"{}\":{}", kMetadataKey, dumpJson(metadata));
+    std::string header = fmt::format("{{\"{}\":{}", kSafetensorsMetadataKey, dumpJson(metadata));
     std::uint64_t offset = 0;
     for (const SafetensorsEntry& entry : entries) {
-        const std::string_view dtype = kNames.at(static_cast<std::size_t>(entry.dtype));
+        const std::string_view dtype = kSafetensorsDTypes.at(static_cast<std::size_t>(entry.dtype));
         if (dtype.empty())
             throw badInput("Tensor '{}' is {}, which safetensors cannot hold. Export to a .pt file.", entry.name,
                            dtypeName(entry.dtype));
-        if (entry.name == kMetadataKey)
-            throw badInput("A tensor is named '{}', which safetensors reserves. Export to a .pt file.", kMetadataKey);
+        if (entry.name == kSafetensorsMetadataKey)
+            throw badInput("A tensor is named '{}', which safetensors reserves. Export to a .pt file.",
+                           kSafetensorsMetadataKey);
         const std::uint64_t end = offset + TensorData{entry.dtype, entry.shape, {}, {}, {}}.byteCount();
         const OrderedJson described{{"dtype", dtype}, {"shape", entry.shape}, {"data_offsets", {offset, end}}};
         header += fmt::format(",{}:{}", dumpJson(entry.name), dumpJson(described));
@@ -145,25 +121,19 @@ Checkpoint readSafetensors(const SharedBytes& content, const std::string& name)
                        formatBytes(fileSize));
 
     Checkpoint checkpoint;
-    std::vector<Placement> placements;
-    const Json header = parseJson(asText(content.bytes.subspan(kLengthBytes, headerBytes)), "The header of " + name);
-    for (const auto& [key, entry] : header.items()) {
-        try {
-            if (key != kMetadataKey)
-                placements.push_back(readPlacement(key, entry, name));
-            else if (!entry.is_null())
-                entry.get_to(checkpoint.metadata);
-        } catch (const Json::exception& error) {
-            throw badInput("{} is damaged: in the header's entry '{}', {}. Download or save it again.", name, key,
-                           jsonProblem(error));
-        }
-    }
+    std::vector<Placement> placements =
+        readSafetensorsHeader(asText(content.bytes.subspan(kLengthBytes, headerBytes)), name, checkpoint.metadata);
+    for (const Placement& placement : placements)
+        checkSize(placement, name);
     checkCoverage(placements, dataStart, fileSize, name);
 
-    std::sort(placements.begin(), placements.end(),
-              [](const Placement& a, const Placement& b) { return naturalLess(a.name, b.name); });
+    std::vector<Placement*> byName;
+    for (Placement& placement : placements)
+        byName.push_back(&placement);
+    std::stable_sort(byName.begin(), byName.end(), [](auto a, auto b) { return naturalLess(a->name, b->name); });
     checkpoint.tensors.reserve(placements.size());
-    for (Placement& placement : placements) {
+    for (Placement* next : byName) {
+        Placement& placement = *next;
         const SharedBytes storage{content.bytes.subspan(dataStart + placement.begin, placement.end - placement.begin),
                                   content.owner};
         checkpoint.tensors.push_back(

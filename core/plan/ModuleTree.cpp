@@ -8,7 +8,7 @@
 namespace halfwise {
 namespace {
 
-std::optional<std::size_t> lookUp(const std::unordered_map<std::string, std::size_t>& index, const std::string& name)
+std::optional<std::size_t> lookUp(const auto& index, const std::string& name)
 {
     const auto found = index.find(name);
     return found == index.end() ? std::nullopt : std::optional(found->second);
@@ -19,6 +19,9 @@ std::optional<std::size_t> lookUp(const std::unordered_map<std::string, std::siz
 ModuleTree::ModuleTree(std::shared_ptr<const Checkpoint> checkpoint)
     : m_checkpoint(std::move(checkpoint)), m_modules(1), m_names(m_checkpoint->tensors.size())
 {
+    m_facts.reserve(tensors().size());
+    m_tensorIndex.reserve(tensors().size());
+    m_moduleIndex.reserve(tensors().size());
     m_moduleIndex.emplace("", kRoot);
     for (const StoredModule& stored : m_checkpoint->modules) {
         Module& module = m_modules[addModule(stored.path)];
@@ -26,12 +29,19 @@ ModuleTree::ModuleTree(std::shared_ptr<const Checkpoint> checkpoint)
         if (const auto first = stored.sameAs ? findModule(*stored.sameAs) : std::nullopt)
             module.identity = m_modules[*first].identity;
     }
+    std::size_t owner = kRoot;
     for (std::size_t index = 0; index < tensors().size(); ++index) {
-        m_owners.push_back(addModule(std::string(parentPath(tensors()[index].name))));
-        m_modules[m_owners.back()].tensors.push_back(index);
+        const StoredTensor& tensor = tensors()[index];
+        if (parentPath(tensor.name) != m_modules[owner].path)
+            owner = addModule(std::string(parentPath(tensor.name)));
+        m_facts.push_back({tensor.data.count(), static_cast<std::uint32_t>(owner),
+                           static_cast<std::uint32_t>(tensor.tiedTo.value_or(index)), tensor.isConvertible(), false});
+        m_modules[owner].tensors.push_back(index);
         m_names[identityOf(index)].push_back(index);
-        m_tensorIndex.emplace(tensors()[index].name, index);
+        m_tensorIndex.emplace(tensor.name, index);
     }
+    for (Facts& facts : m_facts)
+        facts.isTied = m_names[facts.identity].size() > 1;
 }
 
 std::size_t ModuleTree::addModule(const std::string& path)

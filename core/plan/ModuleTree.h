@@ -31,11 +31,14 @@ public:
 
     std::optional<std::size_t> findModule(const std::string& path) const;
     std::optional<std::size_t> findTensor(const std::string& name) const;
-    std::size_t ownerOf(std::size_t tensor) const { return m_owners[tensor]; }
+    std::size_t ownerOf(std::size_t tensor) const { return m_facts[tensor].owner; }
+    std::uint64_t countOf(std::size_t tensor) const { return m_facts[tensor].count; }
+    bool isConvertible(std::size_t tensor) const { return m_facts[tensor].isConvertible; }
+    bool isTied(std::size_t tensor) const { return m_facts[tensor].isTied; }
     /// Whether `module` is `ancestor`, or lies beneath it.
     bool isWithin(std::size_t module, std::size_t ancestor) const;
     /// The first of a tied tensor's names.
-    std::size_t identityOf(std::size_t tensor) const { return tensors()[tensor].tiedTo.value_or(tensor); }
+    std::size_t identityOf(std::size_t tensor) const { return m_facts[tensor].identity; }
     /// Every name of the tensor, its own among them.
     const std::vector<std::size_t>& namesOf(std::size_t tensor) const { return m_names[identityOf(tensor)]; }
     /// A module's class, or which of a checkpoint's sets it is, or both.
@@ -43,14 +46,23 @@ public:
     bool hasTypes() const { return !m_checkpoint->modules.empty(); }
 
 private:
+    /// What a pass over all tensors reads, in few enough bytes to stay in the cache.
+    struct Facts {
+        std::uint64_t count;
+        std::uint32_t owner;
+        std::uint32_t identity;
+        bool isConvertible;
+        bool isTied;
+    };
+
     std::size_t addModule(const std::string& path);
 
     std::shared_ptr<const Checkpoint> m_checkpoint;
     std::vector<Module> m_modules;
-    std::vector<std::size_t> m_owners;
+    std::vector<Facts> m_facts;
     std::vector<std::vector<std::size_t>> m_names;
     std::unordered_map<std::string, std::size_t> m_moduleIndex;
-    std::unordered_map<std::string, std::size_t> m_tensorIndex;
+    std::unordered_map<std::string_view, std::size_t> m_tensorIndex; ///< of the checkpoint's own texts
 };
 
 } // namespace halfwise

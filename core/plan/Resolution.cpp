@@ -1,11 +1,11 @@
 #include "core/plan/Resolution.h"
 
 #include "core/base/Error.h"
+#include "core/base/Glob.h"
 #include "core/base/Text.h"
 #include "core/numeric/Statistics.h"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <numeric>
@@ -17,7 +17,7 @@ namespace {
 struct Match {
     enum class Kind { Name, Type, Own, Input };
     Kind kind = Kind::Name;
-    std::string glob;
+    Glob glob;
 
     explicit Match(const std::string& text) : glob(text)
     {
@@ -25,13 +25,10 @@ struct Match {
              {std::pair{"type:", Kind::Type}, {"own:", Kind::Own}, {"input:", Kind::Input}}) {
             if (text.starts_with(prefix)) {
                 kind = named;
-                glob = text.substr(text.find(':') + 1);
+                glob = Glob(text.substr(text.find(':') + 1));
             }
         }
     }
-
-    bool isLiteral() const { return glob.find_first_of("*?[") == std::string::npos; }
-    bool accepts(const std::string& name) const { return ::fnmatch(glob.c_str(), name.c_str(), FNM_NOESCAPE) == 0; }
 };
 
 /// Where the model that a plan was saved for lies: at the top, or once for each of its sets in a nested checkpoint.
@@ -78,6 +75,7 @@ class Resolver
 public:
     explicit Resolver(const ModuleTree& tree) : m_tree(tree)
     {
+        m_result.tensors.reserve(tree.tensors().size());
         for (const StoredTensor& tensor : tree.tensors())
             m_result.tensors.push_back(tensor.data.dtype);
         m_result.reached.resize(tree.modules().size());
@@ -158,7 +156,7 @@ public:
     }
 
 private:
-    bool isConvertible(std::size_t tensor) const { return m_tree.tensors()[tensor].isConvertible(); }
+    bool isConvertible(std::size_t tensor) const { return m_tree.isConvertible(tensor); }
 
     DType storedDType(const Module& module) const
     {
@@ -181,7 +179,7 @@ private:
     {
         bool any = false;
         for (const std::string& input : m_tree.checkpoint().inputs) {
-            if (match.accepts(input)) {
+            if (match.glob.accepts(input)) {
                 m_result.inputs[input] = dtype;
                 any = true;
             }
@@ -192,10 +190,10 @@ private:
     void select(const Match& match)
     {
         const bool withChildren = match.kind != Match::Kind::Own;
-        if (match.kind != Match::Kind::Type && match.isLiteral()) {
-            if (const auto module = m_tree.findModule(match.glob))
+        if (match.kind != Match::Kind::Type && match.glob.isLiteral()) {
+            if (const auto module = m_tree.findModule(match.glob.pattern()))
                 addModule(*module, withChildren);
-            if (const auto tensor = m_tree.findTensor(match.glob); tensor && withChildren)
+            if (const auto tensor = m_tree.findTensor(match.glob.pattern()); tensor && withChildren)
                 addTensor(*tensor);
             return;
         }
@@ -203,12 +201,12 @@ private:
         for (std::size_t index = 0; index < selected.size(); ++index) {
             const Module& module = m_tree.modules()[index];
             selected[index] = (withChildren && selected[module.parent]) ||
-                              match.accepts(match.kind == Match::Kind::Type ? module.type : module.path);
+                              match.glob.accepts(match.kind == Match::Kind::Type ? module.type : module.path);
             if (selected[index])
                 addModule(index, false);
         }
         for (std::size_t index = 0; match.kind == Match::Kind::Name && index < m_tree.tensors().size(); ++index) {
-            if (!selected[m_tree.ownerOf(index)] && match.accepts(m_tree.tensors()[index].name))
+            if (!selected[m_tree.ownerOf(index)] && match.glob.accepts(m_tree.tensors()[index].name))
                 addTensor(index);
         }
     }
@@ -235,6 +233,8 @@ private:
         const auto ownerIdentity = [&](std::size_t name) { return m_tree.modules()[m_tree.ownerOf(name)].identity; };
         std::set<std::size_t> owners;
         for (const std::size_t tensor : m_tensors) {
+            if (!m_tree.isTied(tensor))
+                continue;
             for (const std::size_t name : m_tree.namesOf(tensor)) {
                 if (ownerIdentity(name) != ownerIdentity(tensor))
                     owners.insert({ownerIdentity(name), ownerIdentity(tensor)});
@@ -279,7 +279,7 @@ private:
         throw badInput("'{}' matches nothing: the file holds no {}.", rule.match,
                        match.kind == Match::Kind::Input ? "floating-point inputs" : "such names");
     throw badInput("'{}' matches nothing. The nearest names are: {}.", rule.match,
-                   fmt::join(nearestNames(match.glob, names, 3), ", "));
+                   fmt::join(nearestNames(match.glob.pattern(), names, 3), ", "));
 }
 
 } // namespace
@@ -381,7 +381,7 @@ Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::stri
     result.masterWeights = plan.masterWeights;
     Resolver resolver(tree);
     const auto refitted = [&](const Rule& rule) {
-        const std::string glob(Match(rule.match).glob);
+        const std::string glob(Match(rule.match).glob.pattern());
         const std::string kind = rule.match.substr(0, rule.match.size() - glob.size());
         std::string inner = glob + '.';
         for (const std::string& wrapper :
@@ -410,26 +410,52 @@ Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::stri
     return result;
 }
 
+void Totals::add(DType dtype, std::uint64_t count)
+{
+    bytes.at(static_cast<std::size_t>(dtype)) += byteSize(dtype, count);
+    values += count;
+}
+
 std::uint64_t Totals::allBytes() const
 {
     return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0});
 }
 
+Totals sumOfAll(const ModuleTree& tree, const Resolution& resolution)
+{
+    Totals totals;
+    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
+        if (tree.identityOf(tensor) == tensor)
+            totals.add(resolution.tensors[tensor], tree.countOf(tensor));
+    }
+    return totals;
+}
+
 std::vector<Totals> sumPerModule(const ModuleTree& tree, const Resolution& resolution)
 {
     std::vector<Totals> totals(tree.modules().size());
+    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
+        if (!tree.isTied(tensor))
+            totals[tree.ownerOf(tensor)].add(resolution.tensors[tensor], tree.countOf(tensor));
+    }
+    for (std::size_t module = totals.size(); module-- > 1;) {
+        Totals& above = totals[tree.modules()[module].parent];
+        above.values += totals[module].values;
+        std::transform(above.bytes.begin(), above.bytes.end(), totals[module].bytes.begin(), above.bytes.begin(),
+                       std::plus());
+    }
+    // A tied tensor counts once in each module that any of its names lies beneath.
     std::vector<std::size_t> lastAdded(totals.size(), tree.tensors().size());
     for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
-        if (tree.identityOf(tensor) != tensor)
+        if (!tree.isTied(tensor) || tree.identityOf(tensor) != tensor)
             continue;
         const DType dtype = resolution.tensors[tensor];
-        const std::uint64_t count = tree.tensors()[tensor].data.count();
+        const std::uint64_t count = tree.countOf(tensor);
         for (const std::size_t name : tree.namesOf(tensor)) {
             for (std::size_t module = tree.ownerOf(name); lastAdded[module] != tensor;
                  module = tree.modules()[module].parent) {
                 lastAdded[module] = tensor;
-                totals[module].bytes.at(static_cast<std::size_t>(dtype)) += byteSize(dtype, count);
-                totals[module].values += count;
+                totals[module].add(dtype, count);
             }
         }
     }

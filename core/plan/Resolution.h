@@ -43,8 +43,11 @@ struct Totals {
 
     std::uint64_t bytesOf(DType dtype) const { return bytes.at(static_cast<std::size_t>(dtype)); }
     std::uint64_t allBytes() const;
+    void add(DType dtype, std::uint64_t count);
 };
 
+/// Of the whole model.
+Totals sumOfAll(const ModuleTree& tree, const Resolution& resolution);
 /// One entry per module.
 std::vector<Totals> sumPerModule(const ModuleTree& tree, const Resolution& resolution);
 

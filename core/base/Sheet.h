@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace halfwise {
+
+/// A table of figures for a spreadsheet. Its first row is the heading.
+struct Sheet {
+    /// No number is an empty cell.
+    using Cell = std::variant<std::string, std::optional<double>, std::uint64_t>;
+    using Row = std::vector<Cell>;
+
+    std::vector<Row> rows;
+
+    /// Numbers read back exactly. A text that a spreadsheet would take for a formula gets an apostrophe before it.
+    std::string csv() const;
+};
+
+} // namespace halfwise
