@@ -57,6 +57,10 @@ void checkExportPipeline(const std::filesystem::path& component, const std::file
 ExportSummary exportPipeline(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& component,
                              const std::filesystem::path& folder, FolderOptions options, const Progress& progress);
 
+/// Whether its tensors, modules and inputs would have more than one floating dtype. A model and its average may differ,
+/// since each is loaded by itself.
+bool isMixed(const ModuleTree& tree, const Resolution& resolution);
+
 /// What an export would count and refuse, with nothing written.
 ExportSummary examineExport(const ModuleTree& tree, const Plan& plan, const Progress& progress);
 

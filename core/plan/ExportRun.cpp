@@ -32,7 +32,13 @@ bool isOptimizer(const WeightSet* set)
     return set && set->kind == WeightSet::Kind::Optimizer;
 }
 
-/// A model and its average may differ, since each is loaded by itself.
+bool writesSafetensors(ExportFormat format)
+{
+    return format == ExportFormat::Safetensors || format == ExportFormat::Folder;
+}
+
+} // namespace
+
 bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 {
     std::map<const WeightSet*, std::set<DType>> floating;
@@ -47,13 +53,6 @@ bool isMixed(const ModuleTree& tree, const Resolution& resolution)
         floating[nullptr].insert(dtype);
     return std::any_of(floating.begin(), floating.end(), [](const auto& set) { return set.second.size() > 1; });
 }
-
-bool writesSafetensors(ExportFormat format)
-{
-    return format == ExportFormat::Safetensors || format == ExportFormat::Folder;
-}
-
-} // namespace
 
 ExportRun::ExportRun(const ModuleTree& tree, const Plan& plan, Destination destination, const Progress& progress)
     : m_tree(tree), m_destination(std::move(destination)), m_progress(progress), m_resolution(resolve(plan, tree)),

@@ -4,9 +4,11 @@
 #include "core/base/Error.h"
 #include "core/base/Text.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <cstring>
+#include <unordered_set>
 
 namespace halfwise {
 namespace {
@@ -116,6 +118,22 @@ std::vector<PlanRepair> repairsFromJson(const Json& json)
     return repairs;
 }
 
+std::string Plan::label() const
+{
+    const auto isWhole = [](const Rule& rule) { return rule.match == "*"; };
+    const auto whole = std::find_if(rules.rbegin(), rules.rend(), isWhole);
+    std::vector<std::string> parts;
+    if (whole != rules.rend())
+        parts.emplace_back(dtypeName(whole->dtype));
+    if (rules.end() - whole.base() > 2)
+        parts.push_back(formatCount(static_cast<std::uint64_t>(rules.end() - whole.base()), "rule", "rules"));
+    for (auto rule = whole.base(); rules.end() - whole.base() <= 2 && rule != rules.end(); ++rule)
+        parts.push_back(fmt::format("{}={}", rule->match, dtypeName(rule->dtype)));
+    if (autocast)
+        parts.push_back(fmt::format("{} autocast", dtypeName(*autocast)));
+    return parts.empty() ? "as stored" : fmt::format("{}", fmt::join(parts, ", "));
+}
+
 void Plan::append(const std::vector<Rule>& more)
 {
     rules.insert(rules.end(), more.begin(), more.end());
@@ -135,19 +153,34 @@ void Plan::pin(const std::string& match)
         pins.push_back(match);
 }
 
-void Plan::assign(const Rule& rule)
+void Plan::assign(const std::vector<std::string>& matches, DType dtype)
 {
+    const std::unordered_set<std::string_view> fresh(matches.begin(), matches.end());
+    const bool coversAll = fresh.contains("*");
     const auto overridden = [&](const Rule& earlier) {
-        return earlier.match == rule.match || (rule.match == "*" && !earlier.match.starts_with("input:"));
+        return fresh.contains(earlier.match) || (coversAll && !earlier.match.starts_with("input:"));
     };
     // The saved dtypes describe their rules as a whole, so those rules stay until all of them are overridden.
-    if (rule.match == "*") {
+    if (coversAll) {
         savedTensors.clear();
         savedRuleCount = 0;
     }
     const auto editable = rules.begin() + static_cast<std::ptrdiff_t>(savedRuleCount);
     rules.erase(std::remove_if(editable, rules.end(), overridden), rules.end());
-    append({rule});
+    for (const std::string& match : matches)
+        append({{match, dtype}});
+}
+
+void Plan::setRules(std::vector<Rule> edited)
+{
+    const auto kept = std::mismatch(rules.begin(), rules.end(), edited.begin(), edited.end()).first - rules.begin();
+    if (static_cast<std::size_t>(kept) < savedRuleCount) {
+        savedTensors.clear();
+        savedRuleCount = 0;
+    }
+    if (edited != rules)
+        repairs.reset();
+    rules = std::move(edited);
 }
 
 Plan Plan::fromJson(const Json& json, std::string_view subject)
@@ -189,14 +222,19 @@ Plan Plan::fromJson(const Json& json, std::string_view subject)
     return plan;
 }
 
-Plan Plan::load(const std::filesystem::path& path)
+Json readPlanFile(const std::filesystem::path& path)
 {
     const MappedFile file(path);
     if (file.bytes().empty())
         throw badInput("The plan {} is empty.", path.string());
     if (file.bytes().size() > kMaxPlanBytes)
         throw badInput("{} is too large to be a plan.", path.string());
-    return parse(asText(file.bytes()), path.string());
+    return parseJson(withoutUtf16(asText(file.bytes())), path.string(), true);
+}
+
+Plan Plan::load(const std::filesystem::path& path)
+{
+    return fromJson(readPlanFile(path), path.string());
 }
 
 Plan Plan::parse(std::string_view text, std::string_view subject)
@@ -234,9 +272,7 @@ OrderedJson Plan::toJson() const
 
 void Plan::save(const std::filesystem::path& path) const
 {
-    AtomicFile file(path);
-    file.write(dumpJson(toJson(), 2) + '\n');
-    file.commit();
+    saveText(path, dumpJson(toJson(), 2) + '\n');
 }
 
 } // namespace halfwise

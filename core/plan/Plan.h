@@ -42,6 +42,9 @@ std::vector<Rule> rulesFromJson(const Json& json, std::string_view subject);
 OrderedJson repairsToJson(const std::vector<PlanRepair>& repairs);
 std::vector<PlanRepair> repairsFromJson(const Json& json);
 
+/// The JSON of a plan or a project, in any encoding that an editor or a shell may have given it.
+Json readPlanFile(const std::filesystem::path& path);
+
 /// Rules, applied in order. docs/plans.md says what they mean.
 struct Plan {
     static constexpr int kVersion = 1;
@@ -62,6 +65,9 @@ struct Plan {
     /// Everything in one dtype.
     static Plan uniform(DType dtype) { return {{{"*", dtype}}}; }
 
+    /// Such as "fp16, 3 rules" or "as stored".
+    std::string label() const;
+
     void append(const std::vector<Rule>& more);
     void setAutocast(std::optional<DType> dtype);
     void pin(const std::string& match);
@@ -75,10 +81,14 @@ struct Plan {
     }
 
     /// Adds a rule at the end, and drops the earlier ones that it plainly overrides.
-    void assign(const Rule& rule);
+    void assign(const Rule& rule) { assign(std::vector{rule.match}, rule.dtype); }
+    void assign(const std::vector<std::string>& matches, DType dtype);
+    /// After any other edit of the rules. What was saved with the ones before no longer holds.
+    void setRules(std::vector<Rule> edited);
 
     static Plan fromJson(const Json& json, std::string_view subject);
     static Plan parse(std::string_view text, std::string_view subject);
+    /// Also reads a project, which is a plan with more keys.
     static Plan load(const std::filesystem::path& path);
     OrderedJson toJson() const;
     void save(const std::filesystem::path& path) const;
