@@ -113,7 +113,8 @@ OrderedJson runRequest(const Subject& subject, const RunOptions& options)
                       {"save_outputs", options.saveOutputs},
                       {"fixes", options.fixes},
                       {"own_errors", options.ownErrors},
-                      {"preview", options.preview}});
+                      {"preview", options.preview},
+                      {"details", options.details}});
 }
 
 RunOptions runOptionsFrom(const Json& request)
@@ -125,7 +126,8 @@ RunOptions runOptionsFrom(const Json& request)
             request.at("save_outputs"),
             request.at("fixes"),
             request.at("own_errors"),
-            request.value("preview", false)};
+            request.value("preview", false),
+            request.value("details", false)};
 }
 
 OrderedJson trainRequest(const Subject& subject, const TrainOptions& options)

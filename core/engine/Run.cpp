@@ -10,6 +10,7 @@
 #include "core/report/Analysis.h"
 #include "core/report/FixTrial.h"
 #include "core/report/Forecast.h"
+#include "core/report/OperationLog.h"
 
 #include <ATen/core/grad_mode.h>
 
@@ -58,7 +59,7 @@ public:
                 "The reference's own outputs hold inf or NaN, so precision is not their only cause.");
         if (listener) {
             report.modules = figures.modules();
-            listener(report);
+            listener(withDetails(report));
             m_progress.report(-1, "Looking for causes");
         }
         explain(std::move(waiting));
@@ -69,7 +70,7 @@ public:
         if (m_forecast)
             report.forecast = m_forecast->finish();
         m_graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
-        return report;
+        return withDetails(std::move(report));
     }
 
 private:
@@ -85,6 +86,15 @@ private:
         bool spoilsOutputs = false;
         bool awaitsOwnErrors = false;
     };
+
+    /// Or without them, as the options say.
+    RunReport withDetails(RunReport report) const
+    {
+        report.operations = m_log.operations();
+        for (std::size_t index = 0; !m_options.details && index < report.modules.size(); ++index)
+            report.modules[index].exponents = {};
+        return report;
+    }
 
     PlannedModel& uniformModel(DType dtype)
     {
@@ -248,6 +258,8 @@ private:
             });
             if (m_forecast)
                 m_forecast->add(pass, measured.index);
+            if (m_options.details)
+                m_log.add(*m_graph.tree, pass);
         }
     }
 
@@ -292,6 +304,7 @@ private:
     PlannedModel m_planned;
     std::map<DType, PlannedModel> m_uniform;
     Analysis m_analysis;
+    OperationLog m_log;
     std::optional<Forecast> m_forecast;
     std::vector<Watcher::Needs> m_needs; ///< by batch
     bool m_isOwnReference;

@@ -35,6 +35,26 @@ std::string repairMessage(const Repair& repair)
     return fmt::format("PyTorch raises here{}: {}. This run {}.", where, repair.refusal, repair.remedy);
 }
 
+/// A mask is written as a huge negative number, or as the dtype's very lowest.
+double peakWithoutMasks(const StepMeasurement& step)
+{
+    constexpr double kMaskBelow = -1e30;
+    const Statistics& results = step.results;
+    const bool masks = results.min <= std::max(-limitsOf(step.dtype).largest, kMaskBelow);
+    return masks ? std::max(results.max, 0.0) : results.absMax();
+}
+
+void addHeadroom(ModuleReport& module, const StepMeasurement& step)
+{
+    const double peak = peakWithoutMasks(step);
+    if (step.results.finite() > 0 && bitWidth(step.dtype) <= bitWidth(module.dtype))
+        module.peak = std::max(module.peak.value_or(0), peak);
+    if (module.overflow > 0)
+        module.headroom = 0;
+    else if (peak > 0)
+        module.headroom = std::min(module.headroom.value_or(HUGE_VAL), limitsOf(step.dtype).largest / peak);
+}
+
 } // namespace
 
 Analysis::Analysis(const ModuleTree& tree, const Resolution& resolution, std::vector<std::uint64_t> weightOverflows)
@@ -114,6 +134,7 @@ void Analysis::measureModules(const MeasuredPass& pass)
         m_results[module].merge(measured.results);
         report.overflow += pass.overflowsAt(index);
         report.underflow += measured.look ? measured.look->flushedToZero : 0;
+        addHeadroom(report, measured);
     }
     for (std::size_t index = 0; pass.referenceSteps && index < pass.referenceSteps->size(); ++index) {
         const Statistics& results = (*pass.referenceSteps)[index].results;
@@ -295,6 +316,8 @@ std::vector<ModuleReport> Analysis::modules() const
         ModuleReport& module = modules[index];
         module.infinities = results.infinities;
         module.nans = results.nans;
+        module.values = results.count;
+        module.exponents = ExponentHistogram::of(results.exponents);
         if (results.finite() > 0) {
             module.absMax = results.absMax();
             module.rms = results.rms();

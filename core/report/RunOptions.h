@@ -16,6 +16,13 @@ struct RunOptions {
     bool fixes = true;       ///< whether to look for plan edits that remove the findings, which takes further runs
     bool ownErrors = false;  ///< whether to measure each module on clean inputs too, which takes one more pass
     bool preview = false;    ///< whether to send what the plots show ahead of the findings
+    bool details = false;    ///< whether to report each operation, and each module's histogram of exponents
+
+    /// Whether a plan gives the same figures under both.
+    bool runsLike(const RunOptions& other) const
+    {
+        return device == other.device && exact == other.exact && reference == other.reference;
+    }
 };
 
 /// For a pass that measures nothing. The paths are absolute, or empty for what is not wanted.

@@ -34,21 +34,37 @@ std::optional<double> meanOf(const std::vector<BatchReport>& batches, std::optio
 
 OrderedJson moduleToJson(const ModuleReport& module)
 {
-    return {{"path", module.path},
-            {"type", module.type},
-            {"dtype", dtypeName(module.dtype)},
-            {"order", module.order ? OrderedJson(*module.order) : OrderedJson()},
-            {"abs_max", numberToJson(module.absMax)},
-            {"abs_min", numberToJson(module.absMin)},
-            {"rms", numberToJson(module.rms)},
-            {"reference_abs_max", numberToJson(module.referenceAbsMax)},
-            {"inf", module.infinities},
-            {"nan", module.nans},
-            {"overflow", module.overflow},
-            {"underflow", module.underflow},
-            {"error", numberToJson(module.error)},
-            {"own_error", numberToJson(module.ownError)},
-            {"inherited_error", numberToJson(module.inheritedError)}};
+    OrderedJson json{{"path", module.path},
+                     {"type", module.type},
+                     {"dtype", dtypeName(module.dtype)},
+                     {"order", module.order ? OrderedJson(*module.order) : OrderedJson()},
+                     {"abs_max", numberToJson(module.absMax)},
+                     {"abs_min", numberToJson(module.absMin)},
+                     {"rms", numberToJson(module.rms)},
+                     {"reference_abs_max", numberToJson(module.referenceAbsMax)},
+                     {"inf", module.infinities},
+                     {"nan", module.nans},
+                     {"overflow", module.overflow},
+                     {"underflow", module.underflow},
+                     {"error", numberToJson(module.error)},
+                     {"own_error", numberToJson(module.ownError)},
+                     {"inherited_error", numberToJson(module.inheritedError)},
+                     {"peak", numberToJson(module.peak)},
+                     {"headroom", numberToJson(module.headroom)},
+                     {"values", module.values}};
+    if (!module.exponents.counts.empty())
+        json["exponents"] = {{"first", module.exponents.first}, {"counts", module.exponents.counts}};
+    return json;
+}
+
+ExponentHistogram exponentsFromJson(const Json& json)
+{
+    if (json.is_null())
+        return {};
+    ExponentHistogram exponents{json.at("counts"), json.at("first")};
+    if (std::abs(static_cast<double>(exponents.first)) > kExponentBins || exponents.counts.size() > kExponentBins)
+        throw badInput("A histogram of exponents lies beyond the range of fp32.");
+    return exponents;
 }
 
 ModuleReport moduleFromJson(const Json& json)
@@ -67,7 +83,11 @@ ModuleReport moduleFromJson(const Json& json)
             json.at("underflow"),
             numberFromJson(json.at("error")),
             numberFromJson(json.value("own_error", Json())),
-            numberFromJson(json.value("inherited_error", Json()))};
+            numberFromJson(json.value("inherited_error", Json())),
+            numberFromJson(json.value("peak", json.at("abs_max"))),
+            numberFromJson(json.value("headroom", Json())),
+            json.value("values", std::uint64_t{0}),
+            exponentsFromJson(json.value("exponents", Json()))};
 }
 
 std::string distanceText(double error)
@@ -196,6 +216,23 @@ std::string Verification::sentence() const
                           : fmt::format("Predicted. It cannot be verified, since {}.", detail);
 }
 
+std::vector<std::size_t> RunReport::executionOrder() const
+{
+    std::vector<std::size_t> ordered;
+    for (std::size_t module = 0; module < modules.size(); ++module) {
+        if (modules[module].order)
+            ordered.push_back(module);
+    }
+    std::sort(ordered.begin(), ordered.end(), [&](auto a, auto b) { return modules[a].order < modules[b].order; });
+    return ordered;
+}
+
+bool RunReport::follows(const RunOptions& options) const
+{
+    return exact == options.exact && reference == options.reference &&
+           (options.device == "auto" || device.starts_with(options.device));
+}
+
 bool RunReport::finite() const
 {
     return std::all_of(batches.begin(), batches.end(), [](const BatchReport& batch) { return batch.finite; });
@@ -311,6 +348,8 @@ OrderedJson RunReport::toJson(bool withEdits) const
                                    {"error", numberToJson(batch.error)}});
     for (const ModuleReport& module : modules)
         json["modules"].push_back(moduleToJson(module));
+    for (const OperationReport& operation : operations)
+        json["operations"].push_back(operation.toJson());
     return json;
 }
 
@@ -346,6 +385,8 @@ RunReport RunReport::fromJson(const Json& json)
                                   numberFromJson(batch.at("reference_loss")), numberFromJson(batch.at("error"))});
     for (const Json& module : json.at("modules"))
         report.modules.push_back(moduleFromJson(module));
+    for (const Json& operation : json.value("operations", Json::array()))
+        report.operations.push_back(OperationReport::fromJson(operation));
     return report;
 }
 

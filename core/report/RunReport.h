@@ -1,7 +1,9 @@
 #pragma once
 
 #include "core/base/Json.h"
+#include "core/numeric/ExponentHistogram.h"
 #include "core/report/Fix.h"
+#include "core/report/RunOptions.h"
 
 #include <functional>
 #include <string>
@@ -100,6 +102,32 @@ struct ModuleReport {
     std::optional<double> error;          ///< of its results
     std::optional<double> ownError;       ///< the same, on the reference's arguments and children's results
     std::optional<double> inheritedError; ///< of its arguments
+    std::optional<double> peak;           ///< `absMax` without masks, and without results in a wider dtype than its own
+    /// How many times larger its results could be, each in its own dtype, leaving masks out. 0 after an overflow.
+    std::optional<double> headroom;
+    std::uint64_t values = 0;
+    ExponentHistogram exponents; ///< empty unless the run was asked for details
+};
+
+/// One call of an operator, or the casts at one boundary, over all batches.
+struct OperationReport {
+    std::string module;
+    std::string op;
+    std::string source;
+    std::string code; ///< the statement at `source`, where the capture holds it
+    DType dtype = DType::Fp32;
+    std::uint64_t values = 0;
+    std::optional<double> absMax;
+    std::optional<double> referenceAbsMax;
+    std::uint64_t infinities = 0;
+    std::uint64_t nans = 0;
+    std::uint64_t overflow = 0;
+    std::uint64_t underflow = 0;
+
+    /// Such as "model.py:12  x = x + y", on one line.
+    std::string line() const;
+    OrderedJson toJson() const;
+    static OperationReport fromJson(const Json& json);
 };
 
 struct BatchReport {
@@ -124,7 +152,12 @@ struct RunReport {
     std::optional<TriedFix> fix;
     std::optional<std::vector<Prediction>> forecast; ///< absent unless the whole run was in fp32 or fp64
     Verification verification;
+    std::vector<OperationReport> operations; ///< in the order of execution; empty unless it was asked for details
 
+    /// The modules that made a result, in the order of their first.
+    std::vector<std::size_t> executionOrder() const;
+    /// Whether it was made on that device, with those kernels and that reference.
+    bool follows(const RunOptions& options) const;
     bool finite() const;
     /// The mean over batches.
     std::optional<double> loss() const;

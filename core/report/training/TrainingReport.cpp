@@ -15,22 +15,6 @@ std::string_view culprit(Phase phase)
     return names.at(static_cast<std::size_t>(phase));
 }
 
-std::string planLabel(const Plan& plan)
-{
-    const auto isWhole = [](const Rule& rule) { return rule.match == "*"; };
-    const auto whole = std::find_if(plan.rules.rbegin(), plan.rules.rend(), isWhole);
-    std::vector<std::string> parts;
-    if (whole != plan.rules.rend())
-        parts.emplace_back(dtypeName(whole->dtype));
-    if (plan.rules.end() - whole.base() > 2)
-        parts.push_back(formatCount(static_cast<std::uint64_t>(plan.rules.end() - whole.base()), "rule", "rules"));
-    for (auto rule = whole.base(); plan.rules.end() - whole.base() <= 2 && rule != plan.rules.end(); ++rule)
-        parts.push_back(fmt::format("{}={}", rule->match, dtypeName(rule->dtype)));
-    if (plan.autocast)
-        parts.push_back(fmt::format("{} autocast", dtypeName(*plan.autocast)));
-    return parts.empty() ? "as stored" : fmt::format("{}", fmt::join(parts, ", "));
-}
-
 std::optional<std::size_t> firstStep(const std::vector<StepSummary>& steps, bool (*fits)(const StepSummary&))
 {
     const auto found = std::find_if(steps.begin(), steps.end(), fits);
@@ -132,7 +116,7 @@ std::string TrainingReport::label() const
 {
     const Recipe& recipe = options.recipe;
     const LossScale::Kind scaling = recipe.lossScale.kind;
-    return fmt::format("{}{}{}", planLabel(plan), recipe.masterWeights ? ", master weights" : "",
+    return fmt::format("{}{}{}", plan.label(), recipe.masterWeights ? ", master weights" : "",
                        scaling == LossScale::Kind::None      ? ""
                        : scaling == LossScale::Kind::Dynamic ? ", dynamic scale"
                                                              : ", scale " + recipe.lossScale.text());

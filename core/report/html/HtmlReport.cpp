@@ -1,0 +1,175 @@
+#include "core/report/html/HtmlReport.h"
+
+#include "core/plan/Resolution.h"
+#include "core/report/html/Charts.h"
+#include "core/report/html/Markup.h"
+
+#include <nlohmann/json.hpp>
+
+#include <fmt/core.h>
+
+namespace halfwise {
+namespace {
+
+constexpr std::string_view kStyleSheet = R"(
+:root { color-scheme: light dark; --text: #1d2329; --muted: #5d6873; --ground: #fff; --rule: #dde2e7; --heat: #14507a }
+@media screen and (prefers-color-scheme: dark) {
+  :root { --text: #e4e7ea; --muted: #a0a9b2; --ground: #1c1f23; --rule: #3a4047; --heat: #8fd0ff } }
+body { font: 15px/1.5 system-ui, sans-serif; color: var(--text); background: var(--ground); max-width: 62em;
+  margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
+h1 { margin-bottom: 0 } h2 { margin-top: 1.8em; font-size: 1.2em } summary { cursor: pointer; margin: .6em 0 }
+.muted, figcaption, th { color: var(--muted) } figure { margin: 1em 0 } figcaption { font-size: .9em }
+.error, .warning, .note, .good { border-left: 4px solid; padding: .5em .9em; margin: .6em 0 }
+.error { border-color: #d3262e; background: #d3262e18 } .warning { border-color: #b8860b; background: #b8860b18 }
+.note { border-color: #7a8794; background: #7a879418 } .good { border-color: #2e8b57; background: #2e8b5718 }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums } pre { white-space: pre-wrap; margin: .3em 0 }
+td, th { padding: .2em 1.4em .2em 0; border-bottom: 1px solid var(--rule); text-align: right; white-space: nowrap }
+td:first-child, th:first-child { text-align: left; white-space: normal }
+svg text { font-size: 12px; fill: var(--muted) } .grid { stroke: var(--rule) } .heat { fill: var(--heat) }
+.bad { fill: #d3262e } .faint { fill: #7466c9 } .hover { fill: transparent } .hover:hover { fill: #8884 }
+.dots { stroke: var(--text); stroke-width: 3; stroke-linecap: round }
+.line { fill: none; stroke: var(--heat); stroke-width: 2 } .dashed { stroke: var(--muted); stroke-dasharray: 4 3 }
+)";
+
+std::string element(std::string_view tag, std::string_view text, std::string_view style = {})
+{
+    return text.empty() ? ""
+                        : fmt::format("<{0}{1}>{2}</{0}>\n", tag,
+                                      style.empty() ? "" : fmt::format(" class=\"{}\"", style), htmlText(text));
+}
+
+std::string htmlTable(const HtmlReport::Table& rows)
+{
+    std::string html = "<table>\n";
+    for (const std::vector<std::string>& row : rows) {
+        html += "<tr>";
+        for (const std::string& cell : row)
+            html += fmt::format("<{0}>{1}</{0}>", &row == rows.data() ? "th" : "td", htmlText(cell));
+        html += "</tr>\n";
+    }
+    return html + "</table>\n";
+}
+
+std::string folded(std::string_view summary, const std::string& html)
+{
+    return "<details>" + element("summary", summary) + html + "</details>\n";
+}
+
+std::string captioned(const std::string& svg, std::string_view caption)
+{
+    return svg.empty() ? "" : "<figure>" + svg + element("figcaption", caption) + "</figure>\n";
+}
+
+std::string findingsHtml(const std::vector<Finding>& findings)
+{
+    std::string html;
+    for (const Finding& finding : findings) {
+        html += fmt::format(
+            "<div class=\"{}\">{}{}<br>\n", severityName(finding.severity),
+            element("b", fmt::format("{}: {} in {}{}", severityName(finding.severity), finding.kind,
+                                     moduleLabel(finding.module),
+                                     finding.moment ? fmt::format(" from step {}", finding.moment->step) : "")),
+            element("span", formatCount(finding.count, "value", "values"), "muted"));
+        html += htmlText(finding.message) + element("div", finding.source, "muted") + element("pre", finding.code);
+        html += element("pre", finding.replacement.empty() ? "" : "Write: " + finding.replacement);
+        html += element("pre", finding.fix.empty() ? "" : "Fix: " + asOptions(finding.fix)) + "</div>\n";
+    }
+    return html;
+}
+
+std::string planHtml(const ModuleTree& tree, Plan plan)
+{
+    const Totals planned = sumOfAll(tree, resolve(plan, tree));
+    const Totals stored = sumOfAll(tree, resolve({}, tree));
+    HtmlReport::Table sizes{{"Weights", "Stored", "Under the plan"}};
+    for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
+        if (planned.bytes.at(dtype) + stored.bytes.at(dtype) > 0)
+            sizes.push_back({std::string(dtypeName(static_cast<DType>(dtype))), formatBytes(stored.bytes.at(dtype)),
+                             formatBytes(planned.bytes.at(dtype))});
+    }
+    sizes.push_back({"All", formatBytes(stored.allBytes()), formatBytes(planned.allBytes())});
+    plan.savedTensors.clear();
+    plan.repairs.reset();
+    return element("h2", "Plan") +
+           (plan.rules.empty() ? element("p", "It has no rules: every weight is as stored.")
+                               : element("pre", asOptions(plan.rules))) +
+           htmlTable(sizes) + folded("As a file for --plan", element("pre", dumpJson(plan.toJson(), 2)));
+}
+
+std::string modulesHtml(const RunReport& report)
+{
+    const auto number = [](std::optional<double> value) { return value ? formatNumber(*value) : ""; };
+    const auto count = [](std::uint64_t values) { return values > 0 ? formatCount(values) : ""; };
+    HtmlReport::Table table{{"Module", "Dtype", "Largest", "Overflow", "Underflow", "Own error", "Error"}};
+    for (const std::size_t index : report.executionOrder()) {
+        const ModuleReport& module = report.modules[index];
+        table.push_back({moduleLabel(module.path), std::string(dtypeName(module.dtype)), number(module.absMax),
+                         count(module.overflow), count(module.underflow), number(module.ownError),
+                         number(module.error)});
+    }
+    return folded(formatCount(table.size() - 1, "module", "modules") + ", in the order of execution", htmlTable(table));
+}
+
+std::string runHtml(const RunReport& report)
+{
+    std::string html = element("p", report.verdict(),
+                               report.firstError()    ? "error"
+                               : report.hasWarnings() ? "warning"
+                                                      : "good");
+    std::string setting = fmt::format("Ran {}. {}", report.circumstances(), report.verification.sentence());
+    if (const auto loss = report.loss())
+        setting += fmt::format(" Loss {}{}.", formatNumber(*loss, 5),
+                               report.referenceLoss() ? ", reference " + formatNumber(*report.referenceLoss(), 5) : "");
+    html += element("p", setting) + element("p", report.outlook());
+    for (const std::string& note : report.notes)
+        html += element("p", note, "muted");
+
+    std::vector<Finding> findings = report.findings;
+    for (const Prediction& prediction : report.forecast.value_or(std::vector<Prediction>()))
+        findings.push_back(prediction.finding);
+    if (!findings.empty())
+        html +=
+            element("h2", "Findings") + findingsHtml(findings) + element("p", report.fix ? report.fix->outcome() : "");
+    return html + element("h2", "Along the model") +
+           captioned(
+               heatChart(report),
+               "Magnitudes of each module's results. The stronger the blue, the more values. The ground is red "
+               "where the module's dtype overflows and violet where it flushes to zero. A triangle is an overflow.") +
+           captioned(errorChart(report), "Relative error. A bar is what a module adds by itself, and a dot what its "
+                                         "results have from all causes.") +
+           modulesHtml(report);
+}
+
+std::string trainingHtml(const TrainingReport& report)
+{
+    std::string html = element("h2", "Training: " + report.label()) +
+                       element("p", report.verdict(), report.gravest() ? severityName(report.gravity()) : "good") +
+                       element("p", fmt::format("Ran {}. {}", report.circumstances(), report.outcome.advice.reason));
+    for (const std::string& note : report.notes())
+        html += element("p", note, "muted");
+    return html + captioned(lossChart(report), "Loss, with the reference's dashed. A triangle is inf or NaN.") +
+           findingsHtml(report.outcome.findings);
+}
+
+} // namespace
+
+std::string HtmlReport::page() const
+{
+    std::string body = run ? runHtml(*run) : "";
+    for (const TrainingReport& training : trainings)
+        body += trainingHtml(training);
+    if (!body.empty() || comparison.size() <= 1)
+        body += planHtml(*tree, plan);
+    if (comparison.size() > 1)
+        body += element("h2", "Plans side by side") + htmlTable(comparison);
+    return fmt::format(R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+{}<style>{}</style></head><body>
+{}{}{}</body></html>
+)",
+                       element("title", model + " – Halfwise"), kStyleSheet, element("h1", model),
+                       element("div", "A precision report by Halfwise " HALFWISE_VERSION, "muted"), body);
+}
+
+} // namespace halfwise
