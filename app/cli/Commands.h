@@ -6,6 +6,7 @@
 #include "app/client/Attachment.h"
 #include "app/client/Examples.h"
 #include "app/client/Opening.h"
+#include "core/plan/Presets.h"
 #include "core/report/search/SearchReport.h"
 
 namespace halfwise {
@@ -15,6 +16,7 @@ struct Arguments {
     CaptureRequest model;
     std::string engine; ///< the command that starts it, or empty for the one on this machine
     std::string planFile;
+    std::vector<Preset> presets;
     std::vector<std::string> rules;
     std::vector<std::string> pins;
     std::string autocast;
@@ -24,6 +26,9 @@ struct Arguments {
     std::string output;
     std::string savePlan;
     std::string record;
+    std::string htmlReport;
+    std::string csv;
+    std::vector<std::string> compared;    ///< plan files, projects and presets
     std::vector<std::string> moreRecords; ///< for the window, after the first
     RunOptions run{.ownErrors = true};
     SearchGoal goal;
@@ -35,15 +40,19 @@ struct Arguments {
     bool allowOverflow = false;
     bool linkWeights = false;
     bool verify = false;
+    bool measure = false;
+    bool install = false;
     bool training = false;      ///< `bench` and `convert` are about a training step
     bool namesPipeline = false; ///< and `model` is the folder of its component
 
-    /// The plan file, or else an example's own plan or the one that an export carries, with the rules of --set after
-    /// it.
-    Plan plan(const Plan& carried = {}) const
+    /// The plan file, or else an example's own plan or the one that an export carries, then the presets, and then the
+    /// rules of --set. The presets wait for a tree.
+    Plan plan(const ModuleTree* tree = nullptr, const Plan& carried = {}) const
     {
         const std::optional<Example> example = exampleNamed(model.source);
         Plan result = !planFile.empty() ? Plan::load(planFile) : example ? example->plan : carried;
+        for (std::size_t index = 0; tree && index < presets.size(); ++index)
+            applyPreset(presets[index], *tree, result);
         for (const std::string& rule : rules)
             result.append({Rule::parse(rule)});
         for (const std::string& pin : pins)
@@ -75,6 +84,7 @@ int runCommand(const Arguments& arguments);
 int trainCommand(const Arguments& arguments);
 int searchCommand(const Arguments& arguments);
 int benchCommand(const Arguments& arguments);
+int compareCommand(const Arguments& arguments);
 int attachCommand(const Arguments& arguments);
 int reportCommand(const Arguments& arguments);
 int doctorCommand(const Arguments& arguments);

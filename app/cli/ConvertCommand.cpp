@@ -39,7 +39,7 @@ int convertCommand(const Arguments& arguments)
     ProgressLine line;
     const auto [model, tree] = openFor(arguments, line.progress());
     std::vector<std::string> notes = tree.checkpoint().notes;
-    const Plan plan = arguments.plan(planCarriedBy(arguments.model, tree, notes));
+    const Plan plan = arguments.plan(&tree, planCarriedBy(arguments.model, tree, notes));
     Runner runner;
     Exporter exporter(runner, model, tree, line.progress());
     ExportOptions options{arguments.run.device,    arguments.run.exact,    arguments.allowOverflow, {},

@@ -5,6 +5,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 namespace halfwise {
 namespace {
 
@@ -28,7 +32,9 @@ struct Checkup {
     /// The step that builds the engine anew.
     std::string_view rebuild() const
     {
-        return isRemote() || isServerFolder() ? "run installer/server again" : "remove build/ and run ./run again";
+        return isRemote() || isServerFolder() ? "run installer/server again"
+               : isInstalled()                ? "build and install Halfwise again"
+                                              : "remove build/ and run ./run again";
     }
 };
 
@@ -52,7 +58,8 @@ void examineEngine(Checkup& checkup, const Progress& progress)
 
 void examinePython(Checkup& checkup, const Progress& progress)
 {
-    if (checkup.isRemote() && !checkup.engine)
+    // Where a launcher has found no PyTorch for the engine, it would only say so again.
+    if ((checkup.isRemote() || (isInstalled() && checkup.interpreter.empty())) && !checkup.engine)
         return;
     const OrderedJson job{{"type", "describe"}, {"python", checkup.interpreter}};
     checkup.python = checkup.isRemote() ? checkup.client.ask({{"type", "python"}, {"job", job}}, progress)
@@ -110,15 +117,34 @@ void printCheckup(const Checkup& checkup)
     for (const std::string& advice : checkup.advice)
         printLines(stdout, advice);
     for (const std::string& problem : checkup.problems)
-        printLines(stdout, "Problem: " + problem);
+        printLines(stdout, "Problem: " + problem, Tone::Bad);
     if (checkup.problems.empty())
-        fmt::print("Halfwise is ready.\n");
+        printLines(stdout, "Halfwise is ready.", Tone::Good);
+}
+
+/// A checkout has no such script, since ./run has set everything up.
+void installPyTorch(const Arguments& arguments)
+{
+    if (!arguments.engine.empty() || !arguments.model.python.empty() || isServerFolder())
+        throw badInput("--install sets up Halfwise's own PyTorch on this computer. In any other environment, and on a "
+                       "server, install it with pip.");
+    if (!isInstalled())
+        return;
+    std::string script = programPath("halfwise-install-pytorch");
+    const std::array<char*, 2> words{script.data(), nullptr};
+    pid_t child = 0;
+    int status = 0;
+    if (::posix_spawn(&child, script.c_str(), nullptr, nullptr, words.data(), environ) != 0 ||
+        ::waitpid(child, &status, 0) != child || status != 0)
+        throw systemFailure("PyTorch was not installed.");
 }
 
 } // namespace
 
 int doctorCommand(const Arguments& arguments)
 {
+    if (arguments.install)
+        installPyTorch(arguments);
     Checkup checkup{arguments.model.python, EngineClient(arguments.engine)};
     ProgressLine line;
     for (const auto examine : {examineEngine, examinePython}) {

@@ -19,6 +19,8 @@ void addRecipeOption(CLI::App& command, Arguments& arguments, const char* name, 
     command.add_option_function<std::string>(name, note, description)->type_name(type);
 }
 
+} // namespace
+
 void addReferenceOption(CLI::App& command, Arguments& arguments)
 {
     command
@@ -28,8 +30,6 @@ void addReferenceOption(CLI::App& command, Arguments& arguments)
         ->transform(CLI::IsMember({"fp32", "fp64", "none"}, CLI::ignore_case))
         ->type_name("");
 }
-
-} // namespace
 
 void addPythonOption(CLI::App& command, std::string& python)
 {
@@ -47,8 +47,17 @@ void addPlanOptions(CLI::App& command, Arguments& arguments)
 {
     command.add_option("--plan", arguments.planFile, "A plan file")->type_name("FILE");
     command
-        .add_option("--set", arguments.rules,
-                    "A rule, applied after the file. MATCH is GLOB, type:CLASS, own:GLOB or input:NAME")
+        .add_option_function<std::vector<std::string>>(
+            "--preset",
+            [&](const std::vector<std::string>& names) {
+                std::transform(names.begin(), names.end(), std::back_inserter(arguments.presets), parsePreset);
+            },
+            "Rules for after the file: fp16, bf16 or norms-fp32, with commas between")
+        ->type_name("NAMES")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    command
+        .add_option("--set", arguments.rules, "A rule, applied last. MATCH is GLOB, type:CLASS, own:GLOB or input:NAME")
         ->type_name("MATCH=DTYPE")
         ->allow_extra_args(false);
     command.add_option("--autocast", arguments.autocast, "Run under torch.autocast: fp16, bf16 or none")

@@ -10,6 +10,7 @@ class App;
 
 namespace halfwise {
 
+void addReferenceOption(CLI::App& command, Arguments& arguments);
 void addPythonOption(CLI::App& command, std::string& python);
 void addComponentOption(CLI::App& command, CaptureRequest& model);
 void addModelOptions(CLI::App& command, CaptureRequest& model);

@@ -1,6 +1,7 @@
 #include "app/cli/PlannedJob.h"
 
 #include "core/base/AtomicFile.h"
+#include "core/report/Sheets.h"
 
 namespace halfwise {
 
@@ -8,18 +9,34 @@ void checkOutputPath(const Arguments& arguments, std::string_view option, const 
 {
     const CaptureRequest& model = arguments.model;
     for (const std::string& input : {model.source, model.source.substr(0, model.source.rfind(':')), model.weights,
-                                     model.inputs, model.data, path == arguments.record ? arguments.planFile : ""}) {
+                                     model.inputs, model.data, path != arguments.output ? arguments.planFile : ""}) {
         if (std::error_code ignored; std::filesystem::equivalent(input, path, ignored))
             throw badInput("{} would write over {}, which this run reads. Name another file.", option, input);
     }
     const AtomicFile canBeWritten(path);
 }
 
+void checkReportPaths(const Arguments& arguments)
+{
+    for (const auto& [option, path] :
+         {std::pair{"--record", arguments.record}, {"--report", arguments.htmlReport}, {"--csv", arguments.csv}}) {
+        if (!path.empty())
+            checkOutputPath(arguments, option, path);
+    }
+}
+
+void saveReports(const Arguments& arguments, const HtmlReport& report)
+{
+    if (!arguments.htmlReport.empty())
+        saveText(arguments.htmlReport, report.page());
+    if (!arguments.csv.empty())
+        saveText(arguments.csv, (report.run ? moduleSheet(*report.run) : stepSheet({&report.trainings.at(0)})).csv());
+}
+
 PlannedJob::PlannedJob(const Arguments& arguments, const Progress& progress)
 {
     arguments.plan(); // a damaged one is refused before the capture
-    if (!arguments.record.empty())
-        checkOutputPath(arguments, "--record", arguments.record);
+    checkReportPaths(arguments);
     const OpenModel opened = runner.open(arguments.model, arguments.engine, arguments.planFile.empty(), progress);
     model = opened.model;
     tree = opened.tree;
@@ -29,8 +46,10 @@ PlannedJob::PlannedJob(const Arguments& arguments, const Progress& progress)
                                     model.server->host));
     if (opened.carried != Plan())
         notes.emplace_back("The plan begins with the one that the model was exported with.");
-    plan = arguments.plan(opened.carried);
+    plan = arguments.plan(tree.get(), opened.carried);
     resolve(plan, *tree);
+    if (!arguments.style.operations.empty())
+        resolve({{{arguments.style.operations, DType::Fp32}}}, *tree);
     if (!arguments.record.empty())
         record.emplace(arguments.record, Record::Heading{arguments.model.source, tree, plan});
 }

@@ -2,6 +2,7 @@
 
 #include "app/cli/Terminal.h"
 #include "core/base/Text.h"
+#include "core/plan/Resolution.h"
 #include "core/report/Measurement.h"
 
 #include <nlohmann/json.hpp>
@@ -25,6 +26,11 @@ std::string cell(std::uint64_t count)
     return count > 0 ? formatCount(count) : "";
 }
 
+Tone toneOf(Severity severity)
+{
+    return severity == Severity::Error ? Tone::Bad : severity == Severity::Warning ? Tone::Warning : Tone::Strong;
+}
+
 /// In the order of execution: every module, or those that overflow and then those that come closest to it.
 void printModules(const RunReport& report, bool all)
 {
@@ -46,7 +52,8 @@ void printModules(const RunReport& report, bool all)
     for (const ModuleReport* module : modules)
         table.add({moduleLabel(module->path), module->type, std::string(dtypeName(module->dtype)), cell(module->absMax),
                    cell(module->overflow), cell(module->underflow), cell(module->inheritedError),
-                   cell(module->ownError), cell(module->error)});
+                   cell(module->ownError), cell(module->error)},
+                  module->overflow > 0 ? Tone::Bad : Tone::Plain);
     table.print();
     if (modules.size() < measured)
         fmt::print("These {} of {} modules come closest to their dtype's limit; --all lists every one.\n",
@@ -64,9 +71,11 @@ void printCode(std::string_view label, const std::string& code)
 void printFinding(std::string_view label, const Finding& finding)
 {
     printLines(stdout,
-               fmt::format("\n{}: {} in {}{}, {}\n  {}", label, finding.kind, printable(moduleLabel(finding.module)),
+               fmt::format("\n{}: {} in {}{}, {}", label, finding.kind, printable(moduleLabel(finding.module)),
                            finding.moment ? fmt::format(" from step {}", finding.moment->step) : "",
-                           formatCount(finding.count, "value", "values"), printable(finding.message)));
+                           formatCount(finding.count, "value", "values")),
+               toneOf(finding.severity));
+    printLines(stdout, "  " + printable(finding.message));
     if (!finding.source.empty())
         printLines(stdout, "  at " + printable(finding.source));
     printCode("line:", finding.code);
@@ -75,9 +84,22 @@ void printFinding(std::string_view label, const Finding& finding)
         printLines(stdout, "  fix: " + printable(asOptions(finding.fix)));
 }
 
-void printText(const RunReport& report, bool allModules)
+void printOperations(const RunReport& report)
 {
-    printModules(report, allModules);
+    Table table("lllrrrl", {"Module", "Operation", "Dtype", "Largest", "Overflow", "Underflow", "Line"});
+    for (const OperationReport& operation : report.operations)
+        table.add({moduleLabel(operation.module), operation.op, std::string(dtypeName(operation.dtype)),
+                   cell(operation.absMax), cell(operation.overflow), cell(operation.underflow), operation.line()},
+                  operation.overflow > 0 ? Tone::Bad : Tone::Plain);
+    table.print();
+}
+
+void printText(const RunReport& report, const PrintStyle& style)
+{
+    if (style.operations.empty())
+        printModules(report, style.all);
+    else
+        printOperations(report);
     for (const Finding& finding : report.findings)
         printFinding(severityName(finding.severity), finding);
     for (const Prediction& prediction : report.forecast.value_or(std::vector<Prediction>()))
@@ -99,7 +121,10 @@ void printText(const RunReport& report, bool allModules)
     if (!report.passSeconds.empty())
         fmt::print("The fastest timed pass took {} s.\n",
                    formatNumber(*std::min_element(report.passSeconds.begin(), report.passSeconds.end())));
-    printLines(stdout, report.verdict());
+    printLines(stdout, report.verdict(),
+               report.firstError()    ? Tone::Bad
+               : report.hasWarnings() ? Tone::Warning
+                                      : Tone::Good);
 }
 
 /// Evenly spaced ones, with the last and those around the first loss that is not finite.
@@ -150,37 +175,45 @@ void printModules(const TrainingReport& report, bool all)
         fmt::print("These modules lose the most; --all lists every module and every step.\n");
 }
 
-void printText(const TrainingReport& report, bool all)
+void printText(const TrainingReport& report, const PrintStyle& style)
 {
-    printSteps(report, all);
-    printModules(report, all);
+    printSteps(report, style.all);
+    printModules(report, style.all);
     for (const Finding& finding : report.outcome.findings)
         printFinding(severityName(finding.severity), finding);
     fmt::print("\n");
     for (const std::string& note : report.notes())
         printLines(stdout, "Note: " + note);
-    printLines(stdout,
-               fmt::format("Ran {}.\n{}\n{}", report.circumstances(), report.outcome.advice.reason, report.verdict()));
+    printLines(stdout, fmt::format("Ran {}.\n{}", report.circumstances(), report.outcome.advice.reason));
+    printLines(stdout, report.verdict(), report.gravest() ? toneOf(report.gravity()) : Tone::Good);
 }
 
 template <class Report>
-int print(const Report& report, PrintStyle style)
+int print(const Report& report, const PrintStyle& style)
 {
     if (style.json)
         fmt::print("{}\n", dumpJson(report.toJson(), 2));
     else
-        printText(report, style.all);
+        printText(report, style);
     return report.firstError() ? static_cast<int>(Error::Kind::Unsafe) : 0;
 }
 
 } // namespace
 
-int printReport(const RunReport& report, PrintStyle style)
+int printReport(RunReport report, const ModuleTree& tree, const PrintStyle& style)
 {
+    const std::vector<std::size_t> wanted =
+        style.operations.empty() ? std::vector<std::size_t>() : reachesOf({style.operations}, tree)[0].modules;
+    std::erase_if(report.operations, [&](const OperationReport& operation) {
+        const std::size_t module = tree.findModule(operation.module).value_or(ModuleTree::kRoot);
+        return !std::binary_search(wanted.begin(), wanted.end(), tree.modules()[module].identity);
+    });
+    for (std::size_t index = 0; wanted.empty() && index < report.modules.size(); ++index)
+        report.modules[index].exponents = {};
     return print(report, style);
 }
 
-int printReport(const TrainingReport& report, PrintStyle style)
+int printReport(const TrainingReport& report, const PrintStyle& style)
 {
     return print(report, style);
 }

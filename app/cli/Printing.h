@@ -1,18 +1,18 @@
 #pragma once
 
-// Reports as the terminal shows them, whether they are fresh or come from a record.
-
+#include "core/plan/ModuleTree.h"
 #include "core/report/training/TrainingReport.h"
 
 namespace halfwise {
 
 struct PrintStyle {
     bool json = false;
-    bool all = false; ///< every module and every step
+    bool all = false;       ///< every module and every step
+    std::string operations; ///< a match of the modules whose operations are listed
 };
 
-// Each returns the exit status that the report calls for.
-int printReport(const RunReport& report, PrintStyle style);
-int printReport(const TrainingReport& report, PrintStyle style);
+/// Each returns the exit status.
+int printReport(RunReport report, const ModuleTree& tree, const PrintStyle& style);
+int printReport(const TrainingReport& report, const PrintStyle& style);
 
 } // namespace halfwise

@@ -58,7 +58,8 @@ void printSearch(const SearchReport& report, const Arguments& arguments)
     fmt::print("Searched{}.\n", describeSetting({}, report.options.device, report.options.exact));
     for (const std::string& line : report.evidence(report.chosen()))
         printLines(stdout, line);
-    printLines(stdout, report.verification.sentence() + '\n' + report.verdict());
+    printLines(stdout, report.verification.sentence());
+    printLines(stdout, report.verdict(), report.met ? Tone::Good : Tone::Bad);
     if (!arguments.output.empty())
         printLines(stdout, report.met ? "Wrote " + arguments.output + '.' : arguments.output + " was not written.");
 }

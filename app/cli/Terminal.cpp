@@ -1,19 +1,56 @@
 #include "app/cli/Terminal.h"
 
 #include "core/base/Text.h"
+#include "core/numeric/DType.h"
 
 #include <unistd.h>
 
 #include <algorithm>
+#include <clocale>
 #include <csignal>
+#include <cwchar>
 #include <thread>
 
 namespace halfwise {
 namespace {
 
-std::size_t characterCount(std::string_view text)
+/// In a terminal's cells, of which a Chinese character takes two and an accent none.
+std::size_t widthOf(const std::string& text)
 {
-    return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; }));
+    static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    const locale_t before = ::uselocale(unicode);
+    std::wstring wide(text.size(), L'\0');
+    const std::size_t count = std::mbstowcs(wide.data(), text.c_str(), wide.size());
+    const int cells = count <= wide.size() ? ::wcswidth(wide.c_str(), count) : -1;
+    ::uselocale(before);
+    return cells >= 0 ? static_cast<std::size_t>(cells) : text.size();
+}
+
+bool showsColor(std::FILE* stream)
+{
+    const char* refusal = std::getenv("NO_COLOR");
+    const char* kind = std::getenv("TERM");
+    return ::isatty(::fileno(stream)) != 0 && (!refusal || *refusal == '\0') && kind &&
+           std::string_view(kind) != "dumb";
+}
+
+std::string painted(const std::string& text, std::string_view code)
+{
+    return code.empty() || text.empty() ? text : fmt::format("\x1b[{}m{}\x1b[0m", code, text);
+}
+
+std::string_view codeOf(Tone tone)
+{
+    constexpr std::array<std::string_view, 5> codes{"", "1", "32", "33", "31"};
+    return codes.at(static_cast<std::size_t>(tone));
+}
+
+/// A dtype has the hue that it has in the window.
+std::string_view codeOf(std::string_view cell, Tone tone)
+{
+    constexpr std::array<std::string_view, kPlanDTypes.size()> codes{"38;5;172", "38;5;36", "38;5;32", "38;5;175"};
+    const std::optional<DType> dtype = dtypeFromName(cell);
+    return dtype && isPlanDType(*dtype) ? codes.at(static_cast<std::size_t>(*dtype)) : codeOf(tone);
 }
 
 /// The first signal asks the work to stop, which removes half-written files. A second one ends the program.
@@ -42,11 +79,12 @@ std::stop_token stopOnSignals()
 
 Table::Table(std::string alignment, std::vector<std::string> heading) : m_alignment(std::move(alignment))
 {
-    add(std::move(heading));
+    add(std::move(heading), Tone::Strong);
 }
 
-void Table::add(std::vector<std::string> row)
+void Table::add(std::vector<std::string> row, Tone tone)
 {
+    m_tones.push_back(tone);
     std::transform(row.begin(), row.end(), row.begin(), printable);
     row.resize(m_alignment.size());
     m_rows.push_back(std::move(row));
@@ -57,23 +95,27 @@ void Table::print() const
     std::vector<std::size_t> widths(m_alignment.size());
     for (const auto& row : m_rows) {
         for (std::size_t column = 0; column < row.size(); ++column)
-            widths[column] = std::max(widths[column], characterCount(row[column]));
+            widths[column] = std::max(widths[column], widthOf(row[column]));
     }
-    for (const auto& row : m_rows) {
+    const bool colors = showsColor(stdout);
+    for (std::size_t index = 0; index < m_rows.size(); ++index) {
+        const std::vector<std::string>& row = m_rows[index];
         std::string line;
         for (std::size_t column = 0; column < row.size(); ++column) {
-            const std::string padding(widths[column] - characterCount(row[column]), ' ');
-            line += (m_alignment[column] == 'r' ? padding + row[column] : row[column] + padding) + "  ";
+            const std::string padding(widths[column] - widthOf(row[column]), ' ');
+            const std::string cell = painted(row[column], colors ? codeOf(row[column], m_tones[index]) : "");
+            line += (m_alignment[column] == 'r' ? padding + cell : cell + padding) + "  ";
         }
         fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
     }
 }
 
-void printLines(std::FILE* stream, std::string_view text)
+void printLines(std::FILE* stream, std::string_view text, Tone tone)
 {
+    const std::string_view code = showsColor(stream) ? codeOf(tone) : "";
     for (std::size_t start = 0; start <= text.size();) {
         const std::size_t end = std::min(text.find('\n', start), text.size());
-        fmt::print(stream, "{}\n", printable(text.substr(start, end - start)));
+        fmt::print(stream, "{}\n", painted(printable(text.substr(start, end - start)), code));
         start = end + 1;
     }
 }

@@ -6,6 +6,9 @@
 
 namespace halfwise {
 
+/// Shown only on a terminal, and not if NO_COLOR is set.
+enum class Tone { Plain, Strong, Good, Warning, Bad };
+
 /// Columns that line up. Cells are printed as text, whatever characters they hold.
 class Table
 {
@@ -13,16 +16,17 @@ public:
     /// `alignment` has an 'l' or an 'r' for each column.
     Table(std::string alignment, std::vector<std::string> heading);
 
-    void add(std::vector<std::string> row);
+    void add(std::vector<std::string> row, Tone tone = Tone::Plain);
     void print() const;
 
 private:
     std::string m_alignment;
     std::vector<std::vector<std::string>> m_rows;
+    std::vector<Tone> m_tones;
 };
 
 /// Prints a message of several lines, with any other control character spelled out.
-void printLines(std::FILE* stream, std::string_view text);
+void printLines(std::FILE* stream, std::string_view text, Tone tone = Tone::Plain);
 
 /// A status line on standard error, if that is a terminal, and Ctrl-C as a request to stop.
 class ProgressLine

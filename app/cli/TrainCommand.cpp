@@ -36,6 +36,7 @@ int trainCommand(const Arguments& given)
     try { // before printing, since nobody may be left to read that
         if (job.record)
             job.record->commit();
+        saveReports(arguments, {arguments.model.source, job.tree, job.plan, {}, {report}});
     } catch (const Error&) {
         interruption = std::current_exception();
     }

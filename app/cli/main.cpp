@@ -1,5 +1,6 @@
 // halfwise: the command line, which also starts the window.
 
+#include "app/cli/Help.h"
 #include "app/cli/Options.h"
 #include "app/cli/Terminal.h"
 
@@ -10,31 +11,14 @@ namespace {
 
 using Command = int (*)(const Arguments&);
 
-constexpr const char* kExamples = R"(Examples:
-  halfwise                                  the window, on an example that overflows in fp16
-  halfwise inspect model.safetensors --stats
-  halfwise convert last.ckpt --set state_dict=bf16 -o last-bf16.ckpt
-  halfwise run google/flan-t5-small --set '*=fp16'
-  halfwise search google/flan-t5-small --target fp16 --tolerance 0.002 -o plan.json
-  halfwise run llama.pt2 --set '*=bf16' --engine 'ssh gpu1 halfwise/bin/halfwise-engine'
-  halfwise run example:lstm_state           an everyday failure; 'example:' alone lists them
-  halfwise attach model.py --weights best.pth --inputs val.npz --python .venv
-  halfwise run best_source.py:build --python .venv --autocast bf16 --verify
-  halfwise bench best_source.py:build --python .venv --set '*=bf16' --train
-  halfwise train distilbert/distilgpt2 --autocast fp16 --loss-scale dynamic --lr 5e-5 --steps 50 --record mixed.h5
-  halfwise mixed.h5 pure.h5                 the window, with the curves of both records
-  halfwise capture timm:resnet18.a1_in1k -o resnet.pt2
-  halfwise convert resnet.pt2 --set '*=fp16' --set type:BatchNorm2d=fp32 -o resnet-mixed.pt2
-
-Exit status: 0 done, 1 the plan is unsafe, 2 bad input or usage, 3 the engine or the system failed.)";
-
 int dispatch(int argc, char** argv)
 {
     Arguments arguments;
     Command chosen = windowCommand;
     CLI::App app("Halfwise shows where a PyTorch model breaks in low precision.", "halfwise");
     app.set_version_flag("--version", "halfwise " HALFWISE_VERSION);
-    app.add_option("MODEL", arguments.model.source, "A checkpoint, a source or a record to open in the window")
+    app.add_option("MODEL", arguments.model.source,
+                   "A checkpoint, a source, a record or a project to open in the window")
         ->type_name("");
     app.add_option("RECORDS", arguments.moreRecords, "Records of training runs, to show their curves with it")
         ->check(CLI::ExistingFile.description(""))
@@ -46,6 +30,7 @@ int dispatch(int argc, char** argv)
 
     const auto add = [&](const char* name, const char* description, Command command) -> CLI::App& {
         CLI::App& subcommand = *app.add_subcommand(name, description);
+        subcommand.footer(examplesFor(name));
         subcommand.callback([&chosen, command] { chosen = command; });
         subcommand.add_flag("--json", arguments.style.json, "Print one JSON object");
         return subcommand;
@@ -100,10 +85,34 @@ int dispatch(int argc, char** argv)
     bench.add_flag("--train", arguments.training, "Measure a training step, and not inference");
     addOptimizerOptions(bench, arguments);
 
+    CLI::App& compare =
+        add("compare", "Set plans side by side: size, error, loss, findings, time and memory", compareCommand);
+    require(compare, "MODEL", arguments.model.source,
+            "A source to capture, a .pt2 file, or weights beside their config.json");
+    compare
+        .add_option("PLANS", arguments.compared, "Plan files, projects, presets such as fp16,norms-fp32, or 'stored'")
+        ->required()
+        ->type_name("");
+    addModelOptions(compare, arguments.model);
+    addEngineOptions(compare, arguments);
+    addReferenceOption(compare, arguments);
+    compare.add_flag("--measure", arguments.measure, "Also measure time and memory in plain PyTorch; needs a source");
+
     CLI::App& report = add("report", "Print what run or train recorded, with no engine", reportCommand);
     require(report, "RECORD", arguments.model.source, "A file that --record or the window wrote");
     for (CLI::App* command : {&run, &train, &search, &report})
         command->add_flag("--all", arguments.style.all, "List every module and every step");
+    for (CLI::App* command : {&run, &report})
+        command
+            ->add_option("--operations", arguments.style.operations,
+                         "List these modules' operations, with their source lines")
+            ->type_name("MATCH");
+    for (CLI::App* command : {&run, &train, &compare, &report})
+        command->add_option("--report", arguments.htmlReport, "Write one page with the results, for a colleague")
+            ->type_name("FILE.html");
+    for (CLI::App* command : {&run, &train, &report})
+        command->add_option("--csv", arguments.csv, "Write the figures of each module, or of each training step")
+            ->type_name("FILE.csv");
 
     CLI::App& convert = add("convert", "Write the model under a plan", convertCommand);
     require(convert, "FILE", arguments.model.source, "A checkpoint, as a file or a folder, or a source to capture");
@@ -124,10 +133,12 @@ int dispatch(int argc, char** argv)
         ->type_name("SIZE");
 
     CLI::App& doctor = add("doctor", "Show versions and devices, and test the set-up", doctorCommand);
+    doctor.add_flag("--install", arguments.install,
+                    "First put the engine's PyTorch into your cache: a download of some 3 GB");
     addPythonOption(doctor, arguments.model.python);
-    for (CLI::App* command : {&app, &run, &train, &search, &bench, &doctor})
+    for (CLI::App* command : {&app, &run, &train, &search, &bench, &compare, &doctor})
         addRemoteOption(*command, arguments);
-    app.footer(kExamples);
+    app.footer(examplesFor({}));
 
     try {
         app.parse(argc, argv);
@@ -157,7 +168,7 @@ int main(int argc, char** argv)
     } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
         std::fflush(stdout);
-        halfwise::printLines(stderr, std::string("halfwise: ") + failure.what());
+        halfwise::printLines(stderr, std::string("halfwise: ") + failure.what(), halfwise::Tone::Bad);
         return static_cast<int>(error ? error->kind() : Error::Kind::System);
     }
 }

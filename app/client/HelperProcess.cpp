@@ -1,5 +1,6 @@
 #include "app/client/HelperProcess.h"
 
+#include "app/client/Installation.h"
 #include "core/base/Text.h"
 
 #include <fcntl.h>
@@ -202,6 +203,9 @@ Error HelperProcess::explainDeath(int status)
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
         return systemFailure("{} was killed, most likely for want of memory. Try smaller batches.", m_role);
     const std::string_view lastWords = trimmed(m_lastDiagnostics);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == static_cast<int>(Error::Kind::System) && isInstalled() &&
+        !lastWords.empty() && lastWords == firstLineOf(lastWords)) // the launcher has found no PyTorch
+        return systemFailure("{}", lastWords);
     return systemFailure("{} stopped unexpectedly ({}). 'halfwise doctor' checks the set-up.{}{}", m_role,
                          WIFSIGNALED(status) ? ::strsignal(WTERMSIG(status))
                                              : fmt::format("exit status {}", WEXITSTATUS(status)),

@@ -25,6 +25,12 @@ bool isServerFolder()
     return std::filesystem::exists(programPath("halfwise-loader"), ignored);
 }
 
+bool isInstalled()
+{
+    std::error_code ignored;
+    return std::filesystem::exists(programPath("halfwise-install-pytorch"), ignored);
+}
+
 std::filesystem::path examplePath()
 {
     return programFolder().parent_path() / "share/halfwise/examples/overflowing_norm.pt2";

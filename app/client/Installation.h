@@ -12,6 +12,8 @@ namespace halfwise {
 std::filesystem::path programPath(std::string_view name);
 /// Whether this program runs from a folder that installer/server has made, and not from a build.
 bool isServerFolder();
+/// Whether a package or pip has put the programs here, so that their PyTorch may be missing.
+bool isInstalled();
 /// The capture that the window opens when it is given nothing else.
 std::filesystem::path examplePath();
 /// A folder in Halfwise's part of the user's cache, made if need be.

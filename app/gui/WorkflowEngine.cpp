@@ -2,7 +2,6 @@
 
 #include "app/gui/Workflow.h"
 
-#include "app/client/Installation.h"
 #include "app/client/RemoteModel.h"
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
@@ -19,14 +18,6 @@ QString describeEngine(const EngineInfo& info)
     }
     return Workflow::tr("PyTorch %1 and %2")
         .arg(qt(info.torchVersion), gpus.empty() ? Workflow::tr("no GPU") : qt(listing(gpus, 3)));
-}
-
-/// The name under which another machine may have the model.
-CaptureRequest portableName(const Model& model)
-{
-    if (const std::vector<Example> all = examples(); model.file == examplePath() && !all.empty())
-        return {all[0].model()};
-    return model.named.value_or(model.source.value_or(CaptureRequest{model.file}));
 }
 
 } // namespace

@@ -1,0 +1,92 @@
+#include "app/client/PlanFigures.h"
+
+#include "core/base/Text.h"
+
+#include <nlohmann/json.hpp>
+
+namespace halfwise {
+
+void PlanFigures::take(const RunReport& report)
+{
+    run = {report.error(), report.loss(), 0, 0, fmt::format("{} Ran {}.", report.verdict(), report.circumstances())};
+    for (const Finding& finding : report.findings) {
+        run->errors += finding.severity == Severity::Error;
+        run->warnings += finding.severity == Severity::Warning;
+    }
+}
+
+void PlanFigures::take(const GainReport& report)
+{
+    for (const GainComparison& comparison : report.comparisons) {
+        if (!comparison.trains)
+            gain = comparison.plan;
+    }
+    isTimedOnCpu = report.isOnCpu();
+}
+
+std::string PlanFigures::text(Column column) const
+{
+    if (column == Name || column == Size)
+        return column == Name ? name : formatBytes(bytes);
+    if (column == Time || column == Memory) {
+        if (!gain || !gain->isMeasured())
+            return gain ? "failed" : "";
+        return column == Time ? formatSeconds(gain->seconds) : formatBytes(gain->peakBytes);
+    }
+    if (!run)
+        return {};
+    if (column == Error)
+        return run->error ? formatNumber(*run->error) : "";
+    if (column == Loss)
+        return run->loss ? formatNumber(*run->loss, 5) : "";
+    std::vector<std::string> kinds;
+    if (run->errors > 0)
+        kinds.push_back(formatCount(run->errors, "error", "errors"));
+    if (run->warnings > 0)
+        kinds.push_back(formatCount(run->warnings, "warning", "warnings"));
+    return kinds.empty() ? "none" : listing(kinds, 2);
+}
+
+OrderedJson PlanFigures::toJson() const
+{
+    const bool isTimed = gain && gain->isMeasured();
+    return {{"name", name},
+            {"bytes", bytes},
+            {"error", numberToJson(run ? run->error : std::nullopt)},
+            {"loss", numberToJson(run ? run->loss : std::nullopt)},
+            {"errors", run ? OrderedJson(run->errors) : OrderedJson()},
+            {"warnings", run ? OrderedJson(run->warnings) : OrderedJson()},
+            {"seconds", isTimed ? OrderedJson(gain->seconds) : OrderedJson()},
+            {"peak_bytes", isTimed ? OrderedJson(gain->peakBytes) : OrderedJson()},
+            {"estimated", isTimed ? OrderedJson(isTimedOnCpu) : OrderedJson()}};
+}
+
+std::string PlanFigures::heading(Column column, const std::vector<PlanFigures>& plans)
+{
+    const bool onCpu =
+        std::any_of(plans.begin(), plans.end(), [](const PlanFigures& plan) { return plan.isTimedOnCpu; });
+    const std::array<const char*, ColumnCount> headings{"Plan",
+                                                        "Size",
+                                                        "Error",
+                                                        "Loss",
+                                                        "Findings",
+                                                        onCpu ? "Time on a CPU" : "Time",
+                                                        onCpu ? "Memory, estimated" : "Peak memory"};
+    return headings.at(column);
+}
+
+std::vector<std::vector<std::string>> PlanFigures::table(const std::vector<PlanFigures>& plans)
+{
+    std::vector<std::vector<std::string>> rows(plans.size() + 1);
+    for (int index = 0; index < ColumnCount; ++index) {
+        const auto column = static_cast<Column>(index);
+        if (std::all_of(plans.begin(), plans.end(), [&](const PlanFigures& plan) { return plan.text(column).empty(); }))
+            continue;
+        rows[0].push_back(heading(column, plans));
+        for (std::size_t plan = 0; plan < plans.size(); ++plan)
+            rows[plan + 1].push_back(plans[plan].text(column));
+    }
+    return rows;
+}
+
+} // namespace halfwise
