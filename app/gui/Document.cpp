@@ -2,40 +2,101 @@
 
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
+#include "core/plan/Blocks.h"
 
 #include <bit>
-#include <bitset>
 
 namespace halfwise {
 
-class Document::PlanEdit : public QUndoCommand
+namespace {
+
+/// By module, those of the tensors that a plan can change, and with `withCode` those of the modules too.
+std::vector<DTypeSet> dtypesBeneath(const ModuleTree& tree, const Resolution& resolution, bool withCode)
+{
+    std::vector<DTypeSet> present(resolution.modules.size());
+    for (std::size_t tensor = 0; tensor < resolution.tensors.size(); ++tensor) {
+        if (tree.isConvertible(tensor))
+            present[tree.ownerOf(tensor)].set(static_cast<std::size_t>(resolution.tensors[tensor]));
+    }
+    for (std::size_t module = present.size(); module-- > 0;) {
+        if (withCode)
+            present[module].set(static_cast<std::size_t>(resolution.modules[module]));
+        present[tree.modules()[module].parent] |= present[module];
+    }
+    return present;
+}
+
+std::optional<DType> onlyDTypeIn(DTypeSet set)
+{
+    return set.count() == 1 ? std::optional(static_cast<DType>(std::countr_zero(set.to_ulong()))) : std::nullopt;
+}
+
+class UndoStep : public QUndoCommand
 {
 public:
-    PlanEdit(Document& document, Plan after, const QString& description)
-        : QUndoCommand(description), m_document(document), m_before(document.plan()), m_after(std::move(after))
+    UndoStep(const QString& description, std::function<void()> redo, std::function<void()> undo)
+        : QUndoCommand(description), m_redo(std::move(redo)), m_undo(std::move(undo))
     {
     }
 
-    void undo() override { m_document.applyPlan(m_before); }
-    void redo() override { m_document.applyPlan(m_after); }
+    void undo() override { m_undo(); }
+    void redo() override { m_redo(); }
 
 private:
-    Document& m_document;
-    Plan m_before;
-    Plan m_after;
+    std::function<void()> m_redo;
+    std::function<void()> m_undo;
 };
 
+} // namespace
+
 void Document::open(Model model, std::shared_ptr<const ModuleTree> tree, QString title, const Plan& plan)
+{
+    open(std::move(model), std::move(tree), std::move(title), plan, {});
+}
+
+void Document::open(Model model, std::shared_ptr<const ModuleTree> tree, QString title, const Plan& plan,
+                    Keeping keeping)
 {
     Resolution resolution = resolve(plan, *tree);
     m_trials.clear();
     replaceModel(std::move(model), std::move(tree));
     m_title = std::move(title);
+    m_projectFile = keeping.projectFile;
     m_plan = plan;
     m_resolution = std::move(resolution);
     summarise();
     m_undoStack.clear();
+    m_shelf.reset(std::move(keeping.plans), keeping.isSaved);
     emit opened();
+}
+
+Project Document::project() const
+{
+    Project project = Project::about(m_model, canRun(), m_title.toStdString());
+    project.options = m_options;
+    project.plan = m_plan;
+    project.plans = m_shelf.plans();
+    return project;
+}
+
+void Document::markSaved(const QString& projectFile)
+{
+    m_projectFile = projectFile;
+    m_shelf.markSaved();
+    m_undoStack.setClean();
+    emit saved();
+}
+
+void Document::setRunOptions(const RunOptions& options)
+{
+    if (m_options.runsLike(options))
+        return;
+    m_options.device = options.device;
+    m_options.exact = options.exact;
+    m_options.reference = options.reference;
+    m_shelf.forgetFigures();
+    if (m_tree)
+        emit planChanged();
 }
 
 void Document::relocate(Model model, std::shared_ptr<const ModuleTree> tree)
@@ -49,11 +110,14 @@ void Document::replaceModel(Model model, std::shared_ptr<const ModuleTree> tree)
     emit aboutToOpen();
     m_model = std::move(model);
     m_tree = std::move(tree);
+    m_stored = dtypesBeneath(*m_tree, resolve({}, *m_tree), false);
+    m_storedBytes = m_tree->checkpoint().byteCount();
     ++m_generation;
     m_report.reset();
     m_preview.reset();
     m_gains.reset();
     m_search.reset();
+    m_shelf.forgetFigures();
     m_verification = {};
     m_selection.reset();
 }
@@ -71,7 +135,7 @@ std::string Document::matchOf(Item item) const
     return item == Item() ? "*" : literalMatch(nameOf(item));
 }
 
-void Document::move(const std::vector<Item>& items, DType dtype)
+Plan Document::planAfterMove(const std::vector<Item>& items, DType dtype) const
 {
     // A module's own code moves first, and leaves behind those of its tensors that stand in another lane.
     Plan plan = m_plan;
@@ -86,26 +150,49 @@ void Document::move(const std::vector<Item>& items, DType dtype)
                 plan.assign({literalMatch(m_tree->tensors()[tensor].name), own});
         }
     }
+    std::vector<std::size_t> modules, tensors;
     for (const Item item : items) {
-        if (item.kind == Item::Kind::Module || (item.kind == Item::Kind::Tensor && isMovable(item)))
-            plan.assign({matchOf(item), dtype});
+        if (item.kind != Item::Kind::OwnCode && isMovable(item))
+            (item.kind == Item::Kind::Module ? modules : tensors).push_back(item.index);
     }
+    plan.assign(fewMatches(*m_tree, modules, tensors), dtype);
 
     // A saved plan's input: rules were covered by its saved dtypes. Alone they match nothing in a bare checkpoint.
     if (!canRun() && plan.savedRuleCount == 0)
         std::erase_if(plan.rules, [](const Rule& rule) { return rule.match.starts_with("input:"); });
+    return plan;
+}
 
-    const Resolution moved = resolve(plan, *m_tree);
+void Document::move(const std::vector<Item>& items, DType dtype)
+{
+    Plan plan = planAfterMove(items, dtype);
+    Resolution moved = resolve(plan, *m_tree);
     if (moved.modules == m_resolution.modules && moved.tensors == m_resolution.tensors)
         return;
     const QString what = items.size() == 1 ? qt(nameOf(items[0])).replace('&', "&&") : tr("%1 items").arg(items.size());
-    m_undoStack.push(new PlanEdit(*this, std::move(plan), tr("move %1 to %2").arg(what, qt(dtypeName(dtype)))));
+    pushPlan(std::move(plan), std::move(moved), tr("move %1 to %2").arg(what, qt(dtypeName(dtype))));
 }
 
 void Document::replacePlan(const Plan& plan, const QString& description)
 {
-    resolve(plan, *m_tree);
-    m_undoStack.push(new PlanEdit(*this, plan, description));
+    pushPlan(plan, resolve(plan, *m_tree), description);
+}
+
+void Document::pushPlan(Plan plan, Resolution resolution, const QString& description)
+{
+    m_undoStack.push(new UndoStep(
+        description,
+        [this, after = std::move(plan), first = std::optional(std::move(resolution))]() mutable {
+            applyPlan(after, first ? *std::exchange(first, std::nullopt) : resolve(after, *m_tree));
+        },
+        [this, before = m_plan] { applyPlan(before, resolve(before, *m_tree)); }));
+}
+
+void Document::replaceNamedPlans(std::vector<NamedPlan> plans, const QString& description)
+{
+    m_undoStack.push(new UndoStep(
+        description, [this, after = std::move(plans)] { m_shelf.setPlans(after); },
+        [this, before = m_shelf.plans()] { m_shelf.setPlans(before); }));
 }
 
 void Document::togglePins(const std::vector<Item>& items)
@@ -173,9 +260,9 @@ const Candidate* Document::candidateInUse() const
     return found == m_search->tried.end() ? nullptr : &*found;
 }
 
-void Document::applyPlan(const Plan& plan)
+void Document::applyPlan(const Plan& plan, Resolution resolution)
 {
-    m_resolution = resolve(plan, *m_tree);
+    m_resolution = std::move(resolution);
     m_plan = plan;
     summarise();
     emit planChanged();
@@ -185,28 +272,23 @@ void Document::summarise()
 {
     m_totals = sumPerModule(*m_tree, m_resolution);
     m_pinned = Pinned::by(m_plan.pins, *m_tree);
-
     // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
-    std::vector<std::bitset<kPlanDTypes.size()>> present(m_resolution.modules.size());
-    for (std::size_t tensor = 0; tensor < m_resolution.tensors.size(); ++tensor) {
-        if (m_tree->tensors()[tensor].isConvertible())
-            present[m_tree->ownerOf(tensor)].set(static_cast<std::size_t>(m_resolution.tensors[tensor]));
-    }
-    m_uniform.assign(present.size(), std::nullopt);
-    m_isMovable.assign(present.size(), false);
-    for (std::size_t module = present.size(); module-- > 0;) {
-        if (canRun())
-            present[module].set(static_cast<std::size_t>(m_resolution.modules[module]));
-        present[m_tree->modules()[module].parent] |= present[module];
-        m_isMovable[module] = present[module].any();
-        if (present[module].count() == 1)
-            m_uniform[module] = static_cast<DType>(std::countr_zero(present[module].to_ulong()));
-    }
+    m_present = dtypesBeneath(*m_tree, m_resolution, canRun());
+}
+
+std::optional<DType> Document::uniformDType(std::size_t module) const
+{
+    return onlyDTypeIn(m_present[module]);
+}
+
+std::optional<DType> Document::storedDType(std::size_t module) const
+{
+    return onlyDTypeIn(m_stored[module]);
 }
 
 bool Document::isMovable(Item item) const
 {
-    return item.kind == Item::Kind::Tensor ? m_tree->tensors()[item.index].isConvertible() : m_isMovable[item.index];
+    return item.kind == Item::Kind::Tensor ? m_tree->isConvertible(item.index) : m_present[item.index].any();
 }
 
 Plan Document::checkedPlan() const
@@ -217,8 +299,21 @@ Plan Document::checkedPlan() const
     return plan;
 }
 
+QString Document::staleness() const
+{
+    const RunReport* shown = figures();
+    if (!shown)
+        return {};
+    if (!(m_preview ? m_previewedPlan : m_reportedPlan).runsLike(m_plan))
+        return isRecord() ? tr("The plan is no longer the one that was recorded.")
+                          : tr("The plan has changed since this run.");
+    return isRecord() || shown->follows(m_options) ? QString() : tr("The settings have changed since this run.");
+}
+
 void Document::setReport(RunReport report, const Plan& plan)
 {
+    if (isRecord() || report.follows(m_options))
+        m_shelf.note(plan, report);
     m_verification = report.verification;
     m_report = std::make_unique<RunReport>(std::move(report));
     m_verifiedPlan = m_reportedPlan = plan;
@@ -251,6 +346,7 @@ void Document::setVerification(const Verification& verification, const Plan& pla
 
 void Document::setGains(GainReport report, const Plan& plan)
 {
+    m_shelf.note(plan, report);
     m_gains = std::make_unique<GainReport>(std::move(report));
     m_measuredPlan = plan;
     emit gainsChanged();

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/client/Gains.h"
 #include "app/gui/Item.h"
+#include "app/gui/plans/PlanShelf.h"
 #include "app/gui/training/Trials.h"
 #include "core/plan/Pins.h"
 #include "core/plan/Resolution.h"
@@ -10,7 +10,11 @@
 #include <QObject>
 #include <QUndoStack>
 
+#include <bitset>
+
 namespace halfwise {
+
+using DTypeSet = std::bitset<kPlanDTypes.size()>;
 
 /// The open model, its plan, the last run and search, the training runs and the selection. Every panel shows this
 /// state and no other.
@@ -21,7 +25,15 @@ class Document : public QObject
 public:
     using QObject::QObject;
 
+    /// What is kept with a model, apart from its plan.
+    struct Keeping {
+        std::vector<NamedPlan> plans;
+        QString projectFile;
+        bool isSaved = true;
+    };
+
     void open(Model model, std::shared_ptr<const ModuleTree> tree, QString title, const Plan& plan);
+    void open(Model model, std::shared_ptr<const ModuleTree> tree, QString title, const Plan& plan, Keeping keeping);
     /// The same model on another machine. The plan, its undo steps and the training runs stay.
     void relocate(Model model, std::shared_ptr<const ModuleTree> tree);
     /// Null until a model is open.
@@ -35,21 +47,45 @@ public:
     bool isRecord() const { return m_tree && Record::isOne(m_tree->checkpoint()); }
     std::string nameOf(Item item) const;
 
+    /// Empty until it is saved as a project, or opened from one.
+    const QString& projectFile() const { return m_projectFile; }
+    Project project() const;
+    void markSaved(const QString& projectFile);
+    /// Whether the plan is neither saved nor exported, or the named ones are not saved.
+    bool hasUnsavedPlans() const { return !m_undoStack.isClean() || !m_shelf.isSaved(); }
+
+    const RunOptions& runOptions() const { return m_options; }
+    /// It takes the device, the reference and `exact`.
+    void setRunOptions(const RunOptions& options);
+
     const Plan& plan() const { return m_plan; }
     /// With the repairs of its run, if it has had one.
     Plan checkedPlan() const;
     const Resolution& resolution() const { return m_resolution; }
+    std::uint64_t storedBytes() const { return m_storedBytes; }
     const Totals& totals(std::size_t module) const { return m_totals[module]; }
     /// The one dtype of the module and of all that a plan can change beneath it, if they have one.
-    std::optional<DType> uniformDType(std::size_t module) const { return m_uniform[module]; }
+    std::optional<DType> uniformDType(std::size_t module) const;
+    /// Whether the module, or anything that a plan can change beneath it, has that one of a plan's dtypes.
+    bool holds(std::size_t module, DType dtype) const
+    {
+        return m_present[module].test(static_cast<std::size_t>(dtype));
+    }
+    /// The same for its tensors as they are stored.
+    std::optional<DType> storedDType(std::size_t module) const;
     /// Whether a plan can change it, or anything beneath it.
     bool isMovable(Item item) const;
     QUndoStack& undoStack() { return m_undoStack; }
 
+    Plan planAfterMove(const std::vector<Item>& items, DType dtype) const;
     /// One undo step, unless nothing would change.
     void move(const std::vector<Item>& items, DType dtype);
     /// One undo step. Throws, and changes nothing, if the plan does not fit the model.
     void replacePlan(const Plan& plan, const QString& description);
+
+    PlanShelf& shelf() { return m_shelf; }
+    /// One undo step.
+    void replaceNamedPlans(std::vector<NamedPlan> plans, const QString& description);
 
     bool isPinned(Item item) const
     {
@@ -74,8 +110,10 @@ public:
     /// What the plots show: the report, or the preview of a run whose findings are still to come.
     const RunReport* figures() const { return m_preview ? m_preview.get() : m_report.get(); }
     const Plan& reportedPlan() const { return m_reportedPlan; }
-    /// Whether the plan has changed since the run.
-    bool isReportStale() const { return figures() && !(m_preview ? m_previewedPlan : m_reportedPlan).runsLike(m_plan); }
+    /// Whether the plan or the settings have changed since the run.
+    bool isReportStale() const { return !staleness().isEmpty(); }
+    /// A sentence that says which, or nothing.
+    QString staleness() const;
     void setReport(RunReport report, const Plan& plan);
     void setPreview(RunReport preview, const Plan& plan);
     /// Brings back the last report, since the run will not end in one.
@@ -98,30 +136,38 @@ public:
 signals:
     void aboutToOpen();
     void opened();
+    /// Also for the settings of a run.
     void planChanged();
+    void saved();
     void reportChanged();
     void gainsChanged();
     void searchChanged();
     void selectionChanged();
+    /// Any view may ask for these, about the selection.
+    void operationsWanted();
+    void everyBlockWanted();
 
 private:
-    class PlanEdit;
-
     /// Drops what was measured on the model before.
     void replaceModel(Model model, std::shared_ptr<const ModuleTree> tree);
-    void applyPlan(const Plan& plan);
+    void pushPlan(Plan plan, Resolution resolution, const QString& description);
+    void applyPlan(const Plan& plan, Resolution resolution);
     void summarise();
     std::string matchOf(Item item) const;
 
     Model m_model;
     std::shared_ptr<const ModuleTree> m_tree;
     QString m_title;
+    QString m_projectFile;
     int m_generation = 0;
+    RunOptions m_options{.ownErrors = true, .details = true};
+    PlanShelf m_shelf;
     Plan m_plan;
     Resolution m_resolution;
     std::vector<Totals> m_totals;
-    std::vector<std::optional<DType>> m_uniform;
-    std::vector<bool> m_isMovable;
+    std::vector<DTypeSet> m_present; ///< by module, with all beneath it
+    std::vector<DTypeSet> m_stored;
+    std::uint64_t m_storedBytes = 0;
     Pinned m_pinned;
     QUndoStack m_undoStack;
     std::unique_ptr<RunReport> m_report;

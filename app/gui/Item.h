@@ -4,6 +4,8 @@
 
 #include <vector>
 
+class QAbstractItemView;
+
 namespace halfwise {
 
 /// Something that can be selected, and moved to a dtype.
@@ -27,6 +29,9 @@ constexpr int kItemRole = Qt::UserRole;
 
 /// `generation` is the document's. Indices mean nothing to another model or another window.
 QMimeData* packItems(const QModelIndexList& indexes, int generation);
+QMimeData* packItems(std::vector<Item> items, int generation);
+/// The view's selected rows.
+std::vector<Item> selectedItems(const QAbstractItemView& view);
 /// Empty for a drag that came from anywhere else.
 std::vector<Item> unpackItems(const QMimeData* data, int generation);
 

@@ -1,15 +1,14 @@
 #pragma once
 
 #include "app/gui/Banner.h"
-#include "app/gui/Pages.h"
-#include "app/gui/RunSettings.h"
-#include "app/gui/sources/SourceDialogs.h"
+#include "app/gui/Menus.h"
+#include "app/gui/projects/Recovery.h"
 
-#include <QMainWindow>
+#include <QStackedWidget>
 
 namespace halfwise {
 
-/// Lays out the panels and connects the menus to the workflow.
+/// Lays out the parts of the window, and connects them.
 class MainWindow : public QMainWindow
 {
     Q_OBJECT
@@ -23,43 +22,27 @@ public:
 
 protected:
     void closeEvent(QCloseEvent* event) override;
+    void dragEnterEvent(QDragEnterEvent* event) override;
+    void dropEvent(QDropEvent* event) override;
 
 private:
-    /// Asks first if the plan has changes that are neither saved nor exported, or if a long training run is unsaved.
-    void afterConsent(const std::function<void()>& discardPlan, bool losesPlan = true);
-    /// Empty if nothing would be lost.
-    QString unsavedWork(bool withPlan = true);
-    void buildActions();
-    void buildPanels();
+    QWidget* buildWorkspace();
     void connectMessages();
-    void refreshActions();
-    void askToSavePlan();
-    void askForExport();
-    void askToSaveRecord();
-    /// With a suggested name it asks where to save, and with no filter for a folder.
-    void askForFile(const QString& title, const QString& filter, const QString& suggested,
-                    const std::function<void(const QString&)>& use);
+    void showWelcome(bool isShown);
+    void showTitle();
 
     Document m_document;
     Workflow m_workflow{m_document};
+    WeightScan m_scan{m_document};
+    Prompts m_prompts{*this, m_document, m_workflow, m_scan};
+    Recents m_recents{m_document};
+    Recovery m_recovery{m_document, m_workflow};
     Banner* m_messages = new Banner(Banner::Closing::ByButton);
-    RunSettings* m_settings = new RunSettings(m_document);
-    Pages* m_pages = new Pages(m_document, m_workflow);
-    SourceDialogs m_sources{*this, m_document, m_workflow, [this](const auto& action) { afterConsent(action); }};
-    QAction* m_editSource = nullptr;
-    QAction* m_recapture = nullptr;
-    QAction* m_measure = nullptr;
-    QAction* m_search = nullptr;
-    QAction* m_train = nullptr;
-    QAction* m_addRecord = nullptr;
-    QAction* m_saveRecord = nullptr;
-    QAction* m_run = nullptr;
-    QAction* m_verify = nullptr;
-    QList<QAction*> m_exportActions;
-    QList<QAction*> m_openActions;
-    QList<QAction*> m_planActions;
+    QStackedWidget* m_screens = new QStackedWidget; ///< the welcome page, and the open model
+    Pages* m_pages;
+    Menus m_menus;
+    bool m_showsFailure = false;
     bool m_mayClose = false;
-    QString m_folder; ///< of the last file chosen
 };
 
 } // namespace halfwise

@@ -1,23 +1,29 @@
 #include "app/gui/Pages.h"
 
-#include "app/gui/ErrorsPanel.h"
-#include "app/gui/ResultsPanel.h"
-#include "app/gui/WeightsPanel.h"
+#include "app/gui/plots/ModulePlot.h"
+#include "app/gui/results/ErrorsPanel.h"
+#include "app/gui/results/OperationsPanel.h"
+#include "app/gui/results/ResultsPanel.h"
+#include "app/gui/weights/WeightsPanel.h"
 
 namespace halfwise {
 
-Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
+Pages::Pages(Document& document, Workflow& workflow, WeightScan& scan, QWidget* parent)
     : QTabWidget(parent), m_document(document), m_workflow(workflow), m_search(new SearchPanel(document, workflow)),
-      m_training(new TrainingPanel(document, workflow)), m_gains(new GainsPanel(document, workflow))
+      m_compare(new ComparePanel(document, workflow)), m_training(new TrainingPanel(document, workflow)),
+      m_gains(new GainsPanel(document, workflow))
 {
-    auto* weights = new WeightsPanel(document);
+    auto* weights = new WeightsPanel(document, scan);
+    auto* operations = new OperationsPanel(document);
     auto* results = new ResultsPanel(document);
     auto* errors = new ErrorsPanel(document);
     setDocumentMode(true);
     addTab(results, tr("&Activations"));
+    addTab(operations, tr("&Operations"));
     addTab(errors, tr("&Errors"));
     addTab(weights, tr("&Weights"));
     addTab(m_search, tr("F&ind a Plan"));
+    addTab(m_compare, tr("&Compare"));
     addTab(m_training, tr("&Training"));
     addTab(m_gains, tr("Time and &Memory"));
     auto* attach = new QToolButton;
@@ -27,6 +33,18 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
     setCornerWidget(attach);
     attach->hide();
 
+    tabBar()->setAccessibleName(tr("Pages"));
+    std::vector<Plot*> alongDepth;
+    for (const QWidget* page : std::initializer_list<QWidget*>{results, operations, errors}) {
+        for (ModulePlot* plot : page->findChildren<ModulePlot*>())
+            alongDepth.push_back(plot);
+    }
+    Plot::link(alongDepth);
+    for (Plot* plot : findChildren<Plot*>())
+        connect(plot, &Plot::saveWanted, this, [this, plot] { emit plotSaveRequested(*plot); });
+
+    connect(&document, &Document::operationsWanted, this, [=, this] { setCurrentWidget(operations); });
+    connect(operations, &OperationsPanel::runRequested, this, &Pages::runRequested);
     connect(attach, &QToolButton::clicked, this, &Pages::sourceRequested);
     connect(results, &ResultsPanel::sourceRequested, this, &Pages::sourceRequested);
     connect(results, &ResultsPanel::runRequested, this, &Pages::runRequested);
@@ -36,7 +54,7 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
     connect(m_training, &TrainingPanel::saveRequested, this, &Pages::saveRequested);
 
     const auto offerAttaching = [=, &document, &workflow] {
-        results->setAttaching(workflow.isAttaching());
+        results->setActivity(workflow.isAttaching(), workflow.isRunning());
         attach->setVisible(document.tree() && !document.canRun() && !document.isRecord() && !workflow.isAttaching());
     };
     connect(&workflow.jobs(), &JobRunner::busyChanged, this, offerAttaching);
@@ -47,10 +65,15 @@ Pages::Pages(Document& document, Workflow& workflow, QWidget* parent)
         else if (isNew || document.isRecord())
             setCurrentWidget(results);
         setTabEnabled(indexOf(weights), !document.isRecord());
+        m_turnsToResults = m_turnsToResults || isNew;
         offerAttaching();
     });
+    connect(this, &QTabWidget::currentChanged, this, [this] { m_turnsToResults = false; });
+    connect(&workflow, &Workflow::runStarted, this,
+            [this] { m_turnsToResults = m_turnsToResults || !m_workflow.isRunningUnasked(); });
     connect(&document, &Document::reportChanged, this, [=, this, &document] {
-        if (document.figures() && !document.isReportStale() && currentWidget() != errors)
+        if (document.figures() && !document.isReportStale() && std::exchange(m_turnsToResults, false) &&
+            currentWidget() != errors && currentWidget() != operations)
             setCurrentWidget(results);
     });
     connect(&document.trials(), &Trials::added, this, [this] { setCurrentWidget(m_training); });
@@ -62,6 +85,12 @@ void Pages::search()
     setCurrentWidget(m_search);
     if (knowsGoal)
         m_search->search();
+}
+
+void Pages::namePlan()
+{
+    setCurrentWidget(m_compare);
+    m_compare->focusName();
 }
 
 void Pages::measure()

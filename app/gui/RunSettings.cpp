@@ -28,6 +28,7 @@ RunSettings::RunSettings(Document& document, QWidget* parent) : QWidget(parent)
     m_device->setObjectName("device");
     m_device->addItems({"auto", "cpu", "cuda"});
     m_device->setToolTip(tr("auto takes the GPU when there is one."));
+    m_reference->setObjectName("reference");
     m_reference->addItems({"fp32", "fp64", "none"});
     m_reference->setToolTip(tr("Errors are measured against a run with every module in this dtype."));
     m_exact->setText(tr("Exact"));
@@ -41,17 +42,25 @@ RunSettings::RunSettings(Document& document, QWidget* parent) : QWidget(parent)
          {std::pair{tr("Autocast"), m_autocast}, {tr("Device"), m_device}, {tr("Reference"), m_reference}})
         addLabelled(*layout, name, box);
     layout->addWidget(m_exact);
+    const auto apply = [this, &document] {
+        document.setRunOptions({m_device->currentText().toStdString(), m_exact->isChecked(),
+                                dtypeFromName(m_reference->currentText().toStdString())});
+    };
     for (const QComboBox* box : {m_device, m_reference})
-        connect(box, &QComboBox::currentIndexChanged, this, &RunSettings::changed);
-    connect(m_exact, &QCheckBox::toggled, this, &RunSettings::changed);
-}
-
-RunOptions RunSettings::options() const
-{
-    return {.device = m_device->currentText().toStdString(),
-            .exact = m_exact->isChecked(),
-            .reference = dtypeFromName(m_reference->currentText().toStdString()),
-            .ownErrors = true};
+        connect(box, &QComboBox::currentIndexChanged, this, apply);
+    connect(m_exact, &QCheckBox::toggled, this, apply);
+    connect(&document, &Document::opened, this, [this, &document] { // a project brings its own
+        const RunOptions& options = document.runOptions();
+        const QSignalBlocker device(m_device), reference(m_reference), exact(m_exact);
+        for (const auto& [box, text] :
+             {std::pair{m_device, qt(options.device)},
+              {m_reference, options.reference ? qt(dtypeName(*options.reference)) : "none"}}) {
+            if (box->findText(text) < 0)
+                box->addItem(text);
+            box->setCurrentText(text);
+        }
+        m_exact->setChecked(options.exact);
+    });
 }
 
 } // namespace halfwise

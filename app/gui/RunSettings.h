@@ -1,7 +1,6 @@
 #pragma once
 
 #include "app/gui/Document.h"
-#include "core/report/RunOptions.h"
 
 #include <QCheckBox>
 #include <QComboBox>
@@ -15,11 +14,6 @@ class RunSettings : public QWidget
 
 public:
     explicit RunSettings(Document& document, QWidget* parent = nullptr);
-
-    RunOptions options() const;
-
-signals:
-    void changed();
 
 private:
     QComboBox* m_autocast = new QComboBox;

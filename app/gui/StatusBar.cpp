@@ -13,7 +13,7 @@ namespace {
 
 QString sizeSummary(const Document& document)
 {
-    const std::uint64_t stored = document.tree()->checkpoint().byteCount();
+    const std::uint64_t stored = document.storedBytes();
     const std::uint64_t planned = document.totals(ModuleTree::kRoot).allBytes();
     if (planned == stored)
         return StatusBar::tr("%1, as stored").arg(qt(formatBytes(stored)));

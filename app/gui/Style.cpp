@@ -1,6 +1,7 @@
 #include "app/gui/Style.h"
 
 #include <QBoxLayout>
+#include <QGuiApplication>
 #include <QHeaderView>
 #include <QLabel>
 #include <QPainter>
@@ -25,6 +26,12 @@ QIcon drawnIcon(const Draw& draw)
     return {pixmap};
 }
 
+/// The first on a light ground, and the second on a dark one.
+QColor themed(QRgb onLight, QRgb onDark)
+{
+    return QGuiApplication::palette().color(QPalette::Base).lightness() < 128 ? onDark : onLight;
+}
+
 } // namespace
 
 QColor dtypeColor(DType dtype)
@@ -35,18 +42,28 @@ QColor dtypeColor(DType dtype)
 
 QColor severityColor(Severity severity)
 {
-    constexpr std::array<QRgb, 3> colors{0xD3262E, 0xB8860B, 0x7A8794};
-    return colors.at(static_cast<std::size_t>(severity));
+    return severity == Severity::Error     ? themed(0xD3262E, 0xFF6B6B)
+           : severity == Severity::Warning ? themed(0xA87900, 0xE5B53B)
+                                           : themed(0x7A8794, 0x9AA7B4);
 }
 
 QColor successColor()
 {
-    return {0x2E8B57};
+    return themed(0x2E8B57, 0x58C28A);
 }
 
 QColor underflowColor()
 {
-    return {0x7466C9};
+    return themed(0x7466C9, 0xA99DF5);
+}
+
+QColor heatColor(double heat)
+{
+    const std::array stops{themed(0xDCEBF2, 0x2B3F4F), themed(0xA3CCE0, 0x33607F), themed(0x4F94C0, 0x4F9FCB),
+                           themed(0x0E3660, 0xDFF4FF)};
+    const double place = heat * heat * (stops.size() - 1); // most cells hold a fair share, so those get most shades
+    const auto below = std::min(static_cast<std::size_t>(place), stops.size() - 2);
+    return tinted(stops.at(below), stops.at(below + 1), place - static_cast<double>(below));
 }
 
 QColor histogramColor(const QPalette& palette)
@@ -97,6 +114,17 @@ QIcon pinIcon(const QColor& color)
     });
 }
 
+QIcon tieIcon(const QColor& color)
+{
+    return drawnIcon([&](QPainter& painter) {
+        painter.setPen(QPen(color, 6));
+        painter.translate(32, 32);
+        painter.rotate(-45);
+        for (const int left : {-32, -6})
+            painter.drawRoundedRect(left, -10, 38, 20, 10, 10);
+    });
+}
+
 QIcon applicationIcon()
 {
     return drawnIcon([](QPainter& painter) {
@@ -122,10 +150,31 @@ void styleAsList(QTableView& table)
     table.horizontalHeader()->setHighlightSections(false);
 }
 
+QLabel* headingLabel(const QString& text, double scale)
+{
+    auto* label = new QLabel(text);
+    label->setTextFormat(Qt::PlainText);
+    QFont font = label->font();
+    font.setBold(true);
+    font.setPointSizeF(font.pointSizeF() * scale);
+    label->setFont(font);
+    return label;
+}
+
+QLabel* mutedLabel(const QString& text)
+{
+    auto* label = new QLabel(text);
+    label->setTextFormat(Qt::PlainText);
+    label->setForegroundRole(QPalette::PlaceholderText);
+    return label;
+}
+
 void addLabelled(QBoxLayout& row, const QString& name, QWidget* field)
 {
     auto* label = new QLabel(name);
     label->setBuddy(field);
+    if (field->accessibleName().isEmpty())
+        field->setAccessibleName(QString(name).remove('&'));
     row.addWidget(label);
     row.addWidget(field);
     row.addSpacing(4);

@@ -11,6 +11,7 @@
 #include <QString>
 
 class QBoxLayout;
+class QLabel;
 class QTableView;
 class QWidget;
 
@@ -21,6 +22,8 @@ QColor dtypeColor(DType dtype);
 QColor severityColor(Severity severity);
 QColor successColor();
 QColor underflowColor();
+/// For a heat from 0 to 1.
+QColor heatColor(double heat);
 QColor histogramColor(const QPalette& palette);
 /// `share` of `color` over `background`.
 QColor tinted(const QColor& background, const QColor& color, double share);
@@ -30,10 +33,15 @@ QColor mutedText(const QPalette& palette);
 /// A triangle for an error, a diamond for a warning, a dot for a note.
 QIcon severityIcon(Severity severity);
 QIcon pinIcon(const QColor& color);
+QIcon tieIcon(const QColor& color);
 QIcon applicationIcon();
 
 /// Tight rows that are selected whole, with no grid and no frame.
 void styleAsList(QTableView& table);
+
+/// Both show plain text.
+QLabel* headingLabel(const QString& text, double scale = 1);
+QLabel* mutedLabel(const QString& text = {});
 
 /// A field with its name before it, and some room after.
 void addLabelled(QBoxLayout& row, const QString& name, QWidget* field);

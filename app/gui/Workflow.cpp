@@ -76,29 +76,39 @@ void Workflow::run()
     startRun(false);
 }
 
+void Workflow::runUnasked()
+{
+    startRun(false, true);
+}
+
 void Workflow::verifyAndRun()
 {
     startRun(true);
 }
 
-void Workflow::startRun(bool verify)
+void Workflow::startRun(bool verify, bool isUnasked)
 {
+    m_isUnasked = isUnasked;
     start(verify ? tr("Verifying") : tr("Running"), Job::Run,
           [this, verify, options = m_options, model = m_document.model(), tree = m_document.tree(),
            plan = m_document.plan(), known = m_document.verification()](const Progress& progress) {
               throwIfReplaced(*tree);
               const auto show = [&](const RunReport& preview) {
-                  const auto unlessStopped = [this, preview, plan, stop = progress.stop] {
+                  const auto unlessStopped = [this, figures = std::make_shared<RunReport>(preview), plan,
+                                              stop = progress.stop] {
                       if (!stop.stop_requested())
-                          m_document.setPreview(preview, plan);
+                          m_document.setPreview(std::move(*figures), plan);
                   };
                   QMetaObject::invokeMethod(this, unlessStopped, Qt::QueuedConnection);
               };
               RunReport report = verify ? m_runner.runVerified(model, *tree, plan, options, progress)
                                         : m_runner.run(model, plan, options, progress, show);
               report.verification = verify ? report.verification : known;
-              return [this, report, plan] { m_document.setReport(report, plan); };
+              return [this, plan, whole = std::make_shared<RunReport>(std::move(report))] {
+                  m_document.setReport(std::move(*whole), plan);
+              };
           });
+    emit runStarted();
 }
 
 void Workflow::applyFix(const std::vector<Rule>& rules)
@@ -108,6 +118,49 @@ void Workflow::applyFix(const std::vector<Rule>& rules)
     m_document.replacePlan(plan, tr("apply a fix"));
     if (acceptsJobs() && m_document.canRun())
         run();
+}
+
+void Workflow::applyPreset(Preset preset)
+{
+    try {
+        Plan plan = m_document.plan();
+        halfwise::applyPreset(preset, *m_document.tree(), plan);
+        if (!m_document.canRun() && plan.savedRuleCount == 0) // they would match nothing in a bare checkpoint
+            std::erase_if(plan.rules, [](const Rule& rule) { return rule.match.starts_with("input:"); });
+        if (!plan.runsLike(m_document.plan()))
+            m_document.replacePlan(plan, tr("apply a preset"));
+    } catch (const Error& error) {
+        emit failed(qt(error.what()));
+    }
+}
+
+void Workflow::compare(bool measures)
+{
+    std::vector<NamedPlan> plans = m_document.shelf().withCurrent(m_document.plan());
+    start(tr("Comparing"), Job::Other,
+          [=, this, options = m_options, model = m_document.model(), tree = m_document.tree(),
+           known = m_document.shelf().figuresOf(plans, *m_document.tree())](const Progress& progress) {
+              throwIfReplaced(*tree);
+              for (std::size_t index = 0; index < plans.size(); ++index) {
+                  const Plan& plan = plans[index].plan;
+                  const Progress named{[&](double fraction, const std::string& stage) {
+                                           progress.report(fraction, plans[index].name + ": " + stage);
+                                       },
+                                       progress.stop};
+                  const auto note = [&](const auto& report) {
+                      QMetaObject::invokeMethod(this, [=, this] {
+                          if (options.runsLike(m_options))
+                              m_document.shelf().note(plan, report);
+                      });
+                  };
+                  if (!known[index].run)
+                      note(m_runner.run(model, plan, {options.device, options.exact, options.reference, 0, {}, false},
+                                        named));
+                  if (measures && !known[index].gain)
+                      note(measureGains(m_runner, model, *tree, plan, {options.device}, named));
+              }
+              return [] {};
+          });
 }
 
 void Workflow::train(const Recipe& recipe)

@@ -5,6 +5,7 @@
 #include "app/gui/Document.h"
 #include "app/gui/JobRunner.h"
 #include "app/gui/training/TrainingJob.h"
+#include "core/plan/Presets.h"
 
 namespace halfwise {
 
@@ -43,11 +44,25 @@ public:
     void connectEngine(const std::string& command);
     /// Under its plan, and already running.
     void openExample(const Example& example);
-    /// The one that is captured at build time, and so opens at once.
-    void openFirstExample();
 
-    void setRunOptions(const RunOptions& options) { m_options = options; }
+    /// One that would run a program or the user's code waits for consent.
+    void openProject(const QString& file);
+    enum class Origin { File, History, Recovery };
+    void openProject(const Project& project, Origin origin, const QString& file = {});
+    /// False if it has failed.
+    bool saveProject(const QString& file);
+    /// As HTML, with the last run, the training runs that are shown, and the named plans.
+    void saveReport(const QString& path);
+
+    void applyPreset(Preset preset);
+    /// Runs each of the compared plans that has not run, or with `measures` times each that has not been timed.
+    void compare(bool measures);
+
     void run();
+    /// The same after an edit, which turns no page and hides no message.
+    void runUnasked();
+    bool isRunning() const { return m_jobs.isBusy() && m_job == Job::Run; }
+    bool isRunningUnasked() const { return isRunning() && m_isUnasked; }
     /// Compares with the live model first, and marks the run accordingly.
     void verifyAndRun();
     /// One undo step, and a run.
@@ -102,6 +117,8 @@ signals:
     /// The same where nothing is wrong.
     void offered(const QString& message, halfwise::Severity severity, const QString& actionName,
                  const std::function<void()>& action);
+    void runStarted();
+    void recovered();
     void recaptureWanted();
     void engineChanged();
     void engineWanted(const QString& command);
@@ -129,14 +146,18 @@ private:
     static void throwIfReplaced(const ModuleTree& tree);
     static QString fileName(const QString& path);
     void reportFailure(const QString& message);
-    void startRun(bool verify);
+    void startRun(bool verify, bool isUnasked = false);
+    /// As far as they fit the model. The user hears of the rules that do not.
+    void showPlans(const OpenModel& opened, Project project, Document::Keeping keeping,
+                   const std::optional<std::string>& set);
     void start(const QString& stage, Job kind, JobRunner::Job job);
 
     Document& m_document;
-    RunOptions m_options{.ownErrors = true};
+    const RunOptions& m_options = m_document.runOptions();
     std::string m_python;
     std::string m_engine;
     Job m_job = Job::Other;
+    bool m_isUnasked = false;
     int m_ownModelTried = 0;    ///< the document's generation
     QStringList m_recordsToAdd; ///< once the model that is being opened shows
     TrainingJob::CaptureSlot m_trainingCapture;

@@ -2,7 +2,6 @@
 
 #include "app/gui/Workflow.h"
 
-#include "app/client/Installation.h"
 #include "app/client/Opening.h"
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
@@ -38,6 +37,10 @@ std::string mainSetOf(const ModuleTree& tree)
 
 void Workflow::open(const CaptureRequest& given, const QStringList& records)
 {
+    if (given.source.ends_with(Project::kExtension)) {
+        openProject(qt(given.source));
+        return;
+    }
     m_recordsToAdd = records;
     try {
         CaptureRequest request =
@@ -78,7 +81,8 @@ void Workflow::openWeights(const std::filesystem::path& path, const std::optiona
               if (const std::optional<std::string> obstacle = obstacleIn(tree->checkpoint()))
                   notes.push_back(*obstacle);
               const Plan starting = plan ? *plan : startingPlan(*tree, notes);
-              resolve(starting, *tree);
+              if (plan)
+                  resolve(*plan, *tree);
               if (!plan && !starting.rules.empty())
                   notes.push_back(fmt::format("This is an export, and it opens with its plan of {}.",
                                               formatCount(starting.rules.size(), "rule", "rules")));
@@ -129,16 +133,8 @@ void Workflow::attach(const CaptureRequest& request)
 
 void Workflow::replaceModel(const Model& model, const std::shared_ptr<const ModuleTree>& tree, const std::string& set)
 {
-    std::vector<std::string> lost;
-    const Plan plan = carriedOver(m_document.plan(), *tree, lost, set);
-    const bool isSaved = m_document.undoStack().isClean();
-    m_document.open(model, tree, m_document.title(), isSaved ? plan : Plan());
-    if (!isSaved)
-        m_document.replacePlan(plan, tr("carry the plan over"));
-    if (!lost.empty())
-        emit warned(tr("The model has other names, so %n rule(s) could not be carried over, such as %1.", nullptr,
-                       static_cast<int>(lost.size()))
-                        .arg(qt(lost[0])));
+    const bool isSaved = !m_document.hasUnsavedPlans();
+    showPlans({model, tree}, m_document.project(), {{}, m_document.projectFile(), isSaved}, set);
 }
 
 void Workflow::showOwnModel(const Model& captured, const std::optional<std::string>& set)
@@ -191,16 +187,8 @@ void Workflow::edit(const QString& file)
 
 void Workflow::openExample(const Example& example)
 {
-    open({example.model()}, tr("Example: %1").arg(qt(example.title)), example.plan,
+    open(quickestName({example.model()}, m_engine), tr("Example: %1").arg(qt(example.title)), example.plan,
          [this, recipe = example.recipe] { recipe ? train(*recipe) : run(); });
-}
-
-void Workflow::openFirstExample()
-{
-    const std::vector<Example> all = examples();
-    const Example first = all.empty() ? Example() : all[0];
-    open({m_engine.empty() ? examplePath().string() : first.model()}, tr("Example: %1").arg(qt(first.title)),
-         first.plan, [this] { run(); });
 }
 
 void Workflow::open(const CaptureRequest& request, const QString& title, const Plan& plan,

@@ -2,6 +2,7 @@
 
 #include "app/client/Installation.h"
 #include "app/gui/MainWindow.h"
+#include "app/gui/Theme.h"
 
 #include <QApplication>
 #include <QCommandLineParser>
@@ -10,13 +11,13 @@ int main(int argc, char** argv)
 {
     const QApplication application(argc, argv);
     QApplication::setApplicationName(QStringLiteral("Halfwise"));
+    QApplication::setDesktopFileName(QStringLiteral("halfwise"));
     QApplication::setApplicationVersion(QStringLiteral(HALFWISE_VERSION));
 
     QCommandLineParser parser;
     parser.addHelpOption();
     parser.addVersionOption();
-    parser.addPositionalArgument(
-        "model", "A checkpoint, a source or a record. Without one, the built-in example opens.", "[model]");
+    parser.addPositionalArgument("model", "A checkpoint, a source, a project or a record.", "[model]");
     parser.addPositionalArgument("records", "Records of training runs, to show with it.", "[records...]");
     const QCommandLineOption python("python", "The interpreter that imports the model's code.", "path");
     const QCommandLineOption weights("weights", "Other weights for the model.", "checkpoint");
@@ -30,6 +31,7 @@ int main(int argc, char** argv)
     if (qEnvironmentVariableIsEmpty("SSH_ASKPASS_REQUIRE"))
         qputenv("SSH_ASKPASS_REQUIRE", "force");
 
+    halfwise::installStyle();
     halfwise::MainWindow window;
     window.show();
     window.workflow().setPython(parser.value(python).toStdString());
@@ -40,7 +42,5 @@ int main(int argc, char** argv)
         window.workflow().open({.source = names.first().toStdString(), .weights = checkpoint}, names.mid(1));
     else if (!checkpoint.empty())
         window.workflow().open({checkpoint});
-    else
-        window.workflow().openFirstExample();
     return QApplication::exec();
 }

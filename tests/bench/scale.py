@@ -141,7 +141,12 @@ def _large_rows(folder: Path) -> Iterator[list[str]]:
         with tempfile.TemporaryDirectory(dir=folder) as place:
             cost = cost_of([_program(), *words, *(["-o", Path(place, output)] if output else [])], cache)
             written = f", writes {_bytes_in(Path(place)) / 1e6:,.0f} MB" if output else ""
-        yield [f"3B bf16 Llama: {what}", peer, f"**{cost.peak_bytes / 1e9:.2f} GB**, {cost.seconds:.0f} s{written}", "3 GB"]
+        yield [
+            f"3B bf16 Llama: {what}",
+            peer,
+            f"**{cost.peak_bytes / 1e9:.2f} GB**, {cost.seconds:.0f} s{written}",
+            "3 GB",
+        ]
 
 
 def _growth_row(what: str, values: list[float], unit: str) -> list[str]:

@@ -94,7 +94,7 @@ private slots:
         QVERIFY(!user.part<QCheckBox>("masterWeights").isChecked());
         VERIFY_CONTAINS(user.part<QLabel>("gainHint").text(), "has changed");
 
-        QVERIFY(user.chooseFile("export", scratch.path("out.pt2")));
+        QVERIFY(user.exportTo(scratch.path("out.pt2")));
         VERIFY_CONTAINS(messages.text(), "batch size will be fixed");
         QVERIFY(!std::filesystem::exists(scratch.path("out.pt2")));
         click(*messages.findChild<QPushButton*>());
@@ -126,5 +126,5 @@ private slots:
     }
 };
 
-QTEST_MAIN(OwnModelTest)
+WINDOW_SUITE(OwnModelTest)
 #include "OwnModelTest.moc"

@@ -7,7 +7,6 @@
 #include "tests/support/Fixtures.h"
 
 #include <QDialogButtonBox>
-#include <QSettings>
 
 #include <csignal>
 
@@ -22,11 +21,7 @@ const std::string kOnlyThere = "/proc/self/cwd/model.pt2";
 class Session : public WindowDriver
 {
 public:
-    Session()
-    {
-        QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, qt(server.path("settings").string()));
-        std::filesystem::copy_file(examplePath(), server.path("model.pt2"));
-    }
+    Session() { std::filesystem::copy_file(examplePath(), server.path("model.pt2")); }
 
     QString command() const
     {
@@ -116,7 +111,7 @@ private slots:
         Document& document = session.document();
         QVERIFY(document.model().server && document.model().hasWeightsHere());
         QCOMPARE(document.plan().rules, Plan::uniform(DType::Bf16).rules);
-        QVERIFY(session.chooseFile("export", session.server.path("out.safetensors")));
+        QVERIFY(session.exportTo(session.server.path("out.safetensors")));
         QCOMPARE(openCheckpoint(session.server.path("out.safetensors"))->tensors.at(0).data.dtype, DType::Bf16);
 
         QVERIFY(session.choose({}));
@@ -142,5 +137,5 @@ private slots:
     }
 };
 
-QTEST_MAIN(RemoteEngineTest)
+WINDOW_SUITE(RemoteEngineTest)
 #include "RemoteEngineTest.moc"

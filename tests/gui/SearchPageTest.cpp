@@ -9,7 +9,7 @@ using namespace halfwise::test;
 
 namespace {
 
-class Page : public WindowDriver
+class SearchPage : public WindowDriver
 {
 public:
     void start(const QString& tolerance)
@@ -39,7 +39,7 @@ class SearchPageTest : public QObject
 private slots:
     void aClickAdoptsAPlanAsOneUndoStep()
     {
-        Page page;
+        SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
         page.start("lots");
         VERIFY_CONTAINS(page.verdict(), "is no tolerance");
@@ -66,7 +66,7 @@ private slots:
 
     void aSizeIsAGoalTooAndOneThatNothingFitsSaysSo()
     {
-        Page page;
+        SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
         page.part<QComboBox>("goalKind").setCurrentIndex(1);
         for (const auto& [size, words] : {std::pair{"1 kB", "No plan was found"}, {"200 kB", "fits 200.0 kB"}}) {
@@ -81,7 +81,7 @@ private slots:
 
     void whatIsPinnedStays()
     {
-        Page page;
+        SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
         QTest::keyClick(&page.clickInTree(""), Qt::Key_P);
         const QString first = QString::fromStdString(page.document().tree()->modules().at(1).path);
@@ -101,9 +101,9 @@ private slots:
 
     void cancellingKeepsThePlansThatWereTried()
     {
-        Page page;
+        SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
-        page.window.workflow().setRunOptions({"cpu", true, DType::Fp64}); // slow, so that it cannot end first
+        page.window.document().setRunOptions({"cpu", true, DType::Fp64}); // slow, so that it cannot end first
         connect(&page.document(), &Document::searchChanged, this, [&] {
             if (!page.document().search()->tried.empty())
                 page.part<QPushButton>("cancel").click();
@@ -117,11 +117,12 @@ private slots:
 
     void theErrorsPageLeadsToTheModuleThatErrsMost()
     {
-        Page page;
+        SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
         QVERIFY(page.drop(page.clickInTree(""), "bf16") && page.trigger("run"));
         const std::vector<ModuleReport>& modules = page.document().report()->modules;
         const auto worst = std::ranges::max_element(modules, {}, &ModuleReport::ownError) - modules.begin();
+        page.turnTo("Errors");
         auto& table = page.part<QTableView>("errorTable");
         table.selectRow(0);
         QCOMPARE(page.document().selectedModule(), worst);
@@ -131,5 +132,5 @@ private slots:
     }
 };
 
-QTEST_MAIN(SearchPageTest)
+WINDOW_SUITE(SearchPageTest)
 #include "SearchPageTest.moc"

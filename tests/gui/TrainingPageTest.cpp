@@ -12,7 +12,7 @@ using namespace halfwise::test;
 
 namespace {
 
-class Page : public WindowDriver
+class TrainingPage : public WindowDriver
 {
 public:
     void set(int steps, const QString& scale = "none", bool master = false)
@@ -61,7 +61,7 @@ class TrainingPageTest : public QObject
 private slots:
     void plansAreOverlaidWithOneReference()
     {
-        Page page;
+        TrainingPage page;
         QVERIFY(page.openExample());
         page.set(6);
         QVERIFY(page.trainIn("bf16"));
@@ -88,7 +88,7 @@ private slots:
 
     void aClickShowsItsStepAndTheAxesAreLinked()
     {
-        Page page;
+        TrainingPage page;
         QVERIFY(page.openExample());
         page.set(12, "1e38", true);
         QVERIFY(page.trainIn("fp16"));
@@ -114,7 +114,7 @@ private slots:
     {
         const QTemporaryDir folder;
         const auto path = [&](const char* name) { return folder.filePath(name).toStdString(); };
-        Page page;
+        TrainingPage page;
         QVERIFY(page.openExample());
         page.set(1'000'000);
         page.part<QAction>("train").trigger();
@@ -129,7 +129,7 @@ private slots:
         QVERIFY(page.chooseFile("saveRecord", path("run.h5")));
         const QString outcome = page.part<Banner>("verdict").text();
 
-        Page other;
+        TrainingPage other;
         other.window.workflow().open({path("steps.h5")}, {QString::fromStdString(path("steps.h5"))});
         QTRY_COMPARE(other.trials().all().size(), 2U);
         QVERIFY(other.settle());
@@ -150,13 +150,13 @@ private slots:
 
     void aBadSettingOrAFailureLeavesNoRun()
     {
-        Page page;
+        TrainingPage page;
         QVERIFY(page.openExample());
         page.set(3, "lots");
         QVERIFY(page.trigger("train"));
         VERIFY_CONTAINS(page.message(), "'lots' is no loss scale");
         page.set(3);
-        page.window.workflow().setRunOptions({"cuda:99"});
+        page.window.document().setRunOptions({"cuda:99"});
         QVERIFY(page.trigger("train"));
         VERIFY_CONTAINS(page.message(), "cuda:99");
         QVERIFY(page.trials().all().empty());
@@ -164,7 +164,7 @@ private slots:
 
     void aLongRunIsNotDiscardedUnasked()
     {
-        Page page;
+        TrainingPage page;
         QVERIFY(page.openExample());
         page.trials().add({.report = {.steps = {{.seconds = 600}}}});
         QVERIFY(!page.window.close());
@@ -172,5 +172,5 @@ private slots:
     }
 };
 
-QTEST_MAIN(TrainingPageTest)
+WINDOW_SUITE(TrainingPageTest)
 #include "TrainingPageTest.moc"

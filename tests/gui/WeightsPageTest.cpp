@@ -1,6 +1,6 @@
 #include "app/gui/Banner.h"
-#include "app/gui/WeightTable.h"
-#include "app/gui/WeightsPanel.h"
+#include "app/gui/weights/WeightTable.h"
+#include "app/gui/weights/WeightsPanel.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -72,7 +72,7 @@ private slots:
         QVERIFY(openAndScan(user, scratch.writeWeights("in.safetensors", kWeights)));
         QVERIFY(user.drop(user.clickInTree("fc"), "bf16"));
         const std::vector<Rule> rules = user.window.document().plan().rules;
-        QVERIFY(user.chooseFile("export", scratch.path(name.toStdString())));
+        QVERIFY(user.exportTo(scratch.path(name.toStdString())));
         QVERIFY(openAndScan(user, scratch.path(name.toStdString())));
         QCOMPARE(user.window.document().title(), name);
         QVERIFY(user.window.document().plan().rules == rules);
@@ -102,7 +102,7 @@ private slots:
         scratch.writeWeights("next", kWeights);
         scratch.write("in.safetensors", scratch.read("next")); // in place and shorter, as torch.save overwrites
 
-        QVERIFY(user.chooseFile("export", scratch.path("out.safetensors")));
+        QVERIFY(user.exportTo(scratch.path("out.safetensors")));
         auto& messages = user.part<Banner>("messages");
         VERIFY_CONTAINS(messages.text(), "has changed since it was opened");
         QVERIFY(!std::filesystem::exists(scratch.path("out.safetensors")));
@@ -112,5 +112,5 @@ private slots:
     }
 };
 
-QTEST_MAIN(WeightsPageTest)
+WINDOW_SUITE(WeightsPageTest)
 #include "WeightsPageTest.moc"

@@ -1,18 +1,42 @@
 #pragma once
 
 #include "app/client/Installation.h"
-#include "app/gui/Lane.h"
 #include "app/gui/MainWindow.h"
-#include "app/gui/ModuleTreeView.h"
+#include "app/gui/Pages.h"
+#include "app/gui/Settings.h"
+#include "app/gui/Style.h"
+#include "app/gui/tree/Lane.h"
+#include "app/gui/tree/ModuleTreeView.h"
+#include "tests/gui/Suites.h"
 
 #include <QAbstractItemModelTester>
 #include <QAction>
 #include <QFileDialog>
 #include <QLineEdit>
 #include <QMimeData>
+#include <QTemporaryDir>
 #include <QTest>
 
 namespace halfwise::test {
+
+/// Settings and recovery files in a folder of their own, which windows share while any is open. Runs wait to be asked.
+class Home
+{
+public:
+    Home()
+    {
+        static std::weak_ptr<QTemporaryDir> shared;
+        if ((m_folder = shared.lock()))
+            return;
+        shared = m_folder = std::make_shared<QTemporaryDir>();
+        qputenv("XDG_DATA_HOME", m_folder->path().toUtf8());
+        QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, m_folder->path());
+        Settings().setValue("run/automatic", false);
+    }
+
+private:
+    std::shared_ptr<QTemporaryDir> m_folder;
+};
 
 /// The real window, with what a user can do to it. Every item model runs under Qt's tester.
 class WindowDriver
@@ -21,8 +45,9 @@ public:
     WindowDriver()
     {
         for (const QAbstractItemView* view : window.centralWidget()->findChildren<QAbstractItemView*>())
-            new QAbstractItemModelTester(view->model(), view->model());
-        window.show();
+            new QAbstractItemModelTester(view->model(), &m_testers);
+        window.resize(1366, 740);
+        window.showNormal();
         window.activateWindow();
         static_cast<void>(QTest::qWaitForWindowActive(&window));
     }
@@ -38,7 +63,11 @@ public:
 
     bool settle()
     {
-        return QTest::qWaitFor([&] { return !window.workflow().jobs().isBusy(); }, 120000);
+        const auto isIdle = [&] {
+            QCoreApplication::processEvents(); // one job may set off another
+            return !window.workflow().jobs().isBusy();
+        };
+        return QTest::qWaitFor([&] { return isIdle() && isIdle(); }, 120000);
     }
 
     bool openExample()
@@ -57,9 +86,21 @@ public:
     bool chooseFile(const QString& action, const std::filesystem::path& path)
     {
         part<QAction>(action).trigger();
-        auto* field = part<QFileDialog>().findChild<QLineEdit*>("fileNameEdit");
-        field->setText(QString::fromStdString(path));
-        QTest::keyClick(field, Qt::Key_Return);
+        return enter("fileNameEdit", QString::fromStdString(path));
+    }
+
+    bool exportTo(const std::filesystem::path& path)
+    {
+        part<QAction>("export").trigger();
+        return enter("exportPath", QString::fromStdString(path));
+    }
+
+    /// Puts the text into a field, and presses Enter.
+    bool enter(const QString& name, const QString& text)
+    {
+        auto& field = part<QLineEdit>(name);
+        field.setText(text);
+        QTest::keyClick(&field, Qt::Key_Return);
         QCoreApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
         return settle();
     }
@@ -78,7 +119,7 @@ public:
 
     QAbstractItemView& clickInLane(const QString& dtype, const QString& text)
     {
-        QTreeView& list = listOf(dtype);
+        QTableView& list = listOf(dtype);
         return click(list, list.model()->index(static_cast<int>(rowsOf(dtype).indexOf(text)), 0), {});
     }
 
@@ -97,13 +138,45 @@ public:
         return enter.isAccepted() && QCoreApplication::sendEvent(window.windowHandle(), &drop) && drop.isAccepted();
     }
 
-    QStringList rowsOf(const QString& dtype)
+    static QStringList cellsOf(const QAbstractItemView& view, int column = 0, const QModelIndex& parent = {})
     {
-        const QAbstractItemModel& model = *listOf(dtype).model();
-        QStringList rows;
-        for (int row = 0; row < model.rowCount(); ++row)
-            rows += model.index(row, 0).data().toString();
-        return rows;
+        QStringList cells;
+        for (int row = 0; row < view.model()->rowCount(parent); ++row)
+            cells += view.model()->index(row, column, parent).data().toString();
+        return cells;
+    }
+
+    QStringList rowsOf(const QString& dtype) { return cellsOf(listOf(dtype)); }
+
+    QStringList rules()
+    {
+        QStringList texts;
+        for (const Rule& rule : window.document().plan().rules)
+            texts += qt(rule.match) + '=' + qt(dtypeName(rule.dtype));
+        return texts;
+    }
+
+    QString message() { return part<Banner>("messages").isVisible() ? part<Banner>("messages").text() : QString(); }
+
+    void turnTo(const QString& title)
+    {
+        auto& pages = part<Pages>();
+        for (int page = 0; page < pages.count(); ++page) {
+            if (pages.tabText(page).remove('&') == title)
+                QTest::mouseClick(pages.tabBar(), Qt::LeftButton, {}, pages.tabBar()->tabRect(page).center());
+        }
+        QCoreApplication::processEvents();
+    }
+
+    /// A shortcut reaches only the widget that has the focus.
+    bool press(QWidget& widget, Qt::Key key, Qt::KeyboardModifiers modifiers = {})
+    {
+        window.activateWindow();
+        widget.setFocus();
+        if (!QTest::qWaitFor([&] { return widget.hasFocus(); }))
+            return false;
+        QTest::keyClick(&widget, key, modifiers);
+        return settle();
     }
 
     QString totalOf(const QString& dtype) { return part<Lane>(dtype + "Lane").findChild<QLabel*>("total")->text(); }
@@ -114,10 +187,13 @@ public:
         return part<ModuleTreeView>().currentIndex().siblingAtColumn(column).data().toString();
     }
 
+    Home home;
     MainWindow window;
 
 private:
-    QTreeView& listOf(const QString& dtype) { return *part<Lane>(dtype + "Lane").findChild<QTreeView*>(); }
+    QObject m_testers; ///< they go first, since Qt's list widget resets its model while it is destroyed
+
+    QTableView& listOf(const QString& dtype) { return *part<Lane>(dtype + "Lane").findChild<QTableView*>(); }
 
     static QAbstractItemView& click(QAbstractItemView& view, const QModelIndex& index, Qt::KeyboardModifiers modifiers)
     {

@@ -1,10 +1,14 @@
 #include "app/client/Installation.h"
-#include "app/gui/CountPlot.h"
-#include "app/gui/LossPlot.h"
-#include "app/gui/RangePlot.h"
+#include "app/gui/plots/CountPlot.h"
+#include "app/gui/plots/LossPlot.h"
+#include "app/gui/plots/RangePlot.h"
+#include "app/gui/results/ResultsPanel.h"
 #include "app/gui/sources/SourceDialog.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
+
+#include <QAccessible>
+#include <QSignalSpy>
 
 #include <csignal>
 
@@ -66,11 +70,12 @@ private slots:
         QCOMPARE(user.totalOf("fp32"), "384 B");
         VERIFY_CONTAINS(verdict.text(), "plan has changed");
 
+        user.turnTo("Activations");
         QVERIFY(user.trigger("run"));
         VERIFY_CONTAINS(verdict.text(), "No overflow.");
         QCOMPARE(series(user.part<RangePlot>("ranges"), "fp32")->dataCount(), 2);
 
-        QVERIFY(user.chooseFile("export", scratch.path("out.safetensors")));
+        QVERIFY(user.exportTo(scratch.path("out.safetensors")));
         VERIFY_CONTAINS(user.part<Banner>("messages").text(), "Wrote out.safetensors");
         const auto exported = openCheckpoint(scratch.path("out.safetensors"));
         QCOMPARE(exported->tensors.size(), user.window.document().tree()->tensors().size());
@@ -88,7 +93,7 @@ private slots:
         QTest::mouseClick(&plot, Qt::LeftButton, {}, series(plot, "overflow")->dataPixelPosition(0).toPoint());
         QCOMPARE(user.window.document().nameOf(*user.window.document().selection()),
                  user.window.document().report()->firstError()->module);
-        QCOMPARE(user.current(ModuleTreeModel::ShapeColumn), "RMSNorm");
+        QCOMPARE(user.current(TreeCells::Shape), "RMSNorm");
     }
 
     void itemsMoveFromLaneToLaneAndBackByUndo()
@@ -96,8 +101,8 @@ private slots:
         WindowDriver user;
         QVERIFY(user.chooseFile("open", examplePath()));
         QVERIFY(user.drop(user.clickInTree("head.bias"), "fp64"));
-        QCOMPARE(user.current(ModuleTreeModel::DTypeColumn), "fp64");
-        QCOMPARE(user.current(ModuleTreeModel::SizeColumn), "64 B");
+        QCOMPARE(user.current(TreeCells::Planned), "fp64");
+        QCOMPARE(user.current(TreeCells::Size), "64 B");
 
         QVERIFY(user.drop(user.clickInLane("fp32", "head itself"), "bf16"));
         QCOMPARE(user.rowsOf("fp64"), QStringList{"head.bias"});
@@ -129,7 +134,7 @@ private slots:
         QVERIFY(user.drop(user.clickInTree("<b>bn"), "fp16"));
         VERIFY_CONTAINS(user.part<ModuleTreeView>().currentIndex().data(Qt::ToolTipRole).toString(), "&lt;b&gt;bn");
 
-        QVERIFY(user.chooseFile("export", scratch.path("out.safetensors")));
+        QVERIFY(user.exportTo(scratch.path("out.safetensors")));
         auto& messages = user.part<Banner>("messages");
         VERIFY_CONTAINS(messages.text(), "<b>bn.var: 1 value");
         QCOMPARE(scratch.fileCount(), 1);
@@ -237,12 +242,81 @@ private slots:
         QVERIFY(user.settle());
         QCOMPARE(user.rowsOf("fp32"), QStringList({"blocks.3.norm", "norm"}));
         VERIFY_CONTAINS(user.part<Banner>("verdict").text(), "No overflow.");
-        QVERIFY(!user.part<QPushButton>("fix").isVisible());
+        QTRY_VERIFY(!user.window.findChild<QPushButton*>("fix"));
 
         QVERIFY(user.trigger("copyAsPython"));
         VERIFY_CONTAINS(QGuiApplication::clipboard()->text(), R"(("blocks.3.norm", torch.float32))");
         QVERIFY(user.trigger("undo"));
         QCOMPARE(user.totalOf("fp32"), "0 B");
+    }
+
+    void runsFollowEditsUntilThatIsTurnedOff()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("autoRun") && user.openExample());
+        Document& document = user.window.document();
+        QVERIFY(document.report() && !document.report()->firstError());
+        user.turnTo("Weights");
+        QVERIFY(user.trigger("allFp16"));
+        QVERIFY(!document.isReportStale() && document.report()->firstError());
+        QVERIFY(!user.part<Banner>("verdict").isVisible());
+
+        const QSignalSpy runs(&user.window.workflow(), &Workflow::runStarted);
+        document.togglePins({Item()});
+        QVERIFY(user.settle() && runs.isEmpty());
+        user.part<QComboBox>("reference").setCurrentText("fp64");
+        VERIFY_CONTAINS(document.staleness(), "settings have changed");
+        QVERIFY(user.settle() && runs.size() == 1 && document.report()->reference == DType::Fp64);
+
+        document.setRunOptions({"cuda:99"});
+        QVERIFY(user.settle() && runs.size() == 2 && !user.message().isEmpty()); // a failure is not tried again
+        QVERIFY(user.trigger("autoRun") && user.trigger("allBf16") && runs.size() == 2);
+        user.turnTo("Activations");
+        QVERIFY(user.part<ResultsPanel>().findChild<QWidget*>("veil")->isVisible());
+        QVERIFY(!user.part<QPushButton>("fix").isEnabled());
+    }
+
+    void theExportDialogShowsWhatItWillWrite()
+    {
+        const Scratch scratch;
+        scratch.write("a\"b.pt", "an earlier file");
+        WindowDriver user;
+        QVERIFY(user.chooseFile("open", scratch.writeWeights("in.safetensors", {{"bn.var", {1e5}}, {"fc.w", {1, 2}}})));
+        QVERIFY(user.drop(user.clickInTree("bn"), "fp16") && user.trigger("export"));
+        VERIFY_CONTAINS(user.part<QLabel>("exportSizes").text(), "10 B</b> of weights");
+        QTRY_VERIFY(user.part<Banner>("weightRisk").text().contains("1 value in bn.var would become infinite"));
+        VERIFY_CONTAINS(user.part<Banner>("runRisk").text(), "unchecked");
+        QCOMPARE(user.part<QLineEdit>("exportPath").text(), qt(scratch.path("in-mixed.safetensors").string()));
+
+        user.part<QLineEdit>("exportPath").setText("a\"b.pt");
+        QCOMPARE(user.part<QComboBox>("exportFormat").currentText(), "torch.save");
+        VERIFY_CONTAINS(user.part<Banner>("fileRisk").text(), "will be replaced");
+        VERIFY_CONTAINS(user.part<QPlainTextEdit>("loadingCode").toPlainText(), "halfwise.load(model, \"a\\\"b.pt\")");
+        user.part<QLineEdit>("exportPath").setText("out.onnx");
+        QVERIFY(!user.part<QPushButton>("exportNow").isEnabled());
+    }
+
+    void everyControlHasANameAndThePagesFitASmallScreen()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm") && user.trigger("export"));
+        for (QWidget* widget : user.window.findChildren<QWidget*>()) {
+            const bool isPartOfAnother =
+                qobject_cast<QComboBox*>(widget->parent()) || qobject_cast<QAbstractSpinBox*>(widget->parent());
+            if (!(widget->focusPolicy() & Qt::TabFocus) || widget->window()->windowType() == Qt::Popup ||
+                isPartOfAnother || widget->focusProxy())
+                continue;
+            if (widget->isHidden() && qobject_cast<Banner*>(widget->parent())) // it gets its text when it shows
+                continue;
+            const QAccessibleInterface* face = QAccessible::queryAccessibleInterface(widget);
+            if (face->text(QAccessible::Name).isEmpty())
+                QTest::qFail(qPrintable(QString("A %1 '%2' in a %3 has no name.")
+                                            .arg(widget->metaObject()->className(), widget->objectName(),
+                                                 widget->parent()->metaObject()->className())),
+                             __FILE__, __LINE__);
+        }
+        QVERIFY(user.window.minimumSizeHint().width() <= 1300);
+        QVERIFY(user.window.minimumSizeHint().height() <= 680);
     }
 
     void anExampleBringsItsAutocastWhichIsPartOfThePlan()
@@ -285,7 +359,7 @@ private slots:
         QCOMPARE(user.window.document().report()->modules.back().absMax, 5.0);
         const QLabel& mark = *user.part<Banner>("verdict").findChild<QLabel*>("mark");
         QCOMPARE(mark.text(), "Predicted");
-        QVERIFY(user.chooseFile("export", scratch.path("out.pt2")));
+        QVERIFY(user.exportTo(scratch.path("out.pt2")));
         VERIFY_CONTAINS(user.part<Banner>("messages").text(), "bit for bit");
         QCOMPARE(mark.text(), "Verified");
         QVERIFY(user.drop(user.clickInTree(""), "fp16"));
@@ -294,5 +368,5 @@ private slots:
     }
 };
 
-QTEST_MAIN(WindowTest)
+WINDOW_SUITE(WindowTest)
 #include "WindowTest.moc"

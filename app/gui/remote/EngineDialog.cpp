@@ -1,18 +1,18 @@
 #include "app/gui/remote/EngineDialog.h"
 
+#include "app/gui/Settings.h"
+
 #include <QBoxLayout>
 #include <QDialogButtonBox>
 #include <QLabel>
 #include <QLineEdit>
 #include <QPushButton>
-#include <QSettings>
 #include <QStyle>
 
 namespace halfwise {
 namespace {
 
 const QString kCommandsKey = "engine/commands";
-const QString kSettingsName = "halfwise";
 
 } // namespace
 
@@ -74,7 +74,7 @@ QString EngineDialog::command() const
 void EngineDialog::ask(const QString& current)
 {
     m_command->clear();
-    m_command->addItems(QSettings(kSettingsName, kSettingsName).value(kCommandsKey).toStringList());
+    m_command->addItems(Settings().value(kCommandsKey).toStringList());
     if (!current.isEmpty())
         m_command->setCurrentText(current);
     (current.isEmpty() ? m_local : m_remote)->setChecked(true);
@@ -87,7 +87,7 @@ void EngineDialog::remember()
     constexpr int kCommandsKept = 8;
     if (command().isEmpty())
         return;
-    QSettings settings(kSettingsName, kSettingsName);
+    Settings settings;
     QStringList commands = QStringList(command()) + settings.value(kCommandsKey).toStringList();
     commands.removeDuplicates();
     settings.setValue(kCommandsKey, commands.mid(0, kCommandsKept));

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "app/gui/Banner.h"
-#include "app/gui/ModuleTable.h"
 #include "app/gui/Workflow.h"
+#include "app/gui/results/ModuleTable.h"
 #include "app/gui/search/GoalBar.h"
 
 #include <QTextBrowser>

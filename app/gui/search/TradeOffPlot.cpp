@@ -156,6 +156,15 @@ std::optional<int> TradeOffPlot::pointAt(const QPoint& position) const
     return nearest;
 }
 
+Sheet TradeOffPlot::sheet() const
+{
+    Sheet table{{{"plan", "bytes", "error", "rules"}}};
+    for (const Candidate& candidate : document().search() ? document().search()->tried : std::vector<Candidate>())
+        table.rows.push_back(
+            {candidate.label(), candidate.bytes, std::optional(candidate.error()), asOptions(candidate.rules)});
+    return table;
+}
+
 std::vector<std::string> TradeOffPlot::describe(int point) const
 {
     const Candidate& candidate = document().search()->tried.at(static_cast<std::size_t>(point));

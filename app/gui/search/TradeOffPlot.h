@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/Plot.h"
+#include "app/gui/plots/Plot.h"
 
 namespace halfwise {
 
@@ -10,6 +10,7 @@ class TradeOffPlot : public Plot
 public:
     explicit TradeOffPlot(Document& document, QWidget* parent = nullptr);
 
+    Sheet sheet() const override;
     /// In the widget.
     QPoint placeOf(std::size_t candidate) const;
 

@@ -2,6 +2,7 @@
 
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
+#include "core/report/Sheets.h"
 
 #include <fmt/core.h>
 
@@ -59,6 +60,22 @@ CurvePlot::CurvePlot(Document& document, Quantity quantity, QWidget* parent)
     connect(&document.trials(), &Trials::changed, this, &CurvePlot::rebuild);
     connect(this, &Plot::pointClicked, this,
             [&document](int step) { document.trials().chooseStep(static_cast<std::size_t>(step)); });
+}
+
+Sheet CurvePlot::sheet() const
+{
+    std::vector<const TrainingReport*> reports;
+    for (const Trial& trial : document().trials().all()) {
+        if (trial.isShown)
+            reports.push_back(&trial.report);
+    }
+    return stepSheet(reports);
+}
+
+void CurvePlot::step(int direction)
+{
+    if (document().trials().detail())
+        emit pointClicked(std::max(static_cast<int>(document().trials().step()) + direction, 0));
 }
 
 CurvePlot::Curve CurvePlot::curveOf(const TrainingReport& report, bool ofReference) const

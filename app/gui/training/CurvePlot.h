@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/Plot.h"
+#include "app/gui/plots/Plot.h"
 
 namespace halfwise {
 
@@ -14,7 +14,10 @@ public:
 
     CurvePlot(Document& document, Quantity quantity, QWidget* parent = nullptr);
 
+    Sheet sheet() const override;
+
 private:
+    void step(int direction) override;
     using Curve = std::vector<double>;
 
     int addContent() override;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/ExponentPlot.h"
+#include "app/gui/plots/ExponentPlot.h"
 #include "app/gui/training/GradientTableModel.h"
 
 #include <QSortFilterProxyModel>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "app/gui/CountPlot.h"
-#include "app/gui/FindingsList.h"
-#include "app/gui/RangePlot.h"
+#include "app/gui/plots/CountPlot.h"
+#include "app/gui/plots/RangePlot.h"
+#include "app/gui/results/FindingsList.h"
 
 #include <QSpinBox>
 #include <QTabWidget>

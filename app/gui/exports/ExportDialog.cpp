@@ -1,0 +1,237 @@
+#include "app/gui/exports/ExportDialog.h"
+
+#include "app/gui/Style.h"
+#include "app/gui/sources/PathField.h"
+#include "core/base/Text.h"
+
+#include <QDialogButtonBox>
+#include <QFileDialog>
+#include <QFontDatabase>
+#include <QFormLayout>
+
+namespace halfwise {
+
+ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& folder, QWidget* parent)
+    : QDialog(parent), m_document(document), m_scan(scan), m_folder(QDir(folder).absolutePath()),
+      m_kinds(exportKindsOf(document))
+{
+    setWindowTitle(tr("Export"));
+    m_format->setObjectName("exportFormat");
+    for (const ExportKind& each : m_kinds)
+        m_format->addItem(each.label);
+    m_path->setObjectName("exportPath");
+    m_path->setAccessibleName(tr("Save as"));
+    m_path->setText(QDir(m_folder).filePath(suggestedExportName(document) + kind().suffix));
+    m_path->setMinimumWidth(fontMetrics().averageCharWidth() * 70);
+    auto* browse = new QPushButton(tr("&Browse…"));
+    browse->setAutoDefault(false);
+    auto* place = new QHBoxLayout;
+    place->addWidget(m_path, 1);
+    place->addWidget(browse);
+    m_sizes->setObjectName("exportSizes");
+    auto* risks = new QVBoxLayout;
+    risks->setSpacing(3);
+    for (const auto& [risk, name] :
+         {std::pair{m_runRisk, "runRisk"}, {m_weightRisk, "weightRisk"}, {m_fileRisk, "fileRisk"}}) {
+        risk->setObjectName(name);
+        risks->addWidget(risk);
+    }
+    m_verify->setObjectName("verifyFirst");
+    m_verify->setText(tr("Compare with the &live model first, bit for bit. That can take minutes on a CPU."));
+    m_verify->setChecked(true);
+    m_verification->setTextFormat(Qt::PlainText);
+    m_verification->setWordWrap(true);
+    auto* verification = new QVBoxLayout;
+    verification->addWidget(m_verify);
+    verification->addWidget(m_verification);
+    m_code->setObjectName("loadingCode");
+    m_code->setAccessibleName(tr("How to load it"));
+    m_code->setReadOnly(true);
+    m_code->setTabChangesFocus(true);
+    m_code->setTextInteractionFlags(Qt::TextSelectableByMouse | Qt::TextSelectableByKeyboard);
+    m_code->setFont(QFontDatabase::systemFont(QFontDatabase::FixedFont));
+    m_code->setFixedHeight(m_code->fontMetrics().lineSpacing() * 7);
+
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Ok | QDialogButtonBox::Cancel);
+    m_export = buttons->button(QDialogButtonBox::Ok);
+    m_export->setObjectName("exportNow");
+    QPushButton* copy = buttons->addButton(tr("&Copy the Code"), QDialogButtonBox::ResetRole);
+    auto* form = new QFormLayout;
+    form->setVerticalSpacing(10);
+    form->addRow(tr("&Format"), m_format);
+    form->addRow(tr("Save as"), place);
+    form->addRow(tr("Size"), m_sizes);
+    form->addRow(tr("Risks"), risks);
+    form->addRow(tr("Verification"), verification);
+    form->addRow(tr("To load it"), m_code);
+    auto* layout = new QVBoxLayout(this);
+    layout->addLayout(form);
+    layout->addStretch();
+    layout->addWidget(buttons);
+
+    connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
+    connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
+    connect(copy, &QPushButton::clicked, this, [this] {
+        m_code->selectAll();
+        m_code->copy();
+    });
+    connect(browse, &QPushButton::clicked, this, &ExportDialog::browse);
+    connect(m_format, &QComboBox::activated, this, &ExportDialog::followFormat);
+    connect(m_path, &QLineEdit::textChanged, this, &ExportDialog::followName);
+    connect(&scan, &WeightScan::changed, this, &ExportDialog::showWeightRisk);
+    connect(&document, &Document::reportChanged, this, &ExportDialog::showRunRisk);
+    connect(&document, &Document::opened, this, [this] { // the weights' model has been attached
+        m_scan.start();
+        showSizes();
+        showRunRisk();
+        showDestination();
+    });
+    scan.start();
+    showSizes();
+    showRunRisk();
+    showWeightRisk();
+    showDestination();
+    m_path->setFocus();
+    const QString name = suggestedExportName(document);
+    m_path->setSelection(static_cast<int>(m_path->text().lastIndexOf(name)), static_cast<int>(name.size()));
+}
+
+QString ExportDialog::path() const
+{
+    const QString typed = QDir::cleanPath(QDir(m_folder).filePath(qt(typedPath(m_path->text()))));
+    return knownSuffixOf(typed).isEmpty() ? typed + kind().suffix : typed;
+}
+
+Workflow::ExportRequest ExportDialog::request() const
+{
+    return {.path = path(),
+            .maxShardBytes = kind().maxShardBytes,
+            .wholePipeline = kind().wholePipeline,
+            .verify = m_verify->isChecked()};
+}
+
+void ExportDialog::followFormat()
+{
+    m_path->setText(m_path->text().chopped(knownSuffixOf(m_path->text()).size()) + kind().suffix);
+    showDestination();
+}
+
+/// The name's extension picks the format, as it does on the command line.
+void ExportDialog::followName()
+{
+    try {
+        exportFormatOf(m_path->text().trimmed().toStdString()); // which refuses those that are not written
+        const ExportFormat named = exportFormatOf(path().toStdString());
+        const auto found =
+            std::find_if(m_kinds.begin(), m_kinds.end(), [&](const auto& other) { return other.format == named; });
+        if (named != kind().format && found != m_kinds.end())
+            m_format->setCurrentIndex(static_cast<int>(found - m_kinds.begin()));
+        showDestination();
+    } catch (const Error& error) {
+        m_fileRisk->display(qt(error.what()), severityColor(Severity::Error));
+        m_export->setEnabled(false);
+    }
+}
+
+void ExportDialog::browse()
+{
+    auto* dialog = new QFileDialog(this, tr("Export As"), QFileInfo(path()).path());
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setAcceptMode(QFileDialog::AcceptSave);
+    dialog->setOption(QFileDialog::DontConfirmOverwrite); // this dialog says so
+    dialog->setLabelText(QFileDialog::Accept, tr("Choose"));
+    dialog->selectFile(QFileInfo(path()).fileName());
+    connect(dialog, &QFileDialog::fileSelected, m_path, &QLineEdit::setText);
+    dialog->open();
+}
+
+void ExportDialog::showDestination()
+{
+    const Checkpoint& checkpoint = m_document.tree()->checkpoint();
+    const QFileInfo file(path());
+    const bool replaces = file.isFile() || (file.isDir() && isExportedFolder(path().toStdString()));
+    QStringList risks;
+    if (replaces)
+        risks += tr("%1 exists, and will be replaced.").arg(file.fileName());
+    if (!checkpoint.otherContent.empty() && kind().format != m_kinds[0].format)
+        risks +=
+            tr("This format holds only tensors, so it leaves out %1.").arg(qt(listing(checkpoint.otherContent, 3)));
+    if (risks.isEmpty())
+        m_fileRisk->hide();
+    else
+        m_fileRisk->display(risks.join('\n'), severityColor(Severity::Warning));
+    m_export->setText(replaces ? tr("&Replace") : tr("&Export"));
+    m_export->setEnabled(!m_path->text().trimmed().isEmpty() && !m_path->text().endsWith('/'));
+    m_code->setPlainText(loadingCode(m_document, kind(), file.fileName()));
+}
+
+void ExportDialog::showSizes()
+{
+    const Totals& totals = m_document.totals(ModuleTree::kRoot);
+    const std::uint64_t stored = m_document.storedBytes();
+    QStringList parts;
+    for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
+        if (totals.bytes.at(dtype) > 0)
+            parts += tr("<span style='color:%1'>■</span> %2 in %3")
+                         .arg(dtypeColor(static_cast<DType>(dtype)).name(), qt(formatBytes(totals.bytes.at(dtype))),
+                              qt(dtypeName(static_cast<DType>(dtype))));
+    }
+    const double share =
+        static_cast<double>(totals.allBytes()) / static_cast<double>(std::max<std::uint64_t>(stored, 1));
+    m_sizes->setText(tr("<b>%1</b> of weights, %2% of the %3 stored<br>%4")
+                         .arg(qt(formatBytes(totals.allBytes())), qt(formatNumber(100 * share)),
+                              qt(formatBytes(stored)), parts.join(" &nbsp; ")));
+}
+
+void ExportDialog::showRunRisk()
+{
+    const RunReport* report = m_document.isReportStale() ? nullptr : m_document.report();
+    if (report)
+        m_runRisk->display(qt(report->verdict()), report->firstError()    ? severityColor(Severity::Error)
+                                                  : report->hasWarnings() ? severityColor(Severity::Warning)
+                                                                          : successColor());
+    else
+        m_runRisk->display(m_document.canRun() ? tr("This plan has not run, so its activations may overflow.")
+                                               : tr("Weights alone cannot run, so their activations are unchecked."),
+                           severityColor(m_document.canRun() ? Severity::Warning : Severity::Note));
+
+    const Verification known = m_document.verification();
+    const bool canVerify = m_document.model().source && !known.equal;
+    m_verify->setVisible(canVerify);
+    m_verification->setVisible(!canVerify);
+    m_verification->setText(known.equal
+                                ? qt(known.sentence())
+                                : tr("Not possible: that needs a model that was opened by its name or its code."));
+}
+
+void ExportDialog::showWeightRisk()
+{
+    const ModuleTree& tree = *m_document.tree();
+    std::uint64_t overflows = 0;
+    std::uint64_t flushed = 0;
+    std::vector<std::string> names;
+    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
+        if (const WeightProfile* profile = m_scan.of(tensor); profile && tree.identityOf(tensor) == tensor) {
+            const CastEffect& effect = profile->in(m_document.resolution().tensors[tensor]);
+            overflows += effect.overflow;
+            flushed += effect.flushed;
+            if (effect.overflow > 0)
+                names.push_back(tree.tensors()[tensor].name);
+        }
+    }
+    if (!m_scan.failure().isEmpty())
+        m_weightRisk->display(m_scan.failure(), severityColor(Severity::Error));
+    else if (overflows > 0)
+        m_weightRisk->display(tr("%1 in %2 would become infinite. You will be asked before that is written.")
+                                  .arg(qt(formatCount(overflows, "value", "values")), qt(listing(names, 2))),
+                              severityColor(Severity::Error));
+    else if (!m_scan.isFinished())
+        m_weightRisk->display(tr("The weights are being checked."), severityColor(Severity::Note));
+    else
+        m_weightRisk->display(
+            tr("No weight overflows, and %1 flushed to zero.")
+                .arg(flushed > 0 ? qt(formatCount(flushed, "value is", "values are")) : tr("none is")),
+            successColor());
+}
+
+} // namespace halfwise

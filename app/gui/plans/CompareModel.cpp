@@ -1,0 +1,114 @@
+#include "app/gui/plans/CompareModel.h"
+
+#include "app/gui/Style.h"
+
+#include <QFont>
+
+namespace halfwise {
+namespace {
+
+/// 0 where there is no bar to draw. Times on a CPU say nothing about a GPU, so they get none.
+double barOf(const PlanFigures& plan, int column)
+{
+    const bool isTimed = plan.gain && plan.gain->isMeasured();
+    const double error = plan.run ? plan.run->error.value_or(0) : 0;
+    switch (column) {
+    case PlanFigures::Size: return static_cast<double>(plan.bytes);
+    case PlanFigures::Error: return std::isfinite(error) ? error : 0;
+    case PlanFigures::Time: return isTimed && !plan.isTimedOnCpu ? plan.gain->seconds : 0;
+    case PlanFigures::Memory: return isTimed ? static_cast<double>(plan.gain->peakBytes) : 0;
+    default: return 0;
+    }
+}
+
+} // namespace
+
+CompareModel::CompareModel(Document& document, QObject* parent) : QAbstractTableModel(parent), m_document(document) {}
+
+void CompareModel::refresh()
+{
+    std::vector<NamedPlan> plans = m_document.shelf().withCurrent(m_document.plan());
+    const bool keepsRows = plans.size() == m_plans.size();
+    if (!keepsRows)
+        beginResetModel();
+    m_figures = m_document.shelf().figuresOf(plans, *m_document.tree());
+    m_plans = std::move(plans);
+    if (keepsRows)
+        emit dataChanged(index(0, 0), index(rowCount({}) - 1, PlanFigures::ColumnCount - 1));
+    else
+        endResetModel();
+    emit headerDataChanged(Qt::Horizontal, PlanFigures::Time, PlanFigures::Memory);
+}
+
+QVariant CompareModel::data(const QModelIndex& index, int role) const
+{
+    if (!index.isValid())
+        return {};
+    const auto row = static_cast<std::size_t>(index.row());
+    const auto column = static_cast<PlanFigures::Column>(index.column());
+    const PlanFigures& plan = m_figures.at(row);
+    if (role == Qt::DisplayRole)
+        return qt(plan.text(column));
+    if (role == Qt::EditRole)
+        return qt(row < m_document.shelf().plans().size() ? plan.name : m_plans[row].plan.label());
+    if (role == Qt::TextAlignmentRole)
+        return headerData(column, Qt::Horizontal, role);
+    if (role == Qt::ToolTipRole)
+        return plainToolTip({plan.name, m_plans[row].plan.label(), plan.run ? plan.run->summary : "It has not run.",
+                             plan.gain ? plan.gain->failure : ""});
+    if (role == Qt::ForegroundRole && column == PlanFigures::Findings && plan.run &&
+        plan.run->errors + plan.run->warnings > 0)
+        return severityColor(plan.run->errors > 0 ? Severity::Error : Severity::Warning);
+    if (role == Qt::FontRole && column == PlanFigures::Name && m_plans[row].plan.runsLike(m_document.plan())) {
+        QFont bold;
+        bold.setBold(true);
+        return bold;
+    }
+    if (role != kShareRole || barOf(plan, column) == 0)
+        return {};
+    double most = 0;
+    for (const PlanFigures& other : m_figures)
+        most = std::max(most, barOf(other, column));
+    return barOf(plan, column) / most;
+}
+
+bool CompareModel::setData(const QModelIndex& index, const QVariant& value, int role)
+{
+    const std::string name = value.toString().trimmed().toStdString();
+    const auto row = static_cast<std::size_t>(index.row());
+    if (!index.isValid() || role != Qt::EditRole || name.empty() || name == m_plans[row].name)
+        return false;
+    std::vector<NamedPlan> plans = m_document.shelf().plans();
+    plans.resize(std::max(plans.size(), row + 1), m_plans[row]);
+    plans[row].name = m_document.shelf().freeName(name);
+    m_document.replaceNamedPlans(plans, tr("name a plan"));
+    return true;
+}
+
+QVariant CompareModel::headerData(int section, Qt::Orientation orientation, int role) const
+{
+    if (orientation != Qt::Horizontal || section < 0 || section >= PlanFigures::ColumnCount)
+        return {};
+    const bool isText = section == PlanFigures::Name;
+    if (role == Qt::DisplayRole)
+        return qt(PlanFigures::heading(static_cast<PlanFigures::Column>(section), m_figures));
+    if (role == Qt::ToolTipRole)
+        return QStringList{tr("The one in use is bold. F2 renames."),
+                           tr("The bytes of its weights"),
+                           tr("The outputs' relative distance from the reference"),
+                           tr("The mean over the batches"),
+                           tr("Notes are not counted."),
+                           tr("One forward pass in plain PyTorch. That on a CPU says nothing about a GPU."),
+                           tr("Weights and activations of that pass")}[section];
+    return role == Qt::TextAlignmentRole
+               ? QVariant(static_cast<int>((isText ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter))
+               : QVariant();
+}
+
+Qt::ItemFlags CompareModel::flags(const QModelIndex& index) const
+{
+    return QAbstractTableModel::flags(index) |
+           (index.column() == PlanFigures::Name ? Qt::ItemIsEditable : Qt::NoItemFlags);
+}
+
+} // namespace halfwise

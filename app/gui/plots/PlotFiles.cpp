@@ -1,0 +1,33 @@
+#include "app/gui/plots/PlotFiles.h"
+
+#include "app/gui/plots/Plot.h"
+#include "core/base/AtomicFile.h"
+
+namespace halfwise {
+
+void savePlot(Plot& plot, const QString& path)
+{
+    const QString suffix = QFileInfo(path).suffix().toLower();
+    QBuffer bytes;
+    bytes.open(QBuffer::WriteOnly);
+    if (suffix == "csv") {
+        bytes.write(QByteArray::fromStdString(plot.sheet().csv()));
+    } else if (suffix == "png") {
+        plot.toPixmap(0, 0, 2).save(&bytes, "PNG");
+    } else if (suffix == "pdf") {
+        QPdfWriter writer(&bytes);
+        writer.setTitle(plot.accessibleName());
+        writer.setResolution(plot.logicalDpiX());
+        writer.setPageSize(
+            QPageSize(QSizeF(plot.size()) / plot.logicalDpiX(), QPageSize::Inch, {}, QPageSize::ExactMatch));
+        writer.setPageMargins({});
+        QCPPainter painter(&writer);
+        painter.setMode(QCPPainter::pmVectorized);
+        plot.toPainter(&painter, plot.width(), plot.height());
+    } else {
+        throw badInput("{} was not written. A plot is saved as NAME.png, NAME.pdf or NAME.csv.", path.toStdString());
+    }
+    saveText(path.toStdString(), bytes.data().toStdString());
+}
+
+} // namespace halfwise

@@ -1,0 +1,92 @@
+#include "app/gui/projects/Recents.h"
+
+#include "app/gui/Settings.h"
+#include "app/gui/Style.h"
+
+#include <QDir>
+#include <nlohmann/json.hpp>
+
+namespace halfwise {
+namespace {
+
+const QString kRecentKey = "recent/entries";
+
+std::vector<Recents::Entry> storedEntries()
+{
+    std::vector<Recents::Entry> entries;
+    for (const QString& text : Settings().value(kRecentKey).toStringList()) {
+        try {
+            const Json json = parseJson(text.toStdString(), "A recent file");
+            entries.push_back({Project::fromJson(json, "A recent file"), qt(json.value("file", ""))});
+        } catch (const std::exception&) { // a later release wrote it
+        }
+    }
+    return entries;
+}
+
+} // namespace
+
+QString Recents::Entry::title() const
+{
+    return file.isEmpty() ? qt(project.title) : QFileInfo(file).fileName();
+}
+
+QString Recents::Entry::place() const
+{
+    QString text =
+        !file.isEmpty() ? file : qt(project.model.weights.empty() ? project.model.source : project.model.weights);
+    if (text.startsWith(QDir::homePath() + '/'))
+        text.replace(0, QDir::homePath().size(), '~');
+    return project.engine.empty() ? text : Recents::tr("%1, through %2").arg(text, qt(project.engine));
+}
+
+Recents::Recents(Document& document) : m_document(document)
+{
+    for (const auto change : {&Document::opened, &Document::saved})
+        connect(&document, change, this, &Recents::noteDocument);
+}
+
+std::vector<Recents::Entry> Recents::all()
+{
+    std::vector<Entry> entries = storedEntries();
+    std::erase_if(entries, [](const Entry& entry) {
+        const QString source = qt(entry.project.model.source).section(".py:", 0, 0, QString::SectionIncludeTrailingSep);
+        const QString file = !entry.file.isEmpty() ? entry.file : source.endsWith(':') ? source.chopped(1) : source;
+        return file.startsWith('/') && (entry.project.engine.empty() || !entry.file.isEmpty()) &&
+               !QFileInfo::exists(file);
+    });
+    return entries;
+}
+
+void Recents::clear()
+{
+    Settings().remove(kRecentKey);
+    emit changed();
+}
+
+void Recents::noteDocument()
+{
+    constexpr std::size_t kEntriesKept = 8;
+    const Entry fresh{Project::about(m_document.model(), m_document.canRun(), m_document.title().toStdString()),
+                      m_document.projectFile()};
+    const bool wasAttached =
+        std::exchange(m_bareTitle, m_document.canRun() ? QString() : m_document.title()) == m_document.title();
+    if (fresh.file.isEmpty() && fresh.project.model.source.starts_with("example:"))
+        return;
+    std::vector<Entry> entries = storedEntries();
+    if (wasAttached && m_document.canRun() && !entries.empty() && entries[0].file.isEmpty())
+        entries.erase(entries.begin());
+    std::erase_if(entries, [&](const Entry& entry) { return entry.place() == fresh.place(); });
+    entries.insert(entries.begin(), fresh);
+    entries.resize(std::min(entries.size(), kEntriesKept));
+    QStringList texts;
+    for (const Entry& entry : entries) {
+        OrderedJson json = entry.project.toJson();
+        json["file"] = entry.file.toStdString();
+        texts += qt(dumpJson(json));
+    }
+    Settings().setValue(kRecentKey, texts);
+    emit changed();
+}
+
+} // namespace halfwise

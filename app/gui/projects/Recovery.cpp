@@ -1,0 +1,98 @@
+#include "app/gui/projects/Recovery.h"
+
+#include "core/base/AtomicFile.h"
+
+#include <QDir>
+#include <QStandardPaths>
+#include <QUuid>
+#include <nlohmann/json.hpp>
+
+namespace halfwise {
+namespace {
+
+QDir recoveryFolder()
+{
+    return {QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation) + "/halfwise/recovery"};
+}
+
+} // namespace
+
+Recovery::Recovery(Document& document, Workflow& workflow)
+    : m_document(document), m_workflow(workflow),
+      m_file(recoveryFolder().filePath(QUuid::createUuid().toString(QUuid::Id128) + ".halfwise")),
+      m_lock(m_file + ".lock")
+{
+    constexpr int kPauseMilliseconds = 300;
+    m_pause.setSingleShot(true);
+    m_pause.setInterval(kPauseMilliseconds);
+    m_writer.emplace();
+    connect(&m_pause, &QTimer::timeout, this, &Recovery::write);
+    const auto schedule = [this] {
+        if (!m_pause.isActive())
+            m_pause.start();
+    };
+    connect(&document.undoStack(), &QUndoStack::indexChanged, this, schedule);
+    connect(&document.undoStack(), &QUndoStack::cleanChanged, this, schedule);
+    for (const auto change : {&Document::opened, &Document::saved})
+        connect(&document, change, this, schedule);
+    connect(&workflow, &Workflow::recovered, this, [this] { m_recovered = m_recovering; });
+    connect(&*m_writer, &JobRunner::failed, this, [this, hasWarned = false](const QString& message) mutable {
+        if (!std::exchange(hasWarned, true))
+            emit m_workflow.warned(tr("Unsaved work would not survive a crash. %1").arg(message));
+    });
+}
+
+Recovery::~Recovery()
+{
+    m_writer.reset();
+    QFile::remove(m_file);
+}
+
+void Recovery::write()
+{
+    const bool keeps = m_document.tree() && !m_document.isRecord() && m_document.hasUnsavedPlans();
+    m_writer->start({}, [this, project = keeps ? std::optional(m_document.project()) : std::nullopt,
+                         replaced = m_recovered](const Progress& /*progress*/) {
+        if (project) {
+            recoveryFolder().mkpath(".");
+            if (!m_lock.isLocked())
+                m_lock.tryLock();
+            saveText(m_file.toStdString(), dumpJson(project->toJson()));
+        } else {
+            QFile::remove(m_file);
+        }
+        return [this, isGone = !replaced.isEmpty() && QFile::remove(replaced)] {
+            if (isGone)
+                emit leftoversChanged();
+        };
+    });
+}
+
+std::vector<Recovery::Leftover> Recovery::leftovers()
+{
+    std::vector<Leftover> found;
+    for (const QFileInfo& file : recoveryFolder().entryInfoList({"*.halfwise"}, QDir::Files, QDir::Time)) {
+        QLockFile lock(file.filePath() + ".lock");
+        lock.setStaleLockTime(0); // it is stale once its process has ended, and not by age
+        try {
+            if (lock.tryLock())
+                found.push_back({file.filePath(), Project::load(file.filePath().toStdString()), file.lastModified()});
+        } catch (const Error&) { // that of a later release stays for it
+        }
+    }
+    return found;
+}
+
+void Recovery::recover(const Leftover& leftover)
+{
+    m_recovering = leftover.file;
+    m_workflow.openProject(leftover.project, Workflow::Origin::Recovery);
+}
+
+void Recovery::discard(const Leftover& leftover)
+{
+    QFile::remove(leftover.file);
+    emit leftoversChanged();
+}
+
+} // namespace halfwise

@@ -1,0 +1,152 @@
+#include "app/gui/results/ErrorsPanel.h"
+
+#include "app/gui/Style.h"
+#include "app/gui/plots/ModulePlot.h"
+#include "app/gui/results/Veil.h"
+#include "core/base/Text.h"
+
+namespace halfwise {
+namespace {
+
+class ErrorPlot : public ModulePlot
+{
+public:
+    explicit ErrorPlot(Document& document) : ModulePlot(document, ErrorsPanel::tr("Error along depth"))
+    {
+        setObjectName("errors");
+        setToolTip(ErrorsPanel::tr("A bar is the error that a module makes by itself, and a dot the error that its "
+                                   "arguments already have. A tall bar marks where widening helps."));
+    }
+
+private:
+    static QCPRange rangeOf(const Columns& columns)
+    {
+        constexpr double kSpan = 1e6; // fp32's own rounding would squeeze what matters
+        QCPRange range(HUGE_VAL, HUGE_VAL);
+        range.upper = 0;
+        for (const ModuleReport* module : columns) {
+            for (const double error : {module->ownError.value_or(0), module->inheritedError.value_or(0)}) {
+                if (error > 0 && std::isfinite(error))
+                    range.expand(error);
+            }
+        }
+        return range.upper > 0 ? QCPRange(std::max(range.lower, range.upper / kSpan) / 4, range.upper * 4)
+                               : QCPRange(1e-4, 1);
+    }
+
+    void plotColumns(const RunReport& /*report*/, const Columns& columns) override
+    {
+        const QCPRange range = rangeOf(columns);
+        yAxis->setRange(range);
+        for (const DType dtype : kPlanDTypes) {
+            auto* bars = new QCPBars(xAxis, yAxis);
+            bars->setName(ErrorsPanel::tr("own, %1").arg(qt(dtypeName(dtype))));
+            bars->setPen(Qt::NoPen);
+            bars->setBrush(dtypeColor(dtype));
+            bars->setBaseValue(range.lower);
+            for (std::size_t column = 0; column < columns.size(); ++column) {
+                if (const double own = columns[column]->ownError.value_or(0);
+                    columns[column]->dtype == dtype && own > range.lower)
+                    bars->addData(static_cast<double>(column), std::min(own, range.upper) - range.lower);
+            }
+            if (bars->dataCount() > 0)
+                bars->addToLegend();
+        }
+        QCPGraph* inherited =
+            addMarks(ErrorsPanel::tr("inherited"), {QCPScatterStyle::ssDisc, palette().color(QPalette::Text), 4});
+        QCPGraph* spoilt =
+            addMarks(ErrorsPanel::tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 6});
+        for (std::size_t column = 0; column < columns.size(); ++column) {
+            const double error = columns[column]->inheritedError.value_or(0);
+            if (!std::isfinite(error + columns[column]->ownError.value_or(0)))
+                spoilt->addData(static_cast<double>(column), range.upper / 1.4);
+            if (error > 0 && std::isfinite(error))
+                inherited->addData(static_cast<double>(column), error);
+        }
+        for (QCPGraph* marks : {inherited, spoilt}) {
+            if (marks->dataCount() > 0)
+                marks->addToLegend();
+        }
+        if (legend->itemCount() == 0)
+            explainEmptiness(ErrorsPanel::tr("No module differs from a reference."));
+    }
+};
+
+} // namespace
+
+ErrorsPanel::ErrorsPanel(Document& document, QWidget* parent)
+    : QWidget(parent), m_document(document),
+      m_table(new ModuleTable(
+          document,
+          {{tr("Dtype"), tr("The dtype of the module's own code in this run")},
+           {tr("Inherited"), tr("The relative error that its arguments already have"), true},
+           {tr("Own"), tr("The error of its results if its arguments and its children's results are the reference's"),
+            true},
+           {tr("Results"), tr("The relative error of its results in the run, from all causes"), true}}))
+{
+    constexpr int kOwnColumn = 3;
+    m_table->setObjectName("errorTable");
+    m_table->setAccessibleName(tr("Errors by module"));
+    m_table->sortByColumn(kOwnColumn, Qt::DescendingOrder);
+    auto* parts = new QSplitter(Qt::Vertical);
+    parts->addWidget(new ErrorPlot(document));
+    parts->addWidget(m_table);
+    parts->setSizes({5000, 5000});
+    parts->setChildrenCollapsible(false);
+    m_results = fadedWhenStale(document, parts);
+    auto* layout = new QVBoxLayout(this);
+    layout->setContentsMargins({});
+    layout->setSpacing(4);
+    layout->addWidget(m_advice);
+    layout->addWidget(m_results, 1);
+    layout->addStretch();
+
+    for (const auto change : {&Document::opened, &Document::reportChanged})
+        connect(&document, change, this, &ErrorsPanel::showReport);
+    connect(&document, &Document::planChanged, this, &ErrorsPanel::refresh);
+    refresh();
+}
+
+void ErrorsPanel::showEvent(QShowEvent* /*event*/)
+{
+    if (!m_isListed)
+        showReport();
+}
+
+void ErrorsPanel::showReport()
+{
+    m_isListed = isVisible();
+    if (!m_isListed)
+        return;
+    std::vector<ModuleTable::Row> rows;
+    const RunReport* report = m_document.figures();
+    for (std::size_t index = 0; report && index < report->modules.size(); ++index) {
+        const ModuleReport& module = report->modules[index];
+        if (!module.error)
+            continue;
+        ModuleTable::Row& row = rows.emplace_back(ModuleTable::Row{index, {{std::string(dtypeName(module.dtype))}}});
+        for (const std::optional<double> error : {module.inheritedError, module.ownError, module.error})
+            row.cells.push_back({error ? formatNumber(*error, 2) : "", error});
+    }
+    m_table->setRows(rows);
+    refresh();
+}
+
+void ErrorsPanel::refresh()
+{
+    const RunReport* report = m_document.figures();
+    const QString advice = !report                      ? tr("Run the model to see where its error arises.")
+                           : m_document.isReportStale() ? m_document.staleness()
+                           : !report->reference ? tr("Errors are measured against a reference, and this run had none.")
+                           : !m_document.report() ? tr("Each module's own error is still being measured.")
+                                                  : QString();
+    m_results->setVisible(report && report->reference);
+    if (advice.isEmpty())
+        m_advice->hide();
+    else
+        m_advice->display(advice, severityColor(Severity::Note),
+                          m_document.canRun() && report == m_document.report() ? tr("Run") : QString(),
+                          [this] { emit runRequested(); });
+}
+
+} // namespace halfwise

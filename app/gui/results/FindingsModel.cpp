@@ -1,0 +1,102 @@
+#include "app/gui/results/FindingsModel.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+#include <QGuiApplication>
+#include <fmt/core.h>
+
+#include <numeric>
+
+namespace halfwise {
+
+namespace {
+
+/// A short fix by its names, and a long one by what it moves.
+std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan plan, const Resolution& before)
+{
+    plan.append(fix);
+    const Resolution after = resolve(plan, tree);
+    const std::uint64_t moved = std::inner_product(before.modules.begin(), before.modules.end(), after.modules.begin(),
+                                                   std::uint64_t{0}, std::plus(), std::not_equal_to());
+    std::string what = formatCount(moved, "module", "modules");
+    if (moved == 0 || (fix.size() <= 2 && fix.back().match.find('[') == std::string::npos)) {
+        what.clear();
+        for (const Rule& rule : fix) {
+            const std::string name = rule.match.substr(rule.match.starts_with("own:") ? 4 : 0);
+            what += (what.empty() ? "" : " and ") + (name == "*" ? "everything" : moduleLabel(name));
+        }
+    }
+    const std::uint64_t bytes = sumOfAll(tree, after).allBytes();
+    const std::uint64_t earlier = sumOfAll(tree, before).allBytes();
+    return fmt::format("\nFix: move {} to {}{}.", what, dtypeName(fix[0].dtype),
+                       bytes > earlier ? ", which adds " + formatBytes(bytes - earlier) : "");
+}
+
+/// Only a repair is mended in the code.
+std::string codeLines(const Finding& finding)
+{
+    const bool isRepair =
+        finding.kind == "dtype_mismatch" || finding.kind == "no_kernel" || finding.kind == "constant_overflow";
+    return (isRepair && !finding.code.empty() ? "\nLine: " + finding.code : "") +
+           (finding.replacement.empty() ? "" : "\nWrite: " + finding.replacement);
+}
+
+} // namespace
+
+FindingsModel::FindingsModel(Document& document, QObject* parent) : QAbstractListModel(parent), m_document(document) {}
+
+void FindingsModel::setRows(std::vector<Finding> rows, const Plan& plan)
+{
+    // While a training run grows, its rows stay, and so do the selection and the scrolling.
+    const auto isSame = [](const Finding& a, const Finding& b) { return a.kind == b.kind && a.module == b.module; };
+    const bool staysAlike = !rows.empty() && std::equal(rows.begin(), rows.end(), m_rows.begin(), m_rows.end(), isSame);
+    if (!staysAlike)
+        beginResetModel();
+    m_rows = std::move(rows);
+    m_fixLines.clear();
+    std::optional<Resolution> before;
+    for (const Finding& row : m_rows) {
+        if (!row.fix.empty() && !before)
+            before = resolve(plan, *m_document.tree());
+        m_fixLines.push_back(row.fix.empty() ? "" : fixLine(row.fix, *m_document.tree(), plan, *before));
+    }
+    if (staysAlike)
+        emit dataChanged(index(0), index(rowCount({}) - 1));
+    else
+        endResetModel();
+}
+
+std::optional<std::size_t> FindingsModel::moduleAt(const QModelIndex& index) const
+{
+    const Finding& finding = findingAt(index);
+    return finding.kind.empty() ? std::nullopt : m_document.tree()->findModule(finding.module);
+}
+
+QVariant FindingsModel::data(const QModelIndex& index, int role) const
+{
+    if (!index.isValid())
+        return {};
+    const Finding& finding = findingAt(index);
+    const bool isNote = finding.kind.empty();
+    if (role == Qt::DecorationRole)
+        return severityIcon(finding.severity);
+    if (role == Qt::ForegroundRole && isNote)
+        return mutedText(QGuiApplication::palette());
+    if (role == Qt::DisplayRole && isNote)
+        return qt(finding.message);
+    if (role == Qt::DisplayRole) {
+        const std::string place = finding.source.substr(finding.source.rfind('/') + 1);
+        return qt(fmt::format("{}{}: {}{}{}{}", moduleLabel(finding.module),
+                              finding.moment ? fmt::format(", from step {}", finding.moment->step) : "",
+                              finding.message, place.empty() ? "" : " (" + place + ")", codeLines(finding),
+                              m_fixLines.at(static_cast<std::size_t>(index.row()))));
+    }
+    if (role == Qt::ToolTipRole && !isNote)
+        return plainToolTip({fmt::format("{}: {}, {}", severityName(finding.severity), finding.kind,
+                                         formatCount(finding.count, "value", "values")),
+                             finding.op, finding.source, finding.code, asOptions(finding.fix)});
+    return {};
+}
+
+} // namespace halfwise

@@ -1,0 +1,75 @@
+#include "app/gui/results/FindingsPanel.h"
+
+#include "app/gui/Style.h"
+
+#include <QBoxLayout>
+#include <QLabel>
+
+namespace halfwise {
+
+FindingsPanel::FindingsPanel(Document& document, QWidget* parent) : QWidget(parent), m_document(document)
+{
+    m_list->setObjectName("findings");
+    m_fixAll->setObjectName("fixAll");
+    m_fixAll->setText(tr("Fix All"));
+    connect(m_list, &FindingsList::fixRequested, this, &FindingsPanel::fixRequested);
+    connect(m_fixAll, &QPushButton::clicked, this, [this] { emit fixRequested(m_document.report()->fix->rules); });
+
+    auto* heading = new QHBoxLayout;
+    heading->setContentsMargins(5, 0, 4, 0);
+    heading->addWidget(new QLabel(tr("<b>Findings</b>")), 1);
+    auto* copy = new QPushButton(m_list->copyAction().text());
+    copy->setObjectName("copyReplacement");
+    copy->setToolTip(m_list->copyAction().toolTip());
+    copy->hide();
+    connect(copy, &QPushButton::clicked, &m_list->copyAction(), &QAction::trigger);
+    connect(&m_list->copyAction(), &QAction::visibleChanged, copy,
+            [this, copy] { copy->setVisible(m_list->copyAction().isVisible()); });
+    heading->addWidget(copy);
+    heading->addWidget(m_fixAll);
+    setBackgroundRole(QPalette::Base);
+    setAutoFillBackground(true);
+    auto* layout = new QVBoxLayout(this);
+    layout->setContentsMargins(3, 4, 0, 0);
+    layout->setSpacing(2);
+    layout->addLayout(heading);
+    layout->addWidget(m_list);
+
+    for (const auto change : {&Document::opened, &Document::reportChanged})
+        connect(&document, change, this, &FindingsPanel::listFindings);
+    for (const auto change : {&Document::opened, &Document::planChanged, &Document::reportChanged})
+        connect(&document, change, this, &FindingsPanel::refreshButtons);
+}
+
+/// The findings in the order of execution, then the forecast and the notes.
+void FindingsPanel::listFindings()
+{
+    std::vector<Finding> findings;
+    std::vector<std::string> notes;
+    if (const RunReport* report = m_document.report()) {
+        findings = report->findings;
+        for (const Prediction& prediction : report->forecast.value_or(std::vector<Prediction>()))
+            findings.push_back(prediction.finding);
+        if (report->forecast)
+            notes.push_back(report->outlook());
+        if (report->fix)
+            notes.push_back(report->fix->outcome());
+        notes.insert(notes.end(), report->notes.begin(), report->notes.end());
+        notes.push_back("Ran " + report->circumstances() + ". " + report->verification.sentence());
+    }
+    m_list->display(findings, notes, m_document.reportedPlan());
+}
+
+void FindingsPanel::refreshButtons()
+{
+    const RunReport* report = m_document.report();
+    const auto hasFix = [](const Finding& finding) { return !finding.fix.empty(); };
+    const auto count = report ? std::count_if(report->findings.begin(), report->findings.end(), hasFix) : 0;
+    // A fix was tried on the plan as it ran.
+    m_list->setFixesEnabled(!m_document.isReportStale());
+    m_fixAll->setEnabled(!m_document.isReportStale());
+    m_fixAll->setVisible(count > 1 && report->fix);
+    m_fixAll->setToolTip(report && report->fix ? plainToolTip({report->fix->outcome()}) : QString());
+}
+
+} // namespace halfwise

@@ -1,0 +1,158 @@
+#include "app/gui/results/OperationsPanel.h"
+
+#include "app/gui/Style.h"
+#include "app/gui/plots/ExponentPlot.h"
+#include "app/gui/plots/HeatMap.h"
+#include "app/gui/results/Veil.h"
+
+namespace halfwise {
+
+OperationsPanel::OperationsPanel(Document& document, QWidget* parent)
+    : QWidget(parent), m_document(document), m_histogram(new ExponentPlot(document))
+{
+    m_histogram->setObjectName("histogram");
+    auto* plots = new QSplitter;
+    plots->addWidget(new HeatMap(document));
+    plots->addWidget(m_histogram);
+    plots->setSizes({6400, 3600});
+    auto* page = new QSplitter(Qt::Vertical);
+    page->addWidget(plots);
+    page->addWidget(buildTable());
+    page->setSizes({4700, 5300});
+    for (QSplitter* splitter : {plots, page})
+        splitter->setChildrenCollapsible(false);
+    m_results = fadedWhenStale(document, page);
+    auto* layout = new QVBoxLayout(this);
+    layout->setContentsMargins({});
+    layout->setSpacing(4);
+    layout->addWidget(m_advice);
+    layout->addWidget(m_results, 1);
+    layout->addStretch();
+
+    for (const auto change : {&Document::opened, &Document::reportChanged, &Document::selectionChanged})
+        connect(&document, change, this, &OperationsPanel::showSelection);
+    for (const auto change : {&Document::opened, &Document::reportChanged, &Document::planChanged})
+        connect(&document, change, this, &OperationsPanel::showAdvice);
+    showAdvice();
+}
+
+QWidget* OperationsPanel::buildTable()
+{
+    m_sorted.setSourceModel(&m_model);
+    m_sorted.setSortRole(OperationsModel::kSortRole);
+    m_table->setObjectName("operations");
+    m_table->setAccessibleName(tr("Operations of the selection"));
+    m_table->setModel(&m_sorted);
+    styleAsList(*m_table);
+    m_table->setTextElideMode(Qt::ElideRight);
+    m_table->setSelectionMode(QTableView::SingleSelection);
+    QHeaderView& header = *m_table->horizontalHeader();
+    header.setSortIndicator(-1, Qt::AscendingOrder);
+    header.setSortIndicatorClearable(true);
+    header.setStretchLastSection(true);
+    m_table->setSortingEnabled(true);
+    int column = 0;
+    for (const char* widest :
+         {"DenseReluDense.wi_0", "pow.Tensor_Scalar", "Dtype", "0.00012", "Reference", "Overflow", "Flushed"})
+        header.resizeSection(column++, fontMetrics().horizontalAdvance(widest) + 10);
+
+    m_code->setObjectName("sourceCode");
+    m_code->setAccessibleName(tr("The statement"));
+    m_code->setFont(QFontDatabase::systemFont(QFontDatabase::FixedFont));
+    m_place->setObjectName("sourcePlace");
+    m_place->setAccessibleName(tr("File and line"));
+    for (QLineEdit* line : {m_code, m_place}) {
+        line->setReadOnly(true);
+        line->setFrame(false);
+    }
+    connect(m_table->selectionModel(), &QItemSelectionModel::currentRowChanged, this, &OperationsPanel::showSource);
+    connect(m_table, &QTableView::activated, this, [this] {
+        if (const auto module = current() ? m_document.tree()->findModule(current()->module) : std::nullopt)
+            m_document.select({Item::Kind::Module, *module});
+    });
+
+    auto* part = new QWidget;
+    auto* layout = new QVBoxLayout(part);
+    layout->setContentsMargins({});
+    layout->setSpacing(0);
+    layout->addWidget(m_table);
+    layout->addSpacing(2);
+    layout->addWidget(m_code);
+    layout->addWidget(m_place);
+    return part;
+}
+
+const OperationReport* OperationsPanel::current() const
+{
+    const QModelIndex index = m_sorted.mapToSource(m_table->currentIndex());
+    return index.isValid() ? &m_model.operations().at(static_cast<std::size_t>(index.row())) : nullptr;
+}
+
+void OperationsPanel::showSource()
+{
+    m_code->setText(current() ? qt(current()->code).simplified() : QString());
+    m_code->setCursorPosition(0);
+    m_place->setText(current() ? qt(current()->source) : QString());
+}
+
+void OperationsPanel::showEvent(QShowEvent* /*event*/)
+{
+    showSelection();
+}
+
+void OperationsPanel::showAdvice()
+{
+    const RunReport* report = m_document.report();
+    const QString advice = !m_document.figures() ? tr("Run the model to see its magnitudes and its operations.")
+                           : report && report->operations.empty()
+                               ? tr("This run holds no operations and no histograms.")
+                               : m_document.staleness();
+    m_results->setVisible(m_document.figures() != nullptr);
+    if (advice.isEmpty())
+        m_advice->hide();
+    else
+        m_advice->display(advice, severityColor(Severity::Note), m_document.canRun() ? tr("Run") : QString(),
+                          [this] { emit runRequested(); });
+}
+
+void OperationsPanel::showSelection()
+{
+    const RunReport* report = isVisible() ? m_document.figures() : nullptr;
+    if (!report) {
+        m_model.setOperations({}, {});
+        return;
+    }
+    const ModuleTree& tree = *m_document.tree();
+    const std::size_t selected = m_document.selectedModule().value_or(ModuleTree::kRoot);
+    ExponentPlot::Content content{.whenEmpty = tr("It made no finite value but zero."), .dtype = DType::Fp64};
+    for (std::size_t index = selected; index < report->modules.size(); ++index) {
+        const ModuleReport& module = report->modules[index];
+        if (module.values > 0 && tree.isWithin(index, selected)) {
+            content.values.merge(module.exponents);
+            content.count += module.values;
+            content.dtype = std::min(content.dtype, module.dtype); // the one whose range ends first
+        }
+    }
+    // The limits of a wider dtype lie far out of sight, and the question is whether fp16 would do.
+    content.dtype = content.dtype == DType::Bf16 ? DType::Bf16 : DType::Fp16;
+    const QString name = selected == ModuleTree::kRoot ? tr("All activations") : qt(tree.modules()[selected].path);
+    m_histogram->setTitle(fontMetrics().elidedText(name, Qt::ElideLeft, fontMetrics().averageCharWidth() * 32));
+    m_histogram->display(std::move(content));
+
+    std::vector<OperationReport> operations;
+    std::copy_if(report->operations.begin(), report->operations.end(), std::back_inserter(operations),
+                 [&](const OperationReport& operation) {
+                     return tree.isWithin(tree.findModule(operation.module).value_or(ModuleTree::kRoot), selected);
+                 });
+    const auto first = std::find_if(operations.begin(), operations.end(),
+                                    [](const auto& operation) { return operation.overflow > 0; });
+    const int row = first == operations.end() ? 0 : static_cast<int>(first - operations.begin());
+    m_table->setColumnHidden(OperationsModel::Module, tree.modules()[selected].children.empty());
+    m_model.setOperations(std::move(operations), tree.modules()[selected].path);
+    m_table->setCurrentIndex(m_sorted.mapFromSource(m_model.index(row, OperationsModel::Operator)));
+    showSource();
+    // A page that has just been turned to is not laid out yet.
+    QTimer::singleShot(0, this, [this] { m_table->scrollTo(m_table->currentIndex(), QTableView::PositionAtCenter); });
+}
+
+} // namespace halfwise

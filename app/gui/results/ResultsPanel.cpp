@@ -1,0 +1,132 @@
+#include "app/gui/results/ResultsPanel.h"
+
+#include "app/gui/Style.h"
+#include "app/gui/plots/CountPlot.h"
+#include "app/gui/plots/LossPlot.h"
+#include "app/gui/plots/RangePlot.h"
+#include "app/gui/results/FindingsPanel.h"
+#include "app/gui/results/Veil.h"
+
+namespace halfwise {
+
+ResultsPanel::ResultsPanel(Document& document, QWidget* parent) : QWidget(parent), m_document(document)
+{
+    m_verdict->setObjectName("verdict");
+    m_pages->addWidget(buildPlaceholder());
+    m_pages->addWidget(buildResults());
+    auto* layout = new QVBoxLayout(this);
+    layout->setContentsMargins({});
+    layout->setSpacing(4);
+    layout->addWidget(m_verdict);
+    layout->addLayout(m_pages, 1);
+
+    for (const auto change : {&Document::opened, &Document::planChanged, &Document::reportChanged})
+        connect(&document, change, this, &ResultsPanel::refresh);
+    refresh();
+}
+
+QWidget* ResultsPanel::buildPlaceholder()
+{
+    auto* page = new QFrame;
+    page->setFrameShape(QFrame::StyledPanel);
+    page->setBackgroundRole(QPalette::Base);
+    page->setAutoFillBackground(true);
+    m_advice->setAlignment(Qt::AlignCenter);
+    m_advice->setWordWrap(true);
+    m_nextStep->setObjectName("nextStep");
+    connect(m_nextStep, &QPushButton::clicked, this,
+            [this] { m_document.canRun() ? emit runRequested() : emit sourceRequested(); });
+
+    auto* layout = new QVBoxLayout(page);
+    layout->setSpacing(14);
+    layout->addStretch();
+    layout->addWidget(m_advice);
+    layout->addWidget(m_nextStep, 0, Qt::AlignHCenter);
+    layout->addStretch();
+    return page;
+}
+
+QWidget* ResultsPanel::buildResults()
+{
+    auto* ranges = new RangePlot(m_document);
+    auto* counts = new CountPlot(m_document);
+    ranges->setObjectName("ranges");
+    counts->setObjectName("counts");
+
+    auto* findings = new FindingsPanel(m_document);
+    connect(findings, &FindingsPanel::fixRequested, this, &ResultsPanel::fixRequested);
+
+    auto* bottom = new QSplitter;
+    bottom->addWidget(findings);
+    bottom->addWidget(new LossPlot(m_document));
+    bottom->setSizes({6300, 3700});
+    auto* page = new QSplitter(Qt::Vertical);
+    page->addWidget(ranges);
+    page->addWidget(counts);
+    page->addWidget(bottom);
+    page->setSizes({4300, 2100, 3600});
+    page->setChildrenCollapsible(false);
+    return fadedWhenStale(m_document, page);
+}
+
+void ResultsPanel::setActivity(bool attaching, bool running)
+{
+    m_running = running;
+    m_attaching = attaching;
+    refresh();
+}
+
+void ResultsPanel::refresh()
+{
+    const RunReport* report = m_document.report();
+    m_pages->setCurrentIndex(m_document.figures() ? 1 : 0);
+    if (report && !m_document.isReportStale())
+        m_verdict->setMark(qt(report->verification.mark()), plainToolTip({report->verification.sentence()}),
+                           !report->verification.equal   ? mutedText(palette())
+                           : *report->verification.equal ? successColor()
+                                                         : severityColor(Severity::Error));
+    else
+        m_verdict->setMark({}, {}, {});
+    if (!report && m_document.figures()) {
+        m_verdict->display(tr("The plots are those of this run. Its findings are on their way."),
+                           severityColor(Severity::Note));
+    } else if (!report) {
+        m_verdict->hide();
+        m_nextStep->setText(m_document.canRun() ? tr("Run")
+                            : m_document.tree() ? tr("Attach a Model…")
+                                                : tr("Open by Name…"));
+        m_nextStep->setVisible(!m_attaching && !m_running && !m_document.isRecord());
+        if (m_attaching)
+            m_advice->setText(tr(
+                "The model of these weights is being captured, so that it can run.\nYou can move modules meanwhile."));
+        else if (m_running)
+            m_advice->setText(tr("The model is running.\nYou can move modules meanwhile."));
+        else if (m_document.canRun())
+            m_advice->setText(
+                tr("Drag modules into the lanes above, then run the model\nto see its ranges, overflows and loss."));
+        else if (m_document.isRecord())
+            m_advice->setText(tr("This is the record of a training run. Its steps are on the Training page."));
+        else if (m_document.tree())
+            m_advice->setText(tr("This file holds weights only. You can move them between the lanes and export them.\n"
+                                 "To run them, attach their model: its name, its code, or a .pt2 graph."));
+        else
+            m_advice->setText(tr("Open a checkpoint, a model's folder, or a model by its name."));
+    } else if (m_document.isReportStale()) {
+        m_verdict->display(m_document.staleness() + (m_running ? tr(" A new one is under way.") : QString()),
+                           severityColor(Severity::Note),
+                           m_running || m_document.isRecord() ? QString() : tr("Run Again"),
+                           [this] { emit runRequested(); });
+    } else if (const Finding* first = report->firstError()) {
+        const std::size_t module = m_document.tree()->findModule(first->module).value_or(ModuleTree::kRoot);
+        m_verdict->display(qt(report->verdict()), severityColor(Severity::Error), tr("Show Where"), [this, module] {
+            m_document.select({Item::Kind::Module, module});
+            if (!m_document.report()->operations.empty())
+                emit m_document.operationsWanted();
+        });
+    } else {
+        m_verdict->display(qt(report->verdict()),
+                           report->hasWarnings() ? severityColor(Severity::Warning) : successColor());
+    }
+}
+
+} // namespace halfwise

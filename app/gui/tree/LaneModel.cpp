@@ -1,0 +1,91 @@
+#include "app/gui/tree/LaneModel.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+#include <QFont>
+#include <QGuiApplication>
+
+namespace halfwise {
+
+LaneModel::LaneModel(Document& document, DType dtype, QObject* parent)
+    : QAbstractTableModel(parent), m_document(document), m_dtype(dtype)
+{
+    connect(&document, &Document::opened, this, &LaneModel::rebuild);
+    connect(&document, &Document::planChanged, this, &LaneModel::rebuild);
+}
+
+void LaneModel::rebuild()
+{
+    beginResetModel();
+    m_rows.clear();
+    collect(ModuleTree::kRoot);
+    endResetModel();
+}
+
+void LaneModel::collect(std::size_t index)
+{
+    if (!m_document.holds(index, m_dtype))
+        return;
+    if (m_document.uniformDType(index)) {
+        m_rows.push_back({{Item::Kind::Module, index}, m_document.totals(index).bytesOf(m_dtype)});
+        return;
+    }
+    const Module& module = m_document.tree()->modules()[index];
+    const bool runsHere = m_document.canRun() && m_document.resolution().modules[index] == m_dtype;
+    if (runsHere)
+        m_rows.push_back({{Item::Kind::OwnCode, index}, 0});
+    for (const std::size_t tensor : module.tensors) {
+        if (m_document.resolution().tensors[tensor] != m_dtype || !m_document.isMovable({Item::Kind::Tensor, tensor}))
+            continue;
+        const std::uint64_t bytes = byteSize(m_dtype, m_document.tree()->countOf(tensor));
+        if (runsHere)
+            m_rows.back().bytes += bytes;
+        else
+            m_rows.push_back({{Item::Kind::Tensor, tensor}, bytes});
+    }
+    for (const std::size_t child : module.children)
+        collect(child);
+}
+
+QVariant LaneModel::data(const QModelIndex& index, int role) const
+{
+    if (!index.isValid())
+        return {};
+    const Row& row = m_rows.at(static_cast<std::size_t>(index.row()));
+    const bool isOwnCode = row.item.kind == Item::Kind::OwnCode;
+    const bool isName = index.column() == NameColumn;
+    if (role == kItemRole)
+        return QVariant::fromValue(row.item);
+    if (role == Qt::DisplayRole && isName)
+        return qt(m_document.nameOf(row.item)) + (isOwnCode ? tr(" itself") : QString());
+    if (role == Qt::DisplayRole)
+        return row.bytes > 0 ? qt(formatBytes(row.bytes)) : QString();
+    if (role == Qt::ToolTipRole) {
+        constexpr std::array meanings{"With everything beneath it.", "Its own code and tensors, without its children.",
+                                      "One tensor."};
+        return plainToolTip({m_document.nameOf(row.item), meanings.at(static_cast<std::size_t>(row.item.kind))});
+    }
+    if (role == Qt::ForegroundRole && (!isName || isOwnCode))
+        return mutedText(QGuiApplication::palette());
+    if (role == Qt::TextAlignmentRole && !isName)
+        return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
+    if (role == Qt::FontRole && isName && row.item.kind == Item::Kind::Tensor) {
+        QFont font;
+        font.setItalic(true);
+        return font;
+    }
+    return {};
+}
+
+Qt::ItemFlags LaneModel::flags(const QModelIndex& index) const
+{
+    return QAbstractTableModel::flags(index) | (index.isValid() ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
+}
+
+QMimeData* LaneModel::mimeData(const QModelIndexList& indexes) const
+{
+    return packItems(indexes, m_document.generation());
+}
+
+} // namespace halfwise

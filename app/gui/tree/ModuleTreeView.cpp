@@ -1,0 +1,174 @@
+#include "app/gui/tree/ModuleTreeView.h"
+
+#include "app/gui/Settings.h"
+#include "app/gui/Style.h"
+#include "app/gui/tree/MoveActions.h"
+#include "app/gui/tree/TreeDelegates.h"
+
+#include <QDrag>
+#include <QHeaderView>
+#include <QLabel>
+#include <QScopedValueRollback>
+
+namespace halfwise {
+
+ModuleTreeView::ModuleTreeView(Document& document, WeightScan& scan, QWidget* parent)
+    : QTreeView(parent), m_document(document), m_model(document, scan)
+{
+    setAccessibleName(tr("Module tree"));
+    setModel(&m_model);
+    installTreeDelegates(*this);
+    setUniformRowHeights(true);
+    setIndentation(12);
+    setSelectionMode(ExtendedSelection);
+    setDragDropMode(DragOnly);
+    addMoveActions(*this, document);
+    buildHeader();
+
+    connect(&document, &Document::aboutToOpen, this, [this] { m_expanded.clear(); });
+    connect(&document, &Document::opened, this, [this] {
+        constexpr std::size_t kFewModules = 40;
+        const std::vector<Module>& modules = m_document.tree()->modules();
+        m_expanded.insert(ModuleTree::kRoot);
+        for (const std::size_t child : modules[ModuleTree::kRoot].children) {
+            if (modules.size() <= kFewModules || modules[ModuleTree::kRoot].children.size() <= 2)
+                m_expanded.insert(child);
+        }
+        restoreRows();
+    });
+    connect(&m_model, &ModuleTreeModel::dataChanged, viewport(), qOverload<>(&QWidget::update));
+    connect(&m_model, &ModuleTreeModel::modelReset, this, &ModuleTreeView::restoreRows);
+    connect(this, &QTreeView::expanded, this,
+            [this](const QModelIndex& index) { m_expanded.insert(ModuleTreeModel::itemAt(index).index); });
+    connect(this, &QTreeView::collapsed, this,
+            [this](const QModelIndex& index) { m_expanded.erase(ModuleTreeModel::itemAt(index).index); });
+    connect(this, &QTreeView::activated, this, [this](const QModelIndex& index) {
+        if (!m_model.hasChildren(index.siblingAtColumn(0)) && m_document.figures())
+            emit m_document.operationsWanted();
+    });
+    connect(&document, &Document::selectionChanged, this, &ModuleTreeView::showSelection);
+    connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, [this, &scan](const QItemSelection& added) {
+        if (m_selecting || added.isEmpty())
+            return;
+        const QScopedValueRollback guard(m_selecting, true);
+        const Item item = ModuleTreeModel::itemAt(added.last().topLeft());
+        m_document.select(item);
+        if (item.kind == Item::Kind::Tensor)
+            scan.start();
+    });
+}
+
+void ModuleTreeView::buildHeader()
+{
+    const std::array<const char*, TreeCells::ColumnCount> widest{
+        "", "fp16 ▬▬▬", "Stored ", "512 × 512 × 3 × 3", "999.9 MB", "0.00123", "Headroom", "0.00012"};
+    header()->setStretchLastSection(false);
+    header()->setSectionsMovable(false);
+    header()->setSectionResizeMode(TreeCells::Name, QHeaderView::Stretch);
+    header()->setSortIndicator(-1, Qt::AscendingOrder);
+    header()->setSortIndicatorClearable(true);
+    header()->setContextMenuPolicy(Qt::ActionsContextMenu);
+    setSortingEnabled(true);
+    for (int column = TreeCells::Planned; column < TreeCells::ColumnCount; ++column) {
+        const auto place = static_cast<std::size_t>(column);
+        m_widths.at(place) = fontMetrics().horizontalAdvance(widest.at(place)) + 10;
+        header()->resizeSection(column, m_widths.at(place));
+        const QString key = QStringLiteral("tree/column-%1").arg(column);
+        if (const QVariant chosen = Settings().value(key); chosen.isValid())
+            m_chosen.at(place) = chosen.toBool();
+        QAction* action = header()->addAction(TreeCells::heading(column));
+        action->setCheckable(true);
+        connect(action, &QAction::triggered, this, [=, this](bool isShown) {
+            Settings().setValue(key, isShown);
+            m_chosen.at(place) = isShown;
+            fitColumns();
+        });
+    }
+    header()->addAction(QString())->setSeparator(true);
+    header()->addAction(tr("As Many as Fit"), this, [this] {
+        Settings().remove("tree");
+        m_chosen = {};
+        fitColumns();
+    });
+}
+
+/// The columns that the user has chosen, and of the others those that leave the names some room.
+void ModuleTreeView::fitColumns()
+{
+    using enum TreeCells::Column;
+    const std::array byRank = m_document.canRun() || m_document.isRecord()
+                                  ? std::array{Planned, Size, Peak, Headroom, Error, Shape, Stored}
+                                  : std::array{Planned, Size, Stored, Peak, Shape, Headroom, Error};
+    int room = width() - fontMetrics().averageCharWidth() * (m_model.isFiltered() ? 40 : 27);
+    for (const TreeCells::Column column : byRank)
+        room -= m_chosen.at(column).value_or(false) ? m_widths.at(column) : 0;
+    for (const TreeCells::Column column : byRank) {
+        const bool fits = !m_chosen.at(column) && (m_widths.at(column) <= room || column == Planned);
+        room -= fits ? m_widths.at(column) : 0;
+        const bool isShown = m_chosen.at(column).value_or(fits || column == header()->sortIndicatorSection());
+        setColumnHidden(column, !isShown);
+        header()->actions()[column - 1]->setChecked(isShown);
+    }
+}
+
+void ModuleTreeView::resizeEvent(QResizeEvent* event)
+{
+    fitColumns();
+    QTreeView::resizeEvent(event);
+}
+
+void ModuleTreeView::restoreRows()
+{
+    setRootIsDecorated(!m_model.isFiltered());
+    fitColumns();
+    for (const std::size_t module : m_model.isFiltered() ? std::set<std::size_t>() : m_expanded)
+        expand(m_model.indexOf({Item::Kind::Module, module}));
+    showSelection();
+}
+
+/// A small label goes with the pointer. Qt's own picture of whole rows would cover the lanes.
+void ModuleTreeView::startDrag(Qt::DropActions actions)
+{
+    std::vector<Item> rows = selectedItems(*this);
+    std::erase_if(rows, [this](Item item) { return !m_document.isMovable(item); });
+    if (rows.empty())
+        return;
+    QLabel label;
+    label.setTextFormat(Qt::PlainText);
+    label.setText(rows.size() == 1 ? qt(m_document.nameOf(rows[0])) : tr("%1 items").arg(rows.size()));
+    label.setContentsMargins(8, 3, 8, 3);
+    QPalette colors = palette();
+    colors.setColor(QPalette::Window, colors.color(QPalette::Highlight));
+    colors.setColor(QPalette::WindowText, colors.color(QPalette::HighlightedText));
+    label.setPalette(colors);
+    label.setAutoFillBackground(true);
+
+    auto* drag = new QDrag(this);
+    drag->setMimeData(packItems(std::move(rows), m_document.generation()));
+    drag->setPixmap(label.grab());
+    drag->setHotSpot({-14, -14});
+    drag->exec(actions);
+}
+
+void ModuleTreeView::showSelection()
+{
+    const std::optional<Item> item = m_document.selection();
+    if (m_selecting || !item)
+        return;
+    const QScopedValueRollback guard(m_selecting, true);
+    const QModelIndex index = m_model.indexOf(*item);
+    selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
+    scrollTo(index);
+}
+
+void ModuleTreeView::selectMatches()
+{
+    const QScopedValueRollback guard(m_selecting, true);
+    if (!currentIndex().isValid())
+        selectionModel()->setCurrentIndex(m_model.index(0, 0, {}), QItemSelectionModel::NoUpdate);
+    if (m_model.isFiltered())
+        selectAll();
+    setFocus();
+}
+
+} // namespace halfwise

@@ -1,0 +1,190 @@
+#include "app/gui/tree/TreeCells.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+#include <fmt/core.h>
+
+namespace halfwise {
+namespace {
+
+template <class Key, class Less>
+void sortItemsBy(std::vector<Item>& items, const auto& keyOf, const Less& less)
+{
+    std::vector<std::pair<Key, Item>> keyed;
+    keyed.reserve(items.size());
+    for (const Item item : items)
+        keyed.emplace_back(keyOf(item), item);
+    std::stable_sort(keyed.begin(), keyed.end(), [&](const auto& a, const auto& b) { return less(a.first, b.first); });
+    std::transform(keyed.begin(), keyed.end(), items.begin(), [](const auto& entry) { return entry.second; });
+}
+
+} // namespace
+
+QString TreeCells::heading(int column)
+{
+    return QStringList{tr("Name"), tr("Dtype"), tr("Stored"),   tr("Class or shape"),
+                       tr("Size"), tr("Peak"),  tr("Headroom"), tr("Error")}[column];
+}
+
+QString TreeCells::explanation(int column)
+{
+    return QStringList{
+        tr("Modules, and their tensors in italics. A third click brings back the model's own order."),
+        tr("The dtype under the plan. A bar shows the mix of bytes beneath a module."),
+        tr("The dtype in the file"),
+        tr("A module's class, or a tensor's shape"),
+        tr("Bytes under the plan, summed per module. Tied tensors count once."),
+        tr("The largest finite magnitude in a module or beneath it: of its activations, or before a run of its "
+           "weights"),
+        tr("How many times larger those values could be in their dtypes"),
+        tr("The relative error of a module's results. For weights, that of rounding the worst tensor.")}[column];
+}
+
+std::optional<DType> TreeCells::chipOf(Item item, int column) const
+{
+    const bool isTensor = item.kind == Item::Kind::Tensor;
+    if (column == Stored)
+        return isTensor ? m_document.tree()->tensors()[item.index].data.dtype : m_document.storedDType(item.index);
+    if (isTensor)
+        return m_document.resolution().tensors[item.index];
+    return m_document.canRun() ? m_document.resolution().modules[item.index] : m_document.uniformDType(item.index);
+}
+
+std::optional<double> TreeCells::number(Item item, int column) const
+{
+    if (column == Size && item.kind == Item::Kind::Tensor)
+        return byteSize(m_document.resolution().tensors[item.index], m_document.tree()->countOf(item.index));
+    if (column == Size)
+        return m_document.totals(item.index).allBytes();
+    const TreeFigures::Figures figures = m_figures.of(item);
+    return column == Peak ? figures.peak : column == Headroom ? figures.headroom : figures.error;
+}
+
+std::string TreeCells::text(Item item, int column) const
+{
+    const bool isTensor = item.kind == Item::Kind::Tensor;
+    if (column == Name)
+        return std::string(lastPart(m_document.nameOf(item)));
+    if (column == Shape)
+        return isTensor ? formatShape(m_document.tree()->tensors()[item.index].data.shape)
+                        : m_document.tree()->kindOf(item.index);
+    if (column == Planned || column == Stored) {
+        const std::optional<DType> chip = chipOf(item, column);
+        if (!chip && column == Stored && m_document.totals(item.index).values == 0)
+            return {};
+        if (!chip)
+            return m_document.isMovable(item) ? "mixed" : "fixed";
+        const bool isUniform = isTensor || column == Stored || m_document.uniformDType(item.index);
+        return fmt::format("{}{}", dtypeName(*chip), isUniform ? "" : ", mixed");
+    }
+    const std::optional<double> value = number(item, column);
+    if (!value || (column == Size && !isTensor && *value == 0))
+        return {};
+    if (column == Size)
+        return formatBytes(static_cast<std::uint64_t>(*value));
+    if (column == Headroom)
+        return *value == 0 ? "none" : *value >= 1e9 ? "ample" : formatNumber(*value, 2) + "×";
+    return formatNumber(*value, column == Error ? 2 : 3);
+}
+
+bool TreeCells::isTied(Item item) const
+{
+    const ModuleTree& tree = *m_document.tree();
+    const auto hasOtherNames = [&](std::size_t tensor) { return tree.isTied(tensor); };
+    if (item.kind == Item::Kind::Tensor)
+        return hasOtherNames(item.index);
+    const Module& module = tree.modules()[item.index];
+    return module.identity != item.index ||
+           (module.children.empty() && std::any_of(module.tensors.begin(), module.tensors.end(), hasOtherNames));
+}
+
+void TreeCells::sort(std::vector<Item>& items, int column, Qt::SortOrder order) const
+{
+    if (column < 0)
+        return;
+    const bool ascends = order == Qt::AscendingOrder;
+    if (column >= Size) {
+        sortItemsBy<std::pair<bool, double>>(
+            items,
+            [&](Item item) {
+                const std::optional<double> value = number(item, column);
+                const double key = !value ? 0 : std::isnan(*value) ? HUGE_VAL : *value;
+                return std::pair(!value, ascends ? key : -key);
+            },
+            std::less());
+        return;
+    }
+    sortItemsBy<std::string>(
+        items, [&](Item item) { return column == Name ? lowerCase(m_document.nameOf(item)) : text(item, column); },
+        [&](const std::string& a, const std::string& b) {
+            return a.empty() != b.empty() ? b.empty() : ascends ? naturalLess(a, b) : naturalLess(b, a);
+        });
+}
+
+std::vector<std::string> TreeCells::describeTensor(std::size_t index) const
+{
+    const ModuleTree& tree = *m_document.tree();
+    const StoredTensor& tensor = tree.tensors()[index];
+    constexpr std::array roles{"Tensor", "Parameter", "Buffer"};
+    return {fmt::format("{} of {} ({}), stored as {}", roles.at(static_cast<std::size_t>(tensor.role)),
+                        formatCount(tensor.data.count(), "value", "values"), formatShape(tensor.data.shape),
+                        dtypeName(tensor.data.dtype)),
+            !isPlanDType(tensor.data.dtype) ? "A plan never changes this dtype."
+            : tensor.isFixed ? "It belongs to a quantised weight or a tensor subclass, so a plan never changes it."
+                             : ""};
+}
+
+std::vector<std::string> TreeCells::describeModule(std::size_t index) const
+{
+    const ModuleTree& tree = *m_document.tree();
+    const Module& module = tree.modules()[index];
+    std::vector<std::string> lines{tree.kindOf(index)};
+    if (m_document.canRun())
+        lines.push_back(fmt::format("Its own code runs in {}.", dtypeName(m_document.resolution().modules[index])));
+    if (module.identity != index)
+        lines.push_back("The same module as " + moduleLabel(tree.modules()[module.identity].path));
+    if (const Candidate* found = m_document.candidateInUse();
+        found && !m_document.isPinned({Item::Kind::Module, index})) {
+        for (const WideModule& wide : found->wide)
+            lines.push_back(wide.path == module.path ? "Why: " + wide.reason + '.' : "");
+    }
+    const Totals& totals = m_document.totals(index);
+    lines.push_back(formatCount(totals.values, "value", "values"));
+    for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
+        if (totals.bytes.at(dtype) > 0)
+            lines.push_back(
+                fmt::format("{} in {}", formatBytes(totals.bytes.at(dtype)), dtypeName(static_cast<DType>(dtype))));
+    }
+    return lines;
+}
+
+QString TreeCells::toolTip(Item item, int column) const
+{
+    const ModuleTree& tree = *m_document.tree();
+    const bool isTensor = item.kind == Item::Kind::Tensor;
+    std::vector<std::string> lines{m_document.nameOf(item)};
+    if (column >= Peak) {
+        const std::optional<double> peak = number(item, Peak);
+        const bool isOfRun = !isTensor && m_document.figures();
+        if (peak)
+            lines.push_back(fmt::format("Its largest {} is {}, which is {} of fp16's largest.",
+                                        isOfRun ? "activation" : "weight", formatNumber(*peak),
+                                        formatNumber(*peak / limitsOf(DType::Fp16).largest, 2) + "×"));
+        lines.push_back(isOfRun ? m_document.staleness().toStdString() : "");
+        return plainToolTip(lines);
+    }
+    lines.emplace_back(m_document.isPinned(item) ? "Pinned: a search leaves it as it is." : "");
+    for (std::string& line : isTensor ? describeTensor(item.index) : describeModule(item.index))
+        lines.push_back(std::move(line));
+    constexpr std::size_t kMostLines = 20;
+    for (const std::size_t tensor : isTensor ? std::vector{item.index} : tree.modules()[item.index].tensors) {
+        for (const std::size_t name : tree.namesOf(tensor)) {
+            if (name != tensor && lines.size() < kMostLines)
+                lines.push_back("Tied to " + tree.tensors()[name].name);
+        }
+    }
+    return plainToolTip(lines);
+}
+
+} // namespace halfwise

@@ -1,0 +1,116 @@
+#include "app/gui/tree/TreeDelegates.h"
+
+#include "app/gui/Style.h"
+#include "app/gui/tree/ModuleTreeModel.h"
+
+#include <QPainter>
+#include <QStyledItemDelegate>
+#include <QTreeView>
+
+namespace halfwise {
+namespace {
+
+class PaddedDelegate : public QStyledItemDelegate
+{
+public:
+    using QStyledItemDelegate::QStyledItemDelegate;
+
+    QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override
+    {
+        constexpr int kRowPadding = 6;
+        return {QStyledItemDelegate::sizeHint(option, index).width(), option.fontMetrics.height() + kRowPadding};
+    }
+};
+
+/// The marks stand after the name. Before it, they would make its row look nested one level deeper.
+class NameDelegate : public PaddedDelegate
+{
+public:
+    using PaddedDelegate::PaddedDelegate;
+
+    void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override
+    {
+        QStyleOptionViewItem cell = option;
+        initStyleOption(&cell, index);
+        const QColor color = option.state.testFlag(QStyle::State_Selected)
+                                 ? option.palette.color(QPalette::HighlightedText)
+                                 : mutedText(option.palette);
+        QList<QIcon> marks;
+        if (!cell.icon.isNull())
+            marks += std::exchange(cell.icon, {});
+        if (index.data(ModuleTreeModel::PinnedRole).toBool())
+            marks += pinIcon(color);
+        if (index.data(ModuleTreeModel::TiedRole).toBool())
+            marks += tieIcon(color);
+        const int side = option.fontMetrics.height() - 2;
+        const int room = cell.rect.width() - static_cast<int>(marks.size()) * (side + 2) - 8;
+        cell.features.setFlag(QStyleOptionViewItem::HasDecoration, false);
+        cell.text = QFontMetrics(cell.font).elidedText(cell.text, Qt::ElideMiddle, room);
+        option.widget->style()->drawControl(QStyle::CE_ItemViewItem, &cell, painter, option.widget);
+        QRect box(cell.rect.right() - side - 1, cell.rect.center().y() - side / 2 + 1, side, side);
+        for (const QIcon& mark : marks) {
+            mark.paint(painter, box);
+            box.translate(-side - 2, 0);
+        }
+    }
+};
+
+/// A chip with the dtype's name and, for a mixed module, a bar of the bytes beneath it.
+class DTypeDelegate : public PaddedDelegate
+{
+public:
+    using PaddedDelegate::PaddedDelegate;
+
+    void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override
+    {
+        option.widget->style()->drawPrimitive(QStyle::PE_PanelItemViewItem, &option, painter, option.widget);
+        const QVariant chip = index.data(ModuleTreeModel::ChipRole);
+        const DType dtype = chip.isValid() ? static_cast<DType>(chip.toInt()) : DType::Bool;
+        const QString name = chip.isValid() ? qt(dtypeName(dtype)) : index.data().toString();
+
+        painter->save();
+        painter->setRenderHint(QPainter::Antialiasing);
+        QRectF box = QRectF(option.rect).adjusted(2.5, 2.5, 0, -2.5);
+        box.setWidth(std::min(option.fontMetrics.horizontalAdvance(name) + 12, option.rect.width() - 5));
+        painter->setPen(dtypeColor(dtype));
+        painter->setBrush(tinted(option.palette.color(QPalette::Base), dtypeColor(dtype), 0.25));
+        painter->drawRoundedRect(box, 4, 4);
+        painter->setPen(option.palette.color(QPalette::Text));
+        painter->drawText(box, Qt::AlignCenter, name);
+        paintMixture(*painter,
+                     QRectF(QPointF(box.right() + 5, box.center().y() - 3),
+                            QPointF(option.rect.right() - 4, box.center().y() + 3)),
+                     index.data(ModuleTreeModel::MixtureRole).toList());
+        painter->restore();
+    }
+
+private:
+    static void paintMixture(QPainter& painter, const QRectF& bar, const QVariantList& bytes)
+    {
+        constexpr double kLeastWidth = 3; // a norm's few bytes must still show
+        double total = 0;
+        double spare = bar.width();
+        for (const QVariant& part : bytes) {
+            total += part.toDouble();
+            spare -= part.toDouble() > 0 ? kLeastWidth : 0;
+        }
+        double left = bar.left();
+        for (int dtype = 0; dtype < bytes.size() && spare > 0; ++dtype) {
+            const double width =
+                bytes[dtype].toDouble() > 0 ? kLeastWidth + spare * bytes[dtype].toDouble() / total : 0;
+            painter.fillRect(QRectF(left, bar.top(), width, bar.height()), dtypeColor(static_cast<DType>(dtype)));
+            left += width;
+        }
+    }
+};
+
+} // namespace
+
+void installTreeDelegates(QTreeView& view)
+{
+    view.setItemDelegate(new PaddedDelegate(&view));
+    view.setItemDelegateForColumn(TreeCells::Name, new NameDelegate(&view));
+    view.setItemDelegateForColumn(TreeCells::Planned, new DTypeDelegate(&view));
+}
+
+} // namespace halfwise

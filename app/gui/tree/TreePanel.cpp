@@ -1,0 +1,80 @@
+#include "app/gui/tree/TreePanel.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+#include <QBoxLayout>
+#include <QLabel>
+#include <QMenu>
+#include <QToolButton>
+
+namespace halfwise {
+
+TreePanel::TreePanel(Document& document, WeightScan& scan, QWidget* parent)
+    : QWidget(parent), m_view(new ModuleTreeView(document, scan))
+{
+    m_filter->setObjectName("filter");
+    m_filter->setAccessibleName(tr("Filter"));
+    m_filter->setPlaceholderText(tr("Filter by name, class or glob"));
+    m_filter->setToolTip(tr("Enter selects all that it finds, to drag or to move with the keys 1 to 4."));
+    m_filter->setClearButtonEnabled(true);
+    QLabel* count = mutedLabel();
+    count->setObjectName("matchCount");
+    count->hide();
+
+    auto* terms = new QToolButton;
+    terms->setText(tr("Only"));
+    terms->setAccessibleName(tr("Add a term to the filter"));
+    terms->setPopupMode(QToolButton::InstantPopup);
+    terms->setMenu(new QMenu(terms));
+    const auto offer = [=, this](const QString& text, const QString& term) {
+        terms->menu()->addAction(text + '\t' + term, this, [=, this] {
+            m_filter->setText((m_filter->text() + ' ' + term).trimmed());
+            m_filter->setFocus();
+        });
+    };
+    offer(tr("With a finding"), "finding:");
+    offer(tr("With an overflow"), "finding:overflow");
+    offer(tr("Of a class"), "type:");
+    for (const DType dtype : kPlanDTypes)
+        offer(tr("In %1").arg(qt(dtypeName(dtype))), "dtype:" + qt(dtypeName(dtype)));
+    offer(tr("Stored in a dtype"), "stored:");
+
+    auto* row = new QHBoxLayout;
+    row->addWidget(m_filter, 1);
+    row->addWidget(count);
+    row->addWidget(terms);
+    auto* layout = new QVBoxLayout(this);
+    layout->setContentsMargins({});
+    layout->setSpacing(4);
+    layout->addLayout(row);
+    layout->addWidget(m_view);
+    setFocusProxy(m_view);
+
+    ModuleTreeModel& rows = m_view->rows();
+    connect(m_filter, &QLineEdit::textChanged, &rows, &ModuleTreeModel::setFilter);
+    connect(m_filter, &QLineEdit::returnPressed, m_view, &ModuleTreeView::selectMatches);
+    connect(&rows, &ModuleTreeModel::modelReset, this, [count, &rows] {
+        count->setText(qt(formatCount(static_cast<std::uint64_t>(rows.rowCount({})), "match", "matches")));
+        count->setVisible(rows.isFiltered());
+    });
+    connect(&document, &Document::opened, this, [this, &document, title = QString()]() mutable {
+        if (std::exchange(title, document.title()) != document.title())
+            m_filter->clear();
+    });
+    connect(&document, &Document::everyBlockWanted, this, [this, &document] {
+        const Item item = document.selection().value_or(Item());
+        if (item.index == ModuleTree::kRoot && item.kind != Item::Kind::Tensor)
+            return;
+        m_filter->setText("like:" + qt(document.nameOf(item)));
+        m_view->selectMatches();
+    });
+}
+
+void TreePanel::focusFilter()
+{
+    m_filter->setFocus();
+    m_filter->selectAll();
+}
+
+} // namespace halfwise

@@ -1,0 +1,105 @@
+#include "app/gui/weights/WeightScan.h"
+
+#include <QElapsedTimer>
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <set>
+
+namespace halfwise {
+
+WeightScan::WeightScan(Document& document, QObject* parent) : QObject(parent), m_document(document)
+{
+    connect(&document, &Document::aboutToOpen, this, &WeightScan::reset);
+}
+
+void WeightScan::reset()
+{
+    m_jobs.cancel();
+    m_state = State::Idle;
+    m_fraction = 0;
+    m_failure.clear();
+    m_profiles.clear();
+}
+
+void WeightScan::start()
+{
+    if (m_state != State::Idle || !m_document.tree() || m_document.isRecord() || !m_document.model().hasWeightsHere())
+        return;
+    m_state = State::Running;
+    m_profiles.resize(m_document.tree()->tensors().size());
+    m_jobs.start({}, [this, tree = m_document.tree(), generation = m_document.generation()](const Progress& job) {
+        // On Linux this holds for one thread and those that it starts, so the window and the engine come first.
+        constexpr int kNiceness = 10;
+        ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), kNiceness);
+
+        Found found;
+        QElapsedTimer sinceUpdate;
+        sinceUpdate.start();
+        const auto update = [&](double fraction, const std::string& /*stage*/) {
+            constexpr int kUpdateMilliseconds = 200;
+            if (!sinceUpdate.hasExpired(kUpdateMilliseconds))
+                return;
+            sinceUpdate.restart();
+            QMetaObject::invokeMethod(this, [=, this, batch = std::exchange(found, {})] {
+                if (generation != m_document.generation())
+                    return;
+                m_fraction = fraction;
+                take(batch);
+            });
+        };
+        QString failure;
+        try {
+            profileWeights(
+                tree->checkpoint(), {update, job.stop},
+                [&](std::size_t tensor, const WeightProfile& profile) { found.emplace_back(tensor, profile); });
+        } catch (const std::exception& error) {
+            failure = QString::fromUtf8(error.what());
+        }
+        return [=, this, batch = std::move(found)] {
+            if (generation != m_document.generation())
+                return;
+            m_state = State::Finished;
+            m_failure = failure;
+            take(batch);
+        };
+    });
+}
+
+void WeightScan::take(const Found& found)
+{
+    for (const auto& [tensor, profile] : found)
+        m_profiles[tensor] = profile;
+    emit changed();
+}
+
+const WeightProfile* WeightScan::of(std::size_t tensor) const
+{
+    return tensor < m_profiles.size() && m_profiles[tensor] ? &*m_profiles[tensor] : nullptr;
+}
+
+WeightProfile WeightScan::beneath(Item item) const
+{
+    const ModuleTree& tree = *m_document.tree();
+    WeightProfile sum;
+    std::set<std::size_t> ties;
+    const auto add = [&](std::size_t tensor) {
+        if (of(tensor) && (!tree.isTied(tensor) || ties.insert(tree.identityOf(tensor)).second))
+            sum.merge(*of(tensor));
+    };
+    if (item.kind == Item::Kind::Tensor) {
+        add(item.index);
+        return sum;
+    }
+    for (std::vector<std::size_t> waiting{item.index}; !waiting.empty();) {
+        const Module& module = tree.modules()[waiting.back()];
+        waiting.pop_back();
+        std::for_each(module.tensors.begin(), module.tensors.end(), add);
+        if (item.kind == Item::Kind::Module)
+            waiting.insert(waiting.end(), module.children.begin(), module.children.end());
+    }
+    return sum;
+}
+
+} // namespace halfwise

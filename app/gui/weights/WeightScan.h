@@ -1,0 +1,47 @@
+#pragma once
+
+#include "app/gui/Document.h"
+#include "app/gui/JobRunner.h"
+#include "core/checkpoint/WeightProfile.h"
+
+namespace halfwise {
+
+/// The values of the document's tensors, as a background scan finds them.
+class WeightScan : public QObject
+{
+    Q_OBJECT
+
+public:
+    explicit WeightScan(Document& document, QObject* parent = nullptr);
+
+    /// Does nothing if these weights are being scanned, have been, or are not at hand.
+    void start();
+    bool isFinished() const { return m_state == State::Finished; }
+    double fraction() const { return m_fraction; }
+    /// Why the scan has stopped short, if it has.
+    const QString& failure() const { return m_failure; }
+
+    /// Null until the scan gets there, and for a tensor of none of a plan's dtypes.
+    const WeightProfile* of(std::size_t tensor) const;
+    /// Of all that is scanned beneath the item, with ties counted once.
+    WeightProfile beneath(Item item) const;
+
+signals:
+    void changed();
+
+private:
+    enum class State { Idle, Running, Finished };
+    using Found = std::vector<std::pair<std::size_t, WeightProfile>>;
+
+    void reset();
+    void take(const Found& found);
+
+    Document& m_document;
+    State m_state = State::Idle;
+    double m_fraction = 0;
+    QString m_failure;
+    std::vector<std::optional<WeightProfile>> m_profiles;
+    JobRunner m_jobs;
+};
+
+} // namespace halfwise

@@ -1,0 +1,109 @@
+#include "app/gui/weights/WeightTable.h"
+
+#include "app/gui/Style.h"
+#include "app/gui/tree/MoveActions.h"
+
+#include <QHeaderView>
+#include <QPainter>
+#include <QScopedValueRollback>
+#include <QStyledItemDelegate>
+
+namespace halfwise {
+namespace {
+
+/// Every row has the same axis, so that a tensor which lies apart stands out. What lies beyond it is drawn at its ends.
+class HistogramDelegate : public QStyledItemDelegate
+{
+public:
+    static constexpr int kLowest = -32;
+    static constexpr int kHighest = 23;
+    static constexpr int kBinWidth = 2;
+    static constexpr int kWidth = (kHighest - kLowest + 1) * kBinWidth;
+
+    HistogramDelegate(const WeightScan& scan, QObject* parent) : QStyledItemDelegate(parent), m_scan(scan) {}
+
+    void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override
+    {
+        QStyledItemDelegate::paint(painter, option, index);
+        const WeightProfile* profile = m_scan.of(index.data(kItemRole).value<Item>().index);
+        if (!profile)
+            return;
+        const QRect box(option.rect.left() + 4, option.rect.top() + 2, kWidth, option.rect.height() - 4);
+        const auto leftOf = [&](int exponent) {
+            return box.left() + (std::clamp(exponent, kLowest, kHighest) - kLowest) * kBinWidth;
+        };
+        const int flushes = std::ilogb(limitsOf(DType::Fp16).smallestSubnormal) - 1;
+        const int overflows = std::ilogb(limitsOf(DType::Fp16).largest) + 1;
+        const QColor base = option.palette.color(QPalette::Base);
+        painter->fillRect(box, base);
+        painter->fillRect(box.adjusted(0, 0, leftOf(flushes) - box.right() - 1, 0),
+                          tinted(base, underflowColor(), 0.15));
+        painter->fillRect(box.adjusted(leftOf(overflows) - box.left(), 0, 0, 0),
+                          tinted(base, severityColor(Severity::Error), 0.13));
+
+        const std::vector<std::uint64_t>& counts = profile->exponents.counts;
+        for (std::size_t bin = 0; bin < counts.size(); ++bin) {
+            const int exponent = profile->exponents.first + static_cast<int>(bin);
+            const double share = std::log1p(counts[bin]) / std::log1p(profile->count);
+            const int height = counts[bin] > 0 ? std::max(2, qRound(share * box.height())) : 0;
+            painter->fillRect(leftOf(exponent), box.bottom() + 1 - height, kBinWidth, height,
+                              exponent >= overflows ? severityColor(Severity::Error)
+                              : exponent < flushes  ? underflowColor()
+                                                    : histogramColor(option.palette));
+        }
+    }
+
+private:
+    const WeightScan& m_scan;
+};
+
+} // namespace
+
+WeightTable::WeightTable(Document& document, WeightScan& scan, QWidget* parent)
+    : QTableView(parent), m_document(document), m_model(document, scan)
+{
+    setAccessibleName(tr("Weights"));
+    setModel(&m_model);
+    setItemDelegateForColumn(WeightTableModel::Histogram, new HistogramDelegate(scan, this));
+    styleAsList(*this);
+    setDragDropMode(DragOnly);
+    setSortingEnabled(true);
+    sortByColumn(WeightTableModel::Name, Qt::AscendingOrder);
+    addMoveActions(*this, document);
+
+    QHeaderView& header = *horizontalHeader();
+    header.setSectionResizeMode(WeightTableModel::Name, QHeaderView::Stretch);
+    header.resizeSection(WeightTableModel::Histogram, HistogramDelegate::kWidth + 8);
+    for (int column = WeightTableModel::Min; column < WeightTableModel::ColumnCount; ++column)
+        header.resizeSection(
+            column, std::max(header.sectionSizeHint(column), fontMetrics().horizontalAdvance("-0.000123") + 8));
+
+    connect(&document, &Document::selectionChanged, this, &WeightTable::showSelection);
+    connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, [this](const QItemSelection& added) {
+        if (m_selecting || added.isEmpty())
+            return;
+        const QScopedValueRollback guard(m_selecting, true);
+        m_document.select({Item::Kind::Tensor, m_model.tensorAt(added.last().topLeft())});
+    });
+}
+
+void WeightTable::showSelection()
+{
+    const std::optional<Item> item = m_document.selection();
+    if (m_selecting || !item)
+        return;
+    const QScopedValueRollback guard(m_selecting, true);
+    if (item->kind == Item::Kind::Tensor) {
+        selectionModel()->setCurrentIndex(m_model.indexOf(item->index),
+                                          QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
+        return;
+    }
+    clearSelection();
+    const Module* module = &m_document.tree()->modules()[item->index];
+    while (module->tensors.empty() && !module->children.empty())
+        module = &m_document.tree()->modules()[module->children[0]];
+    if (!module->tensors.empty() && horizontalHeader()->sortIndicatorSection() == WeightTableModel::Name)
+        scrollTo(m_model.indexOf(module->tensors[0]), PositionAtTop);
+}
+
+} // namespace halfwise

@@ -1,0 +1,149 @@
+#include "app/gui/weights/WeightTableModel.h"
+
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
+#include <QGuiApplication>
+
+namespace halfwise {
+
+WeightTableModel::WeightTableModel(Document& document, WeightScan& scan, QObject* parent)
+    : QAbstractTableModel(parent), m_document(document), m_scan(scan)
+{
+    connect(&document, &Document::aboutToOpen, this, [this] { beginResetModel(); });
+    connect(&document, &Document::opened, this, [this] {
+        m_tensors.clear();
+        for (std::size_t tensor = 0; tensor < m_document.tree()->tensors().size(); ++tensor) {
+            if (isPlanDType(m_document.tree()->tensors()[tensor].data.dtype))
+                m_tensors.push_back(tensor);
+        }
+        endResetModel();
+    });
+    connect(&scan, &WeightScan::changed, this, [this] {
+        if (m_scan.isFinished()) // rows that moved with every update could not be clicked
+            sort(m_sortColumn, m_sortOrder);
+        else if (!m_tensors.empty())
+            emit dataChanged(index(0, Histogram), index(rowCount({}) - 1, ColumnCount - 1));
+    });
+}
+
+QModelIndex WeightTableModel::indexOf(std::size_t tensor) const
+{
+    return index(static_cast<int>(std::find(m_tensors.begin(), m_tensors.end(), tensor) - m_tensors.begin()), Name);
+}
+
+std::optional<double> WeightTableModel::valueOf(std::size_t tensor, int column) const
+{
+    if (column == Name)
+        return tensor;
+    const WeightProfile* profile = m_scan.of(tensor);
+    if (!profile || profile->finite() == 0)
+        return std::nullopt;
+    switch (column) {
+    case Histogram: return std::max(-profile->min, profile->max);
+    case Min: return profile->min;
+    case Max: return profile->max;
+    case Overflow: return profile->in(DType::Fp16).overflow;
+    case Flushed: return profile->in(DType::Fp16).flushed;
+    default: return profile->errorIn(column == Fp16Error ? DType::Fp16 : DType::Bf16);
+    }
+}
+
+QVariant WeightTableModel::data(const QModelIndex& index, int role) const
+{
+    if (!index.isValid())
+        return {};
+    const std::size_t tensor = tensorAt(index);
+    const int column = index.column();
+    const std::string& name = m_document.tree()->tensors()[tensor].name;
+    const WeightProfile* profile = m_scan.of(tensor);
+    const std::uint64_t nonFinite = profile ? profile->count - profile->finite() : 0;
+    if (role == kItemRole)
+        return QVariant::fromValue(Item{Item::Kind::Tensor, tensor});
+    if (role == Qt::ToolTipRole)
+        return plainToolTip(
+            {name, nonFinite > 0 ? formatCount(nonFinite, "value is", "values are") + " stored as inf or NaN." : ""});
+    if (role == Qt::DecorationRole && column == Name && nonFinite > 0)
+        return severityIcon(Severity::Warning);
+    if (column == Name)
+        return role == Qt::DisplayRole ? qt(name) : QVariant();
+    if (role == Qt::TextAlignmentRole)
+        return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
+
+    const std::optional<double> value = column == Histogram ? std::nullopt : valueOf(tensor, column);
+    if (value && role == Qt::DisplayRole)
+        return qt(column == Overflow || column == Flushed ? formatCount(static_cast<std::uint64_t>(*value))
+                                                          : formatNumber(*value, column >= Fp16Error ? 2 : 3));
+    if (value && role == Qt::ForegroundRole && column >= Overflow) {
+        if (*value == 0)
+            return mutedText(QGuiApplication::palette());
+        if (column == Overflow || std::isinf(*value))
+            return severityColor(Severity::Error);
+        if (column == Flushed)
+            return underflowColor();
+    }
+    return {};
+}
+
+QVariant WeightTableModel::headerData(int section, Qt::Orientation orientation, int role) const
+{
+    if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount)
+        return {};
+    if (role == Qt::DisplayRole)
+        return QStringList{tr("Tensor"),        tr("Magnitudes"),   tr("Min"),        tr("Max"),
+                           tr("fp16 overflow"), tr("fp16 flushed"), tr("fp16 error"), tr("bf16 error")}[section];
+    if (role == Qt::ToolTipRole)
+        return QStringList{tr("Each floating tensor. It sorts into the file's order."),
+                           tr("The histogram of exponents, between fp16's limits. It sorts by the largest magnitude."),
+                           tr("The least finite value"),
+                           tr("The greatest finite value"),
+                           tr("Finite values that fp16 makes infinite"),
+                           tr("Values that fp16 makes zero"),
+                           tr("The relative L2 error of rounding to fp16"),
+                           tr("The relative L2 error of rounding to bf16")}[section];
+    if (role == Qt::TextAlignmentRole)
+        return static_cast<int>((section <= Histogram ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
+    if (role == Qt::InitialSortOrderRole)
+        return section == Name || section == Min ? Qt::AscendingOrder : Qt::DescendingOrder;
+    return {};
+}
+
+Qt::ItemFlags WeightTableModel::flags(const QModelIndex& index) const
+{
+    const bool movable = index.isValid() && m_document.isMovable({Item::Kind::Tensor, tensorAt(index)});
+    return QAbstractTableModel::flags(index) | (movable ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
+}
+
+void WeightTableModel::sort(int column, Qt::SortOrder order)
+{
+    m_sortColumn = column;
+    m_sortOrder = order;
+    if (m_tensors.empty())
+        return;
+    emit layoutAboutToBeChanged();
+    std::vector<std::pair<double, std::size_t>> keyed;
+    for (const std::size_t tensor : m_tensors) {
+        const std::optional<double> value = valueOf(tensor, column);
+        const bool isKnown = value && !std::isnan(*value);
+        keyed.emplace_back(!isKnown ? HUGE_VAL : order == Qt::AscendingOrder ? *value : -*value, tensor);
+    }
+    std::sort(keyed.begin(), keyed.end());
+
+    std::vector<int> rows(m_document.tree()->tensors().size());
+    for (std::size_t row = 0; row < keyed.size(); ++row)
+        rows[keyed[row].second] = static_cast<int>(row);
+    const QModelIndexList before = persistentIndexList();
+    QModelIndexList after;
+    for (const QModelIndex& old : before)
+        after += index(rows[tensorAt(old)], old.column());
+    changePersistentIndexList(before, after);
+    std::transform(keyed.begin(), keyed.end(), m_tensors.begin(), [](const auto& entry) { return entry.second; });
+    emit layoutChanged();
+}
+
+QMimeData* WeightTableModel::mimeData(const QModelIndexList& indexes) const
+{
+    return packItems(indexes, m_document.generation());
+}
+
+} // namespace halfwise

@@ -1,0 +1,145 @@
+#include "app/gui/weights/WeightsPanel.h"
+
+#include "app/client/RemoteModel.h"
+#include "app/gui/Style.h"
+#include "app/gui/weights/WeightTable.h"
+#include "core/base/Text.h"
+
+namespace halfwise {
+namespace {
+
+/// Values of one kind, and the tensors that hold them.
+struct Tally {
+    std::uint64_t values = 0;
+    std::vector<Item> tensors;
+
+    void add(std::size_t tensor, std::uint64_t count)
+    {
+        values += count;
+        if (count > 0)
+            tensors.push_back({Item::Kind::Tensor, tensor});
+    }
+
+    QString describe(const Document& document) const
+    {
+        return WeightsPanel::tr("%1 in %2")
+            .arg(qt(formatCount(values, "value", "values")),
+                 qt(tensors.size() == 1 ? document.nameOf(tensors[0])
+                                        : formatCount(tensors.size(), "tensor", "tensors")));
+    }
+};
+
+} // namespace
+
+WeightsPanel::WeightsPanel(Document& document, WeightScan& scan, QWidget* parent)
+    : QWidget(parent), m_document(document), m_scan(&scan)
+{
+    m_verdict->setObjectName("weightVerdict");
+    auto* selection = new QSplitter;
+    selection->addWidget(m_casts);
+    selection->addWidget(m_plot);
+    selection->setSizes({4200, 5800});
+    auto* page = new QSplitter(Qt::Vertical);
+    page->addWidget(selection);
+    page->addWidget(new WeightTable(document, *m_scan));
+    page->setSizes({4000, 6000});
+    for (QSplitter* splitter : {selection, page})
+        splitter->setChildrenCollapsible(false);
+    auto* layout = new QVBoxLayout(this);
+    layout->setContentsMargins({});
+    layout->setSpacing(4);
+    layout->addWidget(m_verdict);
+    layout->addWidget(page, 1);
+
+    connect(&document, &Document::opened, this, &WeightsPanel::refresh);
+    connect(m_scan, &WeightScan::changed, this, &WeightsPanel::refresh);
+    connect(&document, &Document::planChanged, this, &WeightsPanel::showVerdict);
+    connect(&document, &Document::selectionChanged, this, &WeightsPanel::showSelection);
+}
+
+void WeightsPanel::showEvent(QShowEvent* /*event*/)
+{
+    refresh();
+}
+
+void WeightsPanel::refresh()
+{
+    if (!isVisible() || !m_document.tree() || m_document.isRecord())
+        return;
+    m_scan->start();
+    showVerdict();
+    showSelection();
+}
+
+void WeightsPanel::showVerdict()
+{
+    if (!isVisible())
+        return;
+    if (const Model& model = m_document.model(); !model.hasWeightsHere()) {
+        m_verdict->setMark({}, {}, {});
+        m_verdict->display(tr("The weights are on %1. A run reports those that overflow. For all their figures, run "
+                              "there:\nhalfwise inspect %2 --stats")
+                               .arg(qt(model.server->host), qt(shellWord(model.file))),
+                           severityColor(Severity::Note));
+        return;
+    }
+    const ModuleTree& tree = *m_document.tree();
+    Tally overflows, flushed, nonFinite, beyondHalf;
+    bool changes = false;
+    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
+        const WeightProfile* profile = m_scan->of(tensor);
+        if (!profile || tree.identityOf(tensor) != tensor)
+            continue;
+        const DType dtype = m_document.resolution().tensors[tensor];
+        changes = changes || dtype != tree.tensors()[tensor].data.dtype;
+        overflows.add(tensor, profile->in(dtype).overflow);
+        flushed.add(tensor, profile->in(dtype).flushed);
+        nonFinite.add(tensor, profile->count - profile->finite());
+        beyondHalf.add(tensor, tree.isConvertible(tensor) ? profile->in(DType::Fp16).overflow : 0);
+    }
+    m_verdict->setMark(m_scan->isFinished() ? "" : tr("Scanning: %1%").arg(qFloor(100 * m_scan->fraction())), {},
+                       mutedText(palette()));
+
+    const auto pointTo = [this](const Tally& tally, const QString& text, Severity severity) {
+        m_verdict->display(text.arg(tally.describe(m_document)), severityColor(severity),
+                           tally.tensors.size() == 1 ? tr("Select Tensor") : tr("Select Next"),
+                           [this, items = tally.tensors] {
+                               const auto current = std::find(items.begin(), items.end(), m_document.selection());
+                               m_document.select(items.end() - current > 1 ? current[1] : items[0]);
+                           });
+    };
+    if (!m_scan->failure().isEmpty())
+        m_verdict->display(m_scan->failure(), severityColor(Severity::Error));
+    else if (overflows.values > 0)
+        pointTo(overflows, tr("The plan makes %1 infinite."), Severity::Error);
+    else if (nonFinite.values > 0)
+        pointTo(nonFinite, tr("The file already holds inf or NaN: %1."), Severity::Warning);
+    else if (!m_scan->isFinished())
+        m_verdict->display(tr("The figures below fill in as the weights are read."), severityColor(Severity::Note));
+    else if (changes)
+        m_verdict->display(tr("No weight overflows under the plan. %1")
+                               .arg(flushed.values > 0 ? tr("It flushes %1 to zero.").arg(flushed.describe(m_document))
+                                                       : tr("None is flushed to zero.")),
+                           successColor());
+    else if (beyondHalf.values > 0)
+        pointTo(beyondHalf, tr("fp16 would make %1 infinite."), Severity::Warning);
+    else
+        m_verdict->display(tr("No weight would overflow in fp16. Only a run can tell that of the activations."),
+                           successColor());
+}
+
+void WeightsPanel::showSelection()
+{
+    if (!isVisible())
+        return;
+    const Item item = m_document.selection().value_or(Item());
+    const WeightProfile profile = m_scan->beneath(item);
+    m_casts->display(item == Item() ? tr("All weights") : qt(m_document.nameOf(item)), profile);
+    m_plot->display({profile.exponents, profile.count,
+                     profile.count > 0                      ? tr("Every value is zero, inf or NaN.")
+                     : m_scan->isFinished()                 ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
+                     : !m_document.model().hasWeightsHere() ? tr("The values are on the server.")
+                                                            : tr("The scan has not come this far.")});
+}
+
+} // namespace halfwise

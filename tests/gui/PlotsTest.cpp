@@ -1,0 +1,108 @@
+#include "app/gui/plots/ExponentPlot.h"
+#include "app/gui/plots/HeatMap.h"
+#include "tests/gui/WindowDriver.h"
+#include "tests/support/Fixtures.h"
+
+using namespace halfwise;
+using namespace halfwise::test;
+
+class PlotsTest : public QObject
+{
+    Q_OBJECT
+
+private slots:
+    void theVerdictLeadsToTheOverflowingLine()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        user.part<Banner>("verdict").findChild<QPushButton*>()->click();
+        auto& table = user.part<QTableView>("operations");
+        QVERIFY(table.isVisible());
+        const Finding& first = *user.window.document().report()->firstError();
+        QCOMPARE(user.part<QLineEdit>("sourcePlace").text(), qt(first.source));
+        VERIFY_CONTAINS(table.currentIndex().siblingAtColumn(7).data().toString(), qt(first.code));
+
+        const ModuleReport& module = user.window.document().report()->modules[*user.window.document().selectedModule()];
+        std::uint64_t counted = 0;
+        const Sheet bins = user.part<ExponentPlot>("histogram").sheet();
+        for (std::size_t row = 1; row < bins.rows.size(); ++row)
+            counted += std::get<std::uint64_t>(bins.rows[row].back());
+        QVERIFY(counted > 0 && counted == module.exponents.total());
+    }
+
+    void zoomAndSelectionAreSharedAcrossPages()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        auto& ranges = user.part<Plot>("ranges");
+        const QCPRange whole = ranges.xAxis->range();
+        QVERIFY(user.press(ranges, Qt::Key_Plus) && user.press(ranges, Qt::Key_Right));
+        const QCPRange zoomed = ranges.xAxis->range();
+        const std::optional<Item> first = user.window.document().selection();
+        QVERIFY(first && zoomed.size() < whole.size());
+
+        user.turnTo("Operations");
+        auto& heat = user.part<HeatMap>();
+        QCOMPARE(heat.xAxis->range(), zoomed);
+        QVERIFY(user.press(heat, Qt::Key_Right) && user.window.document().selection() != first);
+        QVERIFY(user.press(heat, Qt::Key_Left) && user.window.document().selection() == first);
+        QVERIFY(user.press(heat, Qt::Key_0));
+        QCOMPARE(ranges.xAxis->range(), whole);
+    }
+
+    void oneModuleAmongThousandsStillShows()
+    {
+        WindowDriver user;
+        auto checkpoint = std::make_shared<Checkpoint>(*openCheckpoint(examplePath()));
+        checkpoint->tensors.clear();
+        checkpoint->modules.clear();
+        RunReport report{.device = "cpu", .reference = DType::Fp32};
+        for (std::size_t index = 0; index < 5000; ++index) {
+            checkpoint->modules.push_back({index == 0 ? "" : std::to_string(index), "Layer"});
+            report.modules.push_back(
+                {.order = index, .absMax = 1, .values = 8, .exponents = {{8}, index == 3333 ? 8 : 0}});
+        }
+        user.window.document().open({examplePath()}, std::make_shared<ModuleTree>(checkpoint), "many", {});
+        user.window.document().setReport(report, {});
+        user.turnTo("Operations");
+        auto& heat = user.part<HeatMap>();
+        const QImage image = heat.toPixmap().toImage();
+        int marked = 0;
+        for (int x = heat.axisRect()->left(); x < heat.axisRect()->right(); ++x)
+            marked += image.pixelColor(x, qRound(heat.yAxis->coordToPixel(362))) == heatColor(1);
+        QVERIFY(marked == 1 || marked == 2);
+    }
+
+    void aPlotIsSavedInThreeWays()
+    {
+        const Scratch scratch;
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        auto& plot = user.part<Plot>("ranges");
+        QCoreApplication::processEvents();
+        const QSize size = plot.size();
+        for (const char* name : {"a.png", "a.pdf", "a.csv", "a.gif"}) {
+            plot.findChild<QAction*>("savePlot")->trigger();
+            QVERIFY(user.enter("fileNameEdit", qt(scratch.path(name).string())));
+        }
+        VERIFY_CONTAINS(user.message(), "NAME.png, NAME.pdf or NAME.csv");
+        QCOMPARE(scratch.fileCount(), 3);
+        QCOMPARE(QImage(qt(scratch.path("a.png").string())).size(), size * 2);
+        QVERIFY(scratch.read("a.pdf").starts_with("%PDF") && scratch.read("a.pdf").find("%%EOF") != std::string::npos);
+        VERIFY_CONTAINS(qt(scratch.read("a.csv")), "\r\nblocks.3.norm,RMSNorm,fp16,");
+    }
+
+    void plotsFollowTheTheme()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        for (const char* theme : {"dark", "light", "dark", "desktop"}) {
+            QVERIFY(user.trigger(theme));
+            QCOMPARE(user.part<Plot>("ranges").toPixmap().toImage().pixelColor(1, 1).lightness() < 128,
+                     theme == QString("dark"));
+        }
+    }
+};
+
+WINDOW_SUITE(PlotsTest)
+#include "PlotsTest.moc"
