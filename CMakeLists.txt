@@ -14,6 +14,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # The programs find each other and their data from their own place: bin/ beside share/halfwise/.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+if(SKBUILD) # pip has put PyTorch within reach of the Python that builds
+    set(HALFWISE_PYTHON ${Python_EXECUTABLE})
+endif()
+
 include(CTest)
 include(cmake/Targets.cmake)
 
@@ -51,6 +55,7 @@ endif()
 if(HALFWISE_GUI)
     add_subdirectory(app/gui)
 endif()
+add_subdirectory(installer)
 if(BUILD_TESTING)
     add_subdirectory(tests/fuzz)
 endif()

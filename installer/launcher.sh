@@ -1,14 +1,21 @@
 #!/bin/sh
-# bin/halfwise, bin/halfwise-engine and bin/halfwise-python in a folder that installer/server has made. It finds the
-# folder from its own place, and PyTorch from this machine's Pythons. See docs/server.md.
+# bin/halfwise-engine and bin/halfwise-python of an installation, and in a folder that installer/server has made also
+# bin/halfwise. It finds the folder from its own place, and PyTorch from this machine's Pythons. See docs/server.md.
 
 self=$(readlink -f "$0")
 name=${self##*/}
 folder=${self%/bin/*}
 { read -r release && read -r flavour && read -r builders_python; } <"$folder/share/halfwise/built-for.txt" || exit 3
 
-# Runs the real program on the C library in lib/. $1 is a folder of libraries that come before those.
+is_for_server() { [ -f "$folder/bin/halfwise-loader" ]; }
+
+# Runs the real program, on a server with the C library in lib/. $1 is a folder of libraries that come before all others.
 launch() {
+    if ! is_for_server; then
+        export HALFWISE_USERS_LIBRARIES="${LD_LIBRARY_PATH:-}" LD_LIBRARY_PATH="$1${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        shift
+        exec "$folder/bin/$name.bin" "$@"
+    fi
     libraries=${1:+$1:}$folder/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     shift
     exec "$folder/bin/halfwise-loader" --library-path "$libraries" "$folder/libexec/$name" "$@"
@@ -45,9 +52,16 @@ find_python() {
     if [ -n "$chosen" ]; then
         try_python "$chosen" && return
     else
-        for candidate in python3 python "$builders_python"; do
+        own=${XDG_CACHE_HOME:-${HOME:-}/.cache}/halfwise/venv/bin/python
+        is_for_server && own=''
+        for candidate in "${HALFWISE_PIP_PYTHON:-}" "$own" python3 python "$builders_python"; do
             command -v "$candidate" >/dev/null && try_python "$candidate" && return
         done
+    fi
+    if ! is_for_server; then
+        echo "Running a model needs PyTorch $release, and ${tried:-there is no Python on the PATH}." \
+            "Run 'halfwise doctor --install' to set it up, or set HALFWISE_PYTHON to a Python that has it." >&2
+        exit 3
     fi
     echo "$name: This folder was built for PyTorch $release, and ${tried:-there is no Python on the PATH}." >&2
     echo "Write the path of a Python that has that release into $folder/python.txt, or set HALFWISE_PYTHON to it." \
@@ -73,6 +87,8 @@ case $name in
         else
             find_python
         fi
+        # A Python that the engine starts may have another PyTorch than the engine's.
+        [ -z "${HALFWISE_USERS_LIBRARIES+set}" ] || LD_LIBRARY_PATH=$HALFWISE_USERS_LIBRARIES
         export HALFWISE_EXECUTABLE="$folder/bin/halfwise"
         PYTHONPATH=$folder/share/halfwise/python${PYTHONPATH:+:$PYTHONPATH} exec "$python" "$@"
         ;;

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ _SHOW_THEN_REMOVE = '"$1" "$2"; status=$?; rm -f -- "$2"; rmdir -- "$3"; exit $s
 
 def _program() -> str:
     checkout = Path(__file__).parents[3] / "run"
-    found = os.environ.get("HALFWISE_EXECUTABLE") or shutil.which("halfwise") or shutil.which(checkout)
+    installed = Path(sysconfig.get_path("scripts"), "halfwise")  # by pip, in an environment that need not be active
+    places = [str(installed), "halfwise", str(checkout)]
+    found = os.environ.get("HALFWISE_EXECUTABLE") or next(filter(None, map(shutil.which, places)), None)
     if not found:
         raise HalfwiseError("The halfwise program is not on the PATH. Set HALFWISE_EXECUTABLE to its path.")
     return str(found)
