@@ -6,6 +6,7 @@ halfwise_library(report
             search/Chooser.cpp search/ErrorModel.cpp search/Faults.cpp search/Search.cpp search/SearchReport.cpp
             search/Units.cpp
             training/Gradients.cpp training/Scaling.cpp training/Origins.cpp training/StepDetail.cpp
-            training/TrainingAnalysis.cpp training/TrainingFindings.cpp training/TrainingReport.cpp training/TrainOptions.cpp
+            training/TrainingAnalysis.cpp training/TrainingFindings.cpp training/TrainingReport.cpp
+            training/TrainOptions.cpp training/Cure.cpp
     PUBLIC halfwise::graph
     PRIVATE PkgConfig::hdf5)

@@ -33,6 +33,23 @@ private slots:
         QCOMPARE(user.rules(), QStringList({"*=bf16", "embed=fp64"}));
     }
 
+    void aFindingOfTrainingIsFixedByTrainingAgain()
+    {
+        WindowDriver user;
+        QVERIFY(user.openExample() && user.trigger("allBf16"));
+        Recipe recipe;
+        recipe.steps = 2;
+        recipe.learningRate = 1e-6;
+        user.window.workflow().train(recipe);
+        QVERIFY(user.settle());
+        auto& findings = user.part<QListView>("trainingFindings");
+        VERIFY_CONTAINS(WindowDriver::cellsOf(findings).value(0), "Fix: train again with master weights.");
+        findings.findChild<QPushButton*>("fix")->click();
+        QVERIFY(user.settle() && user.window.document().plan().masterWeights);
+        QCOMPARE(user.window.document().trials().current()->report.label(), "bf16, master weights");
+        QVERIFY(!WindowDriver::cellsOf(findings).join("").contains("Fix:"));
+    }
+
     void namedPlansRunSideBySide()
     {
         const Scratch scratch;

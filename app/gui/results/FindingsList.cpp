@@ -29,7 +29,10 @@ public:
         button->setToolTip(FindingsList::tr("Adds this fix to the plan, and runs again."));
         connect(button, &QPushButton::clicked, &m_list, [this, row = QPersistentModelIndex(index)] {
             const std::vector<Rule> rules = m_model.findingAt(row).fix; // what follows lists the findings anew
-            emit m_list.fixRequested(rules);
+            if (const std::optional<Cure> cure = m_model.cureAt(row))
+                emit m_list.cureRequested(*cure);
+            else
+                emit m_list.fixRequested(rules);
         });
         return button;
     }
@@ -68,7 +71,7 @@ protected:
 private:
     int stripOf(const QModelIndex& index) const
     {
-        return m_model.findingAt(index).fix.empty() ? 0 : m_list.fontMetrics().averageCharWidth() * 9;
+        return !m_model.isFixable(index) ? 0 : m_list.fontMetrics().averageCharWidth() * 9;
     }
 
     FindingsList& m_list;
@@ -120,7 +123,7 @@ void FindingsList::display(std::vector<Finding> findings, const std::vector<std:
     m_model.setRows(std::move(findings), plan);
     for (int row = 0; row < m_model.rowCount({}); ++row) {
         const QModelIndex index = m_model.index(row);
-        m_model.findingAt(index).fix.empty() ? closePersistentEditor(index) : openPersistentEditor(index);
+        m_model.isFixable(index) ? openPersistentEditor(index) : closePersistentEditor(index);
     }
     scheduleDelayedItemsLayout();
 }

@@ -24,6 +24,7 @@ public:
 signals:
     void chosen(const halfwise::Finding& finding);
     void fixRequested(const std::vector<halfwise::Rule>& rules);
+    void cureRequested(halfwise::Cure cure);
 
 private:
     /// Null if no row is selected.

@@ -55,11 +55,14 @@ void FindingsModel::setRows(std::vector<Finding> rows, const Plan& plan)
         beginResetModel();
     m_rows = std::move(rows);
     m_fixLines.clear();
+    m_cures.clear();
     std::optional<Resolution> before;
     for (const Finding& row : m_rows) {
         if (!row.fix.empty() && !before)
             before = resolve(plan, *m_document.tree());
         m_fixLines.push_back(row.fix.empty() ? "" : fixLine(row.fix, *m_document.tree(), plan, *before));
+        if (const auto cure = m_cures.emplace_back(row.moment ? cureFor(row, plan, *m_document.tree()) : std::nullopt))
+            m_fixLines.back() = fmt::format("\nFix: train again with {}.", cureName(*cure));
     }
     if (staysAlike)
         emit dataChanged(index(0), index(rowCount({}) - 1));

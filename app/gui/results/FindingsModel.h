@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/gui/Document.h"
+#include "core/report/training/Cure.h"
 
 #include <QAbstractListModel>
 
@@ -21,6 +22,11 @@ public:
     {
         return m_rows.at(static_cast<std::size_t>(index.row()));
     }
+    std::optional<Cure> cureAt(const QModelIndex& index) const
+    {
+        return m_cures.at(static_cast<std::size_t>(index.row()));
+    }
+    bool isFixable(const QModelIndex& index) const { return !findingAt(index).fix.empty() || cureAt(index); }
     /// The module of a finding's row.
     std::optional<std::size_t> moduleAt(const QModelIndex& index) const;
 
@@ -34,6 +40,7 @@ private:
     Document& m_document;
     std::vector<Finding> m_rows;
     std::vector<std::string> m_fixLines;
+    std::vector<std::optional<Cure>> m_cures;
 };
 
 } // namespace halfwise

@@ -48,6 +48,7 @@ StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), 
         if (finding.moment)
             m_document.trials().chooseStep(finding.moment->step);
     });
+    connect(m_findings, &FindingsList::cureRequested, this, &StepPanel::cureRequested);
     connect(&document.trials(), &Trials::changed, this, &StepPanel::refresh);
 }
 
@@ -99,7 +100,8 @@ void StepPanel::listFindings(const TrainingReport* report)
         notes.insert(notes.begin(), report->outcome.advice.reason);
         notes.push_back("Ran " + report->circumstances() + '.');
     }
-    m_findings->display(findings, notes, {});
+    m_findings->display(findings, notes, report ? report->plan : Plan());
+    m_findings->setFixesEnabled(m_document.canRun() && !m_document.trials().isRunning());
 }
 
 } // namespace halfwise

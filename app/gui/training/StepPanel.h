@@ -22,6 +22,9 @@ public:
     /// Chooses the finding's step and module, and turns to the page of its phase.
     void showPlaceOf(const Finding& finding);
 
+signals:
+    void cureRequested(halfwise::Cure cure);
+
 private:
     void refresh();
     void listFindings(const TrainingReport* report);
