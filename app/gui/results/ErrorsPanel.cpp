@@ -52,8 +52,13 @@ private:
             if (bars->dataCount() > 0)
                 bars->addToLegend();
         }
+        // Thousands of discs would take longer to draw than all the rest of the window.
+        const bool isCrowded = columns.size() > 500;
         QCPGraph* inherited =
-            addMarks(ErrorsPanel::tr("inherited"), {QCPScatterStyle::ssDisc, palette().color(QPalette::Text), 4});
+            addMarks(ErrorsPanel::tr("inherited"), {isCrowded ? QCPScatterStyle::ssSquare : QCPScatterStyle::ssDisc,
+                                                    isCrowded ? QPen(Qt::NoPen) : QPen(palette().text().color()),
+                                                    palette().text(), isCrowded ? 2.0 : 4.0});
+        inherited->setAntialiasedScatters(!isCrowded);
         QCPGraph* spoilt =
             addMarks(ErrorsPanel::tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 6});
         for (std::size_t column = 0; column < columns.size(); ++column) {

@@ -13,45 +13,95 @@ namespace {
 
 constexpr int kSortRole = kItemRole + 1;
 
-class DraggableRows : public QStandardItemModel
+} // namespace
+
+class ModuleTable::Rows : public QAbstractTableModel
 {
 public:
-    DraggableRows(const Document& document, QObject* parent) : QStandardItemModel(parent), m_document(document) {}
+    Rows(const Document& document, std::vector<Column> columns, QObject* parent)
+        : QAbstractTableModel(parent), m_document(document), m_columns(std::move(columns))
+    {
+        m_columns.insert(
+            m_columns.begin(),
+            {tr("Module"), tr("Each module without its children. Drag it to a lane to move its own code.")});
+    }
 
+    const std::vector<Row>& rows() const { return m_rows; }
+    void setRows(const std::vector<Row>& rows)
+    {
+        beginResetModel();
+        m_rows = rows;
+        endResetModel();
+    }
+
+    int rowCount(const QModelIndex& parent) const override
+    {
+        return parent.isValid() ? 0 : static_cast<int>(m_rows.size());
+    }
+    int columnCount(const QModelIndex& parent) const override
+    {
+        return parent.isValid() ? 0 : static_cast<int>(m_columns.size());
+    }
+
+    QVariant data(const QModelIndex& index, int role) const override
+    {
+        if (!index.isValid())
+            return {};
+        const auto column = static_cast<std::size_t>(index.column());
+        const Row& row = m_rows.at(static_cast<std::size_t>(index.row()));
+        const Item item{Item::Kind::OwnCode, row.module};
+        const Cell cell = column == 0 ? Cell{m_document.nameOf(item), index.row()} : row.cells.at(column - 1);
+        const bool isNumber = m_columns[column].isNumber;
+        const double value = cell.value.value_or(-1);
+        switch (role) {
+        case kItemRole: return QVariant::fromValue(item);
+        case kSortRole: return column == 0 || isNumber ? QVariant(std::isnan(value) ? HUGE_VAL : value) : qt(cell.text);
+        case Qt::DisplayRole: return qt(cell.text);
+        case Qt::TextAlignmentRole: return headerData(index.column(), Qt::Horizontal, role);
+        case Qt::ToolTipRole: return isNumber ? QVariant() : plainToolTip({cell.text});
+        case Qt::ForegroundRole: return std::isfinite(value) ? QVariant() : severityColor(Severity::Error);
+        default: return {};
+        }
+    }
+
+    QVariant headerData(int section, Qt::Orientation orientation, int role) const override
+    {
+        if (orientation != Qt::Horizontal || section < 0 || section >= columnCount({}))
+            return {};
+        const Column& column = m_columns[static_cast<std::size_t>(section)];
+        switch (role) {
+        case Qt::DisplayRole: return column.title;
+        case Qt::ToolTipRole: return column.explanation;
+        case Qt::TextAlignmentRole:
+            return static_cast<int>((column.isNumber ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
+        case Qt::InitialSortOrderRole: return column.isNumber ? Qt::DescendingOrder : Qt::AscendingOrder;
+        default: return {};
+        }
+    }
+
+    Qt::ItemFlags flags(const QModelIndex& index) const override
+    {
+        return QAbstractTableModel::flags(index) | (index.isValid() ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
+    }
     QStringList mimeTypes() const override { return {kItemsMimeType}; }
     QMimeData* mimeData(const QModelIndexList& indexes) const override
     {
         return packItems(indexes, m_document.generation());
     }
-    Qt::DropActions supportedDragActions() const override { return Qt::CopyAction; }
 
 private:
     const Document& m_document;
+    std::vector<Column> m_columns;
+    std::vector<Row> m_rows;
 };
 
-Qt::Alignment alignmentOf(const ModuleTable::Column& column)
-{
-    return (column.isNumber ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter;
-}
-
-} // namespace
-
 ModuleTable::ModuleTable(Document& document, const std::vector<Column>& columns, QWidget* parent)
-    : QTableView(parent), m_document(document), m_columns(columns), m_model(new DraggableRows(document, this))
+    : QTableView(parent), m_document(document), m_rows(new Rows(document, columns, this))
 {
-    m_columns.insert(m_columns.begin(),
-                     {tr("Module"), tr("Each module without its children. Drag it to a lane to move its own code.")});
-    m_model->setSortRole(kSortRole);
-    for (const Column& column : m_columns) {
-        auto* heading = new QStandardItem(column.title);
-        heading->setToolTip(column.explanation);
-        heading->setTextAlignment(alignmentOf(column));
-        heading->setData(column.isNumber ? Qt::DescendingOrder : Qt::AscendingOrder, Qt::InitialSortOrderRole);
-        m_model->setHorizontalHeaderItem(m_model->columnCount(), heading);
-    }
-    setModel(m_model);
+    m_sorted->setSourceModel(m_rows);
+    m_sorted->setSortRole(kSortRole);
+    setModel(m_sorted);
     styleAsList(*this);
-    setEditTriggers(NoEditTriggers);
     setDragDropMode(DragOnly);
     setSortingEnabled(true);
     sortByColumn(0, Qt::AscendingOrder);
@@ -71,27 +121,7 @@ ModuleTable::ModuleTable(Document& document, const std::vector<Column>& columns,
 void ModuleTable::setRows(const std::vector<Row>& rows)
 {
     const QScopedValueRollback guard(m_selecting, true);
-    m_model->setRowCount(0);
-    for (const Row& row : rows) {
-        const Item item{Item::Kind::OwnCode, row.module};
-        std::vector<Cell> cells{{m_document.nameOf(item), m_model->rowCount()}};
-        cells.insert(cells.end(), row.cells.begin(), row.cells.end());
-        QList<QStandardItem*> items;
-        for (std::size_t column = 0; column < cells.size(); ++column) {
-            const Cell& cell = cells[column];
-            QStandardItem* entry = items.emplace_back(new QStandardItem(qt(cell.text)));
-            entry->setData(column == 0 || m_columns[column].isNumber ? QVariant(cell.value.value_or(-1))
-                                                                     : entry->text(),
-                           kSortRole);
-            entry->setData(QVariant::fromValue(item), kItemRole);
-            entry->setTextAlignment(alignmentOf(m_columns[column]));
-            entry->setToolTip(m_columns[column].isNumber ? QString() : plainToolTip({cell.text}));
-            if (!std::isfinite(cell.value.value_or(0)))
-                entry->setForeground(severityColor(Severity::Error));
-        }
-        m_model->appendRow(items);
-    }
-    m_model->sort(horizontalHeader()->sortIndicatorSection(), horizontalHeader()->sortIndicatorOrder());
+    m_rows->setRows(rows);
 }
 
 void ModuleTable::showSelection()
@@ -100,11 +130,11 @@ void ModuleTable::showSelection()
         return;
     const QScopedValueRollback guard(m_selecting, true);
     clearSelection();
-    for (int row = 0; row < m_model->rowCount(); ++row) {
-        if (const QModelIndex index = m_model->index(row, 0);
-            index.data(kItemRole).value<Item>().index == m_document.selectedModule())
-            selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
-    }
+    const std::vector<Row>& rows = m_rows->rows();
+    const auto row = std::find_if(rows.begin(), rows.end(),
+                                  [this](const Row& other) { return other.module == m_document.selectedModule(); });
+    selectionModel()->setCurrentIndex(m_sorted->mapFromSource(m_rows->index(static_cast<int>(row - rows.begin()), 0)),
+                                      QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
 }
 
 } // namespace halfwise

@@ -2,7 +2,7 @@
 
 #include "app/gui/Document.h"
 
-#include <QStandardItemModel>
+#include <QSortFilterProxyModel>
 #include <QTableView>
 
 namespace halfwise {
@@ -35,9 +35,11 @@ public:
 private:
     void showSelection();
 
+    class Rows;
+
     Document& m_document;
-    std::vector<Column> m_columns;
-    QStandardItemModel* m_model;
+    Rows* m_rows;
+    QSortFilterProxyModel* m_sorted = new QSortFilterProxyModel(this);
     bool m_selecting = false; ///< while the view and the document tell each other of a selection
 };
 
