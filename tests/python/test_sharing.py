@@ -81,7 +81,7 @@ def test_operations_histograms_and_headroom_are_those_of_pytorch(model):
 
 
 def test_a_peak_leaves_out_masks_and_wider_results():
-    def masked(x):
+    def masked(_, x):
         return x.masked_fill(x < 0, torch.finfo(x.dtype).min), (x.float() * 1e6).mean().sign()
 
     halfwise.capture(Lambda(masked), torch.tensor([-2.0, 4.0]), "model.pt2", autocast=False, sizes=False)
@@ -150,7 +150,8 @@ def test_colour_and_progress_are_for_terminals_alone(model):
 
 
 def test_every_example_in_the_help_uses_options_that_its_command_has():
-    names = re.findall(r"^  ([a-z]+) {3,}", command("--help").stdout.split("Subcommands:")[1], re.MULTILINE)
+    listed = command("--help").stdout.split("Subcommands:")[1].split("Examples:")[0]
+    names = re.findall(r"^  ([a-z]+) {3,}", listed, re.MULTILINE)
     helps = {name: command(name, "--help").stdout.split("Examples:") for name in names}
     assert len(helps) > 10
     for name, (_, examples) in helps.items():

@@ -7,7 +7,7 @@
 #include <QDialogButtonBox>
 #include <QFileDialog>
 #include <QFontDatabase>
-#include <QFormLayout>
+#include <QGridLayout>
 
 namespace halfwise {
 
@@ -17,6 +17,7 @@ ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& 
 {
     setWindowTitle(tr("Export"));
     m_format->setObjectName("exportFormat");
+    m_format->setAccessibleName(tr("Format"));
     for (const ExportKind& each : m_kinds)
         m_format->addItem(each.label);
     m_path->setObjectName("exportPath");
@@ -56,14 +57,25 @@ ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& 
     m_export = buttons->button(QDialogButtonBox::Ok);
     m_export->setObjectName("exportNow");
     QPushButton* copy = buttons->addButton(tr("&Copy the Code"), QDialogButtonBox::ResetRole);
-    auto* form = new QFormLayout;
-    form->setVerticalSpacing(10);
-    form->addRow(tr("&Format"), m_format);
-    form->addRow(tr("Save as"), place);
-    form->addRow(tr("Size"), m_sizes);
-    form->addRow(tr("Risks"), risks);
-    form->addRow(tr("Verification"), verification);
-    form->addRow(tr("To load it"), m_code);
+    auto* form = new QGridLayout;
+    form->setSpacing(10);
+    form->setColumnStretch(1, 1);
+    const auto addRow = [form](const QString& name, QLayout* content, Qt::Alignment side) {
+        const int row = form->rowCount();
+        form->addWidget(mutedLabel(name), row, 0, side);
+        form->addLayout(content, row, 1);
+    };
+    const auto alone = [](QWidget* widget) {
+        auto* holder = new QVBoxLayout;
+        holder->addWidget(widget);
+        return holder;
+    };
+    addRow(tr("Format"), alone(m_format), Qt::AlignVCenter);
+    addRow(tr("Save as"), place, Qt::AlignVCenter);
+    addRow(tr("Size"), alone(m_sizes), Qt::AlignTop);
+    addRow(tr("Risks"), risks, Qt::AlignTop);
+    addRow(tr("Verification"), verification, Qt::AlignTop);
+    addRow(tr("To load it"), alone(m_code), Qt::AlignTop);
     auto* layout = new QVBoxLayout(this);
     layout->addLayout(form);
     layout->addStretch();
@@ -94,6 +106,15 @@ ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& 
     m_path->setFocus();
     const QString name = suggestedExportName(document);
     m_path->setSelection(static_cast<int>(m_path->text().lastIndexOf(name)), static_cast<int>(name.size()));
+}
+
+/// Qt does not make a window higher for text that wraps.
+bool ExportDialog::event(QEvent* event)
+{
+    const bool isHandled = QDialog::event(event);
+    if (event->type() == QEvent::LayoutRequest || event->type() == QEvent::Show)
+        resize(width(), layout()->totalHeightForWidth(width()));
+    return isHandled;
 }
 
 QString ExportDialog::path() const

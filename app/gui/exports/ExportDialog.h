@@ -23,6 +23,9 @@ public:
 
     Workflow::ExportRequest request() const;
 
+protected:
+    bool event(QEvent* event) override;
+
 private:
     const ExportKind& kind() const { return m_kinds.at(static_cast<std::size_t>(m_format->currentIndex())); }
     /// Absolute, and with the format's suffix.

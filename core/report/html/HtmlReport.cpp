@@ -131,10 +131,10 @@ std::string runHtml(const RunReport& report)
         html +=
             element("h2", "Findings") + findingsHtml(findings) + element("p", report.fix ? report.fix->outcome() : "");
     return html + element("h2", "Along the model") +
-           captioned(
-               heatChart(report),
-               "Magnitudes of each module's results. The stronger the blue, the more values. The ground is red "
-               "where the module's dtype overflows and violet where it flushes to zero. A triangle is an overflow.") +
+           captioned(heatChart(report),
+                     "Magnitudes of each module's results. The stronger the blue, the more values. The ground is red "
+                     "where the module's dtype overflows and violet where it flushes to zero. A triangle is an "
+                     "overflow. Values in the red with none were held in a wider dtype, as many norms do it.") +
            captioned(errorChart(report), "Relative error. A bar is what a module adds by itself, and a dot what its "
                                          "results have from all causes.") +
            modulesHtml(report);
