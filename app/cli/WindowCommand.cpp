@@ -1,5 +1,6 @@
 #include "app/cli/Commands.h"
 #include "app/client/Installation.h"
+#include "app/client/Project.h"
 
 #include <unistd.h>
 
@@ -13,6 +14,9 @@ int windowCommand(const Arguments& arguments)
         const char* value = std::getenv(name);
         return value && *value != '\0';
     };
+    const CaptureRequest& model = arguments.model;
+    if (model.source.ends_with(Project::kExtension) && !(model.python + model.weights + arguments.engine).empty())
+        throw badInput("A project names its own weights, Python and engine. Open it with no options.");
     if (isServerFolder())
         throw systemFailure("This folder is for a server, and has no window. Open the window on your own computer, "
                             "with --engine, or see 'halfwise --help' for the commands.");

@@ -95,6 +95,8 @@ void Document::setRunOptions(const RunOptions& options)
     m_options.exact = options.exact;
     m_options.reference = options.reference;
     m_shelf.forgetFigures();
+    if (!m_projectFile.isEmpty()) // which holds the settings too
+        m_undoStack.resetClean();
     if (m_tree)
         emit planChanged();
 }
@@ -346,7 +348,6 @@ void Document::setVerification(const Verification& verification, const Plan& pla
 
 void Document::setGains(GainReport report, const Plan& plan)
 {
-    m_shelf.note(plan, report);
     m_gains = std::make_unique<GainReport>(std::move(report));
     m_measuredPlan = plan;
     emit gainsChanged();

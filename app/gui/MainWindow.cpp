@@ -97,6 +97,10 @@ QWidget* MainWindow::buildWorkspace()
         splitter->setHandleWidth(6);
     }
 
+    connect(&m_workflow.jobs(), &JobRunner::busyChanged, both, [this, both] {
+        both->setEnabled(!m_workflow.isOpening());
+        m_menus.toolBar().setEnabled(!m_workflow.isOpening());
+    });
     connect(&m_menus, &Menus::filterWanted, tree, &TreePanel::focusFilter);
     connect(&m_menus, &Menus::newRuleWanted, rules, &RulesPanel::focusNewRule);
     connect(m_pages, &Pages::plotSaveRequested, &m_prompts, &Prompts::askToSavePlot);

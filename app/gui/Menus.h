@@ -53,7 +53,7 @@ private:
     Pages& m_pages;
     AutoRun m_autoRun{m_document, m_workflow, m_window};
     const Condition m_isFree = [this] { return m_workflow.acceptsJobs(); };
-    const Condition m_isOpen = [this] { return m_document.tree() != nullptr; };
+    const Condition m_isOpen = [this] { return m_document.tree() && !m_workflow.isOpening(); };
     const Condition m_canExport = [this] { return m_isFree() && m_isOpen() && !m_document.isRecord(); };
     std::vector<std::pair<QAction*, Condition>> m_conditions;
     QToolBar* m_toolBar = nullptr;

@@ -14,6 +14,8 @@ namespace halfwise {
 Prompts::Prompts(QWidget& window, Document& document, Workflow& workflow, WeightScan& scan)
     : m_window(window), m_document(document), m_workflow(workflow), m_scan(scan)
 {
+    connect(&workflow, &Workflow::consentWanted, this,
+            [this](const std::function<void()>& proceed) { afterConsent(proceed); });
 }
 
 QString Prompts::unsavedWork(bool withPlans) const
@@ -23,6 +25,8 @@ QString Prompts::unsavedWork(bool withPlans) const
     QStringList sentences;
     if (withPlans && !m_document.shelf().isSaved())
         sentences += tr("The named plans have changes that are not saved.");
+    else if (withPlans && m_document.hasUnsavedPlans() && !m_document.projectFile().isEmpty())
+        sentences += tr("The project has changes that are not saved.");
     else if (withPlans && m_document.hasUnsavedPlans())
         sentences += tr("The plan has changes that are neither saved nor exported.");
     if (std::any_of(trials.begin(), trials.end(),

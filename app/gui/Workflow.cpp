@@ -183,7 +183,9 @@ void Workflow::measure(const SnippetOptimizer& optimizer)
            model = m_document.model(), tree = m_document.tree(), plan = m_document.plan(),
            checked = m_document.checkedPlan()](const Progress& progress) {
               throwIfReplaced(*tree);
-              return [this, plan, report = measureGains(m_runner, model, *tree, checked, options, progress)] {
+              return [this, plan, options, report = measureGains(m_runner, model, *tree, checked, options, progress)] {
+                  if (options.device == m_options.device)
+                      m_document.shelf().note(plan, report);
                   m_document.setGains(report, plan);
               };
           });

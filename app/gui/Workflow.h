@@ -105,6 +105,8 @@ public:
     JobRunner& jobs() { return m_jobs; }
     /// A new job cancels the one under way. An export or an opening must be cancelled on purpose.
     bool acceptsJobs() const { return !m_jobs.isBusy() || m_job == Job::Run || m_job == Job::Attachment; }
+    /// Then the open model is about to go, and an edit would go with it.
+    bool isOpening() const { return m_jobs.isBusy() && m_job == Job::Opening; }
     bool isAttaching() const { return m_jobs.isBusy() && m_job == Job::Attachment; }
 
 signals:
@@ -117,6 +119,8 @@ signals:
     /// The same where nothing is wrong.
     void offered(const QString& message, halfwise::Severity severity, const QString& actionName,
                  const std::function<void()>& action);
+    /// `proceed` would discard edits that the user has not been asked about.
+    void consentWanted(const std::function<void()>& proceed);
     void runStarted();
     void recovered();
     void recaptureWanted();
@@ -129,7 +133,7 @@ signals:
     void classWanted(const halfwise::CaptureRequest& request);
 
 private:
-    enum class Job { Run, Attachment, Search, Other };
+    enum class Job { Run, Opening, Attachment, Search, Other };
 
     /// `then` runs once the model shows.
     void open(const CaptureRequest& request, const QString& title, const Plan& plan, const std::function<void()>& then);
@@ -144,6 +148,8 @@ private:
                         bool wasCorrected);
     /// The engine opens the file by its name, and must find the model that the window shows.
     static void throwIfReplaced(const ModuleTree& tree);
+    /// An export or a plan file holds it. A project that was saved before still lacks it.
+    void notePlanIsKept();
     static QString fileName(const QString& path);
     void reportFailure(const QString& message);
     void startRun(bool verify, bool isUnasked = false);

@@ -35,8 +35,8 @@ void Workflow::exportTo(const ExportRequest& request)
                   if (corrected)
                       m_document.setReport(*corrected, plan);
                   m_document.setVerification(verification, plan);
-                  if (outcome.summary.written && plan == m_document.plan()) // the export holds the plan
-                      m_document.undoStack().setClean();
+                  if (outcome.summary.written && plan == m_document.plan())
+                      notePlanIsKept();
                   concludeExport(request, outcome, verification, corrected.has_value());
               };
           });
@@ -46,6 +46,12 @@ void Workflow::exportTo(const ExportRequest& request)
             emit stopped(tr("The export was cancelled, and nothing was written."), tr("Export Without Verifying"),
                          [this, again] { exportTo(again); });
         };
+}
+
+void Workflow::notePlanIsKept()
+{
+    if (m_document.projectFile().isEmpty())
+        m_document.undoStack().setClean();
 }
 
 void Workflow::concludeExport(ExportRequest request, const ExportOutcome& outcome, const Verification& verification,
@@ -104,7 +110,7 @@ void Workflow::savePlan(const QString& path)
 {
     try {
         withSavedTensors(m_document.checkedPlan(), *m_document.tree()).save(path.toStdString());
-        m_document.undoStack().setClean();
+        notePlanIsKept();
         emit succeeded(tr("Saved the plan as %1.").arg(fileName(path)));
     } catch (const Error& error) {
         emit failed(qt(error.what()));

@@ -70,7 +70,7 @@ void Workflow::open(const CaptureRequest& given, const QStringList& records)
 
 void Workflow::openWeights(const std::filesystem::path& path, const std::optional<Plan>& plan)
 {
-    start(tr("Opening %1").arg(fileName(qt(path.string()))), Job::Other,
+    start(tr("Opening %1").arg(fileName(qt(path.string()))), Job::Opening,
           [=, this](const Progress& /*progress*/) -> JobRunner::Completion {
               const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
               if (Record::isOne(tree->checkpoint())) {
@@ -194,7 +194,7 @@ void Workflow::openExample(const Example& example)
 void Workflow::open(const CaptureRequest& request, const QString& title, const Plan& plan,
                     const std::function<void()>& then)
 {
-    start(tr("Opening %1").arg(title), Job::Other, [=, this, engine = m_engine](const Progress& progress) {
+    start(tr("Opening %1").arg(title), Job::Opening, [=, this, engine = m_engine](const Progress& progress) {
         // On this machine an export opens as weights first, which brings its plan.
         const OpenModel opened = m_runner.open(request, engine, !engine.empty() && plan == Plan(), progress);
         const Plan starting = plan == Plan() ? opened.carried : plan;

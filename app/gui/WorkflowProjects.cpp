@@ -19,10 +19,13 @@ void Workflow::openProject(const QString& file)
             if (acceptsJobs())
                 openProject(project, Origin::File, QFileInfo(file).absoluteFilePath());
         };
+        const auto trust = [=, this, plan = m_document.plan(), named = m_document.shelf().plans()] {
+            plan == m_document.plan() && named == m_document.shelf().plans() ? proceed() : emit consentWanted(proceed);
+        };
         if (const std::vector<std::string> programs = project.programs(); !programs.empty())
             emit offered(
                 tr("%1 runs %2. Open it only if you trust that.").arg(fileName(file), qt(listing(programs, 4))),
-                Severity::Warning, tr("Trust and Open"), proceed);
+                Severity::Warning, tr("Trust and Open"), trust);
         else
             proceed();
     } catch (const Error& error) {
@@ -37,14 +40,15 @@ void Workflow::openProject(const Project& project, Origin origin, const QString&
         return;
     }
     m_recordsToAdd.clear();
-    start(tr("Opening %1").arg(qt(project.title)), Job::Other, [=, this](const Progress& progress) {
+    start(tr("Opening %1").arg(qt(project.title)), Job::Opening, [=, this](const Progress& progress) {
         const CaptureRequest& named = project.model;
         const OpenModel opened =
             project.runs ? m_runner.open(quickestName(named, project.engine), project.engine, origin == Origin::History,
                                          progress)
                          : OpenModel{{named.source}, std::make_shared<const ModuleTree>(openCheckpoint(named.source))};
         return [=, this, shown = project]() mutable {
-            setPython(project.model.python);
+            if (!project.model.python.empty())
+                setPython(project.model.python);
             if (project.runs)
                 setEngine(project.engine);
             if (origin == Origin::History)
@@ -110,7 +114,7 @@ void Workflow::saveReport(const QString& path)
             report.trainings.push_back(trial.report);
     }
     if (const PlanShelf& shelf = m_document.shelf(); !shelf.plans().empty())
-        report.comparison = PlanFigures::table(shelf.figuresOf(shelf.withCurrent(report.plan), *report.tree));
+        report.comparison = PlanFigures::table(shelf.figuresOf(shelf.withCurrent(m_document.plan()), *report.tree));
     try {
         saveText(path.toStdString(), report.page());
         if (m_document.report() && m_document.isReportStale())

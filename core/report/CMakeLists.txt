@@ -7,6 +7,6 @@ halfwise_library(report
             search/Units.cpp
             training/Gradients.cpp training/Scaling.cpp training/Origins.cpp training/StepDetail.cpp
             training/TrainingAnalysis.cpp training/TrainingFindings.cpp training/TrainingReport.cpp
-            training/TrainOptions.cpp training/Cure.cpp
+            training/TrainOptions.cpp training/Cure.cpp Beneath.cpp
     PUBLIC halfwise::graph
     PRIVATE PkgConfig::hdf5)

@@ -92,6 +92,25 @@ private slots:
         QVERIFY(Plan::load(scratch.path("b/work.halfwise")) == Plan::uniform(DType::Fp16));
     }
 
+    void noEditIsLostToAnOpeningOrTakenForSaved()
+    {
+        const Scratch scratch;
+        Project{"theirs", {examplePath()}, true, "true"}.save(scratch.path("theirs.halfwise"));
+        WindowDriver user;
+        QVERIFY(user.openExample());
+        user.window.workflow().open({examplePath()});
+        QVERIFY(!user.part<ModuleTreeView>().isEnabled() && !user.part<QAction>("allFp16").isEnabled());
+        QVERIFY(user.settle() && user.chooseFile("saveProject", scratch.path("mine.halfwise")));
+        user.part<QComboBox>("reference").setCurrentText("none");
+        QVERIFY(user.window.isWindowModified() && user.trigger("saveProject") && user.trigger("allBf16"));
+        QVERIFY(user.chooseFile("savePlan", scratch.path("plan.json")) && user.window.isWindowModified());
+
+        QVERIFY(user.trigger("saveProject") && user.chooseFile("open", scratch.path("theirs.halfwise")));
+        QVERIFY(user.trigger("allFp16"));
+        user.part<Banner>("messages").findChild<QPushButton*>()->click();
+        VERIFY_CONTAINS(user.part<QMessageBox>().text(), "The project has changes");
+    }
+
     void aProjectRunsNothingUnasked()
     {
         const Scratch scratch;

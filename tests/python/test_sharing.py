@@ -140,6 +140,15 @@ def test_presets_apply_to_a_bare_checkpoint_before_its_rules():
     assert dtypes == {"0": torch.float16, "1": torch.float32, "2": torch.bfloat16}
 
 
+def test_a_folder_that_is_named_like_a_function_runs_no_code():
+    Path("x.py").write_text("open('ran', 'w')")
+    Path("x.py:f").mkdir()
+    Path("x.py:f/config.json").write_text("{}")
+    save_file({"w": torch.ones(1)}, "x.py:f/model.safetensors")
+    complaint("run", "x.py:f/model.safetensors")
+    assert not Path("ran").exists()
+
+
 def test_colour_and_progress_are_for_terminals_alone(model):
     words = ["run", "model.pt2", "--preset=fp16"]
     piped, shown = command(*words), on_a_terminal(*words)

@@ -92,6 +92,7 @@ ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& 
     connect(m_path, &QLineEdit::textChanged, this, &ExportDialog::followName);
     connect(&scan, &WeightScan::changed, this, &ExportDialog::showWeightRisk);
     connect(&document, &Document::reportChanged, this, &ExportDialog::showRunRisk);
+    connect(&document, &Document::reportChanged, this, &ExportDialog::followName); // the run may have found repairs
     connect(&document, &Document::opened, this, [this] { // the weights' model has been attached
         m_scan.start();
         showSizes();
@@ -227,24 +228,13 @@ void ExportDialog::showRunRisk()
 
 void ExportDialog::showWeightRisk()
 {
-    const ModuleTree& tree = *m_document.tree();
-    std::uint64_t overflows = 0;
-    std::uint64_t flushed = 0;
-    std::vector<std::string> names;
-    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
-        if (const WeightProfile* profile = m_scan.of(tensor); profile && tree.identityOf(tensor) == tensor) {
-            const CastEffect& effect = profile->in(m_document.resolution().tensors[tensor]);
-            overflows += effect.overflow;
-            flushed += effect.flushed;
-            if (effect.overflow > 0)
-                names.push_back(tree.tensors()[tensor].name);
-        }
-    }
+    const WeightRisks risks = m_scan.risks();
+    const std::uint64_t flushed = risks.flushed.values;
     if (!m_scan.failure().isEmpty())
         m_weightRisk->display(m_scan.failure(), severityColor(Severity::Error));
-    else if (overflows > 0)
-        m_weightRisk->display(tr("%1 in %2 would become infinite. You will be asked before that is written.")
-                                  .arg(qt(formatCount(overflows, "value", "values")), qt(listing(names, 2))),
+    else if (risks.overflows.values > 0)
+        m_weightRisk->display(tr("%1 would become infinite. You will be asked before that is written.")
+                                  .arg(risks.overflows.describe(m_document)),
                               severityColor(Severity::Error));
     else if (!m_scan.isFinished())
         m_weightRisk->display(tr("The weights are being checked."), severityColor(Severity::Note));

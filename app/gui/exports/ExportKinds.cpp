@@ -85,11 +85,12 @@ QString loadingCode(const Document& document, const ExportKind& kind, const QStr
     if (kind.format == ExportFormat::Keras)
         return "import keras\n\nmodel = keras.saving.load_model(" + literal + ")";
     const Plan plan = document.checkedPlan();
-    const bool isPlain =
-        !isMixed(*document.tree(), document.resolution()) && !plan.autocast && (!plan.repairs || plan.repairs->empty());
-    return "import halfwise\n\n# Build the model as you always do, and then:\nhalfwise.load(model, " + literal + ")\n" +
-           (isPlain ? "# In one dtype, it also loads like any other checkpoint."
-                    : "# Plain loading alone would not give you this plan.");
+    const bool needsLoad =
+        isMixed(*document.tree(), document.resolution()) || plan.autocast || (plan.repairs && !plan.repairs->empty());
+    return "import halfwise\n\n# Build the model as you always do, and then:\nhalfwise.load(model, " + literal + ")" +
+           (needsLoad                            ? "\n# Plain loading alone would not give you this plan."
+            : plan.repairs || !document.canRun() ? "\n# In one dtype, it also loads like any other checkpoint."
+                                                 : "");
 }
 
 } // namespace halfwise

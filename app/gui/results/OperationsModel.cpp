@@ -52,6 +52,8 @@ QVariant OperationsModel::data(const QModelIndex& index, int role) const
     const int column = index.column();
     if (role == kSortRole && column == Module)
         return index.row();
+    if (role == kSortRole && column == Largest && operation.infinities + operation.nans > 0)
+        return HUGE_VAL;
     if (role == kSortRole && column >= Largest && column < Line)
         return figureOf(operation, column).value_or(-1);
     if (role == Qt::DisplayRole && column == Module && !m_path.empty())

@@ -4,6 +4,7 @@
 #include "app/gui/plots/ExponentPlot.h"
 #include "app/gui/plots/HeatMap.h"
 #include "app/gui/results/Veil.h"
+#include "core/report/Beneath.h"
 
 namespace halfwise {
 
@@ -124,31 +125,16 @@ void OperationsPanel::showSelection()
     }
     const ModuleTree& tree = *m_document.tree();
     const std::size_t selected = m_document.selectedModule().value_or(ModuleTree::kRoot);
-    ExponentPlot::Content content{.whenEmpty = tr("It made no finite value but zero."), .dtype = DType::Fp64};
-    for (std::size_t index = selected; index < report->modules.size(); ++index) {
-        const ModuleReport& module = report->modules[index];
-        if (module.values > 0 && tree.isWithin(index, selected)) {
-            content.values.merge(module.exponents);
-            content.count += module.values;
-            content.dtype = std::min(content.dtype, module.dtype); // the one whose range ends first
-        }
-    }
-    // The limits of a wider dtype lie far out of sight, and the question is whether fp16 would do.
-    content.dtype = content.dtype == DType::Bf16 ? DType::Bf16 : DType::Fp16;
+    Beneath found(*report, tree, selected);
     const QString name = selected == ModuleTree::kRoot ? tr("All activations") : qt(tree.modules()[selected].path);
     m_histogram->setTitle(fontMetrics().elidedText(name, Qt::ElideLeft, fontMetrics().averageCharWidth() * 32));
-    m_histogram->display(std::move(content));
+    // The limits of a wider dtype lie far out of sight, and the question is whether fp16 would do.
+    m_histogram->display({found.exponents, found.values, tr("It made no finite value but zero."),
+                          isHalf(found.narrowest) ? found.narrowest : DType::Fp16});
 
-    std::vector<OperationReport> operations;
-    std::copy_if(report->operations.begin(), report->operations.end(), std::back_inserter(operations),
-                 [&](const OperationReport& operation) {
-                     return tree.isWithin(tree.findModule(operation.module).value_or(ModuleTree::kRoot), selected);
-                 });
-    const auto first = std::find_if(operations.begin(), operations.end(),
-                                    [](const auto& operation) { return operation.overflow > 0; });
-    const int row = first == operations.end() ? 0 : static_cast<int>(first - operations.begin());
+    const int row = static_cast<int>(found.firstOverflow.value_or(0));
     m_table->setColumnHidden(OperationsModel::Module, tree.modules()[selected].children.empty());
-    m_model.setOperations(std::move(operations), tree.modules()[selected].path);
+    m_model.setOperations(std::move(found.operations), tree.modules()[selected].path);
     m_table->setCurrentIndex(m_sorted.mapFromSource(m_model.index(row, OperationsModel::Operator)));
     showSource();
     // A page that has just been turned to is not laid out yet.

@@ -1,5 +1,8 @@
 #include "app/gui/weights/WeightScan.h"
 
+#include "app/gui/Style.h"
+#include "core/base/Text.h"
+
 #include <QElapsedTimer>
 
 #include <sys/resource.h>
@@ -8,6 +11,20 @@
 #include <set>
 
 namespace halfwise {
+
+void WeightTally::add(std::size_t tensor, std::uint64_t count)
+{
+    values += count;
+    if (count > 0)
+        tensors.push_back({Item::Kind::Tensor, tensor});
+}
+
+QString WeightTally::describe(const Document& document) const
+{
+    return WeightScan::tr("%1 in %2")
+        .arg(qt(formatCount(values, "value", "values")),
+             qt(tensors.size() == 1 ? document.nameOf(tensors[0]) : formatCount(tensors.size(), "tensor", "tensors")));
+}
 
 WeightScan::WeightScan(Document& document, QObject* parent) : QObject(parent), m_document(document)
 {
@@ -77,6 +94,24 @@ void WeightScan::take(const Found& found)
 const WeightProfile* WeightScan::of(std::size_t tensor) const
 {
     return tensor < m_profiles.size() && m_profiles[tensor] ? &*m_profiles[tensor] : nullptr;
+}
+
+WeightRisks WeightScan::risks() const
+{
+    const ModuleTree& tree = *m_document.tree();
+    WeightRisks found;
+    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
+        const WeightProfile* profile = of(tensor);
+        if (!profile || tree.identityOf(tensor) != tensor)
+            continue;
+        const DType dtype = m_document.resolution().tensors[tensor];
+        found.changesAny = found.changesAny || dtype != tree.tensors()[tensor].data.dtype;
+        found.overflows.add(tensor, profile->in(dtype).overflow);
+        found.flushed.add(tensor, profile->in(dtype).flushed);
+        found.nonFinite.add(tensor, profile->count - profile->finite());
+        found.beyondHalf.add(tensor, tree.isConvertible(tensor) ? profile->in(DType::Fp16).overflow : 0);
+    }
+    return found;
 }
 
 WeightProfile WeightScan::beneath(Item item) const

@@ -6,6 +6,25 @@
 
 namespace halfwise {
 
+/// Values of one kind, and the tensors that hold them.
+struct WeightTally {
+    std::uint64_t values = 0;
+    std::vector<Item> tensors;
+
+    void add(std::size_t tensor, std::uint64_t count);
+    /// Such as "3 values in fc.weight".
+    QString describe(const Document& document) const;
+};
+
+/// What the plan does to the weights that are scanned so far, with ties counted once.
+struct WeightRisks {
+    WeightTally overflows;
+    WeightTally flushed;
+    WeightTally nonFinite;  ///< as stored
+    WeightTally beyondHalf; ///< what fp16 would make infinite
+    bool changesAny = false;
+};
+
 /// The values of the document's tensors, as a background scan finds them.
 class WeightScan : public QObject
 {
@@ -25,6 +44,7 @@ public:
     const WeightProfile* of(std::size_t tensor) const;
     /// Of all that is scanned beneath the item, with ties counted once.
     WeightProfile beneath(Item item) const;
+    WeightRisks risks() const;
 
 signals:
     void changed();

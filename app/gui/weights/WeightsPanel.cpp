@@ -6,30 +6,6 @@
 #include "core/base/Text.h"
 
 namespace halfwise {
-namespace {
-
-/// Values of one kind, and the tensors that hold them.
-struct Tally {
-    std::uint64_t values = 0;
-    std::vector<Item> tensors;
-
-    void add(std::size_t tensor, std::uint64_t count)
-    {
-        values += count;
-        if (count > 0)
-            tensors.push_back({Item::Kind::Tensor, tensor});
-    }
-
-    QString describe(const Document& document) const
-    {
-        return WeightsPanel::tr("%1 in %2")
-            .arg(qt(formatCount(values, "value", "values")),
-                 qt(tensors.size() == 1 ? document.nameOf(tensors[0])
-                                        : formatCount(tensors.size(), "tensor", "tensors")));
-    }
-};
-
-} // namespace
 
 WeightsPanel::WeightsPanel(Document& document, WeightScan& scan, QWidget* parent)
     : QWidget(parent), m_document(document), m_scan(&scan)
@@ -83,24 +59,11 @@ void WeightsPanel::showVerdict()
                            severityColor(Severity::Note));
         return;
     }
-    const ModuleTree& tree = *m_document.tree();
-    Tally overflows, flushed, nonFinite, beyondHalf;
-    bool changes = false;
-    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
-        const WeightProfile* profile = m_scan->of(tensor);
-        if (!profile || tree.identityOf(tensor) != tensor)
-            continue;
-        const DType dtype = m_document.resolution().tensors[tensor];
-        changes = changes || dtype != tree.tensors()[tensor].data.dtype;
-        overflows.add(tensor, profile->in(dtype).overflow);
-        flushed.add(tensor, profile->in(dtype).flushed);
-        nonFinite.add(tensor, profile->count - profile->finite());
-        beyondHalf.add(tensor, tree.isConvertible(tensor) ? profile->in(DType::Fp16).overflow : 0);
-    }
+    const auto [overflows, flushed, nonFinite, beyondHalf, changes] = m_scan->risks();
     m_verdict->setMark(m_scan->isFinished() ? "" : tr("Scanning: %1%").arg(qFloor(100 * m_scan->fraction())), {},
                        mutedText(palette()));
 
-    const auto pointTo = [this](const Tally& tally, const QString& text, Severity severity) {
+    const auto pointTo = [this](const WeightTally& tally, const QString& text, Severity severity) {
         m_verdict->display(text.arg(tally.describe(m_document)), severityColor(severity),
                            tally.tensors.size() == 1 ? tr("Select Tensor") : tr("Select Next"),
                            [this, items = tally.tensors] {

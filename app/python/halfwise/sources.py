@@ -79,7 +79,7 @@ def _load(request: Request) -> Recipe:
             "model's class, 'halfwise attach' writes such a function."
         )
     file, _, function = source.rpartition(":")
-    if file.endswith(".py"):
+    if file.endswith(".py") and not Path(source).is_dir():
         return _from_python_file(Path(file), function, request)
     try:
         return _from_library(request)

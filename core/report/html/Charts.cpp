@@ -88,6 +88,17 @@ public:
         return all().subspan(first, (index + 1) * m_modules.size() / columns() - first);
     }
 
+    /// A cross at the top of each column that has such a module.
+    void addCrosses(Chart& chart, bool (*isSpoilt)(const ModuleReport*)) const
+    {
+        std::string path;
+        for (std::size_t index = 0; index < columns(); ++index) {
+            if (std::any_of(column(index).begin(), column(index).end(), isSpoilt))
+                path += fmt::format("M{:.1f} 4l6 6m0-6l-6 6", chart.x(static_cast<double>(index) + 0.5) - 3);
+        }
+        chart.addPath("cross", path);
+    }
+
     /// With a tooltip over each column.
     std::string finish(Chart& chart, std::string_view description,
                        const std::function<std::string(const ModuleReport&)>& describe) const
@@ -153,6 +164,9 @@ std::string heatChart(const RunReport& report)
         chart.addPath("heat", shades.at(shade),
                       0.1 + 0.9 * std::pow(static_cast<double>(shade + 1) / shades.size(), 2));
     chart.addPath("bad", marks);
+    depth.addCrosses(chart, [](const ModuleReport* module) {
+        return module->overflow == 0 && module->infinities + module->nans > 0;
+    });
     return depth.finish(chart, "Magnitudes along depth",
                         [](const ModuleReport& module) { return "largest " + figureOrDash(module.absMax); });
 }
@@ -182,6 +196,7 @@ std::string errorChart(const RunReport& report)
     }
     chart.addPath("heat", bars, 0.6);
     chart.addPath("dots", dots);
+    depth.addCrosses(chart, [](const ModuleReport* module) { return !std::isfinite(module->error.value_or(0)); });
     return depth.finish(chart, "Error along depth", [](const ModuleReport& module) {
         return fmt::format("own {}, in all {}", figureOrDash(module.ownError), figureOrDash(module.error));
     });

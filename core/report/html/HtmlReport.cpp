@@ -27,7 +27,7 @@ td, th { padding: .2em 1.4em .2em 0; border-bottom: 1px solid var(--rule); text-
 td:first-child, th:first-child { text-align: left; white-space: normal }
 svg text { font-size: 12px; fill: var(--muted) } .grid { stroke: var(--rule) } .heat { fill: var(--heat) }
 .bad { fill: #d3262e } .faint { fill: #7466c9 } .hover { fill: transparent } .hover:hover { fill: #8884 }
-.dots { stroke: var(--text); stroke-width: 3; stroke-linecap: round }
+.cross { stroke: #d3262e; fill: none } .dots { stroke: var(--text); stroke-width: 3; stroke-linecap: round }
 .line { fill: none; stroke: var(--heat); stroke-width: 2 } .dashed { stroke: var(--muted); stroke-dasharray: 4 3 }
 )";
 
@@ -134,9 +134,10 @@ std::string runHtml(const RunReport& report)
            captioned(heatChart(report),
                      "Magnitudes of each module's results. The stronger the blue, the more values. The ground is red "
                      "where the module's dtype overflows and violet where it flushes to zero. A triangle is an "
-                     "overflow. Values in the red with none were held in a wider dtype, as many norms do it.") +
+                     "overflow, and a cross other inf or NaN. Values in the red with neither were held in a wider "
+                     "dtype, as many norms do it.") +
            captioned(errorChart(report), "Relative error. A bar is what a module adds by itself, and a dot what its "
-                                         "results have from all causes.") +
+                                         "results have from all causes. A cross is inf or NaN.") +
            modulesHtml(report);
 }
 
