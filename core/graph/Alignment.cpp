@@ -22,7 +22,8 @@ public:
         };
         std::map<decltype(symbolOf(nullptr)), std::vector<Word>> places;
         for (std::size_t bit = 0; bit < m_rows; ++bit)
-            places.try_emplace(symbolOf(from[m_rows - 1 - bit]), m_words).first->second[bit / kBits] |= Word{1} << bit % kBits;
+            places.try_emplace(symbolOf(from[m_rows - 1 - bit]), m_words).first->second[bit / kBits] |= Word{1}
+                                                                                                        << bit % kBits;
 
         for (std::size_t column = to.size(); column-- > 0;) {
             const auto found = places.find(symbolOf(to[column]));
@@ -72,7 +73,8 @@ Counterparts alignOperations(const std::vector<const Operation*>& from, const st
     while (start < fromEnd && start < toEnd && same(fromEnd - 1, toEnd - 1))
         counterparts[--fromEnd] = --toEnd;
 
-    const CommonTails tails(Operations(from).subspan(start, fromEnd - start), Operations(to).subspan(start, toEnd - start), likeness);
+    const CommonTails tails(Operations(from).subspan(start, fromEnd - start),
+                            Operations(to).subspan(start, toEnd - start), likeness);
     for (std::size_t i = start, j = start; i < fromEnd && j < toEnd;) {
         if (same(i, j))
             counterparts[i++] = j++;

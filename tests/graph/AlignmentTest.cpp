@@ -36,7 +36,8 @@ private slots:
         for (int trial = 0; trial < 300; ++trial) {
             std::array<Operations, 2> lists;
             for (Operations& list : lists)
-                std::generate_n(std::back_inserter(list), random() % 200, [&] { return &m_kinds.at(random() % (1 + trial % 5)); });
+                std::generate_n(std::back_inserter(list), random() % 200,
+                                [&] { return &m_kinds.at(random() % (1 + trial % 5)); });
             const auto& [from, to] = lists;
             std::size_t pairs = 0;
             std::size_t next = 0;
