@@ -36,10 +36,7 @@ public:
         bool trains = false;
     };
 
-    Invocation(const Instruction& instruction, Context context)
-        : m_instruction(instruction), m_context(std::move(context))
-    {
-    }
+    Invocation(const Instruction& instruction, Context context) : m_instruction(instruction), m_context(context) {}
 
     /// Throws PyTorch's first refusal if no repair helps.
     Values run(const Values& arguments);

@@ -14,7 +14,7 @@ RulesPanel::RulesPanel(Document& document, QWidget* parent) : QWidget(parent), m
     m_table->setModel(&m_model);
     styleAsList(*m_table);
     m_table->setFrameShape(QFrame::StyledPanel);
-    m_table->setIconSize(QSize(1, 1) * (fontMetrics().height() * 2 / 3));
+    m_table->setIconSize(QSize(1, 1) * (fontMetrics().height() * 0.65));
     m_table->setEditTriggers(QTableView::DoubleClicked | QTableView::EditKeyPressed);
     m_table->setMinimumHeight(fontMetrics().height() * 2);
     QHeaderView& header = *m_table->horizontalHeader();

@@ -25,7 +25,7 @@ void addMoveActions(QAbstractItemView& view, Document& document)
         return [&document, request](const std::vector<Item>& items) {
             if (std::find(items.begin(), items.end(), document.selection()) == items.end())
                 document.select(items[0]);
-            emit(document.*request)();
+            std::invoke(request, document);
         };
     };
     add(QObject::tr("Select It in Every Block"), Qt::Key_B, ask(&Document::everyBlockWanted));
