@@ -310,7 +310,7 @@ private slots:
                 QString outcome;
                 const QString message = refusal([&] { outcome = outcomeOf(job); }, Error::Kind::System);
                 if (outcome.isEmpty())
-                    VERIFY_CONTAINS(message, failure.explained);
+                    QVERIFY2(message.contains(failure.explained), qPrintable(message));
                 else if (!outcome.contains("ranked without gradients")) // a search may do without, and says why
                     QCOMPARE(outcome, sound);                           // a run may start again, keeping less
             }

@@ -63,11 +63,12 @@ public:
 
     bool settle()
     {
-        const auto isIdle = [&] {
-            QCoreApplication::processEvents(); // one job may set off another
-            return !window.workflow().jobs().isBusy();
+        int idleRounds = 0; // one job may set off another, a round of events later
+        const auto staysIdle = [&] {
+            idleRounds = window.workflow().jobs().isBusy() ? 0 : idleRounds + 1;
+            return idleRounds > 3;
         };
-        return QTest::qWaitFor([&] { return isIdle() && isIdle(); }, 120000);
+        return QTest::qWaitFor(staysIdle, 120000);
     }
 
     bool openExample()
