@@ -96,7 +96,9 @@ choose_python() {
         build=$root/build/release
         return
     fi
-    python=$(command -v "$HALFWISE_PYTHON") || fail "HALFWISE_PYTHON is '$HALFWISE_PYTHON', which is no program."
+    python=$HALFWISE_PYTHON
+    [[ ! -d $python ]] || python+=/bin/python
+    python=$(command -v "$python") || fail "'$HALFWISE_PYTHON' is no program and no environment. Name a Python that has PyTorch."
     # A virtual environment's python is a link that must not be followed.
     python=$(realpath --no-symlinks "$python")
     build=$root/build/python-$(printf %s "$python" | sha256sum | cut -c1-8)

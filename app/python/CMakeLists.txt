@@ -11,6 +11,7 @@ foreach(source IN LISTS bridge_sources)
     file(SHA256 ${source} source_digest)
     string(SHA256 bridge_digest "${bridge_digest}${source_digest}")
 endforeach()
+set(HALFWISE_BRIDGE_DIGEST ${bridge_digest} PARENT_SCOPE)
 
 quote_for_shell(quoted_python ${HALFWISE_PYTHON})
 quote_for_shell(quoted_executable ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/halfwise)
