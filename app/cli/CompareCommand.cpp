@@ -1,6 +1,7 @@
 #include "app/cli/PlannedJob.h"
 #include "app/client/PlanFigures.h"
 #include "app/client/Project.h"
+#include "core/plan/Totals.h"
 
 #include <nlohmann/json.hpp>
 
@@ -56,8 +57,8 @@ int compareCommand(const Arguments& arguments)
     }
     ProgressLine line;
     PlannedJob job(arguments, line.progress());
-    if (arguments.measure && !job.model.source)
-        throw badInput("--measure needs the live model. Name it by its id, its folder or its code.");
+    if (arguments.measure)
+        job.model.requireSource("--measure");
     std::vector<NamedPlan> plans;
     std::vector<PlanFigures> figures;
     for (const std::string& word : arguments.compared) {
@@ -66,8 +67,7 @@ int compareCommand(const Arguments& arguments)
             figures.push_back({named.name, sumOfAll(*job.tree, resolve(named.plan, *job.tree)).allBytes()});
         }
     }
-    RunOptions options{arguments.run.device, arguments.run.exact, arguments.run.reference};
-    options.fixes = false;
+    const RunOptions options = arguments.run.bare();
     for (std::size_t index = 0; index < plans.size(); ++index) {
         Plan& plan = plans[index].plan;
         const RunReport report = job.runner.run(job.model, plan, options, line.progress());

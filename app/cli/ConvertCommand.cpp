@@ -27,8 +27,9 @@ std::pair<Model, ModuleTree> openFor(const Arguments& arguments, const Progress&
                 throw;
         }
     }
-    const Model model = locateModel(
+    Model model = locateModel(
         needsModel || namesCheckpoint(arguments.model) ? arguments.runnableModel() : arguments.model, progress);
+    model.named = arguments.model;
     return {model, ModuleTree(openCheckpoint(model.file))};
 }
 

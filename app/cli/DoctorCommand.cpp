@@ -2,6 +2,7 @@
 #include "app/cli/Terminal.h"
 #include "app/client/EngineClient.h"
 #include "app/client/Installation.h"
+#include "app/client/ShellWords.h"
 
 #include <nlohmann/json.hpp>
 
@@ -67,7 +68,7 @@ void examinePython(Checkup& checkup, const Progress& progress)
     for (const auto& [package, version] : checkup.python.at("packages").items()) {
         if (version.is_null())
             checkup.advice.push_back(fmt::format("Some sources cannot be captured without {0}: {1} -m pip install {0}",
-                                                 package, checkup.pythonPath()));
+                                                 package, shellWord(checkup.pythonPath())));
     }
     const std::string torch = checkup.python.at("torch");
     if (!checkup.engine || torch.starts_with(checkup.engine->torchVersion))
@@ -76,7 +77,8 @@ void examinePython(Checkup& checkup, const Progress& progress)
     (isOwn ? checkup.problems : checkup.advice)
         .push_back(fmt::format("The engine was built for PyTorch {}, and Python has {}. {}",
                                checkup.engine->torchVersion, torch,
-                               isOwn ? "Run ./run again." : "That works, but --verify may find other roundings."));
+                               isOwn ? fmt::format("To mend that, {}.", checkup.rebuild())
+                                     : "That works, but --verify may find other roundings."));
 }
 
 void printCheckupAsJson(const Checkup& checkup)
@@ -136,7 +138,8 @@ void installPyTorch(const Arguments& arguments)
     int status = 0;
     if (::posix_spawn(&child, script.c_str(), nullptr, nullptr, words.data(), environ) != 0 ||
         ::waitpid(child, &status, 0) != child || status != 0)
-        throw systemFailure("PyTorch was not installed.");
+        throw systemFailure(
+            "PyTorch was not installed. Mend the cause above, and run 'halfwise doctor --install' again.");
 }
 
 } // namespace

@@ -5,6 +5,7 @@
 #include "core/graph/Graph.h"
 #include "core/report/Fix.h"
 
+#include "core/plan/Totals.h"
 #include "core/report/record/Record.h"
 #include <fmt/format.h>
 

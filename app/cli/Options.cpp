@@ -192,6 +192,23 @@ void addSearchOptions(CLI::App& command, Arguments& arguments)
     addVerifyOption(command, arguments);
 }
 
+void addConvertOptions(CLI::App& command, Arguments& arguments)
+{
+    addPlanOptions(command, arguments);
+    addModelOptions(command, arguments.model);
+    addEngineOptions(command, arguments);
+    addVerifyOption(command, arguments);
+    command.add_flag("--train", arguments.training, "Add the training step to NAME.py");
+    addOptimizerOptions(command, arguments);
+    command.add_flag("--allow-overflow", arguments.allowOverflow, "Write even if finite weights become infinite");
+    command
+        .add_option_function<std::uint64_t>(
+            "--max-shard-size", [&](std::uint64_t bytes) { arguments.maxShardBytes = bytes; },
+            "Split a folder's weights into shards of at most this size, such as 5GB")
+        ->transform(CLI::AsSizeValue(true).description(""))
+        ->type_name("SIZE");
+}
+
 void addAttachOptions(CLI::App& command, Attachment& attachment)
 {
     const auto addText = [&](const char* name, std::optional<std::string>& value, const char* description) {

@@ -25,6 +25,7 @@ void addMeasuringOptions(CLI::App& command, Arguments& arguments);
 void addRunOptions(CLI::App& command, Arguments& arguments);
 void addTrainOptions(CLI::App& command, Arguments& arguments);
 void addSearchOptions(CLI::App& command, Arguments& arguments);
+void addConvertOptions(CLI::App& command, Arguments& arguments);
 void addAttachOptions(CLI::App& command, Attachment& attachment);
 
 } // namespace halfwise

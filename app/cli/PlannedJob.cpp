@@ -1,5 +1,6 @@
 #include "app/cli/PlannedJob.h"
 
+#include "app/client/Project.h"
 #include "core/base/AtomicFile.h"
 #include "core/report/Sheets.h"
 
@@ -8,8 +9,11 @@ namespace halfwise {
 void checkOutputPath(const Arguments& arguments, std::string_view option, const std::string& path)
 {
     const CaptureRequest& model = arguments.model;
+    // A plan may take the place of the one that is read, unless that holds a whole project.
+    const bool writesPlan =
+        (option == "--save-plan" || path == arguments.output) && !path.ends_with(Project::kExtension);
     for (const std::string& input : {model.source, model.source.substr(0, model.source.rfind(':')), model.weights,
-                                     model.inputs, model.data, path != arguments.output ? arguments.planFile : ""}) {
+                                     model.inputs, model.data, writesPlan ? "" : arguments.planFile}) {
         if (std::error_code ignored; std::filesystem::equivalent(input, path, ignored))
             throw badInput("{} would write over {}, which this run reads. Name another file.", option, input);
     }
@@ -18,10 +22,19 @@ void checkOutputPath(const Arguments& arguments, std::string_view option, const 
 
 void checkReportPaths(const Arguments& arguments)
 {
-    for (const auto& [option, path] :
-         {std::pair{"--record", arguments.record}, {"--report", arguments.htmlReport}, {"--csv", arguments.csv}}) {
-        if (!path.empty())
-            checkOutputPath(arguments, option, path);
+    std::map<std::filesystem::path, std::string_view> writers;
+    for (const auto& [option, path] : {std::pair<std::string_view, std::string>{"--record", arguments.record},
+                                       {"--report", arguments.htmlReport},
+                                       {"--csv", arguments.csv},
+                                       {"--save-outputs", arguments.run.saveOutputs},
+                                       {"--save-plan", arguments.savePlan}}) {
+        if (path.empty())
+            continue;
+        checkOutputPath(arguments, option, path);
+        const auto [first, isNew] =
+            writers.emplace(std::filesystem::weakly_canonical(std::filesystem::absolute(path)), option);
+        if (!isNew)
+            throw badInput("{} and {} would both write {}. Name a file for each.", first->second, option, path);
     }
 }
 

@@ -3,6 +3,7 @@
 #include "app/cli/Terminal.h"
 #include "core/base/Text.h"
 #include "core/plan/Resolution.h"
+#include "core/plan/Totals.h"
 #include "core/report/Measurement.h"
 
 #include <nlohmann/json.hpp>

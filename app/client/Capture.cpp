@@ -2,12 +2,9 @@
 
 #include "app/client/CaptureCache.h"
 #include "app/client/Examples.h"
-#include "app/client/Installation.h"
 #include "app/client/Interpreters.h"
-#include "core/base/MappedFile.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/plan/Export.h"
 
 #include <nlohmann/json.hpp>
 
@@ -24,11 +21,6 @@ bool isPythonSource(const std::string& source)
     return source.ends_with(".py") || source.find(".py:") != std::string::npos;
 }
 
-bool isIdCharacter(char c)
-{
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.';
-}
-
 /// "name" or "owner/name", unless it is more likely a mistyped path.
 bool looksLikeHubId(const std::string& text)
 {
@@ -40,57 +32,6 @@ bool looksLikeHubId(const std::string& text)
            std::count_if(text.begin(), text.end(), isIdCharacter) + slashes == std::ssize(text) &&
            !checkpointExtensions.contains(lowerCase(fs::path(text).extension().string())) &&
            !fs::exists(text.substr(0, text.find('/')), ignored);
-}
-
-/// Changes whenever the file, or any file in the folder, does.
-std::string fingerprint(const std::string& path)
-{
-    std::error_code ignored;
-    if (!fs::exists(path, ignored))
-        return path;
-    std::set<fs::path> files{fs::absolute(path)};
-    for (const fs::path& file :
-         fs::recursive_directory_iterator(path, fs::directory_options::skip_permission_denied, ignored))
-        files.insert(file);
-    std::string text;
-    for (const fs::path& file : files) {
-        const FileStamp stamp = FileStamp::of(file).value_or(FileStamp());
-        text += fmt::format("{} {} {}\n", file.string(), stamp.size, stamp.modifiedNanoseconds);
-    }
-    return text;
-}
-
-fs::path cachePath(const CaptureRequest& request)
-{
-    constexpr std::size_t kLongestName = 60;
-    const bool isPython = isPythonSource(request.source);
-    std::string key = fmt::format("{} {} {} {} {}", request.source, request.train, request.trustRemoteCode,
-                                  request.weightsSet, request.component);
-    for (const std::string& part :
-         {isPython ? request.source.substr(0, request.source.rfind(':')) : request.source, request.data, request.inputs,
-          request.weights, request.python, programPath("halfwise-python").string()})
-        key += '\n' + fingerprint(part);
-    std::string name = request.source.substr(request.source.size() - std::min(request.source.size(), kLongestName));
-    std::replace_if(name.begin(), name.end(), std::not_fn(isIdCharacter), '-');
-    name.erase(0, name.find_first_not_of(".-"));
-    return cacheFolder("captures") / fmt::format("{}-{:016x}.pt2", name, std::hash<std::string>()(key));
-}
-
-/// Python reads the formats of PyTorch's state dicts. Any other goes into the cache as one, under its own name.
-std::string weightsForPython(const std::string& path, const Progress& progress)
-{
-    const ModuleTree tree(openCheckpoint(path));
-    const FileFormat format = tree.checkpoint().format;
-    const bool isTorch = format == FileFormat::Torch || format == FileFormat::LegacyTorch;
-    if (format == FileFormat::Safetensors || tree.checkpoint().hasGraph || (isTorch && !tree.hasTypes()))
-        return tree.checkpoint().folder.empty() ? path : tree.checkpoint().folder.string();
-    const fs::path folder = cacheFolder(fmt::format("weights/{:016x}", std::hash<std::string>()(fingerprint(path))));
-    const fs::path copy = folder / tree.checkpoint().file->path().filename();
-    if (!fs::exists(copy)) {
-        exportModel(tree, {}, folder / "weights.pt", false, progress);
-        fs::rename(folder / "weights.pt", copy);
-    }
-    return copy;
 }
 
 /// Refuses what Python would refuse only after it has loaded the model, and puts an example's source in its name's
@@ -136,7 +77,7 @@ fs::path withOtherValues(const CaptureRequest& request, const Progress& progress
         throw badInput("{} holds weights but no forward pass, so --weights and --inputs do not apply. Name the model's "
                        "source or its capture.",
                        request.source);
-    fs::path cached = cachePath(request);
+    fs::path cached = cachePath(request, false);
     if (!reuseCapture(cached)) {
         trimCaptures(cached.parent_path());
         askPython(request.job("rebind", cached), progress);
@@ -145,6 +86,14 @@ fs::path withOtherValues(const CaptureRequest& request, const Progress& progress
 }
 
 } // namespace
+
+void Model::requireSource(std::string_view work) const
+{
+    if (!source)
+        throw badInput("{} runs the live model in PyTorch, and a file holds none. Name the model's source: a Hugging "
+                       "Face id or folder, timm:NAME or file.py:function.",
+                       work);
+}
 
 bool isSource(const std::string& model)
 {
@@ -212,17 +161,17 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
                 "arrays with --inputs.",
                 request.source);
         const bool asItIs = request.inputs.empty() && request.weights.empty();
-        return {asItIs ? fs::path(request.source) : withOtherValues(request, progress)};
+        return {asItIs ? fs::path(request.source) : withOtherValues(request, progress), {}, given.weights};
     }
 
-    const fs::path cached = cachePath(request);
+    const fs::path cached = cachePath(request, isPythonSource(given.source));
     std::string named;
     if (isPythonSource(given.source) || !reuseCapture(cached)) {
         trimCaptures(cached.parent_path());
         removeSupplements(cached);
         named = capture(request, cached, false, true, progress);
     }
-    return {cached, request, request.weights.empty() ? named : request.weights};
+    return {cached, request, request.weights.empty() ? named : given.weights};
 }
 
 fs::path supplementPath(const Model& model, const std::string& key)

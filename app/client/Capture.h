@@ -24,6 +24,8 @@ struct Model {
     std::optional<Server> server;
     std::optional<CaptureRequest> named; ///< as the user did, by which another engine can look for it
 
+    /// Throws unless there is a live model for the `work`, such as "Verifying".
+    void requireSource(std::string_view work) const;
     /// Whether this machine can read the values of its tensors.
     bool hasWeightsHere() const { return !server || server->sharesFile; }
 };

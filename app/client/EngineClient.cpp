@@ -12,10 +12,15 @@ RunReport EngineClient::run(const Subject& subject, RunOptions options, const Pr
                             const PreviewListener& listener)
 {
     options.preview = listener != nullptr;
-    const auto onPart = [&](const Json& part) { listener(RunReport::fromJson(part)); };
+    const auto read = [&](const Json& json) {
+        RunReport report = RunReport::fromJson(json);
+        report.askedDevice = options.device;
+        return report;
+    };
+    const auto onPart = [&](const Json& part) { listener(read(part)); };
     if (!options.saveOutputs.empty())
         options.saveOutputs = std::filesystem::absolute(options.saveOutputs);
-    return RunReport::fromJson(ask(runRequest(subject, options), progress, onPart));
+    return read(ask(runRequest(subject, options), progress, onPart));
 }
 
 void EngineClient::train(const Subject& subject, const TrainOptions& options, const Progress& progress,

@@ -54,6 +54,9 @@ void Exporter::checkDestination(const std::filesystem::path& path, const ExportO
         checkExportFolder(path);
     else
         checkExportFile(m_tree.checkpoint(), path);
+    if (std::error_code ignored; format == ExportFormat::Pt2 && m_model.named &&
+                                 std::filesystem::equivalent(m_model.named->source, path, ignored))
+        checkExportFile(*openCheckpoint(path), path); // the tree is that of a copy with other values
     if (!m_model.weights.empty() && format != ExportFormat::Folder) {
         std::error_code ignored;
         const auto original =
@@ -94,7 +97,7 @@ ExportOutcome Exporter::write(Plan plan, const std::filesystem::path& path, cons
                                                  : writeWeights(plan, path, options);
     }
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
-    if (m_tree.checkpoint().hasGraph && notes.empty())
+    if (m_tree.checkpoint().hasGraph && (notes.empty() || options.verification.equal))
         summary.notes.push_back(options.verification.sentence());
     outcome.repairs = plan.repairs;
     return outcome;
@@ -144,7 +147,13 @@ ExportOutcome Exporter::writeProgram(Plan& plan, const std::filesystem::path& pa
     // The file is written for the CPU, from which torch.export.passes.move_to_device_pass takes it anywhere.
     const ScratchFile program;
     const Model here{m_model.file, m_model.source, m_model.weights}; // a server does not see the scratch file
-    plan.repairs = m_runner.check(here, plan, {"cpu", options.exact, {}, program.path()}, m_progress).repairs;
+    const CheckReport checked = m_runner.check(here, plan, {"cpu", options.exact, {}, program.path()}, m_progress);
+    plan.repairs = checked.repairs;
+    for (const std::string& line : checked.changedBranches)
+        summary.notes.push_back(fmt::format(
+            "Under this plan the model takes another branch at {}, and the program keeps the captured one, so the two "
+            "differ. Export the model's source with verification, which traces this very plan.",
+            line));
     OrderedJson job = m_model.source.value_or(CaptureRequest()).job("export", path);
     job.update({{"capture", m_model.file.string()},
                 {"program", program.path().string()},

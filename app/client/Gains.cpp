@@ -1,6 +1,7 @@
 #include "app/client/Gains.h"
 
 #include "core/base/Text.h"
+#include "core/plan/Totals.h"
 
 #include <nlohmann/json.hpp>
 
@@ -136,9 +137,7 @@ OrderedJson GainReport::toJson(const GainComparison& comparison) const
 GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tree, const Plan& plan,
                         const GainOptions& options, const Progress& progress)
 {
-    if (!model.source)
-        throw badInput("Measuring runs the live model in PyTorch, and a file holds none. Name the model's source: a "
-                       "Hugging Face id or folder, timm:NAME or file.py:function.");
+    model.requireSource("Measuring");
     using Work = GainOptions::Work;
     const bool hasLoss = runner.hasLoss(model, progress);
     if (options.work == Work::Training && !hasLoss)

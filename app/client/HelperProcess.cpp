@@ -141,7 +141,10 @@ Json HelperProcess::awaitResult(const Progress& progress, const PartListener& on
             const int status = terminate();
             progress.throwIfCancelled();
             forwardDiagnostics();
-            throw explainDeath(status);
+            const Error death = explainDeath(status);
+            if (trimmed(m_withheld) != death.what())
+                releaseDiagnostics();
+            throw Error(death);
         }
         wait(progress, Clock::now() - m_lastHeard);
     }
@@ -164,7 +167,10 @@ bool HelperProcess::pump()
     if (streams[0].revents == 0)
         return true;
     m_lastHeard = Clock::now();
-    return m_reader.receive(m_output);
+    const bool isOpen = m_reader.receive(m_output);
+    if (isOpen)
+        releaseDiagnostics();
+    return isOpen;
 }
 
 void HelperProcess::forwardDiagnostics()
@@ -176,9 +182,18 @@ void HelperProcess::forwardDiagnostics()
 
 void HelperProcess::noteDiagnostics(std::string_view text)
 {
-    std::fwrite(text.data(), 1, text.size(), stderr);
+    m_withheld += text;
+    if (!m_withholds || m_allowances.preamble || m_withheld.size() > kDiagnosticsKept)
+        releaseDiagnostics();
     m_lastDiagnostics += text;
     m_lastDiagnostics.erase(0, m_lastDiagnostics.size() - std::min(m_lastDiagnostics.size(), kDiagnosticsKept));
+}
+
+void HelperProcess::releaseDiagnostics()
+{
+    std::fwrite(m_withheld.data(), 1, m_withheld.size(), stderr);
+    m_withheld.clear();
+    m_withholds = false;
 }
 
 int HelperProcess::terminate()

@@ -56,6 +56,7 @@ private:
     bool flush();
     void forwardDiagnostics();
     void noteDiagnostics(std::string_view text);
+    void releaseDiagnostics();
     /// Asks, then insists, and returns the wait status.
     int terminate();
 
@@ -70,6 +71,9 @@ private:
     MessageReader m_reader;
     Clock::time_point m_lastHeard;
     std::string m_lastDiagnostics;
+    /// What a local helper says before its first message may be the launcher's refusal, which becomes the error.
+    std::string m_withheld;
+    bool m_withholds = true;
 };
 
 } // namespace halfwise

@@ -46,7 +46,9 @@ std::filesystem::path cacheFolder(std::string_view name)
     std::filesystem::path folder = std::filesystem::absolute(caches) / "halfwise" / name;
     std::error_code failure;
     if (std::filesystem::create_directories(folder, failure); failure)
-        throw systemFailure("The cache folder {} cannot be made: {}.", folder.string(), failure.message());
+        throw systemFailure(
+            "The cache folder {} cannot be made: {}. Set XDG_CACHE_HOME to a folder that you may write to.",
+            folder.string(), failure.message());
     return folder;
 }
 

@@ -3,6 +3,7 @@
 #include "app/client/Installation.h"
 #include "core/base/Text.h"
 #include "core/graph/Graph.h"
+#include "core/plan/CarryOver.h"
 
 #include <unistd.h>
 
@@ -13,7 +14,7 @@ namespace halfwise {
 bool namesCheckpoint(const CaptureRequest& request)
 {
     std::error_code ignored;
-    return request.data.empty() && request.inputs.empty() && request.weights.empty() &&
+    return request.data.empty() && request.inputs.empty() && request.weights.empty() && request.weightsSet.empty() &&
            !request.source.ends_with(".py") && std::filesystem::exists(request.source, ignored);
 }
 

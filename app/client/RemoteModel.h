@@ -18,11 +18,6 @@ OrderedJson openModelToJson(const OpenModel& opened);
 /// The tree is read from the file if this machine shares that. Otherwise reading a tensor throws.
 OpenModel openModelFromJson(const Json& json, Server server);
 
-/// For a command that the user is to run on the server: quoted if a shell would not take it as it is.
-std::string shellWord(const std::string& text);
-/// The MODEL and the options that name the same model in such a command.
-std::string shellArguments(const Model& model);
-
 /// Whether one plan and one selection fit both.
 bool haveSameOutline(const ModuleTree& a, const ModuleTree& b);
 

@@ -32,11 +32,13 @@ OrderedJson jobOn(const Model& model, std::string_view type, const Plan& plan, c
     return job;
 }
 
-void trace(const Model& model, const Plan& plan, bool wholePlan, const fs::path& output, const Progress& progress)
+/// Returns why nothing could be traced, if that is so.
+std::string trace(const Model& model, const Plan& plan, bool wholePlan, const fs::path& output,
+                  const Progress& progress)
 {
     OrderedJson job = jobOn(model, "supplement", plan, output);
     job["whole_plan"] = wholePlan;
-    askPython(job, progress);
+    return askPython(job, progress).at("failure");
 }
 
 /// A source is captured without its autocast traces, which few runs need and which are added here.
@@ -54,13 +56,6 @@ Subject subjectOf(const Model& model, const Plan& plan, const Progress& progress
     if (const fs::path traces = wholePlanTraces(model, plan); fs::exists(traces))
         subject.supplements.push_back(traces);
     return subject;
-}
-
-void throwIfNoSource(const Model& model)
-{
-    if (!model.source)
-        throw badInput("Verifying runs the live model, and a file holds none. Name the model's source: a Hugging Face "
-                       "id or folder, timm:NAME or file.py:function.");
 }
 
 } // namespace
@@ -90,7 +85,7 @@ SearchReport Runner::search(const Model& model, const Plan& start, const SearchO
                             const Progress& progress, const CandidateListener& listener)
 {
     if (verifies)
-        throwIfNoSource(model);
+        model.requireSource("Verifying");
     SearchReport report =
         engineFor(model).search({prepare(model, {}, progress).model, {}, start}, options, progress, listener);
     if (!verifies || !report.met)
@@ -101,7 +96,7 @@ SearchReport Runner::search(const Model& model, const Plan& start, const SearchO
     report.verification = verify(model, plan, options.device, progress);
     if (report.verification.retraced) {
         const RunReport again =
-            run(model, plan, {options.device, options.exact, options.reference, 0, {}, false}, progress);
+            run(model, plan, RunOptions{options.device, options.exact, options.reference}.bare(), progress);
         for (std::size_t index = 0; index < chosen.batches.size(); ++index) {
             const BatchReport& batch = again.batches.at(index);
             chosen.batches[index] = {1, batch.error.value_or(0), batch.loss, batch.referenceLoss};
@@ -121,7 +116,7 @@ CheckReport Runner::check(const Model& model, const Plan& plan, const CheckOptio
 
 Verification Runner::verify(const Model& model, const Plan& plan, std::string device, const Progress& progress)
 {
-    throwIfNoSource(model);
+    model.requireSource("Verifying");
     if (model.server)
         return verifyOnServer(model, bare(plan), device, progress);
     device = m_engine.resolveDevice(device, progress);
@@ -146,8 +141,13 @@ Verification Runner::verify(const Model& model, const Plan& plan, std::string de
         difference = error.what();
     }
     if (!difference.empty() && !fs::exists(traces)) {
-        trace(model, plan, true, traces, progress);
-        difference = check(model, plan, comparison, progress).difference;
+        const std::string failure = trace(model, plan, true, traces, progress);
+        if (failure.empty()) {
+            difference = check(model, plan, comparison, progress).difference;
+        } else {
+            fs::remove(traces);
+            difference += fmt::format(", and this very plan cannot be traced ({})", failure);
+        }
     }
     if (!difference.empty() && !model.source->python.empty()) {
         const std::string own = m_engine.describe(progress).torchVersion;
@@ -172,7 +172,7 @@ RunReport Runner::runVerified(const Model& model, const ModuleTree& tree, const 
     bool equal = false;
     tryFixes(report, tree, plan, [&](const Plan& edited) {
         equal = verify(model, edited, options.device, progress).equal.value_or(false);
-        return run(model, edited, {options.device, options.exact, options.reference, 0, {}, false}, progress);
+        return run(model, edited, options.bare(), progress);
     });
     if (report.fix)
         report.fix->verified = equal;

@@ -158,11 +158,14 @@ Plan Document::planAfterMove(const std::vector<Item>& items, DType dtype) const
             (item.kind == Item::Kind::Module ? modules : tensors).push_back(item.index);
     }
     plan.assign(fewMatches(*m_tree, modules, tensors), dtype);
+    return withoutIdleRules(std::move(plan));
+}
 
-    // A saved plan's input: rules were covered by its saved dtypes. Alone they match nothing in a bare checkpoint.
-    if (!canRun() && plan.savedRuleCount == 0)
-        std::erase_if(plan.rules, [](const Rule& rule) { return rule.match.starts_with("input:"); });
-    return plan;
+Plan Document::withoutIdleRules(Plan edited) const
+{
+    if (!canRun() && edited.savedRuleCount == 0)
+        std::erase_if(edited.rules, [](const Rule& rule) { return rule.match.starts_with("input:"); });
+    return edited;
 }
 
 void Document::move(const std::vector<Item>& items, DType dtype)

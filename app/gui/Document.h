@@ -5,6 +5,7 @@
 #include "app/gui/training/Trials.h"
 #include "core/plan/Pins.h"
 #include "core/plan/Resolution.h"
+#include "core/plan/Totals.h"
 #include "core/report/search/SearchReport.h"
 
 #include <QObject>
@@ -78,6 +79,9 @@ public:
     QUndoStack& undoStack() { return m_undoStack; }
 
     Plan planAfterMove(const std::vector<Item>& items, DType dtype) const;
+    /// A saved plan's input: rules were covered by its saved dtypes. After an edit they match nothing in a bare
+    /// checkpoint.
+    Plan withoutIdleRules(Plan edited) const;
     /// One undo step, unless nothing would change.
     void move(const std::vector<Item>& items, DType dtype);
     /// One undo step. Throws, and changes nothing, if the plan does not fit the model.

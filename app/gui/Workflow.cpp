@@ -125,8 +125,7 @@ void Workflow::applyPreset(Preset preset)
     try {
         Plan plan = m_document.plan();
         halfwise::applyPreset(preset, *m_document.tree(), plan);
-        if (!m_document.canRun() && plan.savedRuleCount == 0) // they would match nothing in a bare checkpoint
-            std::erase_if(plan.rules, [](const Rule& rule) { return rule.match.starts_with("input:"); });
+        plan = m_document.withoutIdleRules(std::move(plan));
         if (!plan.runsLike(m_document.plan()))
             m_document.replacePlan(plan, tr("apply a preset"));
     } catch (const Error& error) {
@@ -154,8 +153,7 @@ void Workflow::compare(bool measures)
                       });
                   };
                   if (!known[index].run)
-                      note(m_runner.run(model, plan, {options.device, options.exact, options.reference, 0, {}, false},
-                                        named));
+                      note(m_runner.run(model, plan, options.bare(), named));
                   if (measures && !known[index].gain)
                       note(measureGains(m_runner, model, *tree, plan, {options.device}, named));
               }

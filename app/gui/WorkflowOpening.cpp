@@ -22,10 +22,12 @@ QString titleOf(const CaptureRequest& request)
     return file.isAbsolute() || file.isFile() ? file.fileName() : qt(request.source);
 }
 
-/// Where the trained weights lie in a training checkpoint.
-std::string mainSetOf(const ModuleTree& tree)
+/// Where the weights of `model` lie in a training checkpoint.
+std::string mainSetOf(const ModuleTree& tree, const ModuleTree& model)
 {
     const Checkpoint& checkpoint = tree.checkpoint();
+    if (!tree.tensors().empty() && model.findTensor(tree.tensors()[0].name))
+        return {};
     if (const auto& parts = tree.modules()[ModuleTree::kRoot].children; parts.size() == 1)
         return tree.modules()[parts[0]].path;
     const auto isModel = [](const WeightSet& set) { return set.kind == WeightSet::Kind::Model; };
@@ -127,7 +129,7 @@ void Workflow::attach(const CaptureRequest& request)
 {
     start(tr("Attaching the model"), Job::Attachment, [=, this, engine = m_engine](const Progress& progress) {
         const OpenModel opened = m_runner.open(request, engine, false, progress);
-        return [=, this] { replaceModel(opened.model, opened.tree, mainSetOf(*m_document.tree())); };
+        return [=, this] { replaceModel(opened.model, opened.tree, mainSetOf(*m_document.tree(), *opened.tree)); };
     });
 }
 
@@ -146,7 +148,7 @@ void Workflow::showOwnModel(const Model& captured, const std::optional<std::stri
         return [=, this, model = opened.model, tree = opened.tree] {
             const Plan before = m_document.plan();
             if (set)
-                replaceModel(model, tree, set->empty() ? mainSetOf(*m_document.tree()) : *set);
+                replaceModel(model, tree, set->empty() ? mainSetOf(*m_document.tree(), *tree) : *set);
             else
                 m_document.open(model, tree, titleOf(*model.source), {});
             if (set && m_document.plan().rules.size() < before.rules.size()) // the warning about that has to stay

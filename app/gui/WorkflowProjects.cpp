@@ -5,6 +5,7 @@
 #include "app/gui/Style.h"
 #include "core/base/AtomicFile.h"
 #include "core/base/Text.h"
+#include "core/plan/CarryOver.h"
 #include "core/report/html/HtmlReport.h"
 
 #include <QFileInfo>

@@ -41,7 +41,7 @@ std::string fromHex(std::string_view digits)
     for (; !digits.empty(); digits.remove_prefix(2)) {
         unsigned char byte = 0;
         if (digits.size() < 2 || std::from_chars(digits.data(), digits.data() + 2, byte, 16).ptr != digits.data() + 2)
-            throw systemFailure("A file was damaged on its way from the engine.");
+            throw systemFailure("A file was damaged on its way from the engine. Check the connection, and try again.");
         bytes += static_cast<char>(byte);
     }
     return bytes;

@@ -34,7 +34,8 @@ std::string framed(const OrderedJson& message)
 {
     const std::string body = dumpJson(message) + '\n';
     if (body.size() > kMaxMessageBytes)
-        throw systemFailure("A message of {} bytes is over the limit of {}.", body.size(), kMaxMessageBytes);
+        throw systemFailure("A message of the type {} takes {} bytes, and the limit is {}. Use fewer batches.",
+                            message.value("type", "unknown"), body.size(), kMaxMessageBytes);
     Header header;
     header.length = static_cast<std::uint32_t>(body.size());
     return std::string(reinterpret_cast<const char*>(&header), sizeof header) + body;
@@ -119,15 +120,15 @@ OrderedJson runRequest(const Subject& subject, const RunOptions& options)
 
 RunOptions runOptionsFrom(const Json& request)
 {
-    return {request.at("device"),
-            request.at("exact"),
-            dtypeFromName(request.at("reference").get<std::string>()),
-            request.at("repeat"),
-            request.at("save_outputs"),
-            request.at("fixes"),
-            request.at("own_errors"),
-            request.value("preview", false),
-            request.value("details", false)};
+    return {.device = request.at("device"),
+            .exact = request.at("exact"),
+            .reference = dtypeFromName(request.at("reference").get<std::string>()),
+            .repeat = request.at("repeat"),
+            .saveOutputs = request.at("save_outputs"),
+            .fixes = request.at("fixes"),
+            .ownErrors = request.at("own_errors"),
+            .preview = request.value("preview", false),
+            .details = request.value("details", false)};
 }
 
 OrderedJson trainRequest(const Subject& subject, const TrainOptions& options)
@@ -156,12 +157,15 @@ CheckOptions checkOptionsFrom(const Json& request)
 
 OrderedJson checkReportToJson(const CheckReport& report)
 {
-    return {{"repairs", repairsToJson(report.repairs)}, {"difference", report.difference}};
+    return {{"repairs", repairsToJson(report.repairs)},
+            {"difference", report.difference},
+            {"changed_branches", report.changedBranches}};
 }
 
 CheckReport checkReportFromJson(const Json& json)
 {
-    return {repairsFromJson(json.at("repairs")), json.at("difference")};
+    return {repairsFromJson(json.at("repairs")), json.at("difference"),
+            json.value("changed_branches", std::set<std::string>())};
 }
 
 OrderedJson engineInfoToJson(const EngineInfo& info)

@@ -67,7 +67,12 @@ CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& clie
         source = located(source, client, isSource(source));
     for (std::string* path : {&request.data, &request.inputs, &request.weights})
         *path = located(*path, client, false);
-    request.python = located(request.python, client, request.python.find('/') == std::string::npos);
+    // A bare name may be a program on the PATH, whatever folder of that name there is.
+    const bool isBare = request.python.find('/') == std::string::npos;
+    const fs::path python = located(request.python, client, isBare);
+    if (std::error_code ignored;
+        !isBare || !fs::is_directory(python, ignored) || fs::exists(python / "bin/python", ignored))
+        request.python = python;
     return request;
 }
 

@@ -51,7 +51,9 @@ private:
             return resolveDevice(message.at("device"));
         if (message["type"] != "run" && message["type"] != "check" && message["type"] != "train" &&
             message["type"] != "search")
-            throw badInput("The engine does not know the request {}.", message["type"].dump());
+            throw badInput(
+                "The engine does not know the request {}. Install the same version of Halfwise on both machines.",
+                message["type"].dump());
 
         const Subject subject = Subject::fromRequest(message);
         const Graph& graph = graphFor(subject, message.at("device"), progress);

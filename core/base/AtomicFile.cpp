@@ -68,10 +68,10 @@ void AtomicFile::expect(std::uint64_t bytes) const
     struct statvfs disk = {};
     if (::fstatvfs(m_descriptor, &disk) != 0 || disk.f_blocks == 0) // some network file systems do not tell
         return;
-    if (const std::uint64_t room = disk.f_bfree * disk.f_frsize; room < bytes)
+    if (const std::uint64_t room = (::geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize; room < bytes)
         throw systemFailure("{} needs {}, and its disk has {} of space left. Nothing was overwritten. Free some space, "
                             "or choose another disk.",
-                            m_destination.string(), formatBytes(bytes), formatBytes(disk.f_bavail * disk.f_frsize));
+                            m_destination.string(), formatBytes(bytes), formatBytes(room));
 }
 
 void AtomicFile::writeAt(std::uint64_t position, Bytes bytes)

@@ -10,6 +10,13 @@
 namespace halfwise {
 namespace {
 
+std::size_t lastOfComment(std::string_view text, std::size_t start)
+{
+    const bool isBlock = text.substr(start).starts_with("/*");
+    const std::size_t end = isBlock ? text.find("*/", start + 2) : text.find_first_of("\r\n", start);
+    return end == std::string_view::npos ? text.size() : end + (isBlock ? 1 : 0);
+}
+
 // The parser's own depth callback takes quadratic time in the size of an object, so the brackets are counted first.
 bool isNestedTooDeeply(std::string_view text)
 {
@@ -21,6 +28,8 @@ bool isNestedTooDeeply(std::string_view text)
             inString = !inString;
         else if (inString)
             i += c == '\\' ? 1 : 0;
+        else if (c == '/')
+            i = lastOfComment(text, i);
         else if (c == '[' || c == '{')
             ++depth;
         else if (c == ']' || c == '}')

@@ -1,6 +1,9 @@
 #include "core/base/Rehearsal.h"
 
+#include "core/base/Error.h"
+
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,7 +19,9 @@ bool crashesInRehearsal(const std::function<void()>& work)
     if (copy == 0) {
         ::prctl(PR_SET_PDEATHSIG, SIGKILL);
         ::close(STDERR_FILENO);
-        for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGILL}) // no core dump, and no crash reporter
+        constexpr rlimit kCpuSeconds{300, RLIM_INFINITY}; // far beyond any sound input, so it is a loop
+        ::setrlimit(RLIMIT_CPU, &kCpuSeconds);
+        for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGILL, SIGXCPU}) // no core dump, and no crash reporter
             std::signal(signal, [](int) { ::_exit(kCrashed); });
         try {
             work();
@@ -27,6 +32,8 @@ bool crashesInRehearsal(const std::function<void()>& work)
     int status = 0;
     while (copy > 0 && ::waitpid(copy, &status, 0) < 0 && errno == EINTR) {
     }
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+        throw systemFailure("Reading the file was killed, most likely for want of memory. Free some, and try again.");
     return WIFEXITED(status) ? WEXITSTATUS(status) == kCrashed : WTERMSIG(status) != SIGINT;
 }
 

@@ -76,7 +76,7 @@ std::string formatCount(std::uint64_t count, std::string_view singular, std::str
 std::string formatNumber(double value, int digits)
 {
     if (std::isnan(value))
-        return "nan";
+        return "NaN";
     const double size = std::abs(value);
     if (size >= std::pow(10.0, digits) - 0.5 && size < 99999.5)
         return fmt::format("{:.0f}", value);
@@ -137,6 +137,11 @@ std::string validUtf8(std::string text)
     if (std::all_of(text.begin(), text.end(), [](char c) { return (c & 0x80) == 0; }))
         return text;
     return Json::parse(dumpJson(text));
+}
+
+bool isIdCharacter(char c)
+{
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.';
 }
 
 std::string lowerCase(std::string_view text)

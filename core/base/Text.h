@@ -36,6 +36,8 @@ std::string_view parentPath(std::string_view path);
 
 /// Replaces each byte that is no part of a UTF-8 character.
 std::string validUtf8(std::string text);
+/// A letter, a digit, a dash, an underscore or a dot: safe in a file's name and in a hub id.
+bool isIdCharacter(char c);
 std::string lowerCase(std::string_view text);
 std::string_view trimmed(std::string_view text);
 std::string_view firstLineOf(std::string_view text);

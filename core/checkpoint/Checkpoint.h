@@ -50,6 +50,7 @@ inline const std::string kKeptMetadataKey = "halfwise_kept";
 struct SideFile {
     std::string name; ///< a relative path that stays within its folder
     SharedBytes content;
+    std::shared_ptr<const MappedFile> origin; ///< null if it lies within the checkpoint's own file
 };
 
 /// The repository that a captured model came from, so that an export can look like it.

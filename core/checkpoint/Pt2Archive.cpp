@@ -115,7 +115,8 @@ TensorData Pt2Archive::readCapturedTensor(const Json& description) const
     const std::string subject = fmt::format("{}: '{}'", m_name, description.at("file").get<std::string>());
     const auto dtype = dtypeFromName(description.at("dtype").get<std::string>());
     if (!dtype || bitWidth(*dtype) < 8)
-        throw badInput("{} has a dtype that Halfwise cannot run.", subject);
+        throw badInput("{} is {}, which the engine cannot run. Capture the model with its weights dequantised.",
+                       subject, description["dtype"].dump());
     return TensorData::within(readValues(description["file"]), *dtype, description.at("shape"),
                               description.at("strides"), 0, subject);
 }
@@ -170,7 +171,9 @@ DType Pt2Archive::dtypeOfScalarType(int code)
                                             {33, DType::Fp8E8M0},   {34, DType::UInt32},      {35, DType::UInt64}};
     const auto found = known.find(code);
     if (found == known.end())
-        throw badInput("The archive uses dtype number {} of torch.export, which Halfwise does not know.", code);
+        throw badInput("The archive uses dtype number {} of torch.export, which Halfwise does not know. Export the "
+                       "model with its weights dequantised.",
+                       code);
     return found->second;
 }
 

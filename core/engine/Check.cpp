@@ -123,9 +123,12 @@ CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& 
             executor.finish(&bystander);
             if (expected)
                 report.difference = differenceOf(executor.outputs(), *expected, batch);
+            for (const std::size_t guard : bystander.decisions.failedGuards)
+                report.changedBranches.emplace(executor.program().steps[guard].source);
             if (exports)
                 writeProgramFile(options.programFile, graph, model, batch, bystander.decisions);
         }
+        graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
     });
     return report;
 }

@@ -1,8 +1,11 @@
 #include "core/engine/Comparison.h"
 
+#include "core/base/Text.h"
 #include "core/report/MeasuredPass.h"
 
 #include <ATen/ops/isfinite.h>
+#include <ATen/ops/view_as_real.h>
+#include <fmt/format.h>
 
 namespace halfwise {
 
@@ -34,6 +37,48 @@ std::map<std::size_t, double> Distances::collect()
     for (const auto& [key, ticket] : m_pairs)
         worst[key] = std::max(worst[key], results[ticket].distance());
     return worst;
+}
+
+OutputComparison compareOutputs(const std::vector<at::Tensor>& outputs, const std::vector<at::Tensor>& reference,
+                                const Scanner::Factory& scanner)
+{
+    if (outputs.size() != reference.size())
+        return {Statistics::kInfinity, fmt::format("there are {}, and {} in the reference",
+                                                   formatCount(outputs.size(), "output", "outputs"), reference.size())};
+    OutputComparison comparison;
+    Distances distances(scanner);
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+        const at::Tensor& got = outputs[index];
+        const at::Tensor& wanted = reference[index];
+        if (got.sizes() != wanted.sizes())
+            return {Statistics::kInfinity, fmt::format("output {} has the shape [{}], and [{}] in the reference", index,
+                                                       fmt::join(got.sizes(), ", "), fmt::join(wanted.sizes(), ", "))};
+        if (isConvertible(got) || got.is_complex())
+            comparison.error = 0;
+        if (got.is_same(wanted))
+            continue;
+        if (got.is_complex() && wanted.is_complex()) {
+            distances.add(0, at::view_as_real(got.resolve_conj()), at::view_as_real(wanted.resolve_conj()));
+        } else if (got.is_floating_point() || got.is_complex()) {
+            distances.add(0, got, wanted);
+        } else if (const auto count = got.ne(wanted).count_nonzero().item<std::int64_t>();
+                   count > 0 && comparison.mismatch.empty()) {
+            comparison.mismatch = fmt::format("output {} is not floating, and differs from the reference's in {} of {}",
+                                              index, formatCount(static_cast<std::uint64_t>(count)),
+                                              formatCount(static_cast<std::uint64_t>(got.numel()), "value", "values"));
+        }
+    }
+    if (comparison.error)
+        comparison.error = distances.collect()[0];
+    return comparison;
+}
+
+bool areFinite(const std::vector<at::Tensor>& tensors, const Scanner::Factory& scanner)
+{
+    return std::all_of(tensors.begin(), tensors.end(), [&](const at::Tensor& tensor) {
+        return isConvertible(tensor) ? scanNow(scanner, tensor).allFinite()
+                                     : !tensor.is_complex() || tensor.isfinite().all().item<bool>();
+    });
 }
 
 bool agreesValueByValue(const at::Tensor& value, const at::Tensor& wide, bool allowMasks)

@@ -30,6 +30,17 @@ private:
     std::map<std::pair<const void*, const void*>, Compared> m_compared;
 };
 
+struct OutputComparison {
+    /// The worst distance, infinite where shapes differ, and absent if no output is floating.
+    std::optional<double> error;
+    std::string mismatch; ///< a clause on the first difference that no distance describes
+};
+
+OutputComparison compareOutputs(const std::vector<at::Tensor>& outputs, const std::vector<at::Tensor>& reference,
+                                const Scanner::Factory& scanner);
+
+bool areFinite(const std::vector<at::Tensor>& tensors, const Scanner::Factory& scanner);
+
 /// The places that a distance leaves out.
 at::Tensor maskedOutIn(const at::Tensor& reference);
 

@@ -92,15 +92,22 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
     try {
         instruction.store(observer ? observer->operation(m_position, invocation, arguments) : invocation.run(arguments),
                           m_table);
-    } catch (const c10::Error& error) {
+    } catch (const Error&) {
+        throw;
+    } catch (const std::exception& error) { // oneDNN has a class of its own
         if (isDeviceFailure(error))
             throw;
+        const auto* fromTorch = dynamic_cast<const c10::Error*>(&error);
+        const std::string cause = fromTorch ? fromTorch->msg() : error.what();
         if (step.call == 0)
             throw badInput("The loss function fails at {}, on {}: {}\nCheck that it suits the outputs and the targets.",
-                           step.operatorName(), describeTensors(arguments), error.msg());
-        throw systemFailure("{} failed in {} on {}: {}\nThe model calls it at {}.", step.operatorName(),
-                            moduleLabel(m_graph.tree->modules()[step.module].path), describeTensors(arguments),
-                            error.msg(), step.source);
+                           step.operatorName(), describeTensors(arguments), cause);
+        const std::string failure = fmt::format(
+            "{} failed in {} on {}: {}\nThe model calls it at {}.", step.operatorName(),
+            moduleLabel(m_graph.tree->modules()[step.module].path), describeTensors(arguments), cause, step.source);
+        if (dynamic_cast<const c10::IndexError*>(&error))
+            throw badInput("{} Check that the inputs suit the model.", failure);
+        throw systemFailure("{}", failure);
     }
 }
 

@@ -110,38 +110,9 @@ Values Invocation::run(const Values& arguments)
             firstRefusal = firstRefusal ? firstRefusal : std::current_exception();
         }
 
-        const std::vector<at::Tensor> floats = floatsIn(current);
-        for (const at::Tensor& operand : floats)
-            repair.operands.push_back(dtypeOf(operand.scalar_type()));
-        repair.result = dtypeOf(m_context.moduleType);
-        repair.writes = m_instruction.writes();
-        repair.values = floats.empty() ? 0 : static_cast<std::uint64_t>(floats[0].numel());
-        if (m_context.imitation == Imitation::None)
-            repair.device.clear();
-        if (m_context.device.is_cpu() && !isMixed(floats) && cudaAccepts(current)) {
-            repair.device = "cpu"; // which is no fault of a model that will run on a GPU
-            repair.isFinding = m_context.imitation == Imitation::None;
-        } else if (m_context.imitation != Imitation::None) {
-            repair.refusal = inCudasWords(m_instruction.traits(), repair);
-        }
-
-        const std::optional<at::ScalarType> type = resultType(current);
-        if (!m_remedy.saturate && type && repair.refusal.find(kConstantRefusal) != std::string::npos) {
-            repair.kind = Repair::Kind::ConstantOverflow;
-            repair.remedy = saturateConstants(current, *type);
-            repair.dtype = dtypeOf(*type);
-        } else if (!m_remedy.unify && isMixed(floats)) {
-            repair.kind = Repair::Kind::DTypeMismatch;
-            repair.remedy = unifyDTypes(current);
-            repair.dtype = dtypeOf(m_remedy.unify.value_or(at::kFloat));
-        } else if (type && (*type != at::kFloat || m_instruction.step().autocast)) {
-            repair.kind = Repair::Kind::NoKernel;
-            repair.remedy = "computes it in fp32";
-            m_remedy.widen = true;
-            m_remedy.result = m_remedy.result.value_or(*type);
-        } else {
+        describeRefusal(repair, current);
+        if (!applyRemedy(repair, current))
             std::rethrow_exception(firstRefusal);
-        }
         if (!m_repairs.empty() && m_repairs.back().refusal == repair.refusal) // that one was not the cause
             m_repairs.pop_back();
         if (!repair.remedy.empty())
@@ -149,6 +120,46 @@ Values Invocation::run(const Values& arguments)
         if (m_remedy.widen)
             return narrowed(wideCall(current), current, *m_remedy.result);
     }
+}
+
+void Invocation::describeRefusal(Repair& repair, const Values& arguments) const
+{
+    const std::vector<at::Tensor> floats = floatsIn(arguments);
+    for (const at::Tensor& operand : floats)
+        repair.operands.push_back(dtypeOf(operand.scalar_type()));
+    repair.result = dtypeOf(m_context.moduleType);
+    repair.writes = m_instruction.writes();
+    repair.values = floats.empty() ? 0 : static_cast<std::uint64_t>(floats[0].numel());
+    if (m_context.imitation == Imitation::None)
+        repair.device.clear();
+    if (m_context.device.is_cpu() && !isMixed(floats) && cudaAccepts(arguments)) {
+        repair.device = "cpu"; // which is no fault of a model that will run on a GPU
+        repair.isFinding = m_context.imitation == Imitation::None;
+    } else if (m_context.imitation != Imitation::None) {
+        repair.refusal = inCudasWords(m_instruction.traits(), repair);
+    }
+}
+
+bool Invocation::applyRemedy(Repair& repair, Values& arguments)
+{
+    const std::optional<at::ScalarType> type = resultType(arguments);
+    if (!m_remedy.saturate && type && repair.refusal.find(kConstantRefusal) != std::string::npos) {
+        repair.kind = Repair::Kind::ConstantOverflow;
+        repair.remedy = saturateConstants(arguments, *type);
+        repair.dtype = dtypeOf(*type);
+    } else if (!m_remedy.unify && isMixed(floatsIn(arguments))) {
+        repair.kind = Repair::Kind::DTypeMismatch;
+        repair.remedy = unifyDTypes(arguments);
+        repair.dtype = dtypeOf(m_remedy.unify.value_or(at::kFloat));
+    } else if (type && (*type != at::kFloat || m_instruction.step().autocast)) {
+        repair.kind = Repair::Kind::NoKernel;
+        repair.remedy = "computes it in fp32";
+        m_remedy.widen = true;
+        m_remedy.result = m_remedy.result.value_or(*type);
+    } else {
+        return false;
+    }
+    return true;
 }
 
 Values Invocation::attempt(const Values& arguments)

@@ -49,6 +49,10 @@ public:
 
 private:
     Values attempt(const Values& arguments);
+    /// Adds the operands, and the device on which the refusal holds.
+    void describeRefusal(Repair& repair, const Values& arguments) const;
+    /// Takes the smallest that has not been tried. False if none is left.
+    bool applyRemedy(Repair& repair, Values& arguments);
     Values plainCall(const Values& arguments) const;
     Values underAutocast(const Values& arguments, at::ScalarType type) const;
     /// What CUDA would refuse although the CPU accepts it.

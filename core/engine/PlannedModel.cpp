@@ -39,7 +39,7 @@ bool PlannedModel::isAllIn(DType dtype) const
     const auto tracedApart = [&](const Form& form) {
         return form.byDType.at(static_cast<std::size_t>(dtype)).value_or(form.stored) != form.stored;
     };
-    const auto& [modules, reached, tensors, inputs] = m_resolution;
+    const auto& [modules, reached, tensors, inputs, reachedTensors] = m_resolution;
     const bool allReached = std::find(reached.begin(), reached.end(), false) == reached.end();
     return !m_plan.autocast && std::none_of(modules.begin(), modules.end(), differs) &&
            std::none_of(tensors.begin(), tensors.end(), differs) && inputs.empty() &&
@@ -57,7 +57,7 @@ std::vector<std::string> PlannedModel::notes(const std::string& caveat) const
                              ? "The model could be traced only under the other device's autocast, so a cast to "
                                "another tensor's dtype may be wrong here."
                              : "The graph has no trace under this autocast, so the run misses code that reacts to "
-                               "autocast. Run the model's source to be sure.");
+                               "autocast. Verify it against the model's source to be sure.");
         break;
     }
     if (!caveat.empty())
@@ -70,13 +70,18 @@ const CompiledProgram& PlannedModel::programFor(std::size_t batch)
     const auto [entry, isNew] = m_programs.try_emplace(
         {m_graph.batches[batch].form, m_graph.variantsFor(batch, m_plan, followsCudaRules()).wholePlan});
     CompiledProgram& compiled = entry->second;
-    if (isNew) {
+    if (!isNew)
+        return compiled;
+    try { // built in place, since instructions refer to their steps
         compiled.program = Program::link(m_graph, batch, m_plan, followsCudaRules());
         for (const Step& step : compiled.program.steps) {
             const bool computes = step.operation && step.operation->target != Operation::kGuard;
             compiled.instructions.push_back(computes ? std::make_unique<Instruction>(step, m_device) : nullptr);
         }
         compiled.written = writtenSlots(compiled);
+    } catch (...) {
+        m_programs.erase(entry);
+        throw;
     }
     return compiled;
 }

@@ -57,6 +57,8 @@ public:
         if (m_referenceIsSpoilt)
             report.notes.emplace_back(
                 "The reference's own outputs hold inf or NaN, so precision is not their only cause.");
+        if (!m_outputsNote.empty())
+            report.notes.push_back(m_outputsNote);
         if (listener) {
             report.modules = figures.modules();
             listener(withDetails(report));
@@ -68,14 +70,12 @@ public:
             report.passSeconds.push_back(timePass(repeat));
         m_analysis.finish(report);
         if (m_forecast)
-            report.forecast = m_forecast->finish();
+            report.forecast = m_forecast->finish(m_cache.weightForecast(m_progress));
         m_graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
         return withDetails(std::move(report));
     }
 
 private:
-    static constexpr std::size_t kOutputs = std::numeric_limits<std::size_t>::max(); ///< a key that no step has
-
     struct MeasuredBatch {
         std::size_t index;
         const Program* program;
@@ -174,23 +174,17 @@ private:
         }
         const std::vector<at::Tensor> outputs = planned.outputs();
         measured.reference = reference ? reference->finish() : nullptr;
-        const std::vector<at::Tensor>& wanted = reference ? measured.reference->outputs : outputs;
-        for (std::size_t i = 0; reference && i < std::min(outputs.size(), wanted.size()); ++i)
-            distances.add(kOutputs, outputs[i], wanted[i]);
-
         measured.steps = watcher.complete([&] { return start(m_planned, batch); });
         m_needs[batch] = watcher.needs();
-        measured.report = {isFinite(outputs), planned.loss()};
+        addErrors(measured, distances.collect());
+        if (own)
+            addOwnErrors(measured, *own);
+        measured.report.loss = planned.loss();
+        judgeOutputs(measured, outputs);
         if (record)
             m_cache.offer(batch,
                           std::make_shared<ReferenceResult>(ReferenceResult{planned.program(), measured.steps, outputs,
                                                                             measured.report.loss, std::move(record)}));
-        addErrors(measured, distances.collect());
-        if (own)
-            addOwnErrors(measured, *own);
-        const bool referenceIsSpoilt = m_options.reference && !measured.report.finite && !isFinite(wanted);
-        m_referenceIsSpoilt = m_referenceIsSpoilt || referenceIsSpoilt;
-        measured.spoilsOutputs = !measured.report.finite && !referenceIsSpoilt;
         if (reference && reference->isLive())
             m_cache.offer(batch, measured.reference);
         if (batch == 0 && !m_options.saveOutputs.empty())
@@ -208,9 +202,24 @@ private:
             if (m_isOwnReference)
                 step.ownError = step.error;
         }
-        if (m_options.reference) {
-            measured.report.referenceLoss = measured.reference ? measured.reference->loss : measured.report.loss;
-            measured.report.error = errors[kOutputs];
+    }
+
+    void judgeOutputs(MeasuredBatch& measured, const std::vector<at::Tensor>& outputs)
+    {
+        BatchReport& report = measured.report;
+        report.finite = areFinite(outputs, m_place.scanner);
+        measured.spoilsOutputs = !report.finite;
+        if (!m_options.reference)
+            return;
+        const std::vector<at::Tensor>& wanted = measured.reference ? measured.reference->outputs : outputs;
+        const OutputComparison comparison = compareOutputs(outputs, wanted, m_place.scanner);
+        report.referenceLoss = measured.reference ? measured.reference->loss : report.loss;
+        report.error = comparison.error;
+        if (m_outputsNote.empty() && !comparison.mismatch.empty())
+            m_outputsNote = fmt::format("In batch {}, {}.", measured.index + 1, comparison.mismatch);
+        if (!report.finite && !areFinite(wanted, m_place.scanner) && std::isfinite(report.error.value_or(0))) {
+            m_referenceIsSpoilt = true;
+            measured.spoilsOutputs = false;
         }
     }
 
@@ -285,16 +294,6 @@ private:
         return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
     }
 
-    bool isFinite(const std::vector<at::Tensor>& tensors) const
-    {
-        return std::all_of(tensors.begin(), tensors.end(), [&](const at::Tensor& tensor) {
-            if (!isConvertible(tensor))
-                return !tensor.is_complex() || tensor.isfinite().all().item<bool>();
-            const Statistics values = scanNow(m_place.scanner, tensor);
-            return values.finite() == values.count;
-        });
-    }
-
     const Workplace& m_place;
     const Graph& m_graph;
     const Plan& m_plan;
@@ -309,6 +308,7 @@ private:
     std::vector<Watcher::Needs> m_needs; ///< by batch
     bool m_isOwnReference;
     bool m_referenceIsSpoilt = false;
+    std::string m_outputsNote;
 };
 
 } // namespace
@@ -338,7 +338,9 @@ RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan
     if (!options.fixes)
         return report;
 
-    const RunOptions forTrials{options.device, options.exact, options.reference};
+    // They keep `fixes`, so that each leaves the reference's record for the next.
+    const RunOptions forTrials{.device = options.device, .exact = options.exact, .reference = options.reference};
+    const bool hadGivenUp = kept.hasGivenUp();
     const Progress trying{[&](double fraction, const std::string&) { progress.report(fraction, "Trying a fix"); },
                           progress.stop};
     try { // wider activations may not fit the device, and that must not cost the run that is already done
@@ -351,6 +353,8 @@ RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan
         report.notes.push_back(
             fmt::format("No fixes are offered, since trying them failed: {}", firstLineOf(error.what())));
     }
+    if (!hadGivenUp)
+        kept.resume();
     return report;
 }
 

@@ -18,6 +18,10 @@ void RunCache::prepare(const Graph& graph, const Workplace& place, const RunOpti
     m_referenceDType = options.reference.value_or(m_referenceDType);
     if (setting == m_setting)
         return;
+    if (m_setting && std::get<at::Device>(*m_setting) != place.device)
+        m_hasGivenUp = false;
+    if (std::exchange(m_graph, &graph) != &graph)
+        m_weightForecast.reset();
     m_weights = std::make_unique<WeightStore>(*graph.tree, place.device, imitation,
                                               m_hasGivenUp ? 0 : MemoryBudget::usualLimit(place.memory));
     m_setting = setting;
@@ -31,6 +35,19 @@ bool RunCache::giveUp()
     m_setting.reset();
     m_hasGivenUp = true;
     return hadRoom;
+}
+
+void RunCache::resume()
+{
+    if (std::exchange(m_hasGivenUp, false))
+        m_setting.reset();
+}
+
+const std::vector<Prediction>& RunCache::weightForecast(const Progress& progress)
+{
+    if (!m_weightForecast)
+        m_weightForecast = Forecast::ofWeights(*m_graph->tree, progress);
+    return *m_weightForecast;
 }
 
 std::shared_ptr<ReferenceResult> RunCache::reference(std::size_t batch) const

@@ -2,6 +2,7 @@
 
 #include "core/engine/BoundaryRecord.h"
 #include "core/engine/Devices.h"
+#include "core/report/Forecast.h"
 
 namespace halfwise {
 
@@ -22,7 +23,12 @@ public:
     void prepare(const Graph& graph, const Workplace& place, const RunOptions& options);
     /// Lets go of everything, and keeps nothing from now on. False if that was so already.
     bool giveUp();
+    bool hasGivenUp() const { return m_hasGivenUp; }
+    /// Keeps things again from the next run on.
+    void resume();
 
+    /// It takes a scan of all weights, once.
+    const std::vector<Prediction>& weightForecast(const Progress& progress);
     WeightStore& weights() { return *m_weights; }
     /// Null if none is kept.
     std::shared_ptr<ReferenceResult> reference(std::size_t batch) const;
@@ -36,6 +42,8 @@ private:
 
     std::optional<Setting> m_setting;
     bool m_hasGivenUp = false;
+    const Graph* m_graph = nullptr;
+    std::optional<std::vector<Prediction>> m_weightForecast;
     std::unique_ptr<WeightStore> m_weights;
     DType m_referenceDType = DType::Fp32;
     std::map<std::size_t, std::shared_ptr<ReferenceResult>> m_references; ///< by batch

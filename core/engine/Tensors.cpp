@@ -45,7 +45,8 @@ at::Tensor roomFor(std::int64_t count, at::ScalarType type)
 at::ScalarType scalarTypeOf(DType dtype)
 {
     if (static_cast<std::size_t>(dtype) >= kScalarTypes.size())
-        throw badInput("The engine cannot compute with {} tensors.", dtypeName(dtype));
+        throw badInput("The engine cannot compute with {} tensors. Capture the model with its weights dequantised.",
+                       dtypeName(dtype));
     return kScalarTypes.at(static_cast<std::size_t>(dtype));
 }
 
@@ -53,7 +54,8 @@ DType dtypeOf(at::ScalarType type)
 {
     const auto* found = std::find(kScalarTypes.begin(), kScalarTypes.end(), type);
     if (found == kScalarTypes.end())
-        throw badInput("The model makes {} tensors, which Halfwise does not know.", c10::toString(type));
+        throw badInput("The model makes {} tensors, which Halfwise does not know. Capture it in a floating dtype.",
+                       c10::toString(type));
     return static_cast<DType>(found - kScalarTypes.begin());
 }
 

@@ -10,6 +10,11 @@ bool isHalfTensor(const at::Tensor& tensor)
     return isHalf(dtypeOf(tensor.scalar_type()));
 }
 
+bool sharesMemory(const at::Tensor& a, const at::Tensor& b)
+{
+    return storageOf(a) && storageOf(a) == storageOf(b);
+}
+
 bool holdsAllOf(at::ScalarType type, const at::Tensor& source)
 {
     return c10::promoteTypes(source.scalar_type(), type) == type;
@@ -39,7 +44,7 @@ Values Watcher::operation(std::size_t step, Invocation& invocation, const Values
     const bool mayLook = m_looks == Looks::WhereNeeded && instruction.writes() && !traits.movesValues &&
                          arguments[instruction.destination()].isTensor();
     const auto isDestroyed = [&](const at::Tensor& operand) {
-        return mayLook && operand.is_alias_of(arguments[instruction.destination()].toTensor());
+        return mayLook && sharesMemory(operand, arguments[instruction.destination()].toTensor());
     };
     // A write destroys what a close look would need.
     Event event{step};
@@ -59,7 +64,7 @@ Values Watcher::operation(std::size_t step, Invocation& invocation, const Values
 
     const std::vector<at::Tensor> floats = floatsIn(results);
     for (const at::Tensor& result : floats) {
-        const bool isView = !instruction.writes() && !operands.empty() && result.is_alias_of(operands[0]);
+        const bool isView = !instruction.writes() && !operands.empty() && sharesMemory(result, operands[0]);
         if (isView && m_isWeight[place.operands[0]]) { // such as `weight.t()`, which is no activation
             for (const std::size_t slot : place.results)
                 m_isWeight[slot] = true;
@@ -125,7 +130,7 @@ std::optional<Watcher::Need> Watcher::needOf(const Event& event,
     for (const Result& result : event.results) {
         const Statistics values = statistics(result);
         // NaN spreads through everything downstream, but only a look at the operands tells where it began.
-        const bool isSpoilt = values.finite() < values.count;
+        const bool isSpoilt = !values.allFinite();
         looks = looks || (result.mayChangeValues && isSpoilt) || (result.mayFlush && values.zeros > 0);
         need.operands = need.operands || isSpoilt;
         need.wide = need.wide || (result.isNarrow && values.infinities + values.zeros > 0);
@@ -190,7 +195,7 @@ PassMeasurement Watcher::finish()
 
         CloseLook& look = step.look ? *step.look : step.look.emplace();
         for (const ScanOnce::Ticket operand : need->operands ? event.operands : std::vector<ScanOnce::Ticket>()) {
-            look.finiteOperands = look.finiteOperands && scans[operand].finite() == scans[operand].count;
+            look.finiteOperands = look.finiteOperands && scans[operand].allFinite();
             look.nanOperands = look.nanOperands || scans[operand].nans > 0;
         }
         for (const Result& result : event.results) {

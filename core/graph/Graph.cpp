@@ -159,7 +159,9 @@ Graph Graph::load(const std::filesystem::path& path, const std::vector<std::stri
         }
         checkIndices(graph);
     } catch (const Error& error) {
-        throw badInput("The graph in {} cannot be run: {}", path.string(), error.what());
+        const bool isSentence = std::string_view(error.what()).ends_with('.');
+        throw Error(error.kind(), fmt::format("The graph in {} cannot be run: {}{}", path.string(), error.what(),
+                                              isSentence ? "" : ". Capture the model again with Halfwise."));
     } catch (const std::bad_alloc&) {
         throw;
     } catch (const std::exception& error) {

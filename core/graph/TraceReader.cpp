@@ -94,7 +94,9 @@ std::string sourceLine(const std::string& stackTrace)
     for (std::string line; std::getline(lines, line);) {
         const std::size_t start = line.find(kBefore);
         const std::size_t end = line.find(kBetween);
-        const bool own = line.find("/torch/") == std::string::npos;
+        const auto lacks = [&](const char* part) { return line.find(part) == std::string::npos; };
+        const bool own =
+            lacks("-packages/torch/") && lacks("/torch/nn/") && lacks("/torch/_"); // an environment may be named so
         if (start == std::string::npos || end == std::string::npos || end < start + kBefore.size() ||
             (foundOwn && !own))
             continue;
@@ -228,7 +230,9 @@ private:
         } else if (target == "higher_order.wrap_with_set_grad_enabled") {
             region.withoutGradient = lookUp(inputs.at(0).at("arg"), scope).integer == 0;
         } else {
-            throw badInput("it uses torch's '{}', and the engine runs ATen operators only", lastPart(target));
+            throw badInput("it uses torch's '{}', and the engine runs ATen operators only. Write that part as "
+                           "plain Python, whose branches a capture records.",
+                           lastPart(target));
         }
 
         const Json& graph = inputs.at(next++).at("arg").at("as_graph").at("graph");

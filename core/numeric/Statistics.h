@@ -31,6 +31,7 @@ struct Statistics {
     std::array<std::uint64_t, kExponentBins> exponents{};
 
     std::uint64_t finite() const { return count - infinities - nans; }
+    bool allFinite() const { return infinities + nans == 0; }
     double absMax() const { return finite() > 0 ? std::max(std::abs(min), std::abs(max)) : 0; }
     double rms() const { return finite() > 0 ? std::sqrt(squares / static_cast<double>(finite())) : 0; }
 

@@ -82,6 +82,8 @@ Plan planToEmbed(const Plan& plan, const ModuleTree& tree)
         return embedded;
     embedded.rules.insert(embedded.rules.begin(), earlier.rules.begin(), earlier.rules.end());
     embedded.savedRuleCount = embedded.rules.size();
+    std::erase_if(embedded.savedAsStored,
+                  [&](const std::string& name) { return !earlier.savedAsStored.contains(name); });
     embedded.autocast = plan.autocast ? plan.autocast : earlier.autocast;
     embedded.methods = plan.methods.empty() ? earlier.methods : plan.methods;
     embedded.repairs = plan.rules.empty() && !plan.autocast ? earlier.repairs : std::nullopt;

@@ -1,6 +1,7 @@
 #include "core/plan/Export.h"
 
 #include "core/base/Text.h"
+#include "core/checkpoint/ModelFolder.h"
 #include "core/checkpoint/Safetensors.h"
 #include "core/checkpoint/hdf5/Hdf5.h"
 #include "core/checkpoint/torch/TorchSave.h"
@@ -95,12 +96,11 @@ void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& 
         std::error_code ignored;
         return std::filesystem::equivalent(file.path(), path, ignored);
     };
-    for (const Shard& shard : checkpoint.shards) {
-        if (isDestination(*shard.file))
-            throw badInput(
-                "{} is a shard of the open checkpoint, which would no longer fit together. Name another file.",
-                path.string());
-    }
+    const auto isOwnShard = [&](const Shard& shard) { return isDestination(*shard.file); };
+    if (std::error_code ignored; std::any_of(checkpoint.shards.begin(), checkpoint.shards.end(), isOwnShard) ||
+                                 (isShard(path) && std::filesystem::exists(path, ignored) && checkpoint.hasGraph))
+        throw badInput("{} is a shard of a checkpoint, which would no longer fit together. Name another file.",
+                       path.string());
     const bool isOwnFormat = format == ExportFormat::Safetensors
                                  ? checkpoint.format == FileFormat::Safetensors
                                  : rewritesAs(checkpoint, format) &&

@@ -18,8 +18,8 @@ std::vector<ExportedTensor> everyTensor(const ModuleTree& tree, const Resolution
     return tensors;
 }
 
-/// The innermost set around a tensor, if any is.
-const WeightSet* setAround(const Checkpoint& checkpoint, std::string_view name)
+/// Null if the tensor lies in none.
+const WeightSet* innermostSet(const Checkpoint& checkpoint, std::string_view name)
 {
     const WeightSet* found = nullptr;
     for (const WeightSet& set : checkpoint.sets)
@@ -43,7 +43,7 @@ bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 {
     std::map<const WeightSet*, std::set<DType>> floating;
     for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
-        const WeightSet* set = setAround(tree.checkpoint(), tree.tensors()[index].name);
+        const WeightSet* set = innermostSet(tree.checkpoint(), tree.tensors()[index].name);
         if (tree.tensors()[index].isConvertible() && !isOptimizer(set))
             floating[set].insert(resolution.tensors[index]);
     }
@@ -57,7 +57,9 @@ bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 ExportRun::ExportRun(const ModuleTree& tree, const Plan& plan, Destination destination, const Progress& progress)
     : m_tree(tree), m_destination(std::move(destination)), m_progress(progress), m_resolution(resolve(plan, tree)),
       m_embedded(planToEmbed(plan, tree)),
-      m_conversion((m_destination.rewrites ? everyTensor : exportedTensors)(tree, m_resolution),
+      m_conversion((m_destination.rewrites || m_destination.format == ExportFormat::Pt2
+                        ? everyTensor
+                        : exportedTensors)(tree, m_resolution),
                    m_destination.allowOverflow, "Writing " + m_destination.path.filename().string(), progress)
 {
     const Checkpoint& checkpoint = tree.checkpoint();
@@ -76,7 +78,9 @@ AtomicFile& ExportRun::stage(const std::filesystem::path& path, const std::files
         const std::vector<std::size_t> firsts = m_conversion.firstOfTies();
         std::uint64_t bytes = 0;
         for (std::size_t index = 0; index < firsts.size(); ++index)
-            bytes += firsts[index] == index ? m_conversion.tensors()[index].byteCount() : 0;
+            bytes += firsts[index] == index || writesSafetensors(m_destination.format)
+                         ? m_conversion.tensors()[index].byteCount()
+                         : 0;
         file.expect(bytes);
     }
     return file;
@@ -104,7 +108,14 @@ ExportSummary ExportRun::write(const std::function<void(Conversion&)>& writer,
         beforeCommit();
     ExportSummary result = summary();
     for (AtomicFile& file : m_files) {
-        file.commit();
+        try {
+            file.commit();
+        } catch (const Error& error) {
+            if (&file == &m_files.front())
+                throw;
+            throw systemFailure("{} is incomplete, since only some of its files took their names. Export it again. {}",
+                                m_destination.path.string(), error.what());
+        }
         result.fileBytes += file.size();
     }
     result.written = true;
@@ -174,7 +185,7 @@ std::vector<std::string> ExportRun::notes(bool mixed) const
         if (tensor.stored->isFixed && isPlanDType(stored) &&
             m_resolution.modules[m_tree.ownerOf(*tensor.identity)] != stored)
             kept.push_back(tensor.key);
-        const WeightSet* set = isHalf(tensor.dtype) && !isHalf(stored) ? setAround(checkpoint, tensor.key) : nullptr;
+        const WeightSet* set = isHalf(tensor.dtype) && !isHalf(stored) ? innermostSet(checkpoint, tensor.key) : nullptr;
         if (isOptimizer(set) && narrowed.insert(set).second)
             notes.push_back(
                 fmt::format("The optimiser's state in '{0}' was narrowed too, with its step counts. To resume "

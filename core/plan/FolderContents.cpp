@@ -27,7 +27,7 @@ bool isAnotherCopy(const fs::path& path)
 SideFile sideFile(const fs::path& folder, const fs::path& path)
 {
     const auto file = std::make_shared<const MappedFile>(path);
-    return {path.lexically_relative(folder), {file->bytes(), file}};
+    return {path.lexically_relative(folder), {file->bytes(), file}, file};
 }
 
 /// Absent for a folder of data, or of other checkpoints. The numbered folders of sentence-transformers hold further

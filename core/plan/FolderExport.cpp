@@ -153,6 +153,98 @@ void makeFolder(const fs::path& folder)
         throw badInput("The folder {} cannot be made: {}.", folder.string(), failure.message());
 }
 
+class FolderWriter
+{
+public:
+    FolderWriter(ExportRun& run, fs::path folder, const Checkpoint& source, const FolderOptions& options)
+        : m_run(run), m_folder(std::move(folder)), m_source(source), m_options(options),
+          m_contents(folderContentsOf(source))
+    {
+        checkForLeftovers(m_folder, m_contents);
+    }
+
+    ExportSummary write()
+    {
+        const auto stageAll = [this](Conversion& conversion) {
+            writeWeights(conversion);
+            writeSideFiles(conversion);
+        };
+        return m_run.write(stageAll, [this] {
+            for (const fs::path& path : m_written)
+                makeFolder(path.parent_path());
+        });
+    }
+
+    bool wrote(const fs::path& path) const { return m_written.contains(path); }
+
+private:
+    AtomicFile& stage(const std::string& name)
+    {
+        std::error_code ignored;
+        m_written.insert(m_folder / name);
+        return m_run.stage(m_folder / name,
+                           fs::exists(m_folder, ignored) ? m_folder : fs::absolute(m_folder).parent_path());
+    }
+
+    void writeWeights(Conversion& conversion)
+    {
+        const bool asInSource = !m_source.shards.empty() && !m_options.maxShardBytes;
+        std::vector<OutputShard> shards = asInSource ? shardsAsInSource(conversion.tensors(), m_source)
+                                                     : shardsBySize(conversion.tensors(), m_source,
+                                                                    m_options.maxShardBytes.value_or(kUsualShardBytes));
+        const std::string stem = weightsStem(m_source, m_contents.files);
+        const bool hasIndex = shards.size() > 1;
+        for (std::size_t index = 0; index < shards.size(); ++index) {
+            OutputShard& shard = shards[index];
+            shard.name =
+                stem + (hasIndex ? fmt::format("-{:05}-of-{:05}", index + 1, shards.size()) : "") + ".safetensors";
+            writeSafetensors(conversion, shard.tensors,
+                             safetensorsMetadata(shard.metadata, index == 0 ? conversion.metadata : Metadata()),
+                             stage(shard.name));
+        }
+        if (const std::string old = m_source.file->path().filename();
+            !m_source.folder.empty() && !old.starts_with(stem + '.'))
+            conversion.notes.push_back(
+                fmt::format("{}.safetensors takes the place of {}.", stem + (hasIndex ? "-*" : ""), old));
+        if (hasIndex)
+            stage(stem + ".safetensors.index.json").write(indexFor(shards, m_source));
+    }
+
+    void writeSideFiles(Conversion& conversion)
+    {
+        const std::optional<DType> dtype = commonDType(conversion.tensors());
+        std::vector<std::string> unconverted;
+        for (const SideFile& file : m_contents.files) {
+            if (m_written.contains(m_folder / file.name))
+                continue;
+            AtomicFile& copy = stage(file.name);
+            if (file.name == kConfig && dtype)
+                copy.write(withDType(asText(file.content.bytes), *dtype));
+            else
+                Storage(file.content).read([&](Bytes piece) {
+                    conversion.advance(0);
+                    copy.write(piece);
+                });
+            if (file.origin)
+                file.origin->throwIfChanged();
+            if (isWeightsFile(file.name) && file.name != "training_args.bin")
+                unconverted.push_back(file.name);
+        }
+        conversion.leftOut = m_contents.leftOut;
+        if (!unconverted.empty())
+            conversion.notes.push_back(fmt::format("Copied as they are: {}.", listing(unconverted, 5)));
+        if (!m_written.contains(m_folder / kConfig) && m_source.folder.empty())
+            conversion.notes.emplace_back("The model came with no config.json, so the folder holds its weights alone.");
+    }
+
+    ExportRun& m_run;
+    fs::path m_folder;
+    const Checkpoint& m_source;
+    const FolderOptions& m_options;
+    FolderContents m_contents;
+    std::set<fs::path> m_written;
+};
+
 } // namespace
 
 bool isExportedFolder(const fs::path& folder)
@@ -177,69 +269,12 @@ ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const fs::p
                            const FolderOptions& options, const Progress& progress)
 {
     const fs::path folder = given.has_filename() ? given : given.parent_path();
-    std::set<fs::path> stale = earlierWeightsIn(folder, options.replaces);
-    const Checkpoint& source = options.original ? *options.original : tree.checkpoint();
-    const FolderContents contents = folderContentsOf(source);
-    checkForLeftovers(folder, contents);
-
-    std::error_code ignored;
-    const fs::path nearby = fs::exists(folder, ignored) ? folder : fs::absolute(folder).parent_path();
+    const std::set<fs::path> stale = earlierWeightsIn(folder, options.replaces);
     ExportRun run(tree, plan, {ExportFormat::Folder, folder, false, options.allowOverflow}, progress);
-    std::set<fs::path> written;
-    const auto stage = [&](const std::string& name) -> AtomicFile& {
-        written.insert(folder / name);
-        return run.stage(folder / name, nearby);
-    };
-
-    const auto writeWeights = [&](Conversion& conversion) {
-        const bool asInSource = !source.shards.empty() && !options.maxShardBytes;
-        std::vector<OutputShard> shards =
-            asInSource ? shardsAsInSource(conversion.tensors(), source)
-                       : shardsBySize(conversion.tensors(), source, options.maxShardBytes.value_or(kUsualShardBytes));
-        const std::string stem = weightsStem(source, contents.files);
-        const bool hasIndex = shards.size() > 1;
-        for (std::size_t index = 0; index < shards.size(); ++index) {
-            OutputShard& shard = shards[index];
-            shard.name =
-                stem + (hasIndex ? fmt::format("-{:05}-of-{:05}", index + 1, shards.size()) : "") + ".safetensors";
-            writeSafetensors(conversion, shard.tensors,
-                             safetensorsMetadata(shard.metadata, index == 0 ? conversion.metadata : Metadata()),
-                             stage(shard.name));
-        }
-        if (const std::string old = source.file->path().filename();
-            !source.folder.empty() && !old.starts_with(stem + '.'))
-            conversion.notes.push_back(
-                fmt::format("{}.safetensors takes the place of {}.", stem + (hasIndex ? "-*" : ""), old));
-        if (hasIndex)
-            stage(stem + ".safetensors.index.json").write(indexFor(shards, source));
-    };
-    const auto writeFiles = [&](Conversion& conversion) {
-        const std::optional<DType> dtype = commonDType(conversion.tensors());
-        std::vector<std::string> unconverted;
-        for (const SideFile& file : contents.files) {
-            if (written.contains(folder / file.name))
-                continue;
-            AtomicFile& copy = stage(file.name);
-            if (file.name == kConfig && dtype)
-                copy.write(withDType(asText(file.content.bytes), *dtype));
-            else
-                Storage(file.content).read([&](Bytes piece) { conversion.advance(0), copy.write(piece); });
-            if (isWeightsFile(file.name) && file.name != "training_args.bin")
-                unconverted.push_back(file.name);
-        }
-        conversion.leftOut = contents.leftOut;
-        if (!unconverted.empty())
-            conversion.notes.push_back(fmt::format("Copied as they are: {}.", listing(unconverted, 5)));
-        if (!written.contains(folder / kConfig) && source.folder.empty())
-            conversion.notes.emplace_back("The model came with no config.json, so the folder holds its weights alone.");
-    };
-    ExportSummary summary = run.write([&](Conversion& conversion) { writeWeights(conversion), writeFiles(conversion); },
-                                      [&] {
-                                          for (const fs::path& path : written)
-                                              makeFolder(path.parent_path());
-                                      });
+    FolderWriter writer(run, folder, options.original ? *options.original : tree.checkpoint(), options);
+    ExportSummary summary = writer.write();
     for (const fs::path& path : stale) {
-        if (summary.written && !written.contains(path))
+        if (std::error_code ignored; summary.written && !writer.wrote(path))
             fs::remove(path, ignored);
     }
     return summary;

@@ -49,7 +49,9 @@ std::size_t ModuleTree::addModule(const std::string& path)
     if (const auto known = findModule(path))
         return *known;
     if (static_cast<std::size_t>(std::count(path.begin(), path.end(), '.')) >= kMaxDepth)
-        throw badInput("The name '{}...' is nested more than {} modules deep.", path.substr(0, 60), kMaxDepth);
+        throw badInput(
+            "The name '{}...' is nested more than {} modules deep, so {} is probably damaged. Save it again.",
+            path.substr(0, 60), kMaxDepth, m_checkpoint->file ? m_checkpoint->path().string() : "the checkpoint");
     const std::size_t parent = addModule(std::string(parentPath(path)));
     const std::size_t index = m_modules.size();
     m_modules.push_back({path, {}, parent, index, {}, {}});

@@ -28,6 +28,29 @@ std::set<fs::path> neededIn(const fs::path& folder)
     return files;
 }
 
+/// The folders that the index names, and `component` too.
+std::vector<fs::path> partsOf(const fs::path& component)
+{
+    const fs::path source = component.parent_path();
+    const std::string index(asText(MappedFile(source / kPipelineIndex).bytes()));
+    std::vector<fs::path> parts;
+    for (const fs::path& part : std::set<fs::path>(fs::directory_iterator(source), {})) {
+        std::error_code ignored;
+        if (part == component ||
+            (fs::is_directory(part, ignored) && index.find('"' + part.filename().string() + '"') != std::string::npos))
+            parts.push_back(part);
+    }
+    return parts;
+}
+
+void throwIfCopyDiffers(const fs::path& source, const fs::path& copy, const fs::path& folder)
+{
+    if (std::error_code ignored; fs::exists(copy, ignored) && !fs::equivalent(source, copy, ignored) &&
+                                 asText(MappedFile(source).bytes()) != asText(MappedFile(copy).bytes()))
+        throw badInput("{} is an export of another pipeline: its {} differs. Name a new or an empty folder.",
+                       folder.string(), copy.lexically_relative(folder).string());
+}
+
 /// Returns its size, or 0 if it was there.
 std::uint64_t copyUnlessThere(const fs::path& source, const fs::path& destination, const Progress& progress)
 {
@@ -40,8 +63,10 @@ std::uint64_t copyUnlessThere(const fs::path& source, const fs::path& destinatio
     AtomicFile copy(destination);
     copy.expect(file->bytes().size());
     Storage(SharedBytes{file->bytes(), file}).read([&](Bytes piece) {
-        progress.throwIfCancelled(), copy.write(piece);
+        progress.throwIfCancelled();
+        copy.write(piece);
     });
+    file->throwIfChanged();
     copy.commit();
     return copy.size();
 }
@@ -51,17 +76,15 @@ std::uint64_t copyUnlessThere(const fs::path& source, const fs::path& destinatio
 void checkExportPipeline(const fs::path& component, const fs::path& folder)
 {
     std::error_code ignored;
-    const std::set<fs::path> entries(fs::directory_iterator(folder, ignored), {});
-    if (std::none_of(entries.begin(), entries.end(), isExportedFolder)) {
-        if (!entries.empty() || fs::is_regular_file(folder, ignored))
-            throw badInput("{} exists and is no earlier export of a pipeline, and writing there could replace your "
-                           "files. Name a new or an empty folder.",
-                           folder.string());
-    } else if (entries.contains(folder / kPipelineIndex) &&
-               asText(MappedFile(folder / kPipelineIndex).bytes()) !=
-                   asText(MappedFile(component.parent_path() / kPipelineIndex).bytes())) {
-        throw badInput("{} is an export of another pipeline. Name a new or an empty folder.", folder.string());
-    }
+    const std::vector<fs::path> parts = partsOf(component);
+    const auto isConverted = [&](const fs::path& part) { return isExportedFolder(folder / part.filename()); };
+    const bool isFree =
+        fs::is_directory(folder, ignored) ? fs::is_empty(folder, ignored) : !fs::exists(folder, ignored);
+    if (!isFree && std::none_of(parts.begin(), parts.end(), isConverted))
+        throw badInput("{} exists and is no earlier export of a pipeline, and writing there could replace your "
+                       "files. Name a new or an empty folder.",
+                       folder.string());
+    throwIfCopyDiffers(component.parent_path() / kPipelineIndex, folder / kPipelineIndex, folder);
 }
 
 ExportSummary exportPipeline(const ModuleTree& tree, const Plan& plan, const fs::path& component,
@@ -69,6 +92,20 @@ ExportSummary exportPipeline(const ModuleTree& tree, const Plan& plan, const fs:
 {
     checkExportPipeline(component, folder);
     const fs::path source = component.parent_path();
+    std::vector<fs::path> files;
+    std::vector<std::string> copied;
+    std::vector<std::string> kept;
+    for (const fs::path& part : partsOf(component)) {
+        if (part == component)
+            continue;
+        const bool isConverted = isExportedFolder(folder / part.filename());
+        (isConverted ? kept : copied).push_back(part.filename());
+        for (const fs::path& file : isConverted ? std::set<fs::path>() : neededIn(part)) {
+            progress.throwIfCancelled();
+            throwIfCopyDiffers(file, folder / files.emplace_back(part.filename() / file.filename()), folder);
+        }
+    }
+
     std::error_code ignored;
     options.replaces = fs::exists(folder / kPipelineIndex, ignored);
     const bool isNew = fs::create_directory(folder, ignored);
@@ -85,18 +122,8 @@ ExportSummary exportPipeline(const ModuleTree& tree, const Plan& plan, const fs:
         return summary;
     }
 
-    const std::string index(asText(MappedFile(source / kPipelineIndex).bytes()));
-    std::vector<std::string> copied;
-    std::vector<std::string> kept;
-    for (const fs::path& part : std::set<fs::path>(fs::directory_iterator(source), {})) {
-        const std::string name = part.filename();
-        if (part == component || !fs::is_directory(part, ignored) || index.find('"' + name + '"') == std::string::npos)
-            continue;
-        const bool isConverted = isExportedFolder(folder / name);
-        (isConverted ? kept : copied).push_back(name);
-        for (const fs::path& file : isConverted ? std::set<fs::path>() : neededIn(part))
-            summary.fileBytes += copyUnlessThere(file, folder / name / file.filename(), progress);
-    }
+    for (const fs::path& file : files)
+        summary.fileBytes += copyUnlessThere(source / file, folder / file, progress);
     copyUnlessThere(source / kPipelineIndex, folder / kPipelineIndex, progress); // last, since it makes the folder load
     if (!copied.empty())
         summary.notes.push_back(fmt::format("These parts of the pipeline are unchanged: {}.", listing(copied, 8)));

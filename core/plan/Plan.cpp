@@ -53,6 +53,32 @@ void readTrainingSettings(const Json& json, std::string_view subject, Plan& plan
     }
 }
 
+/// The saved dtypes hold while the rules begin with those that they were saved with, and the repairs while no rule
+/// follows.
+void readResolved(const Json& json, std::string_view subject, Plan& plan)
+{
+    const Json resolved = json.value("resolved", Json::object());
+    if (!resolved.is_object() || !resolved.value("tensors", Json()).is_object())
+        return;
+    const Json saved = resolved.value("rules", Json());
+    const Json rules = rulesToJson(plan.rules);
+    if (!saved.is_array() || saved.size() > rules.size() || (saved.empty() && !rules.empty()) ||
+        !std::equal(saved.begin(), saved.end(), rules.begin()))
+        return;
+    for (const auto& [name, dtype] : resolved["tensors"].items())
+        plan.savedTensors.emplace(name, dtypeAt(dtype, fmt::format("{}, tensor '{}'", subject, name)));
+    const std::vector<std::string> asStored = textsIn(resolved.value("as_stored", Json()));
+    plan.savedAsStored.insert(asStored.begin(), asStored.end());
+    plan.savedRuleCount = saved.size();
+    try {
+        if (json.contains("repairs") && saved.size() == rules.size() &&
+            resolved.value("autocast", Json()) == json.value("autocast", Json()))
+            plan.repairs = repairsFromJson(json["repairs"]);
+    } catch (const Json::exception& error) {
+        throw badInput(R"({} has a damaged list of "repairs" ({}). Remove it.)", subject, jsonProblem(error));
+    }
+}
+
 } // namespace
 
 Rule Rule::parse(std::string_view text)
@@ -161,10 +187,8 @@ void Plan::assign(const std::vector<std::string>& matches, DType dtype)
         return fresh.contains(earlier.match) || (coversAll && !earlier.match.starts_with("input:"));
     };
     // The saved dtypes describe their rules as a whole, so those rules stay until all of them are overridden.
-    if (coversAll) {
-        savedTensors.clear();
-        savedRuleCount = 0;
-    }
+    if (coversAll)
+        forgetSavedTensors();
     const auto editable = rules.begin() + static_cast<std::ptrdiff_t>(savedRuleCount);
     rules.erase(std::remove_if(editable, rules.end(), overridden), rules.end());
     for (const std::string& match : matches)
@@ -174,13 +198,18 @@ void Plan::assign(const std::vector<std::string>& matches, DType dtype)
 void Plan::setRules(std::vector<Rule> edited)
 {
     const auto kept = std::mismatch(rules.begin(), rules.end(), edited.begin(), edited.end()).first - rules.begin();
-    if (static_cast<std::size_t>(kept) < savedRuleCount) {
-        savedTensors.clear();
-        savedRuleCount = 0;
-    }
+    if (static_cast<std::size_t>(kept) < savedRuleCount)
+        forgetSavedTensors();
     if (edited != rules)
         repairs.reset();
     rules = std::move(edited);
+}
+
+void Plan::forgetSavedTensors()
+{
+    savedTensors.clear();
+    savedAsStored.clear();
+    savedRuleCount = 0;
 }
 
 Plan Plan::fromJson(const Json& json, std::string_view subject)
@@ -202,23 +231,13 @@ Plan Plan::fromJson(const Json& json, std::string_view subject)
     plan.pins = textsIn(pins);
     if (!pins.is_array() || plan.pins.size() != pins.size())
         throw badInput(R"({}: "pins" is a list of matches, as in ["lm_head", "type:LayerNorm"].)", subject);
-    if (const Json autocast = json.value("autocast", Json()); !autocast.is_null())
-        plan.autocast = parseAutocast(dtypeName(dtypeAt(autocast, fmt::format("{}, autocast", subject))));
-
-    // A plan whose rules were edited by hand no longer is what its saved dtypes describe.
-    const Json resolved = json.value("resolved", Json::object());
-    if (resolved.is_object() && resolved.value("rules", Json()) == Json(plan.toJson()["rules"]) &&
-        resolved.value("tensors", Json()).is_object()) {
-        for (const auto& [name, dtype] : resolved["tensors"].items())
-            plan.savedTensors.emplace(name, dtypeAt(dtype, fmt::format("{}, tensor '{}'", subject, name)));
-        plan.savedRuleCount = plan.rules.size();
-        try {
-            if (json.contains("repairs") && resolved.value("autocast", Json()) == json.value("autocast", Json()))
-                plan.repairs = repairsFromJson(json["repairs"]);
-        } catch (const Json::exception& error) {
-            throw badInput(R"({} has a damaged list of "repairs" ({}). Remove it.)", subject, jsonProblem(error));
-        }
+    try {
+        if (const Json autocast = json.value("autocast", Json()); !autocast.is_null())
+            plan.autocast = parseAutocast(autocast.is_string() ? autocast.get<std::string>() : autocast.dump());
+    } catch (const Error& error) {
+        throw badInput("{}, autocast: {}", subject, error.what());
     }
+    readResolved(json, subject, plan);
     return plan;
 }
 
@@ -228,7 +247,8 @@ Json readPlanFile(const std::filesystem::path& path)
     if (file.bytes().empty())
         throw badInput("The plan {} is empty.", path.string());
     if (file.bytes().size() > kMaxPlanBytes)
-        throw badInput("{} is too large to be a plan.", path.string());
+        throw badInput("{} takes {}, and a plan at most {}. Check that it is the plan, and not the checkpoint.",
+                       path.string(), formatBytes(file.bytes().size()), formatBytes(kMaxPlanBytes));
     return parseJson(withoutUtf16(asText(file.bytes())), path.string(), true);
 }
 
@@ -256,14 +276,18 @@ OrderedJson Plan::toJson() const
         json["pins"] = pins;
     if (!methods.empty())
         json["method"] = methods.size() == 1 ? OrderedJson(methods[0]) : OrderedJson(methods);
-    if ((!savedTensors.empty() || repairs) && savedRuleCount == rules.size()) {
-        if (repairs)
+    const bool hasRepairs = repairs && savedRuleCount == rules.size();
+    if (!savedTensors.empty() || hasRepairs) {
+        if (hasRepairs)
             json["repairs"] = repairsToJson(*repairs);
         // Appending skips the ordered object's linear search for duplicates, of which a map has none.
         OrderedJson::object_t tensors;
         for (const auto& [name, dtype] : savedTensors)
             tensors.emplace_back(name, dtypeName(dtype));
-        json["resolved"] = {{"rules", json["rules"]}, {"tensors", std::move(tensors)}};
+        const std::vector saved(rules.begin(), rules.begin() + static_cast<std::ptrdiff_t>(savedRuleCount));
+        json["resolved"] = {{"rules", rulesToJson(saved)}, {"tensors", std::move(tensors)}};
+        if (!savedAsStored.empty())
+            json["resolved"]["as_stored"] = savedAsStored;
         if (autocast)
             json["resolved"]["autocast"] = json["autocast"];
     }

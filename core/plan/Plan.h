@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,7 @@ struct Plan {
     /// Each tensor's dtype under the first `savedRuleCount` rules, as recorded when the plan was saved. It stands in
     /// for those rules on a checkpoint that lacks the names which they match.
     std::map<std::string, DType> savedTensors;
+    std::set<std::string> savedAsStored; ///< those of them that no rule reached, which keep any checkpoint's own dtype
     std::size_t savedRuleCount = 0;
     std::optional<DType> autocast;
     std::vector<std::string> methods; ///< the model's entries when the plan was saved, unless that is `forward`
@@ -85,6 +87,8 @@ struct Plan {
     void assign(const std::vector<std::string>& matches, DType dtype);
     /// After any other edit of the rules. What was saved with the ones before no longer holds.
     void setRules(std::vector<Rule> edited);
+
+    void forgetSavedTensors();
 
     static Plan fromJson(const Json& json, std::string_view subject);
     static Plan parse(std::string_view text, std::string_view subject);

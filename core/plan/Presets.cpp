@@ -83,11 +83,11 @@ void applyPreset(Preset preset, const ModuleTree& tree, Plan& plan)
         plan.assign({"*", preset == Preset::AllFp16 ? DType::Fp16 : DType::Bf16});
         return;
     }
-    const std::vector<std::string> norms = tree.checkpoint().hasGraph ? normsByClass(tree) : normsByShape(tree);
+    const std::vector<std::string> norms = tree.hasTypes() ? normsByClass(tree) : normsByShape(tree);
     if (norms.empty())
         throw badInput("No norm was found: {}. Move yours by their names.",
-                       tree.checkpoint().hasGraph ? "no module's class has 'norm' in its name"
-                                                  : "no module has a vector of scales and no matrix");
+                       tree.hasTypes() ? "no module's class has 'norm' in its name"
+                                       : "no module has a vector of scales and no matrix");
     plan.assign(norms, DType::Fp32);
 }
 

@@ -8,7 +8,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 namespace halfwise {
@@ -65,7 +64,8 @@ std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& sav
             prefixes.push_back(prefix);
     }
     if (prefixes.empty() || beneath[""].known > 0)
-        throw badInput("The plan was saved for another model: it does not know {}'{}'.",
+        throw badInput("The plan was saved for another model: it does not know {}'{}'. Use it on that "
+                       "model, or remove its \"resolved\" and match by name.",
                        beneath[""].known > 0 ? "" : "any of this checkpoint's tensors, such as ", unknown->name);
     return prefixes;
 }
@@ -79,6 +79,7 @@ public:
         for (const StoredTensor& tensor : tree.tensors())
             m_result.tensors.push_back(tensor.data.dtype);
         m_result.reached.resize(tree.modules().size());
+        m_result.reachedTensors.resize(tree.tensors().size());
         for (const Module& module : tree.modules())
             m_result.modules.push_back(storedDType(module));
     }
@@ -96,7 +97,7 @@ public:
             m_result.reached[module] = true;
         }
         for (const std::size_t tensor : reach.tensors)
-            m_result.tensors[tensor] = rule.dtype;
+            assign(tensor, rule.dtype);
         return !reach.modules.empty() || !reach.tensors.empty();
     }
 
@@ -113,15 +114,18 @@ public:
     }
 
     /// A module takes the dtype of its first tensor, since a bare checkpoint says no more about it.
-    void applySaved(const std::map<std::string, DType>& saved)
+    void applySaved(const Plan& plan)
     {
+        const std::map<std::string, DType>& saved = plan.savedTensors;
         const std::vector<std::string> prefixes = prefixesOfSaved(saved, m_tree.tensors());
         for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor)
             m_result.tensors[tensor] = m_tree.tensors()[tensor].data.dtype;
+        m_result.reachedTensors.assign(m_tree.tensors().size(), false);
         for (const std::string& prefix : prefixes) {
             for (const auto& [name, dtype] : saved) {
-                if (const auto tensor = m_tree.findTensor(prefix + name); tensor && isConvertible(*tensor))
-                    m_result.tensors[m_tree.identityOf(*tensor)] = dtype;
+                const auto tensor = m_tree.findTensor(prefix + name);
+                if (tensor && isConvertible(*tensor) && !plan.savedAsStored.contains(name))
+                    assign(m_tree.identityOf(*tensor), dtype);
             }
         }
         m_result.reached.assign(m_result.reached.size(), true);
@@ -131,15 +135,18 @@ public:
     }
 
     /// Whether the saved dtypes cover this very checkpoint, and are not what the rules so far have made of it.
-    bool contradicts(const std::map<std::string, DType>& saved) const
+    bool contradicts(const Plan& plan) const
     {
         bool differs = false;
-        for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor) {
-            const auto known = saved.find(m_tree.tensors()[tensor].name);
-            if (isConvertible(tensor) && known == saved.end())
+        for (std::size_t index = 0; index < m_tree.tensors().size(); ++index) {
+            const StoredTensor& tensor = m_tree.tensors()[index];
+            if (!isConvertible(index))
+                continue;
+            const auto known = plan.savedTensors.find(tensor.name);
+            if (known == plan.savedTensors.end())
                 return false;
-            differs =
-                differs || (isConvertible(tensor) && known->second != m_result.tensors[m_tree.identityOf(tensor)]);
+            const DType saved = plan.savedAsStored.contains(tensor.name) ? tensor.data.dtype : known->second;
+            differs = differs || saved != m_result.tensors[m_tree.identityOf(index)];
         }
         return differs;
     }
@@ -158,6 +165,12 @@ public:
 private:
     bool isConvertible(std::size_t tensor) const { return m_tree.isConvertible(tensor); }
 
+    void assign(std::size_t tensor, DType dtype)
+    {
+        m_result.tensors[tensor] = dtype;
+        m_result.reachedTensors[tensor] = true;
+    }
+
     DType storedDType(const Module& module) const
     {
         const auto isParameter = [&](std::size_t tensor) {
@@ -165,7 +178,7 @@ private:
         };
         const auto own = std::find_if(module.tensors.begin(), module.tensors.end(), isParameter);
         if (own != module.tensors.end())
-            return m_result.tensors[*own];
+            return m_result.tensors[m_tree.identityOf(*own)];
         if (!m_result.modules.empty())
             return m_result.modules[module.parent];
         for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor) {
@@ -250,6 +263,13 @@ private:
     std::vector<std::size_t> m_tensors;
 };
 
+/// Python, which applies the exported plan, reads these otherwise than the C library does.
+void checkGlob(const std::string& match)
+{
+    if (match.find("[^") != std::string::npos || match.find("[[:") != std::string::npos)
+        throw badInput("'{}' has [^...] or [[:class:]], which a plan does not know. Write [!0] or [0-9].", match);
+}
+
 [[noreturn]] void refuse(const Rule& rule, const ModuleTree& tree)
 {
     const Match match(rule.match);
@@ -288,16 +308,24 @@ Resolution resolve(const Plan& plan, const ModuleTree& tree)
 {
     Resolver resolver(tree);
     for (std::size_t index = 0; index < plan.rules.size(); ++index) {
+        checkGlob(plan.rules[index].match);
         // A file's keys need not be the model's names, and then a glob can match some of what it should.
         const bool endsSaved = index + 1 == plan.savedRuleCount && !tree.checkpoint().hasGraph;
-        if (resolver.apply(plan.rules[index]) && !(endsSaved && resolver.contradicts(plan.savedTensors)))
+        if (resolver.apply(plan.rules[index]) && !(endsSaved && resolver.contradicts(plan)))
             continue;
         if (index >= plan.savedRuleCount || tree.checkpoint().hasGraph)
             refuse(plan.rules[index], tree);
-        resolver.applySaved(plan.savedTensors);
+        resolver.applySaved(plan);
         index = plan.savedRuleCount - 1;
     }
     return resolver.finish();
+}
+
+std::function<bool(const std::string&)> matchTester(const ModuleTree& tree)
+{
+    return [resolver = Resolver(tree)](const std::string& match) mutable {
+        return resolver.apply({match, DType::Fp32});
+    };
 }
 
 std::vector<Reach> reachesOf(const std::vector<std::string>& matches, const ModuleTree& tree)
@@ -354,112 +382,20 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
 Plan withSavedTensors(Plan plan, const ModuleTree& tree)
 {
     const Resolution resolution = resolve(plan, tree);
-    plan.savedTensors.clear();
-    for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
-        if (isPlanDType(resolution.tensors[index]))
-            plan.savedTensors.emplace(tree.tensors()[index].name, resolution.tensors[index]);
-    }
-    for (const ExportedTensor& tensor : exportedTensors(tree, resolution)) {
-        if (isPlanDType(tensor.dtype))
-            plan.savedTensors.emplace(tensor.key, tensor.dtype);
-    }
+    plan.forgetSavedTensors();
+    const auto save = [&](const std::string& name, DType dtype, bool isReached) {
+        if (isPlanDType(dtype) && plan.savedTensors.emplace(name, dtype).second && !isReached)
+            plan.savedAsStored.insert(name);
+    };
+    for (std::size_t index = 0; index < tree.tensors().size(); ++index)
+        save(tree.tensors()[index].name, resolution.tensors[index], resolution.reachedTensors[tree.identityOf(index)]);
+    for (const ExportedTensor& tensor : exportedTensors(tree, resolution))
+        save(tensor.key, tensor.dtype,
+             tensor.identity ? resolution.reachedTensors[*tensor.identity] : tensor.dtype != tensor.stored->data.dtype);
     plan.savedRuleCount = plan.rules.size();
     if (tree.checkpoint().hasGraph)
         plan.methods = tree.checkpoint().methods;
     return plan;
-}
-
-Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::string>& lost, const std::string& set)
-{
-    std::vector<std::string> prefixes;
-    for (const std::size_t child : tree.modules()[ModuleTree::kRoot].children)
-        prefixes.push_back(literalMatch(tree.modules()[child].path) + '.');
-
-    Plan result;
-    result.autocast = plan.autocast;
-    result.lossScale = plan.lossScale;
-    result.masterWeights = plan.masterWeights;
-    Resolver resolver(tree);
-    const auto refitted = [&](const Rule& rule) {
-        const std::string glob(Match(rule.match).glob.pattern());
-        const std::string kind = rule.match.substr(0, rule.match.size() - glob.size());
-        std::string inner = glob + '.';
-        for (const std::string& wrapper :
-             {literalMatch(set) + '.', std::string("_orig_mod."), std::string("module."), std::string("_orig_mod.")}) {
-            if (inner.starts_with(wrapper))
-                inner.erase(0, wrapper.size());
-        }
-        std::vector<Rule> candidates{rule,
-                                     {kind + (inner.empty() ? "*" : inner.substr(0, inner.size() - 1)), rule.dtype}};
-        for (const std::string& prefix : prefixes)
-            candidates.push_back({std::string(rule.match).insert(kind.size(), prefix), rule.dtype});
-        const auto fitting = std::find_if(candidates.begin(), candidates.end(),
-                                          [&](const Rule& candidate) { return resolver.apply(candidate); });
-        if (fitting == candidates.end())
-            lost.push_back(rule.match);
-        return fitting == candidates.end() ? std::nullopt : std::optional(*fitting);
-    };
-    for (const Rule& rule : plan.rules) {
-        if (const std::optional<Rule> fitting = refitted(rule))
-            result.rules.push_back(*fitting);
-    }
-    for (const std::string& pin : plan.pins) {
-        if (const std::optional<Rule> fitting = refitted({pin, DType::Fp32}))
-            result.pins.push_back(fitting->match);
-    }
-    return result;
-}
-
-void Totals::add(DType dtype, std::uint64_t count)
-{
-    bytes.at(static_cast<std::size_t>(dtype)) += byteSize(dtype, count);
-    values += count;
-}
-
-std::uint64_t Totals::allBytes() const
-{
-    return std::accumulate(bytes.begin(), bytes.end(), std::uint64_t{0});
-}
-
-Totals sumOfAll(const ModuleTree& tree, const Resolution& resolution)
-{
-    Totals totals;
-    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
-        if (tree.identityOf(tensor) == tensor)
-            totals.add(resolution.tensors[tensor], tree.countOf(tensor));
-    }
-    return totals;
-}
-
-std::vector<Totals> sumPerModule(const ModuleTree& tree, const Resolution& resolution)
-{
-    std::vector<Totals> totals(tree.modules().size());
-    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
-        if (!tree.isTied(tensor))
-            totals[tree.ownerOf(tensor)].add(resolution.tensors[tensor], tree.countOf(tensor));
-    }
-    for (std::size_t module = totals.size(); module-- > 1;) {
-        Totals& above = totals[tree.modules()[module].parent];
-        above.values += totals[module].values;
-        std::transform(above.bytes.begin(), above.bytes.end(), totals[module].bytes.begin(), above.bytes.begin(),
-                       std::plus());
-    }
-    // A tied tensor counts once in each module that any of its names lies beneath.
-    std::vector<std::size_t> lastAdded(totals.size(), tree.tensors().size());
-    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
-        if (!tree.isTied(tensor) || tree.identityOf(tensor) != tensor)
-            continue;
-        const DType dtype = resolution.tensors[tensor];
-        const std::uint64_t count = tree.countOf(tensor);
-        for (const std::size_t name : tree.namesOf(tensor)) {
-            for (std::size_t module = tree.ownerOf(name); lastAdded[module] != tensor;
-                 module = tree.modules()[module].parent) {
-                lastAdded[module] = tensor;
-                totals[module].add(dtype, count);
-            }
-        }
-    }
-    return totals;
 }
 
 } // namespace halfwise

@@ -1,6 +1,7 @@
 #include "core/report/Analysis.h"
 
 #include "core/base/Text.h"
+#include "core/numeric/Deviation.h"
 #include "core/report/Replacement.h"
 
 #include <fmt/core.h>
@@ -38,9 +39,8 @@ std::string repairMessage(const Repair& repair)
 /// A mask is written as a huge negative number, or as the dtype's very lowest.
 double peakWithoutMasks(const StepMeasurement& step)
 {
-    constexpr double kMaskBelow = -1e30;
     const Statistics& results = step.results;
-    const bool masks = results.min <= std::max(-limitsOf(step.dtype).largest, kMaskBelow);
+    const bool masks = results.min <= std::max(-limitsOf(step.dtype).largest, kMaskedBelow);
     return masks ? std::max(results.max, 0.0) : results.absMax();
 }
 

@@ -8,6 +8,7 @@ Beneath::Beneath(const RunReport& report, const ModuleTree& tree, std::size_t mo
         if (const ModuleReport& own = report.modules[index]; own.values > 0 && tree.isWithin(index, module)) {
             exponents.merge(own.exponents);
             values += own.values;
+            nonFinite += own.infinities + own.nans;
             narrowest = std::min(narrowest, own.dtype);
         }
     }

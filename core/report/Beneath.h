@@ -11,6 +11,7 @@ struct Beneath {
 
     ExponentHistogram exponents;
     std::uint64_t values = 0;
+    std::uint64_t nonFinite = 0;
     DType narrowest = DType::Fp64; ///< of their dtypes, the one whose range ends first
     std::vector<OperationReport> operations;
     std::optional<std::size_t> firstOverflow; ///< among those operations

@@ -1,5 +1,7 @@
 #include "core/report/FixTrial.h"
 
+#include "core/plan/Totals.h"
+
 #include <algorithm>
 
 namespace halfwise {

@@ -103,14 +103,14 @@ void Forecast::note(DType dtype, std::string_view kind, const Step& step, std::s
     }
 }
 
-std::vector<Prediction> Forecast::finish()
+std::vector<Prediction> Forecast::ofWeights(const ModuleTree& tree, const Progress& progress)
 {
     std::vector<Prediction> predictions;
-    const ModuleTree& tree = *m_graph.tree;
     for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
         const StoredTensor& tensor = tree.tensors()[index];
         if (tensor.tiedTo || !isPlanDType(tensor.data.dtype))
             continue;
+        progress.throwIfCancelled();
         const Statistics values = scanTensor(tensor.data);
         for (const DType dtype : kHalves) {
             if (const std::uint64_t count = countsFor(dtype, values).overflow; count > 0)
@@ -125,6 +125,11 @@ std::vector<Prediction> Forecast::finish()
                                                     dtypeName(dtype), formatNumber(values.absMax()))}});
         }
     }
+    return predictions;
+}
+
+std::vector<Prediction> Forecast::finish(std::vector<Prediction> predictions)
+{
     std::stable_sort(m_entries.begin(), m_entries.end(),
                      [](const Entry& a, const Entry& b) { return a.step < b.step; });
     for (auto& [prediction, step, extreme] : m_entries) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/Progress.h"
 #include "core/report/MeasuredPass.h"
 #include "core/report/RunReport.h"
 
@@ -15,8 +16,9 @@ public:
     static bool isPossible(const Plan& plan, const Resolution& resolution);
 
     void add(const MeasuredPass& pass, std::size_t batch);
-    /// Also scans the weights.
-    std::vector<Prediction> finish();
+    static std::vector<Prediction> ofWeights(const ModuleTree& tree, const Progress& progress);
+    /// Adds its own to those of the weights.
+    std::vector<Prediction> finish(std::vector<Prediction> predictions);
 
 private:
     struct Entry {

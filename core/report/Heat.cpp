@@ -1,16 +1,17 @@
 #include "core/report/Heat.h"
 
+#include "core/numeric/Deviation.h"
+
 namespace halfwise {
 
 std::pair<int, int> shownExponents(std::span<const ModuleReport* const> modules)
 {
-    constexpr double kMaskFrom = 1e30;
     const FloatLimits half = limitsOf(DType::Fp16);
     double lowest = half.smallestSubnormal;
     double highest = half.largest;
     for (const ModuleReport* module : modules) {
         for (const double value : {module->absMax.value_or(0), module->referenceAbsMax.value_or(0)}) {
-            if (value > 0 && (value < kMaskFrom || module->overflow > 0)) {
+            if (value > 0 && (value < -kMaskedBelow || module->overflow > 0)) {
                 lowest = std::min(lowest, std::max(value, limitsOf(DType::Fp32).smallestNormal));
                 highest = std::max(highest, std::min(value, limitsOf(DType::Fp32).largest));
             }

@@ -7,7 +7,8 @@
 
 namespace halfwise {
 
-/// The least magnitude that model code writes to mean "minus infinity".
+/// The least magnitude that model code writes to mean "minus infinity". It may be a true value, so unlike
+/// `kMaskedBelow` it excuses an overflow and does not hide the value from ranges and errors.
 constexpr double kMaskConstant = -1e9;
 
 /// Whether the values reach beyond `limit`, other than by a mask.

@@ -2,6 +2,7 @@
 
 #include "core/plan/Plan.h"
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct RunOptions {
     bool preview = false;    ///< whether to send what the plots show ahead of the findings
     bool details = false;    ///< whether to report each operation, and each module's histogram of exponents
 
+    /// For a run that only has to give its figures and findings.
+    RunOptions bare() const { return {.device = device, .exact = exact, .reference = reference, .fixes = false}; }
     /// Whether a plan gives the same figures under both.
     bool runsLike(const RunOptions& other) const
     {
@@ -35,7 +38,8 @@ struct CheckOptions {
 
 struct CheckReport {
     std::vector<PlanRepair> repairs;
-    std::string difference; ///< the first from the expected outputs, if there is one
+    std::string difference;                ///< the first from the expected outputs, if there is one
+    std::set<std::string> changedBranches; ///< the lines at which the plan makes a condition fall the other way
 };
 
 struct DeviceInfo {

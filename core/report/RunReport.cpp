@@ -1,24 +1,14 @@
 #include "core/report/RunReport.h"
 
-#include "core/base/Error.h"
 #include "core/base/Text.h"
 
-#include <nlohmann/json.hpp>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
 namespace halfwise {
 namespace {
-
-constexpr std::array<std::string_view, 3> kSeverityNames{"error", "warning", "note"};
-constexpr std::array<std::string_view, 3> kPhaseNames{"forward", "backward", "optimizer"};
-
-template <class Enum>
-Enum named(const std::array<std::string_view, 3>& names, const Json& name)
-{
-    return static_cast<Enum>(std::find(names.begin(), names.end() - 1, name.get<std::string>()) - names.begin());
-}
 
 std::optional<double> meanOf(const std::vector<BatchReport>& batches, std::optional<double> BatchReport::*field)
 {
@@ -32,64 +22,6 @@ std::optional<double> meanOf(const std::vector<BatchReport>& batches, std::optio
     return batches.empty() ? std::nullopt : std::optional(sum / static_cast<double>(batches.size()));
 }
 
-OrderedJson moduleToJson(const ModuleReport& module)
-{
-    OrderedJson json{{"path", module.path},
-                     {"type", module.type},
-                     {"dtype", dtypeName(module.dtype)},
-                     {"order", module.order ? OrderedJson(*module.order) : OrderedJson()},
-                     {"abs_max", numberToJson(module.absMax)},
-                     {"abs_min", numberToJson(module.absMin)},
-                     {"rms", numberToJson(module.rms)},
-                     {"reference_abs_max", numberToJson(module.referenceAbsMax)},
-                     {"inf", module.infinities},
-                     {"nan", module.nans},
-                     {"overflow", module.overflow},
-                     {"underflow", module.underflow},
-                     {"error", numberToJson(module.error)},
-                     {"own_error", numberToJson(module.ownError)},
-                     {"inherited_error", numberToJson(module.inheritedError)},
-                     {"peak", numberToJson(module.peak)},
-                     {"headroom", numberToJson(module.headroom)},
-                     {"values", module.values}};
-    if (!module.exponents.counts.empty())
-        json["exponents"] = {{"first", module.exponents.first}, {"counts", module.exponents.counts}};
-    return json;
-}
-
-ExponentHistogram exponentsFromJson(const Json& json)
-{
-    if (json.is_null())
-        return {};
-    ExponentHistogram exponents{json.at("counts"), json.at("first")};
-    if (std::abs(static_cast<double>(exponents.first)) > kExponentBins || exponents.counts.size() > kExponentBins)
-        throw badInput("A histogram of exponents lies beyond the range of fp32.");
-    return exponents;
-}
-
-ModuleReport moduleFromJson(const Json& json)
-{
-    return {json.at("path"),
-            json.at("type"),
-            parsePlanDType(json.at("dtype").get<std::string>()),
-            json.at("order").is_null() ? std::nullopt : std::optional(json["order"].get<std::size_t>()),
-            numberFromJson(json.at("abs_max")),
-            numberFromJson(json.at("abs_min")),
-            numberFromJson(json.at("rms")),
-            numberFromJson(json.at("reference_abs_max")),
-            json.at("inf"),
-            json.at("nan"),
-            json.at("overflow"),
-            json.at("underflow"),
-            numberFromJson(json.at("error")),
-            numberFromJson(json.value("own_error", Json())),
-            numberFromJson(json.value("inherited_error", Json())),
-            numberFromJson(json.value("peak", json.at("abs_max"))),
-            numberFromJson(json.value("headroom", Json())),
-            json.value("values", std::uint64_t{0}),
-            exponentsFromJson(json.value("exponents", Json()))};
-}
-
 std::string distanceText(double error)
 {
     return formatNumber(error * 100, 2) + '%';
@@ -97,54 +29,11 @@ std::string distanceText(double error)
 
 } // namespace
 
-std::string_view severityName(Severity severity)
-{
-    return kSeverityNames.at(static_cast<std::size_t>(severity));
-}
-
 std::optional<double> worseError(std::optional<double> a, std::optional<double> b)
 {
     if (!a || !b)
         return a ? a : b;
     return std::isnan(*a) || *a > *b ? a : b;
-}
-
-OrderedJson Finding::toJson() const
-{
-    OrderedJson json{{"kind", kind},
-                     {"severity", severityName(severity)},
-                     {"module", module},
-                     {"op", op},
-                     {"count", count},
-                     {"source", source},
-                     {"message", message},
-                     {"also_in", alsoIn},
-                     {"device", device.empty() ? OrderedJson() : OrderedJson(device)},
-                     {"fix", rulesToJson(fix)},
-                     {"code", code.empty() ? OrderedJson() : OrderedJson(code)},
-                     {"replacement", replacement.empty() ? OrderedJson() : OrderedJson(replacement)}};
-    if (moment)
-        json.update({{"step", moment->step}, {"phase", kPhaseNames.at(static_cast<std::size_t>(moment->phase))}});
-    return json;
-}
-
-Finding Finding::fromJson(const Json& json)
-{
-    Finding finding{json.at("kind"),
-                    named<Severity>(kSeverityNames, json.at("severity")),
-                    json.at("module"),
-                    json.at("op"),
-                    json.at("count"),
-                    json.at("source"),
-                    json.at("message"),
-                    json.at("also_in"),
-                    json.at("device").is_null() ? "" : json["device"],
-                    rulesFromJson(json.at("fix"), "A fix")};
-    for (const auto& [key, text] : {std::pair{"code", &finding.code}, {"replacement", &finding.replacement}})
-        *text = json.value(key, Json()).is_string() ? json[key] : "";
-    if (json.contains("step"))
-        finding.moment = {json["step"], named<Phase>(kPhaseNames, json.at("phase"))};
-    return finding;
 }
 
 const Finding* firstErrorIn(const std::vector<Finding>& findings)
@@ -230,7 +119,7 @@ std::vector<std::size_t> RunReport::executionOrder() const
 bool RunReport::follows(const RunOptions& options) const
 {
     return exact == options.exact && reference == options.reference &&
-           (options.device == "auto" || device.starts_with(options.device));
+           (options.device == askedDevice || options.device == device);
 }
 
 bool RunReport::finite() const
@@ -265,13 +154,13 @@ bool RunReport::hasWarnings() const
 std::string RunReport::verdict() const
 {
     const std::optional<double> distance = error();
-    std::string outputs = "The outputs hold inf or NaN.";
-    if (finite() && distance && reference)
-        outputs = *distance == 0 ? fmt::format("The outputs equal the {} reference.", dtypeName(*reference))
-                                 : fmt::format("The outputs are {} from the {} reference.", distanceText(*distance),
-                                               dtypeName(*reference));
-    else if (finite())
-        outputs = "The outputs are finite.";
+    std::string outputs = finite() ? "The outputs are finite." : "The outputs hold inf or NaN.";
+    const std::string_view name = reference ? dtypeName(*reference) : "";
+    if (distance > 0 && std::isfinite(*distance))
+        outputs = fmt::format("The outputs {}are {} from the {} reference.",
+                              finite() ? "" : "hold inf or NaN, and elsewhere ", distanceText(*distance), name);
+    else if (distance && finite())
+        outputs = fmt::format("The outputs {} the {} reference.", *distance == 0 ? "equal" : "are nothing like", name);
 
     if (const Finding* first = firstError())
         return fmt::format("First {} in {}. {}", first->kind == "nan" ? "NaN" : "overflow", moduleLabel(first->module),
@@ -303,91 +192,6 @@ std::string RunReport::outlook() const
 std::string RunReport::circumstances() const
 {
     return formatCount(batches.size(), "batch", "batches") + describeSetting(autocast, device, exact);
-}
-
-OrderedJson RunReport::toJson(bool withEdits) const
-{
-    OrderedJson json{{"device", device},
-                     {"exact", exact},
-                     {"reference", reference ? dtypeName(*reference) : "none"},
-                     {"finite", finite()},
-                     {"loss", numberToJson(loss())},
-                     {"reference_loss", numberToJson(referenceLoss())},
-                     {"error", numberToJson(error())},
-                     {"autocast", autocast ? OrderedJson(dtypeName(*autocast)) : OrderedJson()},
-                     {"verified", verification.equal ? OrderedJson(*verification.equal) : OrderedJson()},
-                     {"retraced", verification.retraced},
-                     {"verification", verification.sentence()},
-                     {"pass_seconds", passSeconds},
-                     {"notes", notes},
-                     {"findings", OrderedJson::array()},
-                     {"fix", nullptr},
-                     {"repairs", repairsToJson(repairs)},
-                     {"forecast", forecast ? OrderedJson::array() : OrderedJson()},
-                     {"batches", OrderedJson::array()},
-                     {"modules", OrderedJson::array()}};
-    for (const Finding& finding : findings) {
-        json["findings"].push_back(finding.toJson());
-        for (const Edit& edit : withEdits ? finding.edits : Edits())
-            json["findings"].back()["edits"].push_back({edit.reach, edit.dtype, edit.name});
-    }
-    if (fix)
-        json["fix"] = {{"rules", rulesToJson(fix->rules)},
-                       {"safe", fix->safe},
-                       {"error", numberToJson(fix->error)},
-                       {"bytes", fix->bytes},
-                       {"verified", fix->verified}};
-    for (const Prediction& prediction : forecast.value_or(std::vector<Prediction>())) {
-        json["forecast"].push_back(prediction.finding.toJson());
-        json["forecast"].back()["dtype"] = dtypeName(prediction.dtype);
-    }
-    for (const BatchReport& batch : batches)
-        json["batches"].push_back({{"finite", batch.finite},
-                                   {"loss", numberToJson(batch.loss)},
-                                   {"reference_loss", numberToJson(batch.referenceLoss)},
-                                   {"error", numberToJson(batch.error)}});
-    for (const ModuleReport& module : modules)
-        json["modules"].push_back(moduleToJson(module));
-    for (const OperationReport& operation : operations)
-        json["operations"].push_back(operation.toJson());
-    return json;
-}
-
-RunReport RunReport::fromJson(const Json& json)
-{
-    RunReport report;
-    report.device = json.at("device");
-    report.exact = json.at("exact");
-    report.reference = dtypeFromName(json.at("reference").get<std::string>());
-    json.at("pass_seconds").get_to(report.passSeconds);
-    json.at("notes").get_to(report.notes);
-    for (const Json& finding : json.at("findings")) {
-        report.findings.push_back(Finding::fromJson(finding));
-        for (const Json& edit : finding.value("edits", Json::array()))
-            report.findings.back().edits.insert({edit.at(0), edit.at(1), edit.at(2)});
-    }
-    if (!json.at("autocast").is_null())
-        report.autocast = parseAutocast(json["autocast"].get<std::string>());
-    report.verification.retraced = json.at("retraced");
-    if (!json.at("verified").is_null())
-        report.verification.equal = json["verified"].get<bool>();
-    report.repairs = repairsFromJson(json.at("repairs"));
-    if (const Json& fix = json.at("fix"); !fix.is_null())
-        report.fix = {rulesFromJson(fix.at("rules"), "A fix"), numberFromJson(fix.at("error")), fix.at("safe"),
-                      fix.at("bytes"), fix.at("verified")};
-    if (!json.at("forecast").is_null())
-        report.forecast.emplace();
-    for (const Json& prediction : json["forecast"])
-        report.forecast->push_back(
-            {parsePlanDType(prediction.at("dtype").get<std::string>()), Finding::fromJson(prediction)});
-    for (const Json& batch : json.at("batches"))
-        report.batches.push_back({batch.at("finite"), numberFromJson(batch.at("loss")),
-                                  numberFromJson(batch.at("reference_loss")), numberFromJson(batch.at("error"))});
-    for (const Json& module : json.at("modules"))
-        report.modules.push_back(moduleFromJson(module));
-    for (const Json& operation : json.value("operations", Json::array()))
-        report.operations.push_back(OperationReport::fromJson(operation));
-    return report;
 }
 
 } // namespace halfwise

@@ -140,6 +140,7 @@ struct BatchReport {
 /// What a run measured. The engine sends it as the same JSON that `halfwise run --json` prints.
 struct RunReport {
     std::string device;
+    std::string askedDevice; ///< such as "auto"; the client notes it, and it is not in the JSON
     bool exact = false;
     std::optional<DType> reference;
     std::vector<BatchReport> batches;

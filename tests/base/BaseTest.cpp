@@ -8,6 +8,8 @@
 
 #include <random>
 
+#include <csignal>
+
 using namespace halfwise;
 using namespace halfwise::test;
 
@@ -60,6 +62,7 @@ private slots:
     void deepJsonIsRefused()
     {
         VERIFY_CONTAINS(refusal([] { parseJson(std::string(100000, '['), "it"); }), "nested");
+        VERIFY_CONTAINS(refusal([] { parseJson("/* \" */" + std::string(100000, '['), "it", true); }), "nested");
         QVERIFY(parseJson('"' + std::string(1000, '[') + '"', "it").is_string());
     }
 
@@ -67,6 +70,8 @@ private slots:
     {
         QVERIFY(crashesInRehearsal([] { std::abort(); }));
         QVERIFY(!crashesInRehearsal([] { throw badInput("No."); }));
+        VERIFY_CONTAINS(refusal([] { crashesInRehearsal([] { std::raise(SIGKILL); }); }, Error::Kind::System),
+                        "memory");
     }
 
     void anUncommittedWriteLeavesNoTrace()

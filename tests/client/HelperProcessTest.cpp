@@ -2,6 +2,7 @@
 #include "app/client/Capture.h"
 #include "app/client/RemoteEngine.h"
 #include "app/client/RemoteModel.h"
+#include "app/client/ShellWords.h"
 #include "app/protocol/Link.h"
 #include "tests/support/Fixtures.h"
 

@@ -12,6 +12,7 @@
 #include "core/numeric/Convert.h"
 #include "core/plan/EmbeddedPlan.h"
 #include "core/plan/Snippet.h"
+#include "core/plan/Totals.h"
 
 #include <nlohmann/json.hpp>
 

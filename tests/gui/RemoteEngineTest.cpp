@@ -1,6 +1,7 @@
 // The window's setting for the engine, on the real widgets. A shell stands for ssh, which tests/python covers.
 
 #include "app/client/RemoteModel.h"
+#include "app/client/ShellWords.h"
 #include "app/gui/Style.h"
 #include "app/gui/remote/EngineButton.h"
 #include "tests/gui/WindowDriver.h"

@@ -1,7 +1,9 @@
+#include "core/plan/CarryOver.h"
 #include "core/plan/Export.h"
 #include "core/plan/NameGroups.h"
 #include "core/plan/Pins.h"
 #include "core/plan/RuleWriter.h"
+#include "core/plan/Totals.h"
 #include "tests/support/Fixtures.h"
 
 #include <fnmatch.h>
@@ -320,6 +322,45 @@ private slots:
         QVERIFY(carriedOver(planOf("*=fp16 own:norm=fp32 gone=bf16"), sampleTree(), lost) ==
                 planOf("*=fp16 own:block.norm=fp32"));
         QCOMPARE(lost, std::vector<std::string>{"gone"});
+    }
+
+    void aSetIsTheWholeModelEvenIfAChildHasItsName()
+    {
+        std::vector<std::string> lost;
+        QVERIFY(carriedOver(planOf("block=bf16 own:block=fp32 block.head=fp16"), sampleTree(), lost, "block") ==
+                planOf("*=bf16 own:=fp32 head=fp16"));
+    }
+
+    void savedDTypesOutliveFurtherRulesAndFollowTies()
+    {
+        Plan plan = withSavedTensors(planOf("*=fp16 type:LayerNorm=fp32"), sampleTree());
+        plan.assign({"block.fc", DType::Bf16});
+        const Plan reopened = Plan::parse(dumpJson(plan.toJson()), "It");
+        QVERIFY(reopened == plan);
+        const ModuleTree bare = sampleTree(false);
+        const Resolution resolution = resolve(reopened, bare);
+        QCOMPARE(letters(resolution.tensors), "hbs-hhb");
+        QCOMPARE(resolution.modules[*bare.findModule("head")], DType::Fp16);
+    }
+
+    void whatASavedPlanDidNotReachKeepsItsOwnDType()
+    {
+        const auto narrow = std::make_shared<Checkpoint>(sampleTree().checkpoint());
+        narrow->tensors[2].data.dtype = DType::Bf16;
+        for (const char* rules : {"head=fp64", "type:Embedding=fp64"}) {
+            const Plan saved =
+                Plan::parse(dumpJson(withSavedTensors(planOf(rules), ModuleTree(narrow)).toJson()), "It");
+            QCOMPARE(letters(resolve(saved, sampleTree(false)).tensors), "dss-dds");
+        }
+        VERIFY_CONTAINS(
+            refusal([] { resolve(withSavedTensors(planOf("type:Norm=fp16"), towerTree()), sampleTree(false)); }),
+            "saved for another model");
+    }
+
+    void aGlobThatPythonReadsOtherwiseIsRefused()
+    {
+        for (const char* rules : {"blocks.[^0]=fp16", "blocks.[[:digit:]]=fp16"})
+            VERIFY_CONTAINS(refusal([&] { resolve(planOf(rules), towerTree()); }), "Write [!0] or [0-9]");
     }
 };
 

@@ -130,3 +130,18 @@ def test_graphs_that_cannot_be_run_are_refused():
     assert "damaged" in complaint("run", rewritten("capture.json", lambda m: {**m, "forms": []}))
     Path("cut.pt2").write_bytes(Path("model.pt2").read_bytes()[:-100])
     assert "incomplete" in complaint("inspect", "cut.pt2")
+
+
+def test_images_of_16_bits_keep_their_greys():
+    image = pytest.importorskip("PIL.Image")
+    image.new("I;16", (2, 2), 0x8080).save("scan.png")
+    assert samples.images(Path(), [])[0].getpixel((0, 0)) == (128, 128, 128)
+
+
+def test_a_source_may_change_the_working_directory():
+    Path("elsewhere").mkdir()
+    body = "os.chdir('elsewhere'); return torch.nn.Linear(1, 1), (torch.ones(1),)"
+    Path("m.py").write_text(f"import os, torch\ndef build(): {body}\n")
+    torch.save({"models": [{"weight": torch.full((1, 1), 7.0), "bias": torch.zeros(1)}]}, "best.pt")
+    answer("capture", "m.py:build", "--weights=best.pt", "-o", "out.pt2", status=0)
+    assert torch.export.load("out.pt2").state_dict["weight"].item() == 7

@@ -105,7 +105,11 @@ def test_components_are_converted_into_one_pipeline_in_turn(pipeline):
     assert dtypes == {"unet": {"bf16"}, "vae": {"fp16"}, "text_encoder": {"fp32"}}
     again = diffusers.DiffusionPipeline.from_pretrained("out")
     assert_bit_equal(again.unet.state_dict(), pipeline.unet.bfloat16().float().state_dict())
+    convert("pipeline/unet", {"*": "fp16"}, "pipeline/unet_fp16")
     assert "no earlier export" in complaint("convert", "pipeline", "--component=vae", "-o", "pipeline")
+
+    pipeline.text_encoder.half().save_pretrained("pipeline/text_encoder")
+    assert "another pipeline: its text_encoder/" in complaint("convert", "pipeline", "--component=unet", "-o", "out")
 
 
 def test_a_refused_pipeline_leaves_nothing_and_other_weights_still_make_a_diffusers_folder(pipeline):

@@ -8,7 +8,19 @@ import torch
 from torch import nn
 
 import halfwise
-from driving import HALF, Lambda, answer, assert_bit_equal, eager, found, modules, rule_options, run, under_saved_plan
+from driving import (
+    HALF,
+    Lambda,
+    answer,
+    assert_bit_equal,
+    convert,
+    eager,
+    found,
+    modules,
+    rule_options,
+    run,
+    under_saved_plan,
+)
 from halfwise.dtypes import PLAN_DTYPES
 
 
@@ -157,6 +169,7 @@ def test_each_batch_follows_its_own_branch_and_a_changed_one_is_reported():
     halfwise.capture(model, batches, "model.pt2", loss=torch.sum)
     assert [batch["loss"] for batch in run({})[0]["batches"]] == [model(x).sum().item() for x in batches]
     assert found(run(HALF)[0]) == [("warning", "path_changed", "")]
+    assert "the program keeps the captured one" in " ".join(convert("model.pt2", HALF, "half.pt2")["notes"])
 
 
 def test_a_run_and_its_reference_share_their_dropout():

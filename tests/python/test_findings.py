@@ -10,6 +10,7 @@ from driving import (
     Lambda,
     assert_bit_equal,
     command,
+    complaint,
     eager,
     examine,
     found,
@@ -146,3 +147,48 @@ def test_memory_that_is_not_written_yet_is_not_measured():
 
     model = nn.Sequential(Lambda(lambda self, x: (x * 1000).repeat(1, 2)[:, :64] / 1000), Lambda(code))
     assert modules(examine(model, torch.ones(64, 64), {}))["1"]["abs_max"] == 1
+
+
+def test_outputs_that_no_distance_describes_do_not_pass_for_equal():
+    x = torch.tensor([1.0, 1.0001])
+    report = examine(Lambda(lambda self, x: x.argmax()), x)
+    assert report["error"] is None and "differs from the reference's in 1 of 1 value" in report["notes"][0]
+    assert command("run", "model.pt2", "--preset=fp16").stdout.endswith("The outputs are finite.\n")
+
+    report = examine(Lambda(lambda self, x: x[x > 1]), x)
+    assert report["error"] == "inf" and "has the shape [0], and [1] in the reference" in report["notes"][0]
+    assert "nothing like the fp32 reference" in command("run", "model.pt2", "--preset=fp16").stdout
+    assert 0 < examine(Lambda(lambda self, x: torch.fft.rfft(x)), torch.randn(8))["error"] < 0.01
+
+
+def test_a_mask_in_the_outputs_hides_neither_their_error_nor_new_infinities():
+    model = Lambda(lambda self, x: (x * x).masked_fill(x < 0, -torch.inf))
+    assert "not their only cause" in examine(model, torch.tensor([-1, 0.1]))["notes"][0]
+    assert "hold inf or NaN, and elsewhere are 0.0" in command("run", "model.pt2", "--preset=fp16").stdout
+    report = examine(model, torch.tensor([-1, 300.0]))
+    assert (found(report), report["notes"]) == ([("error", "overflow", "")], [])
+
+
+def test_an_index_out_of_range_is_bad_input():
+    halfwise.capture(nn.Sequential(nn.Embedding(4, 2)), torch.tensor([1, 9]), "model.pt2", autocast=False, sizes=False)
+    assert "Check that the inputs suit the model" in complaint("run", "model.pt2", "--device=cpu")
+
+
+def test_a_repaired_call_still_writes_to_out_and_to_running_statistics():
+    def code(self, x):
+        y = torch.empty_like(x)
+        torch.mm(x, self.weight, out=y)
+        return y
+
+    model, x = Lambda(code, weight=nn.Parameter(torch.rand(4, 4))), torch.randn(4, 4)
+    halfwise.capture(model, x, "model.pt2", autocast=False, sizes=False)
+    report, outputs = run({**HALF, "weight": "fp32"}, "--exact")
+    assert found(report) == [("warning", "dtype_mismatch", "")] and report["error"] < 0.01
+    assert_bit_equal(outputs, eager(under_saved_plan(model), x))
+
+    norm = nn.BatchNorm1d(4)
+    halfwise.capture(norm, x, "model.pt2", train=True, autocast=False, sizes=False)
+    run({**HALF, "running_*": "fp32"}, "--exact")
+    norm = under_saved_plan(norm)
+    eager(norm, x)
+    torch.testing.assert_close(norm.running_mean, x.mean(0) / 10, atol=1e-3, rtol=0)

@@ -57,3 +57,9 @@ def test_what_cannot_be_measured_is_refused():
     assert "live model" in complaint(
         "bench", Path(answer("doctor")["executable"]).parents[1] / "share/halfwise/examples/overflowing_norm.pt2"
     )
+
+
+def test_compared_plans_are_measured_too():
+    stored, half = answer("compare", "model.py:build", "stored", "bf16", "--measure", "--device=cpu", status=0)["plans"]
+    assert stored["estimated"] and stored["seconds"] > 0 and half["seconds"] > 0
+    assert 4 * WEIGHTS <= stored["peak_bytes"] == pytest.approx(2 * half["peak_bytes"], rel=0.05)

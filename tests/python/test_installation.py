@@ -34,7 +34,7 @@ def test_it_converts_with_no_pytorch_and_runs_with_one(prefix):
     assert torch.load("out.pt")["w"].dtype == torch.bfloat16
     example = prefix / "lib/halfwise/share/halfwise/examples/overflowing_norm.pt2"
     refused = installed(prefix, "run", example, **nowhere)
-    assert refused.returncode == 3 and "halfwise doctor --install" in refused.stderr
+    assert refused.returncode == 3 and refused.stderr.count("halfwise doctor --install") == 1
 
     done = installed(prefix, "run", example, "--preset=fp16", "--json", HALFWISE_PYTHON=sys.executable)
     assert json.loads(done.stdout)["findings"][0]["module"] == "blocks.3.norm"

@@ -91,7 +91,7 @@ def test_the_index_decides_where_each_tensor_comes_from(shards):
         assert {name: tensor["shape"] for name, tensor in listed(path).items()} == {"a": [1], "b": [3]}
     assert "index does not list" in convert("in", {"*": "fp16"}, "out")["left_out"][0]
     assert safe_open("out/model-00001-of-00002.safetensors", "pt").metadata()["author"] == "x"
-    assert "is a shard of the open checkpoint" in complaint("convert", "in", "-o", "in/one.safetensors")
+    assert "is a shard of a checkpoint" in complaint("convert", "in", "-o", "in/one.safetensors")
 
 
 @pytest.mark.parametrize(

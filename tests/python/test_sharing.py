@@ -104,6 +104,8 @@ def test_a_report_and_a_sheet_keep_names_as_text_and_come_from_a_record_too(mode
     assert Page("b.html").text == page.text and Path("b.csv").read_text() == Path("a.csv").read_text()
     assert "would write over" in complaint("run", "model.pt2", "--report=model.pt2")
     assert "would write over" in complaint("report", "run.h5", "--csv=run.h5")
+    assert "would write over" in complaint("run", "model.pt2", "--save-outputs=model.pt2")
+    assert "--report and --csv would both write" in complaint("run", "model.pt2", "--report=one", "--csv=./one")
 
     losses = answer("train", "model.pt2", "--steps=3", "--report=c.html", "--csv=c.csv")["loss"]
     with open("c.csv", newline="") as file:
@@ -129,7 +131,7 @@ def test_plans_are_compared_as_their_own_runs_measure_them(model):
     assert (plans[4]["error"], plans[4]["loss"]) == (alone["error"], alone["loss"])
     assert "bf16,norms-fp32" in Page("a.html").text
     assert "no preset 'fp61'" in complaint("compare", "model.pt2", "fp61")
-    assert "needs the live model" in complaint("compare", "model.pt2", "fp16", "--measure")
+    assert "--measure runs the live model" in complaint("compare", "model.pt2", "fp16", "--measure")
 
 
 def test_presets_apply_to_a_bare_checkpoint_before_its_rules():

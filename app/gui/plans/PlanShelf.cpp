@@ -1,5 +1,7 @@
 #include "app/gui/plans/PlanShelf.h"
 
+#include "core/plan/Totals.h"
+
 #include <fmt/core.h>
 
 namespace halfwise {

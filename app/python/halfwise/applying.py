@@ -91,7 +91,7 @@ def _sources(model: nn.Module, stored: Tensors, naming: Any, path: object) -> tu
     surplus = sorted(keys.keys() - state.keys())
     if faults or (surplus and not base):
         faults += [f"the model lacks {name}" for name in surplus]
-        raise HalfwiseError(f"{path} does not fit this model: {listing(faults)}.")
+        raise HalfwiseError(f"{path} does not fit this model: {listing(faults)}. Build the one that it came from.")
     if surplus:  # as in from_pretrained, since old checkpoints hold masks that no model has any more
         warnings.warn(f"The model has no place for {listing(surplus)} of {path}.", stacklevel=4)
     return sources, outer
@@ -109,9 +109,8 @@ def _resolve_as_exported(
         return resolve(model, plan.rules)
 
     def misfit(found: Resolution) -> tuple[int, int]:
-        return sum(stored.get(x, dtype) != dtype for x, dtype in found.tensors.items()), -len(found.modules) * bool(
-            outer
-        )
+        wrong = sum(stored.get(x, dtype) != dtype for x, dtype in found.tensors.items())
+        return wrong, -len(found.modules) if outer else 0
 
     return min(fitting, key=misfit)
 

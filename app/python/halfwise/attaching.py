@@ -41,7 +41,7 @@ def _prediction(output: Any) -> torch.Tensor:
         return _prediction(output["logits"])
     found = [tensor for _, tensor in named_outputs(output) if tensor.is_floating_point() and tensor.dim()]
     if not found:
-        raise HalfwiseError("The model returns no floating-point tensor that a standard loss could take.")
+        raise HalfwiseError("The model returns no floating-point tensor for a standard loss. Choose the loss 'none'.")
     return found[0]
 
 

@@ -165,7 +165,8 @@ class _Capture:
                     "follow the stored trace, with its dtypes replaced, so their results are less certain."
                 )
         for conditions, traces in self._autocasts:
-            self._announce(f"under {conditions.device} autocast to {dtype_name(conditions.plan.autocast or dtype)}")
+            assert conditions.plan.autocast
+            self._announce(f"under {conditions.device} autocast to {dtype_name(conditions.plan.autocast)}")
             try:
                 traces.append(self.writer.add_trace(trace_like(self._subject, batch, conditions, answers)))
             except (Exception, Unanswered):

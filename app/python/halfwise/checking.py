@@ -10,7 +10,7 @@ from halfwise.archive import CaptureWriter, atomic_file
 from halfwise.archive_reader import CaptureReader
 from halfwise.capturing import Progress, trace_like
 from halfwise.eager_passes import run_eagerly
-from halfwise.errors import CaptureError, HalfwiseError, describe, quiet
+from halfwise.errors import CaptureError, HalfwiseError, describe, first_line, quiet
 from halfwise.model_state import own_tensors
 from halfwise.plans import Plan
 from halfwise.questions import Answers, Unanswered
@@ -53,6 +53,8 @@ def as_captured(recipe: Recipe, capture: Path) -> Captured:
 
 def write_eager_outputs(recipe: Recipe, plan: Plan, device: str, path: Path, progress: Progress) -> dict[str, Any]:
     """Saves output i of batch b as "b/i". Says instead why there is nothing to compare, if that is so."""
+    if device != "cpu" and not torch.cuda.is_available():
+        return {"obstacle": "the model's Python has a PyTorch without CUDA; choose the CPU as the device"}
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     recipe.subject.model.to(device)
     saved, copies = {}, WeightCopies(aligned=True)
@@ -62,7 +64,7 @@ def write_eager_outputs(recipe: Recipe, plan: Plan, device: str, path: Path, pro
         try:
             with quiet():
                 done = run_eagerly(recipe.subject, moved, plan, copies)
-        except torch.OutOfMemoryError:
+        except (MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
             return {"failure": f"PyTorch raises at {describe(error)}"}
@@ -84,8 +86,12 @@ def _answers_under(recipe: Recipe, plan: Plan) -> list[Answers]:
         raise HalfwiseError(f"Under this plan, PyTorch raises at {describe(error)}") from error
 
 
-def write_supplement(captured: Captured, plan: Plan, whole_plan: bool, path: Path, progress: Progress) -> None:
-    """Traces for each batch under the very plan or, without `whole_plan`, for each form under its autocast alone."""
+def write_supplement(captured: Captured, plan: Plan, whole_plan: bool, path: Path, progress: Progress) -> str:
+    """Traces for each batch under the very plan or, without `whole_plan`, for each form under its autocast alone.
+
+    Returns the cause if every trace failed.
+    """
+    failures: list[str] = []
     recipe, forms, _ = captured
     plan = plan if whole_plan else Plan(autocast=plan.autocast)
     batches = recipe.batches if whole_plan else [recipe.batches[forms.index(form)] for form in range(max(forms) + 1)]
@@ -98,10 +104,16 @@ def write_supplement(captured: Captured, plan: Plan, whole_plan: bool, path: Pat
             known: dict[Hashable, int | None] = {}
             keys = [(batch.signature(), repr(own)) for batch, own in zip(batches, answers, strict=True)]
             for key, batch, own in zip(keys, batches, answers, strict=True):
+                if key in known:
+                    continue
                 try:
-                    if key not in known:
-                        known[key] = writer.add_trace(trace_like(recipe.subject, batch, conditions, own))
-                except (Exception, Unanswered):
+                    known[key] = writer.add_trace(trace_like(recipe.subject, batch, conditions, own))
+                    failures.append("")
+                except (MemoryError, torch.OutOfMemoryError):  # it may pass, so the cache must not keep it
+                    raise
+                except (Exception, Unanswered) as error:
                     known[key] = None  # the run says that it has no such trace
+                    failures.append(first_line(error))
             writer.add_variant(conditions, [known[key] for key in keys], whole_plan)
         writer.write_supplement(file)
+    return failures[0] if all(failures) else ""

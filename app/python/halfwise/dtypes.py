@@ -57,8 +57,7 @@ def same_values(tensor: torch.Tensor, other: torch.Tensor) -> bool:
     if tensor.shape != other.shape or (tensor.dtype != other.dtype and not is_convertible(other)):
         return False
     ours, theirs = (x.detach().cpu().reshape(-1).view(torch.uint8) for x in (tensor, other.to(tensor.dtype)))
-    if (
-        len(ours) and len(ours) % 8 == ours.storage_offset() % 8 == theirs.storage_offset() % 8 == 0
-    ):  # several times as fast
+    # Eight bytes at a time is several times as fast.
+    if len(ours) and len(ours) % 8 == ours.storage_offset() % 8 == theirs.storage_offset() % 8 == 0:
         ours, theirs = ours.view(torch.int64), theirs.view(torch.int64)
     return torch.equal(ours, theirs)

@@ -16,40 +16,20 @@ from halfwise.plans import Plan
 
 # These refuse mixed dtypes unless autocast is on.
 _PRODUCTS = ("linear", "bilinear", "matmul", "mm", "bmm", "mv", "addmm", "addbmm", "baddbmm", "einsum", "tensordot")
-_LAYERS: tuple[str, ...] = (
-    "prelu",
-    "scaled_dot_product_attention",
-    "multi_head_attention_forward",
-    "grid_sample",
-    "cross_entropy",
+_LAYERS = (
+    *("prelu", "scaled_dot_product_attention", "multi_head_attention_forward", "grid_sample", "dot"),
+    *("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell"),
+    *("cross_entropy", "binary_cross_entropy", "nll_loss"),
 )
-_LAYERS += ("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell", "binary_cross_entropy", "nll_loss", "dot")
 _CONVOLUTIONS = tuple(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3))
 _NORMS = ("layer_norm", "group_norm", "batch_norm", "instance_norm")
 # And these always.
 _WRITES = ("__setitem__", "index_put", "index_add", "index_copy", "scatter", "scatter_add", "masked_scatter", "lerp")
 
 _TAKE_CONSTANTS = ("masked_fill", "fill", "full_like", "new_full", "clamp", "clamp_min", "clamp_max", "where", "pad")
-_WITHOUT_HALF: tuple[str, ...] = (
-    "stft",
-    "istft",
-    "inverse",
-    "det",
-    "logdet",
-    "slogdet",
-    "cholesky",
-    "svd",
-    "pinverse",
-    "ctc_loss",
-)
-_WITHOUT_HALF += (
-    "linalg_inv",
-    "linalg_det",
-    "linalg_solve",
-    "linalg_svd",
-    "linalg_eigh",
-    "linalg_cholesky",
-    "linalg_qr",
+_WITHOUT_HALF = (
+    *("stft", "istft", "inverse", "det", "logdet", "slogdet", "cholesky", "svd", "pinverse", "ctc_loss"),
+    *("linalg_inv", "linalg_det", "linalg_solve", "linalg_svd", "linalg_eigh", "linalg_cholesky", "linalg_qr"),
 )
 
 
@@ -99,8 +79,12 @@ def _refuses_mixed(name: str, floats: list[torch.Tensor], saved: tuple[str, ...]
     return name in _PRODUCTS or name in _LAYERS or name in _CONVOLUTIONS or name in _NORMS
 
 
-def common_dtype(floats: list[torch.Tensor], module_dtype: torch.dtype) -> torch.dtype:
-    """The widest parameter's, or the module's if there is none."""
+def common_dtype(
+    floats: list[torch.Tensor], module_dtype: torch.dtype, destination: torch.Tensor | None
+) -> torch.dtype:
+    """That of a write's destination, else the widest parameter's, or the module's if there is none."""
+    if destination is not None:
+        return destination.dtype if is_convertible(destination) else floats[0].dtype
     parameters = [tensor.dtype for tensor in floats if isinstance(tensor, nn.Parameter)]
     common = parameters[0] if parameters else module_dtype
     for dtype in parameters:
@@ -109,8 +93,9 @@ def common_dtype(floats: list[torch.Tensor], module_dtype: torch.dtype) -> torch
 
 
 def call_with_foresight(
-    func: Any, arguments: Any, writes: bool, module_dtype: torch.dtype, saved: tuple[str, ...]
+    func: Any, arguments: Any, destination: torch.Tensor | None, module_dtype: torch.dtype, saved: tuple[str, ...]
 ) -> Any:
+    writes = destination is not None
     name = _stem(getattr(func, "__name__", ""))
     floats = [leaf for leaf in pytree.tree_leaves(arguments) if is_convertible(leaf)]
     if not floats:
@@ -122,7 +107,7 @@ def call_with_foresight(
     elif dtype in HALVES and name == "__setitem__":
         arguments = ((*arguments[0][:2], saturated(arguments[0][2], dtype)), arguments[1])
     if any(x.dtype != dtype for x in floats) and _refuses_mixed(name, floats, saved):
-        dtype = dtype if writes else common_dtype(floats, module_dtype)
+        dtype = common_dtype(floats, module_dtype, destination)
         arguments, result_dtype = cast_floats(arguments, dtype), None if writes else module_dtype
     lacks_kernel = name in _WITHOUT_HALF or name.startswith("fft_") or f"no_kernel {name}" in saved
     if dtype in HALVES and lacks_kernel and not writes:

@@ -44,6 +44,9 @@ class Job:
 
     def recipe(self) -> Recipe:
         self.progress(-1, f"Loading {self['source']}")
+        if ".py" in self["source"]:  # it may change the working directory
+            paths = ("data", "inputs", "weights", "output", "capture", "program")
+            self.fields |= {key: str(Path(self[key]).absolute()) for key in paths if self.fields.get(key)}
         request = Request(
             self["source"],
             self.path("data"),
@@ -73,7 +76,7 @@ def _describe(job: Job) -> dict[str, Any]:
 def _capture(job: Job) -> dict[str, Any]:
     recipe = job.recipe()
     write_capture(recipe, Path(job["output"]), job["complete"], job["complete"], job["link_weights"], job.progress)
-    return {"weights": str(recipe.weights or "")}
+    return {"weights": str(Path(recipe.weights).absolute()) if recipe.weights else ""}
 
 
 def _rebind(job: Job) -> None:
@@ -86,8 +89,9 @@ def _run_eagerly(job: Job) -> dict[str, Any]:
     return answer | {"torch": str(torch.__version__)}
 
 
-def _supplement(job: Job) -> None:
-    write_supplement(job.captured(), job.plan(), job["whole_plan"], Path(job["output"]), job.progress)
+def _supplement(job: Job) -> dict[str, str]:
+    failure = write_supplement(job.captured(), job.plan(), job["whole_plan"], Path(job["output"]), job.progress)
+    return {"failure": failure}
 
 
 def _export(job: Job) -> dict[str, Any]:
@@ -130,3 +134,5 @@ def perform(fields: dict[str, Any], send: Callable[..., None]) -> tuple[Any, str
         return _JOBS[fields["type"]](Job(fields, send)), None
     except (HalfwiseError, ModuleNotFoundError) as error:
         return None, explanation(error)
+    except torch.OutOfMemoryError as error:
+        raise MemoryError from error

@@ -20,7 +20,7 @@ from halfwise.backward_code import BackwardCode
 from halfwise.boundaries import Boundary
 from halfwise.dtypes import is_convertible
 from halfwise.errors import model_frame, model_line
-from halfwise.repairs import is_composite, opened, with_recurrent_input_cast, writes_in_place
+from halfwise.repairs import destination_of, is_composite, opened, with_recurrent_input_cast
 from halfwise.sites import Sites, Use
 
 # These return their argument itself when it has the right dtype, and their node would then take over its later uses.
@@ -238,8 +238,11 @@ class Marker(TorchFunctionMode):
         if is_composite(func) and not hasattr(torch.Tensor, func.__name__):
             with self:  # only the operator that refuses is repaired, and not the whole function around it
                 return opened(func)(*args, **kwargs)
-        if writes_in_place(func):
-            return func(args[0], *_unseen_cast(args[1:], args[0].dtype), **_unseen_cast(kwargs, args[0].dtype))
+        if (destination := destination_of(func, args, kwargs)) is not None:
+            if "out" not in kwargs:
+                return func(args[0], *_unseen_cast(args[1:], args[0].dtype), **_unseen_cast(kwargs, args[0].dtype))
+            others = _unseen_cast({key: value for key, value in kwargs.items() if key != "out"}, destination.dtype)
+            return func(*_unseen_cast(args, destination.dtype), **others, out=destination)
         result = func(*_unseen_cast(args, torch.float32), **_unseen_cast(kwargs, torch.float32))
         module_dtype = self._open[-1].boundary.dtype if self._open else torch.float32
         return _unseen_cast(result, module_dtype if len(set(dtypes)) > 1 else dtypes[0])

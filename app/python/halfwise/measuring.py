@@ -105,7 +105,6 @@ def _measure(
         "seconds": statistics.median(times),
         "passes": len(times),
         "peak_bytes": torch.cuda.max_memory_allocated(device) if on_gpu else ledger.peak,
-        "estimated": not on_gpu,
         "casts": ledger.casts,
     }
 

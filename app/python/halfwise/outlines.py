@@ -144,9 +144,8 @@ def outline(code: Path, checkpoint: Path | None, chosen: str) -> dict[str, Any]:
         entries_of = dict.fromkeys(["forward", *(name for name in methods if not name.startswith("_"))])
         shapes = {}
         for method in entries_of:
-            first, *others = [name for name, required in _parameters(methods.get(method), 1).items() if required] or [
-                ""
-            ]
+            needed = [name for name, required in _parameters(methods.get(method), 1).items() if required]
+            first, *others = needed or [""]
             shapes[method] = ", ".join([f"{first}={_shape(weights)}".lstrip("="), *(f"{name}=..." for name in others)])
         makers.append(
             {

@@ -17,9 +17,20 @@ from halfwise.foresight import call_with_foresight, common_dtype
 _OVERRIDE_CHECKS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 
 
-def writes_in_place(func: Any) -> bool:
+def destination_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.Tensor | None:
+    """The tensor that the call writes to."""
     name = getattr(func, "__name__", "")
-    return name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+    in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+    destination = args[0] if in_place and args else kwargs.get("out")
+    return destination if isinstance(destination, torch.Tensor) else None
+
+
+def _copy_back_statistics(func: Any, given: tuple[Any, ...], cast: tuple[Any, ...]) -> None:
+    """In training, a norm updates its running statistics, and a repair has handed it copies."""
+    if getattr(func, "__name__", "") in ("batch_norm", "instance_norm") and len(given) > 5 and given[5]:
+        for original, copy in zip(given[3:5], cast[3:5], strict=True):
+            if copy is not original:
+                original.copy_(copy)
 
 
 def with_recurrent_input_cast(
@@ -79,7 +90,8 @@ class Repairs(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         if torch.compiler.is_compiling():
-            return call_with_foresight(func, (args, kwargs), writes_in_place(func), self._module_dtype(), self._saved)
+            destination = destination_of(func, args, kwargs)
+            return call_with_foresight(func, (args, kwargs), destination, self._module_dtype(), self._saved)
         # A function of several operators is never tried whole: a second try would repeat its random draws.
         if is_composite(func) and func not in self._open:
             self._open.add(func)  # a Tensor method that calls its C++ base arrives here again as itself
@@ -98,7 +110,8 @@ class Repairs(TorchFunctionMode):
 
     def _repaired(self, func: Any, arguments: Any, refusal: RuntimeError) -> Any:
         """Tries each repair once, the smallest first, in the order of the engine's Invocation."""
-        writes, cause, fitted, unified = writes_in_place(func), str(refusal), False, False
+        given, destination = arguments[0], destination_of(func, *arguments)
+        cause, fitted, unified = str(refusal), False, False
         while True:
             leaves = pytree.tree_leaves(arguments)
             floats = [leaf for leaf in leaves if is_convertible(leaf)]
@@ -110,18 +123,23 @@ class Repairs(TorchFunctionMode):
             if dtype and not fitted and "without overflow" in cause:
                 arguments, fitted = pytree.tree_map(functools.partial(saturated, dtype=dtype), arguments), True
             elif not unified and len({tensor.dtype for tensor in floats}) > 1:
-                common = floats[0].dtype if writes else common_dtype(floats, self._module_dtype())
+                common = common_dtype(floats, self._module_dtype(), destination)
                 arguments, unified = cast_floats(arguments, common), True
             elif final and (dtype != torch.float32 or torch.is_autocast_enabled(device)):
                 args, kwargs = pytree.tree_map(in_fp32, arguments)
                 with torch.autocast(device, enabled=False):
                     result = func(*args, **kwargs)
-                return arguments[0][0].copy_(args[0]) if writes else cast_floats(result, final)
+                _copy_back_statistics(func, given, args)
+                written = destination_of(func, args, kwargs)
+                if destination is not None and written is not None:
+                    return (destination.resize_(written.shape) if "out" in kwargs else destination).copy_(written)
+                return cast_floats(result, final)
             else:
                 raise refusal
             try:
                 result = func(*arguments[0], **arguments[1])
-                return cast_floats(result, self._module_dtype()) if unified and not writes else result
+                _copy_back_statistics(func, given, arguments[0])
+                return cast_floats(result, self._module_dtype()) if unified and destination is None else result
             except torch.OutOfMemoryError:
                 raise
             except RuntimeError as error:

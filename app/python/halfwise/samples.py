@@ -90,7 +90,12 @@ def images(data: Path | None, notes: list[str]) -> list[Any]:
     def load(path: Path) -> Any:
         try:
             with Image.open(path) as image:
-                return ImageOps.exif_transpose(image).convert("RGB")
+                if image.mode in ("I", "F"):
+                    raise HalfwiseError(f"{path} has 32-bit values of no fixed range. Give your arrays with --inputs.")
+                upright = ImageOps.exif_transpose(image)
+                if image.mode.startswith("I;16"):  # converting would clip it at 255
+                    upright = upright.convert("I").point(lambda value: value / 257)
+                return upright.convert("RGB")
         except OSError as error:
             raise HalfwiseError(f"{path} cannot be read as an image. Remove it or save it again.") from error
 

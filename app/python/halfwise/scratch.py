@@ -23,9 +23,13 @@ def _budget() -> float:
     return float(typed[1]) * float(1024 if typed[3] == "ib" else 1000) ** ["", *"kmgt"].index(typed[2])
 
 
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "halfwise", name)
+
+
 def _in_file(like: torch.Tensor) -> torch.Tensor | None:
     """The file has no name once it is mapped, so it goes with the tensor. It avoids /tmp, which may be memory."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "halfwise", "scratch")
+    folder = cache_folder("scratch")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder) as file:

@@ -12,6 +12,7 @@ from torch import nn
 
 from halfwise.capturing import capture
 from halfwise.errors import HalfwiseError
+from halfwise.scratch import cache_folder
 
 # The capture is as large as the model, so it goes when the window does, even if Python has ended by then.
 _SHOW_THEN_REMOVE = '"$1" "$2"; status=$?; rm -f -- "$2"; rmdir -- "$3"; exit $status'
@@ -35,7 +36,7 @@ def show(model: nn.Module, inputs: Any, *args: Any, **options: Any) -> "subproce
     program = _program()
     if not any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")):
         raise HalfwiseError("There is no display for the window. Use halfwise.capture, and open the file elsewhere.")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "halfwise", "captures")
+    cache = cache_folder("captures")
     cache.mkdir(parents=True, exist_ok=True)
     path = Path(tempfile.mkdtemp(prefix="shown-", dir=cache), f"{type(model).__name__}.pt2")
     try:

@@ -45,7 +45,7 @@ def _may_replace(path: Path) -> bool:
 def _construction(maker: str, arguments: str, checkpoint: Path | None) -> list[str]:
     """A name in the arguments is an entry of the checkpoint, or else something that the model's file defines."""
     if not all(part.isidentifier() and not keyword.iskeyword(part) for part in maker.split(".")):
-        raise HalfwiseError(f"{maker!r} is no name of a class or a function.")
+        raise HalfwiseError(f"{maker!r} is no name of a class or a function. Type one that the file defines.")
     try:
         call = ast.parse(f"code.{maker}({arguments}\n)", mode="eval").body
     except (SyntaxError, ValueError):
@@ -141,30 +141,40 @@ def _data(job: dict[str, Any], method: str, parameters: dict[str, bool]) -> tupl
         return lines, ['"loss": attaching.own_loss'], notes
     target = passed if passed and arrays else target
 
+    more_lines, entries, more_notes = _loss(job, method, arrays, target)
+    return lines + more_lines, entries, notes + more_notes
+
+
+def _loss(
+    job: dict[str, Any], method: str, arrays: dict[str, torch.Tensor], target: str | None
+) -> tuple[list[str], list[str], list[str]]:
+    """As `_data`, for the targets. `target` names them among the `arrays` of the inputs' file."""
     place, samples = "INPUTS", len(next(iter(arrays.values()), ()))
     if job["targets"]:
         place, arrays = "TARGETS", read_inputs(Path(job["targets"]))
         target = next((name for name in arrays if name in TARGET_NAMES), [*arrays][-1])
         if len(arrays[target]) != samples:
-            raise HalfwiseError(f"{job['targets']} holds {len(arrays[target])} targets. Name a file of as many inputs.")
+            raise HalfwiseError(
+                f"{job['targets']} holds {len(arrays[target])} targets, for {samples} inputs from a file. "
+                "Name a file of as many inputs."
+            )
     loss = _likely_loss(arrays.get(target or "")) if job["loss"] == "auto" else job["loss"]
     if loss == "none":
-        return lines, [], notes
+        return [], [], []
     standard_loss(loss)
+    entries = ['"targets": targets', f'"loss": attaching.standard_loss({_text(loss)})']
     if target:
-        lines.append(f"targets = attaching.read_array({place}, {_text(target)}, BATCH_SIZE)")
-    else:
-        further = "" if method == "forward" else f", {_text(method)}"
-        lines.append(f"targets = attaching.random_targets(model, inputs, {_text(loss)}{further})")
-        notes.append("The targets are random, so the loss falls only as the model learns them by heart.")
-    return lines, ['"targets": targets', f'"loss": attaching.standard_loss({_text(loss)})'], notes
+        return [f"targets = attaching.read_array({place}, {_text(target)}, BATCH_SIZE)"], entries, []
+    further = "" if method == "forward" else f", {_text(method)}"
+    note = "The targets are random, so the loss falls only as the model learns them by heart."
+    return [f"targets = attaching.random_targets(model, inputs, {_text(loss)}{further})"], entries, [note]
 
 
 def _with_suggestions(job: dict[str, Any], checkpoint: Path | None) -> dict[str, Any]:
     """What is null takes the suggestion that the window would show."""
     makers = [x for x in outline(Path(job["code"]), checkpoint, job["weights_set"])["makers"] if not x["is_source"]]
     if not makers and not job["maker"]:
-        raise HalfwiseError(f"{job['code']} defines no class and no function that could make a model.")
+        raise HalfwiseError(f"{job['code']} defines no class and no function for a model. Name the file that does.")
     maker = next((x for x in makers if job["maker"] in ("", x["name"])), {"name": job["maker"], "methods": []})
     shapes = next((x["shapes"] for x in maker["methods"] if x["name"] == job["method"]), "")
     suggested = {"arguments": maker.get("arguments", ""), "shapes": shapes}

@@ -18,6 +18,7 @@ from typing import Any
 
 PROTOCOL_VERSION = 1
 BAD_INPUT = 2
+SYSTEM_FAILURE = 3
 OLDEST_PYTHON = (3, 10)
 OLDEST_TORCH = (2, 11)
 
@@ -79,6 +80,10 @@ def main() -> int:
             value, complaint = perform(job, send)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except MemoryError:
+        advice = "Python ran out of memory. Use smaller batches or, if it was the GPU's, the CPU."
+        send(type="error", status=SYSTEM_FAILURE, message=advice)
+        return 0
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if complaint is None:
         send(type="result", value=value)

@@ -31,7 +31,8 @@ _FOLDER_CHECKPOINTS = [
 def _flattened(value: Any, prefix: str = "") -> Tensors:
     if isinstance(value, torch.Tensor):
         return {prefix[:-1]: value.detach()}
-    children = value.items() if isinstance(value, Mapping) else ()
+    items = enumerate(value) if isinstance(value, list | tuple) else ()
+    children = value.items() if isinstance(value, Mapping) else items
     return {name: x for key, child in children for name, x in _flattened(child, f"{prefix}{key}.").items()}
 
 
@@ -104,9 +105,8 @@ def _read_file(path: Path) -> Tensors:
         if any(entry.endswith("/archive_format") for entry in entries):
             with CaptureReader(path) as reader:
                 return {name: reader.weight(name) for name in reader.weight_names()}
-        if any(
-            entry.endswith("/constants.pkl") for entry in entries
-        ):  # torch.load would hand it to the TorchScript loader
+        # torch.load would hand it to the TorchScript loader.
+        if any(entry.endswith("/constants.pkl") for entry in entries):
             raise HalfwiseError(f"{path} is a TorchScript archive. Save its state_dict() with torch.save.")
         return _read_torch_save(path)
     if start.startswith(b"\x93NUMPY"):

@@ -30,7 +30,14 @@ def _expression(text: str) -> str:
         return f"torch.ones({sizes}, dtype=torch.bool)"
     if kind in ("int", "int64", "long") or (shape[3] and not shape[1]):
         return f"torch.randint({int(shape[3] or _USUAL_BOUND)}, {sizes})"
-    dtype = str(parse_plan_dtype(kind))
+    if kind in ("int8", "int16", "int32", "uint8"):
+        return f"torch.randint({int(shape[3] or _USUAL_BOUND)}, {sizes}, dtype=torch.{kind})"
+    try:
+        dtype = str(parse_plan_dtype(kind))
+    except HalfwiseError:
+        raise HalfwiseError(
+            f"The input {text} has the dtype {kind!r}. Use fp16, bf16, fp32, fp64, int8 to int64, uint8 or bool."
+        ) from None
     return f"torch.randn({sizes}{'' if dtype == 'torch.float32' else ', dtype=' + dtype})"
 
 

@@ -200,7 +200,7 @@ at::Tensor Prober::onGradient(std::size_t slot, const at::Tensor& gradient)
     const Statistics effect = scanNow(m_scanner, dense(gradient).mul(rounding));
     m_probe.slots[slot].effect.at(m_output) += effect.squares * m_share;
     // A gradient that is infinite at one place, as a square root's at zero, must not blind all that comes before it.
-    return effect.finite() == effect.count ? gradient : gradient.nan_to_num(0, 0, 0);
+    return effect.allFinite() ? gradient : gradient.nan_to_num(0, 0, 0);
 }
 
 void Prober::markWaysToDecisions()

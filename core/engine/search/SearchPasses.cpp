@@ -221,6 +221,7 @@ SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptio
         report = search(graph, start, options, passes, listener);
         report.options.device = place.device.str();
         passes.addNotes(report.notes);
+        graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
     });
     return report;
 }

@@ -117,7 +117,7 @@ void trainPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, c
 {
     using Clock = std::chrono::steady_clock;
     const at::NoGradGuard noGrad;
-    graph.tree->checkpoint().file->throwIfChanged();
+    graph.tree->checkpoint().throwIfChanged();
     progress.report(-1, "Copying the weights");
     const HeapKeeper keeper;
     Training training(place, graph, plan, options, progress);
@@ -126,7 +126,8 @@ void trainPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, c
     Clock::time_point last = Clock::now();
     for (std::size_t index = 0; index < options.recipe.steps; ++index) {
         TrainingStep step = training.step(index);
-        graph.tree->checkpoint().file->throwIfChanged(); // the batches are read from it
+        // Batches are read from the capture all along. Linked weights have been copied by the end of the first step.
+        index == 0 ? graph.tree->checkpoint().throwIfChanged() : graph.tree->checkpoint().file->throwIfChanged();
         const Clock::time_point now = Clock::now();
         step.summary.seconds = std::chrono::duration<double>(now - std::exchange(last, now)).count();
         step.outcome.notes.insert(step.outcome.notes.end(), graph.trainingNotes.begin(), graph.trainingNotes.end());

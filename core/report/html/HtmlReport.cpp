@@ -1,6 +1,7 @@
 #include "core/report/html/HtmlReport.h"
 
 #include "core/plan/Resolution.h"
+#include "core/plan/Totals.h"
 #include "core/report/html/Charts.h"
 #include "core/report/html/Markup.h"
 
@@ -88,7 +89,7 @@ std::string planHtml(const ModuleTree& tree, Plan plan)
                              formatBytes(planned.bytes.at(dtype))});
     }
     sizes.push_back({"All", formatBytes(stored.allBytes()), formatBytes(planned.allBytes())});
-    plan.savedTensors.clear();
+    plan.forgetSavedTensors();
     plan.repairs.reset();
     return element("h2", "Plan") +
            (plan.rules.empty() ? element("p", "It has no rules: every weight is as stored.")

@@ -1,6 +1,7 @@
 #include "core/report/search/Search.h"
 
 #include "core/base/Text.h"
+#include "core/plan/Totals.h"
 #include "core/report/search/Chooser.h"
 
 #include <algorithm>

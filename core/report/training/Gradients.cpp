@@ -41,11 +41,6 @@ private:
     std::map<Key, const Statistics*> m_sites;
 };
 
-bool isFinite(const Statistics& values)
-{
-    return values.finite() == values.count;
-}
-
 /// What flushed in the sites of one profile, as weighted sums of the shares of their squares.
 struct Flush {
     double whole = 0;
@@ -78,7 +73,7 @@ public:
         else if (truth) // the reference has no cast here
             addUnscaled(profile.referenceExponents, *truth);
 
-        if (truth && isFinite(values))
+        if (truth && values.allFinite())
             addFlush(site, *truth, truthScale, place, profile);
     }
 
@@ -217,8 +212,8 @@ GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& 
         const GradientSite& site = sites[index];
         const Statistics* twin = twins.of(site);
         // What a cast is given is exact, where the reference's weights have gone their own way.
-        const bool isExact = site.beforeCast && isFinite(*site.beforeCast) && scale > 0;
-        const Statistics* truth = isExact ? &*site.beforeCast : twin && isFinite(*twin) ? twin : nullptr;
+        const bool isExact = site.beforeCast && site.beforeCast->allFinite() && scale > 0;
+        const Statistics* truth = isExact ? &*site.beforeCast : twin && twin->allFinite() ? twin : nullptr;
         if (comparer.belongsToModule(site))
             comparer.add(site, twin, truth, isExact ? scale : 1);
         if (&site == origin)

@@ -18,7 +18,7 @@ struct GradientSite {
     /// It is rather the whole gradient of the step's result number `operand`: the sum of what its users handed back.
     bool isIncoming = false;
 
-    bool isFinite() const { return values.finite() == values.count; }
+    bool isFinite() const { return values.allFinite(); }
 };
 
 using BackwardMeasurement = std::vector<GradientSite>;

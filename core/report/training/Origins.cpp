@@ -49,12 +49,12 @@ std::optional<std::size_t> originOfSpoiltLoss(const MeasuredPass& pass)
         std::optional<std::size_t> inherited;
         for (const std::size_t operand : step.operands)
             inherited = std::max(inherited, origins[operand]);
-        const bool isClean = results.count > 0 && results.finite() == results.count;
+        const bool isClean = results.count > 0 && results.allFinite();
         for (std::size_t i = 0; i < step.results.size(); ++i) {
             const std::optional<std::size_t> earlier = step.operation ? inherited : origins[step.operands[i]];
-            origins[step.results[i]] = isClean && step.operation                      ? std::nullopt
-                                       : earlier || results.finite() == results.count ? earlier
-                                                                                      : index;
+            origins[step.results[i]] = isClean && step.operation        ? std::nullopt
+                                       : earlier || results.allFinite() ? earlier
+                                                                        : index;
         }
     }
     return program.loss ? origins[*program.loss] : std::nullopt;

@@ -1,0 +1,127 @@
+#include "app/cli/CommandList.h"
+
+#include "app/cli/Help.h"
+
+#include <CLI/CLI.hpp>
+
+namespace halfwise {
+namespace {
+
+constexpr const char* kModelHelp = "A source to capture, a .pt2 file, or weights beside their config.json";
+constexpr const char* kSourceHelp = "A Hugging Face id or folder, timm:NAME, or file.py:function";
+
+} // namespace
+
+void addWindowOptions(CLI::App& app, Arguments& arguments)
+{
+    app.add_option("MODEL", arguments.model.source,
+                   "A checkpoint, a source, a record or a project to open in the window")
+        ->type_name("");
+    app.add_option("RECORDS", arguments.moreRecords, "Records of training runs, to show their curves with it")
+        ->check(CLI::ExistingFile.description(""))
+        ->type_name("");
+    app.add_option("--weights", arguments.model.weights, "Other weights for the model in the window")
+        ->type_name("CHECKPOINT");
+    addPythonOption(app, arguments.model.python);
+}
+
+void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
+{
+    const auto add = [&](const char* name, const char* description, Command command) -> CLI::App& {
+        CLI::App& subcommand = *app.add_subcommand(name, description);
+        subcommand.footer(examplesFor(name));
+        subcommand.callback([&chosen, command] { chosen = command; });
+        subcommand.add_flag("--json", arguments.style.json, "Print one JSON object");
+        return subcommand;
+    };
+    const auto require = [](CLI::App& command, const char* name, std::string& value, const char* description) {
+        command.add_option(name, value, description)->required()->type_name(name[0] == '-' ? "FILE" : "");
+    };
+
+    CLI::App& inspect = add("inspect", "Show the module tree with dtypes, shapes and sizes", inspectCommand);
+    require(inspect, "FILE", arguments.model.source,
+            "A safetensors, torch.save, .pt2, HDF5, Keras or .npz file, or a Hugging Face folder");
+    inspect.add_flag("--stats", arguments.stats, "Also scan the values, and show what fp16 and bf16 would do to them");
+    addComponentOption(inspect, arguments.model);
+
+    CLI::App& attach =
+        add("attach", "Write a source that joins your class, checkpoint, inputs and loss", attachCommand);
+    require(attach, "CODE", arguments.attachment.code, "The .py file that defines the model");
+    attach.add_option("-o,--output", arguments.output, "The .py file to write (default: beside CODE)")
+        ->type_name("FILE");
+    addAttachOptions(attach, arguments.attachment);
+
+    CLI::App& capture = add("capture", "Record a model's forward pass in a .pt2 file", captureCommand);
+    require(capture, "SOURCE", arguments.model.source, kSourceHelp);
+    require(capture, "-o,--output", arguments.output, "The .pt2 file to write");
+    addModelOptions(capture, arguments.model);
+    capture.add_flag("--train", arguments.model.train, "Dropout and batch normalisation as in training");
+    capture.add_flag("--link-weights", arguments.linkWeights,
+                     "Leave a hub model's weights in its checkpoint; PyTorch cannot load such a capture");
+
+    CLI::App& run = add("run", "Run forward passes under a plan, measured against the reference", runCommand);
+    require(run, "MODEL", arguments.model.source, kModelHelp);
+    addMeasuringOptions(run, arguments);
+    addRunOptions(run, arguments);
+
+    CLI::App& train = add("train", "Train a copy of the weights under a plan, beside the reference", trainCommand);
+    require(train, "MODEL", arguments.model.source, "A source to capture, or a .pt2 file that has a loss");
+    addMeasuringOptions(train, arguments);
+    addTrainOptions(train, arguments);
+
+    CLI::App& search = add("search", "Find the smallest plan that meets a tolerance", searchCommand);
+    require(search, "MODEL", arguments.model.source, kModelHelp);
+    search.add_option("-o,--output", arguments.output, "The plan file to write, if a plan passes")->type_name("FILE");
+    addSearchOptions(search, arguments);
+
+    CLI::App& bench = add("bench", "Measure time and memory in plain PyTorch, beside fp32 and autocast", benchCommand);
+    require(bench, "SOURCE", arguments.model.source, kSourceHelp);
+    addPlanOptions(bench, arguments);
+    addModelOptions(bench, arguments.model);
+    addDeviceOption(bench, arguments);
+    bench.add_flag("--train", arguments.training, "Measure a training step, and not inference");
+    addOptimizerOptions(bench, arguments);
+
+    CLI::App& compare =
+        add("compare", "Set plans side by side: size, error, loss, findings, time and memory", compareCommand);
+    require(compare, "MODEL", arguments.model.source, kModelHelp);
+    compare
+        .add_option("PLANS", arguments.compared, "Plan files, projects, presets such as fp16,norms-fp32, or 'stored'")
+        ->required()
+        ->type_name("");
+    addModelOptions(compare, arguments.model);
+    addEngineOptions(compare, arguments);
+    addReferenceOption(compare, arguments);
+    compare.add_flag("--measure", arguments.measure, "Also measure time and memory in plain PyTorch; needs a source");
+
+    CLI::App& report = add("report", "Print what run or train recorded, with no engine", reportCommand);
+    require(report, "RECORD", arguments.model.source, "A file that --record or the window wrote");
+    for (CLI::App* command : {&run, &train, &search, &report})
+        command->add_flag("--all", arguments.style.all, "List every module and every step");
+    for (CLI::App* command : {&run, &report})
+        command
+            ->add_option("--operations", arguments.style.operations,
+                         "List these modules' operations, with their source lines")
+            ->type_name("MATCH");
+    for (CLI::App* command : {&run, &train, &compare, &report})
+        command->add_option("--report", arguments.htmlReport, "Write one page with the results, for a colleague")
+            ->type_name("FILE.html");
+    for (CLI::App* command : {&run, &train, &report})
+        command->add_option("--csv", arguments.csv, "Write the figures of each module, or of each training step")
+            ->type_name("FILE.csv");
+
+    CLI::App& convert = add("convert", "Write the model under a plan", convertCommand);
+    require(convert, "FILE", arguments.model.source, "A checkpoint, as a file or a folder, or a source to capture");
+    require(convert, "-o,--output", arguments.output,
+            "NAME.safetensors, .pt, .h5, .keras or .pt2, NAME.py for the plan as Python, or a Hugging Face folder");
+    addConvertOptions(convert, arguments);
+
+    CLI::App& doctor = add("doctor", "Show versions and devices, and test the set-up", doctorCommand);
+    doctor.add_flag("--install", arguments.install,
+                    "First put the engine's PyTorch into your cache: a download of some 3 GB");
+    addPythonOption(doctor, arguments.model.python);
+    for (CLI::App* command : {&app, &run, &train, &search, &bench, &compare, &doctor})
+        addRemoteOption(*command, arguments);
+}
+
+} // namespace halfwise

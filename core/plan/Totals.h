@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/plan/Resolution.h"
+
+namespace halfwise {
+
+/// What lies in a module and beneath it, by dtype. A tied tensor counts once.
+struct Totals {
+    std::array<std::uint64_t, kDTypeCount> bytes{};
+    std::uint64_t values = 0;
+
+    std::uint64_t bytesOf(DType dtype) const { return bytes.at(static_cast<std::size_t>(dtype)); }
+    std::uint64_t allBytes() const;
+    void add(DType dtype, std::uint64_t count);
+};
+
+/// Of the whole model.
+Totals sumOfAll(const ModuleTree& tree, const Resolution& resolution);
+/// One entry per module.
+std::vector<Totals> sumPerModule(const ModuleTree& tree, const Resolution& resolution);
+
+} // namespace halfwise
