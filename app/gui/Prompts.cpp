@@ -1,6 +1,7 @@
 #include "app/gui/Prompts.h"
 
 #include "app/client/RemoteModel.h"
+#include "app/client/ShellWords.h"
 #include "app/gui/Style.h"
 #include "app/gui/exports/ExportDialog.h"
 #include "app/gui/plots/PlotFiles.h"
@@ -20,7 +21,6 @@ Prompts::Prompts(QWidget& window, Document& document, Workflow& workflow, Weight
 
 QString Prompts::unsavedWork(bool withPlans) const
 {
-    constexpr double kWorthAsking = 30; // seconds of training
     const std::vector<Trial>& trials = m_document.trials().all();
     QStringList sentences;
     if (withPlans && !m_document.shelf().isSaved())
@@ -29,8 +29,7 @@ QString Prompts::unsavedWork(bool withPlans) const
         sentences += tr("The project has changes that are not saved.");
     else if (withPlans && m_document.hasUnsavedPlans())
         sentences += tr("The plan has changes that are neither saved nor exported.");
-    if (std::any_of(trials.begin(), trials.end(),
-                    [](const Trial& trial) { return !trial.isSaved && trial.seconds() > kWorthAsking; }))
+    if (std::any_of(trials.begin(), trials.end(), std::mem_fn(&Trial::isWorthKeeping)))
         sentences += tr("There are training steps whose record is not saved.");
     return sentences.join('\n');
 }

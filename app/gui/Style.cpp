@@ -6,6 +6,7 @@
 #include <QLabel>
 #include <QPainter>
 #include <QPixmap>
+#include <QPushButton>
 #include <QTableView>
 
 namespace halfwise {
@@ -150,6 +151,13 @@ void styleAsList(QTableView& table)
     table.horizontalHeader()->setHighlightSections(false);
 }
 
+void sortOnRequest(QTableView& table)
+{
+    table.horizontalHeader()->setSortIndicator(-1, Qt::AscendingOrder);
+    table.horizontalHeader()->setSortIndicatorClearable(true);
+    table.setSortingEnabled(true);
+}
+
 QLabel* headingLabel(const QString& text, double scale)
 {
     auto* label = new QLabel(text);
@@ -178,6 +186,23 @@ void addLabelled(QBoxLayout& row, const QString& name, QWidget* field)
     row.addWidget(label);
     row.addWidget(field);
     row.addSpacing(4);
+}
+
+void nameFields(const QWidget& form)
+{
+    for (const QLabel* label : form.findChildren<QLabel*>()) {
+        QWidget* field = label->buddy();
+        if (!field)
+            continue;
+        while (field->focusProxy())
+            field = field->focusProxy();
+        const QString name = label->text().remove('&');
+        field->setAccessibleName(name);
+        if (field == label->buddy())
+            continue;
+        for (QPushButton* button : field->parent()->findChildren<QPushButton*>(Qt::FindDirectChildrenOnly))
+            button->setAccessibleName(name + ": " + button->text());
+    }
 }
 
 QString plainToolTip(const std::vector<std::string>& lines)

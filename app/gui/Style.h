@@ -38,6 +38,8 @@ QIcon applicationIcon();
 
 /// Tight rows that are selected whole, with no grid and no frame.
 void styleAsList(QTableView& table);
+/// It keeps its model's order until a heading is clicked, and a third click brings that back.
+void sortOnRequest(QTableView& table);
 
 /// Both show plain text.
 QLabel* headingLabel(const QString& text, double scale = 1);
@@ -45,6 +47,9 @@ QLabel* mutedLabel(const QString& text = {});
 
 /// A field with its name before it, and some room after.
 void addLabelled(QBoxLayout& row, const QString& name, QWidget* field);
+
+/// Gives each label's text to the field inside its buddy, and to the buttons beside that, for screen readers.
+void nameFields(const QWidget& form);
 
 inline QString qt(std::string_view text)
 {

@@ -94,6 +94,11 @@ private slots:
         QVERIFY(!user.part<QCheckBox>("masterWeights").isChecked());
         VERIFY_CONTAINS(user.part<QLabel>("gainHint").text(), "has changed");
 
+        user.turnTo("Compare");
+        user.part<QPushButton>("measureAll").click();
+        QVERIFY(user.settle());
+        VERIFY_CONTAINS(WindowDriver::cellsOf(user.part<QTableView>("comparison"), PlanFigures::Memory)[0], "B");
+
         QVERIFY(user.exportTo(scratch.path("out.pt2")));
         VERIFY_CONTAINS(messages.text(), "batch size will be fixed");
         QVERIFY(!std::filesystem::exists(scratch.path("out.pt2")));

@@ -68,8 +68,11 @@ private slots:
         QCOMPARE(errors[1], "0");
         QVERIFY(errors[0].toDouble() > 0 && errors[0].toDouble() < errors[3].toDouble());
 
-        table.selectRow(3);
+        table.sortByColumn(PlanFigures::Error, Qt::AscendingOrder);
+        QCOMPARE(WindowDriver::cellsOf(table), QStringList({"as stored", "<b>mixed", "bf16", "fp16"}));
+        table.selectRow(2);
         user.part<QPushButton>("usePlan").click();
+        table.sortByColumn(-1, Qt::AscendingOrder);
         QCOMPARE(user.rules(), QStringList{"*=bf16"});
         user.part<QPushButton>("removePlan").click();
         QCOMPARE(WindowDriver::cellsOf(table)[3], "(the current plan)");

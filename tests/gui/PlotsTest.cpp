@@ -1,5 +1,6 @@
 #include "app/gui/plots/ExponentPlot.h"
 #include "app/gui/plots/HeatMap.h"
+#include "core/base/Text.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -28,6 +29,8 @@ private slots:
         for (std::size_t row = 1; row < bins.rows.size(); ++row)
             counted += std::get<std::uint64_t>(bins.rows[row].back());
         QVERIFY(counted > 0 && counted == module.exponents.total());
+        QCOMPARE(user.part<ExponentPlot>("histogram").graph()->name(),
+                 qt(formatCount(module.infinities + module.nans) + " inf or NaN"));
     }
 
     void zoomAndSelectionAreSharedAcrossPages()
@@ -56,7 +59,7 @@ private slots:
         auto checkpoint = std::make_shared<Checkpoint>(*openCheckpoint(examplePath()));
         checkpoint->tensors.clear();
         checkpoint->modules.clear();
-        RunReport report{.device = "cpu", .reference = DType::Fp32};
+        RunReport report{.device = "cpu", .askedDevice = "auto", .reference = DType::Fp32};
         for (std::size_t index = 0; index < 5000; ++index) {
             checkpoint->modules.push_back({index == 0 ? "" : std::to_string(index), "Layer"});
             report.modules.push_back(
@@ -87,6 +90,8 @@ private slots:
         }
         VERIFY_CONTAINS(user.message(), "NAME.png, NAME.pdf or NAME.csv");
         QCOMPARE(scratch.fileCount(), 3);
+        plot.drawAlone([&] { QVERIFY(plot.xAxis->tickLabels()); });
+        QVERIFY(!plot.xAxis->tickLabels());
         QCOMPARE(QImage(qt(scratch.path("a.png").string())).size(), size * 2);
         QVERIFY(scratch.read("a.pdf").starts_with("%PDF") && scratch.read("a.pdf").find("%%EOF") != std::string::npos);
         VERIFY_CONTAINS(qt(scratch.read("a.csv")), "\r\nblocks.3.norm,RMSNorm,fp16,");
@@ -99,6 +104,8 @@ private slots:
         for (const char* theme : {"dark", "light", "dark", "desktop"}) {
             QVERIFY(user.trigger(theme));
             QCOMPARE(user.part<Plot>("ranges").toPixmap().toImage().pixelColor(1, 1).lightness() < 128,
+                     theme == QString("dark"));
+            QCOMPARE(user.part<QLabel>("fp16Error").palette().text().color().lightness() > 128,
                      theme == QString("dark"));
         }
     }

@@ -62,6 +62,10 @@ private slots:
         QCOMPARE(page.document().report()->error(), report.chosen().error());
         QVERIFY(page.trigger("undo"));
         QCOMPARE(page.document().plan().rules, Plan::uniform(DType::Fp32).rules);
+
+        page.turnTo("Find a Plan");
+        QVERIFY(page.press(page.part<Plot>("tradeOff"), Qt::Key_Left));
+        QVERIFY(page.document().candidateInUse()->bytes < report.tried[0].bytes);
     }
 
     void aSizeIsAGoalTooAndOneThatNothingFitsSaysSo()
@@ -129,6 +133,8 @@ private slots:
         QVERIFY(page.drop(table, "fp32"));
         QCOMPARE(page.document().resolution().modules.at(static_cast<std::size_t>(worst)), DType::Fp32);
         QVERIFY(page.part<Plot>("errors").plottableCount() > 0 && page.part<Plot>("errors").legend->itemCount() == 2);
+        QVERIFY(page.trigger("run"));
+        QCOMPARE(table.currentIndex().data(kItemRole).value<Item>().index, worst);
     }
 };
 

@@ -1,6 +1,7 @@
 // The Training page, on the real widgets and the real engine.
 
 #include "app/client/Installation.h"
+#include "app/gui/results/FindingsModel.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -162,10 +163,27 @@ private slots:
         QVERIFY(page.trials().all().empty());
     }
 
+    void aRunWhosePlanDoesNotFitOffersNoFix()
+    {
+        TrainingPage page;
+        QVERIFY(page.openExample());
+        FindingsModel model(page.window.document());
+        model.setRows({{.kind = "update_lost", .message = "Lost.", .moment = Moment()}},
+                      {{{"*", DType::Bf16}, {"input:gone", DType::Fp32}}});
+        const QString row = model.index(0).data().toString();
+        QVERIFY(row.contains("Lost.") && !row.contains("Fix:"));
+    }
+
     void aLongRunIsNotDiscardedUnasked()
     {
         TrainingPage page;
         QVERIFY(page.openExample());
+        page.trials().add({.report = {.steps = {{.seconds = 600}}}});
+        QVERIFY(page.trigger("removeTrial"));
+        QCOMPARE(page.trials().all().size(), 1);
+        page.part<QMessageBox>().button(QMessageBox::Discard)->click();
+        QTRY_VERIFY(page.trials().all().empty() && !page.window.findChild<QMessageBox*>());
+
         page.trials().add({.report = {.steps = {{.seconds = 600}}}});
         QVERIFY(!page.window.close());
         VERIFY_CONTAINS(page.part<QMessageBox>().text(), "record is not saved");

@@ -44,8 +44,11 @@ class WindowDriver
 public:
     WindowDriver()
     {
-        for (const QAbstractItemView* view : window.centralWidget()->findChildren<QAbstractItemView*>())
+        for (const QAbstractItemView* view : window.centralWidget()->findChildren<QAbstractItemView*>()) {
             new QAbstractItemModelTester(view->model(), &m_testers);
+            if (const auto* proxy = qobject_cast<QAbstractProxyModel*>(view->model()))
+                new QAbstractItemModelTester(proxy->sourceModel(), &m_testers);
+        }
         window.resize(1366, 740);
         window.showNormal();
         window.activateWindow();

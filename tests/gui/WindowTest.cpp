@@ -299,7 +299,8 @@ private slots:
     void everyControlHasANameAndThePagesFitASmallScreen()
     {
         WindowDriver user;
-        QVERIFY(user.trigger("example:overflowing_norm") && user.trigger("export"));
+        for (const char* action : {"example:overflowing_norm", "export", "attachModel", "openByName", "engine"})
+            QVERIFY(user.trigger(action));
         for (QWidget* widget : user.window.findChildren<QWidget*>()) {
             const bool isPartOfAnother =
                 qobject_cast<QComboBox*>(widget->parent()) || qobject_cast<QAbstractSpinBox*>(widget->parent());
@@ -309,7 +310,7 @@ private slots:
             if (widget->isHidden() && qobject_cast<Banner*>(widget->parent())) // it gets its text when it shows
                 continue;
             const QAccessibleInterface* face = QAccessible::queryAccessibleInterface(widget);
-            if (face->text(QAccessible::Name).isEmpty())
+            if (face->text(QAccessible::Name).isEmpty() && widget->accessibleName().isEmpty())
                 QTest::qFail(qPrintable(QString("A %1 '%2' in a %3 has no name.")
                                             .arg(widget->metaObject()->className(), widget->objectName(),
                                                  widget->parent()->metaObject()->className())),

@@ -7,18 +7,28 @@
 namespace halfwise {
 namespace {
 
+/// Absent where it is unknown. An error or a loss that is NaN counts as the largest.
+std::optional<double> figureOf(const PlanFigures& plan, int column)
+{
+    const auto worstIfNan = [](std::optional<double> value) { return value && std::isnan(*value) ? HUGE_VAL : value; };
+    if (column == PlanFigures::Size)
+        return static_cast<double>(plan.bytes);
+    if (plan.gain && plan.gain->isMeasured() && column >= PlanFigures::Time)
+        return column == PlanFigures::Time ? plan.gain->seconds : static_cast<double>(plan.gain->peakBytes);
+    if (plan.run && column == PlanFigures::Findings) // any error outweighs all warnings
+        return static_cast<double>(plan.run->errors + 1) - 1 / static_cast<double>(plan.run->warnings + 1);
+    if (plan.run && (column == PlanFigures::Error || column == PlanFigures::Loss))
+        return worstIfNan(column == PlanFigures::Error ? plan.run->error : plan.run->loss);
+    return std::nullopt;
+}
+
 /// 0 where there is no bar to draw. Times on a CPU say nothing about a GPU, so they get none.
 double barOf(const PlanFigures& plan, int column)
 {
-    const bool isTimed = plan.gain && plan.gain->isMeasured();
-    const double error = plan.run ? plan.run->error.value_or(0) : 0;
-    switch (column) {
-    case PlanFigures::Size: return static_cast<double>(plan.bytes);
-    case PlanFigures::Error: return std::isfinite(error) ? error : 0;
-    case PlanFigures::Time: return isTimed && !plan.isTimedOnCpu ? plan.gain->seconds : 0;
-    case PlanFigures::Memory: return isTimed ? static_cast<double>(plan.gain->peakBytes) : 0;
-    default: return 0;
-    }
+    const double figure = figureOf(plan, column).value_or(0);
+    const bool hasBars = column != PlanFigures::Loss && column != PlanFigures::Findings &&
+                         (column != PlanFigures::Time || !plan.isTimedOnCpu);
+    return hasBars && std::isfinite(figure) ? figure : 0;
 }
 
 } // namespace
@@ -47,8 +57,10 @@ QVariant CompareModel::data(const QModelIndex& index, int role) const
     const auto row = static_cast<std::size_t>(index.row());
     const auto column = static_cast<PlanFigures::Column>(index.column());
     const PlanFigures& plan = m_figures.at(row);
-    if (role == Qt::DisplayRole)
+    if (role == Qt::DisplayRole || (role == kSortRole && column == PlanFigures::Name))
         return qt(plan.text(column));
+    if (role == kSortRole)
+        return figureOf(plan, column) ? QVariant(*figureOf(plan, column)) : QVariant();
     if (role == Qt::EditRole)
         return qt(row < m_document.shelf().plans().size() ? plan.name : m_plans[row].plan.label());
     if (role == Qt::TextAlignmentRole)

@@ -14,6 +14,7 @@ class CompareModel : public QAbstractTableModel
 public:
     /// A number's share of the largest in its column.
     static constexpr int kShareRole = Qt::UserRole;
+    static constexpr int kSortRole = Qt::UserRole + 1;
 
     explicit CompareModel(Document& document, QObject* parent = nullptr);
 

@@ -80,7 +80,10 @@ void ComparePanel::buildTable()
 {
     m_table->setObjectName("comparison");
     m_table->setAccessibleName(tr("Plans side by side"));
-    m_table->setModel(&m_model);
+    m_sorted.setSourceModel(&m_model);
+    m_sorted.setSortRole(CompareModel::kSortRole);
+    m_table->setModel(&m_sorted);
+    sortOnRequest(*m_table);
     m_table->setItemDelegate(new ShareDelegate(m_table));
     styleAsList(*m_table);
     m_table->setSelectionMode(QTableView::SingleSelection);
@@ -99,7 +102,7 @@ void ComparePanel::buildTable()
 
 std::optional<std::size_t> ComparePanel::chosen() const
 {
-    const int row = m_table->currentIndex().row();
+    const int row = m_sorted.mapToSource(m_table->currentIndex()).row();
     return row >= 0 && row < std::ssize(m_document.shelf().plans()) ? std::optional<std::size_t>(row) : std::nullopt;
 }
 

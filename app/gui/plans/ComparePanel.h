@@ -5,6 +5,7 @@
 
 #include <QLineEdit>
 #include <QPushButton>
+#include <QSortFilterProxyModel>
 #include <QTableView>
 
 namespace halfwise {
@@ -34,6 +35,7 @@ private:
     Document& m_document;
     Workflow& m_workflow;
     CompareModel m_model;
+    QSortFilterProxyModel m_sorted;
     QTableView* m_table = new QTableView;
     QLineEdit* m_name = new QLineEdit;
     QPushButton* m_keep = new QPushButton;

@@ -111,6 +111,14 @@ int ExponentPlot::addContent()
     }
     if (!m_content.reference.counts.empty())
         addReference();
+    if (m_content.nonFinite > 0) {
+        QCPGraph* mark =
+            addMarks(tr("%1 inf or NaN").arg(qt(formatCount(m_content.nonFinite))),
+                     {QCPScatterStyle::ssCross, QPen(severityColor(Severity::Error), 1.6), Qt::NoBrush, 8});
+        mark->addData(points - 3, static_cast<double>(m_content.nonFinite));
+        mark->addToLegend();
+        most = std::max(most, m_content.nonFinite);
+    }
     yAxis->setRange(kFloor, std::max(static_cast<double>(most) * 3, 20.0));
     return points;
 }
@@ -179,8 +187,8 @@ std::vector<std::string> ExponentPlot::describe(int point) const
     return {exponent == kLowestBin    ? "Below " + to
             : exponent == kHighestBin ? "From " + from
                                       : fmt::format("From {} to {}", from, to),
-            fmt::format("{}, {}% of all", formatCount(count, "value", "values"),
-                        formatNumber(100 * static_cast<double>(count) / static_cast<double>(m_content.count), 2))};
+            fmt::format("{}, {} of all", formatCount(count, "value", "values"),
+                        formatPercent(static_cast<double>(count) / static_cast<double>(m_content.count)))};
 }
 
 } // namespace halfwise

@@ -20,6 +20,7 @@ public:
         DType dtype = DType::Fp16;
         ExponentHistogram reference; ///< drawn as an outline
         double referenceScale = 1;
+        std::uint64_t nonFinite = 0;
     };
 
     void display(Content content);

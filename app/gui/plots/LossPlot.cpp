@@ -40,6 +40,7 @@ int LossPlot::populate(const RunReport& report)
     QCPGraph* reference = addMarks(tr("reference"), {QCPScatterStyle::ssCircle, muted, 9});
     QCPGraph* planned = addMarks(tr("plan"), {QCPScatterStyle::ssDisc, strong, 4});
     QCPGraph* broken = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, red, 8});
+    QCPGraph* rings = addMarks({}, {QCPScatterStyle::ssCrossCircle, muted, 13});
     reference->setPen(QPen(muted, 1, Qt::DashLine));
     planned->setPen(QPen(strong, 1.4));
 
@@ -61,6 +62,8 @@ int LossPlot::populate(const RunReport& report)
     for (std::size_t batch = 0; batch < report.batches.size(); ++batch) {
         if (!std::isfinite(report.batches[batch].loss.value_or(0)))
             broken->addData(static_cast<double>(batch), seen.upper + margin);
+        if (!std::isfinite(report.batches[batch].referenceLoss.value_or(0))) // its ring, around any cross of the plan's
+            rings->addData(static_cast<double>(batch), seen.upper + margin);
     }
     for (QCPGraph* graph : {planned, reference, broken}) {
         if (graph->dataCount() > (graph == planned ? broken->dataCount() : 0))

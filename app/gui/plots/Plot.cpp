@@ -94,7 +94,7 @@ void Plot::buildMenu()
     };
     addAction(tr("Save as PNG, PDF or CSV…"), Qt::Key_S, this, &Plot::saveWanted)->setObjectName("savePlot");
     addAction(tr("Copy as an Image"), QKeySequence::Copy, this,
-              [this] { QGuiApplication::clipboard()->setPixmap(toPixmap(0, 0, 2)); });
+              [this] { drawAlone([this] { QGuiApplication::clipboard()->setPixmap(toPixmap(0, 0, 2)); }); });
     addAction(QString())->setSeparator(true);
     addAction(tr("Zoom In"), this, [=] { zoom(0.5); })->setShortcuts({Qt::Key_Plus, Qt::Key_Equal});
     addAction(tr("Zoom Out"), Qt::Key_Minus, this, [=] { zoom(2); });
@@ -145,6 +145,18 @@ void Plot::rebuild()
     if (m_pointCount != before) // a rerun keeps the zoom
         xAxis->setRange(twin == m_linked.end() ? wholeRange() : (*twin)->xAxis->range());
     replot(rpQueuedReplot);
+}
+
+void Plot::drawAlone(const std::function<void()>& draw)
+{
+    const auto dress = [this](bool isAlone, bool hasLabels) {
+        m_isAlone = isAlone;
+        xAxis->setTickLabels(hasLabels);
+        rebuild();
+    };
+    const auto restore = qScopeGuard([&, hadLabels = xAxis->tickLabels()] { dress(false, hadLabels); });
+    dress(true, true);
+    draw();
 }
 
 void Plot::showEverything()

@@ -22,6 +22,8 @@ public:
     void setTitle(const QString& title) { m_title->setText(title); }
     /// What it shows, as numbers.
     virtual Sheet sheet() const = 0;
+    /// While `draw` makes a picture of it, it has the labels that its neighbours otherwise carry for it.
+    void drawAlone(const std::function<void()>& draw);
 
 signals:
     void pointClicked(int point);
@@ -35,6 +37,7 @@ protected:
 
     /// Whether what it holds is that of the document.
     bool isCurrent() const { return m_isCurrent; }
+    bool isAlone() const { return m_isAlone; }
     /// For the left and right keys.
     virtual void step(int direction);
 
@@ -63,6 +66,7 @@ private:
     QToolButton* m_menu = new QToolButton(this);
     std::vector<Plot*> m_linked;
     bool m_isCurrent = false;
+    bool m_isAlone = false;
     int m_pointCount = 0;
     QPoint m_pressedAt;
     QPoint m_hoveredAt;

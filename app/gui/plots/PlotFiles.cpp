@@ -13,7 +13,7 @@ void savePlot(Plot& plot, const QString& path)
     if (suffix == "csv") {
         bytes.write(QByteArray::fromStdString(plot.sheet().csv()));
     } else if (suffix == "png") {
-        plot.toPixmap(0, 0, 2).save(&bytes, "PNG");
+        plot.drawAlone([&] { plot.toPixmap(0, 0, 2).save(&bytes, "PNG"); });
     } else if (suffix == "pdf") {
         QPdfWriter writer(&bytes);
         writer.setTitle(plot.accessibleName());
@@ -23,7 +23,7 @@ void savePlot(Plot& plot, const QString& path)
         writer.setPageMargins({});
         QCPPainter painter(&writer);
         painter.setMode(QCPPainter::pmVectorized);
-        plot.toPainter(&painter, plot.width(), plot.height());
+        plot.drawAlone([&] { plot.toPainter(&painter, plot.width(), plot.height()); });
     } else {
         throw badInput("{} was not written. A plot is saved as NAME.png, NAME.pdf or NAME.csv.", path.toStdString());
     }

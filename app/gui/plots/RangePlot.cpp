@@ -72,15 +72,15 @@ void RangePlot::plotLimits(const Columns& columns)
         }
         return steps;
     };
-    const auto addZone = [&](QColor color, float opacity, double FloatLimits::*limit, double edge) {
-        QCPGraph* zone = addSteps([&](const FloatLimits& limits) { return limits.*limit; });
+    const auto addZone = [&](QColor color, float opacity, double FloatLimits::*limit, double edge, double share = 1) {
+        QCPGraph* zone = addSteps([&](const FloatLimits& limits) { return limits.*limit * share; });
         color.setAlphaF(opacity);
         zone->setBrush(color);
         zone->setChannelFillGraph(addSteps([&](const FloatLimits&) { return edge; }));
     };
     addZone(severityColor(Severity::Error), 0.13F, &FloatLimits::largest, beyond.upper);
     addZone(underflowColor(), 0.05F, &FloatLimits::smallestNormal, beyond.lower);
-    addZone(underflowColor(), 0.13F, &FloatLimits::smallestSubnormal, beyond.lower);
+    addZone(underflowColor(), 0.13F, &FloatLimits::smallestSubnormal, beyond.lower, 0.5); // from there, values round up
 
     const auto addYardstick = [&](double level, const QString& text, const QColor& color, Qt::Alignment side) {
         auto* line = new QCPItemStraightLine(this);

@@ -98,13 +98,7 @@ ErrorsPanel::ErrorsPanel(Document& document, QWidget* parent)
     parts->addWidget(m_table);
     parts->setSizes({5000, 5000});
     parts->setChildrenCollapsible(false);
-    m_results = fadedWhenStale(document, parts);
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins({});
-    layout->setSpacing(4);
-    layout->addWidget(m_advice);
-    layout->addWidget(m_results, 1);
-    layout->addStretch();
+    m_results = layOutResults(*this, document, m_advice, parts);
 
     for (const auto change : {&Document::opened, &Document::reportChanged})
         connect(&document, change, this, &ErrorsPanel::showReport);

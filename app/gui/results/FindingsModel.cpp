@@ -13,7 +13,8 @@ namespace halfwise {
 namespace {
 
 /// A short fix by its names, and a long one by what it moves.
-std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan plan, const Resolution& before)
+std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan plan, const Resolution& before,
+                    std::uint64_t earlier)
 {
     plan.append(fix);
     const Resolution after = resolve(plan, tree);
@@ -28,7 +29,6 @@ std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan p
         }
     }
     const std::uint64_t bytes = sumOfAll(tree, after).allBytes();
-    const std::uint64_t earlier = sumOfAll(tree, before).allBytes();
     return fmt::format("\nFix: move {} to {}{}.", what, dtypeName(fix[0].dtype),
                        bytes > earlier ? ", which adds " + formatBytes(bytes - earlier) : "");
 }
@@ -54,20 +54,34 @@ void FindingsModel::setRows(std::vector<Finding> rows, const Plan& plan)
     if (!staysAlike)
         beginResetModel();
     m_rows = std::move(rows);
-    m_fixLines.clear();
-    m_cures.clear();
-    std::optional<Resolution> before;
-    for (const Finding& row : m_rows) {
-        if (!row.fix.empty() && !before)
-            before = resolve(plan, *m_document.tree());
-        m_fixLines.push_back(row.fix.empty() ? "" : fixLine(row.fix, *m_document.tree(), plan, *before));
-        if (const auto cure = m_cures.emplace_back(row.moment ? cureFor(row, plan, *m_document.tree()) : std::nullopt))
-            m_fixLines.back() = fmt::format("\nFix: train again with {}.", cureName(*cure));
-    }
+    describeFixes(plan);
     if (staysAlike)
         emit dataChanged(index(0), index(rowCount({}) - 1));
     else
         endResetModel();
+}
+
+void FindingsModel::describeFixes(const Plan& plan)
+{
+    m_fixLines.assign(m_rows.size(), {});
+    m_cures.assign(m_rows.size(), {});
+    std::optional<Resolution> before;
+    std::uint64_t bytes = 0;
+    try {
+        for (std::size_t index = 0; index < m_rows.size(); ++index) {
+            const Finding& row = m_rows[index];
+            const ModuleTree& tree = *m_document.tree();
+            if (row.fix.empty() && !row.moment)
+                continue;
+            if (!before)
+                bytes = sumOfAll(tree, before.emplace(resolve(plan, tree))).allBytes();
+            if (const auto cure = m_cures[index] = row.moment ? cureFor(row, plan, tree) : std::nullopt)
+                m_fixLines[index] = fmt::format("\nFix: train again with {}.", cureName(*cure));
+            else if (!row.fix.empty())
+                m_fixLines[index] = fixLine(row.fix, tree, plan, *before, bytes);
+        }
+    } catch (const Error&) { // a record's plan may name inputs or tensors that this model lacks, and offers no fix
+    }
 }
 
 std::optional<std::size_t> FindingsModel::moduleAt(const QModelIndex& index) const

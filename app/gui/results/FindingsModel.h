@@ -37,6 +37,8 @@ public:
     QVariant data(const QModelIndex& index, int role) const override;
 
 private:
+    void describeFixes(const Plan& plan);
+
     Document& m_document;
     std::vector<Finding> m_rows;
     std::vector<std::string> m_fixLines;

@@ -120,8 +120,12 @@ ModuleTable::ModuleTable(Document& document, const std::vector<Column>& columns,
 
 void ModuleTable::setRows(const std::vector<Row>& rows)
 {
-    const QScopedValueRollback guard(m_selecting, true);
-    m_rows->setRows(rows);
+    {
+        const QScopedValueRollback guard(m_selecting, true);
+        m_rows->setRows(rows);
+    }
+    if (!rows.empty())
+        showSelection();
 }
 
 void ModuleTable::showSelection()

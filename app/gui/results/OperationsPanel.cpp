@@ -22,13 +22,7 @@ OperationsPanel::OperationsPanel(Document& document, QWidget* parent)
     page->setSizes({4700, 5300});
     for (QSplitter* splitter : {plots, page})
         splitter->setChildrenCollapsible(false);
-    m_results = fadedWhenStale(document, page);
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins({});
-    layout->setSpacing(4);
-    layout->addWidget(m_advice);
-    layout->addWidget(m_results, 1);
-    layout->addStretch();
+    m_results = layOutResults(*this, document, m_advice, page);
 
     for (const auto change : {&Document::opened, &Document::reportChanged, &Document::selectionChanged})
         connect(&document, change, this, &OperationsPanel::showSelection);
@@ -48,10 +42,8 @@ QWidget* OperationsPanel::buildTable()
     m_table->setTextElideMode(Qt::ElideRight);
     m_table->setSelectionMode(QTableView::SingleSelection);
     QHeaderView& header = *m_table->horizontalHeader();
-    header.setSortIndicator(-1, Qt::AscendingOrder);
-    header.setSortIndicatorClearable(true);
     header.setStretchLastSection(true);
-    m_table->setSortingEnabled(true);
+    sortOnRequest(*m_table);
     int column = 0;
     for (const char* widest :
          {"DenseReluDense.wi_0", "pow.Tensor_Scalar", "Dtype", "0.00012", "Reference", "Overflow", "Flushed"})
@@ -129,8 +121,13 @@ void OperationsPanel::showSelection()
     const QString name = selected == ModuleTree::kRoot ? tr("All activations") : qt(tree.modules()[selected].path);
     m_histogram->setTitle(fontMetrics().elidedText(name, Qt::ElideLeft, fontMetrics().averageCharWidth() * 32));
     // The limits of a wider dtype lie far out of sight, and the question is whether fp16 would do.
-    m_histogram->display({found.exponents, found.values, tr("It made no finite value but zero."),
-                          isHalf(found.narrowest) ? found.narrowest : DType::Fp16});
+    m_histogram->display({found.exponents,
+                          found.values,
+                          tr("It made no finite value but zero."),
+                          isHalf(found.narrowest) ? found.narrowest : DType::Fp16,
+                          {},
+                          1,
+                          found.nonFinite});
 
     const int row = static_cast<int>(found.firstOverflow.value_or(0));
     m_table->setColumnHidden(OperationsModel::Module, tree.modules()[selected].children.empty());

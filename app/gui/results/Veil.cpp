@@ -1,5 +1,6 @@
 #include "app/gui/results/Veil.h"
 
+#include <QBoxLayout>
 #include <QGridLayout>
 #include <QPainter>
 
@@ -35,6 +36,18 @@ QWidget* fadedWhenStale(Document& document, QWidget* results)
     for (const auto change : {&Document::opened, &Document::planChanged, &Document::reportChanged})
         QObject::connect(&document, change, veil, [veil, &document] { veil->setVisible(document.isReportStale()); });
     return layers;
+}
+
+QWidget* layOutResults(QWidget& page, Document& document, QWidget* advice, QWidget* results)
+{
+    QWidget* faded = fadedWhenStale(document, results);
+    auto* layout = new QVBoxLayout(&page);
+    layout->setContentsMargins({});
+    layout->setSpacing(4);
+    layout->addWidget(advice);
+    layout->addWidget(faded, 1);
+    layout->addStretch();
+    return faded;
 }
 
 } // namespace halfwise

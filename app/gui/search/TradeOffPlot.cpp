@@ -3,6 +3,8 @@
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
 
+#include <numeric>
+
 namespace halfwise {
 namespace {
 
@@ -20,7 +22,7 @@ protected:
 TradeOffPlot::TradeOffPlot(Document& document, QWidget* parent) : Plot(document, tr("Error against size"), parent)
 {
     setObjectName("tradeOff");
-    setToolTip(tr("Each point is a plan that was run. Click one to use it."));
+    setToolTip(tr("Each point is a plan that was run. Click one to use it, or press Left and Right."));
     useLogScale();
     legend->setIconSize(14, 14);
     xAxis->setTicker(QSharedPointer<SizeTicker>::create());
@@ -154,6 +156,22 @@ std::optional<int> TradeOffPlot::pointAt(const QPoint& position) const
         }
     }
     return nearest;
+}
+
+/// Uses the next plan by size.
+void TradeOffPlot::step(int direction)
+{
+    if (m_points.empty())
+        return;
+    const SearchReport& report = *document().search();
+    std::vector<int> order(m_points.size());
+    std::iota(order.begin(), order.end(), 0);
+    const auto at = [&](int index) { return &report.tried.at(static_cast<std::size_t>(index)); };
+    std::ranges::stable_sort(order, {}, [&](int index) { return at(index)->bytes; });
+    const auto inUse = std::ranges::find(order, document().candidateInUse(), at);
+    const std::ptrdiff_t next = inUse == order.end() ? 0 : inUse - order.begin() + direction;
+    if (next >= 0 && next < std::ssize(order))
+        emit pointClicked(order[static_cast<std::size_t>(next)]);
 }
 
 Sheet TradeOffPlot::sheet() const

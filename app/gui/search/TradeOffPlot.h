@@ -19,6 +19,7 @@ private:
     std::vector<std::string> describe(int point) const override;
     QCPRange wholeRange() const override { return m_sizes; }
     std::optional<int> pointAt(const QPoint& position) const override;
+    void step(int direction) override;
     void fitRanges(const SearchReport& report);
     void plotGoal(const SearchGoal& goal);
 

@@ -29,9 +29,6 @@ AttachDialog::AttachDialog(QWidget* parent) : QDialog(parent)
     m_problem->setReadOnly(true);
     m_problem->setFont(QFontDatabase::systemFont(QFontDatabase::FixedFont));
     m_problem->setMinimumHeight(m_problem->fontMetrics().height() * 12);
-    QPalette colors = m_problem->palette();
-    colors.setColor(QPalette::Base, tinted(colors.base().color(), severityColor(Severity::Error), 0.1));
-    m_problem->setPalette(colors);
     m_problem->hide();
 
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
@@ -60,6 +57,9 @@ AttachDialog::AttachDialog(QWidget* parent) : QDialog(parent)
     connect(&m_jobs, &JobRunner::progressed, m_status,
             [this](double /*fraction*/, const QString& stage) { m_status->setText(stage + "…"); });
     connect(&m_jobs, &JobRunner::failed, m_problem, [this](const QString& message) {
+        QPalette colors; // of the theme that is now in use
+        colors.setColor(QPalette::Base, tinted(colors.base().color(), severityColor(Severity::Error), 0.1));
+        m_problem->setPalette(colors);
         m_problem->setPlainText(message);
         m_problem->show();
     });

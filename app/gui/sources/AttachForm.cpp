@@ -110,6 +110,7 @@ AttachForm::AttachForm()
     form->addRow(tr("&Targets"), pair(m_targets, tr("L&oss"), m_loss));
     addHeading(tr("Source"));
     form->addRow(tr("Write to"), m_output);
+    nameFields(*this);
     setMinimumWidth(letter * 105);
 
     connect(m_code, &PathField::chosen, this, &AttachForm::followFiles);

@@ -69,6 +69,7 @@ SourceDialog::SourceDialog(QWidget* parent)
     addRow(tr("&Python"), m_python, tr("The environment that has the model's packages"));
     form->addRow(QString(), m_trust);
     form->addRow(buttons);
+    nameFields(*this);
 }
 
 void SourceDialog::askFor(const QString& weights, const std::string& python, bool opensOnServer)

@@ -118,6 +118,9 @@ int CurvePlot::addContent()
     for (std::size_t index = 0; index < shown.size(); ++index) {
         const Curve& curve = curves[2 * index];
         QCPGraph* line = addCurve(curve, QPen(shown[index]->color, shown[index] == trials.current() ? 2.2 : 1.3));
+        line->setName(qt(shown[index]->report.label()));
+        if (isAlone() && !curve.empty()) // in the window, the list of runs is the legend
+            line->addToLegend();
         if (m_quantity == Quantity::Scale)
             line->setLineStyle(QCPGraph::lsStepLeft);
         addMishaps(*shown[index], curve, row);
@@ -195,8 +198,15 @@ void CurvePlot::addReferences(const std::vector<const Trial*>& shown)
             continue;
         QCPGraph* line = addCurve(*curve, QPen(palette().color(QPalette::Text), 1, Qt::DotLine));
         line->setName(tr("reference"));
-        if (curve == drawn.begin() && m_quantity == Quantity::Loss)
-            line->addToLegend();
+        QCPGraph* broken = addMarks(tr("its inf or NaN"), {QCPScatterStyle::ssPlus, mutedText(palette()), 6});
+        for (std::size_t step = 0; step < curve->size(); ++step) {
+            if (!std::isfinite((*curve)[step]))
+                broken->addData(static_cast<double>(step), belowTop(0.96));
+        }
+        for (QCPGraph* graph : {line, broken}) {
+            if (curve == drawn.begin() && (m_quantity == Quantity::Loss || isAlone()) && graph->dataCount() > 0)
+                graph->addToLegend();
+        }
     }
 }
 
@@ -233,7 +243,7 @@ void CurvePlot::addMishaps(const Trial& trial, const Curve& curve, int row)
     if (m_quantity == Quantity::Loss) {
         addMarks({}, {QCPScatterStyle::ssTriangle, red, red, 10})->addData(static_cast<double>(*first), top);
         const bool onTheLeft = *first > trial.report.options.recipe.steps / 2;
-        addLabel(tr("%1 at step %2").arg(std::isnan(curve[*first]) ? "NaN" : "inf").arg(*first), red,
+        addLabel(tr("%1 at step %2").arg(qt(formatNumber(curve[*first]))).arg(*first), red,
                  (onTheLeft ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignTop)
             ->position->setCoords(static_cast<double>(*first), belowTop(0.07 + 0.09 * (row % 4)));
     }

@@ -36,7 +36,7 @@ std::string describe(const UpdateCounts& updates)
 } // namespace
 
 GradientTableModel::GradientTableModel(Document& document, QObject* parent)
-    : QAbstractTableModel(parent), m_trials(document.trials())
+    : QAbstractTableModel(parent), m_document(document), m_trials(document.trials())
 {
     connect(&m_trials, &Trials::changed, this, &GradientTableModel::refresh);
 }
@@ -73,7 +73,7 @@ QVariant GradientTableModel::data(const QModelIndex& index, int role) const
     const Row& row = m_rows.at(static_cast<std::size_t>(index.row()));
     const int column = index.column();
     if (role == kItemRole)
-        return QVariant::fromValue(Item{Item::Kind::Module, row.module});
+        return QVariant::fromValue(Item{Item::Kind::OwnCode, row.module});
     if (role == Qt::ToolTipRole)
         return plainToolTip({moduleLabel(row.path), describe("Parameters' gradients", row.measured.parameters),
                              describe("Activations' gradients", row.measured.activations),

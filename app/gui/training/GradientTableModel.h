@@ -27,6 +27,15 @@ public:
     int columnCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : ColumnCount; }
     QVariant data(const QModelIndex& index, int role) const override;
     QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
+    Qt::ItemFlags flags(const QModelIndex& index) const override
+    {
+        return QAbstractTableModel::flags(index) | (index.isValid() ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
+    }
+    QStringList mimeTypes() const override { return {kItemsMimeType}; }
+    QMimeData* mimeData(const QModelIndexList& indexes) const override
+    {
+        return packItems(indexes, m_document.generation());
+    }
 
 private:
     struct Row {
@@ -37,6 +46,7 @@ private:
 
     void refresh();
 
+    const Document& m_document;
     Trials& m_trials;
     std::vector<Row> m_rows;
 };

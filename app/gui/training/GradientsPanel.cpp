@@ -1,6 +1,7 @@
 #include "app/gui/training/GradientsPanel.h"
 
 #include "app/gui/Style.h"
+#include "app/gui/tree/MoveActions.h"
 #include "core/base/Text.h"
 
 #include <QScopedValueRollback>
@@ -17,7 +18,8 @@ GradientsPanel::GradientsPanel(Document& document, QWidget* parent)
     m_table->setAccessibleName(tr("Gradients by module"));
     m_table->setModel(&m_sorted);
     styleAsList(*m_table);
-    m_table->setSelectionMode(QTableView::SingleSelection);
+    m_table->setDragDropMode(QTableView::DragOnly);
+    addMoveActions(*m_table, document);
     m_table->setSortingEnabled(true);
     m_table->sortByColumn(GradientTableModel::Name, Qt::AscendingOrder);
     QHeaderView& header = *m_table->horizontalHeader();
@@ -37,17 +39,26 @@ GradientsPanel::GradientsPanel(Document& document, QWidget* parent)
     connect(&document.trials(), &Trials::changed, this, &GradientsPanel::showHistogram);
     connect(&document, &Document::selectionChanged, this, &GradientsPanel::showHistogram);
     connect(&document, &Document::selectionChanged, this, &GradientsPanel::showSelection);
+    connect(&m_sorted, &QAbstractItemModel::modelReset, this, &GradientsPanel::showSelection);
     connect(m_table->selectionModel(), &QItemSelectionModel::selectionChanged, this,
             [this](const QItemSelection& added) {
                 if (added.isEmpty() || m_selecting)
                     return;
                 const QScopedValueRollback guard(m_selecting, true);
-                m_document.select(added[0].topLeft().data(kItemRole).value<Item>());
+                m_document.select({Item::Kind::Module, added.last().topLeft().data(kItemRole).value<Item>().index});
             });
+}
+
+void GradientsPanel::showEvent(QShowEvent* event)
+{
+    QSplitter::showEvent(event);
+    showHistogram();
 }
 
 void GradientsPanel::showHistogram()
 {
+    if (!isVisible())
+        return;
     const Trials& trials = m_document.trials();
     const StepDetail* detail = trials.detail();
     if (!detail) {
@@ -67,12 +78,12 @@ void GradientsPanel::showHistogram()
                      (scale == 1 ? QString() : QStringLiteral(" × ") + qt(formatNumber(scale))));
     m_plot->display({gradients.exponents, gradients.count,
                      gradients.count == 0 ? tr("No gradient is made here.") : tr("Every gradient is zero, inf or NaN."),
-                     gradients.dtype, gradients.referenceExponents, scale});
+                     gradients.dtype, gradients.referenceExponents, scale, gradients.infinities + gradients.nans});
 }
 
 void GradientsPanel::showSelection()
 {
-    if (m_selecting)
+    if (m_selecting || m_sorted.rowCount() == 0)
         return;
     const QScopedValueRollback guard(m_selecting, true);
     m_table->selectionModel()->setCurrentIndex(

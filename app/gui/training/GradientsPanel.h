@@ -17,6 +17,9 @@ class GradientsPanel : public QSplitter
 public:
     explicit GradientsPanel(Document& document, QWidget* parent = nullptr);
 
+protected:
+    void showEvent(QShowEvent* event) override;
+
 private:
     void showHistogram();
     void showSelection();

@@ -2,10 +2,31 @@
 
 #include "app/gui/Style.h"
 
+#include <QAbstractButton>
 #include <QAction>
 #include <QHeaderView>
+#include <QMessageBox>
 
 namespace halfwise {
+namespace {
+
+void removeCurrent(Trials& trials, QWidget& parent)
+{
+    const auto remove = [&trials, index = trials.currentIndex()] { trials.remove(index); };
+    if (!trials.current()->isWorthKeeping())
+        return remove();
+    auto* question = new QMessageBox(QMessageBox::Question, TrialList::tr("Unsaved Work"),
+                                     TrialList::tr("The record of this training run is not saved."),
+                                     QMessageBox::Discard | QMessageBox::Cancel, &parent);
+    question->setAttribute(Qt::WA_DeleteOnClose);
+    question->setDefaultButton(QMessageBox::Cancel);
+    question->button(QMessageBox::Discard)->setText(TrialList::tr("&Discard It"));
+    QObject::connect(question->button(QMessageBox::Discard), &QAbstractButton::clicked, &trials, remove);
+    QObject::connect(&trials, &Trials::aboutToRelist, question, &QWidget::close); // the index would be another's
+    question->open();
+}
+
+} // namespace
 
 TrialList::TrialList(Document& document, QWidget* parent) : QTableView(parent), m_model(document.trials())
 {
@@ -33,7 +54,7 @@ TrialList::TrialList(Document& document, QWidget* parent) : QTableView(parent), 
     });
     adopt->setObjectName("adoptTrial");
     QAction* remove =
-        addAction(tr("Remove"), QKeySequence::Delete, this, [&trials] { trials.remove(trials.currentIndex()); });
+        addAction(tr("Remove"), QKeySequence::Delete, this, [this, &trials] { removeCurrent(trials, *this); });
     remove->setObjectName("removeTrial");
     remove->setShortcutContext(Qt::WidgetShortcut);
 

@@ -58,8 +58,9 @@ void Trials::clear()
 /// A plan that is one dtype and nothing else has that dtype's colour.
 QColor Trials::colorFor(const TrainingReport& report) const
 {
-    constexpr std::array<QRgb, 8> kOthers{0x5B3FA8, 0x8C564B, 0x0F7C8A, 0xB5179E,
-                                          0x6B7A0F, 0x1D3F8F, 0xC2500A, 0x3A3A3A};
+    // Of middle lightness, to stand out on either theme.
+    constexpr std::array<QRgb, 8> kOthers{0x8A6FDF, 0xA9745A, 0x1A9AAD, 0xD23FB4,
+                                          0x87961F, 0x5577DD, 0xDD6418, 0x7F8790};
     std::vector<QColor> choices(kOthers.begin(), kOthers.end());
     for (const DType dtype : kPlanDTypes) {
         if (report.label() == dtypeName(dtype))

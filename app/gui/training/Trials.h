@@ -18,6 +18,8 @@ struct Trial {
     bool isSaved = false;
 
     double seconds() const;
+    /// Whether it took too long to be discarded unasked.
+    bool isWorthKeeping() const { return !isSaved && seconds() > 30; }
 };
 
 /// The training runs of the open model, and which step of which of them is looked at.

@@ -3,6 +3,7 @@
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
 
+#include <QEvent>
 #include <QGridLayout>
 
 namespace halfwise {
@@ -78,6 +79,7 @@ CastTable::CastTable(QWidget* parent) : QFrame(parent)
 void CastTable::display(const QString& name, const WeightProfile& profile)
 {
     m_name = name;
+    m_profile = profile;
     showName();
     m_range->setText(profile.count > 0 ? rangeOf(profile) : " ");
     for (const DType dtype : kPlanDTypes) {
@@ -94,6 +96,13 @@ void CastTable::display(const QString& name, const WeightProfile& profile)
         show(Subnormal, formatCount(effect.subnormal), plain);
         show(Error, formatNumber(profile.errorIn(dtype), 2), effect.overflow > 0 ? red : plain);
     }
+}
+
+void CastTable::changeEvent(QEvent* event)
+{
+    if (event->type() == QEvent::PaletteChange && m_cells.back().back())
+        display(m_name, m_profile);
+    QFrame::changeEvent(event);
 }
 
 void CastTable::resizeEvent(QResizeEvent* /*event*/)

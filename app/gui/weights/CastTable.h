@@ -18,6 +18,7 @@ public:
     void display(const QString& name, const WeightProfile& profile);
 
 protected:
+    void changeEvent(QEvent* event) override;
     void resizeEvent(QResizeEvent* event) override;
 
 private:
@@ -26,6 +27,7 @@ private:
     void showName();
 
     QString m_name;
+    WeightProfile m_profile;
     QLabel* m_title = new QLabel;
     QLabel* m_range = new QLabel;
     std::array<std::array<QLabel*, ColumnCount>, kPlanDTypes.size()> m_cells{};

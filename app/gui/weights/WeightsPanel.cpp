@@ -1,6 +1,7 @@
 #include "app/gui/weights/WeightsPanel.h"
 
 #include "app/client/RemoteModel.h"
+#include "app/client/ShellWords.h"
 #include "app/gui/Style.h"
 #include "app/gui/weights/WeightTable.h"
 #include "core/base/Text.h"
@@ -98,11 +99,16 @@ void WeightsPanel::showSelection()
     const Item item = m_document.selection().value_or(Item());
     const WeightProfile profile = m_scan->beneath(item);
     m_casts->display(item == Item() ? tr("All weights") : qt(m_document.nameOf(item)), profile);
-    m_plot->display({profile.exponents, profile.count,
+    m_plot->display({profile.exponents,
+                     profile.count,
                      profile.count > 0                      ? tr("Every value is zero, inf or NaN.")
                      : m_scan->isFinished()                 ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
                      : !m_document.model().hasWeightsHere() ? tr("The values are on the server.")
-                                                            : tr("The scan has not come this far.")});
+                                                            : tr("The scan has not come this far."),
+                     DType::Fp16,
+                     {},
+                     1,
+                     profile.infinities + profile.nans});
 }
 
 } // namespace halfwise
