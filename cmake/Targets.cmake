@@ -15,7 +15,7 @@ target_compile_options(halfwise_options INTERFACE
 # Most of the time of the compiler and of clang-tidy goes into the headers of Qt, PyTorch and nlohmann-json, so they read
 # them once for several files. File-local names must then differ within a target.
 function(halfwise_compile_in_groups target)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ${HALFWISE_UNITY} UNITY_BUILD_BATCH_SIZE 7)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ${HALFWISE_UNITY} UNITY_BUILD_BATCH_SIZE 13)
 endfunction()
 
 # halfwise_library(NAME SOURCES ... [PUBLIC libraries] [PRIVATE libraries]) defines halfwise::NAME.

@@ -24,7 +24,7 @@ halfwise_library(gui
             weights/CastTable.cpp weights/WeightScan.cpp weights/WeightTable.cpp weights/WeightTableModel.cpp
             weights/WeightsPanel.cpp
     PUBLIC halfwise::client Qt6::Widgets QCustomPlotQt6::QCustomPlotQt6)
-set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON UNITY_BUILD_BATCH_SIZE 12)
+set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON UNITY_BUILD_BATCH_SIZE 22)
 
 add_executable(halfwise-gui main.cpp)
 target_link_libraries(halfwise-gui PRIVATE halfwise::gui)
