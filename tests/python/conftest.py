@@ -1,10 +1,36 @@
+import gc
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
 import pytest
 import torch
 
+WARM_PYTHON = Path(__file__).with_name("warm_python")
+
+
+@pytest.fixture(scope="session")
+def warm_python():
+    """The socket of a Python that has done its imports."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, WARM_PYTHON / "server.py", f"{folder}/socket"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, env=os.environ | {"XDG_CACHE_HOME": folder}, **pipes) as server:
+            server.stdout.readline()
+            gc.freeze()  # or each full collection would walk all that the test modules have imported
+            yield command[-1]
+            gc.unfreeze()
+
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, monkeypatch, request, warm_python):
     torch.manual_seed(0)
     torch.backends.mha.set_fastpath_enabled(False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
+    if not request.node.get_closest_marker("cold"):
+        monkeypatch.setenv("PYTHONPATH", str(WARM_PYTHON), prepend=os.pathsep)
+        monkeypatch.setenv("WARM_PYTHON", sys.executable)
+        monkeypatch.setenv("WARM_PYTHON_SOCKET", warm_python)

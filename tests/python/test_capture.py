@@ -63,6 +63,7 @@ def test_a_failed_capture_names_its_cause_and_keeps_the_old_file(code, options, 
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"model.pt2": "earlier work"}
 
 
+@pytest.mark.cold
 def test_a_python_source_may_print_and_import_its_siblings():
     Path("code").mkdir()
     Path("code/layers.py").write_text("from torch.nn import Linear\nprint('loading')\n")
@@ -77,6 +78,7 @@ def test_a_python_source_may_print_and_import_its_siblings():
     assert "holds no model code" in complaint("capture", "model.pt2", "-o", "again.pt2")
 
 
+@pytest.mark.cold
 def test_a_hugging_face_folder_is_captured_once():
     transformers = pytest.importorskip("transformers")
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1], layer_type="basic")

@@ -85,6 +85,7 @@ def test_a_unet_runs_at_several_timesteps_on_what_its_pipeline_makes(pipeline):
     assert any("sentences" in note for note in answer("run", "pipeline/text_encoder", status=0)["notes"])
 
 
+@pytest.mark.cold
 def test_a_unet_by_itself_gets_its_further_conditions_and_trains():
     extra = {
         "addition_embed_type": "text_time",

@@ -60,6 +60,7 @@ def test_an_environment_with_nothing_but_pytorch_captures_verifies_and_exports()
         ("raise OSError('libcudnn is gone')", ["cannot import torch", "libcudnn is gone"]),
     ],
 )
+@pytest.mark.cold
 def test_an_environment_that_cannot_serve_gets_its_next_step(torch_code, words):
     Path("model.py").write_text(SOURCE)
     message = complaint("run", "model.py:build", "--python", environment("old", torch=torch_code))

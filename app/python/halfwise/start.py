@@ -5,6 +5,7 @@ It may run in any environment that a user names, so it imports nothing until it 
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import platform
@@ -73,10 +74,12 @@ def main() -> int:
 
     try:
         send(type="progress", fraction=-1, stage="Importing PyTorch")
+        gc.disable()  # the imports make many objects, and little garbage
         value, complaint = None, _obstacle()
         if complaint is None:
             from halfwise.jobs import perform
 
+            gc.enable()
             value, complaint = perform(job, send)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
