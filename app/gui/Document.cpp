@@ -137,7 +137,7 @@ std::string Document::matchOf(Item item) const
     return item == Item() ? "*" : literalMatch(nameOf(item));
 }
 
-Plan Document::planAfterMove(const std::vector<Item>& items, DType dtype) const
+Document::Move Document::prepareMove(const std::vector<Item>& items, DType dtype) const
 {
     // A module's own code moves first, and leaves behind those of its tensors that stand in another lane.
     Plan plan = m_plan;
@@ -158,7 +158,10 @@ Plan Document::planAfterMove(const std::vector<Item>& items, DType dtype) const
             (item.kind == Item::Kind::Module ? modules : tensors).push_back(item.index);
     }
     plan.assign(fewMatches(*m_tree, modules, tensors), dtype);
-    return withoutIdleRules(std::move(plan));
+    plan = withoutIdleRules(std::move(plan));
+    Resolution resolution = resolve(plan, *m_tree);
+    const QString what = items.size() == 1 ? qt(nameOf(items[0])).replace('&', "&&") : tr("%1 items").arg(items.size());
+    return {std::move(plan), std::move(resolution), tr("move %1 to %2").arg(what, qt(dtypeName(dtype)))};
 }
 
 Plan Document::withoutIdleRules(Plan edited) const
@@ -168,14 +171,10 @@ Plan Document::withoutIdleRules(Plan edited) const
     return edited;
 }
 
-void Document::move(const std::vector<Item>& items, DType dtype)
+void Document::move(Move prepared)
 {
-    Plan plan = planAfterMove(items, dtype);
-    Resolution moved = resolve(plan, *m_tree);
-    if (moved.modules == m_resolution.modules && moved.tensors == m_resolution.tensors)
-        return;
-    const QString what = items.size() == 1 ? qt(nameOf(items[0])).replace('&', "&&") : tr("%1 items").arg(items.size());
-    pushPlan(std::move(plan), std::move(moved), tr("move %1 to %2").arg(what, qt(dtypeName(dtype))));
+    if (prepared.resolution.modules != m_resolution.modules || prepared.resolution.tensors != m_resolution.tensors)
+        pushPlan(std::move(prepared.plan), std::move(prepared.resolution), prepared.description);
 }
 
 void Document::replacePlan(const Plan& plan, const QString& description)

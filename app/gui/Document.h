@@ -78,12 +78,19 @@ public:
     bool isMovable(Item item) const;
     QUndoStack& undoStack() { return m_undoStack; }
 
-    Plan planAfterMove(const std::vector<Item>& items, DType dtype) const;
+    /// What a move would make of the present plan.
+    struct Move {
+        Plan plan;
+        Resolution resolution;
+        QString description;
+    };
+    Move prepareMove(const std::vector<Item>& items, DType dtype) const;
     /// A saved plan's input: rules were covered by its saved dtypes. After an edit they match nothing in a bare
     /// checkpoint.
     Plan withoutIdleRules(Plan edited) const;
     /// One undo step, unless nothing would change.
-    void move(const std::vector<Item>& items, DType dtype);
+    void move(const std::vector<Item>& items, DType dtype) { move(prepareMove(items, dtype)); }
+    void move(Move prepared);
     /// One undo step. Throws, and changes nothing, if the plan does not fit the model.
     void replacePlan(const Plan& plan, const QString& description);
 

@@ -60,8 +60,8 @@ void dropOn(MainWindow& window, const char* lane)
     const std::unique_ptr<QMimeData> data(
         packItems(selectedItems(*window.findChild<ModuleTreeView*>()), window.document().generation()));
     QDragEnterEvent enter({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
-    QCoreApplication::sendEvent(window.findChild<Lane*>(lane), &enter);
-    QCoreApplication::processEvents();
+    printTime(QByteArray("hover-").append(lane),
+              [&] { QCoreApplication::sendEvent(window.findChild<Lane*>(lane), &enter); });
     QDropEvent drop({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
     printTime(lane, [&] { QCoreApplication::sendEvent(window.findChild<Lane*>(lane), &drop); });
 }

@@ -66,7 +66,8 @@ def rows(folder):
         ("Filter them by a word, with 16,704 matches", "word", "word", "100 ms"),
         ("Filter them by a glob, with 288", "glob", "glob", "100 ms"),
         ("Drop the whole model on a lane", "fp16Lane", "drop", "100 ms"),
-        ("Drop those 16,704 modules on a lane", "fp32Lane", "drop", "100 ms"),
+        ("Drag those 16,704 modules over a lane, for its preview", "hover-fp32Lane", "drop", ""),
+        ("Drop them there", "fp32Lane", "drop", "100 ms"),
     ]:
         yield row(name, found[own], "Qt's stock tree", found[f"stock-{peer}"], target)
 

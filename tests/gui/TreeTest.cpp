@@ -89,6 +89,23 @@ private slots:
         QCOMPARE(user.totalOf("bf16"), "0 B");
     }
 
+    void aDropKeepsWhatWasEditedWhileItHovered()
+    {
+        const Scratch scratch;
+        WindowDriver user;
+        QVERIFY(user.chooseFile("open", scratch.writeWeights("in.safetensors", {{"a.w", {1, 2, 3}}, {"b.w", {4}}})));
+        const std::unique_ptr<QMimeData> data(
+            packItems(selectedItems(user.clickInTree("a")), user.window.document().generation()));
+        auto& lane = user.part<Lane>("bf16Lane");
+        QDragEnterEvent enter({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
+        QCoreApplication::sendEvent(&lane, &enter);
+        QVERIFY(user.trigger("allFp16"));
+        QDropEvent drop({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
+        QCoreApplication::sendEvent(&lane, &drop);
+        QCOMPARE(user.totalOf("bf16"), "6 B");
+        QCOMPARE(user.totalOf("fp16"), "2 B");
+    }
+
     void tiesAreMarked()
     {
         const Scratch scratch;

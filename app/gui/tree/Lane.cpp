@@ -71,6 +71,8 @@ Lane::Lane(Document& document, DType dtype, QWidget* parent)
     m_preview->hide();
 
     connect(&m_model, &LaneModel::modelReset, this, &Lane::refresh);
+    for (const auto change : {&Document::opened, &Document::planChanged})
+        connect(&document, change, this, [this] { m_previewed.reset(); });
     connect(m_list, &QTableView::clicked, this,
             [this](const QModelIndex& index) { m_document.select(index.data(kItemRole).value<Item>()); });
 }
@@ -94,6 +96,7 @@ void Lane::refresh()
 void Lane::setHovered(bool hovered)
 {
     m_hovered = hovered;
+    m_previewed.reset();
     refresh();
     update();
 }
@@ -106,9 +109,9 @@ void Lane::dragEnterEvent(QDragEnterEvent* event)
     event->acceptProposedAction();
     setHovered(true);
 
-    const ModuleTree& tree = *m_document.tree();
+    m_previewed = m_document.prepareMove(items, m_dtype);
     const Totals& now = m_document.totals(ModuleTree::kRoot);
-    const Totals after = sumOfAll(tree, resolve(m_document.planAfterMove(items, m_dtype), tree));
+    const Totals after = sumOfAll(*m_document.tree(), m_previewed->resolution);
     const std::uint64_t gain = std::max(after.bytesOf(m_dtype), now.bytesOf(m_dtype)) - now.bytesOf(m_dtype);
     m_total->setText(qt("→ " + formatBytes(after.bytesOf(m_dtype))));
     m_preview->setText(tr("+%1 here\n%2 in all").arg(qt(formatBytes(gain)), qt(formatBytes(after.allBytes()))));
@@ -121,9 +124,10 @@ void Lane::dragLeaveEvent(QDragLeaveEvent* /*event*/)
 
 void Lane::dropEvent(QDropEvent* event)
 {
+    std::optional<Document::Move> previewed = std::move(m_previewed);
     setHovered(false);
     if (const std::vector<Item> items = unpackItems(event->mimeData(), m_document.generation()); !items.empty()) {
-        m_document.move(items, m_dtype);
+        m_document.move(previewed ? std::move(*previewed) : m_document.prepareMove(items, m_dtype));
         event->acceptProposedAction();
     }
 }

@@ -33,6 +33,7 @@ private:
     QLabel* m_preview = new QLabel; ///< of the bytes that a drop would bring
     QTableView* m_list = new QTableView;
     bool m_hovered = false;
+    std::optional<Document::Move> m_previewed; ///< while its drag hovers, and the plan stays the same
 };
 
 } // namespace halfwise
