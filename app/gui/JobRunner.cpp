@@ -2,6 +2,8 @@
 
 #include "app/gui/Style.h"
 
+#include <unistd.h>
+
 namespace halfwise {
 
 void JobRunner::start(const QString& stage, Job job)
@@ -25,6 +27,8 @@ void JobRunner::cancel()
 void JobRunner::launch()
 {
     m_thread = std::jthread([this, job = std::exchange(m_waiting, {})](const std::stop_token& stop) {
+        // On Linux this holds for one thread, and for the threads and the engine that it starts.
+        std::ignore = ::nice(m_niceness);
         const auto post = [this](const Completion& action) {
             QMetaObject::invokeMethod(this, action, Qt::QueuedConnection);
         };

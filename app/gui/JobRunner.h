@@ -18,7 +18,8 @@ public:
     using Completion = std::function<void()>;
     using Job = std::function<Completion(const Progress&)>;
 
-    using QObject::QObject;
+    /// Jobs yield the processor to the window. The greater the niceness, the more they do, also to other jobs.
+    explicit JobRunner(int niceness = 5) : m_niceness(niceness) {}
 
     void start(const QString& stage, Job job);
     void cancel();
@@ -36,6 +37,7 @@ private:
     void launch();
     void conclude(const Completion& completion);
 
+    const int m_niceness;
     Job m_waiting;
     std::jthread m_thread; ///< last, so that it is joined before anything that it uses goes
 };

@@ -58,8 +58,11 @@ StatusBar::StatusBar(Document& document, JobRunner& jobs, QWidget* parent) : QSt
     connect(&jobs, &JobRunner::busyChanged, this, showBusy);
     connect(&jobs, &JobRunner::cancelled, this, [=] { stage->setText(tr("Cancelled")); });
     connect(&jobs, &JobRunner::progressed, this, [=](double fraction, const QString& text) {
+        // A bar paints each value at once, and a pass can report hundreds of them together.
+        bar->setUpdatesEnabled(false);
         bar->setRange(0, fraction < 0 ? 0 : kSteps);
         bar->setValue(qRound(fraction * kSteps));
+        bar->setUpdatesEnabled(true);
         stage->setText(QString(text).replace('\n', ": "));
     });
     connect(cancel, &QPushButton::clicked, &jobs, &JobRunner::cancel);

@@ -36,7 +36,6 @@ ModuleTreeView::ModuleTreeView(Document& document, WeightScan& scan, QWidget* pa
         }
         restoreRows();
     });
-    connect(&m_model, &ModuleTreeModel::dataChanged, viewport(), qOverload<>(&QWidget::update));
     connect(&m_model, &ModuleTreeModel::modelReset, this, &ModuleTreeView::restoreRows);
     connect(this, &QTreeView::expanded, this,
             [this](const QModelIndex& index) { m_expanded.insert(ModuleTreeModel::itemAt(index).index); });
@@ -127,6 +126,13 @@ void ModuleTreeView::restoreRows()
 }
 
 /// A small label goes with the pointer. Qt's own picture of whole rows would cover the lanes.
+/// Repaints every row in sight. QTreeView would find the place of each row that is named, and leave out their children.
+void ModuleTreeView::dataChanged(const QModelIndex& first, const QModelIndex& last, const QList<int>& roles)
+{
+    QTreeView::dataChanged(first, first.siblingAtColumn(last.column()), roles);
+    viewport()->update();
+}
+
 void ModuleTreeView::startDrag(Qt::DropActions actions)
 {
     std::vector<Item> rows = selectedItems(*this);

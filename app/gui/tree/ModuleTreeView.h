@@ -19,6 +19,7 @@ public:
     void selectMatches();
 
 protected:
+    void dataChanged(const QModelIndex& first, const QModelIndex& last, const QList<int>& roles) override;
     void startDrag(Qt::DropActions actions) override;
     void resizeEvent(QResizeEvent* event) override;
 

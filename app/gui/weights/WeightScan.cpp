@@ -5,9 +5,6 @@
 
 #include <QElapsedTimer>
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <set>
 
 namespace halfwise {
@@ -47,10 +44,6 @@ void WeightScan::start()
     m_state = State::Running;
     m_profiles.resize(m_document.tree()->tensors().size());
     m_jobs.start({}, [this, tree = m_document.tree(), generation = m_document.generation()](const Progress& job) {
-        // On Linux this holds for one thread and those that it starts, so the window and the engine come first.
-        constexpr int kNiceness = 10;
-        ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), kNiceness);
-
         Found found;
         QElapsedTimer sinceUpdate;
         sinceUpdate.start();

@@ -61,7 +61,7 @@ private:
     double m_fraction = 0;
     QString m_failure;
     std::vector<std::optional<WeightProfile>> m_profiles;
-    JobRunner m_jobs;
+    JobRunner m_jobs{15}; // the engine comes first
 };
 
 } // namespace halfwise
