@@ -76,6 +76,20 @@ private slots:
         QVERIFY(marked == 1 || marked == 2);
     }
 
+    void aLogAxisNamesItsTicksTrulyAtAnyRange()
+    {
+        WindowDriver user;
+        QCPAxisTicker& ticker = *user.part<Plot>("ranges").yAxis->ticker();
+        for (const QCPRange range : {QCPRange(0.25, 9), {150, 4000}, {210, 790}, {2e-4, 9e-3}, {1e-9, 1e7}}) {
+            QVector<double> ticks;
+            QVector<QString> labels;
+            ticker.generate(range, QLocale::c(), 'g', 6, ticks, nullptr, &labels);
+            QVERIFY(ticks.size() >= 2 && ticks[0] < std::sqrt(range.lower * range.upper));
+            for (int index = 0; index < ticks.size(); ++index)
+                QCOMPARE(labels[index].toDouble(), ticks[index]);
+        }
+    }
+
     void aPlotIsSavedInThreeWays()
     {
         const Scratch scratch;

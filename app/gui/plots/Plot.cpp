@@ -1,21 +1,39 @@
 #include "app/gui/plots/Plot.h"
 
 #include "app/gui/Style.h"
+#include "core/base/Text.h"
 
 namespace halfwise {
 namespace {
 
-/// Every power of ten in one notation, in which QCustomPlot raises the exponent.
+/// Every power of ten in one notation, in which QCustomPlot raises the exponent. A range with few of them also gets
+/// round numbers between.
 class DecadeTicker : public QCPAxisTickerLog
 {
 protected:
+    QVector<double> createTickVector(double step, const QCPRange& range) override
+    {
+        m_isNarrow = range.lower > 0 && range.upper < range.lower * 100;
+        if (!m_isNarrow || range.upper < range.lower * 10)
+            return QCPAxisTickerLog::createTickVector(step, range);
+        QVector<double> ticks;
+        for (int exponent = qFloor(std::log10(range.lower)); exponent <= std::log10(range.upper); ++exponent) {
+            for (const int digit : tickCount() > 3 ? QList{1, 2, 5} : QList{1, 3})
+                ticks += digit * std::pow(10, exponent);
+        }
+        return ticks;
+    }
     QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override
     {
         const int exponent = qRound(std::log10(tick));
-        return exponent == 0 || exponent == 1 ? QString::number(tick)
-                                              : QStringLiteral("1e%1%2").arg(exponent > 0 ? "+" : "").arg(exponent);
+        return m_isNarrow || exponent == 0 || exponent == 1
+                   ? qt(formatNumber(tick))
+                   : QStringLiteral("1e%1%2").arg(exponent > 0 ? "+" : "").arg(exponent);
     }
     int getSubTickCount(double /*step*/) override { return 0; }
+
+private:
+    bool m_isNarrow = false;
 };
 
 } // namespace

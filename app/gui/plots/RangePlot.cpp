@@ -93,6 +93,7 @@ void RangePlot::plotLimits(const Columns& columns)
         QColor ground = palette().color(QPalette::Base); // it may lie over bars
         ground.setAlphaF(0.75F);
         label->setBrush(ground);
+        label->setLayer("axes");
         label->position->setTypeX(QCPItemPosition::ptAxisRectRatio);
         label->position->setCoords(0, level);
     };

@@ -42,7 +42,7 @@ void TradeOffPlot::fitRanges(const SearchReport& report)
         m_sizes.expand(static_cast<double>(candidate.bytes));
     }
     const double margin = std::max(m_sizes.size() * 0.1, 1.0);
-    m_sizes = {m_sizes.lower - margin, m_sizes.upper + margin};
+    m_sizes = {m_sizes.lower - margin * 1.5, m_sizes.upper + margin}; // names stand to the left of their points
 
     std::erase_if(errors, [](double error) { return error == 0 || !std::isfinite(error); });
     const auto [least, most] =
