@@ -5,4 +5,5 @@ function __halfwise_choices
     test -x "$program-choices"; and $program-choices $program $words[2..] "$word"
 end
 
-complete --command halfwise --arguments '(__halfwise_choices)'
+# With no choice, fish offers files.
+complete --command halfwise --condition '__halfwise_choices | string length --quiet' --no-files --arguments '(__halfwise_choices)'
