@@ -97,14 +97,17 @@ private slots:
         QVERIFY(user.trigger("example:overflowing_norm"));
         auto& plot = user.part<Plot>("ranges");
         QCoreApplication::processEvents();
-        const QSize size = plot.size();
         for (const char* name : {"a.png", "a.pdf", "a.csv", "a.gif"}) {
             plot.findChild<QAction*>("savePlot")->trigger();
             QVERIFY(user.enter("fileNameEdit", qt(scratch.path(name).string())));
         }
         VERIFY_CONTAINS(user.message(), "NAME.png, NAME.pdf or NAME.csv");
         QCOMPARE(scratch.fileCount(), 3);
-        plot.drawAlone([&] { QVERIFY(plot.xAxis->tickLabels()); });
+        QSize size;
+        plot.drawAlone([&](QSize alone) {
+            size = alone;
+            QVERIFY(plot.xAxis->tickLabels());
+        });
         QVERIFY(!plot.xAxis->tickLabels());
         QCOMPARE(QImage(qt(scratch.path("a.png").string())).size(), size * 2);
         QVERIFY(scratch.read("a.pdf").starts_with("%PDF") && scratch.read("a.pdf").find("%%EOF") != std::string::npos);

@@ -74,6 +74,9 @@ private slots:
         QCOMPARE(page.pointsIn("losses", "inf or NaN", false), QList({8}));
         VERIFY_CONTAINS(page.verdict(), "The loss is NaN at step 1. The cause is the");
         QVERIFY(!page.part<Plot>("scales").isVisible());
+        auto& losses = page.part<Plot>("losses");
+        losses.resize(200, 100);
+        losses.drawAlone([&](QSize size) { QVERIFY(size.width() > losses.legend->minimumOuterSizeHint().width()); });
 
         auto& list = page.part<QTableView>("trials");
         list.selectRow(0);

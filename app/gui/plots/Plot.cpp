@@ -112,7 +112,7 @@ void Plot::buildMenu()
     };
     addAction(tr("Save as PNG, PDF or CSV…"), Qt::Key_S, this, &Plot::saveWanted)->setObjectName("savePlot");
     addAction(tr("Copy as an Image"), QKeySequence::Copy, this,
-              [this] { drawAlone([this] { QGuiApplication::clipboard()->setPixmap(toPixmap(0, 0, 2)); }); });
+              [this] { QGuiApplication::clipboard()->setPixmap(picture()); });
     addAction(QString())->setSeparator(true);
     addAction(tr("Zoom In"), this, [=] { zoom(0.5); })->setShortcuts({Qt::Key_Plus, Qt::Key_Equal});
     addAction(tr("Zoom Out"), Qt::Key_Minus, this, [=] { zoom(2); });
@@ -165,7 +165,7 @@ void Plot::rebuild()
     replot(rpQueuedReplot);
 }
 
-void Plot::drawAlone(const std::function<void()>& draw)
+void Plot::drawAlone(const std::function<void(QSize)>& draw)
 {
     const auto dress = [this](bool isAlone, bool hasLabels) {
         m_isAlone = isAlone;
@@ -174,7 +174,15 @@ void Plot::drawAlone(const std::function<void()>& draw)
     };
     const auto restore = qScopeGuard([&, hadLabels = xAxis->tickLabels()] { dress(false, hadLabels); });
     dress(true, true);
-    draw();
+    const int line = fontMetrics().height();
+    draw(size().expandedTo({std::max(plotLayout()->minimumOuterSizeHint().width(), line * 50), line * 22}));
+}
+
+QPixmap Plot::picture()
+{
+    QPixmap drawn;
+    drawAlone([&](QSize size) { drawn = toPixmap(size.width(), size.height(), 2); });
+    return drawn;
 }
 
 void Plot::showEverything()
@@ -209,7 +217,7 @@ bool Plot::event(QEvent* event)
     if (event->type() == QEvent::Resize)
         m_menu->move(width() - m_menu->width() - 2, 1);
     if (event->type() == QEvent::FocusIn || event->type() == QEvent::FocusOut) {
-        m_title->setTextColor(palette().color(hasFocus() ? QPalette::Highlight : QPalette::Text));
+        m_title->setTextColor(palette().color(hasFocus() ? QPalette::Link : QPalette::Text));
         replot(rpQueuedReplot);
     }
     if (event->type() != QEvent::ToolTip)

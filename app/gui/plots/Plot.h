@@ -23,7 +23,10 @@ public:
     /// What it shows, as numbers.
     virtual Sheet sheet() const = 0;
     /// While `draw` makes a picture of it, it has the labels that its neighbours otherwise carry for it.
-    void drawAlone(const std::function<void()>& draw);
+    /// The size leaves room for the whole legend.
+    void drawAlone(const std::function<void(QSize)>& draw);
+    /// Drawn alone, with two pixels for each.
+    QPixmap picture();
 
 signals:
     void pointClicked(int point);

@@ -13,17 +13,19 @@ void savePlot(Plot& plot, const QString& path)
     if (suffix == "csv") {
         bytes.write(QByteArray::fromStdString(plot.sheet().csv()));
     } else if (suffix == "png") {
-        plot.drawAlone([&] { plot.toPixmap(0, 0, 2).save(&bytes, "PNG"); });
+        plot.picture().save(&bytes, "PNG");
     } else if (suffix == "pdf") {
         QPdfWriter writer(&bytes);
         writer.setTitle(plot.accessibleName());
         writer.setResolution(plot.logicalDpiX());
-        writer.setPageSize(
-            QPageSize(QSizeF(plot.size()) / plot.logicalDpiX(), QPageSize::Inch, {}, QPageSize::ExactMatch));
-        writer.setPageMargins({});
-        QCPPainter painter(&writer);
-        painter.setMode(QCPPainter::pmVectorized);
-        plot.drawAlone([&] { plot.toPainter(&painter, plot.width(), plot.height()); });
+        plot.drawAlone([&](QSize size) {
+            writer.setPageSize(
+                QPageSize(QSizeF(size) / plot.logicalDpiX(), QPageSize::Inch, {}, QPageSize::ExactMatch));
+            writer.setPageMargins({});
+            QCPPainter painter(&writer);
+            painter.setMode(QCPPainter::pmVectorized);
+            plot.toPainter(&painter, size.width(), size.height());
+        });
     } else {
         throw badInput("{} was not written. A plot is saved as NAME.png, NAME.pdf or NAME.csv.", path.toStdString());
     }
