@@ -16,6 +16,15 @@ class TreeTest : public QObject
         return WindowDriver::cellsOf(user.part<ModuleTreeView>());
     }
 
+    static std::unique_ptr<QMimeData> dragOver(WindowDriver& user, const QString& name, Lane& lane)
+    {
+        std::unique_ptr<QMimeData> data(
+            packItems(selectedItems(user.clickInTree(name)), user.window.document().generation()));
+        QDragEnterEvent enter({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
+        QCoreApplication::sendEvent(&lane, &enter);
+        return data;
+    }
+
 private slots:
     void filtersFindNamesClassesDTypesAndFindings()
     {
@@ -77,11 +86,8 @@ private slots:
         const Scratch scratch;
         WindowDriver user;
         QVERIFY(user.chooseFile("open", scratch.writeWeights("in.safetensors", {{"a.w", {1, 2, 3}}, {"b.w", {4}}})));
-        const std::unique_ptr<QMimeData> data(
-            packItems(selectedItems(user.clickInTree("a")), user.window.document().generation()));
         auto& lane = user.part<Lane>("bf16Lane");
-        QDragEnterEvent enter({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
-        QCoreApplication::sendEvent(&lane, &enter);
+        const std::unique_ptr<QMimeData> data = dragOver(user, "a", lane);
         QCOMPARE(lane.findChild<QLabel*>("preview")->text(), "+6 B here\n10 B in all");
         QDragLeaveEvent leave;
         QCoreApplication::sendEvent(&lane, &leave);
@@ -94,11 +100,8 @@ private slots:
         const Scratch scratch;
         WindowDriver user;
         QVERIFY(user.chooseFile("open", scratch.writeWeights("in.safetensors", {{"a.w", {1, 2, 3}}, {"b.w", {4}}})));
-        const std::unique_ptr<QMimeData> data(
-            packItems(selectedItems(user.clickInTree("a")), user.window.document().generation()));
         auto& lane = user.part<Lane>("bf16Lane");
-        QDragEnterEvent enter({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
-        QCoreApplication::sendEvent(&lane, &enter);
+        const std::unique_ptr<QMimeData> data = dragOver(user, "a", lane);
         QVERIFY(user.trigger("allFp16"));
         QDropEvent drop({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
         QCoreApplication::sendEvent(&lane, &drop);

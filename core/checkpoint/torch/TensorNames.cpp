@@ -117,6 +117,7 @@ private:
         std::size_t firstModule, endModule;
     };
 
+    /// This recurs up to kMaxNesting times, so the parts with large locals are kept out of its stack frame.
     void visit(const PickleValue& value, Context context)
     {
         spend(1);
@@ -210,7 +211,7 @@ private:
         }
     }
 
-    bool visitAsTensor(const PickleValue& value, Context context)
+    [[gnu::noinline]] bool visitAsTensor(const PickleValue& value, Context context)
     {
         const PickleValue& arguments = *value.arguments;
         if (value.module.starts_with("torch.") &&
@@ -247,7 +248,7 @@ private:
     }
 
     /// As `Module.to` does, this passes over tensors that are neither parameters nor buffers.
-    bool visitAsModule(const PickleValue& value, Context context)
+    [[gnu::noinline]] bool visitAsModule(const PickleValue& value, Context context)
     {
         if (value.kind != Kind::Call || !value.state)
             return false;
@@ -274,7 +275,7 @@ private:
         return true;
     }
 
-    bool visitAsScriptModule(const PickleValue& value, Context context)
+    [[gnu::noinline]] bool visitAsScriptModule(const PickleValue& value, Context context)
     {
         if (!m_sources || value.kind != Kind::Call || !value.module.starts_with("__torch__") || !value.state)
             return false;
@@ -298,7 +299,7 @@ private:
         return true;
     }
 
-    void repeat(Visit visit)
+    [[gnu::noinline]] void repeat(Visit visit)
     {
         const auto renamed = [&](const std::string& name) {
             return m_path + name.substr(std::min(visit.pathLength, name.size()));
