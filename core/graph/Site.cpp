@@ -14,10 +14,11 @@ std::shared_ptr<const Site> Site::fromJson(const Json& json)
                                                             {"several", Operand::Form::Several}};
     Site site{json.at("text"), json.at("simple"), json.at("knows_torch"), json.value("gives_tensor", false)};
     const auto spanOf = [&](const Json& places) {
-        const Span span{places.at(0), places.at(1)};
-        if (span.start > span.end || span.end > site.text.size())
+        const Json& start = places.at(0);
+        const Json& end = places.at(1);
+        if (!start.is_number_unsigned() || !end.is_number_unsigned() || start > end || end > site.text.size())
             throw badInput("a place lies outside its line of code");
-        return span;
+        return Span{start, end};
     };
     site.witness = json.value("witness", "");
     site.expression = spanOf(json.at("expression"));

@@ -16,6 +16,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <numeric>
 #include <unistd.h>
 
@@ -44,6 +45,21 @@ std::string valuesOf(const TensorData& data, DType dtype)
     std::string converted(byteSize(dtype, data.count()), '\0');
     convertValues(data.dtype, values.data(), dtype, converted.data(), data.count());
     return converted;
+}
+
+/// A NaN equals any other: its sign and its quiet bit depend on the instructions that converted it.
+bool areSameValues(const std::string& first, const std::string& second, DType dtype)
+{
+    if (!isPlanDType(dtype) || first.size() != second.size())
+        return first == second;
+    const auto widened = [dtype](const std::string& bytes) {
+        std::vector<double> values(bytes.size() / byteWidth(dtype));
+        convertValues(dtype, bytes.data(), DType::Fp64, values.data(), values.size());
+        return values;
+    };
+    return std::ranges::equal(widened(first), widened(second), [](double one, double other) {
+        return std::isnan(one) ? std::isnan(other) : one == other && std::signbit(one) == std::signbit(other);
+    });
 }
 
 /// What opening does after any reader, and then the start of an export.
@@ -117,8 +133,8 @@ void pickleTarget(std::string_view input)
         const TensorData& old = wanted[index].stored->data;
         require(after.tensors[index].name == wanted[index].key && got.shape == old.shape, "names and shapes stay");
         require(got.dtype == wanted[index].dtype, "a rewritten tensor has the chosen dtype");
-        // A negated view flips the sign of a NaN after the cast, and not before.
-        require(old.decode || valuesOf(got, got.dtype) == valuesOf(old, got.dtype), "and the converted values");
+        require(areSameValues(valuesOf(got, got.dtype), valuesOf(old, got.dtype), got.dtype),
+                "and the converted values");
     }
 }
 
