@@ -42,7 +42,7 @@ void printModules(const RunReport& report, bool all)
     }
     const std::size_t measured = modules.size();
     const auto urgency = [](const ModuleReport* module) {
-        return std::pair(module->overflow > 0, module->absMax.value_or(0) / limitsOf(module->dtype).largest);
+        return std::pair(module->overflow > 0, module->absMax.value_or(0) / limitsOf(module->dtypeOfLargest()).largest);
     };
     std::stable_sort(modules.begin(), modules.end(), [&](auto a, auto b) { return urgency(a) > urgency(b); });
     modules.resize(all ? measured : std::min(measured, kModulesShown));
@@ -51,8 +51,8 @@ void printModules(const RunReport& report, bool all)
     Table table("lllrrrrrr",
                 {"Module", "Class", "Dtype", "Largest", "Overflow", "Underflow", "Inherited", "Own", "Error"});
     for (const ModuleReport* module : modules)
-        table.add({moduleLabel(module->path), module->type, std::string(dtypeName(module->dtype)), cell(module->absMax),
-                   cell(module->overflow), cell(module->underflow), cell(module->inheritedError),
+        table.add({moduleLabel(module->path), module->type, std::string(dtypeName(module->dtype)),
+                   module->largestText(), cell(module->overflow), cell(module->underflow), cell(module->inheritedError),
                    cell(module->ownError), cell(module->error)},
                   module->overflow > 0 ? Tone::Bad : Tone::Plain);
     table.print();
@@ -109,7 +109,7 @@ void printText(const RunReport& report, const PrintStyle& style)
     if (report.forecast)
         fmt::print("{}\n", report.outlook());
     if (report.fix)
-        fmt::print("{}\n", report.fix->outcome());
+        printLines(stdout, printable(report.fix->outcome()));
     for (const std::string& note : report.notes)
         printLines(stdout, "Note: " + note);
     fmt::print("Ran {}.\n", report.circumstances());
@@ -119,10 +119,12 @@ void printText(const RunReport& report, const PrintStyle& style)
         fmt::print("Loss {}{}.\n", formatNumber(*loss, 5),
                    reference ? ", reference " + formatNumber(*reference, 5) : "");
     }
+    if (const std::string errors = report.errorsByOutput(); !errors.empty())
+        printLines(stdout, printable(errors));
     if (!report.passSeconds.empty())
         fmt::print("The fastest timed pass took {} s.\n",
                    formatNumber(*std::min_element(report.passSeconds.begin(), report.passSeconds.end())));
-    printLines(stdout, report.verdict(),
+    printLines(stdout, printable(report.verdict()),
                report.firstError()    ? Tone::Bad
                : report.hasWarnings() ? Tone::Warning
                                       : Tone::Good);

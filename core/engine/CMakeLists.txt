@@ -2,7 +2,7 @@ halfwise_library(engine
     SOURCES BoundaryRecord.cpp Check.cpp Comparison.cpp CudaAutocast.cpp Devices.cpp Executor.cpp HarmCheck.cpp
             Heap.cpp Instruction.cpp Invocation.cpp MemoryBudget.cpp Operands.cpp OperationErrors.cpp OperatorTraits.cpp
             OwnErrors.cpp PlannedModel.cpp PlannedWeights.cpp ProgramFile.cpp ReferencePass.cpp Run.cpp RunCache.cpp
-            ScanOnce.cpp Scanner.cpp SizeArithmetic.cpp Tensors.cpp Watcher.cpp WeightStore.cpp
+            Choices.cpp CudaAccumulation.cpp ScanOnce.cpp Scanner.cpp SizeArithmetic.cpp Tensors.cpp Watcher.cpp WeightStore.cpp
             search/ClassScores.cpp search/Prober.cpp search/SearchPasses.cpp
             training/GradientWatcher.cpp training/Optimizer.cpp training/Trainee.cpp training/Training.cpp
     PUBLIC halfwise::report

@@ -1,6 +1,6 @@
 #include "core/engine/Comparison.h"
 
-#include "core/base/Text.h"
+#include "core/engine/Choices.h"
 #include "core/report/MeasuredPass.h"
 
 #include <ATen/ops/isfinite.h>
@@ -9,9 +9,37 @@
 
 namespace halfwise {
 
+namespace {
+
+at::Tensor asReal(const at::Tensor& tensor)
+{
+    return tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor;
+}
+
+/// Minus infinity beside finite values is a mask.
+std::uint64_t countInvalid(const at::Tensor& tensor, const Statistics& values)
+{
+    if (values.infinities == 0 || values.finite() == 0)
+        return values.infinities + values.nans;
+    return values.nans + static_cast<std::uint64_t>(tensor.isposinf().count_nonzero().item<std::int64_t>());
+}
+
+/// With minus infinity where both hold a finite mask, whose size would swamp the error of the other values.
+at::Tensor withoutMasks(const at::Tensor& reference, const Statistics& values, const at::Tensor& output)
+{
+    if (values.min > kMaskConstant || values.max <= kMaskConstant)
+        return reference;
+    const at::Tensor masksToo = output.le(-limitsOf(DType::Fp16).largest).logical_and(at::isfinite(output));
+    return reference.masked_fill(reference.le(kMaskConstant).logical_and(masksToo), -Statistics::kInfinity);
+}
+
+} // namespace
+
 at::Tensor maskedOutIn(const at::Tensor& reference)
 {
-    return at::isfinite(reference).logical_and(reference.ge(kMaskedBelow)).logical_not();
+    const at::Tensor finite = at::isfinite(reference);
+    const at::Tensor ordinary = finite.logical_and(reference.gt(kMaskConstant));
+    return (ordinary.any().item<bool>() ? ordinary : finite.logical_and(reference.ge(kMaskedBelow))).logical_not();
 }
 
 void Distances::add(std::size_t key, const at::Tensor& value, const at::Tensor& reference)
@@ -39,46 +67,76 @@ std::map<std::size_t, double> Distances::collect()
     return worst;
 }
 
-OutputComparison compareOutputs(const std::vector<at::Tensor>& outputs, const std::vector<at::Tensor>& reference,
-                                const Scanner::Factory& scanner)
+std::vector<MeasuredOutput> measureOutputs(const std::vector<at::Tensor>& outputs,
+                                           const std::vector<at::Tensor>* reference, const Scanner::Factory& scanner)
 {
-    if (outputs.size() != reference.size())
-        return {Statistics::kInfinity, fmt::format("there are {}, and {} in the reference",
-                                                   formatCount(outputs.size(), "output", "outputs"), reference.size())};
-    OutputComparison comparison;
+    std::vector<MeasuredOutput> measured(outputs.size());
     Distances distances(scanner);
     for (std::size_t index = 0; index < outputs.size(); ++index) {
-        const at::Tensor& got = outputs[index];
-        const at::Tensor& wanted = reference[index];
-        if (got.sizes() != wanted.sizes())
-            return {Statistics::kInfinity, fmt::format("output {} has the shape [{}], and [{}] in the reference", index,
-                                                       fmt::join(got.sizes(), ", "), fmt::join(wanted.sizes(), ", "))};
-        if (isConvertible(got) || got.is_complex())
-            comparison.error = 0;
-        if (got.is_same(wanted))
+        MeasuredOutput& output = measured[index];
+        const at::Tensor got = asReal(outputs[index]);
+        const Statistics values = isConvertible(got) ? scanNow(scanner, got) : Statistics();
+        output.values = static_cast<std::uint64_t>(got.numel());
+        output.finite = values.allFinite();
+        output.invalid = countInvalid(got, values);
+        if (!reference)
             continue;
-        if (got.is_complex() && wanted.is_complex()) {
-            distances.add(0, at::view_as_real(got.resolve_conj()), at::view_as_real(wanted.resolve_conj()));
-        } else if (got.is_floating_point() || got.is_complex()) {
-            distances.add(0, got, wanted);
-        } else if (const auto count = got.ne(wanted).count_nonzero().item<std::int64_t>();
-                   count > 0 && comparison.mismatch.empty()) {
-            comparison.mismatch = fmt::format("output {} is not floating, and differs from the reference's in {} of {}",
-                                              index, formatCount(static_cast<std::uint64_t>(count)),
-                                              formatCount(static_cast<std::uint64_t>(got.numel()), "value", "values"));
+        if (reference->size() != outputs.size()) {
+            output.reshaped =
+                fmt::format("is one of {}, where the reference has {}", outputs.size(), reference->size());
+            output.error = Statistics::kInfinity;
+            continue;
+        }
+
+        const bool isOwn = outputs[index].is_same((*reference)[index]);
+        const at::Tensor wanted = asReal((*reference)[index]).to(got.device());
+        const Statistics expected = isOwn || !isConvertible(wanted) ? values : scanNow(scanner, wanted);
+        output.referenceIsFinite = expected.allFinite();
+        output.referenceInvalid = countInvalid(wanted, expected);
+        if (!got.is_floating_point())
+            output.integers = compareIntegers(got, wanted);
+        if (got.sizes() != wanted.sizes()) {
+            output.reshaped = fmt::format("has the shape [{}], and [{}] in the reference", fmt::join(got.sizes(), ", "),
+                                          fmt::join(wanted.sizes(), ", "));
+            output.error = Statistics::kInfinity;
+        } else if (isConvertible(got) && (expected.finite() > 0 || expected.count == 0)) {
+            output.error = 0;
+            if (!isOwn)
+                distances.add(index, got, withoutMasks(wanted, expected, got));
         }
     }
-    if (comparison.error)
-        comparison.error = distances.collect()[0];
-    return comparison;
+    for (const auto& [index, distance] : distances.collect())
+        measured[index].error = distance;
+    return measured;
 }
 
-bool areFinite(const std::vector<at::Tensor>& tensors, const Scanner::Factory& scanner)
+std::vector<InputCast> measureInputCasts(Executor& executor, const Batch& batch, const Scanner::Factory& scanner)
 {
-    return std::all_of(tensors.begin(), tensors.end(), [&](const at::Tensor& tensor) {
-        return isConvertible(tensor) ? scanNow(scanner, tensor).allFinite()
-                                     : !tensor.is_complex() || tensor.isfinite().all().item<bool>();
-    });
+    const Program& program = executor.program();
+    const auto entry = std::ranges::find(program.steps, Step::Kind::Enter, &Step::kind);
+    const std::unique_ptr<Scanner> scans = scanner();
+    std::vector<InputCast> casts;
+    for (std::size_t i = 0; entry != program.steps.end() && i < entry->passages.size(); ++i) {
+        const Slot& slot = program.slots[entry->operands[i]];
+        const std::optional<DType> dtype = entry->passages[i].cast;
+        if (slot.kind != Slot::Kind::Input || !dtype)
+            continue;
+        const at::Tensor& given = executor.slot(entry->operands[i]).toTensor();
+        if (!isConvertible(given) ||
+            c10::promoteTypes(given.scalar_type(), scalarTypeOf(*dtype)) == scalarTypeOf(*dtype))
+            continue;
+        scans->compare(given.to(scalarTypeOf(*dtype)), given);
+        casts.push_back(
+            {batch.inputs[slot.index].name, entry->operands[i], *dtype, static_cast<std::uint64_t>(given.numel())});
+    }
+    const std::vector<Deviation> deviations = scans->collectDeviations();
+    for (std::size_t index = 0; index < casts.size(); ++index) {
+        casts[index].error = deviations[index].distance();
+        casts[index].overflowed = deviations[index].overflowed;
+        casts[index].flushedShare = deviations[index].flushedShare();
+    }
+    std::erase_if(casts, [](const InputCast& cast) { return cast.error == 0 && cast.overflowed == 0; });
+    return casts;
 }
 
 bool agreesValueByValue(const at::Tensor& value, const at::Tensor& wide, bool allowMasks)

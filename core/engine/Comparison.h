@@ -1,6 +1,8 @@
 #pragma once
 
+#include "core/engine/Executor.h"
 #include "core/engine/Scanner.h"
+#include "core/report/Differences.h"
 
 namespace halfwise {
 
@@ -30,18 +32,14 @@ private:
     std::map<std::pair<const void*, const void*>, Compared> m_compared;
 };
 
-struct OutputComparison {
-    /// The worst distance, infinite where shapes differ, and absent if no output is floating.
-    std::optional<double> error;
-    std::string mismatch; ///< a clause on the first difference that no distance describes
-};
+/// One entry for each output. `reference` is null in a run that has none.
+std::vector<MeasuredOutput> measureOutputs(const std::vector<at::Tensor>& outputs,
+                                           const std::vector<at::Tensor>* reference, const Scanner::Factory& scanner);
 
-OutputComparison compareOutputs(const std::vector<at::Tensor>& outputs, const std::vector<at::Tensor>& reference,
-                                const Scanner::Factory& scanner);
+/// The inputs of the executor's batch that change when they enter the model.
+std::vector<InputCast> measureInputCasts(Executor& executor, const Batch& batch, const Scanner::Factory& scanner);
 
-bool areFinite(const std::vector<at::Tensor>& tensors, const Scanner::Factory& scanner);
-
-/// The places that a distance leaves out.
+/// The places that an output's error leaves out: those that the reference masks, or where it is not finite.
 at::Tensor maskedOutIn(const at::Tensor& reference);
 
 /// Whether every value is within 1% of (the fp32 value's size + the fp32 result's RMS).

@@ -1,6 +1,7 @@
 #include "core/engine/Invocation.h"
 
 #include "core/base/Text.h"
+#include "core/engine/CudaAccumulation.h"
 #include "core/engine/CudaAutocast.h"
 #include "core/engine/DeviceFailure.h"
 #include "core/engine/PlannedWeights.h"
@@ -46,6 +47,19 @@ std::string inCudasWords(const OperatorTraits& traits, const Repair& repair)
     if (traits.isFft && !dtypes.empty() && std::all_of(dtypes.begin(), dtypes.end(), isHalf))
         return "a GPU transforms half values only in fp16 and at sizes that are a power of two, and the CPU never";
     return repair.refusal;
+}
+
+/// With a mask, CUDA takes its memory-efficient kernel wherever the shapes allow, and that wants the mask in the
+/// query's dtype. The kernel for all other shapes accepts one in fp32, as the CPU does.
+bool hasWideMaskInFusedAttention(const Values& arguments)
+{
+    constexpr std::int64_t kHeadAlignment = 8;
+    const std::vector<at::Tensor> floats = floatsIn(arguments); // query, key, value and mask
+    return floats.size() == 4 && isHalfType(floats[0].scalar_type()) && floats[3].scalar_type() == at::kFloat &&
+           std::all_of(floats.begin(), floats.end() - 1, [&](const at::Tensor& x) {
+               return x.dim() == 4 && x.scalar_type() == floats[0].scalar_type() && x.size(0) == floats[0].size(0) &&
+                      x.size(1) == floats[0].size(1) && x.size(3) % kHeadAlignment == 0 && x.stride(3) == 1;
+           });
 }
 
 /// A finite Python number among the arguments, whether the schema takes it as a number or as a tensor.
@@ -171,6 +185,10 @@ Values Invocation::attempt(const Values& arguments)
         if (isHalfType(type) || (type == at::kDouble && traits.drawsValues))
             return narrowed(wideCall(arguments), arguments, type);
     }
+    if (m_context.imitation == Imitation::Full && traits.accumulatesInTurn) {
+        if (std::optional<Values> results = accumulateAsCuda(m_instruction, arguments))
+            return std::move(*results);
+    }
     if (const std::optional<DType> autocast = m_instruction.step().autocast)
         return underAutocast(arguments, scalarTypeOf(*autocast));
     if (m_context.imitation == Imitation::Full && traits.accumulatesWide) {
@@ -218,6 +236,9 @@ std::optional<Repair> Invocation::cudaRefusal(const Values& arguments) const
             std::all_of(floats.begin() + 1, floats.end(), isFp32))
             return Repair{Repair::Kind::DTypeMismatch, "its operands must have one dtype", {}, "cuda"};
     }
+    if (m_instruction.name() == "scaled_dot_product_attention" && !m_instruction.step().autocast &&
+        hasWideMaskInFusedAttention(arguments))
+        return Repair{Repair::Kind::DTypeMismatch, "invalid dtype for bias - should match query's dtype", {}, "cuda"};
     if (traits.noHalfOnCuda && isHalfType(resultType(arguments).value_or(at::kFloat)))
         return Repair{Repair::Kind::NoKernel, "it has no half kernel", {}, "cuda"};
     if (m_instruction.name() == "where" && resultType(arguments) == at::kHalf) {

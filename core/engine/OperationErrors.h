@@ -12,4 +12,11 @@ std::map<std::size_t, double> measureOperationErrors(Executor planned, Executor 
                                                      const std::vector<LossyCall>& calls,
                                                      const Scanner::Factory& scanner);
 
+/// What the cast of one input does by itself: the distance of each operation's and each call's results, or the share of
+/// integers that differ, up to and through `lastStep`. Steps and slots are those of `planned`, which does not run.
+/// `reference` and `rounded` run one program, and are at the start of the same batch.
+std::map<std::size_t, double> measureErrorsFromInput(const Program& planned, Executor reference, Executor rounded,
+                                                     const InputCast& cast, std::size_t lastStep,
+                                                     const Scanner::Factory& scanner);
+
 } // namespace halfwise

@@ -20,6 +20,8 @@ OperatorTraits OperatorTraits::of(std::string_view name)
         name.starts_with("conv_transpose") || among({"conv1d", "conv2d", "conv3d", "convolution", "_convolution"});
     traits.accumulatesWide = isProduct || traits.isConvolution ||
                              among({"scaled_dot_product_attention", "lstm", "gru", "rnn_tanh", "rnn_relu"});
+    traits.accumulatesInTurn = among({"index_add", "index_reduce", "index_put", "scatter", "scatter_add"}) ||
+                               among({"scatter_reduce", "cumsum", "cumprod"});
     traits.isFft =
         name == "stft" || among({"fft_fft", "fft_ifft", "fft_rfft", "fft_fft2", "fft_rfft2", "fft_fftn", "fft_rfftn"});
     traits.uniformOnCuda = among({"layer_norm", "native_layer_norm", "group_norm", "native_group_norm"});

@@ -8,6 +8,8 @@ namespace halfwise {
 struct OperatorTraits {
     /// A GPU computes it in fp32 and rounds once: matrix products, convolutions, attention and recurrent layers.
     bool accumulatesWide = false;
+    /// It gathers terms into sums or products, which a GPU may round after each term.
+    bool accumulatesInTurn = false;
     /// CUDA refuses operands of mixed dtypes, which the CPU accepts.
     bool uniformOnCuda = false;
     /// CUDA has no half kernel, though the CPU has.

@@ -1,5 +1,7 @@
 #include "core/engine/PlannedModel.h"
 
+#include <numeric>
+
 namespace halfwise {
 namespace {
 
@@ -22,6 +24,22 @@ std::vector<bool> writtenSlots(const CompiledProgram& compiled)
             written[step.operands[instruction->destinationOperand()]] = true;
     }
     return written;
+}
+
+std::vector<std::size_t> storagesOf(const CompiledProgram& compiled)
+{
+    const Program& program = compiled.program;
+    std::vector<std::size_t> storages(program.slots.size());
+    std::iota(storages.begin(), storages.end(), 0);
+    for (std::size_t index = 0; index < program.steps.size(); ++index) {
+        const Step& step = program.steps[index];
+        const Instruction* instruction = compiled.instructions[index].get();
+        const bool shares = instruction && (instruction->writes() || instruction->returnsView()) &&
+                            !instruction->traits().casts && instruction->destinationOperand() < step.operands.size();
+        for (std::size_t i = 0; (shares || !step.operation) && i < step.results.size(); ++i)
+            storages[step.results[i]] = storages[step.operands[shares ? instruction->destinationOperand() : i]];
+    }
+    return storages;
 }
 
 } // namespace
@@ -79,6 +97,7 @@ const CompiledProgram& PlannedModel::programFor(std::size_t batch)
             compiled.instructions.push_back(computes ? std::make_unique<Instruction>(step, m_device) : nullptr);
         }
         compiled.written = writtenSlots(compiled);
+        compiled.storages = storagesOf(compiled);
     } catch (...) {
         m_programs.erase(entry);
         throw;

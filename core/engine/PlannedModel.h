@@ -9,6 +9,7 @@ struct CompiledProgram {
     Program program;
     std::vector<std::unique_ptr<const Instruction>> instructions; ///< by step; null for boundaries and guards
     std::vector<bool> written;                                    ///< by slot: whether a step may write to it
+    std::vector<std::size_t> storages;                            ///< by slot: the first slot that may share its memory
 };
 
 /// A graph under one plan on one device: its converted weights, and a program for each form of batch.

@@ -7,6 +7,7 @@ ReferencePass::ReferencePass(Executor executor, const Scanner::Factory& scanner,
 {
     const CompiledProgram& compiled = executor.compiled();
     m_live.reset(new Live{std::move(executor), {compiled, scanner, Watcher::Looks::Never}});
+    m_live->watcher.recordChoicesIn(m_result->choices);
 }
 
 void ReferencePass::runUntil(std::size_t end)
@@ -29,7 +30,7 @@ std::optional<Executor::Passed> ReferencePass::cross(std::optional<std::size_t> 
 std::shared_ptr<ReferenceResult> ReferencePass::finish()
 {
     runUntil(program().steps.size());
-    if (m_live) {
+    if (m_live && m_result->steps.empty()) {
         m_result->steps = m_live->watcher.finish();
         m_result->outputs = m_live->executor.outputs();
         m_result->loss = m_live->executor.loss();

@@ -8,6 +8,7 @@
 #include "core/engine/OwnErrors.h"
 #include "core/engine/ReferencePass.h"
 #include "core/report/Analysis.h"
+#include "core/report/Dataflow.h"
 #include "core/report/FixTrial.h"
 #include "core/report/Forecast.h"
 #include "core/report/OperationLog.h"
@@ -52,21 +53,19 @@ public:
             waiting.push_back(measureBatch(batch));
             report.batches.push_back(waiting.back().report);
             if (listener)
-                figures.measureModules(passOf(waiting.back()));
+                figures.measure(passOf(waiting.back()));
         }
-        if (m_referenceIsSpoilt)
-            report.notes.emplace_back(
-                "The reference's own outputs hold inf or NaN, so precision is not their only cause.");
-        if (!m_outputsNote.empty())
-            report.notes.push_back(m_outputsNote);
+        if (!m_referenceNote.empty())
+            report.notes.push_back(m_referenceNote);
         if (listener) {
             report.modules = figures.modules();
+            report.outputs = figures.outputs();
             listener(withDetails(report));
             m_progress.report(-1, "Looking for causes");
         }
         explain(std::move(waiting));
 
-        for (int repeat = 0; repeat < m_options.repeat; ++repeat)
+        for (int repeat = 0; repeat < m_options.repeat && !m_isRefused; ++repeat)
             report.passSeconds.push_back(timePass(repeat));
         m_analysis.finish(report);
         if (m_forecast)
@@ -85,6 +84,7 @@ private:
         Counterparts counterparts;
         bool spoilsOutputs = false;
         bool awaitsOwnErrors = false;
+        PassEnds ends;
     };
 
     /// Or without them, as the options say.
@@ -142,10 +142,15 @@ private:
     {
         Executor planned = start(m_planned, batch);
         Watcher watcher(planned.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded);
+        Choices choices;
+        if (m_options.reference)
+            watcher.recordChoicesIn(choices);
         std::unique_ptr<BoundaryRecord> record = servesAsReference(batch) ? newRecord() : nullptr;
         std::optional<ReferencePass> reference = startReference(batch);
         MeasuredBatch measured{batch, &planned.program()};
         measured.counterparts = planned.program().counterpartsIn(reference ? reference->program() : planned.program());
+        measured.ends = {&m_graph.batches[batch].inputs, &planned.compiled().storages,
+                         measureInputCasts(planned, m_graph.batches[batch], m_place.scanner)};
         std::optional<OwnErrors> own;
         if (reference && reference->isLive() && m_options.ownErrors)
             own.emplace(start(m_planned, batch), m_place.scanner);
@@ -160,7 +165,16 @@ private:
             const double fraction = static_cast<double>(index) / static_cast<double>(steps.size());
             m_progress.report((static_cast<double>(batch) + fraction) / static_cast<double>(m_graph.batches.size()),
                               stage);
-            record ? record->step(planned, &watcher) : planned.runUntil(index + 1, &watcher);
+            try {
+                record ? record->step(planned, &watcher) : planned.runUntil(index + 1, &watcher);
+            } catch (const Error& error) {
+                m_progress.throwIfCancelled();
+                if (!reference || !followsFromChoice(choices, *reference->finish(), measured, index))
+                    throw;
+                measured.ends.refusal = {index, std::string(firstLineOf(error.what()))};
+                m_isRefused = true;
+                break;
+            }
             const auto wanted =
                 reference && !steps[index].operation ? reference->cross(measured.counterparts[index]) : std::nullopt;
             if (!wanted)
@@ -172,22 +186,26 @@ private:
             if (own)
                 own->cross(index, *wanted);
         }
-        const std::vector<at::Tensor> outputs = planned.outputs();
+        const bool isWhole = !measured.ends.refusal;
+        const std::vector<at::Tensor> outputs = isWhole ? planned.outputs() : std::vector<at::Tensor>();
         measured.reference = reference ? reference->finish() : nullptr;
-        measured.steps = watcher.complete([&] { return start(m_planned, batch); });
+        measured.steps = isWhole ? watcher.complete([&] { return start(m_planned, batch); }) : watcher.finish();
+        if (measured.reference)
+            measured.ends.choices = choices.compareWith(measured.reference->choices, measured.counterparts);
         m_needs[batch] = watcher.needs();
         addErrors(measured, distances.collect());
         if (own)
             addOwnErrors(measured, *own);
-        measured.report.loss = planned.loss();
+        measured.report.loss = isWhole ? planned.loss() : std::nullopt;
         judgeOutputs(measured, outputs);
+        noteCappedReference(measured);
         if (record)
-            m_cache.offer(batch,
-                          std::make_shared<ReferenceResult>(ReferenceResult{planned.program(), measured.steps, outputs,
-                                                                            measured.report.loss, std::move(record)}));
+            m_cache.offer(batch, std::make_shared<ReferenceResult>(
+                                     ReferenceResult{planned.program(), measured.steps, outputs, measured.report.loss,
+                                                     std::move(record), std::move(choices)}));
         if (reference && reference->isLive())
             m_cache.offer(batch, measured.reference);
-        if (batch == 0 && !m_options.saveOutputs.empty())
+        if (batch == 0 && isWhole && !m_options.saveOutputs.empty())
             saveTensors(m_options.saveOutputs, outputs);
         return measured;
     }
@@ -204,23 +222,51 @@ private:
         }
     }
 
-    void judgeOutputs(MeasuredBatch& measured, const std::vector<at::Tensor>& outputs)
+    /// Whether an operation that PyTorch refuses under the plan alone reads what a changed choice has led to.
+    static bool followsFromChoice(const Choices& choices, const ReferenceResult& reference,
+                                  const MeasuredBatch& measured, std::size_t refused)
+    {
+        return std::ranges::any_of(
+            choices.compareWith(reference.choices, measured.counterparts), [&](const MeasuredChoice& choice) {
+                return choice.difference.changed > 0 &&
+                       dependentsOf(*measured.program, *measured.ends.storages, choice.slot).readers.contains(refused);
+            });
+    }
+
+    void judgeOutputs(MeasuredBatch& measured, const std::vector<at::Tensor>& outputs) const
     {
         BatchReport& report = measured.report;
-        report.finite = areFinite(outputs, m_place.scanner);
-        measured.spoilsOutputs = !report.finite;
+        const std::vector<at::Tensor>& wanted = measured.reference ? measured.reference->outputs : outputs;
+        measured.ends.outputs = measureOutputs(outputs, m_options.reference ? &wanted : nullptr, m_place.scanner);
+        if (measured.ends.refusal)
+            report.error = Statistics::kInfinity;
+        for (const MeasuredOutput& output : measured.ends.outputs) {
+            report.finite = report.finite && output.finite;
+            report.error = worseError(report.error, output.error);
+            const bool isAsInReference = !output.referenceIsFinite && std::isfinite(output.error.value_or(0));
+            measured.spoilsOutputs = measured.spoilsOutputs || (!output.finite && !isAsInReference);
+        }
         if (!m_options.reference)
             return;
-        const std::vector<at::Tensor>& wanted = measured.reference ? measured.reference->outputs : outputs;
-        const OutputComparison comparison = compareOutputs(outputs, wanted, m_place.scanner);
         report.referenceLoss = measured.reference ? measured.reference->loss : report.loss;
-        report.error = comparison.error;
-        if (m_outputsNote.empty() && !comparison.mismatch.empty())
-            m_outputsNote = fmt::format("In batch {}, {}.", measured.index + 1, comparison.mismatch);
-        if (!report.finite && !areFinite(wanted, m_place.scanner) && std::isfinite(report.error.value_or(0))) {
-            m_referenceIsSpoilt = true;
-            measured.spoilsOutputs = false;
-        }
+        measured.ends.spoilsLoss =
+            !std::isfinite(report.loss.value_or(0)) && std::isfinite(report.referenceLoss.value_or(0));
+    }
+
+    /// A plan in fp64 has a finding for the same.
+    void noteCappedReference(const MeasuredBatch& measured)
+    {
+        if (m_options.reference != DType::Fp64 || !measured.reference || !m_referenceNote.empty())
+            return;
+        const PassMeasurement& steps = measured.reference->steps;
+        const auto first = std::ranges::find_if(steps, &StepMeasurement::narrowsFp64);
+        if (first == steps.end())
+            return;
+        const Step& step = measured.reference->program.steps[static_cast<std::size_t>(first - steps.begin())];
+        m_referenceNote =
+            fmt::format("The fp64 reference is no more exact than {} where the model's own code goes down "
+                        "to that, first in {} at {}.",
+                        dtypeName(first->dtype), moduleLabel(m_graph.tree->modules()[step.module].path), step.source);
     }
 
     static void addOwnErrors(MeasuredBatch& measured, OwnErrors& own)
@@ -245,6 +291,7 @@ private:
     {
         MeasuredPass pass{*measured.program, measured.steps};
         pass.spoilsOutputs = measured.spoilsOutputs;
+        pass.ends = &measured.ends;
         if (m_options.reference) {
             pass.referenceProgram = measured.reference ? &measured.reference->program : measured.program;
             pass.referenceSteps = measured.reference ? &measured.reference->steps : &measured.steps;
@@ -260,11 +307,14 @@ private:
             if (measured.awaitsOwnErrors)
                 measureOwnErrors(measured);
             const MeasuredPass pass = passOf(measured);
-            m_analysis.add(pass, harmlessCalls(pass, measured.index), [&](const std::vector<LossyCall>& calls) {
-                return measureOperationErrors(start(m_planned, measured.index),
-                                              start(uniformModel(pass.referenceDType), measured.index), calls,
-                                              m_place.scanner);
-            });
+            const auto startWide = [&] { return start(uniformModel(pass.referenceDType), measured.index); };
+            const auto errorsWithin = [&](const std::vector<LossyCall>& calls) {
+                return measureOperationErrors(start(m_planned, measured.index), startWide(), calls, m_place.scanner);
+            };
+            const auto errorsFromInput = [&](const InputCast& cast, std::size_t lastStep) {
+                return measureErrorsFromInput(pass.program, startWide(), startWide(), cast, lastStep, m_place.scanner);
+            };
+            m_analysis.add(pass, harmlessCalls(pass, measured.index), errorsWithin, errorsFromInput);
             if (m_forecast)
                 m_forecast->add(pass, measured.index);
             if (m_options.details)
@@ -275,7 +325,7 @@ private:
     std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t batch)
     {
         const std::set<std::size_t> calls = pass.overflowingCalls();
-        if (calls.empty())
+        if (calls.empty() || pass.ends->refusal)
             return {};
         return findHarmlessCalls(start(m_planned, batch), start(uniformModel(DType::Fp32), batch), calls,
                                  !pass.spoilsOutputs);
@@ -307,8 +357,8 @@ private:
     std::optional<Forecast> m_forecast;
     std::vector<Watcher::Needs> m_needs; ///< by batch
     bool m_isOwnReference;
-    bool m_referenceIsSpoilt = false;
-    std::string m_outputsNote;
+    bool m_isRefused = false; ///< a changed choice has ended a pass
+    std::string m_referenceNote;
 };
 
 } // namespace

@@ -66,7 +66,8 @@ std::unique_ptr<BoundaryRecord> RunCache::newRecord()
 
 void RunCache::offer(std::size_t batch, const std::shared_ptr<ReferenceResult>& result)
 {
-    const std::uint64_t otherBytes = result->steps.size() * (sizeof(StepMeasurement) + sizeof(Step));
+    const std::uint64_t otherBytes =
+        result->steps.size() * (sizeof(StepMeasurement) + sizeof(Step)) + result->choices.bytes();
     if (result->boundaries && result->boundaries->close(result->outputs, otherBytes))
         m_references[batch] = result;
     else

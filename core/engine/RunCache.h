@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/engine/BoundaryRecord.h"
+#include "core/engine/Choices.h"
 #include "core/engine/Devices.h"
 #include "core/report/Forecast.h"
 
@@ -13,6 +14,7 @@ struct ReferenceResult {
     std::vector<at::Tensor> outputs;
     std::optional<double> loss;
     std::unique_ptr<BoundaryRecord> boundaries; ///< with these, it can take the place of the pass
+    Choices choices;
 };
 
 /// What the runs of one graph keep for each other within one budget: converted weights, and the reference's passes.

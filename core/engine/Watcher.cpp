@@ -61,8 +61,14 @@ Values Watcher::operation(std::size_t step, Invocation& invocation, const Values
     Values results = invocation.run(arguments);
     m_steps[step].repairs = invocation.repairs();
     const at::NoGradGuard noPartOfTheModel;
+    if (m_choices)
+        m_choices->record(step, instruction, arguments, results);
 
     const std::vector<at::Tensor> floats = floatsIn(results);
+    const auto isFp64 = [](const at::Tensor& tensor) { return tensor.scalar_type() == at::kDouble; };
+    // A result that only has its operand's shape, as that of `zeros_like`, takes none of its values.
+    m_steps[step].narrowsFp64 = std::ranges::any_of(operands, isFp64) && !std::ranges::all_of(floats, isFp64) &&
+                                !instruction.name().ends_with("_like") && !instruction.name().starts_with("new_");
     for (const at::Tensor& result : floats) {
         const bool isView = !instruction.writes() && !operands.empty() && sharesMemory(result, operands[0]);
         if (isView && m_isWeight[place.operands[0]]) { // such as `weight.t()`, which is no activation

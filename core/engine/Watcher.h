@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/engine/Choices.h"
 #include "core/engine/Executor.h"
 #include "core/engine/ScanOnce.h"
 
@@ -26,6 +27,9 @@ public:
     Values operation(std::size_t step, Invocation& invocation, const Values& arguments) override;
     void passage(std::size_t step, const at::Tensor& before, const at::Tensor& after) override;
     void guard(std::size_t step, const at::Tensor& condition) override;
+
+    /// Also keeps the pass's choices from now on. `choices` must outlive the pass.
+    void recordChoicesIn(Choices& choices) { m_choices = &choices; }
 
     /// Waits for the device, and ends the watch.
     PassMeasurement finish();
@@ -68,6 +72,7 @@ private:
     Needs m_expected;
     Needs m_needs;
     bool m_hasMissed = false;
+    Choices* m_choices = nullptr;
     PassMeasurement m_steps;
     std::vector<bool> m_isWeight; ///< by slot: a weight, or a view of one
     std::vector<Event> m_events;

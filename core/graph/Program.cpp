@@ -42,6 +42,7 @@ public:
         const Trace& trace = m_graph.traces[outside.trace];
         for (const ValueId output : trace.outputs)
             m_program.outputs.push_back(slotOf(outside.trace, output));
+        m_program.outputNames = trace.outputNames;
         if (trace.loss)
             m_program.loss = slotOf(outside.trace, *trace.loss);
         planReleases();

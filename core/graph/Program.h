@@ -51,6 +51,7 @@ struct Program {
     std::vector<Slot> slots;
     std::vector<Step> steps;
     std::vector<std::size_t> outputs;
+    std::vector<std::string> outputNames;
     std::optional<std::size_t> loss;
 
     /// The program serves every batch with this one's form and variants. `cudaRules` says whose autocast applies.

@@ -97,7 +97,8 @@ struct Trace {
     std::vector<TensorData> constants;
     std::size_t inputCount = 0;
     bool onCuda = false;
-    std::vector<ValueId> outputs; ///< the model's output tensors
+    std::vector<ValueId> outputs;         ///< the model's output tensors
+    std::vector<std::string> outputNames; ///< one for each: its keys and positions in the result, or "output"
     std::optional<ValueId> loss;
 
     ValueId addValue(Value value)

@@ -351,17 +351,21 @@ private:
     std::vector<std::pair<std::string, std::size_t>> m_open; ///< the calls under way, the root's first
 };
 
-/// Where a plain export returns a flat dict, the position of its "loss".
-std::optional<std::size_t> plainLossPosition(const Json& module, std::size_t outputCount)
+/// The keys of what a plain export returns, if that is a flat dict, and otherwise the positions.
+std::vector<std::string> plainOutputNames(const Json& module, std::size_t outputCount)
 {
     const Json spec =
         Json::parse(module.at("module_call_graph").at(0).at("signature").at("out_spec").get<std::string>());
     const Json& context = spec.at(1).at("context");
     const Json keys = Json::parse(context.is_string() ? context.get<std::string>() : "", nullptr, false);
-    if (!keys.is_array() || keys.size() != outputCount)
-        return std::nullopt;
-    const auto loss = std::find(keys.begin(), keys.end(), "loss");
-    return loss == keys.end() ? std::nullopt : std::optional<std::size_t>(loss - keys.begin());
+    std::vector<std::string> names;
+    for (std::size_t position = 0; position < outputCount; ++position) {
+        const bool hasKey = keys.is_array() && keys.size() == outputCount && keys[position].is_string();
+        names.push_back(hasKey             ? keys[position].get<std::string>()
+                        : outputCount == 1 ? "output"
+                                           : std::to_string(position));
+    }
+    return names;
 }
 
 } // namespace
@@ -376,6 +380,8 @@ Trace readCapturedTrace(const Pt2Archive& archive, const ModuleTree& tree, const
     if (!description.at("loss").is_null())
         reader.trace.loss = outputs.at(description["loss"]);
     outputs.resize(std::min(outputs.size(), description.at("outputs").size()));
+    description["outputs"].get_to(reader.trace.outputNames);
+    reader.trace.outputNames.resize(outputs.size());
     reader.trace.outputs = std::move(outputs);
     reader.trace.onCuda = description.value("device", "cpu") == "cuda";
     return std::move(reader.trace);
@@ -393,13 +399,14 @@ Trace readPlainTrace(const Pt2Archive& archive, const ModuleTree& tree)
         if (module.at("signature").at("output_specs").at(index).contains("user_output"))
             returned.push_back(index);
     }
-    const auto lossPosition = plainLossPosition(module, returned.size());
+    const std::vector<std::string> names = plainOutputNames(module, returned.size());
     Trace& trace = reader.trace;
     for (std::size_t position = 0; position < returned.size(); ++position) {
         if (!module["graph"]["outputs"][returned[position]].contains("as_tensor"))
             continue;
         all[returned[position]].collectValues(trace.outputs);
-        if (position == lossPosition)
+        trace.outputNames.resize(trace.outputs.size(), names[position]);
+        if (names[position] == "loss")
             trace.loss = trace.outputs.back();
     }
     inferBoundaries(trace);

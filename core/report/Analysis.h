@@ -1,8 +1,10 @@
 #pragma once
 
+#include "core/report/ChoiceAnalysis.h"
 #include "core/report/FixAdvisor.h"
+#include "core/report/ModuleFigures.h"
 #include "core/report/PrecisionLoss.h"
-#include "core/report/RunReport.h"
+#include "core/report/RoundedInputs.h"
 
 namespace halfwise {
 
@@ -17,12 +19,14 @@ public:
     Analysis(const ModuleTree& tree, const Resolution& resolution, std::vector<std::uint64_t> weightOverflows);
 
     /// `harmless` holds the overflowing calls whose results are right all the same.
-    void add(const MeasuredPass& pass, const std::set<std::size_t>& harmless, const ErrorsWithin& errorsWithin);
+    void add(const MeasuredPass& pass, const std::set<std::size_t>& harmless, const ErrorsWithin& errorsWithin,
+             const ErrorsFromInput& errorsFromInput = {});
     void finish(RunReport& report);
 
-    /// The part of `add` that fills the modules' figures, and what those are so far.
-    void measureModules(const MeasuredPass& pass);
-    std::vector<ModuleReport> modules() const;
+    /// The part of `add` that fills the figures of the modules and the outputs, and what those are so far.
+    void measure(const MeasuredPass& pass);
+    std::vector<ModuleReport> modules() const { return m_figures.modules(); }
+    std::vector<OutputReport> outputs() const { return m_outputs.outputs(); }
 
 private:
     struct Entry {
@@ -38,7 +42,19 @@ private:
     bool addNan(const MeasuredPass& pass, std::size_t index);
     /// True if one of them accounts for an error in the step's results.
     bool addWarnings(const MeasuredPass& pass, std::size_t index, bool inherited);
+    /// What goes wrong with finite values. `explained` holds the steps whose error a finding already accounts for.
+    void addFiniteDamage(const MeasuredPass& pass, std::vector<bool> explained, const std::vector<bool>& spoilt,
+                         std::vector<Symptom> symptoms, const ErrorsWithin& errorsWithin,
+                         const ErrorsFromInput& errorsFromInput);
     void addPrecisionLoss(const MeasuredPass& pass, const LossyCall& call, std::size_t blamed);
+    void addRoundedInput(const MeasuredPass& pass, const RoundedInput& input);
+    /// Puts the names of the inputs at fault into an overflow or underflow of the cast on entering the model.
+    void nameInputs(const MeasuredPass& pass, std::size_t index, Finding& finding) const;
+    /// For inf and NaN at the end of the pass that no step's finding accounts for.
+    void addInvalidOutputs(const MeasuredPass& pass);
+    void addChoices();
+    bool hasError() const;
+    const std::string& pathOf(std::size_t module) const { return m_tree.modules()[module].path; }
     /// With `spreads`, the same line's finding in an earlier module takes this module in.
     Entry& entryFor(std::string_view kind, Severity severity, const Step& step, std::size_t index, std::uint64_t count,
                     bool spreads);
@@ -48,9 +64,10 @@ private:
     const Resolution& m_resolution;
     std::vector<std::uint64_t> m_weightOverflows;
     std::set<std::size_t> m_reportedWeights;
-    std::vector<ModuleReport> m_modules;
-    std::vector<Statistics> m_results;
-    std::size_t m_modulesSeen = 0;
+    ModuleFigures m_figures;
+    OutputAnalysis m_outputs;
+    ChoiceAnalysis m_choices;
+    std::set<std::string> m_explainedOutputs; ///< the integer ones whose change a finding accounts for
     std::vector<Entry> m_entries;
     std::vector<PlanRepair> m_repairs;
 };

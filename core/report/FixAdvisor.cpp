@@ -1,5 +1,7 @@
 #include "core/report/FixAdvisor.h"
 
+#include "core/report/Dataflow.h"
+
 #include <algorithm>
 
 namespace halfwise {
@@ -20,6 +22,33 @@ Edits FixAdvisor::forUnderflow(std::size_t step) const
 {
     const double limit = limitsOf(m_pass.steps[step].dtype).smallestNormal;
     return widenPath(step, [limit](const Statistics& values) { return values.squares > 0 && values.rms() < limit; });
+}
+
+Edits FixAdvisor::forChoice(std::size_t step) const
+{
+    Edits edits;
+    for (const std::size_t module : modulesBehindChoice(m_pass.program, m_tree, step)) {
+        if (isHalf(m_resolution.modules[module]))
+            widen(module, m_resolution.modules[module], edits);
+    }
+    return edits;
+}
+
+Edits FixAdvisor::forInput(const InputCast& cast, std::optional<std::size_t> step) const
+{
+    const Program& program = m_pass.program;
+    Edits edits{{Edit::Reach::Input, widerThan(cast.dtype).value_or(cast.dtype), cast.name}};
+    if (!step)
+        return edits;
+    // The rule for the input takes it through the root, which need not be wide unless it computes with it.
+    std::vector<bool> onTheWay = dependentsOf(program, *m_pass.ends->storages, cast.slot).slots;
+    const Step& entry = *std::ranges::find(program.steps, Step::Kind::Enter, &Step::kind);
+    for (const std::size_t slot : entry.results)
+        onTheWay[slot] = false;
+    for (const std::size_t module :
+         modulesLeadingTo(program, *step, [&](const Step&, std::size_t slot) { return onTheWay[slot]; }))
+        widen(module, cast.dtype, edits);
+    return edits;
 }
 
 Edits FixAdvisor::forOwnCode(std::size_t step) const

@@ -18,6 +18,10 @@ public:
     Edits forOverflow(std::size_t step) const;
     Edits forUnderflow(std::size_t step) const;
     Edits forRepair(std::size_t step, const Repair& repair) const;
+    /// Widens the modules that compute the scores behind the step's choice.
+    Edits forChoice(std::size_t step) const;
+    /// Keeps the input wide, and its way to the step at which its rounding does harm, if there is one.
+    Edits forInput(const InputCast& cast, std::optional<std::size_t> step) const;
     /// Widens the step's module without its children.
     Edits forOwnCode(std::size_t step) const;
 

@@ -100,8 +100,12 @@ void tryFixes(RunReport& report, const ModuleTree& tree, const Plan& plan,
             finding.fix = twinIn(trial, finding) ? std::vector<Rule>() : rulesOf(finding.edits);
         const auto isFixed = [](const Finding& finding) { return !finding.fix.empty(); };
         if (std::any_of(report.findings.begin(), report.findings.end(), isFixed))
-            report.fix = {rulesOf(tried), trial.error(), !trial.firstError(),
-                          sumPerModule(tree, resolve(edited, tree))[ModuleTree::kRoot].allBytes()};
+            report.fix = {rulesOf(tried),
+                          trial.error(),
+                          !trial.firstError(),
+                          sumPerModule(tree, resolve(edited, tree))[ModuleTree::kRoot].allBytes(),
+                          false,
+                          trial.outputs};
         return;
     }
 }

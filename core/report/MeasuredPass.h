@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/graph/Program.h"
+#include "core/report/Differences.h"
 #include "core/report/Measurement.h"
 
 #include <set>
@@ -17,6 +18,23 @@ inline bool reachesBeyond(const Statistics& values, double limit)
     return values.max > limit || (values.min < -limit && values.min > kMaskConstant);
 }
 
+/// What a run measures of a pass beside its steps: its inputs, its choices and its outputs.
+struct PassEnds {
+    /// An operation that PyTorch refused after a choice had changed. The pass then has no outputs.
+    struct Refusal {
+        std::size_t step;
+        std::string message;
+    };
+
+    const std::vector<BatchInput>* inputs = nullptr;
+    const std::vector<std::size_t>* storages = nullptr; ///< by slot: the first slot that shares its memory
+    std::vector<InputCast> casts;
+    std::vector<MeasuredChoice> choices;
+    std::vector<MeasuredOutput> outputs;
+    std::optional<Refusal> refusal;
+    bool spoilsLoss = false; ///< the loss is inf or NaN, and the reference's is not
+};
+
 /// One batch's pass under the plan, beside the reference's if there is one.
 struct MeasuredPass {
     const Program& program;
@@ -26,6 +44,7 @@ struct MeasuredPass {
     const Counterparts* counterparts = nullptr;
     bool spoilsOutputs = false; ///< the outputs hold inf or NaN, and no reference shows that they should
     DType referenceDType = DType::Fp32;
+    const PassEnds* ends = nullptr; ///< null in training
 
     const StepMeasurement* referenceOf(std::size_t step) const;
     /// How many values the step made infinite, which neither its operands nor the reference explain.

@@ -49,6 +49,7 @@ struct StepMeasurement {
     std::vector<Repair> repairs;
     bool computes = false; ///< false if it only moves or selects values, and so rounds none
     bool guardFailed = false;
+    bool narrowsFp64 = false;       ///< an operation that made a narrower result from an fp64 operand
     std::optional<double> error;    ///< at a boundary: the distance from the reference of what passes it
     std::optional<double> ownError; ///< on leaving: the same, where all that the call was given came from the reference
 };

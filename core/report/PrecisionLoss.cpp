@@ -5,9 +5,6 @@
 namespace halfwise {
 namespace {
 
-constexpr double kEpsilons = 10;
-constexpr double kGrowth = 4;
-
 DType coarser(DType a, DType b)
 {
     return isPlanDType(b) && limitsOf(b).epsilon > limitsOf(a).epsilon ? b : a;
@@ -58,8 +55,8 @@ std::vector<LossyCall> findLossyCalls(const MeasuredPass& pass, const Resolution
         const double inputError = pass.steps[call.enter].error.value_or(0);
         // Against a reference that is no finer, the error may as well be the reference's.
         const bool lossy = coarser(pass.referenceDType, dtype) != pass.referenceDType && call.rounds &&
-                           !call.explained && std::isfinite(error) && error > kGrowth * inputError &&
-                           error > kEpsilons * limitsOf(dtype).epsilon;
+                           !call.explained && std::isfinite(error) && error > kNotableGrowth * inputError &&
+                           error > kNotableEpsilons * limitsOf(dtype).epsilon;
         if (lossy)
             found.push_back({call.enter, index, error, inputError, dtype});
         OpenCall& caller = open[open.size() - 2];
@@ -71,11 +68,10 @@ std::vector<LossyCall> findLossyCalls(const MeasuredPass& pass, const Resolution
     return found;
 }
 
-std::size_t worstStep(const Program& program, const LossyCall& call, const std::map<std::size_t, double>& errors)
+Growth largestGrowth(const Program& program, const LossyCall& call, const std::map<std::size_t, double>& errors)
 {
     std::map<std::size_t, double> errorOfSlot;
-    std::size_t worst = call.leave;
-    double mostGrowth = 0;
+    Growth worst{call.leave, 0};
     for (std::size_t index = call.enter + 1; index < call.leave; ++index) {
         const Step& step = program.steps[index];
         double before = std::max(call.inputError, limitsOf(call.dtype).epsilon);
@@ -85,10 +81,8 @@ std::size_t worstStep(const Program& program, const LossyCall& call, const std::
         const double after = own != errors.end() && std::isfinite(own->second) ? own->second : before;
         for (std::size_t i = 0; i < step.results.size(); ++i)
             errorOfSlot[step.results[i]] = step.operation ? after : errorOfSlot[step.operands[i]];
-        if (own != errors.end() && after / before > mostGrowth) {
-            mostGrowth = after / before;
-            worst = index;
-        }
+        if (step.operation && own != errors.end() && after / before > worst.factor)
+            worst = {index, after / before};
     }
     return worst;
 }

@@ -39,8 +39,9 @@ struct Finding {
     std::vector<Rule> fix;           ///< rules that removed it in a run, to be added to the plan
     Edits edits;                     ///< the proposal from which `fix` is made
     std::optional<Moment> moment;
-    std::string code;        ///< the statement at `source`, where the capture holds it
-    std::string replacement; ///< for a repair, that statement in a form that PyTorch accepts
+    std::string code;                ///< the statement at `source`, where the capture holds it
+    std::string replacement;         ///< for a repair, that statement in a form that PyTorch accepts
+    std::vector<std::string> inputs; ///< the model's inputs whose cast is at fault
 
     OrderedJson toJson() const;
     static Finding fromJson(const Json& json);
@@ -63,6 +64,20 @@ struct Prediction {
     Finding finding;
 };
 
+/// One tensor that the model returns, over all batches.
+struct OutputReport {
+    std::string name;
+    bool isLoss = false;
+    std::optional<double> error;   ///< the worst, of a floating one
+    std::optional<double> changed; ///< of any other, the share of its values that differ from the reference's
+
+    /// For a sentence: "logits", "output 1" or "the output".
+    std::string label() const;
+};
+
+/// A relative error as a percentage of two digits.
+std::string errorText(double error);
+
 /// The fixes of all findings together, and what a run with them gave.
 struct TriedFix {
     std::vector<Rule> rules;
@@ -70,6 +85,7 @@ struct TriedFix {
     bool safe = false; ///< no error remains
     std::uint64_t bytes = 0;
     bool verified = false; ///< that run was compared with PyTorch too
+    std::vector<OutputReport> outputs;
 
     std::string outcome() const;
 };
@@ -83,6 +99,14 @@ struct Verification {
     /// "Verified" or "Predicted", and a sentence that says what that means here.
     std::string_view mark() const { return equal.value_or(false) ? "Verified" : "Predicted"; }
     std::string sentence() const;
+};
+
+/// The magnitudes, other than zero, of the finite results that a module has in one dtype.
+struct DTypeRange {
+    DType dtype;
+    double absMin;
+    double absMax;
+    double rms;
 };
 
 /// Ranges and counts cover the module's own operations and boundary casts, not its children's.
@@ -107,6 +131,13 @@ struct ModuleReport {
     std::optional<double> headroom;
     std::uint64_t values = 0;
     ExponentHistogram exponents; ///< empty unless the run was asked for details
+    /// The narrowest dtype first. Autocast and the model's own casts give it results in other dtypes than its own.
+    std::vector<DTypeRange> ranges;
+
+    /// The dtype of its largest result, whose limits are the ones to hold `absMax` against.
+    DType dtypeOfLargest() const;
+    /// `absMax` for a table, with its dtype if that is not the module's: "1.2e9 in fp32".
+    std::string largestText() const;
 };
 
 /// One call of an operator, or the casts at one boundary, over all batches.
@@ -154,6 +185,7 @@ struct RunReport {
     std::optional<std::vector<Prediction>> forecast; ///< absent unless the whole run was in fp32 or fp64
     Verification verification;
     std::vector<OperationReport> operations; ///< in the order of execution; empty unless it was asked for details
+    std::vector<OutputReport> outputs;
 
     /// The modules that made a result, in the order of their first.
     std::vector<std::size_t> executionOrder() const;
@@ -163,14 +195,18 @@ struct RunReport {
     /// The mean over batches.
     std::optional<double> loss() const;
     std::optional<double> referenceLoss() const;
-    /// The worst over batches.
+    /// The worst over batches and outputs, a loss among them.
     std::optional<double> error() const;
     /// Null if the plan is safe.
     const Finding* firstError() const { return firstErrorIn(findings); }
+    /// The first error or, if that only says that the result is wrong, the first finding that may account for it.
+    const Finding* firstCause() const;
     /// Whether anything short of an error deserves a look.
     bool hasWarnings() const;
-    /// One sentence on the outcome, which names the first overflow if there is one.
+    /// A sentence on the first cause, and one on the outputs.
     std::string verdict() const;
+    /// A sentence with each output's error, the worst first. Empty unless several have one.
+    std::string errorsByOutput() const;
     /// A sentence or two on the forecast, if there is one.
     std::string outlook() const;
     /// Such as "4 batches on cuda:0".

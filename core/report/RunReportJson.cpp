@@ -41,6 +41,13 @@ OrderedJson moduleToJson(const ModuleReport& module)
                      {"peak", numberToJson(module.peak)},
                      {"headroom", numberToJson(module.headroom)},
                      {"values", module.values}};
+    const auto isOther = [&](const DTypeRange& range) { return range.dtype != module.dtype; };
+    for (const DTypeRange& range :
+         std::ranges::any_of(module.ranges, isOther) ? module.ranges : std::vector<DTypeRange>())
+        json["ranges"].push_back({{"dtype", dtypeName(range.dtype)},
+                                  {"abs_min", numberToJson(range.absMin)},
+                                  {"abs_max", numberToJson(range.absMax)},
+                                  {"rms", numberToJson(range.rms)}});
     if (!module.exponents.counts.empty())
         json["exponents"] = {{"first", module.exponents.first}, {"counts", module.exponents.counts}};
     return json;
@@ -56,27 +63,64 @@ ExponentHistogram exponentsFromJson(const Json& json)
     return exponents;
 }
 
+std::vector<DTypeRange> rangesFromJson(const Json& json, const ModuleReport& module)
+{
+    std::vector<DTypeRange> ranges;
+    for (const Json& range : json) {
+        const auto number = [&](const char* key) { return numberFromJson(range.at(key)).value_or(0); };
+        ranges.push_back({parsePlanDType(range.at("dtype").get<std::string>()), number("abs_min"), number("abs_max"),
+                          number("rms")});
+    }
+    if (!ranges.empty() || !module.absMin || !module.absMax)
+        return ranges;
+    // A record may list no ranges although the module has results that its own dtype cannot hold.
+    const DType dtype = *module.absMax > limitsOf(module.dtype).largest ? DType::Fp32 : module.dtype;
+    return {{dtype, *module.absMin, *module.absMax, module.rms.value_or(0)}};
+}
+
+OrderedJson outputsToJson(const std::vector<OutputReport>& outputs)
+{
+    OrderedJson json = OrderedJson::array();
+    for (const OutputReport& output : outputs)
+        json.push_back({{"name", output.name},
+                        {"error", numberToJson(output.error)},
+                        {"changed", numberToJson(output.changed)},
+                        {"is_loss", output.isLoss}});
+    return json;
+}
+
+std::vector<OutputReport> outputsIn(const Json& report)
+{
+    std::vector<OutputReport> outputs;
+    for (const Json& output : report.value("outputs", Json::array()))
+        outputs.push_back({output.at("name"), output.at("is_loss"), numberFromJson(output.at("error")),
+                           numberFromJson(output.at("changed"))});
+    return outputs;
+}
+
 ModuleReport moduleFromJson(const Json& json)
 {
-    return {json.at("path"),
-            json.at("type"),
-            parsePlanDType(json.at("dtype").get<std::string>()),
-            json.at("order").is_null() ? std::nullopt : std::optional(json["order"].get<std::size_t>()),
-            numberFromJson(json.at("abs_max")),
-            numberFromJson(json.at("abs_min")),
-            numberFromJson(json.at("rms")),
-            numberFromJson(json.at("reference_abs_max")),
-            json.at("inf"),
-            json.at("nan"),
-            json.at("overflow"),
-            json.at("underflow"),
-            numberFromJson(json.at("error")),
-            numberFromJson(json.value("own_error", Json())),
-            numberFromJson(json.value("inherited_error", Json())),
-            numberFromJson(json.value("peak", json.at("abs_max"))),
-            numberFromJson(json.value("headroom", Json())),
-            json.value("values", std::uint64_t{0}),
-            exponentsFromJson(json.value("exponents", Json()))};
+    ModuleReport module{json.at("path"),
+                        json.at("type"),
+                        parsePlanDType(json.at("dtype").get<std::string>()),
+                        json.at("order").is_null() ? std::nullopt : std::optional(json["order"].get<std::size_t>()),
+                        numberFromJson(json.at("abs_max")),
+                        numberFromJson(json.at("abs_min")),
+                        numberFromJson(json.at("rms")),
+                        numberFromJson(json.at("reference_abs_max")),
+                        json.at("inf"),
+                        json.at("nan"),
+                        json.at("overflow"),
+                        json.at("underflow"),
+                        numberFromJson(json.at("error")),
+                        numberFromJson(json.value("own_error", Json())),
+                        numberFromJson(json.value("inherited_error", Json())),
+                        numberFromJson(json.value("peak", json.at("abs_max"))),
+                        numberFromJson(json.value("headroom", Json())),
+                        json.value("values", std::uint64_t{0}),
+                        exponentsFromJson(json.value("exponents", Json()))};
+    module.ranges = rangesFromJson(json.value("ranges", Json::array()), module);
+    return module;
 }
 
 } // namespace
@@ -100,6 +144,8 @@ OrderedJson Finding::toJson() const
                      {"fix", rulesToJson(fix)},
                      {"code", code.empty() ? OrderedJson() : OrderedJson(code)},
                      {"replacement", replacement.empty() ? OrderedJson() : OrderedJson(replacement)}};
+    if (!inputs.empty())
+        json["inputs"] = inputs;
     if (moment)
         json.update({{"step", moment->step}, {"phase", kPhaseNames.at(static_cast<std::size_t>(moment->phase))}});
     return json;
@@ -119,6 +165,7 @@ Finding Finding::fromJson(const Json& json)
                     rulesFromJson(json.at("fix"), "A fix")};
     for (const auto& [key, text] : {std::pair{"code", &finding.code}, {"replacement", &finding.replacement}})
         *text = json.value(key, Json()).is_string() ? json[key] : "";
+    finding.inputs = json.value("inputs", finding.inputs);
     if (json.contains("step"))
         finding.moment = {json["step"], named<Phase>(kPhaseNames, json.at("phase"))};
     return finding;
@@ -133,6 +180,7 @@ OrderedJson RunReport::toJson(bool withEdits) const
                      {"loss", numberToJson(loss())},
                      {"reference_loss", numberToJson(referenceLoss())},
                      {"error", numberToJson(error())},
+                     {"outputs", outputsToJson(outputs)},
                      {"autocast", autocast ? OrderedJson(dtypeName(*autocast)) : OrderedJson()},
                      {"verified", verification.equal ? OrderedJson(*verification.equal) : OrderedJson()},
                      {"retraced", verification.retraced},
@@ -151,11 +199,9 @@ OrderedJson RunReport::toJson(bool withEdits) const
             json["findings"].back()["edits"].push_back({edit.reach, edit.dtype, edit.name});
     }
     if (fix)
-        json["fix"] = {{"rules", rulesToJson(fix->rules)},
-                       {"safe", fix->safe},
-                       {"error", numberToJson(fix->error)},
-                       {"bytes", fix->bytes},
-                       {"verified", fix->verified}};
+        json["fix"] = {{"rules", rulesToJson(fix->rules)},  {"safe", fix->safe},
+                       {"error", numberToJson(fix->error)}, {"bytes", fix->bytes},
+                       {"verified", fix->verified},         {"outputs", outputsToJson(fix->outputs)}};
     for (const Prediction& prediction : forecast.value_or(std::vector<Prediction>())) {
         json["forecast"].push_back(prediction.finding.toJson());
         json["forecast"].back()["dtype"] = dtypeName(prediction.dtype);
@@ -190,10 +236,15 @@ RunReport RunReport::fromJson(const Json& json)
     report.verification.retraced = json.at("retraced");
     if (!json.at("verified").is_null())
         report.verification.equal = json["verified"].get<bool>();
+    report.outputs = outputsIn(json);
     report.repairs = repairsFromJson(json.at("repairs"));
     if (const Json& fix = json.at("fix"); !fix.is_null())
-        report.fix = {rulesFromJson(fix.at("rules"), "A fix"), numberFromJson(fix.at("error")), fix.at("safe"),
-                      fix.at("bytes"), fix.at("verified")};
+        report.fix = {rulesFromJson(fix.at("rules"), "A fix"),
+                      numberFromJson(fix.at("error")),
+                      fix.at("safe"),
+                      fix.at("bytes"),
+                      fix.at("verified"),
+                      outputsIn(fix)};
     if (!json.at("forecast").is_null())
         report.forecast.emplace();
     for (const Json& prediction : json["forecast"])

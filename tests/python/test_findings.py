@@ -152,19 +152,21 @@ def test_memory_that_is_not_written_yet_is_not_measured():
 def test_outputs_that_no_distance_describes_do_not_pass_for_equal():
     x = torch.tensor([1.0, 1.0001])
     report = examine(Lambda(lambda self, x: x.argmax()), x)
-    assert report["error"] is None and "differs from the reference's in 1 of 1 value" in report["notes"][0]
-    assert command("run", "model.pt2", "--preset=fp16").stdout.endswith("The outputs are finite.\n")
+    assert report["error"] is None and report["outputs"][0]["changed"] == 1
+    assert command("run", "model.pt2", "--preset=fp16").stdout.endswith("100% of the output has changed.\n")
 
     report = examine(Lambda(lambda self, x: x[x > 1]), x)
-    assert report["error"] == "inf" and "has the shape [0], and [1] in the reference" in report["notes"][0]
+    assert (
+        report["error"] == "inf" and "has the shape [0], and [1] in the reference" in report["findings"][-1]["message"]
+    )
     assert "nothing like the fp32 reference" in command("run", "model.pt2", "--preset=fp16").stdout
     assert 0 < examine(Lambda(lambda self, x: torch.fft.rfft(x)), torch.randn(8))["error"] < 0.01
 
 
 def test_a_mask_in_the_outputs_hides_neither_their_error_nor_new_infinities():
     model = Lambda(lambda self, x: (x * x).masked_fill(x < 0, -torch.inf))
-    assert "not their only cause" in examine(model, torch.tensor([-1, 0.1]))["notes"][0]
-    assert "hold inf or NaN, and elsewhere are 0.0" in command("run", "model.pt2", "--preset=fp16").stdout
+    assert examine(model, torch.tensor([-1, 0.1]))["findings"] == []
+    assert "that the reference has too, the outputs are 0.0" in command("run", "model.pt2", "--preset=fp16").stdout
     report = examine(model, torch.tensor([-1, 300.0]))
     assert (found(report), report["notes"]) == ([("error", "overflow", "")], [])
 

@@ -237,9 +237,10 @@ def test_a_loss_near_zero_can_be_ignored():
     assert lenient["wide"] == lenient["notes"] == [] and lenient["top1_agreement"] == 1
 
 
-def test_a_finite_mask_in_an_output_gets_a_note():
-    capture(Lambda(lambda self, x: self.inner(x).masked_fill(x > 1, -1e9), inner=nn.Linear(16, 16)), torch.randn(4, 16))
-    assert "swamps the error" in search("--target=bf16", "--tolerance=0.01")["notes"][0]
+def test_a_finite_mask_in_an_output_does_not_swamp_its_error():
+    code = lambda self, x: self.coarse(self.inner(x)).masked_fill(x > 1, -1e9)  # noqa: E731
+    capture(Lambda(code, inner=nn.Linear(16, 16), coarse=Lambda(lambda self, x: (x + 100) - 100)), torch.randn(4, 16))
+    assert list(reasons(search("--target=bf16", "--tolerance=0.01"))) == ["coarse"]
 
 
 def test_a_model_with_no_backward_pass_is_still_searched():

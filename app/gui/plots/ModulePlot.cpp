@@ -122,8 +122,7 @@ std::vector<std::string> ModulePlot::describePoint(const RunReport& report, int 
     std::vector<std::string> lines{
         moduleLabel(module.path),
         fmt::format("{} in {}", module.type, dtypeName(module.dtype)),
-        measure("Largest", module.absMax),
-        module.absMax > limitsOf(module.dtype).largest ? "Some of its results are in a wider dtype than its own." : "",
+        module.absMax ? "Largest: " + module.largestText() : "",
         measure("Largest in the reference", module.referenceAbsMax),
         module.headroom > 0 && module.headroom < 1e9 ? measure("Headroom", module.headroom) + "×" : "",
         measure("RMS", module.rms),

@@ -40,8 +40,9 @@ RangePlot::RangePlot(Document& document, const QString& title, QWidget* parent) 
 RangePlot::RangePlot(Document& document, QWidget* parent) : ModulePlot(document, tr("Activation range"), parent)
 {
     setToolTip(
-        tr("Each bar runs from the smallest magnitude but zero to the largest, with a dash at the RMS. Above the "
-           "module's dtype the ground is red. It is pale violet where values are subnormal, and darker where they "
+        tr("Each bar runs from the smallest magnitude but zero to the largest, with a dash at the RMS, in the colour "
+           "of the dtype that holds those results. Beyond that dtype the ground is red. It is pale violet where values "
+           "are subnormal, and darker where they "
            "vanish."));
     xAxis->setTickLabels(false); // the plot below names the columns of both
 }
@@ -65,9 +66,10 @@ void RangePlot::plotLimits(const Columns& columns)
         steps->setAntialiasedFill(false);
         steps->setLineStyle(QCPGraph::lsStepLeft);
         for (std::size_t column = 0; column <= columns.size() && !columns.empty(); ++column) {
-            if (column > 0 && column < columns.size() && columns[column]->dtype == columns[column - 1]->dtype)
+            if (column > 0 && column < columns.size() &&
+                columns[column]->dtypeOfLargest() == columns[column - 1]->dtypeOfLargest())
                 continue;
-            const FloatLimits limits = limitsOf(columns[std::min(column, columns.size() - 1)]->dtype);
+            const FloatLimits limits = limitsOf(columns[std::min(column, columns.size() - 1)]->dtypeOfLargest());
             steps->addData(static_cast<double>(column) - 0.5, std::clamp(level(limits), beyond.lower, beyond.upper));
         }
         return steps;
@@ -103,20 +105,21 @@ void RangePlot::plotLimits(const Columns& columns)
 
 void RangePlot::plotValues(const Columns& columns)
 {
-    for (const DType dtype : kPlanDTypes) {
+    // What a module keeps in a wider dtype lies behind its narrower results.
+    for (const DType dtype : {DType::Fp64, DType::Fp32, DType::Bf16, DType::Fp16}) {
         auto* bars = new RangeBars(xAxis, yAxis);
         bars->setName(qt(dtypeName(dtype)));
         bars->setBrush(tinted(palette().color(QPalette::Base), dtypeColor(dtype), 0.8));
         bars->setMedianPen(dtypeColor(dtype).darker(190));
         for (std::size_t column = 0; column < columns.size(); ++column) {
-            const ModuleReport& module = *columns[column];
-            if (module.dtype != dtype || !module.absMin || !module.absMax)
+            const auto range = std::ranges::find(columns[column]->ranges, dtype, &DTypeRange::dtype);
+            if (range == columns[column]->ranges.end())
                 continue;
             // A module whose values are all alike still gets a bar that can be seen.
-            const double low = std::max(std::min(*module.absMin, *module.absMax / 1.5), yAxis->range().lower);
-            const double high = std::min(*module.absMax, yAxis->range().upper);
-            bars->addData(static_cast<double>(column), low, low,
-                          std::clamp(module.rms.value_or(low), low, std::max(low, high)), high, high);
+            const double low = std::max(std::min(range->absMin, range->absMax / 1.5), yAxis->range().lower);
+            const double high = std::min(range->absMax, yAxis->range().upper);
+            bars->addData(static_cast<double>(column), low, low, std::clamp(range->rms, low, std::max(low, high)), high,
+                          high);
         }
         if (bars->dataCount() > 0)
             bars->addToLegend();
@@ -144,7 +147,7 @@ void RangePlot::plotMarks(const RunReport& report, const Columns& columns)
     const double top = range.upper / std::pow(range.upper / range.lower, 0.05);
     QCPGraph* overflows = addMarks(tr("overflow"), {QCPScatterStyle::ssTriangle, red, red, 10});
     QCPGraph* inherited = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, red, 6});
-    const Finding* first = report.firstError();
+    const Finding* first = report.firstCause();
 
     for (std::size_t column = 0; column < columns.size(); ++column) {
         const ModuleReport& module = *columns[column];

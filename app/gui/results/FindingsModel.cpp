@@ -24,7 +24,9 @@ std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan p
     if (moved == 0 || (fix.size() <= 2 && fix.back().match.find('[') == std::string::npos)) {
         what.clear();
         for (const Rule& rule : fix) {
-            const std::string name = rule.match.substr(rule.match.starts_with("own:") ? 4 : 0);
+            const std::string name = rule.match.starts_with("input:")
+                                         ? "the input " + rule.match.substr(6)
+                                         : rule.match.substr(rule.match.starts_with("own:") ? 4 : 0);
             what += (what.empty() ? "" : " and ") + (name == "*" ? "everything" : moduleLabel(name));
         }
     }

@@ -52,6 +52,8 @@ void FindingsPanel::listFindings()
             findings.push_back(prediction.finding);
         if (report->forecast)
             notes.push_back(report->outlook());
+        if (const std::string errors = report->errorsByOutput(); !errors.empty())
+            notes.push_back(errors);
         if (report->fix)
             notes.push_back(report->fix->outcome());
         notes.insert(notes.end(), report->notes.begin(), report->notes.end());

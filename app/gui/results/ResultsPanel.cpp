@@ -116,7 +116,7 @@ void ResultsPanel::refresh()
                            severityColor(Severity::Note),
                            m_running || m_document.isRecord() ? QString() : tr("Run Again"),
                            [this] { emit runRequested(); });
-    } else if (const Finding* first = report->firstError()) {
+    } else if (const Finding* first = report->firstCause()) {
         const std::size_t module = m_document.tree()->findModule(first->module).value_or(ModuleTree::kRoot);
         m_verdict->display(qt(report->verdict()), severityColor(Severity::Error), tr("Show Where"), [this, module] {
             m_document.select({Item::Kind::Module, module});

@@ -8,6 +8,7 @@
 #include "core/engine/Watcher.h"
 #include "core/engine/search/ClassScores.h"
 #include "core/engine/search/Prober.h"
+#include "core/report/Dataflow.h"
 #include "core/report/MeasuredPass.h"
 #include "core/report/search/Search.h"
 
@@ -15,6 +16,24 @@ namespace halfwise {
 namespace {
 
 constexpr double kLossDominates = 5; ///< times the error of every other output
+
+class ChoiceRecorder : public StepObserver
+{
+public:
+    explicit ChoiceRecorder(const CompiledProgram& compiled) : m_compiled(compiled) {}
+
+    Values operation(std::size_t step, Invocation& invocation, const Values& arguments) override
+    {
+        Values results = invocation.run(arguments);
+        choices.record(step, *m_compiled.instructions[step], arguments, results);
+        return results;
+    }
+
+    Choices choices;
+
+private:
+    const CompiledProgram& m_compiled;
+};
 
 class SearchPasses : public Laboratory
 {
@@ -64,7 +83,7 @@ public:
     void addNotes(std::vector<std::string>& notes) const
     {
         notes.insert(notes.begin(), m_graph.notes.begin(), m_graph.notes.end());
-        for (const std::string& note : {m_masks, m_lossNote, m_noGradients, m_refusal, m_place.caveat}) {
+        for (const std::string& note : {m_choiceNote, m_lossNote, m_noGradients, m_refusal, m_place.caveat}) {
             if (!note.empty())
                 notes.push_back(note);
         }
@@ -75,6 +94,8 @@ private:
         std::vector<at::Tensor> outputs; ///< on the CPU, which has the room
         std::optional<double> loss;
         std::optional<ClassScores> scores;
+        Program program;
+        Choices choices;
     };
 
     PlannedModel convert(const Plan& plan)
@@ -87,8 +108,10 @@ private:
         announce("Running the reference", batch);
         ++m_passes[batch];
         Executor executor(model, m_graph, batch, m_progress);
-        executor.finish(nullptr);
-        Reference reference{executor.outputs(), executor.loss(), ClassScores::in(executor.compiled())};
+        ChoiceRecorder recorder(executor.compiled());
+        executor.finish(&recorder);
+        Reference reference{executor.outputs(), executor.loss(), ClassScores::in(executor.compiled()),
+                            executor.program(), std::move(recorder.choices)};
         const Program& program = executor.program();
         const auto ignored =
             m_options.goal.ignoresLoss ? std::count(program.outputs.begin(), program.outputs.end(), program.loss) : 0;
@@ -96,20 +119,13 @@ private:
             throw badInput("The model returns no floating tensor{}, so it has no error to measure. Have it return its "
                            "scores, before any argmax.",
                            ignored > 0 ? " but the loss" : "");
-        for (at::Tensor& output : reference.outputs) {
-            const Statistics values = isConvertible(output) ? scanNow(m_place.scanner, output) : Statistics();
-            if (values.min <= kMaskConstant && values.min >= kMaskedBelow)
-                m_masks =
-                    fmt::format("An output holds {}. If that masks some places, it swamps the error of the others: "
-                                "mask with -inf or the dtype's least value, which the error leaves out.",
-                                formatNumber(values.min));
-            if (values.nans > 0)
-                throw badInput(
-                    "The outputs of batch {} hold NaN even in {}, so no plan can be judged by them. Check the "
-                    "inputs and the weights.",
-                    batch + 1, dtypeName(m_options.reference));
+        if (std::ranges::any_of(measureOutputs(reference.outputs, nullptr, m_place.scanner), &MeasuredOutput::invalid))
+            throw badInput(
+                "The outputs of batch {} hold NaN or inf even in {}, so no plan can be judged by them. Check "
+                "the inputs and the weights.",
+                batch + 1, dtypeName(m_options.reference));
+        for (at::Tensor& output : reference.outputs)
             output = output.cpu();
-        }
         return reference;
     }
 
@@ -135,6 +151,8 @@ private:
     {
         Executor executor(model, m_graph, batch, m_progress);
         Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::Never);
+        Choices choices;
+        watcher.recordChoicesIn(choices);
         executor.finish(&watcher);
         const PassMeasurement measured = watcher.finish();
         const Program& program = executor.program();
@@ -143,24 +161,28 @@ private:
         Closeness closeness{1, 0, executor.loss(), reference.loss};
         const std::vector<at::Tensor> outputs = executor.outputs();
         std::vector<std::size_t> spoilt;
+        std::vector<std::size_t> changed;
         double lossError = 0;
-        for (std::size_t index = 0; index < reference.outputs.size(); ++index) {
-            const at::Tensor wanted = reference.outputs[index].to(m_place.device);
-            if (index >= outputs.size() || outputs[index].sizes() != wanted.sizes()) {
-                closeness.error = Statistics::kInfinity;
-                continue;
-            }
-            Distances distances(m_place.scanner);
-            distances.add(0, outputs[index], wanted);
-            const double error = distances.collect()[0];
+        const std::vector<MeasuredOutput> compared = measureOutputs(outputs, &reference.outputs, m_place.scanner);
+        for (std::size_t index = 0; index < outputs.size(); ++index) {
+            const MeasuredOutput& output = compared[index];
+            const double error = output.error.value_or(0);
             const bool isLoss = program.outputs[index] == program.loss && std::isfinite(error);
             double& worst = isLoss ? lossError : closeness.error;
             worst = std::max(worst, error);
-            if (!std::isfinite(error))
+            if (output.changesIntegers())
+                m_choiceNote =
+                    fmt::format("Some plans changed {}, which is not floating. Their error counts as infinite.",
+                                OutputReport{program.outputNames[index]}.label());
+            if (output.changesIntegers() || !output.reshaped.empty())
+                changed.push_back(program.outputs[index]);
+            else if (!std::isfinite(error))
                 spoilt.push_back(program.outputs[index]);
-            if (reference.scores && reference.scores->output == index)
-                reference.scores->compare(outputs[index], wanted, closeness);
+            if (reference.scores && reference.scores->output == index && output.reshaped.empty())
+                reference.scores->compare(outputs[index], reference.outputs[index].to(m_place.device), closeness);
         }
+        if (!changed.empty())
+            closeness.error = Statistics::kInfinity;
         if (!m_options.goal.ignoresLoss) {
             if (closeness.error > 0 && lossError > kLossDominates * closeness.error)
                 m_lossNote = fmt::format(
@@ -177,6 +199,31 @@ private:
         }
         outcome.batches[batch] = closeness;
         outcome.faults[batch] = faultsIn(program, measured, spoilt);
+        if (!changed.empty() && spoilt.empty())
+            blameChoices(executor.compiled(), choices, reference, changed, outcome.faults[batch]);
+    }
+
+    /// Adds a fault for each module that computes the scores of a choice which has changed one of these slots.
+    void blameChoices(const CompiledProgram& compiled, const Choices& choices, const Reference& reference,
+                      const std::vector<std::size_t>& changed, std::vector<Fault>& faults) const
+    {
+        const Program& program = compiled.program;
+        for (const MeasuredChoice& choice :
+             choices.compareWith(reference.choices, program.counterpartsIn(reference.program))) {
+            if (choice.difference.changed == 0)
+                continue;
+            const Dependents dependents = dependentsOf(program, compiled.storages, choice.slot);
+            if (std::ranges::none_of(changed, [&](std::size_t slot) { return dependents.slots[slot]; }))
+                continue;
+            const Step& step = program.steps[choice.step];
+            for (const std::size_t module : modulesBehindChoice(program, *m_graph.tree, choice.step))
+                faults.push_back(
+                    {.step = choice.step,
+                     .module = module,
+                     .reason = fmt::format("{} in {} chose otherwise than in the reference", step.operatorName(),
+                                           moduleLabel(m_graph.tree->modules()[step.module].path)),
+                     .isChoice = true});
+        }
     }
 
     static void noteOnce(std::string& note, std::string_view what, const std::exception& cause)
@@ -202,7 +249,7 @@ private:
     std::vector<std::size_t> m_passes; ///< by batch
     std::vector<Reference> m_references;
     std::size_t m_plans = 0;
-    std::string m_masks;
+    std::string m_choiceNote;
     std::string m_lossNote;
     std::string m_noGradients;
     std::string m_refusal;

@@ -26,9 +26,10 @@ std::vector<Damage> damageBySlot(const Program& program, const PassMeasurement& 
     return damage;
 }
 
-Fault faultAt(const Program& program, const Step& step, std::string reason)
+Fault faultAt(const Program& program, std::size_t index, std::string reason)
 {
-    Fault fault{step.kind == Step::Kind::Leave ? step.caller : step.module, std::move(reason), !step.operation};
+    const Step& step = program.steps[index];
+    Fault fault{index, step.kind == Step::Kind::Leave ? step.caller : step.module, std::move(reason), !step.operation};
     if (!step.operation || !step.isInModelsOwnCode())
         return fault;
     fault.line = fmt::format("{} {}", step.source, step.operatorName());
@@ -54,7 +55,7 @@ std::vector<Fault> faultsIn(const Program& program, const PassMeasurement& measu
         const Step& step = program.steps[index];
         const std::string_view dtype = dtypeName(measured[index].dtype);
         if (measured[index].guardFailed)
-            faults.push_back(faultAt(program, step, "the code took another branch than in the reference"));
+            faults.push_back(faultAt(program, index, "the code took another branch than in the reference"));
         for (std::size_t i = 0; i < step.results.size(); ++i) {
             if (!followed[step.results[i]])
                 continue;
@@ -66,7 +67,7 @@ std::vector<Fault> faultsIn(const Program& program, const PassMeasurement& measu
                 followed[source] = followed[source] || (inherited != Damage::None && damage[source] == inherited);
             if (const Damage own = damage[step.results[i]]; own > inherited) {
                 Fault& fault = faults.emplace_back(
-                    faultAt(program, step,
+                    faultAt(program, index,
                             fmt::format("{} made {} in {}", step.operation ? step.operatorName() : "a cast",
                                         own == Damage::Infinite ? "infinity" : "NaN", dtype)));
                 fault.isSequel = inherited != Damage::None;

@@ -104,8 +104,13 @@ private:
         if (!isEligible(index))
             return;
         const Trial& trial = m_trials[index];
-        if (!blame(trial, false))
-            blame(trial, true);
+        const bool hasWidened = blame(trial, false) || blame(trial, true);
+        const auto changesChoices = [](const std::vector<Fault>& faults) {
+            return std::ranges::any_of(faults, &Fault::isChoice);
+        };
+        // With the scores in fp32, it is the roundings before them that tip a choice.
+        if (!hasWidened && std::ranges::any_of(std::span(trial.faults).first(m_fitted), changesChoices))
+            m_model.attribute(trial.choice, kSurprise * std::max(estimateOf(index), m_goal.tolerance.value_or(0)));
         if (const double error = errorOf(index); std::isfinite(error) && error > kSurprise * estimateOf(index))
             m_model.attribute(trial.choice, error);
         m_chooser.emplace(m_model);

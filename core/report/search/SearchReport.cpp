@@ -203,7 +203,7 @@ std::string SearchReport::verdict() const
     const std::string figures =
         fmt::format("takes {}, {}", formatBytes(plan.bytes),
                     std::isfinite(plan.error()) ? "with an error of " + formatNumber(plan.error())
-                                                : "and its outputs are not finite or cannot be trusted");
+                                                : "and its outputs are not finite, or change a choice or a branch");
     const std::string tolerance = goal.tolerance ? "meets the tolerance of " + formatNumber(*goal.tolerance, 6) : "";
     const std::string size = goal.maxBytes ? "fits " + formatBytes(*goal.maxBytes) : "";
     const std::string wish = tolerance + (goal.tolerance && goal.maxBytes ? " and " : "") + size;
