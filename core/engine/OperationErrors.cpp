@@ -71,7 +71,13 @@ std::map<std::size_t, double> measureErrorsFromInput(const Program& planned, Exe
         if (!twin || *twin < reference.position())
             continue;
         reference.runUntil(*twin + 1, &wanted);
-        rounded.runUntil(*twin + 1, &got);
+        try {
+            rounded.runUntil(*twin + 1, &got);
+        } catch (const Error& error) { // such as an index that has rounded beyond its table
+            if (error.kind() == Error::Kind::Cancelled)
+                throw;
+            break;
+        }
         for (const auto& [position, result] : rounded.passed())
             distances.add(index, result, reference.passed().at(position));
         const auto& instruction = reference.compiled().instructions[*twin];

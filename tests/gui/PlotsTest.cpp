@@ -33,6 +33,26 @@ private slots:
                  qt(formatCount(module.infinities + module.nans) + " inf or NaN"));
     }
 
+    void whatAModuleKeepsInFp32IsNoHalfBar()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        RunReport report = *user.window.document().report();
+        for (ModuleReport& module : report.modules)
+            module.ranges.clear();
+        report.modules.at(report.executionOrder().at(0)).ranges = {{DType::Fp16, 0.5, 300, 2},
+                                                                   {DType::Fp32, 1, 9e4, 4}};
+        user.window.document().setReport(report, user.window.document().plan());
+
+        std::map<QString, double> tops;
+        auto& ranges = user.part<Plot>("ranges");
+        for (int index = 0; index < ranges.plottableCount(); ++index) {
+            if (auto* bars = dynamic_cast<QCPStatisticalBox*>(ranges.plottable(index)); bars && bars->dataCount() > 0)
+                tops[bars->name()] = bars->data()->at(0)->maximum;
+        }
+        QCOMPARE(tops, (std::map<QString, double>{{"fp16", 300}, {"fp32", 9e4}}));
+    }
+
     void zoomAndSelectionAreSharedAcrossPages()
     {
         WindowDriver user;

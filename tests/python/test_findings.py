@@ -69,7 +69,7 @@ def test_infinity_that_the_reference_makes_too_is_no_finding():
 def test_values_flushed_to_zero_are_counted_but_true_zeros_are_not():
     report = examine(nn.Sequential(scale(1e-4), nn.ReLU()), torch.tensor([[1e-4], [2e-4], [0], [-1e-3]]))
     assert [module["underflow"] for module in report["modules"]] == [0, 2, 0]
-    assert found(report) == [("warning", "underflow", "0")]
+    assert found(report) == [("warning", "underflow", "0"), ("error", "result_wrong", "")]
 
 
 def test_nan_and_weights_that_do_not_fit():

@@ -54,8 +54,8 @@ def positions(self, x):
 def test_a_loss_of_precision_is_named_at_the_innermost_module_and_its_worst_operation():
     model = nn.Sequential(nn.Sequential(nn.Tanh(), Lambda(positions)), nn.Tanh())
     report = examine(model, torch.ones(1024), {"*": "bf16"})
-    [finding] = report["findings"]
-    assert found(report) == [("warning", "precision_loss", "0.1")]
+    finding = report["findings"][0]
+    assert found(report) == [("warning", "precision_loss", "0.1"), ("error", "result_wrong", "")]
     assert finding["op"] == "aten.cos.default"
     assert finding["source"] == f"{__file__}:{positions.__code__.co_firstlineno + 2}"
     assert found(run({"*": "bf16", **fix_of(finding)})[0]) == found(run(HALF)[0]) == []
@@ -91,7 +91,7 @@ def test_neither_a_wide_module_nor_a_relu_is_blamed_for_the_rounding_before_it()
     ],
 )
 def test_each_kind_has_a_fix_that_removes_it(model, x, kind):
-    finding = examine(model, x)["findings"][-1]
+    finding = [finding for finding in examine(model, x)["findings"] if finding["kind"] != "result_wrong"][-1]
     assert (finding["kind"], bool(finding["source"])) == (kind, True)
     assert run({**HALF, **fix_of(finding)})[0]["findings"] == []
 
