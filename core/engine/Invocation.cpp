@@ -8,6 +8,7 @@
 #include <ATen/Context.h>
 #include <ATen/ScalarOps.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/core.h>
@@ -59,6 +60,27 @@ std::optional<double> constantIn(const c10::IValue& value)
     return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
+/// The running statistics that a call of a norm updates. Its schema does not mark them as written.
+std::vector<at::Tensor> updatedStatistics(const Instruction& instruction, const Values& arguments)
+{
+    // (input, weight, bias, running_mean, running_var, training, ...)
+    const bool updates = instruction.traits().updatesStatistics && arguments.size() > 5 && arguments[5].isBool() &&
+                         arguments[5].toBool();
+    return updates ? floatsIn({arguments[3], arguments[4]}) : std::vector<at::Tensor>();
+}
+
+/// A repair hands a norm copies of its statistics, and the originals must get what it writes to them.
+void copyStatisticsBack(const Instruction& instruction, const Values& given, const Values& used)
+{
+    const at::NoGradGuard noPartOfTheModel;
+    const std::vector<at::Tensor> originals = updatedStatistics(instruction, given);
+    const std::vector<at::Tensor> copies = updatedStatistics(instruction, used);
+    for (std::size_t i = 0; i < originals.size(); ++i) {
+        if (!copies[i].is_same(originals[i]))
+            originals[i].copy_(copies[i]);
+    }
+}
+
 /// The arguments of a `linear` for each band of its weight's rows, if that is as large as a vocabulary's, which takes
 /// gigabytes in fp32. Otherwise empty.
 std::vector<Values> byRowsOfWeight(const Values& arguments)
@@ -93,6 +115,7 @@ Values Invocation::run(const Values& arguments)
         try {
             TORCH_CHECK(!onCuda || m_context.imitation == Imitation::None, repair.refusal);
             const Values results = attempt(current);
+            copyStatisticsBack(m_instruction, arguments, current);
             if (onCuda) { // the plan may well go to a GPU, so it is told all the same
                 onCuda->isFinding = false;
                 m_repairs.push_back(*onCuda);
@@ -117,8 +140,11 @@ Values Invocation::run(const Values& arguments)
             m_repairs.pop_back();
         if (!repair.remedy.empty())
             m_repairs.push_back(std::move(repair));
-        if (m_remedy.widen)
-            return narrowed(wideCall(current), current, *m_remedy.result);
+        if (m_remedy.widen) {
+            Values results = narrowed(wideCall(current), current, *m_remedy.result);
+            copyStatisticsBack(m_instruction, arguments, current);
+            return results;
+        }
     }
 }
 
@@ -258,7 +284,9 @@ Values Invocation::wideCall(const Values& arguments) const
     const auto call = [&](const Values& narrow) {
         const Values wide =
             mapFloats(narrow, [&](const at::Tensor& tensor) { return m_context.weights.widened(tensor); });
-        return plainCall(m_instruction.withFp32Literals(wide, isPlanDType));
+        Values results = plainCall(m_instruction.withFp32Literals(wide, isPlanDType));
+        copyStatisticsBack(m_instruction, narrow, wide);
+        return results;
     };
     const bool mayCut = m_context.imitation == Imitation::Full && !m_context.trains && m_instruction.name() == "linear";
     const std::vector<Values> parts = mayCut ? byRowsOfWeight(arguments) : std::vector<Values>();
@@ -273,9 +301,16 @@ Values Invocation::wideCall(const Values& arguments) const
 Values Invocation::narrowed(const Values& results, const Values& arguments, at::ScalarType narrow) const
 {
     const c10::IValue& destination = arguments.at(m_instruction.destination());
-    if (!m_instruction.writes() || !destination.isTensor())
+    if (!m_instruction.writes() || !destination.isTensor() || m_instruction.traits().updatesStatistics)
         return castFloats(results, narrow);
-    return {destination.toTensor().copy_(results.at(0).toTensor())};
+    Values written; // an operator with several results has an `out` argument for each, one after the other
+    for (std::size_t i = 0; i < results.size(); ++i) {
+        const at::Tensor& target = arguments.at(m_instruction.destination() + i).toTensor();
+        const at::Tensor& values = results[i].toTensor();
+        written.emplace_back(
+            (target.sizes() == values.sizes() ? target : target.resize_(values.sizes())).copy_(values));
+    }
+    return written;
 }
 
 Values Invocation::inFp32(const Values& arguments) const
@@ -326,11 +361,15 @@ std::string Invocation::unifyDTypes(Values& arguments)
         if (m_context.weights.isParameter(tensor))
             widest = c10::promoteTypes(widest.value_or(tensor.scalar_type()), tensor.scalar_type());
     }
+    const bool writes = m_instruction.writes() && !m_instruction.traits().updatesStatistics;
     const std::vector<at::Tensor> written = floatsIn({arguments.at(m_instruction.destination())});
-    const at::ScalarType common =
-        m_instruction.writes() && !written.empty() ? written[0].scalar_type() : widest.value_or(m_context.moduleType);
+    at::ScalarType common =
+        writes && !written.empty() ? written[0].scalar_type() : widest.value_or(m_context.moduleType);
+    for (const at::Tensor& statistic :
+         updatedStatistics(m_instruction, arguments)) // a narrower copy would lose updates
+        common = c10::promoteTypes(common, statistic.scalar_type());
     m_remedy.unify = common;
-    if (!m_instruction.writes())
+    if (!writes)
         m_remedy.result = m_context.moduleType;
     arguments = castFloats(arguments, common);
     return fmt::format("casts its operands to {}", dtypeName(dtypeOf(common)));

@@ -79,15 +79,44 @@ def _refuses_mixed(name: str, floats: list[torch.Tensor], saved: tuple[str, ...]
     return name in _PRODUCTS or name in _LAYERS or name in _CONVOLUTIONS or name in _NORMS
 
 
+def updated_statistics(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    """The running statistics that the call writes to, if it is a norm in training mode."""
+    name = getattr(func, "__name__", "")
+    if _stem(name) not in ("batch_norm", "instance_norm", "native_batch_norm"):
+        return []
+    switch = "use_input_stats" if name == "instance_norm" else "training"
+    # torch.nn.functional takes the statistics before the weights, and the operators after them.
+    is_functional = func in (nn.functional.batch_norm, nn.functional.instance_norm)
+    first = 1 if is_functional else 3
+    named = {"running_mean": first, "running_var": first + 1, switch: 5}
+    mean, variance, updates = (args[place] if place < len(args) else kwargs.get(key) for key, place in named.items())
+    return (
+        [x for x in (mean, variance) if x is not None] if updates or (updates is None and switch != "training") else []
+    )
+
+
+def copy_back_statistics(func: Any, given: Any, used: Any) -> None:
+    """A repair hands a norm copies of its statistics, and the originals must get what it writes to them."""
+    for original, copy in zip(updated_statistics(func, *given), updated_statistics(func, *used), strict=True):
+        if copy is not original:
+            original.copy_(copy)
+
+
 def common_dtype(
-    floats: list[torch.Tensor], module_dtype: torch.dtype, destination: torch.Tensor | None
+    floats: list[torch.Tensor],
+    module_dtype: torch.dtype,
+    destination: torch.Tensor | None,
+    statistics: list[torch.Tensor],
 ) -> torch.dtype:
-    """That of a write's destination, else the widest parameter's, or the module's if there is none."""
+    """That of a write's destination, else the widest parameter's, or the module's if there is none.
+
+    It is as wide as the running statistics that the call updates, since narrower copies would lose updates.
+    """
     if destination is not None:
         return destination.dtype if is_convertible(destination) else floats[0].dtype
     parameters = [tensor.dtype for tensor in floats if isinstance(tensor, nn.Parameter)]
     common = parameters[0] if parameters else module_dtype
-    for dtype in parameters:
+    for dtype in parameters + [tensor.dtype for tensor in statistics]:
         common = torch.promote_types(common, dtype)
     return common
 
@@ -95,7 +124,7 @@ def common_dtype(
 def call_with_foresight(
     func: Any, arguments: Any, destination: torch.Tensor | None, module_dtype: torch.dtype, saved: tuple[str, ...]
 ) -> Any:
-    writes = destination is not None
+    given, writes = arguments, destination is not None
     name = _stem(getattr(func, "__name__", ""))
     floats = [leaf for leaf in pytree.tree_leaves(arguments) if is_convertible(leaf)]
     if not floats:
@@ -107,12 +136,14 @@ def call_with_foresight(
     elif dtype in HALVES and name == "__setitem__":
         arguments = ((*arguments[0][:2], saturated(arguments[0][2], dtype)), arguments[1])
     if any(x.dtype != dtype for x in floats) and _refuses_mixed(name, floats, saved):
-        dtype = common_dtype(floats, module_dtype, destination)
+        dtype = common_dtype(floats, module_dtype, destination, updated_statistics(func, *arguments))
         arguments, result_dtype = cast_floats(arguments, dtype), None if writes else module_dtype
     lacks_kernel = name in _WITHOUT_HALF or name.startswith("fft_") or f"no_kernel {name}" in saved
     if dtype in HALVES and lacks_kernel and not writes:
-        args, kwargs = cast_floats(arguments, torch.float32)
+        arguments, result_dtype = cast_floats(arguments, torch.float32), result_dtype or dtype
         with torch.autocast(floats[0].device.type, enabled=False):
-            return cast_floats(func(*args, **kwargs), result_dtype or dtype)
-    result = func(*arguments[0], **arguments[1])
+            result = func(*arguments[0], **arguments[1])
+    else:
+        result = func(*arguments[0], **arguments[1])
+    copy_back_statistics(func, given, arguments)
     return result if result_dtype is None else cast_floats(result, result_dtype)

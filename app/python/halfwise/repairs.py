@@ -12,25 +12,22 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from halfwise.dtypes import PLAN_DTYPES, cast_floats, is_convertible, saturated
-from halfwise.foresight import call_with_foresight, common_dtype
+from halfwise.foresight import call_with_foresight, common_dtype, copy_back_statistics, updated_statistics
 
 _OVERRIDE_CHECKS = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 
 
-def destination_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.Tensor | None:
-    """The tensor that the call writes to."""
+def destinations_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
+    """The tensors that the call writes its results to."""
     name = getattr(func, "__name__", "")
     in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
-    destination = args[0] if in_place and args else kwargs.get("out")
-    return destination if isinstance(destination, torch.Tensor) else None
+    written = args[0] if in_place and args else kwargs.get("out")
+    return [x for x in (written if isinstance(written, (list, tuple)) else [written]) if isinstance(x, torch.Tensor)]
 
 
-def _copy_back_statistics(func: Any, given: tuple[Any, ...], cast: tuple[Any, ...]) -> None:
-    """In training, a norm updates its running statistics, and a repair has handed it copies."""
-    if getattr(func, "__name__", "") in ("batch_norm", "instance_norm") and len(given) > 5 and given[5]:
-        for original, copy in zip(given[3:5], cast[3:5], strict=True):
-            if copy is not original:
-                original.copy_(copy)
+def destination_of(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.Tensor | None:
+    """The first of them."""
+    return next(iter(destinations_of(func, args, kwargs)), None)
 
 
 def with_recurrent_input_cast(
@@ -110,7 +107,7 @@ class Repairs(TorchFunctionMode):
 
     def _repaired(self, func: Any, arguments: Any, refusal: RuntimeError) -> Any:
         """Tries each repair once, the smallest first, in the order of the engine's Invocation."""
-        given, destination = arguments[0], destination_of(func, *arguments)
+        given, destination = arguments, destination_of(func, *arguments)
         cause, fitted, unified = str(refusal), False, False
         while True:
             leaves = pytree.tree_leaves(arguments)
@@ -123,22 +120,24 @@ class Repairs(TorchFunctionMode):
             if dtype and not fitted and "without overflow" in cause:
                 arguments, fitted = pytree.tree_map(functools.partial(saturated, dtype=dtype), arguments), True
             elif not unified and len({tensor.dtype for tensor in floats}) > 1:
-                common = common_dtype(floats, self._module_dtype(), destination)
+                common = common_dtype(floats, self._module_dtype(), destination, updated_statistics(func, *arguments))
                 arguments, unified = cast_floats(arguments, common), True
             elif final and (dtype != torch.float32 or torch.is_autocast_enabled(device)):
                 args, kwargs = pytree.tree_map(in_fp32, arguments)
                 with torch.autocast(device, enabled=False):
                     result = func(*args, **kwargs)
-                _copy_back_statistics(func, given, args)
-                written = destination_of(func, args, kwargs)
-                if destination is not None and written is not None:
-                    return (destination.resize_(written.shape) if "out" in kwargs else destination).copy_(written)
-                return cast_floats(result, final)
+                copy_back_statistics(func, given, (args, kwargs))
+                if destination is None:
+                    return cast_floats(result, final)
+                targets = destinations_of(func, *given)
+                for target, written in zip(targets, destinations_of(func, args, kwargs), strict=True):
+                    (target.resize_(written.shape) if "out" in kwargs else target).copy_(written)
+                return destination if len(targets) == 1 else type(result)(targets)
             else:
                 raise refusal
             try:
                 result = func(*arguments[0], **arguments[1])
-                _copy_back_statistics(func, given, arguments[0])
+                copy_back_statistics(func, given, arguments)
                 return cast_floats(result, self._module_dtype()) if unified and destination is None else result
             except torch.OutOfMemoryError:
                 raise
