@@ -10,6 +10,9 @@ from unittest import mock
 import torch
 from torch import nn
 
+from halfwise.gradient_flow import GradientFlow
+from halfwise.gradient_hooks import hook_name, registered_hooks
+
 # Whether gradients are on inside each kind of block.
 _BLOCKS: dict[type, Callable[[Any, bool], bool]] = {
     torch.no_grad: lambda block, outside: False,
@@ -18,14 +21,19 @@ _BLOCKS: dict[type, Callable[[Any, bool], bool]] = {
     torch.inference_mode: lambda block, outside: outside and not block.mode,
 }
 
+# PyTorch's own autograd functions and saved-tensor hooks here, such as checkpointing, change no gradient.
+_PLUMBING = ("torch._", "torch.autograd.", "torch.distributed.", "torch.nn.", "torch.utils.")
 
-def _own_functions(base: type[Any]) -> Iterator[type[Any]]:
-    """PyTorch's are left out: checkpointing, for one, changes no gradient."""
+
+def _is_own(code: Any) -> bool:
+    return not str(getattr(code, "__module__", "")).startswith(_PLUMBING)
+
+
+def _subclasses(base: type[Any]) -> Iterator[type[Any]]:
     subclasses: list[type[Any]] = type.__subclasses__(base)
-    for function in subclasses:
-        if isinstance(vars(function).get("forward"), staticmethod) and not function.__module__.startswith("torch."):
-            yield function
-        yield from _own_functions(function)
+    for subclass in subclasses:
+        yield from _subclasses(subclass)  # first, so that none inherits a method that is already patched
+        yield subclass
 
 
 def _caller() -> str:
@@ -34,29 +42,40 @@ def _caller() -> str:
 
 
 def has_gradient_hooks(model: nn.Module) -> bool:
-    owners = [*model.modules(), *model.parameters()]
-    return any(getattr(owner, name, None) for owner in owners for name in ("_backward_hooks", "_backward_pre_hooks"))
+    return bool(registered_hooks([model]))
 
 
 class BackwardCode:
-    """Follows the model's `no_grad` blocks and their kin, and notes its own autograd functions."""
+    """Follows the model's `no_grad` blocks and their kin, and notes the backward code that it brings."""
 
     def __init__(self, train: bool) -> None:
         self.own_functions: set[str] = set()
+        """The names of its autograd functions, and of the hooks that it sets during the pass."""
         self.gradients_flow = True
         """Whether they would, at this point of a training step."""
         self._train = train
+        self._flow = GradientFlow(lambda: self.gradients_flow, train, self.own_functions)
 
     @contextmanager
     def followed(self) -> Iterator[None]:
         with ExitStack() as patches:
-            for function in _own_functions(torch.autograd.Function):
-                patches.enter_context(mock.patch.object(function, "forward", self._noting(function)))
+
+            def watch(function: type[Any]) -> None:
+                if _is_own(function):
+                    patches.enter_context(mock.patch.object(function, "forward", self._noting(function)))
+
+            for function in _subclasses(torch.autograd.Function):
+                watch(function)
+            # Some are defined inside `forward`.
+            patches.enter_context(mock.patch.object(torch.autograd.Function, "__init_subclass__", classmethod(watch)))
+            packing = torch.autograd.graph.saved_tensors_hooks
+            patches.enter_context(mock.patch.object(packing, "__enter__", self._noting_packing(packing.__enter__)))
             for kind, inside in _BLOCKS.items():
                 patches.enter_context(mock.patch.multiple(kind, **self._following(kind, inside)))
             if self._train:
                 patches.enter_context(mock.patch.object(torch, "is_grad_enabled", self._answering()))
-            yield
+            with self._flow:
+                yield
 
     def _answering(self) -> Callable[[], bool]:
         """The model hears what it would in training, and PyTorch itself the truth."""
@@ -68,10 +87,19 @@ class BackwardCode:
 
         @functools.wraps(plain_forward)
         def forward(*args: Any, **kwargs: Any) -> Any:
-            self.own_functions.add(function.__qualname__)
+            if self.gradients_flow and self._flow.reaches((args, kwargs)):  # otherwise its backward never runs
+                self.own_functions.add(function.__name__)
             return plain_forward(*args, **kwargs)
 
         return staticmethod(forward)
+
+    def _noting_packing(self, plain_enter: Callable[[Any], None]) -> Callable[[Any], None]:
+        def enter(block: Any) -> None:
+            if self.gradients_flow and _is_own(block.pack_hook):
+                self.own_functions.add(f"the hook {hook_name(block.pack_hook)} on saved tensors")
+            plain_enter(block)
+
+        return enter
 
     def _following(self, kind: Any, inside: Callable[[Any, bool], bool]) -> dict[str, Any]:
         """Each method calls the plain one first, since that may use another of these classes."""

@@ -16,6 +16,7 @@ from halfwise.chance import layer_drops
 from halfwise.dtypes import HALVES, PLAN_DTYPES, dtype_name, is_convertible
 from halfwise.eager_passes import find_answers
 from halfwise.errors import CaptureError, HalfwiseError, describe, first_line, listing, quiet
+from halfwise.gradient_flow import TakesDerivative
 from halfwise.origins import Origin
 from halfwise.plans import Plan
 from halfwise.questions import Answers, Unanswered
@@ -184,7 +185,7 @@ def write_capture(recipe: Recipe, path: Path, autocast: bool, sizes: bool, links
         with quiet():
             try:
                 writer = _Capture(recipe, autocast, progress).writer
-            except _Untraceable as failure:
+            except (_Untraceable, TakesDerivative) as failure:
                 if not recipe.has_loss():
                     raise
                 recipe = recipe.without_loss()
