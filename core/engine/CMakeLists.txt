@@ -4,6 +4,7 @@ halfwise_library(engine
             OwnErrors.cpp PlannedModel.cpp PlannedWeights.cpp ProgramFile.cpp ReferencePass.cpp Run.cpp RunCache.cpp
             ScanOnce.cpp Scanner.cpp SizeArithmetic.cpp Tensors.cpp Watcher.cpp WeightStore.cpp
             search/ClassScores.cpp search/Prober.cpp search/SearchPasses.cpp
+            training/BufferWatcher.cpp training/BufferWrites.cpp training/Refusals.cpp training/WideBuffer.cpp
             training/GradientWatcher.cpp training/Optimizer.cpp training/Trainee.cpp training/Training.cpp
     PUBLIC halfwise::report
     PRIVATE LibTorch::LibTorch OpenMP::OpenMP_CXX)

@@ -75,7 +75,7 @@ def test_a_loss_that_fails_in_fp32_too_is_traced_and_not_laid_on_precision():
     capture(nn.Sequential(scale(1), Lambda(lambda self, x: x.sqrt() * 2)), torch.ones(1, 1))
     report = train({}, 3, "sgd", 2)
     assert cause(report) == (1, 1, "forward", "1", "aten.sqrt.default")
-    assert "not the only cause" in report["notes"][0]
+    assert found(report) == [("error", "nan", "1"), ("error", "reference_nonfinite", "1")]
     capture(nn.Sequential(scale(-1)), torch.ones(1, 1), lambda y: y.log().sum())
     assert cause(train({}, 1, "sgd", 1)) == (0, 0, "forward", "", "loss")
 

@@ -1,5 +1,7 @@
 #include "core/engine/training/GradientWatcher.h"
 
+#include "core/engine/training/BufferWrites.h"
+
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/view_as_real.h>
 
@@ -18,6 +20,19 @@ DType leastRangeOf(const std::vector<at::Tensor>& floats, DType start)
     return start;
 }
 
+/// The squares by which PyTorch's derivative of the operation divides, if it takes them in fp16. Otherwise undefined.
+at::Tensor fp16SquaresInDerivative(const Instruction& instruction, const Values& arguments, DType result)
+{
+    constexpr std::array<std::string_view, 6> kNames{"atan2", "arctan2", "asinh", "arcsinh", "acosh", "arccosh"};
+    if (result != DType::Fp16 || std::ranges::count(kNames, instruction.name()) == 0)
+        return {};
+    const at::NoGradGuard noPartOfTheModel;
+    at::Tensor sum;
+    for (const at::Tensor& operand : floatsIn(arguments))
+        sum = sum.defined() ? sum.add(operand.square()) : operand.square();
+    return sum;
+}
+
 } // namespace
 
 GradientWatcher::GradientWatcher(const PlannedModel& model, const CompiledProgram& compiled,
@@ -32,6 +47,8 @@ GradientWatcher::GradientWatcher(const PlannedModel& model, const CompiledProgra
 
 Values GradientWatcher::operation(std::size_t step, Invocation& invocation, const Values& arguments)
 {
+    if (repeatsAssignment(m_compiled, step))
+        return {arguments[0]};
     const Instruction& instruction = *m_compiled.instructions[step];
     const Step& place = instruction.step();
     const bool isOfWeight = !place.operands.empty() && m_parameterAt[place.operands[0]];
@@ -71,6 +88,9 @@ Values GradientWatcher::operation(std::size_t step, Invocation& invocation, cons
         if (!isCast || floats[0].scalar_type() != alias.scalar_type())
             addSite(step, operand, leastRangeOf({alias}, inside), alias, isCast ? floats[0] : at::Tensor());
     }
+    const at::Tensor squares = aliases.empty() ? at::Tensor() : fp16SquaresInDerivative(instruction, arguments, inside);
+    if (squares.defined())
+        m_shared->sites.back().divisor = m_shared->scanner.add(squares);
     for (std::size_t index = 0; index < floats.size(); ++index)
         addIncoming(step, index, floats[index]);
     return results;
@@ -165,7 +185,7 @@ BackwardMeasurement GradientWatcher::finish()
         if (site.values)
             measured.push_back({site.step, site.operand, std::nullopt, site.dtype, results[*site.values],
                                 site.beforeCast ? std::optional(results[*site.beforeCast]) : std::nullopt,
-                                site.isIncoming});
+                                site.isIncoming, site.divisor ? results[*site.divisor].infinities : 0});
     }
     return measured;
 }

@@ -36,6 +36,7 @@ private:
         bool isIncoming;
         std::optional<Scanner::Ticket> values;
         std::optional<Scanner::Ticket> beforeCast;
+        std::optional<Scanner::Ticket> divisor;
     };
 
     /// What the hooks write to. They may outlive the watcher, and on a GPU they run on autograd's threads.

@@ -2,9 +2,12 @@
 
 #include "core/engine/Devices.h"
 #include "core/engine/Watcher.h"
+#include "core/engine/training/BufferWatcher.h"
 #include "core/engine/training/Optimizer.h"
 
 namespace halfwise {
+
+class GradientWatcher;
 
 /// A copy of the model under one plan, with its optimiser.
 class Trainee
@@ -16,15 +19,18 @@ public:
         PassMeasurement forward;
         BackwardMeasurement backward;
         double loss;
-        std::vector<BufferOverflow> buffers;
+        BufferMeasurement buffers;
     };
 
-    /// Throws a bad-input error if there is no loss, or nothing to train.
+    /// Throws a bad-input error if the model cannot be trained.
     Trainee(const Workplace& place, const Graph& graph, const Plan& plan, Imitation imitation, const Recipe& recipe,
             const Progress& progress);
 
     /// Leaves the gradients of the loss times `scale` with the weights, for the optimiser.
     Passes differentiate(std::size_t step, double scale, Watcher::Looks looks);
+    /// The last step's passes over again at a loss scale of zero, with no lasting effect. A gradient that is still inf
+    /// or NaN then is so at every scale.
+    BackwardMeasurement differentiateAtZero(std::size_t step);
     /// The last step's forward pass over again, on any model, with the same random numbers and no lasting effect.
     Executor rehearsal(PlannedModel& model, std::size_t step) const;
 
@@ -32,15 +38,9 @@ public:
     Optimizer& optimizer() { return m_optimizer; }
 
 private:
-    /// A buffer that a forward pass may write to.
-    struct Buffer {
-        at::Tensor before;           ///< its values at the start of the last step
-        std::uint64_t nonFinite = 0; ///< the most that it has held
-    };
-
-    void findBuffers(const CompiledProgram& compiled);
-    /// The buffers that have gained inf or NaN.
-    std::vector<BufferOverflow> checkBuffers();
+    /// Runs the forward pass under `observer`, which hands its steps on to `gradients`, and then the backward pass.
+    void runPasses(Executor& executor, StepObserver& observer, GradientWatcher& gradients, double scale,
+                   std::size_t step) const;
     void backward(const at::Tensor& loss, double scale, std::size_t step) const;
 
     const Workplace& m_place;
@@ -48,7 +48,7 @@ private:
     const Progress& m_progress;
     PlannedModel m_model;
     Optimizer m_optimizer;
-    std::map<std::size_t, Buffer> m_buffers; ///< by the tree's index
+    BufferWatcher m_buffers;
 };
 
 } // namespace halfwise

@@ -52,14 +52,16 @@ public:
         }
         const std::set<std::size_t> harmless = harmlessCalls(forward, index, std::isfinite(own.loss));
 
-        summary.skipped = !m_scaler.admits(areGradientsFinite(own.backward));
-        std::vector<ParameterUpdate> updates;
+        const bool gradientsAreFinite = areGradientsFinite(own.backward);
+        summary.skipped = !m_scaler.admits(gradientsAreFinite);
         if (summary.skipped)
             m_planned.optimizer().dropGradients();
-        else
-            updates = m_planned.optimizer().step(scale);
+        const bool backwardFails = !gradientsAreFinite && std::isfinite(own.loss) && !m_analysis.areWeightsSpoilt();
+        const BackwardMeasurement atZero = backwardFails ? m_planned.differentiateAtZero(index) : BackwardMeasurement();
+        const std::vector<ParameterUpdate> updates =
+            summary.skipped ? std::vector<ParameterUpdate>() : m_planned.optimizer().step(scale);
         return m_analysis.add({summary, forward, harmless, own.backward, reference ? &reference->backward : nullptr,
-                               updates, own.buffers});
+                               atZero, updates, own.buffers});
     }
 
 private:

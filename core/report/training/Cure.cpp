@@ -11,7 +11,8 @@ std::optional<Cure> cureFor(const Finding& finding, const Plan& plan, const Modu
     if (finding.kind == "gradient_underflow" && plan.lossScale.kind != LossScale::Kind::Dynamic)
         return Cure::DynamicScale;
     const std::optional<std::size_t> module = tree.findModule(finding.module);
-    if ((finding.kind != "update_lost" && finding.kind != "optimizer_nonfinite") || plan.masterWeights || !module)
+    if ((finding.kind != "update_lost" && finding.kind != "optimizer_nonfinite") || plan.masterWeights || !module ||
+        finding.op == "buffer") // which has no master copy
         return std::nullopt;
     const Resolution resolution = resolve(plan, tree);
     const std::vector<std::size_t>& own = tree.modules()[*module].tensors;

@@ -53,8 +53,8 @@ struct Flush {
 class Comparer
 {
 public:
-    Comparer(const ModuleTree& tree, const MeasuredPass& pass, double scale)
-        : m_tree(tree), m_program(pass.program), m_modules(modulesByStep(pass.program)), m_scale(scale)
+    Comparer(const ModuleTree& tree, const Program& program, double scale)
+        : m_tree(tree), m_program(program), m_modules(modulesByStep(program)), m_scale(scale)
     {
         m_result.modules.resize(tree.modules().size());
     }
@@ -75,12 +75,18 @@ public:
 
         if (truth && values.allFinite())
             addFlush(site, *truth, truthScale, place, profile);
+        if (site.cancelled > 0) {
+            GradientFault& fault = m_result.cancellations.emplace_back(place);
+            fault.count = site.cancelled;
+            fault.size = std::min(1.0, static_cast<double>(site.cancelled) / static_cast<double>(values.count));
+        }
     }
 
     void blame(const GradientSite& site, const Statistics* truth, double truthScale)
     {
         GradientFault& fault = m_result.firstNonFinite.emplace(site.isIncoming ? placeOfSum(site) : placeOf(site));
         fault.count = site.values.count - site.values.finite();
+        fault.step = site.step;
         fault.isNan = site.values.infinities == 0;
         fault.size = truth ? truth->absMax() / truthScale * m_scale : 0;
     }
@@ -207,7 +213,7 @@ GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& 
 
     const bool allFinite = areGradientsFinite(sites);
     const Twins twins(pass, reference);
-    Comparer comparer(tree, pass, scale);
+    Comparer comparer(tree, pass.program, scale);
     for (const std::size_t index : order) {
         const GradientSite& site = sites[index];
         const Statistics* twin = twins.of(site);
@@ -225,6 +231,17 @@ GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& 
             advisor.add(truth ? *truth : site.values, truth && !isExact ? 1 : scale, reference && !site.isIncoming);
     }
     return comparer.finish();
+}
+
+std::optional<GradientFault> firstNonFiniteGradient(const ModuleTree& tree, const Program& program,
+                                                    const BackwardMeasurement& sites)
+{
+    const GradientSite* origin = originOfSpoiltGradients(program, sites);
+    if (!origin)
+        return std::nullopt;
+    Comparer comparer(tree, program, 1);
+    comparer.blame(*origin, nullptr, 1);
+    return comparer.finish().firstNonFinite;
 }
 
 } // namespace halfwise

@@ -17,6 +17,8 @@ struct GradientSite {
     std::optional<Statistics> beforeCast; ///< where a cast is all that the step does
     /// It is rather the whole gradient of the step's result number `operand`: the sum of what its users handed back.
     bool isIncoming = false;
+    /// The values that are zero because a divisor inside the operator's derivative overflowed.
+    std::uint64_t cancelled = 0;
 
     bool isFinite() const { return values.allFinite(); }
 };
@@ -37,7 +39,10 @@ struct GradientFault {
     DType dtype = DType::Fp32;
     std::uint64_t count = 0;
     bool isNan = false;
-    double size = 0; ///< the share of a norm that flushed, or the true peak of an overflow if that is known
+    /// The share of a norm that flushed, the share of values that were cancelled, or the true peak of an overflow if
+    /// that is known.
+    double size = 0;
+    std::size_t step = 0; ///< of the program
 };
 
 /// One backward pass beside the reference's, by module.
@@ -47,6 +52,8 @@ struct GradientComparison {
     std::vector<GradientFault> underflows;
     /// The modules that only inherited such zeros.
     std::vector<std::size_t> starved;
+    /// The operations whose derivative overflows to a gradient of zero.
+    std::vector<GradientFault> cancellations;
     /// Where the inf or NaN in the parameters' gradients began.
     std::optional<GradientFault> firstNonFinite;
 };
@@ -54,5 +61,9 @@ struct GradientComparison {
 /// `reference` is null if there is none. The advisor hears of the truest values that are known at each fp16 site.
 GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& pass, const BackwardMeasurement& sites,
                                     const BackwardMeasurement* reference, double scale, ScaleAdvisor& advisor);
+
+/// Where the inf or NaN in the parameters' gradients began. Absent if they are finite.
+std::optional<GradientFault> firstNonFiniteGradient(const ModuleTree& tree, const Program& program,
+                                                    const BackwardMeasurement& sites);
 
 } // namespace halfwise

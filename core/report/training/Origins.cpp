@@ -1,6 +1,32 @@
 #include "core/report/training/Origins.h"
 
 namespace halfwise {
+namespace {
+
+/// By slot: the earliest step of the chain that carries inf or NaN to it.
+std::vector<std::optional<std::size_t>> originsOfNonFiniteValues(const MeasuredPass& pass)
+{
+    const Program& program = pass.program;
+    std::vector<std::optional<std::size_t>> origins(program.slots.size());
+    for (std::size_t index = 0; index < program.steps.size(); ++index) {
+        const Step& step = program.steps[index];
+        const Statistics& results = pass.steps[index].results;
+        // The latest cause wins, since an early infinity is more often a mask.
+        std::optional<std::size_t> inherited;
+        for (const std::size_t operand : step.operands)
+            inherited = std::max(inherited, origins[operand]);
+        const bool isClean = results.count > 0 && results.allFinite();
+        for (std::size_t i = 0; i < step.results.size(); ++i) {
+            const std::optional<std::size_t> earlier = step.operation ? inherited : origins[step.operands[i]];
+            origins[step.results[i]] = isClean && step.operation        ? std::nullopt
+                                       : earlier || results.allFinite() ? earlier
+                                                                        : index;
+        }
+    }
+    return origins;
+}
+
+} // namespace
 
 std::vector<std::size_t> modulesByStep(const Program& program)
 {
@@ -40,24 +66,21 @@ Use nextUse(const Program& program, std::size_t slot)
 
 std::optional<std::size_t> originOfSpoiltLoss(const MeasuredPass& pass)
 {
-    const Program& program = pass.program;
-    std::vector<std::optional<std::size_t>> origins(program.slots.size());
-    for (std::size_t index = 0; index < program.steps.size(); ++index) {
-        const Step& step = program.steps[index];
-        const Statistics& results = pass.steps[index].results;
-        // The latest cause wins, since an early infinity is more often a mask.
-        std::optional<std::size_t> inherited;
-        for (const std::size_t operand : step.operands)
-            inherited = std::max(inherited, origins[operand]);
-        const bool isClean = results.count > 0 && results.allFinite();
-        for (std::size_t i = 0; i < step.results.size(); ++i) {
-            const std::optional<std::size_t> earlier = step.operation ? inherited : origins[step.operands[i]];
-            origins[step.results[i]] = isClean && step.operation        ? std::nullopt
-                                       : earlier || results.allFinite() ? earlier
-                                                                        : index;
+    return pass.program.loss ? originsOfNonFiniteValues(pass)[*pass.program.loss] : std::nullopt;
+}
+
+std::optional<std::size_t> overflowReaching(const MeasuredPass& pass, std::size_t step)
+{
+    if (step >= pass.program.steps.size())
+        return std::nullopt;
+    const std::vector<std::optional<std::size_t>> origins = originsOfNonFiniteValues(pass);
+    for (const auto* slots : {&pass.program.steps[step].operands, &pass.program.steps[step].results}) {
+        for (const std::size_t slot : *slots) {
+            if (const std::optional<std::size_t> origin = origins[slot]; origin && pass.overflowsAt(*origin) > 0)
+                return origin;
         }
     }
-    return program.loss ? origins[*program.loss] : std::nullopt;
+    return std::nullopt;
 }
 
 const GradientSite* originOfSpoiltGradients(const Program& program, const BackwardMeasurement& sites)

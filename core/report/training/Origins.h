@@ -20,6 +20,9 @@ Use nextUse(const Program& program, std::size_t slot);
 /// The earliest step of the chain that carries inf or NaN to the loss. Absent if that begins in the loss function.
 std::optional<std::size_t> originOfSpoiltLoss(const MeasuredPass& pass);
 
+/// The overflow whose infinity a step takes or makes, and so keeps for its derivative.
+std::optional<std::size_t> overflowReaching(const MeasuredPass& pass, std::size_t step);
+
 /// The first site, in the order of the backward pass, of a chain that carries inf or NaN to a parameter. One that is
 /// masked on the way does not count. Null if the parameters' gradients are finite.
 const GradientSite* originOfSpoiltGradients(const Program& program, const BackwardMeasurement& sites);

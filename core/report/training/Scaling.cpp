@@ -47,6 +47,9 @@ void ScaleAdvisor::noteStep(double scale, bool gradientsAreFinite)
 
 ScaleAdvisor::Advice ScaleAdvisor::advice() const
 {
+    if (m_failsAtAnyScale)
+        return {std::nullopt,
+                "No loss scale can be recommended, since the backward pass makes inf or NaN at every scale."};
     if (!m_usesFp16)
         return {std::nullopt, "No gradient passes through fp16, so no loss scale is needed."};
     if (m_peak == 0)

@@ -40,10 +40,13 @@ public:
     void noteStep(double scale, bool gradientsAreFinite);
     /// Some gradient passes through fp16, whether or not its true values are known.
     void noteFp16() { m_usesFp16 = true; }
+    /// A backward pass made inf or NaN that it would make at any scale.
+    void noteFailureAtAnyScale() { m_failsAtAnyScale = true; }
     Advice advice() const;
 
 private:
     bool m_usesFp16 = false;
+    bool m_failsAtAnyScale = false;
     double m_peak = 0;
     double m_leastFailed = Statistics::kInfinity; ///< of the scales that were tried
     double m_leastPassed = Statistics::kInfinity;

@@ -1,6 +1,7 @@
 #include "core/report/training/TrainingAnalysis.h"
 
 #include "core/report/Analysis.h"
+#include "core/report/training/Origins.h"
 
 namespace halfwise {
 
@@ -26,17 +27,20 @@ TrainingStep TrainingAnalysis::add(const MeasuredStep& step)
     for (const ParameterUpdate& update : step.updates)
         detail.backward[m_tree.ownerOf(update.tensor)].updates.merge(update.counts);
 
+    m_skipsInARow = step.summary.skipped ? m_skipsInARow + 1 : 0;
+    Skips skips{0, m_step, step.summary.lossScale};
     if (!m_spoilt) {
         const bool gradientsAreFinite = areGradientsFinite(step.backward);
         if (gradientsAreFinite)
             addTotals(detail, step.summary.lossScale);
         judgeForward(step, forward.findings);
-        judgeBackward(step, gradients);
+        skips.count = judgeBackward(step, gradients) ? m_skipsInARow : 0;
         if (gradientsAreFinite)
             judgeUpdates(step);
         m_spoilt = m_spoilt || (!gradientsAreFinite && !step.summary.skipped);
-        m_outcome.findings = m_findings.all(step.summary.skipped && step.summary.lossScale <= 1);
     }
+    judgeReference(step);
+    m_outcome.findings = m_findings.all(skips);
     m_outcome.advice = m_advisor.advice();
     ++m_step;
     return {step.summary, std::move(detail), m_outcome};
@@ -51,24 +55,55 @@ void TrainingAnalysis::judgeForward(const MeasuredStep& step, const std::vector<
         blame(m_findings.explainSpoiltLoss(step.forward, dated, m_step));
         return;
     }
-    for (const BufferOverflow& buffer : step.buffers)
+    for (const BufferOverflow& buffer : step.buffers.overflows)
         m_findings.addBufferOverflow(buffer, m_resolution.tensors[buffer.tensor], m_step);
+    m_findings.setBufferLags(step.buffers.lags, m_resolution, m_step);
 }
 
-void TrainingAnalysis::judgeBackward(const MeasuredStep& step, const GradientComparison& gradients)
+bool TrainingAnalysis::judgeBackward(const MeasuredStep& step, const GradientComparison& gradients)
 {
     const StepSummary& summary = step.summary;
     if (std::isfinite(summary.loss))
         m_advisor.noteStep(summary.lossScale, areGradientsFinite(step.backward));
     if (areGradientsFinite(step.backward)) {
         m_findings.addUnderflows(gradients, summary.lossScale, m_step);
-        return;
+        for (const GradientFault& fault : gradients.cancellations)
+            m_findings.addCancellation(fault, m_step);
+        return false;
     }
     if (!std::isfinite(summary.loss) || !gradients.firstNonFinite)
-        return;
-    const Finding finding = m_findings.addNonFiniteGradient(*gradients.firstNonFinite, summary.lossScale, m_step);
+        return false;
+
+    const GradientFault& first = *gradients.firstNonFinite;
+    const std::optional<GradientFault> atAnyScale =
+        firstNonFiniteGradient(m_tree, step.forward.program, step.backwardAtZero);
+    const bool isFirstAtAnyScale = atAnyScale && atAnyScale->step == first.step;
+    Finding cause = m_findings.addNonFiniteGradient(first, summary.lossScale, isFirstAtAnyScale, m_step);
+    if (atAnyScale) {
+        m_advisor.noteFailureAtAnyScale();
+        if (!isFirstAtAnyScale) // the scale's own overflow hides it for now
+            m_findings.addNonFiniteGradient(*atAnyScale, summary.lossScale, true, m_step);
+        const std::optional<std::size_t> origin = overflowReaching(step.forward, atAnyScale->step);
+        if (origin && step.harmless.contains(step.forward.program.steps[*origin].call))
+            cause = m_findings.addOverflowThatSpoilsGradients(step.forward, *origin, *atAnyScale, m_step);
+    }
     if (!summary.skipped)
-        blame(finding);
+        blame(cause);
+    return !atAnyScale;
+}
+
+void TrainingAnalysis::judgeReference(const MeasuredStep& step)
+{
+    if (m_hasReferenceFailed || !step.referenceBackward)
+        return;
+    const MeasuredPass reference{*step.forward.referenceProgram, *step.forward.referenceSteps};
+    if (!std::isfinite(step.summary.referenceLoss.value_or(0)))
+        m_findings.addNonFiniteReferenceLoss(reference, m_step);
+    else if (const auto fault = firstNonFiniteGradient(m_tree, reference.program, *step.referenceBackward))
+        m_findings.addNonFiniteReferenceGradient(*fault, m_step);
+    else
+        return;
+    m_hasReferenceFailed = true;
 }
 
 void TrainingAnalysis::judgeUpdates(const MeasuredStep& step)

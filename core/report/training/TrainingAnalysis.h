@@ -19,8 +19,10 @@ struct MeasuredStep {
     std::set<std::size_t> harmless; ///< the overflowing calls whose results are right all the same
     const BackwardMeasurement& backward;
     const BackwardMeasurement* referenceBackward;
+    /// The backward pass again at a loss scale of zero, if it made inf or NaN from a finite loss. Otherwise empty.
+    const BackwardMeasurement& backwardAtZero;
     std::vector<ParameterUpdate> updates;
-    std::vector<BufferOverflow> buffers;
+    BufferMeasurement buffers;
 };
 
 /// Turns each step's measurements into its details, and keeps the findings and totals of the whole run.
@@ -39,7 +41,9 @@ public:
 
 private:
     void judgeForward(const MeasuredStep& step, const std::vector<Finding>& findings);
-    void judgeBackward(const MeasuredStep& step, const GradientComparison& gradients);
+    /// True if the gradients hold inf or NaN that a lower loss scale would prevent.
+    bool judgeBackward(const MeasuredStep& step, const GradientComparison& gradients);
+    void judgeReference(const MeasuredStep& step);
     void judgeUpdates(const MeasuredStep& step);
     void addTotals(const StepDetail& detail, double scale);
     void blame(const Finding& cause);
@@ -53,7 +57,9 @@ private:
     ScaleAdvisor m_advisor;
     std::vector<ModuleTraining> m_totals;
     std::size_t m_step = 0;
+    std::size_t m_skipsInARow = 0;
     bool m_spoilt = false;
+    bool m_hasReferenceFailed = false;
 };
 
 } // namespace halfwise

@@ -11,12 +11,35 @@ namespace {
 /// Rounding to nearest loses the small updates and enlarges others, which evens out while most are large.
 constexpr double kNotableLostShare = 0.25;
 
+/// A batch norm's default momentum lets a bf16 statistic settle up to 3.9% from its limit, which counts as converged.
+constexpr double kNotableLag = 0.05;
+
+/// A scale that has settled skips a step or two for a batch with larger gradients.
+constexpr std::size_t kSkipsForWarning = 3;
+constexpr std::size_t kSkipsForError = 5;
+
+constexpr double kCancelledShareForError = 0.5;
+
+GradientFault placeOfStep(const Program& program, std::optional<std::size_t> index)
+{
+    if (!index)
+        return {0, "loss"};
+    const Step& step = program.steps[*index];
+    return {step.module, step.operatorName(), step.source};
+}
+
 std::string backwardOf(std::string_view op)
 {
     return op == "cast"   ? "The backward cast at its boundary"
            : op == "sum"  ? "The sum of the gradients from all uses of one value"
            : op == "loss" ? "The loss's own gradient"
                           : fmt::format("The backward pass of {}", op);
+}
+
+/// One backward step can make inf at one scale and NaN at another.
+bool isOfGradients(const Finding& finding)
+{
+    return finding.moment->phase == Phase::Backward && (finding.kind == "nan" || finding.kind == "overflow");
 }
 
 std::string atScale(double scale)
@@ -39,7 +62,8 @@ Finding TrainingFindings::keep(const Finding& finding)
     // One line of the model's code, or the optimiser, is one cause in whichever module it shows first.
     const auto known = std::find_if(m_findings.begin(), m_findings.end(), [&](const Finding& other) {
         const std::vector<std::string> modules = other.modules();
-        return other.kind == finding.kind && other.op == finding.op && other.source == finding.source &&
+        const bool isSameKind = other.kind == finding.kind || (isOfGradients(other) && isOfGradients(finding));
+        return isSameKind && other.op == finding.op && other.source == finding.source &&
                other.severity == finding.severity && other.moment->phase == finding.moment->phase &&
                (finding.moment->phase != Phase::Forward ||
                 std::find(modules.begin(), modules.end(), finding.module) != modules.end());
@@ -59,16 +83,16 @@ Finding TrainingFindings::addForward(Finding finding, std::size_t step)
 {
     finding.moment = {step, Phase::Forward};
     finding.edits.clear();
-    return keep(finding);
+    const bool isReplaced =
+        finding.severity == Severity::Note && m_harmfulToGradients.contains({finding.op, finding.source});
+    return isReplaced ? finding : keep(finding);
 }
 
 Finding TrainingFindings::explainSpoiltLoss(const MeasuredPass& pass, const std::vector<Finding>& findings,
                                             std::size_t step)
 {
     const std::optional<std::size_t> index = originOfSpoiltLoss(pass);
-    const Step* origin = index ? &pass.program.steps[*index] : nullptr;
-    const GradientFault place =
-        origin ? GradientFault{origin->module, origin->operatorName(), origin->source} : GradientFault{0, "loss"};
+    const GradientFault place = placeOfStep(pass.program, index);
     Finding own = at("nan", Severity::Error, place, {step, Phase::Forward});
     for (Finding finding : findings) {
         const std::vector<std::string> modules = finding.modules();
@@ -104,12 +128,33 @@ Finding TrainingFindings::addBufferOverflow(const BufferOverflow& buffer, DType 
     return keep(finding);
 }
 
-Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, double scale, std::size_t step)
+Finding TrainingFindings::addOverflowThatSpoilsGradients(const MeasuredPass& pass, std::size_t origin,
+                                                         const GradientFault& fault, std::size_t step)
+{
+    Finding finding = at("overflow", Severity::Error, placeOfStep(pass.program, origin), {step, Phase::Forward});
+    finding.count = pass.overflowsAt(origin);
+    if (const Operation* operation = pass.program.steps[origin].operation; operation && operation->site)
+        finding.code = operation->site->text;
+    finding.message =
+        fmt::format("{} overflows {}. The module's result is right all the same, but the derivative of {} "
+                    "makes NaN from that infinity, at any loss scale. Move the module to a dtype of more "
+                    "range.",
+                    finding.op, dtypeName(pass.steps[origin].dtype), fault.op);
+    m_harmfulToGradients.emplace(finding.op, finding.source);
+    std::erase_if(m_findings, [&](const Finding& other) {
+        return other.severity == Severity::Note && other.moment->phase == Phase::Forward && other.op == finding.op &&
+               other.source == finding.source;
+    });
+    return keep(finding);
+}
+
+Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, double scale, bool failsAtAnyScale,
+                                               std::size_t step)
 {
     const LossScale::Kind scaling = m_recipe.lossScale.kind;
-    Finding finding =
-        at(fault.isNan ? "nan" : "overflow", scaling == LossScale::Kind::Dynamic ? Severity::Note : Severity::Error,
-           fault, {step, Phase::Backward});
+    const bool isRoutine = scaling == LossScale::Kind::Dynamic && !failsAtAnyScale;
+    Finding finding = at(fault.isNan ? "nan" : "overflow", isRoutine ? Severity::Note : Severity::Error, fault,
+                         {step, Phase::Backward});
     const double limit = limitsOf(fault.dtype).largest;
     const std::string deed =
         fault.isNan ? fmt::format("makes NaN from finite {} gradients{}", dtypeName(fault.dtype), atScale(scale))
@@ -118,7 +163,10 @@ Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, doubl
                           dtypeName(fault.dtype), formatNumber(limit))
             : fmt::format("makes infinity from finite {} gradients{}", dtypeName(fault.dtype), atScale(scale));
     const std::string_view sequel =
-        scaling == LossScale::Kind::None     ? "With no loss scaling, nothing keeps such a step from the weights."
+        failsAtAnyScale
+            ? (fault.dtype == DType::Fp16 ? "No loss scale prevents that. Move the module to a dtype of more range."
+                                          : "No loss scale prevents that.")
+        : scaling == LossScale::Kind::None   ? "With no loss scaling, nothing keeps such a step from the weights."
         : scaling == LossScale::Kind::Static ? "Each such step is skipped. Lower the scale, or make it dynamic."
                                              : "Each such step is skipped, and halves the scale.";
     finding.message = fmt::format("{} {}. {}", backwardOf(fault.op), deed, sequel);
@@ -149,6 +197,38 @@ Finding TrainingFindings::addNonFiniteUpdate(std::size_t module, DType dtype, DT
             fmt::format("{} takes weights beyond {}, where {} ends. Lower the learning rate.",
                         optimizerName(m_recipe.optimizer), formatNumber(limitsOf(held).largest), dtypeName(held));
     return keep(finding);
+}
+
+void TrainingFindings::addCancellation(const GradientFault& fault, std::size_t step)
+{
+    if (fault.size <= kNotableFlushedShare)
+        return;
+    Finding finding = at("overflow", fault.size >= kCancelledShareForError ? Severity::Error : Severity::Warning, fault,
+                         {step, Phase::Backward});
+    finding.message =
+        fmt::format("{} divides by a square that overflows fp16, so {} of its gradients are zero. No loss "
+                    "scale prevents that. Move the module to a dtype of more range.",
+                    backwardOf(fault.op), formatPercent(fault.size));
+    keep(finding);
+}
+
+void TrainingFindings::addNonFiniteReferenceLoss(const MeasuredPass& reference, std::size_t step)
+{
+    Finding finding = at("reference_nonfinite", Severity::Error,
+                         placeOfStep(reference.program, originOfSpoiltLoss(reference)), {step, Phase::Forward});
+    finding.count = 1;
+    finding.message = "The reference's own loss is inf or NaN, which no plan causes. Check the data, the weights and "
+                      "the learning rate.";
+    keep(finding);
+}
+
+void TrainingFindings::addNonFiniteReferenceGradient(const GradientFault& fault, std::size_t step)
+{
+    Finding finding = at("reference_nonfinite", Severity::Error, fault, {step, Phase::Backward});
+    finding.message = fmt::format("{} makes inf or NaN in the reference too, which no plan causes. Check the model's "
+                                  "code, the data and the learning rate.",
+                                  backwardOf(fault.op));
+    keep(finding);
 }
 
 void TrainingFindings::addUnderflows(const GradientComparison& gradients, double scale, std::size_t step)
@@ -196,11 +276,31 @@ void TrainingFindings::setLostUpdates(std::size_t module, DType dtype, const Upd
                     formatPercent(total.lostShare().value_or(0)), formatPercent(share), dtypeName(dtype));
 }
 
+void TrainingFindings::setBufferLags(const std::vector<BufferLag>& lags, const Resolution& resolution, std::size_t step)
+{
+    for (const BufferLag& buffer : lags) {
+        const bool isNotable = buffer.lag > kNotableLag * std::max(buffer.movement, buffer.reach);
+        if (!isNotable && !m_bufferLags.contains(buffer.tensor))
+            continue;
+        const Finding first =
+            at("update_lost", Severity::Warning, {m_tree.ownerOf(buffer.tensor), "buffer"}, {step, Phase::Forward});
+        Loss& loss = m_bufferLags.try_emplace(buffer.tensor, Loss{first}).first->second;
+        loss.share = buffer.lag < buffer.movement ? buffer.lag / buffer.movement : 1;
+        loss.isNotable = isNotable;
+        loss.finding.count = buffer.count;
+        loss.finding.message = fmt::format("{} stops moving: the forward pass's updates are too small to change its {} "
+                                           "values, which lack {} of the change that they make in fp32. Keep that "
+                                           "tensor in fp32.",
+                                           m_tree.tensors()[buffer.tensor].name,
+                                           dtypeName(resolution.tensors[buffer.tensor]), formatPercent(loss.share));
+    }
+}
+
 void TrainingFindings::appendByClass(const std::map<std::size_t, Loss>& losses, std::vector<Finding>& findings) const
 {
     std::map<std::string_view, std::vector<const Loss*>> classes;
-    for (const auto& [module, loss] : losses) {
-        const Module& own = m_tree.modules()[module];
+    for (const auto& [key, loss] : losses) {
+        const Module& own = m_tree.modules()[m_tree.findModule(loss.finding.module).value_or(ModuleTree::kRoot)];
         if (loss.isNotable)
             classes[own.type.empty() ? own.path : own.type].push_back(&loss);
     }
@@ -215,18 +315,38 @@ void TrainingFindings::appendByClass(const std::map<std::size_t, Loss>& losses, 
     }
 }
 
-std::vector<Finding> TrainingFindings::all(bool isStuck) const
+void TrainingFindings::judgeSkips(Finding& cause, const Skips& skips) const
+{
+    const bool areAllSkipped = skips.count > skips.step;
+    if (skips.scale <= 1) {
+        cause.severity = Severity::Error;
+        cause.message += " That has not helped so far, so widen this module.";
+    } else if (areAllSkipped && skips.count < m_recipe.steps) {
+        cause.severity = Severity::Warning;
+        cause.message += " No step has updated the weights so far.";
+    } else if (areAllSkipped) {
+        cause.severity = Severity::Error;
+        cause.message += fmt::format(" The run was too short for the scale to settle: it ended at {} with no update "
+                                     "made. A lower scale may well work, so train for more steps.",
+                                     formatNumber(skips.scale, 8));
+    } else if (skips.count >= kSkipsForWarning) {
+        cause.severity = skips.count >= kSkipsForError ? Severity::Error : Severity::Warning;
+        cause.message += fmt::format(" No step from {} on has updated the weights. Train for more steps to see whether "
+                                     "the scale settles again, or lower the learning rate.",
+                                     skips.step + 1 - skips.count);
+    }
+}
+
+std::vector<Finding> TrainingFindings::all(const Skips& skips) const
 {
     std::vector<Finding> findings = m_findings;
-    appendByClass(m_underflows, findings);
-    appendByClass(m_lostUpdates, findings);
+    for (const auto* losses : {&m_underflows, &m_lostUpdates, &m_bufferLags})
+        appendByClass(*losses, findings);
     for (Finding& finding : findings) {
-        if (isStuck && finding.moment->phase == Phase::Backward && finding.severity == Severity::Note &&
-            std::pair(finding.op, finding.source) == m_lastSkip) {
-            finding.severity = Severity::Error;
-            finding.message += " That has not helped so far, so widen this module.";
-        }
-        if (finding.moment->phase != Phase::Forward && !finding.alsoIn.empty())
+        if (skips.count > 0 && finding.moment->phase == Phase::Backward && finding.severity == Severity::Note &&
+            std::pair(finding.op, finding.source) == m_lastSkip)
+            judgeSkips(finding, skips);
+        if ((finding.moment->phase != Phase::Forward || finding.kind == "update_lost") && !finding.alsoIn.empty())
             finding.message +=
                 fmt::format(" It also happens in {}{}.", moduleLabel(finding.alsoIn[0]),
                             finding.alsoIn.size() > 1 ? fmt::format(" and {} more", finding.alsoIn.size() - 1) : "");

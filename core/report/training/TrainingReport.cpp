@@ -131,18 +131,6 @@ std::string TrainingReport::circumstances() const
                        describeSetting(plan.autocast, outcome.device, options.exact));
 }
 
-std::vector<std::string> TrainingReport::notes() const
-{
-    std::vector<std::string> all = outcome.notes;
-    const auto isSpoilt = [](const StepSummary& step) { return !std::isfinite(step.referenceLoss.value_or(0)); };
-    if (const auto step = firstStep(steps, isSpoilt))
-        all.push_back(
-            fmt::format("The reference's own loss is inf or NaN at step {}, so half precision is not the only "
-                        "cause. Check the data and the learning rate.",
-                        *step));
-    return all;
-}
-
 std::string TrainingReport::verdict() const
 {
     if (steps.empty())
@@ -153,8 +141,9 @@ std::string TrainingReport::verdict() const
         const std::string effect =
             step ? fmt::format("The loss is {} at step {}.", std::isnan(steps[*step].loss) ? "NaN" : "infinite", *step)
                  : "The weights hold inf or NaN, though the loss is finite so far.";
-        return fmt::format("{} The cause is {} of step {}, in {}.", effect, culprit(moment.phase), moment.step,
-                           moduleLabel(cause->module));
+        const bool referenceFails = std::ranges::count(outcome.findings, "reference_nonfinite", &Finding::kind) > 0;
+        return fmt::format("{} The cause is {} of step {}, in {}.{}", effect, culprit(moment.phase), moment.step,
+                           moduleLabel(cause->module), referenceFails ? " The reference fails too." : "");
     }
 
     const std::size_t skipped = skippedSteps().size();
@@ -164,7 +153,7 @@ std::string TrainingReport::verdict() const
     text +=
         last.referenceLoss ? fmt::format(", and the reference's to {}.", formatNumber(*last.referenceLoss, 4)) : ".";
     if (skipped > 0)
-        text += skipped == steps.size() ? " Every step was skipped."
+        text += skipped == steps.size() ? " Every step was skipped, so nothing was trained."
                                         : fmt::format(" {} skipped.", formatCount(skipped, "step was", "steps were"));
     if (const Finding* finding = gravest()) {
         std::string trouble = finding->gist();
@@ -187,7 +176,6 @@ OrderedJson TrainingReport::toJson() const
     const std::optional<std::size_t> spoilt = firstNonFiniteLoss();
     json["first_nonfinite_step"] = spoilt ? OrderedJson(*spoilt) : OrderedJson();
     json.update(outcome.toJson());
-    json["notes"] = notes();
     return json;
 }
 

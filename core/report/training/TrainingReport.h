@@ -72,8 +72,7 @@ struct TrainingReport {
     std::string label() const;
     /// Such as "50 steps of AdamW at a learning rate of 0.001 on cuda:0".
     std::string circumstances() const;
-    /// The outcome's notes, and what the curves add to them.
-    std::vector<std::string> notes() const;
+    const std::vector<std::string>& notes() const { return outcome.notes; }
     /// A sentence or two, which name the step, the module and the phase of a breakdown.
     std::string verdict() const;
 
