@@ -188,7 +188,7 @@ void printText(const TrainingReport& report, const PrintStyle& style)
     for (const std::string& note : report.notes())
         printLines(stdout, "Note: " + note);
     printLines(stdout, fmt::format("Ran {}.\n{}", report.circumstances(), report.outcome.advice.reason));
-    printLines(stdout, report.verdict(), report.gravest() ? toneOf(report.gravity()) : Tone::Good);
+    printLines(stdout, report.verdict(), report.gravity() != Severity::Note ? toneOf(report.gravity()) : Tone::Good);
 }
 
 template <class Report>

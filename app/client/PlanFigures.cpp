@@ -8,7 +8,9 @@ namespace halfwise {
 
 void PlanFigures::take(const RunReport& report)
 {
-    run = {report.error(), report.loss(), 0, 0, fmt::format("{} Ran {}.", report.verdict(), report.circumstances())};
+    run = {
+        report.resultError(), report.loss(), 0, 0, fmt::format("{} Ran {}.", report.verdict(), report.circumstances()),
+        report.error()};
     for (const Finding& finding : report.findings) {
         run->errors += finding.severity == Severity::Error;
         run->warnings += finding.severity == Severity::Warning;
@@ -52,7 +54,8 @@ OrderedJson PlanFigures::toJson() const
     const bool isTimed = gain && gain->isMeasured();
     return {{"name", name},
             {"bytes", bytes},
-            {"error", numberToJson(run ? run->error : std::nullopt)},
+            {"error", numberToJson(run ? run->errorWithLoss : std::nullopt)},
+            {"result_error", numberToJson(run ? run->error : std::nullopt)},
             {"loss", numberToJson(run ? run->loss : std::nullopt)},
             {"errors", run ? OrderedJson(run->errors) : OrderedJson()},
             {"warnings", run ? OrderedJson(run->warnings) : OrderedJson()},

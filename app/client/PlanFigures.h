@@ -9,11 +9,12 @@ struct PlanFigures {
     enum Column { Name, Size, Error, Loss, Findings, Time, Memory, ColumnCount };
 
     struct Run {
-        std::optional<double> error;
+        std::optional<double> error; ///< of the worst output other than a loss
         std::optional<double> loss;
         std::uint64_t errors = 0; ///< findings of that severity
         std::uint64_t warnings = 0;
         std::string summary;
+        std::optional<double> errorWithLoss;
     };
 
     std::string name;

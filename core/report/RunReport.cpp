@@ -22,72 +22,7 @@ std::optional<double> meanOf(const std::vector<BatchReport>& batches, std::optio
     return batches.empty() ? std::nullopt : std::optional(sum / static_cast<double>(batches.size()));
 }
 
-std::string capitalised(std::string text)
-{
-    text.at(0) = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
-    return text;
-}
-
-/// The floating outputs that differ from the reference's, the worst first, with any loss behind the others.
-std::vector<OutputReport> byError(std::vector<OutputReport> outputs)
-{
-    std::erase_if(outputs, [](const OutputReport& output) { return !output.error; });
-    std::stable_sort(outputs.begin(), outputs.end(), [](const OutputReport& a, const OutputReport& b) {
-        return std::pair(!a.isLoss, a.error) > std::pair(!b.isLoss, b.error);
-    });
-    return outputs;
-}
-
-/// Such as "logits is 10% from the fp32 reference, and loss 34%". `worst` serves a record that names no outputs.
-std::string distanceClause(const std::vector<OutputReport>& outputs, double worst, std::string_view reference)
-{
-    const std::vector<OutputReport> sorted = byError(outputs);
-    if (sorted.empty() || outputs.size() == 1)
-        return fmt::format("the outputs are {} from {}", errorText(worst), reference);
-    const std::string clause =
-        fmt::format("the output {} is {} from {}", sorted[0].name, errorText(sorted[0].error.value_or(0)), reference);
-    const auto loss = std::ranges::find_if(sorted, &OutputReport::isLoss);
-    if (loss == sorted.end() || loss == sorted.begin())
-        return clause;
-    return fmt::format("{}, and the loss {}", clause, errorText(loss->error.value_or(0)));
-}
-
-std::string outputsSentence(const RunReport& report)
-{
-    const std::optional<double> distance = report.error();
-    const std::string reference = fmt::format("the {} reference", report.reference ? dtypeName(*report.reference) : "");
-    const auto changed = std::ranges::max_element(report.outputs, {}, &OutputReport::changed);
-    const std::string integers =
-        changed != report.outputs.end() && changed->changed > 0
-            ? fmt::format("{} of {} has changed.", capitalised(formatPercent(changed->changed.value_or(0))),
-                          changed->label())
-            : "";
-    const bool hasInvalidReference = std::ranges::count(report.findings, "reference_nonfinite", &Finding::kind) > 0;
-
-    std::string floats = report.finite() ? "The outputs are finite." : "The outputs hold inf or NaN.";
-    if (distance > 0 && std::isfinite(*distance) && !hasInvalidReference)
-        floats = report.finite() ? capitalised(distanceClause(report.outputs, *distance, reference)) + '.'
-                                 : fmt::format("Apart from infinities that the reference has too, {}.",
-                                               distanceClause(report.outputs, *distance, reference));
-    else if (!integers.empty() && report.finite() && distance.value_or(0) == 0)
-        return integers;
-    else if (distance && report.finite())
-        floats = fmt::format("The outputs {} {}.", *distance == 0 ? "equal" : "are nothing like", reference);
-    return integers.empty() ? floats : floats + ' ' + integers;
-}
-
 } // namespace
-
-std::string errorText(double error)
-{
-    return formatNumber(error * 100, 2) + '%';
-}
-
-std::string OutputReport::label() const
-{
-    const bool isPosition = !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) != 0;
-    return name == "output" ? "the output" : isPosition ? "output " + name : name;
-}
 
 DType ModuleReport::dtypeOfLargest() const
 {
@@ -170,16 +105,6 @@ std::string Finding::spread() const
                        alsoIn.size() > 1 ? fmt::format(" and {} more", alsoIn.size() - 1) : "");
 }
 
-std::string TriedFix::outcome() const
-{
-    std::string distance;
-    if (error && std::isfinite(*error))
-        distance = *error == 0 ? " The outputs equal the reference."
-                               : " " + capitalised(distanceClause(outputs, *error, "the reference")) + '.';
-    return fmt::format("In a {} run with every fix, {} error remains, and the weights take {}.{}",
-                       verified ? "verified" : "predicted", safe ? "no" : "an", formatBytes(bytes), distance);
-}
-
 std::string Verification::sentence() const
 {
     if (equal.value_or(false))
@@ -235,51 +160,6 @@ bool RunReport::hasWarnings() const
 {
     return !finite() || std::any_of(findings.begin(), findings.end(),
                                     [](const Finding& finding) { return finding.severity == Severity::Warning; });
-}
-
-const Finding* RunReport::firstCause() const
-{
-    const Finding* first = firstError();
-    if (!first || first->kind != "result_wrong")
-        return first;
-    const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
-        constexpr std::array<std::string_view, 5> kinds{"input_rounded", "choice_changed", "precision_loss",
-                                                        "underflow", "path_changed"};
-        return std::ranges::count(kinds, finding.kind) > 0;
-    });
-    return cause == findings.end() ? first : &*cause;
-}
-
-std::string RunReport::verdict() const
-{
-    std::string cause;
-    if (const Finding* first = firstCause()) {
-        if (first->kind == "nan" || first->kind.ends_with("overflow"))
-            cause =
-                fmt::format("First {} in {}", first->kind == "nan" ? "NaN" : "overflow", moduleLabel(first->module));
-        else if (first->kind == "reference_nonfinite")
-            cause = fmt::format("The model fails in {} too, first in {}", dtypeName(reference.value_or(DType::Fp32)),
-                                moduleLabel(first->module));
-        else
-            cause = first->kind == "result_wrong" ? "The result is wrong" : "The result is wrong: " + first->gist();
-    } else {
-        const auto warning = std::ranges::find(findings, Severity::Warning, &Finding::severity);
-        cause = fmt::format("No {}overflow{}",
-                            std::ranges::count(findings, "overflow", &Finding::kind) > 0 ? "harmful " : "",
-                            warning == findings.end() ? "" : ", but " + warning->gist());
-    }
-    return fmt::format("{}. {}", cause, outputsSentence(*this));
-}
-
-std::string RunReport::errorsByOutput() const
-{
-    constexpr std::size_t kMostNamed = 6;
-    std::vector<std::string> clauses;
-    for (const OutputReport& output : byError(outputs))
-        clauses.push_back(
-            fmt::format("{} {}", output.label(),
-                        std::isfinite(output.error.value_or(0)) ? errorText(output.error.value_or(0)) : "infinite"));
-    return clauses.size() < 2 || error() == 0 ? "" : fmt::format("Error by output: {}.", listing(clauses, kMostNamed));
 }
 
 std::string RunReport::outlook() const

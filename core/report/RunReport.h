@@ -197,6 +197,8 @@ struct RunReport {
     std::optional<double> referenceLoss() const;
     /// The worst over batches and outputs, a loss among them.
     std::optional<double> error() const;
+    /// The same without a loss, unless the model returns nothing else or the loss is not finite.
+    std::optional<double> resultError() const;
     /// Null if the plan is safe.
     const Finding* firstError() const { return firstErrorIn(findings); }
     /// The first error or, if that only says that the result is wrong, the first finding that may account for it.

@@ -107,7 +107,7 @@ QVariant CompareModel::headerData(int section, Qt::Orientation orientation, int 
     if (role == Qt::ToolTipRole)
         return QStringList{tr("The one in use is bold. F2 renames."),
                            tr("The bytes of its weights"),
-                           tr("The outputs' relative distance from the reference"),
+                           tr("The relative distance from the reference of the worst output other than a loss"),
                            tr("The mean over the batches"),
                            tr("Notes are not counted."),
                            tr("One forward pass in plain PyTorch. That on a CPU says nothing about a GPU."),
