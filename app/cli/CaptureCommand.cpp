@@ -1,5 +1,4 @@
-#include "app/cli/Commands.h"
-#include "app/cli/Terminal.h"
+#include "app/cli/PlannedJob.h"
 #include "core/base/Text.h"
 #include "core/graph/Graph.h"
 
@@ -9,6 +8,7 @@ namespace halfwise {
 
 int captureCommand(const Arguments& arguments)
 {
+    checkOutputPaths(arguments);
     captureTo(arguments.runnableModel(), arguments.output, ProgressLine().progress(), arguments.linkWeights);
 
     const Graph graph = Graph::load(arguments.output);

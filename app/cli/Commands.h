@@ -38,6 +38,7 @@ struct Arguments {
     PrintStyle style;
     bool stats = false;
     bool allowOverflow = false;
+    bool allowDamage = false;
     bool linkWeights = false;
     bool verify = false;
     bool measure = false;

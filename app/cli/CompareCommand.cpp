@@ -50,11 +50,8 @@ void printComparison(const std::vector<PlanFigures>& plans, bool asJson)
 
 int compareCommand(const Arguments& arguments)
 {
-    for (const std::string& word : arguments.compared) {
+    for (const std::string& word : arguments.compared)
         plansNamed(word, nullptr);
-        if (std::error_code ignored; std::filesystem::equivalent(word, arguments.htmlReport, ignored))
-            throw badInput("--report would write over {}, which is compared. Name another file.", word);
-    }
     ProgressLine line;
     PlannedJob job(arguments, line.progress());
     if (arguments.measure)

@@ -1,6 +1,7 @@
 #include "app/cli/Commands.h"
 #include "app/cli/Terminal.h"
 #include "app/client/Exporter.h"
+#include "core/base/Text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -37,6 +38,12 @@ std::pair<Model, ModuleTree> openFor(const Arguments& arguments, const Progress&
 
 int convertCommand(const Arguments& arguments)
 {
+    // The model's own files are checked once it is open, since its weights may be converted onto themselves.
+    InputFiles inputs;
+    for (const std::string& path : {arguments.planFile, arguments.model.data, arguments.model.inputs})
+        inputs.add(path);
+    if (exportFormatOf(arguments.output) != ExportFormat::Folder)
+        inputs.checkOutput("The export", arguments.output);
     ProgressLine line;
     const auto [model, tree] = openFor(arguments, line.progress());
     std::vector<std::string> notes = tree.checkpoint().notes;
@@ -45,6 +52,8 @@ int convertCommand(const Arguments& arguments)
     Exporter exporter(runner, model, tree, line.progress());
     ExportOptions options{arguments.run.device,    arguments.run.exact,    arguments.allowOverflow, {},
                           arguments.maxShardBytes, arguments.namesPipeline};
+    options.allowDamage = arguments.allowDamage;
+    options.inputs = inputs;
     if (arguments.training || !arguments.recipeEdits.empty())
         options.optimizer = arguments.recipe().forSnippet();
     options.acceptFixedShapes = [&](const std::string& limitation) {
@@ -72,16 +81,26 @@ int convertCommand(const Arguments& arguments)
                          {"repairs", outcome.repairs ? repairsToJson(*outcome.repairs) : OrderedJson()},
                          {"notes", summary.notes},
                          {"left_out", summary.leftOut},
-                         {"overflows", OrderedJson::array()}};
+                         {"overflows", OrderedJson::array()},
+                         {"findings", OrderedJson::array()}};
+        for (const Finding& finding : outcome.findings)
+            json["findings"].push_back(finding.toJson());
         for (const WeightOverflow& overflow : summary.overflows)
             json["overflows"].push_back(
                 {{"tensor", overflow.tensor}, {"dtype", dtypeName(overflow.dtype)}, {"count", overflow.count}});
         fmt::print("{}\n", dumpJson(json, 2));
     }
-    if (!summary.written)
-        throw Error(Error::Kind::Unsafe, summary.describe(arguments.output) + " Or pass --allow-overflow.");
+    if (!summary.written) {
+        std::vector<std::string> flags;
+        if (!summary.overflows.empty() && !arguments.allowOverflow)
+            flags.emplace_back("--allow-overflow");
+        if (!outcome.findings.empty() && !arguments.allowDamage)
+            flags.emplace_back("--allow-damage");
+        throw Error(Error::Kind::Unsafe,
+                    fmt::format("{}\nOr pass {}.", outcome.describe(arguments.output), listing(flags, 2)));
+    }
     if (!arguments.style.json)
-        printLines(stdout, summary.describe(arguments.output));
+        printLines(stdout, outcome.describe(arguments.output));
     return 0;
 }
 

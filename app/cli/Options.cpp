@@ -201,6 +201,8 @@ void addConvertOptions(CLI::App& command, Arguments& arguments)
     command.add_flag("--train", arguments.training, "Add the training step to NAME.py");
     addOptimizerOptions(command, arguments);
     command.add_flag("--allow-overflow", arguments.allowOverflow, "Write even if finite weights become infinite");
+    command.add_flag("--allow-damage", arguments.allowDamage,
+                     "Write even if a tensor vanishes, or its entries collide");
     command
         .add_option_function<std::uint64_t>(
             "--max-shard-size", [&](std::uint64_t bytes) { arguments.maxShardBytes = bytes; },

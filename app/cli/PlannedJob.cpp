@@ -1,36 +1,31 @@
 #include "app/cli/PlannedJob.h"
 
-#include "app/client/Project.h"
 #include "core/base/AtomicFile.h"
 #include "core/report/Sheets.h"
 
 namespace halfwise {
 
-void checkOutputPath(const Arguments& arguments, std::string_view option, const std::string& path)
+void checkOutputPaths(const Arguments& arguments, InputFiles inputs)
 {
-    const CaptureRequest& model = arguments.model;
-    // A plan may take the place of the one that is read, unless that holds a whole project.
-    const bool writesPlan =
-        (option == "--save-plan" || path == arguments.output) && !path.ends_with(Project::kExtension);
-    for (const std::string& input : {model.source, model.source.substr(0, model.source.rfind(':')), model.weights,
-                                     model.inputs, model.data, writesPlan ? "" : arguments.planFile}) {
-        if (std::error_code ignored; std::filesystem::equivalent(input, path, ignored))
-            throw badInput("{} would write over {}, which this run reads. Name another file.", option, input);
-    }
-    const AtomicFile canBeWritten(path);
-}
-
-void checkReportPaths(const Arguments& arguments)
-{
+    inputs.add(arguments.model);
+    inputs.add(arguments.runnableModel());
+    for (const std::string& plan : arguments.compared)
+        inputs.add(plan);
     std::map<std::filesystem::path, std::string_view> writers;
-    for (const auto& [option, path] : {std::pair<std::string_view, std::string>{"--record", arguments.record},
+    for (const auto& [option, path] : {std::pair<std::string_view, std::string>{"-o", arguments.output},
+                                       {"--record", arguments.record},
                                        {"--report", arguments.htmlReport},
                                        {"--csv", arguments.csv},
                                        {"--save-outputs", arguments.run.saveOutputs},
                                        {"--save-plan", arguments.savePlan}}) {
         if (path.empty())
             continue;
-        checkOutputPath(arguments, option, path);
+        InputFiles read = inputs;
+        if ((option != "--save-plan" && option != "-o") || !isPlainPlan(arguments.planFile)) // one may replace another
+            read.add(arguments.planFile);
+        read.checkOutput(option, path);
+        if (option == "--record")
+            Record::checkDestination(path);
         const auto [first, isNew] =
             writers.emplace(std::filesystem::weakly_canonical(std::filesystem::absolute(path)), option);
         if (!isNew)
@@ -49,10 +44,13 @@ void saveReports(const Arguments& arguments, const HtmlReport& report)
 PlannedJob::PlannedJob(const Arguments& arguments, const Progress& progress)
 {
     arguments.plan(); // a damaged one is refused before the capture
-    checkReportPaths(arguments);
+    checkOutputPaths(arguments);
     const OpenModel opened = runner.open(arguments.model, arguments.engine, arguments.planFile.empty(), progress);
     model = opened.model;
     tree = opened.tree;
+    InputFiles inputs;
+    inputs.add(model, tree->checkpoint());
+    checkOutputPaths(arguments, inputs);
     notes = opened.notes;
     if (model.server)
         notes.push_back(fmt::format("The model is {} on {}.", model.source ? model.source->source : model.file.string(),

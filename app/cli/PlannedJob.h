@@ -2,17 +2,16 @@
 
 #include "app/cli/Commands.h"
 #include "app/cli/Terminal.h"
+#include "app/client/InputFiles.h"
 #include "app/client/Runner.h"
 #include "core/report/html/HtmlReport.h"
 #include "core/report/record/Record.h"
 
 namespace halfwise {
 
-/// Throws if the file that `option` names cannot be written, or is one of the model's.
-void checkOutputPath(const Arguments& arguments, std::string_view option, const std::string& path);
-
-/// The same for --record, --report and --csv.
-void checkReportPaths(const Arguments& arguments);
+/// Throws if a file that the command would write is one that it reads, is written twice, or cannot be written.
+/// `inputs` holds what it reads beyond what its arguments name.
+void checkOutputPaths(const Arguments& arguments, InputFiles inputs = {});
 /// With --report and --csv.
 void saveReports(const Arguments& arguments, const HtmlReport& report);
 

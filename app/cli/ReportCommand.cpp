@@ -4,7 +4,7 @@ namespace halfwise {
 
 int reportCommand(const Arguments& arguments)
 {
-    checkReportPaths(arguments);
+    checkOutputPaths(arguments);
     const Record record(*openCheckpoint(arguments.model.source));
     const auto& [model, tree, plan] = record.heading();
     HtmlReport report{model, tree, plan, record.run()};

@@ -83,8 +83,6 @@ Arguments withPins(Arguments arguments)
 int searchCommand(const Arguments& arguments)
 {
     const SearchOptions options = SearchOptions::of(arguments.run, arguments.goal);
-    if (!arguments.output.empty())
-        checkOutputPath(arguments, "-o", arguments.output);
     ProgressLine line;
     PlannedJob job(withPins(arguments), line.progress());
     const SearchReport report =

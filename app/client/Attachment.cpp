@@ -1,5 +1,6 @@
 #include "app/client/Attachment.h"
 
+#include "app/client/InputFiles.h"
 #include "core/checkpoint/Checkpoint.h"
 
 #include <nlohmann/json.hpp>
@@ -39,6 +40,10 @@ Outline Attachment::outline(const Progress& progress) const
 
 CaptureRequest Attachment::writeSource(const std::filesystem::path& output, const Progress& progress) const
 {
+    InputFiles read;
+    for (const std::string& path : {code, weights, inputs, targets})
+        read.add(path);
+    read.checkOutput("The source", output);
     OrderedJson job = jobFor(*this, "attach");
     job.update({{"output", output.string()},
                 {"maker", maker},

@@ -5,6 +5,7 @@
 #include "core/base/AtomicFile.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/report/WeightFindings.h"
 
 #include <nlohmann/json.hpp>
 
@@ -40,49 +41,31 @@ std::optional<std::filesystem::path> componentFolder(const Model& model, const M
     return pipelineComponents(folder.parent_path()).empty() ? std::nullopt : std::optional(folder);
 }
 
-void Exporter::checkDestination(const std::filesystem::path& path, const ExportOptions& options) const
+std::string ExportOutcome::describe(std::string_view fileName) const
 {
-    const ExportFormat format = exportFormatOf(path);
-    if (format == ExportFormat::Pt2 && !m_tree.checkpoint().hasGraph)
-        throw badInput("A .pt2 file holds a forward pass, and {} has weights only. Convert the model's source or its "
-                       "capture, with this file as --weights.",
-                       m_model.file.string());
-    const auto component = options.wholePipeline ? componentFolder(m_model, m_tree) : std::nullopt;
-    if (format == ExportFormat::Folder && component)
-        checkExportPipeline(*component, path);
-    else if (format == ExportFormat::Folder)
-        checkExportFolder(path);
-    else
-        checkExportFile(m_tree.checkpoint(), path);
-    if (std::error_code ignored; format == ExportFormat::Pt2 && m_model.named &&
-                                 std::filesystem::equivalent(m_model.named->source, path, ignored))
-        checkExportFile(*openCheckpoint(path), path); // the tree is that of a copy with other values
-    if (!m_model.weights.empty() && format != ExportFormat::Folder) {
-        std::error_code ignored;
-        const auto original =
-            std::filesystem::equivalent(m_model.weights, path, ignored) ? openCheckpoint(path) : nullptr;
-        if (original && holdsMoreThanWeights(*original))
-            throw badInput("{} holds more than the model's weights, and an export of the model would replace all of "
-                           "it. Name another file.",
-                           path.string());
-    }
-    const std::filesystem::path whole = std::filesystem::absolute(path);
-    if (!std::filesystem::is_directory((whole.has_filename() ? whole : whole.parent_path()).parent_path()))
-        throw badInput("{} cannot be written: its folder does not exist.", path.string());
-    if (std::error_code ignored; format == ExportFormat::Python && std::filesystem::is_regular_file(path, ignored)) {
-        const MappedFile earlier(path);
-        if (!earlier.bytes().empty() && !asText(earlier.bytes()).starts_with(kSnippetStart))
-            throw badInput(
-                "{} is code of yours, such as the model's own source. Write the plan's Python to another file.",
-                path.string());
-    }
+    if (findings.empty())
+        return summary.describe(fileName);
+    if (summary.written)
+        return summary.describe(fileName) + "\nThese tensors were written all the same:" + listWeightFindings(findings);
+    const std::string damage =
+        fmt::format("the plan would destroy {}:{}\nThese rules keep {} as stored:\n  fix: {}",
+                    formatCount(findings.size(), "tensor", "tensors"), listWeightFindings(findings),
+                    findings.size() == 1 ? "it" : "them", asOptions(rulesThatKeep(findings)));
+    return (summary.overflows.empty() ? "Nothing was written, because " : summary.describe(fileName) + " Also, ") +
+           damage;
 }
 
 ExportOutcome Exporter::write(Plan plan, const std::filesystem::path& path, const ExportOptions& options)
 {
     checkDestination(path, options);
-    resolve(plan, m_tree);
     const ExportFormat format = exportFormatOf(path);
+    const std::vector<Finding> findings = weightFindings(m_tree, resolve(plan, m_tree), m_progress);
+    if (!findings.empty() && !options.allowDamage) {
+        ExportSummary refused = examineExport(m_tree, plan, m_progress);
+        if (options.allowOverflow || format == ExportFormat::Python)
+            refused.overflows.clear();
+        return {.summary = refused, .findings = findings};
+    }
     ExportOutcome outcome;
     if (options.verification.retraced) // saved repairs may come from the traces that were wrong
         plan.repairs.reset();
@@ -100,6 +83,7 @@ ExportOutcome Exporter::write(Plan plan, const std::filesystem::path& path, cons
     if (m_tree.checkpoint().hasGraph && (notes.empty() || options.verification.equal))
         summary.notes.push_back(options.verification.sentence());
     outcome.repairs = plan.repairs;
+    outcome.findings = findings;
     return outcome;
 }
 
@@ -124,7 +108,9 @@ ExportSummary Exporter::writeWeights(const Plan& plan, const std::filesystem::pa
     const auto original = namesCheckpoint({weights}) ? openCheckpoint(weights) : nullptr;
     const bool lendsFolder = original && m_model.weights.empty() && !m_tree.checkpoint().origin.names.empty();
 
-    const FolderOptions settings{options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr};
+    FolderOptions settings{options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr};
+    if (std::error_code ignored; !lendsFolder && std::filesystem::is_directory(request.source, ignored))
+        settings.modelFolder = request.source;
     const auto component = options.wholePipeline ? componentFolder(m_model, m_tree) : std::nullopt;
     ExportSummary summary = exportFormatOf(path) != ExportFormat::Folder
                                 ? exportModel(m_tree, plan, path, options.allowOverflow, m_progress)
@@ -157,7 +143,7 @@ ExportOutcome Exporter::writeProgram(Plan& plan, const std::filesystem::path& pa
     OrderedJson job = m_model.source.value_or(CaptureRequest()).job("export", path);
     job.update({{"capture", m_model.file.string()},
                 {"program", program.path().string()},
-                {"plan", withSavedTensors(plan, m_tree).toJson()},
+                {"plan", withoutLocalPaths(withSavedTensors(plan, m_tree)).toJson()},
                 {"allow_fixed_shapes", options.acceptFixedShapes != nullptr}});
     const Json answer = askPython(job, m_progress, [&](const Json& limitation) {
         if (options.acceptFixedShapes)

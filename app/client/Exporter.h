@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/client/InputFiles.h"
 #include "app/client/Runner.h"
 #include "core/plan/Export.h"
 #include "core/plan/Snippet.h"
@@ -16,12 +17,18 @@ struct ExportOptions {
     std::optional<SnippetOptimizer> optimizer;
     /// Hears, before a .pt2 is written, that its batch size or its lengths will be fixed. With none, it is not written.
     std::function<void(const std::string&)> acceptFixedShapes;
+    bool allowDamage = false;
+    InputFiles inputs; ///< what the caller reads beside the model, such as a plan
 };
 
 struct ExportOutcome {
     ExportSummary summary;
     std::optional<std::vector<PlanRepair>> repairs; ///< absent if they are unchecked
     std::string fixedShapes;                        ///< why a .pt2 was not written, if that is the reason
+    std::vector<Finding> findings;                  ///< the tensors that the plan destroys
+
+    /// What happened and what to do next, for the user.
+    std::string describe(std::string_view fileName) const;
 };
 
 /// The model's folder, if that lies in a diffusers pipeline.
@@ -42,6 +49,11 @@ public:
     ExportOutcome write(Plan plan, const std::filesystem::path& path, const ExportOptions& options);
 
 private:
+    /// The checkpoint that the model's values came from. Empty if only a capture or the hub's cache has them.
+    std::filesystem::path ownWeights() const;
+    /// Throws if the export would lose something by replacing these files: one, or an index and its shards.
+    void checkReplaced(const std::vector<std::filesystem::path>& replaced, ExportFormat format,
+                       InputFiles inputs) const;
     /// A saved plan keeps its repairs, and otherwise the engine finds them. Where it cannot, they stay unchecked, and
     /// `notes` hears why.
     Plan withRepairs(Plan plan, const ExportOptions& options, std::vector<std::string>& notes);

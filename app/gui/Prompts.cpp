@@ -151,6 +151,7 @@ void Prompts::askToSavePlot(Plot& plot)
     askForFile(tr("Save Plot"), tr("Picture (*.png);;Vector drawing (*.pdf);;Its numbers (*.csv)"), baseName() + ".png",
                [this, &plot](const QString& path) {
                    try {
+                       m_workflow.inputFiles().checkOutput("The plot", path.toStdString());
                        savePlot(plot, path);
                        emit m_workflow.succeeded(tr("Saved the plot as %1.").arg(QFileInfo(path).fileName()));
                    } catch (const Error& error) {

@@ -202,7 +202,8 @@ void Workflow::saveRecord(Recorded what, const QString& path)
     const std::shared_ptr<Record> trial = what == Recorded::Training ? m_document.trials().current()->record : nullptr;
     const RunReport report = trial ? RunReport() : *m_document.report();
     const Record::Heading heading{m_document.title().toStdString(), m_document.tree(), m_document.reportedPlan()};
-    start(tr("Saving the record"), Job::Other, [=, this](const Progress& /*progress*/) {
+    start(tr("Saving the record"), Job::Other, [=, this, inputs = inputFiles()](const Progress& /*progress*/) {
+        inputs.checkOutput("The record", path.toStdString());
         if (trial) {
             trial->copyTo(path.toStdString());
         } else {

@@ -95,12 +95,16 @@ public:
         bool verify = true; ///< where the source is known
         bool allowOverflow = false;
         bool allowFixedShapes = false;
+        bool allowDamage = false;
     };
     void exportTo(const ExportRequest& request);
     /// With an optimiser, the training step too.
     void copyAsPython(const std::optional<SnippetOptimizer>& optimizer);
     void loadPlan(const QString& path);
     void savePlan(const QString& path);
+
+    /// What the window has open, which no output may replace. A project is saved over its own file.
+    InputFiles inputFiles(bool withProject = true) const;
 
     JobRunner& jobs() { return m_jobs; }
     /// A new job cancels the one under way. An export or an opening must be cancelled on purpose.
@@ -144,6 +148,7 @@ private:
     void replaceModel(const Model& model, const std::shared_ptr<const ModuleTree>& tree, const std::string& set);
     /// Has the chosen engine open the model that shows, unless it already has. The user then hears `news`.
     void moveToEngine(const QString& news = {});
+    InputFiles filesBesideModel(bool withProject) const;
     void concludeExport(ExportRequest request, const ExportOutcome& outcome, const Verification& verification,
                         bool wasCorrected);
     /// The engine opens the file by its name, and must find the model that the window shows.

@@ -15,6 +15,8 @@ void Workflow::exportTo(const ExportRequest& request)
     const bool verifies = request.verify && m_document.model().source && !known.equal;
     ExportOptions settings{m_options.device,      m_options.exact,       request.allowOverflow, known,
                            request.maxShardBytes, request.wholePipeline, request.optimizer};
+    settings.allowDamage = request.allowDamage;
+    settings.inputs = filesBesideModel(true);
     if (request.allowFixedShapes)
         settings.acceptFixedShapes = [](const std::string& /*limitation*/) {};
     start(tr("Exporting"), Job::Other,
@@ -63,8 +65,9 @@ void Workflow::concludeExport(ExportRequest request, const ExportOutcome& outcom
                      tr("Export with Fixed Shapes"), [this, request] { exportTo(request); });
         return;
     }
-    const QString message = qt(outcome.summary.describe(fileName(request.path).toStdString()));
-    request.allowOverflow = true;
+    const QString message = qt(outcome.describe(fileName(request.path).toStdString()));
+    request.allowOverflow = request.allowOverflow || !outcome.summary.overflows.empty();
+    request.allowDamage = !outcome.findings.empty();
     if (!outcome.summary.written)
         emit stopped(message, tr("Export Anyway"), [this, request] { exportTo(request); });
     else if (wasCorrected || verification.equal == false)
@@ -109,6 +112,7 @@ void Workflow::loadPlan(const QString& path)
 void Workflow::savePlan(const QString& path)
 {
     try {
+        inputFiles().checkOutput("The plan", path.toStdString());
         withSavedTensors(m_document.checkedPlan(), *m_document.tree()).save(path.toStdString());
         notePlanIsKept();
         emit succeeded(tr("Saved the plan as %1.").arg(fileName(path)));

@@ -90,9 +90,30 @@ void Workflow::showPlans(const OpenModel& opened, Project project, Document::Kee
                         .arg(qt(formatCount(lost.size(), "rule", "rules")), qt(lost[0])));
 }
 
+InputFiles Workflow::inputFiles(bool withProject) const
+{
+    InputFiles inputs = filesBesideModel(withProject);
+    if (m_document.tree())
+        inputs.add(m_document.model(), m_document.tree()->checkpoint());
+    return inputs;
+}
+
+InputFiles Workflow::filesBesideModel(bool withProject) const
+{
+    InputFiles inputs;
+    if (withProject)
+        inputs.add(m_document.projectFile().toStdString());
+    for (const Trial& trial : m_document.trials().all()) {
+        if (const auto file = trial.record ? trial.record->source() : nullptr)
+            inputs.add(file->path());
+    }
+    return inputs;
+}
+
 bool Workflow::saveProject(const QString& file)
 {
     try {
+        inputFiles(false).checkOutput("The project", file.toStdString());
         m_document.project().save(file.toStdString());
         m_document.markSaved(QFileInfo(file).absoluteFilePath());
         emit succeeded(tr("Saved the project as %1.").arg(fileName(file)));
@@ -117,6 +138,7 @@ void Workflow::saveReport(const QString& path)
     if (const PlanShelf& shelf = m_document.shelf(); !shelf.plans().empty())
         report.comparison = PlanFigures::table(shelf.figuresOf(shelf.withCurrent(m_document.plan()), *report.tree));
     try {
+        inputFiles().checkOutput("The report", path.toStdString());
         saveText(path.toStdString(), report.page());
         if (m_document.report() && m_document.isReportStale())
             emit warned(

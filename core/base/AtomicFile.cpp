@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include <csignal>
 #include <cstring>
 #include <random>
+#include <vector>
 
 namespace halfwise {
 namespace {
@@ -30,13 +32,15 @@ AtomicFile::AtomicFile(const std::filesystem::path& destination, const std::file
     const bool replaces = ::stat(destination.c_str(), &previous) == 0;
     if (replaces && !S_ISREG(previous.st_mode))
         throw badInput("{} is not a regular file. Name a file to write.", destination.string());
+    throwIfWriteProtected(destination);
 
+    const mode_t mode = replaces ? 0600 : 0666;
     const std::filesystem::path folder = (nearby.empty() ? destination.parent_path() : nearby) / ".";
     m_temporary = folder / fmt::format(".halfwise-{:08x}.part", std::random_device()());
     if (::access("/proc/self/fd", X_OK) == 0) // the only way to give it a name later
-        m_descriptor = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, 0666);
+        m_descriptor = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
     if (m_descriptor < 0) {
-        m_descriptor = ::open(m_temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        m_descriptor = ::open(m_temporary.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         m_hasTemporaryName = true;
     }
     if (m_descriptor < 0 && errno == ENOENT)
@@ -45,8 +49,24 @@ AtomicFile::AtomicFile(const std::filesystem::path& destination, const std::file
         fail(errno);
     if (m_descriptor < 0)
         throw badInput("{} cannot be written: {}. Choose another folder.", destination.string(), std::strerror(errno));
-    if (replaces)
-        ::fchmod(m_descriptor, previous.st_mode & 0777);
+    takePermissionsOf(destination);
+}
+
+void AtomicFile::takePermissionsOf(const std::filesystem::path& other) const
+{
+    struct stat status = {};
+    if (::stat(other.c_str(), &status) != 0)
+        return;
+    const bool keepsGroup = ::fchown(m_descriptor, status.st_uid, status.st_gid) == 0 ||
+                            ::fchown(m_descriptor, static_cast<uid_t>(-1), status.st_gid) == 0;
+    constexpr const char* kAccessList = "system.posix_acl_access";
+    std::vector<char> list(std::size_t{64} << 10U); // the most that an attribute can hold
+    if (const ssize_t size = ::getxattr(other.c_str(), kAccessList, list.data(), list.size()); size > 0)
+        ::fsetxattr(m_descriptor, kAccessList, list.data(), static_cast<std::size_t>(size), 0);
+    else
+        ::fremovexattr(m_descriptor, kAccessList); // one that came from the folder
+    // What one group was allowed must not pass to another.
+    ::fchmod(m_descriptor, status.st_mode & (keepsGroup ? 0777 : 0707));
 }
 
 AtomicFile::~AtomicFile()
@@ -154,6 +174,13 @@ void AtomicFile::fail(int cause) const
     const bool isFull = cause == ENOSPC || cause == EDQUOT || cause == EFBIG;
     throw systemFailure("Writing {} failed: {}. Nothing was overwritten.{}", m_destination.string(),
                         std::strerror(cause), isFull ? " Free some space, or choose another disk." : "");
+}
+
+void throwIfWriteProtected(const std::filesystem::path& path)
+{
+    struct stat status = {};
+    if (::stat(path.c_str(), &status) == 0 && ((status.st_mode & 0222) == 0 || ::access(path.c_str(), W_OK) != 0))
+        throw badInput("{} is write-protected. Choose another name, or make it writable.", path.string());
 }
 
 void saveText(const std::filesystem::path& path, std::string_view text)

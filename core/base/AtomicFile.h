@@ -12,7 +12,8 @@ namespace halfwise {
 class AtomicFile
 {
 public:
-    /// It is staged in `nearby`, which must be on the same file system, or else in the destination's folder.
+    /// It is staged in `nearby`, which must be on the same file system, or else in the destination's folder. It takes
+    /// the permissions of a file that it replaces, and refuses one that is write-protected.
     explicit AtomicFile(const std::filesystem::path& destination, const std::filesystem::path& nearby = {});
     /// Removes the file unless it was committed.
     ~AtomicFile();
@@ -26,6 +27,9 @@ public:
     std::uint64_t size() const { return m_size; }
     /// Throws at once if the disk has no room for so many bytes.
     void expect(std::uint64_t bytes) const;
+
+    /// Gives it the mode, the owner and the access list of that file, if there is one.
+    void takePermissionsOf(const std::filesystem::path& other) const;
 
     /// Appends.
     void write(Bytes bytes) { writeAt(m_size, bytes); }
@@ -53,6 +57,9 @@ private:
     std::uint64_t m_size = 0;
     std::uint64_t m_sentToDisk = 0;
 };
+
+/// Throws if the file or the folder exists and its mode forbids writing. A rename would not ask, nor would root.
+void throwIfWriteProtected(const std::filesystem::path& path);
 
 /// A whole file at once, in that way.
 void saveText(const std::filesystem::path& path, std::string_view text);

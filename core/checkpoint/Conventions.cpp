@@ -2,42 +2,15 @@
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/NameWords.h"
 
 #include <algorithm>
-#include <initializer_list>
-#include <unordered_map>
+#include <array>
 #include <unordered_set>
 #include <utility>
 
 namespace halfwise {
 namespace {
-
-using Words = std::initializer_list<std::string_view>;
-
-bool mentions(std::string_view name, Words words)
-{
-    const std::string lowered = lowerCase(name);
-    return std::any_of(words.begin(), words.end(), [&](auto word) { return lowered.find(word) != std::string::npos; });
-}
-
-/// Whether one of the words stands alone between underscores or other marks, as "ema" does in "model_ema".
-bool hasWord(std::string_view name, Words words)
-{
-    const std::string lowered = lowerCase(name);
-    for (std::size_t start = 0; start < lowered.size();) {
-        const std::size_t end =
-            std::min(lowered.find_first_not_of("abcdefghijklmnopqrstuvwxyz", start), lowered.size());
-        if (std::count(words.begin(), words.end(), std::string_view(lowered).substr(start, end - start)) > 0)
-            return true;
-        start = end + 1;
-    }
-    return false;
-}
-
-bool isNumber(std::string_view text)
-{
-    return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
-}
 
 /// Masks, indices and counters are integers too.
 bool isQuantisedWeight(const StoredTensor& tensor)
@@ -58,9 +31,78 @@ bool isNamedAsScale(std::string_view name)
            hasWord(name, {"scb", "biases", "offset", "shift", "zp", "min", "max"});
 }
 
-bool isNamedAsMoment(std::string_view name)
+/// `next` is the part after it. "opt" is also the name of a language model.
+bool isNamedAsOptimizer(std::string_view part, std::string_view next)
 {
-    return lastPart(name).starts_with("exp_avg") || lastPart(name) == "momentum_buffer";
+    if (part == "param_groups" || isNamedAsOptimizerSlot(part))
+        return true;
+    if (!mentions(part, {"opt", "adam"}))
+        return false;
+    return mentions(part, {"optimizer", "optimiser"}) ||
+           hasWord(part, {"optim", "optims", "optimg", "optimd", "adam", "adamw"}) ||
+           (hasWord(part, {"opt", "opts", "optg", "optd"}) &&
+            (mentions(part, {"state"}) || isNumber(next) ||
+             hasWord(next, {"state", "m", "v", "mu", "nu", "momentum"})));
+}
+
+bool liesInOptimizer(std::string_view module)
+{
+    for (std::string_view next; !module.empty(); next = lastPart(module), module = parentPath(module)) {
+        if (isNamedAsOptimizer(lastPart(module), next))
+            return true;
+    }
+    return false;
+}
+
+/// For each tensor, whether it is an optimiser's.
+std::vector<bool> findOptimizerTensors(const std::vector<StoredTensor>& tensors)
+{
+    std::unordered_set<std::string_view> entries; // the state for one parameter, such as "state.0"
+    for (const StoredTensor& tensor : tensors) {
+        const std::string_view module = parentPath(tensor.name);
+        const std::string_view own = lastPart(tensor.name);
+        const bool isNumbered = isNumber(lastPart(module)) && lastPart(parentPath(module)) == "state";
+        if (isNamedAsOptimizerSlot(own) || (isNumbered && hasWord(own, {"step", "sum", "momentum", "state"})))
+            entries.insert(module);
+    }
+    for (const StoredTensor& tensor : tensors) {
+        if (!entries.empty() && lastPart(tensor.name) == "weight")
+            entries.erase(parentPath(tensor.name));
+    }
+    std::vector<bool> found;
+    std::string_view module;
+    bool isOptimizers = false;
+    for (const StoredTensor& tensor : tensors) {
+        if (std::exchange(module, parentPath(tensor.name)) != parentPath(tensor.name))
+            isOptimizers = !module.empty() && (entries.contains(module) || liesInOptimizer(module));
+        found.push_back(isOptimizers);
+    }
+    return found;
+}
+
+/// The modules with a tensor beneath them that is no optimiser's.
+std::unordered_set<std::string_view> modulesBesideOptimizers(const std::vector<StoredTensor>& tensors,
+                                                             const std::vector<bool>& isOptimizers)
+{
+    std::unordered_set<std::string_view> modules;
+    if (std::count(isOptimizers.begin(), isOptimizers.end(), true) == 0)
+        return modules;
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+        std::string_view path = parentPath(tensors[index].name);
+        while (!isOptimizers[index] && modules.insert(path).second)
+            path = parentPath(path);
+    }
+    return modules;
+}
+
+/// The outermost module around an optimiser's tensor that holds nothing else.
+std::optional<WeightSet> optimizerAround(std::string_view name, const std::unordered_set<std::string_view>& others)
+{
+    for (std::size_t end = 0; (end = name.find('.', end + 1)) != std::string_view::npos;) {
+        if (!others.contains(name.substr(0, end)))
+            return WeightSet{std::string(name.substr(0, end)), WeightSet::Kind::Optimizer};
+    }
+    return std::nullopt;
 }
 
 std::optional<WeightSet> setAround(std::string_view name)
@@ -71,11 +113,6 @@ std::optional<WeightSet> setAround(std::string_view name)
         return std::nullopt;
     const std::string_view first = name.substr(0, firstEnd);
     const auto isAverage = [](std::string_view part) { return hasWord(part, {"ema", "swa", "averaged", "shadow"}); };
-    const bool isShortened = first == "opt" || first == "opt_state" ||
-                             (hasWord(first, {"opt"}) && name.substr(firstEnd).starts_with(".state."));
-    if (mentions(first, {"optim"}) || isShortened || name.substr(firstEnd).starts_with(".param_groups.") ||
-        isNamedAsMoment(name))
-        return WeightSet{std::string(first), Kind::Optimizer};
     if (isAverage(first))
         return WeightSet{std::string(first), Kind::Average};
     if (!mentions(first, {"state_dict", "model"}) &&
@@ -141,29 +178,34 @@ void fixQuantisationScales(std::vector<StoredTensor>& tensors)
         tensor.isFixed = tensor.isFixed || (tensor.tiedTo && tensors[*tensor.tiedTo].isFixed);
 }
 
+bool isNamedAsOptimizerSlot(std::string_view part)
+{
+    constexpr std::array<std::string_view, 7> kSlots{"exp_avg",         "exp_inf",   "square_avg", "acc_delta",
+                                                     "momentum_buffer", "optimizer", "optimiser"};
+    return std::any_of(kSlots.begin(), kSlots.end(), [&](auto slot) { return part.find(slot) != part.npos; });
+}
+
 std::vector<WeightSet> findWeightSets(const std::vector<StoredTensor>& tensors)
 {
+    const std::vector<bool> isOptimizers = findOptimizerTensors(tensors);
+    const std::unordered_set<std::string_view> others = modulesBesideOptimizers(tensors, isOptimizers);
     std::vector<WeightSet> sets;
-    std::unordered_map<std::string, std::size_t> places;
-    std::string_view judged; // the first two parts of a name, which with its last are all that counts
-    for (const StoredTensor& tensor : tensors) {
-        const std::string_view start =
-            std::string_view(tensor.name).substr(0, tensor.name.find('.', tensor.name.find('.') + 1) + 1);
-        if (std::exchange(judged, start) == start && !start.empty() && !isNamedAsMoment(tensor.name))
+    std::unordered_set<std::string> paths;
+    std::string_view judged; // the first two parts of a name, which are all that counts for a model or an average
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+        const std::string_view name = tensors[index].name;
+        const std::string_view start = name.substr(0, name.find('.', name.find('.') + 1) + 1);
+        if (!isOptimizers[index] && std::exchange(judged, start) == start && !start.empty())
             continue;
-        const std::optional<WeightSet> set = setAround(tensor.name);
-        if (!set)
-            continue;
-        const auto [place, isNew] = places.emplace(set->path, sets.size());
-        if (isNew)
+        const std::optional<WeightSet> set = isOptimizers[index] ? optimizerAround(name, others) : setAround(name);
+        if (set && paths.insert(set->path).second)
             sets.push_back(*set);
-        else if (set->kind == WeightSet::Kind::Optimizer)
-            sets[place->second].kind = set->kind;
     }
-    constexpr std::size_t kMostSets = 100; // beyond that, the names only happen to look like those of sets
+    constexpr std::size_t kMostSets = 100; // beyond that, the names only happen to look like those of models
+    if (sets.size() > kMostSets)
+        std::erase_if(sets, [](const WeightSet& set) { return set.kind != WeightSet::Kind::Optimizer; });
     // "text_model" and "vision_model" are parts of one model.
-    if (sets.size() > kMostSets ||
-        std::all_of(sets.begin(), sets.end(), [](const WeightSet& set) { return set.kind == WeightSet::Kind::Model; }))
+    if (std::all_of(sets.begin(), sets.end(), [](const WeightSet& set) { return set.kind == WeightSet::Kind::Model; }))
         sets.clear();
     return sets;
 }

@@ -1,8 +1,10 @@
 halfwise_library(plan
-    SOURCES Blocks.cpp CarryOver.cpp EmbeddedPlan.cpp Export.cpp ExportRun.cpp FolderContents.cpp FolderExport.cpp
-            LossScale.cpp ModuleTree.cpp NameGroups.cpp Pins.cpp PipelineExport.cpp Plan.cpp Presets.cpp
-            Resolution.cpp RuleWriter.cpp Snippet.cpp Totals.cpp
-    PUBLIC halfwise::checkpoint)
+    SOURCES Blocks.cpp CarryOver.cpp EmbeddedPlan.cpp Export.cpp ExportedConfig.cpp ExportedFolder.cpp ExportRun.cpp
+            FolderContents.cpp FolderExport.cpp LossScale.cpp ModuleTree.cpp NameGroups.cpp OptimizerState.cpp Pins.cpp
+            PipelineExport.cpp Plan.cpp Presets.cpp Resolution.cpp RuleWriter.cpp Snippet.cpp Totals.cpp
+            WeightDamage.cpp
+    PUBLIC halfwise::checkpoint
+    PRIVATE PkgConfig::zlib)
 
 foreach(template Snippet TrainingSnippet UniformSnippet)
     file(READ ${template}.py.in ${template})

@@ -1,5 +1,7 @@
 #include "core/plan/EmbeddedPlan.h"
 
+#include "core/plan/ExportedFolder.h"
+
 #include <nlohmann/json.hpp>
 
 #include <set>
@@ -71,6 +73,15 @@ Plan startingPlan(const ModuleTree& tree, std::vector<std::string>& notes)
     return {};
 }
 
+Plan withoutLocalPaths(Plan plan)
+{
+    for (std::size_t index = 0; plan.repairs && index < plan.repairs->size(); ++index) {
+        std::string& source = (*plan.repairs)[index].source;
+        source.erase(0, source.rfind('/') + 1);
+    }
+    return plan;
+}
+
 Plan planToEmbed(const Plan& plan, const ModuleTree& tree)
 {
     Plan embedded = withSavedTensors(plan, tree);
@@ -93,8 +104,9 @@ Plan planToEmbed(const Plan& plan, const ModuleTree& tree)
 Metadata exportMetadata(const ModuleTree& tree, const Plan& embedded, const std::vector<ExportedTensor>& tensors)
 {
     Metadata metadata = tree.checkpoint().metadata;
-    std::erase_if(metadata, [](const auto& entry) { return !isOwnMetadata(entry.first); });
-    metadata[kPlanMetadataKey] = dumpJson(embedded.toJson());
+    std::erase_if(metadata,
+                  [](const auto& entry) { return !isOwnMetadata(entry.first) || entry.first == kFilesMetadataKey; });
+    metadata[kPlanMetadataKey] = dumpJson(withoutLocalPaths(embedded).toJson());
     if (const OrderedJson buffers = hiddenBuffers(tree); !buffers.empty())
         metadata[kBuffersMetadataKey] = dumpJson(buffers);
     if (!tree.checkpoint().origin.names.empty())

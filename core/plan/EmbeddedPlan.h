@@ -13,6 +13,9 @@ std::optional<Plan> embeddedPlan(const Checkpoint& checkpoint);
 /// plan's casts. A plan that no longer describes the file is passed over, and `notes` hears why.
 Plan startingPlan(const ModuleTree& tree, std::vector<std::string>& notes);
 
+/// With the name of each repair's file in the place of its path, which is no business of whoever gets the export.
+Plan withoutLocalPaths(Plan plan);
+
 /// The plan as it is saved. An export of an export is still loaded into the original model, so it keeps the earlier
 /// rules before its own.
 Plan planToEmbed(const Plan& plan, const ModuleTree& tree);

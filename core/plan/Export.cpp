@@ -50,12 +50,12 @@ ExportFormat exportFormatOf(const std::filesystem::path& path)
 
 void ExportSummary::leaveOut(const std::vector<std::string>& more)
 {
-    if (more.empty())
+    if (more.empty() && leftOut.empty())
         return;
     if (leftOut.empty())
         notes.emplace(notes.begin());
     leftOut.insert(leftOut.end(), more.begin(), more.end());
-    notes[0] = fmt::format("Left out: {}.", listing(leftOut, 12));
+    notes[0] = fmt::format("Left out: {}.", printable(listing(leftOut, 12)));
 }
 
 std::string ExportSummary::describe(std::string_view fileName) const
@@ -63,7 +63,7 @@ std::string ExportSummary::describe(std::string_view fileName) const
     constexpr std::size_t kListed = 5;
     std::string list;
     for (std::size_t i = 0; i < std::min(overflows.size(), kListed); ++i)
-        list += fmt::format("\n  {}: {} beyond the range of {}", overflows[i].tensor,
+        list += fmt::format("\n  {}: {} beyond the range of {}", printable(overflows[i].tensor),
                             formatCount(overflows[i].count, "value", "values"), dtypeName(overflows[i].dtype));
     if (overflows.size() > kListed)
         list += fmt::format("\n  and {} more", overflows.size() - kListed);
@@ -86,6 +86,16 @@ ExportSummary examineExport(const ModuleTree& tree, const Plan& plan, const Prog
     return ExportRun(tree, plan, {ExportFormat::Pt2}, progress).examine();
 }
 
+std::vector<std::string> contentBesideTensors(const Checkpoint& checkpoint)
+{
+    std::vector<std::string> content = checkpoint.otherContent;
+    for (const auto& [key, text] : checkpoint.metadata) {
+        if (!isOwnMetadata(key) && key != "format")
+            content.push_back("the metadata's " + key);
+    }
+    return content;
+}
+
 void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& path)
 {
     const ExportFormat format = exportFormatOf(path);
@@ -105,11 +115,7 @@ void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& 
                                  ? checkpoint.format == FileFormat::Safetensors
                                  : rewritesAs(checkpoint, format) &&
                                        (checkpoint.format == FileFormat::Keras) == (format == ExportFormat::Keras);
-    std::vector<std::string> lost = checkpoint.otherContent;
-    for (const auto& [key, text] : checkpoint.metadata) {
-        if (!isOwnMetadata(key) && key != "format")
-            lost.push_back("the metadata's " + key);
-    }
+    const std::vector<std::string> lost = contentBesideTensors(checkpoint);
     if (format == ExportFormat::Pt2 && isDestination(*checkpoint.file))
         throw badInput(
             "{} is the source itself, and an exported program lacks its other shapes and traces. Name another file.",
@@ -139,6 +145,10 @@ ExportSummary exportModel(const ModuleTree& tree, const Plan& plan, const std::f
         else
             writeSafetensors(conversion, conversion.tensors(),
                              safetensorsMetadata(checkpoint.metadata, conversion.metadata), file);
+        if (std::error_code ignored;
+            !conversion.leftOut.empty() && std::filesystem::equivalent(checkpoint.file->path(), path, ignored))
+            throw badInput("{} is the source itself, and the export would lose {}. Name another file.", path.string(),
+                           listing(conversion.leftOut, 3));
     });
 }
 

@@ -26,6 +26,9 @@ struct ExportSummary {
     std::string describe(std::string_view fileName) const;
 };
 
+/// What a checkpoint holds beside its tensors, which only its own format keeps.
+std::vector<std::string> contentBesideTensors(const Checkpoint& checkpoint);
+
 /// Throws for a file that `exportModel` would refuse to write.
 void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& path);
 
@@ -34,18 +37,16 @@ void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& 
 ExportSummary exportModel(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& path,
                           bool allowOverflow, const Progress& progress);
 
-bool isExportedFolder(const std::filesystem::path& folder);
-/// Throws unless the folder is new, empty or an earlier export.
-void checkExportFolder(const std::filesystem::path& folder);
-
 struct FolderOptions {
     bool allowOverflow = false;
     std::optional<std::uint64_t> maxShardBytes; ///< without it, the shards are those of the source
     const Checkpoint* original = nullptr;       ///< the folder that a capture was made from
-    bool replaces = false;                      ///< the folder is a copy that an export made, and its weights may go
+    std::filesystem::path modelFolder;          ///< where the model's configuration lies, if not with its checkpoint
+    const Checkpoint* copied = nullptr;         ///< that of `ExportedFolder`
 };
 
-/// The same as safetensors in a folder, beside the files that the model came with.
+/// The same as safetensors in a folder, beside the files that the model needs. Of an earlier export there, it replaces
+/// or removes only what nobody has edited.
 ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& folder,
                            const FolderOptions& options, const Progress& progress);
 

@@ -2,6 +2,7 @@
 
 #include "core/base/Text.h"
 #include "core/plan/EmbeddedPlan.h"
+#include "core/plan/OptimizerState.h"
 
 #include <algorithm>
 #include <set>
@@ -18,18 +19,43 @@ std::vector<ExportedTensor> everyTensor(const ModuleTree& tree, const Resolution
     return tensors;
 }
 
-/// Null if the tensor lies in none.
-const WeightSet* innermostSet(const Checkpoint& checkpoint, std::string_view name)
+/// By module, the innermost set that it lies in, or null.
+std::vector<const WeightSet*> setsOfModules(const ModuleTree& tree)
 {
-    const WeightSet* found = nullptr;
-    for (const WeightSet& set : checkpoint.sets)
-        found = set.holds(name) && (!found || found->holds(set.path)) ? &set : found;
-    return found;
+    std::vector<const WeightSet*> sets(tree.modules().size());
+    for (const WeightSet& set : tree.checkpoint().sets) {
+        if (const auto module = tree.findModule(set.path))
+            sets[*module] = &set;
+    }
+    for (std::size_t module = 0; module < sets.size(); ++module)
+        sets[module] = sets[module] ? sets[module] : sets[tree.modules()[module].parent];
+    return sets;
 }
 
-bool isOptimizer(const WeightSet* set)
+/// Says what was narrowed of an optimiser's state, and what no rule has reached.
+void addOptimizerNotes(const ModuleTree& tree, const Resolution& resolution, std::vector<std::string>& notes)
 {
-    return set && set->kind == WeightSet::Kind::Optimizer;
+    const OptimizerState optimizer = OptimizerState::of(tree);
+    const std::vector<const WeightSet*> sets = setsOfModules(tree);
+    std::set<std::string> narrowed;
+    std::set<std::string> untouched;
+    for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
+        const StoredTensor& tensor = tree.tensors()[index];
+        if (!optimizer.tensors[index] || !tensor.isConvertible() || tree.isTied(index))
+            continue;
+        const std::size_t owner = tree.ownerOf(index);
+        const std::string& path = optimizer.modules[owner] ? sets[owner]->path : tensor.name;
+        if (!resolution.reachedTensors[index])
+            untouched.insert(path);
+        else if (isHalf(resolution.tensors[index]) && !isHalf(tensor.data.dtype))
+            narrowed.insert(path);
+    }
+    if (!narrowed.empty())
+        notes.push_back(fmt::format("The optimiser's state in {} was narrowed, so training will not resume as it was.",
+                                    listing({narrowed.begin(), narrowed.end()}, 3)));
+    else if (!untouched.empty())
+        notes.push_back(fmt::format("The optimiser's state in {} stays as stored, since no rule names it.",
+                                    listing({untouched.begin(), untouched.end()}, 3)));
 }
 
 bool writesSafetensors(ExportFormat format)
@@ -42,10 +68,11 @@ bool writesSafetensors(ExportFormat format)
 bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 {
     std::map<const WeightSet*, std::set<DType>> floating;
+    const OptimizerState optimizer = OptimizerState::of(tree);
+    const std::vector<const WeightSet*> sets = setsOfModules(tree);
     for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
-        const WeightSet* set = innermostSet(tree.checkpoint(), tree.tensors()[index].name);
-        if (tree.tensors()[index].isConvertible() && !isOptimizer(set))
-            floating[set].insert(resolution.tensors[index]);
+        if (tree.tensors()[index].isConvertible() && !optimizer.tensors[index])
+            floating[sets[tree.ownerOf(index)]].insert(resolution.tensors[index]);
     }
     if (tree.checkpoint().hasGraph) // a module with no tensors has a dtype too, which only its casts give it
         floating[nullptr].insert(resolution.modules.begin(), resolution.modules.end());
@@ -111,7 +138,7 @@ ExportSummary ExportRun::write(const std::function<void(Conversion&)>& writer,
         try {
             file.commit();
         } catch (const Error& error) {
-            if (&file == &m_files.front())
+            if (m_destination.format != ExportFormat::Folder)
                 throw;
             throw systemFailure("{} is incomplete, since only some of its files took their names. Export it again. {}",
                                 m_destination.path.string(), error.what());
@@ -176,7 +203,7 @@ std::vector<std::string> ExportRun::notes(bool mixed) const
     std::vector<std::string> copies;
     std::vector<std::string> kept;
     std::vector<std::string> notes = m_conversion.notes;
-    std::set<const WeightSet*> narrowed;
+    addOptimizerNotes(m_tree, m_resolution, notes);
     for (std::size_t index = 0; index < firsts.size(); ++index) {
         const ExportedTensor& tensor = m_conversion.tensors()[index];
         const DType stored = tensor.stored->data.dtype;
@@ -185,12 +212,6 @@ std::vector<std::string> ExportRun::notes(bool mixed) const
         if (tensor.stored->isFixed && isPlanDType(stored) &&
             m_resolution.modules[m_tree.ownerOf(*tensor.identity)] != stored)
             kept.push_back(tensor.key);
-        const WeightSet* set = isHalf(tensor.dtype) && !isHalf(stored) ? innermostSet(checkpoint, tensor.key) : nullptr;
-        if (isOptimizer(set) && narrowed.insert(set).second)
-            notes.push_back(
-                fmt::format("The optimiser's state in '{0}' was narrowed too, with its step counts. To resume "
-                            "training from the export, keep '{0}' in {1}.",
-                            set->path, dtypeName(stored)));
     }
     if (!copies.empty())
         notes.push_back(fmt::format("safetensors has no ties, so each of these is a copy: {}.", listing(copies, 3)));

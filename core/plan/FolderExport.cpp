@@ -4,12 +4,13 @@
 #include "core/checkpoint/ModelFolder.h"
 #include "core/checkpoint/Safetensors.h"
 #include "core/plan/ExportRun.h"
+#include "core/plan/ExportedConfig.h"
+#include "core/plan/ExportedFolder.h"
 #include "core/plan/FolderContents.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <regex>
 #include <set>
 
 namespace halfwise {
@@ -17,7 +18,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const std::string kConfig = "config.json";
 /// Where transformers itself splits a model.
 constexpr std::uint64_t kUsualShardBytes = 50'000'000'000;
 
@@ -34,32 +34,6 @@ std::optional<DType> commonDType(const std::vector<ExportedTensor>& tensors)
     if (!changed || dtypes.empty())
         return std::nullopt;
     return dtypes.size() == 1 ? *dtypes.begin() : dtypes.contains(DType::Fp64) ? DType::Fp64 : DType::Fp32;
-}
-
-/// Edits the text, since Python writes numbers such as Infinity that a JSON parser refuses.
-std::string withDType(std::string_view config, DType dtype)
-{
-    static const std::regex entry(R"re(("(?:torch_)?dtype"\s{0,99}:\s{0,99})(?:"b?float(?:16|32|64)"|null))re");
-    std::string text = std::regex_replace(std::string(config), entry, fmt::format("$01\"{}\"", torchName(dtype)));
-    // With no entry, transformers takes the dtype of whichever weight comes first.
-    if (!std::regex_search(text, entry) && text.find(R"("model_type")") != std::string::npos)
-        text.insert(text.find('{') + 1, fmt::format("\n  \"dtype\": \"{}\",", torchName(dtype)));
-    return text;
-}
-
-/// The name that the source's library looks for, without its extension.
-std::string weightsStem(const Checkpoint& source, const std::vector<SideFile>& files = {})
-{
-    for (const SideFile& file : files) {
-        if (file.name == kConfig && asText(file.content.bytes).find(R"("_diffusers_version")") != std::string::npos)
-            return "diffusion_pytorch_model";
-    }
-    const std::string name = source.file->path().filename();
-    for (const std::string stem : {"diffusion_pytorch_model", "adapter_model", "open_clip_model", "consolidated"}) {
-        if (name.starts_with(stem))
-            return stem;
-    }
-    return "model";
 }
 
 struct OutputShard {
@@ -117,33 +91,13 @@ std::string indexFor(const std::vector<OutputShard>& shards, const Checkpoint& s
     return index.dump(2) + '\n';
 }
 
-/// The files of its weights. Throws if the folder holds anything, unless it is an export or `isOurs`.
-std::set<fs::path> earlierWeightsIn(const fs::path& folder, bool isOurs)
+/// Whether two configurations differ in nothing but what an export edits.
+bool areAlike(std::string_view first, std::string_view second)
 {
-    std::error_code ignored;
-    if (!fs::exists(folder, ignored) || (fs::is_directory(folder, ignored) && fs::is_empty(folder, ignored)))
-        return {};
-    if (!isOurs && !isExportedFolder(folder))
-        throw badInput("{} exists and is no earlier export, and writing there could replace your files. Name a new or "
-                       "an empty folder.",
-                       folder.string());
-    return filesOf(*openCheckpoint(folder));
-}
-
-/// A loader would take the tokenizer or the settings of an earlier export's model for this one's.
-void checkForLeftovers(const fs::path& folder, const FolderContents& contents)
-{
-    std::vector<std::string> leftovers;
-    std::error_code ignored;
-    for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder, ignored), {})) {
-        const auto replaces = [&](const SideFile& file) { return file.name == path.filename(); };
-        if (isSideFile(path.filename(), false) && std::none_of(contents.files.begin(), contents.files.end(), replaces))
-            leftovers.push_back(path.filename());
-    }
-    if (!leftovers.empty())
-        throw badInput("{} holds {}, which this model lacks, and a loader would mix the two. Name a new folder, or "
-                       "remove those files.",
-                       folder.string(), listing(leftovers, 4));
+    const auto plain = [](std::string_view text) {
+        return withWeightsName(withDType(withoutLocalPaths(text), DType::Fp32), "");
+    };
+    return plain(first) == plain(second);
 }
 
 void makeFolder(const fs::path& folder)
@@ -156,128 +110,252 @@ void makeFolder(const fs::path& folder)
 class FolderWriter
 {
 public:
-    FolderWriter(ExportRun& run, fs::path folder, const Checkpoint& source, const FolderOptions& options)
-        : m_run(run), m_folder(std::move(folder)), m_source(source), m_options(options),
-          m_contents(folderContentsOf(source))
+    FolderWriter(ExportRun& run, fs::path folder, const Checkpoint& source, const FolderOptions& options,
+                 const Progress& progress)
+        : m_run(run), m_folder(std::move(folder)), m_source(source), m_options(options), m_progress(progress),
+          m_earlier(m_folder, options.copied),
+          m_contents(options.modelFolder.empty() ? folderContentsOf(source)
+                                                 : modelFilesIn(options.modelFolder, filesOf(source))),
+          m_stem(weightsStem(source, m_contents.files))
     {
-        checkForLeftovers(m_folder, m_contents);
     }
 
     ExportSummary write()
     {
         const auto stageAll = [this](Conversion& conversion) {
-            writeWeights(conversion);
-            writeSideFiles(conversion);
+            cutShards(conversion);
+            editSideFiles(conversion);
+            checkEarlierWeights();
+            checkEarlierSideFiles();
+            stageFiles(conversion);
+            addNotes(conversion);
         };
-        return m_run.write(stageAll, [this] {
-            for (const fs::path& path : m_written)
-                makeFolder(path.parent_path());
+        const ExportSummary summary = m_run.write(stageAll, [this] {
+            for (const auto& [name, checksum] : m_checksums)
+                makeFolder((m_folder / name).parent_path());
+            m_earlier.beginReplacing(m_checksums);
+            for (const std::string& name : m_stale) {
+                std::error_code ignored;
+                if (fs::remove(m_folder / name, ignored) && fs::path(name).has_parent_path())
+                    fs::remove((m_folder / name).parent_path(), ignored); // if that has left it empty
+            }
         });
+        if (summary.written)
+            m_earlier.finishReplacing();
+        return summary;
     }
 
-    bool wrote(const fs::path& path) const { return m_written.contains(path); }
-
 private:
+    bool hasIndex() const { return m_shards.size() > 1; }
+    /// The file that makes the folder open as a model.
+    std::string entryName() const { return m_stem + (hasIndex() ? ".safetensors.index.json" : ".safetensors"); }
+
+    bool isPresent(const std::string& name) const
+    {
+        std::error_code ignored;
+        return fs::exists(fs::symlink_status(m_folder / name, ignored));
+    }
+
+    /// Whether the export reads that very file of its folder, so that an edit of it passes into the new one.
+    bool isMadeFrom(const fs::path& source, const std::string& name) const
+    {
+        std::error_code ignored;
+        return fs::equivalent(source, m_folder / name, ignored);
+    }
+
+    [[noreturn]] void refuseToReplace(const std::string& name) const
+    {
+        throw badInput("{} is not as an earlier export wrote it, and this one would replace it. Name a new folder, or "
+                       "move that file away.",
+                       (m_folder / name).string());
+    }
+
+    void cutShards(const Conversion& conversion)
+    {
+        m_shards =
+            !m_source.shards.empty() && !m_options.maxShardBytes
+                ? shardsAsInSource(conversion.tensors(), m_source)
+                : shardsBySize(conversion.tensors(), m_source, m_options.maxShardBytes.value_or(kUsualShardBytes));
+        for (std::size_t index = 0; index < m_shards.size(); ++index)
+            m_shards[index].name = m_stem +
+                                   (hasIndex() ? fmt::format("-{:05}-of-{:05}", index + 1, m_shards.size()) : "") +
+                                   ".safetensors";
+    }
+
+    void editSideFiles(const Conversion& conversion)
+    {
+        const std::optional<DType> dtype = commonDType(conversion.tensors());
+        for (SideFile& file : m_contents.files) {
+            const std::string_view before = asText(file.content.bytes);
+            if (file.name == kAdapterConfigName && withoutLocalPaths(before) != before)
+                m_contents.notes.emplace_back(
+                    "The adapter named its base by a path of this machine, and keeps only the "
+                    "last name of it. Load the base first, and the adapter into it.");
+            file = withoutLocalPaths(file);
+            if (file.name != kConfigName)
+                continue;
+            const std::string text = withWeightsName(asText(file.content.bytes), entryName());
+            file.content = sideFileOf(file.name, dtype ? withDType(text, *dtype) : text).content;
+        }
+    }
+
+    void checkEarlierWeights() const
+    {
+        const std::set<fs::path> sources = filesOf(m_source);
+        const std::vector<std::string>& earlier = m_earlier.weights();
+        for (const std::string& name : earlier) {
+            m_progress.report(-1, "Checking the earlier export");
+            const auto isIt = [&](const fs::path& source) { return isMadeFrom(source, name); };
+            if (std::none_of(sources.begin(), sources.end(), isIt) && !m_earlier.isUnedited(name, m_progress))
+                refuseToReplace(name);
+        }
+        // A loader might prefer either of the first two to the new weights.
+        std::vector<std::string> names{m_stem + ".safetensors", m_stem + ".safetensors.index.json"};
+        for (const OutputShard& shard : m_shards)
+            names.push_back(shard.name);
+        for (const std::string& name : names) {
+            if (isPresent(name) && std::count(earlier.begin(), earlier.end(), name) == 0)
+                refuseToReplace(name);
+        }
+    }
+
+    /// Also finds the files that need no writing, those that stay the user's own, and those that must go.
+    void checkEarlierSideFiles()
+    {
+        for (const SideFile& file : m_contents.files) {
+            if (!isPresent(file.name))
+                continue;
+            const MappedFile present(m_folder / file.name);
+            const bool isSource = file.origin && isMadeFrom(file.origin->path(), file.name);
+            const bool isExported = m_earlier.isUnedited(file.name, m_progress) ||
+                                    (!m_earlier.hasList() && !isSource && file.name.ends_with("config.json") &&
+                                     areAlike(asText(present.bytes()), asText(file.content.bytes)));
+            if (isSource && !isExported)
+                m_usersOwn.insert(file.name);
+            if (asText(present.bytes()) == asText(file.content.bytes))
+                m_upToDate.insert(file.name);
+            else if (isExported || isSource)
+                throwIfWriteProtected(present.path());
+            else
+                refuseToReplace(file.name);
+        }
+        for (const std::string& name : m_earlier.sideFiles()) {
+            if (m_contents.find(name) || !m_earlier.isUnedited(name, m_progress))
+                continue;
+            throwIfWriteProtected(m_folder / name);
+            m_stale.insert(name);
+        }
+        // A loader would take the tokenizer or the settings of an earlier export's model for this one's.
+        std::vector<std::string> leftovers;
+        std::error_code ignored;
+        for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(m_folder, ignored), {})) {
+            const std::string name = path.filename();
+            if (isLoaderFile(name) && !m_contents.find(name) && !m_stale.contains(name))
+                leftovers.push_back(name);
+        }
+        if (!leftovers.empty())
+            throw badInput("{} holds {}, which this model lacks, and a loader would mix the two. Name a new folder, or "
+                           "remove those files.",
+                           m_folder.string(), listing(leftovers, 4));
+    }
+
     AtomicFile& stage(const std::string& name)
     {
         std::error_code ignored;
-        m_written.insert(m_folder / name);
-        return m_run.stage(m_folder / name,
-                           fs::exists(m_folder, ignored) ? m_folder : fs::absolute(m_folder).parent_path());
+        AtomicFile& file = m_run.stage(m_folder / name,
+                                       fs::exists(m_folder, ignored) ? m_folder : fs::absolute(m_folder).parent_path());
+        if (!isPresent(name) && !m_earlier.weights().empty()) // what was private stays so under a new name
+            file.takePermissionsOf(m_folder / m_earlier.weights()[0]);
+        return file;
     }
 
-    void writeWeights(Conversion& conversion)
+    /// The entry is staged last, and so takes its name last.
+    void stageFiles(Conversion& conversion)
     {
-        const bool asInSource = !m_source.shards.empty() && !m_options.maxShardBytes;
-        std::vector<OutputShard> shards = asInSource ? shardsAsInSource(conversion.tensors(), m_source)
-                                                     : shardsBySize(conversion.tensors(), m_source,
-                                                                    m_options.maxShardBytes.value_or(kUsualShardBytes));
-        const std::string stem = weightsStem(m_source, m_contents.files);
-        const bool hasIndex = shards.size() > 1;
-        for (std::size_t index = 0; index < shards.size(); ++index) {
-            OutputShard& shard = shards[index];
-            shard.name =
-                stem + (hasIndex ? fmt::format("-{:05}-of-{:05}", index + 1, shards.size()) : "") + ".safetensors";
-            writeSafetensors(conversion, shard.tensors,
-                             safetensorsMetadata(shard.metadata, index == 0 ? conversion.metadata : Metadata()),
-                             stage(shard.name));
-        }
-        if (const std::string old = m_source.file->path().filename();
-            !m_source.folder.empty() && !old.starts_with(stem + '.'))
-            conversion.notes.push_back(
-                fmt::format("{}.safetensors takes the place of {}.", stem + (hasIndex ? "-*" : ""), old));
-        if (hasIndex)
-            stage(stem + ".safetensors.index.json").write(indexFor(shards, m_source));
-    }
-
-    void writeSideFiles(Conversion& conversion)
-    {
-        const std::optional<DType> dtype = commonDType(conversion.tensors());
-        std::vector<std::string> unconverted;
         for (const SideFile& file : m_contents.files) {
-            if (m_written.contains(m_folder / file.name))
+            if (!m_usersOwn.contains(file.name))
+                m_checksums[file.name] = checksumOf(file.content.bytes, m_progress);
+            if (m_upToDate.contains(file.name))
                 continue;
             AtomicFile& copy = stage(file.name);
-            if (file.name == kConfig && dtype)
-                copy.write(withDType(asText(file.content.bytes), *dtype));
-            else
-                Storage(file.content).read([&](Bytes piece) {
-                    conversion.advance(0);
-                    copy.write(piece);
-                });
+            Storage(file.content).read([&](Bytes piece) {
+                conversion.advance(0);
+                copy.write(piece);
+            });
             if (file.origin)
                 file.origin->throwIfChanged();
-            if (isWeightsFile(file.name) && file.name != "training_args.bin")
+        }
+        const std::string index = hasIndex() ? indexFor(m_shards, m_source) : "";
+        if (hasIndex())
+            m_checksums[entryName()] = checksumOf(asBytes(index));
+
+        // The list is written with blanks of the right length for the shards, which are filled in afterwards.
+        for (const OutputShard& shard : m_shards)
+            m_checksums[shard.name] = checksumOf({});
+        const std::string blankList = dumpJson(m_checksums);
+        Metadata own = conversion.metadata;
+        own[kFilesMetadataKey] = blankList;
+        AtomicFile* first = nullptr;
+        for (const OutputShard& shard : m_shards) {
+            AtomicFile& file = stage(shard.name);
+            writeSafetensors(conversion, shard.tensors, safetensorsMetadata(shard.metadata, first ? Metadata() : own),
+                             file);
+            m_checksums[shard.name] = checksumOf(file.map().bytes, m_progress);
+            first = first ? first : &file;
+        }
+        const std::size_t place = asText(first->map().bytes).find(dumpJson(blankList));
+        first->writeAt(place, asBytes(dumpJson(dumpJson(m_checksums))));
+        if (hasIndex())
+            stage(entryName()).write(index);
+    }
+
+    void addNotes(Conversion& conversion) const
+    {
+        std::vector<std::string>& notes = conversion.notes;
+        if (const std::string old = m_source.file->path().filename(); !m_source.folder.empty() && old != entryName())
+            notes.push_back(fmt::format("{} takes the place of {}.", entryName(), old));
+        std::vector<std::string> unconverted;
+        for (const SideFile& file : m_contents.files) {
+            if (isWeightsFile(file.name))
                 unconverted.push_back(file.name);
         }
-        conversion.leftOut = m_contents.leftOut;
         if (!unconverted.empty())
-            conversion.notes.push_back(fmt::format("Copied as they are: {}.", listing(unconverted, 5)));
-        if (!m_written.contains(m_folder / kConfig) && m_source.folder.empty())
-            conversion.notes.emplace_back("The model came with no config.json, so the folder holds its weights alone.");
+            notes.push_back(fmt::format("Copied as they are: {}.", listing(unconverted, 5)));
+        if (!m_contents.find(kConfigName) && m_source.folder.empty())
+            notes.emplace_back("The model came with no config.json, so the folder holds its weights alone.");
+        if (std::error_code ignored; fs::equivalent(m_source.folder, m_folder, ignored)) // then all else stays in place
+            return;
+        conversion.leftOut = m_contents.leftOut;
+        notes.insert(notes.end(), m_contents.notes.begin(), m_contents.notes.end());
+        if (std::count(m_contents.leftOut.begin(), m_contents.leftOut.end(), kAdapterConfigName) > 0)
+            notes.emplace_back("The export is the base model, without the adapter beside it. To export both, merge "
+                               "them first with PEFT's merge_and_unload().");
     }
 
     ExportRun& m_run;
     fs::path m_folder;
     const Checkpoint& m_source;
     const FolderOptions& m_options;
+    const Progress& m_progress;
+    ExportedFolder m_earlier;
     FolderContents m_contents;
-    std::set<fs::path> m_written;
+    std::string m_stem;
+    std::vector<OutputShard> m_shards;
+    std::set<std::string> m_upToDate; ///< side files that the folder holds already
+    std::set<std::string> m_usersOwn; ///< those that the user has edited or added in a folder that is its own source
+    std::set<std::string> m_stale;    ///< the earlier export's, which this one lacks
+    std::map<std::string, std::string> m_checksums;
 };
 
 } // namespace
-
-bool isExportedFolder(const fs::path& folder)
-{
-    try {
-        std::error_code ignored;
-        const auto earlier = fs::is_directory(folder, ignored) ? openCheckpoint(folder) : nullptr;
-        // A folder that merely holds an exported file is the user's own.
-        return earlier && earlier->folder == folder && earlier->metadata.contains(kPlanMetadataKey) &&
-               earlier->file->path().filename().string().starts_with(weightsStem(*earlier) + ".safetensors");
-    } catch (const Error&) {
-        return false;
-    }
-}
-
-void checkExportFolder(const fs::path& folder)
-{
-    earlierWeightsIn(folder, false);
-}
 
 ExportSummary exportFolder(const ModuleTree& tree, const Plan& plan, const fs::path& given,
                            const FolderOptions& options, const Progress& progress)
 {
     const fs::path folder = given.has_filename() ? given : given.parent_path();
-    const std::set<fs::path> stale = earlierWeightsIn(folder, options.replaces);
     ExportRun run(tree, plan, {ExportFormat::Folder, folder, false, options.allowOverflow}, progress);
-    FolderWriter writer(run, folder, options.original ? *options.original : tree.checkpoint(), options);
-    ExportSummary summary = writer.write();
-    for (const fs::path& path : stale) {
-        if (std::error_code ignored; summary.written && !writer.wrote(path))
-            fs::remove(path, ignored);
-    }
-    return summary;
+    return FolderWriter(run, folder, options.original ? *options.original : tree.checkpoint(), options, progress)
+        .write();
 }
 
 } // namespace halfwise

@@ -4,6 +4,8 @@
 #include "core/base/Error.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/plan/ExportedConfig.h"
+#include "core/plan/ExportedFolder.h"
 #include "core/plan/FolderContents.h"
 
 #include <algorithm>
@@ -14,18 +16,21 @@ namespace {
 namespace fs = std::filesystem;
 
 /// What loading needs of a component, a tokenizer or a scheduler: no second copy of any weights.
-std::set<fs::path> neededIn(const fs::path& folder)
+FolderContents neededIn(const fs::path& part)
 {
-    std::error_code ignored;
-    std::set<fs::path> files;
-    const bool choosesWeights = !weightsIn(folder).empty();
+    std::set<fs::path> weights;
+    const bool choosesWeights = !weightsIn(part).empty();
     if (choosesWeights)
-        files = filesOf(*openCheckpoint(folder));
-    for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
-        if (fs::is_regular_file(path, ignored) && !(choosesWeights && isWeightsFile(path)))
-            files.insert(path);
+        weights = filesOf(*openCheckpoint(part));
+    std::error_code ignored;
+    for (const fs::path& path : fs::directory_iterator(part, ignored)) {
+        if (!choosesWeights && isWeightsFile(path) && fs::is_regular_file(path, ignored))
+            weights.insert(path);
     }
-    return files;
+    FolderContents contents = modelFilesIn(part, weights);
+    for (const fs::path& path : weights)
+        contents.files.push_back(sideFileAt(part, path));
+    return contents;
 }
 
 /// The folders that the index names, and `component` too.
@@ -43,32 +48,83 @@ std::vector<fs::path> partsOf(const fs::path& component)
     return parts;
 }
 
-void throwIfCopyDiffers(const fs::path& source, const fs::path& copy, const fs::path& folder)
+/// `file` has no local paths, and a copy by the first release may have.
+void throwIfCopyDiffers(const SideFile& file, const fs::path& folder)
 {
-    if (std::error_code ignored; fs::exists(copy, ignored) && !fs::equivalent(source, copy, ignored) &&
-                                 asText(MappedFile(source).bytes()) != asText(MappedFile(copy).bytes()))
-        throw badInput("{} is an export of another pipeline: its {} differs. Name a new or an empty folder.",
-                       folder.string(), copy.lexically_relative(folder).string());
+    std::error_code ignored;
+    const fs::path copy = folder / file.name;
+    if (fs::exists(copy, ignored) && !fs::equivalent(file.origin->path(), copy, ignored) &&
+        asText(file.content.bytes) != asText(withoutLocalPaths(sideFileAt(folder, copy)).content.bytes))
+        throw badInput("{} was edited, or is an export of another pipeline: its {} differs. Name a new or an empty "
+                       "folder.",
+                       folder.string(), file.name);
+}
+
+SideFile pipelineIndexOf(const fs::path& source)
+{
+    return withoutLocalPaths(sideFileAt(source, source / kPipelineIndex));
 }
 
 /// Returns its size, or 0 if it was there.
-std::uint64_t copyUnlessThere(const fs::path& source, const fs::path& destination, const Progress& progress)
+std::uint64_t copyUnlessThere(const SideFile& file, const fs::path& folder, const Progress& progress)
 {
     std::error_code ignored;
+    const fs::path destination = folder / file.name;
     if (fs::exists(destination, ignored))
         return 0;
-    progress.report(-1, "Copying " + source.parent_path().filename().string());
+    progress.report(-1, "Copying " + file.name);
     fs::create_directories(destination.parent_path(), ignored);
-    const auto file = std::make_shared<const MappedFile>(source);
     AtomicFile copy(destination);
-    copy.expect(file->bytes().size());
-    Storage(SharedBytes{file->bytes(), file}).read([&](Bytes piece) {
+    copy.expect(file.content.bytes.size());
+    Storage(file.content).read([&](Bytes piece) {
         progress.throwIfCancelled();
         copy.write(piece);
     });
-    file->throwIfChanged();
+    file.origin->throwIfChanged();
     copy.commit();
     return copy.size();
+}
+
+/// What goes into `folder` beside the converted component and the index, by its path in the pipeline.
+FolderContents restOfPipeline(const fs::path& component, const fs::path& folder, const Progress& progress)
+{
+    const std::vector<fs::path> parts = partsOf(component);
+    FolderContents rest = modelFilesIn(component.parent_path(), {component.parent_path() / kPipelineIndex});
+    const auto isOfPart = [&](const std::string& name) {
+        return std::any_of(parts.begin(), parts.end(),
+                           [&](const fs::path& part) { return name.starts_with(part.filename().string() + '/'); });
+    };
+    std::erase_if(rest.leftOut, isOfPart);
+    std::erase_if(rest.files, [&](const SideFile& file) { return isOfPart(file.name); });
+    for (SideFile& file : rest.files)
+        file = withoutLocalPaths(file);
+
+    std::vector<std::string> copied;
+    std::vector<std::string> kept;
+    for (const fs::path& part : parts) {
+        const std::string name = part.filename();
+        if (part == component)
+            continue;
+        if (ExportedFolder::isOne(folder / name)) {
+            kept.push_back(name);
+            continue;
+        }
+        copied.push_back(name);
+        FolderContents contents = neededIn(part);
+        for (SideFile& file : contents.files) {
+            progress.throwIfCancelled();
+            file.name = fmt::format("{}/{}", name, file.name);
+            throwIfCopyDiffers(rest.files.emplace_back(withoutLocalPaths(file)), folder);
+        }
+        for (const std::string& left : contents.leftOut)
+            rest.leftOut.push_back(fmt::format("{}/{}", name, left));
+        rest.notes.insert(rest.notes.end(), contents.notes.begin(), contents.notes.end());
+    }
+    if (!copied.empty())
+        rest.notes.push_back(fmt::format("These parts of the pipeline are unchanged: {}.", listing(copied, 8)));
+    if (!kept.empty())
+        rest.notes.push_back(fmt::format("These stay as an earlier export wrote them: {}.", listing(kept, 8)));
+    return rest;
 }
 
 } // namespace
@@ -77,37 +133,26 @@ void checkExportPipeline(const fs::path& component, const fs::path& folder)
 {
     std::error_code ignored;
     const std::vector<fs::path> parts = partsOf(component);
-    const auto isConverted = [&](const fs::path& part) { return isExportedFolder(folder / part.filename()); };
+    const auto isConverted = [&](const fs::path& part) { return ExportedFolder::isOne(folder / part.filename()); };
     const bool isFree =
         fs::is_directory(folder, ignored) ? fs::is_empty(folder, ignored) : !fs::exists(folder, ignored);
     if (!isFree && std::none_of(parts.begin(), parts.end(), isConverted))
         throw badInput("{} exists and is no earlier export of a pipeline, and writing there could replace your "
                        "files. Name a new or an empty folder.",
                        folder.string());
-    throwIfCopyDiffers(component.parent_path() / kPipelineIndex, folder / kPipelineIndex, folder);
+    throwIfWriteProtected(folder);
+    throwIfCopyDiffers(pipelineIndexOf(component.parent_path()), folder);
 }
 
 ExportSummary exportPipeline(const ModuleTree& tree, const Plan& plan, const fs::path& component,
                              const fs::path& folder, FolderOptions options, const Progress& progress)
 {
     checkExportPipeline(component, folder);
-    const fs::path source = component.parent_path();
-    std::vector<fs::path> files;
-    std::vector<std::string> copied;
-    std::vector<std::string> kept;
-    for (const fs::path& part : partsOf(component)) {
-        if (part == component)
-            continue;
-        const bool isConverted = isExportedFolder(folder / part.filename());
-        (isConverted ? kept : copied).push_back(part.filename());
-        for (const fs::path& file : isConverted ? std::set<fs::path>() : neededIn(part)) {
-            progress.throwIfCancelled();
-            throwIfCopyDiffers(file, folder / files.emplace_back(part.filename() / file.filename()), folder);
-        }
-    }
+    const FolderContents rest = restOfPipeline(component, folder, progress);
 
     std::error_code ignored;
-    options.replaces = fs::exists(folder / kPipelineIndex, ignored);
+    const auto copied = fs::exists(folder / kPipelineIndex, ignored) ? openCheckpoint(component) : nullptr;
+    options.copied = copied.get();
     const bool isNew = fs::create_directory(folder, ignored);
     const auto undo = [&] { return isNew && fs::remove(folder, ignored); };
     ExportSummary summary;
@@ -122,13 +167,16 @@ ExportSummary exportPipeline(const ModuleTree& tree, const Plan& plan, const fs:
         return summary;
     }
 
-    for (const fs::path& file : files)
-        summary.fileBytes += copyUnlessThere(source / file, folder / file, progress);
-    copyUnlessThere(source / kPipelineIndex, folder / kPipelineIndex, progress); // last, since it makes the folder load
-    if (!copied.empty())
-        summary.notes.push_back(fmt::format("These parts of the pipeline are unchanged: {}.", listing(copied, 8)));
-    if (!kept.empty())
-        summary.notes.push_back(fmt::format("These stay as an earlier export wrote them: {}.", listing(kept, 8)));
+    for (const SideFile& file : rest.files)
+        summary.fileBytes += copyUnlessThere(file, folder, progress);
+    copyUnlessThere(pipelineIndexOf(component.parent_path()), folder, progress); // last, since it makes the folder load
+    for (std::string& name : summary.leftOut) {
+        if (fs::exists(fs::symlink_status(component / name, ignored)))
+            name = component.filename() / name;
+    }
+    if (!fs::equivalent(component.parent_path(), folder, ignored))
+        summary.leaveOut(rest.leftOut);
+    summary.notes.insert(summary.notes.end(), rest.notes.begin(), rest.notes.end());
     return summary;
 }
 

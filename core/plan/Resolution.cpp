@@ -4,6 +4,8 @@
 #include "core/base/Glob.h"
 #include "core/base/Text.h"
 #include "core/numeric/Statistics.h"
+#include "core/plan/OptimizerState.h"
+#include "core/plan/WeightDamage.h"
 
 #include <fmt/format.h>
 
@@ -32,7 +34,7 @@ struct Match {
 
 /// Where the model that a plan was saved for lies: at the top, or once for each of its sets in a nested checkpoint.
 std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& saved,
-                                         const std::vector<StoredTensor>& tensors)
+                                         const std::vector<StoredTensor>& tensors, const OptimizerState& optimizer)
 {
     struct Count {
         std::size_t all = 0;
@@ -40,8 +42,9 @@ std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& sav
     };
     std::map<std::string, Count> beneath;
     const StoredTensor* unknown = nullptr;
-    for (const StoredTensor& tensor : tensors) {
-        if (!tensor.isConvertible())
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+        const StoredTensor& tensor = tensors[index];
+        if (!tensor.isConvertible() || optimizer.tensors[index])
             continue;
         unknown = unknown || saved.contains(tensor.name) ? unknown : &tensor;
         std::size_t start = 0;
@@ -73,7 +76,7 @@ std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& sav
 class Resolver
 {
 public:
-    explicit Resolver(const ModuleTree& tree) : m_tree(tree)
+    explicit Resolver(const ModuleTree& tree) : m_tree(tree), m_optimizer(OptimizerState::of(tree))
     {
         m_result.tensors.reserve(tree.tensors().size());
         for (const StoredTensor& tensor : tree.tensors())
@@ -104,6 +107,7 @@ public:
     /// In no order, and with repeats.
     Reach reachOf(const Match& match)
     {
+        m_namesOptimizer = OptimizerState::isNamedBy(match.glob.pattern(), m_tree);
         select(match);
         followTies();
         for (std::size_t& module : m_modules)
@@ -117,15 +121,26 @@ public:
     void applySaved(const Plan& plan)
     {
         const std::map<std::string, DType>& saved = plan.savedTensors;
-        const std::vector<std::string> prefixes = prefixesOfSaved(saved, m_tree.tensors());
+        const std::vector<std::string> prefixes = prefixesOfSaved(saved, m_tree.tensors(), m_optimizer);
         for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor)
             m_result.tensors[tensor] = m_tree.tensors()[tensor].data.dtype;
         m_result.reachedTensors.assign(m_tree.tensors().size(), false);
         for (const std::string& prefix : prefixes) {
             for (const auto& [name, dtype] : saved) {
                 const auto tensor = m_tree.findTensor(prefix + name);
-                if (tensor && isConvertible(*tensor) && !plan.savedAsStored.contains(name))
+                if (tensor && isConvertible(*tensor) && !m_optimizer.tensors[*tensor] &&
+                    !plan.savedAsStored.contains(name))
                     assign(m_tree.identityOf(*tensor), dtype);
+            }
+        }
+        // An optimiser's state follows the rules that name it, whatever dtypes were saved for it.
+        for (const Rule& rule : std::span(plan.rules).first(plan.savedRuleCount)) {
+            const Match match(rule.match);
+            if (!OptimizerState::isNamedBy(match.glob.pattern(), m_tree))
+                continue;
+            for (const std::size_t tensor : reachOf(match).tensors) {
+                if (m_optimizer.tensors[tensor])
+                    assign(tensor, rule.dtype);
             }
         }
         m_result.reached.assign(m_result.reached.size(), true);
@@ -140,7 +155,7 @@ public:
         bool differs = false;
         for (std::size_t index = 0; index < m_tree.tensors().size(); ++index) {
             const StoredTensor& tensor = m_tree.tensors()[index];
-            if (!isConvertible(index))
+            if (!isConvertible(index) || m_optimizer.tensors[index])
                 continue;
             const auto known = plan.savedTensors.find(tensor.name);
             if (known == plan.savedTensors.end())
@@ -182,7 +197,7 @@ private:
         if (!m_result.modules.empty())
             return m_result.modules[module.parent];
         for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor) {
-            if (isParameter(tensor))
+            if (isParameter(tensor) && !m_optimizer.tensors[tensor])
                 return m_result.tensors[tensor];
         }
         return DType::Fp32;
@@ -226,6 +241,8 @@ private:
 
     void addModule(std::size_t index, bool withChildren)
     {
+        if (m_optimizer.modules[index] && !m_namesOptimizer)
+            return;
         const Module& module = m_tree.modules()[index];
         m_modules.push_back(index);
         for (const std::size_t tensor : module.tensors)
@@ -236,7 +253,7 @@ private:
 
     void addTensor(std::size_t index)
     {
-        if (isConvertible(index))
+        if (isConvertible(index) && (m_namesOptimizer || !m_optimizer.tensors[index]))
             m_tensors.push_back(index);
     }
 
@@ -258,7 +275,9 @@ private:
     }
 
     const ModuleTree& m_tree;
+    OptimizerState m_optimizer;
     Resolution m_result;
+    bool m_namesOptimizer = false;      ///< the current rule
     std::vector<std::size_t> m_modules; ///< what the current rule reaches
     std::vector<std::size_t> m_tensors;
 };
@@ -284,6 +303,15 @@ void checkGlob(const std::string& match)
     if (tensor)
         throw badInput("'{}' is {}, and a plan changes only fp16, bf16, fp32 and fp64 tensors.", rule.match,
                        dtypeName(tree.tensors()[*tensor].data.dtype));
+
+    const OptimizerState optimizer = OptimizerState::of(tree);
+    for (std::size_t index = 0; match.kind == Match::Kind::Name && index < tree.tensors().size(); ++index) {
+        const std::string& name = tree.tensors()[index].name;
+        if (optimizer.tensors[index] && tree.isConvertible(index) && match.glob.accepts(name))
+            throw badInput("'{}' matches only an optimiser's state, such as {}, and a rule reaches that only by naming "
+                           "it. Begin the match with the optimiser's path.",
+                           rule.match, printable(name));
+    }
 
     std::vector<std::string> names;
     if (match.kind == Match::Kind::Input) {
@@ -371,9 +399,10 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
     };
     for (const StoredTensor& extra : origin.extras) {
         const std::size_t module = moduleAround(extra.name);
-        // No rule can name it, so one that would not fit, such as an old mask constant, stays as it is.
+        // No rule can name it, so one that a cast would ruin, such as an old mask constant, stays as it is.
         const bool follows = isPlanDType(extra.data.dtype) && resolution.reached[module] &&
-                             scanTensor(extra.data).absMax() <= limitsOf(resolution.modules[module]).largest;
+                             scanTensor(extra.data).absMax() <= limitsOf(resolution.modules[module]).largest &&
+                             !damageOfCast(extra, resolution.modules[module], true);
         tensors.push_back({extra.name, &extra, follows ? resolution.modules[module] : extra.data.dtype});
     }
     return tensors;

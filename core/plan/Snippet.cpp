@@ -1,6 +1,7 @@
 #include "core/plan/Snippet.h"
 
 #include "SnippetTemplates.h"
+#include "core/plan/ExportedFolder.h"
 #include "core/plan/NameGroups.h"
 
 #include <fmt/format.h>
@@ -170,7 +171,18 @@ std::string planCode(const ModuleTree& tree, const Plan& plan, const Resolution&
                    {"AND_CASTS", stored.empty() ? "" : " and module.plan_casts"}});
 }
 
+std::string withFirstLine(std::string_view rest)
+{
+    return fmt::format("# A plan from Halfwise ({}), in plain PyTorch. Use it as: model = apply_plan(model)\n{}",
+                       checksumOf(asBytes(rest)), rest);
+}
+
 } // namespace
+
+bool isUneditedSnippet(std::string_view text)
+{
+    return text == withFirstLine(text.substr(text.find('\n') + 1));
+}
 
 std::string pythonSnippet(const ModuleTree& tree, const Plan& given, std::optional<SnippetOptimizer> optimizer)
 {
@@ -179,12 +191,12 @@ std::string pythonSnippet(const ModuleTree& tree, const Plan& given, std::option
         plan.methods = tree.checkpoint().methods;
     const Resolution resolution = resolve(plan, tree);
     const bool trains = optimizer || plan.autocast || plan.masterWeights || plan.lossScale != LossScale();
-    return fmt::format(
-        "{}, in plain PyTorch. Use it as: model = apply_plan(model)\n{}{}{}{}", kSnippetStart,
+    return withFirstLine(fmt::format(
+        "{}{}{}{}",
         trains ? "# Or, to train: step = make_training_step(model, loss_function); step(inputs, target)\n" : "",
         plan.repairs ? "" : "# No run has checked whether PyTorch accepts every call under it.\n",
         planCode(tree, plan, resolution),
-        trains ? trainingCode(plan, resolution, optimizer.value_or(SnippetOptimizer())) : "");
+        trains ? trainingCode(plan, resolution, optimizer.value_or(SnippetOptimizer())) : ""));
 }
 
 } // namespace halfwise

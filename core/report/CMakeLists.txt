@@ -8,5 +8,6 @@ halfwise_library(report
             training/Gradients.cpp training/Scaling.cpp training/Origins.cpp training/StepDetail.cpp
             training/TrainingAnalysis.cpp training/TrainingFindings.cpp training/TrainingReport.cpp
             training/TrainOptions.cpp training/Cure.cpp Beneath.cpp
+            WeightFindings.cpp
     PUBLIC halfwise::graph
     PRIVATE PkgConfig::hdf5)

@@ -5,6 +5,7 @@
 #include "tests/support/Fixtures.h"
 
 #include <QPushButton>
+#include <QSignalSpy>
 
 using namespace halfwise;
 using namespace halfwise::test;
@@ -55,6 +56,49 @@ private slots:
         table.selectRow(1);
         QVERIFY(user.drop(table, "fp32"));
         VERIFY_CONTAINS(verdict.text(), "No weight overflows under the plan. It flushes 1 value in fc.weight");
+    }
+
+    void aDestroyedTensorIsNamedAndCanBeKept()
+    {
+        const Scratch scratch;
+        WindowDriver user;
+        QVERIFY(openAndScan(user, scratch.writeWeights("in.safetensors", {{"fc.weight", {1, 2}},
+                                                                          {"fc.lora_B", {1e-9F, -2e-9F}},
+                                                                          {"optimizer.0.exp_avg_sq", {1e-12F}}})));
+        QVERIFY(user.drop(user.clickInTree(""), "fp16"));
+        QCOMPARE(user.totalOf("fp32"), "4 B");
+        auto& verdict = user.part<Banner>("weightVerdict");
+        QTRY_VERIFY(verdict.text().contains("destroys 1 tensor:\n  fc.lora_B is destroyed in fp16"));
+
+        QVERIFY(user.exportTo(scratch.path("out.safetensors")));
+        auto& messages = user.part<Banner>("messages");
+        VERIFY_CONTAINS(messages.text(), "--set 'fc.lora_B=fp32'");
+        QVERIFY(!std::filesystem::exists(scratch.path("out.safetensors")));
+        QTest::mouseClick(messages.findChild<QPushButton*>(), Qt::LeftButton);
+        QVERIFY(user.settle());
+        QVERIFY(std::filesystem::exists(scratch.path("out.safetensors")));
+
+        user.part<QAction>("export").trigger();
+        QTRY_VERIFY(user.part<Banner>("weightRisk").text().contains("fc.lora_B"));
+        QTest::mouseClick(user.part<Banner>("weightRisk").findChild<QPushButton*>(), Qt::LeftButton);
+        QTRY_VERIFY(user.part<Banner>("weightRisk").text().startsWith("No weight overflows"));
+        QCOMPARE(user.totalOf("fp32"), "12 B");
+    }
+
+    void nothingIsSavedOverTheOpenWeights()
+    {
+        const Scratch scratch;
+        WindowDriver user;
+        const auto path = scratch.writeWeights("in.safetensors", kWeights);
+        const std::string before = scratch.read("in.safetensors");
+        QVERIFY(openAndScan(user, path));
+        Workflow workflow(user.window.document());
+        QSignalSpy failures(&workflow, &Workflow::failed);
+        workflow.savePlan(QString::fromStdString(path));
+        workflow.saveReport(QString::fromStdString(path));
+        QVERIFY(!workflow.saveProject(QString::fromStdString(path)));
+        QCOMPARE(failures.size(), 3);
+        QCOMPARE(scratch.read("in.safetensors"), before);
     }
 
     void eachKindOfExportReopensWithItsPlan_data()

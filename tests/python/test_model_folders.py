@@ -120,6 +120,9 @@ def test_another_models_tokenizer_does_not_linger_in_an_export():
     Path("in/special_tokens_map.json").write_text("{}")
     convert("in", {}, "out")
     Path("in/special_tokens_map.json").unlink()
+    convert("in", {}, "out")
+    assert not Path("out/special_tokens_map.json").exists()
+    Path("out/special_tokens_map.json").write_text("{}")
     assert "holds special_tokens_map.json" in complaint("convert", "in", "-o", "out")
 
 

@@ -3,6 +3,7 @@
 #include "app/gui/Style.h"
 #include "app/gui/sources/PathField.h"
 #include "core/base/Text.h"
+#include "core/plan/ExportedFolder.h"
 
 #include <QDialogButtonBox>
 #include <QFileDialog>
@@ -93,6 +94,12 @@ ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& 
     connect(&scan, &WeightScan::changed, this, &ExportDialog::showWeightRisk);
     connect(&document, &Document::reportChanged, this, &ExportDialog::showRunRisk);
     connect(&document, &Document::reportChanged, this, &ExportDialog::followName); // the run may have found repairs
+    connect(&document, &Document::planChanged, this, [this] { // by the button that keeps destroyed tensors
+        showSizes();
+        showRunRisk();
+        showWeightRisk();
+        showDestination();
+    });
     connect(&document, &Document::opened, this, [this] { // the weights' model has been attached
         m_scan.start();
         showSizes();
@@ -171,7 +178,7 @@ void ExportDialog::showDestination()
 {
     const Checkpoint& checkpoint = m_document.tree()->checkpoint();
     const QFileInfo file(path());
-    const bool replaces = file.isFile() || (file.isDir() && isExportedFolder(path().toStdString()));
+    const bool replaces = file.isFile() || (file.isDir() && ExportedFolder::isOne(path().toStdString()));
     QStringList risks;
     if (replaces)
         risks += tr("%1 exists, and will be replaced.").arg(file.fileName());
@@ -230,13 +237,16 @@ void ExportDialog::showWeightRisk()
 {
     const WeightRisks risks = m_scan.risks();
     const std::uint64_t flushed = risks.flushed.values;
+    const std::vector<Finding>* damage = m_scan.damage();
     if (!m_scan.failure().isEmpty())
         m_weightRisk->display(m_scan.failure(), severityColor(Severity::Error));
     else if (risks.overflows.values > 0)
         m_weightRisk->display(tr("%1 would become infinite. You will be asked before that is written.")
                                   .arg(risks.overflows.describe(m_document)),
                               severityColor(Severity::Error));
-    else if (!m_scan.isFinished())
+    else if (damage && !damage->empty())
+        m_scan.showDamage(*m_weightRisk);
+    else if (!m_scan.isFinished() || !damage)
         m_weightRisk->display(tr("The weights are being checked."), severityColor(Severity::Note));
     else
         m_weightRisk->display(

@@ -69,7 +69,11 @@ QString suggestedExportName(const Document& document)
     name.remove(QRegularExpression(R"(^timm:|^Example: |\.index\.json$|\.py:\w+$|^.*/)"));
     name.chop(knownSuffixOf(name).size());
     name.replace(QRegularExpression(R"([^\w.]+)", QRegularExpression::UseUnicodePropertiesOption), "-");
-    const std::optional<DType> dtype = document.uniformDType(ModuleTree::kRoot);
+    const ModuleTree& tree = *document.tree();
+    std::optional<DType> dtype = document.uniformDType(ModuleTree::kRoot);
+    if (!dtype && !tree.checkpoint().sets.empty() && document.plan().rules.size() == 1 &&
+        document.plan().rules[0].match == "*") // only an optimiser's state differs
+        dtype = document.plan().rules[0].dtype;
     return name + '-' + (dtype ? qt(dtypeName(*dtype)) : "mixed");
 }
 

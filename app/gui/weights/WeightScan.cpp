@@ -1,7 +1,9 @@
 #include "app/gui/weights/WeightScan.h"
 
+#include "app/gui/Banner.h"
 #include "app/gui/Style.h"
 #include "core/base/Text.h"
+#include "core/report/WeightFindings.h"
 
 #include <QElapsedTimer>
 
@@ -35,6 +37,9 @@ void WeightScan::reset()
     m_fraction = 0;
     m_failure.clear();
     m_profiles.clear();
+    m_damageJobs.cancel();
+    m_judged.clear();
+    m_damage.reset();
 }
 
 void WeightScan::start()
@@ -105,6 +110,38 @@ WeightRisks WeightScan::risks() const
         found.beyondHalf.add(tensor, tree.isConvertible(tensor) ? profile->in(DType::Fp16).overflow : 0);
     }
     return found;
+}
+
+const std::vector<Finding>* WeightScan::damage()
+{
+    const Resolution& resolution = m_document.resolution();
+    if (m_state != State::Idle && m_judged != resolution.tensors) {
+        m_judged = resolution.tensors;
+        m_damage.reset();
+        m_damageJobs.start({}, [this, resolution, tree = m_document.tree(),
+                                generation = m_document.generation()](const Progress& progress) {
+            return [=, this, found = weightFindings(*tree, resolution, progress)] {
+                if (generation != m_document.generation() || m_judged != resolution.tensors)
+                    return;
+                m_damage = found;
+                emit changed();
+            };
+        });
+    }
+    static const std::vector<Finding> none;
+    return resolution.tensors.empty() ? &none : m_damage ? &*m_damage : nullptr;
+}
+
+void WeightScan::showDamage(Banner& banner)
+{
+    const std::vector<Rule> rules = rulesThatKeep(*m_damage);
+    banner.display(tr("The plan destroys %1:%2")
+                       .arg(qt(formatCount(m_damage->size(), "tensor", "tensors")), qt(listWeightFindings(*m_damage))),
+                   severityColor(Severity::Error), tr("Keep as Stored"), [this, rules] {
+                       Plan plan = m_document.plan();
+                       plan.append(rules);
+                       m_document.replacePlan(plan, tr("keep the destroyed tensors as stored"));
+                   });
 }
 
 WeightProfile WeightScan::beneath(Item item) const

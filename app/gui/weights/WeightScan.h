@@ -6,6 +6,8 @@
 
 namespace halfwise {
 
+class Banner;
+
 /// Values of one kind, and the tensors that hold them.
 struct WeightTally {
     std::uint64_t values = 0;
@@ -45,6 +47,10 @@ public:
     /// Of all that is scanned beneath the item, with ties counted once.
     WeightProfile beneath(Item item) const;
     WeightRisks risks() const;
+    /// The tensors that the current plan destroys. Null until `changed` says that they are known: asking starts that.
+    const std::vector<Finding>* damage();
+    /// Names them, with a button that keeps them as stored. There must be some.
+    void showDamage(Banner& banner);
 
 signals:
     void changed();
@@ -61,6 +67,9 @@ private:
     double m_fraction = 0;
     QString m_failure;
     std::vector<std::optional<WeightProfile>> m_profiles;
+    std::vector<DType> m_judged; ///< the dtypes that `m_damage` is for
+    std::optional<std::vector<Finding>> m_damage;
+    JobRunner m_damageJobs;
     JobRunner m_jobs{15}; // the engine comes first
 };
 

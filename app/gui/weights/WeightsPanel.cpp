@@ -72,10 +72,13 @@ void WeightsPanel::showVerdict()
                                m_document.select(items.end() - current > 1 ? current[1] : items[0]);
                            });
     };
+    const std::vector<Finding>* damage = m_scan->damage();
     if (!m_scan->failure().isEmpty())
         m_verdict->display(m_scan->failure(), severityColor(Severity::Error));
     else if (overflows.values > 0)
         pointTo(overflows, tr("The plan makes %1 infinite."), Severity::Error);
+    else if (damage && !damage->empty())
+        m_scan->showDamage(*m_verdict);
     else if (nonFinite.values > 0)
         pointTo(nonFinite, tr("The file already holds inf or NaN: %1."), Severity::Warning);
     else if (!m_scan->isFinished())
@@ -84,7 +87,7 @@ void WeightsPanel::showVerdict()
         m_verdict->display(tr("No weight overflows under the plan. %1")
                                .arg(flushed.values > 0 ? tr("It flushes %1 to zero.").arg(flushed.describe(m_document))
                                                        : tr("None is flushed to zero.")),
-                           successColor());
+                           damage ? successColor() : severityColor(Severity::Note));
     else if (beyondHalf.values > 0)
         pointTo(beyondHalf, tr("fp16 would make %1 infinite."), Severity::Warning);
     else

@@ -92,6 +92,7 @@ struct Record::Storage {
 Record::Record(const std::filesystem::path& destination, Heading heading)
     : m_heading(std::move(heading)), m_resolution(resolve(m_heading.plan, *m_heading.tree))
 {
+    checkDestination(destination);
     const auto held = hdf5::lock();
     m_storage = std::make_unique<Storage>(destination.empty() ? AtomicFile::scratchName() : destination);
     const hdf5::File& file = m_storage->file;
@@ -113,7 +114,7 @@ Record::Record(const std::filesystem::path& destination, Heading heading)
         m_storage->columns->writeTexts(name, values);
 }
 
-Record::Record(const Checkpoint& checkpoint)
+Record::Record(const Checkpoint& checkpoint) : m_source(checkpoint.file)
 {
     const std::string name = checkpoint.path().string();
     if (!isOne(checkpoint))
@@ -147,6 +148,18 @@ Record::~Record()
 bool Record::isOne(const Checkpoint& file)
 {
     return file.format == FileFormat::Hdf5 && file.folder.empty() && file.metadata.contains(kVersionKey);
+}
+
+void Record::checkDestination(const std::filesystem::path& path)
+{
+    if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored) || std::filesystem::is_empty(path))
+        return;
+    try {
+        if (isOne(*openCheckpoint(path)))
+            return;
+    } catch (const Error&) { // what does not open is no record
+    }
+    throw badInput("{} exists and is no record, and a record replaces only another. Name another file.", path.string());
 }
 
 void Record::readDescription()
@@ -236,6 +249,7 @@ void Record::commit()
 
 void Record::copyTo(const std::filesystem::path& destination)
 {
+    checkDestination(destination);
     AtomicFile copy(destination);
     {
         const auto held = hdf5::lock();

@@ -28,7 +28,12 @@ public:
     /// Whether a file that opened as a checkpoint is a record.
     static bool isOne(const Checkpoint& file);
 
+    /// Throws if a record with this name would replace a file that is neither empty nor a record.
+    static void checkDestination(const std::filesystem::path& path);
+
     const Heading& heading() const { return m_heading; }
+    /// The file that it was opened from. Null for one that is being written.
+    const std::shared_ptr<const MappedFile>& source() const { return m_source; }
 
     void setRun(const RunReport& report);
     void startTraining(const TrainOptions& options);
@@ -50,6 +55,7 @@ private:
     void writeOutcome();
     void readDescription();
 
+    std::shared_ptr<const MappedFile> m_source;
     Heading m_heading;
     Resolution m_resolution;
     std::optional<RunReport> m_run;
