@@ -1,9 +1,22 @@
 #include "app/cli/PlannedJob.h"
 
 #include "core/base/AtomicFile.h"
+#include "core/checkpoint/ModelFolder.h"
 #include "core/report/Sheets.h"
 
 namespace halfwise {
+namespace {
+
+/// A loader prefers these names to an index, so a new file would hide the weights as surely as replacing them.
+bool wouldPassForWeights(const std::filesystem::path& path)
+{
+    const std::filesystem::path name = path.filename();
+    return (name == "model.safetensors" || name == "pytorch_model.bin" ||
+            name == "diffusion_pytorch_model.safetensors") &&
+           !modelConfigIn(std::filesystem::absolute(path).parent_path()).empty();
+}
+
+} // namespace
 
 void checkOutputPaths(const Arguments& arguments, InputFiles inputs)
 {
@@ -24,6 +37,10 @@ void checkOutputPaths(const Arguments& arguments, InputFiles inputs)
         if ((option != "--save-plan" && option != "-o") || !isPlainPlan(arguments.planFile)) // one may replace another
             read.add(arguments.planFile);
         read.checkOutput(option, path);
+        if (wouldPassForWeights(path))
+            throw badInput("{} would write over the model in its folder, whose loader takes {} for the weights. Name "
+                           "another file.",
+                           option, path);
         if (option == "--record")
             Record::checkDestination(path);
         const auto [first, isNew] =

@@ -15,13 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using PathSet = std::set<fs::path>;
 
-void addFilesOf(const Checkpoint& checkpoint, PathSet& files)
-{
-    files.merge(filesOf(checkpoint));
-    for (const auto& linked : checkpoint.linkedFiles)
-        files.insert(linked->path());
-}
-
 /// A checkpoint with its shards, or a folder's weights with all that its model needs. A report there is none of those.
 void addModelFiles(const fs::path& path, PathSet& files)
 {
@@ -29,7 +22,7 @@ void addModelFiles(const fs::path& path, PathSet& files)
     files.insert(path);
     try {
         if (fs::exists(path, ignored))
-            addFilesOf(*openCheckpoint(path), files);
+            files.merge(filesOf(*openCheckpoint(path)));
     } catch (const Error&) { // whoever opens it says what is wrong
     }
     if (!fs::is_directory(path, ignored))
@@ -128,10 +121,8 @@ void InputFiles::add(const Model& model, const Checkpoint& checkpoint)
             add(*request);
     }
     add(CaptureRequest{.source = model.file, .weights = model.weights});
-    PathSet files;
-    if (checkpoint.file)
-        addFilesOf(checkpoint, files);
-    m_paths.insert(m_paths.end(), files.begin(), files.end());
+    for (const fs::path& file : checkpoint.file ? filesOf(checkpoint) : PathSet())
+        add(file);
 }
 
 std::optional<fs::path> InputFiles::find(std::vector<fs::path> paths) const

@@ -266,6 +266,8 @@ std::set<fs::path> filesOf(const Checkpoint& checkpoint)
     std::set<fs::path> files{checkpoint.file->path()};
     for (const Shard& shard : checkpoint.shards)
         files.insert(shard.file->path());
+    for (const auto& linked : checkpoint.linkedFiles)
+        files.insert(linked->path());
     return files;
 }
 

@@ -19,7 +19,7 @@ struct FolderContents {
     const SideFile* find(std::string_view name) const;
 };
 
-/// Its one file, or its index and its shards.
+/// Its one file, or its index and its shards, and the files that it links to.
 std::set<std::filesystem::path> filesOf(const Checkpoint& checkpoint);
 
 SideFile sideFileAt(const std::filesystem::path& folder, const std::filesystem::path& path);

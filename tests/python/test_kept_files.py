@@ -56,6 +56,7 @@ SHARD = "model-00002-of-00003.safetensors"
         "run in/config.json --report in/tokenizer.json",
         "train in --save-plan soft",
         "run in --save-outputs hard",
+        "run in --save-outputs in/model.safetensors",
         f"search other/id --weights in --tolerance 0.1 -o in/{SHARD}",
         "run in --data data --csv data/deep/labels.csv",
         "compare in fp16 plan.json --report plan.json",
@@ -71,7 +72,12 @@ def test_an_output_is_none_of_the_inputs(words):
     model_folder("in")
     os.symlink(f"in/{SHARD}", "soft")
     os.link(f"in/{SHARD}", "hard")
-    for name in ("data/deep/labels.csv", "code/val.safetensors", "start.pt2", "models--org--name/snapshots/a/config.json"):
+    for name in (
+        "data/deep/labels.csv",
+        "code/val.safetensors",
+        "start.pt2",
+        "models--org--name/snapshots/a/config.json",
+    ):
         write(name)
     write("plan.json", '{"halfwise_plan": 1, "rules": []}')
     shutil.copy("plan.json", "plan.bin")
@@ -92,7 +98,11 @@ def test_weights_whose_name_a_source_computes():
 
 @pytest.mark.parametrize(
     "more, metadata, lost",
-    [({"head": torch.ones(1)}, {}, "head"), ({}, {"epoch": "3"}, "epoch"), ({"bias": torch.ones(2).double()}, {}, "bias")],
+    [
+        ({"head": torch.ones(1)}, {}, "head"),
+        ({}, {"epoch": "3"}, "epoch"),
+        ({"bias": torch.ones(2).double()}, {}, "bias"),
+    ],
 )
 def test_weights_are_replaced_only_by_all_that_they_hold(more, metadata, lost):
     model = nn.Linear(2, 2)

@@ -93,9 +93,13 @@ def test_underflow_is_judged_as_the_whole_cast_would_be():
     state = {}
     for index in range(60):
         first, rest = 10 ** (-8 + 3 * torch.rand(2, generator=generator))
-        state[f"{index}.weight"] = torch.randn(50_000, generator=generator) * with_share(rest.repeat(50_000), 0.4, first)
+        state[f"{index}.weight"] = torch.randn(50_000, generator=generator) * with_share(
+            rest.repeat(50_000), 0.4, first
+        )
     save_file(state, "in.safetensors")
-    found = {x["module"] for x in answer("convert", "in.safetensors", "--set=*=fp16", "-o", "out", status=1)["findings"]}
+    found = {
+        x["module"] for x in answer("convert", "in.safetensors", "--set=*=fp16", "-o", "out", status=1)["findings"]
+    }
     errors = {name.split(".")[0]: (x.half().double() - x).norm() / x.double().norm() for name, x in state.items()}
     assert found == {name for name, error in errors.items() if error > 0.05} and 5 < len(found) < 55
 
@@ -119,7 +123,10 @@ def test_an_overflow_and_damage_are_allowed_apart():
 
 
 def adam_entry(prefix):
-    return {f"{prefix}step": torch.tensor(301.0), **{f"{prefix}exp_avg{x}": torch.full((2,), 1e-10) for x in ("", "_sq")}}
+    return {
+        f"{prefix}step": torch.tensor(301.0),
+        **{f"{prefix}exp_avg{x}": torch.full((2,), 1e-10) for x in ("", "_sq")},
+    }
 
 
 LAYOUTS = {
