@@ -86,7 +86,7 @@ def test_an_export_replaces_neither_a_training_checkpoint_nor_the_capture_behind
     before = [Path(name).read_bytes() for name in ("last.ckpt", "model.pt2")]
     words = ["convert", "model.pt2", "--weights=last.ckpt", "--preset=bf16", "-o"]
     assert "holds more than the model's weights" in complaint(*words, "last.ckpt")
-    assert "is the source itself" in complaint(*words, "model.pt2")
+    assert "would write over" in complaint(*words, "model.pt2")
     assert [Path(name).read_bytes() for name in ("last.ckpt", "model.pt2")] == before
 
 

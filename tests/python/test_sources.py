@@ -216,7 +216,6 @@ def test_a_bare_checkpoint_finds_its_config_and_a_folder_keeps_the_files_keys(gp
             "config.json",
             "generation_config.json",
             "model.safetensors",
-            *(["private.json"] if source == "gpt2" else []),  # a file may lie among anything
         }
         model = transformers.AutoModelForCausalLM.from_pretrained(folder)
         assert model.dtype == torch.float32

@@ -1,4 +1,4 @@
-"""Casts that ruin a tensor and leave no infinity, and the optimiser's state, which a plan for the model leaves alone."""
+"""Casts that ruin a tensor with no infinity, and the optimiser's state, which a plan for the model leaves alone."""
 
 import json
 import shlex
