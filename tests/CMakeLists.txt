@@ -18,6 +18,7 @@ function(halfwise_test path library)
 endfunction()
 
 halfwise_test(base/BaseTest checkpoint)
+halfwise_test(base/EscapingTest base)
 halfwise_test(numeric/NumericTest numeric hwy::hwy)
 halfwise_test(checkpoint/CheckpointTest checkpoint)
 halfwise_test(checkpoint/WeightProfileTest checkpoint)

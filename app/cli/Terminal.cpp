@@ -3,11 +3,13 @@
 #include "core/base/Text.h"
 #include "core/numeric/DType.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <clocale>
 #include <csignal>
+#include <cstring>
 #include <cwchar>
 #include <thread>
 
@@ -85,7 +87,7 @@ Table::Table(std::string alignment, std::vector<std::string> heading) : m_alignm
 void Table::add(std::vector<std::string> row, Tone tone)
 {
     m_tones.push_back(tone);
-    std::transform(row.begin(), row.end(), row.begin(), printable);
+    std::transform(row.begin(), row.end(), row.begin(), [](const std::string& cell) { return printable(cell); });
     row.resize(m_alignment.size());
     m_rows.push_back(std::move(row));
 }
@@ -113,11 +115,37 @@ void Table::print() const
 void printLines(std::FILE* stream, std::string_view text, Tone tone)
 {
     const std::string_view code = showsColor(stream) ? codeOf(tone) : "";
+    const std::size_t firstLine = text.find_first_not_of('\n');
     for (std::size_t start = 0; start <= text.size();) {
         const std::size_t end = std::min(text.find('\n', start), text.size());
-        fmt::print(stream, "{}\n", painted(printable(text.substr(start, end - start)), code));
+        const std::string line = printable(text.substr(start, end - start));
+        const bool indents = start > firstLine && !line.empty() && !line.starts_with(' ');
+        fmt::print(stream, "{}{}\n", indents ? "  " : "", painted(line, code));
         start = end + 1;
     }
+}
+
+void guardStandardStreams()
+{
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
+    for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (::fcntl(descriptor, F_GETFD) < 0)
+            ::open("/dev/null", O_RDONLY); // it takes the lowest free descriptor, and writing to it still fails
+    }
+}
+
+void flushStandardOutput()
+{
+    if (std::ferror(stdout) != 0) // the stream has dropped what failed, and another write gives the cause again
+        std::fputc('\n', stdout);
+    const bool isFlushed = std::fflush(stdout) == 0;
+    const int cause = isFlushed ? EIO : errno;
+    if (!isFlushed || std::ferror(stdout) != 0)
+        throw systemFailure("Standard output could not be written: {}. What it holds is incomplete, so {}",
+                            std::strerror(cause),
+                            cause == EPIPE ? "let the program that reads it run to the end."
+                                           : "check where it leads, and run the command again.");
 }
 
 ProgressLine::ProgressLine()
@@ -137,7 +165,7 @@ void ProgressLine::show(double fraction, const std::string& stage)
 {
     constexpr std::size_t kBarWidth = 20;
     constexpr std::size_t kLongestStage = 50; // the line must not wrap, or it cannot be rewritten
-    std::string line = printable(firstLineOf(stage)).substr(0, kLongestStage);
+    std::string line = validUtf8(printable(firstLineOf(stage)).substr(0, kLongestStage));
     if (fraction >= 0)
         line = fmt::format("[{:<{}}] {:3.0f}% {}",
                            std::string(static_cast<std::size_t>(std::min(fraction, 1.0) * kBarWidth), '#'), kBarWidth,

@@ -25,8 +25,15 @@ private:
     std::vector<Tone> m_tones;
 };
 
-/// Prints a message of several lines, with any other control character spelled out.
+/// Prints a message with its hidden characters spelled out. Its further lines are indented, so that none can pass for
+/// a message of its own.
 void printLines(std::FILE* stream, std::string_view text, Tone tone = Tone::Plain);
+
+/// Makes a write to a closed pipe or beyond a size limit fail, where it would end the program, and keeps a file from
+/// taking the descriptor of a closed standard stream.
+void guardStandardStreams();
+/// Throws if anything that was printed has not arrived.
+void flushStandardOutput();
 
 /// A status line on standard error, if that is a terminal, and Ctrl-C as a request to stop.
 class ProgressLine

@@ -37,18 +37,41 @@ int dispatch(int argc, char** argv)
     return chosen(arguments);
 }
 
+/// A failure of standard output comes before any other, since a script would otherwise trust what it holds.
+int dispatchAndFlush(int argc, char** argv)
+{
+    try {
+        const int status = dispatch(argc, argv);
+        flushStandardOutput();
+        return status;
+    } catch (const std::bad_alloc&) {
+        throw systemFailure("There is not enough memory. Free some, or raise the limit on it, and try again.");
+    } catch (const std::exception&) {
+        flushStandardOutput();
+        throw;
+    }
+}
+
+void printFailure(const std::exception& failure)
+{
+    try {
+        printLines(stderr, std::string("halfwise: ") + failure.what(), Tone::Bad);
+    } catch (const std::system_error&) { // standard error cannot be written either, so the status alone tells
+    }
+}
+
 } // namespace
 } // namespace halfwise
 
 int main(int argc, char** argv)
 {
     using halfwise::Error;
+    halfwise::guardStandardStreams();
     try {
-        return halfwise::dispatch(argc, argv);
+        return halfwise::dispatchAndFlush(argc, argv);
     } catch (const std::exception& failure) {
         const auto* error = dynamic_cast<const Error*>(&failure);
-        std::fflush(stdout);
-        halfwise::printLines(stderr, std::string("halfwise: ") + failure.what(), halfwise::Tone::Bad);
+        halfwise::printFailure(failure);
         return static_cast<int>(error ? error->kind() : Error::Kind::System);
     }
 }

@@ -36,7 +36,7 @@ std::optional<Example> exampleNamed(const std::string& model)
             return example;
         choices += fmt::format("\n  {:<28}{}", example.model(), example.title);
     }
-    throw badInput("There is no {}. The examples are:{}", model, choices);
+    throw badInput("There is no {}. The examples are:{}", model, choices.c_str());
 }
 
 } // namespace halfwise

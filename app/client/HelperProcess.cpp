@@ -191,7 +191,8 @@ void HelperProcess::noteDiagnostics(std::string_view text)
 
 void HelperProcess::releaseDiagnostics()
 {
-    std::fwrite(m_withheld.data(), 1, m_withheld.size(), stderr);
+    // A library's warning may quote a name. A carriage return is how a progress bar redraws itself.
+    std::fputs(printable(m_withheld, "\n\r\t").c_str(), stderr);
     m_withheld.clear();
     m_withholds = false;
 }

@@ -130,14 +130,14 @@ Error RemoteEngine::explainDeath(int status)
     const std::string words = lastLines(diagnostics(), 3);
     const auto paragraph = [](std::string_view text) { return text.empty() ? "" : '\n' + std::string(text); };
     if (m_host.empty())
-        return systemFailure("'{}' did not start the engine ({}).{}{}", m_command, how, paragraph(words),
-                             paragraph(adviceOnStart(words, status)));
+        return systemFailure("'{}' did not start the engine ({}).{}{}", m_command, how, paragraph(words).c_str(),
+                             paragraph(adviceOnStart(words, status)).c_str());
     if (WIFEXITED(status) && WEXITSTATUS(status) == kShellSignalBase + SIGKILL)
         return systemFailure("The engine on {} or its link was killed, perhaps for want of memory. Run again to "
                              "reconnect.{}",
-                             m_host, paragraph(words));
+                             m_host, paragraph(words).c_str());
     return systemFailure("The engine on {} was stopped, or the link to it was lost ({}). Run again to reconnect.{}",
-                         m_host, how, paragraph(words));
+                         m_host, how, paragraph(words).c_str());
 }
 
 } // namespace halfwise

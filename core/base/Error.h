@@ -1,9 +1,12 @@
 #pragma once
 
+#include "core/base/Escaping.h"
+
 #include <fmt/core.h>
 
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 namespace halfwise {
@@ -23,16 +26,27 @@ private:
     Kind m_kind;
 };
 
+/// A string in a message may be a user's name, so it is made printable, and stays on its line. A C string is the
+/// program's own text, such as a literal or another error's message, and may have several lines.
+template <class Value>
+auto inMessage(const Value& value)
+{
+    if constexpr (std::is_same_v<Value, std::string> || std::is_same_v<Value, std::string_view>)
+        return printable(value);
+    else
+        return value;
+}
+
 template <class... Args>
 Error badInput(fmt::format_string<Args...> text, Args&&... args)
 {
-    return {Error::Kind::BadInput, fmt::format(text, std::forward<Args>(args)...)};
+    return {Error::Kind::BadInput, fmt::format(fmt::runtime(fmt::string_view(text)), inMessage(args)...)};
 }
 
 template <class... Args>
 Error systemFailure(fmt::format_string<Args...> text, Args&&... args)
 {
-    return {Error::Kind::System, fmt::format(text, std::forward<Args>(args)...)};
+    return {Error::Kind::System, fmt::format(fmt::runtime(fmt::string_view(text)), inMessage(args)...)};
 }
 
 inline Error cancellation()

@@ -2,7 +2,27 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
+#include <clocale>
+
 namespace halfwise {
+namespace {
+
+/// `?` and a set stand for one character, as in Python, whatever the program's locale is. Decoding costs time, so names
+/// in ASCII go without.
+bool matchesByCharacter(const std::string& pattern, const std::string& name)
+{
+    static const locale_t ascii = ::newlocale(LC_ALL_MASK, "C", nullptr);
+    static const locale_t unicode = ::newlocale(LC_ALL_MASK, "C.UTF-8", nullptr);
+    const auto isAscii = [](char c) { return (c & 0x80) == 0; };
+    const locale_t before =
+        ::uselocale(std::ranges::all_of(pattern, isAscii) && std::ranges::all_of(name, isAscii) ? ascii : unicode);
+    const bool matches = ::fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+    ::uselocale(before);
+    return matches;
+}
+
+} // namespace
 
 Glob::Glob(std::string pattern) : m_pattern(std::move(pattern))
 {
@@ -20,7 +40,7 @@ Glob::Glob(std::string pattern) : m_pattern(std::move(pattern))
 bool Glob::accepts(const std::string& name) const
 {
     if (m_pieces.empty())
-        return ::fnmatch(m_pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+        return matchesByCharacter(m_pattern, name);
     if (isLiteral())
         return name == m_pattern;
     const std::size_t ends = m_pieces.front().size() + m_pieces.back().size();

@@ -1,6 +1,7 @@
 #include "core/base/Json.h"
 
 #include "core/base/Error.h"
+#include "core/base/Text.h"
 
 #include <nlohmann/json.hpp>
 
@@ -17,33 +18,56 @@ std::size_t lastOfComment(std::string_view text, std::size_t start)
     return end == std::string_view::npos ? text.size() : end + (isBlock ? 1 : 0);
 }
 
-// The parser's own depth callback takes quadratic time in the size of an object, so the brackets are counted first.
-bool isNestedTooDeeply(std::string_view text)
+/// The parser's own depth callback takes quadratic time in the size of an object, and the library aborts where it runs
+/// out of memory. So the text is measured first.
+void checkJsonLimits(std::string_view text, std::string_view subject)
 {
+    // What the library allocates, with the spare room of a growing list. A member costs an element and a string.
+    constexpr std::uint64_t kElementBytes = 48;
+    constexpr std::uint64_t kContainerBytes = 64;
+    constexpr std::uint64_t kStringBytes = 48;
+    std::uint64_t memory = text.size();
     int depth = 0;
     bool inString = false;
-    for (std::size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
+    for (std::size_t i = 0; i < text.size() && depth <= kMaxJsonDepth && memory <= kMaxJsonMemory; ++i) {
         const char c = text[i];
-        if (c == '"')
+        if (c == '"') {
             inString = !inString;
-        else if (inString)
+            memory += inString ? kStringBytes : 0;
+        } else if (inString) {
             i += c == '\\' ? 1 : 0;
-        else if (c == '/')
+        } else if (c == '/') {
             i = lastOfComment(text, i);
-        else if (c == '[' || c == '{')
+        } else if (c == '[' || c == '{') {
             ++depth;
-        else if (c == ']' || c == '}')
+            memory += kContainerBytes + kElementBytes;
+        } else if (c == ']' || c == '}') {
             --depth;
+        } else if (c == ',') {
+            memory += kElementBytes;
+        }
     }
-    return depth > kMaxJsonDepth;
+    if (depth > kMaxJsonDepth)
+        throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
+    if (memory > kMaxJsonMemory)
+        throw badInput("{} holds so many values that reading them would take over {} of memory, which is Halfwise's "
+                       "limit. It is probably damaged, so download or save it again.",
+                       subject, formatBytes(kMaxJsonMemory));
+}
+
+[[noreturn]] void refuseJsonValue(const Json& value, std::string_view wanted)
+{
+    constexpr int kWrongType = 302;
+    throw Json::type_error::create(
+        kWrongType, fmt::format("{} is not {}", value.is_structured() ? value.type_name() : value.dump(), wanted),
+        &value);
 }
 
 } // namespace
 
 Json parseJson(std::string_view text, std::string_view subject, bool allowComments)
 {
-    if (isNestedTooDeeply(text))
-        throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
+    checkJsonLimits(text, subject);
     try {
         return Json::parse(text, nullptr, true, allowComments);
     } catch (const Json::exception& error) {
@@ -53,7 +77,7 @@ Json parseJson(std::string_view text, std::string_view subject, bool allowCommen
 
 std::string dumpJson(const OrderedJson& value, int indent)
 {
-    return value.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
+    return printableJson(value.dump(indent, ' ', false, OrderedJson::error_handler_t::replace));
 }
 
 std::string jsonProblem(const std::exception& error)
@@ -65,10 +89,38 @@ std::string jsonProblem(const std::exception& error)
     return std::string(text.substr(0, kLongest));
 }
 
+std::int64_t integerFromJson(const Json& value, IntegerRange range)
+{
+    if (!value.is_number_integer())
+        refuseJsonValue(value, "a whole number of 64 bits");
+    const auto integer = value.get<std::int64_t>();
+    if ((value.is_number_unsigned() && integer < 0) || integer < range.least || integer > range.most)
+        refuseJsonValue(value, fmt::format("between {} and {}", range.least, range.most));
+    return integer;
+}
+
+std::vector<std::int64_t> integersFromJson(const Json& list, IntegerRange range)
+{
+    if (!list.is_array())
+        refuseJsonValue(list, "a list");
+    std::vector<std::int64_t> integers;
+    integers.reserve(list.size());
+    for (const Json& value : list)
+        integers.push_back(integerFromJson(value, range));
+    return integers;
+}
+
+std::size_t indexFromJson(const Json& value)
+{
+    return static_cast<std::size_t>(integerFromJson(value, {.least = 0}));
+}
+
 std::vector<std::string> textsIn(const Json& value)
 {
     std::vector<std::string> texts;
-    for (const Json& item : value.is_array() ? value : Json::array({value})) {
+    if (value.is_object())
+        return texts;
+    for (const Json& item : value) { // a single value is its own only item
         if (item.is_string())
             texts.push_back(item);
     }
@@ -98,6 +150,8 @@ std::optional<double> numberFromJson(const Json& value)
         return Limits::infinity();
     if (value == "-inf" || value == "-Infinity")
         return -Limits::infinity();
+    if (value != "nan" && value != "NaN")
+        refuseJsonValue(value, "a number");
     return Limits::quiet_NaN();
 }
 

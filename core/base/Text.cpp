@@ -109,7 +109,7 @@ std::string formatShape(std::span<const std::int64_t> shape)
 
 std::string moduleLabel(std::string_view path)
 {
-    return std::string(path.empty() ? "(model)" : path);
+    return printable(path.empty() ? "(model)" : path);
 }
 
 std::string listing(const std::vector<std::string>& items, std::size_t limit)
@@ -117,7 +117,7 @@ std::string listing(const std::vector<std::string>& items, std::size_t limit)
     const std::size_t shown = std::min(items.size(), limit);
     std::string text;
     for (std::size_t i = 0; i < shown; ++i)
-        text += (i == 0 ? "" : i + 1 == items.size() ? " and " : ", ") + items[i];
+        text += (i == 0 ? "" : i + 1 == items.size() ? " and " : ", ") + printable(items[i]);
     return shown < items.size() ? fmt::format("{} and {} more", text, formatCount(items.size() - shown)) : text;
 }
 
@@ -164,19 +164,6 @@ std::string_view trimmed(std::string_view text)
 std::string_view firstLineOf(std::string_view text)
 {
     return trimmed(text.substr(0, text.find('\n')));
-}
-
-std::string printable(std::string_view text)
-{
-    std::string shown;
-    for (const char c : text) {
-        const auto code = static_cast<unsigned char>(c);
-        if (code < 0x20 || code == 0x7F)
-            shown += fmt::format("\\x{:02x}", code);
-        else
-            shown += c;
-    }
-    return shown;
 }
 
 bool naturalLess(std::string_view left, std::string_view right)

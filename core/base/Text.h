@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/base/Escaping.h"
+
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -23,10 +25,10 @@ std::string formatPercent(double share);
 std::optional<double> parseNumber(std::string_view text);
 /// "64 × 3 × 7 × 7", or "scalar".
 std::string formatShape(std::span<const std::int64_t> shape);
-/// A module's path for a sentence, in which the root's empty path would vanish.
+/// A module's path for a sentence, in which the root's empty path would vanish. It is printable.
 std::string moduleLabel(std::string_view path);
 
-/// "a, b and c", or beyond `limit` "a, b and 5 more".
+/// "a, b and c", or beyond `limit` "a, b and 5 more". It is printable.
 std::string listing(const std::vector<std::string>& items, std::size_t limit);
 
 /// What follows the last dot of a dotted name.
@@ -41,8 +43,6 @@ bool isIdCharacter(char c);
 std::string lowerCase(std::string_view text);
 std::string_view trimmed(std::string_view text);
 std::string_view firstLineOf(std::string_view text);
-/// Spells out control characters, so that a name from a file cannot drive the terminal.
-std::string printable(std::string_view text);
 
 /// Orders runs of digits by their value, so that "layer.2" comes before "layer.10".
 bool naturalLess(std::string_view left, std::string_view right);

@@ -1,10 +1,29 @@
 #include "core/report/Fix.h"
 
+#include "core/base/Text.h"
 #include "core/plan/NameGroups.h"
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace halfwise {
+namespace {
+
+/// The same match in a form that survives the command line, which drops the blanks around a match, and cannot hold a
+/// zero byte.
+std::string matchAsTyped(std::string match)
+{
+    const auto isBlank = [](char c) { return trimmed({&c, 1}).empty(); };
+    std::ranges::replace(match, '\0', '*');
+    if (!match.empty() && isBlank(match.back()))
+        match.insert(match.size() - 1, "[").append("]");
+    if (!match.empty() && isBlank(match.front()))
+        match.insert(1, "]").insert(0, "[");
+    return match;
+}
+
+} // namespace
 
 std::vector<Rule> rulesOf(const Edits& edits)
 {
@@ -27,10 +46,8 @@ std::string asOptions(const std::vector<Rule>& rules)
 {
     std::string text;
     for (const Rule& rule : rules) {
-        text += text.empty() ? "--set '" : " --set '";
-        for (const char c : rule.match)
-            text += c == '\'' ? std::string(R"('\'')") : std::string{c};
-        text += fmt::format("={}'", dtypeName(rule.dtype));
+        text += text.empty() ? "--set " : " --set ";
+        text += shellWord(fmt::format("{}={}", matchAsTyped(rule.match), dtypeName(rule.dtype)));
     }
     return text;
 }
