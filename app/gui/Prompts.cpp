@@ -90,7 +90,8 @@ void Prompts::askToOpenFile()
 {
     askForFile(tr("Open"),
                tr("Checkpoints, models, projects and records (*.safetensors *.pt *.pth *.bin *.ckpt *.tar *.pt2 *.h5 "
-                  "*.hdf5 *.keras *.npz *.py *.halfwise *.index.json config.json model_index.json);;All files (*)"),
+                  "*.hdf5 *.keras *.npz *.distcp *.py *.halfwise *.index.json *.index.*.json config.json "
+                  "model_index.json);;All files (*)"),
                {}, [this](const QString& path) { openPath(path); });
 }
 

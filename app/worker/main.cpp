@@ -90,6 +90,7 @@ private:
             m_cache.reset();
             m_graph.reset();
             auto graph = std::make_unique<Graph>(Graph::load(subject.model, subject.supplements));
+            graph->verify(progress);
             chooseForms(*graph, device, progress);
             m_graph = std::move(graph);
             m_supplements = subject.supplements;

@@ -4,7 +4,7 @@ halfwise_library(checkpoint
             ZipArchive.cpp ZipWriter.cpp
             hdf5/Copy.cpp hdf5/Datasets.cpp hdf5/Driver.cpp hdf5/Library.cpp hdf5/Lzf.cpp hdf5/Reader.cpp
             hdf5/Writer.cpp
-            torch/LegacyTorch.cpp torch/Pickle.cpp torch/PickleOps.cpp torch/SavedObject.cpp torch/TensorNames.cpp
-            torch/TorchArchive.cpp torch/TorchPickle.cpp
+            torch/ChunkedTensor.cpp torch/Distributed.cpp torch/LegacyTorch.cpp torch/Pickle.cpp torch/PickleOps.cpp
+            torch/SavedObject.cpp torch/TensorNames.cpp torch/TorchArchive.cpp torch/TorchPickle.cpp
     PUBLIC halfwise::numeric
-    PRIVATE PkgConfig::hdf5 PkgConfig::liblzf PkgConfig::libzip PkgConfig::zlib)
+    PRIVATE OpenMP::OpenMP_CXX PkgConfig::hdf5 PkgConfig::liblzf PkgConfig::libzip PkgConfig::zlib)

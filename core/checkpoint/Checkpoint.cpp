@@ -10,6 +10,7 @@
 #include "core/checkpoint/Pt2Weights.h"
 #include "core/checkpoint/Safetensors.h"
 #include "core/checkpoint/hdf5/Hdf5.h"
+#include "core/checkpoint/torch/Distributed.h"
 #include "core/checkpoint/torch/TorchSave.h"
 
 #include <unordered_map>
@@ -61,6 +62,16 @@ void makeNamesDistinct(std::vector<StoredTensor>& tensors)
     }
 }
 
+std::uint64_t bytesOnDisk(const Checkpoint& checkpoint)
+{
+    std::uint64_t total = checkpoint.file->bytes().size();
+    for (const Shard& shard : checkpoint.shards)
+        total += shard.file->bytes().size();
+    for (const auto& linked : checkpoint.linkedFiles)
+        total += linked->bytes().size();
+    return total;
+}
+
 } // namespace
 
 std::string_view WeightSet::key() const
@@ -77,8 +88,8 @@ std::string_view WeightSet::label() const
 
 std::string_view formatName(FileFormat format)
 {
-    constexpr std::array<std::string_view, 8> names{"safetensors", "torch", "torch-legacy", "torchscript",
-                                                    "pt2",         "hdf5",  "keras",        "npz"};
+    constexpr std::array<std::string_view, 9> names{"safetensors", "torch", "torch-legacy", "torchscript",      "pt2",
+                                                    "hdf5",        "keras", "npz",          "torch-distributed"};
     return names.at(static_cast<std::size_t>(format));
 }
 
@@ -122,17 +133,23 @@ std::shared_ptr<const Checkpoint> openCheckpoint(const std::filesystem::path& pa
         checkpoint = readModelFolder(path.has_parent_path() ? path.parent_path() : ".");
     } else {
         const auto file = std::make_shared<const MappedFile>(path);
-        checkpoint = looksLikeIndex(file->bytes()) ? readShards(file) : readCheckpointFile(file);
+        if (isDistributedPart(path))
+            checkpoint = readDistributedAround(*file);
+        else
+            checkpoint = looksLikeIndex(file->bytes()) ? readShards(file) : readCheckpointFile(file);
     }
     if (checkpoint.tensors.size() > kMaxTensors)
         throw badInput("{} holds {} tensors, and Halfwise opens up to {}. Split it into several checkpoints.",
                        path.string(), formatCount(checkpoint.tensors.size()), formatCount(kMaxTensors));
+    checkExpansion(checkpoint.byteCount(), bytesOnDisk(checkpoint), path.string());
     if (!checkpoint.hasGraph) { // with a graph, the model's own code decides
         makeNamesDistinct(checkpoint.tensors);
         checkForPlaceholders(checkpoint);
         fixQuantisationScales(checkpoint.tensors);
         checkpoint.sets = findWeightSets(checkpoint.tensors);
     }
+    for (std::string& note : checkpoint.notes)
+        note = printable(note);
     return std::make_shared<const Checkpoint>(std::move(checkpoint));
 }
 

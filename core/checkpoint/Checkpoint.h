@@ -81,7 +81,7 @@ struct WeightSet {
     }
 };
 
-enum class FileFormat { Safetensors, Torch, LegacyTorch, TorchScript, Pt2, Hdf5, Keras, Npz };
+enum class FileFormat { Safetensors, Torch, LegacyTorch, TorchScript, Pt2, Hdf5, Keras, Npz, Distributed };
 
 std::string_view formatName(FileFormat format);
 
@@ -89,8 +89,9 @@ std::string_view formatName(FileFormat format);
 struct Checkpoint {
     std::shared_ptr<const MappedFile> file; ///< the index, if there are shards
     std::vector<Shard> shards;
-    std::vector<std::shared_ptr<const MappedFile>> linkedFiles; ///< those in which a capture has left its weights
-    std::filesystem::path folder;                               ///< empty unless a whole folder was opened
+    /// Those in which a capture has left its weights, and the other files of a distributed checkpoint.
+    std::vector<std::shared_ptr<const MappedFile>> linkedFiles;
+    std::filesystem::path folder; ///< empty unless a whole folder was opened
     FileFormat format = FileFormat::Safetensors;
 
     std::vector<StoredTensor> tensors;

@@ -10,13 +10,11 @@ namespace halfwise {
 namespace {
 
 constexpr std::string_view kWhatOpens = "Halfwise opens safetensors, torch.save, .pt2, HDF5, Keras and .npz files, and "
-                                        "Hugging Face folders.";
+                                        "Hugging Face and torch.distributed.checkpoint folders.";
 constexpr std::string_view kUseOriginal = "Open the checkpoint that it was made from.";
 constexpr std::string_view kUnpack = "Unpack it, and open the checkpoint inside.";
 constexpr std::string_view kFromTensorFlow = "Load it in TensorFlow, and save the weights as .weights.h5.";
 constexpr std::string_view kFromJax = "Load it in JAX, and save the weights as safetensors or .npz.";
-constexpr std::string_view kGatherShards =
-    "Gather it with 'python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER OUT.pt'.";
 
 struct Foreign {
     std::string_view kind;
@@ -38,7 +36,8 @@ constexpr Foreign kGgml{"a GGML file", kUseOriginal};
 constexpr Foreign kTensorRt{"a TensorRT engine", kUseOriginal};
 constexpr Foreign kTensorFlowCheckpoint{"a TensorFlow checkpoint", kFromTensorFlow};
 constexpr Foreign kSavedModel{"a TensorFlow SavedModel or graph", kFromTensorFlow};
-constexpr Foreign kDistributed{"a PyTorch distributed checkpoint", kGatherShards};
+constexpr Foreign kDistributed{"the metadata of a distributed checkpoint under another name",
+                               "Name it .metadata, beside its .distcp files, and open that folder."};
 constexpr Foreign kOnnx{"an ONNX model", kUseOriginal};
 
 constexpr std::array kSignatures{
@@ -136,7 +135,7 @@ void refuseIfText(const std::string& name, std::string_view start)
     throw badInput("{} is {}, not a checkpoint. It begins: \"{}\". If it is a download, the server sent this in the "
                    "file's place, so download it again, signed in if need be.",
                    name, text.starts_with('{') ? "JSON text" : "text",
-                   printable(validUtf8(std::string(start.substr(0, std::min(start.find('\n'), kQuoted))))));
+                   start.substr(0, std::min(start.find('\n'), kQuoted)));
 }
 
 } // namespace
@@ -184,8 +183,6 @@ void refuseForeignFolder(const std::filesystem::path& folder)
         const std::string file = path.filename();
         if (file == "saved_model.pb")
             refuse(name, kSavedModel);
-        if (file.ends_with(".distcp"))
-            refuse(name, kDistributed);
         if (file == "_CHECKPOINT_METADATA" || file == "manifest.ocdbt")
             refuse(name, {"an Orbax checkpoint", kFromJax});
         if (file == "zero_to_fp32.py" || file.starts_with("zero_pp_rank_"))

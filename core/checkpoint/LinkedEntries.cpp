@@ -16,8 +16,8 @@ std::shared_ptr<const MappedFile> openLinkedFile(const Json& description, const 
 {
     const std::string path = description.at("path");
     const std::optional<FileStamp> stamp = FileStamp::of(path);
-    if (stamp && stamp->size == description.at("size").get<std::uint64_t>() &&
-        stamp->modifiedNanoseconds == description.at("modified").get<std::int64_t>()) {
+    if (stamp && stamp->size == indexFromJson(description.at("size")) &&
+        stamp->modifiedNanoseconds == integerFromJson(description.at("modified"))) {
         if (auto file = std::make_shared<const MappedFile>(path); file->stamp() == stamp)
             return file;
     }
@@ -37,7 +37,9 @@ LinkedEntries::LinkedEntries(const ZipArchive& zip)
         for (const Json& file : links.at("files"))
             m_files.push_back(openLinkedFile(file, zip.subject()));
         for (const auto& [entry, place] : links.at("entries").items()) {
-            const auto [index, offset, size] = place.get<std::array<std::uint64_t, 3>>();
+            const std::size_t index = indexFromJson(place.at(0));
+            const std::size_t offset = indexFromJson(place.at(1));
+            const std::size_t size = indexFromJson(place.at(2));
             const Bytes whole = index < m_files.size() ? m_files[index]->bytes() : Bytes();
             if (whole.empty() || offset > whole.size() || size > whole.size() - offset)
                 throw badInput("{} is damaged: its entry '{}' lies outside the files that it names. Capture it again.",

@@ -5,6 +5,7 @@
 #include "core/base/Text.h"
 #include "core/checkpoint/ForeignFormats.h"
 #include "core/checkpoint/Limits.h"
+#include "core/checkpoint/torch/Distributed.h"
 
 #include <nlohmann/json.hpp>
 
@@ -17,6 +18,17 @@ namespace {
 namespace fs = std::filesystem;
 
 const std::string kIndexSuffix = ".index.json";
+/// In the order in which `from_pretrained` looks for them.
+const std::vector<std::string> kModelWeights{"model.safetensors", "pytorch_model.bin",
+                                             "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin"};
+const std::vector<std::string> kAdapterWeights{"adapter_model.safetensors", "adapter_model.bin"};
+
+/// "model.safetensors.index.json", or a variant's "model.safetensors.index.fp16.json".
+bool isIndexName(const fs::path& path)
+{
+    return path.extension() == ".json" &&
+           (path.stem().extension() == ".index" || path.stem().stem().extension() == ".index");
+}
 
 /// A link into the hub's cache counts even if its target is gone, so that the error can say so.
 bool isPresent(const fs::path& path)
@@ -40,7 +52,7 @@ std::vector<std::string> candidatesIn(const fs::path& folder)
     std::error_code ignored;
     for (const fs::path& path : fs::directory_iterator(folder, ignored)) {
         const std::string name = path.filename();
-        if (name.ends_with(kIndexSuffix))
+        if (isIndexName(path))
             indices.push_back(name);
         else if (isReadable(path) && !name.starts_with('.') && name != "training_args.bin" &&
                  !name.starts_with("zero_pp_"))
@@ -49,6 +61,104 @@ std::vector<std::string> candidatesIn(const fs::path& folder)
     std::vector<std::string>& found = indices.empty() ? files : indices;
     std::sort(found.begin(), found.end(), naturalLess);
     return found;
+}
+
+/// The first of these files that is there, by itself or as an index. Empty if none is.
+fs::path firstPresent(const fs::path& folder, const std::vector<std::string>& names)
+{
+    for (const std::string& name : names) {
+        for (const fs::path& path : {folder / name, folder / (name + kIndexSuffix)}) {
+            if (isPresent(path))
+                return path;
+        }
+    }
+    return {};
+}
+
+/// By a variant's name, such as "fp16", the file or the index that `from_pretrained(variant=...)` would take.
+std::map<std::string, fs::path> variantsIn(const fs::path& folder)
+{
+    std::error_code ignored;
+    const std::set<fs::path> paths(fs::directory_iterator(folder, ignored), {});
+    std::map<std::string, fs::path> variants;
+    for (const fs::path usual : kModelWeights) {
+        // The last is how diffusers named an index before its version 0.31.
+        for (const auto& [before, after] : {std::pair{usual.stem().string() + '.', usual.extension().string()},
+                                            {usual.string() + ".index.", ".json"},
+                                            {usual.string() + '.', kIndexSuffix}}) {
+            for (const fs::path& path : paths) {
+                const std::string name = path.filename();
+                const std::size_t ends = before.size() + after.size();
+                if (name.size() > ends && name.starts_with(before) && name.ends_with(after) && !isShard(path))
+                    variants.emplace(name.substr(before.size(), name.size() - ends), path);
+            }
+        }
+    }
+    return variants;
+}
+
+/// Python writes Infinity and NaN, which a JSON parser refuses. Each becomes a zero.
+std::string withoutNonFiniteNumbers(std::string json)
+{
+    bool inString = false;
+    for (std::size_t at = 0; at < json.size(); ++at) {
+        inString = inString != (json[at] == '"');
+        at += inString && json[at] == '\\' ? 1 : 0;
+        for (const std::string_view word : {"Infinity", "NaN"}) {
+            if (!inString && std::string_view(json).substr(at).starts_with(word))
+                json.replace(at, word.size(), '0' + std::string(word.size() - 1, ' '));
+        }
+    }
+    return json;
+}
+
+/// What "transformers_weights" names in the folder's configuration. Empty if it names nothing.
+fs::path configuredWeights(const fs::path& folder)
+{
+    const std::string key = "transformers_weights";
+    const std::string text = modelConfigIn(folder, {key});
+    if (text.empty())
+        return {};
+    const std::string subject = folder / "config.json";
+    const Json config = parseJson(withoutNonFiniteNumbers(text), subject);
+    if (!config.contains(key) || config[key].is_null())
+        return {};
+    const std::string name = config[key].is_string() ? config[key].get<std::string>() : "";
+    if (!staysWithinFolder(name) || !(name.ends_with(".safetensors") || name.ends_with(".safetensors" + kIndexSuffix) ||
+                                      name == "adapter_model.bin"))
+        throw badInput(
+            R"({}: "{}" must name a safetensors file or index inside that folder. Correct it, or remove it.)", subject,
+            key);
+    if (!isPresent(folder / name))
+        throw badInput(R"({} names {} as its "{}", and that file is missing. Download it into that folder.)", subject,
+                       name, key);
+    return folder / name;
+}
+
+/// The index that a shard such as "model.fp16-00001-of-00002.safetensors" belongs to.
+std::string indexNameFor(const std::string& shard)
+{
+    const fs::path whole = shard.substr(0, shard.rfind('-', shard.find("-of-0") - 1));
+    return fmt::format("{}{}.index{}.json", whole.stem().string(), fs::path(shard).extension().string(),
+                       whole.extension().string());
+}
+
+[[noreturn]] void refuseFolderWithoutDefault(const fs::path& folder)
+{
+    std::vector<std::string> found;
+    for (const auto& [variant, path] : variantsIn(folder))
+        found.push_back(path.filename());
+    if (!found.empty())
+        throw badInput("{} holds several variants of its weights and no default, so it is ambiguous: {}. Name one of "
+                       "those files.",
+                       folder.string(), listing(found, 5));
+    found = candidatesIn(folder);
+    if (found.empty())
+        refuseForeignFolder(folder);
+    if (std::all_of(found.begin(), found.end(), isShard))
+        throw badInput("{} holds shards, and their index is missing. Download {} into it.", folder.string(),
+                       indexNameFor(found[0]));
+    throw badInput("{} holds several checkpoints: {}. Name one of them.", folder.string(), listing(found, 5));
 }
 
 /// For each shard, its tensors.
@@ -117,13 +227,16 @@ fs::path snapshotOf(const fs::path& folder)
 
 fs::path weightsIn(const fs::path& folder)
 {
-    for (const std::string name : {"model.safetensors", "pytorch_model.bin", "diffusion_pytorch_model.safetensors",
-                                   "diffusion_pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin"}) {
-        for (const fs::path& path : {folder / name, folder / (name + kIndexSuffix)}) {
-            if (isPresent(path))
-                return path;
-        }
-    }
+    if (fs::path configured = configuredWeights(folder); !configured.empty())
+        return configured;
+    if (fs::path usual = firstPresent(folder, kModelWeights); !usual.empty())
+        return usual;
+    if (const auto variants = variantsIn(folder); !variants.empty())
+        return variants.size() == 1 ? variants.begin()->second : fs::path();
+    if (fs::path adapter = firstPresent(folder, kAdapterWeights); !adapter.empty())
+        return adapter;
+    if (holdsDistributedCheckpoint(folder)) // a file beside that holds something else, such as a scheduler's state
+        return {};
     const std::vector<std::string> found = candidatesIn(folder);
     return found.size() == 1 && !isShard(found[0]) ? folder / found[0] : fs::path();
 }
@@ -150,20 +263,18 @@ Checkpoint readModelFolder(const fs::path& given)
             "{} is a diffusers pipeline. Choose a component with --component, or open one of its folders: {}.",
             folder.string(), listing(components, 8));
     const fs::path weights = weightsIn(folder);
-    if (weights.empty()) {
-        const std::vector<std::string> found = candidatesIn(folder);
-        if (found.empty())
-            refuseForeignFolder(folder);
-        if (std::all_of(found.begin(), found.end(), isShard))
-            throw badInput("{} holds shards, and their index is missing. Download {}{} into it.", folder.string(),
-                           found[0].substr(0, found[0].rfind('-', found[0].find("-of-0") - 1)) +
-                               fs::path(found[0]).extension().string(),
-                           kIndexSuffix);
-        throw badInput("{} holds several checkpoints: {}. Name one of them.", folder.string(), listing(found, 5));
-    }
+    if (weights.empty() && holdsDistributedCheckpoint(folder))
+        return readDistributedFolder(folder);
+    if (weights.empty())
+        refuseFolderWithoutDefault(folder);
     const auto file = std::make_shared<const MappedFile>(weights);
-    Checkpoint checkpoint = weights.string().ends_with(kIndexSuffix) ? readShards(file) : readCheckpointFile(file);
+    Checkpoint checkpoint = isIndexName(weights) ? readShards(file) : readCheckpointFile(file);
     checkpoint.folder = folder;
+    if (const fs::path adapter = firstPresent(folder, kAdapterWeights); !adapter.empty() && adapter != weights)
+        checkpoint.notes.push_back(
+            fmt::format("The adapter {} lies beside these weights and is not applied, though from_pretrained applies "
+                        "it where PEFT is installed. To include it, save the model after merge_and_unload().",
+                        adapter.filename().string()));
     return checkpoint;
 }
 
@@ -222,8 +333,8 @@ bool isWeightsFile(const fs::path& path)
 {
     static const std::set<std::string> foreign{".onnx",    ".onnx_data", ".gguf",   ".tflite",
                                                ".msgpack", ".ot",        ".mlmodel"};
-    return isReadable(path) || foreign.contains(lowerCase(path.extension().string())) ||
-           path.string().ends_with(kIndexSuffix);
+    return isReadable(path) || foreign.contains(lowerCase(path.extension().string())) || isIndexName(path) ||
+           isDistributedPart(path);
 }
 
 bool staysWithinFolder(const fs::path& name)
@@ -235,7 +346,11 @@ std::string modelConfigIn(const fs::path& folder, const std::vector<std::string>
 {
     if (std::error_code ignored; !fs::is_regular_file(folder / "config.json", ignored))
         return {};
-    const std::string text(asText(MappedFile(folder / "config.json").bytes()));
+    const MappedFile file(folder / "config.json");
+    if (file.bytes().size() > kMaxHeaderBytes)
+        throw badInput("{} has {}, and Halfwise reads a configuration of up to {}. It is probably damaged.",
+                       file.path().string(), formatBytes(file.bytes().size()), formatBytes(kMaxHeaderBytes));
+    const std::string text(asText(file.bytes()));
     const auto isThere = [&](const std::string& key) { return text.find('"' + key + '"') != std::string::npos; };
     return std::any_of(keys.begin(), keys.end(), isThere) ? text : "";
 }

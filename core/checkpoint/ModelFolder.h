@@ -8,7 +8,8 @@ namespace halfwise {
 
 /// A repository of the hub's cache stands for its main snapshot, and any other folder for itself.
 std::filesystem::path snapshotOf(const std::filesystem::path& folder);
-/// The file or the index that `from_pretrained` would take, or else the only one there is. Empty if there is none.
+/// The file or the index that `from_pretrained` would take, or else the only variant or checkpoint there is. Empty if
+/// there is none, or a choice.
 std::filesystem::path weightsIn(const std::filesystem::path& folder);
 Checkpoint readModelFolder(const std::filesystem::path& folder);
 

@@ -12,6 +12,7 @@ namespace {
 constexpr std::string_view kSuffix = ".npy";
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr std::uint64_t kMaxArrayHeader = 1'000'000;
+constexpr std::size_t kLongestTypeCode = 60;
 
 const std::map<std::string_view, DType> kTypeCodes{
     {"f2", DType::Fp16},      {"f4", DType::Fp32},       {"f8", DType::Fp64},   {"b1", DType::Bool},
@@ -38,7 +39,8 @@ public:
     std::string_view typeCode() const
     {
         const std::string_view value = field("descr");
-        return value.starts_with('[') ? "records" : value.substr(1, value.find(value[0], 1) - 1);
+        return value.starts_with('[') ? "records"
+                                      : value.substr(1, std::min(value.find(value[0], 1) - 1, kLongestTypeCode));
     }
 
     std::optional<TensorData> tensor() const
@@ -71,7 +73,7 @@ private:
     {
         if (length > kMaxArrayHeader || offset + length > m_file.size)
             throw damaged();
-        return std::string(asText(m_file.part(offset, length).whole().bytes));
+        return std::string(asText(m_file.part(offset, length).unchecked().whole().bytes));
     }
 
     /// From the start of a key's value to the end of the header.
@@ -125,11 +127,14 @@ Checkpoint readNpz(const ZipArchive& zip)
             continue;
         }
         std::string name = entry.substr(0, entry.size() - kSuffix.size());
-        const Array array(zip.storage(entry), fmt::format("{}: array '{}'", zip.subject(), name));
+        const Storage storage = zip.storage(entry);
+        const Array array(storage, fmt::format("{}: array '{}'", zip.subject(), name));
         std::replace(name.begin(), name.end(), '/', '.');
         if (std::optional<TensorData> data = array.tensor()) {
             checkpoint.tensors.push_back({name, std::move(*data)});
         } else {
+            if (storage.checksum) // damage may be what made its type unknown, and nothing reads it later
+                storage.checksum();
             unread.push_back(fmt::format("{} ({})", name, array.typeCode()));
             checkpoint.otherContent.push_back(name);
         }

@@ -21,7 +21,7 @@ std::vector<std::int64_t> plainIntegers(const Json& symbolic)
 {
     std::vector<std::int64_t> values;
     for (const Json& value : symbolic)
-        values.push_back(value.at("as_int").get<std::int64_t>());
+        values.push_back(integerFromJson(value.at("as_int")));
     return values;
 }
 
@@ -68,7 +68,8 @@ Pt2Archive::Pt2Archive(std::shared_ptr<const ZipArchive> zip)
         }
         if (m_zip->contains(kManifest)) {
             m_manifest = std::make_unique<Json>(readJson(kManifest));
-            if (const int version = m_manifest->at("halfwise_capture"); version > kCaptureVersion)
+            if (const std::int64_t version = integerFromJson(m_manifest->at("halfwise_capture"));
+                version > kCaptureVersion)
                 throw badInput("{} is a capture of version {}, and this Halfwise reads up to {}. Update Halfwise.",
                                m_name, version, kCaptureVersion);
         }
@@ -92,10 +93,12 @@ void Pt2Archive::readPayloadTable(const std::string& folder)
     }
 }
 
-SharedBytes Pt2Archive::readValues(const std::string& entry) const
+Storage Pt2Archive::readValues(const std::string& entry) const
 {
-    const SharedBytes* linked = m_links->find(entry);
-    return linked ? *linked : m_zip->read(entry);
+    if (const SharedBytes* linked = m_links->find(entry))
+        return *linked;
+    const Storage stored = m_zip->storage(entry);
+    return stored.inflate ? stored.whole() : stored; // the engine needs a tensor's own strides, which inflating loses
 }
 
 Json Pt2Archive::readJson(const std::string& entry) const
@@ -117,8 +120,8 @@ TensorData Pt2Archive::readCapturedTensor(const Json& description) const
     if (!dtype || bitWidth(*dtype) < 8)
         throw badInput("{} is {}, which the engine cannot run. Capture the model with its weights dequantised.",
                        subject, description["dtype"].dump());
-    return TensorData::within(readValues(description["file"]), *dtype, description.at("shape"),
-                              description.at("strides"), 0, subject);
+    return TensorData::within(readValues(description["file"]), *dtype, integersFromJson(description.at("shape")),
+                              integersFromJson(description.at("strides")), 0, subject);
 }
 
 TensorData Pt2Archive::readPayload(const std::string& name) const
@@ -135,7 +138,8 @@ TensorData Pt2Archive::readPayload(const std::string& name) const
 TensorData Pt2Archive::tensorIn(const Storage& storage, const Json& meta, std::string_view subject)
 {
     return TensorData::within(storage, dtypeOfScalarType(meta.at("dtype")), plainIntegers(meta.at("sizes")),
-                              plainIntegers(meta.at("strides")), meta.at("storage_offset").at("as_int"), subject);
+                              plainIntegers(meta.at("strides")),
+                              integerFromJson(meta.at("storage_offset").at("as_int")), subject);
 }
 
 void Pt2Archive::findTies(std::vector<StoredTensor>& tensors)
@@ -160,20 +164,20 @@ std::vector<TensorData> Pt2Archive::readSampleInputs() const
     return readSavedTensors(content, "The sample input of " + m_name);
 }
 
-DType Pt2Archive::dtypeOfScalarType(int code)
+DType Pt2Archive::dtypeOfScalarType(const Json& code)
 {
-    static const std::map<int, DType> known{{1, DType::UInt8},      {2, DType::Int8},         {3, DType::Int16},
-                                            {4, DType::Int32},      {5, DType::Int64},        {6, DType::Fp16},
-                                            {7, DType::Fp32},       {8, DType::Fp64},         {9, DType::Complex32},
-                                            {10, DType::Complex64}, {11, DType::Complex128},  {12, DType::Bool},
-                                            {13, DType::Bf16},      {28, DType::UInt16},      {29, DType::Fp8E4M3},
-                                            {30, DType::Fp8E5M2},   {31, DType::Fp8E4M3Fnuz}, {32, DType::Fp8E5M2Fnuz},
-                                            {33, DType::Fp8E8M0},   {34, DType::UInt32},      {35, DType::UInt64}};
-    const auto found = known.find(code);
+    static const std::map<std::int64_t, DType> known{
+        {1, DType::UInt8},        {2, DType::Int8},         {3, DType::Int16},       {4, DType::Int32},
+        {5, DType::Int64},        {6, DType::Fp16},         {7, DType::Fp32},        {8, DType::Fp64},
+        {9, DType::Complex32},    {10, DType::Complex64},   {11, DType::Complex128}, {12, DType::Bool},
+        {13, DType::Bf16},        {28, DType::UInt16},      {29, DType::Fp8E4M3},    {30, DType::Fp8E5M2},
+        {31, DType::Fp8E4M3Fnuz}, {32, DType::Fp8E5M2Fnuz}, {33, DType::Fp8E8M0},    {34, DType::UInt32},
+        {35, DType::UInt64}};
+    const auto found = known.find(integerFromJson(code));
     if (found == known.end())
         throw badInput("The archive uses dtype number {} of torch.export, which Halfwise does not know. Export the "
                        "model with its weights dequantised.",
-                       code);
+                       code.dump());
     return found->second;
 }
 
@@ -249,7 +253,8 @@ Origin Pt2Archive::readOrigin(const Json& description) const
 
 void Pt2Archive::describePlainExport(Checkpoint& checkpoint) const
 {
-    if (const int schema = program().at("schema_version").at("major"); schema != kSchemaVersion)
+    if (const std::int64_t schema = integerFromJson(program().at("schema_version").at("major"));
+        schema != kSchemaVersion)
         throw badInput("{} has a graph of schema version {}, and the engine knows version {}. Export it again with "
                        "PyTorch 2.11 or later, or update Halfwise.",
                        m_name, schema, kSchemaVersion);

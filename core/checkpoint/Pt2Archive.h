@@ -48,14 +48,14 @@ public:
     static TensorData tensorIn(const Storage& storage, const Json& meta, std::string_view subject);
     /// An archive records a tie only as two names for the same bytes.
     static void findTies(std::vector<StoredTensor>& tensors);
-    static DType dtypeOfScalarType(int code);
+    static DType dtypeOfScalarType(const Json& code);
     /// The modules around a node of the program, outermost first.
     static std::vector<ModuleFrame> moduleStack(const Json& node);
 
 private:
     void readPayloadTable(const std::string& folder);
     /// From the archive, or from the file that it links to.
-    SharedBytes readValues(const std::string& entry) const;
+    Storage readValues(const std::string& entry) const;
     StoredTensor storedTensor(const std::string& name, TensorRole role, bool persistent) const;
     void describeCapture(Checkpoint& checkpoint) const;
     Origin readOrigin(const Json& description) const;

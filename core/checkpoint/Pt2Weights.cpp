@@ -21,7 +21,9 @@ const std::string kPlanEntry = "extra/halfwise_plan.json";
 
 std::vector<StoredTensor> readNested(const ZipArchive& outer, const std::string& entry, const std::string& prefix)
 {
-    const auto zip = std::make_shared<ZipArchive>(outer.read(entry), fmt::format("'{}' in {}", entry, outer.subject()));
+    const auto zip =
+        std::make_shared<ZipArchive>(outer.storage(entry).unchecked().whole(), // its entries have their own checksums
+                                     fmt::format("'{}' in {}", entry, outer.subject()));
     zip->enterRootFolder();
     return readTorchArchive(zip, prefix).tensors;
 }
@@ -84,6 +86,8 @@ Checkpoint readPt2(const std::shared_ptr<const ZipArchive>& zip)
     Checkpoint checkpoint;
     try {
         checkpoint = Pt2Archive(zip).readCheckpoint();
+    } catch (const ChecksumMismatch&) {
+        throw;
     } catch (const Error& obstacle) {
         if (!LinkedEntries::existIn(*zip))
             checkpoint.tensors = readWeightsAlone(*zip);

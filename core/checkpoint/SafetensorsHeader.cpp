@@ -2,6 +2,8 @@
 
 #include "core/base/Error.h"
 #include "core/base/Json.h"
+#include "core/base/Text.h"
+#include "core/checkpoint/Limits.h"
 
 #include <nlohmann/json.hpp>
 
@@ -24,7 +26,7 @@ public:
         m_seen = 0;
         if (++m_depth == 2 && !m_isMetadata)
             placements.push_back({std::move(m_key)});
-        return m_depth <= 2;
+        return m_depth <= 2 && placements.size() <= kMaxTensors;
     }
 
     bool key(std::string& text) override
@@ -37,7 +39,7 @@ public:
     bool string(std::string& text) override
     {
         if (m_depth == 2 && m_isMetadata)
-            return metadata.emplace(m_key, text).second;
+            return metadata.emplace(m_key, text).second && metadata.size() <= kMaxTensors;
         const auto* known = std::find(kSafetensorsDTypes.begin(), kSafetensorsDTypes.end(), text);
         if (m_depth != 2 || m_key != "dtype" || known == kSafetensorsDTypes.end() || text.empty())
             return false;
@@ -54,7 +56,7 @@ public:
     bool number_unsigned(std::uint64_t number) override
     {
         m_numbers.push_back(number);
-        return m_depth == 3;
+        return m_depth == 3 && m_numbers.size() <= kMaxDimensions;
     }
 
     bool end_array() override
@@ -122,6 +124,10 @@ std::vector<Placement> readSafetensorsHeader(std::string_view text, const std::s
     std::vector<Placement> placements;
     const Json header = parseJson(text, "The header of " + name);
     for (const auto& [key, entry] : header.items()) {
+        if (std::max(placements.size(), entry.size()) > kMaxTensors)
+            throw badInput("The header of {} has over {} entries, which is more than Halfwise opens. Split it into "
+                           "several files.",
+                           name, formatCount(kMaxTensors));
         try {
             if (key != kSafetensorsMetadataKey)
                 placements.push_back(readPlacement(key, entry, name));

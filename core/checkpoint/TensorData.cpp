@@ -91,10 +91,11 @@ void gather(const TensorData& data, Bytes bytes, const ByteSink& consume)
 
 Storage Storage::part(std::uint64_t offset, std::uint64_t length) const
 {
-    if (!inflate)
-        return SharedBytes{mapped.bytes.subspan(offset, length), mapped.owner};
-    Storage result;
+    Storage result = inflate ? Storage() : SharedBytes{mapped.bytes.subspan(offset, length), mapped.owner};
     result.size = length;
+    result.checksum = checksum;
+    if (!inflate)
+        return result;
     result.inflate = [all = inflate, offset](std::uint64_t from, std::uint64_t count, const ByteSink& consume) {
         all(offset + from, count, consume);
     };
@@ -103,12 +104,26 @@ Storage Storage::part(std::uint64_t offset, std::uint64_t length) const
 
 void Storage::read(const ByteSink& consume) const
 {
-    inflate ? inflate(0, size, consume) : readInPieces(mapped.bytes, consume);
+    if (inflate) // inflating to the entry's end checks it on the way
+        inflate(0, size, consume);
+    if (checksum)
+        checksum();
+    if (!inflate)
+        readInPieces(mapped.bytes, consume);
+}
+
+Storage Storage::unchecked() const
+{
+    Storage copy = *this;
+    copy.checksum = {};
+    return copy;
 }
 
 SharedBytes Storage::whole() const
 {
     constexpr std::uint64_t kLargestInMemory = 4 * kPieceBytes;
+    if (!inflate && checksum)
+        checksum();
     if (!inflate)
         return mapped;
     if (size <= kLargestInMemory) {
@@ -129,6 +144,7 @@ TensorData TensorData::within(const Storage& storage, DType dtype, std::vector<s
         throw impossibleShape(subject);
     if (!strides.empty())
         data.strides = std::move(strides);
+    data.checksum = storage.checksum;
     if (data.count() == 0)
         return data;
 
@@ -145,6 +161,7 @@ TensorData TensorData::within(const Storage& storage, DType dtype, std::vector<s
                        subject, formatBytes(storage.size));
 
     const Storage own = storage.part(byteSize(dtype, first), byteSize(dtype, data.extent()));
+    checkExpansion(data.byteCount(), own.size, subject);
     data.bytes = own.mapped.bytes;
     data.owner = own.mapped.owner;
     if (own.inflate)
@@ -191,11 +208,20 @@ bool TensorData::isRowMajor() const
     return true;
 }
 
+void TensorData::verify() const
+{
+    if (checksum)
+        checksum();
+}
+
 void TensorData::read(const ByteSink& consume) const
 {
-    if (decode)
+    if (decode) {
         decode(consume);
-    else if (isRowMajor())
+        return verify();
+    }
+    verify();
+    if (isRowMajor())
         readInPieces(bytes, consume);
     else
         gather(*this, bytes, consume);
@@ -213,6 +239,7 @@ TensorData TensorData::inMemory() const
 TensorData TensorData::edited(std::function<void(std::span<std::byte>)> edit) const
 {
     TensorData result{dtype, shape, rowMajorStrides(shape)};
+    result.checksum = checksum;
     result.decode = [original = *this, edit = std::move(edit)](const ByteSink& consume) {
         std::vector<std::byte> copy;
         original.read([&](Bytes piece) {
@@ -222,6 +249,14 @@ TensorData TensorData::edited(std::function<void(std::span<std::byte>)> edit) co
         });
     };
     return result;
+}
+
+void checkExpansion(std::uint64_t valueBytes, std::uint64_t storedBytes, std::string_view subject)
+{
+    if (valueBytes > kMaxUnstoredBytes && (valueBytes - kMaxUnstoredBytes) / kMaxCompressionRatio > storedBytes)
+        throw badInput("{} stands for {} of values and stores {}, which is beyond Halfwise's limit. Such values are "
+                       "repeats, or were never written. Save the checkpoint without them.",
+                       subject, formatBytes(valueBytes), formatBytes(storedBytes));
 }
 
 Statistics scanTensor(const TensorData& data)

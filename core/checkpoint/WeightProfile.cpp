@@ -11,6 +11,7 @@ void readInLongPieces(const TensorData& data, const ByteSink& consume)
     constexpr std::size_t kLongPieceBytes = 16 * kPieceBytes;
     if (data.decode || !data.isRowMajor())
         return data.read(consume);
+    data.verify();
     for (std::size_t done = 0; done < data.bytes.size(); done += kLongPieceBytes)
         consume(data.bytes.subspan(done, std::min(kLongPieceBytes, data.bytes.size() - done)));
 }
@@ -27,6 +28,41 @@ WeightProfile profileOf(const Statistics& statistics, const Rounding& rounding)
 
     profile.exponents = ExponentHistogram::of(statistics.exponents);
     return profile;
+}
+
+void profileEachTensor(const Checkpoint& checkpoint, const Progress& progress,
+                       const std::function<void(std::size_t, const WeightProfile&)>& found)
+{
+    std::multimap<std::size_t, std::size_t> otherNames;
+    for (std::size_t index = 0; index < checkpoint.tensors.size(); ++index) {
+        if (const auto first = checkpoint.tensors[index].tiedTo)
+            otherNames.emplace(*first, index);
+    }
+    const double total = std::max(static_cast<double>(checkpoint.byteCount()), 1.0);
+    double done = 0;
+    for (std::size_t index = 0; index < checkpoint.tensors.size(); ++index) {
+        const StoredTensor& tensor = checkpoint.tensors[index];
+        if (!isPlanDType(tensor.data.dtype))
+            tensor.data.verify();
+        if (tensor.tiedTo || !isPlanDType(tensor.data.dtype))
+            continue;
+        Statistics statistics;
+        Rounding rounding;
+        readInLongPieces(tensor.data, [&](Bytes piece) {
+            progress.report(done / total, "Scanning the weights");
+            done += static_cast<double>(piece.size());
+            statistics.merge(
+                scanValues(tensor.data.dtype, piece.data(), piece.size() / byteWidth(tensor.data.dtype), &rounding));
+            releasePages(piece);
+        });
+        checkpoint.shards.empty() ? checkpoint.throwIfChanged()
+                                  : checkpoint.shards[tensor.shard].file->throwIfChanged();
+
+        const WeightProfile profile = profileOf(statistics, rounding);
+        found(index, profile);
+        for (auto [name, end] = otherNames.equal_range(index); name != end; ++name)
+            found(name->second, profile);
+    }
 }
 
 } // namespace
@@ -62,33 +98,11 @@ void WeightProfile::merge(const WeightProfile& other)
 void profileWeights(const Checkpoint& checkpoint, const Progress& progress,
                     const std::function<void(std::size_t, const WeightProfile&)>& found)
 {
-    std::multimap<std::size_t, std::size_t> otherNames;
-    for (std::size_t index = 0; index < checkpoint.tensors.size(); ++index) {
-        if (const auto first = checkpoint.tensors[index].tiedTo)
-            otherNames.emplace(*first, index);
-    }
-    const double total = std::max(static_cast<double>(checkpoint.byteCount()), 1.0);
-    double done = 0;
-    for (std::size_t index = 0; index < checkpoint.tensors.size(); ++index) {
-        const StoredTensor& tensor = checkpoint.tensors[index];
-        if (tensor.tiedTo || !isPlanDType(tensor.data.dtype))
-            continue;
-        Statistics statistics;
-        Rounding rounding;
-        readInLongPieces(tensor.data, [&](Bytes piece) {
-            progress.report(done / total, "Scanning the weights");
-            done += static_cast<double>(piece.size());
-            statistics.merge(
-                scanValues(tensor.data.dtype, piece.data(), piece.size() / byteWidth(tensor.data.dtype), &rounding));
-            releasePages(piece);
-        });
-        checkpoint.shards.empty() ? checkpoint.throwIfChanged()
-                                  : checkpoint.shards[tensor.shard].file->throwIfChanged();
-
-        const WeightProfile profile = profileOf(statistics, rounding);
-        found(index, profile);
-        for (auto [name, end] = otherNames.equal_range(index); name != end; ++name)
-            found(name->second, profile);
+    try {
+        profileEachTensor(checkpoint, progress, found);
+    } catch (const Error&) {
+        checkpoint.throwIfChanged(); // the likelier cause
+        throw;
     }
 }
 

@@ -2,10 +2,14 @@
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/ByteOrder.h"
+#include "core/checkpoint/Limits.h"
 
 #include <zip.h>
+#include <zlib.h>
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -18,21 +22,54 @@ struct ZipArchive::Source {
     std::uint64_t lastRead = 0;
     zip_error_t error = {};
     zip* archive = nullptr;
-    std::mutex mutex; ///< around every use of libzip once the archive is open
+    std::mutex mutex;                        ///< around every use of libzip once the archive is open
+    std::vector<std::atomic<bool>> isIntact; ///< by index: the entry has been found to fit its checksum
 
     ~Source() { zip_discard(archive); }
 };
 
 namespace {
 
-/// Deflate cannot shrink anything further, so a larger claim is damage, and no reason to allocate.
-constexpr std::uint64_t kMaxCompressionRatio = 1040;
+constexpr std::size_t kEndRecordBytes = 22;
 
 /// libzip alone cannot tell a cut-off file from a damaged one: it may find the end of an archive that lies inside it.
 bool endsWithDirectory(Bytes content)
 {
-    constexpr std::size_t kEndRecordBytes = 22;
     return content.size() >= kEndRecordBytes && asText(content.last(kEndRecordBytes)).starts_with("PK\x05\x06");
+}
+
+/// Whether the last directory is that of a shorter archive, as where torch.save has written to one file several times.
+/// libzip would open one of the archives, and pass over the rest.
+bool holdsSeveralArchives(Bytes content)
+{
+    constexpr std::uint64_t kSeeZip64Record = 0xFFFFFFFF;
+    constexpr std::uint64_t kZip64EndBytes = 76;
+    if (!endsWithDirectory(content))
+        return false;
+    const std::string_view record = asText(content.last(kEndRecordBytes));
+    const std::uint64_t size = fromLittleEndian(record.substr(12, 4));
+    const std::uint64_t start = fromLittleEndian(record.substr(16, 4));
+    return start != kSeeZip64Record && size != kSeeZip64Record &&
+           start + size + kZip64EndBytes + kEndRecordBytes < content.size();
+}
+
+/// On all cores, and with no page of a mapped file kept.
+std::uint32_t checksumOf(Bytes bytes)
+{
+    constexpr std::size_t kBlockBytes = kPieceBytes / 4;
+    const auto block = [&](std::size_t index) {
+        return bytes.subspan(index * kBlockBytes, std::min(kBlockBytes, bytes.size() - index * kBlockBytes));
+    };
+    std::vector<uLong> sums((bytes.size() + kBlockBytes - 1) / kBlockBytes);
+#pragma omp parallel for if (sums.size() > 1)
+    for (std::size_t index = 0; index < sums.size(); ++index) {
+        sums[index] = ::crc32_z(0, reinterpret_cast<const Bytef*>(block(index).data()), block(index).size());
+        releasePages(block(index));
+    }
+    uLong sum = 0;
+    for (std::size_t index = 0; index < sums.size(); ++index)
+        sum = ::crc32_combine(sum, sums[index], static_cast<z_off_t>(block(index).size()));
+    return static_cast<std::uint32_t>(sum);
 }
 
 zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command)
@@ -106,8 +143,7 @@ private:
 };
 
 /// False if the entry is damaged.
-bool inflateRange(OpenEntry& entry, std::uint64_t size, std::uint64_t offset, std::uint64_t length,
-                  const ByteSink& consume)
+bool inflateRange(OpenEntry& entry, std::uint64_t offset, std::uint64_t length, const ByteSink& consume)
 {
     const std::uint64_t end = offset + length;
     std::vector<std::byte> buffer(std::clamp<std::uint64_t>(end, 1, kPieceBytes));
@@ -120,9 +156,43 @@ bool inflateRange(OpenEntry& entry, std::uint64_t size, std::uint64_t offset, st
             consume(piece);
         position += piece.size();
     }
-    // Asking for more makes libzip reach the end, where it compares the checksum.
-    return end < size || entry.read(buffer) == 0;
+    return true;
 }
+
+/// What reads one entry, and may outlive its archive.
+struct EntryReader {
+    std::shared_ptr<ZipArchive::Source> source;
+    std::string subject;
+    std::string name;
+    std::uint64_t index;
+    std::uint64_t size;
+    std::uint32_t checksum;
+
+    void inflate(std::uint64_t offset, std::uint64_t length, const ByteSink& consume) const
+    {
+        OpenEntry open(*source, index);
+        if (!inflateRange(open, offset, length, consume))
+            throw ChecksumMismatch(damagedEntry(subject, name, "cannot be inflated"));
+        // Asking for more makes libzip reach the end, where it compares the checksum.
+        if (std::byte more{}; offset + length == size && checksum != 0)
+            conclude(open.read({&more, 1}) == 0);
+    }
+
+    /// `stored` is empty for a compressed entry.
+    void check(Bytes stored) const
+    {
+        if (source->isIntact[index])
+            return;
+        stored.empty() ? inflate(size, 0, {}) : conclude(checksumOf(stored) == checksum);
+    }
+
+    void conclude(bool fits) const
+    {
+        if (!fits)
+            throw ChecksumMismatch(damagedEntry(subject, name, "does not fit its checksum"));
+        source->isIntact[index] = true;
+    }
+};
 
 } // namespace
 
@@ -130,6 +200,10 @@ ZipArchive::ZipArchive(SharedBytes content, std::string subject)
     : m_source(std::make_shared<Source>()), m_subject(std::move(subject))
 {
     m_source->content = std::move(content);
+    if (holdsSeveralArchives(m_source->content.bytes))
+        throw badInput("{} holds several archives, one after another. If it is a part of a distributed checkpoint, "
+                       "open its folder. Otherwise save each object to a file of its own.",
+                       m_subject);
     zip_error_t error;
     zip_error_init(&error);
     zip_source_t* source = zip_source_function_create(serve, m_source.get(), &error);
@@ -144,6 +218,7 @@ ZipArchive::ZipArchive(SharedBytes content, std::string subject)
         throw badInput("{} is damaged ({}). Download or save it again.", m_subject, cause);
     }
     const auto count = static_cast<std::uint64_t>(zip_get_num_entries(m_source->archive, 0));
+    m_source->isIntact = std::vector<std::atomic<bool>>(count);
     for (std::uint64_t index = 0; index < count; ++index) {
         const char* name = zip_get_name(m_source->archive, index, ZIP_FL_ENC_RAW);
         if (name && !std::string_view(name).ends_with('/'))
@@ -193,24 +268,27 @@ Storage ZipArchive::storage(const std::string& name) const
     const Bytes whole = m_source->content.bytes;
     if (status.encryption_method != ZIP_EM_NONE)
         throw badInput("{} is encrypted. Unpack it with its password.", m_subject);
-    if (status.size / kMaxCompressionRatio > whole.size())
+    if (status.size / kMaxCompressionRatio > whole.size()) // that is damage, and no reason to allocate
         throw damagedEntry(m_subject, name, "cannot be read");
 
+    const auto reader = std::make_shared<const EntryReader>(
+        EntryReader{m_source, m_subject, name, entry->second, status.size, status.crc});
+    Storage result;
     if (status.comp_method == ZIP_CM_STORE) {
         std::byte first{};
         std::uint64_t place = 0;
         if (OpenEntry(*m_source, entry->second).read({&first, 1}, &place) != 1 || status.size > whole.size() - place)
             throw damagedEntry(m_subject, name, "reaches beyond the end of the file");
-        return SharedBytes{whole.subspan(place, status.size), m_source->content.owner};
+        result = SharedBytes{whole.subspan(place, status.size), m_source->content.owner};
+    } else {
+        result.size = status.size;
+        result.inflate = [reader](std::uint64_t offset, std::uint64_t length, const ByteSink& consume) {
+            reader->inflate(offset, length, consume);
+        };
     }
-    Storage compressed;
-    compressed.size = status.size;
-    compressed.inflate = [source = m_source, subject = m_subject, name, index = entry->second,
-                          size = status.size](std::uint64_t offset, std::uint64_t length, const ByteSink& consume) {
-        if (OpenEntry open(*source, index); !inflateRange(open, size, offset, length, consume))
-            throw damagedEntry(subject, name, "cannot be inflated");
-    };
-    return compressed;
+    if (status.crc != 0) // torch.serialization.set_crc32_options(False) writes 0
+        result.checksum = [reader, stored = result.mapped.bytes] { reader->check(stored); };
+    return result;
 }
 
 SharedBytes ZipArchive::read(const std::string& name, std::uint64_t limit) const

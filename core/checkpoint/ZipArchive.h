@@ -1,11 +1,17 @@
 #pragma once
 
+#include "core/base/Error.h"
 #include "core/checkpoint/TensorData.h"
 
 #include <limits>
 #include <map>
 
 namespace halfwise {
+
+/// An entry does not hold the bytes that were saved in it.
+struct ChecksumMismatch : Error {
+    explicit ChecksumMismatch(const Error& error) : Error(error) {}
+};
 
 /// A zip in memory. What it hands out may outlive it, and may be read from any thread.
 class ZipArchive
@@ -28,9 +34,9 @@ public:
     std::vector<std::string> names() const;
     /// The first name with this start and end, or an empty string.
     std::string find(const std::string& prefix, std::string_view suffix) const;
-    /// Reads nothing yet.
+    /// Reads nothing yet. The first use of the bytes checks them, unless the checksum is 0, which stands for none.
     Storage storage(const std::string& name) const;
-    /// An uncompressed entry is returned where it lies, unread. A compressed one is inflated.
+    /// Checks the entry. An uncompressed one is returned where it lies, and a compressed one is inflated.
     SharedBytes read(const std::string& name, std::uint64_t limit = std::numeric_limits<std::uint64_t>::max()) const;
 
     struct Source;

@@ -31,6 +31,71 @@ c10::IValue conformed(c10::IValue value, const c10::TypePtr& type)
     return value;
 }
 
+/// Whether a parameter of this type takes the argument. A tensor or a size in the graph is checked when it is passed.
+bool suits(const Argument& argument, const c10::TypePtr& declared)
+{
+    using Type = c10::TypeKind;
+    const c10::TypePtr type = withoutOptional(declared);
+    const auto isAmong = [&](std::initializer_list<Type> kinds) { return std::ranges::count(kinds, type->kind()) > 0; };
+    if (isAmong({Type::AnyType, Type::VarType}))
+        return true;
+    if (argument.kind == Kind::None)
+        return type != declared;
+    if (const auto list = type->cast<c10::ListType>()) {
+        const auto suitsElement = [&](const Argument& item) { return suits(item, list->getElementType()); };
+        return argument.kind == Kind::List ? std::ranges::all_of(argument.items, suitsElement) : suitsElement(argument);
+    }
+    const bool takesReal = isAmong({Type::TensorType, Type::NumberType, Type::FloatType, Type::BoolType});
+    const bool takesInteger = takesReal || isAmong({Type::IntType, Type::SymIntType});
+    switch (argument.kind) {
+    case Kind::Value: return takesInteger || isAmong({Type::SymFloatType, Type::SymBoolType});
+    case Kind::Bool: return takesReal || isAmong({Type::SymBoolType});
+    case Kind::Integer: return takesInteger;
+    case Kind::Real: return takesReal || isAmong({Type::SymFloatType});
+    case Kind::Complex: return isAmong({Type::TensorType, Type::NumberType, Type::ComplexType});
+    case Kind::Text: return isAmong({Type::StringType});
+    case Kind::ScalarType: return isAmong({Type::ScalarTypeType});
+    case Kind::Device: return isAmong({Type::DeviceObjType});
+    case Kind::Layout: return isAmong({Type::LayoutType});
+    case Kind::MemoryFormat: return isAmong({Type::MemoryFormatType});
+    default: return false;
+    }
+}
+
+bool isWrongFor(const c10::IValue& value, const c10::Type& type)
+{
+    using Type = c10::TypeKind;
+    if (type.kind() == Type::IntType)
+        return value.isTensor() || value.isDouble();
+    return value.isTensor() &&
+           (type.kind() == Type::NumberType || type.kind() == Type::FloatType || type.kind() == Type::BoolType);
+}
+
+Error misfit(const Operation& operation, std::string_view what)
+{
+    return badInput("The graph calls {} at {} with {}. It is damaged or from another PyTorch, so capture it again with "
+                    "the engine's.",
+                    operation.target, operation.source, what);
+}
+
+void checkAgainstSchema(const Operation& operation, const c10::FunctionSchema& schema, bool isView)
+{
+    for (const auto& [name, argument] : operation.inputs) {
+        const std::optional<int> place = schema.argumentIndexWithName(isView && name == "size" ? "shape" : name);
+        if (!place)
+            throw misfit(operation, fmt::format("the unknown argument '{}'", name));
+        if (const c10::TypePtr type = schema.arguments().at(*place).real_type(); !suits(argument, type))
+            throw misfit(operation, fmt::format("an argument '{}' that is no {}", name, type->str()));
+    }
+    for (std::size_t index = 0; index < operation.outputs.size(); ++index) {
+        const Kind kind = operation.outputs[index].kind;
+        if (kind != Kind::None &&
+            (index >= schema.returns().size() ||
+             (kind == Kind::List) != (schema.returns()[index].type()->kind() == c10::ListType::Kind)))
+            throw misfit(operation, "other results than it gives");
+    }
+}
+
 // torch.export numbers these two enumerations in its own way.
 
 at::Layout layoutOf(std::int64_t code)
@@ -57,6 +122,8 @@ Instruction::Instruction(const Step& step, at::Device device) : m_step(step), m_
         m_arithmetic = sizeFunction(lastPart(operation.target));
         std::size_t operand = 0;
         for (const auto& [name, argument] : operation.inputs) {
+            if (m_arithmetic && !suits(argument, c10::NumberType::get()))
+                throw misfit(operation, "an argument that is no number");
             m_parameters.push_back({&argument, operand, c10::NumberType::get(), {}, false});
             operand += argument.kind == Kind::Value ? 1 : 0;
         }
@@ -93,6 +160,8 @@ void Instruction::bindBySchema()
 {
     const auto& inputs = m_step.operation->inputs;
     const auto& declared = m_operator->schema().arguments();
+    checkAgainstSchema(*m_step.operation, m_operator->schema(),
+                       m_name == "view" && m_operator->schema().overload_name().empty());
     m_returnsView = !declared.empty() && declared[0].alias_info() != nullptr;
 
     m_random = m_operator->hasTag(at::Tag::nondeterministic_seeded);
@@ -141,7 +210,13 @@ c10::IValue Instruction::box(const Argument& argument, const c10::TypePtr& decla
         return list;
     }
     switch (argument.kind) {
-    case Kind::Value: return conformed(table[m_step.operands.at(operand++)], type);
+    case Kind::Value: {
+        const c10::IValue& value = table[m_step.operands.at(operand++)];
+        if (isWrongFor(value, *type))
+            throw misfit(*m_step.operation,
+                         fmt::format("a value of the type {} in the place of {}", value.tagKind(), type->str()));
+        return conformed(value, type);
+    }
     case Kind::Bool: return conformed(argument.integer != 0, type);
     case Kind::Integer: return conformed(argument.integer, type);
     case Kind::Real: return conformed(argument.number.real(), type);

@@ -5,6 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 namespace halfwise {
 namespace {
 
@@ -14,8 +16,12 @@ void readTraces(const Pt2Archive& archive, Graph& graph)
 {
     const Json& manifest = *archive.manifest();
     const std::size_t first = graph.traces.size();
-    for (const Json& trace : manifest.at("traces"))
+    std::set<std::string> files;
+    for (const Json& trace : manifest.at("traces")) {
+        if (!files.insert(trace.at("file").get<std::string>()).second) // a small file could fill any memory so
+            throw badInput("it lists one trace twice");
         graph.traces.push_back(readCapturedTrace(archive, *graph.tree, trace));
+    }
     for (const Json& entry : manifest.value("variants", Json::array())) {
         Variant& variant = graph.variants.emplace_back();
         if (!entry.at("autocast").is_null())
@@ -24,7 +30,7 @@ void readTraces(const Pt2Archive& archive, Graph& graph)
         if (!entry.at("rules").is_null())
             variant.rules = rulesFromJson(entry["rules"], "a trace");
         for (const Json& trace : entry.at("traces"))
-            variant.traces.push_back(trace.is_null() ? std::nullopt : std::optional(first + trace.get<std::size_t>()));
+            variant.traces.push_back(trace.is_null() ? std::nullopt : std::optional(first + indexFromJson(trace)));
     }
 }
 
@@ -33,8 +39,9 @@ void readBatches(const Pt2Archive& archive, const Json& description, Graph& grap
     graph.batches.clear();
     for (const Json& entry : description.at("batches")) {
         Batch& batch = graph.batches.emplace_back();
-        batch.candidates = entry.value("forms", batch.candidates);
-        batch.form = batch.candidates.empty() ? entry.at("form").get<std::size_t>() : batch.candidates[0];
+        for (const Json& form : entry.value("forms", Json::array()))
+            batch.candidates.push_back(indexFromJson(form));
+        batch.form = batch.candidates.empty() ? indexFromJson(entry.at("form")) : batch.candidates[0];
         batch.hasLoss = entry.value("has_loss", true);
         for (const Json& input : entry.at("inputs"))
             batch.inputs.push_back(
@@ -48,10 +55,10 @@ void readCapture(const Pt2Archive& archive, Graph& graph)
     readTraces(archive, graph);
     for (const Json& entry : archive.manifest()->at("forms")) {
         Form& form = graph.forms.emplace_back();
-        form.stored = entry.at("stored");
+        form.stored = indexFromJson(entry.at("stored"));
         for (const DType dtype : kPlanDTypes) {
             if (const auto trace = entry.find(dtypeName(dtype)); trace != entry.end())
-                form.byDType.at(static_cast<std::size_t>(dtype)) = trace->get<std::size_t>();
+                form.byDType.at(static_cast<std::size_t>(dtype)) = indexFromJson(*trace);
         }
     }
     readBatches(archive, *archive.manifest(), graph);
@@ -116,10 +123,10 @@ std::shared_ptr<const Checkpoint> openRunnable(const std::filesystem::path& path
     if (!checkpoint->hasGraph && checkpoint->format == FileFormat::Pt2)
         throw Error(Error::Kind::BadInput, checkpoint->notes.at(0));
     if (!checkpoint->hasGraph)
-        throw badInput("{0} holds weights but no forward pass, and no config.json lies beside it. Name the model "
-                       "that they belong to: 'halfwise run MODEL --weights {0}', where MODEL is a Hugging Face id, "
-                       "timm:NAME, file.py:function or a .pt2 graph.",
-                       path.string());
+        throw badInput("{} holds weights but no forward pass, and no config.json lies beside it. Name the model that "
+                       "they belong to, as a Hugging Face id, timm:NAME, file.py:function or a .pt2 graph: halfwise "
+                       "run MODEL --weights {}",
+                       path.string(), shellWord(path.string()));
     return checkpoint;
 }
 
@@ -128,6 +135,8 @@ std::optional<std::string> obstacleIn(const Checkpoint& checkpoint)
     try {
         if (checkpoint.hasGraph && !Pt2Archive(checkpoint.file).manifest())
             Graph::load(checkpoint.file->path());
+    } catch (const ChecksumMismatch&) {
+        throw;
     } catch (const Error& error) {
         return error.what();
     }
@@ -158,10 +167,13 @@ Graph Graph::load(const std::filesystem::path& path, const std::vector<std::stri
             readTraces(supplement, graph);
         }
         checkIndices(graph);
+    } catch (const ChecksumMismatch&) {
+        throw;
     } catch (const Error& error) {
         const bool isSentence = std::string_view(error.what()).ends_with('.');
-        throw Error(error.kind(), fmt::format("The graph in {} cannot be run: {}{}", path.string(), error.what(),
-                                              isSentence ? "" : ". Capture the model again with Halfwise."));
+        throw Error(error.kind(),
+                    fmt::format("The graph in {} cannot be run: {}{}", printable(path.string()), error.what(),
+                                isSentence ? "" : ". Capture the model again with Halfwise."));
     } catch (const std::bad_alloc&) {
         throw;
     } catch (const std::exception& error) {
@@ -169,6 +181,18 @@ Graph Graph::load(const std::filesystem::path& path, const std::vector<std::stri
     }
     assignCallKeys(graph.traces);
     return graph;
+}
+
+void Graph::verify(const Progress& progress) const
+{
+    for (const StoredTensor& tensor : tree->tensors()) {
+        progress.throwIfCancelled();
+        tensor.data.verify();
+    }
+    for (const Trace& trace : traces)
+        std::ranges::for_each(trace.constants, &TensorData::verify);
+    for (const Batch& batch : batches)
+        std::ranges::for_each(batch.inputs, &TensorData::verify, &BatchInput::data);
 }
 
 VariantChoice Graph::variantsFor(std::size_t batch, const Plan& plan, bool cudaRules) const

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/Progress.h"
 #include "core/graph/Trace.h"
 #include "core/plan/ModuleTree.h"
 #include "core/plan/Plan.h"
@@ -64,6 +65,9 @@ struct Graph {
     /// Throws a bad-input error for a checkpoint that has no graph, or one that cannot be run.
     /// `supplements` are files with further variants of this very capture.
     static Graph load(const std::filesystem::path& path, const std::vector<std::string>& supplements = {});
+
+    /// Reads every weight, constant and input once, and throws if one does not fit its checksum.
+    void verify(const Progress& progress) const;
 
     VariantChoice variantsFor(std::size_t batch, const Plan& plan, bool cudaRules) const;
 };

@@ -17,6 +17,8 @@ using Kind = Argument::Kind;
 using Scope = std::unordered_map<std::string, Argument>;
 
 constexpr std::string_view kOperators = "torch.ops.";
+/// Of all lists in one graph's nodes together.
+constexpr std::size_t kMaxGraphElements = 3'000'000;
 
 /// Checks that held when the graph was traced. The first would pin the traced dtype.
 const std::set<std::string_view> kAssertions{
@@ -45,12 +47,15 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
         {"as_sym_floats", ""},           {"as_sym_bools", ""},
         {"as_optional_tensors", ""},     {"as_int_lists", "as_ints"},
         {"as_float_lists", "as_floats"}, {"as_nested_tensors", "as_tensors"}};
-    static const std::map<std::string_view, Kind> integerKinds{
-        {"as_int", Kind::Integer}, {"as_layout", Kind::Layout}, {"as_memory_format", Kind::MemoryFormat}};
+    // torch.export numbers the seven layouts and the four memory formats from 1.
+    static const std::map<std::string_view, std::pair<Kind, IntegerRange>> integerKinds{
+        {"as_int", {Kind::Integer, {}}},
+        {"as_layout", {Kind::Layout, {1, 7}}},
+        {"as_memory_format", {Kind::MemoryFormat, {1, 4}}}};
 
     if (const auto element = elementTags.find(tag); element != elementTags.end()) {
         Argument list = literal(Kind::List, 0);
-        for (const Json& item : value)
+        for (const Json& item : value.get_ref<const Json::array_t&>())
             list.items.push_back(readArgument(element->second, item, named));
         return list;
     }
@@ -61,7 +66,7 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
         return readArgument(members.begin()->first, members.begin()->second, named);
     }
     if (const auto kind = integerKinds.find(tag); kind != integerKinds.end())
-        return literal(kind->second, value.get<std::int64_t>());
+        return literal(kind->second.first, integerFromJson(value, kind->second.second));
     if (tag == "as_tensor")
         return named(value.at("name").get<std::string>());
     if (tag == "as_name")
@@ -71,7 +76,7 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
     if (tag == "as_bool")
         return literal(Kind::Bool, value.get<bool>() ? 1 : 0);
     if (tag == "as_float")
-        return {Kind::Real, 0, numberFromJson(value).value_or(0), {}, {}};
+        return {Kind::Real, 0, value.is_string() ? numberFromJson(value).value_or(0) : value.get<double>(), {}, {}};
     if (tag == "as_complex")
         return {Kind::Complex, 0, {value.at("real").get<double>(), value.at("imag").get<double>()}, {}, {}};
     if (tag == "as_string")
@@ -81,6 +86,29 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
     if (tag == "as_device")
         return literal(Kind::Device, 0);
     throw badInput("an argument is of the kind '{}', which the engine cannot pass", tag);
+}
+
+/// An argument takes twice the memory of its JSON, and stays when that is gone.
+void checkArgumentCount(const Json& nodes)
+{
+    std::size_t count = 0;
+    for (std::vector<const Json*> open{&nodes}; !open.empty();) {
+        const Json& value = *open.back();
+        open.pop_back();
+        if (value.is_array() && (count += value.size()) > kMaxGraphElements)
+            throw badInput("it has over {} operations and arguments, which is more than Halfwise reads",
+                           formatCount(kMaxGraphElements));
+        for (const Json& child : value) {
+            if (child.is_structured())
+                open.push_back(&child);
+        }
+    }
+}
+
+std::vector<int> smallIntegers(const Json& list, int least)
+{
+    const std::vector<std::int64_t> values = integersFromJson(list, {least, std::numeric_limits<int>::max()});
+    return {values.begin(), values.end()};
 }
 
 /// The innermost line of a Python stack trace that is not PyTorch's own, if there is one.
@@ -124,6 +152,7 @@ public:
     /// Returns the graph's outputs.
     std::vector<Argument> read(const Json& module)
     {
+        checkArgumentCount(module.at("graph"));
         Scope scope;
         for (const Json& spec : module.at("signature").at("input_specs"))
             readInput(spec, scope);
@@ -272,14 +301,15 @@ private:
     void readNode(const Json& node, Operation operation, Scope& scope) override
     {
         const Json& tags = node.at("halfwise");
-        const std::size_t call = tags.contains("call") ? callAt(tags["call"], 0) : Trace::kOutside;
+        const std::size_t call = tags.contains("call") ? callAt(indexFromJson(tags["call"]), 0) : Trace::kOutside;
         operation.source = tags.value("source", "");
         operation.withoutGradient = tags.value("no_grad", false); // the whole trace was made with gradients off
         if (tags.contains("dtype"))
             operation.tracedDType = Pt2Archive::dtypeOfScalarType(tags["dtype"]);
         if (const auto site = tags.find("site"); site != tags.end()) {
-            operation.site = m_sites.at(site->at(0));
-            operation.siteOperands.assign(site->begin() + 1, site->end());
+            operation.site = m_sites.at(indexFromJson(site->at(0)));
+            const std::vector<int> numbers = smallIntegers(*site, -1);
+            operation.siteOperands.assign(numbers.begin() + 1, numbers.end());
         }
         if (!tags.contains("mark")) {
             addOperation(node.at("outputs"), std::move(operation), call, scope);
@@ -293,7 +323,7 @@ private:
             addOperation(Json::array(), std::move(operation), call, scope);
         } else if (kind != "skip") {
             value = trace.addCrossing(call, kind == "enter" ? Value::Origin::Argument : Value::Origin::Result, value,
-                                      tags["mark"].at("positions"), operation.source);
+                                      smallIntegers(tags["mark"].at("positions"), 0), operation.source);
         }
         scope[node.at("outputs").at(0).at("as_tensor").at("name")] = valueArgument(value);
     }
@@ -306,7 +336,7 @@ private:
         if (m_calls.at(recorded) == Trace::kOutside) {
             const Json& call = m_description["calls"].at(recorded);
             const std::size_t parent =
-                call.at("parent").is_null() ? Trace::kOutside : callAt(call["parent"], depth + 1);
+                call.at("parent").is_null() ? Trace::kOutside : callAt(indexFromJson(call["parent"]), depth + 1);
             m_calls[recorded] = trace.addCall(moduleAt(call.at("module")), parent);
         }
         return m_calls[recorded];
@@ -354,10 +384,11 @@ private:
 /// Where a plain export returns a flat dict, the position of its "loss".
 std::optional<std::size_t> plainLossPosition(const Json& module, std::size_t outputCount)
 {
-    const Json spec =
-        Json::parse(module.at("module_call_graph").at(0).at("signature").at("out_spec").get<std::string>());
+    const Json spec = parseJson(module.at("module_call_graph").at(0).at("signature").at("out_spec").get<std::string>(),
+                                "its list of outputs");
     const Json& context = spec.at(1).at("context");
-    const Json keys = Json::parse(context.is_string() ? context.get<std::string>() : "", nullptr, false);
+    const std::string text = context.is_string() ? context.get<std::string>() : "";
+    const Json keys = Json::accept(text) ? parseJson(text, "its list of outputs") : Json();
     if (!keys.is_array() || keys.size() != outputCount)
         return std::nullopt;
     const auto loss = std::find(keys.begin(), keys.end(), "loss");
@@ -369,12 +400,13 @@ std::optional<std::size_t> plainLossPosition(const Json& module, std::size_t out
 Trace readCapturedTrace(const Pt2Archive& archive, const ModuleTree& tree, const Json& description)
 {
     const Json content = archive.readJson(description.at("file"));
-    CapturedGraphReader reader(archive, tree, description, content.value("sites", Json::array()));
+    const Json none;
+    CapturedGraphReader reader(archive, tree, description, content.contains("sites") ? content["sites"] : none);
     std::vector<ValueId> outputs;
     for (const Argument& output : reader.read(content))
         output.collectValues(outputs);
     if (!description.at("loss").is_null())
-        reader.trace.loss = outputs.at(description["loss"]);
+        reader.trace.loss = outputs.at(indexFromJson(description["loss"]));
     outputs.resize(std::min(outputs.size(), description.at("outputs").size()));
     reader.trace.outputs = std::move(outputs);
     reader.trace.onCuda = description.value("device", "cpu") == "cuda";

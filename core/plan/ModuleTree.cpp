@@ -2,6 +2,7 @@
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/Limits.h"
 
 #include <algorithm>
 
@@ -52,6 +53,11 @@ std::size_t ModuleTree::addModule(const std::string& path)
         throw badInput(
             "The name '{}...' is nested more than {} modules deep, so {} is probably damaged. Save it again.",
             path.substr(0, 60), kMaxDepth, m_checkpoint->file ? m_checkpoint->path().string() : "the checkpoint");
+    if (m_modules.size() > kMaxModules || (m_pathBytes += path.size()) > kMaxNameBytes)
+        throw badInput("The names in {} make over {} modules, or over {} of their paths, which is more than Halfwise "
+                       "opens. Split it into several checkpoints.",
+                       m_checkpoint->file ? m_checkpoint->path().string() : "the checkpoint", formatCount(kMaxModules),
+                       formatBytes(kMaxNameBytes));
     const std::size_t parent = addModule(std::string(parentPath(path)));
     const std::size_t index = m_modules.size();
     m_modules.push_back({path, {}, parent, index, {}, {}});

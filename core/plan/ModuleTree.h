@@ -59,6 +59,7 @@ private:
 
     std::shared_ptr<const Checkpoint> m_checkpoint;
     std::vector<Module> m_modules;
+    std::size_t m_pathBytes = 0; ///< of all modules together
     std::vector<Facts> m_facts;
     std::vector<std::vector<std::size_t>> m_names;
     std::unordered_map<std::string, std::size_t> m_moduleIndex;

@@ -1,6 +1,8 @@
 """Named tensors from the files that --weights, --inputs and `halfwise.load` take. No code in a file runs."""
 
+import functools
 import json
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -26,6 +28,39 @@ _FOLDER_CHECKPOINTS = [
     )
     for index in ("", ".index.json")
 ]
+
+# As in core/checkpoint/Limits.h.
+_MAX_COMPRESSION_RATIO = 1040
+_MAX_UNSTORED_BYTES = 5_000_000_000
+# Python's unpickler cannot be given a limit, and takes up to 230 bytes for each byte.
+_MAX_COMPRESSED_PICKLE_BYTES = 4_000_000
+
+
+def _check_expansion(path: Path, value_bytes: int) -> None:
+    if value_bytes > _MAX_UNSTORED_BYTES + _MAX_COMPRESSION_RATIO * path.stat().st_size:
+        raise HalfwiseError(
+            f"{path} stands for {value_bytes:,} bytes of values, far more than it stores. Such values are repeats, "
+            "or were never written. Save the file without them."
+        )
+
+
+@functools.cache
+def _check_archive(path: Path, _version: tuple[int, ...]) -> None:
+    """`torch.load` compares no checksum, and 0 stands for none. Each version of a file is read once."""
+    with zipfile.ZipFile(path) as archive:
+        for entry in archive.infolist():
+            is_compressed_pickle = entry.filename.endswith(".pkl") and entry.compress_type != zipfile.ZIP_STORED
+            if is_compressed_pickle and entry.file_size > _MAX_COMPRESSED_PICKLE_BYTES:
+                raise HalfwiseError(f"{path} holds a compressed pickle of over 4 MB. Save the tensors alone.")
+            try:
+                with archive.open(entry) as content:
+                    while entry.CRC and content.read(1 << 22):
+                        pass
+            except zipfile.BadZipFile as error:
+                raise HalfwiseError(
+                    f"{path} is damaged: its entry {entry.filename!r} does not fit its checksum. "
+                    "Download or save it again."
+                ) from error
 
 
 def _flattened(value: Any, prefix: str = "") -> Tensors:
@@ -55,11 +90,16 @@ def _from_dataset(dataset: Any, name: str) -> Tensors:
 def _read_hdf5(path: Path) -> Tensors:
     import h5py
 
+    value_bytes = 0
+
     def read(group: Any, prefix: str, above: list[Any]) -> Tensors:
+        nonlocal value_bytes
         tensors: Tensors = {}
         for name in group:  # unlike `visit`, this meets a tied tensor under each of its names
             member = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
             if isinstance(member, h5py.Dataset):
+                value_bytes += (member.size or 0) * member.dtype.itemsize
+                _check_expansion(path, value_bytes)
                 tensors |= _from_dataset(member, prefix + name)
             elif isinstance(member, h5py.Group) and member not in above:
                 tensors |= read(member, f"{prefix}{name}.", [*above, member])
@@ -89,7 +129,9 @@ def _read_torch_save(path: Path) -> Tensors:
     saved = saved_object(path)
     if isinstance(saved, (tuple, list)):
         saved = dict(enumerate(saved))
-    return _flattened({path.stem: saved} if isinstance(saved, torch.Tensor) else saved)
+    tensors = _flattened({path.stem: saved} if isinstance(saved, torch.Tensor) else saved)
+    _check_expansion(path, sum(tensor.nbytes for tensor in tensors.values()))
+    return tensors
 
 
 def _read_file(path: Path) -> Tensors:
@@ -100,6 +142,8 @@ def _read_file(path: Path) -> Tensors:
     if start.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             entries = archive.namelist()
+        status = path.stat()
+        _check_archive(path.resolve(), (status.st_ino, status.st_size, status.st_ctime_ns))
         if all(entry.endswith(".npy") for entry in entries):
             return _read_numpy(path)
         if any(entry.endswith("/archive_format") for entry in entries):
@@ -129,7 +173,8 @@ def _weights_in(path: Path) -> Path | None:
 
 
 def _weight_map(path: Path) -> dict[str, str] | None:
-    return dict(json.loads(path.read_bytes())["weight_map"]) if path.name.endswith(".index.json") else None
+    is_index = re.search(r"\.index(\.[^.]+)?\.json$", path.name)  # a variant has model.safetensors.index.fp16.json
+    return dict(json.loads(path.read_bytes())["weight_map"]) if is_index else None
 
 
 def checkpoint_files(path: Path) -> list[Path]:
@@ -142,6 +187,11 @@ def checkpoint_files(path: Path) -> list[Path]:
 
 def _read_checkpoint(path: Path) -> Tensors:
     first = _weights_in(path)
+    if path.suffix == ".distcp" or (first is None and any(path.glob("*.distcp"))):
+        raise HalfwiseError(
+            f"{path if path.is_dir() else path.parent} is a distributed checkpoint. Give it to a command with "
+            "--weights, or make one file of it with 'halfwise convert'."
+        )
     if first is None or (places := _weight_map(first)) is None:
         return _read_file(first) if first else {}
     shards = {shard: _read_file(first.parent / shard) for shard in set(places.values())}

@@ -98,6 +98,9 @@ struct Chunking {
                          kLargestSlabBytes);
         }
         slabValues = std::min(std::max(slabValues / row * row, row), kLargestSlabBytes / width);
+        constexpr std::uint64_t kMostChunksInSlab = 16384; // the library takes some kilobytes for each
+        if (chunkBytes / width < kLargestSlabBytes / kMostChunksInSlab)
+            slabValues = std::min(slabValues, std::max<std::uint64_t>(chunkBytes / width, 1) * kMostChunksInSlab);
         file.check(H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT, std::max(kPieceBytes, chunkBytes),
                                       H5D_CHUNK_CACHE_W0_DEFAULT));
     }
@@ -185,6 +188,19 @@ std::vector<H5Z_filter_t> filtersOf(const File& file, hid_t creation)
     for (unsigned index = 0; index < filters.size(); ++index)
         filters[index] = file.check(H5Pget_filter2(creation, index, nullptr, nullptr, nullptr, 0, nullptr, nullptr));
     return filters;
+}
+
+std::uint64_t chunkCountOf(hid_t creation, const std::vector<std::int64_t>& shape)
+{
+    std::array<hsize_t, H5S_MAX_RANK> chunk{};
+    if (H5Pget_layout(creation) != H5D_CHUNKED || H5Pget_chunk(creation, chunk.size(), chunk.data()) < 1)
+        return 0;
+    std::uint64_t count = 1;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        const std::uint64_t length = std::max<std::uint64_t>(chunk.at(axis), 1);
+        count *= (static_cast<std::uint64_t>(shape[axis]) + length - 1) / length;
+    }
+    return count;
 }
 
 void readDataset(const File& file, hobj_ref_t address, const TensorData& layout, const ByteSink& consume)

@@ -35,6 +35,9 @@ inline bool isInsideFile(hid_t creation)
     return H5Pget_layout(creation) != H5D_VIRTUAL && H5Pget_external_count(creation) == 0;
 }
 
+/// How many chunks a dataset of this shape has, written or not. 0 for one that is not chunked.
+std::uint64_t chunkCountOf(hid_t creation, const std::vector<std::int64_t>& shape);
+
 /// Hands over the values of the dataset at this address in pieces, and holds the lock only while it reads one.
 void readDataset(const File& file, hobj_ref_t address, const TensorData& layout, const ByteSink& consume);
 

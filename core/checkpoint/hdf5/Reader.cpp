@@ -95,7 +95,9 @@ private:
         const std::string subject = fmt::format("{}: dataset '{}'", m_file->name(), path);
         tensor.data = TensorData::decoded({}, *dtype, {lengths.begin(), lengths.end()}, subject);
         const Storage whole = m_file->content();
-        const haddr_t offset = H5Dget_storage_size(dataset) > 0 ? H5Dget_offset(dataset) : HADDR_UNDEF;
+        const std::uint64_t storedBytes = std::min<std::uint64_t>(H5Dget_storage_size(dataset), whole.size);
+        checkExpansion(tensor.data.byteCount(), storedBytes, subject);
+        const haddr_t offset = storedBytes > 0 ? H5Dget_offset(dataset) : HADDR_UNDEF;
         const bool isAsStored = H5Tequal(m_file->own(H5Dget_type(dataset)), memoryTypeOf(*m_file, dataset)) > 0;
         if (H5Pget_layout(creation) == H5D_CONTIGUOUS && isAsStored && offset <= whole.size)
             tensor.data =
@@ -107,9 +109,21 @@ private:
 
         if (const auto [first, isNew] = m_tensors.emplace(address, m_checkpoint.tensors.size()); !isNew)
             tensor.tiedTo = first->second;
+        else
+            countChunks(chunkCountOf(creation, tensor.data.shape));
         noteAttributes(dataset, !opaqueName(*dtype).empty());
         m_checkpoint.tensors.push_back(std::move(tensor));
         return true;
+    }
+
+    /// Reading takes time for each chunk, even for one that was never written. One that was takes room in the file.
+    void countChunks(std::uint64_t count)
+    {
+        constexpr std::uint64_t kLeastChunkBytes = 4;
+        if ((m_chunks += count) > kMaxUnwrittenChunks + m_file->content().bytes.size() / kLeastChunkBytes)
+            throw badInput("{} has over {} chunks that were never written, which is more than Halfwise reads. Save it "
+                           "without its empty datasets.",
+                           m_file->name(), formatCount(kMaxUnwrittenChunks));
     }
 
     void noteAttributes(hid_t object, bool isOpaque)
@@ -128,6 +142,7 @@ private:
     std::set<std::string> m_seenAttributes;
     std::vector<std::string> m_elsewhere;
     std::size_t m_nameBytes = 0;
+    std::uint64_t m_chunks = 0;
 };
 
 Checkpoint readContent(const SharedBytes& content, const std::shared_ptr<const MappedFile>& file)
@@ -164,13 +179,18 @@ bool isKerasArchive(const ZipArchive& zip)
 
 Checkpoint readKerasArchive(const std::shared_ptr<const ZipArchive>& zip, const std::shared_ptr<const MappedFile>& file)
 {
-    Checkpoint checkpoint = readContent(zip->read(kKerasWeights), file);
+    const Storage content = zip->storage(kKerasWeights);
+    Checkpoint checkpoint = readContent(content.unchecked().whole(), file);
+    for (StoredTensor& tensor : checkpoint.tensors)
+        tensor.data.checksum = content.checksum;
     checkpoint.format = FileFormat::Keras;
     std::vector<std::string> others = zip->names();
     std::erase(others, kKerasWeights);
     checkpoint.otherContent.insert(checkpoint.otherContent.begin(), others.begin(), others.end());
 
     checkpoint.rewrite = [zip, others, weights = checkpoint.rewrite](Conversion& conversion, AtomicFile& output) {
+        if (const ChecksumCheck check = zip->storage(kKerasWeights).checksum) // the library copies datasets by itself
+            check();
         if (lowerCase(output.destination().extension().string()) != ".keras") {
             weights(conversion, output);
             conversion.leftOut = others;

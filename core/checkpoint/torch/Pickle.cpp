@@ -15,6 +15,7 @@ namespace {
 using Kind = PickleValue::Kind;
 
 const PickleValue kNothing;
+constexpr std::uint64_t kInstructionsPerCheck = 1024;
 
 std::int64_t signedNumber(std::string_view bytes)
 {
@@ -45,12 +46,25 @@ const PickleValue& PickleValue::find(std::string_view key) const
     return kNothing;
 }
 
+std::vector<std::int64_t> PickleValue::integers() const
+{
+    const PickleValue& sequence = kind == Kind::Call ? (*arguments)[0] : *this;
+    if (sequence.kind != Kind::Sequence || sequence.items.size() > kMaxDimensions)
+        return {-1};
+    std::vector<std::int64_t> values;
+    values.reserve(sequence.items.size());
+    for (const PickleValue* item : sequence.items)
+        values.push_back(item->kind == Kind::Integer ? item->integer : -1);
+    return values;
+}
+
 /// The stack machine that Python's pickletools module documents.
 class Pickle::Machine
 {
 public:
-    explicit Machine(Pickle& pickle)
-        : m_pickle(pickle), m_reader(asText(pickle.m_content.bytes).substr(0, kMaxPickleBytes), pickle.m_subject)
+    Machine(Pickle& pickle, std::uint64_t memoryLimit)
+        : m_pickle(pickle), m_reader(asText(pickle.m_content.bytes).substr(0, kMaxPickleBytes), pickle.m_subject),
+          m_memoryLimit(memoryLimit)
     {
     }
 
@@ -60,6 +74,8 @@ public:
             m_begin = static_cast<std::uint32_t>(m_op.begin);
             if (!readScalar() && !readContainer() && !readObject())
                 readControl();
+            if (++m_instructions % kInstructionsPerCheck == 0)
+                checkCost();
         }
         m_pickle.m_root = pop(1)[0];
         m_pickle.m_content.bytes = m_pickle.m_content.bytes.first(m_op.end);
@@ -187,17 +203,13 @@ private:
     {
         auto& memo = m_pickle.m_memo;
         switch (m_op.code) {
-        case '(':
-            count();
-            m_marks.push_back({m_stack.size(), m_begin});
-            break;
+        case '(': m_marks.push_back({m_stack.size(), m_begin}); break;
         case '0': pop(1); break;
         case '1': popToMark(); break;
         case '2': pushExisting(&top()); break;
         case 'q':
         case 'r':
         case '\x94': {
-            count();
             const std::uint64_t key = m_op.code == '\x94' ? memo.size() : fromLittleEndian(m_op.argument);
             memo[key] = &top();
             break;
@@ -214,18 +226,31 @@ private:
         }
     }
 
-    /// Bounds the memory that a pickle can claim.
-    void count()
+    /// An instruction that allocates nothing counts too, which bounds the time.
+    void checkCost()
     {
-        if (++m_steps > kMaxPickleValues)
-            throw badInput(
-                "{} holds over {} pickled values, which is more than Halfwise reads. Save the weights alone.",
-                m_pickle.m_subject, formatCount(kMaxPickleValues));
+        constexpr std::uint64_t kValueBytes = sizeof(PickleValue) + 8;
+        constexpr std::uint64_t kMemoEntryBytes = 48;
+        constexpr std::uint64_t kLeastInstructionBytes = 14;
+        const std::uint64_t memory = m_listBytes + m_pickle.m_values.size() * kValueBytes +
+                                     m_pickle.m_memo.size() * kMemoEntryBytes +
+                                     (m_stack.size() + m_marks.size()) * sizeof(Slot);
+        if (std::max(memory, m_instructions * kLeastInstructionBytes) > m_memoryLimit)
+            throw badInput("{} holds more pickled values than fit in {} of memory, which is Halfwise's limit. Save the "
+                           "weights alone.",
+                           m_pickle.m_subject, formatBytes(m_memoryLimit));
+    }
+
+    /// Counts what the list has gained since it had room for `capacity` elements.
+    void countGrowth(const PickleValue::Values& list, std::size_t capacity)
+    {
+        constexpr std::uint64_t kAllocationBytes = 24;
+        m_listBytes += (list.capacity() - capacity) * sizeof(void*);
+        m_listBytes += capacity == 0 && !list.empty() ? kAllocationBytes : 0;
     }
 
     PickleValue& pushExisting(PickleValue* value)
     {
-        count();
         m_stack.push_back({value, m_begin});
         return *value;
     }
@@ -257,7 +282,11 @@ private:
         return value;
     }
 
-    void pushSequence(PickleValue::Values items) { push(Kind::Sequence).items = std::move(items); }
+    void pushSequence(PickleValue::Values items)
+    {
+        countGrowth(items, 0);
+        push(Kind::Sequence).items = std::move(items);
+    }
 
     void pushMarkedSequence()
     {
@@ -275,7 +304,9 @@ private:
         if (part == &PickleValue::entries && more.size() % 2 != 0)
             throw m_reader.damaged("it has a key with no value");
         PickleValue::Values& list = container().*part;
+        const std::size_t capacity = list.capacity();
         list.insert(list.end(), more.begin(), more.end());
+        countGrowth(list, capacity);
     }
 
     PickleValue& top() const
@@ -319,17 +350,20 @@ private:
 
     Pickle& m_pickle;
     PickleOpReader m_reader;
+    std::uint64_t m_memoryLimit;
     PickleOp m_op;
     std::uint32_t m_begin = 0;
-    std::size_t m_steps = 0;
-    std::vector<Slot> m_stack;
-    std::vector<Mark> m_marks;
+    std::uint64_t m_instructions = 0;
+    std::uint64_t m_listBytes = 0;
+    std::deque<Slot> m_stack; ///< a vector would take three times its size while it grows
+    std::deque<Mark> m_marks;
     std::array<PickleValue*, 4097> m_smallIntegers{}; ///< shapes and strides repeat a few numbers
 };
 
-Pickle::Pickle(SharedBytes content, std::string subject) : m_content(std::move(content)), m_subject(std::move(subject))
+Pickle::Pickle(SharedBytes content, std::string subject, std::uint64_t memoryLimit)
+    : m_content(std::move(content)), m_subject(std::move(subject))
 {
-    Machine(*this).run();
+    Machine(*this, memoryLimit).run();
 }
 
 Error Pickle::cannotBeEdited() const

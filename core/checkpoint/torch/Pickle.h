@@ -2,6 +2,7 @@
 
 #include "core/base/Error.h"
 #include "core/base/MappedFile.h"
+#include "core/checkpoint/Limits.h"
 
 #include <deque>
 #include <string>
@@ -34,6 +35,8 @@ struct PickleValue {
     const PickleValue& operator[](std::size_t index) const;
     /// The value under a key, or a value of no kind.
     const PickleValue& find(std::string_view key) const;
+    /// Of a tuple, a list or a torch.Size. -1 stands for anything else, and no shape or stride may have that.
+    std::vector<std::int64_t> integers() const;
 };
 
 /// The instructions from `begin` to `end`, which leave some values on the stack, and others that leave as many.
@@ -47,8 +50,8 @@ struct PickleEdit {
 class Pickle
 {
 public:
-    /// `content` may go on after the pickle.
-    Pickle(SharedBytes content, std::string subject);
+    /// `content` may go on after the pickle. One whose values would take over `memoryLimit` bytes is refused.
+    Pickle(SharedBytes content, std::string subject, std::uint64_t memoryLimit = kMaxPickleMemory);
     Pickle(const Pickle&) = delete;
     Pickle& operator=(const Pickle&) = delete;
 

@@ -2,33 +2,53 @@
 
 #include "core/checkpoint/ByteOrder.h"
 
+#include <array>
+
 namespace halfwise {
+namespace {
+
+/// How the argument of an instruction is spelled: in `size` bytes, after a length of `size` bytes, or in `size` lines.
+struct ArgumentForm {
+    enum class Kind : std::uint8_t { Unknown, Fixed, Counted, Lines };
+
+    Kind kind = Kind::Unknown;
+    std::uint8_t size = 0;
+};
+
+/// By opcode.
+constexpr std::array<ArgumentForm, 256> kArgumentForms = [] {
+    using enum ArgumentForm::Kind;
+    std::array<ArgumentForm, 256> forms{};
+    const auto add = [&](std::string_view codes, ArgumentForm form) {
+        for (const char code : codes)
+            forms.at(static_cast<unsigned char>(code)) = form;
+    };
+    add("()]}tlde012.NRQabsuo\x81\x85\x86\x87\x88\x89\x8f\x90\x91\x92\x93\x94\x98", {Fixed, 0});
+    add("qhK\x80\x82", {Fixed, 1});
+    add("M\x83", {Fixed, 2});
+    add("rjJ\x84", {Fixed, 4});
+    add("G\x95", {Fixed, 8});
+    add("UC\x8a\x8c", {Counted, 1});
+    add("XTB\x8b", {Counted, 4});
+    add("\x8d\x8e\x96", {Counted, 8});
+    add("ILF", {Lines, 1});
+    add("ci", {Lines, 2});
+    return forms;
+}();
+
+} // namespace
 
 PickleOp PickleOpReader::next()
 {
     PickleOp op{.begin = m_position};
     op.code = take(1)[0];
-    const auto isAmong = [&](std::string_view codes) { return codes.find(op.code) != std::string_view::npos; };
-    if (isAmong("()]}tlde012.NRQabsuo\x81\x85\x86\x87\x88\x89\x8f\x90\x91\x92\x93\x94\x98"))
-        op.argument = {};
-    else if (isAmong("qhK\x80\x82"))
-        op.argument = take(1);
-    else if (isAmong("M\x83"))
-        op.argument = take(2);
-    else if (isAmong("rjJ\x84"))
-        op.argument = take(4);
-    else if (isAmong("G\x95"))
-        op.argument = take(8);
-    else if (isAmong("UC\x8a\x8c"))
-        op.argument = take(fromLittleEndian(take(1)));
-    else if (isAmong("XTB\x8b"))
-        op.argument = take(fromLittleEndian(take(4)));
-    else if (isAmong("\x8d\x8e\x96"))
-        op.argument = take(fromLittleEndian(take(8)));
-    else if (isAmong("ILFci"))
-        op.argument = takeLines(isAmong("ci") ? 2 : 1);
-    else
+    switch (const auto [kind, size] = kArgumentForms.at(static_cast<unsigned char>(op.code)); kind) {
+    case ArgumentForm::Kind::Fixed: op.argument = take(size); break;
+    case ArgumentForm::Kind::Counted: op.argument = take(fromLittleEndian(take(size))); break;
+    case ArgumentForm::Kind::Lines: op.argument = takeLines(size); break;
+    case ArgumentForm::Kind::Unknown:
         throw damaged(fmt::format("it uses the unknown opcode 0x{:02x}", static_cast<unsigned char>(op.code)));
+    }
     op.end = m_position;
     return op;
 }

@@ -15,6 +15,7 @@ using Kind = PickleValue::Kind;
 /// Keys can be whole sentences, as in a cache of embeddings.
 constexpr std::size_t kLongestKey = 1000;
 constexpr std::size_t kMostOtherContent = 1000;
+constexpr std::size_t kMostSteps = 120'000'000;
 
 bool isText(const PickleValue& value, std::string_view text)
 {
@@ -121,7 +122,8 @@ private:
     void visit(const PickleValue& value, Context context)
     {
         spend(1);
-        if (!value.isContainer())
+        if (!value.isContainer() ||
+            (value.kind != Kind::Call && value.items.empty() && value.entries.empty() && !value.state))
             return;
         if (++context.depth > kMaxNesting)
             throw badInput("{} is nested more than {} levels deep, which is more than Halfwise reads. Save the weights "
@@ -329,7 +331,7 @@ private:
 
     void add(StoredTensor tensor, std::optional<std::size_t> call)
     {
-        checkLimits(tensor.name);
+        checkLimits(tensor.name.size() + 2 * tensor.data.shape.size() * sizeof(std::int64_t));
         m_checkpoint.tensors.push_back(std::move(tensor));
         m_calls.push_back(call);
     }
@@ -341,24 +343,19 @@ private:
 
     void addModule(StoredModule module)
     {
-        checkLimits(module.path);
+        checkLimits(module.path.size() + module.type.size());
         m_checkpoint.modules.push_back(std::move(module));
     }
 
-    /// Shared values can make a small pickle an enormous tree.
-    void checkLimits(const std::string& name)
+    void checkLimits(std::size_t nameBytes)
     {
-        m_nameBytes += name.size();
-        if (std::max(m_checkpoint.tensors.size(), m_checkpoint.modules.size()) >= kMaxTensors ||
-            m_nameBytes > kMaxNameBytes)
-            throw badInput("{} holds over {} tensors, or over {} of names, which is more than Halfwise opens. Split it "
-                           "into several checkpoints.",
-                           m_pickle.subject(), formatCount(kMaxTensors), formatBytes(kMaxNameBytes));
+        checkTensorCount(std::max(m_checkpoint.tensors.size(), m_checkpoint.modules.size()), m_nameBytes += nameBytes,
+                         m_pickle.subject());
     }
 
     void spend(std::size_t steps)
     {
-        if ((m_steps += steps) > 4 * kMaxPickleValues)
+        if ((m_steps += steps) > kMostSteps)
             throw badInput("{} shares its values too often for Halfwise to list them. Save the weights alone.",
                            m_pickle.subject());
     }

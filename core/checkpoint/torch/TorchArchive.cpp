@@ -21,7 +21,10 @@ const std::string kLayoutEntry = ".format_version";
 /// "data" stands for the pickle data.pkl, with its storages in data/.
 std::shared_ptr<const TorchPickle> readPickle(const ZipArchive& zip, const std::string& stem)
 {
-    auto pickle = std::make_unique<const Pickle>(zip.read(stem + ".pkl", kMaxPickleBytes), zip.subject());
+    if (zip.contains("byteorder") && asText(zip.read("byteorder", kMaxHeaderBytes).bytes) == "big")
+        refuseBigEndian(zip.subject());
+    const std::uint64_t limit = zip.storage(stem + ".pkl").inflate ? kMaxProgramBytes : kMaxPickleBytes;
+    auto pickle = std::make_unique<const Pickle>(zip.read(stem + ".pkl", limit), zip.subject());
     TorchPickle::Storages storages;
     for (const PickleValue& value : pickle->values()) {
         if (const auto id = StorageId::of(value, zip.subject()); id && !storages.contains(id->key))
@@ -86,8 +89,6 @@ void rewrite(const ZipArchive& zip, const std::map<std::string, SavedObject>& ob
 
 Checkpoint readTorchArchive(const std::shared_ptr<const ZipArchive>& zip, const std::string& prefix)
 {
-    if (zip->contains("byteorder") && asText(zip->read("byteorder", kMaxHeaderBytes).bytes) == "big")
-        refuseBigEndian(zip->subject());
     const bool isScript = zip->contains("constants.pkl");
     Checkpoint checkpoint;
     checkpoint.format = isScript ? FileFormat::TorchScript : FileFormat::Torch;

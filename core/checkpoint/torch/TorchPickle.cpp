@@ -1,5 +1,6 @@
 #include "core/checkpoint/torch/TorchPickle.h"
 
+#include "core/base/Text.h"
 #include "core/checkpoint/torch/PickleOps.h"
 
 #include <algorithm>
@@ -63,19 +64,6 @@ bool rebuildsTensor(const PickleValue& callee)
            (callee.text.starts_with("_rebuild_tensor") || callee.text == "_rebuild_qtensor");
 }
 
-/// -1 stands for anything else, and no shape or stride may have that.
-std::vector<std::int64_t> integers(const PickleValue& value)
-{
-    const PickleValue& sequence = value.kind == Kind::Call ? (*value.arguments)[0] : value; // torch.Size
-    if (sequence.kind != Kind::Sequence || sequence.items.size() > 1000)
-        return {-1};
-    std::vector<std::int64_t> values;
-    values.reserve(sequence.items.size());
-    for (const PickleValue* item : sequence.items)
-        values.push_back(item->kind == Kind::Integer ? item->integer : -1);
-    return values;
-}
-
 std::string storageReference(const std::string& type, const StorageId& id)
 {
     return pickled::tuple(pickled::text("storage") + type + pickled::text(id.key) + pickled::text(id.device) +
@@ -105,6 +93,7 @@ std::string StorageId::pickled() const
 TorchPickle::TorchPickle(std::unique_ptr<const Pickle> pickle, Storages storages, std::string subject)
     : m_pickle(std::move(pickle)), m_storages(std::move(storages)), m_subject(std::move(subject))
 {
+    std::size_t shapeBytes = 0;
     for (const PickleValue& value : m_pickle->values()) {
         if (value.kind != Kind::Call)
             continue;
@@ -118,6 +107,9 @@ TorchPickle::TorchPickle(std::unique_ptr<const Pickle> pickle, Storages storages
             std::optional<TensorCall> call = readCall(callee.text, arguments);
             if (!call)
                 continue;
+            // Calls may share one long shape, of which each keeps a copy.
+            checkTensorCount(m_calls.size(), shapeBytes += 2 * call->data.shape.size() * sizeof(std::int64_t),
+                             m_subject);
             m_callIndex.emplace(&arguments, m_calls.size());
             m_calls.push_back(std::move(*call));
         }
@@ -144,11 +136,12 @@ std::optional<TensorCall> TorchPickle::readCall(std::string_view function, const
     // PyTorch counts fp4 values in pairs.
     const std::string subject = fmt::format("{}: a tensor in storage '{}'", m_subject, id->key.substr(0, 60));
     TensorData data = TensorData::within(storage->second, dtype == DType::Fp4 ? DType::UInt8 : *dtype,
-                                         integers(arguments[2]), integers(arguments[3]), offset, subject);
+                                         arguments[2].integers(), arguments[3].integers(), offset, subject);
     if (dtype == DType::Fp4) {
         std::vector<std::int64_t> shape = data.shape.empty() ? std::vector<std::int64_t>{1} : data.shape;
         shape.back() *= 2;
         data = TensorData::decoded([data](const ByteSink& consume) { data.read(consume); }, DType::Fp4, shape, subject);
+        data.checksum = storage->second.checksum;
     }
     const bool isRetypable = isPlanDType(*dtype);
     return TensorCall{&arguments, *id, offset, std::move(data), function == "_rebuild_qtensor", isRetypable};
@@ -305,6 +298,24 @@ void TorchPickle::updateReferences(std::vector<PickleEdit>& edits) const
         else if ((*value.arguments)[0].text == "module")
             edits.push_back({value.headBegin, value.headEnd, pickled::global(type.module, type.text)});
     }
+}
+
+void checkTensorCount(std::size_t count, std::size_t nameBytes, std::string_view subject)
+{
+    if (count >= kMaxPickledTensors || nameBytes > kMaxNameBytes)
+        throw badInput("{} holds over {} tensors, or over {} of names and shapes, which is more than Halfwise opens. "
+                       "Split it into several checkpoints.",
+                       subject, formatCount(kMaxPickledTensors), formatBytes(kMaxNameBytes));
+}
+
+std::optional<DType> dtypeFromTorchName(std::string_view name)
+{
+    for (const DType dtype : kPlanDTypes) {
+        if (name == torchName(dtype))
+            return dtype;
+    }
+    const std::optional<DType> named = dtypeIn(kNamedDTypes, name);
+    return named ? named : dtypeFromName(name); // the integers, bool and the complex ones
 }
 
 std::string pickledTensor(std::string_view key, DType dtype, std::vector<std::int64_t> shape, std::string_view name)

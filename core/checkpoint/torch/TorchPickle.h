@@ -83,6 +83,12 @@ private:
     std::set<std::string> m_unknownDTypes;
 };
 
+/// Throws unless there is room for one more. Shared values can make a small pickle an enormous tree.
+void checkTensorCount(std::size_t count, std::size_t nameBytes, std::string_view subject);
+
+/// Reads "float32" as in `torch.float32`.
+std::optional<DType> dtypeFromTorchName(std::string_view name);
+
 /// The instructions that rebuild a row-major tensor from a storage that holds nothing else.
 std::string pickledTensor(std::string_view key, DType dtype, std::vector<std::int64_t> shape, std::string_view name);
 
