@@ -1,7 +1,7 @@
 halfwise_library(plan
     SOURCES Blocks.cpp CarryOver.cpp EmbeddedPlan.cpp Export.cpp ExportRun.cpp FolderContents.cpp FolderExport.cpp
             LossScale.cpp ModuleTree.cpp NameGroups.cpp Pins.cpp PipelineExport.cpp Plan.cpp Presets.cpp
-            Resolution.cpp RuleWriter.cpp Snippet.cpp Totals.cpp
+            PlanKeys.cpp Resolution.cpp RuleWriter.cpp Snippet.cpp Totals.cpp
     PUBLIC halfwise::checkpoint)
 
 foreach(template Snippet TrainingSnippet UniformSnippet)

@@ -3,6 +3,7 @@
 #include "core/base/AtomicFile.h"
 #include "core/base/Error.h"
 #include "core/base/Text.h"
+#include "core/plan/PlanKeys.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -14,6 +15,21 @@ namespace halfwise {
 namespace {
 
 constexpr std::size_t kMaxPlanBytes = 100'000'000;
+constexpr std::size_t kMaxRules = 250'000;
+
+/// The value itself, where `Json::value` would copy it. Null if it is absent.
+const Json& memberOf(const Json& object, const char* key)
+{
+    static const Json absent;
+    const auto found = object.find(key);
+    return found == object.end() ? absent : *found;
+}
+
+/// A list or an object is no word that a plan knows, and may be of any size.
+std::string wordIn(const Json& value)
+{
+    return value.is_string() ? value.get<std::string>() : value.is_structured() ? value.type_name() : value.dump();
+}
 
 /// Windows PowerShell redirects output as UTF-16. JSON's escapes spell its code units without any decoding.
 std::string withoutUtf16(std::string_view text)
@@ -30,10 +46,18 @@ std::string withoutUtf16(std::string_view text)
     return narrow;
 }
 
+Json parsePlanText(std::string_view text, std::string_view subject)
+{
+    const std::string narrow = withoutUtf16(text);
+    if (narrow.find('\0') != std::string::npos) // the parser would take that for the end
+        throw badInput("{} is not valid JSON: it holds zero bytes. Save it as UTF-8.", subject);
+    return parseJson(narrow, subject, true);
+}
+
 DType dtypeAt(const Json& value, std::string_view place)
 {
     try {
-        return parsePlanDType(value.is_string() ? value.get<std::string>() : value.dump());
+        return parsePlanDType(wordIn(value));
     } catch (const Error& error) {
         throw badInput("{}: {}", place, error.what());
     }
@@ -41,13 +65,13 @@ DType dtypeAt(const Json& value, std::string_view place)
 
 void readTrainingSettings(const Json& json, std::string_view subject, Plan& plan)
 {
-    const Json master = json.value("master_weights", Json());
+    const Json& master = memberOf(json, "master_weights");
     if (!master.is_null() && !master.is_boolean())
         throw badInput(R"({}: "master_weights" is true or false.)", subject);
     plan.masterWeights = master == true;
     try {
-        if (const Json scale = json.value("loss_scale", Json()); !scale.is_null())
-            plan.lossScale = LossScale::parse(scale.is_string() ? scale.get<std::string>() : scale.dump());
+        if (const Json& scale = memberOf(json, "loss_scale"); !scale.is_null())
+            plan.lossScale = LossScale::parse(wordIn(scale));
     } catch (const Error& error) {
         throw badInput("{}, loss_scale: {}", subject, error.what());
     }
@@ -57,22 +81,22 @@ void readTrainingSettings(const Json& json, std::string_view subject, Plan& plan
 /// follows.
 void readResolved(const Json& json, std::string_view subject, Plan& plan)
 {
-    const Json resolved = json.value("resolved", Json::object());
-    if (!resolved.is_object() || !resolved.value("tensors", Json()).is_object())
+    const Json& resolved = memberOf(json, "resolved");
+    if (!memberOf(resolved, "tensors").is_object())
         return;
-    const Json saved = resolved.value("rules", Json());
+    const Json& saved = memberOf(resolved, "rules");
     const Json rules = rulesToJson(plan.rules);
     if (!saved.is_array() || saved.size() > rules.size() || (saved.empty() && !rules.empty()) ||
         !std::equal(saved.begin(), saved.end(), rules.begin()))
         return;
     for (const auto& [name, dtype] : resolved["tensors"].items())
         plan.savedTensors.emplace(name, dtypeAt(dtype, fmt::format("{}, tensor '{}'", subject, name)));
-    const std::vector<std::string> asStored = textsIn(resolved.value("as_stored", Json()));
+    const std::vector<std::string> asStored = textsIn(memberOf(resolved, "as_stored"));
     plan.savedAsStored.insert(asStored.begin(), asStored.end());
     plan.savedRuleCount = saved.size();
     try {
         if (json.contains("repairs") && saved.size() == rules.size() &&
-            resolved.value("autocast", Json()) == json.value("autocast", Json()))
+            memberOf(resolved, "autocast") == memberOf(json, "autocast"))
             plan.repairs = repairsFromJson(json["repairs"]);
     } catch (const Json::exception& error) {
         throw badInput(R"({} has a damaged list of "repairs" ({}). Remove it.)", subject, jsonProblem(error));
@@ -117,6 +141,9 @@ OrderedJson rulesToJson(const std::vector<Rule>& rules)
 
 std::vector<Rule> rulesFromJson(const Json& json, std::string_view subject)
 {
+    if (json.size() > kMaxRules)
+        throw badInput("{} has {} rules, and Halfwise reads up to {}. Match several names with one rule.", subject,
+                       formatCount(json.size()), formatCount(kMaxRules));
     std::vector<Rule> rules;
     for (const Json& rule : json) {
         const std::string place = fmt::format("{}, rule {}", subject, rules.size() + 1);
@@ -139,7 +166,7 @@ OrderedJson repairsToJson(const std::vector<PlanRepair>& repairs)
 std::vector<PlanRepair> repairsFromJson(const Json& json)
 {
     std::vector<PlanRepair> repairs;
-    for (const Json& repair : json)
+    for (const Json& repair : json.get_ref<const Json::array_t&>())
         repairs.push_back({repair.at("kind"), repair.at("module"), repair.at("op"), repair.at("source")});
     return repairs;
 }
@@ -154,7 +181,7 @@ std::string Plan::label() const
     if (rules.end() - whole.base() > 2)
         parts.push_back(formatCount(static_cast<std::uint64_t>(rules.end() - whole.base()), "rule", "rules"));
     for (auto rule = whole.base(); rules.end() - whole.base() <= 2 && rule != rules.end(); ++rule)
-        parts.push_back(fmt::format("{}={}", rule->match, dtypeName(rule->dtype)));
+        parts.push_back(fmt::format("{}={}", printable(rule->match), dtypeName(rule->dtype)));
     if (autocast)
         parts.push_back(fmt::format("{} autocast", dtypeName(*autocast)));
     return parts.empty() ? "as stored" : fmt::format("{}", fmt::join(parts, ", "));
@@ -214,26 +241,28 @@ void Plan::forgetSavedTensors()
 
 Plan Plan::fromJson(const Json& json, std::string_view subject)
 {
-    if (!json.is_object() || !json.contains("halfwise_plan") || !json["halfwise_plan"].is_number() ||
-        !json.contains("rules") || !json["rules"].is_array())
+    const Json& version = memberOf(json, "halfwise_plan");
+    if (version.is_number() && version > kVersion)
+        throw badInput("{} is a plan of version {}, and this Halfwise reads up to {}. Update Halfwise.", subject,
+                       version.dump(), kVersion);
+    if (json.contains("halfwise_plan") || json.contains("rules"))
+        checkPlanKeys(json, subject);
+    if (!version.is_number() || !memberOf(json, "rules").is_array())
         throw badInput(R"({} is not a plan: it needs the number "halfwise_plan" and the list "rules", as in )"
                        R"({{"halfwise_plan": 1, "rules": [{{"match": "*", "dtype": "fp16"}}]}}.)",
                        subject);
-    if (json["halfwise_plan"] > kVersion)
-        throw badInput("{} is a plan of version {}, and this Halfwise reads up to {}. Update Halfwise.", subject,
-                       json["halfwise_plan"].dump(), kVersion);
 
     Plan plan;
     plan.rules = rulesFromJson(json["rules"], subject);
-    plan.methods = textsIn(json.value("method", Json()));
+    plan.methods = textsIn(memberOf(json, "method"));
     readTrainingSettings(json, subject, plan);
-    const Json pins = json.value("pins", Json::array());
+    const Json& pins = memberOf(json, "pins");
     plan.pins = textsIn(pins);
-    if (!pins.is_array() || plan.pins.size() != pins.size())
+    if (json.contains("pins") && (!pins.is_array() || plan.pins.size() != pins.size()))
         throw badInput(R"({}: "pins" is a list of matches, as in ["lm_head", "type:LayerNorm"].)", subject);
     try {
-        if (const Json autocast = json.value("autocast", Json()); !autocast.is_null())
-            plan.autocast = parseAutocast(autocast.is_string() ? autocast.get<std::string>() : autocast.dump());
+        if (const Json& autocast = memberOf(json, "autocast"); !autocast.is_null())
+            plan.autocast = parseAutocast(wordIn(autocast));
     } catch (const Error& error) {
         throw badInput("{}, autocast: {}", subject, error.what());
     }
@@ -249,7 +278,7 @@ Json readPlanFile(const std::filesystem::path& path)
     if (file.bytes().size() > kMaxPlanBytes)
         throw badInput("{} takes {}, and a plan at most {}. Check that it is the plan, and not the checkpoint.",
                        path.string(), formatBytes(file.bytes().size()), formatBytes(kMaxPlanBytes));
-    return parseJson(withoutUtf16(asText(file.bytes())), path.string(), true);
+    return parsePlanText(asText(file.bytes()), path.string());
 }
 
 Plan Plan::load(const std::filesystem::path& path)
@@ -259,7 +288,7 @@ Plan Plan::load(const std::filesystem::path& path)
 
 Plan Plan::parse(std::string_view text, std::string_view subject)
 {
-    return fromJson(parseJson(withoutUtf16(text), subject, true), subject);
+    return fromJson(parsePlanText(text, subject), subject);
 }
 
 OrderedJson Plan::toJson() const

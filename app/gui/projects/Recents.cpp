@@ -16,8 +16,10 @@ std::vector<Recents::Entry> storedEntries()
     std::vector<Recents::Entry> entries;
     for (const QString& text : Settings().value(kRecentKey).toStringList()) {
         try {
-            const Json json = parseJson(text.toStdString(), "A recent file");
-            entries.push_back({Project::fromJson(json, "A recent file"), qt(json.value("file", ""))});
+            Json json = parseJson(text.toStdString(), "A recent file");
+            const QString file = qt(json.value("file", ""));
+            json.erase("file"); // the rest is a project
+            entries.push_back({Project::fromJson(json, "A recent file"), file});
         } catch (const std::exception&) { // a later release wrote it
         }
     }

@@ -1,18 +1,17 @@
 """Reads a plan and resolves it on a live model, as core/plan does on a checkpoint. See docs/plans.md."""
 
 import difflib
-import json
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Any
 
 import torch
 from torch import nn
 
-from halfwise.dtypes import HALVES, is_convertible, parse_plan_dtype
+from halfwise.dtypes import dtype_name, is_convertible
 from halfwise.errors import HalfwiseError
 from halfwise.model_state import own_tensors
-
-PLAN_VERSION = 1
+from halfwise.plan_files import autocast_at, dtype_at, read_plan_json
 
 Rules = list[tuple[str, torch.dtype]]
 
@@ -29,30 +28,39 @@ class Plan:
     """The module, the kind and the operator of each repair that the run needed."""
 
 
+def _saved_repairs(plan: dict[str, Any], rules: Rules, subject: str) -> list[dict[str, str]] | None:
+    """They belong to the plan as it was saved, and not to one that was edited since."""
+    resolved = plan.get("resolved")
+    if not isinstance(resolved, dict) or not isinstance(resolved.get("tensors"), dict):
+        return None
+    saved, spelled = resolved.get("rules"), [{"match": match, "dtype": dtype_name(dtype)} for match, dtype in rules]
+    if not isinstance(saved, list) or saved != spelled[: len(saved) or None]:
+        return None
+    for name, dtype in resolved["tensors"].items():
+        dtype_at(dtype, f"{subject}, tensor {name!r}")
+    if "repairs" not in plan or saved != spelled or resolved.get("autocast") != plan.get("autocast"):
+        return None
+    repairs = plan["repairs"]
+    if not isinstance(repairs, list) or not all(
+        isinstance(repair, dict) and [*map(type, repair.values())] == [str] * 4 for repair in repairs
+    ):
+        raise HalfwiseError(f'{subject} has a damaged list of "repairs". Remove it.')
+    return repairs
+
+
 def parse_plan(content: str | bytes, subject: str) -> Plan:
-    try:
-        plan = json.loads(content)
-        if plan["halfwise_plan"] > PLAN_VERSION:
-            raise HalfwiseError(f"{subject} is a plan of version {plan['halfwise_plan']}. Update Halfwise.")
-        rules = [(str(rule["match"]), parse_plan_dtype(rule["dtype"])) for rule in plan["rules"]]
-        autocast = parse_plan_dtype(plan["autocast"]) if plan.get("autocast") else None
-        if autocast not in (None, *HALVES):
-            raise HalfwiseError(f"{subject} asks for autocast in {plan['autocast']}. Use fp16 or bf16.")
-        # Repairs belong to the plan as it was saved, and not to one that was edited since.
-        saved = plan.get("resolved", {})
-        checked = "repairs" in plan and all(saved.get(key) == plan.get(key) for key in ("rules", "autocast"))
-        repaired = frozenset(repair["module"] for repair in plan["repairs"]) if checked else None
-        repairs = frozenset((x["module"], x["kind"], x["op"]) for x in (plan["repairs"] if checked else ()))
-        methods = plan.get("method", "forward")
-        return Plan(
-            rules, autocast, repaired, tuple(map(str, methods if isinstance(methods, list) else [methods])), repairs
-        )
-    except json.JSONDecodeError as error:
-        raise HalfwiseError(f"{subject} is not valid JSON: {error}. Save it again with --save-plan.") from error
-    except (AttributeError, KeyError, TypeError, UnicodeDecodeError) as error:
-        raise HalfwiseError(
-            f'{subject} is not a plan: it needs "halfwise_plan", and "rules" with "match" and "dtype".'
-        ) from error
+    plan = read_plan_json(content, subject)
+    rules = [(x["match"], dtype_at(x["dtype"], f"{subject}, rule {n}")) for n, x in enumerate(plan["rules"], 1)]
+    repairs = _saved_repairs(plan, rules, subject)
+    named = plan.get("method")
+    methods = tuple(x for x in (named if isinstance(named, list) else [named]) if isinstance(x, str))
+    return Plan(
+        rules,
+        autocast_at(plan.get("autocast"), subject),
+        None if repairs is None else frozenset(repair["module"] for repair in repairs),
+        methods or ("forward",),
+        frozenset((repair["module"], repair["kind"], repair["op"]) for repair in repairs or ()),
+    )
 
 
 def _convertible(module: nn.Module) -> list[tuple[str, torch.Tensor]]:
@@ -87,6 +95,8 @@ def resolve(model: nn.Module, rules: Rules, prefix: str = "", outer: str = "") -
     resolution = Resolution()
     for match, dtype in rules:
         kind, _, glob = match.partition(":") if match.startswith(("type:", "own:", "input:")) else ("", "", match)
+        if "[^" in glob or "[[:" in glob:  # a shell reads these otherwise than fnmatch does
+            raise HalfwiseError(f"{match!r} has [^...] or [[:class:]], which a plan does not know. Use [!0] or [0-9].")
         if kind == "input":
             resolution.inputs.append((glob, dtype))
             continue
