@@ -44,9 +44,14 @@ def _check_expansion(path: Path, value_bytes: int) -> None:
         )
 
 
+def check_archive(path: Path) -> None:
+    """Refuses a zip with a damaged entry, which `torch.load` would not notice. A checksum of 0 stands for none."""
+    status = path.stat()
+    _check_archive_once(path.resolve(), (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
 @functools.cache
-def _check_archive(path: Path, _version: tuple[int, ...]) -> None:
-    """`torch.load` compares no checksum, and 0 stands for none. Each version of a file is read once."""
+def _check_archive_once(path: Path, _version: tuple[int, ...]) -> None:
     with zipfile.ZipFile(path) as archive:
         for entry in archive.infolist():
             is_compressed_pickle = entry.filename.endswith(".pkl") and entry.compress_type != zipfile.ZIP_STORED
@@ -142,8 +147,7 @@ def _read_file(path: Path) -> Tensors:
     if start.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             entries = archive.namelist()
-        status = path.stat()
-        _check_archive(path.resolve(), (status.st_ino, status.st_size, status.st_ctime_ns))
+        check_archive(path)
         if all(entry.endswith(".npy") for entry in entries):
             return _read_numpy(path)
         if any(entry.endswith("/archive_format") for entry in entries):
