@@ -4,6 +4,7 @@ import functools
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,11 +62,11 @@ def _check_archive_once(path: Path, _version: tuple[int, ...]) -> None:
                 with archive.open(entry) as content:
                     while entry.CRC and content.read(1 << 22):
                         pass
-            except zipfile.BadZipFile as error:
+            except (zipfile.BadZipFile, zlib.error):
                 raise HalfwiseError(
                     f"{path} is damaged: its entry {entry.filename!r} does not fit its checksum. "
                     "Download or save it again."
-                ) from error
+                ) from None  # a cause would be shown as a traceback of the user's code
 
 
 def _flattened(value: Any, prefix: str = "") -> Tensors:
@@ -214,7 +215,7 @@ def reading(path: Path) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise HalfwiseError(f"Reading {path} needs the package {error.name}. Install it.") from error
     except Exception as error:
-        raise HalfwiseError(f"{path} cannot be read ({first_line(error)}). Download or save it again.") from error
+        raise HalfwiseError(f"{path} cannot be read ({first_line(error)}). Download or save it again.") from None
 
 
 def read_tensors(path: Path) -> Tensors:
