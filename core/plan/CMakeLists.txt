@@ -1,8 +1,8 @@
 halfwise_library(plan
     SOURCES Blocks.cpp CarryOver.cpp EmbeddedPlan.cpp Export.cpp ExportedConfig.cpp ExportedFolder.cpp ExportRun.cpp
             FolderContents.cpp FolderExport.cpp LossScale.cpp ModuleTree.cpp NameGroups.cpp OptimizerState.cpp Pins.cpp
-            PipelineExport.cpp Plan.cpp Presets.cpp Resolution.cpp RuleWriter.cpp Snippet.cpp Totals.cpp
-            WeightDamage.cpp
+            PipelineExport.cpp Plan.cpp PlanKeys.cpp Presets.cpp Resolution.cpp RuleWriter.cpp Snippet.cpp
+            Totals.cpp WeightDamage.cpp
     PUBLIC halfwise::checkpoint
     PRIVATE PkgConfig::zlib)
 
