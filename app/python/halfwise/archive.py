@@ -1,12 +1,7 @@
 """Writes a capture: a valid .pt2, with the other traces and the batches under halfwise/. See docs/formats.md."""
 
 import json
-import os
-import secrets
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, Any
 
 import torch
@@ -15,7 +10,6 @@ from torch._export.serde import serialize
 
 from halfwise.archive_reader import MANIFEST, SIZES
 from halfwise.dtypes import dtype_name
-from halfwise.errors import HalfwiseError
 from halfwise.links import LINKS, describe_links, spanned_bytes
 from halfwise.model_state import own_tensors
 from halfwise.origins import Origin
@@ -26,22 +20,6 @@ from halfwise.tracing import Conditions, Trace
 
 FORMAT_VERSION = 1
 FORMAT_VERSION_WITH_LINKS = 2
-
-
-@contextmanager
-def atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    """The destination keeps its old content until all of the new is on the disk."""
-    temporary = path.with_name(f".halfwise-{secrets.token_hex(4)}.part")
-    try:
-        with open(temporary, "x+b") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    except OSError as error:
-        raise HalfwiseError(f"{path} cannot be written: {error.strerror}. Nothing was overwritten.") from error
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _describe_model(model: nn.Module) -> dict[str, Any]:
@@ -126,12 +104,15 @@ class CaptureWriter:
         self.manifest.update(
             _describe_model(recipe.subject.model), missing=recipe.missing, method=methods if further else first
         )
-        self.manifest["notes"] = list(dict.fromkeys(recipe.notes + self.manifest["notes"]))
+        left_out = recipe.origin.notes if recipe.origin else []
+        self.manifest["notes"] = list(dict.fromkeys(recipe.notes + left_out + self.manifest["notes"]))
+        self.manifest["objects_with_tensors"] = recipe.batches[0].objects_with_tensors(recipe.subject.entry())
         if origin := recipe.origin:
             self.manifest["origin"] = {
                 "files": {name: self._files.add_bytes(path.read_bytes()) for name, path in origin.files.items()},
                 "names": origin.names,
                 "extras": {},
+                "notes": origin.notes,
             }
 
     def add_trace(self, trace: Trace) -> int:

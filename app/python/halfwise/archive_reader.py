@@ -19,6 +19,7 @@ from halfwise.errors import HalfwiseError, first_line
 from halfwise.links import LINKS, parse_links
 
 MANIFEST = "halfwise/capture.json"
+BATCHES = "halfwise/batches.json"
 SIZES = "halfwise/sizes.json"
 
 # Of a zip entry: the lengths of the name and of the further fields that lie between it and the content.
@@ -101,8 +102,12 @@ class CaptureReader:
         entries = [entry for entry in self.entries if entry.startswith("extra/")]
         return {entry.removeprefix("extra/"): self.read(entry).decode(errors="replace") for entry in entries}
 
+    def program(self) -> dict[str, Any]:
+        """The archive's own, in torch.export's schema."""
+        return dict(self.json(self.find("models/", ".json")))
+
     def input_specs(self) -> list[dict[str, Any]]:
-        return list(self.json(self.find("models/", ".json"))["graph_module"]["signature"]["input_specs"])
+        return list(self.program()["graph_module"]["signature"]["input_specs"])
 
     def tensors(self) -> list[dict[str, Any]]:
         """The parameters and buffers as a manifest lists them, also for a plain export."""

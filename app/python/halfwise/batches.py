@@ -1,10 +1,12 @@
 """The many ways to write a model's inputs, brought to one form."""
 
+import gc
 import hashlib
 import inspect
 import pickle
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from types import FunctionType, ModuleType
 from typing import Any
 
 import torch
@@ -18,6 +20,21 @@ TARGET_ARGUMENT = "halfwise_target"
 def _is_opaque(leaf: Any) -> bool:
     """Whether torch.export refuses it as an argument."""
     return not isinstance(leaf, torch.Tensor) and type(leaf) not in (type(None), bool, int, float, str)
+
+
+def _holds_array(value: Any) -> bool:
+    """Whether a tensor or a NumPy array lies in it, at any depth. Classes, modules and globals are no part of it."""
+    waiting, seen = [value], set()
+    while waiting:
+        item = waiting.pop()
+        if id(item) in seen or isinstance(item, (type, ModuleType)):
+            continue
+        if isinstance(item, torch.Tensor) or any(kind.__name__ == "ndarray" for kind in type(item).__mro__):
+            return True
+        seen.add(id(item))
+        is_function = isinstance(item, FunctionType)
+        waiting += [item.__closure__, item.__defaults__] if is_function else gc.get_referents(item)
+    return False
 
 
 def _fingerprint(leaf: Any) -> Any:
@@ -73,10 +90,18 @@ class Batch:
         """With None for each argument that is neither a tensor nor a plain value, such as a configuration."""
         return Batch(*pytree.tree_map(lambda x: None if _is_opaque(x) else x, (self.args, self.kwargs)))
 
+    def _by_name(self, function: Callable[..., Any]) -> list[tuple[str, Any]]:
+        named = [*zip(positional_names(function, len(self.args)), self.args, strict=True), *self.kwargs.items()]
+        return [(name, leaf) for name, value in named for leaf in pytree.tree_leaves(value)]
+
+    def objects_with_tensors(self, function: Callable[..., Any]) -> dict[str, str]:
+        """The class of each argument whose tensors are not among `tensors()`, so that a trace has them as constants."""
+        leaves = self.without_target()._by_name(function)
+        return {name: type(leaf).__name__ for name, leaf in leaves if _is_opaque(leaf) and _holds_array(leaf)}
+
     def input_names(self, function: Callable[..., Any]) -> list[str | None]:
         """For each of `tensors()`, the argument that holds it, or None for the loss function's target."""
-        named = [*zip(positional_names(function, len(self.args)), self.args, strict=True), *self.kwargs.items()]
-        names = [name for name, value in named for leaf in pytree.tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+        names = [name for name, leaf in self._by_name(function) if isinstance(leaf, torch.Tensor)]
         return [None if name == TARGET_ARGUMENT else name for name in names]
 
 

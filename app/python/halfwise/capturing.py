@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from halfwise.archive import CaptureWriter, atomic_file
+from halfwise.archive import CaptureWriter
 from halfwise.backward_code import has_gradient_hooks
 from halfwise.batches import Batch
 from halfwise.chance import layer_drops
@@ -23,6 +23,7 @@ from halfwise.recipes import Recipe
 from halfwise.size_tracing import trace_sizes
 from halfwise.tracing import Conditions, Subject, Trace, trace
 from halfwise.wrappers import bare
+from halfwise.writing import atomic_file
 
 Progress = Callable[[float, str], None]
 
@@ -217,6 +218,9 @@ def capture(
     progress: Progress | None = None,
 ) -> None:
     """Records the model's forward pass, weights and inputs in a .pt2 file. The model is left as it was found.
+
+    The file contains the weights, the samples and their targets, lines of the model's code and the paths of its
+    files. Share it only with those who may see all of that.
 
     Args:
         model: Captured in eval mode, or in training mode with `train`. DDP and torch.compile are unwrapped.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from halfwise.archive import CaptureWriter, atomic_file
+from halfwise.archive import CaptureWriter
 from halfwise.archive_reader import CaptureReader
 from halfwise.capturing import Progress, trace_like
 from halfwise.eager_passes import run_eagerly
@@ -17,6 +17,7 @@ from halfwise.questions import Answers, Unanswered
 from halfwise.recipes import Recipe
 from halfwise.tracing import Conditions
 from halfwise.weight_copies import WeightCopies
+from halfwise.writing import atomic_file
 
 
 class Captured(NamedTuple):
@@ -73,7 +74,8 @@ def write_eager_outputs(recipe: Recipe, plan: Plan, device: str, path: Path, pro
         for position, output in enumerate(done.outputs):
             values = torch.view_as_real(output) if output.is_complex() else output
             saved[f"{index}/{position}"] = values.to("cpu", copy=True, memory_format=torch.contiguous_format)
-    torch.save(saved, path)
+    with atomic_file(path) as file:
+        torch.save(saved, file)
     return {}
 
 

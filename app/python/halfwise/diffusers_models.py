@@ -7,13 +7,16 @@ from typing import Any
 
 import torch
 
+from halfwise import hub_files
 from halfwise.diffusers_batches import recipe_for
 from halfwise.errors import HalfwiseError, listing
-from halfwise.hub_models import Request, main_dtype
+from halfwise.hub_models import Request
 from halfwise.origins import find_origin
 from halfwise.recipes import Recipe
 from halfwise.scratch import LoadingIntoScratch
-from halfwise.tensor_files import checkpoint_files, read_tensors
+from halfwise.stored_dtypes import dtypes_by_size, with_stored_dtypes
+from halfwise.tensor_files import read_tensors
+from halfwise.weight_names import default_weights, variant_of, weights_in
 from halfwise.weights import load_weights
 
 _INDEX = "model_index.json"
@@ -26,18 +29,10 @@ def is_component(folder: Path) -> bool:
 
 def download(name: str, component: str) -> Path | None:
     """The local copy of a component on the hub. None if the repository is not one of diffusers."""
-    from huggingface_hub import hf_hub_download, snapshot_download
-
-    def fetch(file: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(name, file))
-        except (OSError, ValueError):  # transformers says what is wrong with the name
-            return None
-
-    if not component and (config := fetch("config.json")):
+    if not component and (config := hub_files.fetch(name, "config.json")):
         if not is_component(config.parent):
             return None
-    elif index := fetch(_INDEX):
+    elif index := hub_files.fetch(name, _INDEX):
         parts = [key for key, value in json.loads(index.read_bytes()).items() if isinstance(value, list) and value[0]]
         models = [part for part in parts if not any(word in part for word in ("tokenizer", "scheduler", "extractor"))]
         if component not in models:
@@ -48,16 +43,17 @@ def download(name: str, component: str) -> Path | None:
         return None
 
     within = f"{component}/" if component else ""
-    for suffix in ("safetensors", "bin"):
-        weights = [f"{within}*model.{suffix}*", f"{within}*model-0*.{suffix}"]
-        folder = Path(snapshot_download(name, allow_patterns=["*.json", "tokenizer*/*", *weights]), component)
-        if checkpoint_files(folder):
-            break
-    return folder
+    root = hub_files.download(name, ["*.json", "tokenizer*/*"], fallback=within + "config.json")
+    files = [file.removeprefix(within) for file in hub_files.file_names(name, root) if file.startswith(within)]
+    if weights := default_weights(files):
+        is_index = weights.endswith(".json")
+        shards = json.loads((root / component / weights).read_bytes())["weight_map"].values() if is_index else [weights]
+        root = hub_files.download(name, [within + shard for shard in set(shards)])
+    return root / component
 
 
-def _load(folder: Path, with_weights: bool = True) -> Any:
-    """In the dtype that most of its weights have, and not in the fp32 that diffusers would make of them."""
+def _load(folder: Path, weights: Path | None) -> Any:
+    """In the dtype that most of those weights have, and not in the fp32 that diffusers would make of them."""
     import diffusers
     import transformers
 
@@ -68,13 +64,11 @@ def _load(folder: Path, with_weights: bool = True) -> Any:
     kind = getattr(library, name, None)
     if kind is None:
         raise HalfwiseError(f"{library.__name__} {library.__version__} has no model named {name}. Update it.")
-    if not with_weights:
+    if weights is None:
         return kind.from_config(config).eval()
-    parts = checkpoint_files(folder)[0].name.split(".")
-    variant = parts[1].partition("-")[0] if len(parts) > 2 else None
-    dtype = main_dtype(read_tensors(folder))
+    dtype = dtypes_by_size(read_tensors(weights))[0]
     with LoadingIntoScratch():
-        return kind.from_pretrained(folder, torch_dtype=dtype, variant=variant).eval()
+        return kind.from_pretrained(folder, torch_dtype=dtype, variant=variant_of(weights.name)).eval()
 
 
 def from_diffusers(request: Request) -> Recipe:
@@ -83,10 +77,14 @@ def from_diffusers(request: Request) -> Recipe:
     diffusers.logging.set_verbosity_error()
     diffusers.logging.disable_progress_bar()
     folder, notes = Path(request.source), list[str]()
-    stored = read_tensors(request.weights or folder)
-    model = _load(folder, request.weights is None)
-    if request.weights:
+    is_variant = request.weights and request.has_own_weights() and variant_of(request.weights.name)
+    own = request.weights if is_variant else None if request.weights else weights_in(folder)
+    stored = read_tensors(own or request.weights or folder)
+    model = _load(folder, own)
+    if request.weights and not own:
         load_weights(model, request.weights, notes, request.weights_set)
+    elif own and variant_of(own.name):
+        notes.append(f"The weights are those of {own.name}.")
 
     def sibling(name: str) -> Any:
         """Another part of the component's pipeline, if there is one: a model in fp32, or the scheduler's settings."""
@@ -99,8 +97,8 @@ def from_diffusers(request: Request) -> Recipe:
             import transformers
 
             return transformers.AutoTokenizer.from_pretrained(path)
-        return _load(path).float() if checkpoint_files(path) else None
+        return _load(path, weights).float() if (weights := weights_in(path)) else None
 
     with torch.no_grad():
         recipe = recipe_for(model, request.data, request.inputs, sibling, notes)
-    return replace(recipe, origin=find_origin(model, folder, {} if request.weights else stored))
+    return with_stored_dtypes(replace(recipe, origin=find_origin(model, folder, stored if own else {})), stored)

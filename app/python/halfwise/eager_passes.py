@@ -36,7 +36,7 @@ def _under_plan(subject: Subject, plan: Plan, copies: WeightCopies) -> Iterator[
     with prepared(subject):
         resolution = resolve(model, plan.rules)
         # With no plan the model keeps the hooks that it has, and raises where it would.
-        if plan.rules or plan.autocast:
+        if plan.rules or plan.autocast or subject.needs_repairs:
             install_boundaries(model, dataclasses.replace(plan, methods=subject.methods), resolution, repair=True)
         replace_tensors(model, lambda x: copies.of(x, resolution.tensors.get(x, x.dtype)))
         with BackwardCode(subject.train).followed():

@@ -19,7 +19,11 @@ _PLUMBING_FILES = (os.sep + "contextlib.py", os.sep + "functools.py", os.path.jo
 
 
 class HalfwiseError(Exception):
-    """Bad input: the message names the cause and the next step."""
+    """The message names the cause and the next step. Unless a subclass says otherwise, the input is at fault."""
+
+
+class SystemFailure(HalfwiseError):
+    """The system failed, as when a disk is full."""
 
 
 class CaptureError(HalfwiseError):
@@ -39,14 +43,14 @@ def quiet() -> Iterator[None]:
         logging.disable(level)
 
 
-def _is_model_code(filename: str) -> bool:
+def is_model_code(filename: str) -> bool:
     return not filename.startswith(_PLUMBING) and not filename.endswith(_PLUMBING_FILES)
 
 
 def model_frame(frame: FrameType | None, outermost: FrameType | None) -> FrameType | None:
     """The innermost frame below `outermost` that is neither PyTorch's nor ours."""
     while frame is not None and frame is not outermost:
-        if _is_model_code(frame.f_code.co_filename):
+        if is_model_code(frame.f_code.co_filename):
             return frame
         frame = frame.f_back
     return None
@@ -74,7 +78,7 @@ def first_line(error: BaseException) -> str:
 
 def describe(error: BaseException) -> str:
     """What was raised, after the line of the user's code that raised it, if there is one."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_model_code(frame.filename)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_model_code(frame.filename)]
     if not frames:
         return first_line(error)
     where = frames[-1]
@@ -84,7 +88,7 @@ def describe(error: BaseException) -> str:
 
 def _users_traceback(error: BaseException) -> str:
     """As Python prints it, without the frames of PyTorch and Halfwise. Empty if none lies outside the packages."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_model_code(frame.filename)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_model_code(frame.filename)]
     if all("-packages" + os.sep in frame.filename for frame in frames) and not isinstance(error, SyntaxError):
         return ""
     lines = [*traceback.format_list(frames), *traceback.format_exception_only(error)]

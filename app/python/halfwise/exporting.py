@@ -10,14 +10,15 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._sympy.value_ranges import bound_sympy
 
-from halfwise.archive import atomic_file
 from halfwise.archive_reader import CaptureReader, map_file, strided_view
 from halfwise.batches import Batch
 from halfwise.dtypes import dtype_name, dtype_named
 from halfwise.errors import HalfwiseError, first_line, listing, quiet
-from halfwise.free_sizes import FreeSizes, stored_table
+from halfwise.free_sizes import FreeSizes, input_sizes, stored_table
 from halfwise.program_saving import save_program
 from halfwise.replaying import record_program
+from halfwise.scrubbing import describe_placeholders, scrub_program
+from halfwise.writing import atomic_file
 
 _PLAN_FILE = "halfwise_plan.json"
 _LARGEST_BOUND_SHOWN = 2**30
@@ -36,19 +37,27 @@ def _read_program(path: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     return program, tensors
 
 
+def _refuse_frozen_arguments(manifest: dict[str, Any]) -> None:
+    if objects := [f"{name!r} (a {kind})" for name, kind in manifest.get("objects_with_tensors", {}).items()]:
+        raise HalfwiseError(
+            f"A .pt2 program cannot take the tensors in the argument {listing(objects)}, and would keep those of the "
+            "first batch for every call. Pass them as tensors, or in a tuple, a list or a dict. Or export safetensors, "
+            "and load that with halfwise.load."
+        )
+
+
 def _input_shapes(exported: torch.export.ExportedProgram) -> list[list[str]]:
     """Each size as a number, or in words if it is free."""
 
-    def described(size: Any) -> str:
+    def described(size: Any, source: str) -> str:
         if not isinstance(size, torch.SymInt) or size.node.expr.is_number:
             return str(size)
         bounds = bound_sympy(size.node.expr, exported.range_constraints)
-        least = f" from {bounds.lower}" if bounds.lower > 2 else ""
+        is_enforced = bounds.lower > 2 or f"{source} >= {bounds.lower}" in exported._guards_code
+        least = f" from {bounds.lower}" if is_enforced else ""
         return "any" + least + (f" up to {bounds.upper}" if bounds.upper < _LARGEST_BOUND_SHOWN else "")
 
-    names = exported.graph_signature.user_inputs
-    inputs = [node.meta.get("val") for node in exported.graph.nodes if node.name in names]
-    return [[*map(described, tensor.shape)] for tensor in inputs if isinstance(tensor, torch.Tensor)]
+    return [[described(size, source) for source, size in sizes.items()] for sizes in input_sizes(exported)]
 
 
 def _signature(batch: Batch, shapes: list[list[str]]) -> str:
@@ -87,10 +96,13 @@ class Export:
     def __init__(self, capture: Path, program_file: Path, table: dict[str, Any] | None) -> None:
         program, tensors = _read_program(program_file)
         with CaptureReader(capture) as reader:
+            _refuse_frozen_arguments(reader.manifest or {})
             first = reader.manifest["traces"][0] if reader.manifest else {"outputs": []}
             batch = reader.sample().with_tensors([tensors[key] for key in program["inputs"]]).without_target()
             self._extra_files = reader.extra_files()
             table = stored_table(reader) if table is None else table
+            # An export of an export has the same arguments, and their ranges do not tell all of its conditions.
+            inherited = reader.program().get("guards_code", []) if _PLAN_FILE in self._extra_files else []
         steps = [x for x in program["steps"] if x["kind"] != "guard" or x["source"] not in table.get("shortcuts", ())]
 
         def record(table: dict[str, Any]) -> torch.export.ExportedProgram:
@@ -112,6 +124,7 @@ class Export:
                     "Export safetensors, and load that with halfwise.load."
                 ) from error
 
+        self._exported._guards_code = list(dict.fromkeys([*self._exported._guards_code, *inherited]))
         shapes = _input_shapes(self._exported)
         signature, fixed = _signature(batch, shapes), " and the ".join(_what_is_fixed(batch, shapes))
         self.limitation = fixed and f"The {fixed} will be fixed ({obstacle}). The program takes: {signature}."
@@ -123,11 +136,16 @@ class Export:
             self.notes.append(f"Its sizes must also meet: {listing([text[:120] for text in conditions])}.")
             if not fixed and any("==" in text for text in conditions):
                 self.limitation = f"The program will take only some sizes: {signature}. {self.notes[-1]}"
+        if reader.manifest and "axes" in table and "least" not in table:
+            self.notes.append("This capture does not tell whether the code branches on a size of 1. Capture it again.")
         if first.get("drops_outputs"):
             self.notes.append("It returns the model's tensors, and not the numbers or texts among its results.")
         if branches := sorted({Path(step["source"]).name for step in steps if step["kind"] == "guard"}):
             self.notes.append(f"It refuses inputs that branch otherwise than the first batch, at {listing(branches)}.")
 
     def write(self, output: Path, plan: str) -> None:
+        scrub_program(self._exported)
         with atomic_file(output) as destination, quiet():
-            save_program(self._exported, destination, {}, self._extra_files | {_PLAN_FILE: plan}).zip.close()
+            archive = save_program(self._exported, destination, {}, self._extra_files | {_PLAN_FILE: plan})
+            with archive.zip:
+                describe_placeholders(self._exported).write(archive.zip, archive.root)

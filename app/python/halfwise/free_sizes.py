@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from halfwise.archive_reader import SIZES, CaptureReader
 from halfwise.batches import Batch
@@ -17,7 +18,7 @@ def stored_table(reader: CaptureReader) -> dict[str, Any]:
     """That of a capture. A plain export has its formulas in its graph, and needs only its axes and their ranges."""
     if reader.manifest:
         return reader.json(SIZES) if SIZES in reader.entries else {"obstacle": "the capture was made without sizes"}
-    program = reader.json(reader.find("models/", ".json"))
+    program = reader.program()
     values = program["graph_module"]["graph"]["tensor_values"]
     arguments = [spec["user_input"]["arg"] for spec in reader.input_specs() if "user_input" in spec]
     shapes = [values[argument["as_tensor"]["name"]]["sizes"] for argument in arguments if "as_tensor" in argument]
@@ -30,6 +31,19 @@ def stored_table(reader: CaptureReader) -> dict[str, Any]:
         if bounds[key] is not None
     ]
     return {"axes": axes, "conditions": conditions, "obstacle": "the file was exported with these sizes fixed"}
+
+
+def input_sizes(exported: torch.export.ExportedProgram) -> list[dict[str, Any]]:
+    """For each tensor that a replayed program takes, its sizes by the text that names them in a guard."""
+    args, kwargs = exported.example_inputs
+    arguments = {f"args_{index}": value for index, value in enumerate(args)} | kwargs
+    paths = [path for path, leaf in pytree.tree_leaves_with_path(arguments) if isinstance(leaf, torch.Tensor)]
+    values = [node.meta.get("val") for node in exported.graph.find_nodes(op="placeholder")]
+    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+    return [
+        {f"L{pytree.keystr(path)}.size()[{axis}]": size for axis, size in enumerate(tensor.shape)}
+        for path, tensor in zip(paths, tensors[len(tensors) - len(paths) :], strict=True)  # the weights come first
+    ]
 
 
 def _items(described: Any) -> list[Any]:
@@ -49,6 +63,7 @@ class FreeSizes:
         self._sample = self._bind(tensors)
         self._fixed: set[str] = set()
         self._known: Any = None
+        self._least_sizes: dict[str, int] = table.get("least", {})
         relations = [size for shape in self._axes for size in shape if isinstance(size, list)]
         conditions = table.get("conditions", [])
         self._conditions = [condition for condition in conditions if self._is_known(condition)]
@@ -90,6 +105,14 @@ class FreeSizes:
         for symbol, bounds in exported.range_constraints.items():
             if symbol in self._least and not bounds.is_singleton():
                 exported.range_constraints[symbol] = type(bounds)(self._least[symbol], bounds.upper)
+
+    def refuse_small_sizes(self, exported: torch.export.ExportedProgram) -> None:
+        """torch.export checks no lower bound of 2 or less, so those that the model's code needs become guards."""
+        for formulas, sizes in zip(self._axes, input_sizes(exported), strict=True):
+            for formula, (source, size) in zip(formulas, sizes.items(), strict=True):
+                if isinstance(size, torch.SymInt) and symbols_in(formula) & self._least_sizes.keys():
+                    least = {symbol: self._least_sizes.get(symbol, 0) for symbol in symbols_in(formula)}
+                    exported._guards_code.append(f"{source} >= {evaluate(formula, least)}")
 
     def _bind(self, tensors: list[torch.Tensor]) -> dict[str, Any]:
         sizes: dict[str, Any] = {}

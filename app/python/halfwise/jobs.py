@@ -12,7 +12,7 @@ import torch
 
 from halfwise.capturing import write_capture
 from halfwise.checking import Captured, as_captured, write_eager_outputs, write_supplement
-from halfwise.errors import HalfwiseError, explanation
+from halfwise.errors import HalfwiseError, SystemFailure, explanation
 from halfwise.exporting import Export
 from halfwise.hub_models import Request
 from halfwise.measuring import measure_variants
@@ -23,6 +23,7 @@ from halfwise.recipes import Recipe
 from halfwise.size_tracing import trace_sizes
 from halfwise.source_writer import write_source
 from halfwise.sources import load_source
+from halfwise.start import BAD_INPUT, SYSTEM_FAILURE, lack_of_room
 
 
 @dataclass
@@ -76,7 +77,7 @@ def _describe(job: Job) -> dict[str, Any]:
 def _capture(job: Job) -> dict[str, Any]:
     recipe = job.recipe()
     write_capture(recipe, Path(job["output"]), job["complete"], job["complete"], job["link_weights"], job.progress)
-    return {"weights": str(Path(recipe.weights).absolute()) if recipe.weights else ""}
+    return {"weights": str(Path(recipe.weights).absolute()) if recipe.weights else "", "hub_file": recipe.hub_file}
 
 
 def _rebind(job: Job) -> None:
@@ -128,11 +129,15 @@ _JOBS: dict[str, Callable[[Job], Any]] = {
 }
 
 
-def perform(fields: dict[str, Any], send: Callable[..., None]) -> tuple[Any, str | None]:
-    """The job's result, or else what is wrong with its input."""
+def perform(fields: dict[str, Any], send: Callable[..., None]) -> dict[str, Any]:
+    """The message with the job's result, or with its failure."""
     try:
-        return _JOBS[fields["type"]](Job(fields, send)), None
+        return {"type": "result", "value": _JOBS[fields["type"]](Job(fields, send))}
+    except SystemFailure as error:
+        return {"type": "error", "status": SYSTEM_FAILURE, "message": str(error)}
     except (HalfwiseError, ModuleNotFoundError) as error:
-        return None, explanation(error)
+        if lack_of_room(error):  # in a download, or in the user's own code
+            raise
+        return {"type": "error", "status": BAD_INPUT, "message": explanation(error)}
     except torch.OutOfMemoryError as error:
         raise MemoryError from error

@@ -25,6 +25,8 @@ from halfwise.sites import Sites, Use
 
 # These return their argument itself when it has the right dtype, and their node would then take over its later uses.
 _CASTS = {getattr(torch.Tensor, name) for name in ("to", "type", "type_as", "half", "bfloat16", "float", "double")}
+_PRODUCTS = {"linear", "matmul", "mm", "bmm", "addmm", "baddbmm"}
+_PRODUCTS |= {f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)}
 
 
 def _mark(tensor: torch.Tensor, kind: str, **details: Any) -> torch.Tensor:
@@ -47,6 +49,14 @@ def _unseen_cast(value: Any, dtype: torch.dtype) -> Any:
         return pytree.tree_map_only(
             torch.Tensor, lambda x: x.to(dtype) if is_convertible(x) and x.dtype != dtype else x, value
         )
+
+
+def _is_mixed_product(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Fake tensors let such a call pass. Real ones raise, and the repair gives a result in the module's dtype."""
+    if getattr(func, "__name__", "").strip("_") not in _PRODUCTS or destination_of(func, args, kwargs) is not None:
+        return False
+    floats = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if is_convertible(leaf)]
+    return len({x.dtype for x in floats}) > 1 and not torch.is_autocast_enabled(floats[0].device.type)
 
 
 def _with_whole_slices(tensor: torch.Tensor, index: Any) -> torch.Tensor:
@@ -226,8 +236,10 @@ class Marker(TorchFunctionMode):
         """Records the call even where PyTorch refuses its dtypes, so that the engine can name and repair it."""
         graph = getattr(getattr(get_proxy_mode(), "tracer", None), "graph", None)
         length = len(graph.nodes) if graph else 0
+        module_dtype = self._open[-1].boundary.dtype if self._open else torch.float32
         try:
-            return func(*args, **kwargs)
+            result = func(*args, **kwargs)
+            return _unseen_cast(result, module_dtype) if _is_mixed_product(func, args, kwargs) else result
         except (RuntimeError, ValueError, AssertionError, TypeError):
             dtypes = [leaf.dtype for leaf in pytree.tree_leaves((args, kwargs)) if is_convertible(leaf)]
             if graph is None or set(dtypes) <= {torch.float32}:
@@ -244,5 +256,4 @@ class Marker(TorchFunctionMode):
             others = _unseen_cast({key: value for key, value in kwargs.items() if key != "out"}, destination.dtype)
             return func(*_unseen_cast(args, destination.dtype), **others, out=destination)
         result = func(*_unseen_cast(args, torch.float32), **_unseen_cast(kwargs, torch.float32))
-        module_dtype = self._open[-1].boundary.dtype if self._open else torch.float32
         return _unseen_cast(result, module_dtype if len(set(dtypes)) > 1 else dtypes[0])

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from halfwise.dtypes import same_values
+from halfwise.hub_files import module_folders
 from halfwise.links import Link, MappedFiles
 
 # What transformers and sentence-transformers read beside the weights. core/plan/FolderExport.cpp has the same list.
@@ -18,11 +19,14 @@ SIDE_FILES += [
     "merges.txt",
     "normalizer.json",
     "chat_template*",
+    "additional_chat_templates/*",
     "*.model",
     "*.spm",
     "*.tiktoken",
     "*.codes",
 ]
+MODULE_WEIGHTS = ["model.safetensors", "pytorch_model.bin"]
+ADAPTER_CONFIG = "adapter_config.json"
 _LARGEST_SIDE_FILE = 64 * 2**20
 
 
@@ -36,18 +40,21 @@ class Origin:
     """The checkpoint's tensors that the model dropped or reshaped while loading."""
     links: dict[str, Link] = field(default_factory=dict)
     """For the keys whose bytes are those of the model's tensor or of an extra, where these lie."""
+    notes: list[str] = field(default_factory=list)
+    """On what the repository holds and the model lacks. Exports repeat them, as reports do."""
 
 
 def _side_files(folder: Path) -> dict[str, Path]:
-    """Those at the top, and in the numbered folders of sentence-transformers."""
+    """Those at the top, and the further modules of sentence-transformers with their weights."""
     config = folder / "config.json"
     patterns = SIDE_FILES + ["*.py"] * (config.is_file() and b'"auto_map"' in config.read_bytes())
-    found = [path for place in ("", "[0-9]_*/") for pattern in patterns for path in folder.glob(place + pattern)]
-    return {
-        path.relative_to(folder).as_posix(): path
-        for path in sorted(found)
-        if path.is_file() and path.stat().st_size <= _LARGEST_SIDE_FILE
-    }
+    modules = [folder / name for name in module_folders(folder)]
+    found = [path for pattern in patterns for path in folder.glob(pattern) if path.name != ADAPTER_CONFIG]
+    found += [path for module in modules for pattern in patterns for path in module.rglob(pattern)]
+    found = [path for path in found if path.is_file() and path.stat().st_size <= _LARGEST_SIDE_FILE]
+    for module in modules:
+        found += next(filter(None, ([*module.rglob(name)] for name in MODULE_WEIGHTS)), [])
+    return {path.relative_to(folder).as_posix(): path for path in sorted(found)}
 
 
 def find_origin(model: nn.Module, folder: Path, checkpoint: Mapping[str, torch.Tensor]) -> Origin:

@@ -8,8 +8,8 @@ from typing import Any
 
 from torch._export.serde import serialize
 
-from halfwise.archive import ExtraFiles, atomic_file
-from halfwise.archive_reader import MANIFEST, CaptureReader, tensor_in
+from halfwise.archive import ExtraFiles
+from halfwise.archive_reader import BATCHES, MANIFEST, CaptureReader, tensor_in
 from halfwise.dtypes import dtype_name, dtype_named
 from halfwise.errors import HalfwiseError
 from halfwise.input_files import NO_TARGET, conformed, cut, read_inputs, refuse_unknown
@@ -19,8 +19,7 @@ from halfwise.program_saving import open_aligned
 from halfwise.samples import is_sample_note
 from halfwise.tensor_files import Tensors
 from halfwise.weights import Wanted, is_counter, match_weights
-
-_BATCHES = "halfwise/batches.json"
+from halfwise.writing import atomic_file
 
 Batches = list[dict[str, Any]]
 
@@ -133,14 +132,14 @@ def _new_links(reader: CaptureReader, replaced: dict[str, list[str]], values: Te
 def rebind(source: Path, output: Path, weights: Path | None, chosen: str, inputs: Path | None) -> None:
     with CaptureReader(source) as reader:
         files = ExtraFiles("halfwise/inputs")
-        notes = list((reader.manifest or {}).get("notes", []))
+        notes = list((reader.json(BATCHES) if BATCHES in reader.entries else reader.manifest or {}).get("notes", []))
         values = _new_weights(reader, weights, chosen, notes) if weights else {}
         stored = _stored_batches(reader, files)
         batches = _new_batches(inputs, stored, files, notes) if inputs else stored
         # Other values may take other branches, so the engine chooses among the forms of a batch's shape.
         for batch in batches:
             batch["forms"] = sorted({x["form"] for x in stored if _layout(x["inputs"]) == _layout(batch["inputs"])})
-        files.add_json(_BATCHES, {"batches": batches, "notes": notes})
+        files.add_json(BATCHES, {"batches": batches, "notes": notes})
 
         replaced: dict[str, list[str]] = {}
         for name in values.keys() & reader.payloads.keys():

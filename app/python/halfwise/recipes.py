@@ -10,6 +10,7 @@ from torch import nn
 
 from halfwise.batches import Batch, read_batches
 from halfwise.errors import CaptureError
+from halfwise.hub_files import HubFile
 from halfwise.loaders import is_loader, read_loader
 from halfwise.origins import Origin
 from halfwise.tracing import Subject
@@ -28,6 +29,8 @@ class Recipe:
     origin: Origin | None = None
     weights: Path | None = None
     """The checkpoint that a source names."""
+    hub_file: HubFile | None = None
+    """Tells which revision of a hub model this is."""
 
     @staticmethod
     def of(

@@ -165,6 +165,7 @@ def record_program(
     with torch.no_grad():
         exported = export_with_free_axes(replay, sizes.batch, sizes.free_axes)
     sizes.relax(exported)
+    sizes.refuse_small_sizes(exported)
     # These would refuse a call under autocast, or with inputs that the program is about to cast anyway.
     for module in exported.graph_module.modules():
         graph: Any = module.graph

@@ -3,12 +3,15 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
+from torch import fx
 
 Formula = Any
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 def _folded(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -48,6 +51,21 @@ def formula_of(expression: Any) -> Formula:
     if expression.is_Integer or expression.is_Float:
         return int(expression) if expression.is_Integer else float(expression)
     return [type(expression).__name__, *map(formula_of, expression.args)]
+
+
+def operator_nodes(module: fx.GraphModule) -> Iterator[fx.Node]:
+    """The operators that the model calls, in order, also those in its no_grad and autocast blocks."""
+    for node in module.graph.nodes:
+        if node.op == "get_attr" and isinstance(block := getattr(module, node.target, None), fx.GraphModule):
+            yield from operator_nodes(block)
+        elif isinstance(node.target, torch._ops.OpOverload) and "halfwise_call" in node.meta.get("custom", {}):
+            yield node
+
+
+def formula_in(value: Any) -> Formula:
+    """Of a size, or of the node that computes one. None for any other value."""
+    value = value.meta.get("val") if isinstance(value, fx.Node) else value
+    return formula_of(value.node.expr) if isinstance(value, SYMBOLIC) else value if type(value) is int else None
 
 
 def is_about_strides(condition: Any) -> bool:

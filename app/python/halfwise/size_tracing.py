@@ -15,16 +15,30 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch import fx, nn
+from torch import nn
 
 from halfwise.batches import Batch
 from halfwise.errors import describe, quiet
 from halfwise.questions import Answers, Unanswered
-from halfwise.size_formulas import Formula, formula_of, is_about_strides, symbols_in
+from halfwise.size_branches import (
+    Comparison,
+    computation,
+    recorded_comparisons,
+    symbols_of_reshaped_axes,
+    turning_symbols,
+)
+from halfwise.size_formulas import (
+    SYMBOLIC,
+    evaluate,
+    formula_in,
+    formula_of,
+    is_about_strides,
+    operator_nodes,
+    symbols_in,
+)
 from halfwise.tracing import Conditions, Subject, Trace, trace
 
 _EVERY_AXIS = 64
-_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 def doubled(batch: Batch) -> Batch:
@@ -61,31 +75,17 @@ def _symbolic_len(model: nn.Module) -> Iterator[None]:
         yield
 
 
-def _nodes(module: fx.GraphModule) -> Iterator[fx.Node]:
-    """The operators that the model calls, in order, also those in its no_grad and autocast blocks."""
-    for node in module.graph.nodes:
-        if node.op == "get_attr" and isinstance(block := getattr(module, node.target, None), fx.GraphModule):
-            yield from _nodes(block)
-        elif isinstance(node.target, torch._ops.OpOverload) and "halfwise_call" in node.meta.get("custom", {}):
-            yield node
-
-
-def _formula(value: Any) -> Formula:
-    value = value.meta.get("val") if isinstance(value, fx.Node) else value
-    return formula_of(value.node.expr) if isinstance(value, _SYMBOLIC) else value if type(value) is int else None
-
-
 def _operations(traced: Trace, symbols: set[str]) -> list[dict[str, Any]]:
     """The calls that take such a size, and those that could be mistaken for them. A list has a formula an item."""
     found = []
-    for node in _nodes(traced.program.graph_module):
+    for node in operator_nodes(traced.program.graph_module):
         tags, result = node.meta["custom"], node.meta.get("val")
-        if "halfwise_mark" in tags or result is None or isinstance(result, (*_SYMBOLIC, int)):
+        if "halfwise_mark" in tags or result is None or isinstance(result, (*SYMBOLIC, int)):
             continue
         names = [parameter.name for parameter in node.target._schema.arguments]  # type: ignore[union-attr]
         given = {**dict(zip(names, node.args, strict=False)), **node.kwargs}
         formulas = {
-            name: [*map(_formula, value if isinstance(value, (list, tuple)) else [value])]
+            name: [*map(formula_in, value if isinstance(value, (list, tuple)) else [value])]
             for name, value in given.items()
         }
         module = traced.calls[tags["halfwise_call"]]["module"]
@@ -106,11 +106,24 @@ def _is_real(guard: Any) -> bool:
     return not (is_pytorchs and is_about_strides(guard.expr))
 
 
-def _table(traced: Trace) -> dict[str, Any]:
+def _input_shapes(traced: Trace) -> list[Any]:
     program = traced.program
     inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
-    shapes: list[Any] = [tensor.shape for tensor in inputs if isinstance(tensor, torch.Tensor)]
-    axes = [[*map(_formula, shape)] for shape in shapes]
+    return [tensor.shape for tensor in inputs if isinstance(tensor, torch.Tensor)]
+
+
+def _sizes_by_symbol(traced: Trace, batch: Batch) -> dict[str, int]:
+    axes = [
+        pair
+        for shape, x in zip(_input_shapes(traced), batch.tensors(), strict=True)
+        for pair in zip(shape, x.shape, strict=True)
+    ]
+    return {symbol: size for axis, size in axes if isinstance(symbol := formula_in(axis), str)}
+
+
+def _table(traced: Trace) -> dict[str, Any]:
+    shapes = _input_shapes(traced)
+    axes = [[*map(formula_in, shape)] for shape in shapes]
     symbols = {symbol for shape in axes for size in shape for symbol in symbols_in(size)}
     known = next((size.node.shape_env for shape in shapes for size in shape if isinstance(size, torch.SymInt)), None)
     guards = [formula_of(known.replace(guard.expr)) for guard in known.guards if _is_real(guard)] if known else []
@@ -119,7 +132,7 @@ def _table(traced: Trace) -> dict[str, Any]:
 
 
 def _lines(traced: Trace, mark: str | None = None) -> set[str]:
-    tags = [node.meta["custom"] for node in _nodes(traced.program.graph_module)]
+    tags = [node.meta["custom"] for node in operator_nodes(traced.program.graph_module)]
     return {x.get("halfwise_source", "") for x in tags if x.get("halfwise_mark", {}).get("kind") == mark}
 
 
@@ -136,14 +149,51 @@ def _shortcuts_not_taken(subject: Subject, batch: Batch, answers: Answers) -> li
     return sorted(declined - asked)
 
 
+class _SymbolicTrace:
+    """One trace with free sizes, and the comparisons of sizes that the model made in it."""
+
+    def __init__(self, subject: Subject, batch: Batch, answers: Answers, free_axes: int) -> None:
+        self._batch = batch
+        self._again = lambda other: _SymbolicTrace(subject, other, answers, free_axes)
+        with _symbolic_len(subject.model), recorded_comparisons() as comparisons:
+            self.trace = trace(subject, batch, Conditions(free_axes=free_axes), answers)
+        self.comparisons: list[Comparison] = comparisons
+        self.sizes = _sizes_by_symbol(self.trace, batch)
+
+    def least_sizes(self) -> dict[str, int]:
+        """For each symbol whose code branches below 2, the least size that this trace serves."""
+        suspects = turning_symbols(self.comparisons, self.sizes, 1)
+        suspects |= symbols_of_reshaped_axes(self.trace.program, self.sizes)
+        least = dict.fromkeys(sorted(turning_symbols(self.comparisons, self.sizes, 0)), 1)
+        return least | {x: 2 for x in sorted(suspects & self.sizes.keys()) if not self._serves_size_one(x)}
+
+    def _serves_size_one(self, symbol: str) -> bool:
+        """Many such comparisons only check an argument, so a trace at that size decides."""
+        sizes = self.sizes | {symbol: 1}
+        try:
+            parts = [
+                tuple(slice(evaluate(formula_in(size), sizes)) for size in shape) for shape in _input_shapes(self.trace)
+            ]
+            other = self._again(
+                self._batch.with_tensors([x[part] for x, part in zip(self._batch.tensors(), parts, strict=True)])
+            )
+            asks_more = {x.place for x in other.comparisons} - {x.place for x in self.comparisons}
+            return not asks_more and computation(self.trace.program, sizes) == computation(
+                other.trace.program, other.sizes
+            )
+        except (Exception, Unanswered):
+            return False
+
+
 def _symbolic_table(subject: Subject, batch: Batch, answers: Answers, free_axes: int, length: int | None) -> Any:
     other = shortened(doubled(batch), length)
-    with _symbolic_len(subject.model):
-        traced = trace(subject, other, Conditions(free_axes=free_axes), answers)
+    symbolic = _SymbolicTrace(subject, other, answers, free_axes)
+    least = symbolic.least_sizes()
+    is_below = any(size < least.get(symbol, 0) for symbol, size in _sizes_by_symbol(symbolic.trace, batch).items())
     is_other = other.signature() != batch.signature()
-    if is_other and _lines(trace(subject, batch, Conditions(), answers)) - _lines(traced):
+    if is_below or (is_other and _lines(trace(subject, batch, Conditions(), answers)) - _lines(symbolic.trace)):
         raise ValueError("the model takes another path for a batch of another size")
-    return _table(traced) | {"shortened": length}
+    return _table(symbolic.trace) | {"shortened": length, "least": least}
 
 
 def _with_free_length(subject: Subject, batch: Batch, answers: Answers, table: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from halfwise.archive import atomic_file
 from halfwise.attaching import standard_loss
 from halfwise.entries import stored_entries
 from halfwise.errors import HalfwiseError, listing
@@ -19,6 +18,7 @@ from halfwise.input_files import read_inputs
 from halfwise.loaders import TARGET_NAMES
 from halfwise.outlines import method_parameters, outline
 from halfwise.typed_shapes import input_expressions
+from halfwise.writing import atomic_file
 
 _SEAL = "# Halfwise writes this file again only while it is unedited: "
 _MADE_UP_BATCHES = 4

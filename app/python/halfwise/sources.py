@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from halfwise import diffusers_models, hub_models
+from halfwise import diffusers_models, hub_files, hub_models
 from halfwise.chance import seed_foreign_generators
 from halfwise.errors import HalfwiseError, describe
 from halfwise.hub_models import Request
@@ -65,10 +65,17 @@ def _from_library(request: Request) -> Recipe:
     if hub_models.is_timm_folder(Path(source)):
         return hub_models.from_timm(f"local-dir:{source}", request)
     if not Path(source).is_dir() and (copy := diffusers_models.download(source, request.component)):
-        request = replace(request, source=str(copy))
+        loaded = hub_files.loaded_file(source, Path(request.component, "config.json").as_posix())
+        return replace(_from_library(replace(request, source=str(copy))), hub_file=loaded)
     if diffusers_models.is_component(Path(request.source)):
         return diffusers_models.from_diffusers(request)
     return hub_models.from_hugging_face(request)
+
+
+def _page_of(source: str) -> str:
+    from huggingface_hub.constants import ENDPOINT
+
+    return f", {ENDPOINT}/{source.rpartition(':')[2]}" if "/" in source else ""
 
 
 def _load(request: Request) -> Recipe:
@@ -83,9 +90,14 @@ def _load(request: Request) -> Recipe:
         return _from_python_file(Path(file), function, request)
     try:
         return _from_library(request)
-    except HalfwiseError:
-        raise
     except Exception as error:
+        if hub_files.is_gated(error):
+            raise HalfwiseError(
+                f"{source} is a gated model. Ask for access on its page{_page_of(source)}, and then log in with "
+                "'hf auth login', or set HF_TOKEN to a token of that account."
+            ) from None
+        if isinstance(error, HalfwiseError):
+            raise
         raise HalfwiseError(f"{source} could not be loaded: {describe(error)}") from error
 
 

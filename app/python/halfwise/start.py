@@ -5,6 +5,7 @@ It may run in any environment that a user names, so it imports nothing until it 
 
 from __future__ import annotations
 
+import errno
 import gc
 import json
 import os
@@ -15,6 +16,7 @@ import signal
 import struct
 import sys
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 PROTOCOL_VERSION = 1
@@ -35,6 +37,21 @@ def install_advice(requirement: str) -> str:
     return f"Either {_CHOOSE}, or run: {shlex.quote(sys.executable)} -m pip install {wanted}"
 
 
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The exception, and those that were being handled when it was raised."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def lack_of_room(error: BaseException) -> str | None:
+    """The system's words, if a full disk or a limit lies behind it. Libraries in C++ and Rust pass on only those."""
+    phrases = [*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "No usable temporary directory"]
+    return next((phrase for cause in causes(error) for phrase in phrases if phrase in str(cause)), None)
+
+
 def _obstacle() -> str | None:
     if sys.version_info < OLDEST_PYTHON:
         return (
@@ -44,6 +61,8 @@ def _obstacle() -> str | None:
     try:
         import torch
     except Exception as error:
+        if lack_of_room(error):
+            raise
         if isinstance(error, ModuleNotFoundError) and error.name == "torch":
             return f"{sys.executable} has no PyTorch. {install_advice('torch')}"
         return f"{sys.executable} cannot import torch ({type(error).__name__}: {error}). Mend that, or {_CHOOSE}."
@@ -53,6 +72,22 @@ def _obstacle() -> str | None:
             f"{sys.executable} has PyTorch {version}, and Halfwise needs 2.11 or later. {install_advice('torch>=2.11')}"
         )
     return None
+
+
+def _answer(job: dict[str, Any], send: Callable[..., None]) -> dict[str, Any]:
+    """The last message."""
+    if job["type"] == "revision":  # it precedes each use of a hub model's capture, so it does without PyTorch
+        from halfwise.hub_files import is_newest
+
+        return {"type": "result", "value": is_newest(job["hub_file"])}
+    send(type="progress", fraction=-1, stage="Importing PyTorch")
+    gc.disable()  # the imports make many objects, and little garbage
+    if obstacle := _obstacle():
+        return {"type": "error", "status": BAD_INPUT, "message": obstacle}
+    from halfwise.jobs import perform
+
+    gc.enable()
+    return perform(job, send)
 
 
 def main() -> int:
@@ -73,23 +108,18 @@ def main() -> int:
         channel.flush()
 
     try:
-        send(type="progress", fraction=-1, stage="Importing PyTorch")
-        gc.disable()  # the imports make many objects, and little garbage
-        value, complaint = None, _obstacle()
-        if complaint is None:
-            from halfwise.jobs import perform
-
-            gc.enable()
-            value, complaint = perform(job, send)
+        answer = _answer(job, send)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except MemoryError:
         advice = "Python ran out of memory. Use smaller batches or, if it was the GPU's, the CPU."
-        send(type="error", status=SYSTEM_FAILURE, message=advice)
-        return 0
+        answer = {"type": "error", "status": SYSTEM_FAILURE, "message": advice}
+    except Exception as error:
+        if not (cause := lack_of_room(error)):
+            raise
+        file = next((f" {x.filename}" for x in causes(error) if isinstance(x, OSError) and x.filename), " a file")
+        advice = f"Python could not write{file}: {cause}. Free some space, or raise the limit."
+        answer = {"type": "error", "status": SYSTEM_FAILURE, "message": advice}
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if complaint is None:
-        send(type="result", value=value)
-    else:
-        send(type="error", status=BAD_INPUT, message=complaint)
+    send(**answer)
     return 0

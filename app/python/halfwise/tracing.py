@@ -45,6 +45,8 @@ class Subject:
     train: bool = False
     script: Callable[..., Any] | None = None
     """Takes the model and its inputs, and calls `methods` in turn, if there are several."""
+    needs_repairs: bool = False
+    """Whether its weights have their checkpoint's dtypes in the place of those that its loader chose."""
 
     def entry(self) -> Callable[..., Any]:
         """Its signature names the inputs."""

@@ -94,11 +94,11 @@ def match_weights(path: Path, chosen: str, wanted: list[Wanted], notes: list[str
     notes.append(f"The weights are those of {path.name}{f', under {prefix[:-1]}' if prefix else ''}.")
     if unused:
         notes.append(f"The model has no place for {listing(sorted(unused))} of {path.name}.")
-    note_rounding({tensor.names[0]: tensor.dtype for tensor in wanted}, found, notes)
+    _note_rounding({tensor.names[0]: tensor.dtype for tensor in wanted}, found, notes)
     return found
 
 
-def note_rounding(dtypes: Mapping[str, torch.dtype], values: Tensors, notes: list[str]) -> None:
+def _note_rounding(dtypes: Mapping[str, torch.dtype], values: Tensors, notes: list[str]) -> None:
     for name, tensor in values.items():
         dtype = dtypes.get(name, tensor.dtype)
         if is_convertible(tensor) and torch.promote_types(tensor.dtype, dtype) != dtype:

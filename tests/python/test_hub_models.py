@@ -1,0 +1,172 @@
+"""The model that is loaded is the one that a folder or a hub holds: its dtypes, its files and its revision."""
+
+import json
+from pathlib import Path
+
+import diffusers
+import pytest
+import timm
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+
+import halfwise
+from driving import answer, assert_bit_equal, complaint, convert
+from halfwise.hub_models import Request
+from halfwise.sources import load_source
+from halfwise.weight_names import default_weights
+from mock_hub import serving
+
+TINY = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 20}
+
+
+def llama():
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(**TINY))
+
+
+def autoencoder():
+    return diffusers.AutoencoderKL(block_out_channels=(4,), norm_num_groups=2, sample_size=8)
+
+
+def stored_as(path, dtype_of):
+    """Writes the file again, with values that a narrower dtype would round."""
+    stored = {key: (x.float() + torch.rand(x.shape) / 50).to(dtype_of(key)) for key, x in load_file(path).items()}
+    save_file(stored, path, {"format": "pt"})
+    return stored
+
+
+def loaded(source):
+    return load_source(Request(str(source)), train=False)
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """Its repositories lie under hub/. The library reads these variables on import, so its tests are `cold`."""
+    with serving(Path("hub").absolute()) as server:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HOME", str(Path("downloads").absolute()))
+        for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN"):
+            monkeypatch.delenv(name, raising=False)
+        save_file({"input_ids": torch.randint(20, (2, 4))}, "ids.safetensors")
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("configured", "norms", "others"),
+    [
+        (torch.bfloat16, torch.float32, torch.bfloat16),
+        (torch.float32, torch.bfloat16, torch.float32),
+        (torch.float32, torch.float16, torch.float16),
+        (torch.float16, torch.bfloat16, torch.bfloat16),
+    ],
+)
+def test_tensors_that_no_rule_reaches_are_exported_and_run_as_stored(configured, norms, others):
+    llama().to(configured).save_pretrained("llama")
+    stored = stored_as("llama/model.safetensors", lambda key: norms if "norm" in key else others)
+    assert convert("llama", {"type:Embedding": "fp64"}, "out.safetensors", "--verify", "--device=cpu")["verified"]
+    embedding = "model.embed_tokens.weight"
+    assert_bit_equal(load_file("out.safetensors"), stored | {embedding: stored[embedding].double()})
+    assert answer("run", "llama", "--device=cpu", "--verify", status=0)["verified"]
+
+    convert("llama", {"type:LlamaForCausalLM": "fp32"}, "wide.safetensors")
+    assert_bit_equal(load_file("wide.safetensors"), {key: x.float() for key, x in stored.items()})
+
+
+def test_a_diffusers_component_keeps_its_mix_of_dtypes():
+    autoencoder().save_pretrained("vae")
+    path = "vae/diffusion_pytorch_model.safetensors"
+    stored = stored_as(path, lambda key: torch.float32 if "norm" in key else torch.bfloat16)
+    assert convert("vae", {"quant_conv": "bf16"}, "out.safetensors", "--verify", "--device=cpu")["verified"]
+    assert_bit_equal(load_file("out.safetensors"), stored)
+
+
+def test_a_timm_folder_keeps_its_dtype():
+    Path("net").mkdir()
+    timm.models.save_for_hf(timm.create_model("test_vit"), "net", safe_serialization=True)
+    stored = stored_as("net/model.safetensors", lambda key: torch.bfloat16)
+    recipe = loaded("net")
+    assert_bit_equal(dict(recipe.subject.model.state_dict()), stored)
+    assert recipe.batches[0].args[0].dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize(
+    ("names", "wanted"),
+    [
+        ("model.fp16.safetensors pytorch_model.bin", "pytorch_model.bin"),
+        ("model.fp16.safetensors model.fp32.safetensors pytorch_model.fp32.bin", "model.fp32.safetensors"),
+        ("model.ema-00001-of-00002.safetensors model.safetensors.index.ema.json", "model.safetensors.index.ema.json"),
+        ("model.fp16-00001-of-00002.safetensors adapter_model.safetensors", None),
+    ],
+)
+def test_the_default_weights_among_a_folders_files(names, wanted):
+    assert default_weights(names.split()) == wanted
+
+
+def test_the_weights_that_the_configuration_names_are_loaded_and_linked():
+    llama().save_pretrained("llama")
+    tuned = llama().state_dict()
+    save_file(tuned, "llama/tuned.safetensors", {"format": "pt"})
+    config = Path("llama/config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"transformers_weights": "tuned.safetensors"}))
+    recipe = loaded("llama")
+    assert_bit_equal(recipe.subject.model.state_dict(), tuned)
+    assert recipe.origin.names.keys() == recipe.origin.links.keys() == tuned.keys()
+
+
+def test_an_adapter_is_named_and_left_out_also_where_peft_is_installed(monkeypatch):
+    model = llama()
+    model.save_pretrained("llama")
+    Path("llama/adapter_config.json").write_text('{"peft_type": "LORA", "base_model_name_or_path": "acme/base"}')
+    save_file({"lora_A.weight": torch.ones(2, 8)}, "llama/adapter_model.safetensors")
+    for words in (["run"], ["train", "--steps=1"], ["search", "--tolerance=0.5"]):
+        assert "adapter beside these weights is not applied" in " ".join(answer(*words, "llama")["notes"])
+
+    monkeypatch.setattr("transformers.integrations.peft.is_peft_available", lambda: True)
+    recipe = loaded("llama")
+    assert_bit_equal(recipe.subject.model.state_dict(), model.state_dict())
+    assert "adapter_config.json" not in recipe.origin.files
+    Path("llama/model.safetensors").unlink()
+    with pytest.raises(halfwise.HalfwiseError, match="only an adapter for acme/base"):
+        loaded("llama")
+
+
+@pytest.mark.cold
+def test_a_hub_model_is_captured_once_for_each_revision(hub, monkeypatch):
+    def exported():
+        convert("acme/tiny", {}, "out.safetensors", "--inputs=ids.safetensors")
+        [capture] = Path("cache").rglob("*.pt2")
+        return load_file("out.safetensors"), capture
+
+    llama().save_pretrained("hub/acme/tiny")
+    first = exported()[1]
+    assert exported()[1] == first
+    Path("hub/acme/tiny/model.safetensors").unlink()
+    newer = llama().half()
+    newer.save_pretrained("hub/acme/tiny", variant="fp16")
+    weights, second = exported()
+    assert_bit_equal(weights, dict(newer.state_dict()))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert exported()[1] == second != first
+
+
+@pytest.mark.cold
+def test_a_sentence_transformer_keeps_its_further_modules_with_their_weights(hub):
+    folder = Path("hub/acme/embedder")
+    transformers.BertModel(transformers.BertConfig(**TINY)).save_pretrained(folder)
+    (folder / "modules.json").write_text(json.dumps([{"path": x} for x in ("", "1_Pooling", "dense", "3_Normalize")]))
+    for name in ("1_Pooling", "dense"):
+        (folder / name).mkdir()
+        (folder / name / "config.json").write_text(json.dumps({"name": name}))
+    save_file({"linear.weight": torch.rand(8, 8)}, folder / "dense/model.safetensors")
+    convert("acme/embedder", {"*": "bf16"}, "out", "--inputs=ids.safetensors")
+    for name in ("modules.json", "1_Pooling/config.json", "dense/config.json", "dense/model.safetensors"):
+        assert Path("out", name).read_bytes() == (folder / name).read_bytes()
+
+
+@pytest.mark.cold
+@pytest.mark.parametrize(("build", "gated"), [(llama, "*"), (llama, "*.safetensors"), (autoencoder, "*.safetensors")])
+def test_a_gated_model_says_how_to_get_access(hub, build, gated):
+    build().save_pretrained("hub/acme/closed")
+    hub.gated = gated
+    message = complaint("run", "acme/closed")
+    assert f"{hub.server_port}/acme/closed" in message and "hf auth login" in message and "gated" in message
