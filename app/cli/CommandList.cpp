@@ -51,7 +51,8 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
         ->type_name("FILE");
     addAttachOptions(attach, arguments.attachment);
 
-    CLI::App& capture = add("capture", "Record a model's forward pass in a .pt2 file", captureCommand);
+    CLI::App& capture =
+        add("capture", "Record a model's forward pass, weights and samples in a .pt2 file", captureCommand);
     require(capture, "SOURCE", arguments.model.source, kSourceHelp);
     require(capture, "-o,--output", arguments.output, "The .pt2 file to write");
     addModelOptions(capture, arguments.model);
@@ -115,6 +116,9 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     require(convert, "-o,--output", arguments.output,
             "NAME.safetensors, .pt, .h5, .keras or .pt2, NAME.py for the plan as Python, or a Hugging Face folder");
     addConvertOptions(convert, arguments);
+
+    CLI::App& cache = add("cache", "Show what the cache holds, and its limit", cacheCommand);
+    cache.add_flag("--clear", arguments.clearsCache, "First remove all that no running command or window has open");
 
     CLI::App& doctor = add("doctor", "Show versions and devices, and test the set-up", doctorCommand);
     doctor.add_flag("--install", arguments.install,

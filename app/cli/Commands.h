@@ -42,6 +42,7 @@ struct Arguments {
     bool verify = false;
     bool measure = false;
     bool install = false;
+    bool clearsCache = false;
     bool training = false;      ///< `bench` and `convert` are about a training step
     bool namesPipeline = false; ///< and `model` is the folder of its component
 
@@ -87,6 +88,7 @@ int benchCommand(const Arguments& arguments);
 int compareCommand(const Arguments& arguments);
 int attachCommand(const Arguments& arguments);
 int reportCommand(const Arguments& arguments);
+int cacheCommand(const Arguments& arguments);
 int doctorCommand(const Arguments& arguments);
 /// Becomes halfwise-gui, and returns only by throwing.
 int windowCommand(const Arguments& arguments);

@@ -48,6 +48,9 @@ std::string examplesFor(std::string_view command)
   halfwise convert resnet50.safetensors --preset fp16,norms-fp32 -o resnet50-half.safetensors
   halfwise convert last.ckpt --set state_dict=bf16 -o last-bf16.ckpt
   halfwise convert google/flan-t5-small --plan plan.json --verify -o flan-t5-mixed)"},
+                                                                       {"cache", R"(
+  halfwise cache
+  halfwise cache --clear                    PyTorch and the hub's downloads stay)"},
                                                                        {"doctor", R"(
   halfwise doctor
   halfwise doctor --install                 once, after installing the package

@@ -34,9 +34,19 @@ bool looksLikeHubId(const std::string& text)
            !fs::exists(text.substr(0, text.find('/')), ignored);
 }
 
+/// Whether the file is the folder's configuration or a part of its default weights, and not another variant of them.
+bool standsForFolder(const fs::path& file, const fs::path& folder)
+{
+    const fs::path weights = weightsIn(folder);
+    const auto isThatFile = [&](const Shard& shard) { return shard.file->path().filename() == file.filename(); };
+    if (isShard(file))
+        return weights.empty() || std::ranges::any_of(openCheckpoint(folder)->shards, isThatFile);
+    return file.filename() == weights.filename() || (file.extension() == ".json" && !isWeightsFile(file));
+}
+
 /// Refuses what Python would refuse only after it has loaded the model, and puts an example's source in its name's
-/// place.
-CaptureRequest checked(CaptureRequest request, const Progress& progress)
+/// place. `weights` gets the cache entry of any copy that Python reads in the place of the request's weights.
+CaptureRequest checked(CaptureRequest request, CacheEntry::Pointer& weights, const Progress& progress)
 {
     for (const auto& [path, option] :
          {std::pair{&request.data, "--data"}, {&request.inputs, "--inputs"}, {&request.weights, "--weights"}}) {
@@ -54,35 +64,34 @@ CaptureRequest checked(CaptureRequest request, const Progress& progress)
     std::error_code ignored;
     if (fs::is_directory(request.source, ignored))
         request.source = snapshotOf(request.source);
-    if (!request.weights.empty())
-        request.weights = weightsForPython(request.weights, progress);
-    else if (fs::is_directory(request.source, ignored))
+    if (!request.weights.empty()) {
+        const CachedFile readable = weightsForPython(request.weights, progress);
+        request.weights = readable.path;
+        weights = readable.entry;
+    } else if (fs::is_directory(request.source, ignored)) {
         openCheckpoint(request.source);
+    }
     return request;
 }
 
-/// Returns the checkpoint that a Python source loaded. Unless `isComplete`, further traces are made on demand.
-std::string capture(const CaptureRequest& request, const fs::path& output, bool isComplete, bool linksWeights,
-                    const Progress& progress)
+/// Returns Python's answer. Unless `isComplete`, further traces are made on demand.
+Json capture(const CaptureRequest& request, const fs::path& output, bool isComplete, bool linksWeights,
+             const Progress& progress)
 {
     OrderedJson job = request.job("capture", output);
     job["complete"] = isComplete;
     job["link_weights"] = linksWeights;
-    return askPython(job, progress).at("weights");
+    return askPython(job, progress);
 }
 
-fs::path withOtherValues(const CaptureRequest& request, const Progress& progress)
+CachedFile withOtherValues(const CaptureRequest& request, const Progress& progress)
 {
     if (!openCheckpoint(request.source)->hasGraph)
         throw badInput("{} holds weights but no forward pass, so --weights and --inputs do not apply. Name the model's "
                        "source or its capture.",
                        request.source);
-    fs::path cached = cachePath(request, false);
-    if (!reuseCapture(cached)) {
-        trimCaptures(cached.parent_path());
-        askPython(request.job("rebind", cached), progress);
-    }
-    return cached;
+    const auto rebind = [&](const fs::path& copy) { return askPython(request.job("rebind", copy), progress); };
+    return cachedCapture(request, true, rebind, progress);
 }
 
 } // namespace
@@ -115,9 +124,7 @@ std::optional<CaptureRequest> sourceBeside(const CaptureRequest& request)
 
     CaptureRequest folder = request;
     folder.source = place;
-    const bool isFoldersOwn =
-        file.filename() == weightsIn(place).filename() || file.extension() == ".json" || isShard(file);
-    if (folder.weights.empty() && !isFoldersOwn)
+    if (folder.weights.empty() && !standsForFolder(file, place))
         folder.weights = request.source;
     return folder;
 }
@@ -148,12 +155,14 @@ void captureTo(const CaptureRequest& request, const fs::path& output, const Prog
     if (!fs::is_directory(fs::absolute(output).parent_path(), ignored))
         throw badInput("{} cannot be written: its folder does not exist.", output.string());
 
-    capture(checked(request, progress), output, true, linksWeights, progress);
+    CacheEntry::Pointer weights;
+    capture(checked(request, weights, progress), output, true, linksWeights, progress);
 }
 
 Model locateModel(const CaptureRequest& given, const Progress& progress)
 {
-    const CaptureRequest request = checked(given, progress);
+    CacheEntry::Pointer weights;
+    const CaptureRequest request = checked(given, weights, progress);
     if (!isSource(request.source)) {
         if (!request.data.empty())
             throw badInput(
@@ -161,17 +170,22 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
                 "arrays with --inputs.",
                 request.source);
         const bool asItIs = request.inputs.empty() && request.weights.empty();
-        return {asItIs ? fs::path(request.source) : withOtherValues(request, progress), {}, given.weights};
+        const CachedFile graph = asItIs ? CachedFile{request.source, CacheEntry::containing(request.source)}
+                                        : withOtherValues(request, progress);
+        return {.file = graph.path, .weights = given.weights, .held = {graph.entry, weights}};
     }
 
-    const fs::path cached = cachePath(request, isPythonSource(given.source));
-    std::string named;
-    if (isPythonSource(given.source) || !reuseCapture(cached)) {
-        trimCaptures(cached.parent_path());
-        removeSupplements(cached);
-        named = capture(request, cached, false, true, progress);
-    }
-    return {cached, request, request.weights.empty() ? named : given.weights};
+    std::string named; // the checkpoint that a Python source loaded
+    const auto make = [&](const fs::path& output) {
+        const Json answer = capture(request, output, false, true, progress);
+        named = answer.at("weights");
+        return answer.at("hub_file");
+    };
+    const CachedFile cached = cachedCapture(request, !isPythonSource(given.source), make, progress);
+    return {.file = cached.path,
+            .source = request,
+            .weights = request.weights.empty() ? named : given.weights,
+            .held = {cached.entry, weights}};
 }
 
 fs::path supplementPath(const Model& model, const std::string& key)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/client/Cache.h"
 #include "app/client/PythonJobs.h"
 
 #include <filesystem>
@@ -22,7 +23,8 @@ struct Model {
     std::string weights; ///< the checkpoint that the request or its source named, if any
     /// With one, the paths above are the server's, and the model runs there.
     std::optional<Server> server;
-    std::optional<CaptureRequest> named; ///< as the user did, by which another engine can look for it
+    std::optional<CaptureRequest> named;   ///< as the user did, by which another engine can look for it
+    std::vector<CacheEntry::Pointer> held; ///< keeps its files in the cache
 
     /// Throws unless there is a live model for the `work`, such as "Verifying".
     void requireSource(std::string_view work) const;
@@ -49,7 +51,7 @@ void captureTo(const CaptureRequest& request, const std::filesystem::path& outpu
 /// it reads.
 Model locateModel(const CaptureRequest& request, const Progress& progress);
 
-/// Where further traces of a cached capture are kept. They go when the capture is made again.
+/// Where further traces of a cached capture are kept. They go with the capture.
 std::filesystem::path supplementPath(const Model& model, const std::string& key);
 
 } // namespace halfwise

@@ -1,181 +1,262 @@
 #include "app/client/CaptureCache.h"
 
 #include "app/client/Installation.h"
+#include "core/base/AtomicFile.h"
 #include "core/base/Text.h"
-#include "core/checkpoint/LinkedEntries.h"
 #include "core/checkpoint/ModelFolder.h"
 #include "core/plan/Export.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
+#include <nlohmann/json.hpp>
 #include <sys/stat.h>
-#include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
-#include <array>
-#include <ctime>
 #include <fstream>
 #include <set>
-#include <vector>
 
 namespace halfwise {
 namespace {
 
 namespace fs = std::filesystem;
 
+/// A file or a folder that an entry was made from.
+struct Dependency {
+    std::string path;
+    bool ignoresReports = false; ///< which users save beside a model
+};
+
+/// An archive or a copy can restore a file's time of modification, but no program can set its time of change.
 std::string stampLine(const fs::path& file)
 {
-    const FileStamp stamp = FileStamp::of(file).value_or(FileStamp());
-    return fmt::format("{} {} {}\n", file.string(), stamp.size, stamp.modifiedNanoseconds);
+    struct stat status = {};
+    ::stat(file.c_str(), &status);
+    return fmt::format("{} {} {} {}.{} {}.{}\n", file.string(), status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                       status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
-/// Changes whenever the file, or any file in the folder, does, apart from those with the `ignored` extensions.
-std::string fingerprint(const std::string& path, const std::set<fs::path>& ignoredExtensions = {})
-{
-    std::error_code ignored;
-    if (!fs::is_directory(path, ignored))
-        return fs::exists(path, ignored) ? stampLine(fs::absolute(path)) : path;
-    const fs::recursive_directory_iterator files(fs::absolute(path), fs::directory_options::skip_permission_denied,
-                                                 ignored);
-    std::string text = fs::absolute(path);
-    for (const fs::path& file : std::set<fs::path>(files, {})) {
-        if (!fs::is_directory(file, ignored) && !ignoredExtensions.contains(file.extension()))
-            text += stampLine(file);
-    }
-    return text;
-}
-
-std::string sourceFingerprint(const std::string& source)
+/// Changes whenever the file, or any file in the folder, does.
+std::size_t fingerprint(const Dependency& dependency)
 {
     static const std::set<fs::path> reports{".html", ".csv", ".pdf", ".png", ".halfwise"};
-    if (const std::size_t end = source.rfind(".py:"); end != std::string::npos)
-        return fingerprint(source.substr(0, end + 3));
+    std::error_code ignored;
+    if (!fs::is_directory(dependency.path, ignored))
+        return std::hash<std::string>()(stampLine(dependency.path));
+    const fs::recursive_directory_iterator files(dependency.path, fs::directory_options::skip_permission_denied,
+                                                 ignored);
+    std::string text;
+    for (const fs::path& file : std::set<fs::path>(files, {})) {
+        if (!fs::is_directory(file, ignored) && !(dependency.ignoresReports && reports.contains(file.extension())))
+            text += stampLine(file);
+    }
+    return std::hash<std::string>()(text);
+}
+
+/// The shards or the linked files that an index or a capture stands for count too.
+std::vector<Dependency> dependenciesOf(const Checkpoint& checkpoint)
+{
+    std::vector<Dependency> all{{checkpoint.path(), true}};
+    for (const Shard& shard : checkpoint.shards)
+        all.push_back({shard.file->path()});
+    for (const auto& linked : checkpoint.linkedFiles)
+        all.push_back({linked->path()});
+    return all;
+}
+
+/// The model and its data, the bridge, the engine's PyTorch, and that of the user's own environment.
+std::vector<Dependency> dependenciesOf(const CaptureRequest& request)
+{
+    const std::size_t function = request.source.rfind(".py:");
+    std::vector<Dependency> all{
+        {function == std::string::npos ? request.source : request.source.substr(0, function + 3), true},
+        {request.data},
+        {request.inputs},
+        {request.python},
+        {programPath("halfwise-python")},
+        {programPath("../share/halfwise/built-for.txt")}};
+    if (!request.weights.empty())
+        std::ranges::copy(dependenciesOf(*openCheckpoint(request.weights)), std::back_inserter(all));
     // A denoiser's inputs come from the other parts of its pipeline.
     std::error_code ignored;
-    const fs::path pipeline = fs::is_directory(source, ignored) ? fs::canonical(source, ignored).parent_path() : "";
-    return fingerprint(source, reports) +
-           (!pipeline.empty() && fs::exists(pipeline / kPipelineIndex, ignored) ? fingerprint(pipeline, reports) : "");
-}
-
-/// Of the bridge, of the engine's PyTorch, and of the packages in the user's own environment.
-std::string pythonFingerprint(const std::string& python)
-{
-    std::string text = fingerprint(programPath("halfwise-python")) + fingerprint(python);
-    std::ifstream builtFor(programPath("../share/halfwise/built-for.txt"));
-    text.append(std::istreambuf_iterator<char>(builtFor), {});
-    std::error_code ignored;
-    const fs::path libraries = python.empty() ? "" : fs::path(python).parent_path().parent_path() / "lib";
+    if (const fs::path pipeline = fs::canonical(request.source, ignored).parent_path();
+        fs::is_directory(request.source, ignored) && fs::exists(pipeline / kPipelineIndex, ignored))
+        all.push_back({pipeline, true});
+    const fs::path libraries =
+        request.python.empty() ? "" : fs::path(request.python).parent_path().parent_path() / "lib";
     for (const fs::path& version : std::set<fs::path>(fs::directory_iterator(libraries, ignored), {})) {
         if (version.filename().string().starts_with("python"))
-            text += stampLine(version / "site-packages/torch/version.py");
+            all.push_back({version / "site-packages/torch/version.py"});
     }
-    return text;
+    std::erase_if(all, [&](const Dependency& dependency) { return !fs::exists(dependency.path, ignored); });
+    return all;
 }
 
-/// The lowest number that no other living process has. Its lock is held until this one ends.
-int claimSeat()
+Json stateOf(Dependency dependency)
 {
-    for (int seat = 0;; ++seat) {
-        const int lock =
-            ::open((cacheFolder("seats") / std::to_string(seat)).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-        if (lock < 0 || ::flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-            return seat;
-        ::close(lock);
+    dependency.path = fs::absolute(dependency.path);
+    return {{"path", dependency.path},
+            {"ignores_reports", dependency.ignoresReports},
+            {"fingerprint", fingerprint(dependency)}};
+}
+
+/// Null if the entry has no receipt or a damaged one, or if one of its dependencies has changed.
+Json currentReceipt(const fs::path& folder)
+{
+    try {
+        Json receipt = Json::parse(std::ifstream(folder / CacheEntry::kReceipt));
+        const auto isUnchanged = [](const Json& state) {
+            return state == stateOf({state.at("path"), state.at("ignores_reports")});
+        };
+        const Json& states = receipt.at("dependencies");
+        return std::all_of(states.begin(), states.end(), isUnchanged) ? receipt : Json();
+    } catch (const std::exception&) {
+        return {};
     }
 }
 
-void trimWeightCopies()
+/// The end of a source or a path, as a file's name.
+std::string fileNameFor(const std::string& source)
 {
-    std::error_code ignored;
-    for (const fs::path& folder : std::set<fs::path>(fs::directory_iterator(cacheFolder("weights"), ignored), {})) {
-        if (fs::last_write_time(folder, ignored) < fs::file_time_type::clock::now() - std::chrono::hours(24))
-            fs::remove_all(folder, ignored);
+    constexpr std::size_t kLongestName = 60;
+    std::string name = source.substr(source.size() - std::min(source.size(), kLongestName));
+    std::replace_if(name.begin(), name.end(), std::not_fn(isIdCharacter), '-');
+    name.erase(0, name.find_first_not_of(".-"));
+    return name.empty() ? "model" : name;
+}
+
+/// One file that an entry is to hold.
+struct CacheOrder {
+    CacheArea area;
+    std::string label;
+    std::string fileName;
+    std::string settings; ///< all that it depends on beside files
+    std::vector<Dependency> dependencies;
+
+    std::string prefix() const
+    {
+        std::string key = settings;
+        for (const Dependency& dependency : dependencies)
+            key += '\n' + fs::absolute(dependency.path).string();
+        return fmt::format("{:016x}", std::hash<std::string>()(key));
     }
+};
+
+/// An entry that fails a check loses its receipt, so it goes once no process holds it.
+std::optional<CachedFile> findCached(const CacheOrder& order, const std::function<bool(const Json&)>& accepts)
+{
+    for (const fs::path& folder : CacheEntry::find(order.area, order.prefix())) {
+        std::error_code ignored;
+        const CachedFile cached{folder / order.fileName, fs::exists(folder / CacheEntry::kReceipt, ignored)
+                                                             ? CacheEntry::open(folder)
+                                                             : nullptr};
+        if (!cached.entry)
+            continue;
+        if (const Json receipt = currentReceipt(folder);
+            !receipt.is_null() && isIntact(cached.path) && accepts(receipt))
+            return cached;
+        fs::remove(folder / CacheEntry::kReceipt, ignored);
+    }
+    return std::nullopt;
+}
+
+/// `make` writes the file, and may add to the receipt, or clear that if the file must not be used again.
+CachedFile makeCached(const CacheOrder& order, const std::function<void(const fs::path&, Json&)>& make)
+{
+    removeFromCache([](const CacheItem& item) { return item.isEntry() && currentReceipt(item.path).is_null(); });
+    Json receipt{{"dependencies", Json::array()}};
+    for (const Dependency& dependency : order.dependencies) // beforehand, so that an edit meanwhile counts
+        receipt["dependencies"].push_back(stateOf(dependency));
+
+    const CacheEntry::Pointer entry = CacheEntry::create(order.area, order.prefix(), order.label);
+    const fs::path path = entry->folder() / order.fileName;
+    try {
+        make(path, receipt);
+        if (!receipt.empty()) {
+            saveChecksum(path);
+            saveText(entry->folder() / CacheEntry::kReceipt, dumpJson(OrderedJson(receipt)));
+        }
+    } catch (...) {
+        entry->discard();
+        throw;
+    }
+    trimCache();
+    return {path, entry};
+}
+
+std::string checksumOf(const fs::path& path)
+{
+    std::ifstream file(path, std::ios::binary);
+    std::vector<char> piece(std::size_t{1} << 20U);
+    uLong checksum = 0;
+    std::uint64_t size = 0;
+    while (file.read(piece.data(), std::ssize(piece)).gcount() > 0) {
+        checksum = ::crc32(checksum, reinterpret_cast<const Bytef*>(piece.data()), static_cast<uInt>(file.gcount()));
+        size += static_cast<std::uint64_t>(file.gcount());
+    }
+    return fmt::format("{:08x} {}", checksum, size);
+}
+
+fs::path checksumPath(fs::path file)
+{
+    return file += ".crc32";
 }
 
 } // namespace
 
-fs::path cachePath(const CaptureRequest& request, bool isPrivate)
+CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const CaptureMaker& make,
+                         const Progress& progress)
 {
-    constexpr std::size_t kLongestName = 60;
-    std::string key = fmt::format("{} {} {} {} {}\n{}\n{}", request.source, request.train, request.trustRemoteCode,
-                                  request.weightsSet, request.component, sourceFingerprint(request.source),
-                                  pythonFingerprint(request.python));
-    for (const std::string& part : {request.data, request.inputs, request.weights})
-        key += '\n' + fingerprint(part);
-    if (isPrivate) {
-        static const int seat = claimSeat();
-        key += std::to_string(seat);
-    }
-    std::string name = request.source.substr(request.source.size() - std::min(request.source.size(), kLongestName));
-    std::replace_if(name.begin(), name.end(), std::not_fn(isIdCharacter), '-');
-    name.erase(0, name.find_first_not_of(".-"));
-    return cacheFolder("captures") / fmt::format("{}-{:016x}.pt2", name, std::hash<std::string>()(key));
+    const CacheOrder order{CacheArea::Captures, request.source, fileNameFor(request.source) + ".pt2",
+                           dumpJson(request.job("capture", {})), dependenciesOf(request)};
+    const auto isNewestRevision = [&](const Json& receipt) {
+        const Json file = receipt.value("hub_file", Json::object()); // which a damaged receipt lacks
+        return file.is_null() ||
+               askPython({{"type", "revision"}, {"hub_file", OrderedJson(file)}, {"python", request.python}},
+                         progress) == true;
+    };
+    if (const std::optional<CachedFile> found = isReusable ? findCached(order, isNewestRevision) : std::nullopt)
+        return *found;
+    return makeCached(order, [&](const fs::path& path, Json& receipt) {
+        receipt["hub_file"] = make(path);
+        if (!isReusable) {
+            receipt.clear();
+            return;
+        }
+        const std::shared_ptr<const Checkpoint> capture = openCheckpoint(path);
+        for (const auto& linked : capture->linkedFiles)
+            receipt["dependencies"].push_back(stateOf({linked->path()}));
+    });
 }
 
-std::string weightsForPython(const std::string& path, const Progress& progress)
+CachedFile weightsForPython(const std::string& path, const Progress& progress)
 {
     const ModuleTree tree(openCheckpoint(path));
     const FileFormat format = tree.checkpoint().format;
     const bool isTorch = format == FileFormat::Torch || format == FileFormat::LegacyTorch;
     if (format == FileFormat::Safetensors || tree.checkpoint().hasGraph || (isTorch && !tree.hasTypes()))
-        return tree.checkpoint().folder.empty() ? path : tree.checkpoint().folder.string();
-    const fs::path folder = cacheFolder(fmt::format("weights/{:016x}", std::hash<std::string>()(fingerprint(path))));
-    std::error_code ignored;
-    fs::last_write_time(folder, fs::file_time_type::clock::now(), ignored);
-    const fs::path copy = folder / tree.checkpoint().file->path().filename();
-    if (!fs::exists(copy)) {
-        trimWeightCopies();
-        exportModel(tree, {}, folder / "weights.pt", false, progress);
-        fs::rename(folder / "weights.pt", copy);
-    }
-    return copy;
+        return {tree.checkpoint().folder.empty() ? fs::path(path) : tree.checkpoint().folder};
+
+    const fs::path name =
+        (tree.checkpoint().folder.empty() ? fs::path(path) : fs::canonical(tree.checkpoint().folder)).filename();
+    const CacheOrder order{CacheArea::Weights, path, name, {}, dependenciesOf(tree.checkpoint())};
+    if (const std::optional<CachedFile> found = findCached(order, [](const Json& /*receipt*/) { return true; }))
+        return *found;
+    return makeCached(order, [&](const fs::path& copy, Json& /*receipt*/) {
+        const fs::path stateDict = copy.parent_path() / "weights.pt";
+        exportModel(tree, {}, stateDict, false, progress);
+        fs::rename(stateDict, copy);
+    });
 }
 
-bool reuseCapture(const std::filesystem::path& capture)
+void saveChecksum(const fs::path& file)
 {
-    if (!linksHold(capture))
-        return false;
-    // The time of access alone, since a new time of change would tell an engine that has it open that it has changed.
-    const std::array<timespec, 2> times{{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
-    ::utimensat(AT_FDCWD, capture.c_str(), times.data(), 0);
-    return true;
+    saveText(checksumPath(file), checksumOf(file));
 }
 
-void removeSupplements(const std::filesystem::path& capture)
+bool isIntact(const fs::path& file)
 {
-    std::error_code ignored;
-    for (const std::filesystem::path& file : std::filesystem::directory_iterator(capture.parent_path(), ignored)) {
-        if (file.extension() == ".traces" && file.stem().stem() == capture.stem())
-            std::filesystem::remove(file, ignored);
-    }
-}
-
-void trimCaptures(const std::filesystem::path& folder)
-{
-    constexpr std::int64_t kMostBytes = 10'000'000'000;
-    constexpr std::time_t kDay = std::time_t{24} * 60 * 60;
-    struct Use {
-        std::time_t time;
-        std::int64_t bytes;
-        std::filesystem::path capture;
-    };
-
-    std::vector<Use> uses;
-    std::error_code ignored;
-    for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder, ignored)) {
-        if (struct stat status = {}; file.extension() == ".pt2" && ::stat(file.c_str(), &status) == 0)
-            uses.push_back({std::max(status.st_atime, status.st_mtime), status.st_size, file});
-    }
-    std::sort(uses.begin(), uses.end(), [](const Use& a, const Use& b) { return a.time > b.time; });
-    std::int64_t total = 0;
-    for (const Use& use : uses) {
-        total += use.bytes;
-        if (total > kMostBytes && std::time(nullptr) - use.time > kDay) {
-            std::filesystem::remove(use.capture, ignored);
-            removeSupplements(use.capture);
-        }
-    }
+    std::ifstream saved(checksumPath(file));
+    std::string checksum;
+    return std::getline(saved, checksum) && checksum == checksumOf(file);
 }
 
 } // namespace halfwise

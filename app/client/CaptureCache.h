@@ -1,27 +1,31 @@
 #pragma once
 
-// The folders in which captures of sources and copies of weights are kept: their keys and their upkeep.
+// Captures of sources and copies of weights in the cache, and what tells whether one can be used again.
 
+#include "app/client/Cache.h"
 #include "app/client/PythonJobs.h"
 
 namespace halfwise {
 
-/// It changes with all that the capture depends on. One that `isPrivate` belongs to this process while that lives, so
-/// that making it again disturbs no other.
-std::filesystem::path cachePath(const CaptureRequest& request, bool isPrivate);
+struct CachedFile {
+    std::filesystem::path path;
+    CacheEntry::Pointer entry; ///< keeps it there; null for a file outside the cache
+};
 
-/// Python reads the formats of PyTorch's state dicts. Any other goes into the cache as one, under its own name, and
-/// stays for a day after its last use.
-std::string weightsForPython(const std::string& path, const Progress& progress);
+/// Writes a capture to that path. Returns the "hub_file" of Python's answer, which is null unless it came from a hub.
+using CaptureMaker = std::function<Json(const std::filesystem::path&)>;
 
-/// Whether the capture exists, and the checkpoint that holds its weights is unchanged. Counts as a use of it.
-bool reuseCapture(const std::filesystem::path& capture);
+/// An earlier capture if it is undamaged, nothing that it was made from has changed, and the hub has no newer revision.
+/// Otherwise a new one, which is always so without `isReusable`.
+CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const CaptureMaker& make,
+                         const Progress& progress);
 
-/// Its further traces, which belong to that very capture.
-void removeSupplements(const std::filesystem::path& capture);
+/// Python reads the formats of PyTorch's state dicts. Any other goes into the cache as one, under its own name.
+CachedFile weightsForPython(const std::string& path, const Progress& progress);
 
-/// Removes the captures that were used longest ago, until 10 GB are left. Those of the last day stay, since a window
-/// may have them open.
-void trimCaptures(const std::filesystem::path& folder);
+/// Notes the checksum of a new file in a cache entry.
+void saveChecksum(const std::filesystem::path& file);
+/// Whether the file exists, and has the checksum that was noted for it.
+bool isIntact(const std::filesystem::path& file);
 
 } // namespace halfwise

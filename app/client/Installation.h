@@ -16,7 +16,5 @@ bool isServerFolder();
 bool isInstalled();
 /// The capture that the window opens when it is given nothing else.
 std::filesystem::path examplePath();
-/// A folder in Halfwise's part of the user's cache, made if need be.
-std::filesystem::path cacheFolder(std::string_view name);
 
 } // namespace halfwise

@@ -1,5 +1,6 @@
 #include "app/client/Runner.h"
 
+#include "app/client/CaptureCache.h"
 #include "app/client/RemoteModel.h"
 #include "app/client/ScratchFile.h"
 #include "core/report/FixTrial.h"
@@ -38,7 +39,10 @@ std::string trace(const Model& model, const Plan& plan, bool wholePlan, const fs
 {
     OrderedJson job = jobOn(model, "supplement", plan, output);
     job["whole_plan"] = wholePlan;
-    return askPython(job, progress).at("failure");
+    std::string failure = askPython(job, progress).at("failure");
+    saveChecksum(output);
+    trimCache();
+    return failure;
 }
 
 /// A source is captured without its autocast traces, which few runs need and which are added here.
@@ -49,12 +53,15 @@ Subject subjectOf(const Model& model, const Plan& plan, const Progress& progress
         return subject;
     if (plan.autocast) {
         const fs::path traces = supplementPath(model, fmt::format("autocast {}", dtypeName(*plan.autocast)));
-        if (!fs::exists(traces))
+        if (!isIntact(traces))
             trace(model, plan, false, traces, progress);
         subject.supplements.push_back(traces);
     }
-    if (const fs::path traces = wholePlanTraces(model, plan); fs::exists(traces))
+    if (const fs::path traces = wholePlanTraces(model, plan); fs::exists(traces)) {
+        if (!isIntact(traces))
+            trace(model, plan, true, traces, progress);
         subject.supplements.push_back(traces);
+    }
     return subject;
 }
 

@@ -40,6 +40,8 @@ OpenModel Runner::captureAgain(const Model& model, bool train, const Progress& p
 {
     CaptureRequest request = model.source.value();
     request.train = train;
+    if (!request.weights.empty()) // the user's own file, and not the cache's copy of what it once held
+        request.weights = model.weights;
     OpenModel opened = open(request, model.server ? model.server->command : "", false, progress);
     opened.model.named = model.named;
     return opened;

@@ -1,23 +1,16 @@
 #include "app/client/ScratchFile.h"
 
-#include "app/client/Installation.h"
-
-#include <fmt/core.h>
-
-#include <random>
-
 namespace halfwise {
 
 ScratchFile::ScratchFile()
+    : m_entry(CacheEntry::create(CacheArea::Scratch, "job", "Tensors of a job")),
+      m_path(m_entry->folder() / "tensors.safetensors")
 {
-    std::random_device random;
-    m_path = cacheFolder("scratch") / fmt::format("{:08x}{:08x}.safetensors", random(), random());
 }
 
 ScratchFile::~ScratchFile()
 {
-    std::error_code ignored;
-    std::filesystem::remove(m_path, ignored);
+    m_entry->discard();
 }
 
 } // namespace halfwise

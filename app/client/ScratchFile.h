@@ -1,6 +1,6 @@
 #pragma once
 
-#include <filesystem>
+#include "app/client/Cache.h"
 
 namespace halfwise {
 
@@ -16,6 +16,7 @@ public:
     const std::filesystem::path& path() const { return m_path; }
 
 private:
+    CacheEntry::Pointer m_entry;
     std::filesystem::path m_path;
 };
 

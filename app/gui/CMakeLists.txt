@@ -13,8 +13,8 @@ halfwise_library(gui
             results/ModuleTable.cpp results/OperationsModel.cpp results/OperationsPanel.cpp results/ResultsPanel.cpp
             results/Veil.cpp
             search/GoalBar.cpp search/SearchPanel.cpp search/TradeOffPlot.cpp
-            sources/AttachDialog.cpp sources/AttachForm.cpp sources/PathField.cpp sources/PythonPicker.cpp
-            sources/SourceDialog.cpp sources/SourceDialogs.cpp
+            sources/AttachDialog.cpp sources/AttachForm.cpp sources/CacheDialog.cpp sources/PathField.cpp
+            sources/PythonPicker.cpp sources/SourceDialog.cpp sources/SourceDialogs.cpp
             training/CurvePlot.cpp training/GradientTableModel.cpp training/GradientsPanel.cpp training/RecipeBar.cpp
             training/StepPanel.cpp training/TrainingJob.cpp training/TrainingPanel.cpp training/TrialList.cpp
             training/TrialListModel.cpp training/Trials.cpp

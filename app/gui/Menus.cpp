@@ -4,6 +4,7 @@
 #include "app/gui/RunSettings.h"
 #include "app/gui/Style.h"
 #include "app/gui/Theme.h"
+#include "app/gui/sources/CacheDialog.h"
 
 #include <QKeyEvent>
 #include <QMenuBar>
@@ -101,6 +102,11 @@ void Menus::addOpening(QMenu& menu, Recents& recents)
     connect(&m_workflow, &Workflow::recaptureWanted, recapture, &QAction::trigger);
     add(menu, "engine", tr("En&gine…"), {}, m_isFree,
         [this] { emit m_workflow.engineWanted(qt(m_workflow.engine())); });
+    add(menu, "cache", tr("Cac&he…"), {}, {}, [this] {
+        auto* dialog = new CacheDialog(&m_window);
+        dialog->setAttribute(Qt::WA_DeleteOnClose);
+        dialog->open();
+    });
     menu.addSeparator();
 }
 

@@ -203,6 +203,8 @@ void Workflow::open(const CaptureRequest& request, const QString& title, const P
         resolve(starting, *opened.tree);
         return [=, this] {
             m_document.open(opened.model, opened.tree, title, starting);
+            if (const std::vector<std::string>& notes = opened.tree->checkpoint().notes; !notes.empty())
+                emit noted(qt(fmt::format("{}", fmt::join(notes, "\n"))));
             if (then)
                 then();
         };

@@ -15,13 +15,6 @@ Plan planIn(const Json& request)
     return Plan::fromJson(request.at("plan"), "The request");
 }
 
-OrderedJson openForClient(const Json& request, const Progress& progress)
-{
-    const CaptureRequest named =
-        withServerPaths(CaptureRequest::fromJob(request), {request.at("folder"), request.at("home")});
-    return openModelToJson(openToRun(withinPipeline(named), request.at("carries_plan"), progress));
-}
-
 } // namespace
 
 std::optional<OrderedJson> ModelService::answer(const Json& request, const Progress& progress)
@@ -30,7 +23,9 @@ std::optional<OrderedJson> ModelService::answer(const Json& request, const Progr
     if (type == "hello")
         return OrderedJson{{"halfwise_engine", HALFWISE_VERSION}, {"host", hostName()}};
     if (type == "open")
-        return openForClient(request, progress);
+        return open(request, progress);
+    if (request.contains("opened")) // which an earlier connection may have opened
+        hold(modelInRequest(request));
     if (type == "prepare")
         return OrderedJson(m_runner.prepare(modelInRequest(request), planIn(request), progress).supplements);
     if (type == "has_loss")
@@ -42,6 +37,23 @@ std::optional<OrderedJson> ModelService::answer(const Json& request, const Progr
     if (request.value("send_outputs", false))
         return runAndSendOutputs(request, progress);
     return std::nullopt;
+}
+
+OrderedJson ModelService::open(const Json& request, const Progress& progress)
+{
+    const CaptureRequest named =
+        withServerPaths(CaptureRequest::fromJob(request), {request.at("folder"), request.at("home")});
+    const OpenModel opened = openToRun(withinPipeline(named), request.at("carries_plan"), progress);
+    hold(opened.model);
+    return openModelToJson(opened);
+}
+
+void ModelService::hold(const Model& model)
+{
+    for (const std::string& file : {model.file.string(), model.source ? model.source->weights : ""}) {
+        if (!m_held.contains(file))
+            m_held[file] = CacheEntry::containing(file);
+    }
 }
 
 OrderedJson ModelService::verify(const Json& request, const Progress& progress)

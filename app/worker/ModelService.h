@@ -19,12 +19,16 @@ public:
     std::optional<OrderedJson> answer(const Json& request, const Progress& progress);
 
 private:
+    OrderedJson open(const Json& request, const Progress& progress);
+    /// Keeps the model's files in the cache for as long as the client is connected.
+    void hold(const Model& model);
     OrderedJson verify(const Json& request, const Progress& progress);
     OrderedJson runAndSendOutputs(Json request, const Progress& progress);
 
     int m_output;
     EngineClient::Direct m_engine;
     Runner m_runner;
+    std::map<std::string, CacheEntry::Pointer> m_held;
 };
 
 } // namespace halfwise

@@ -32,12 +32,15 @@ A Python that has the engine's release of PyTorch.
 .B HALFWISE_MEMORY
 How much the engine keeps between runs, such as 8GB.
 .TP
+.B HALFWISE_CACHE_SIZE
+The limit of the cache, by default 10GB.
+.TP
 .B NO_COLOR
 Turns colour off.
 .SH FILES
 .TP
 .I ~/.cache/halfwise
-PyTorch and the captures of models. It can be deleted.
+PyTorch and the captures of models. \fBhalfwise cache\fR lists and clears the captures.
 .TP
 .I /usr/share/doc/halfwise
 The manual.

@@ -2,6 +2,7 @@
 
 #include "app/client/Installation.h"
 #include "app/gui/sources/AttachDialog.h"
+#include "app/gui/sources/CacheDialog.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -46,6 +47,28 @@ class OwnModelTest : public QObject
     Q_OBJECT
 
 private slots:
+    void theCacheDialogClearsAllButTheOpenModel()
+    {
+        const Scratch scratch;
+        qputenv("XDG_CACHE_HOME", scratch.path("cache").c_str());
+        const std::string source = scratch.write("net.py", "import torch\n"
+                                                           "def build(): return torch.nn.ReLU(), torch.ones(1, 2)\n");
+        WindowDriver user;
+        user.window.workflow().open({source + ":build"});
+        QVERIFY(user.settle());
+        const std::filesystem::path closed = CacheEntry::create(CacheArea::Captures, "closed", "<b>closed")->folder();
+
+        QVERIFY(user.trigger("cache"));
+        const auto& entries = user.part<QTableView>("cacheEntries");
+        QVERIFY(WindowDriver::cellsOf(entries).contains("<b>closed"));
+        VERIFY_CONTAINS(user.part<QLabel>("cacheSummary").text(), "its limit is 10");
+        click(user.part<QPushButton>("clearCache"));
+        QCOMPARE(WindowDriver::cellsOf(entries, 3), QStringList("in use"));
+        QVERIFY(!std::filesystem::exists(closed));
+        user.part<CacheDialog>().reject();
+        QVERIFY(user.trigger("run") && user.window.document().report());
+    }
+
     void aCheckpointAndItsClassGoToACurveAndAnExport()
     {
         const Scratch scratch;

@@ -88,7 +88,7 @@ def test_a_hugging_face_folder_is_captured_once():
     report = answer("run", "net", "--set", "*=bf16", status=0)
     assert report["loss"] == pytest.approx(report["reference_loss"], rel=0.05)
     assert "built-in photographs" in report["notes"][0]
-    [cached] = Path("cache/halfwise/captures").iterdir()
+    [cached] = Path("cache").rglob("*.pt2")
     written = cached.stat().st_mtime_ns
     assert answer("run", "net", status=0)["error"] == 0
     assert cached.stat().st_mtime_ns == written

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import shutil
-import time
 import zipfile
 from pathlib import Path
 
@@ -57,7 +56,7 @@ def test_a_folder_is_run_verified_and_exported_from_its_own_shards():
     state = save_llama("llama")
     report = answer("run", "llama", "--device=cpu", "--set=*.mlp=fp16", "--verify", status=0)
     assert (report["verified"], report["retraced"]) == (True, False)
-    [cached] = Path("cache/halfwise/captures").glob("*.pt2")
+    [cached] = Path("cache").rglob("*.pt2")
     assert stored_weight_bytes(cached) == 0
 
     convert("llama", {"type:LlamaMLP": "fp32"}, "wide.safetensors")
@@ -81,16 +80,16 @@ def test_a_capture_holds_its_weights_unless_it_is_asked_to_link_them():
     assert_bit_equal(run({"*": "fp16"})[1], outputs)
 
 
-def test_weights_that_loading_transforms_go_into_the_capture_and_the_rest_stay_out():
+def test_weights_that_loading_drops_or_widens_stay_in_the_checkpoint():
     config = transformers.GPT2Config(vocab_size=50, n_embd=8, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
     model = transformers.GPT2LMHeadModel(config)
     model.save_pretrained("gpt2")
     stored = {**model.transformer.state_dict(), "h.0.attn.bias": torch.rand(1, 1, 4, 4)}  # which the model drops
-    stored["wpe.weight"] = stored["wpe.weight"].half()  # which it widens
+    stored["wpe.weight"] = stored["wpe.weight"].half()  # which it widens, and then gets back
     save_file(stored, "gpt2/model.safetensors", {"format": "pt"})
     recipe = load_source(Request("gpt2"), train=False)
     capture_linked(recipe)
-    assert stored_weight_bytes("model.pt2") == 2 * stored["wpe.weight"].nbytes
+    assert stored_weight_bytes("model.pt2") == 0
 
     with torch.no_grad():
         wanted = recipe.subject.model(**recipe.batches[0].kwargs).logits
@@ -130,7 +129,7 @@ def test_other_weights_stay_in_their_own_checkpoint():
     save_file(trained, "trained.safetensors")
     model.load_state_dict(trained)
     assert_bit_equal(run({}, "--weights", "trained.safetensors")[1], eager(model, torch.ones(2, 3)))
-    [cached] = Path("cache/halfwise/captures").glob("*.pt2")
+    [cached] = Path("cache").rglob("*.pt2")
     assert stored_weight_bytes(cached) == model[1].bias.nbytes
 
 
@@ -260,22 +259,13 @@ def test_experts_that_loading_joins_lie_in_files_and_go_into_the_capture(monkeyp
         assert_bit_equal({name: reader.weight(name) for name in reader.weight_names()}, dict(model.state_dict()))
 
 
-def test_the_cache_captures_again_when_a_checkpoint_has_gone_and_drops_what_was_used_longest_ago():
+def test_the_cache_captures_again_when_a_checkpoint_has_gone():
     linked_model("weights.safetensors")
     shutil.copy("weights.safetensors", "blob")
     Path("other.safetensors").symlink_to("blob")
     outputs = run({}, "--weights", "other.safetensors")[1]
-    folder = Path("cache/halfwise/captures")
-    [cached] = folder.iterdir()
-
-    for name, days in {"recent": 0.5, "old": 2, "older": 3, "oldest": 4}.items():
-        Path(folder, f"{name}.0.traces").touch()
-        with open(folder / f"{name}.pt2", "wb") as file:
-            file.truncate(4 * 10**9)  # which takes no room
-        os.utime(file.name, (time.time() - days * 86400, 0))
     Path("blob").rename("moved")  # the name that the user gives stays, and so do its size and its time
     Path("other.safetensors").unlink()
     Path("other.safetensors").symlink_to("moved")
     assert_bit_equal(run({}, "--weights", "other.safetensors")[1], outputs)
-    kept = {cached.name, "recent.pt2", "recent.0.traces", "old.pt2", "old.0.traces"}
-    assert {path.name for path in folder.iterdir()} == kept
+    assert len([*Path("cache").rglob("*.pt2")]) == 1

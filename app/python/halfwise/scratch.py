@@ -3,11 +3,12 @@
 import os
 import re
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+from halfwise.cache import cache_folder
 
 _USUAL_BUDGET = 2**30
 _SMALLEST_IN_FILE = 2**16
@@ -23,16 +24,10 @@ def _budget() -> float:
     return float(typed[1]) * float(1024 if typed[3] == "ib" else 1000) ** ["", *"kmgt"].index(typed[2])
 
 
-def cache_folder(name: str) -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "halfwise", name)
-
-
 def _in_file(like: torch.Tensor) -> torch.Tensor | None:
     """The file has no name once it is mapped, so it goes with the tensor. It avoids /tmp, which may be memory."""
-    folder = cache_folder("scratch")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder) as file:
+        with tempfile.NamedTemporaryFile(dir=cache_folder("scratch")) as file:
             os.posix_fallocate(file.fileno(), 0, like.nbytes)  # a full disk would otherwise end the process
             values = torch.from_file(file.name, shared=True, size=like.numel(), dtype=like.dtype, device="cpu")
     except (OSError, RuntimeError):

@@ -4,18 +4,17 @@ import os
 import shutil
 import subprocess
 import sysconfig
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from halfwise.cache import new_entry
 from halfwise.capturing import capture
-from halfwise.errors import HalfwiseError
-from halfwise.scratch import cache_folder
+from halfwise.errors import HalfwiseError, SystemFailure
 
 # The capture is as large as the model, so it goes when the window does, even if Python has ended by then.
-_SHOW_THEN_REMOVE = '"$1" "$2"; status=$?; rm -f -- "$2"; rmdir -- "$3"; exit $status'
+_SHOW_THEN_REMOVE = '"$1" "$2"; status=$?; rm -f -- "$2" "$3/lock"; rmdir -- "$3"; exit $status'
 
 
 def _program() -> str:
@@ -36,13 +35,18 @@ def show(model: nn.Module, inputs: Any, *args: Any, **options: Any) -> "subproce
     program = _program()
     if not any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")):
         raise HalfwiseError("There is no display for the window. Use halfwise.capture, and open the file elsewhere.")
-    cache = cache_folder("captures")
-    cache.mkdir(parents=True, exist_ok=True)
-    path = Path(tempfile.mkdtemp(prefix="shown-", dir=cache), f"{type(model).__name__}.pt2")
     try:
-        capture(model, inputs, path, *args, **options)
-    except BaseException:
-        path.parent.rmdir()
-        raise
-    command = ["/bin/sh", "-c", _SHOW_THEN_REMOVE, "halfwise", program, str(path), str(path.parent)]
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+        folder, lock = new_entry("captures", "shown")
+    except OSError as error:
+        raise SystemFailure(
+            f"The cache cannot be written: {error.strerror}. Free some space, or set XDG_CACHE_HOME to another folder."
+        ) from None
+    path = folder / f"{type(model).__name__}.pt2"
+    with lock:
+        try:
+            capture(model, inputs, path, *args, **options)
+        except BaseException:
+            shutil.rmtree(folder)
+            raise
+        command = ["/bin/sh", "-c", _SHOW_THEN_REMOVE, "halfwise", program, str(path), str(folder)]
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, pass_fds=[lock.fileno()])
