@@ -32,6 +32,10 @@ svg text { font-size: 12px; fill: var(--muted) } .grid { stroke: var(--rule) } .
 .line { fill: none; stroke: var(--heat); stroke-width: 2 } .dashed { stroke: var(--muted); stroke-dasharray: 4 3 }
 )";
 
+constexpr std::string_view kContents =
+    "This page contains the model's name, the names and statistics of its modules, the plan, and any lines of code and "
+    "file paths that its findings and notes quote. It contains no weights and no samples.";
+
 std::string element(std::string_view tag, std::string_view text, std::string_view style = {})
 {
     return text.empty() ? ""
@@ -171,7 +175,9 @@ std::string HtmlReport::page() const
 {}{}{}</body></html>
 )",
                        element("title", model + " – Halfwise"), kStyleSheet, element("h1", model),
-                       element("div", "A precision report by Halfwise " HALFWISE_VERSION, "muted"), body);
+                       element("div", "A precision report by Halfwise " HALFWISE_VERSION, "muted") +
+                           element("div", kContents, "muted"),
+                       body);
 }
 
 } // namespace halfwise
