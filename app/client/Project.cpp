@@ -1,5 +1,7 @@
 #include "app/client/Project.h"
 
+#include "core/plan/PlanKeys.h"
+
 #include "app/client/Examples.h"
 #include "app/client/Installation.h"
 #include "core/base/AtomicFile.h"
@@ -107,6 +109,7 @@ Project Project::fromJson(const Json& json, std::string_view subject, const fs::
     if (json["halfwise_project"] > kVersion)
         throw badInput("{} is a project of version {}, and this Halfwise reads up to {}. Update Halfwise.", subject,
                        json["halfwise_project"].dump(), kVersion);
+    checkPlanKeys(json, subject);
     Project project;
     try {
         Json request = CaptureRequest().job({}, {});

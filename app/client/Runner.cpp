@@ -104,9 +104,12 @@ SearchReport Runner::search(const Model& model, const Plan& start, const SearchO
     if (report.verification.retraced) {
         const RunReport again =
             run(model, plan, RunOptions{options.device, options.exact, options.reference}.bare(), progress);
+        const bool changesIntegers =
+            std::ranges::any_of(again.outputs, [](const OutputReport& output) { return output.changed > 0; });
         for (std::size_t index = 0; index < chosen.batches.size(); ++index) {
             const BatchReport& batch = again.batches.at(index);
-            chosen.batches[index] = {1, batch.error.value_or(0), batch.loss, batch.referenceLoss};
+            chosen.batches[index] = {1, changesIntegers ? HUGE_VAL : batch.error.value_or(0), batch.loss,
+                                     batch.referenceLoss};
         }
         chosen.repairs = again.repairs;
         report.notes.emplace_back(

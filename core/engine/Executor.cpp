@@ -101,13 +101,14 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
         const std::string cause = fromTorch ? fromTorch->msg() : error.what();
         if (step.call == 0)
             throw badInput("The loss function fails at {}, on {}: {}\nCheck that it suits the outputs and the targets.",
-                           step.operatorName(), describeTensors(arguments), cause);
-        const std::string failure = fmt::format(
-            "{} failed in {} on {}: {}\nThe model calls it at {}.", step.operatorName(),
-            moduleLabel(m_graph.tree->modules()[step.module].path), describeTensors(arguments), cause, step.source);
+                           step.operatorName(), describeTensors(arguments), cause.c_str());
+        const std::string failure =
+            fmt::format("{} failed in {} on {}: {}\nThe model calls it at {}.", step.operatorName(),
+                        printable(moduleLabel(m_graph.tree->modules()[step.module].path)), describeTensors(arguments),
+                        cause, printable(step.source));
         if (dynamic_cast<const c10::IndexError*>(&error))
-            throw badInput("{} Check that the inputs suit the model.", failure);
-        throw systemFailure("{}", failure);
+            throw badInput("{} Check that the inputs suit the model.", failure.c_str());
+        throw systemFailure("{}", failure.c_str());
     }
 }
 

@@ -262,8 +262,9 @@ private:
     {
         const auto ownerIdentity = [&](std::size_t name) { return m_tree.modules()[m_tree.ownerOf(name)].identity; };
         std::set<std::size_t> owners;
+        std::set<std::size_t> seen;
         for (const std::size_t tensor : m_tensors) {
-            if (!m_tree.isTied(tensor))
+            if (!m_tree.isTied(tensor) || !seen.insert(m_tree.identityOf(tensor)).second)
                 continue;
             for (const std::size_t name : m_tree.namesOf(tensor)) {
                 if (ownerIdentity(name) != ownerIdentity(tensor))

@@ -41,8 +41,10 @@ std::optional<CastDamage> underflowOf(const TensorData& data, DType dtype, Tenso
     Rounding rounding;
     const RangeCounts<std::uint64_t>& counts = dtype == DType::Fp16 ? seen.fp16 : seen.bf16;
     const auto flushedShare = [&] { return shareOf(counts.flushed, seen.finite() - seen.zeros); };
+    TensorData unchecked = data; // a checksum would take all of the entry, and the conversion checks it anyway
+    unchecked.checksum = {};
     try {
-        data.read([&](Bytes piece) {
+        unchecked.read([&](Bytes piece) {
             progress.throwIfCancelled();
             for (std::size_t done = 0; done < piece.size(); done += kScanBytes) {
                 const std::size_t count = std::min(kScanBytes, piece.size() - done) / byteWidth(data.dtype);

@@ -163,7 +163,7 @@ class CaptureWriter:
         self._files.add_json(SIZES, sizes)
 
     def add_note(self, note: str, key: str = "notes") -> None:
-        if note not in self.manifest[key]:
+        if note not in self.manifest.setdefault(key, []):
             self.manifest[key].append(note)
 
     def write(self, file: IO[bytes], origin: Origin, links: bool) -> None:

@@ -8,10 +8,9 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch import nn
 
 from halfwise.gradient_flow import GradientFlow
-from halfwise.gradient_hooks import hook_name, registered_hooks
+from halfwise.gradient_hooks import hook_name
 
 # Whether gradients are on inside each kind of block.
 _BLOCKS: dict[type, Callable[[Any, bool], bool]] = {
@@ -39,10 +38,6 @@ def _subclasses(base: type[Any]) -> Iterator[type[Any]]:
 def _caller() -> str:
     """The module that called the function which asks."""
     return str(sys._getframe(2).f_globals.get("__name__"))
-
-
-def has_gradient_hooks(model: nn.Module) -> bool:
-    return bool(registered_hooks([model]))
 
 
 class BackwardCode:

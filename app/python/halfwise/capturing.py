@@ -10,13 +10,13 @@ import torch
 from torch import nn
 
 from halfwise.archive import CaptureWriter
-from halfwise.backward_code import has_gradient_hooks
 from halfwise.batches import Batch
 from halfwise.chance import layer_drops
 from halfwise.dtypes import HALVES, PLAN_DTYPES, dtype_name, is_convertible
 from halfwise.eager_passes import find_answers
 from halfwise.errors import CaptureError, HalfwiseError, describe, first_line, listing, quiet
 from halfwise.gradient_flow import TakesDerivative
+from halfwise.gradient_hooks import registered_hooks
 from halfwise.origins import Origin
 from halfwise.plans import Plan
 from halfwise.questions import Answers, Unanswered
@@ -132,20 +132,14 @@ class _Capture:
             self.writer.add_note("The model draws from NumPy or Python's random, and every pass repeats one draw.")
         if stored.misses_assignment:
             self.writer.add_note("The model assigns to the .data of a tensor, which a run misses. Use copy_ there.")
-        if has_gradient_hooks(self._subject.model):
-            self.writer.add_note("The model's hooks on gradients are not captured, and do not run.", "training_notes")
         if not self._subject.train:
             self.writer.add_note(
                 "The model was captured in eval mode, so dropout is off and batch normalisation uses its stored "
                 "statistics. Train its source, or capture it with --train.",
                 "training_notes",
             )
-        if stored.own_functions:
-            self.writer.add_note(
-                f"The backward code of {listing(stored.own_functions)} is not captured. The steps use the derivative "
-                "of the forward code in its place, and are wrong where the two differ.",
-                "training_notes",
-            )
+        for name in stored.own_functions + registered_hooks([self._subject.model, self._subject.loss]):
+            self.writer.add_note(name, "own_backward")
 
     def _trace_form(self, batch: Batch, answers: Answers) -> int:
         form = {"stored": self._trace_stored(batch, answers)}

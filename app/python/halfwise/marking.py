@@ -202,7 +202,7 @@ class Marker(TorchFunctionMode):
         if getattr(func, "__self__", None) is torch.Tensor.data:  # which the tracer loses sight of
             if func.__name__ == "__get__":
                 func = torch.Tensor.detach
-            elif isinstance(args[0], nn.Parameter) and (args[0].shape, args[0].dtype) == (args[1].shape, args[1].dtype):
+            elif self._is_weight(args[0]) and (args[0].shape, args[0].dtype) == (args[1].shape, args[1].dtype):
                 func = _overwrite
             else:
                 self.misses_assignment = True
@@ -231,6 +231,9 @@ class Marker(TorchFunctionMode):
         if use:
             use.note_result((args, kwargs), result)
         return result
+
+    def _is_weight(self, tensor: torch.Tensor) -> bool:
+        return isinstance(tensor, nn.Parameter) or any(tensor is buffer for buffer in self._model.buffers())
 
     def _call_despite_dtypes(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Records the call even where PyTorch refuses its dtypes, so that the engine can name and repair it."""

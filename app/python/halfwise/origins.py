@@ -12,7 +12,7 @@ from halfwise.dtypes import same_values
 from halfwise.hub_files import module_folders
 from halfwise.links import Link, MappedFiles
 
-# What transformers and sentence-transformers read beside the weights. core/plan/FolderExport.cpp has the same list.
+# What transformers and sentence-transformers read beside the weights. core/plan/FolderContents.cpp accepts them all.
 SIDE_FILES = ["config.json", "*_config.json", "config_*.json", "modules.json", "tokenizer*", "*_tokens*.json"]
 SIDE_FILES += [
     "*vocab*",
@@ -24,6 +24,14 @@ SIDE_FILES += [
     "*.spm",
     "*.tiktoken",
     "*.codes",
+    "*.tokenizer",
+    "dict.txt",
+    "emoji.json",
+    "byte_maps.json",
+    "word_*.json",
+    "tekken.json",
+    "README.md",
+    "LICENSE*",
 ]
 MODULE_WEIGHTS = ["model.safetensors", "pytorch_model.bin"]
 ADAPTER_CONFIG = "adapter_config.json"

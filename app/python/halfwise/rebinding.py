@@ -17,7 +17,7 @@ from halfwise.links import LINKS, Link, MappedFiles, describe_links
 from halfwise.loaders import TARGET_NAMES
 from halfwise.program_saving import open_aligned
 from halfwise.samples import is_sample_note
-from halfwise.tensor_files import Tensors
+from halfwise.tensor_files import Tensors, check_archive
 from halfwise.weights import Wanted, is_counter, match_weights
 from halfwise.writing import atomic_file
 
@@ -130,6 +130,7 @@ def _new_links(reader: CaptureReader, replaced: dict[str, list[str]], values: Te
 
 
 def rebind(source: Path, output: Path, weights: Path | None, chosen: str, inputs: Path | None) -> None:
+    check_archive(source)
     with CaptureReader(source) as reader:
         files = ExtraFiles("halfwise/inputs")
         notes = list((reader.json(BATCHES) if BATCHES in reader.entries else reader.manifest or {}).get("notes", []))

@@ -69,8 +69,19 @@ def _call(step: dict[str, Any], values: dict[int, Any]) -> Any:
     if remedy["widen"]:
         arguments = pytree.tree_map(in_fp32, arguments)
     result = _invoke(step["target"], list(zip(names, arguments, strict=True)))
-    if remedy["widen"] and step["writes"]:
-        return given[names.index(step["writes"])].copy_(result)
+    named = dict(zip(names, given, strict=True))
+    if named.get("training") or named.get("use_input_stats"):  # a norm has updated copies of its statistics
+        for name, original, copy in zip(names, given, arguments, strict=True):
+            if name.startswith("running_") and copy is not original:
+                original.copy_(copy)
+    elif remedy["widen"] and step["writes"]:
+        targets = given[names.index(step["writes"]) :]  # one for each result
+        written = [
+            x.resize_(y.shape) if x.shape != y.shape else x
+            for x, y in zip(targets, pytree.tree_leaves(result), strict=False)
+        ]
+        written = [x.copy_(y) for x, y in zip(written, pytree.tree_leaves(result), strict=True)]
+        return written[0] if len(written) == 1 else written
     return cast_floats(result, dtype_named(remedy["result"])) if remedy["result"] else result
 
 

@@ -15,20 +15,9 @@ import torch
 from halfwise import inert_pickle
 from halfwise.archive_reader import CaptureReader
 from halfwise.errors import HalfwiseError, first_line
+from halfwise.weight_names import weights_in
 
 Tensors = dict[str, torch.Tensor]
-
-_FOLDER_CHECKPOINTS = [
-    f"{name}{index}"
-    for name in (
-        "model.safetensors",
-        "pytorch_model.bin",
-        "diffusion_pytorch_model.safetensors",
-        "diffusion_pytorch_model.bin",
-        "adapter_model.safetensors",
-    )
-    for index in ("", ".index.json")
-]
 
 # As in core/checkpoint/Limits.h.
 _MAX_COMPRESSION_RATIO = 1040
@@ -173,8 +162,7 @@ def _weights_in(path: Path) -> Path | None:
     """The file itself, or a Hugging Face folder's weights or their index."""
     if not path.is_dir():
         return path
-    found = [path / name for name in _FOLDER_CHECKPOINTS if (path / name).is_file()]
-    return next(iter(found or sorted(path.glob("*model.*.safetensors"))), None)  # a variant, such as fp16
+    return weights_in(path) or next(path.glob("adapter_model.safetensors"), None)
 
 
 def _weight_map(path: Path) -> dict[str, str] | None:

@@ -18,6 +18,7 @@ from torch.utils import _pytree as pytree
 from halfwise.backward_code import BackwardCode
 from halfwise.batches import TARGET_ARGUMENT, Batch
 from halfwise.boundaries import Boundary, closing_calls, make_boundaries
+from halfwise.buffer_assignments import recorded_assignments
 from halfwise.chance import foreign_state, frozen_chance
 from halfwise.dtypes import cast_floats, is_convertible
 from halfwise.errors import CaptureError
@@ -201,7 +202,8 @@ class _Shell(nn.Module):
         backward = BackwardCode(subject.train)
         marker = Marker(subject.model, boundaries, answers, inspect.currentframe(), backward)
         chance = foreign_state()
-        with nullcontext() if conditions.admits_tracing else _as_if_eager(), marker.hooked(), marker:
+        assignments = recorded_assignments() if subject.train else nullcontext()
+        with nullcontext() if conditions.admits_tracing else _as_if_eager(), marker.hooked(), marker, assignments:
             with _autocast_state(conditions.device, conditions.plan.autocast), closing_calls():
                 output = marker.call_root(subject.call, subject.entry(), inputs.args, kwargs)
             loss = subject.loss_of(output, target)

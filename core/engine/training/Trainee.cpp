@@ -94,7 +94,7 @@ void Trainee::backward(const at::Tensor& loss, double scale, std::size_t step) c
             throw;
         throw badInput("PyTorch's backward pass fails at step {} under this plan: {}\nMove the module concerned to "
                        "fp32, or mend its code.",
-                       step, error.msg());
+                       step, error.msg().c_str());
     }
 }
 

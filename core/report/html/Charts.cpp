@@ -143,9 +143,9 @@ std::string heatChart(const RunReport& report)
         const auto left = static_cast<double>(index);
         const ModuleSpan modules = depth.column(index);
         const auto narrowest = std::min_element(modules.begin(), modules.end(), [](auto a, auto b) {
-            return limitsOf(a->dtype).largest < limitsOf(b->dtype).largest;
+            return limitsOf(a->dtypeOfLargest()).largest < limitsOf(b->dtypeOfLargest()).largest;
         });
-        const FloatLimits limits = limitsOf((*narrowest)->dtype);
+        const FloatLimits limits = limitsOf((*narrowest)->dtypeOfLargest());
         above += chart.box(left, left + 1, std::log2(limits.largest), HUGE_VAL);
         below += chart.box(left, left + 1, -HUGE_VAL, std::log2(limits.smallestSubnormal));
         if (std::any_of(modules.begin(), modules.end(), [](auto module) { return module->overflow > 0; }))
@@ -167,8 +167,9 @@ std::string heatChart(const RunReport& report)
     depth.addCrosses(chart, [](const ModuleReport* module) {
         return module->overflow == 0 && module->infinities + module->nans > 0;
     });
-    return depth.finish(chart, "Magnitudes along depth",
-                        [](const ModuleReport& module) { return "largest " + figureOrDash(module.absMax); });
+    return depth.finish(chart, "Magnitudes along depth", [](const ModuleReport& module) {
+        return "largest " + (module.absMax ? module.largestText() : "–");
+    });
 }
 
 std::string errorChart(const RunReport& report)

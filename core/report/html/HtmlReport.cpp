@@ -108,7 +108,7 @@ std::string modulesHtml(const RunReport& report)
     HtmlReport::Table table{{"Module", "Dtype", "Largest", "Overflow", "Underflow", "Own error", "Error"}};
     for (const std::size_t index : report.executionOrder()) {
         const ModuleReport& module = report.modules[index];
-        table.push_back({moduleLabel(module.path), std::string(dtypeName(module.dtype)), number(module.absMax),
+        table.push_back({moduleLabel(module.path), std::string(dtypeName(module.dtype)), module.largestText(),
                          count(module.overflow), count(module.underflow), number(module.ownError),
                          number(module.error)});
     }
@@ -125,7 +125,7 @@ std::string runHtml(const RunReport& report)
     if (const auto loss = report.loss())
         setting += fmt::format(" Loss {}{}.", formatNumber(*loss, 5),
                                report.referenceLoss() ? ", reference " + formatNumber(*report.referenceLoss(), 5) : "");
-    html += element("p", setting) + element("p", report.outlook());
+    html += element("p", report.errorsByOutput()) + element("p", setting) + element("p", report.outlook());
     for (const std::string& note : report.notes)
         html += element("p", note, "muted");
 
@@ -148,9 +148,10 @@ std::string runHtml(const RunReport& report)
 
 std::string trainingHtml(const TrainingReport& report)
 {
-    std::string html = element("h2", "Training: " + report.label()) +
-                       element("p", report.verdict(), report.gravest() ? severityName(report.gravity()) : "good") +
-                       element("p", fmt::format("Ran {}. {}", report.circumstances(), report.outcome.advice.reason));
+    std::string html =
+        element("h2", "Training: " + report.label()) +
+        element("p", report.verdict(), report.gravity() != Severity::Note ? severityName(report.gravity()) : "good") +
+        element("p", fmt::format("Ran {}. {}", report.circumstances(), report.outcome.advice.reason));
     for (const std::string& note : report.notes())
         html += element("p", note, "muted");
     return html + captioned(lossChart(report), "Loss, with the reference's dashed. A triangle is inf or NaN.") +
