@@ -16,6 +16,10 @@ int captureCommand(const Arguments& arguments)
     std::vector<std::string> linked;
     for (const auto& file : graph.tree->checkpoint().linkedFiles)
         linked.push_back(file->path().string());
+    std::vector<std::string> notes = graph.notes;
+    notes.push_back(
+        fmt::format("The capture contains {}the samples, lines of the model's code and the paths of its files.",
+                    linked.empty() ? "the weights, " : ""));
     if (arguments.style.json) {
         fmt::print("{}\n", dumpJson({{"output", arguments.output},
                                      {"bytes", graph.tree->checkpoint().byteCount()},
@@ -23,7 +27,7 @@ int captureCommand(const Arguments& arguments)
                                      {"operations", operations},
                                      {"batches", graph.batches.size()},
                                      {"linked_files", linked},
-                                     {"notes", graph.notes}},
+                                     {"notes", notes}},
                                     2));
         return 0;
     }
@@ -38,7 +42,7 @@ int captureCommand(const Arguments& arguments)
     else if (arguments.linkWeights)
         printLines(stdout,
                    "It holds its weights all the same, since no checkpoint of a hub model has their very bytes.");
-    for (const std::string& note : graph.notes)
+    for (const std::string& note : notes)
         printLines(stdout, "Note: " + note);
     return 0;
 }

@@ -144,7 +144,9 @@ void Workflow::saveReport(const QString& path)
             emit warned(
                 tr("Saved %1, which shows the last run and its plan. %2").arg(fileName(path), m_document.staleness()));
         else
-            emit succeeded(tr("Saved the report as %1.").arg(fileName(path)));
+            emit succeeded(
+                tr("Saved the report as %1. It quotes lines of code with their paths, and has no weights or samples.")
+                    .arg(fileName(path)));
     } catch (const Error& error) {
         emit failed(qt(error.what()));
     }

@@ -226,8 +226,10 @@ void Pt2Archive::describeCapture(Checkpoint& checkpoint) const
     }
     checkpoint.methods = textsIn(m_manifest->value("method", Json()));
     std::erase(checkpoint.methods, "forward");
-    if (m_manifest->contains("origin"))
-        checkpoint.origin = readOrigin((*m_manifest)["origin"]);
+    if (const auto origin = m_manifest->find("origin"); origin != m_manifest->end()) {
+        checkpoint.origin = readOrigin(*origin);
+        checkpoint.notes = origin->value("notes", checkpoint.notes);
+    }
     for (const Json& batch : m_manifest->at("batches")) {
         for (const Json& input : batch.at("inputs")) {
             if (!input.at("name").is_null())

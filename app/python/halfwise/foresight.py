@@ -15,13 +15,15 @@ from halfwise.dtypes import HALVES, cast_floats, is_convertible, saturated
 from halfwise.plans import Plan
 
 # These refuse mixed dtypes unless autocast is on.
-_PRODUCTS = ("linear", "bilinear", "matmul", "mm", "bmm", "mv", "addmm", "addbmm", "baddbmm", "einsum", "tensordot")
+PRODUCTS = (
+    *("linear", "bilinear", "matmul", "mm", "bmm", "mv", "addmm", "addbmm", "baddbmm", "einsum", "tensordot"),
+    *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)),
+)
 _LAYERS = (
     *("prelu", "scaled_dot_product_attention", "multi_head_attention_forward", "grid_sample", "dot"),
     *("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell"),
     *("cross_entropy", "binary_cross_entropy", "nll_loss"),
 )
-_CONVOLUTIONS = tuple(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3))
 _NORMS = ("layer_norm", "group_norm", "batch_norm", "instance_norm")
 # And these always.
 _WRITES = ("__setitem__", "index_put", "index_add", "index_copy", "scatter", "scatter_add", "masked_scatter", "lerp")
@@ -76,7 +78,7 @@ def _refuses_mixed(name: str, floats: list[torch.Tensor], saved: tuple[str, ...]
         return False
     if name in _NORMS and floats[0].dtype in HALVES and all(x.dtype == torch.float32 for x in floats[1:]):
         return floats[0].device.type != "cpu" and name in ("layer_norm", "group_norm")
-    return name in _PRODUCTS or name in _LAYERS or name in _CONVOLUTIONS or name in _NORMS
+    return name in PRODUCTS or name in _LAYERS or name in _NORMS
 
 
 def updated_statistics(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:

@@ -20,13 +20,12 @@ from halfwise.backward_code import BackwardCode
 from halfwise.boundaries import Boundary
 from halfwise.dtypes import is_convertible
 from halfwise.errors import model_frame, model_line
+from halfwise.foresight import PRODUCTS
 from halfwise.repairs import destination_of, is_composite, opened, with_recurrent_input_cast
 from halfwise.sites import Sites, Use
 
 # These return their argument itself when it has the right dtype, and their node would then take over its later uses.
 _CASTS = {getattr(torch.Tensor, name) for name in ("to", "type", "type_as", "half", "bfloat16", "float", "double")}
-_PRODUCTS = {"linear", "matmul", "mm", "bmm", "addmm", "baddbmm"}
-_PRODUCTS |= {f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)}
 
 
 def _mark(tensor: torch.Tensor, kind: str, **details: Any) -> torch.Tensor:
@@ -53,7 +52,7 @@ def _unseen_cast(value: Any, dtype: torch.dtype) -> Any:
 
 def _is_mixed_product(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Fake tensors let such a call pass. Real ones raise, and the repair gives a result in the module's dtype."""
-    if getattr(func, "__name__", "").strip("_") not in _PRODUCTS or destination_of(func, args, kwargs) is not None:
+    if getattr(func, "__name__", "").strip("_") not in PRODUCTS or destination_of(func, args, kwargs) is not None:
         return False
     floats = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if is_convertible(leaf)]
     return len({x.dtype for x in floats}) > 1 and not torch.is_autocast_enabled(floats[0].device.type)
