@@ -56,7 +56,7 @@ void WeightsPanel::showVerdict()
         m_verdict->setMark({}, {}, {});
         m_verdict->display(tr("The weights are on %1. A run reports those that overflow. For all their figures, run "
                               "there:\nhalfwise inspect %2 --stats")
-                               .arg(qt(model.server->host), qt(shellWord(model.file))),
+                               .arg(qt(model.server->host), qt(shellWord(model.file.string()))),
                            severityColor(Severity::Note));
         return;
     }
