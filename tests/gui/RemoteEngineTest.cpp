@@ -26,8 +26,8 @@ public:
 
     QString command() const
     {
-        return qt(fmt::format("cd {}; echo Welcome; echo $$ >pid; exec {}", shellWord(server.path("")),
-                              shellWord(programPath("halfwise-engine"))));
+        return qt(fmt::format("cd {}; echo Welcome; echo $$ >pid; exec {}", shellWord(server.path("").string()),
+                              shellWord(programPath("halfwise-engine").string())));
     }
 
     /// With no command, this computer.
