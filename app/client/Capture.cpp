@@ -176,16 +176,19 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
     }
 
     std::string named; // the checkpoint that a Python source loaded
+    std::vector<std::string> readFiles;
     const auto make = [&](const fs::path& output) {
         const Json answer = capture(request, output, false, true, progress);
         named = answer.at("weights");
+        answer.at("read_files").get_to(readFiles);
         return answer.at("hub_file");
     };
     const CachedFile cached = cachedCapture(request, !isPythonSource(given.source), make, progress);
     return {.file = cached.path,
             .source = request,
             .weights = request.weights.empty() ? named : given.weights,
-            .held = {cached.entry, weights}};
+            .held = {cached.entry, weights},
+            .readFiles = readFiles};
 }
 
 fs::path supplementPath(const Model& model, const std::string& key)

@@ -25,6 +25,7 @@ struct Model {
     std::optional<Server> server;
     std::optional<CaptureRequest> named;   ///< as the user did, by which another engine can look for it
     std::vector<CacheEntry::Pointer> held; ///< keeps its files in the cache
+    std::vector<std::string> readFiles;    ///< those that a Python source opened or imported
 
     /// Throws unless there is a live model for the `work`, such as "Verifying".
     void requireSource(std::string_view work) const;

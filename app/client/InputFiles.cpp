@@ -7,8 +7,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <regex>
-
 namespace halfwise {
 namespace {
 
@@ -46,45 +44,13 @@ void addPipelineFiles(const fs::path& folder, PathSet& files)
     }
 }
 
-/// A Python file, the files that its strings name, and the same for the modules that it imports from its own folder.
-void addSourceFiles(const fs::path& code, PathSet& files)
-{
-    static const std::regex mention(R"re(("[^"\n]{0,1000}"|'[^'\n]{0,1000}')(:)?|\b(?:from|import) +([\w.]{1,200}))re");
-    std::error_code ignored;
-    const fs::path folder = code.parent_path();
-    PathSet read;
-    for (std::vector<fs::path> waiting{code}; !waiting.empty();) {
-        const fs::path path = fs::canonical(waiting.back(), ignored);
-        waiting.pop_back();
-        if (!fs::is_regular_file(path, ignored) || !read.insert(path).second)
-            continue;
-        const std::string text(asText(MappedFile(path).bytes()));
-        for (std::sregex_iterator found(text.begin(), text.end(), mention); found != std::sregex_iterator(); ++found) {
-            if ((*found)[2].matched) // the key of a dict
-                continue;
-            std::string name = (*found)[1].matched ? found->str(1).substr(1, found->str(1).size() - 2) : found->str(3);
-            if (!(*found)[1].matched) {
-                std::replace(name.begin(), name.end(), '.', '/');
-                name = name.erase(0, name.find_first_not_of('/')) + ".py";
-            }
-            for (const fs::path& named : PathSet{name, folder / name}) {
-                if (name.ends_with(".py"))
-                    waiting.push_back(named);
-                else if (name.find_first_not_of("./") != std::string::npos && fs::exists(named, ignored))
-                    addModelFiles(named, files);
-            }
-        }
-    }
-    files.merge(read);
-}
-
 void addFilesOf(const CaptureRequest& request, PathSet& files)
 {
     std::error_code ignored;
     addModelFiles(request.weights, files);
     const std::string code = request.source.substr(0, request.source.rfind(".py:"));
-    if (code != request.source || code.ends_with(".py"))
-        return addSourceFiles(code == request.source ? code : code + ".py", files);
+    if (code != request.source)
+        files.insert(code + ".py");
     addModelFiles(request.source, files);
     if (fs::is_directory(request.source, ignored)) {
         addPipelineFiles(request.source, files);
@@ -121,6 +87,7 @@ void InputFiles::add(const Model& model, const Checkpoint& checkpoint)
             add(*request);
     }
     add(CaptureRequest{.source = model.file, .weights = model.weights});
+    m_paths.insert(m_paths.end(), model.readFiles.begin(), model.readFiles.end());
     for (const fs::path& file : checkpoint.file ? filesOf(checkpoint) : PathSet())
         add(file);
 }

@@ -14,7 +14,7 @@ public:
     void add(const std::filesystem::path& path) { m_paths.push_back(path); }
     /// Its samples, and its model's files as far as they are known before it is opened.
     void add(const CaptureRequest& request);
-    /// What opening it has shown too: the weights that its source names, and those that its capture links to.
+    /// What opening it has shown too: the files that its source reads, and the weights that its capture links to.
     void add(const Model& model, const Checkpoint& checkpoint);
 
     /// Throws if the path is an input, or cannot be written. `writer` begins the message, as "--report" does.

@@ -10,7 +10,8 @@ bool isNamedAsRouterBias(std::string_view name, std::string_view module, std::st
     if (!mentions(own, {"bias", "offset", "correction", "prior"}))
         return false;
     return mentions(name, {"rout", "moe", "expert", "correction", "balanc", "gating", "score"}) ||
-           lowerCase(module) == "gate" || lowerCase(own).starts_with("gate");
+           lowerCase(module) == "gate" || lowerCase(lastPart(parentPath(parentPath(name)))) == "gate" ||
+           lowerCase(own).starts_with("gate");
 }
 
 bool isNamedAsTable(std::string_view name, std::string_view own)
@@ -20,8 +21,9 @@ bool isNamedAsTable(std::string_view name, std::string_view own)
                     {"alphas",  "alpha_bar", "alpha_hat",   "alphabar", "betas",    "gammas", "cumprod", "posterior",
                      "sigma",   "snr",       "noise_level", "timestep", "position", "coord",  "grid",    "anchor",
                      "boundar", "threshold", "quantile",    "alibi",    "arange",   "decay"}) ||
-           hasWord(own, {"pos", "t", "ts", "time", "times", "steps", "abar", "bins", "edges", "centers", "centres",
-                         "levels", "offsets", "range", "index", "indices", "ids", "table", "lut"});
+           hasWord(own, {"pos",     "t",     "ts",    "time",    "times",   "steps",   "abar",
+                         "alpha",   "beta",  "bins",  "edges",   "centers", "centres", "levels",
+                         "offsets", "range", "index", "indices", "ids",     "table",   "lut"});
 }
 
 } // namespace

@@ -27,12 +27,17 @@ IntegerDifference compareIntegers(const at::Tensor& value, const at::Tensor& ref
         return difference;
     }
     difference.changed = countOfTrue(value.ne(reference));
-    if (value.scalar_type() == at::kBool || value.element_size() > 4 || !isIntegral(value))
+    if (value.scalar_type() == at::kBool) {
+        difference.nonZero = countOfTrue(reference);
         return difference;
-    difference.isQuantity = value.element_size() <= 2;
-    const std::int64_t halfRange = std::int64_t{1} << (8 * value.element_size() - 1);
-    if (difference.changed > 0)
-        difference.wrapped = countOfTrue(value.to(at::kLong).sub(reference.to(at::kLong)).abs_().gt(halfRange));
+    }
+    const at::Tensor wanted = reference.to(at::kDouble);
+    const at::Tensor off = value.to(at::kDouble).sub_(wanted).abs_();
+    difference.nonZero = countOfTrue(wanted);
+    difference.wrapped = countOfTrue(off.gt(std::ldexp(1, 8 * static_cast<int>(value.element_size()) - 1)));
+    difference.squares = off.square().sum().item<double>();
+    difference.referenceSquares = wanted.square().sum().item<double>();
+    difference.isNarrow = value.scalar_type() != at::kLong;
     return difference;
 }
 
@@ -45,10 +50,14 @@ void Choices::record(std::size_t step, const Instruction& instruction, const Val
     const std::vector<at::Tensor> operands = floatsIn(arguments);
     for (std::size_t i = 0; !operands.empty() && i < tensors.size(); ++i) {
         const bool isRead = instruction.writes() || std::ranges::count(place.releases, place.results[i]) == 0;
-        if (isIntegral(tensors[i]) && isRead)
-            m_results[{step, i}] = {place.results[i], tensors[i].clone(), operands[0].sizes().vec(),
-                                    instruction.name() == "topk" ? std::optional(arguments.at(2).toInt())
-                                                                 : std::nullopt};
+        if (!isIntegral(tensors[i]) || !isRead)
+            continue;
+        const ChoiceKind kind = tensors[i].scalar_type() == at::kBool                         ? ChoiceKind::Mask
+                                : instruction.name() == "topk"                                ? ChoiceKind::TopK
+                                : instruction.traits().casts || instruction.name() == "copy_" ? ChoiceKind::Cast
+                                                                                              : ChoiceKind::Index;
+        m_results[{step, i}] = {place.results[i], kind, tensors[i].clone(), operands[0].sizes().vec(),
+                                kind == ChoiceKind::TopK ? arguments.at(2).toInt() : 0};
     }
 }
 
@@ -62,20 +71,17 @@ std::vector<MeasuredChoice> Choices::compareWith(const Choices& reference, const
         if (twin == reference.m_results.end() || twin->second.operandShape != own.operandShape)
             continue;
         const at::Tensor& wanted = twin->second.values;
-        MeasuredChoice choice{place.first, own.slot, compareIntegers(own.values, wanted)};
-        IntegerDifference& difference = choice.difference;
+        MeasuredChoice choice{place.first, own.slot, own.kind, compareIntegers(own.values, wanted)};
         const bool areAlike = own.values.sizes() == wanted.sizes();
-        if (const auto axis = own.unorderedAxis; axis && areAlike) { // each set of k is one choice
-            const auto members = [&](const at::Tensor& indices) { return std::get<0>(indices.sort(*axis)); };
-            const at::Tensor reordered = own.values.ne(wanted).any(*axis);
-            const std::uint64_t replaced = countOfTrue(members(own.values).ne(members(wanted)).any(*axis));
+        if (own.kind == ChoiceKind::TopK && areAlike) {
+            const auto members = [&](const at::Tensor& indices) { return std::get<0>(indices.sort(own.axis)); };
+            const at::Tensor reordered = own.values.ne(wanted).any(own.axis);
+            const std::uint64_t replaced = countOfTrue(members(own.values).ne(members(wanted)).any(own.axis));
             choice.isSlight = replaced == 0;
-            difference = {choice.isSlight ? countOfTrue(reordered) : replaced,
-                          static_cast<std::uint64_t>(reordered.numel())};
-        } else if (wanted.scalar_type() == at::kBool && areAlike && difference.changed > 0) {
-            const std::uint64_t set = countOfTrue(wanted);
-            choice.isSlight = static_cast<double>(difference.changed) <=
-                              kSlightShare * static_cast<double>(std::min(set, difference.total - set));
+            choice.difference = {choice.isSlight ? countOfTrue(reordered) : replaced,
+                                 static_cast<std::uint64_t>(reordered.numel())};
+        } else if (own.kind == ChoiceKind::Mask) {
+            choice.isSlight = areAlike && choice.difference.shareOfRarer() <= kSlightShare;
         }
         choices.push_back(choice);
     }

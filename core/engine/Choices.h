@@ -21,9 +21,10 @@ public:
 private:
     struct Result {
         std::size_t slot;
+        ChoiceKind kind;
         at::Tensor values;
         std::vector<std::int64_t> operandShape;
-        std::optional<std::int64_t> unorderedAxis; ///< of a top k, whose members matter more than their order
+        std::int64_t axis; ///< of a top k
     };
 
     std::map<std::pair<std::size_t, std::size_t>, Result> m_results; ///< by step, and place among its results

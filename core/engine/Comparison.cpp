@@ -24,22 +24,40 @@ std::uint64_t countInvalid(const at::Tensor& tensor, const Statistics& values)
     return values.nans + static_cast<std::uint64_t>(tensor.isposinf().count_nonzero().item<std::int64_t>());
 }
 
-/// With minus infinity where both hold a finite mask, whose size would swamp the error of the other values.
+/// Model code also masks with -1e4, which fits fp16. The margin is for scores that the mask was added to.
+constexpr double kLeastMask = -9900;
+
+/// The value at or below which the reference masks its places, whose size would swamp the error of the others.
+double maskLevelOf(const at::Tensor& reference)
+{
+    const at::Tensor values = reference.detach().masked_select(at::isfinite(reference));
+    const double least = values.numel() > 0 ? values.min().item<double>() : 0;
+    if (least > kLeastMask)
+        return kMaskedBelow;
+    const double level = least <= kMaskConstant ? kMaskConstant : 0.99 * least;
+    const at::Tensor others = values.masked_select(values.gt(level));
+    if (others.numel() == 0)
+        return kMaskedBelow;
+    const bool standsApart = values.numel() - others.numel() > 1 && 100 * others.abs().max().item<double>() < -least;
+    return least <= kMaskConstant || standsApart ? level : kMaskedBelow;
+}
+
+/// With minus infinity where both hold a finite mask.
 at::Tensor withoutMasks(const at::Tensor& reference, const Statistics& values, const at::Tensor& output)
 {
-    if (values.min > kMaskConstant || values.max <= kMaskConstant)
+    if (values.min > kLeastMask)
         return reference;
-    const at::Tensor masksToo = output.le(-limitsOf(DType::Fp16).largest).logical_and(at::isfinite(output));
-    return reference.masked_fill(reference.le(kMaskConstant).logical_and(masksToo), -Statistics::kInfinity);
+    const double level = maskLevelOf(reference);
+    const at::Tensor masksToo =
+        output.le(std::max(0.99 * level, -limitsOf(DType::Fp16).largest)).logical_and(at::isfinite(output));
+    return reference.masked_fill(reference.le(level).logical_and(masksToo), -Statistics::kInfinity);
 }
 
 } // namespace
 
 at::Tensor maskedOutIn(const at::Tensor& reference)
 {
-    const at::Tensor finite = at::isfinite(reference);
-    const at::Tensor ordinary = finite.logical_and(reference.gt(kMaskConstant));
-    return (ordinary.any().item<bool>() ? ordinary : finite.logical_and(reference.ge(kMaskedBelow))).logical_not();
+    return at::isfinite(reference).logical_and(reference.gt(maskLevelOf(reference))).logical_not();
 }
 
 void Distances::add(std::size_t key, const at::Tensor& value, const at::Tensor& reference)

@@ -143,7 +143,7 @@ std::optional<Values> accumulateAsCuda(const Instruction& instruction, const Val
     const bool scans = name.starts_with("cum");
     const auto isOther = [&](const at::Tensor& tensor) { return tensor.scalar_type() != floats[0].scalar_type(); };
     if (floats.empty() || !floats[0].is_same(arguments[0].toTensor()) || !isHalf(dtypeOf(floats[0].scalar_type())) ||
-        std::ranges::any_of(floats, isOther) || floats[0].numel() < 2 ||
+        std::ranges::any_of(floats, isOther) || floats[0].dim() == 0 ||
         (scans && instruction.step().autocast && !instruction.writes())) // which autocast runs in fp32
         return std::nullopt;
 

@@ -107,8 +107,17 @@ void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& 
         return std::filesystem::equivalent(file.path(), path, ignored);
     };
     const auto isOwnShard = [&](const Shard& shard) { return isDestination(*shard.file); };
-    if (std::error_code ignored; std::any_of(checkpoint.shards.begin(), checkpoint.shards.end(), isOwnShard) ||
-                                 (isShard(path) && std::filesystem::exists(path, ignored) && checkpoint.hasGraph))
+    std::error_code ignored;
+    const auto folderOf = [](const std::filesystem::path& file) {
+        return std::filesystem::absolute(file).parent_path();
+    };
+    const bool isSibling = !isDestination(*checkpoint.file) &&
+                           std::filesystem::equivalent(folderOf(checkpoint.file->path()), folderOf(path), ignored);
+    if (std::filesystem::exists(path.string() + ".index.json", ignored) && !isDestination(*checkpoint.file))
+        throw badInput("A loader would take {} in the place of the shards beside it. Name another file.",
+                       path.string());
+    if (std::any_of(checkpoint.shards.begin(), checkpoint.shards.end(), isOwnShard) ||
+        (isShard(path) && std::filesystem::exists(path, ignored) && (checkpoint.hasGraph || isSibling)))
         throw badInput("{} is a shard of a checkpoint, which would no longer fit together. Name another file.",
                        path.string());
     const bool isOwnFormat = format == ExportFormat::Safetensors

@@ -1,5 +1,6 @@
 #include "core/plan/ExportedConfig.h"
 
+#include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
 
 #include <fmt/format.h>
@@ -26,29 +27,40 @@ std::string withWeightsName(std::string_view config, const std::string& name)
 
 std::string withoutLocalPaths(std::string_view config)
 {
-    static const std::regex entry(R"re("(\w{1,99})"\s{0,99}:\s{0,99}"(/[^"/]{1,255}(?:/[^"]{0,1999})?)")re");
     static const std::regex cached(R"re(/models--([^/]+?)--([^/]+)/snapshots/)re");
+    constexpr std::size_t kLongestPath = 4096;
     std::string text;
-    const char* copied = config.data();
-    for (std::cregex_iterator found(copied, copied + config.size(), entry); found != std::cregex_iterator(); ++found) {
-        const std::string key = found->str(1);
-        const std::string path = found->str(2).substr(0, found->str(2).find_last_not_of('/') + 1);
-        // A token may begin with a slash too.
-        const bool isPath = key.ends_with("path") || key.ends_with("_dir") || key.ends_with("_file") ||
-                            (path.rfind('/') > 0 && key != "content" && !key.ends_with("token"));
-        if (!isPath || path.ends_with('\\'))
+    std::string_view key; // that of a list also holds for its items
+    std::size_t copied = 0;
+    for (std::size_t start = config.find('"'), end = 0; start < config.size(); start = config.find('"', end + 1)) {
+        for (end = start + 1; end < config.size() && config[end] != '"';)
+            end += config[end] == '\\' ? 2 : 1;
+        if (end >= config.size())
+            break;
+        const std::string_view value = config.substr(start + 1, end - start - 1);
+        if (trimmed(config.substr(end + 1, 100)).starts_with(':')) {
+            key = value;
             continue;
-        std::smatch repository;
-        text.append(copied, (*found)[2].first - 1);
+        }
+        if (!value.starts_with('/') || value.starts_with("//") || value.size() > kLongestPath)
+            continue;
+        const std::string path(value.substr(0, value.find_last_not_of('/') + 1));
+        // A token may begin with a slash too.
+        const bool isToken = key == "content" || key.ends_with("token") || key.ends_with("tokens");
+        const bool isPath = key.ends_with("path") || key.ends_with("_dir") || key.ends_with("_file") ||
+                            (path.rfind('/') > 0 && !isToken);
+        if (!isPath || path.empty() || path.ends_with('\\'))
+            continue;
+        text += config.substr(copied, start - copied);
         if (key.ends_with("_file")) // the loader then takes the file in its own folder
             text += "null";
-        else if (std::regex_search(path, repository, cached))
+        else if (std::smatch repository; std::regex_search(path, repository, cached))
             text += repository.format("\"$1/$2\"");
         else
             text += fmt::format("\"{}\"", path.substr(path.rfind('/') + 1));
-        copied = (*found)[0].second;
+        copied = end + 1;
     }
-    return text.append(copied, config.data() + config.size());
+    return text.append(config.substr(copied));
 }
 
 SideFile withoutLocalPaths(SideFile file)

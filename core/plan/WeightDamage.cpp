@@ -6,7 +6,6 @@
 #include "core/numeric/Scan.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace halfwise {
 namespace {
@@ -117,16 +116,18 @@ std::optional<CastDamage> lostDistinctions(const CastValues& values, double tole
 /// A router compares its experts, so what counts is the rounding beside the spread of the values, and not their size.
 std::optional<CastDamage> collapseOfRouter(const CastValues& values)
 {
-    constexpr double kErrorOfSpread = 0.02; // ten times that of bf16 for values around zero
-    const double mean =
-        std::accumulate(values.stored.begin(), values.stored.end(), 0.0) / static_cast<double>(values.stored.size());
-    double spread = 0;
-    double error = 0;
-    for (std::size_t index = 0; index < values.stored.size(); ++index) {
-        spread += std::pow(values.stored[index] - mean, 2);
-        error += std::pow(values.stored[index] - values.rounded[index], 2);
-    }
-    return error > std::pow(kErrorOfSpread, 2) * spread ? lostDistinctions(values, 0.2) : std::nullopt;
+    constexpr double kErrorOfSpread = 0.015; // ten times that of bf16 for values around zero
+    std::vector<double> sorted = values.stored;
+    std::erase_if(sorted, [](double value) { return !std::isfinite(value); });
+    if (sorted.empty())
+        return std::nullopt;
+    std::sort(sorted.begin(), sorted.end());
+    const double spread = sorted[sorted.size() * 3 / 4] - sorted[sorted.size() / 4]; // which no outlier widens
+    double squares = 0;
+    for (std::size_t index = 0; index < values.stored.size(); ++index)
+        squares += std::isfinite(values.stored[index]) ? std::pow(values.stored[index] - values.rounded[index], 2) : 0;
+    const double error = std::sqrt(squares / static_cast<double>(sorted.size()));
+    return error > kErrorOfSpread * spread ? lostDistinctions(values, 0.2) : std::nullopt;
 }
 
 /// The differences between neighbours along one axis, at the start of all other axes.
@@ -155,7 +156,7 @@ struct NeighbourSteps {
 /// A table is in order, which learned values and waves are not. Without a name to go by, more of that is asked for.
 std::optional<CastDamage> collapseOfTable(const StoredTensor& tensor, const CastValues& values, TensorUse use)
 {
-    const bool isNamed = use != TensorUse::Unknown;
+    const bool isNamed = use == TensorUse::Table || use == TensorUse::Frequencies;
     const auto isPosition = [](double value) { return 2 * value == std::floor(2 * value); };
     if (use == TensorUse::Table && std::all_of(values.stored.begin(), values.stored.end(), isPosition))
         return lostDistinctions(values, 0);
@@ -183,10 +184,9 @@ std::optional<CastDamage> collapseOf(const StoredTensor& tensor, DType dtype, Te
 {
     const std::vector<std::int64_t>& shape = tensor.data.shape;
     const std::uint64_t count = tensor.data.count();
-    const bool mayBeTable = use == TensorUse::Unknown && tensor.role != TensorRole::Parameter &&
-                            std::count(shape.begin(), shape.end(), static_cast<std::int64_t>(count)) > 0;
+    const bool isVector = std::count(shape.begin(), shape.end(), static_cast<std::int64_t>(count)) > 0;
     if (count < 2 || count > kLargestTable ||
-        !(mayBeTable || use == TensorUse::RouterBias || use == TensorUse::Table || use == TensorUse::Frequencies))
+        !(isVector || use == TensorUse::RouterBias || use == TensorUse::Table || use == TensorUse::Frequencies))
         return std::nullopt;
     const CastValues values(tensor.data, dtype);
     if (values.overflows)

@@ -233,7 +233,8 @@ void Analysis::addChoices()
         const IntegerDifference* integers = m_outputs.integersOf(output.name);
         if (!integers || integers->changed == 0 || mayFollowFromError || m_explainedOutputs.contains(output.name))
             continue;
-        Finding finding{.kind = "choice_changed", .severity = severityOfChange(*integers), .count = integers->changed};
+        const Severity severity = integers->share() > kDoubtfulOutputError ? Severity::Error : Severity::Warning;
+        Finding finding{.kind = "choice_changed", .severity = severity, .count = integers->changed};
         finding.message =
             fmt::format("{} of {} differs from the reference's, though no one choice was seen to cause it.",
                         formatPercent(integers->share()), output.label());

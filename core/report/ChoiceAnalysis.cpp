@@ -9,12 +9,6 @@
 
 namespace halfwise {
 
-Severity severityOfChange(const IntegerDifference& output)
-{
-    const bool isWrong = output.wrapped > 0 || (!output.isQuantity && output.share() > kDoubtfulOutputError);
-    return isWrong ? Severity::Error : Severity::Warning;
-}
-
 std::vector<ChangedChoice> findChangedChoices(const MeasuredPass& pass, const std::vector<bool>& spoilt)
 {
     std::vector<ChangedChoice> changed;
@@ -63,6 +57,8 @@ void ChoiceAnalysis::report(const MeasuredPass& pass, const ChangedChoice& choic
 {
     Place& place = placeOf(pass, choice.measured->step);
     place.isNotable = true;
+    place.kind = choice.measured->kind;
+    place.isOnlyReordered = place.isOnlyReordered && choice.measured->isSlight;
     place.outputs.insert(choice.outputs.begin(), choice.outputs.end());
     place.edits.insert(edits.begin(), edits.end());
     if (choice.stopsThePass && pass.ends->refusal)
@@ -82,10 +78,17 @@ std::vector<ChoiceAnalysis::Place> ChoiceAnalysis::places() const
 
 Severity ChoiceAnalysis::Place::severity(const OutputAnalysis& all) const
 {
-    Severity gravest = difference.wrapped > 0 || !refusal.empty() ? Severity::Error : Severity::Warning;
-    for (const std::string& name : outputs)
-        gravest = std::min(gravest, severityOfChange(*all.integersOf(name)));
-    return gravest;
+    const auto isWrong = [&](const std::string& name) {
+        const IntegerDifference& output = *all.integersOf(name);
+        if (kind == ChoiceKind::Cast && (output.isNarrow || difference.isNarrow)) // one step more or less is rounding
+            return output.wrapped > 0 || output.distance() > kDoubtfulOutputError;
+        const double share = kind == ChoiceKind::Mask ? output.shareOfRarer()
+                             : kind == ChoiceKind::TopK
+                                 ? std::min(output.share(), isOnlyReordered ? 0 : difference.share())
+                                 : output.share();
+        return share > kDoubtfulOutputError;
+    };
+    return wraps() || !refusal.empty() || std::ranges::any_of(outputs, isWrong) ? Severity::Error : Severity::Warning;
 }
 
 std::string ChoiceAnalysis::Place::message(const OutputAnalysis& all) const
@@ -93,8 +96,9 @@ std::string ChoiceAnalysis::Place::message(const OutputAnalysis& all) const
     std::string text = fmt::format("{} gives another result than in the reference in {} of {} ({}).",
                                    step.operatorName(), formatCount(difference.changed),
                                    formatCount(difference.total, "place", "places"), formatPercent(difference.share()));
-    if (difference.wrapped > 0)
-        text += fmt::format(" In {}, the value wraps around its integer type.", formatCount(difference.wrapped));
+    if (wraps())
+        text += fmt::format(" In {}, it is off by over half of its type's range, as when a value wraps around.",
+                            formatCount(difference.wrapped));
     std::vector<std::string> clauses;
     for (const std::string& name : outputs)
         clauses.push_back(

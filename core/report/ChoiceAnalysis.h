@@ -28,7 +28,10 @@ public:
         std::string refusal;
         Edits edits;
         bool isNotable = false;
+        ChoiceKind kind = ChoiceKind::Index;
+        bool isOnlyReordered = true; ///< for a top k
 
+        bool wraps() const { return kind == ChoiceKind::Cast && difference.wrapped > 0; }
         Severity severity(const OutputAnalysis& all) const;
         std::string message(const OutputAnalysis& all) const;
     };
@@ -44,8 +47,5 @@ private:
 
     std::map<std::tuple<std::size_t, std::string_view, std::string_view>, Place> m_places;
 };
-
-/// The severity that a change of this integer output deserves.
-Severity severityOfChange(const IntegerDifference& output);
 
 } // namespace halfwise

@@ -4,6 +4,8 @@
 
 #include "core/numeric/DType.h"
 
+#include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -13,24 +15,45 @@ namespace halfwise {
 struct IntegerDifference {
     std::uint64_t changed = 0;
     std::uint64_t total = 0;
+    std::uint64_t nonZero = 0; ///< in the reference
     std::uint64_t wrapped = 0; ///< values that are off by over half of their dtype's range
-    bool isQuantity = false;   ///< it has 8 or 16 bits, as pixels and sound do, where one step more or less is rounding
+    double squares = 0;        ///< of the differences
+    double referenceSquares = 0;
+    bool isNarrow = false; ///< it has fewer bits than PyTorch's indices, as pixels and sound do
 
-    double share() const { return total > 0 ? static_cast<double>(changed) / static_cast<double>(total) : 0; }
+    double share() const { return static_cast<double>(changed) / std::max(static_cast<double>(total), 1.0); }
+    /// For a mask, in which a few kept boxes weigh as much as all that were dropped.
+    double shareOfRarer() const
+    {
+        return static_cast<double>(changed) / std::max(static_cast<double>(std::min(nonZero, total - nonZero)), 1.0);
+    }
+    /// The relative L2 distance.
+    double distance() const { return std::sqrt(squares / std::max(referenceSquares, 1.0)); }
 
     void merge(const IntegerDifference& other)
     {
         changed += other.changed;
         total += other.total;
+        nonZero += other.nonZero;
         wrapped += other.wrapped;
-        isQuantity = other.isQuantity;
+        squares += other.squares;
+        referenceSquares += other.referenceSquares;
+        isNarrow = other.isNarrow;
     }
+};
+
+enum class ChoiceKind {
+    Index,
+    TopK, ///< its difference counts each set of k indices once
+    Mask,
+    Cast,
 };
 
 /// An integer or boolean result that a step made from floating operands, beside the reference's.
 struct MeasuredChoice {
     std::size_t step = 0;
     std::size_t slot = 0;
+    ChoiceKind kind = ChoiceKind::Index;
     IntegerDifference difference;
     /// It differs as in any healthy run: at a few values on the edge of a comparison, or in the order of the same top
     /// k.

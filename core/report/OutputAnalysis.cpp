@@ -1,6 +1,7 @@
 #include "core/report/OutputAnalysis.h"
 
 #include "core/base/Text.h"
+#include "core/checkpoint/NameWords.h"
 #include "core/report/Dataflow.h"
 #include "core/report/search/Faults.h"
 
@@ -15,8 +16,7 @@ namespace {
 bool isLoss(const Program& program, std::size_t output)
 {
     const auto namesLoss = [](std::string_view name) {
-        const std::string lower = lowerCase(name);
-        return lower.find("loss") != std::string::npos || lower.find("cross_entropy") != std::string::npos;
+        return hasWord(name, {"loss", "losses"}) || mentions(name, {"cross_entropy"});
     };
     if (program.outputs[output] == program.loss || namesLoss(program.outputNames[output]))
         return true;

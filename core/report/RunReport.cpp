@@ -156,10 +156,18 @@ std::optional<double> RunReport::error() const
     return worst;
 }
 
+bool RunReport::ranOnPlaceholders() const
+{
+    // The note is that of app/python/halfwise/scrubbing.py, and goes when the inputs are replaced.
+    return std::ranges::any_of(notes,
+                               [](const std::string& note) { return note.starts_with("The inputs are placeholders"); });
+}
+
 bool RunReport::hasWarnings() const
 {
-    return !finite() || std::any_of(findings.begin(), findings.end(),
-                                    [](const Finding& finding) { return finding.severity == Severity::Warning; });
+    return !finite() || ranOnPlaceholders() ||
+           std::any_of(findings.begin(), findings.end(),
+                       [](const Finding& finding) { return finding.severity == Severity::Warning; });
 }
 
 std::string RunReport::outlook() const

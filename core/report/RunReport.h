@@ -201,8 +201,10 @@ struct RunReport {
     std::optional<double> resultError() const;
     /// Null if the plan is safe.
     const Finding* firstError() const { return firstErrorIn(findings); }
-    /// The first error or, if that only says that the result is wrong, the first finding that may account for it.
+    /// The first error or, if that is a wrong result or choice, the first finding that may account for it.
     const Finding* firstCause() const;
+    /// Whether it ran on the made-up inputs of an exported program, so that it says nothing about real ones.
+    bool ranOnPlaceholders() const;
     /// Whether anything short of an error deserves a look.
     bool hasWarnings() const;
     /// A sentence on the first cause, and one on the outputs.

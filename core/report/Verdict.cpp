@@ -28,7 +28,7 @@ std::vector<OutputReport> byError(std::vector<OutputReport> outputs)
     return outputs;
 }
 
-/// Such as "logits is 10% from the fp32 reference, and loss 34%". `worst` serves a record that names no outputs.
+/// Such as "logits is 10% from the fp32 reference (loss: 34%)". `worst` serves a record that names no outputs.
 std::string distanceClause(const std::vector<OutputReport>& outputs, double worst, std::string_view reference)
 {
     const std::vector<OutputReport> sorted = byError(outputs);
@@ -39,7 +39,7 @@ std::string distanceClause(const std::vector<OutputReport>& outputs, double wors
     const auto loss = std::ranges::find_if(sorted, &OutputReport::isLoss);
     if (loss == sorted.end() || loss == sorted.begin())
         return clause;
-    return fmt::format("{}, and the loss {}", clause, errorText(loss->error.value_or(0)));
+    return fmt::format("{} (loss: {})", clause, errorText(loss->error.value_or(0)));
 }
 
 std::string outputsSentence(const RunReport& report)
@@ -98,6 +98,8 @@ std::optional<double> RunReport::resultError() const
 const Finding* RunReport::firstCause() const
 {
     const Finding* first = firstError();
+    if (first && first->kind == "choice_changed" && findings[0].kind == "input_rounded")
+        return findings.data();
     if (!first || first->kind != "result_wrong")
         return first;
     const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
@@ -126,7 +128,8 @@ std::string RunReport::verdict() const
                             std::ranges::count(findings, "overflow", &Finding::kind) > 0 ? "harmful " : "",
                             warning == findings.end() ? "" : ", but " + warning->gist());
     }
-    return fmt::format("{}. {}", cause, outputsSentence(*this));
+    const std::string_view caveat = ranOnPlaceholders() ? "This run had no real inputs, so it judges no plan. " : "";
+    return fmt::format("{}{}. {}", caveat, cause, outputsSentence(*this));
 }
 
 std::string RunReport::errorsByOutput() const

@@ -93,6 +93,23 @@ def test_pixels_that_wrap_are_an_error_and_those_that_round_are_not():
         assert found(examine(model, x, BF16, "--exact")) == [(severity, "choice_changed", "0")]
 
 
+@pytest.mark.parametrize(
+    ("code", "severity"),
+    [
+        (lambda x: (((x.abs() / 8 + 4000) - 4000) * 255).to(torch.uint8), "error"),
+        (lambda x: (x.sigmoid() * 255).round().int(), "warning"),
+        (lambda x: (x + 100).argmax(-1).to(torch.uint8), "error"),
+        (lambda x: (x * 3).sigmoid() > 0.999, "error"),
+        (lambda x: (x * 1.1 > 0.3).to(torch.uint8) * 255, "warning"),
+        (lambda x: (x + 4).sigmoid().topk(64).indices, "warning"),
+    ],
+    ids=["black picture", "rounded pixels", "narrow labels", "lost detections", "edge of a mask", "order of a top k"],
+)
+def test_an_integer_output_is_judged_by_what_it_is(code, severity):
+    report = examine(Lambda(lambda self, x: code(x)), torch.randn(64, 64).bfloat16().float(), BF16, "--exact")
+    assert [finding["severity"] for finding in of_kind(report, "choice_changed")] == [severity]
+
+
 def test_a_choice_that_is_written_through_a_view_reaches_the_output():
     def code(self, x):
         tokens = torch.zeros(len(x), 2, dtype=torch.long)
@@ -194,13 +211,13 @@ def test_a_chaotic_model_is_wrong_and_its_input_is_not_blamed():
 @pytest.mark.parametrize("seed", range(4))
 def test_each_output_has_the_error_that_pytorch_gives_it(seed):
     torch.manual_seed(seed)
-    offsets = {name: 2.0 ** torch.randint(0, 10, ()).item() for name in ("near", "far", "aux_loss")}
+    offsets = {name: 2.0 ** torch.randint(0, 10, ()).item() for name in ("near", "gloss", "aux_loss")}
     model = Lambda(lambda self, x: {name: (x + offset) - offset for name, offset in offsets.items()})
     x = torch.randn(200)
     report = examine(model, x, BF16, "--exact")
     errors = dict(zip(offsets, map(distance, eager(under_saved_plan(model), x), eager(model, x)), strict=True))
     assert {name: output["error"] for name, output in outputs_of(report).items()} == pytest.approx(errors, rel=1e-4)
-    worst = max(("near", "far"), key=errors.get)
+    worst = max(("near", "gloss"), key=errors.get)
     expected = ["error"] if errors[worst] > 0.5 else ["warning"] if errors[worst] > 0.1 else []
     assert [finding["severity"] for finding in of_kind(report, "result_wrong")] == expected
     assert f"The output {worst} is" in command("run", "model.pt2", "--preset=bf16", "--exact").stdout
@@ -213,10 +230,11 @@ def test_a_loss_in_a_tuple_is_not_judged_as_a_result():
     assert report["outputs"][0]["error"] > 0.5 and not of_kind(report, "result_wrong")
 
 
+@pytest.mark.parametrize("mask", [-1e4, -1e9])
 @pytest.mark.parametrize("dtype", ["fp16", "bf16"])
-def test_a_finite_mask_neither_hides_an_error_nor_makes_one(dtype):
+def test_a_finite_mask_neither_hides_an_error_nor_makes_one(dtype, mask):
     for offset, wrong in [(0, False), (8192, True)]:
-        model = Lambda(lambda self, x, offset=offset: ((x + offset) - offset).masked_fill(x > 1, -1e9))
+        model = Lambda(lambda self, x, offset=offset: ((x + offset) - offset).masked_fill(x > 1, mask))
         assert bool(of_kind(examine(model, torch.randn(64), {"*": dtype}), "result_wrong")) == wrong
 
 

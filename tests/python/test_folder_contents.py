@@ -46,7 +46,12 @@ def test_only_what_the_model_needs_is_copied_and_the_rest_is_listed():
 
 def test_configurations_name_no_local_path_and_the_new_weights():
     cached = "/home/me/.cache/hub/models--org--base/snapshots/abc"
-    config = {"model_type": "x", "transformers_weights": "model.safetensors", "_name_or_path": "/home/me/runs/best/"}
+    config = {
+        "model_type": "x",
+        "train-files": ["/home/me/a.csv", "b"],
+        "transformers_weights": "model.safetensors",
+        "_name_or_path": "/home/me/runs/best/",
+    }
     tokens = {"sep_token": "/a/b", "added": {"1": {"content": "/x/y"}}}
     folder_with(
         {
@@ -60,6 +65,7 @@ def test_configurations_name_no_local_path_and_the_new_weights():
         "model_type": "x",
         "transformers_weights": "model.safetensors.index.json",
         "_name_or_path": "best",
+        "train-files": ["a.csv", "b"],
         "text_config": {"_name_or_path": "org/base"},
     }
     assert json.loads(Path("out/tokenizer_config.json").read_text()) == tokens | {"tokenizer_file": None}

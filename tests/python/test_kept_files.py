@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import h5py
 import pytest
 import torch
 from safetensors import safe_open
@@ -61,9 +62,7 @@ SHARD = "model-00002-of-00003.safetensors"
         "run in --data data --csv data/deep/labels.csv",
         "compare in fp16 plan.json --report plan.json",
         "run in --plan project.json --save-plan project.json",
-        "run code/source.py:build --save-outputs code/val.safetensors",
-        "run code/source.py:build --report code/net.py",
-        "capture code/source.py:build -o start.pt2",
+        "run code/source.py:build --report code/source.py",
         "convert in --plan plan.bin -o plan.bin",
         "run org/name --save-plan models--org--name/snapshots/a/config.json",
     ],
@@ -74,17 +73,58 @@ def test_an_output_is_none_of_the_inputs(words):
     os.link(f"in/{SHARD}", "hard")
     for name in (
         "data/deep/labels.csv",
-        "code/val.safetensors",
-        "start.pt2",
+        "code/source.py",
         "models--org--name/snapshots/a/config.json",
     ):
         write(name)
     write("plan.json", '{"halfwise_plan": 1, "rules": []}')
     shutil.copy("plan.json", "plan.bin")
     write("project.json", '{"halfwise_plan": 1, "halfwise_project": 1, "rules": []}')
-    write("code/source.py", 'from net import make\n\nFILES = {"weights": "start.pt2"}\n')
-    write("code/net.py", "INPUTS = HERE / 'val.safetensors'\n")
     assert "would write over" in refused(*words.split())
+
+
+READING_SOURCE = """
+import h5py, torch
+from safetensors.torch import load_file
+from layers import make
+
+def build():
+    model = make()
+    model.load_state_dict(load_file(f"{6 * 7}.safetensors"))
+    with h5py.File("val" + ".h5") as file:
+        return model, torch.tensor(file["x"][:]) + torch.load("start" + ".pt2", weights_only=True)
+
+if __name__ == "__main__":
+    print("plan.json")
+"""
+
+
+def test_what_a_source_opens_is_an_input_and_what_it_only_mentions_is_not():
+    write("source.py", READING_SOURCE)
+    write("layers.py", "import torch\n\ndef make():\n    return torch.nn.Linear(2, 2)\n")
+    save_file(nn.Linear(2, 2).state_dict(), "42.safetensors")
+    torch.save(torch.ones(2), "start.pt2")
+    with h5py.File("val.h5", "w") as file:
+        file["x"] = torch.ones(1, 2).numpy()
+    for words in (
+        "run --save-outputs 42.safetensors",
+        "run --csv layers.py",
+        "convert -o val.h5",
+        "capture -o start.pt2",
+    ):
+        verb, option, name = words.split()
+        before = Path(name).read_bytes()
+        assert (
+            "would write over" in complaint(verb, "source.py:build", option, name) and Path(name).read_bytes() == before
+        )
+    write("plan.json", '{"halfwise_plan": 1, "rules": []}')
+    assert command("run", "source.py:build", "--save-plan", "plan.json").returncode == 0
+
+
+def test_an_export_neither_replaces_nor_hides_the_shards_beside_its_source():
+    model_folder("in")
+    assert "is a shard" in refused("convert", "in/model-00001-of-00003.safetensors", "-o", f"in/{SHARD}")
+    assert "in the place of the shards" in refused("convert", "in", "-o", "in/model.safetensors")
 
 
 def test_weights_whose_name_a_source_computes():

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 import halfwise
-from driving import Lambda, answer, assert_bit_equal, complaint, convert, eager
+from driving import Lambda, answer, assert_bit_equal, command, complaint, convert, eager
 
 
 def program_of(model, x, rules=None):
@@ -121,7 +121,7 @@ def test_a_program_holds_no_sample_and_no_folder_and_says_that_its_inputs_are_no
     ]
     assert not [text for text in private if text in content]
 
-    assert "placeholders" in " ".join(answer("run", "out.pt2", "--device=cpu")["notes"])
+    assert "no real inputs, so it judges no plan" in command("run", "out.pt2", "--device=cpu").stdout
     save_file({"args_0": x, "args_1": ids}, "real.safetensors")
     assert "placeholders" not in " ".join(
         answer("run", "out.pt2", "--device=cpu", "--inputs=real.safetensors")["notes"]

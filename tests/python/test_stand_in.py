@@ -49,6 +49,10 @@ CALLS = {
         lambda i, x: summed(i, 2 * x),
     ),
     "scatter_add": (lambda i, x: zeros(x).scatter_add(0, wide(i, x), x), summed),
+    "into one value": (
+        lambda i, x: x.new_zeros(1).scatter_add(0, i * 0, x[:, 0]),
+        lambda i, x: summed(i * 0, x)[:1, 0],
+    ),
     "scatter with add": (
         lambda i, x: zeros(x).scatter_(0, wide(i, x), 1.0, reduce="add"),
         lambda i, x: summed(i, x**0),

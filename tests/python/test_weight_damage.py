@@ -49,6 +49,10 @@ RUINED = {
         "head.grid": torch.cartesian_prod(torch.arange(600) / 600, torch.ones(1)).view(1, 600, 2),
         "pos.freqs": torch.linspace(100, 101, 64),
         "nameless.ab": SCHEDULE,
+        "noise_scales": SCHEDULE,
+        "schedule.weights": SCHEDULE,
+        "diffusion.alpha": 1 - torch.linspace(1e-4, 0.02, 1000),
+        "gate.wg.bias": with_share(12 + 0.1 * noise(128), 0.01, 0),
     },
 }
 HEALTHY = {

@@ -40,6 +40,8 @@ void TreeFigures::gather() const
         if (index != ModuleTree::kRoot)
             add(m_modules[tree.modules()[index].parent], m_modules[index]);
     }
+    if (report && report->resultError())
+        m_modules[ModuleTree::kRoot].error = report->resultError();
 }
 
 } // namespace halfwise

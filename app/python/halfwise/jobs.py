@@ -3,6 +3,7 @@
 import json
 import platform
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -16,6 +17,7 @@ from halfwise.errors import HalfwiseError, SystemFailure, explanation
 from halfwise.exporting import Export
 from halfwise.hub_models import Request
 from halfwise.measuring import measure_variants
+from halfwise.opened_files import opened_files
 from halfwise.outlines import outline
 from halfwise.plans import Plan, parse_plan
 from halfwise.rebinding import rebind
@@ -75,9 +77,14 @@ def _describe(job: Job) -> dict[str, Any]:
 
 
 def _capture(job: Job) -> dict[str, Any]:
-    recipe = job.recipe()
-    write_capture(recipe, Path(job["output"]), job["complete"], job["complete"], job["link_weights"], job.progress)
-    return {"weights": str(Path(recipe.weights).absolute()) if recipe.weights else "", "hub_file": recipe.hub_file}
+    with opened_files() if ".py" in job["source"] else nullcontext(list[str]()) as read:
+        recipe = job.recipe()
+    output = Path(job["output"])
+    if output.exists() and any(map(output.samefile, read)):
+        raise HalfwiseError(f"The capture would write over {output}, which the source reads. Name another file.")
+    write_capture(recipe, output, job["complete"], job["complete"], job["link_weights"], job.progress)
+    weights = str(Path(recipe.weights).absolute()) if recipe.weights else ""
+    return {"weights": weights, "hub_file": recipe.hub_file, "read_files": read}
 
 
 def _rebind(job: Job) -> None:
