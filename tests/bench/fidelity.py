@@ -41,12 +41,6 @@ def outcome(report):
     return "differs" if not report["verified"] else "retraced" if report["retraced"] else "equal"
 
 
-def worst_error(report):
-    return max(
-        float(output["error"]) for output in report["outputs"] if not output["is_loss"] and output["error"] is not None
-    )
-
-
 def row(model):
     paths = [module["path"] for module in run(model, [], "--reference=none")["modules"][1:]]
     chance = random.Random(model)
@@ -56,19 +50,15 @@ def row(model):
         plans.append([f"*={DTYPES[index % len(DTYPES)]}", *moved])
     reports = [run(model, rules, "--exact", "--verify") for rules in plans]
 
-    uniform = [f"{outcome(report)}, {worst_error(report):.2%}" for report in reports[:2]]
+    uniform = [f"{outcome(report)}, {float(report['error']):.2%}" for report in reports[:2]]
     outcomes = [outcome(report) for report in reports[2:]]
     mixed = ", ".join(f"{outcomes.count(word)} {word}" for word in ("equal", "retraced", "differs") if word in outcomes)
-    kinds = [
-        {finding["kind"] for finding in report["findings"] if finding["severity"] == "error"} for report in reports
-    ]
-    errors = ", ".join(f"`{kind}` in {sum(kind in found for found in kinds)}" for kind in sorted(set().union(*kinds)))
-    return f"| `{model}` | {len(reports[0]['batches'])} | {' | '.join(uniform)} | {mixed} | {errors or 'None'} |"
+    return f"| `{model}` | {len(reports[0]['batches'])} | {' | '.join(uniform)} | {mixed} |"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
-    print("| Model | Batches | fp16 | bf16 | Five mixed plans | Errors |\n|---|---|---|---|---|---|")
+    print("| Model | Batches | fp16 | bf16 | Five mixed plans |\n|---|---|---|---|---|")
     for name in parser.parse_args().models:
         print(row(name), flush=True)
