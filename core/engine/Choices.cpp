@@ -74,7 +74,9 @@ std::vector<MeasuredChoice> Choices::compareWith(const Choices& reference, const
         MeasuredChoice choice{place.first, own.slot, own.kind, compareIntegers(own.values, wanted)};
         const bool areAlike = own.values.sizes() == wanted.sizes();
         if (own.kind == ChoiceKind::TopK && areAlike) {
-            const auto members = [&](const at::Tensor& indices) { return std::get<0>(indices.sort(own.axis)); };
+            const auto members = [axis = own.axis](const at::Tensor& indices) {
+                return std::get<0>(indices.sort(axis));
+            };
             const at::Tensor reordered = own.values.ne(wanted).any(own.axis);
             const std::uint64_t replaced = countOfTrue(members(own.values).ne(members(wanted)).any(own.axis));
             choice.isSlight = replaced == 0;

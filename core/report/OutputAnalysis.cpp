@@ -52,7 +52,7 @@ void OutputAnalysis::add(const MeasuredPass& pass)
         const std::string& name = pass.program.outputNames[index];
         auto output = std::ranges::find(m_outputs, name, [](const Output& known) { return known.report.name; });
         if (output == m_outputs.end())
-            output = m_outputs.insert(output, {{name, isLoss(pass.program, index)}});
+            output = m_outputs.insert(output, Output{OutputReport{name, isLoss(pass.program, index)}});
         output->report.error = worseError(output->report.error, measured.error);
         output->values += measured.values;
         if (measured.finite || !measured.reshaped.empty() || std::isfinite(measured.error.value_or(0)))
