@@ -194,11 +194,25 @@ std::string forConstant(const Site& site, const Operands& operands, const Repair
     return rewriter.result();
 }
 
+/// A norm in training mode would update the cast copies of its running statistics, which are its last operands.
+bool wouldCastStatistics(const Operation& operation, const Repair& repair)
+{
+    const auto has = [&](std::string_view name, Argument::Kind kind) {
+        return std::ranges::any_of(operation.inputs, [&](const auto& input) {
+            return input.first == name && input.second.kind == kind &&
+                   (kind != Argument::Kind::Bool || input.second.integer != 0);
+        });
+    };
+    return has("running_var", Argument::Kind::Value) &&
+           (has("training", Argument::Kind::Bool) || has("use_input_stats", Argument::Kind::Bool)) &&
+           !repair.operands.empty() && repair.operands.back() != repair.dtype;
+}
+
 } // namespace
 
 std::string replacementFor(const Step& step, const Repair& repair)
 {
-    if (!step.operation || !step.operation->site)
+    if (!step.operation || !step.operation->site || wouldCastStatistics(*step.operation, repair))
         return {};
     const Site& site = *step.operation->site;
     const Operands operands(*step.operation, repair);

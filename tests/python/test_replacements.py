@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import halfwise
-from driving import answer, command, eager, rule_options
+from driving import Lambda, answer, command, eager, rule_options, run
 
 EXAMPLES = Path(__file__).parents[2] / "resources/examples"
 MODEL = """
@@ -145,3 +145,16 @@ def test_the_terminal_shows_both_lines_and_a_model_of_pytorchs_own_classes_neith
     halfwise.capture(nn.Linear(4, 4), torch.ones(4, 4), "model.pt2", autocast=False)
     [finding] = answer("run", "model.pt2", *rule_options({"weight": "fp16"}), "--no-fixes")["findings"]
     assert (finding["code"], finding["replacement"]) == (None, None)
+
+
+def test_no_replacement_casts_the_statistics_that_a_norm_updates():
+    def code(self, x):
+        return nn.functional.batch_norm(x, self.mean, self.variance, self.gain, None, self.training)
+
+    model = Lambda(code, gain=nn.Parameter(torch.ones(4)))
+    model.register_buffer("mean", torch.zeros(4))
+    model.register_buffer("variance", torch.ones(4))
+    for training in (True, False):
+        halfwise.capture(model, torch.randn(8, 4), "model.pt2", train=training, autocast=False, sizes=False)
+        (finding,) = run({"*": "fp16", "gain": "fp32"})[0]["findings"]
+        assert (finding["kind"], finding["replacement"] is None) == ("dtype_mismatch", training)
