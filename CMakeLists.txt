@@ -10,6 +10,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_AUTOGEN_ORIGIN_DEPENDS OFF) # moc reads no generated file, so it need not wait for other libraries
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # The programs find each other and their data from their own place: bin/ beside share/halfwise/.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -37,7 +38,7 @@ if(HALFWISE_GUI)
     find_package(QCustomPlotQt6 REQUIRED)
 endif()
 
-foreach(part base numeric checkpoint plan graph report)
+foreach(part base numeric checkpoint plan graph export report analysis search training)
     add_subdirectory(core/${part})
 endforeach()
 add_subdirectory(gpu)

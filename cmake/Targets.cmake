@@ -18,10 +18,18 @@ function(halfwise_compile_in_groups target)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ${HALFWISE_UNITY} UNITY_BUILD_BATCH_SIZE 13)
 endfunction()
 
-# halfwise_library(NAME SOURCES ... [PUBLIC libraries] [PRIVATE libraries]) defines halfwise::NAME.
+# Lists the sources in the current folder and its subfolders, so that a new file needs no entry anywhere.
+function(halfwise_find_sources variable)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+    set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# halfwise_library(NAME [EXCEPT sources] [PUBLIC libraries] [PRIVATE libraries]) defines halfwise::NAME from the folder.
 function(halfwise_library name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PUBLIC;PRIVATE")
-    add_library(halfwise_${name} STATIC ${arg_SOURCES})
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EXCEPT;PUBLIC;PRIVATE")
+    halfwise_find_sources(sources)
+    list(REMOVE_ITEM sources "" ${arg_EXCEPT})
+    add_library(halfwise_${name} STATIC ${sources})
     add_library(halfwise::${name} ALIAS halfwise_${name})
     target_link_libraries(halfwise_${name} PUBLIC halfwise_options ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
     halfwise_compile_in_groups(halfwise_${name})

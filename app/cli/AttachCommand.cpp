@@ -1,8 +1,7 @@
 #include "app/cli/Commands.h"
 #include "app/cli/Terminal.h"
+#include "core/base/JsonFields.h"
 #include "core/graph/Graph.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 

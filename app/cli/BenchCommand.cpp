@@ -1,8 +1,7 @@
 #include "app/cli/PlannedJob.h"
 #include "app/client/Gains.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {

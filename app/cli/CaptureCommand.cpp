@@ -1,8 +1,7 @@
 #include "app/cli/PlannedJob.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/graph/Graph.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 

@@ -7,7 +7,7 @@
 #include "app/client/Examples.h"
 #include "app/client/Opening.h"
 #include "core/plan/Presets.h"
-#include "core/report/search/SearchReport.h"
+#include "core/report/SearchReport.h"
 
 namespace halfwise {
 
@@ -60,7 +60,7 @@ struct Arguments {
         for (const std::string& pin : pins)
             result.pin(pin);
         if (!autocast.empty())
-            result.setAutocast(parseAutocast(autocast));
+            result.autocast = parseAutocast(autocast);
         result.lossScale = lossScale.value_or(result.lossScale);
         result.masterWeights = masterWeights.value_or(result.masterWeights);
         return result;

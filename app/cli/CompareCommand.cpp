@@ -1,9 +1,8 @@
 #include "app/cli/PlannedJob.h"
 #include "app/client/PlanFigures.h"
 #include "app/client/Project.h"
+#include "core/base/JsonFields.h"
 #include "core/plan/Totals.h"
-
-#include <nlohmann/json.hpp>
 
 #include <sstream>
 
@@ -66,13 +65,12 @@ int compareCommand(const Arguments& arguments)
     }
     const RunOptions options = arguments.run.bare();
     for (std::size_t index = 0; index < plans.size(); ++index) {
-        Plan& plan = plans[index].plan;
+        const Plan& plan = plans[index].plan;
         const RunReport report = job.runner.run(job.model, plan, options, line.progress());
         figures[index].take(report);
-        plan.repairs = report.repairs;
         if (arguments.measure)
-            figures[index].take(
-                measureGains(job.runner, job.model, *job.tree, plan, {options.device}, line.progress()));
+            figures[index].take(measureGains(job.runner, job.model, *job.tree, CheckedPlan(plan, report.repairs),
+                                             {options.device}, line.progress()));
     }
     line.clear();
 

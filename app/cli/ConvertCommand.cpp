@@ -1,9 +1,8 @@
 #include "app/cli/Commands.h"
 #include "app/cli/Terminal.h"
 #include "app/client/Exporter.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 

@@ -3,8 +3,7 @@
 #include "app/client/EngineClient.h"
 #include "app/client/Installation.h"
 #include "app/client/ShellWords.h"
-
-#include <nlohmann/json.hpp>
+#include "core/base/JsonFields.h"
 
 #include <spawn.h>
 #include <sys/wait.h>

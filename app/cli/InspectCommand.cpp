@@ -3,13 +3,12 @@
 #include "core/base/Text.h"
 #include "core/checkpoint/WeightProfile.h"
 #include "core/graph/Graph.h"
-#include "core/report/Fix.h"
+#include "core/plan/Edit.h"
 
+#include "core/base/JsonFields.h"
 #include "core/plan/Totals.h"
 #include "core/report/record/Record.h"
 #include <fmt/format.h>
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {
@@ -41,7 +40,7 @@ OrderedJson profileToJson(const std::optional<WeightProfile>& profile)
         json[std::string(dtypeName(dtype))] = {{"overflow", effect.overflow},
                                                {"underflow", effect.flushed},
                                                {"subnormal", effect.subnormal},
-                                               {"error", numberToJson(profile->errorIn(dtype))}};
+                                               {"error", profile->errorIn(dtype)}};
     }
     json["exponents"] = {{"first", profile->exponents.first}, {"counts", profile->exponents.counts}};
     return json;
@@ -137,9 +136,9 @@ std::string dtypesIn(const Totals& totals)
 {
     constexpr std::size_t kListed = 3;
     std::vector<std::string> names;
-    for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
-        if (totals.bytes.at(dtype) > 0)
-            names.emplace_back(dtypeName(static_cast<DType>(dtype)));
+    for (const DTypeInfo& row : kDTypes) {
+        if (totals.bytes[row.dtype] > 0)
+            names.emplace_back(row.name);
     }
     return names.size() > kListed ? listing(names, kListed - 1) : fmt::format("{}", fmt::join(names, ", "));
 }

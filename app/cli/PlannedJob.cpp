@@ -86,9 +86,7 @@ void PlannedJob::savePlan(const Arguments& arguments, std::optional<std::vector<
 {
     if (arguments.savePlan.empty())
         return;
-    Plan saved = withSavedTensors(plan, *tree);
-    saved.repairs = std::move(repairs);
-    saved.save(arguments.savePlan);
+    savedForm(repairs ? PlanToWrite(CheckedPlan(plan, *repairs)) : plan, *tree).save(arguments.savePlan);
 }
 
 } // namespace halfwise

@@ -1,12 +1,11 @@
 #include "app/cli/Printing.h"
 
 #include "app/cli/Terminal.h"
+#include "core/analysis/Measurement.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/plan/Resolution.h"
 #include "core/plan/Totals.h"
-#include "core/report/Measurement.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <sstream>
@@ -72,7 +71,8 @@ void printCode(std::string_view label, const std::string& code)
 void printFinding(std::string_view label, const Finding& finding)
 {
     printLines(stdout,
-               fmt::format("\n{}: {} in {}{}, {}", label, finding.kind, printable(moduleLabel(finding.module)),
+               fmt::format("\n{}: {} in {}{}, {}", label, infoOf(finding.kind).key,
+                           printable(moduleLabel(finding.module)),
                            finding.moment ? fmt::format(" from step {}", finding.moment->step) : "",
                            formatCount(finding.count, "value", "values")),
                toneOf(finding.severity));

@@ -1,7 +1,6 @@
 #include "app/cli/PlannedJob.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -90,7 +89,7 @@ int searchCommand(const Arguments& arguments)
     line.clear();
 
     if (report.met && !arguments.output.empty())
-        withSavedTensors(report.chosen().planAfter(job.plan), *job.tree).save(arguments.output);
+        savedForm(report.chosen().planAfter(job.plan), *job.tree).save(arguments.output);
     if (arguments.style.json)
         fmt::print("{}\n", dumpJson(report.toJson(), 2));
     else

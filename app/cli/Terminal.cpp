@@ -2,6 +2,7 @@
 
 #include "core/base/Text.h"
 #include "core/numeric/DType.h"
+#include "core/plan/Precision.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -48,11 +49,11 @@ std::string_view codeOf(Tone tone)
 }
 
 /// A dtype has the hue that it has in the window.
-std::string_view codeOf(std::string_view cell, Tone tone)
+std::string codeOf(std::string_view cell, Tone tone)
 {
-    constexpr std::array<std::string_view, kPlanDTypes.size()> codes{"38;5;172", "38;5;36", "38;5;32", "38;5;175"};
     const std::optional<DType> dtype = dtypeFromName(cell);
-    return dtype && isPlanDType(*dtype) ? codes.at(static_cast<std::size_t>(*dtype)) : codeOf(tone);
+    const LaneStyle* lane = dtype ? laneOf(*dtype) : nullptr;
+    return lane ? fmt::format("38;5;{}", lane->terminalColor) : std::string(codeOf(tone));
 }
 
 /// The first signal asks the work to stop, which removes half-written files. A second one ends the program.

@@ -1,9 +1,8 @@
 #include "app/client/Attachment.h"
 
 #include "app/client/InputFiles.h"
+#include "core/base/JsonFields.h"
 #include "core/checkpoint/Checkpoint.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {

@@ -3,10 +3,9 @@
 #include "app/client/CaptureCache.h"
 #include "app/client/Examples.h"
 #include "app/client/Interpreters.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <set>

@@ -2,11 +2,11 @@
 
 #include "app/client/Installation.h"
 #include "core/base/AtomicFile.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/plan/Export.h"
+#include "core/export/Export.h"
 
-#include <nlohmann/json.hpp>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -242,7 +242,7 @@ CachedFile weightsForPython(const std::string& path, const Progress& progress)
         return *found;
     return makeCached(order, [&](const fs::path& copy, Json& /*receipt*/) {
         const fs::path stateDict = copy.parent_path() / "weights.pt";
-        exportModel(tree, {}, stateDict, false, progress);
+        exportModel(tree, Plan(), stateDict, false, progress);
         fs::rename(stateDict, copy);
     });
 }

@@ -2,9 +2,8 @@
 
 #include "app/client/Installation.h"
 #include "app/client/RemoteEngine.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 

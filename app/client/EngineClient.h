@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/client/HelperProcess.h"
-#include "core/report/training/TrainingReport.h"
+#include "core/report/TrainingReport.h"
 
 #include <memory>
 

@@ -2,9 +2,8 @@
 
 #include "app/client/Installation.h"
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/base/MappedFile.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 

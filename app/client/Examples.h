@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/plan/Plan.h"
-#include "core/report/training/TrainOptions.h"
+#include "core/report/TrainOptions.h"
 
 namespace halfwise {
 

@@ -4,7 +4,7 @@
 
 #include "app/client/Opening.h"
 #include "core/base/Text.h"
-#include "core/plan/ExportedFolder.h"
+#include "core/export/ExportedFolder.h"
 
 namespace halfwise {
 namespace {

@@ -2,12 +2,11 @@
 
 #include "app/client/Opening.h"
 #include "app/client/ScratchFile.h"
+#include "core/analysis/WeightFindings.h"
 #include "core/base/AtomicFile.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/report/WeightFindings.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {
@@ -17,7 +16,7 @@ bool holdsMoreThanWeights(const Checkpoint& checkpoint)
     return !checkpoint.otherContent.empty() || !checkpoint.sets.empty();
 }
 
-ExportSummary writeSnippet(const ModuleTree& tree, const Plan& plan, const std::filesystem::path& path,
+ExportSummary writeSnippet(const ModuleTree& tree, const PlanToWrite& plan, const std::filesystem::path& path,
                            const ExportOptions& options)
 {
     const std::string code = pythonSnippet(tree, plan, options.optimizer);
@@ -68,31 +67,31 @@ ExportOutcome Exporter::write(Plan plan, const std::filesystem::path& path, cons
     }
     ExportOutcome outcome;
     if (options.verification.retraced) // saved repairs may come from the traces that were wrong
-        plan.repairs.reset();
+        plan.saved.repairs.reset();
 
     std::vector<std::string> notes;
     ExportSummary& summary = outcome.summary;
     if (format == ExportFormat::Pt2) {
         outcome = writeProgram(plan, path, options);
     } else {
-        plan = withRepairs(std::move(plan), options, notes);
-        summary = format == ExportFormat::Python ? writeSnippet(m_tree, plan, path, options)
-                                                 : writeWeights(plan, path, options);
+        const PlanToWrite checked = withRepairs(plan, options, notes);
+        outcome.repairs = checked.repairs;
+        summary = format == ExportFormat::Python ? writeSnippet(m_tree, checked, path, options)
+                                                 : writeWeights(checked, path, options);
     }
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
     if (m_tree.checkpoint().hasGraph && (notes.empty() || options.verification.equal))
         summary.notes.push_back(options.verification.sentence());
-    outcome.repairs = plan.repairs;
     outcome.findings = findings;
     return outcome;
 }
 
-Plan Exporter::withRepairs(Plan plan, const ExportOptions& options, std::vector<std::string>& notes)
+PlanToWrite Exporter::withRepairs(const Plan& plan, const ExportOptions& options, std::vector<std::string>& notes)
 {
-    if (plan.repairs || !m_tree.checkpoint().hasGraph)
+    if (plan.savedRepairs() || !m_tree.checkpoint().hasGraph)
         return plan;
     try {
-        plan.repairs = m_runner.check(m_model, plan, {options.device, options.exact}, m_progress).repairs;
+        return CheckedPlan(plan, m_runner.check(m_model, plan, {options.device, options.exact}, m_progress).repairs);
     } catch (const Error& error) {
         m_progress.throwIfCancelled();
         notes.push_back(fmt::format("The engine could not look for repairs: {}", error.what()));
@@ -100,7 +99,8 @@ Plan Exporter::withRepairs(Plan plan, const ExportOptions& options, std::vector<
     return plan;
 }
 
-ExportSummary Exporter::writeWeights(const Plan& plan, const std::filesystem::path& path, const ExportOptions& options)
+ExportSummary Exporter::writeWeights(const PlanToWrite& plan, const std::filesystem::path& path,
+                                     const ExportOptions& options)
 {
     // A capture holds the model alone, and the checkpoint that it was made from may hold more.
     const CaptureRequest request = m_model.source.value_or(CaptureRequest());
@@ -124,7 +124,7 @@ ExportSummary Exporter::writeWeights(const Plan& plan, const std::filesystem::pa
     return summary;
 }
 
-ExportOutcome Exporter::writeProgram(Plan& plan, const std::filesystem::path& path, const ExportOptions& options)
+ExportOutcome Exporter::writeProgram(const Plan& plan, const std::filesystem::path& path, const ExportOptions& options)
 {
     ExportSummary summary = examineExport(m_tree, plan, m_progress);
     if (!summary.overflows.empty() && !options.allowOverflow)
@@ -134,7 +134,6 @@ ExportOutcome Exporter::writeProgram(Plan& plan, const std::filesystem::path& pa
     const ScratchFile program;
     const Model here{m_model.file, m_model.source, m_model.weights}; // a server does not see the scratch file
     const CheckReport checked = m_runner.check(here, plan, {"cpu", options.exact, {}, program.path()}, m_progress);
-    plan.repairs = checked.repairs;
     for (const std::string& line : checked.changedBranches)
         summary.notes.push_back(fmt::format(
             "Under this plan the model takes another branch at {}, and the program keeps the captured one, so the two "
@@ -143,7 +142,7 @@ ExportOutcome Exporter::writeProgram(Plan& plan, const std::filesystem::path& pa
     OrderedJson job = m_model.source.value_or(CaptureRequest()).job("export", path);
     job.update({{"capture", m_model.file.string()},
                 {"program", program.path().string()},
-                {"plan", withoutLocalPaths(withSavedTensors(plan, m_tree)).toJson()},
+                {"plan", withoutLocalPaths(savedForm(CheckedPlan(plan, checked.repairs), m_tree)).toJson()},
                 {"allow_fixed_shapes", options.acceptFixedShapes != nullptr}});
     const Json answer = askPython(job, m_progress, [&](const Json& limitation) {
         if (options.acceptFixedShapes)
@@ -151,11 +150,11 @@ ExportOutcome Exporter::writeProgram(Plan& plan, const std::filesystem::path& pa
     });
     const std::vector<std::string> notes = answer.at("notes");
     if (answer.at("written") == false)
-        return {summary, {}, notes.at(0)};
+        return {summary, checked.repairs, notes.at(0)};
     summary.written = true;
     summary.fileBytes = std::filesystem::file_size(path);
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
-    return {summary};
+    return {summary, checked.repairs};
 }
 
 } // namespace halfwise

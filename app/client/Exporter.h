@@ -2,8 +2,8 @@
 
 #include "app/client/InputFiles.h"
 #include "app/client/Runner.h"
-#include "core/plan/Export.h"
-#include "core/plan/Snippet.h"
+#include "core/export/Export.h"
+#include "core/export/Snippet.h"
 
 namespace halfwise {
 
@@ -56,9 +56,10 @@ private:
                        InputFiles inputs) const;
     /// A saved plan keeps its repairs, and otherwise the engine finds them. Where it cannot, they stay unchecked, and
     /// `notes` hears why.
-    Plan withRepairs(Plan plan, const ExportOptions& options, std::vector<std::string>& notes);
-    ExportSummary writeWeights(const Plan& plan, const std::filesystem::path& path, const ExportOptions& options);
-    ExportOutcome writeProgram(Plan& plan, const std::filesystem::path& path, const ExportOptions& options);
+    PlanToWrite withRepairs(const Plan& plan, const ExportOptions& options, std::vector<std::string>& notes);
+    ExportSummary writeWeights(const PlanToWrite& plan, const std::filesystem::path& path,
+                               const ExportOptions& options);
+    ExportOutcome writeProgram(const Plan& plan, const std::filesystem::path& path, const ExportOptions& options);
 
     Runner& m_runner;
     const Model& m_model;

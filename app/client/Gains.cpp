@@ -1,9 +1,8 @@
 #include "app/client/Gains.h"
 
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/plan/Totals.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {
@@ -15,15 +14,15 @@ constexpr double kNotableRatio = 1.05;
 DType autocastFor(const Plan& plan, const ModuleTree& tree)
 {
     const Totals totals = sumPerModule(tree, resolve(plan, tree))[ModuleTree::kRoot];
-    const auto bytes = [&](DType dtype) { return totals.bytes.at(static_cast<std::size_t>(dtype)); };
+    const auto bytes = [&](DType dtype) { return totals.bytes[dtype]; };
     return plan.autocast.value_or(bytes(DType::Fp16) > bytes(DType::Bf16) ? DType::Fp16 : DType::Bf16);
 }
 
-OrderedJson variantOf(std::string_view name, const ModuleTree& tree, Plan plan, std::optional<DType> autocast,
+OrderedJson variantOf(std::string_view name, const ModuleTree& tree, PlanToWrite plan, std::optional<DType> autocast,
                       std::optional<SnippetOptimizer> optimizer)
 {
-    if (plan.lossScale.kind != LossScale::Kind::None) // the same work, but no step is skipped and so cheaper
-        plan.lossScale = {LossScale::Kind::Static, 1};
+    if (plan.plan.lossScale.kind != LossScale::Kind::None) // the same work, but no step is skipped and so cheaper
+        plan.plan.lossScale = {LossScale::Kind::Static, 1};
     OrderedJson json{{"name", name},
                      {"train", optimizer.has_value()},
                      {"autocast", autocast ? dtypeName(*autocast) : ""},
@@ -134,9 +133,10 @@ OrderedJson GainReport::toJson(const GainComparison& comparison) const
             {"variants", variants}, {"verdict", verdict(comparison)}, {"notes", notes()}};
 }
 
-GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tree, const Plan& plan,
+GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tree, const PlanToWrite& given,
                         const GainOptions& options, const Progress& progress)
 {
+    const Plan& plan = given.plan;
     model.requireSource("Measuring");
     using Work = GainOptions::Work;
     const bool hasLoss = runner.hasLoss(model, progress);
@@ -144,9 +144,8 @@ GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tr
         throw badInput("A training step needs a loss, and this model has none. Give its source a loss and targets.");
 
     GainReport report{.autocastDType = autocastFor(plan, tree)};
-    Plan checked = plan;
-    if (!checked.repairs)
-        checked.repairs = runner.check(model, plan, {options.device}, progress).repairs;
+    const CheckedPlan checked(plan, given.repairs ? *given.repairs
+                                                  : runner.check(model, plan, {options.device}, progress).repairs);
     Plan underAutocast = Plan::uniform(DType::Fp32);
     if (report.autocastDType == DType::Fp16)
         underAutocast.lossScale.kind = LossScale::Kind::Dynamic;

@@ -3,7 +3,7 @@
 // What a plan gains: its time and its peak memory in plain eager PyTorch, beside fp32 and autocast.
 
 #include "app/client/Runner.h"
-#include "core/plan/Snippet.h"
+#include "core/export/Snippet.h"
 
 namespace halfwise {
 
@@ -57,7 +57,7 @@ struct GainOptions {
 };
 
 /// Runs the model's source in its own Python. Throws if it has no source.
-GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tree, const Plan& plan,
+GainReport measureGains(Runner& runner, const Model& model, const ModuleTree& tree, const PlanToWrite& given,
                         const GainOptions& options, const Progress& progress);
 
 /// "12.3 ms" or "4.56 s".

@@ -1,10 +1,10 @@
 #include "app/client/HelperProcess.h"
 
 #include "app/client/Installation.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
 #include <fcntl.h>
-#include <nlohmann/json.hpp>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>

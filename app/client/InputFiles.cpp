@@ -1,11 +1,10 @@
 #include "app/client/InputFiles.h"
 
 #include "core/base/AtomicFile.h"
+#include "core/base/JsonFields.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/plan/FolderContents.h"
+#include "core/export/FolderContents.h"
 #include "core/plan/Plan.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {

@@ -3,7 +3,7 @@
 // Checkpoints as they lie on disk, which open at once and with no PyTorch.
 
 #include "app/client/Capture.h"
-#include "core/plan/EmbeddedPlan.h"
+#include "core/export/EmbeddedPlan.h"
 
 namespace halfwise {
 

@@ -1,8 +1,7 @@
 #include "app/client/PlanFigures.h"
 
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 
@@ -54,9 +53,9 @@ OrderedJson PlanFigures::toJson() const
     const bool isTimed = gain && gain->isMeasured();
     return {{"name", name},
             {"bytes", bytes},
-            {"error", numberToJson(run ? run->errorWithLoss : std::nullopt)},
-            {"result_error", numberToJson(run ? run->error : std::nullopt)},
-            {"loss", numberToJson(run ? run->loss : std::nullopt)},
+            {"error", run ? run->errorWithLoss : std::nullopt},
+            {"result_error", run ? run->error : std::nullopt},
+            {"loss", run ? run->loss : std::nullopt},
             {"errors", run ? OrderedJson(run->errors) : OrderedJson()},
             {"warnings", run ? OrderedJson(run->warnings) : OrderedJson()},
             {"seconds", isTimed ? OrderedJson(gain->seconds) : OrderedJson()},

@@ -5,9 +5,8 @@
 #include "app/client/Examples.h"
 #include "app/client/Installation.h"
 #include "core/base/AtomicFile.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {

@@ -3,8 +3,7 @@
 #include "app/client/HelperProcess.h"
 #include "app/client/Installation.h"
 #include "app/client/Interpreters.h"
-
-#include <nlohmann/json.hpp>
+#include "core/base/JsonFields.h"
 
 namespace halfwise {
 

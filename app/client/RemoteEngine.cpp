@@ -2,9 +2,9 @@
 
 #include "app/protocol/Link.h"
 #include "core/base/AtomicFile.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
-#include <nlohmann/json.hpp>
 #include <sys/wait.h>
 
 #include <csignal>

@@ -1,8 +1,7 @@
 #include "app/client/RemoteModel.h"
 
+#include "core/base/JsonFields.h"
 #include "core/report/record/RecordedModel.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cstring>

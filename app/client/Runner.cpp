@@ -3,9 +3,8 @@
 #include "app/client/CaptureCache.h"
 #include "app/client/RemoteModel.h"
 #include "app/client/ScratchFile.h"
-#include "core/report/FixTrial.h"
-
-#include <nlohmann/json.hpp>
+#include "core/analysis/FixTrial.h"
+#include "core/base/JsonFields.h"
 
 namespace halfwise {
 namespace {

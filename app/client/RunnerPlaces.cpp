@@ -3,9 +3,8 @@
 #include "app/client/Runner.h"
 
 #include "app/client/RemoteModel.h"
+#include "core/base/JsonFields.h"
 #include "core/graph/Graph.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 

@@ -10,25 +10,31 @@ namespace halfwise {
 
 namespace {
 
-/// By module, those of the tensors that a plan can change, and with `withCode` those of the modules too.
-std::vector<DTypeSet> dtypesBeneath(const ModuleTree& tree, const Resolution& resolution, bool withCode)
+std::size_t laneIndex(Precision precision)
 {
-    std::vector<DTypeSet> present(resolution.modules.size());
+    return static_cast<std::size_t>(laneOf(precision) - kLanes.data());
+}
+
+/// By module, those of the tensors that a plan can change, and with `withCode` those of the modules too.
+std::vector<LaneSet> lanesOfSubtrees(const ModuleTree& tree, const Resolution& resolution, bool withCode)
+{
+    std::vector<LaneSet> present(resolution.modules.size());
     for (std::size_t tensor = 0; tensor < resolution.tensors.size(); ++tensor) {
         if (tree.isConvertible(tensor))
-            present[tree.ownerOf(tensor)].set(static_cast<std::size_t>(resolution.tensors[tensor]));
+            present[tree.ownerOf(tensor)].set(laneIndex(resolution.tensors[tensor]));
     }
     for (std::size_t module = present.size(); module-- > 0;) {
         if (withCode)
-            present[module].set(static_cast<std::size_t>(resolution.modules[module]));
+            present[module].set(laneIndex(resolution.modules[module]));
         present[tree.modules()[module].parent] |= present[module];
     }
     return present;
 }
 
-std::optional<DType> onlyDTypeIn(DTypeSet set)
+std::optional<DType> onlyDTypeIn(LaneSet set)
 {
-    return set.count() == 1 ? std::optional(static_cast<DType>(std::countr_zero(set.to_ulong()))) : std::nullopt;
+    return set.count() == 1 ? std::optional(kLanes.at(std::countr_zero(set.to_ulong())).precision.compute)
+                            : std::nullopt;
 }
 
 class UndoStep : public QUndoCommand
@@ -112,7 +118,7 @@ void Document::replaceModel(Model model, std::shared_ptr<const ModuleTree> tree)
     emit aboutToOpen();
     m_model = std::move(model);
     m_tree = std::move(tree);
-    m_stored = dtypesBeneath(*m_tree, resolve({}, *m_tree), false);
+    m_stored = lanesOfSubtrees(*m_tree, resolve({}, *m_tree), false);
     m_storedBytes = m_tree->checkpoint().byteCount();
     ++m_generation;
     m_report.reset();
@@ -137,7 +143,7 @@ std::string Document::matchOf(Item item) const
     return item == Item() ? "*" : literalMatch(nameOf(item));
 }
 
-Document::Move Document::prepareMove(const std::vector<Item>& items, DType dtype) const
+Document::Move Document::prepareMove(const std::vector<Item>& items, Precision precision) const
 {
     // A module's own code moves first, and leaves behind those of its tensors that stand in another lane.
     Plan plan = m_plan;
@@ -145,10 +151,10 @@ Document::Move Document::prepareMove(const std::vector<Item>& items, DType dtype
         if (item.kind != Item::Kind::OwnCode)
             continue;
         const Module& module = m_tree->modules()[item.index];
-        plan.assign({matchOf(item), dtype});
+        plan.assign({matchOf(item), precision});
         for (const std::size_t tensor : module.tensors) {
             const DType own = m_resolution.tensors[tensor];
-            if (m_tree->tensors()[tensor].isConvertible() && own != m_resolution.modules[item.index])
+            if (m_tree->tensors()[tensor].isConvertible() && own != m_resolution.dtypeOf(item.index))
                 plan.assign({literalMatch(m_tree->tensors()[tensor].name), own});
         }
     }
@@ -157,16 +163,16 @@ Document::Move Document::prepareMove(const std::vector<Item>& items, DType dtype
         if (item.kind != Item::Kind::OwnCode && isMovable(item))
             (item.kind == Item::Kind::Module ? modules : tensors).push_back(item.index);
     }
-    plan.assign(fewMatches(*m_tree, modules, tensors), dtype);
+    plan.assign(fewMatches(*m_tree, modules, tensors), precision);
     plan = withoutIdleRules(std::move(plan));
     Resolution resolution = resolve(plan, *m_tree);
     const QString what = items.size() == 1 ? qt(nameOf(items[0])).replace('&', "&&") : tr("%1 items").arg(items.size());
-    return {std::move(plan), std::move(resolution), tr("move %1 to %2").arg(what, qt(dtypeName(dtype)))};
+    return {std::move(plan), std::move(resolution), tr("move %1 to %2").arg(what, qt(precision.name()))};
 }
 
 Plan Document::withoutIdleRules(Plan edited) const
 {
-    if (!canRun() && edited.savedRuleCount == 0)
+    if (!canRun() && edited.saved.ruleCount == 0)
         std::erase_if(edited.rules, [](const Rule& rule) { return rule.match.starts_with("input:"); });
     return edited;
 }
@@ -238,16 +244,17 @@ void Document::addCandidate(Candidate candidate)
 
 void Document::adopt(const Candidate& candidate)
 {
-    const Plan plan = candidate.planAfter(m_plan);
+    const Plan plan = candidate.planAfter(m_plan).plan();
     const Resolution after = resolve(plan, *m_tree);
-    for (const auto& [kind, dtypes] :
-         {std::pair{Item::Kind::Module, &Resolution::modules}, {Item::Kind::Tensor, &Resolution::tensors}}) {
-        for (std::size_t index = 0; index < (after.*dtypes).size(); ++index) {
-            if (isPinned({kind, index}) && (after.*dtypes)[index] != (m_resolution.*dtypes)[index])
+    const auto checkPins = [this](Item::Kind kind, const auto& now, const auto& then) {
+        for (std::size_t index = 0; index < now.size(); ++index) {
+            if (isPinned({kind, index}) && now[index] != then[index])
                 throw badInput("That plan would move {}, which is pinned as it is now. Search again, or unpin it.",
                                nameOf({kind, index}));
         }
-    }
+    };
+    checkPins(Item::Kind::Module, m_resolution.modules, after.modules);
+    checkPins(Item::Kind::Tensor, m_resolution.tensors, after.tensors);
     m_hasAdopted = true;
     if (plan.runsLike(m_plan))
         emit searchChanged();
@@ -277,12 +284,17 @@ void Document::summarise()
     m_totals = sumPerModule(*m_tree, m_resolution);
     m_pinned = Pinned::by(m_plan.pins, *m_tree);
     // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
-    m_present = dtypesBeneath(*m_tree, m_resolution, canRun());
+    m_present = lanesOfSubtrees(*m_tree, m_resolution, canRun());
 }
 
 std::optional<DType> Document::uniformDType(std::size_t module) const
 {
     return onlyDTypeIn(m_present[module]);
+}
+
+bool Document::holds(std::size_t module, Precision precision) const
+{
+    return m_present[module].test(laneIndex(precision));
 }
 
 std::optional<DType> Document::storedDType(std::size_t module) const
@@ -295,12 +307,17 @@ bool Document::isMovable(Item item) const
     return item.kind == Item::Kind::Tensor ? m_tree->isConvertible(item.index) : m_present[item.index].any();
 }
 
-Plan Document::checkedPlan() const
+std::optional<CheckedPlan> Document::checkedPlan() const
 {
-    Plan plan = m_plan;
     if (m_report && !isReportStale())
-        plan.repairs = m_report->repairs;
-    return plan;
+        return CheckedPlan(m_plan, m_report->repairs);
+    return CheckedPlan::asSaved(m_plan);
+}
+
+PlanToWrite Document::planToWrite() const
+{
+    const std::optional<CheckedPlan> checked = checkedPlan();
+    return checked ? PlanToWrite(*checked) : m_plan;
 }
 
 QString Document::staleness() const

@@ -6,7 +6,7 @@
 #include "core/plan/Pins.h"
 #include "core/plan/Resolution.h"
 #include "core/plan/Totals.h"
-#include "core/report/search/SearchReport.h"
+#include "core/report/SearchReport.h"
 
 #include <QObject>
 #include <QUndoStack>
@@ -15,7 +15,8 @@
 
 namespace halfwise {
 
-using DTypeSet = std::bitset<kPlanDTypes.size()>;
+/// A set of lanes, by their positions in `kLanes`.
+using LaneSet = std::bitset<kLanes.size()>;
 
 /// The open model, its plan, the last run and search, the training runs and the selection. Every panel shows this
 /// state and no other.
@@ -61,17 +62,15 @@ public:
 
     const Plan& plan() const { return m_plan; }
     /// With the repairs of its run, if it has had one.
-    Plan checkedPlan() const;
+    std::optional<CheckedPlan> checkedPlan() const;
+    PlanToWrite planToWrite() const;
     const Resolution& resolution() const { return m_resolution; }
     std::uint64_t storedBytes() const { return m_storedBytes; }
     const Totals& totals(std::size_t module) const { return m_totals[module]; }
     /// The one dtype of the module and of all that a plan can change beneath it, if they have one.
     std::optional<DType> uniformDType(std::size_t module) const;
     /// Whether the module, or anything that a plan can change beneath it, has that one of a plan's dtypes.
-    bool holds(std::size_t module, DType dtype) const
-    {
-        return m_present[module].test(static_cast<std::size_t>(dtype));
-    }
+    bool holds(std::size_t module, Precision precision) const;
     /// The same for its tensors as they are stored.
     std::optional<DType> storedDType(std::size_t module) const;
     /// Whether a plan can change it, or anything beneath it.
@@ -84,12 +83,12 @@ public:
         Resolution resolution;
         QString description;
     };
-    Move prepareMove(const std::vector<Item>& items, DType dtype) const;
+    Move prepareMove(const std::vector<Item>& items, Precision precision) const;
     /// A saved plan's input: rules were covered by its saved dtypes. After an edit they match nothing in a bare
     /// checkpoint.
     Plan withoutIdleRules(Plan edited) const;
     /// One undo step, unless nothing would change.
-    void move(const std::vector<Item>& items, DType dtype) { move(prepareMove(items, dtype)); }
+    void move(const std::vector<Item>& items, Precision precision) { move(prepareMove(items, precision)); }
     void move(Move prepared);
     /// One undo step. Throws, and changes nothing, if the plan does not fit the model.
     void replacePlan(const Plan& plan, const QString& description);
@@ -176,8 +175,8 @@ private:
     Plan m_plan;
     Resolution m_resolution;
     std::vector<Totals> m_totals;
-    std::vector<DTypeSet> m_present; ///< by module, with all beneath it
-    std::vector<DTypeSet> m_stored;
+    std::vector<LaneSet> m_present; ///< by module, with all beneath it
+    std::vector<LaneSet> m_stored;
     std::uint64_t m_storedBytes = 0;
     Pinned m_pinned;
     QUndoStack m_undoStack;

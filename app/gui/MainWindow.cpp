@@ -80,8 +80,8 @@ QWidget* MainWindow::buildWorkspace()
     auto* lanes = new QWidget;
     auto* row = new QHBoxLayout(lanes);
     row->setContentsMargins({});
-    for (const DType dtype : kPlanDTypes)
-        row->addWidget(new Lane(m_document, dtype), 1);
+    for (const LaneStyle& lane : kLanes)
+        row->addWidget(new Lane(m_document, lane), 1);
     auto* right = new QSplitter(Qt::Vertical);
     right->addWidget(lanes);
     right->addWidget(m_pages);

@@ -14,7 +14,7 @@ RunSettings::RunSettings(Document& document, QWidget* parent) : QWidget(parent)
     m_autocast->setEnabled(false);
     connect(m_autocast, &QComboBox::textActivated, this, [&document](const QString& text) {
         Plan plan = document.plan();
-        plan.setAutocast(parseAutocast(text.toStdString()));
+        plan.autocast = parseAutocast(text.toStdString());
         if (plan != document.plan())
             document.replacePlan(plan, tr("set autocast to %1").arg(text));
     });

@@ -35,10 +35,10 @@ QColor themed(QRgb onLight, QRgb onDark)
 
 } // namespace
 
-QColor dtypeColor(DType dtype)
+QColor laneColor(Precision precision)
 {
-    constexpr std::array<QRgb, kPlanDTypes.size()> colors{0xE69F00, 0x009E73, 0x2C86C7, 0xCC79A7};
-    return isPlanDType(dtype) ? colors.at(static_cast<std::size_t>(dtype)) : 0x8C8C8C;
+    const LaneStyle* lane = laneOf(precision);
+    return lane ? lane->color : 0x8C8C8C;
 }
 
 QColor severityColor(Severity severity)
@@ -131,8 +131,8 @@ QIcon applicationIcon()
     return drawnIcon([](QPainter& painter) {
         for (const DType dtype : kPlanDTypes) {
             const int height = 12 + bitWidth(dtype) * 3 / 4;
-            painter.setBrush(dtypeColor(dtype));
-            painter.drawRoundedRect(2 + 15 * static_cast<int>(dtype), 62 - height, 13, height, 3, 3);
+            painter.setBrush(laneColor(dtype));
+            painter.drawRoundedRect(2 + 15 * static_cast<int>(planDTypeIndex(dtype)), 62 - height, 13, height, 3, 3);
         }
     });
 }

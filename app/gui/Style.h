@@ -18,7 +18,7 @@ class QWidget;
 namespace halfwise {
 
 /// Safe for colour-blind readers, and always shown with the dtype's name.
-QColor dtypeColor(DType dtype);
+QColor laneColor(Precision precision);
 QColor severityColor(Severity severity);
 QColor successColor();
 QColor underflowColor();

@@ -179,7 +179,7 @@ void Workflow::measure(const SnippetOptimizer& optimizer)
     start(tr("Measuring"), Job::Other,
           [this, options = GainOptions{m_options.device, GainOptions::Work::Both, optimizer},
            model = m_document.model(), tree = m_document.tree(), plan = m_document.plan(),
-           checked = m_document.checkedPlan()](const Progress& progress) {
+           checked = m_document.planToWrite()](const Progress& progress) {
               throwIfReplaced(*tree);
               return [this, plan, options, report = measureGains(m_runner, model, *tree, checked, options, progress)] {
                   if (options.device == m_options.device)

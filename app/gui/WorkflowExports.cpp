@@ -85,7 +85,7 @@ void Workflow::copyAsPython(const std::optional<SnippetOptimizer>& optimizer)
                            .arg(std::count(code.begin(), code.end(), '\n'))
                            .arg(trains ? tr(", or make_training_step(model, loss_function) to train") : QString()));
     };
-    const Plan plan = m_document.checkedPlan();
+    const PlanToWrite plan = m_document.planToWrite();
     if (plan.repairs || !m_document.canRun()) {
         copy(pythonSnippet(*m_document.tree(), plan, optimizer));
         return;
@@ -94,8 +94,8 @@ void Workflow::copyAsPython(const std::optional<SnippetOptimizer>& optimizer)
         tr("Finding the repairs"), Job::Other,
         [=, this, options = m_options, model = m_document.model(), tree = m_document.tree()](const Progress& progress) {
             throwIfReplaced(*tree);
-            Plan checked = plan;
-            checked.repairs = m_runner.check(model, plan, {options.device, options.exact}, progress).repairs;
+            const CheckedPlan checked(
+                plan.plan, m_runner.check(model, plan.plan, {options.device, options.exact}, progress).repairs);
             return [copy, code = pythonSnippet(*tree, checked, optimizer)] { copy(code); };
         });
 }
@@ -113,7 +113,7 @@ void Workflow::savePlan(const QString& path)
 {
     try {
         inputFiles().checkOutput("The plan", path.toStdString());
-        withSavedTensors(m_document.checkedPlan(), *m_document.tree()).save(path.toStdString());
+        savedForm(m_document.planToWrite(), *m_document.tree()).save(path.toStdString());
         notePlanIsKept();
         emit succeeded(tr("Saved the plan as %1.").arg(fileName(path)));
     } catch (const Error& error) {

@@ -1,3 +1,1 @@
-halfwise_library(protocol
-    SOURCES Link.cpp Messages.cpp
-    PUBLIC halfwise::report Threads::Threads)
+halfwise_library(protocol PUBLIC halfwise::report Threads::Threads)

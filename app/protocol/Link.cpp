@@ -1,8 +1,7 @@
 #include "app/protocol/Link.h"
 
 #include "core/base/Error.h"
-
-#include <nlohmann/json.hpp>
+#include "core/base/JsonFields.h"
 
 #include <charconv>
 #include <condition_variable>

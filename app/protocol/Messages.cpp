@@ -1,8 +1,8 @@
 #include "app/protocol/Messages.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <cerrno>

@@ -5,8 +5,8 @@
 #include "core/base/Json.h"
 #include "core/plan/Plan.h"
 #include "core/report/RunOptions.h"
-#include "core/report/search/SearchReport.h"
-#include "core/report/training/TrainOptions.h"
+#include "core/report/SearchReport.h"
+#include "core/report/TrainOptions.h"
 
 namespace halfwise {
 

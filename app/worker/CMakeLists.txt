@@ -1,3 +1,4 @@
-add_executable(halfwise-engine Inbox.cpp ModelService.cpp ServerPaths.cpp main.cpp)
+halfwise_find_sources(sources)
+add_executable(halfwise-engine ${sources})
 target_link_libraries(halfwise-engine PRIVATE halfwise::engine halfwise::client)
 halfwise_compile_in_groups(halfwise-engine)

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "core/base/Json.h"
-
-#include <nlohmann/json.hpp>
+#include "core/base/JsonFields.h"
 
 #include <condition_variable>
 #include <deque>

@@ -4,8 +4,7 @@
 #include "app/client/ScratchFile.h"
 #include "app/protocol/Link.h"
 #include "app/worker/ServerPaths.h"
-
-#include <nlohmann/json.hpp>
+#include "core/base/JsonFields.h"
 
 namespace halfwise {
 namespace {

@@ -3,10 +3,10 @@
 #include "app/protocol/Messages.h"
 #include "app/worker/Inbox.h"
 #include "app/worker/ModelService.h"
+#include "core/base/JsonFields.h"
 #include "core/engine/Engine.h"
 
 #include <fcntl.h>
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <chrono>

@@ -1,9 +1,8 @@
 #include "core/base/Json.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <limits>
@@ -55,15 +54,15 @@ void checkJsonLimits(std::string_view text, std::string_view subject)
                        subject, formatBytes(kMaxJsonMemory));
 }
 
-[[noreturn]] void refuseJsonValue(const Json& value, std::string_view wanted)
+} // namespace
+
+void refuseJsonValue(const Json& value, std::string_view wanted)
 {
     constexpr int kWrongType = 302;
     throw Json::type_error::create(
         kWrongType, fmt::format("{} is not {}", value.is_structured() ? value.type_name() : value.dump(), wanted),
         &value);
 }
-
-} // namespace
 
 Json parseJson(std::string_view text, std::string_view subject, bool allowComments)
 {
@@ -91,10 +90,8 @@ std::string jsonProblem(const std::exception& error)
 
 std::int64_t integerFromJson(const Json& value, IntegerRange range)
 {
-    if (!value.is_number_integer())
-        refuseJsonValue(value, "a whole number of 64 bits");
     const auto integer = value.get<std::int64_t>();
-    if ((value.is_number_unsigned() && integer < 0) || integer < range.least || integer > range.most)
+    if (integer < range.least || integer > range.most)
         refuseJsonValue(value, fmt::format("between {} and {}", range.least, range.most));
     return integer;
 }
@@ -110,11 +107,6 @@ std::vector<std::int64_t> integersFromJson(const Json& list, IntegerRange range)
     return integers;
 }
 
-std::size_t indexFromJson(const Json& value)
-{
-    return static_cast<std::size_t>(integerFromJson(value, {.least = 0}));
-}
-
 std::vector<std::string> textsIn(const Json& value)
 {
     std::vector<std::string> texts;
@@ -125,34 +117,6 @@ std::vector<std::string> textsIn(const Json& value)
             texts.push_back(item);
     }
     return texts;
-}
-
-OrderedJson numberToJson(std::optional<double> value)
-{
-    if (!value)
-        return nullptr;
-    if (std::isnan(*value))
-        return "nan";
-    if (std::isinf(*value))
-        return *value > 0 ? "inf" : "-inf";
-    return *value;
-}
-
-std::optional<double> numberFromJson(const Json& value)
-{
-    using Limits = std::numeric_limits<double>;
-    if (value.is_null())
-        return std::nullopt;
-    if (!value.is_string())
-        return value.get<double>();
-    // The long spellings are those of torch.export.
-    if (value == "inf" || value == "Infinity")
-        return Limits::infinity();
-    if (value == "-inf" || value == "-Infinity")
-        return -Limits::infinity();
-    if (value != "nan" && value != "NaN")
-        refuseJsonValue(value, "a number");
-    return Limits::quiet_NaN();
 }
 
 } // namespace halfwise

@@ -11,10 +11,21 @@
 
 namespace halfwise {
 
-/// For reading: keys are looked up in logarithmic time.
-using Json = nlohmann::json;
-/// For what people read: keys stay in the order in which they were added.
-using OrderedJson = nlohmann::ordered_json;
+/// Converts between C++ values and JSON as the library does, apart from the types that JsonFields.h specialises.
+template <class Value, class = void>
+struct JsonSerializer;
+
+/// The JSON type for reading: keys are looked up in logarithmic time. Include JsonFields.h to use its members.
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t, std::uint64_t, double,
+                                  std::allocator, JsonSerializer>;
+/// The JSON type for writing: keys stay in the order in which they were added.
+using OrderedJson = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, std::int64_t,
+                                         std::uint64_t, double, std::allocator, JsonSerializer>;
+
+/// Declares that a type converts to `OrderedJson` and from `Json`. HALFWISE_JSON, in a source file, defines how.
+#define HALFWISE_DECLARE_JSON(Type)                                                                                    \
+    void to_json(OrderedJson& json, const Type& value);                                                                \
+    void from_json(const Json& json, Type& value)
 
 /// Deeper than any real file; the limit keeps recursive readers within the stack.
 constexpr int kMaxJsonDepth = 128;
@@ -28,21 +39,19 @@ std::string dumpJson(const OrderedJson& value, int indent = -1);
 /// The library's explanation of a missing key or a wrong type, without its error code.
 std::string jsonProblem(const std::exception& error);
 
+/// Throws the library's type error: "`value` is not `wanted`".
+[[noreturn]] void refuseJsonValue(const Json& value, std::string_view wanted);
+
 struct IntegerRange {
     std::int64_t least = std::numeric_limits<std::int64_t>::min();
     std::int64_t most = std::numeric_limits<std::int64_t>::max();
 };
 
-// The library's own conversions cut off a fraction and wrap around. These throw its exception instead.
-std::int64_t integerFromJson(const Json& value, IntegerRange range = {});
-std::vector<std::int64_t> integersFromJson(const Json& list, IntegerRange range = {});
-std::size_t indexFromJson(const Json& value);
+/// Reads an integer whose range is narrower than that of its C++ type, and throws the library's type error outside it.
+std::int64_t integerFromJson(const Json& value, IntegerRange range);
+std::vector<std::int64_t> integersFromJson(const Json& list, IntegerRange range);
 
 /// A text, or those in a list. Anything else holds none.
 std::vector<std::string> textsIn(const Json& value);
-
-/// JSON has no non-finite numbers, so they are the strings "inf", "-inf" and "nan". No value is null.
-OrderedJson numberToJson(std::optional<double> value);
-std::optional<double> numberFromJson(const Json& value);
 
 } // namespace halfwise

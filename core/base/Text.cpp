@@ -1,9 +1,8 @@
 #include "core/base/Text.h"
 
-#include "core/base/Json.h"
+#include "core/base/JsonFields.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>

@@ -17,9 +17,9 @@ bool isQuantisedWeight(const StoredTensor& tensor)
 {
     const DType dtype = tensor.data.dtype;
     const std::string_view name = lastPart(tensor.name);
-    if (dtype >= DType::Fp8E4M3)
+    if (familyOf(dtype) == DTypeFamily::Minifloat)
         return true;
-    if (dtype < DType::Int8 || dtype > DType::UInt32 || dtype == DType::Int64)
+    if (familyOf(dtype) != DTypeFamily::Integer || bitWidth(dtype) == 64)
         return false;
     return (tensor.data.shape.size() >= 2 || mentions(name, {"weight", "kernel"})) &&
            !hasWord(name, {"mask", "bias", "index", "indices", "idx", "ids"});
@@ -223,16 +223,16 @@ void checkForPlaceholders(Checkpoint& checkpoint)
     }
     if (empty.empty())
         return;
-    constexpr std::string_view kCure = "Gather the weights with DeepSpeed's zero_to_fp32.py, or save with "
-                                       "stage3_gather_16bit_weights_on_model_save.";
+    constexpr std::string_view kAdvice = "Gather the weights with DeepSpeed's zero_to_fp32.py, or save with "
+                                         "stage3_gather_16bit_weights_on_model_save.";
     // ZeRO-3 keeps small parameters whole.
     if (empty.size() >= matrices)
         throw badInput("{} holds empty weights ({}), as a DeepSpeed ZeRO-3 save does, whose values lie in each rank's "
                        "optimiser file. {}",
-                       checkpoint.path().string(), listing(empty, 3), kCure);
+                       checkpoint.path().string(), listing(empty, 3), kAdvice);
     checkpoint.notes.push_back(
         fmt::format("Some weights are empty: {}. If DeepSpeed's ZeRO-3 saved them, they are missing. {}",
-                    listing(empty, 3), kCure));
+                    listing(empty, 3), kAdvice));
 }
 
 } // namespace halfwise

@@ -1,10 +1,8 @@
 #include "core/checkpoint/LinkedEntries.h"
 
 #include "core/base/Error.h"
-#include "core/base/Json.h"
+#include "core/base/JsonFields.h"
 #include "core/checkpoint/Limits.h"
-
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {
@@ -16,8 +14,8 @@ std::shared_ptr<const MappedFile> openLinkedFile(const Json& description, const 
 {
     const std::string path = description.at("path");
     const std::optional<FileStamp> stamp = FileStamp::of(path);
-    if (stamp && stamp->size == indexFromJson(description.at("size")) &&
-        stamp->modifiedNanoseconds == integerFromJson(description.at("modified"))) {
+    if (stamp && stamp->size == description.at("size").get<std::size_t>() &&
+        stamp->modifiedNanoseconds == description.at("modified").get<std::int64_t>()) {
         if (auto file = std::make_shared<const MappedFile>(path); file->stamp() == stamp)
             return file;
     }
@@ -37,9 +35,9 @@ LinkedEntries::LinkedEntries(const ZipArchive& zip)
         for (const Json& file : links.at("files"))
             m_files.push_back(openLinkedFile(file, zip.subject()));
         for (const auto& [entry, place] : links.at("entries").items()) {
-            const std::size_t index = indexFromJson(place.at(0));
-            const std::size_t offset = indexFromJson(place.at(1));
-            const std::size_t size = indexFromJson(place.at(2));
+            const std::size_t index = place.at(0).get<std::size_t>();
+            const std::size_t offset = place.at(1).get<std::size_t>();
+            const std::size_t size = place.at(2).get<std::size_t>();
             const Bytes whole = index < m_files.size() ? m_files[index]->bytes() : Bytes();
             if (whole.empty() || offset > whole.size() || size > whole.size() - offset)
                 throw badInput("{} is damaged: its entry '{}' lies outside the files that it names. Capture it again.",

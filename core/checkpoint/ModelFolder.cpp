@@ -1,13 +1,11 @@
 #include "core/checkpoint/ModelFolder.h"
 
 #include "core/base/Error.h"
-#include "core/base/Json.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ForeignFormats.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/torch/Distributed.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <set>

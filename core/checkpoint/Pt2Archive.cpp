@@ -1,12 +1,11 @@
 #include "core/checkpoint/Pt2Archive.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/LinkedEntries.h"
 #include "core/checkpoint/ModelFolder.h"
 #include "core/checkpoint/torch/TorchSave.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <sstream>
@@ -21,7 +20,7 @@ std::vector<std::int64_t> plainIntegers(const Json& symbolic)
 {
     std::vector<std::int64_t> values;
     for (const Json& value : symbolic)
-        values.push_back(integerFromJson(value.at("as_int")));
+        values.push_back(value.at("as_int").get<std::int64_t>());
     return values;
 }
 
@@ -68,7 +67,7 @@ Pt2Archive::Pt2Archive(std::shared_ptr<const ZipArchive> zip)
         }
         if (m_zip->contains(kManifest)) {
             m_manifest = std::make_unique<Json>(readJson(kManifest));
-            if (const std::int64_t version = integerFromJson(m_manifest->at("halfwise_capture"));
+            if (const std::int64_t version = m_manifest->at("halfwise_capture").get<std::int64_t>();
                 version > kCaptureVersion)
                 throw badInput("{} is a capture of version {}, and this Halfwise reads up to {}. Update Halfwise.",
                                m_name, version, kCaptureVersion);
@@ -120,8 +119,9 @@ TensorData Pt2Archive::readCapturedTensor(const Json& description) const
     if (!dtype || bitWidth(*dtype) < 8)
         throw badInput("{} is {}, which the engine cannot run. Capture the model with its weights dequantised.",
                        subject, description["dtype"].dump());
-    return TensorData::within(readValues(description["file"]), *dtype, integersFromJson(description.at("shape")),
-                              integersFromJson(description.at("strides")), 0, subject);
+    return TensorData::within(readValues(description["file"]), *dtype,
+                              description.at("shape").get<std::vector<std::int64_t>>(),
+                              description.at("strides").get<std::vector<std::int64_t>>(), 0, subject);
 }
 
 TensorData Pt2Archive::readPayload(const std::string& name) const
@@ -139,7 +139,7 @@ TensorData Pt2Archive::tensorIn(const Storage& storage, const Json& meta, std::s
 {
     return TensorData::within(storage, dtypeOfScalarType(meta.at("dtype")), plainIntegers(meta.at("sizes")),
                               plainIntegers(meta.at("strides")),
-                              integerFromJson(meta.at("storage_offset").at("as_int")), subject);
+                              meta.at("storage_offset").at("as_int").get<std::int64_t>(), subject);
 }
 
 void Pt2Archive::findTies(std::vector<StoredTensor>& tensors)
@@ -173,7 +173,7 @@ DType Pt2Archive::dtypeOfScalarType(const Json& code)
         {13, DType::Bf16},        {28, DType::UInt16},      {29, DType::Fp8E4M3},    {30, DType::Fp8E5M2},
         {31, DType::Fp8E4M3Fnuz}, {32, DType::Fp8E5M2Fnuz}, {33, DType::Fp8E8M0},    {34, DType::UInt32},
         {35, DType::UInt64}};
-    const auto found = known.find(integerFromJson(code));
+    const auto found = known.find(code.get<std::int64_t>());
     if (found == known.end())
         throw badInput("The archive uses dtype number {} of torch.export, which Halfwise does not know. Export the "
                        "model with its weights dequantised.",
@@ -255,7 +255,7 @@ Origin Pt2Archive::readOrigin(const Json& description) const
 
 void Pt2Archive::describePlainExport(Checkpoint& checkpoint) const
 {
-    if (const std::int64_t schema = integerFromJson(program().at("schema_version").at("major"));
+    if (const std::int64_t schema = program().at("schema_version").at("major").get<std::int64_t>();
         schema != kSchemaVersion)
         throw badInput("{} has a graph of schema version {}, and the engine knows version {}. Export it again with "
                        "PyTorch 2.11 or later, or update Halfwise.",

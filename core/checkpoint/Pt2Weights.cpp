@@ -1,13 +1,12 @@
 #include "core/checkpoint/Pt2Weights.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/LinkedEntries.h"
 #include "core/checkpoint/Pt2Archive.h"
 #include "core/checkpoint/torch/TorchSave.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 

@@ -2,13 +2,11 @@
 
 #include "core/base/AtomicFile.h"
 #include "core/base/Error.h"
-#include "core/base/Json.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ByteOrder.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/SafetensorsHeader.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -64,7 +62,7 @@ std::string headerFor(const std::vector<SafetensorsEntry>& entries, const Metada
     std::string header = fmt::format("{{\"{}\":{}", kSafetensorsMetadataKey, dumpJson(metadata));
     std::uint64_t offset = 0;
     for (const SafetensorsEntry& entry : entries) {
-        const std::string_view dtype = kSafetensorsDTypes.at(static_cast<std::size_t>(entry.dtype));
+        const std::string_view dtype = safetensorsName(entry.dtype);
         if (dtype.empty())
             throw badInput("Tensor '{}' is {}, which safetensors cannot hold. Export to a .pt file.", entry.name,
                            dtypeName(entry.dtype));

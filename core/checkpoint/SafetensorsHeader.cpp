@@ -1,17 +1,43 @@
 #include "core/checkpoint/SafetensorsHeader.h"
 
 #include "core/base/Error.h"
-#include "core/base/Json.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/Limits.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <utility>
 
 namespace halfwise {
 namespace {
+
+struct SafetensorsDType {
+    DType dtype;
+    std::string_view name;
+};
+
+constexpr auto kSafetensorsDTypes = std::to_array<SafetensorsDType>({{DType::Fp16, "F16"},
+                                                                     {DType::Bf16, "BF16"},
+                                                                     {DType::Fp32, "F32"},
+                                                                     {DType::Fp64, "F64"},
+                                                                     {DType::Bool, "BOOL"},
+                                                                     {DType::Int8, "I8"},
+                                                                     {DType::Int16, "I16"},
+                                                                     {DType::Int32, "I32"},
+                                                                     {DType::Int64, "I64"},
+                                                                     {DType::UInt8, "U8"},
+                                                                     {DType::UInt16, "U16"},
+                                                                     {DType::UInt32, "U32"},
+                                                                     {DType::UInt64, "U64"},
+                                                                     {DType::Complex64, "C64"},
+                                                                     {DType::Fp8E4M3, "F8_E4M3"},
+                                                                     {DType::Fp8E5M2, "F8_E5M2"},
+                                                                     {DType::Fp8E4M3Fnuz, "F8_E4M3FNUZ"},
+                                                                     {DType::Fp8E5M2Fnuz, "F8_E5M2FNUZ"},
+                                                                     {DType::Fp8E8M0, "F8_E8M0"},
+                                                                     {DType::Fp6E2M3, "F6_E2M3"},
+                                                                     {DType::Fp6E3M2, "F6_E3M2"},
+                                                                     {DType::Fp4, "F4"}});
 
 /// Reads a header as every writer spells it, with no JSON built. It gives up on anything
 /// else, which `readPlacement` then reads or explains.
@@ -40,10 +66,10 @@ public:
     {
         if (m_depth == 2 && m_isMetadata)
             return metadata.emplace(m_key, text).second && metadata.size() <= kMaxTensors;
-        const auto* known = std::find(kSafetensorsDTypes.begin(), kSafetensorsDTypes.end(), text);
-        if (m_depth != 2 || m_key != "dtype" || known == kSafetensorsDTypes.end() || text.empty())
+        const auto* known = std::ranges::find(kSafetensorsDTypes, text, &SafetensorsDType::name);
+        if (m_depth != 2 || m_key != "dtype" || known == kSafetensorsDTypes.end())
             return false;
-        placements.back().dtype = static_cast<DType>(known - kSafetensorsDTypes.begin());
+        placements.back().dtype = known->dtype;
         return see(1);
     }
 
@@ -99,8 +125,8 @@ private:
 Placement readPlacement(const std::string& name, const Json& entry, const std::string& file)
 {
     const auto spelled = entry.at("dtype").get<std::string>();
-    const auto* known = std::find(kSafetensorsDTypes.begin(), kSafetensorsDTypes.end(), spelled);
-    if (known == kSafetensorsDTypes.end() || spelled.empty())
+    const auto* known = std::ranges::find(kSafetensorsDTypes, spelled, &SafetensorsDType::name);
+    if (known == kSafetensorsDTypes.end())
         throw badInput("{}: tensor '{}' has the dtype '{}', which Halfwise does not know. Update Halfwise.", file, name,
                        spelled);
     const Json& offsets = entry.at("data_offsets");
@@ -110,10 +136,16 @@ Placement readPlacement(const std::string& name, const Json& entry, const std::s
     if (!allCounts(entry.at("shape")) || !allCounts(offsets) || offsets.size() != 2 || offsets[1] < offsets[0])
         throw badInput("{} is damaged: tensor '{}' has an impossible shape or offsets. Download or save it again.",
                        file, name);
-    return {name, static_cast<DType>(known - kSafetensorsDTypes.begin()), entry.at("shape"), offsets[0], offsets[1]};
+    return {name, known->dtype, entry.at("shape"), offsets[0], offsets[1]};
 }
 
 } // namespace
+
+std::string_view safetensorsName(DType dtype)
+{
+    const auto* known = std::ranges::find(kSafetensorsDTypes, dtype, &SafetensorsDType::dtype);
+    return known == kSafetensorsDTypes.end() ? "" : known->name;
+}
 
 std::vector<Placement> readSafetensorsHeader(std::string_view text, const std::string& name, Metadata& metadata)
 {

@@ -6,11 +6,8 @@ namespace halfwise {
 
 constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
 
-/// In the order of DType. The format has no name for the empty ones.
-constexpr std::array<std::string_view, kDTypeCount> kSafetensorsDTypes{
-    "F16",     "BF16",    "F32",         "F64",         "BOOL",    "I8",      "I16",     "I32",
-    "I64",     "U8",      "U16",         "U32",         "U64",     "",        "C64",     "",
-    "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E8M0", "F6_E2M3", "F6_E3M2", "F4"};
+/// Returns the format's name for a dtype, such as "F16". It is empty for a dtype that the format cannot hold.
+std::string_view safetensorsName(DType dtype);
 
 /// What a header says of one tensor.
 struct Placement {

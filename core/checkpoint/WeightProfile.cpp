@@ -23,9 +23,9 @@ WeightProfile profileOf(const Statistics& statistics, const Rounding& rounding)
     const auto effect = [](const RangeCounts<std::uint64_t>& counts, double squaredError) {
         return CastEffect{counts.overflow, counts.flushed, counts.subnormal(), squaredError};
     };
-    profile.effects = {effect(statistics.fp16, rounding.fp16), effect(statistics.bf16, rounding.bf16),
-                       effect(rounding.fp32Counts, rounding.fp32), CastEffect()};
-
+    profile.effects[DType::Fp16] = effect(statistics.fp16, rounding.fp16);
+    profile.effects[DType::Bf16] = effect(statistics.bf16, rounding.bf16);
+    profile.effects[DType::Fp32] = effect(rounding.fp32Counts, rounding.fp32);
     profile.exponents = ExponentHistogram::of(statistics.exponents);
     return profile;
 }
@@ -86,7 +86,7 @@ void WeightProfile::merge(const WeightProfile& other)
     min = std::min(min, other.min);
     max = std::max(max, other.max);
     squares += other.squares;
-    for (std::size_t dtype = 0; dtype < effects.size(); ++dtype) {
+    for (const DType dtype : kPlanDTypes) {
         effects[dtype].overflow += other.effects[dtype].overflow;
         effects[dtype].flushed += other.effects[dtype].flushed;
         effects[dtype].subnormal += other.effects[dtype].subnormal;

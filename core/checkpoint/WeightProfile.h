@@ -25,11 +25,11 @@ struct WeightProfile {
     double min = std::numeric_limits<double>::infinity(); ///< of the finite values, like all that follows
     double max = -std::numeric_limits<double>::infinity();
     double squares = 0;
-    std::array<CastEffect, kPlanDTypes.size()> effects;
+    PerPlanDType<CastEffect> effects{};
     ExponentHistogram exponents;
 
     std::uint64_t finite() const { return count - infinities - nans; }
-    const CastEffect& in(DType dtype) const { return effects.at(static_cast<std::size_t>(dtype)); }
+    const CastEffect& in(DType dtype) const { return effects[dtype]; }
     /// The relative L2 distance between the values and their cast. Infinite if any overflows.
     double errorIn(DType dtype) const;
     void merge(const WeightProfile& other);

@@ -7,8 +7,8 @@
 #include "core/plan/Plan.h"
 #include "core/report/RunOptions.h"
 #include "core/report/RunReport.h"
-#include "core/report/search/SearchReport.h"
-#include "core/report/training/TrainingReport.h"
+#include "core/report/SearchReport.h"
+#include "core/report/TrainingReport.h"
 
 namespace halfwise {
 

@@ -1,9 +1,8 @@
 #include "core/graph/Graph.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/graph/TraceReader.h"
-
-#include <nlohmann/json.hpp>
 
 #include <set>
 
@@ -30,7 +29,7 @@ void readTraces(const Pt2Archive& archive, Graph& graph)
         if (!entry.at("rules").is_null())
             variant.rules = rulesFromJson(entry["rules"], "a trace");
         for (const Json& trace : entry.at("traces"))
-            variant.traces.push_back(trace.is_null() ? std::nullopt : std::optional(first + indexFromJson(trace)));
+            variant.traces.push_back(trace.is_null() ? std::nullopt : std::optional(first + trace.get<std::size_t>()));
     }
 }
 
@@ -40,8 +39,8 @@ void readBatches(const Pt2Archive& archive, const Json& description, Graph& grap
     for (const Json& entry : description.at("batches")) {
         Batch& batch = graph.batches.emplace_back();
         for (const Json& form : entry.value("forms", Json::array()))
-            batch.candidates.push_back(indexFromJson(form));
-        batch.form = batch.candidates.empty() ? indexFromJson(entry.at("form")) : batch.candidates[0];
+            batch.candidates.push_back(form.get<std::size_t>());
+        batch.form = batch.candidates.empty() ? entry.at("form").get<std::size_t>() : batch.candidates[0];
         batch.hasLoss = entry.value("has_loss", true);
         for (const Json& input : entry.at("inputs"))
             batch.inputs.push_back(
@@ -55,10 +54,10 @@ void readCapture(const Pt2Archive& archive, Graph& graph)
     readTraces(archive, graph);
     for (const Json& entry : archive.manifest()->at("forms")) {
         Form& form = graph.forms.emplace_back();
-        form.stored = indexFromJson(entry.at("stored"));
+        form.stored = entry.at("stored").get<std::size_t>();
         for (const DType dtype : kPlanDTypes) {
             if (const auto trace = entry.find(dtypeName(dtype)); trace != entry.end())
-                form.byDType.at(static_cast<std::size_t>(dtype)) = indexFromJson(*trace);
+                form.byDType[dtype] = trace->get<std::size_t>();
         }
     }
     readBatches(archive, *archive.manifest(), graph);

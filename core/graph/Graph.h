@@ -14,7 +14,7 @@ class Pt2Archive;
 /// The traces that serve batches of one shape and one way through the model's branches.
 struct Form {
     std::size_t stored = 0;
-    std::array<std::optional<std::size_t>, kPlanDTypes.size()> byDType;
+    PerPlanDType<std::optional<std::size_t>> byDType;
 };
 
 /// Further traces: of the stored model under autocast, or of one very plan.

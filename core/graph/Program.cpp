@@ -66,10 +66,10 @@ private:
     {
         if (m_variants.wholePlan)
             return *m_variants.wholePlan;
-        const auto dtype = static_cast<std::size_t>(m_resolution.modules[module]);
+        const DType dtype = m_resolution.dtypeOf(module);
         const std::size_t plain =
-            m_resolution.reached[module] ? m_form.byDType.at(dtype).value_or(m_form.stored) : m_form.stored;
-        const bool asStored = plain == m_form.stored && m_resolution.modules[module] == m_stored.modules[module];
+            m_resolution.reached[module] ? m_form.byDType[dtype].value_or(m_form.stored) : m_form.stored;
+        const bool asStored = plain == m_form.stored && m_resolution.dtypeOf(module) == m_stored.dtypeOf(module);
         return asStored ? m_variants.autocast.value_or(plain) : plain;
     }
 
@@ -120,8 +120,8 @@ private:
         step.operation = &operation;
         step.source = operation.source;
         step.autocast = autocast;
-        if (place.trace == m_form.stored && step.call != 0 && m_stored.modules[module] != m_resolution.modules[module])
-            step.retype = {m_stored.modules[module], m_resolution.modules[module]};
+        if (place.trace == m_form.stored && step.call != 0 && m_stored.dtypeOf(module) != m_resolution.dtypeOf(module))
+            step.retype = {m_stored.dtypeOf(module), m_resolution.dtypeOf(module)};
         for (const ValueId operand : operation.operands)
             step.operands.push_back(slotOf(place.trace, operand));
         for (const ValueId result : operation.results)
@@ -136,8 +136,8 @@ private:
         const Place own = find(traceFor(module), asCalled.call->key).value_or(asCalled);
         m_chosen[own.call->key] = own;
 
-        const DType inner = m_resolution.modules[module];
-        const DType outer = m_resolution.modules[caller.module];
+        const DType inner = m_resolution.dtypeOf(module);
+        const DType outer = m_resolution.dtypeOf(caller.module);
         const bool isRoot = caller.key == 0;
         const bool planned = m_resolution.reached[module] || m_resolution.reached[caller.module];
         const bool casts = planned && (isRoot || inner != outer);

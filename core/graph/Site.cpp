@@ -1,8 +1,7 @@
 #include "core/graph/Site.h"
 
 #include "core/base/Error.h"
-
-#include <nlohmann/json.hpp>
+#include "core/base/JsonFields.h"
 
 namespace halfwise {
 

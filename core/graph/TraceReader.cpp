@@ -1,10 +1,9 @@
 #include "core/graph/TraceReader.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/graph/Boundaries.h"
-
-#include <nlohmann/json.hpp>
 
 #include <set>
 #include <sstream>
@@ -76,7 +75,11 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
     if (tag == "as_bool")
         return literal(Kind::Bool, value.get<bool>() ? 1 : 0);
     if (tag == "as_float")
-        return {Kind::Real, 0, value.is_string() ? numberFromJson(value).value_or(0) : value.get<double>(), {}, {}};
+        return {Kind::Real,
+                0,
+                value.is_string() ? value.get<std::optional<double>>().value_or(0) : value.get<double>(),
+                {},
+                {}};
     if (tag == "as_complex")
         return {Kind::Complex, 0, {value.at("real").get<double>(), value.at("imag").get<double>()}, {}, {}};
     if (tag == "as_string")
@@ -301,13 +304,13 @@ private:
     void readNode(const Json& node, Operation operation, Scope& scope) override
     {
         const Json& tags = node.at("halfwise");
-        const std::size_t call = tags.contains("call") ? callAt(indexFromJson(tags["call"]), 0) : Trace::kOutside;
+        const std::size_t call = tags.contains("call") ? callAt(tags["call"].get<std::size_t>(), 0) : Trace::kOutside;
         operation.source = tags.value("source", "");
         operation.withoutGradient = tags.value("no_grad", false); // the whole trace was made with gradients off
         if (tags.contains("dtype"))
             operation.tracedDType = Pt2Archive::dtypeOfScalarType(tags["dtype"]);
         if (const auto site = tags.find("site"); site != tags.end()) {
-            operation.site = m_sites.at(indexFromJson(site->at(0)));
+            operation.site = m_sites.at(site->at(0).get<std::size_t>());
             const std::vector<int> numbers = smallIntegers(*site, -1);
             operation.siteOperands.assign(numbers.begin() + 1, numbers.end());
         }
@@ -336,7 +339,7 @@ private:
         if (m_calls.at(recorded) == Trace::kOutside) {
             const Json& call = m_description["calls"].at(recorded);
             const std::size_t parent =
-                call.at("parent").is_null() ? Trace::kOutside : callAt(indexFromJson(call["parent"]), depth + 1);
+                call.at("parent").is_null() ? Trace::kOutside : callAt(call["parent"].get<std::size_t>(), depth + 1);
             m_calls[recorded] = trace.addCall(moduleAt(call.at("module")), parent);
         }
         return m_calls[recorded];
@@ -410,7 +413,7 @@ Trace readCapturedTrace(const Pt2Archive& archive, const ModuleTree& tree, const
     for (const Argument& output : reader.read(content))
         output.collectValues(outputs);
     if (!description.at("loss").is_null())
-        reader.trace.loss = outputs.at(indexFromJson(description["loss"]));
+        reader.trace.loss = outputs.at(description["loss"].get<std::size_t>());
     outputs.resize(std::min(outputs.size(), description.at("outputs").size()));
     description["outputs"].get_to(reader.trace.outputNames);
     reader.trace.outputNames.resize(outputs.size());

@@ -1,6 +1,4 @@
-halfwise_library(numeric
-    SOURCES Compare.cpp Convert.cpp DType.cpp ExponentHistogram.cpp Scan.cpp Updates.cpp
-    PUBLIC halfwise::base
+halfwise_library(numeric PUBLIC halfwise::base
     PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # The plain loops rely on the vectoriser, which will not turn a comparison into a select while it might trap.
 target_compile_options(halfwise_numeric PRIVATE -O3 -fno-trapping-math)

@@ -3,46 +3,65 @@
 #include "core/base/Error.h"
 #include "core/base/Text.h"
 
+#include <algorithm>
+
 namespace halfwise {
 namespace {
 
-struct Description {
-    std::string_view name;
-    int bits;
+constexpr PerDType<const DTypeInfo*> kInfo = [] {
+    PerDType<const DTypeInfo*> rows{};
+    for (const DTypeInfo& row : kDTypes)
+        rows[row.dtype] = &row;
+    return rows;
+}();
+
+struct FloatInfo {
+    DType dtype;
+    std::string_view torchName;
+    std::string_view castMethod;
+    std::array<std::string_view, 2> otherNames;
+    FloatLimits limits;
 };
 
-constexpr std::array<Description, kDTypeCount> kDescriptions{{
-    {"fp16", 16},        {"bf16", 16},        {"fp32", 32},      {"fp64", 64},        {"bool", 8},     {"int8", 8},
-    {"int16", 16},       {"int32", 32},       {"int64", 64},     {"uint8", 8},        {"uint16", 16},  {"uint32", 32},
-    {"uint64", 64},      {"complex32", 32},   {"complex64", 64}, {"complex128", 128}, {"fp8_e4m3", 8}, {"fp8_e5m2", 8},
-    {"fp8_e4m3fnuz", 8}, {"fp8_e5m2fnuz", 8}, {"fp8_e8m0", 8},   {"fp6_e2m3", 6},     {"fp6_e3m2", 6}, {"fp4", 4},
-}};
+constexpr PerPlanDType<FloatInfo> kFloats{{{
+    {DType::Fp16, "float16", "half", {"f16"}, {65504.0, 0x1p-14, 0x1p-24, 0x1p-10}},
+    {DType::Bf16, "bfloat16", "bfloat16", {}, {0x1.FEp127, 0x1p-126, 0x1p-133, 0x1p-7}},
+    {DType::Fp32, "float32", "float", {"f32", "single"}, {0x1.FFFFFEp127, 0x1p-126, 0x1p-149, 0x1p-23}},
+    {DType::Fp64, "float64", "double", {"f64"}, {0x1.FFFFFFFFFFFFFp1023, 0x1p-1022, 0x1p-1074, 0x1p-52}},
+}}};
+static_assert(std::ranges::equal(kFloats, kPlanDTypes, {}, &FloatInfo::dtype));
 
 } // namespace
 
+bool operator<(DType left, DType right)
+{
+    return std::pair(bitWidth(left), kInfo[left]) < std::pair(bitWidth(right), kInfo[right]);
+}
+
+std::size_t planDTypeIndex(DType dtype)
+{
+    return static_cast<std::size_t>(std::ranges::find(kPlanDTypes, dtype) - kPlanDTypes.begin());
+}
+
 std::string_view dtypeName(DType dtype)
 {
-    return kDescriptions.at(static_cast<std::size_t>(dtype)).name;
+    return kInfo[dtype]->name;
 }
 
 std::optional<DType> dtypeFromName(std::string_view name)
 {
-    for (std::size_t i = 0; i < kDTypeCount; ++i) {
-        if (kDescriptions.at(i).name == name)
-            return static_cast<DType>(i);
-    }
-    return std::nullopt;
+    const auto* row = std::ranges::find(kDTypes, name, &DTypeInfo::name);
+    return row == kDTypes.end() ? std::nullopt : std::optional(row->dtype);
 }
 
-std::string_view torchName(DType dtype)
+DTypeFamily familyOf(DType dtype)
 {
-    constexpr std::array<std::string_view, kPlanDTypes.size()> names{"float16", "bfloat16", "float32", "float64"};
-    return names.at(static_cast<std::size_t>(dtype));
+    return kInfo[dtype]->family;
 }
 
 int bitWidth(DType dtype)
 {
-    return kDescriptions.at(static_cast<std::size_t>(dtype)).bits;
+    return kInfo[dtype]->bits;
 }
 
 DType parsePlanDType(std::string_view text)
@@ -50,27 +69,27 @@ DType parsePlanDType(std::string_view text)
     std::string name = lowerCase(trimmed(text));
     if (name.starts_with("torch."))
         name.erase(0, name.find('.') + 1);
-
-    if (name == "fp16" || name == "f16" || name == "float16" || name == "half")
-        return DType::Fp16;
-    if (name == "bf16" || name == "bfloat16")
-        return DType::Bf16;
-    if (name == "fp32" || name == "f32" || name == "float32" || name == "float" || name == "single")
-        return DType::Fp32;
-    if (name == "fp64" || name == "f64" || name == "float64" || name == "double")
-        return DType::Fp64;
+    for (const FloatInfo& row : kFloats) {
+        if (name == dtypeName(row.dtype) || name == row.torchName || name == row.castMethod ||
+            (!name.empty() && std::ranges::count(row.otherNames, name) > 0))
+            return row.dtype;
+    }
     throw badInput("'{}' is not a dtype that a plan can assign. Use fp16, bf16, fp32 or fp64.", text);
+}
+
+std::string_view torchName(DType dtype)
+{
+    return kFloats[dtype].torchName;
+}
+
+std::string_view castMethod(DType dtype)
+{
+    return kFloats[dtype].castMethod;
 }
 
 FloatLimits limitsOf(DType dtype)
 {
-    constexpr std::array<FloatLimits, kPlanDTypes.size()> limits{{
-        {65504.0, 0x1p-14, 0x1p-24, 0x1p-10},
-        {0x1.FEp127, 0x1p-126, 0x1p-133, 0x1p-7},
-        {0x1.FFFFFEp127, 0x1p-126, 0x1p-149, 0x1p-23},
-        {0x1.FFFFFFFFFFFFFp1023, 0x1p-1022, 0x1p-1074, 0x1p-52},
-    }};
-    return limits.at(static_cast<std::size_t>(dtype));
+    return kFloats[dtype].limits;
 }
 
 } // namespace halfwise

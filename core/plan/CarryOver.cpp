@@ -49,7 +49,7 @@ Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::stri
     result.masterWeights = plan.masterWeights;
     for (const Rule& rule : plan.rules) {
         if (const std::optional<std::string> match = refitted(rule.match))
-            result.rules.push_back({*match, rule.dtype});
+            result.rules.push_back({*match, rule.precision});
     }
     for (const std::string& pin : plan.pins) {
         if (const std::optional<std::string> match = refitted(pin))

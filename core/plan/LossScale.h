@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 namespace halfwise {
@@ -15,6 +16,12 @@ struct LossScale {
     static LossScale parse(std::string_view text);
     std::string text() const;
     bool operator==(const LossScale&) const = default;
+};
+
+/// The loss scale that a training run recommends.
+struct ScaleAdvice {
+    std::optional<double> scale;
+    std::string reason; ///< A sentence or two for the user.
 };
 
 } // namespace halfwise

@@ -2,11 +2,11 @@
 
 #include "core/base/AtomicFile.h"
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/plan/PlanKeys.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <cstring>
 #include <unordered_set>
@@ -90,14 +90,15 @@ void readResolved(const Json& json, std::string_view subject, Plan& plan)
         !std::equal(saved.begin(), saved.end(), rules.begin()))
         return;
     for (const auto& [name, dtype] : resolved["tensors"].items())
-        plan.savedTensors.emplace(name, dtypeAt(dtype, fmt::format("{}, tensor '{}'", subject, name)));
+        plan.saved.tensors.emplace(name, dtypeAt(dtype, fmt::format("{}, tensor '{}'", subject, name)));
     const std::vector<std::string> asStored = textsIn(memberOf(resolved, "as_stored"));
-    plan.savedAsStored.insert(asStored.begin(), asStored.end());
-    plan.savedRuleCount = saved.size();
+    plan.saved.asStored.insert(asStored.begin(), asStored.end());
+    plan.saved.ruleCount = saved.size();
+    plan.saved.autocast = plan.autocast;
     try {
         if (json.contains("repairs") && saved.size() == rules.size() &&
             memberOf(resolved, "autocast") == memberOf(json, "autocast"))
-            plan.repairs = repairsFromJson(json["repairs"]);
+            plan.saved.repairs = repairsFromJson(json["repairs"]);
     } catch (const Json::exception& error) {
         throw badInput(R"({} has a damaged list of "repairs" ({}). Remove it.)", subject, jsonProblem(error));
     }
@@ -110,7 +111,7 @@ Rule Rule::parse(std::string_view text)
     const std::size_t sign = text.rfind('=');
     if (sign == std::string_view::npos)
         throw badInput("'{}' is not a rule. Write MATCH=DTYPE, as in 'encoder.*=bf16'.", text);
-    return {std::string(trimmed(text.substr(0, sign))), parsePlanDType(text.substr(sign + 1))};
+    return {std::string(trimmed(text.substr(0, sign))), Precision::parse(text.substr(sign + 1))};
 }
 
 std::string literalMatch(std::string_view name)
@@ -135,7 +136,7 @@ OrderedJson rulesToJson(const std::vector<Rule>& rules)
 {
     OrderedJson json = OrderedJson::array();
     for (const Rule& rule : rules)
-        json.push_back({{"match", rule.match}, {"dtype", dtypeName(rule.dtype)}});
+        json.push_back({{"match", rule.match}, {"dtype", rule.precision.name()}});
     return json;
 }
 
@@ -177,27 +178,14 @@ std::string Plan::label() const
     const auto whole = std::find_if(rules.rbegin(), rules.rend(), isWhole);
     std::vector<std::string> parts;
     if (whole != rules.rend())
-        parts.emplace_back(dtypeName(whole->dtype));
+        parts.emplace_back(whole->precision.name());
     if (rules.end() - whole.base() > 2)
         parts.push_back(formatCount(static_cast<std::uint64_t>(rules.end() - whole.base()), "rule", "rules"));
     for (auto rule = whole.base(); rules.end() - whole.base() <= 2 && rule != rules.end(); ++rule)
-        parts.push_back(fmt::format("{}={}", printable(rule->match), dtypeName(rule->dtype)));
+        parts.push_back(fmt::format("{}={}", printable(rule->match), rule->precision.name()));
     if (autocast)
         parts.push_back(fmt::format("{} autocast", dtypeName(*autocast)));
     return parts.empty() ? "as stored" : fmt::format("{}", fmt::join(parts, ", "));
-}
-
-void Plan::append(const std::vector<Rule>& more)
-{
-    rules.insert(rules.end(), more.begin(), more.end());
-    if (!more.empty())
-        repairs.reset();
-}
-
-void Plan::setAutocast(std::optional<DType> dtype)
-{
-    if (std::exchange(autocast, dtype) != dtype)
-        repairs.reset();
 }
 
 void Plan::pin(const std::string& match)
@@ -206,7 +194,7 @@ void Plan::pin(const std::string& match)
         pins.push_back(match);
 }
 
-void Plan::assign(const std::vector<std::string>& matches, DType dtype)
+void Plan::assign(const std::vector<std::string>& matches, Precision precision)
 {
     const std::unordered_set<std::string_view> fresh(matches.begin(), matches.end());
     const bool coversAll = fresh.contains("*");
@@ -215,28 +203,19 @@ void Plan::assign(const std::vector<std::string>& matches, DType dtype)
     };
     // The saved dtypes describe their rules as a whole, so those rules stay until all of them are overridden.
     if (coversAll)
-        forgetSavedTensors();
-    const auto editable = rules.begin() + static_cast<std::ptrdiff_t>(savedRuleCount);
+        saved = {};
+    const auto editable = rules.begin() + static_cast<std::ptrdiff_t>(saved.ruleCount);
     rules.erase(std::remove_if(editable, rules.end(), overridden), rules.end());
     for (const std::string& match : matches)
-        append({{match, dtype}});
+        append({{match, precision}});
 }
 
 void Plan::setRules(std::vector<Rule> edited)
 {
     const auto kept = std::mismatch(rules.begin(), rules.end(), edited.begin(), edited.end()).first - rules.begin();
-    if (static_cast<std::size_t>(kept) < savedRuleCount)
-        forgetSavedTensors();
-    if (edited != rules)
-        repairs.reset();
+    if (static_cast<std::size_t>(kept) < saved.ruleCount)
+        saved = {};
     rules = std::move(edited);
-}
-
-void Plan::forgetSavedTensors()
-{
-    savedTensors.clear();
-    savedAsStored.clear();
-    savedRuleCount = 0;
 }
 
 Plan Plan::fromJson(const Json& json, std::string_view subject)
@@ -305,18 +284,18 @@ OrderedJson Plan::toJson() const
         json["pins"] = pins;
     if (!methods.empty())
         json["method"] = methods.size() == 1 ? OrderedJson(methods[0]) : OrderedJson(methods);
-    const bool hasRepairs = repairs && savedRuleCount == rules.size();
-    if (!savedTensors.empty() || hasRepairs) {
-        if (hasRepairs)
+    const auto repairs = savedRepairs();
+    if (!saved.tensors.empty() || repairs) {
+        if (repairs)
             json["repairs"] = repairsToJson(*repairs);
         // Appending skips the ordered object's linear search for duplicates, of which a map has none.
         OrderedJson::object_t tensors;
-        for (const auto& [name, dtype] : savedTensors)
+        for (const auto& [name, dtype] : saved.tensors)
             tensors.emplace_back(name, dtypeName(dtype));
-        const std::vector saved(rules.begin(), rules.begin() + static_cast<std::ptrdiff_t>(savedRuleCount));
-        json["resolved"] = {{"rules", rulesToJson(saved)}, {"tensors", std::move(tensors)}};
-        if (!savedAsStored.empty())
-            json["resolved"]["as_stored"] = savedAsStored;
+        const std::vector described(rules.begin(), rules.begin() + static_cast<std::ptrdiff_t>(saved.ruleCount));
+        json["resolved"] = {{"rules", rulesToJson(described)}, {"tensors", std::move(tensors)}};
+        if (!saved.asStored.empty())
+            json["resolved"]["as_stored"] = saved.asStored;
         if (autocast)
             json["resolved"]["autocast"] = json["autocast"];
     }

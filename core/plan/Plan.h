@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/base/Json.h"
-#include "core/numeric/DType.h"
 #include "core/plan/LossScale.h"
+#include "core/plan/Precision.h"
 
 #include <filesystem>
 #include <map>
@@ -14,7 +14,7 @@ namespace halfwise {
 
 struct Rule {
     std::string match; ///< GLOB, type:GLOB, own:GLOB or input:NAME
-    DType dtype;
+    Precision precision;
 
     /// Reads "MATCH=DTYPE".
     static Rule parse(std::string_view text);
@@ -46,20 +46,26 @@ std::vector<PlanRepair> repairsFromJson(const Json& json);
 /// The JSON of a plan or a project, in any encoding that an editor or a shell may have given it.
 Json readPlanFile(const std::filesystem::path& path);
 
+/// What a plan's file records about the model that it was saved with. It describes the first `ruleCount` rules, and
+/// stands in for them on a checkpoint that lacks the names which they match.
+struct SavedResolution {
+    std::size_t ruleCount = 0;
+    std::optional<DType> autocast;
+    std::map<std::string, DType> tensors;
+    std::set<std::string> asStored; ///< The tensors that no rule reached, which keep any checkpoint's own dtype.
+    std::optional<std::vector<PlanRepair>> repairs; ///< Absent if the file was saved from an unchecked plan.
+
+    bool operator==(const SavedResolution&) const = default;
+};
+
 /// Rules, applied in order. docs/plans.md says what they mean.
 struct Plan {
     static constexpr int kVersion = 1;
 
     std::vector<Rule> rules;
-    /// Each tensor's dtype under the first `savedRuleCount` rules, as recorded when the plan was saved. It stands in
-    /// for those rules on a checkpoint that lacks the names which they match.
-    std::map<std::string, DType> savedTensors;
-    std::set<std::string> savedAsStored; ///< those of them that no rule reached, which keep any checkpoint's own dtype
-    std::size_t savedRuleCount = 0;
+    SavedResolution saved;
     std::optional<DType> autocast;
     std::vector<std::string> methods; ///< the model's entries when the plan was saved, unless that is `forward`
-    /// Those that a run of this very plan needed. Absent until one has checked it, and again after any edit.
-    std::optional<std::vector<PlanRepair>> repairs;
     LossScale lossScale;
     bool masterWeights = false;
     std::vector<std::string> pins; ///< matches of what a search leaves as it is
@@ -70,8 +76,7 @@ struct Plan {
     /// Such as "fp16, 3 rules" or "as stored".
     std::string label() const;
 
-    void append(const std::vector<Rule>& more);
-    void setAutocast(std::optional<DType> dtype);
+    void append(const std::vector<Rule>& more) { rules.insert(rules.end(), more.begin(), more.end()); }
     void pin(const std::string& match);
     /// Whether a forward pass is the same under both.
     bool runsLike(const Plan& other) const { return rules == other.rules && autocast == other.autocast; }
@@ -83,12 +88,16 @@ struct Plan {
     }
 
     /// Adds a rule at the end, and drops the earlier ones that it plainly overrides.
-    void assign(const Rule& rule) { assign(std::vector{rule.match}, rule.dtype); }
-    void assign(const std::vector<std::string>& matches, DType dtype);
+    void assign(const Rule& rule) { assign(std::vector{rule.match}, rule.precision); }
+    void assign(const std::vector<std::string>& matches, Precision precision);
     /// After any other edit of the rules. What was saved with the ones before no longer holds.
     void setRules(std::vector<Rule> edited);
 
-    void forgetSavedTensors();
+    /// Returns the repairs that the plan's file lists, unless its rules or its autocast have been edited since.
+    std::optional<std::vector<PlanRepair>> savedRepairs() const
+    {
+        return saved.ruleCount == rules.size() && saved.autocast == autocast ? saved.repairs : std::nullopt;
+    }
 
     static Plan fromJson(const Json& json, std::string_view subject);
     static Plan parse(std::string_view text, std::string_view subject);

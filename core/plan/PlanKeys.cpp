@@ -1,9 +1,8 @@
 #include "core/plan/PlanKeys.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <map>

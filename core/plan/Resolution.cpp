@@ -84,7 +84,7 @@ public:
         m_result.reached.resize(tree.modules().size());
         m_result.reachedTensors.resize(tree.tensors().size());
         for (const Module& module : tree.modules())
-            m_result.modules.push_back(storedDType(module));
+            m_result.modules.emplace_back(storedDType(module));
     }
 
     /// False if the rule matches nothing.
@@ -92,15 +92,15 @@ public:
     {
         const Match match(rule.match);
         if (match.kind == Match::Kind::Input)
-            return applyToInputs(match, rule.dtype);
+            return applyToInputs(match, rule.precision.compute);
 
         const Reach reach = reachOf(match);
         for (const std::size_t module : reach.modules) {
-            m_result.modules[module] = rule.dtype;
+            m_result.modules[module] = rule.precision;
             m_result.reached[module] = true;
         }
         for (const std::size_t tensor : reach.tensors)
-            assign(tensor, rule.dtype);
+            assign(tensor, rule.precision.compute);
         return !reach.modules.empty() || !reach.tensors.empty();
     }
 
@@ -120,7 +120,7 @@ public:
     /// A module takes the dtype of its first tensor, since a bare checkpoint says no more about it.
     void applySaved(const Plan& plan)
     {
-        const std::map<std::string, DType>& saved = plan.savedTensors;
+        const std::map<std::string, DType>& saved = plan.saved.tensors;
         const std::vector<std::string> prefixes = prefixesOfSaved(saved, m_tree.tensors(), m_optimizer);
         for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor)
             m_result.tensors[tensor] = m_tree.tensors()[tensor].data.dtype;
@@ -129,24 +129,24 @@ public:
             for (const auto& [name, dtype] : saved) {
                 const auto tensor = m_tree.findTensor(prefix + name);
                 if (tensor && isConvertible(*tensor) && !m_optimizer.tensors[*tensor] &&
-                    !plan.savedAsStored.contains(name))
+                    !plan.saved.asStored.contains(name))
                     assign(m_tree.identityOf(*tensor), dtype);
             }
         }
         // An optimiser's state follows the rules that name it, whatever dtypes were saved for it.
-        for (const Rule& rule : std::span(plan.rules).first(plan.savedRuleCount)) {
+        for (const Rule& rule : std::span(plan.rules).first(plan.saved.ruleCount)) {
             const Match match(rule.match);
             if (!OptimizerState::isNamedBy(match.glob.pattern(), m_tree))
                 continue;
             for (const std::size_t tensor : reachOf(match).tensors) {
                 if (m_optimizer.tensors[tensor])
-                    assign(tensor, rule.dtype);
+                    assign(tensor, rule.precision.compute);
             }
         }
         m_result.reached.assign(m_result.reached.size(), true);
         m_result.modules.clear();
         for (const Module& module : m_tree.modules())
-            m_result.modules.push_back(storedDType(module));
+            m_result.modules.emplace_back(storedDType(module));
     }
 
     /// Whether the saved dtypes cover this very checkpoint, and are not what the rules so far have made of it.
@@ -157,10 +157,10 @@ public:
             const StoredTensor& tensor = m_tree.tensors()[index];
             if (!isConvertible(index) || m_optimizer.tensors[index])
                 continue;
-            const auto known = plan.savedTensors.find(tensor.name);
-            if (known == plan.savedTensors.end())
+            const auto known = plan.saved.tensors.find(tensor.name);
+            if (known == plan.saved.tensors.end())
                 return false;
-            const DType saved = plan.savedAsStored.contains(tensor.name) ? tensor.data.dtype : known->second;
+            const DType saved = plan.saved.asStored.contains(tensor.name) ? tensor.data.dtype : known->second;
             differs = differs || saved != m_result.tensors[m_tree.identityOf(index)];
         }
         return differs;
@@ -195,7 +195,7 @@ private:
         if (own != module.tensors.end())
             return m_result.tensors[m_tree.identityOf(*own)];
         if (!m_result.modules.empty())
-            return m_result.modules[module.parent];
+            return m_result.dtypeOf(module.parent);
         for (std::size_t tensor = 0; tensor < m_tree.tensors().size(); ++tensor) {
             if (isParameter(tensor) && !m_optimizer.tensors[tensor])
                 return m_result.tensors[tensor];
@@ -339,13 +339,13 @@ Resolution resolve(const Plan& plan, const ModuleTree& tree)
     for (std::size_t index = 0; index < plan.rules.size(); ++index) {
         checkGlob(plan.rules[index].match);
         // A file's keys need not be the model's names, and then a glob can match some of what it should.
-        const bool endsSaved = index + 1 == plan.savedRuleCount && !tree.checkpoint().hasGraph;
+        const bool endsSaved = index + 1 == plan.saved.ruleCount && !tree.checkpoint().hasGraph;
         if (resolver.apply(plan.rules[index]) && !(endsSaved && resolver.contradicts(plan)))
             continue;
-        if (index >= plan.savedRuleCount || tree.checkpoint().hasGraph)
+        if (index >= plan.saved.ruleCount || tree.checkpoint().hasGraph)
             refuse(plan.rules[index], tree);
         resolver.applySaved(plan);
-        index = plan.savedRuleCount - 1;
+        index = plan.saved.ruleCount - 1;
     }
     return resolver.finish();
 }
@@ -402,30 +402,11 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
         const std::size_t module = moduleAround(extra.name);
         // No rule can name it, so one that a cast would ruin, such as an old mask constant, stays as it is.
         const bool follows = isPlanDType(extra.data.dtype) && resolution.reached[module] &&
-                             scanTensor(extra.data).absMax() <= limitsOf(resolution.modules[module]).largest &&
-                             !damageOfCast(extra, resolution.modules[module], true);
-        tensors.push_back({extra.name, &extra, follows ? resolution.modules[module] : extra.data.dtype});
+                             scanTensor(extra.data).absMax() <= limitsOf(resolution.dtypeOf(module)).largest &&
+                             !damageOfCast(extra, resolution.dtypeOf(module), true);
+        tensors.push_back({extra.name, &extra, follows ? resolution.dtypeOf(module) : extra.data.dtype});
     }
     return tensors;
-}
-
-Plan withSavedTensors(Plan plan, const ModuleTree& tree)
-{
-    const Resolution resolution = resolve(plan, tree);
-    plan.forgetSavedTensors();
-    const auto save = [&](const std::string& name, DType dtype, bool isReached) {
-        if (isPlanDType(dtype) && plan.savedTensors.emplace(name, dtype).second && !isReached)
-            plan.savedAsStored.insert(name);
-    };
-    for (std::size_t index = 0; index < tree.tensors().size(); ++index)
-        save(tree.tensors()[index].name, resolution.tensors[index], resolution.reachedTensors[tree.identityOf(index)]);
-    for (const ExportedTensor& tensor : exportedTensors(tree, resolution))
-        save(tensor.key, tensor.dtype,
-             tensor.identity ? resolution.reachedTensors[*tensor.identity] : tensor.dtype != tensor.stored->data.dtype);
-    plan.savedRuleCount = plan.rules.size();
-    if (tree.checkpoint().hasGraph)
-        plan.methods = tree.checkpoint().methods;
-    return plan;
 }
 
 } // namespace halfwise

@@ -8,11 +8,14 @@ namespace halfwise {
 
 /// What a plan makes of one model. The vectors follow the tree's indices.
 struct Resolution {
-    std::vector<DType> modules;
+    std::vector<Precision> modules;
     std::vector<bool> reached; ///< a module that no rule reaches runs as stored
     std::vector<DType> tensors;
     std::map<std::string, DType> inputs;
     std::vector<bool> reachedTensors; ///< by the first of their names
+
+    /// Returns the dtype that a module computes in.
+    DType dtypeOf(std::size_t module) const { return modules[module].compute; }
 };
 
 /// Throws a bad-input error, with the nearest names, for a rule that matches nothing.
@@ -30,8 +33,5 @@ std::vector<Reach> reachesOf(const std::vector<std::string>& matches, const Modu
 
 /// Under the keys of the checkpoint that the model came from, where that is known; otherwise the state dict.
 std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolution& resolution);
-
-/// The plan as it is saved: with the dtype of each tensor, so that it also applies to a bare checkpoint.
-Plan withSavedTensors(Plan plan, const ModuleTree& tree);
 
 } // namespace halfwise

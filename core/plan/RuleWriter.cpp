@@ -103,24 +103,23 @@ std::optional<std::pair<const RuleWriter::Sweep*, DType>> RuleWriter::bestSweep(
     std::optional<std::pair<const Sweep*, DType>> best;
     std::ptrdiff_t most = 1;
     for (const Sweep& sweep : m_sweeps) {
-        std::array<std::ptrdiff_t, kPlanDTypes.size()> wanting{};
+        PerPlanDType<std::ptrdiff_t> wanting{};
         std::ptrdiff_t right = 0;
         for (const std::size_t module : sweep.modules) {
             if (const std::optional<DType> dtype = wanted.modules[module]) {
-                ++wanting.at(static_cast<std::size_t>(*dtype));
+                ++wanting[*dtype];
                 right += now[module] == *dtype ? 1 : 0;
             }
         }
-        const auto* commonest = std::max_element(wanting.begin(), wanting.end());
+        const DType commonest = std::ranges::max(kPlanDTypes, {}, [&](DType dtype) { return wanting[dtype]; });
         // What a rule puts wrong takes further rules, which the reader has to weigh against it.
         const std::ptrdiff_t spoilt =
             std::count_if(sweep.modules.begin(), sweep.modules.end(), [&](std::size_t module) {
-                return wanted.modules[module] == now[module] &&
-                       now[module] != static_cast<DType>(commonest - wanting.begin());
+                return wanted.modules[module] == now[module] && now[module] != commonest;
             });
-        if (const std::ptrdiff_t gain = *commonest - right - spoilt; gain > most) {
+        if (const std::ptrdiff_t gain = wanting[commonest] - right - spoilt; gain > most) {
             most = gain;
-            best = {&sweep, static_cast<DType>(commonest - wanting.begin())};
+            best = {&sweep, commonest};
         }
     }
     return best;

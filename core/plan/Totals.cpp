@@ -7,7 +7,7 @@ namespace halfwise {
 
 void Totals::add(DType dtype, std::uint64_t count)
 {
-    bytes.at(static_cast<std::size_t>(dtype)) += byteSize(dtype, count);
+    bytes[dtype] += byteSize(dtype, count);
     values += count;
 }
 

@@ -6,10 +6,9 @@ namespace halfwise {
 
 /// What lies in a module and beneath it, by dtype. A tied tensor counts once.
 struct Totals {
-    std::array<std::uint64_t, kDTypeCount> bytes{};
+    PerDType<std::uint64_t> bytes{};
     std::uint64_t values = 0;
 
-    std::uint64_t bytesOf(DType dtype) const { return bytes.at(static_cast<std::size_t>(dtype)); }
     std::uint64_t allBytes() const;
     void add(DType dtype, std::uint64_t count);
 };

@@ -76,25 +76,18 @@ void Finding::addModule(const std::string& path)
 
 std::string Finding::gist() const
 {
-    static const std::map<std::string, std::string_view> phrases{
-        {"precision_loss", "precision is lost"},
-        {"underflow", "values vanish"},
-        {"path_changed", "a branch would change"},
-        {"overflow", "values overflow"},
-        {"weight_overflow", "weights overflow"},
-        {"nan", "NaN is made"},
-        {"gradient_underflow", "gradients vanish"},
-        {"update_lost", "updates are rounded away"},
-        {"optimizer_nonfinite", "the optimiser overflows"},
-        {"choice_changed", "choices change"},
-        {"reference_nonfinite", "the reference makes inf or NaN"}};
-    if (kind == "input_rounded")
-        return fmt::format("the input {} loses digits that the model needs", listing(inputs, 3));
-    if (kind == "result_wrong")
-        return "the result is far off";
-    const auto phrase = phrases.find(kind);
-    return fmt::format("{} in {}", phrase == phrases.end() ? "PyTorch would raise" : phrase->second,
-                       moduleLabel(module));
+    return fmt::format(fmt::runtime(infoOf(kind).gist), fmt::arg("module", moduleLabel(module)),
+                       fmt::arg("inputs", listing(inputs, 3)));
+}
+
+std::string OperationReport::line() const
+{
+    std::string text = source.substr(source.rfind('/') + 1) + (code.empty() ? "" : "  ");
+    for (const char c : code) {
+        if ((c != ' ' && c != '\n') || !text.ends_with(' '))
+            text += c == '\n' ? ' ' : c;
+    }
+    return text;
 }
 
 std::string Finding::spread() const

@@ -2,7 +2,8 @@
 
 #include "core/base/Json.h"
 #include "core/numeric/ExponentHistogram.h"
-#include "core/report/Fix.h"
+#include "core/plan/Edit.h"
+#include "core/report/FindingKind.h"
 #include "core/report/RunOptions.h"
 
 #include <functional>
@@ -27,7 +28,7 @@ struct Moment {
 };
 
 struct Finding {
-    std::string kind; ///< "overflow", "nan" and so on; docs/findings.md lists them
+    FindingKind kind = FindingKind::Overflow;
     Severity severity = Severity::Error;
     std::string module;
     std::string op;
@@ -157,9 +158,8 @@ struct OperationReport {
 
     /// Such as "model.py:12  x = x + y", on one line.
     std::string line() const;
-    OrderedJson toJson() const;
-    static OperationReport fromJson(const Json& json);
 };
+HALFWISE_DECLARE_JSON(OperationReport);
 
 struct BatchReport {
     bool finite = true;

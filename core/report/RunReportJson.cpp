@@ -3,8 +3,7 @@
 #include "core/report/RunReport.h"
 
 #include "core/base/Error.h"
-
-#include <nlohmann/json.hpp>
+#include "core/base/JsonFields.h"
 
 #include <algorithm>
 #include <cmath>
@@ -27,27 +26,27 @@ OrderedJson moduleToJson(const ModuleReport& module)
                      {"type", module.type},
                      {"dtype", dtypeName(module.dtype)},
                      {"order", module.order ? OrderedJson(*module.order) : OrderedJson()},
-                     {"abs_max", numberToJson(module.absMax)},
-                     {"abs_min", numberToJson(module.absMin)},
-                     {"rms", numberToJson(module.rms)},
-                     {"reference_abs_max", numberToJson(module.referenceAbsMax)},
+                     {"abs_max", module.absMax},
+                     {"abs_min", module.absMin},
+                     {"rms", module.rms},
+                     {"reference_abs_max", module.referenceAbsMax},
                      {"inf", module.infinities},
                      {"nan", module.nans},
                      {"overflow", module.overflow},
                      {"underflow", module.underflow},
-                     {"error", numberToJson(module.error)},
-                     {"own_error", numberToJson(module.ownError)},
-                     {"inherited_error", numberToJson(module.inheritedError)},
-                     {"peak", numberToJson(module.peak)},
-                     {"headroom", numberToJson(module.headroom)},
+                     {"error", module.error},
+                     {"own_error", module.ownError},
+                     {"inherited_error", module.inheritedError},
+                     {"peak", module.peak},
+                     {"headroom", module.headroom},
                      {"values", module.values}};
     const auto isOther = [&](const DTypeRange& range) { return range.dtype != module.dtype; };
     for (const DTypeRange& range :
          std::ranges::any_of(module.ranges, isOther) ? module.ranges : std::vector<DTypeRange>())
         json["ranges"].push_back({{"dtype", dtypeName(range.dtype)},
-                                  {"abs_min", numberToJson(range.absMin)},
-                                  {"abs_max", numberToJson(range.absMax)},
-                                  {"rms", numberToJson(range.rms)}});
+                                  {"abs_min", range.absMin},
+                                  {"abs_max", range.absMax},
+                                  {"rms", range.rms}});
     if (!module.exponents.counts.empty())
         json["exponents"] = {{"first", module.exponents.first}, {"counts", module.exponents.counts}};
     return json;
@@ -67,7 +66,7 @@ std::vector<DTypeRange> rangesFromJson(const Json& json, const ModuleReport& mod
 {
     std::vector<DTypeRange> ranges;
     for (const Json& range : json) {
-        const auto number = [&](const char* key) { return numberFromJson(range.at(key)).value_or(0); };
+        const auto number = [&](const char* key) { return range.at(key).get<std::optional<double>>().value_or(0); };
         ranges.push_back({parsePlanDType(range.at("dtype").get<std::string>()), number("abs_min"), number("abs_max"),
                           number("rms")});
     }
@@ -82,10 +81,8 @@ OrderedJson outputsToJson(const std::vector<OutputReport>& outputs)
 {
     OrderedJson json = OrderedJson::array();
     for (const OutputReport& output : outputs)
-        json.push_back({{"name", output.name},
-                        {"error", numberToJson(output.error)},
-                        {"changed", numberToJson(output.changed)},
-                        {"is_loss", output.isLoss}});
+        json.push_back(
+            {{"name", output.name}, {"error", output.error}, {"changed", output.changed}, {"is_loss", output.isLoss}});
     return json;
 }
 
@@ -93,8 +90,8 @@ std::vector<OutputReport> outputsIn(const Json& report)
 {
     std::vector<OutputReport> outputs;
     for (const Json& output : report.value("outputs", Json::array()))
-        outputs.push_back({output.at("name"), output.at("is_loss"), numberFromJson(output.at("error")),
-                           numberFromJson(output.at("changed"))});
+        outputs.push_back({output.at("name"), output.at("is_loss"), output.at("error").get<std::optional<double>>(),
+                           output.at("changed").get<std::optional<double>>()});
     return outputs;
 }
 
@@ -104,19 +101,19 @@ ModuleReport moduleFromJson(const Json& json)
                         json.at("type"),
                         parsePlanDType(json.at("dtype").get<std::string>()),
                         json.at("order").is_null() ? std::nullopt : std::optional(json["order"].get<std::size_t>()),
-                        numberFromJson(json.at("abs_max")),
-                        numberFromJson(json.at("abs_min")),
-                        numberFromJson(json.at("rms")),
-                        numberFromJson(json.at("reference_abs_max")),
+                        json.at("abs_max").get<std::optional<double>>(),
+                        json.at("abs_min").get<std::optional<double>>(),
+                        json.at("rms").get<std::optional<double>>(),
+                        json.at("reference_abs_max").get<std::optional<double>>(),
                         json.at("inf"),
                         json.at("nan"),
                         json.at("overflow"),
                         json.at("underflow"),
-                        numberFromJson(json.at("error")),
-                        numberFromJson(json.value("own_error", Json())),
-                        numberFromJson(json.value("inherited_error", Json())),
-                        numberFromJson(json.value("peak", json.at("abs_max"))),
-                        numberFromJson(json.value("headroom", Json())),
+                        json.at("error").get<std::optional<double>>(),
+                        json.value("own_error", Json()).get<std::optional<double>>(),
+                        json.value("inherited_error", Json()).get<std::optional<double>>(),
+                        json.value("peak", json.at("abs_max")).get<std::optional<double>>(),
+                        json.value("headroom", Json()).get<std::optional<double>>(),
                         json.value("values", std::uint64_t{0}),
                         exponentsFromJson(json.value("exponents", Json()))};
     module.ranges = rangesFromJson(json.value("ranges", Json::array()), module);
@@ -130,9 +127,13 @@ std::string_view severityName(Severity severity)
     return kSeverityNames.at(static_cast<std::size_t>(severity));
 }
 
+HALFWISE_JSON(OperationReport, ("module", module), ("op", op), ("source", source), ("code", code), ("dtype", dtype),
+              ("values", values), ("abs_max", absMax), ("reference_abs_max", referenceAbsMax), ("inf", infinities),
+              ("nan", nans), ("overflow", overflow), ("underflow", underflow))
+
 OrderedJson Finding::toJson() const
 {
-    OrderedJson json{{"kind", kind},
+    OrderedJson json{{"kind", infoOf(kind).key},
                      {"severity", severityName(severity)},
                      {"module", module},
                      {"op", op},
@@ -153,7 +154,7 @@ OrderedJson Finding::toJson() const
 
 Finding Finding::fromJson(const Json& json)
 {
-    Finding finding{json.at("kind"),
+    Finding finding{findingKindNamed(json.at("kind").get<std::string>()),
                     named<Severity>(kSeverityNames, json.at("severity")),
                     json.at("module"),
                     json.at("op"),
@@ -177,9 +178,9 @@ OrderedJson RunReport::toJson(bool withEdits) const
                      {"exact", exact},
                      {"reference", reference ? dtypeName(*reference) : "none"},
                      {"finite", finite()},
-                     {"loss", numberToJson(loss())},
-                     {"reference_loss", numberToJson(referenceLoss())},
-                     {"error", numberToJson(error())},
+                     {"loss", loss()},
+                     {"reference_loss", referenceLoss()},
+                     {"error", error()},
                      {"outputs", outputsToJson(outputs)},
                      {"autocast", autocast ? OrderedJson(dtypeName(*autocast)) : OrderedJson()},
                      {"verified", verification.equal ? OrderedJson(*verification.equal) : OrderedJson()},
@@ -196,25 +197,28 @@ OrderedJson RunReport::toJson(bool withEdits) const
     for (const Finding& finding : findings) {
         json["findings"].push_back(finding.toJson());
         for (const Edit& edit : withEdits ? finding.edits : Edits())
-            json["findings"].back()["edits"].push_back({edit.reach, edit.dtype, edit.name});
+            json["findings"].back()["edits"].push_back({edit.reach, edit.precision.name(), edit.name});
     }
     if (fix)
-        json["fix"] = {{"rules", rulesToJson(fix->rules)},  {"safe", fix->safe},
-                       {"error", numberToJson(fix->error)}, {"bytes", fix->bytes},
-                       {"verified", fix->verified},         {"outputs", outputsToJson(fix->outputs)}};
+        json["fix"] = {{"rules", rulesToJson(fix->rules)},
+                       {"safe", fix->safe},
+                       {"error", fix->error},
+                       {"bytes", fix->bytes},
+                       {"verified", fix->verified},
+                       {"outputs", outputsToJson(fix->outputs)}};
     for (const Prediction& prediction : forecast.value_or(std::vector<Prediction>())) {
         json["forecast"].push_back(prediction.finding.toJson());
         json["forecast"].back()["dtype"] = dtypeName(prediction.dtype);
     }
     for (const BatchReport& batch : batches)
         json["batches"].push_back({{"finite", batch.finite},
-                                   {"loss", numberToJson(batch.loss)},
-                                   {"reference_loss", numberToJson(batch.referenceLoss)},
-                                   {"error", numberToJson(batch.error)}});
+                                   {"loss", batch.loss},
+                                   {"reference_loss", batch.referenceLoss},
+                                   {"error", batch.error}});
     for (const ModuleReport& module : modules)
         json["modules"].push_back(moduleToJson(module));
     for (const OperationReport& operation : operations)
-        json["operations"].push_back(operation.toJson());
+        json["operations"].push_back(operation);
     return json;
 }
 
@@ -229,7 +233,8 @@ RunReport RunReport::fromJson(const Json& json)
     for (const Json& finding : json.at("findings")) {
         report.findings.push_back(Finding::fromJson(finding));
         for (const Json& edit : finding.value("edits", Json::array()))
-            report.findings.back().edits.insert({edit.at(0), edit.at(1), edit.at(2)});
+            report.findings.back().edits.insert(
+                {edit.at(0), Precision::parse(edit.at(1).get<std::string>()), edit.at(2)});
     }
     if (!json.at("autocast").is_null())
         report.autocast = parseAutocast(json["autocast"].get<std::string>());
@@ -240,7 +245,7 @@ RunReport RunReport::fromJson(const Json& json)
     report.repairs = repairsFromJson(json.at("repairs"));
     if (const Json& fix = json.at("fix"); !fix.is_null())
         report.fix = {rulesFromJson(fix.at("rules"), "A fix"),
-                      numberFromJson(fix.at("error")),
+                      fix.at("error").get<std::optional<double>>(),
                       fix.at("safe"),
                       fix.at("bytes"),
                       fix.at("verified"),
@@ -251,12 +256,13 @@ RunReport RunReport::fromJson(const Json& json)
         report.forecast->push_back(
             {parsePlanDType(prediction.at("dtype").get<std::string>()), Finding::fromJson(prediction)});
     for (const Json& batch : json.at("batches"))
-        report.batches.push_back({batch.at("finite"), numberFromJson(batch.at("loss")),
-                                  numberFromJson(batch.at("reference_loss")), numberFromJson(batch.at("error"))});
+        report.batches.push_back({batch.at("finite"), batch.at("loss").get<std::optional<double>>(),
+                                  batch.at("reference_loss").get<std::optional<double>>(),
+                                  batch.at("error").get<std::optional<double>>()});
     for (const Json& module : json.at("modules"))
         report.modules.push_back(moduleFromJson(module));
     for (const Json& operation : json.value("operations", Json::array()))
-        report.operations.push_back(OperationReport::fromJson(operation));
+        report.operations.push_back(operation.get<OperationReport>());
     return report;
 }
 

@@ -3,7 +3,7 @@
 // A report's figures as tables, under the names that its JSON has for them.
 
 #include "core/base/Sheet.h"
-#include "core/report/training/TrainingReport.h"
+#include "core/report/TrainingReport.h"
 
 namespace halfwise {
 

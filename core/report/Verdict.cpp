@@ -52,7 +52,8 @@ std::string outputsSentence(const RunReport& report)
             ? fmt::format("{} of {} has changed.", capitalised(formatPercent(changed->changed.value_or(0))),
                           changed->label())
             : "";
-    const bool hasInvalidReference = std::ranges::count(report.findings, "reference_nonfinite", &Finding::kind) > 0;
+    const bool hasInvalidReference =
+        std::ranges::count(report.findings, FindingKind::ReferenceNonfinite, &Finding::kind) > 0;
 
     std::string floats = report.finite() ? "The outputs are finite." : "The outputs hold inf or NaN.";
     if (distance > 0 && std::isfinite(*distance) && !hasInvalidReference)
@@ -98,14 +99,12 @@ std::optional<double> RunReport::resultError() const
 const Finding* RunReport::firstCause() const
 {
     const Finding* first = firstError();
-    if (first && first->kind == "choice_changed" && findings[0].kind == "input_rounded")
+    if (first && first->kind == FindingKind::ChoiceChanged && findings[0].kind == FindingKind::InputRounded)
         return findings.data();
-    if (!first || first->kind != "result_wrong")
+    if (!first || first->kind != FindingKind::ResultWrong)
         return first;
     const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
-        constexpr std::array<std::string_view, 5> kinds{"input_rounded", "choice_changed", "precision_loss",
-                                                        "underflow", "path_changed"};
-        return std::ranges::count(kinds, finding.kind) > 0;
+        return infoOf(finding.kind).role == FindingKindInfo::Role::FiniteCause;
     });
     return cause == findings.end() ? first : &*cause;
 }
@@ -114,18 +113,14 @@ std::string RunReport::verdict() const
 {
     std::string cause;
     if (const Finding* first = firstCause()) {
-        if (first->kind == "nan" || first->kind.ends_with("overflow"))
-            cause =
-                fmt::format("First {} in {}", first->kind == "nan" ? "NaN" : "overflow", moduleLabel(first->module));
-        else if (first->kind == "reference_nonfinite")
-            cause = fmt::format("The model fails in {} too, first in {}", dtypeName(reference.value_or(DType::Fp32)),
-                                moduleLabel(first->module));
-        else
-            cause = first->kind == "result_wrong" ? "The result is wrong" : "The result is wrong: " + first->gist();
+        const std::string_view headline = infoOf(first->kind).headline;
+        cause = headline.empty() ? "The result is wrong: " + first->gist()
+                                 : fmt::format(fmt::runtime(headline), fmt::arg("module", moduleLabel(first->module)),
+                                               fmt::arg("reference", dtypeName(reference.value_or(DType::Fp32))));
     } else {
         const auto warning = std::ranges::find(findings, Severity::Warning, &Finding::severity);
         cause = fmt::format("No {}overflow{}",
-                            std::ranges::count(findings, "overflow", &Finding::kind) > 0 ? "harmful " : "",
+                            std::ranges::count(findings, FindingKind::Overflow, &Finding::kind) > 0 ? "harmful " : "",
                             warning == findings.end() ? "" : ", but " + warning->gist());
     }
     const std::string_view caveat = ranOnPlaceholders() ? "This run had no real inputs, so it judges no plan. " : "";

@@ -1,10 +1,7 @@
 #include "core/base/AtomicFile.h"
-#include "core/base/Json.h"
-#include "core/base/Rehearsal.h"
+#include "core/base/ChildProcess.h"
 #include "core/base/Text.h"
 #include "tests/support/Fixtures.h"
-
-#include <nlohmann/json.hpp>
 
 #include <random>
 
@@ -48,29 +45,11 @@ private slots:
         }
     }
 
-    void numbersReadBackExactlyFromJson()
+    void aChildProcessTellsACrashFromAnError()
     {
-        std::mt19937_64 random(2);
-        for (int trial = 0; trial < 2000; ++trial) {
-            const double value =
-                trial == 0 ? -std::numeric_limits<double>::infinity() : std::bit_cast<double>(random());
-            const double back = numberFromJson(parseJson(dumpJson(numberToJson(value)), "it")).value();
-            QVERIFY(back == value || (std::isnan(back) && std::isnan(value)));
-        }
-    }
-
-    void deepJsonIsRefused()
-    {
-        VERIFY_CONTAINS(refusal([] { parseJson(std::string(100000, '['), "it"); }), "nested");
-        VERIFY_CONTAINS(refusal([] { parseJson("/* \" */" + std::string(100000, '['), "it", true); }), "nested");
-        QVERIFY(parseJson('"' + std::string(1000, '[') + '"', "it").is_string());
-    }
-
-    void aRehearsalTellsACrashFromAnError()
-    {
-        QVERIFY(crashesInRehearsal([] { std::abort(); }));
-        QVERIFY(!crashesInRehearsal([] { throw badInput("No."); }));
-        VERIFY_CONTAINS(refusal([] { crashesInRehearsal([] { std::raise(SIGKILL); }); }, Error::Kind::System),
+        QVERIFY(crashesInChildProcess([] { std::abort(); }));
+        QVERIFY(!crashesInChildProcess([] { throw badInput("No."); }));
+        VERIFY_CONTAINS(refusal([] { crashesInChildProcess([] { std::raise(SIGKILL); }); }, Error::Kind::System),
                         "memory");
     }
 

@@ -1,11 +1,10 @@
 #include "core/base/Error.h"
-#include "core/base/Json.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
 #include <QProcess>
 #include <QRandomGenerator>
 #include <QTest>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 

@@ -4,9 +4,8 @@
 #include "app/client/RemoteModel.h"
 #include "app/client/ShellWords.h"
 #include "app/protocol/Link.h"
+#include "core/base/JsonFields.h"
 #include "tests/support/Fixtures.h"
-
-#include <nlohmann/json.hpp>
 
 #include <numeric>
 

@@ -1,11 +1,11 @@
 // What the engine does for a GPU, with the CPU in its place: the scanners, the self-test, and failures of the device.
 
-#include "core/engine/Run.h"
+#include "core/engine/jobs/Run.h"
 
 #include "app/client/Installation.h"
-#include "core/engine/AtenScanner.h"
-#include "core/engine/DeviceFailure.h"
-#include "core/engine/KernelScanner.h"
+#include "core/engine/device/AtenScanner.h"
+#include "core/engine/device/DeviceFailure.h"
+#include "core/engine/device/KernelScanner.h"
 #include "core/numeric/ProbeValues.h"
 #include "gpu/tests/HostKernels.h"
 #include "tests/support/Fixtures.h"

@@ -1,13 +1,12 @@
 // What cannot be seen from outside. tests/python compares the engine's results with eager PyTorch.
 
-#include "core/engine/Run.h"
+#include "core/base/JsonFields.h"
+#include "core/engine/jobs/Run.h"
 
 #include "app/client/Installation.h"
-#include "core/engine/RunCache.h"
-#include "core/engine/training/Training.h"
+#include "core/engine/jobs/Training.h"
+#include "core/engine/memory/RunCache.h"
 #include "tests/support/Fixtures.h"
-
-#include <nlohmann/json.hpp>
 
 using namespace halfwise;
 using namespace halfwise::test;

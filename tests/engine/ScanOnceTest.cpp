@@ -1,4 +1,4 @@
-#include "core/engine/ScanOnce.h"
+#include "core/engine/measure/ScanOnce.h"
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/linspace.h>

@@ -1,4 +1,4 @@
-halfwise_library(fuzz_targets SOURCES Targets.cpp PUBLIC halfwise::graph)
+halfwise_library(fuzz_targets EXCEPT FindingsTest.cpp Fuzzer.cpp PUBLIC halfwise::graph halfwise::export)
 
 if(HALFWISE_FUZZ)
     add_custom_target(fuzzers)

@@ -1,10 +1,8 @@
 // libFuzzer's entry points. HALFWISE_FUZZ_TARGET names the target.
 
 #include "core/base/Error.h"
-#include "core/base/Json.h"
+#include "core/base/JsonFields.h"
 #include "tests/fuzz/Targets.h"
-
-#include <nlohmann/json.hpp>
 
 #include <random>
 

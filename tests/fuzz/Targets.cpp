@@ -2,19 +2,18 @@
 
 #include "core/base/AtomicFile.h"
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/checkpoint/ByteOrder.h"
 #include "core/checkpoint/Conventions.h"
 #include "core/checkpoint/Safetensors.h"
 #include "core/checkpoint/ZipWriter.h"
 #include "core/checkpoint/torch/SavedObject.h"
 #include "core/checkpoint/torch/TorchSave.h"
+#include "core/export/EmbeddedPlan.h"
+#include "core/export/Snippet.h"
 #include "core/graph/Program.h"
 #include "core/numeric/Convert.h"
-#include "core/plan/EmbeddedPlan.h"
-#include "core/plan/Snippet.h"
 #include "core/plan/Totals.h"
-
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <numeric>
@@ -194,7 +193,7 @@ void planTarget(std::string_view input)
 {
     const Plan plan = Plan::parse(input, "it");
     const Plan again = Plan::parse(dumpJson(plan.toJson()), "it");
-    require(again.rules == plan.rules && again.autocast == plan.autocast && again.savedTensors == plan.savedTensors,
+    require(again.rules == plan.rules && again.autocast == plan.autocast && again.saved.tensors == plan.saved.tensors,
             "a plan reads back as it was saved");
 
     Checkpoint checkpoint;

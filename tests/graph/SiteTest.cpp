@@ -1,10 +1,9 @@
 #include "core/graph/Site.h"
+#include "core/base/JsonFields.h"
 
 #include "core/base/Error.h"
 
 #include <QTest>
-
-#include <nlohmann/json.hpp>
 
 using namespace halfwise;
 

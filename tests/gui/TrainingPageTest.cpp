@@ -171,7 +171,7 @@ private slots:
         TrainingPage page;
         QVERIFY(page.openExample());
         FindingsModel model(page.window.document());
-        model.setRows({{.kind = "update_lost", .message = "Lost.", .moment = Moment()}},
+        model.setRows({{.kind = FindingKind::UpdateLost, .message = "Lost.", .moment = Moment()}}, {},
                       {{{"*", DType::Bf16}, {"input:gone", DType::Fp32}}});
         const QString row = model.index(0).data().toString();
         QVERIFY(row.contains("Lost.") && !row.contains("Fix:"));

@@ -156,7 +156,7 @@ public:
     {
         QStringList texts;
         for (const Rule& rule : window.document().plan().rules)
-            texts += qt(rule.match) + '=' + qt(dtypeName(rule.dtype));
+            texts += qt(rule.match) + '=' + qt(rule.precision.name());
         return texts;
     }
 

@@ -328,7 +328,7 @@ private slots:
         QVERIFY(user.trigger("example:mask_embedding"));
         auto& autocast = user.part<QComboBox>("autocast");
         QCOMPARE(autocast.currentText(), "fp16");
-        QCOMPARE(user.window.document().report()->findings.at(0).kind, "dtype_mismatch");
+        QCOMPARE(user.window.document().report()->findings.at(0).kind, FindingKind::DTypeMismatch);
 
         QTest::keyClick(&autocast, Qt::Key_Up);
         QVERIFY(user.window.document().isReportStale());

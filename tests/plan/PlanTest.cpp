@@ -1,5 +1,6 @@
+#include "core/base/JsonFields.h"
+#include "core/export/Export.h"
 #include "core/plan/CarryOver.h"
-#include "core/plan/Export.h"
 #include "core/plan/NameGroups.h"
 #include "core/plan/Pins.h"
 #include "core/plan/RuleWriter.h"
@@ -7,7 +8,6 @@
 #include "tests/support/Fixtures.h"
 
 #include <fnmatch.h>
-#include <nlohmann/json.hpp>
 
 #include <random>
 #include <set>
@@ -67,11 +67,11 @@ Plan planOf(const QString& rules)
 }
 
 /// A letter for each: h for fp16, b for bf16, s for fp32, d for fp64, and - for the rest.
-QString letters(const std::vector<DType>& dtypes)
+QString letters(const auto& precisions)
 {
     QString text;
-    for (const DType dtype : dtypes)
-        text += isPlanDType(dtype) ? "hbsd"[static_cast<int>(dtype)] : '-';
+    for (const Precision precision : precisions)
+        text += "hbsd-"[planDTypeIndex(precision.compute)];
     return text;
 }
 
@@ -137,7 +137,7 @@ private slots:
     {
         const ModuleTree tree = sampleTree();
         const std::vector<Totals> totals = sumPerModule(tree, resolve(planOf("head=fp16"), tree));
-        QCOMPARE(totals[0].bytesOf(DType::Fp16), 40U);
+        QCOMPARE(totals[0].bytes[DType::Fp16], 40U);
         QCOMPARE(totals[0].allBytes(), 200U);
         QCOMPARE(totals[*tree.findModule("head")].allBytes(), 40U);
     }
@@ -157,7 +157,7 @@ private slots:
                     {matches[static_cast<int>(random() % 9)].toStdString(), kPlanDTypes.at(random() % 4)});
                 assigned.assign(appended.rules.back());
             }
-            withSavedTensors(assigned, tree).save(scratch.path("plan.json"));
+            savedForm(assigned, tree).save(scratch.path("plan.json"));
             const Plan loaded = Plan::load(scratch.path("plan.json"));
             QCOMPARE(resolve(loaded, tree).modules, resolve(appended, tree).modules);
             QCOMPARE(resolve(loaded, sampleTree(false)).tensors, resolve(appended, tree).tensors);
@@ -220,7 +220,8 @@ private slots:
 
         std::stop_source stop;
         const Progress cancelling{[&](double, const std::string&) { stop.request_stop(); }, stop.get_token()};
-        QCOMPARE(refusal([&] { exportModel(tree, {}, out, false, cancelling); }, Error::Kind::Cancelled), "Cancelled.");
+        QCOMPARE(refusal([&] { exportModel(tree, Plan(), out, false, cancelling); }, Error::Kind::Cancelled),
+                 "Cancelled.");
         QCOMPARE(scratch.read("out.safetensors"), "earlier work");
         QCOMPARE(scratch.fileCount(), 2);
         QVERIFY(exportModel(tree, planOf("*=fp16"), out, true, {}).written);
@@ -265,7 +266,9 @@ private slots:
                     plan.rules.push_back({matches.at(random() % 4), kPlanDTypes.at(random() % 4)});
                 }
                 const Resolution wanted = resolve(plan, tree);
-                RuleWriter::Wanted request{{wanted.modules.begin(), wanted.modules.end()}, {}};
+                RuleWriter::Wanted request;
+                for (const Precision module : wanted.modules)
+                    request.modules.emplace_back(module.compute);
                 for (std::size_t tensor = 0; tensor < wanted.tensors.size(); ++tensor)
                     request.tensors.push_back(
                         tree.tensors()[tensor].isConvertible() ? std::optional(wanted.tensors[tensor]) : std::nullopt);
@@ -280,8 +283,11 @@ private slots:
     {
         const ModuleTree tree = towerTree();
         const Plan plan = planOf("*=fp32 type:Linear=fp16 blocks.[3-5].up=fp32");
-        const std::vector<DType> wanted = resolve(plan, tree).modules;
-        QCOMPARE(RuleWriter(tree).write({{wanted.begin(), wanted.end()}, {}}, DType::Fp16), plan.rules);
+        const std::vector<Precision> wanted = resolve(plan, tree).modules;
+        RuleWriter::Wanted request;
+        for (const Precision module : wanted)
+            request.modules.emplace_back(module.compute);
+        QCOMPARE(RuleWriter(tree).write(request, DType::Fp16), plan.rules);
     }
 
     void pinsFollowTiesAndCanBeFreedInPart()
@@ -303,17 +309,16 @@ private slots:
     {
         Plan plan = planOf("*=fp16");
         plan.autocast = DType::Bf16;
-        plan.repairs = {{"no_kernel", "block", "aten.stft.default", "net.py:3"}};
-        plan = withSavedTensors(plan, sampleTree());
+        plan = savedForm(CheckedPlan(plan, {{"no_kernel", "block", "aten.stft.default", "net.py:3"}}), sampleTree());
         const Json saved = plan.toJson();
-        QVERIFY(Plan::fromJson(saved, "It") == plan);
+        QVERIFY(Plan::fromJson(saved, "It") == plan && CheckedPlan::asSaved(plan));
         for (const Json& edit : {Json{{"autocast", "half"}}, Json{{"rules", Json::array()}}}) {
             Json edited = saved;
             edited.update(edit);
-            QVERIFY(!Plan::fromJson(edited, "It").repairs);
+            QVERIFY(!Plan::fromJson(edited, "It").savedRepairs());
         }
         plan.assign({"block", DType::Fp32});
-        QVERIFY(!plan.repairs);
+        QVERIFY(!CheckedPlan::asSaved(plan));
     }
 
     void aBareCheckpointsPlanIsCarriedOverThroughAPrefix()
@@ -333,14 +338,14 @@ private slots:
 
     void savedDTypesOutliveFurtherRulesAndFollowTies()
     {
-        Plan plan = withSavedTensors(planOf("*=fp16 type:LayerNorm=fp32"), sampleTree());
+        Plan plan = savedForm(planOf("*=fp16 type:LayerNorm=fp32"), sampleTree());
         plan.assign({"block.fc", DType::Bf16});
         const Plan reopened = Plan::parse(dumpJson(plan.toJson()), "It");
         QVERIFY(reopened == plan);
         const ModuleTree bare = sampleTree(false);
         const Resolution resolution = resolve(reopened, bare);
         QCOMPARE(letters(resolution.tensors), "hbs-hhb");
-        QCOMPARE(resolution.modules[*bare.findModule("head")], DType::Fp16);
+        QCOMPARE(resolution.dtypeOf(*bare.findModule("head")), DType::Fp16);
     }
 
     void whatASavedPlanDidNotReachKeepsItsOwnDType()
@@ -348,13 +353,11 @@ private slots:
         const auto narrow = std::make_shared<Checkpoint>(sampleTree().checkpoint());
         narrow->tensors[2].data.dtype = DType::Bf16;
         for (const char* rules : {"head=fp64", "type:Embedding=fp64"}) {
-            const Plan saved =
-                Plan::parse(dumpJson(withSavedTensors(planOf(rules), ModuleTree(narrow)).toJson()), "It");
+            const Plan saved = Plan::parse(dumpJson(savedForm(planOf(rules), ModuleTree(narrow)).toJson()), "It");
             QCOMPARE(letters(resolve(saved, sampleTree(false)).tensors), "dss-dds");
         }
-        VERIFY_CONTAINS(
-            refusal([] { resolve(withSavedTensors(planOf("type:Norm=fp16"), towerTree()), sampleTree(false)); }),
-            "saved for another model");
+        VERIFY_CONTAINS(refusal([] { resolve(savedForm(planOf("type:Norm=fp16"), towerTree()), sampleTree(false)); }),
+                        "saved for another model");
     }
 
     void aGlobThatPythonReadsOtherwiseIsRefused()

@@ -3,7 +3,7 @@
 #include "app/gui/Style.h"
 #include "app/gui/sources/PathField.h"
 #include "core/base/Text.h"
-#include "core/plan/ExportedFolder.h"
+#include "core/export/ExportedFolder.h"
 
 #include <QDialogButtonBox>
 #include <QFileDialog>
@@ -199,11 +199,10 @@ void ExportDialog::showSizes()
     const Totals& totals = m_document.totals(ModuleTree::kRoot);
     const std::uint64_t stored = m_document.storedBytes();
     QStringList parts;
-    for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
-        if (totals.bytes.at(dtype) > 0)
+    for (const DTypeInfo& row : kDTypes) {
+        if (totals.bytes[row.dtype] > 0)
             parts += tr("<span style='color:%1'>■</span> %2 in %3")
-                         .arg(dtypeColor(static_cast<DType>(dtype)).name(), qt(formatBytes(totals.bytes.at(dtype))),
-                              qt(dtypeName(static_cast<DType>(dtype))));
+                         .arg(laneColor(row.dtype).name(), qt(formatBytes(totals.bytes[row.dtype])), qt(row.name));
     }
     const double share =
         static_cast<double>(totals.allBytes()) / static_cast<double>(std::max<std::uint64_t>(stored, 1));

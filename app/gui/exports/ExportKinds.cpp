@@ -73,7 +73,7 @@ QString suggestedExportName(const Document& document)
     std::optional<DType> dtype = document.uniformDType(ModuleTree::kRoot);
     if (!dtype && !tree.checkpoint().sets.empty() && document.plan().rules.size() == 1 &&
         document.plan().rules[0].match == "*") // only an optimiser's state differs
-        dtype = document.plan().rules[0].dtype;
+        dtype = document.plan().rules[0].precision.compute;
     return name + '-' + (dtype ? qt(dtypeName(*dtype)) : "mixed");
 }
 
@@ -88,9 +88,9 @@ QString loadingCode(const Document& document, const ExportKind& kind, const QStr
                ")[\"apply_plan\"](model)";
     if (kind.format == ExportFormat::Keras)
         return "import keras\n\nmodel = keras.saving.load_model(" + literal + ")";
-    const Plan plan = document.checkedPlan();
-    const bool needsLoad =
-        isMixed(*document.tree(), document.resolution()) || plan.autocast || (plan.repairs && !plan.repairs->empty());
+    const PlanToWrite plan = document.planToWrite();
+    const bool needsLoad = isMixed(*document.tree(), document.resolution()) || plan.plan.autocast ||
+                           (plan.repairs && !plan.repairs->empty());
     return "import halfwise\n\n# Build the model as you always do, and then:\nhalfwise.load(model, " + literal + ")" +
            (needsLoad                            ? "\n# Plain loading alone would not give you this plan."
             : plan.repairs || !document.canRun() ? "\n# In one dtype, it also loads like any other checkpoint."

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/Document.h"
-#include "core/plan/Export.h"
+#include "core/export/Export.h"
 
 namespace halfwise {
 

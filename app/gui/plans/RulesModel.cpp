@@ -48,9 +48,9 @@ QVariant RulesModel::data(const QModelIndex& index, int role) const
         return {};
     const Rule& rule = m_rules.at(static_cast<std::size_t>(index.row()));
     if (role == Qt::DisplayRole || role == Qt::EditRole)
-        return qt(index.column() == Match ? std::string_view(rule.match) : dtypeName(rule.dtype));
+        return qt(index.column() == Match ? std::string_view(rule.match) : rule.precision.name());
     if (role == Qt::DecorationRole && index.column() == Type)
-        return dtypeColor(rule.dtype);
+        return laneColor(rule.precision);
     if (role != Qt::ToolTipRole)
         return {};
     const Reach reach = reachesOf({rule.match}, *m_document.tree())[0];
@@ -66,7 +66,7 @@ bool RulesModel::setData(const QModelIndex& index, const QVariant& value, int ro
                if (index.column() == Match)
                    rule.match = value.toString().trimmed().toStdString();
                else
-                   rule.dtype = parsePlanDType(value.toString().toStdString());
+                   rule.precision = Precision::parse(value.toString().toStdString());
            });
 }
 

@@ -76,11 +76,11 @@ QList<QAction*> RulesPanel::buildActions()
         action->setToolTip(text);
         return action;
     };
-    for (const DType dtype : kPlanDTypes) {
-        add(tr("Set to %1").arg(qt(dtypeName(dtype))), {}, Qt::Key_1 + static_cast<int>(dtype), [this, dtype] {
+    for (const LaneStyle& lane : kLanes) {
+        add(tr("Set to %1").arg(qt(lane.precision.name())), {}, Qt::Key(lane.key), [this, &lane] {
             m_model.edit(tr("edit a rule"), [&](std::vector<Rule>& rules) {
                 for (const std::size_t rule : selectedRules())
-                    rules[rule].dtype = dtype;
+                    rules[rule].precision = lane.precision;
             });
         });
     }

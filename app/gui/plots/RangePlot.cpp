@@ -109,8 +109,8 @@ void RangePlot::plotValues(const Columns& columns)
     for (const DType dtype : {DType::Fp64, DType::Fp32, DType::Bf16, DType::Fp16}) {
         auto* bars = new RangeBars(xAxis, yAxis);
         bars->setName(qt(dtypeName(dtype)));
-        bars->setBrush(tinted(palette().color(QPalette::Base), dtypeColor(dtype), 0.8));
-        bars->setMedianPen(dtypeColor(dtype).darker(190));
+        bars->setBrush(tinted(palette().color(QPalette::Base), laneColor(dtype), 0.8));
+        bars->setMedianPen(laneColor(dtype).darker(190));
         for (std::size_t column = 0; column < columns.size(); ++column) {
             const auto range = std::ranges::find(columns[column]->ranges, dtype, &DTypeRange::dtype);
             if (range == columns[column]->ranges.end())

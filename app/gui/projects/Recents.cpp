@@ -2,9 +2,9 @@
 
 #include "app/gui/Settings.h"
 #include "app/gui/Style.h"
+#include "core/base/JsonFields.h"
 
 #include <QDir>
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {

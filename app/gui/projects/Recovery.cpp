@@ -1,11 +1,11 @@
 #include "app/gui/projects/Recovery.h"
 
 #include "core/base/AtomicFile.h"
+#include "core/base/JsonFields.h"
 
 #include <QDir>
 #include <QStandardPaths>
 #include <QUuid>
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {

@@ -42,7 +42,7 @@ private:
             auto* bars = new QCPBars(xAxis, yAxis);
             bars->setName(ErrorsPanel::tr("own, %1").arg(qt(dtypeName(dtype))));
             bars->setPen(Qt::NoPen);
-            bars->setBrush(dtypeColor(dtype));
+            bars->setBrush(laneColor(dtype));
             bars->setBaseValue(range.lower);
             for (std::size_t column = 0; column < columns.size(); ++column) {
                 if (const double own = columns[column]->ownError.value_or(0);

@@ -29,8 +29,8 @@ public:
         button->setToolTip(FindingsList::tr("Adds this fix to the plan, and runs again."));
         connect(button, &QPushButton::clicked, &m_list, [this, row = QPersistentModelIndex(index)] {
             const std::vector<Rule> rules = m_model.findingAt(row).fix; // what follows lists the findings anew
-            if (const std::optional<Cure> cure = m_model.cureAt(row))
-                emit m_list.cureRequested(*cure);
+            if (const std::optional<TrainingFix> fix = m_model.trainingFixAt(row))
+                emit m_list.trainingFixRequested(*fix);
             else
                 emit m_list.fixRequested(rules);
         });
@@ -118,9 +118,7 @@ FindingsList::FindingsList(Document& document, QWidget* parent) : QListView(pare
 
 void FindingsList::display(std::vector<Finding> findings, const std::vector<std::string>& notes, const Plan& plan)
 {
-    for (const std::string& note : notes)
-        findings.push_back({{}, Severity::Note, {}, {}, 0, {}, note});
-    m_model.setRows(std::move(findings), plan);
+    m_model.setRows(std::move(findings), notes, plan);
     for (int row = 0; row < m_model.rowCount({}); ++row) {
         const QModelIndex index = m_model.index(row);
         m_model.isFixable(index) ? openPersistentEditor(index) : closePersistentEditor(index);

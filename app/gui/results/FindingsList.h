@@ -24,7 +24,7 @@ public:
 signals:
     void chosen(const halfwise::Finding& finding);
     void fixRequested(const std::vector<halfwise::Rule>& rules);
-    void cureRequested(halfwise::Cure cure);
+    void trainingFixRequested(halfwise::TrainingFix fix);
 
 private:
     /// Null if no row is selected.

@@ -31,15 +31,14 @@ std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan p
         }
     }
     const std::uint64_t bytes = sumOfAll(tree, after).allBytes();
-    return fmt::format("\nFix: move {} to {}{}.", what, dtypeName(fix[0].dtype),
+    return fmt::format("\nFix: move {} to {}{}.", what, fix[0].precision.name(),
                        bytes > earlier ? ", which adds " + formatBytes(bytes - earlier) : "");
 }
 
 /// Only a repair is mended in the code.
 std::string codeLines(const Finding& finding)
 {
-    const bool isRepair =
-        finding.kind == "dtype_mismatch" || finding.kind == "no_kernel" || finding.kind == "constant_overflow";
+    const bool isRepair = infoOf(finding.kind).role == FindingKindInfo::Role::Repair;
     return (isRepair && !finding.code.empty() ? "\nLine: " + finding.code : "") +
            (finding.replacement.empty() ? "" : "\nWrite: " + finding.replacement);
 }
@@ -48,8 +47,11 @@ std::string codeLines(const Finding& finding)
 
 FindingsModel::FindingsModel(Document& document, QObject* parent) : QAbstractListModel(parent), m_document(document) {}
 
-void FindingsModel::setRows(std::vector<Finding> rows, const Plan& plan)
+void FindingsModel::setRows(std::vector<Finding> rows, const std::vector<std::string>& notes, const Plan& plan)
 {
+    m_findingCount = static_cast<int>(rows.size());
+    for (const std::string& note : notes)
+        rows.push_back({.severity = Severity::Note, .message = note});
     // While a training run grows, its rows stay, and so do the selection and the scrolling.
     const auto isSame = [](const Finding& a, const Finding& b) { return a.kind == b.kind && a.module == b.module; };
     const bool staysAlike = !rows.empty() && std::equal(rows.begin(), rows.end(), m_rows.begin(), m_rows.end(), isSame);
@@ -66,7 +68,7 @@ void FindingsModel::setRows(std::vector<Finding> rows, const Plan& plan)
 void FindingsModel::describeFixes(const Plan& plan)
 {
     m_fixLines.assign(m_rows.size(), {});
-    m_cures.assign(m_rows.size(), {});
+    m_trainingFixes.assign(m_rows.size(), {});
     std::optional<Resolution> before;
     std::uint64_t bytes = 0;
     try {
@@ -77,8 +79,8 @@ void FindingsModel::describeFixes(const Plan& plan)
                 continue;
             if (!before)
                 bytes = sumOfAll(tree, before.emplace(resolve(plan, tree))).allBytes();
-            if (const auto cure = m_cures[index] = row.moment ? cureFor(row, plan, tree) : std::nullopt)
-                m_fixLines[index] = fmt::format("\nFix: train again with {}.", cureName(*cure));
+            if (const auto fix = m_trainingFixes[index] = row.moment ? trainingFixFor(row, plan, tree) : std::nullopt)
+                m_fixLines[index] = fmt::format("\nFix: train again with {}.", trainingFixName(*fix));
             else if (!row.fix.empty())
                 m_fixLines[index] = fixLine(row.fix, tree, plan, *before, bytes);
         }
@@ -89,7 +91,7 @@ void FindingsModel::describeFixes(const Plan& plan)
 std::optional<std::size_t> FindingsModel::moduleAt(const QModelIndex& index) const
 {
     const Finding& finding = findingAt(index);
-    return finding.kind.empty() ? std::nullopt : m_document.tree()->findModule(finding.module);
+    return index.row() >= m_findingCount ? std::nullopt : m_document.tree()->findModule(finding.module);
 }
 
 QVariant FindingsModel::data(const QModelIndex& index, int role) const
@@ -97,7 +99,7 @@ QVariant FindingsModel::data(const QModelIndex& index, int role) const
     if (!index.isValid())
         return {};
     const Finding& finding = findingAt(index);
-    const bool isNote = finding.kind.empty();
+    const bool isNote = index.row() >= m_findingCount;
     if (role == Qt::DecorationRole)
         return severityIcon(finding.severity);
     if (role == Qt::ForegroundRole && isNote)
@@ -112,7 +114,7 @@ QVariant FindingsModel::data(const QModelIndex& index, int role) const
                               m_fixLines.at(static_cast<std::size_t>(index.row()))));
     }
     if (role == Qt::ToolTipRole && !isNote)
-        return plainToolTip({fmt::format("{}: {}, {}", severityName(finding.severity), finding.kind,
+        return plainToolTip({fmt::format("{}: {}, {}", severityName(finding.severity), infoOf(finding.kind).key,
                                          formatCount(finding.count, "value", "values")),
                              finding.op, finding.source, finding.code, asOptions(finding.fix)});
     return {};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/Document.h"
-#include "core/report/training/Cure.h"
+#include "core/training/TrainingFix.h"
 
 #include <QAbstractListModel>
 
@@ -15,18 +15,18 @@ class FindingsModel : public QAbstractListModel
 public:
     explicit FindingsModel(Document& document, QObject* parent = nullptr);
 
-    /// A note is a finding of no kind. `plan` is the one that the fixes would edit.
-    void setRows(std::vector<Finding> rows, const Plan& plan);
+    /// Lists the findings and then the notes. `plan` is the one that the fixes would edit.
+    void setRows(std::vector<Finding> rows, const std::vector<std::string>& notes, const Plan& plan);
 
     const Finding& findingAt(const QModelIndex& index) const
     {
         return m_rows.at(static_cast<std::size_t>(index.row()));
     }
-    std::optional<Cure> cureAt(const QModelIndex& index) const
+    std::optional<TrainingFix> trainingFixAt(const QModelIndex& index) const
     {
-        return m_cures.at(static_cast<std::size_t>(index.row()));
+        return m_trainingFixes.at(static_cast<std::size_t>(index.row()));
     }
-    bool isFixable(const QModelIndex& index) const { return !findingAt(index).fix.empty() || cureAt(index); }
+    bool isFixable(const QModelIndex& index) const { return !findingAt(index).fix.empty() || trainingFixAt(index); }
     /// The module of a finding's row.
     std::optional<std::size_t> moduleAt(const QModelIndex& index) const;
 
@@ -40,9 +40,10 @@ private:
     void describeFixes(const Plan& plan);
 
     Document& m_document;
-    std::vector<Finding> m_rows;
+    std::vector<Finding> m_rows; ///< Of a note's row, only the severity and the message are set.
+    int m_findingCount = 0;
     std::vector<std::string> m_fixLines;
-    std::vector<std::optional<Cure>> m_cures;
+    std::vector<std::optional<TrainingFix>> m_trainingFixes;
 };
 
 } // namespace halfwise

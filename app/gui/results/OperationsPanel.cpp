@@ -4,7 +4,7 @@
 #include "app/gui/plots/ExponentPlot.h"
 #include "app/gui/plots/HeatMap.h"
 #include "app/gui/results/Veil.h"
-#include "core/report/Beneath.h"
+#include "core/report/SubtreeStatistics.h"
 
 namespace halfwise {
 
@@ -117,7 +117,7 @@ void OperationsPanel::showSelection()
     }
     const ModuleTree& tree = *m_document.tree();
     const std::size_t selected = m_document.selectedModule().value_or(ModuleTree::kRoot);
-    Beneath found(*report, tree, selected);
+    SubtreeStatistics found(*report, tree, selected);
     const QString name = selected == ModuleTree::kRoot ? tr("All activations") : qt(tree.modules()[selected].path);
     m_histogram->setTitle(fontMetrics().elidedText(name, Qt::ElideLeft, fontMetrics().averageCharWidth() * 32));
     // The limits of a wider dtype lie far out of sight, and the question is whether fp16 would do.

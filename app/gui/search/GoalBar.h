@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/report/search/SearchReport.h"
+#include "core/report/SearchReport.h"
 
 #include <QCheckBox>
 #include <QComboBox>

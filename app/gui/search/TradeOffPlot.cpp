@@ -113,7 +113,7 @@ int TradeOffPlot::addContent()
         QCPGraph* marks = !std::isfinite(error) ? spoilt : report->passesGoal(candidate) ? passed : failed;
         if (const std::optional<DType> plain = candidate.plain) {
             marks = std::isfinite(error)
-                        ? addMarks({}, {QCPScatterStyle::ssSquare, dtypeColor(*plain), dtypeColor(*plain), 9})
+                        ? addMarks({}, {QCPScatterStyle::ssSquare, laneColor(*plain), laneColor(*plain), 9})
                         : marks;
             QCPItemText* label = addLabel(qt(dtypeName(*plain)) + (error == 0 ? tr(", no error") : QString()), text,
                                           Qt::AlignRight | Qt::AlignVCenter);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/report/training/TrainOptions.h"
+#include "core/report/TrainOptions.h"
 
 #include <QCheckBox>
 #include <QComboBox>

@@ -48,7 +48,7 @@ StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), 
         if (finding.moment)
             m_document.trials().chooseStep(finding.moment->step);
     });
-    connect(m_findings, &FindingsList::cureRequested, this, &StepPanel::cureRequested);
+    connect(m_findings, &FindingsList::trainingFixRequested, this, &StepPanel::trainingFixRequested);
     connect(&document.trials(), &Trials::changed, this, &StepPanel::refresh);
 }
 

@@ -23,7 +23,7 @@ public:
     void showPlaceOf(const Finding& finding);
 
 signals:
-    void cureRequested(halfwise::Cure cure);
+    void trainingFixRequested(halfwise::TrainingFix fix);
 
 private:
     void refresh();

@@ -43,11 +43,11 @@ TrainingPanel::TrainingPanel(Document& document, Workflow& workflow, QWidget* pa
     connect(m_recipe, &RecipeBar::planEdited, this, &TrainingPanel::editPlan);
     for (const auto change : {&Document::opened, &Document::planChanged})
         connect(&document, change, this, [this] { m_recipe->showPlan(m_document.plan()); });
-    connect(m_steps, &StepPanel::cureRequested, this, [this, &trials](Cure cure) {
+    connect(m_steps, &StepPanel::trainingFixRequested, this, [this, &trials](TrainingFix fix) {
         if (!m_workflow.canTrain())
             return;
         const Recipe recipe = trials.current()->report.options.recipe;
-        m_document.replacePlan(withCure(trials.current()->report.plan, cure), tr("apply a fix"));
+        m_document.replacePlan(withTrainingFix(trials.current()->report.plan, fix), tr("apply a fix"));
         m_workflow.train(recipe);
     });
     connect(m_save, &QPushButton::clicked, this, &TrainingPanel::saveRequested);

@@ -62,9 +62,9 @@ QColor Trials::colorFor(const TrainingReport& report) const
     constexpr std::array<QRgb, 8> kOthers{0x8A6FDF, 0xA9745A, 0x1A9AAD, 0xD23FB4,
                                           0x87961F, 0x5577DD, 0xDD6418, 0x7F8790};
     std::vector<QColor> choices(kOthers.begin(), kOthers.end());
-    for (const DType dtype : kPlanDTypes) {
-        if (report.label() == dtypeName(dtype))
-            choices.insert(choices.begin(), dtypeColor(dtype));
+    for (const LaneStyle& lane : kLanes) {
+        if (report.label() == lane.precision.name())
+            choices.insert(choices.begin(), lane.color);
     }
     const auto uses = [this](const QColor& color) {
         return std::count_if(m_trials.begin(), m_trials.end(),

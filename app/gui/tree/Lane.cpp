@@ -17,10 +17,10 @@ constexpr double kHoverTint = 0.28;
 
 } // namespace
 
-Lane::Lane(Document& document, DType dtype, QWidget* parent)
-    : QWidget(parent), m_document(document), m_dtype(dtype), m_model(document, dtype)
+Lane::Lane(Document& document, const LaneStyle& style, QWidget* parent)
+    : QWidget(parent), m_document(document), m_precision(style.precision), m_model(document, m_precision)
 {
-    const QString name = qt(dtypeName(dtype));
+    const QString name = qt(m_precision.name());
     setObjectName(name + "Lane");
     setAcceptDrops(true);
 
@@ -28,13 +28,13 @@ Lane::Lane(Document& document, DType dtype, QWidget* parent)
     QFont bold = title->font();
     bold.setBold(true);
     title->setFont(bold);
-    const FloatLimits limits = limitsOf(dtype);
+    const FloatLimits limits = limitsOf(m_precision.compute);
     title->setToolTip(tr("Holds %1 to %2, in steps of up to %3 of the value")
                           .arg(qt(formatNumber(limits.smallestSubnormal, 2)), qt(formatNumber(limits.largest)),
                                qt(formatNumber(limits.epsilon, 2))));
     m_total->setObjectName("total");
 
-    m_hint->setText(tr("Drag modules here,\nor select them and press %1").arg(static_cast<int>(dtype) + 1));
+    m_hint->setText(tr("Drag modules here,\nor select them and press %1").arg(style.key));
     m_hint->setAlignment(Qt::AlignCenter);
     m_hint->setWordWrap(true);
     m_hint->setForegroundRole(QPalette::PlaceholderText);
@@ -80,14 +80,14 @@ Lane::Lane(Document& document, DType dtype, QWidget* parent)
 void Lane::refresh()
 {
     const Totals& totals = m_document.totals(ModuleTree::kRoot);
-    m_total->setText(qt(formatBytes(totals.bytesOf(m_dtype))));
+    m_total->setText(qt(formatBytes(totals.bytes[m_precision.compute])));
     const bool empty = m_model.rowCount({}) == 0;
     // The list may be where the drag began, so it is covered and not hidden.
     m_list->setVisible(!empty);
     m_hint->setVisible(empty);
     m_preview->setVisible(m_hovered);
     if (m_hovered) {
-        m_preview->setPalette(QPalette(tinted(palette().color(QPalette::Base), dtypeColor(m_dtype), kHoverTint)));
+        m_preview->setPalette(QPalette(tinted(palette().color(QPalette::Base), laneColor(m_precision), kHoverTint)));
         m_preview->setGeometry(rect().adjusted(3, m_total->geometry().bottom() + 2, -3, -3));
         m_preview->raise();
     }
@@ -109,11 +109,12 @@ void Lane::dragEnterEvent(QDragEnterEvent* event)
     event->acceptProposedAction();
     setHovered(true);
 
-    m_previewed = m_document.prepareMove(items, m_dtype);
+    m_previewed = m_document.prepareMove(items, m_precision);
     const Totals& now = m_document.totals(ModuleTree::kRoot);
     const Totals after = sumOfAll(*m_document.tree(), m_previewed->resolution);
-    const std::uint64_t gain = std::max(after.bytesOf(m_dtype), now.bytesOf(m_dtype)) - now.bytesOf(m_dtype);
-    m_total->setText(qt("→ " + formatBytes(after.bytesOf(m_dtype))));
+    const std::uint64_t gain =
+        std::max(after.bytes[m_precision.compute], now.bytes[m_precision.compute]) - now.bytes[m_precision.compute];
+    m_total->setText(qt("→ " + formatBytes(after.bytes[m_precision.compute])));
     m_preview->setText(tr("+%1 here\n%2 in all").arg(qt(formatBytes(gain)), qt(formatBytes(after.allBytes()))));
 }
 
@@ -127,7 +128,7 @@ void Lane::dropEvent(QDropEvent* event)
     std::optional<Document::Move> previewed = std::move(m_previewed);
     setHovered(false);
     if (const std::vector<Item> items = unpackItems(event->mimeData(), m_document.generation()); !items.empty()) {
-        m_document.move(previewed ? std::move(*previewed) : m_document.prepareMove(items, m_dtype));
+        m_document.move(previewed ? std::move(*previewed) : m_document.prepareMove(items, m_precision));
         event->acceptProposedAction();
     }
 }
@@ -135,7 +136,7 @@ void Lane::dropEvent(QDropEvent* event)
 void Lane::paintEvent(QPaintEvent* /*event*/)
 {
     const QColor base = palette().color(QPalette::Base);
-    const QColor color = dtypeColor(m_dtype);
+    const QColor color = laneColor(m_precision);
     QPainterPath card;
     card.addRoundedRect(QRectF(rect()).adjusted(0.5, 0.5, -0.5, -0.5), 5, 5);
 

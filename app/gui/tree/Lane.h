@@ -13,7 +13,7 @@ class Lane : public QWidget
     Q_OBJECT
 
 public:
-    Lane(Document& document, DType dtype, QWidget* parent = nullptr);
+    Lane(Document& document, const LaneStyle& style, QWidget* parent = nullptr);
 
 protected:
     void dragEnterEvent(QDragEnterEvent* event) override;
@@ -26,7 +26,7 @@ private:
     void setHovered(bool hovered);
 
     Document& m_document;
-    DType m_dtype;
+    Precision m_precision;
     LaneModel m_model;
     QLabel* m_total = new QLabel;
     QLabel* m_hint = new QLabel;

@@ -8,8 +8,8 @@
 
 namespace halfwise {
 
-LaneModel::LaneModel(Document& document, DType dtype, QObject* parent)
-    : QAbstractTableModel(parent), m_document(document), m_dtype(dtype)
+LaneModel::LaneModel(Document& document, Precision precision, QObject* parent)
+    : QAbstractTableModel(parent), m_document(document), m_precision(precision)
 {
     connect(&document, &Document::opened, this, &LaneModel::rebuild);
     connect(&document, &Document::planChanged, this, &LaneModel::rebuild);
@@ -25,20 +25,21 @@ void LaneModel::rebuild()
 
 void LaneModel::collect(std::size_t index)
 {
-    if (!m_document.holds(index, m_dtype))
+    if (!m_document.holds(index, m_precision))
         return;
     if (m_document.uniformDType(index)) {
-        m_rows.push_back({{Item::Kind::Module, index}, m_document.totals(index).bytesOf(m_dtype)});
+        m_rows.push_back({{Item::Kind::Module, index}, m_document.totals(index).bytes[m_precision.compute]});
         return;
     }
     const Module& module = m_document.tree()->modules()[index];
-    const bool runsHere = m_document.canRun() && m_document.resolution().modules[index] == m_dtype;
+    const bool runsHere = m_document.canRun() && m_document.resolution().modules[index] == m_precision;
     if (runsHere)
         m_rows.push_back({{Item::Kind::OwnCode, index}, 0});
     for (const std::size_t tensor : module.tensors) {
-        if (m_document.resolution().tensors[tensor] != m_dtype || !m_document.isMovable({Item::Kind::Tensor, tensor}))
+        if (m_document.resolution().tensors[tensor] != m_precision ||
+            !m_document.isMovable({Item::Kind::Tensor, tensor}))
             continue;
-        const std::uint64_t bytes = byteSize(m_dtype, m_document.tree()->countOf(tensor));
+        const std::uint64_t bytes = byteSize(m_precision.compute, m_document.tree()->countOf(tensor));
         if (runsHere)
             m_rows.back().bytes += bytes;
         else

@@ -14,7 +14,7 @@ class LaneModel : public QAbstractTableModel
 public:
     enum Column { NameColumn, SizeColumn, ColumnCount };
 
-    LaneModel(Document& document, DType dtype, QObject* parent = nullptr);
+    LaneModel(Document& document, Precision precision, QObject* parent = nullptr);
 
     int rowCount(const QModelIndex& parent) const override
     {
@@ -36,7 +36,7 @@ private:
     void collect(std::size_t index);
 
     Document& m_document;
-    DType m_dtype;
+    Precision m_precision;
     std::vector<Row> m_rows;
 };
 

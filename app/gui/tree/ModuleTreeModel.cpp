@@ -202,8 +202,8 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
         return static_cast<int>(*chip);
     if (role == MixtureRole && isModule && !m_document.uniformDType(item.index) && m_document.isMovable(item)) {
         QVariantList bytes;
-        for (const DType dtype : kPlanDTypes)
-            bytes += static_cast<double>(m_document.totals(item.index).bytesOf(dtype));
+        for (const LaneStyle& lane : kLanes)
+            bytes += static_cast<double>(m_document.totals(item.index).bytes[lane.precision.compute]);
         return bytes;
     }
     return {};

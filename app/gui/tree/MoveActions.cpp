@@ -17,9 +17,9 @@ void addMoveActions(QAbstractItemView& view, Document& document)
                 act(items);
         });
     };
-    for (const DType dtype : kPlanDTypes)
-        add(QObject::tr("Move to %1").arg(qt(dtypeName(dtype))), Qt::Key_1 + static_cast<int>(dtype),
-            [&document, dtype](const std::vector<Item>& items) { document.move(items, dtype); });
+    for (const LaneStyle& lane : kLanes)
+        add(QObject::tr("Move to %1").arg(qt(lane.precision.name())), lane.key,
+            [&document, &lane](const std::vector<Item>& items) { document.move(items, lane.precision); });
     view.addAction(QString())->setSeparator(true);
     const auto ask = [&document](void (Document::*request)()) {
         return [&document, request](const std::vector<Item>& items) {

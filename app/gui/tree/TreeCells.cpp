@@ -48,7 +48,7 @@ std::optional<DType> TreeCells::chipOf(Item item, int column) const
         return isTensor ? m_document.tree()->tensors()[item.index].data.dtype : m_document.storedDType(item.index);
     if (isTensor)
         return m_document.resolution().tensors[item.index];
-    return m_document.canRun() ? m_document.resolution().modules[item.index] : m_document.uniformDType(item.index);
+    return m_document.canRun() ? m_document.resolution().dtypeOf(item.index) : m_document.uniformDType(item.index);
 }
 
 std::optional<double> TreeCells::number(Item item, int column) const
@@ -141,7 +141,7 @@ std::vector<std::string> TreeCells::describeModule(std::size_t index) const
     const Module& module = tree.modules()[index];
     std::vector<std::string> lines{tree.kindOf(index)};
     if (m_document.canRun())
-        lines.push_back(fmt::format("Its own code runs in {}.", dtypeName(m_document.resolution().modules[index])));
+        lines.push_back(fmt::format("Its own code runs in {}.", dtypeName(m_document.resolution().dtypeOf(index))));
     if (module.identity != index)
         lines.push_back("The same module as " + moduleLabel(tree.modules()[module.identity].path));
     if (const Candidate* found = m_document.candidateInUse();
@@ -151,10 +151,9 @@ std::vector<std::string> TreeCells::describeModule(std::size_t index) const
     }
     const Totals& totals = m_document.totals(index);
     lines.push_back(formatCount(totals.values, "value", "values"));
-    for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
-        if (totals.bytes.at(dtype) > 0)
-            lines.push_back(
-                fmt::format("{} in {}", formatBytes(totals.bytes.at(dtype)), dtypeName(static_cast<DType>(dtype))));
+    for (const DTypeInfo& row : kDTypes) {
+        if (totals.bytes[row.dtype] > 0)
+            lines.push_back(fmt::format("{} in {}", formatBytes(totals.bytes[row.dtype]), row.name));
     }
     return lines;
 }

@@ -72,8 +72,8 @@ public:
         painter->setRenderHint(QPainter::Antialiasing);
         QRectF box = QRectF(option.rect).adjusted(2.5, 2.5, 0, -2.5);
         box.setWidth(std::min(option.fontMetrics.horizontalAdvance(name) + 12, option.rect.width() - 5));
-        painter->setPen(dtypeColor(dtype));
-        painter->setBrush(tinted(option.palette.color(QPalette::Base), dtypeColor(dtype), 0.25));
+        painter->setPen(laneColor(dtype));
+        painter->setBrush(tinted(option.palette.color(QPalette::Base), laneColor(dtype), 0.25));
         painter->drawRoundedRect(box, 4, 4);
         painter->setPen(option.palette.color(QPalette::Text));
         painter->drawText(box, Qt::AlignCenter, name);
@@ -95,10 +95,9 @@ private:
             spare -= part.toDouble() > 0 ? kLeastWidth : 0;
         }
         double left = bar.left();
-        for (int dtype = 0; dtype < bytes.size() && spare > 0; ++dtype) {
-            const double width =
-                bytes[dtype].toDouble() > 0 ? kLeastWidth + spare * bytes[dtype].toDouble() / total : 0;
-            painter.fillRect(QRectF(left, bar.top(), width, bar.height()), dtypeColor(static_cast<DType>(dtype)));
+        for (int lane = 0; lane < bytes.size() && spare > 0; ++lane) {
+            const double width = bytes[lane].toDouble() > 0 ? kLeastWidth + spare * bytes[lane].toDouble() / total : 0;
+            painter.fillRect(QRectF(left, bar.top(), width, bar.height()), QColor(kLanes.at(lane).color));
             left += width;
         }
     }

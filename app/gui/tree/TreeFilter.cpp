@@ -88,7 +88,7 @@ void narrowToFindings(Fits& fits, const ModuleTree& tree, const std::vector<cons
 {
     std::vector<std::size_t> modules;
     for (const Finding* finding : findings) {
-        if (!holdsWord(finding->kind, word) && !severityName(finding->severity).starts_with(word))
+        if (!holdsWord(infoOf(finding->kind).key, word) && !severityName(finding->severity).starts_with(word))
             continue;
         for (const std::string& path : finding->modules()) {
             if (const std::optional<std::size_t> module = tree.findModule(path))

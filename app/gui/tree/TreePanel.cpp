@@ -36,8 +36,8 @@ TreePanel::TreePanel(Document& document, WeightScan& scan, QWidget* parent)
     offer(tr("With a finding"), "finding:");
     offer(tr("With an overflow"), "finding:overflow");
     offer(tr("Of a class"), "type:");
-    for (const DType dtype : kPlanDTypes)
-        offer(tr("In %1").arg(qt(dtypeName(dtype))), "dtype:" + qt(dtypeName(dtype)));
+    for (const LaneStyle& lane : kLanes)
+        offer(tr("In %1").arg(qt(lane.precision.name())), "dtype:" + qt(lane.precision.name()));
     offer(tr("Stored in a dtype"), "stored:");
 
     auto* row = new QHBoxLayout;

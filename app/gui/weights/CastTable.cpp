@@ -63,16 +63,16 @@ CastTable::CastTable(QWidget* parent) : QFrame(parent)
         heading->setForegroundRole(QPalette::PlaceholderText);
         grid->addWidget(heading, kHeadingRow, column + 1, Qt::AlignRight);
         for (const DType dtype : kPlanDTypes) {
-            QLabel* cell = m_cells.at(static_cast<std::size_t>(dtype)).at(static_cast<std::size_t>(column)) =
-                new QLabel;
+            QLabel* cell = m_cells[dtype].at(static_cast<std::size_t>(column)) = new QLabel;
             cell->setObjectName(qt(dtypeName(dtype)) + text);
-            grid->addWidget(cell, kHeadingRow + 1 + static_cast<int>(dtype), column + 1, Qt::AlignRight);
+            grid->addWidget(cell, kHeadingRow + 1 + static_cast<int>(planDTypeIndex(dtype)), column + 1,
+                            Qt::AlignRight);
         }
     }
     for (const DType dtype : kPlanDTypes)
         grid->addWidget(new QLabel(QStringLiteral("<span style='color:%1'>■</span> %2")
-                                       .arg(dtypeColor(dtype).name(), qt(dtypeName(dtype)))),
-                        kHeadingRow + 1 + static_cast<int>(dtype), 0);
+                                       .arg(laneColor(dtype).name(), qt(dtypeName(dtype)))),
+                        kHeadingRow + 1 + static_cast<int>(planDTypeIndex(dtype)), 0);
     grid->setRowStretch(grid->rowCount(), 1);
 }
 
@@ -84,7 +84,7 @@ void CastTable::display(const QString& name, const WeightProfile& profile)
     m_range->setText(profile.count > 0 ? rangeOf(profile) : " ");
     for (const DType dtype : kPlanDTypes) {
         const auto show = [&](Column column, const std::string& text, const QColor& color) {
-            QLabel& cell = *m_cells.at(static_cast<std::size_t>(dtype)).at(column);
+            QLabel& cell = *m_cells[dtype].at(column);
             cell.setText(profile.count > 0 ? qt(text) : "–");
             setColor(cell, text == "0" ? mutedText(palette()) : color);
         };

@@ -30,7 +30,7 @@ private:
     WeightProfile m_profile;
     QLabel* m_title = new QLabel;
     QLabel* m_range = new QLabel;
-    std::array<std::array<QLabel*, ColumnCount>, kPlanDTypes.size()> m_cells{};
+    PerPlanDType<std::array<QLabel*, ColumnCount>> m_cells{};
 };
 
 } // namespace halfwise

@@ -2,8 +2,8 @@
 
 #include "app/gui/Banner.h"
 #include "app/gui/Style.h"
+#include "core/analysis/WeightFindings.h"
 #include "core/base/Text.h"
-#include "core/report/WeightFindings.h"
 
 #include <QElapsedTimer>
 

@@ -30,8 +30,7 @@ std::optional<DType> integerDType(hid_t type)
     const std::size_t width = H5Tget_size(type);
     if (!std::has_single_bit(width) || width > 8 || H5Tget_precision(type) != 8 * width)
         return std::nullopt;
-    const DType narrowest = H5Tget_sign(type) == H5T_SGN_NONE ? DType::UInt8 : DType::Int8;
-    return static_cast<DType>(static_cast<int>(narrowest) + std::countr_zero(width));
+    return dtypeFromName(fmt::format("{}int{}", H5Tget_sign(type) == H5T_SGN_NONE ? "u" : "", 8 * width));
 }
 
 std::optional<DType> complexDType(hid_t type)
@@ -162,7 +161,7 @@ Id typeFor(const File& file, DType dtype, std::string_view name)
             file.check(H5Tenum_insert(type, value == 0 ? "FALSE" : "TRUE", &value));
         return type;
     }
-    if (dtype > DType::Complex128)
+    if (familyOf(dtype) == DTypeFamily::Minifloat)
         throw badInput("Tensor '{}' is {}, which HDF5 cannot hold. Export it as safetensors.", name, dtypeName(dtype));
     const Id part = typeFor(file,
                             dtype == DType::Complex32   ? DType::Fp16

@@ -37,7 +37,7 @@ std::unique_lock<std::recursive_mutex> lock()
 {
     static std::recursive_mutex mutex;
     std::unique_lock held(mutex);
-    // Another thread may still be reading when the program ends. A rehearsal cannot take over its parent's lock.
+    // Another thread may still be reading when the program ends. A forked child cannot take over its parent's lock.
     static const bool isReady =
         H5dont_atexit() >= 0 && ::pthread_atfork(nullptr, nullptr, [] { std::construct_at(&mutex); }) == 0;
     static_cast<void>(isReady);

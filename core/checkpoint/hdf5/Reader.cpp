@@ -1,6 +1,6 @@
 #include "core/checkpoint/hdf5/Hdf5.h"
 
-#include "core/base/Rehearsal.h"
+#include "core/base/ChildProcess.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/ZipWriter.h"
@@ -149,7 +149,7 @@ Checkpoint readContent(const SharedBytes& content, const std::shared_ptr<const M
 {
     const auto held = lock();
     const auto read = [&] { return Reader(std::make_shared<const File>(content, file)).run(); };
-    if (crashesInRehearsal(read))
+    if (crashesInChildProcess(read))
         throw badInput("{} is damaged: the HDF5 library crashes on it. Download or save it again.",
                        file->path().string());
     return read();

@@ -45,7 +45,7 @@ TensorData withSignsResolved(const TensorCall& call)
 {
     const PickleValue& flags = *call.arguments->items.back();
     const bool negates = flags.find("neg").integer != 0;
-    const bool isComplex = call.data.dtype >= DType::Complex32 && call.data.dtype <= DType::Complex128;
+    const bool isComplex = familyOf(call.data.dtype) == DTypeFamily::Complex;
     const bool conjugates = isComplex && flags.find("conj").integer != 0;
     if (!(negates || conjugates) || !(isComplex || isPlanDType(call.data.dtype)))
         return call.data;

@@ -1,12 +1,10 @@
 #include "core/checkpoint/torch/TorchSave.h"
 
-#include "core/base/Json.h"
+#include "core/base/JsonFields.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/ZipWriter.h"
 #include "core/checkpoint/torch/PickleOps.h"
 #include "core/checkpoint/torch/SavedObject.h"
-
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 

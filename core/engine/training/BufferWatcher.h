@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/engine/Executor.h"
-#include "core/engine/Scanner.h"
+#include "core/engine/device/Scanner.h"
+#include "core/engine/exec/Executor.h"
 #include "core/engine/training/WideBuffer.h"
-#include "core/report/training/TrainingFindings.h"
+#include "core/training/TrainingFindings.h"
 
 namespace halfwise {
 

@@ -2,7 +2,7 @@
 
 // Finds, before any pass, the steps by which a program changes the tensors that no optimiser trains.
 
-#include "core/engine/PlannedModel.h"
+#include "core/engine/exec/PlannedModel.h"
 
 namespace halfwise {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/engine/Watcher.h"
-#include "core/report/training/Gradients.h"
+#include "core/engine/measure/Watcher.h"
+#include "core/training/Gradients.h"
 
 #include <mutex>
 

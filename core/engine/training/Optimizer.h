@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/engine/Tensors.h"
-#include "core/report/training/TrainingAnalysis.h"
+#include "core/engine/exec/Tensors.h"
+#include "core/training/TrainingAnalysis.h"
 
 namespace halfwise {
 

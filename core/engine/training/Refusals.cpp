@@ -1,10 +1,10 @@
 #include "core/engine/training/Refusals.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/checkpoint/Pt2Archive.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 namespace halfwise {
 namespace {

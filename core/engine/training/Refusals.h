@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine/PlannedModel.h"
+#include "core/engine/exec/PlannedModel.h"
 
 namespace halfwise {
 

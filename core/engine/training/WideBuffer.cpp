@@ -1,6 +1,6 @@
 #include "core/engine/training/WideBuffer.h"
 
-#include "core/engine/DeviceFailure.h"
+#include "core/engine/device/DeviceFailure.h"
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/stack.h>

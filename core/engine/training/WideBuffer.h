@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine/Instruction.h"
+#include "core/engine/exec/Instruction.h"
 
 namespace halfwise {
 

@@ -2,7 +2,7 @@
 
 // Each is an <svg> element that takes its colours from the page's style sheet, or empty if there is nothing to draw.
 
-#include "core/report/training/TrainingReport.h"
+#include "core/report/TrainingReport.h"
 
 namespace halfwise {
 

@@ -1,11 +1,10 @@
 #include "core/report/html/HtmlReport.h"
 
+#include "core/base/JsonFields.h"
 #include "core/plan/Resolution.h"
 #include "core/plan/Totals.h"
 #include "core/report/html/Charts.h"
 #include "core/report/html/Markup.h"
-
-#include <nlohmann/json.hpp>
 
 #include <fmt/core.h>
 
@@ -71,7 +70,7 @@ std::string findingsHtml(const std::vector<Finding>& findings)
     for (const Finding& finding : findings) {
         html += fmt::format(
             "<div class=\"{}\">{}{}<br>\n", severityName(finding.severity),
-            element("b", fmt::format("{}: {} in {}{}", severityName(finding.severity), finding.kind,
+            element("b", fmt::format("{}: {} in {}{}", severityName(finding.severity), infoOf(finding.kind).key,
                                      moduleLabel(finding.module),
                                      finding.moment ? fmt::format(" from step {}", finding.moment->step) : "")),
             element("span", formatCount(finding.count, "value", "values"), "muted"));
@@ -87,14 +86,13 @@ std::string planHtml(const ModuleTree& tree, Plan plan)
     const Totals planned = sumOfAll(tree, resolve(plan, tree));
     const Totals stored = sumOfAll(tree, resolve({}, tree));
     HtmlReport::Table sizes{{"Weights", "Stored", "Under the plan"}};
-    for (std::size_t dtype = 0; dtype < kDTypeCount; ++dtype) {
-        if (planned.bytes.at(dtype) + stored.bytes.at(dtype) > 0)
-            sizes.push_back({std::string(dtypeName(static_cast<DType>(dtype))), formatBytes(stored.bytes.at(dtype)),
-                             formatBytes(planned.bytes.at(dtype))});
+    for (const DTypeInfo& row : kDTypes) {
+        if (planned.bytes[row.dtype] + stored.bytes[row.dtype] > 0)
+            sizes.push_back(
+                {std::string(row.name), formatBytes(stored.bytes[row.dtype]), formatBytes(planned.bytes[row.dtype])});
     }
     sizes.push_back({"All", formatBytes(stored.allBytes()), formatBytes(planned.allBytes())});
-    plan.forgetSavedTensors();
-    plan.repairs.reset();
+    plan.saved = {};
     return element("h2", "Plan") +
            (plan.rules.empty() ? element("p", "It has no rules: every weight is as stored.")
                                : element("pre", asOptions(plan.rules))) +

@@ -70,10 +70,19 @@ struct Stored<std::optional<std::size_t>> : Stored<std::int64_t> {
     }
 };
 
+/// A dtype is stored as its position in `kCodes`, which the record format fixes.
 template <>
 struct Stored<DType> : Stored<std::uint8_t> {
-    static void write(DType measure, Cell* cells) { *cells = static_cast<Cell>(measure); }
-    static void read(const Cell* cells, DType& measure) { measure = std::min(static_cast<DType>(*cells), DType::Fp64); }
+    static constexpr std::array kCodes{DType::Fp16, DType::Bf16, DType::Fp32, DType::Fp64};
+
+    static void write(DType measure, Cell* cells)
+    {
+        *cells = static_cast<Cell>(std::ranges::find(kCodes, measure) - kCodes.begin());
+    }
+    static void read(const Cell* cells, DType& measure)
+    {
+        measure = *cells < kCodes.size() ? kCodes[*cells] : DType::Fp64;
+    }
 };
 
 template <>

@@ -2,11 +2,10 @@
 
 #include "core/base/AtomicFile.h"
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/report/record/Columns.h"
 #include "core/report/record/RecordedModel.h"
-
-#include <nlohmann/json.hpp>
 
 #include <variant>
 
@@ -108,7 +107,7 @@ Record::Record(const std::filesystem::path& destination, Heading heading)
     for (std::size_t index = 0; index < m_resolution.modules.size(); ++index) {
         texts["modules/path"].push_back(m_heading.tree->modules()[index].path);
         texts["modules/type"].push_back(m_heading.tree->modules()[index].type);
-        texts["modules/dtype"].emplace_back(dtypeName(m_resolution.modules[index]));
+        texts["modules/dtype"].emplace_back(dtypeName(m_resolution.dtypeOf(index)));
     }
     for (const auto& [name, values] : texts)
         m_storage->columns->writeTexts(name, values);
@@ -298,7 +297,7 @@ StepDetail Record::detailAt(std::size_t step) const
     Rows rows({modules.size()});
     const auto held = hdf5::lock();
     for (std::size_t index = 0; index < modules.size(); ++index) {
-        detail.forward.push_back({modules[index].path, modules[index].type, m_resolution.modules[index]});
+        detail.forward.push_back({modules[index].path, modules[index].type, m_resolution.dtypeOf(index)});
         forEachMeasure(detail, index, [&](const std::string& name, auto& measure) {
             rows.take(*m_storage->columns, name, step, index, measure);
         });

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/plan/Resolution.h"
-#include "core/report/training/TrainingReport.h"
+#include "core/report/TrainingReport.h"
 
 namespace halfwise {
 

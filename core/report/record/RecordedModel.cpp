@@ -1,8 +1,7 @@
 #include "core/report/record/RecordedModel.h"
 
 #include "core/base/Error.h"
-
-#include <nlohmann/json.hpp>
+#include "core/base/JsonFields.h"
 
 namespace halfwise {
 

@@ -1,0 +1,1 @@
+halfwise_library(analysis PUBLIC halfwise::graph halfwise::report)

@@ -1,0 +1,154 @@
+#include "core/analysis/FixAdvisor.h"
+
+#include "core/analysis/Dataflow.h"
+
+#include <algorithm>
+
+namespace halfwise {
+namespace {
+
+/// Other data reaches other values, so a path counts as too narrow somewhat before it is.
+constexpr double kHeadroom = 2;
+
+} // namespace
+
+Edits FixAdvisor::forOverflow(std::size_t step) const
+{
+    const double limit = limitsOf(m_pass.steps[step].dtype).largest / kHeadroom;
+    return widenPath(step, [limit](const Statistics& values) { return reachesBeyond(values, limit); });
+}
+
+Edits FixAdvisor::forUnderflow(std::size_t step) const
+{
+    const double limit = limitsOf(m_pass.steps[step].dtype).smallestNormal;
+    return widenPath(step, [limit](const Statistics& values) { return values.squares > 0 && values.rms() < limit; });
+}
+
+Edits FixAdvisor::forChoice(std::size_t step) const
+{
+    Edits edits;
+    for (const std::size_t module : modulesBehindChoice(m_pass.program, m_tree, step)) {
+        if (isHalf(m_resolution.dtypeOf(module)))
+            widen(module, m_resolution.dtypeOf(module), edits);
+    }
+    return edits;
+}
+
+Edits FixAdvisor::forInput(const InputCast& cast, std::optional<std::size_t> step) const
+{
+    const Program& program = m_pass.program;
+    Edits edits{{Edit::Reach::Input, widerThan(cast.dtype).value_or(cast.dtype), cast.name}};
+    if (!step)
+        return edits;
+    // The rule for the input takes it through the root, which need not be wide unless it computes with it.
+    std::vector<bool> onTheWay = dependentsOf(program, *m_pass.ends->storages, cast.slot).slots;
+    const Step& entry = *std::ranges::find(program.steps, Step::Kind::Enter, &Step::kind);
+    for (const std::size_t slot : entry.results)
+        onTheWay[slot] = false;
+    for (const std::size_t module :
+         modulesLeadingTo(program, *step, [&](const Step&, std::size_t slot) { return onTheWay[slot]; }))
+        widen(module, cast.dtype, edits);
+    return edits;
+}
+
+Edits FixAdvisor::forOwnCode(std::size_t step) const
+{
+    Edits edits;
+    const std::size_t module = m_pass.program.steps[step].module;
+    const bool measured = m_pass.steps[step].results.count > 0;
+    widen(module, measured ? m_pass.steps[step].dtype : m_resolution.dtypeOf(module), edits);
+    return edits;
+}
+
+Edits FixAdvisor::forRepair(std::size_t index, const Repair& repair) const
+{
+    const Step& step = m_pass.program.steps[index];
+    const DType own = m_resolution.dtypeOf(step.module);
+    if (repair.kind != FindingKind::DTypeMismatch)
+        return own == DType::Fp32 ? Edits()
+                                  : Edits{{Edit::Reach::OwnCode, DType::Fp32, m_tree.modules()[step.module].path}};
+    std::vector<std::size_t> weights;
+    std::multiset<DType> activations(repair.operands.begin(), repair.operands.end());
+    for (const std::size_t operand : step.operands) {
+        if (const Slot& slot = m_pass.program.slots[operand]; slot.kind == Slot::Kind::Weight) {
+            if (activations.extract(m_resolution.tensors[slot.index]))
+                weights.push_back(slot.index);
+        }
+    }
+
+    // The odd one out is an input that a rule names, a weight, or else something that the module's code made.
+    Edits edits;
+    const DType root = m_resolution.dtypeOf(ModuleTree::kRoot);
+    for (const auto& [name, dtype] : m_resolution.inputs) {
+        if (dtype != root && dtype != own && activations.contains(dtype))
+            edits.insert({Edit::Reach::Input, root, name});
+    }
+    const DType first = activations.empty() ? own : *activations.begin();
+    if (edits.empty() && activations.count(first) == activations.size() && (first == own || step.autocast)) {
+        for (const std::size_t weight : weights) {
+            if (m_resolution.tensors[weight] != first)
+                edits.insert({Edit::Reach::Tensor, first, m_tree.tensors()[weight].name});
+        }
+    }
+    if (edits.empty() && !repair.operands.empty()) {
+        const DType widest = *std::max_element(repair.operands.begin(), repair.operands.end());
+        edits.insert({Edit::Reach::OwnCode, std::max(widest, DType::Fp32), m_tree.modules()[step.module].path});
+    }
+    return edits;
+}
+
+Edits FixAdvisor::widenPath(std::size_t index, const Misfit& misfits) const
+{
+    const Step& step = m_pass.program.steps[index];
+    std::set<std::size_t> modules;
+    if (const auto twin = m_pass.counterparts ? (*m_pass.counterparts)[index] : std::nullopt)
+        modules = carriers(*twin, misfits);
+    modules.insert({step.module, step.operation ? step.module : step.caller});
+
+    Edits edits;
+    for (const std::size_t module : modules)
+        widen(module, m_pass.steps[index].dtype, edits);
+    return edits;
+}
+
+std::set<std::size_t> FixAdvisor::carriers(std::size_t start, const Misfit& misfits) const
+{
+    // The reference shows the true values, where the plan's are spoilt from the first fault on.
+    const Program& program = *m_pass.referenceProgram;
+    std::vector<bool> pending(program.slots.size());
+    std::vector<std::vector<std::size_t>> stepsAt(program.slots.size());
+    for (std::size_t index = 0; index < program.steps.size(); ++index) {
+        const Step& step = program.steps[index];
+        for (std::size_t i = 0; i < step.results.size(); ++i)
+            pending[step.results[i]] =
+                step.operation ? misfits((*m_pass.referenceSteps)[index].results) : pending[step.operands[i]];
+        for (const auto* slots : {&step.operands, &step.results}) {
+            for (const std::size_t slot : *slots)
+                stepsAt[slot].push_back(index);
+        }
+    }
+
+    std::set<std::size_t> modules;
+    for (std::vector<std::size_t> open{start}; !open.empty();) {
+        const Step& step = program.steps[open.back()];
+        open.pop_back();
+        modules.insert({step.module, step.operation ? step.module : step.caller});
+        for (const auto* slots : {&step.operands, &step.results}) {
+            for (const std::size_t slot : *slots) {
+                if (pending[slot])
+                    open.insert(open.end(), stepsAt[slot].begin(), stepsAt[slot].end());
+                pending[slot] = false;
+            }
+        }
+    }
+    return modules;
+}
+
+void FixAdvisor::widen(std::size_t module, DType narrow, Edits& edits) const
+{
+    // A module of another dtype got this one from autocast or from its own code, which no plan changes.
+    if (const auto wider = widerThan(narrow); wider && m_resolution.dtypeOf(module) == narrow)
+        edits.insert({Edit::Reach::OwnCode, *wider, m_tree.modules()[module].path});
+}
+
+} // namespace halfwise

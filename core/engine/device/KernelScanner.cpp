@@ -1,0 +1,111 @@
+#include "core/engine/device/KernelScanner.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/zeros.h>
+#include <c10/core/DeviceGuard.h>
+
+namespace halfwise {
+namespace {
+
+/// Empty records on a device. They come in blocks, so that none moves while a kernel may be writing to it.
+template <class Record>
+class DeviceRecords
+{
+public:
+    explicit DeviceRecords(at::Device device) : m_device(device) {}
+
+    /// `launch` gets the address of the next record.
+    template <class Launch>
+    Scanner::Ticket append(const Launch& launch)
+    {
+        if (m_count == m_blocks.size() * kPerBlock)
+            m_blocks.push_back(at::zeros({kPerBlock * sizeof(Record)}, at::device(m_device).dtype(at::kByte)));
+        launch(static_cast<Record*>(m_blocks.back().data_ptr()) + m_count % kPerBlock);
+        return m_count++;
+    }
+
+    /// Waits for the device.
+    std::vector<Record> take()
+    {
+        const std::size_t count = std::exchange(m_count, 0);
+        const std::vector<at::Tensor> blocks = std::exchange(m_blocks, {});
+        if (count == 0)
+            return {};
+        const at::Tensor all = blocks.size() == 1 ? blocks[0] : at::cat(blocks);
+        const at::Tensor copy = all.narrow(0, 0, static_cast<std::int64_t>(count * sizeof(Record))).cpu();
+        const auto* first = static_cast<const Record*>(copy.const_data_ptr());
+        return {first, first + count};
+    }
+
+private:
+    static constexpr std::size_t kPerBlock = 256;
+
+    at::Device m_device;
+    std::vector<at::Tensor> m_blocks;
+    std::size_t m_count = 0;
+};
+
+class KernelScanner : public Scanner
+{
+public:
+    KernelScanner(at::Device device, std::unique_ptr<gpu::Kernels> kernels)
+        : m_device(device), m_kernels(std::move(kernels)), m_scans(device), m_deviations(device)
+    {
+    }
+
+    Ticket add(const at::Tensor& tensor) override
+    {
+        const c10::DeviceGuard guard(m_device);
+        const at::Tensor values = readable(tensor);
+        return m_scans.append([&](gpu::ScanRecord* record) { m_kernels->scan(viewOf(values), record); });
+    }
+
+    Ticket compare(const at::Tensor& value, const at::Tensor& reference) override
+    {
+        const c10::DeviceGuard guard(m_device);
+        const at::Tensor got = readable(value);
+        const at::Tensor wanted = readable(reference);
+        return m_deviations.append([&](Deviation* record) { m_kernels->compare(viewOf(got), viewOf(wanted), record); });
+    }
+
+    bool defers() const override { return true; }
+    const Statistics* peek(Ticket /*ticket*/) const override { return nullptr; }
+    std::vector<Deviation> collectDeviations() override { return m_deviations.take(); }
+
+    std::vector<Statistics> collect() override
+    {
+        const std::vector<gpu::ScanRecord> records = m_scans.take();
+        std::vector<Statistics> results(records.size());
+        std::transform(records.begin(), records.end(), results.begin(), gpu::toStatistics);
+        return results;
+    }
+
+private:
+    /// Nearly always the tensor itself.
+    at::Tensor readable(const at::Tensor& tensor) const
+    {
+        const bool liesAsItReads = tensor.layout() == at::kStrided && !tensor.is_neg();
+        if (liesAsItReads && tensor.device() == m_device && tensor.dim() <= gpu::kMaxAxes)
+            return tensor;
+        return dense(tensor.detach()).to(m_device).contiguous();
+    }
+
+    static gpu::View viewOf(const at::Tensor& tensor)
+    {
+        return {dtypeOf(tensor.scalar_type()), tensor.const_data_ptr(), tensor.sizes().vec(), tensor.strides().vec()};
+    }
+
+    at::Device m_device;
+    std::unique_ptr<gpu::Kernels> m_kernels;
+    DeviceRecords<gpu::ScanRecord> m_scans;
+    DeviceRecords<Deviation> m_deviations;
+};
+
+} // namespace
+
+std::unique_ptr<Scanner> makeKernelScanner(at::Device device, std::unique_ptr<gpu::Kernels> kernels)
+{
+    return std::make_unique<KernelScanner>(device, std::move(kernels));
+}
+
+} // namespace halfwise

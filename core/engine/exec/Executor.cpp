@@ -1,0 +1,166 @@
+#include "core/engine/exec/Executor.h"
+
+#include "core/base/Text.h"
+#include "core/engine/device/DeviceFailure.h"
+
+#include <ATen/core/grad_mode.h>
+#include <c10/util/hash.h>
+
+namespace halfwise {
+
+Executor::Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress,
+                   std::optional<TrainingPass> training)
+    : m_model(model), m_graph(graph), m_compiled(model.programFor(batch)), m_progress(progress), m_batch(batch),
+      m_training(training), m_table(m_compiled.program.slots.size())
+{
+    for (std::size_t index = 0; index < m_table.size(); ++index) {
+        const Slot& slot = program().slots[index];
+        if (slot.kind == Slot::Kind::Input)
+            m_table[index] =
+                copyOnDevice(storedTensor(graph.batches[batch].inputs[slot.index].data, Alignment::OfOneValue));
+        else if (slot.kind == Slot::Kind::Constant)
+            m_table[index] = copyOnDevice(storedTensor(*slot.constant, Alignment::OfOneValue));
+    }
+    for (const std::size_t output : program().outputs)
+        load(output);
+    if (const std::optional<std::size_t> loss = program().loss)
+        load(*loss);
+}
+
+at::Tensor Executor::copyOnDevice(const at::Tensor& tensor) const
+{
+    return tensor.to(tensor.options().device(m_model.device()), false, true);
+}
+
+bool Executor::load(std::size_t slot)
+{
+    const Slot& place = program().slots[slot];
+    if (place.kind != Slot::Kind::Weight || !m_table[slot].isNone())
+        return false;
+    const at::Tensor weight = m_model.weights().fetch(place.index);
+    // Whatever a pass may write to is a copy. Batch normalisation updates its buffers without its schema saying so.
+    const bool isShared =
+        (m_training && m_training->isLasting) || (m_model.weights().isParameter(weight) && !m_compiled.written[slot]);
+    const at::NoGradGuard noPartOfTheModel;
+    m_table[slot] = isShared ? weight : copyOnDevice(weight);
+    return isShared;
+}
+
+c10::IValue& Executor::slot(std::size_t index)
+{
+    load(index);
+    return m_table[index];
+}
+
+void Executor::runUntil(std::size_t end, StepObserver* observer)
+{
+    std::vector<std::size_t> fetched;
+    for (; m_position < end; ++m_position) {
+        m_progress.throwIfCancelled();
+        const Step& step = program().steps[m_position];
+        m_passed.clear();
+        fetched.clear();
+        for (const std::size_t slot : step.operands) {
+            if (load(slot))
+                fetched.push_back(slot);
+        }
+        if (!step.operation)
+            runBoundary(step, observer);
+        else if (m_compiled.instructions[m_position])
+            runOperation(step, observer);
+        else if (observer)
+            observer->guard(m_position, m_table[step.operands.at(0)].toTensor());
+        for (const std::size_t slot : fetched)
+            m_table[slot] = {};
+        for (const std::size_t slot : step.releases)
+            m_table[slot] = {};
+    }
+}
+
+void Executor::runOperation(const Step& step, StepObserver* observer)
+{
+    const Instruction& instruction = *m_compiled.instructions[m_position];
+    // The seed depends on the place in the model and not on the plan, so a run and its reference share their draws.
+    const std::uint64_t seed =
+        instruction.isRandom() ? c10::get_hash(m_training ? m_training->step : m_batch, step.call, m_draws[step.call]++)
+                               : 0;
+    const DType moduleType = step.call == 0 ? DType::Fp32 : m_model.resolution().dtypeOf(step.module);
+    Invocation invocation(instruction, {m_model.device(), m_model.imitation(), scalarTypeOf(moduleType), seed,
+                                        m_model.weights(), m_training.has_value()});
+    const at::AutoGradMode asInTheModel(at::GradMode::is_enabled() && !step.operation->withoutGradient);
+    const Values arguments = instruction.arguments(m_table);
+    try {
+        instruction.store(observer ? observer->operation(m_position, invocation, arguments) : invocation.run(arguments),
+                          m_table);
+    } catch (const Error&) {
+        throw;
+    } catch (const std::exception& error) { // oneDNN has a class of its own
+        if (isDeviceFailure(error))
+            throw;
+        const auto* fromTorch = dynamic_cast<const c10::Error*>(&error);
+        const std::string cause = fromTorch ? fromTorch->msg() : error.what();
+        if (step.call == 0)
+            throw badInput("The loss function fails at {}, on {}: {}\nCheck that it suits the outputs and the targets.",
+                           step.operatorName(), describeTensors(arguments), cause.c_str());
+        const std::string failure =
+            fmt::format("{} failed in {} on {}: {}\nThe model calls it at {}.", step.operatorName(),
+                        printable(moduleLabel(m_graph.tree->modules()[step.module].path)), describeTensors(arguments),
+                        cause, printable(step.source));
+        if (dynamic_cast<const c10::IndexError*>(&error))
+            throw badInput("{} Check that the inputs suit the model.", failure.c_str());
+        throw systemFailure("{}", failure.c_str());
+    }
+}
+
+void Executor::runBoundary(const Step& step, StepObserver* observer)
+{
+    if (step.kind == Step::Kind::Enter) {
+        m_loans.emplace_back();
+    } else {
+        for (const Loan& loan : m_loans.back()) {
+            if (loan.copy._version() == loan.version)
+                continue;
+            loan.original.copy_(loan.copy); // the callee wrote to its argument
+            if (observer)
+                observer->passage(m_position, loan.copy, loan.original);
+        }
+        m_loans.pop_back();
+    }
+
+    for (std::size_t i = 0; i < step.passages.size(); ++i) {
+        const c10::IValue value = m_table[step.operands[i]];
+        m_table[step.results[i]] = value;
+        if (!value.isTensor())
+            continue;
+        const at::Tensor& before = value.toTensor();
+        const std::optional<DType> cast = step.passages[i].cast;
+        at::Tensor after = before;
+        if (cast && isConvertible(before))
+            after =
+                observer ? observer->cast(m_position, i, before, scalarTypeOf(*cast)) : before.to(scalarTypeOf(*cast));
+        m_table[step.results[i]] = after;
+        m_passed[step.passages[i].position] = after;
+        if (step.kind == Step::Kind::Enter && !after.is_same(before))
+            m_loans.back().push_back({before, after, after._version()});
+        if (observer)
+            observer->passage(m_position, before, after);
+    }
+}
+
+std::vector<at::Tensor> Executor::outputs() const
+{
+    std::vector<at::Tensor> tensors;
+    for (const std::size_t slot : program().outputs)
+        tensors.push_back(m_table[slot].toTensor());
+    return tensors;
+}
+
+std::optional<double> Executor::loss() const
+{
+    const std::optional<std::size_t> slot = program().loss;
+    if (!slot || !m_graph.batches[m_batch].hasLoss || m_table[*slot].toTensor().numel() != 1)
+        return std::nullopt;
+    return m_table[*slot].toTensor().item<double>();
+}
+
+} // namespace halfwise

@@ -1,0 +1,291 @@
+#include "core/engine/exec/Instruction.h"
+
+#include "core/base/Error.h"
+#include "core/base/Text.h"
+
+#include <ATen/ScalarOps.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+namespace halfwise {
+namespace {
+
+using Kind = Argument::Kind;
+
+c10::TypePtr withoutOptional(const c10::TypePtr& type)
+{
+    const auto optional = type->cast<c10::OptionalType>();
+    return optional ? optional->getElementType() : type;
+}
+
+/// Python's bindings turn a number into whatever the schema asks for; a boxed call must do that itself.
+c10::IValue conformed(c10::IValue value, const c10::TypePtr& type)
+{
+    if (!value.isScalar())
+        return value;
+    if (type->kind() == c10::TypeKind::TensorType)
+        return at::native::wrapped_scalar_tensor(value.toScalar());
+    if (type->kind() == c10::TypeKind::FloatType)
+        return value.toScalar().toDouble();
+    if (type->kind() == c10::TypeKind::BoolType)
+        return value.toScalar().toBool();
+    return value;
+}
+
+/// Whether a parameter of this type takes the argument. A tensor or a size in the graph is checked when it is passed.
+bool suits(const Argument& argument, const c10::TypePtr& declared)
+{
+    using Type = c10::TypeKind;
+    const c10::TypePtr type = withoutOptional(declared);
+    const auto isAmong = [&](std::initializer_list<Type> kinds) { return std::ranges::count(kinds, type->kind()) > 0; };
+    if (isAmong({Type::AnyType, Type::VarType}))
+        return true;
+    if (argument.kind == Kind::None)
+        return type != declared;
+    if (const auto list = type->cast<c10::ListType>()) {
+        const auto suitsElement = [&](const Argument& item) { return suits(item, list->getElementType()); };
+        return argument.kind == Kind::List ? std::ranges::all_of(argument.items, suitsElement) : suitsElement(argument);
+    }
+    const bool takesReal = isAmong({Type::TensorType, Type::NumberType, Type::FloatType, Type::BoolType});
+    const bool takesInteger = takesReal || isAmong({Type::IntType, Type::SymIntType});
+    switch (argument.kind) {
+    case Kind::Value: return takesInteger || isAmong({Type::SymFloatType, Type::SymBoolType});
+    case Kind::Bool: return takesReal || isAmong({Type::SymBoolType});
+    case Kind::Integer: return takesInteger;
+    case Kind::Real: return takesReal || isAmong({Type::SymFloatType});
+    case Kind::Complex: return isAmong({Type::TensorType, Type::NumberType, Type::ComplexType});
+    case Kind::Text: return isAmong({Type::StringType});
+    case Kind::ScalarType: return isAmong({Type::ScalarTypeType});
+    case Kind::Device: return isAmong({Type::DeviceObjType});
+    case Kind::Layout: return isAmong({Type::LayoutType});
+    case Kind::MemoryFormat: return isAmong({Type::MemoryFormatType});
+    default: return false;
+    }
+}
+
+bool isWrongFor(const c10::IValue& value, const c10::Type& type)
+{
+    using Type = c10::TypeKind;
+    if (type.kind() == Type::IntType)
+        return value.isTensor() || value.isDouble();
+    return value.isTensor() &&
+           (type.kind() == Type::NumberType || type.kind() == Type::FloatType || type.kind() == Type::BoolType);
+}
+
+Error misfit(const Operation& operation, std::string_view what)
+{
+    return badInput("The graph calls {} at {} with {}. It is damaged or from another PyTorch, so capture it again with "
+                    "the engine's.",
+                    operation.target, operation.source, what);
+}
+
+void checkAgainstSchema(const Operation& operation, const c10::FunctionSchema& schema, bool isView)
+{
+    for (const auto& [name, argument] : operation.inputs) {
+        const std::optional<int> place = schema.argumentIndexWithName(isView && name == "size" ? "shape" : name);
+        if (!place)
+            throw misfit(operation, fmt::format("the unknown argument '{}'", name));
+        if (const c10::TypePtr type = schema.arguments().at(*place).real_type(); !suits(argument, type))
+            throw misfit(operation, fmt::format("an argument '{}' that is no {}", name, type->str()));
+    }
+    for (std::size_t index = 0; index < operation.outputs.size(); ++index) {
+        const Kind kind = operation.outputs[index].kind;
+        if (kind != Kind::None &&
+            (index >= schema.returns().size() ||
+             (kind == Kind::List) != (schema.returns()[index].type()->kind() == c10::ListType::Kind)))
+            throw misfit(operation, "other results than it gives");
+    }
+}
+
+// torch.export numbers these two enumerations in its own way.
+
+at::Layout layoutOf(std::int64_t code)
+{
+    constexpr std::array layouts{at::kStrided,   at::kSparse,    at::kSparseCsr, at::kSparseCsc,
+                                 at::kSparseBsr, at::kSparseBsc, at::kMkldnn,    at::kStrided};
+    return layouts.at(static_cast<std::size_t>(code));
+}
+
+at::MemoryFormat memoryFormatOf(std::int64_t code)
+{
+    using Format = at::MemoryFormat;
+    constexpr std::array formats{Format::Preserve, Format::Contiguous, Format::ChannelsLast, Format::ChannelsLast3d,
+                                 Format::Preserve};
+    return formats.at(static_cast<std::size_t>(code));
+}
+
+} // namespace
+
+Instruction::Instruction(const Step& step, at::Device device) : m_step(step), m_device(device)
+{
+    const Operation& operation = *step.operation;
+    if (operation.target.starts_with("python.")) {
+        m_arithmetic = sizeFunction(lastPart(operation.target));
+        std::size_t operand = 0;
+        for (const auto& [name, argument] : operation.inputs) {
+            if (m_arithmetic && !suits(argument, c10::NumberType::get()))
+                throw misfit(operation, "an argument that is no number");
+            m_parameters.push_back({&argument, operand, c10::NumberType::get(), {}, false});
+            operand += argument.kind == Kind::Value ? 1 : 0;
+        }
+    } else if (operation.target.starts_with("aten.")) {
+        resolve(operation.target);
+    }
+    if (m_traits.forbidden)
+        throw badInput("The graph calls {}, which reaches outside the model. The engine only computes.",
+                       operation.target);
+    if (!m_operator && !m_arithmetic)
+        throw badInput("The graph calls {} at {}, and the engine has only the ATen operators of its own PyTorch. Write "
+                       "that step with standard operators, or capture with the engine's PyTorch.",
+                       operation.target, operation.source);
+    if (m_operator)
+        bindBySchema();
+}
+
+void Instruction::resolve(const std::string& target)
+{
+    const std::size_t start = target.find('.') + 1;
+    m_name = target.substr(start, target.rfind('.') - start);
+    m_traits = OperatorTraits::of(m_name);
+    std::string overload(lastPart(target));
+    if (overload == "default")
+        overload.clear();
+    // A trace drops a `.contiguous()` that did nothing there. Another device or dtype may lay the tensor out otherwise.
+    const bool isPlainView = m_name == "view" && overload.empty();
+    if (const auto found =
+            c10::Dispatcher::singleton().findSchema({"aten::" + (isPlainView ? "reshape" : m_name), overload}))
+        m_operator = std::make_shared<const c10::OperatorHandle>(*found);
+}
+
+void Instruction::bindBySchema()
+{
+    const auto& inputs = m_step.operation->inputs;
+    const auto& declared = m_operator->schema().arguments();
+    checkAgainstSchema(*m_step.operation, m_operator->schema(),
+                       m_name == "view" && m_operator->schema().overload_name().empty());
+    m_returnsView = !declared.empty() && declared[0].alias_info() != nullptr;
+
+    m_random = m_operator->hasTag(at::Tag::nondeterministic_seeded);
+
+    for (const c10::Argument& parameter : declared) {
+        const std::string name = m_name == "view" && parameter.name() == "shape" ? "size" : parameter.name();
+        if (!m_destination && parameter.alias_info() && parameter.alias_info()->isWrite())
+            m_destination = m_parameters.size();
+        Parameter& bound = m_parameters.emplace_back();
+        bound.staysOnCpu = OperatorTraits::wantsOnCpu(m_name, name);
+        bound.name = name;
+        bound.type = parameter.type();
+        bound.namesDType = withoutOptional(parameter.real_type())->kind() == c10::TypeKind::ScalarTypeType;
+        std::vector<ValueId> before;
+        for (auto input = inputs.begin(); input != inputs.end() && !bound.given; ++input) {
+            if (input->first == name)
+                bound.given = &input->second;
+            else
+                input->second.collectValues(before);
+        }
+        bound.firstOperand = before.size();
+
+        const bool unset = !bound.given || bound.given->kind == Kind::None;
+        if (unset && withoutOptional(parameter.type())->kind() == c10::TypeKind::DeviceObjType) {
+            bound.given = nullptr; // a factory that names no device must still make its tensor where the model is
+            bound.fixed = m_device;
+        } else if (!bound.given) {
+            const auto& fallback = parameter.default_value();
+            if (!fallback)
+                throw badInput("The graph calls {} without its argument '{}'. Capture it with the engine's PyTorch.",
+                               m_step.operation->target, name);
+            bound.fixed = *fallback;
+        }
+    }
+}
+
+c10::IValue Instruction::box(const Argument& argument, const c10::TypePtr& declared, const Values& table,
+                             std::size_t& operand) const
+{
+    const c10::TypePtr type = withoutOptional(declared);
+    if (const auto listType = type->cast<c10::ListType>(); listType && argument.kind != Kind::None) {
+        c10::impl::GenericList list(listType->getElementType());
+        for (const Argument& item :
+             argument.kind == Kind::List ? c10::ArrayRef(argument.items) : c10::ArrayRef(argument))
+            list.push_back(box(item, listType->getElementType(), table, operand));
+        return list;
+    }
+    switch (argument.kind) {
+    case Kind::Value: {
+        const c10::IValue& value = table[m_step.operands.at(operand++)];
+        if (isWrongFor(value, *type))
+            throw misfit(*m_step.operation,
+                         fmt::format("a value of the type {} in the place of {}", value.tagKind(), type->str()));
+        return conformed(value, type);
+    }
+    case Kind::Bool: return conformed(argument.integer != 0, type);
+    case Kind::Integer: return conformed(argument.integer, type);
+    case Kind::Real: return conformed(argument.number.real(), type);
+    case Kind::Complex: return conformed(c10::complex<double>(argument.number), type);
+    case Kind::Text: return argument.text;
+    case Kind::Device: return m_device;
+    case Kind::Layout: return layoutOf(argument.integer);
+    case Kind::MemoryFormat: return memoryFormatOf(argument.integer);
+    case Kind::ScalarType: return scalarTypeOf(m_step.literal(static_cast<DType>(argument.integer)));
+    default: return {};
+    }
+}
+
+Values Instruction::arguments(const Values& table) const
+{
+    Values arguments;
+    arguments.reserve(m_parameters.size());
+    for (const Parameter& parameter : m_parameters) {
+        std::size_t operand = parameter.firstOperand;
+        arguments.push_back(parameter.given ? box(*parameter.given, parameter.type, table, operand) : parameter.fixed);
+        if (parameter.staysOnCpu && arguments.back().isTensor())
+            arguments.back() = arguments.back().toTensor().cpu();
+    }
+    return arguments;
+}
+
+Values Instruction::call(const Values& arguments) const
+{
+    if (m_arithmetic)
+        return {m_arithmetic(arguments)};
+    Values stack = arguments;
+    for (c10::IValue& value : stack) {
+        if (value.isList()) // the call moves the elements out of a list
+            value = value.toList().copy();
+    }
+    m_operator->callBoxed(stack);
+    return stack;
+}
+
+void Instruction::store(const Values& results, Values& table) const
+{
+    auto slot = m_step.results.begin();
+    const auto& outputs = m_step.operation->outputs;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        if (outputs[i].kind == Kind::Value)
+            table[*slot++] = results.at(i);
+        for (std::size_t j = 0; j < outputs[i].items.size(); ++j) {
+            if (outputs[i].items[j].kind == Kind::Value)
+                table[*slot++] = results.at(i).toListRef().at(j);
+        }
+    }
+}
+
+Values Instruction::withFp32Literals(Values arguments, bool (*replaced)(DType)) const
+{
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+        if (m_parameters[i].namesDType && !arguments[i].isNone() && replaced(dtypeOf(arguments[i].toScalarType())))
+            arguments[i] = at::kFloat;
+    }
+    return arguments;
+}
+
+std::optional<at::ScalarType> Instruction::namedDType(const Values& arguments) const
+{
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+        if (m_parameters[i].namesDType && !arguments[i].isNone() && isPlanDType(dtypeOf(arguments[i].toScalarType())))
+            return arguments[i].toScalarType();
+    }
+    return std::nullopt;
+}
+
+} // namespace halfwise

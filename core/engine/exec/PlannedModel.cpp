@@ -1,0 +1,106 @@
+#include "core/engine/exec/PlannedModel.h"
+
+#include <numeric>
+
+namespace halfwise {
+namespace {
+
+/// The slots that a program writes to, directly or through the results that may be views of them.
+std::vector<bool> writtenSlots(const CompiledProgram& compiled)
+{
+    const Program& program = compiled.program;
+    std::vector<bool> written(program.slots.size());
+    for (std::size_t index = program.steps.size(); index-- > 0;) {
+        const Step& step = program.steps[index];
+        const Instruction* instruction = compiled.instructions[index].get();
+        for (std::size_t i = 0; !step.operation && i < step.operands.size(); ++i)
+            written[step.operands[i]] = written[step.operands[i]] || written[step.results[i]];
+        if (!instruction || step.operands.empty())
+            continue;
+        const bool viewIsWritten =
+            instruction->returnsView() &&
+            std::any_of(step.results.begin(), step.results.end(), [&](std::size_t slot) { return written[slot]; });
+        if ((instruction->writes() || viewIsWritten) && instruction->destinationOperand() < step.operands.size())
+            written[step.operands[instruction->destinationOperand()]] = true;
+    }
+    return written;
+}
+
+std::vector<std::size_t> storagesOf(const CompiledProgram& compiled)
+{
+    const Program& program = compiled.program;
+    std::vector<std::size_t> storages(program.slots.size());
+    std::iota(storages.begin(), storages.end(), 0);
+    for (std::size_t index = 0; index < program.steps.size(); ++index) {
+        const Step& step = program.steps[index];
+        const Instruction* instruction = compiled.instructions[index].get();
+        const bool shares = instruction && (instruction->writes() || instruction->returnsView()) &&
+                            !instruction->traits().casts && instruction->destinationOperand() < step.operands.size();
+        for (std::size_t i = 0; (shares || !step.operation) && i < step.results.size(); ++i)
+            storages[step.results[i]] = storages[step.operands[shares ? instruction->destinationOperand() : i]];
+    }
+    return storages;
+}
+
+} // namespace
+
+PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, at::Device device, Imitation imitation,
+                           WeightStore* store)
+    : m_graph(graph), m_plan(plan), m_resolution(resolve(plan, *graph.tree)), m_device(device), m_imitation(imitation),
+      m_weights(*graph.tree, m_resolution.tensors, device, store)
+{
+}
+
+bool PlannedModel::isAllIn(DType dtype) const
+{
+    const auto differs = [&](Precision other) { return isPlanDType(other.compute) && other != dtype; };
+    const auto tracedApart = [&](const Form& form) { return form.byDType[dtype].value_or(form.stored) != form.stored; };
+    const auto& [modules, reached, tensors, inputs, reachedTensors] = m_resolution;
+    const bool allReached = std::find(reached.begin(), reached.end(), false) == reached.end();
+    return !m_plan.autocast && std::none_of(modules.begin(), modules.end(), differs) &&
+           std::none_of(tensors.begin(), tensors.end(), differs) && inputs.empty() &&
+           (allReached || std::none_of(m_graph.forms.begin(), m_graph.forms.end(), tracedApart));
+}
+
+std::vector<std::string> PlannedModel::notes(const std::string& caveat) const
+{
+    std::vector<std::string> all = m_graph.notes;
+    for (std::size_t batch = 0; m_plan.autocast && batch < m_graph.batches.size(); ++batch) {
+        const VariantChoice choice = m_graph.variantsFor(batch, m_plan, followsCudaRules());
+        if (choice.wholePlan || (choice.autocast && !choice.autocastIsOtherDevices))
+            continue;
+        all.emplace_back(choice.autocast
+                             ? "The model could be traced only under the other device's autocast, so a cast to "
+                               "another tensor's dtype may be wrong here."
+                             : "The graph has no trace under this autocast, so the run misses code that reacts to "
+                               "autocast. Verify it against the model's source to be sure.");
+        break;
+    }
+    if (!caveat.empty())
+        all.push_back(caveat);
+    return all;
+}
+
+const CompiledProgram& PlannedModel::programFor(std::size_t batch)
+{
+    const auto [entry, isNew] = m_programs.try_emplace(
+        {m_graph.batches[batch].form, m_graph.variantsFor(batch, m_plan, followsCudaRules()).wholePlan});
+    CompiledProgram& compiled = entry->second;
+    if (!isNew)
+        return compiled;
+    try { // built in place, since instructions refer to their steps
+        compiled.program = Program::link(m_graph, batch, m_plan, followsCudaRules());
+        for (const Step& step : compiled.program.steps) {
+            const bool computes = step.operation && step.operation->target != Operation::kGuard;
+            compiled.instructions.push_back(computes ? std::make_unique<Instruction>(step, m_device) : nullptr);
+        }
+        compiled.written = writtenSlots(compiled);
+        compiled.storages = storagesOf(compiled);
+    } catch (...) {
+        m_programs.erase(entry);
+        throw;
+    }
+    return compiled;
+}
+
+} // namespace halfwise

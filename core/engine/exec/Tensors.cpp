@@ -1,0 +1,157 @@
+#include "core/engine/exec/Tensors.h"
+
+#include "core/base/Error.h"
+#include "core/checkpoint/Safetensors.h"
+#include "core/numeric/Convert.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <sys/mman.h>
+
+namespace halfwise {
+namespace {
+
+struct AtenDType {
+    DType dtype;
+    at::ScalarType type;
+};
+
+/// The dtypes that ATen can compute with, the commonest first.
+constexpr auto kAtenDTypes = std::to_array<AtenDType>({{DType::Fp16, at::kHalf},
+                                                       {DType::Bf16, at::kBFloat16},
+                                                       {DType::Fp32, at::kFloat},
+                                                       {DType::Fp64, at::kDouble},
+                                                       {DType::Bool, at::kBool},
+                                                       {DType::Int8, at::kChar},
+                                                       {DType::Int16, at::kShort},
+                                                       {DType::Int32, at::kInt},
+                                                       {DType::Int64, at::kLong},
+                                                       {DType::UInt8, at::kByte},
+                                                       {DType::UInt16, at::kUInt16},
+                                                       {DType::UInt32, at::kUInt32},
+                                                       {DType::UInt64, at::kUInt64},
+                                                       {DType::Complex32, at::kComplexHalf},
+                                                       {DType::Complex64, at::kComplexFloat},
+                                                       {DType::Complex128, at::kComplexDouble},
+                                                       {DType::Fp8E4M3, at::kFloat8_e4m3fn},
+                                                       {DType::Fp8E5M2, at::kFloat8_e5m2},
+                                                       {DType::Fp8E4M3Fnuz, at::kFloat8_e4m3fnuz},
+                                                       {DType::Fp8E5M2Fnuz, at::kFloat8_e5m2fnuz},
+                                                       {DType::Fp8E8M0, at::kFloat8_e8m0fnu}});
+
+/// Room for a weight. A large one gets pages of its own: on the heap, small things would settle in the gap that it
+/// leaves, and a pass that streams would grow with each layer. They are huge pages, since faults take longer than
+/// filling does.
+at::Tensor roomFor(std::int64_t count, at::ScalarType type)
+{
+    constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+    const std::size_t bytes = static_cast<std::size_t>(count) * at::elementSize(type);
+    const std::size_t length = bytes + kHugePage;
+    void* pages = bytes < kHugePage
+                      ? MAP_FAILED
+                      : ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return at::empty({count}, type);
+    void* start = pages;
+    std::size_t left = length;
+    std::align(kHugePage, bytes, start, left);
+    ::madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    return at::from_blob(
+        start, {count}, [pages, length](void*) { ::munmap(pages, length); }, at::TensorOptions(type));
+}
+
+} // namespace
+
+at::ScalarType scalarTypeOf(DType dtype)
+{
+    const auto* found = std::ranges::find(kAtenDTypes, dtype, &AtenDType::dtype);
+    if (found == kAtenDTypes.end())
+        throw badInput("The engine cannot compute with {} tensors. Capture the model with its weights dequantised.",
+                       dtypeName(dtype));
+    return found->type;
+}
+
+DType dtypeOf(at::ScalarType type)
+{
+    const auto* found = std::ranges::find(kAtenDTypes, type, &AtenDType::type);
+    if (found == kAtenDTypes.end())
+        throw badInput("The model makes {} tensors, which Halfwise does not know. Capture it in a floating dtype.",
+                       c10::toString(type));
+    return found->dtype;
+}
+
+bool isConvertible(const at::Tensor& tensor)
+{
+    const at::ScalarType type = tensor.defined() ? tensor.scalar_type() : at::ScalarType::Undefined;
+    return type == at::kFloat || type == at::kHalf || type == at::kBFloat16 || type == at::kDouble;
+}
+
+const void* storageOf(const at::Tensor& tensor)
+{
+    return tensor.has_storage() ? tensor.storage().unsafeGetStorageImpl() : nullptr;
+}
+
+bool isUsableInPlace(const TensorData& data, Alignment alignment)
+{
+    const std::size_t bytes = alignment == Alignment::AsAllocated ? kAllocatedAlignment : byteWidth(data.dtype);
+    return !data.decode && reinterpret_cast<std::uintptr_t>(data.bytes.data()) % std::max<std::size_t>(bytes, 1) == 0;
+}
+
+at::Tensor storedTensor(const TensorData& data, Alignment alignment)
+{
+    if (data.decode)
+        return storedTensor(data.inMemory(), alignment);
+    const at::TensorOptions options(scalarTypeOf(data.dtype));
+    const auto length = static_cast<std::int64_t>(data.bytes.size() / byteWidth(data.dtype));
+    if (length == 0)
+        return at::empty(data.shape, options);
+    if (isUsableInPlace(data, alignment)) {
+        auto* address = const_cast<std::byte*>(data.bytes.data());
+        return at::from_blob(
+            address, data.shape, data.strides, [owner = data.owner](void*) {}, options);
+    }
+    const at::Tensor copy = roomFor(length, scalarTypeOf(data.dtype));
+    std::memcpy(copy.data_ptr(), data.bytes.data(), data.bytes.size());
+    return copy.as_strided(data.shape, data.strides).detach();
+}
+
+at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint64_t& overflows)
+{
+    if (tensor.scalar_type() == scalarTypeOf(dtype))
+        return tensor;
+    const at::Tensor source = dense(tensor);
+    at::Tensor result = roomFor(source.numel(), scalarTypeOf(dtype));
+    result.unsafeGetTensorImpl()->set_sizes_and_strides(source.sizes(), source.strides());
+    overflows += convertValues(dtypeOf(source.scalar_type()), source.const_data_ptr(), dtype, result.data_ptr(),
+                               static_cast<std::size_t>(source.numel()));
+    return result;
+}
+
+at::Tensor dense(const at::Tensor& tensor)
+{
+    const at::Tensor plain =
+        (tensor.layout() == at::kStrided ? tensor : tensor.to_dense()).resolve_conj().resolve_neg();
+    return plain.is_non_overlapping_and_dense() ? plain : plain.contiguous();
+}
+
+std::pair<at::Tensor, at::Tensor> denseAlike(const at::Tensor& first, const at::Tensor& second)
+{
+    const at::Tensor a = dense(first);
+    const at::Tensor b = dense(second);
+    return a.strides() == b.strides() ? std::pair(a, b) : std::pair(a.contiguous(), b.contiguous());
+}
+
+void saveTensors(const std::filesystem::path& path, const std::vector<at::Tensor>& tensors)
+{
+    std::vector<SafetensorsEntry> entries;
+    for (const at::Tensor& tensor : tensors) {
+        const at::Tensor values = dense(tensor).cpu().contiguous();
+        entries.push_back({std::to_string(entries.size()), dtypeOf(values.scalar_type()), values.sizes().vec(),
+                           [values](const auto& write) {
+                               write({static_cast<const std::byte*>(values.const_data_ptr()), values.nbytes()});
+                           }});
+    }
+    writeSafetensors(path, std::move(entries), {{"format", "pt"}});
+}
+
+} // namespace halfwise

@@ -1,0 +1,161 @@
+// Unwatched passes: which repairs a plan needs, whether it gives PyTorch's bits, and which form a new batch takes.
+
+#include "core/engine/Engine.h"
+
+#include "core/base/Text.h"
+#include "core/engine/device/Devices.h"
+#include "core/engine/exec/Executor.h"
+#include "core/engine/jobs/ProgramFile.h"
+
+#include <ATen/ops/view_as_real.h>
+
+namespace halfwise {
+namespace {
+
+/// Notes the repairs and the branches, and scans nothing.
+class Bystander : public StepObserver
+{
+public:
+    Bystander(const Program& program, const ModuleTree& tree, std::vector<PlanRepair>& repairs)
+        : m_program(program), m_tree(tree), m_repairs(repairs)
+    {
+    }
+
+    Values operation(std::size_t step, Invocation& invocation, const Values& arguments) override
+    {
+        Values results = invocation.run(arguments);
+        for (const Repair& repair : invocation.repairs()) {
+            repair.addTo(m_repairs, m_program.steps[step], m_tree);
+            decisions.remedies[step] = invocation.remedy();
+        }
+        return results;
+    }
+
+    void guard(std::size_t step, const at::Tensor& condition) override
+    {
+        if (!condition.all().item<bool>())
+            decisions.failedGuards.insert(step);
+    }
+
+    Decisions decisions;
+
+private:
+    const Program& m_program;
+    const ModuleTree& m_tree;
+    std::vector<PlanRepair>& m_repairs;
+};
+
+/// Empty if the two hold the same values, where NaN equals NaN.
+std::string differenceOf(const at::Tensor& output, const at::Tensor& wanted)
+{
+    const at::Tensor got = dense(output.is_complex() ? at::view_as_real(output.resolve_conj()) : output).cpu();
+    if (got.scalar_type() != wanted.scalar_type() || got.sizes() != wanted.sizes())
+        return fmt::format("is {} here and {} in PyTorch", describeTensors({got}), describeTensors({wanted}));
+    const at::Tensor bothNan = got.ne(got).logical_and(wanted.ne(wanted));
+    const auto count = got.ne(wanted).logical_and(bothNan.logical_not()).count_nonzero().item<std::int64_t>();
+    return count == 0
+               ? ""
+               : fmt::format("differs from PyTorch's in {} of {}", formatCount(static_cast<std::uint64_t>(count)),
+                             formatCount(static_cast<std::uint64_t>(got.numel()), "value", "values"));
+}
+
+std::string differenceOf(const std::vector<at::Tensor>& outputs, const Checkpoint& expected, std::size_t batch)
+{
+    std::vector<at::Tensor> wanted;
+    for (const StoredTensor& tensor : expected.tensors) { // they come in natural order
+        if (tensor.name.starts_with(fmt::format("{}/", batch)))
+            wanted.push_back(storedTensor(tensor.data));
+    }
+    if (wanted.size() != outputs.size())
+        return fmt::format("batch {} has {} outputs here and {} in PyTorch", batch + 1, outputs.size(), wanted.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        if (const std::string difference = differenceOf(outputs[i], wanted[i]); !difference.empty())
+            return fmt::format("output {} of batch {} {}", i, batch + 1, difference);
+    }
+    return {};
+}
+
+/// The line of the first branch that the batch does not take as its form did, if there is one.
+std::optional<std::string> otherBranch(PlannedModel& model, const Graph& graph, std::size_t batch,
+                                       const Progress& progress)
+{
+    Executor executor(model, graph, batch, progress);
+    std::vector<PlanRepair> repairs;
+    Bystander bystander(executor.program(), *graph.tree, repairs);
+    for (std::size_t index = 0; index < executor.program().steps.size(); ++index) {
+        const Step& step = executor.program().steps[index];
+        if (step.operatorName() != Operation::kGuard)
+            continue;
+        executor.runUntil(index + 1, &bystander);
+        if (!bystander.decisions.failedGuards.empty())
+            return std::string(step.source);
+    }
+    return std::nullopt;
+}
+
+} // namespace
+
+CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress)
+{
+    CheckReport report;
+    workAt(options.device, [&](const Workplace& place) {
+        // An exported program must hold PyTorch's own autocast, and stays an exact run's in all but a GPU's repairs.
+        const bool exports = !options.programFile.empty();
+        const Imitation imitation = options.exact || !place.device.is_cpu() ? Imitation::None
+                                    : exports                               ? Imitation::Refusals
+                                                                            : Imitation::Full;
+        graph.tree->checkpoint().throwIfChanged();
+        progress.report(-1, "Converting the weights");
+        WeightStore store(*graph.tree, place.device, imitation, MemoryBudget::usualLimit(place.memory));
+        PlannedModel model(graph, plan, place.device, imitation, &store);
+        const auto expected = options.expectedOutputs.empty() ? nullptr : openCheckpoint(options.expectedOutputs);
+
+        std::set<const Program*> seen;
+        const std::size_t count = exports ? 1 : graph.batches.size();
+        for (std::size_t batch = 0; batch < count && report.difference.empty(); ++batch) {
+            if (!seen.insert(&model.programFor(batch).program).second && !expected)
+                continue; // repairs depend on dtypes alone
+            progress.report(static_cast<double>(batch) / static_cast<double>(count),
+                            expected ? fmt::format("Verifying: batch {} of {} in the engine", batch + 1, count)
+                                     : "Finding the repairs");
+            Executor executor(model, graph, batch, progress);
+            Bystander bystander(executor.program(), *graph.tree, report.repairs);
+            executor.finish(&bystander);
+            if (expected)
+                report.difference = differenceOf(executor.outputs(), *expected, batch);
+            for (const std::size_t guard : bystander.decisions.failedGuards)
+                report.changedBranches.emplace(executor.program().steps[guard].source);
+            if (exports)
+                writeProgramFile(options.programFile, graph, model, batch, bystander.decisions);
+        }
+        graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
+    });
+    return report;
+}
+
+void chooseForms(Graph& graph, const std::string& device, const Progress& progress)
+{
+    const auto isOpen = [](const Batch& batch) { return !batch.candidates.empty(); };
+    if (std::none_of(graph.batches.begin(), graph.batches.end(), isOpen))
+        return;
+    workAt(device, [&](const Workplace& place) {
+        progress.report(-1, "Fitting the batches to the graph");
+        WeightStore store(*graph.tree, place.device, place.imitation(false), MemoryBudget::usualLimit(place.memory));
+        PlannedModel stored(graph, {}, place.device, place.imitation(false), &store);
+        for (std::size_t index = 0; index < graph.batches.size(); ++index) {
+            std::optional<std::string> line;
+            for (const std::size_t form : std::exchange(graph.batches[index].candidates, {})) {
+                graph.batches[index].form = form;
+                if (line = otherBranch(stored, graph, index, progress); !line)
+                    break;
+            }
+            if (line)
+                throw badInput(
+                    "Batch {} takes a branch that the capture never took, at {}. Run the model's source with "
+                    "these inputs and weights, which captures it anew.",
+                    index + 1, *line);
+        }
+    });
+}
+
+} // namespace halfwise

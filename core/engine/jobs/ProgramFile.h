@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/engine/exec/PlannedModel.h"
+
+#include <set>
+
+namespace halfwise {
+
+/// What one pass found out about its steps.
+struct Decisions {
+    std::map<std::size_t, Remedy> remedies;
+    std::set<std::size_t> failedGuards;
+};
+
+/// Writes a batch's program with its converted weights, for the bridge to turn into a .pt2 file. See docs/formats.md.
+void writeProgramFile(const std::filesystem::path& path, const Graph& graph, PlannedModel& model, std::size_t batch,
+                      const Decisions& decisions);
+
+} // namespace halfwise

@@ -1,0 +1,276 @@
+// The passes that a search asks for. What it makes of them is in core/report/search.
+
+#include "core/engine/Engine.h"
+
+#include "core/analysis/Dataflow.h"
+#include "core/analysis/MeasuredPass.h"
+#include "core/base/Text.h"
+#include "core/engine/device/Devices.h"
+#include "core/engine/measure/ClassScores.h"
+#include "core/engine/measure/Comparison.h"
+#include "core/engine/measure/Prober.h"
+#include "core/engine/measure/Watcher.h"
+#include "core/search/Search.h"
+
+namespace halfwise {
+namespace {
+
+constexpr double kLossDominates = 5; ///< times the error of every other output
+
+class ChoiceRecorder : public StepObserver
+{
+public:
+    explicit ChoiceRecorder(const CompiledProgram& compiled) : m_compiled(compiled) {}
+
+    Values operation(std::size_t step, Invocation& invocation, const Values& arguments) override
+    {
+        Values results = invocation.run(arguments);
+        choices.record(step, *m_compiled.instructions[step], arguments, results);
+        return results;
+    }
+
+    Choices choices;
+
+private:
+    const CompiledProgram& m_compiled;
+};
+
+class SearchPasses : public PlanEvaluator
+{
+public:
+    SearchPasses(const Workplace& place, const Graph& graph, const SearchOptions& options, const Progress& progress)
+        : m_place(place), m_graph(graph), m_options(options), m_progress(progress),
+          m_store(*graph.tree, place.device, place.imitation(options.exact), MemoryBudget::usualLimit(place.memory)),
+          m_passes(graph.batches.size())
+    {
+    }
+
+    void probe(std::size_t first, std::size_t end, ErrorModel& model) override
+    {
+        PlannedModel reference = convert(Plan::uniform(m_options.reference));
+        for (std::size_t batch = m_references.size(); batch < m_passes.size(); ++batch)
+            m_references.push_back(runReference(reference, batch));
+        for (std::size_t batch = first; batch < end; ++batch) {
+            announce("Scoring the modules", batch);
+            model.add(reference.programFor(batch).program,
+                      Program::link(m_graph, batch, Plan::uniform(m_options.goal.target), true),
+                      probeBatch(reference, batch));
+        }
+    }
+
+    Outcome run(const Plan& plan) override
+    {
+        const std::size_t count = m_passes.size();
+        Outcome outcome{std::vector(count, Closeness{1, Statistics::kInfinity}),
+                        std::vector<std::vector<Fault>>(count)};
+        const std::string stage = fmt::format("Trying plan {}", ++m_plans);
+        PlannedModel model = convert(plan);
+        for (std::size_t batch = 0; batch < count; ++batch) {
+            announce(stage, batch);
+            ++m_passes[batch];
+            try {
+                runBatch(model, batch, outcome);
+            } catch (const Error& error) {
+                m_progress.throwIfCancelled();
+                noteOnce(m_refusal, "A plan that was tried could not run", error);
+            }
+        }
+        return outcome;
+    }
+
+    std::size_t passes() const override { return *std::max_element(m_passes.begin(), m_passes.end()); }
+
+    void addNotes(std::vector<std::string>& notes) const
+    {
+        notes.insert(notes.begin(), m_graph.notes.begin(), m_graph.notes.end());
+        for (const std::string& note : {m_choiceNote, m_lossNote, m_noGradients, m_refusal, m_place.caveat}) {
+            if (!note.empty())
+                notes.push_back(note);
+        }
+    }
+
+private:
+    struct Reference {
+        std::vector<at::Tensor> outputs; ///< on the CPU, which has the room
+        std::optional<double> loss;
+        std::optional<ClassScores> scores;
+        Program program;
+        Choices choices;
+    };
+
+    PlannedModel convert(const Plan& plan)
+    {
+        return {m_graph, plan, m_place.device, m_place.imitation(m_options.exact), &m_store};
+    }
+
+    Reference runReference(PlannedModel& model, std::size_t batch)
+    {
+        announce("Running the reference", batch);
+        ++m_passes[batch];
+        Executor executor(model, m_graph, batch, m_progress);
+        ChoiceRecorder recorder(executor.compiled());
+        executor.finish(&recorder);
+        Reference reference{executor.outputs(), executor.loss(), ClassScores::in(executor.compiled()),
+                            executor.program(), std::move(recorder.choices)};
+        const Program& program = executor.program();
+        const auto ignored =
+            m_options.goal.ignoresLoss ? std::count(program.outputs.begin(), program.outputs.end(), program.loss) : 0;
+        if (std::count_if(reference.outputs.begin(), reference.outputs.end(), isConvertible) <= ignored)
+            throw badInput("The model returns no floating tensor{}, so it has no error to measure. Have it return its "
+                           "scores, before any argmax.",
+                           ignored > 0 ? " but the loss" : "");
+        if (std::ranges::any_of(measureOutputs(reference.outputs, nullptr, m_place.scanner), &MeasuredOutput::invalid))
+            throw badInput(
+                "The outputs of batch {} hold NaN or inf even in {}, so no plan can be judged by them. Check "
+                "the inputs and the weights.",
+                batch + 1, dtypeName(m_options.reference));
+        for (at::Tensor& output : reference.outputs)
+            output = output.cpu();
+        return reference;
+    }
+
+    Probe probeBatch(PlannedModel& reference, std::size_t batch)
+    {
+        for (bool withGradients = m_noGradients.empty();; withGradients = false) {
+            Prober prober({reference, m_graph, batch, m_progress}, m_place.scanner, m_options.goal, m_progress);
+            try {
+                Probe probe = prober.measure(withGradients, batch);
+                m_passes[batch] += prober.passes();
+                return probe;
+            } catch (const std::exception& error) {
+                m_progress.throwIfCancelled();
+                if (!withGradients)
+                    throw;
+                m_passes[batch] += prober.passes();
+                noteOnce(m_noGradients, "The modules are ranked without gradients, so a smaller plan may exist", error);
+            }
+        }
+    }
+
+    void runBatch(PlannedModel& model, std::size_t batch, Outcome& outcome)
+    {
+        Executor executor(model, m_graph, batch, m_progress);
+        Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::Never);
+        Choices choices;
+        watcher.recordChoicesIn(choices);
+        executor.finish(&watcher);
+        const PassMeasurement measured = watcher.finish();
+        const Program& program = executor.program();
+        const Reference& reference = m_references[batch];
+
+        Closeness closeness{1, 0, executor.loss(), reference.loss};
+        const std::vector<at::Tensor> outputs = executor.outputs();
+        std::vector<std::size_t> spoilt;
+        std::vector<std::size_t> changed;
+        double lossError = 0;
+        const std::vector<MeasuredOutput> compared = measureOutputs(outputs, &reference.outputs, m_place.scanner);
+        for (std::size_t index = 0; index < outputs.size(); ++index) {
+            const MeasuredOutput& output = compared[index];
+            const double error = output.error.value_or(0);
+            const bool isLoss = program.outputs[index] == program.loss && std::isfinite(error);
+            double& worst = isLoss ? lossError : closeness.error;
+            worst = std::max(worst, error);
+            if (output.changesIntegers())
+                m_choiceNote =
+                    fmt::format("Some plans changed {}, which is not floating. Their error counts as infinite.",
+                                OutputReport{program.outputNames[index]}.label());
+            if (output.changesIntegers() || !output.reshaped.empty())
+                changed.push_back(program.outputs[index]);
+            else if (!std::isfinite(error))
+                spoilt.push_back(program.outputs[index]);
+            if (reference.scores && reference.scores->output == index && output.reshaped.empty())
+                reference.scores->compare(outputs[index], reference.outputs[index].to(m_place.device), closeness);
+        }
+        if (!changed.empty())
+            closeness.error = Statistics::kInfinity;
+        if (!m_options.goal.ignoresLoss) {
+            if (closeness.error > 0 && lossError > kLossDominates * closeness.error)
+                m_lossNote = fmt::format(
+                    "In some runs the error was that of the loss, which is an output too and on batch {} is {}. "
+                    "A search that ignores the loss judges the other outputs alone.",
+                    batch + 1, formatNumber(reference.loss.value_or(0)));
+            closeness.error = std::max(closeness.error, lossError);
+        }
+        for (std::size_t step = 0; step < measured.size(); ++step) {
+            for (const Repair& repair : measured[step].repairs)
+                repair.addTo(outcome.repairs, program.steps[step], *m_graph.tree);
+            if (measured[step].guardFailed) // PyTorch would do something else, with an error that nobody knows
+                closeness.error = Statistics::kInfinity;
+        }
+        outcome.batches[batch] = closeness;
+        outcome.faults[batch] = faultsIn(program, measured, spoilt);
+        if (!changed.empty() && spoilt.empty())
+            blameChoices(executor.compiled(), choices, reference, changed, outcome.faults[batch]);
+    }
+
+    /// Adds a fault for each module that computes the scores of a choice which has changed one of these slots.
+    void blameChoices(const CompiledProgram& compiled, const Choices& choices, const Reference& reference,
+                      const std::vector<std::size_t>& changed, std::vector<Fault>& faults) const
+    {
+        const Program& program = compiled.program;
+        for (const MeasuredChoice& choice :
+             choices.compareWith(reference.choices, program.counterpartsIn(reference.program))) {
+            if (choice.difference.changed == 0)
+                continue;
+            const Dependents dependents = dependentsOf(program, compiled.storages, choice.slot);
+            if (std::ranges::none_of(changed, [&](std::size_t slot) { return dependents.slots[slot]; }))
+                continue;
+            const Step& step = program.steps[choice.step];
+            for (const std::size_t module : modulesBehindChoice(program, *m_graph.tree, choice.step))
+                faults.push_back(
+                    {.step = choice.step,
+                     .module = module,
+                     .reason = fmt::format("{} in {} chose otherwise than in the reference", step.operatorName(),
+                                           moduleLabel(m_graph.tree->modules()[step.module].path)),
+                     .isChoice = true});
+        }
+    }
+
+    static void noteOnce(std::string& note, std::string_view what, const std::exception& cause)
+    {
+        if (note.empty())
+            note = fmt::format("{}: {}", what, firstLineOf(cause.what()));
+    }
+
+    void announce(const std::string& stage, std::size_t batch) const
+    {
+        double done = 0;
+        for (const std::size_t passes : m_passes)
+            done += static_cast<double>(passes) / static_cast<double>(m_passes.size() * SearchReport::kMaxPasses);
+        m_progress.report(
+            done, m_passes.size() > 1 ? fmt::format("{}, batch {} of {}", stage, batch + 1, m_passes.size()) : stage);
+    }
+
+    const Workplace& m_place;
+    const Graph& m_graph;
+    const SearchOptions& m_options;
+    const Progress& m_progress;
+    WeightStore m_store;
+    std::vector<std::size_t> m_passes; ///< by batch
+    std::vector<Reference> m_references;
+    std::size_t m_plans = 0;
+    std::string m_choiceNote;
+    std::string m_lossNote;
+    std::string m_noGradients;
+    std::string m_refusal;
+};
+
+} // namespace
+
+SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
+                        const CandidateListener& listener)
+{
+    SearchReport report;
+    workAt(options.device, [&](const Workplace& place) {
+        graph.tree->checkpoint().throwIfChanged();
+        progress.report(-1, "Scanning the weights");
+        SearchPasses passes(place, graph, options, progress);
+        report = search(graph, start, options, passes, listener);
+        report.options.device = place.device.str();
+        passes.addNotes(report.notes);
+        graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
+    });
+    return report;
+}
+
+} // namespace halfwise

@@ -1,0 +1,147 @@
+#include "core/engine/jobs/Training.h"
+
+#include "core/engine/measure/HarmCheck.h"
+#include "core/engine/memory/Heap.h"
+#include "core/engine/training/TrainedModel.h"
+
+#include <ATen/core/grad_mode.h>
+
+#include <chrono>
+
+namespace halfwise {
+namespace {
+
+class Training
+{
+public:
+    Training(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
+             const Progress& progress)
+        : m_place(place), m_graph(graph), m_options(options), m_scaler(options.recipe.lossScale),
+          m_planned(place, graph, plan, place.imitation(options.exact), options.recipe, progress),
+          m_analysis(*graph.tree, m_planned.model().resolution(), m_planned.model().weights().overflows(),
+                     options.recipe, {.device = place.device.str(), .notes = m_planned.model().notes(place.caveat)})
+    {
+        const bool scales = options.recipe.lossScale.kind != LossScale::Kind::None;
+        if (options.reference && (scales || !m_planned.model().isAllIn(*options.reference)))
+            m_reference.emplace(place, graph, Plan::uniform(*options.reference), place.imitation(options.exact),
+                                options.recipe, progress);
+    }
+
+    TrainingStep step(std::size_t index)
+    {
+        // The reference goes first and whole, so that the two never hold their gradients at once.
+        std::optional<TrainedModel::Passes> separate;
+        if (m_reference) {
+            separate = m_reference->differentiate(index, 1, Watcher::Looks::Never);
+            m_reference->optimizer().step(1);
+        }
+        const double scale = m_scaler.scale();
+        const TrainedModel::Passes own = m_planned.differentiate(
+            index, scale, m_analysis.areWeightsSpoilt() ? Watcher::Looks::Never : Watcher::Looks::WhereNeeded);
+        const TrainedModel::Passes* reference = separate ? &*separate : m_options.reference ? &own : nullptr;
+
+        StepSummary summary{.loss = own.loss, .lossScale = scale, .gradientNorm = gradientNorm(own.backward, scale)};
+        MeasuredPass forward{*own.program, own.forward};
+        if (reference) {
+            summary.referenceLoss = reference->loss;
+            summary.referenceGradientNorm = gradientNorm(reference->backward, 1);
+            forward.referenceProgram = reference->program;
+            forward.referenceSteps = &reference->forward;
+            forward.counterparts = &counterparts(*own.program, *reference->program);
+            forward.referenceDType = *m_options.reference;
+        }
+        const std::set<std::size_t> harmless = harmlessCalls(forward, index, std::isfinite(own.loss));
+
+        const bool gradientsAreFinite = areGradientsFinite(own.backward);
+        summary.skipped = !m_scaler.admits(gradientsAreFinite);
+        if (summary.skipped)
+            m_planned.optimizer().dropGradients();
+        const bool backwardFails = !gradientsAreFinite && std::isfinite(own.loss) && !m_analysis.areWeightsSpoilt();
+        const BackwardMeasurement atZero = backwardFails ? m_planned.differentiateAtZero(index) : BackwardMeasurement();
+        const std::vector<ParameterUpdate> updates =
+            summary.skipped ? std::vector<ParameterUpdate>() : m_planned.optimizer().step(scale);
+        return m_analysis.add({summary, forward, harmless, own.backward, reference ? &reference->backward : nullptr,
+                               atZero, updates, own.buffers});
+    }
+
+private:
+    struct Verdicts {
+        std::map<std::size_t, std::uint64_t> overflows; ///< by step of the program, when its call was judged
+        std::set<std::size_t> harmless;                 ///< the keys of calls
+    };
+
+    const Counterparts& counterparts(const Program& own, const Program& reference)
+    {
+        const auto [entry, isNew] = m_counterparts.try_emplace({&own, &reference});
+        if (isNew)
+            entry->second = own.counterpartsIn(reference);
+        return entry->second;
+    }
+
+    /// Judging takes two more passes. So a verdict stands for its batch until an operation overflows twice as often as
+    /// it did then, or the loss fails.
+    std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t index, bool lossIsFinite)
+    {
+        Verdicts& known = m_verdicts[index % m_graph.batches.size()];
+        std::set<std::size_t> calls;
+        for (std::size_t step = 0; step < pass.steps.size(); ++step) {
+            const std::uint64_t count = pass.overflowsAt(step);
+            if (count > 0 && (count >= 2 * known.overflows[step] || (!lossIsFinite && !m_analysis.hasBrokenDown()))) {
+                calls.insert(pass.program.steps[step].call);
+                known.overflows[step] = count;
+            }
+        }
+        if (!calls.empty()) {
+            PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_place.device, m_planned.model().imitation());
+            wide.weights().takeValuesOf(m_planned.model().weights());
+            std::erase_if(known.harmless, [&](std::size_t call) { return calls.contains(call); });
+            known.harmless.merge(findHarmlessCalls(m_planned.forwardPassOnCopies(m_planned.model(), index),
+                                                   m_planned.forwardPassOnCopies(wide, index), calls, lossIsFinite));
+        }
+        return known.harmless;
+    }
+
+    const Workplace& m_place;
+    const Graph& m_graph;
+    const TrainOptions& m_options;
+    LossScaler m_scaler;
+    TrainedModel m_planned;
+    std::optional<TrainedModel> m_reference; ///< absent also if the plan is the reference in all but name
+    TrainingAnalysis m_analysis;
+    std::map<std::pair<const Program*, const Program*>, Counterparts> m_counterparts;
+    std::map<std::size_t, Verdicts> m_verdicts; ///< by batch
+};
+
+} // namespace
+
+void trainPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
+                 const Progress& progress, const StepListener& listener)
+{
+    using Clock = std::chrono::steady_clock;
+    const at::NoGradGuard noGrad;
+    graph.tree->checkpoint().throwIfChanged();
+    progress.report(-1, "Copying the weights");
+    const HeapKeeper keeper;
+    Training training(place, graph, plan, options, progress);
+
+    progress.report(0, "Training");
+    Clock::time_point last = Clock::now();
+    for (std::size_t index = 0; index < options.recipe.steps; ++index) {
+        TrainingStep step = training.step(index);
+        // Batches are read from the capture all along. Linked weights have been copied by the end of the first step.
+        index == 0 ? graph.tree->checkpoint().throwIfChanged() : graph.tree->checkpoint().file->throwIfChanged();
+        const Clock::time_point now = Clock::now();
+        step.summary.seconds = std::chrono::duration<double>(now - std::exchange(last, now)).count();
+        step.outcome.notes.insert(step.outcome.notes.end(), graph.trainingNotes.begin(), graph.trainingNotes.end());
+        listener(step);
+    }
+}
+
+void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
+               const StepListener& listener)
+{
+    workAt(options.device,
+           [&](const Workplace& place) { trainPlanAt(place, graph, plan, options, progress, listener); });
+}
+
+} // namespace halfwise

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/engine/exec/PlannedModel.h"
+#include "core/report/SearchReport.h"
+
+namespace halfwise {
+
+/// An output that ranks classes or tokens, for which top-1 agreement and KL divergence have a meaning.
+struct ClassScores {
+    std::size_t output = 0;
+    std::int64_t axis = -1;
+    bool areProbabilities = false;
+
+    /// The one that a classification loss takes. With no loss, a first output that a linear layer or a softmax makes.
+    static std::optional<ClassScores> in(const CompiledProgram& compiled);
+
+    void compare(const at::Tensor& got, const at::Tensor& wanted, Closeness& closeness) const;
+};
+
+} // namespace halfwise

@@ -1,0 +1,111 @@
+#include "core/engine/memory/PlannedWeights.h"
+
+#include <ATen/core/grad_mode.h>
+
+namespace halfwise {
+
+PlannedWeights::PlannedWeights(const ModuleTree& tree, std::vector<DType> dtypes, at::Device device, WeightStore* store)
+    : m_tree(tree), m_dtypes(std::move(dtypes)), m_store(store), m_held(m_dtypes.size()),
+      m_latest(m_dtypes.size(), weakly(at::Tensor())), m_overflows(m_dtypes.size())
+{
+    if (store)
+        m_lease.emplace(store->lease(m_dtypes));
+    for (std::size_t tensor = 0; tensor < m_dtypes.size(); ++tensor) {
+        const StoredTensor& stored = tree.tensors()[tensor];
+        if (stored.tiedTo)
+            continue;
+        if (!m_lease) {
+            hold(tensor,
+                 convertedAsExported(storedTensor(stored.data), m_dtypes[tensor], m_overflows[tensor]).to(device));
+            continue;
+        }
+        if (!m_lease->weights.empty()) {
+            at::Tensor& values = m_lease->weights[tensor]->values;
+            if (!values.defined())
+                values = store->convert(tensor, m_dtypes[tensor]);
+            hold(tensor, values);
+            if (!m_lease->widened.empty() && m_lease->widened[tensor] && values.is_non_overlapping_and_dense())
+                m_widenable[storageOf(values)] = tensor;
+        }
+        m_overflows[tensor] = store->overflows(tensor, m_dtypes[tensor]);
+    }
+}
+
+at::Tensor PlannedWeights::fetch(std::size_t tensor)
+{
+    if (const at::Tensor alive(m_latest[tensor].lock()); alive.defined())
+        return alive;
+    at::Tensor values = m_store->convert(tensor, m_dtypes[tensor]);
+    enrol(tensor, values);
+    return values;
+}
+
+at::Tensor PlannedWeights::widened(const at::Tensor& tensor)
+{
+    // What a cast would give, to the layout: kernels choose their order of addition by it.
+    if (!m_lease || at::GradMode::is_enabled() || !tensor.is_cpu() || !tensor.has_storage() ||
+        !tensor.is_non_overlapping_and_dense())
+        return tensor.to(at::kFloat);
+    const auto known = m_widenable.find(storageOf(tensor));
+    std::uint64_t none = 0;
+    if (known == m_widenable.end() || tensor.scalar_type() != m_held[known->second].scalar_type() ||
+        tensor.storage_offset() * sizeof(float) % kAllocatedAlignment != 0) {
+        const bool isWeight = isParameter(tensor) || (tensor.is_view() && isParameter(tensor._base()));
+        return isWeight && isConvertible(tensor) ? convertedAsExported(tensor, DType::Fp32, none)
+                                                 : tensor.to(at::kFloat);
+    }
+    // Memory that the process has never touched costs more than the conversion. So the first copy is not kept: the next
+    // weight takes its place, and the first pass, which the user waits for, ends sooner.
+    WeightStore::Entry& entry = *m_lease->widened[known->second];
+    const at::Tensor wide =
+        entry.values.defined() ? entry.values : convertedAsExported(m_held[known->second], DType::Fp32, none);
+    if (std::exchange(entry.wasUsed, true))
+        entry.values = wide;
+    return wide.detach().as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
+}
+
+void PlannedWeights::hold(std::size_t tensor, const at::Tensor& values)
+{
+    m_held[tensor] = values;
+    enrol(tensor, values);
+}
+
+void PlannedWeights::enrol(std::size_t tensor, const at::Tensor& values)
+{
+    const StoredTensor& stored = m_tree.tensors()[tensor];
+    m_parameters.erase(m_latest[tensor]._unsafe_get_target());
+    m_latest[tensor] = weakly(values);
+    if (stored.role == TensorRole::Parameter) {
+        // Even under no_grad, some operators choose their kernel by this flag.
+        values.set_requires_grad(stored.requiresGrad && (isConvertible(values) || values.is_complex()));
+        m_parameters.insert(values.unsafeGetTensorImpl());
+    }
+}
+
+void PlannedWeights::own()
+{
+    for (std::size_t tensor = 0; tensor < m_held.size(); ++tensor) {
+        const bool wasConverted = m_dtypes[tensor] != m_tree.tensors()[tensor].data.dtype;
+        if (m_held[tensor].defined() && !wasConverted)
+            hold(tensor, m_held[tensor].detach().clone());
+    }
+}
+
+void PlannedWeights::detachBuffers()
+{
+    for (std::size_t tensor = 0; tensor < m_held.size(); ++tensor) {
+        if (const at::Tensor& values = m_held[tensor];
+            values.defined() && !isParameter(values) && values.requires_grad())
+            hold(tensor, values.detach());
+    }
+}
+
+void PlannedWeights::takeValuesOf(const PlannedWeights& other)
+{
+    for (std::size_t tensor = 0; tensor < m_held.size(); ++tensor) {
+        if (m_held[tensor].defined())
+            hold(tensor, other.m_held[tensor].detach().to(m_held[tensor].scalar_type()));
+    }
+}
+
+} // namespace halfwise

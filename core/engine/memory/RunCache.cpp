@@ -1,0 +1,77 @@
+#include "core/engine/memory/RunCache.h"
+
+#include "core/engine/Engine.h"
+
+namespace halfwise {
+
+std::shared_ptr<RunCache> makeRunCache()
+{
+    return std::make_shared<RunCache>();
+}
+
+void RunCache::prepare(const Graph& graph, const Workplace& place, const RunOptions& options)
+{
+    const Imitation imitation = place.imitation(options.exact);
+    const Setting setting{&graph, place.device, imitation};
+    if (setting != m_setting || options.reference.value_or(m_referenceDType) != m_referenceDType)
+        m_references.clear();
+    m_referenceDType = options.reference.value_or(m_referenceDType);
+    if (setting == m_setting)
+        return;
+    if (m_setting && std::get<at::Device>(*m_setting) != place.device)
+        m_hasGivenUp = false;
+    if (std::exchange(m_graph, &graph) != &graph)
+        m_weightForecast.reset();
+    m_weights = std::make_unique<WeightStore>(*graph.tree, place.device, imitation,
+                                              m_hasGivenUp ? 0 : MemoryBudget::usualLimit(place.memory));
+    m_setting = setting;
+}
+
+bool RunCache::giveUp()
+{
+    const bool hadRoom = m_weights && m_weights->budget().limit() > 0;
+    m_references.clear();
+    m_weights.reset();
+    m_setting.reset();
+    m_hasGivenUp = true;
+    return hadRoom;
+}
+
+void RunCache::resume()
+{
+    if (std::exchange(m_hasGivenUp, false))
+        m_setting.reset();
+}
+
+const std::vector<Prediction>& RunCache::weightForecast(const Progress& progress)
+{
+    if (!m_weightForecast)
+        m_weightForecast = Forecast::ofWeights(*m_graph->tree, progress);
+    return *m_weightForecast;
+}
+
+std::shared_ptr<ReferenceResult> RunCache::reference(std::size_t batch) const
+{
+    const auto kept = m_references.find(batch);
+    return kept == m_references.end() ? nullptr : kept->second;
+}
+
+std::unique_ptr<BoundaryRecord> RunCache::newRecord()
+{
+    std::uint64_t room = m_weights->budget().limit() / 2;
+    for (const auto& [batch, result] : m_references)
+        room -= std::min(room, result->boundaries->bytes());
+    return std::make_unique<BoundaryRecord>(*m_weights, room);
+}
+
+void RunCache::offer(std::size_t batch, const std::shared_ptr<ReferenceResult>& result)
+{
+    const std::uint64_t otherBytes =
+        result->steps.size() * (sizeof(StepMeasurement) + sizeof(Step)) + result->choices.bytes();
+    if (result->boundaries && result->boundaries->close(result->outputs, otherBytes))
+        m_references[batch] = result;
+    else
+        *result = {std::move(result->program), std::move(result->steps), {}, result->loss};
+}
+
+} // namespace halfwise

@@ -1,0 +1,128 @@
+#include "core/engine/memory/WeightStore.h"
+
+#include "core/numeric/Convert.h"
+
+namespace halfwise {
+
+WeightStore::WeightStore(const ModuleTree& tree, at::Device device, Imitation imitation, std::uint64_t limit)
+    : m_tree(tree), m_device(device), m_imitation(imitation), m_budget(limit)
+{
+}
+
+WeightStore::Lease WeightStore::lease(const std::vector<DType>& dtypes)
+{
+    std::vector<Key> plain;
+    std::vector<Key> wide;
+    for (std::size_t tensor = 0; tensor < dtypes.size(); ++tensor) {
+        if (m_tree.tensors()[tensor].tiedTo)
+            continue;
+        plain.push_back({tensor, dtypes[tensor], stored(tensor).dtype});
+        if (m_imitation == Imitation::Full && isHalf(dtypes[tensor]) &&
+            m_tree.tensors()[tensor].role == TensorRole::Parameter)
+            wide.push_back({tensor, DType::Fp32, dtypes[tensor]});
+    }
+    ++m_leases;
+    for (const Key& key : wide) { // making room for the first list should spare the second
+        if (const auto known = m_entries.find(key); known != m_entries.end())
+            known->second->lastWanted = m_leases;
+    }
+
+    Lease lease{reserve(plain), {}, MemoryBudget::Share(m_budget)};
+    if (!lease.weights.empty())
+        lease.widened = reserve(wide);
+    std::vector<std::uint64_t> atEachUse(dtypes.size() + 1);
+    for (const Key& key : plain)
+        atEachUse[key.tensor] += lease.weights.empty() ? costOf(key) : 0;
+    for (const Key& key : wide)
+        atEachUse[key.tensor] += lease.widened.empty() ? costOf(key) : 0;
+    const std::uint64_t largest = *std::max_element(atEachUse.begin(), atEachUse.end());
+    if (!makeRoom(largest))
+        std::erase_if(m_entries, [](const auto& entry) { return entry.second.use_count() == 1; });
+    lease.workingRoom.resize(largest);
+    return lease;
+}
+
+WeightStore::Entries WeightStore::reserve(const std::vector<Key>& keys)
+{
+    Entries entries(m_tree.tensors().size());
+    std::uint64_t missing = 0;
+    for (const Key& key : keys) {
+        if (const auto known = m_entries.find(key); known != m_entries.end())
+            entries[key.tensor] = known->second;
+        else
+            missing += costOf(key);
+    }
+    if (!makeRoom(missing))
+        return {};
+    for (const Key& key : keys) {
+        std::shared_ptr<Entry>& entry = entries[key.tensor];
+        if (!entry)
+            entry = m_entries[key] = std::make_shared<Entry>(Entry{MemoryBudget::Share(m_budget, costOf(key))});
+        entry->lastWanted = m_leases;
+    }
+    return entries;
+}
+
+bool WeightStore::makeRoom(std::uint64_t bytes)
+{
+    if (m_budget.shortfallFor(bytes) == 0)
+        return true;
+    std::multimap<std::uint64_t, Key> idle;
+    std::uint64_t idleBytes = 0;
+    for (const auto& [key, entry] : m_entries) {
+        if (entry.use_count() == 1) {
+            idle.emplace(entry->lastWanted, key);
+            idleBytes += entry->share.bytes();
+        }
+    }
+    if (idleBytes < m_budget.shortfallFor(bytes))
+        return false;
+    for (auto oldest = idle.begin(); m_budget.shortfallFor(bytes) > 0; ++oldest)
+        m_entries.erase(oldest->second);
+    return true;
+}
+
+Alignment WeightStore::alignmentFor(const Key& key) const
+{
+    const bool meetsMatrixKernel = m_device.is_cpu() && key.dtype == stored(key.tensor).dtype &&
+                                   !(m_imitation == Imitation::Full && isHalf(key.dtype));
+    return meetsMatrixKernel ? Alignment::AsAllocated : Alignment::OfOneValue;
+}
+
+std::uint64_t WeightStore::costOf(const Key& key) const
+{
+    const TensorData& data = stored(key.tensor);
+    const bool staysInFile = m_device.is_cpu() && key.dtype == data.dtype && key.through == data.dtype &&
+                             isUsableInPlace(data, alignmentFor(key));
+    return staysInFile ? 0 : byteSize(key.dtype, data.count());
+}
+
+at::Tensor WeightStore::convert(std::size_t tensor, DType dtype)
+{
+    ++m_conversions;
+    const TensorData& data = stored(tensor);
+    std::uint64_t overflows = 0;
+    const at::Tensor values =
+        convertedAsExported(storedTensor(data, alignmentFor({tensor, dtype, data.dtype})), dtype, overflows);
+    m_overflows[{tensor, dtype}] = overflows;
+    return values.to(m_device);
+}
+
+std::uint64_t WeightStore::overflows(std::size_t tensor, DType dtype)
+{
+    const TensorData& data = stored(tensor);
+    if (dtype == data.dtype || limitsOf(dtype).largest >= limitsOf(data.dtype).largest)
+        return 0;
+    if (const auto known = m_overflows.find({tensor, dtype}); known != m_overflows.end())
+        return known->second;
+    std::uint64_t count = 0;
+    std::vector<std::byte> discarded;
+    data.read([&](Bytes piece) {
+        const std::size_t values = piece.size() / byteWidth(data.dtype);
+        discarded.resize(values * byteWidth(dtype));
+        count += convertValues(data.dtype, piece.data(), dtype, discarded.data(), values);
+    });
+    return m_overflows[{tensor, dtype}] = count;
+}
+
+} // namespace halfwise

@@ -1,0 +1,101 @@
+#include "core/engine/training/TrainedModel.h"
+
+#include "core/engine/device/DeviceFailure.h"
+#include "core/engine/exec/CudaAutocast.h"
+#include "core/engine/training/GradientWatcher.h"
+#include "core/engine/training/Refusals.h"
+
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/full.h>
+
+namespace halfwise {
+
+TrainedModel::TrainedModel(const Workplace& place, const Graph& graph, const Plan& plan, Imitation imitation,
+                           const Recipe& recipe, const Progress& progress)
+    : m_place(place), m_graph(graph), m_progress(progress), m_model(graph, plan, place.device, imitation),
+      m_optimizer(recipe, {place.device.is_cpu() && !place.scanner()->defers(), imitation == Imitation::Full}),
+      m_buffers(m_model, graph, place.scanner)
+{
+    refuseIfUntrainable(graph, m_model);
+    m_model.weights().own();
+    for (std::size_t index = 0; index < graph.tree->tensors().size(); ++index) {
+        const at::Tensor& weight = m_model.weights().held(index);
+        if (weight.defined() && weight.requires_grad())
+            m_optimizer.add(index, weight, storedTensor(graph.tree->tensors()[index].data));
+    }
+}
+
+Executor TrainedModel::forwardPassOnCopies(PlannedModel& model, std::size_t step) const
+{
+    Executor executor(model, m_graph, step % m_graph.batches.size(), m_progress, TrainingPass{step, false});
+    m_buffers.rewind(executor, model);
+    return executor;
+}
+
+TrainedModel::Passes TrainedModel::differentiate(std::size_t step, double scale, Watcher::Looks looks)
+{
+    Executor executor(m_model, m_graph, step % m_graph.batches.size(), m_progress, TrainingPass{step, true});
+    Watcher watcher(executor.compiled(), m_place.scanner, looks);
+    GradientWatcher gradients(m_model, executor.compiled(), m_place.scanner, watcher);
+    m_buffers.begin(executor.compiled(), gradients);
+    runPasses(executor, m_buffers, gradients, scale, step);
+    BufferMeasurement buffers = m_buffers.finish();
+    return {&executor.program(), watcher.complete([&] { return forwardPassOnCopies(m_model, step); }),
+            gradients.finish(), executor.loss().value_or(0), std::move(buffers)};
+}
+
+BackwardMeasurement TrainedModel::differentiateAtZero(std::size_t step)
+{
+    Executor executor = forwardPassOnCopies(m_model, step);
+    std::vector<std::pair<at::Tensor, at::Tensor>> kept; // each parameter with its gradient
+    for (std::size_t index = 0; index < executor.program().slots.size(); ++index) {
+        const Slot& slot = executor.program().slots[index];
+        if (slot.kind != Slot::Kind::Weight || !m_model.weights().held(slot.index).requires_grad())
+            continue;
+        const at::Tensor& weight = m_model.weights().held(slot.index);
+        kept.emplace_back(weight, std::exchange(weight.mutable_grad(), {}));
+        if (executor.compiled().written[index]) { // a rehearsal would take a copy that has no gradient
+            const at::AutoGradMode withGradients(true);
+            executor.slot(index) = weight.clone();
+        }
+    }
+    Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::Never);
+    GradientWatcher gradients(m_model, executor.compiled(), m_place.scanner, watcher);
+    runPasses(executor, gradients, gradients, 0, step);
+    BackwardMeasurement measured = gradients.finish();
+    for (const auto& [weight, gradient] : kept)
+        weight.mutable_grad() = gradient;
+    return measured;
+}
+
+void TrainedModel::runPasses(Executor& executor, StepObserver& observer, GradientWatcher& gradients, double scale,
+                             std::size_t step) const
+{
+    const at::AutoGradMode withGradients(true);
+    {
+        const AutocastCache cache;
+        executor.finish(&observer);
+    }
+    const at::Tensor loss = executor.slot(*executor.program().loss).toTensor();
+    if (loss.numel() != 1 || !isConvertible(loss) || !loss.requires_grad())
+        throw badInput("The loss, {}, is no single value that depends on a parameter which requires a gradient. "
+                       "Look for a detach, an argmax or a no_grad block on its way.",
+                       describeTensors({loss}));
+    backward(gradients.watchLoss(loss), scale, step);
+}
+
+void TrainedModel::backward(const at::Tensor& loss, double scale, std::size_t step) const
+{
+    try {
+        // As in GradScaler, the factor is an fp32 tensor, so the product is at least fp32.
+        (scale == 1 ? loss : loss.reshape({}).mul(at::full({}, scale, loss.options().dtype(at::kFloat)))).backward();
+    } catch (const c10::Error& error) {
+        if (isDeviceFailure(error))
+            throw;
+        throw badInput("PyTorch's backward pass fails at step {} under this plan: {}\nMove the module concerned to "
+                       "fp32, or mend its code.",
+                       step, error.msg().c_str());
+    }
+}
+
+} // namespace halfwise

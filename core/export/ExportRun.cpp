@@ -1,0 +1,247 @@
+#include "core/export/ExportRun.h"
+
+#include "core/base/Text.h"
+#include "core/export/EmbeddedPlan.h"
+#include "core/plan/OptimizerState.h"
+
+#include <algorithm>
+#include <set>
+
+namespace halfwise {
+namespace {
+
+std::vector<ExportedTensor> everyTensor(const ModuleTree& tree, const Resolution& resolution)
+{
+    std::vector<ExportedTensor> tensors;
+    for (std::size_t index = 0; index < tree.tensors().size(); ++index)
+        tensors.push_back(
+            {tree.tensors()[index].name, &tree.tensors()[index], resolution.tensors[index], tree.identityOf(index)});
+    return tensors;
+}
+
+/// By module, the innermost set that it lies in, or null.
+std::vector<const WeightSet*> setsOfModules(const ModuleTree& tree)
+{
+    std::vector<const WeightSet*> sets(tree.modules().size());
+    for (const WeightSet& set : tree.checkpoint().sets) {
+        if (const auto module = tree.findModule(set.path))
+            sets[*module] = &set;
+    }
+    for (std::size_t module = 0; module < sets.size(); ++module)
+        sets[module] = sets[module] ? sets[module] : sets[tree.modules()[module].parent];
+    return sets;
+}
+
+/// Says what was narrowed of an optimiser's state, and what no rule has reached.
+void addOptimizerNotes(const ModuleTree& tree, const Resolution& resolution, std::vector<std::string>& notes)
+{
+    const OptimizerState optimizer = OptimizerState::of(tree);
+    const std::vector<const WeightSet*> sets = setsOfModules(tree);
+    std::set<std::string> narrowed;
+    std::set<std::string> untouched;
+    for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
+        const StoredTensor& tensor = tree.tensors()[index];
+        if (!optimizer.tensors[index] || !tensor.isConvertible() || tree.isTied(index))
+            continue;
+        const std::size_t owner = tree.ownerOf(index);
+        const std::string& path = optimizer.modules[owner] ? sets[owner]->path : tensor.name;
+        if (!resolution.reachedTensors[index])
+            untouched.insert(path);
+        else if (isHalf(resolution.tensors[index]) && !isHalf(tensor.data.dtype))
+            narrowed.insert(path);
+    }
+    if (!narrowed.empty())
+        notes.push_back(fmt::format("The optimiser's state in {} was narrowed, so training will not resume as it was.",
+                                    listing({narrowed.begin(), narrowed.end()}, 3)));
+    else if (!untouched.empty())
+        notes.push_back(fmt::format("The optimiser's state in {} stays as stored, since no rule names it.",
+                                    listing({untouched.begin(), untouched.end()}, 3)));
+}
+
+bool writesSafetensors(ExportFormat format)
+{
+    return format == ExportFormat::Safetensors || format == ExportFormat::Folder;
+}
+
+} // namespace
+
+bool isMixed(const ModuleTree& tree, const Resolution& resolution)
+{
+    std::map<const WeightSet*, std::set<Precision>> floating;
+    const OptimizerState optimizer = OptimizerState::of(tree);
+    const std::vector<const WeightSet*> sets = setsOfModules(tree);
+    for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
+        if (tree.tensors()[index].isConvertible() && !optimizer.tensors[index])
+            floating[sets[tree.ownerOf(index)]].insert(resolution.tensors[index]);
+    }
+    if (tree.checkpoint().hasGraph) // a module with no tensors has a dtype too, which only its casts give it
+        floating[nullptr].insert(resolution.modules.begin(), resolution.modules.end());
+    for (const auto& [input, dtype] : resolution.inputs)
+        floating[nullptr].insert(dtype);
+    return std::any_of(floating.begin(), floating.end(), [](const auto& set) { return set.second.size() > 1; });
+}
+
+ExportRun::ExportRun(const ModuleTree& tree, const PlanToWrite& plan, Destination destination, const Progress& progress)
+    : m_tree(tree), m_destination(std::move(destination)), m_progress(progress), m_resolution(resolve(plan.plan, tree)),
+      m_embedded(planToEmbed(plan, tree)),
+      m_conversion((m_destination.rewrites || m_destination.format == ExportFormat::Pt2
+                        ? everyTensor
+                        : exportedTensors)(tree, m_resolution),
+                   m_destination.allowOverflow, "Writing " + m_destination.path.filename().string(), progress)
+{
+    const Checkpoint& checkpoint = tree.checkpoint();
+    checkpoint.throwIfChanged();
+    if (checkpoint.tensors.empty() && !checkpoint.hasGraph && !checkpoint.otherContent.empty())
+        throw badInput("{} holds no tensors with values, only {}. Save the model's state_dict() with torch.save.",
+                       checkpoint.path().string(), listing(checkpoint.otherContent, 3));
+    m_conversion.metadata = exportMetadata(tree, m_embedded, m_conversion.tensors());
+}
+
+AtomicFile& ExportRun::stage(const std::filesystem::path& path, const std::filesystem::path& nearby)
+{
+    AtomicFile& file = m_files.emplace_back(path, nearby);
+    // Views and compression can make a rewritten file far smaller than its tensors.
+    if (m_files.size() == 1 && !m_destination.rewrites) {
+        const std::vector<std::size_t> firsts = m_conversion.firstOfTies();
+        std::uint64_t bytes = 0;
+        for (std::size_t index = 0; index < firsts.size(); ++index)
+            bytes += firsts[index] == index || writesSafetensors(m_destination.format)
+                         ? m_conversion.tensors()[index].byteCount()
+                         : 0;
+        file.expect(bytes);
+    }
+    return file;
+}
+
+ExportSummary ExportRun::write(const std::function<void(Conversion&)>& writer,
+                               const std::function<void()>& beforeCommit)
+{
+    const Checkpoint& checkpoint = m_tree.checkpoint();
+    try {
+        writer(m_conversion);
+        for (AtomicFile& file : m_files)
+            file.flush();
+    } catch (const Conversion::Refusal&) {
+        checkpoint.throwIfChanged();
+        return summary();
+    } catch (const Error&) {
+        checkpoint.throwIfChanged(); // the likelier cause
+        throw;
+    }
+    checkpoint.throwIfChanged();
+    m_progress.throwIfCancelled();
+
+    if (beforeCommit)
+        beforeCommit();
+    ExportSummary result = summary();
+    for (AtomicFile& file : m_files) {
+        try {
+            file.commit();
+        } catch (const Error& error) {
+            if (m_destination.format != ExportFormat::Folder)
+                throw;
+            throw systemFailure("{} is incomplete, since only some of its files took their names. Export it again. {}",
+                                m_destination.path.string(), error.what());
+        }
+        result.fileBytes += file.size();
+    }
+    result.written = true;
+    result.leaveOut(leftOut());
+    for (const std::string& note : notes(result.mixed)) {
+        if (std::count(result.notes.begin(), result.notes.end(), note) == 0)
+            result.notes.push_back(note);
+    }
+    return result;
+}
+
+ExportSummary ExportRun::examine()
+{
+    m_conversion.examine();
+    m_tree.checkpoint().throwIfChanged();
+    return summary();
+}
+
+ExportSummary ExportRun::summary() const
+{
+    ExportSummary result;
+    result.tensors = m_conversion.tensors().size();
+    for (const ExportedTensor& tensor : m_conversion.tensors())
+        result.converted += tensor.dtype != tensor.stored->data.dtype ? 1 : 0;
+    result.mixed = isMixed(m_tree, m_resolution);
+    result.overflows = m_conversion.overflows();
+    return result;
+}
+
+std::vector<std::string> ExportRun::leftOut() const
+{
+    const Checkpoint& checkpoint = m_tree.checkpoint();
+    std::vector<std::string> items = m_conversion.leftOut;
+    if (!checkpoint.folder.empty() && m_destination.format != ExportFormat::Folder)
+        items.emplace_back("the folder's other files, such as its configuration");
+    if (m_destination.rewrites || checkpoint.hasGraph)
+        return items;
+
+    items.insert(items.end(), checkpoint.otherContent.begin(), checkpoint.otherContent.end());
+    for (const StoredTensor& tensor : checkpoint.tensors) {
+        if (!tensor.persistent)
+            items.push_back(tensor.name);
+    }
+    std::vector<std::string> keys;
+    for (const auto& [key, text] : checkpoint.metadata) {
+        if (!isOwnMetadata(key) && key != "format" && !writesSafetensors(m_destination.format))
+            keys.push_back(key);
+    }
+    if (!keys.empty())
+        items.push_back(fmt::format("the metadata ({})", listing(keys, 4)));
+    return items;
+}
+
+std::vector<std::string> ExportRun::notes(bool mixed) const
+{
+    const Checkpoint& checkpoint = m_tree.checkpoint();
+    const std::vector<std::size_t> firsts = m_conversion.firstOfTies();
+    std::vector<std::string> copies;
+    std::vector<std::string> kept;
+    std::vector<std::string> notes = m_conversion.notes;
+    addOptimizerNotes(m_tree, m_resolution, notes);
+    for (std::size_t index = 0; index < firsts.size(); ++index) {
+        const ExportedTensor& tensor = m_conversion.tensors()[index];
+        const DType stored = tensor.stored->data.dtype;
+        if (firsts[index] != index && writesSafetensors(m_destination.format))
+            copies.push_back(tensor.key);
+        if (tensor.stored->isFixed && isPlanDType(stored) &&
+            m_resolution.dtypeOf(m_tree.ownerOf(*tensor.identity)) != stored)
+            kept.push_back(tensor.key);
+    }
+    if (!copies.empty())
+        notes.push_back(fmt::format("safetensors has no ties, so each of these is a copy: {}.", listing(copies, 3)));
+    if (!kept.empty())
+        notes.push_back(fmt::format("These belong to quantised weights or tensor subclasses, and keep their dtype: {}.",
+                                    listing(kept, 3)));
+    if (m_destination.rewrites && checkpoint.format == FileFormat::TorchScript)
+        notes.emplace_back("It is still a TorchScript archive, and its code is unchanged.");
+    const bool isForPyTorch = !m_destination.rewrites || checkpoint.format == FileFormat::Torch ||
+                              checkpoint.format == FileFormat::LegacyTorch;
+    if (!isForPyTorch)
+        return notes;
+
+    const std::string_view need = mixed                 ? "Its dtypes are mixed"
+                                  : m_embedded.autocast ? "It runs under autocast"
+                                  : m_embedded.saved.repairs && !m_embedded.saved.repairs->empty() ? "It needs repairs"
+                                                                                                   : "";
+    if (!need.empty())
+        notes.push_back(fmt::format("{}, so load it with halfwise.load(model, path).", need));
+    if (!m_embedded.saved.repairs)
+        notes.emplace_back("Its repairs are unchecked: no run has shown whether PyTorch accepts every call.");
+    return notes;
+}
+
+Metadata safetensorsMetadata(Metadata source, const Metadata& own)
+{
+    std::erase_if(source, [](const auto& entry) { return isOwnMetadata(entry.first); });
+    source.insert(own.begin(), own.end());
+    source.emplace("format", "pt");
+    return source;
+}
+
+} // namespace halfwise

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/plan/ModuleTree.h"
+#include "core/plan/Plan.h"
+
+namespace halfwise {
+
+/// A plan that the engine has run on a model, with the repairs that the run needed. Editing `plan` gives a `Plan`,
+/// which has to be checked again.
+class CheckedPlan
+{
+public:
+    CheckedPlan(Plan plan, std::vector<PlanRepair> repairs) : m_plan(std::move(plan)), m_repairs(std::move(repairs)) {}
+
+    /// Returns the check that a plan's file records, or nothing if there is none or the plan has been edited since.
+    static std::optional<CheckedPlan> asSaved(const Plan& plan)
+    {
+        const auto repairs = plan.savedRepairs();
+        return repairs ? std::optional(CheckedPlan(plan, *repairs)) : std::nullopt;
+    }
+
+    const Plan& plan() const { return m_plan; }
+    const std::vector<PlanRepair>& repairs() const { return m_repairs; }
+
+private:
+    Plan m_plan;
+    std::vector<PlanRepair> m_repairs;
+};
+
+/// The argument of the functions that write a plan into a file. They accept an unchecked plan too, since a bare
+/// checkpoint cannot be run, and the file then says that its repairs are unknown.
+struct PlanToWrite {
+    PlanToWrite(Plan unchecked) : plan(std::move(unchecked)), repairs(plan.savedRepairs()) {}
+    PlanToWrite(const CheckedPlan& checked) : plan(checked.plan()), repairs(checked.repairs()) {}
+
+    Plan plan;
+    std::optional<std::vector<PlanRepair>> repairs;
+};
+
+/// Returns the plan as its file holds it: with its repairs, and with the dtype of each tensor, so that it also applies
+/// to a bare checkpoint.
+Plan savedForm(const PlanToWrite& given, const ModuleTree& tree);
+
+} // namespace halfwise

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "core/numeric/DType.h"
+
+namespace halfwise {
+
+/// What a rule assigns to a module, and what a lane of the window holds. A format for the module's weights or for its
+/// inputs belongs here, beside the dtype that it computes in.
+struct Precision {
+    constexpr Precision(DType dtype) : compute(dtype) {} // NOLINT(google-explicit-constructor): a dtype is a precision
+
+    DType compute;
+
+    /// Returns the text that `parse` reads, and that rules, lanes and plan files show.
+    std::string_view name() const { return dtypeName(compute); }
+    /// Reads a precision as people type it, or throws an error that lists the choices.
+    static Precision parse(std::string_view text) { return parsePlanDType(text); }
+
+    friend bool operator==(const Precision&, const Precision&) = default;
+    friend bool operator<(const Precision& left, const Precision& right) { return left.compute < right.compute; }
+};
+
+/// How the window and the terminal present one precision.
+struct LaneStyle {
+    Precision precision;
+    char key;            ///< The key that moves the selection to this lane.
+    std::uint32_t color; ///< 0xRRGGBB, from a palette that colour-blind readers can tell apart.
+    int terminalColor;   ///< The nearest of a terminal's 256 colours.
+};
+
+/// The window's lanes, from left to right.
+inline constexpr std::array<LaneStyle, 4> kLanes{{
+    {DType::Fp16, '1', 0xE69F00, 172},
+    {DType::Bf16, '2', 0x009E73, 36},
+    {DType::Fp32, '3', 0x2C86C7, 32},
+    {DType::Fp64, '4', 0xCC79A7, 175},
+}};
+
+/// Returns the row of `kLanes` for a precision, or null for one that has no lane, such as an integer dtype.
+constexpr const LaneStyle* laneOf(Precision precision)
+{
+    for (const LaneStyle& lane : kLanes) {
+        if (lane.precision == precision)
+            return &lane;
+    }
+    return nullptr;
+}
+
+} // namespace halfwise

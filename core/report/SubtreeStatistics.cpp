@@ -1,0 +1,24 @@
+#include "core/report/SubtreeStatistics.h"
+
+namespace halfwise {
+
+SubtreeStatistics::SubtreeStatistics(const RunReport& report, const ModuleTree& tree, std::size_t module)
+{
+    for (std::size_t index = module; index < report.modules.size(); ++index) {
+        if (const ModuleReport& own = report.modules[index]; own.values > 0 && tree.isWithin(index, module)) {
+            exponents.merge(own.exponents);
+            values += own.values;
+            nonFinite += own.infinities + own.nans;
+            narrowest = std::min(narrowest, own.dtype);
+        }
+    }
+    for (const OperationReport& operation : report.operations) {
+        if (!tree.isWithin(tree.findModule(operation.module).value_or(ModuleTree::kRoot), module))
+            continue;
+        if (!firstOverflow && operation.overflow > 0)
+            firstOverflow = operations.size();
+        operations.push_back(operation);
+    }
+}
+
+} // namespace halfwise

@@ -1,0 +1,1 @@
+halfwise_library(search PUBLIC halfwise::analysis)

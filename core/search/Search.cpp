@@ -1,0 +1,303 @@
+#include "core/search/Search.h"
+
+#include "core/base/Text.h"
+#include "core/plan/Totals.h"
+#include "core/search/Chooser.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace halfwise {
+namespace {
+
+constexpr std::size_t kPassesForHeldOut = 7; ///< kept back, in case those batches fail the first choice
+constexpr double kResolution = 1.015;        ///< errors nearer than this differ by chance
+constexpr double kSurprise = 2;              ///< times its estimate: an error that has another cause
+
+class Search
+{
+public:
+    Search(const Graph& graph, const Plan& start, const SearchOptions& options, PlanEvaluator& evaluator,
+           const CandidateListener& listener)
+        : m_goal(options.goal), m_evaluator(evaluator), m_listener(listener), m_units(graph, start),
+          m_model(m_units, m_goal), m_report{options}, m_batches(graph.batches.size()),
+          m_fitted(m_batches - (m_batches + 2) / 4)
+    {
+        if (start.autocast)
+            m_report.notes.emplace_back("The plans run without autocast, which would choose dtypes in their place.");
+    }
+
+    SearchReport run()
+    {
+        learn(0, m_fitted);
+        for (const DType dtype : {DType::Fp32, DType::Fp16, DType::Bf16})
+            attempt(m_units.all(!isHalf(dtype)), dtype);
+        pursue(SearchReport::kMaxPasses - (m_fitted < m_batches ? kPassesForHeldOut : 0));
+
+        const std::size_t first = best();
+        if (const Candidate& plan = m_report.tried[first]; passes(first) && !m_report.passesGoal(plan)) {
+            m_report.notes.push_back(fmt::format(
+                "On {} held out, the first choice had an error of {}, against {} on the others. So the search went "
+                "on with every batch. Other data may exceed the tolerance by as much.",
+                formatCount(m_batches - m_fitted, "batch", "batches"), formatNumber(plan.error()),
+                formatNumber(errorOf(first))));
+            learn(std::exchange(m_fitted, m_batches), m_batches);
+            learnFrom(first);
+            pursue(SearchReport::kMaxPasses);
+        }
+
+        m_report.best = best();
+        m_report.met = passes(*m_report.best);
+        m_report.passes = m_evaluator.passes();
+        m_report.heldOut = m_batches - m_fitted;
+        explainLimits();
+        return std::move(m_report);
+    }
+
+private:
+    struct Trial {
+        Choice choice;
+        DType narrow;
+        std::vector<std::vector<Fault>> faults;
+    };
+
+    void learn(std::size_t first, std::size_t end)
+    {
+        m_evaluator.probe(first, end, m_model);
+        m_chooser.emplace(m_model);
+    }
+
+    void pursue(std::size_t passLimit)
+    {
+        for (m_ranOutOfPasses = false;;) {
+            const std::optional<Choice> choice = !isTried(m_chooser->smallest()) ? m_chooser->smallest()
+                                                 : m_goal.maxBytes               ? m_chooser->ofSize(*m_goal.maxBytes)
+                                                                                 : nextWithinTolerance();
+            if (!choice || isTried(*choice))
+                return;
+            m_ranOutOfPasses = m_evaluator.passes() >= passLimit;
+            if (m_ranOutOfPasses)
+                return;
+            attempt(*choice, std::nullopt);
+        }
+    }
+
+    void attempt(const Choice& choice, std::optional<DType> plain)
+    {
+        const DType narrow = plain && isHalf(*plain) ? *plain : m_goal.target;
+        Candidate candidate{plain, m_units.rulesFor(choice, narrow)};
+        const Resolution resolution = resolve({candidate.rules}, m_units.tree());
+        candidate.bytes = sumPerModule(m_units.tree(), resolution)[ModuleTree::kRoot].allBytes();
+        if (plain != DType::Fp32)
+            candidate.wide = wideModules(choice, resolution);
+        PlanEvaluator::Outcome outcome = m_evaluator.run({candidate.rules});
+        candidate.batches = std::move(outcome.batches);
+        candidate.repairs = std::move(outcome.repairs);
+        m_trials.push_back({choice, narrow, std::move(outcome.faults)});
+        m_listener(m_report.tried.emplace_back(std::move(candidate)));
+        learnFrom(m_trials.size() - 1);
+    }
+
+    /// Takes in what the estimates had missed. A plan that lacks what was known to be needed teaches nothing.
+    void learnFrom(std::size_t index)
+    {
+        if (!isEligible(index))
+            return;
+        const Trial& trial = m_trials[index];
+        const bool hasWidened = blame(trial, false) || blame(trial, true);
+        const auto changesChoices = [](const std::vector<Fault>& faults) {
+            return std::ranges::any_of(faults, &Fault::isChoice);
+        };
+        // With the scores in fp32, it is the roundings before them that tip a choice.
+        if (!hasWidened && std::ranges::any_of(std::span(trial.faults).first(m_fitted), changesChoices))
+            m_model.attribute(trial.choice, kSurprise * std::max(estimateOf(index), m_goal.tolerance.value_or(0)));
+        if (const double error = errorOf(index); std::isfinite(error) && error > kSurprise * estimateOf(index))
+            m_model.attribute(trial.choice, error);
+        m_chooser.emplace(m_model);
+    }
+
+    /// False if that widens nothing.
+    bool blame(const Trial& trial, bool sequels)
+    {
+        bool any = false;
+        for (const std::vector<Fault>& faults : std::span(trial.faults).first(m_fitted)) {
+            for (const Fault& fault : faults) {
+                const std::size_t unit = m_units.ofModule(fault.module);
+                if (fault.isSequel != sequels || trial.choice[unit] ||
+                    !m_model.require(unit, "in a trial, " + fault.reason))
+                    continue;
+                any = true;
+                if (fault.isCast) // it would only be cast at the next boundary
+                    m_model.requireMaskCarriers();
+                if (m_faultyLines.insert(fault.line).second)
+                    continue;
+                // To find the same fault layer by layer would take a pass for each.
+                for (const std::size_t peer : fault.peers)
+                    m_model.require(m_units.ofModule(peer), "in other modules with this line of code, " + fault.reason);
+            }
+        }
+        return any;
+    }
+
+    /// The estimates rank well, but their scale is only roughly right. So this looks for the estimate at which runs
+    /// just pass: by the ratio of the last run, kept between the best that passed and the next that failed.
+    std::optional<Choice> nextWithinTolerance() const
+    {
+        constexpr double kHopeless = 1.08; // times the tolerance
+        constexpr int kHalvings = 16;
+        const std::size_t champion = best();
+        if (!passes(champion))
+            return std::nullopt;
+        const auto scaled = [&](std::size_t trial) { return estimateOf(trial) * *m_goal.tolerance / errorOf(trial); };
+
+        double low = estimateOf(champion);
+        double high = m_model.estimate(m_chooser->smallest());
+        std::vector<std::size_t> telling;
+        for (std::size_t trial = 0; trial < m_trials.size(); ++trial) {
+            if (!isEligible(trial) || estimateOf(trial) == 0)
+                continue;
+            telling.push_back(trial);
+            if (!passes(trial) && estimateOf(trial) > low)
+                high = std::min(high, estimateOf(trial));
+        }
+        if (low > 0 && errorOf(champion) * kResolution >= *m_goal.tolerance)
+            return std::nullopt;
+        if (low > 0 && errorOf(champion) > 0)
+            high = std::min(high, scaled(champion) * kHopeless);
+        const auto middle = [&] { return low > 0 ? std::sqrt(low * high) : high / 2; };
+
+        // Each failure in a row doubles the margin, in case part of the error does not follow the estimate.
+        const auto failures =
+            std::find_if(telling.rbegin(), telling.rend(), [&](auto trial) { return passes(trial); }) -
+            telling.rbegin();
+        double aim = telling.empty() ? *m_goal.tolerance
+                                     : scaled(telling.back()) / std::pow(kResolution, std::exp2(failures - 1));
+        const Chooser::Cost toBeat = m_chooser->costOf(m_trials[champion].choice);
+        for (int halving = 0; halving < kHalvings && high > low * kResolution; ++halving, aim = middle()) {
+            aim = aim > low && aim < high ? aim : middle();
+            Choice choice = m_chooser->within(aim);
+            if (m_chooser->costOf(choice) >= toBeat)
+                low = aim;
+            else if (isTried(choice))
+                high = std::min(aim, m_model.estimate(choice));
+            else
+                return choice;
+        }
+        return std::nullopt;
+    }
+
+    /// The one that serves the goal best, or else that comes nearest to it.
+    std::size_t best() const
+    {
+        const auto rank = [&](std::size_t trial) {
+            const Chooser::Cost cost = m_chooser->costOf(m_trials[trial].choice);
+            const std::uint64_t excess = cost.first - std::min(cost.first, m_goal.maxBytes.value_or(cost.first));
+            const bool errorCounts = m_goal.maxBytes || !passes(trial);
+            return std::tuple(!isEligible(trial), !passes(trial), !std::isfinite(errorOf(trial)), excess,
+                              errorCounts ? errorOf(trial) : 0, cost);
+        };
+        std::size_t best = 0;
+        for (std::size_t trial = 1; trial < m_trials.size(); ++trial)
+            best = rank(trial) < rank(best) ? trial : best;
+        return best;
+    }
+
+    double errorOf(std::size_t trial) const
+    {
+        return Closeness::over(std::span(m_report.tried[trial].batches).first(m_fitted)).error;
+    }
+
+    double estimateOf(std::size_t trial) const { return m_model.estimate(m_trials[trial].choice); }
+
+    /// Whether it is a plan for the target that has all the units wide which need it.
+    bool isEligible(std::size_t trial) const
+    {
+        const Choice& needed = m_chooser->smallest();
+        return m_trials[trial].narrow == m_goal.target &&
+               std::equal(needed.begin(), needed.end(), m_trials[trial].choice.begin(), std::less_equal());
+    }
+
+    bool passes(std::size_t trial) const
+    {
+        return isEligible(trial) && m_goal.isMetBy(errorOf(trial), m_report.tried[trial].bytes);
+    }
+
+    bool isTried(const Choice& choice) const
+    {
+        return std::any_of(m_trials.begin(), m_trials.end(),
+                           [&](const Trial& trial) { return trial.narrow == m_goal.target && trial.choice == choice; });
+    }
+
+    std::vector<WideModule> wideModules(const Choice& choice, const Resolution& resolution) const
+    {
+        const ModuleTree& tree = m_units.tree();
+        const std::vector<std::string> reasons = m_chooser->reasonsFor(choice, m_goal.target);
+        std::vector<WideModule> modules;
+        for (std::size_t index = 0; index < tree.modules().size(); ++index) {
+            const std::size_t unit = m_units.ofModule(index);
+            if (!choice[unit] || !m_units[unit].matters || tree.modules()[index].identity != index)
+                continue;
+            WideModule& module =
+                modules.emplace_back(WideModule{tree.modules()[index].path, resolution.dtypeOf(index), 0,
+                                                m_units[unit].pinned         ? "pinned"
+                                                : m_model.need(unit).empty() ? reasons[unit]
+                                                                             : m_model.need(unit)});
+            for (const std::size_t tensor : tree.modules()[index].tensors)
+                module.bytes += byteSize(resolution.tensors[tensor], tree.tensors()[tensor].data.count());
+        }
+        return modules;
+    }
+
+    /// Says what stood in the way.
+    void explainLimits()
+    {
+        std::vector<std::string>& notes = m_report.notes;
+        for (std::size_t unit = 0; unit < m_units.size(); ++unit) {
+            if (m_units[unit].pinned == m_goal.target && !m_model.need(unit).empty())
+                notes.push_back(fmt::format("A pin keeps {} in {}: {}.", m_units.nameOf(unit), dtypeName(m_goal.target),
+                                            m_model.need(unit)));
+        }
+        const std::uint64_t least = m_units.bytesUnder(m_chooser->smallest());
+        if (least > m_goal.maxBytes.value_or(least))
+            notes.push_back(fmt::format("With all in {} that can hold its values, the weights take {} bytes.",
+                                        dtypeName(m_goal.target), formatCount(least)));
+        else if (const double floor = errorOf(0); !m_report.met && floor > m_goal.tolerance.value_or(floor))
+            notes.push_back(
+                fmt::format("With all in fp32 that is not pinned, the error is still {}.", formatNumber(floor)));
+        const auto plain = std::ranges::find(m_report.tried, m_goal.target, &Candidate::plain);
+        for (std::size_t unit = 0; m_report.passesGoal(*plain) && unit < m_units.size(); ++unit) {
+            if (!m_units[unit].pinned && !m_model.need(unit).empty()) {
+                notes.push_back(fmt::format("Plain {} passes on these batches, but {} {}.", dtypeName(m_goal.target),
+                                            m_units.nameOf(unit), m_model.need(unit)));
+                break;
+            }
+        }
+        if (m_report.met && m_report.best == 0 && !m_goal.maxBytes && m_trials[0].choice != m_chooser->smallest())
+            notes.push_back(fmt::format("No plan that moves anything to {} passed.", dtypeName(m_goal.target)));
+        if (m_ranOutOfPasses)
+            notes.emplace_back("The search used up its passes, so a better plan may exist.");
+    }
+
+    const SearchGoal& m_goal;
+    PlanEvaluator& m_evaluator;
+    const CandidateListener& m_listener;
+    const Units m_units;
+    ErrorModel m_model;
+    std::optional<Chooser> m_chooser;
+    SearchReport m_report;
+    std::vector<Trial> m_trials; ///< like the report's candidates; the first is all wide
+    std::set<std::string> m_faultyLines;
+    bool m_ranOutOfPasses = false;
+    const std::size_t m_batches;
+    std::size_t m_fitted; ///< the batches, from the first on, that have a say
+};
+
+} // namespace
+
+SearchReport search(const Graph& graph, const Plan& start, const SearchOptions& options, PlanEvaluator& evaluator,
+                    const CandidateListener& listener)
+{
+    return Search(graph, start, options, evaluator, listener).run();
+}
+
+} // namespace halfwise

@@ -1,0 +1,1 @@
+halfwise_library(training PUBLIC halfwise::analysis)
