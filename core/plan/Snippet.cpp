@@ -16,7 +16,7 @@ namespace {
 
 using Fields = std::map<std::string, std::string>;
 
-/// JSON's spelling of a string is Python's too.
+/// Returns a Python string literal, whose escapes are those of JSON.
 std::string literal(const std::string& text)
 {
     return dumpJson(text);
@@ -27,14 +27,8 @@ std::string torchDType(DType dtype)
     return fmt::format("torch.{}", torchName(dtype));
 }
 
-std::string patternList(const std::vector<std::string>& names)
-{
-    std::vector<std::string> globs = groupNames(names);
-    std::transform(globs.begin(), globs.end(), globs.begin(), literal);
-    return fmt::format("{}", fmt::join(globs, ", "));
-}
-
-/// Keeps a line that starts with "@part " only for a wanted part, and replaces each $FIELD. No value is read again.
+/// Fills a template: keeps a line that starts with "@part " only for a wanted part, and replaces each $FIELD. A "$"
+/// within a field's value stays text.
 std::string filled(std::string_view text, const std::set<std::string>& parts, const Fields& fields)
 {
     std::string result;
@@ -57,43 +51,43 @@ std::string filled(std::string_view text, const std::set<std::string>& parts, co
     return result;
 }
 
-/// One line for each group of modules or tensors whose dtype is not that of the module above them, outermost first.
-std::vector<std::string> dtypeEntries(const ModuleTree& tree, const Resolution& resolution)
+/// Returns the rows of a Python table of (pattern, value): one for the root, and then, outermost first, one for each
+/// group of modules or tensors whose value is not that of the module above them. An empty value gets no row.
+std::string patternRows(const ModuleTree& tree, const std::vector<std::string>& moduleValues,
+                        const std::vector<std::string>& tensorValues = {})
 {
-    std::map<std::pair<std::ptrdiff_t, DType>, std::vector<std::string>> exceptions;
-    const auto add = [&](const std::string& name, DType dtype, std::size_t above) {
-        if (isPlanDType(dtype) && dtype != resolution.modules[above])
-            exceptions[{std::count(name.begin(), name.end(), '.'), dtype}].push_back(name);
+    std::map<std::pair<std::ptrdiff_t, std::string>, std::vector<std::string>> exceptions;
+    const auto add = [&](const std::string& name, const std::string& value, std::size_t above) {
+        if (!value.empty() && value != moduleValues[above])
+            exceptions[{std::count(name.begin(), name.end(), '.'), value}].push_back(name);
     };
-    for (std::size_t index = 0; index < tree.modules().size(); ++index) {
+    for (std::size_t index = 0; index < moduleValues.size(); ++index) {
         if (const Module& module = tree.modules()[index]; module.identity == index)
-            add(module.path, resolution.modules[index], module.parent);
+            add(module.path, moduleValues[index], module.parent);
     }
-    for (std::size_t index = 0; index < tree.tensors().size(); ++index)
-        add(tree.tensors()[index].name, resolution.tensors[index], tree.ownerOf(index));
+    for (std::size_t index = 0; index < tensorValues.size(); ++index)
+        add(tree.tensors()[index].name, tensorValues[index], tree.ownerOf(index));
 
-    const auto entry = [](const std::string& glob, DType dtype) {
-        return fmt::format("    ({}, {}),\n", literal(glob), torchDType(dtype));
-    };
-    std::vector<std::string> entries{entry("*", resolution.modules[ModuleTree::kRoot])};
+    std::string rows = fmt::format("    (\"*\", {}),\n", moduleValues[ModuleTree::kRoot]);
     for (const auto& [group, names] : exceptions) {
         for (const std::string& glob : groupNames(names))
-            entries.push_back(entry(glob, group.second));
+            rows += fmt::format("    ({}, {}),\n", literal(glob), group.second);
     }
-    return entries;
+    return rows;
 }
 
-/// The modules that get no casts although their dtype is not their caller's, since no rule reaches either.
-std::vector<std::string> calledAsStored(const ModuleTree& tree, const Resolution& resolution)
+/// Returns the rows of a Python table of (pattern of modules, kind of repair, operator).
+std::string repairRows(const std::vector<PlanRepair>& repairs)
 {
-    std::vector<std::string> paths;
-    for (std::size_t index = 0; index < tree.modules().size(); ++index) {
-        const std::size_t parent = tree.modules()[index].parent;
-        if (!resolution.reached[index] && !resolution.reached[parent] &&
-            (index == ModuleTree::kRoot || resolution.modules[index] != resolution.modules[parent]))
-            paths.push_back(tree.modules()[index].path);
+    std::map<std::pair<std::string, std::string>, std::vector<std::string>> modules;
+    for (const PlanRepair& repair : repairs)
+        modules[{repair.kind, repair.op}].push_back(repair.module);
+    std::string rows;
+    for (const auto& [repair, paths] : modules) {
+        for (const std::string& glob : groupNames(paths))
+            rows += fmt::format("    ({}, {}, {}),\n", literal(glob), literal(repair.first), literal(repair.second));
     }
-    return paths;
+    return rows.empty() ? rows : '\n' + rows;
 }
 
 std::set<std::string> wantedParts(std::initializer_list<std::pair<const char*, bool>> choices)
@@ -131,44 +125,51 @@ std::string trainingCode(const Plan& plan, const Resolution& resolution, const S
          {"FIXED_SCALE", isDynamic ? "" : scale}});
 }
 
+/// Returns whether `Module.half()` or its like, with a cast of the inputs, does all that the plan does.
+bool isUniform(const Plan& plan, const Resolution& resolution)
+{
+    const DType root = resolution.modules[ModuleTree::kRoot];
+    // Module.half() would convert fp8 tensors too.
+    const auto fits = [&](DType dtype) { return dtype == root || !(isPlanDType(dtype) || dtype >= DType::Fp8E4M3); };
+    return resolution.reached[ModuleTree::kRoot] && resolution.inputs.empty() && plan.methods.empty() &&
+           !plan.autocast && (!plan.repairs || plan.repairs->empty()) &&
+           std::all_of(resolution.modules.begin(), resolution.modules.end(), fits) &&
+           std::all_of(resolution.tensors.begin(), resolution.tensors.end(), fits);
+}
+
 std::string planCode(const ModuleTree& tree, const Plan& plan, const Resolution& resolution)
 {
-    const std::vector<std::string> entries = dtypeEntries(tree, resolution);
-    const std::vector<std::string> stored = calledAsStored(tree, resolution);
-    std::vector<std::string> repaired;
-    for (const PlanRepair& repair : plan.repairs.value_or(std::vector<PlanRepair>()))
-        repaired.push_back(repair.module);
-    std::vector<std::string> inputs;
-    for (const auto& [name, dtype] : resolution.inputs)
-        inputs.push_back(literal(name) + ": " + torchDType(dtype));
-
-    std::vector<std::string> methods;
-    std::transform(plan.methods.begin(), plan.methods.end(), std::back_inserter(methods), literal);
-    const std::set<std::string> parts = wantedParts({{"stored", !stored.empty()},
-                                                     {"repairs", !repaired.empty()},
-                                                     {"inputs", !inputs.empty()},
-                                                     {"method", !methods.empty()},
-                                                     {"autocast", plan.autocast.has_value()}});
-
-    // Module.half() and its kin would convert fp8 tensors too.
-    const auto isOtherFloat = [](DType dtype) { return dtype >= DType::Fp8E4M3; };
-    if (parts.empty() && entries.size() == 1 &&
-        std::none_of(resolution.tensors.begin(), resolution.tensors.end(), isOtherFloat)) {
-        constexpr std::array kMethods{"half", "bfloat16", "float", "double"};
-        const auto dtype = static_cast<std::size_t>(resolution.modules[ModuleTree::kRoot]);
-        return filled(kUniformSnippet, {}, {{"CAST", kMethods.at(dtype)}});
+    if (isUniform(plan, resolution)) {
+        const std::map<DType, std::string> casts{
+            {DType::Fp16, "half"}, {DType::Bf16, "bfloat16"}, {DType::Fp32, "float"}, {DType::Fp64, "double"}};
+        const DType dtype = resolution.modules[ModuleTree::kRoot];
+        return filled(kUniformSnippet, {}, {{"DTYPE", torchDType(dtype)}, {"CAST", casts.at(dtype)}});
     }
-    return filled(kSnippet, parts,
-                  {{"DTYPES", fmt::format("{}", fmt::join(entries, ""))},
-                   {"INPUTS", fmt::format("{}", fmt::join(inputs, ", "))},
-                   {"STORED", patternList(stored)},
-                   {"REPAIRED", patternList(repaired)},
-                   {"AUTOCAST", torchDType(plan.autocast.value_or(DType::Fp16))},
-                   {"OR_ALL", resolution.reached[ModuleTree::kRoot] ? "dtype" : "None"},
-                   {"METHOD", methods.empty() ? literal("forward") : methods[0]},
-                   {"METHODS", fmt::format("{}", fmt::join(methods, ", "))},
-                   {"IS_ROOT", methods.empty() ? "module is model" : "False"},
-                   {"AND_CASTS", stored.empty() ? "" : " and module.plan_casts"}});
+
+    const auto spelled = [](const std::vector<DType>& dtypes) {
+        std::vector<std::string> names(dtypes.size());
+        std::transform(dtypes.begin(), dtypes.end(), names.begin(),
+                       [](DType dtype) { return isPlanDType(dtype) ? torchDType(dtype) : std::string(); });
+        return names;
+    };
+    std::vector<std::string> reached(resolution.reached.size());
+    std::transform(resolution.reached.begin(), resolution.reached.end(), reached.begin(),
+                   [](bool isReached) { return isReached ? "True" : "False"; });
+    std::string inputs;
+    for (const auto& [name, dtype] : resolution.inputs)
+        inputs += fmt::format("{}({}, {})", inputs.empty() ? "" : ", ", literal(literalMatch(name)), torchDType(dtype));
+    std::string methods;
+    for (const std::string& method : plan.methods)
+        methods += literal(method) + ',';
+
+    return fmt::format("# The plan's own tables follow the general code, at \"DTYPES\".\n{}{}", kRuntime,
+                       filled(kSnippet, {},
+                              {{"DTYPES", patternRows(tree, spelled(resolution.modules), spelled(resolution.tensors))},
+                               {"REACHED", patternRows(tree, reached)},
+                               {"INPUTS", inputs},
+                               {"REPAIRS", repairRows(plan.repairs.value_or(std::vector<PlanRepair>()))},
+                               {"AUTOCAST", plan.autocast ? torchDType(*plan.autocast) : "None"},
+                               {"METHODS", methods}}));
 }
 
 std::string withFirstLine(std::string_view rest)
@@ -194,7 +195,7 @@ std::string pythonSnippet(const ModuleTree& tree, const Plan& given, std::option
     return withFirstLine(fmt::format(
         "{}{}{}{}",
         trains ? "# Or, to train: step = make_training_step(model, loss_function); step(inputs, target)\n" : "",
-        plan.repairs ? "" : "# No run has checked whether PyTorch accepts every call under it.\n",
+        plan.repairs ? "" : "# No run has checked whether PyTorch accepts every call under this plan.\n",
         planCode(tree, plan, resolution),
         trains ? trainingCode(plan, resolution, optimizer.value_or(SnippetOptimizer())) : ""));
 }

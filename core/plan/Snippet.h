@@ -4,17 +4,18 @@
 
 namespace halfwise {
 
-/// What a training step needs beyond the plan.
+/// The optimiser of an exported training step, which is no part of the plan.
 struct SnippetOptimizer {
     bool isSgd = false;
     double learningRate = 1e-3;
 };
 
-/// Python that defines `apply_plan(model)` with nothing but PyTorch. It holds only the parts that this plan needs.
-/// With an optimiser, or for a plan with autocast, master weights or a loss scale, it adds `make_training_step`.
+/// Returns Python that defines `apply_plan(model)` and needs only PyTorch: a few lines for a plan in one dtype, and
+/// otherwise the text of runtime.py followed by the plan's tables. An optimiser, or a plan with autocast, master
+/// weights or a loss scale, adds `make_training_step`.
 std::string pythonSnippet(const ModuleTree& tree, const Plan& plan, std::optional<SnippetOptimizer> optimizer = {});
 
-/// Whether the text is what `pythonSnippet` gave, by the checksum in its first line.
+/// Returns whether the text is a result of `pythonSnippet` that still fits the checksum in its first line.
 bool isUneditedSnippet(std::string_view text);
 
 } // namespace halfwise

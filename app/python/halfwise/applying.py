@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from halfwise.boundaries import install_boundaries
 from halfwise.dtypes import dtype_named
 from halfwise.errors import HalfwiseError, listing
 from halfwise.export_metadata import read_metadata
-from halfwise.plans import Plan, Resolution, parse_plan, resolve
+from halfwise.plans import parse_plan, resolve, stored_dtypes
+from halfwise.runtime import Plan, Resolution, convert_model, replace_values
 from halfwise.tensor_files import Tensors, read_tensors
 from halfwise.weights import best_prefixes
 from halfwise.wrappers import bare
@@ -28,21 +28,8 @@ _BUFFERS_METADATA_KEY = "halfwise_buffers"
 _KEPT_METADATA_KEY = "halfwise_kept"
 
 
-def _replace_values(tensor: torch.Tensor, values: torch.Tensor) -> None:
-    """The object stays, so ties and optimisers still hold it."""
-    tensor.data = values
-    if tensor.grad is not None:
-        tensor.grad.data = tensor.grad.data.to(values.dtype)
-
-
-def _convert(model: nn.Module, plan: Plan, resolution: Resolution, repair: bool) -> None:
-    install_boundaries(model, plan, resolution, repair)
-    for tensor, dtype in resolution.tensors.items():
-        _replace_values(tensor, tensor.data.to(dtype))
-
-
-def _refuse_late_change(model: nn.Module, resolution: Resolution) -> None:
-    """DDP lays out its buckets of gradients by dtype when it is made."""
+def _refuse_change_under_ddp(model: nn.Module, resolution: Resolution) -> None:
+    """Raises if a trained tensor would change its dtype under DDP, which has laid out its buckets by dtype."""
     is_distributed = any(isinstance(module, nn.parallel.DistributedDataParallel) for module in model.modules())
     if is_distributed and any(x.requires_grad and x.dtype != dtype for x, dtype in resolution.tensors.items()):
         raise HalfwiseError("DistributedDataParallel fixes the dtypes. Apply the plan first, and wrap the model then.")
@@ -61,21 +48,21 @@ def apply(model: Model, plan: str | os.PathLike[str], *, repair: bool = True) ->
     parsed = parse_plan(content, str(plan))
     with bare(model) as inner:
         resolution = resolve(inner, parsed.rules)
-        _refuse_late_change(model, resolution)
-        _convert(inner, parsed, resolution, repair)
+        _refuse_change_under_ddp(model, resolution)
+        convert_model(inner, parsed, resolution, repair)
     return model
 
 
 def _base_prefix(model: nn.Module) -> str:
-    """What transformers puts before the keys of a base model's checkpoint. Empty for any other model."""
+    """Returns the prefix that transformers adds to the keys of a base model's checkpoint, or "" for other models."""
     name = getattr(model, "base_model_prefix", "")
     return f"{name}." if name else ""
 
 
-def _sources(model: nn.Module, stored: Tensors, naming: Any, path: object) -> tuple[dict[torch.Tensor, str], str]:
-    """For each of the model's tensors, its key in the export, and what a nested checkpoint puts before all of them.
+def _match_keys(model: nn.Module, stored: Tensors, naming: Any, path: object) -> tuple[dict[torch.Tensor, str], str]:
+    """Returns the export's key for each of the model's tensors, and the keys' common prefix in a nested checkpoint.
 
-    Refuses a file that does not fit.
+    Raises if the file does not fit the model.
     """
     state = {name: x for name, x in model.state_dict(keep_vars=True).items() if isinstance(x, torch.Tensor)}
     base, keys = _base_prefix(model), {}
@@ -100,7 +87,10 @@ def _sources(model: nn.Module, stored: Tensors, naming: Any, path: object) -> tu
 def _resolve_as_exported(
     model: nn.Module, plan: Plan, outer: str, stored: dict[torch.Tensor, torch.dtype]
 ) -> Resolution:
-    """The plan of a bare checkpoint names that file's keys, which may lack the base-model prefix, or be nested."""
+    """Resolves the plan under the naming that best explains the stored dtypes.
+
+    The plan of a bare checkpoint names that file's keys, which may lack the base-model prefix, or be nested.
+    """
     fitting = []
     for names in itertools.product(dict.fromkeys(["", _base_prefix(model)]), dict.fromkeys(["", outer])):
         with suppress(HalfwiseError):
@@ -110,20 +100,20 @@ def _resolve_as_exported(
 
     def misfit(found: Resolution) -> tuple[int, int]:
         wrong = sum(stored.get(x, dtype) != dtype for x, dtype in found.tensors.items())
-        return wrong, -len(found.modules) if outer else 0
+        return wrong, -len(found.reached) if outer else 0
 
     return min(fitting, key=misfit)
 
 
 def _restore_buffers(model: nn.Module, described: dict[str, Any]) -> None:
-    """No checkpoint holds these, and a model that is built in another dtype computes other values for them."""
+    """Restores non-persistent buffers from the metadata, since a model built in another dtype computes other values."""
     for name, buffer in model.named_buffers():
         if name in described:
             values = torch.frombuffer(
                 bytearray.fromhex(described[name]["hex"]), dtype=dtype_named(described[name]["dtype"])
             )
             if values.numel() == buffer.numel():
-                _replace_values(buffer, values.view(buffer.shape).to(buffer.device, copy=True))
+                replace_values(buffer, values.view(buffer.shape).to(buffer.device, copy=True))
 
 
 def load(model: Model, path: str | os.PathLike[str], *, repair: bool = True) -> Model:
@@ -143,24 +133,25 @@ def _load(model: nn.Module, wrapped: nn.Module, path: Path, repair: bool) -> Non
     plan = parse_plan(metadata[_PLAN_METADATA_KEY], f"The plan in {path}")
     stored = read_tensors(path)
     naming = json.loads(metadata.get(_NAMES_METADATA_KEY, '{"keys": {}, "absent": []}'))
-    sources, outer = _sources(model, stored, naming, path)
+    sources, outer = _match_keys(model, stored, naming, path)
 
     kept = set(json.loads(metadata.get(_KEPT_METADATA_KEY, "[]")))
     dtypes = {tensor: stored[key].dtype for tensor, key in sources.items() if key not in kept}
     resolution = _resolve_as_exported(model, plan, outer, dtypes)
     for scale in sources.keys() - dtypes.keys():
         resolution.tensors.pop(scale, None)
-    _refuse_late_change(wrapped, resolution)
+    _refuse_change_under_ddp(wrapped, resolution)
     _restore_buffers(model, json.loads(metadata.get(_BUFFERS_METADATA_KEY, "{}")))
 
     def fill(tensor: torch.Tensor) -> None:
         values = stored.pop(sources[tensor])
         dtype = resolution.tensors.get(tensor, values.dtype)  # safetensors knows no ties, so its names may disagree
-        _replace_values(tensor, torch.empty_like(tensor, dtype=dtype).copy_(values))
+        replace_values(tensor, torch.empty_like(tensor, dtype=dtype).copy_(values))
 
     # What no rule reaches runs as the file stores it, and gives its module that dtype, so it is loaded first.
     for tensor in sources.keys() - resolution.tensors.keys():
         fill(tensor)
-    _convert(model, plan, resolution, repair)
+    resolution.modules = stored_dtypes(model) | {module: resolution.modules[module] for module in resolution.reached}
+    convert_model(model, plan, resolution, repair)
     for tensor in sources.keys() & resolution.tensors.keys():
         fill(tensor)

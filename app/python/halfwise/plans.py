@@ -1,35 +1,21 @@
 """Reads a plan and resolves it on a live model, as core/plan does on a checkpoint. See docs/plans.md."""
 
 import difflib
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
 import torch
 from torch import nn
 
-from halfwise.dtypes import dtype_name, is_convertible
+from halfwise.dtypes import dtype_name
 from halfwise.errors import HalfwiseError
 from halfwise.model_state import own_tensors
 from halfwise.plan_files import autocast_at, dtype_at, read_plan_json
-
-Rules = list[tuple[str, torch.dtype]]
-
-
-@dataclass(frozen=True)
-class Plan:
-    rules: Rules = field(default_factory=list)
-    autocast: torch.dtype | None = None
-    repaired: frozenset[str] | None = None
-    """The modules in which a run of this plan needed a repair. None if no run has checked it."""
-    methods: tuple[str, ...] = ("forward",)
-    """The model's entries, which get the root's casts although no hook sees them."""
-    repairs: frozenset[tuple[str, str, str]] = frozenset()
-    """The module, the kind and the operator of each repair that the run needed."""
+from halfwise.runtime import Plan, Resolution, Rules, is_convertible
 
 
 def _saved_repairs(plan: dict[str, Any], rules: Rules, subject: str) -> list[dict[str, str]] | None:
-    """They belong to the plan as it was saved, and not to one that was edited since."""
+    """Returns the repairs that a plan file lists, or None if it lists none or was edited since it was saved."""
     resolved = plan.get("resolved")
     if not isinstance(resolved, dict) or not isinstance(resolved.get("tensors"), dict):
         return None
@@ -49,6 +35,7 @@ def _saved_repairs(plan: dict[str, Any], rules: Rules, subject: str) -> list[dic
 
 
 def parse_plan(content: str | bytes, subject: str) -> Plan:
+    """Reads the text of a plan file. `subject` names the file in an error."""
     plan = read_plan_json(content, subject)
     rules = [(x["match"], dtype_at(x["dtype"], f"{subject}, rule {n}")) for n, x in enumerate(plan["rules"], 1)]
     repairs = _saved_repairs(plan, rules, subject)
@@ -57,42 +44,33 @@ def parse_plan(content: str | bytes, subject: str) -> Plan:
     return Plan(
         rules,
         autocast_at(plan.get("autocast"), subject),
-        None if repairs is None else frozenset(repair["module"] for repair in repairs),
         methods or ("forward",),
-        frozenset((repair["module"], repair["kind"], repair["op"]) for repair in repairs or ()),
+        None if repairs is None else frozenset((repair["module"], repair["kind"], repair["op"]) for repair in repairs),
     )
 
 
-def _convertible(module: nn.Module) -> list[tuple[str, torch.Tensor]]:
+def _own_floats(module: nn.Module) -> list[tuple[str, torch.Tensor]]:
     return [(name, tensor) for name, tensor in own_tensors(module) if is_convertible(tensor)]
 
 
-@dataclass
-class Resolution:
-    """What the rules reach. Modules and tensors hash by identity."""
-
-    modules: dict[nn.Module, torch.dtype] = field(default_factory=dict)
-    tensors: dict[torch.Tensor, torch.dtype] = field(default_factory=dict)
-    inputs: Rules = field(default_factory=list)
-
-
 def resolve(model: nn.Module, rules: Rules, prefix: str = "", outer: str = "") -> Resolution:
-    """With `prefix`, the rules know the model by names that lack it.
+    """Returns the dtypes that the rules give to the model's modules and tensors. Call it before any is converted.
 
-    With `outer`, they know it as that part of a nested checkpoint, and those for its other parts match nothing.
+    `prefix` begins the model's names and not those in the rules. `outer` begins those in the rules, where the model is
+    one part of a nested checkpoint; rules for the other parts may then match nothing.
     """
     modules = [
         ((outer + path.removeprefix(prefix)).removesuffix("."), module)
         for path, module in model.named_modules(remove_duplicate=False)
     ]
     around = [outer[:end] for end, character in enumerate(outer) if character == "."]
-    tensors = [(f"{path}.{name}" if path else name, x) for path, module in modules for name, x in _convertible(module)]
+    tensors = [(f"{path}.{name}" if path else name, x) for path, module in modules for name, x in _own_floats(module)]
     owners: dict[torch.Tensor, set[nn.Module]] = {}
     for _, module in modules:
-        for _, tensor in _convertible(module):
+        for _, tensor in _own_floats(module):
             owners.setdefault(tensor, set()).add(module)
 
-    resolution = Resolution()
+    resolution = Resolution(stored_dtypes(model))
     for match, dtype in rules:
         kind, _, glob = match.partition(":") if match.startswith(("type:", "own:", "input:")) else ("", "", match)
         if "[^" in glob or "[[:" in glob:  # a shell reads these otherwise than fnmatch does
@@ -112,16 +90,20 @@ def resolve(model: nn.Module, rules: Rules, prefix: str = "", outer: str = "") -
                 f"{match!r} matches nothing in this model. The nearest names are: {', '.join(nearest)}."
             )
 
-        moved |= {tensor for module in reached for _, tensor in _convertible(module)}
+        moved |= {tensor for module in reached for _, tensor in _own_floats(module)}
         sharers = {owner for tensor in moved if len(owners[tensor]) > 1 for owner in owners[tensor]}
-        moved |= {tensor for module in sharers for _, tensor in _convertible(module)}
+        moved |= {tensor for module in sharers for _, tensor in _own_floats(module)}
         resolution.modules.update(dict.fromkeys(reached | sharers, dtype))
+        resolution.reached |= reached | sharers
         resolution.tensors.update(dict.fromkeys(moved, dtype))
     return resolution
 
 
 def stored_dtypes(model: nn.Module) -> dict[nn.Module, torch.dtype]:
-    """That of a module's first own floating parameter, else its parent's; the root's is that of the model's first."""
+    """Returns each module's dtype under an empty plan: that of its first own floating parameter, else its parent's.
+
+    A root with no such parameter takes the dtype of the model's first.
+    """
     dtypes: dict[nn.Module, torch.dtype] = {}
 
     def visit(module: nn.Module, inherited: torch.dtype) -> None:
