@@ -102,6 +102,15 @@ def test_repairs_are_compiled_and_exported_too(name, rules, options):
     assert_bit_equal(eager(torch.export.export(model, inputs).module(), *inputs), shown)
 
 
+@pytest.mark.parametrize("rules", [{"*": "bf16"}, {"*": "bf16", "1": "fp32", "3.weight": "fp32"}])
+def test_exported_python_compiles_into_one_graph(rules):
+    model, x = small().eval(), torch.randn(3, 4)
+    halfwise.capture(model, x, "model.pt2", autocast=False, sizes=False)
+    convert("model.pt2", rules, "plan.py")
+    model = runpy.run_path("plan.py")["apply_plan"](model)
+    assert_bit_equal(eager(torch.compile(lambda x: model(x), backend="eager", fullgraph=True), x), eager(model, x))
+
+
 def test_two_processes_average_their_gradients(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     stored, batches = small(), torch.randn(2, 5, 4)

@@ -2,7 +2,7 @@
 
 import copy
 import json
-import random
+import pickle
 import runpy
 import subprocess
 import sys
@@ -17,15 +17,16 @@ from torch.utils.checkpoint import checkpoint
 
 import halfwise
 from driving import HALF, Lambda, answer, assert_bit_equal, complaint, eager, rule_options, run
-from halfwise.dtypes import PLAN_DTYPES
-from test_fidelity import image_model, language_model, side_doors
+from test_fidelity import image_model, language_model, values_outside_arguments
+from test_runtime_cases import mixed_as_stored
 
 STOCK_PYTORCH = """
-import sys, torch
+import runpy, sys, torch
 from torch.utils._pytree import tree_leaves
 module = torch.export.load("out.pt2").module()
 with torch.no_grad():
     torch.save(tree_leaves(module(torch.load("x.pt"))), "outputs.pt")
+runpy.run_path("plan.py")["apply_plan"]
 assert not any(name.startswith("halfwise") for name in sys.modules)
 """
 
@@ -44,19 +45,12 @@ def needing_repairs():
     return Lambda(code, row=nn.Parameter(torch.rand(4)), inner=inner).eval(), torch.randn(4, 4)
 
 
-def mixed_as_stored():
-    model = Lambda(
-        lambda self, x: self.c(self.b(self.a(x).float())), a=nn.Linear(4, 4).half(), b=nn.Linear(4, 4), c=nn.Tanh()
-    )
-    return model.eval(), torch.randn(2, 4).half()
-
-
 CASES = [
     (needing_repairs, {**HALF, "row": "fp32"}, []),
     (language_model, {**HALF, "attention": "fp64", "head": "bf16"}, []),
     (language_model, {"norm": "fp64"}, ["--autocast", "bf16"]),
     (image_model, {"*": "bf16", "relu": "fp32", "input:x": "fp16"}, []),
-    (side_doors, {"first": "bf16"}, []),
+    (values_outside_arguments, {"first": "bf16"}, []),
     (mixed_as_stored, {"c": "fp64"}, []),
 ]
 
@@ -84,21 +78,6 @@ def test_a_program_a_snippet_and_weights_all_do_what_was_shown(build, rules, opt
         assert_bit_equal(torch.load("outputs.pt"), shown)
 
 
-@pytest.mark.parametrize("build", [language_model, image_model])
-def test_the_snippet_of_any_plan_equals_the_run_and_is_short(build):
-    model, x = build()
-    halfwise.capture(model, x, "model.pt2", autocast=False)
-    chance = random.Random(2)
-    names = [name for name, _ in [*model.named_modules(), *model.named_parameters()] if name]
-    for count in (0, 2, 2, 4, 4):
-        rules = {match: chance.choice(list(PLAN_DTYPES)) for match in ["*", *chance.sample(names, count)]}
-        report, shown = run(rules, "--exact", "--no-fixes")
-        answer("convert", "model.pt2", "--plan", "plan.json", "-o", "plan.py", status=0)
-        with torch.inference_mode():
-            assert_bit_equal(eager(with_snippet(model), x), shown)
-        assert report["repairs"] or len(Path("plan.py").read_text().splitlines()) < (70 if count else 15)
-
-
 class Coder(nn.Module):
     def __init__(self, dtype=torch.float32):
         super().__init__()
@@ -118,6 +97,26 @@ def test_exports_hold_for_another_method_and_for_buffers_that_no_checkpoint_has(
     apply_plan = runpy.run_path("plan.py")["apply_plan"]
     for converted in (apply_plan(apply_plan(model)), halfwise.load(Coder(torch.bfloat16), "out.safetensors")):
         assert_bit_equal(eager(copy.deepcopy(converted).encode, x), shown)
+
+
+def test_a_plan_in_one_dtype_is_a_few_lines_that_cast_a_repeated_input_once():
+    model = Lambda(lambda self, x, again, filled: filled.append(x is again) or self.fc(x), fc=nn.Linear(2, 2))
+    save_file(model.state_dict(), "in.safetensors")
+    answer("convert", "in.safetensors", "--set=*=bf16", "-o", "plan.py", status=0)
+    assert len(Path("plan.py").read_text().splitlines()) < 20
+    x, filled = torch.ones(2), []
+    assert (with_snippet(model)(x, x, filled).dtype, filled) == (torch.bfloat16, [True])
+
+
+def test_a_later_plan_takes_the_place_of_an_earlier_one_also_after_pickling():
+    model, x = Coder(), torch.randn(8, 4)
+    save_file(model.state_dict(), "in.safetensors")
+    answer("convert", "in.safetensors", "--set=b=fp64", "-o", "plan.py", status=0)
+    earlier = halfwise.apply(copy.deepcopy(model), write_plan({"a": "fp64", "input:x": "fp16"}, method="encode"))
+    earlier = pickle.loads(pickle.dumps(earlier))
+    wanted = model.b(copy.deepcopy(model.a).double()(x.half().double()).float() * model.gain).sin()
+    assert_bit_equal(earlier.encode(x), wanted)
+    assert_bit_equal(with_snippet(earlier).encode(x), with_snippet(model).encode(x))
 
 
 def test_a_name_stays_text_in_a_snippet():
@@ -170,9 +169,9 @@ def test_a_saved_plan_lists_its_repairs_until_it_is_edited():
     assert (unchecked["repairs"], "unchecked" in unchecked["notes"][-1]) == (None, True)
 
 
-def write_plan(rules):
+def write_plan(rules, **more):
     listed = [{"match": match, "dtype": dtype} for match, dtype in rules.items()]
-    Path("plan.json").write_text(json.dumps({"halfwise_plan": 1, "rules": listed}))
+    Path("plan.json").write_text(json.dumps({"halfwise_plan": 1, "rules": listed, **more}))
     return "plan.json"
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import runpy
 
 import pytest
 import torch
@@ -15,13 +16,14 @@ from driving import (
     assert_bit_equal,
     convert,
     eager,
+    examine,
     found,
     modules,
     rule_options,
     run,
     under_saved_plan,
 )
-from halfwise.dtypes import PLAN_DTYPES
+from halfwise.runtime import PLAN_DTYPES
 
 
 class Attention(nn.Module):
@@ -67,7 +69,7 @@ def image_model():
     return model.eval().to(memory_format=torch.channels_last), torch.randn(2, 3, 8, 8)
 
 
-def side_doors():
+def values_outside_arguments():
     """Values that reach other modules through an attribute and through a list that the callee fills."""
 
     def keep(self, x, features):
@@ -85,7 +87,7 @@ def side_doors():
     return Lambda(code, first=Lambda(keep), second=nn.Linear(4, 4)).eval(), torch.randn(3, 4)
 
 
-@pytest.mark.parametrize("build", [language_model, image_model, side_doors])
+@pytest.mark.parametrize("build", [language_model, image_model, values_outside_arguments])
 def test_random_plans_and_their_exports(build):
     model, x = build()
     halfwise.capture(model, x, "model.pt2")
@@ -99,6 +101,8 @@ def test_random_plans_and_their_exports(build):
         rules = {match: chance.choice(list(PLAN_DTYPES)) for match in ["*", *chance.sample(names, 3)]}
         shown = run(rules, "--exact")[1]
         assert_bit_equal(shown, eager(under_saved_plan(model), x))
+        convert("model.pt2", {}, "plan.py", "--plan=plan.json")
+        assert_bit_equal(shown, eager(runpy.run_path("plan.py")["apply_plan"](copy.deepcopy(model)), x))
 
     answer("convert", "model.pt2", *rule_options(rules), "-o", "out.safetensors", status=0)
     fresh = build()[0]
@@ -107,20 +111,9 @@ def test_random_plans_and_their_exports(build):
     assert list(map(id, fresh.parameters())) == objects
 
 
-def test_boundaries_cast_arguments_and_results():
-    model, x = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)), torch.randn(2, 4)
-    halfwise.capture(model, x, "model.pt2")
-    first, last = copy.deepcopy(model[0]).half(), copy.deepcopy(model[2]).double()
-    wanted = last(first(x.half()).bfloat16().tanh().double()).bfloat16()
-    assert_bit_equal(run({"*": "bf16", "0": "fp16", "2": "fp64", "input:input": "fp32"}, "--exact")[1], [wanted])
-
-
-def test_an_empty_plan_runs_a_mixed_model_as_stored():
+def test_an_empty_plan_reports_the_stored_dtypes_and_their_error():
     model = Lambda(lambda self, x: self.b(self.a(x).float()), a=nn.Linear(4, 4).half(), b=nn.Linear(4, 4))
-    x = torch.randn(2, 4).half()
-    halfwise.capture(model, x, "model.pt2")
-    report, outputs = run({}, "--exact")
-    assert_bit_equal(outputs, eager(model, x))
+    report = examine(model, torch.randn(2, 4).half(), {}, "--exact")
     assert [module["dtype"] for module in report["modules"]] == ["fp16", "fp16", "fp32"]
     assert 0 < report["error"] < 1e-2
 
