@@ -66,8 +66,9 @@ def test_a_program_a_snippet_and_weights_all_do_what_was_shown(build, rules, opt
     model, x = build()
     halfwise.capture(model, x, "model.pt2", autocast=bool(options))
     shown = run(rules, "--exact", *options)[1]
-    for name in ("out.pt2", "plan.py", "out.safetensors"):
-        answer("convert", "model.pt2", *rule_options(rules), *options, "--exact", "-o", name, status=0)
+    answer("convert", "model.pt2", *rule_options(rules), *options, "--exact", "-o", "out.pt2", status=0)
+    for name in ("plan.py", "out.safetensors"):
+        answer("convert", "model.pt2", "--plan=plan.json", "-o", name, status=0)
 
     assert_bit_equal(eager(torch.export.load("out.pt2").module(), x), shown)
     assert_bit_equal(eager(with_snippet(model), x), shown)
