@@ -3,8 +3,8 @@ function(quote_for_shell variable text)
     set(${variable} "'${text}'" PARENT_SCOPE)
 endfunction()
 
-# Cached captures and the example are made again when this script changes, so it names what they depend on.
-file(GLOB bridge_sources halfwise/*.py)
+# Cached captures and the example are made again when halfwise-python changes, so it holds a digest of the package.
+file(GLOB_RECURSE bridge_sources CONFIGURE_DEPENDS halfwise/*.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${bridge_sources})
 set(bridge_digest "")
 foreach(source IN LISTS bridge_sources)

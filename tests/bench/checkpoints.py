@@ -33,7 +33,7 @@ ranges = [torch.aminmax(x) for x in load_file(sys.argv[1]).values()]
 
 
 def generate(path, count):
-    """Normal weights with a deviation of 0.02, written one tensor at a time."""
+    """Writes a safetensors file of normal weights with a deviation of 0.02, one tensor at a time."""
     size = SIDE * SIDE * 4
     header = json.dumps(
         {
@@ -59,7 +59,7 @@ def write_and_sync(path, content):
 
 
 def in_turns(works, output):
-    """A machine's speed drifts, so the rivals take turns, in every order. Each starts with nothing left to flush."""
+    """Times the works in turns, in every order, since a machine's speed drifts. Each starts with nothing to flush."""
     times = [[] for _ in works]
     for order in itertools.islice(itertools.cycle(itertools.permutations(zip(works, times, strict=True))), TURNS):
         for work, own in order:
@@ -72,7 +72,7 @@ def in_turns(works, output):
 
 
 def peak_anonymous(*command):
-    """In MB, from a look at the process every millisecond. Mapped files do not count."""
+    """Returns the command's peak anonymous memory in MB, sampled every millisecond. Mapped files do not count."""
     peak = 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:

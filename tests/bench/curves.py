@@ -18,7 +18,7 @@ RUNS = {
 
 
 def write_samples(path):
-    """Running text that every checkout has."""
+    """Returns running text that every checkout has."""
     words = (Path(__file__).parents[2] / "LICENSE").read_text().split()[100:]
     path.write_text("".join(" ".join(words[i * WORDS : (i + 1) * WORDS]) + "\n" for i in range(SAMPLES)))
 

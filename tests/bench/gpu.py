@@ -30,7 +30,7 @@ class Block(nn.Module):
 
 
 def transformer(batch, length, words, causal):
-    """With the sizes of GPT-2 and of BERT. The causal one ends in scores for the words."""
+    """Returns a model of the size of GPT-2 or BERT, and its input. The causal one ends in scores for the words."""
     blocks, head = [Block(768, causal) for _ in range(12)], [nn.Linear(768, words, bias=False)] if causal else []
     model = nn.Sequential(nn.Embedding(words, 768), *blocks, nn.LayerNorm(768), *head)
     return model, torch.randint(words, (batch, length))

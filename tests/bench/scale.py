@@ -32,7 +32,7 @@ _VALUES_AT_ONCE = 2**24
 
 
 def _write_random(path: Path, shapes: dict[str, torch.Size]) -> None:
-    """A bf16 safetensors file, written in pieces. Norms are 1, and matrices keep the size of what they multiply."""
+    """Writes a bf16 safetensors file in pieces. Norms are 1, and matrices keep the size of what they multiply."""
     header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
     end = 0
     for name, shape in shapes.items():
@@ -50,7 +50,7 @@ def _write_random(path: Path, shapes: dict[str, torch.Size]) -> None:
 
 
 def write_llama(folder: Path, shards: int = 1, **settings: Any) -> Path:
-    """A Hugging Face folder with random bf16 weights, by default 3 billion. It never holds a whole tensor."""
+    """Writes a Hugging Face folder with random bf16 weights, by default 3 billion, without holding a whole tensor."""
     import transformers
 
     config = transformers.LlamaConfig(**LLAMA_3B | settings, dtype="bfloat16", architectures=["LlamaForCausalLM"])
@@ -82,7 +82,7 @@ class _Block(nn.Module):
 
 
 def chain(operations: int, width: int = 32) -> tuple[nn.Module, torch.Tensor]:
-    """A model that calls that many operators, with its input."""
+    """Returns a model that calls the given number of operators, and its input."""
     blocks = [_Block(width) for _ in range(operations // _OPERATIONS_PER_BLOCK)]
     return nn.Sequential(*blocks), torch.randn(4, width)
 
@@ -92,11 +92,11 @@ class Cost:
     seconds: float
     processor_seconds: float
     peak_bytes: int
-    """Of anonymous memory, summed over the processes. Pages of a mapped file are not: the system takes them back."""
+    """The peak of anonymous memory, summed over the processes. Mapped files do not count: the system can evict them."""
 
 
 def _anonymous_bytes(process: int) -> int:
-    """With those of its descendants."""
+    """Returns the anonymous memory of a process and its descendants."""
     total = 0
     with suppress(OSError, IndexError):  # it has ended
         total += int(Path(f"/proc/{process}/status").read_text().split("RssAnon:")[1].split()[0]) * 1024
@@ -175,7 +175,7 @@ def _growth_rows(folder: Path) -> Iterator[list[str]]:
 
 
 def rows() -> Iterator[list[str]]:
-    """What, its peer, Halfwise's figure and the target."""
+    """Yields the rows of the table: what is measured, its peer, Halfwise's figure and the target."""
     for part in (_large_rows, _growth_rows):
         with tempfile.TemporaryDirectory() as folder:
             yield from part(Path(folder))

@@ -33,7 +33,7 @@ def outputs_of(model, batch):
 
 
 def in_eager(model, batch, wanted):
-    """Megabytes and error."""
+    """Returns the model's size in MB, and the worst relative error of its outputs in eager PyTorch."""
     size = sum(tensor.nbytes for tensor in [*model.parameters(), *model.buffers()])
     pairs = zip(outputs_of(model, batch), wanted, strict=True)
     return size / 1e6, max(((got - want).norm() / want.norm()).item() for got, want in pairs)

@@ -27,7 +27,7 @@ def output_of(*command):
 
 
 def watched_seconds(capture, dtype, device):
-    """The first half of the passes warm the new process up, since the peer's is warm."""
+    """Times the engine's passes over the capture. The first half of them only warm up, since the peer is warm."""
     options = [f"--set=*={dtype}", f"--device={device}", "--reference=none", f"--repeat={2 * PASSES}", "--json"]
     done = subprocess.run(
         [Path(os.environ["HALFWISE_PROGRAMS"], "halfwise"), "run", capture, *options], capture_output=True, text=True

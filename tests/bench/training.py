@@ -36,7 +36,7 @@ def eager_step(model, batch, optimizer):
 
 
 def watched_seconds(capture, optimizer, options):
-    """Steps that ran to their end, with statistics, findings, the message and the record. The first one warms up."""
+    """Returns the median time of a whole training step in the engine, with its record. The first step warms up."""
     common = [f"--steps={STEPS + 1}", f"--optimizer={optimizer}", f"--lr={RATE}", "--device=cpu", "--reference=none"]
     record = capture.with_suffix(".h5")
     report = json.loads(output_of(PROGRAM, "train", capture, *common, *options, "--record", record, "--json"))
@@ -70,7 +70,7 @@ def steps(folder):
 
 
 def peak_megabytes(*command):
-    """The anonymous memory of the program, and that of its engine."""
+    """Returns the peak anonymous memory of the command, and that of its engine."""
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     peaks = {}
     while process.poll() is None:

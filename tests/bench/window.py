@@ -17,7 +17,7 @@ import halfwise
 
 
 def write_experts(path):
-    """100,224 tensors, named as in a mixture of experts with 8-bit weights."""
+    """Writes a checkpoint of 100,224 tensors, named as in a mixture of experts with 8-bit weights."""
     names = [
         f"model.layers.{layer}.mlp.experts.{expert}.{part}_proj.{tensor}"
         for layer in range(58)
@@ -29,13 +29,13 @@ def write_experts(path):
 
 
 def capture_tower(path):
-    """2,001 modules."""
+    """Captures a model of 2,001 modules."""
     blocks = [nn.Sequential(nn.LayerNorm(64), nn.Linear(64, 64), nn.GELU()) for _ in range(500)]
     halfwise.capture(nn.Sequential(*blocks), torch.randn(32, 64), path, autocast=False, sizes=False)
 
 
 def measure(folder, *jobs, rounds=ROUNDS):
-    """Each job's figures by name, and the time of its whole process under its own."""
+    """Runs WindowBench's jobs. Returns their figures by name, and each process's time under its job's name."""
     environment = {**os.environ, "XDG_CONFIG_HOME": folder, "XDG_DATA_HOME": folder, "XDG_RUNTIME_DIR": folder}
     figures = defaultdict(list)
 

@@ -46,7 +46,7 @@ def listed(path, *options):
 
 
 def run(rules, *options):
-    """The report on model.pt2, and the first batch's outputs."""
+    """Runs model.pt2 under the rules, and returns the report and the first batch's outputs."""
     saving = ["--save-outputs", "outputs.safetensors", "--save-plan", "plan.json"]
     report = answer("run", "model.pt2", "--device", "cpu", *rule_options(rules), *saving, *options)
     saved = load_file("outputs.safetensors")
@@ -54,7 +54,7 @@ def run(rules, *options):
 
 
 def train(rules, steps, optimizer, rate, *options):
-    """The report on model.pt2."""
+    """Trains model.pt2 under the rules, and returns the report."""
     recipe = [f"--steps={steps}", f"--optimizer={optimizer}", f"--lr={rate}"]
     return answer("train", "model.pt2", "--device=cpu", *rule_options(rules), *recipe, *options)
 

@@ -48,14 +48,14 @@ class SshServer:
         threading.Thread(target=self._serve, daemon=True).start()
 
     def command(self, remote: str, *options: str, key: str = "user") -> str:
-        """For a shell. Of two values for an option, ssh takes the first, so `options` overrule the usual ones."""
+        """Returns a shell command that runs `remote` on this server. `options` overrule the usual ones of ssh."""
         settings = [*options, "BatchMode=yes", "IdentitiesOnly=yes", "IdentityAgent=none", "HostKeyAlias=server"]
         settings += [f"UserKnownHostsFile={self.folder}/known_hosts", f"Port={self._listener.getsockname()[1]}"]
         words = ["ssh", "-F", "none", "-i", str(self.folder / key), *(f"-o{setting}" for setting in settings)]
         return shlex.join([*words, f"{getpass.getuser()}@127.0.0.1", remote])
 
     def freeze(self) -> None:
-        """Nothing arrives any more, and neither end is told."""
+        """Stops relaying, and tells neither end of the connection."""
         self._frozen = True
 
     def drop(self) -> None:

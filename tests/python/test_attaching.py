@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from driving import answer, command, complaint
 from halfwise import HalfwiseError, attaching
-from halfwise.source_writer import write_source
-from halfwise.typed_shapes import input_expressions
+from halfwise.attaching.source_writer import write_source
+from halfwise.attaching.typed_shapes import input_expressions
 
 LAYERS = """
 from torch import nn

@@ -12,7 +12,7 @@ from driving import Lambda, assert_bit_equal, complaint, eager, found, run, unde
 
 
 def rotary():
-    """Like Llama's, it enters its fp32 block only when autocast is on, so a plain trace has no sign of it."""
+    """Enters its fp32 block only when autocast is on, as Llama does, so a plain trace has no sign of the block."""
 
     def angles(self, x):
         positions = torch.arange(300, device=x.device)[:, None].float()

@@ -32,7 +32,7 @@ def captures():
 
 
 def flip_a_bit(path, chance):
-    """As a bad disk does, it leaves the size and the time."""
+    """Flips one bit of the file and keeps its size and time, as a bad disk does."""
     before, content = path.stat(), bytearray(path.read_bytes())
     content[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
     path.write_bytes(content)

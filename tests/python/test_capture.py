@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import halfwise
 from driving import Lambda, answer, assert_bit_equal, complaint, run
-from halfwise import samples
+from halfwise.data import samples
 
 
 def test_the_model_is_left_as_it_was_and_the_file_is_a_valid_pt2():

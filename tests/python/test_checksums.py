@@ -14,7 +14,7 @@ from torch import nn
 import halfwise
 from driving import answer, assert_bit_equal, complaint, convert, listed
 from halfwise.errors import HalfwiseError
-from halfwise.tensor_files import read_tensors
+from halfwise.io.tensor_files import read_tensors
 
 VALUES = torch.arange(1000.0, 1064.0)
 

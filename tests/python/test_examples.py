@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def edited(name, *edit):
-    """The example's names, after replacing one piece of its text."""
+    """Runs an example's file after replacing one piece of its text, and returns its globals."""
     code = (ROOT / f"resources/examples/{name}.py").read_text()
     assert not edit or code.count(edit[0]) == 1
     Path("example.py").write_text(code.replace(*edit) if edit else code)
@@ -23,7 +23,7 @@ def edited(name, *edit):
 
 
 def built(name):
-    """The model and its first arguments."""
+    """Returns an example's model and the arguments of its first batch."""
     source = edited(name)["build"]()
     first = source["inputs"][0]
     return source["model"].eval(), first if isinstance(first, tuple) else (first,)

@@ -44,7 +44,7 @@ def test_a_full_disk(name, rewrites):
 
 
 def started_export(name):
-    """Returns once it has written something. A stride of zero makes the output far larger than the source."""
+    """Starts a long export, and returns its process once that has written something. A stride of 0 makes it long."""
     torch.save({"w": torch.ones(2048).expand(500_000, 2048)}, "in.pt")
     process = subprocess.Popen(
         [PROGRAMS / "halfwise", "convert", "in.pt", "--set=*=fp16", "-o", name], stderr=subprocess.PIPE, text=True

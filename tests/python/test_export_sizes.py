@@ -24,7 +24,7 @@ def attention():
 
 
 def exported(model, x, rules):
-    """The program, what the command said before it wrote it, and its notes."""
+    """Exports the model as a .pt2. Returns the loaded program, and the command's standard error and output."""
     halfwise.capture(model, x, "model.pt2", autocast=False)
     run(rules, "--exact", "--no-fixes")
     done = command("convert", "model.pt2", *rule_options(rules), "--exact", "-o", "out.pt2")

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 import torch
+from halfwise.dtypes import PLAN_DTYPES
 from safetensors.torch import save_file
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import halfwise
 from driving import HALF, Lambda, answer, assert_bit_equal, complaint, eager, rule_options, run
-from halfwise.dtypes import PLAN_DTYPES
 from test_fidelity import image_model, language_model, side_doors
 
 STOCK_PYTORCH = """

@@ -5,6 +5,7 @@ import random
 
 import pytest
 import torch
+from halfwise.dtypes import PLAN_DTYPES
 from torch import nn
 
 import halfwise
@@ -21,7 +22,6 @@ from driving import (
     run,
     under_saved_plan,
 )
-from halfwise.dtypes import PLAN_DTYPES
 
 
 class Attention(nn.Module):

@@ -12,9 +12,9 @@ from safetensors.torch import load_file, save_file
 
 import halfwise
 from driving import answer, assert_bit_equal, complaint, convert
-from halfwise.hub_models import Request
-from halfwise.sources import load_source
-from halfwise.weight_names import default_weights
+from halfwise.io.folder_weights import default_weights
+from halfwise.sources.loading import load_source
+from halfwise.sources.request import Request
 from mock_hub import serving
 
 TINY = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 20}
@@ -41,7 +41,7 @@ def loaded(source):
 
 @pytest.fixture
 def hub(monkeypatch):
-    """Its repositories lie under hub/. The library reads these variables on import, so its tests are `cold`."""
+    """Serves a mock hub from hub/. The library reads these variables on import, so tests that use it are `cold`."""
     with serving(Path("hub").absolute()) as server:
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(Path("downloads").absolute()))
@@ -84,9 +84,9 @@ def test_a_timm_folder_keeps_its_dtype():
     Path("net").mkdir()
     timm.models.save_for_hf(timm.create_model("test_vit"), "net", safe_serialization=True)
     stored = stored_as("net/model.safetensors", lambda key: torch.bfloat16)
-    recipe = loaded("net")
-    assert_bit_equal(dict(recipe.subject.model.state_dict()), stored)
-    assert recipe.batches[0].args[0].dtype == torch.bfloat16
+    workload = loaded("net")
+    assert_bit_equal(dict(workload.subject.model.state_dict()), stored)
+    assert workload.batches[0].args[0].dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize(
@@ -108,9 +108,9 @@ def test_the_weights_that_the_configuration_names_are_loaded_and_linked():
     save_file(tuned, "llama/tuned.safetensors", {"format": "pt"})
     config = Path("llama/config.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {"transformers_weights": "tuned.safetensors"}))
-    recipe = loaded("llama")
-    assert_bit_equal(recipe.subject.model.state_dict(), tuned)
-    assert recipe.origin.names.keys() == recipe.origin.links.keys() == tuned.keys()
+    workload = loaded("llama")
+    assert_bit_equal(workload.subject.model.state_dict(), tuned)
+    assert workload.origin.names.keys() == workload.origin.links.keys() == tuned.keys()
 
 
 def test_an_adapter_is_named_and_left_out_also_where_peft_is_installed(monkeypatch):
@@ -122,9 +122,9 @@ def test_an_adapter_is_named_and_left_out_also_where_peft_is_installed(monkeypat
         assert "adapter beside these weights is not applied" in " ".join(answer(*words, "llama")["notes"])
 
     monkeypatch.setattr("transformers.integrations.peft.is_peft_available", lambda: True)
-    recipe = loaded("llama")
-    assert_bit_equal(recipe.subject.model.state_dict(), model.state_dict())
-    assert "adapter_config.json" not in recipe.origin.files
+    workload = loaded("llama")
+    assert_bit_equal(workload.subject.model.state_dict(), model.state_dict())
+    assert "adapter_config.json" not in workload.origin.files
     Path("llama/model.safetensors").unlink()
     with pytest.raises(halfwise.HalfwiseError, match="only an adapter for acme/base"):
         loaded("llama")

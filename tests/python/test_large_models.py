@@ -15,14 +15,14 @@ from torch.nn import functional
 
 import halfwise
 from driving import Lambda, answer, assert_bit_equal, complaint, convert, eager, found, run
-from halfwise.archive_reader import CaptureReader
-from halfwise.capturing import write_capture
-from halfwise.hub_models import Request
-from halfwise.large_products import LargeProducts
-from halfwise.origins import find_origin
-from halfwise.recipes import Recipe
-from halfwise.sources import load_source
-from halfwise.weight_copies import WeightCopies
+from halfwise.capturing.captures import write_capture
+from halfwise.io.capture_reader import CaptureReader
+from halfwise.io.origins import find_origin
+from halfwise.live.large_products import LargeProducts
+from halfwise.live.weight_copies import WeightCopies
+from halfwise.live.workloads import Workload
+from halfwise.sources.loading import load_source
+from halfwise.sources.request import Request
 
 transformers = pytest.importorskip("transformers")
 
@@ -30,14 +30,14 @@ SMALL = {"vocab_size": 64, "hidden_size": 16, "intermediate_size": 32, "num_hidd
 
 
 def save_llama(folder):
-    """In shards, with a tied head and a buffer that no checkpoint holds."""
+    """Saves a Llama in shards, with a tied head and a buffer that no checkpoint holds. Returns its state dict."""
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**SMALL, tie_word_embeddings=True))
     model.bfloat16().save_pretrained(folder, max_shard_size="3KB")
     return model.state_dict()
 
 
-def capture_linked(recipe):
-    write_capture(recipe, Path("model.pt2"), False, False, True, lambda fraction, stage: None)
+def capture_linked(workload):
+    write_capture(workload, Path("model.pt2"), False, False, True, lambda fraction, stage: None)
 
 
 def stored_weight_bytes(capture):
@@ -87,12 +87,12 @@ def test_weights_that_loading_drops_or_widens_stay_in_the_checkpoint():
     stored = {**model.transformer.state_dict(), "h.0.attn.bias": torch.rand(1, 1, 4, 4)}  # which the model drops
     stored["wpe.weight"] = stored["wpe.weight"].half()  # which it widens, and then gets back
     save_file(stored, "gpt2/model.safetensors", {"format": "pt"})
-    recipe = load_source(Request("gpt2"), train=False)
-    capture_linked(recipe)
+    workload = load_source(Request("gpt2"), train=False)
+    capture_linked(workload)
     assert stored_weight_bytes("model.pt2") == 0
 
     with torch.no_grad():
-        wanted = recipe.subject.model(**recipe.batches[0].kwargs).logits
+        wanted = workload.subject.model(**workload.batches[0].kwargs).logits
     torch.testing.assert_close(run({})[1][1], wanted)
     convert("model.pt2", {"*": "fp64"}, "wide")
     assert_bit_equal(load_file("wide/model.safetensors"), {key: x.double() for key, x in stored.items()})
@@ -102,9 +102,9 @@ def linked_model(checkpoint):
     """Two layers, from a checkpoint under other keys."""
     model = nn.Sequential(nn.Linear(3, 5), nn.Linear(5, 2))
     save_file(model.state_dict(prefix="net."), checkpoint)
-    recipe = Recipe.of(model, torch.ones(2, 3))
-    recipe.origin = find_origin(model, Path(), load_file(checkpoint))
-    capture_linked(recipe)
+    workload = Workload.of(model, torch.ones(2, 3))
+    workload.origin = find_origin(model, Path(), load_file(checkpoint))
+    capture_linked(workload)
     return model
 
 
@@ -155,16 +155,16 @@ def test_both_readers_find_the_models_own_values_whatever_loading_did(seed):
         values = nn.Parameter(values) if values.is_floating_point() else nn.Buffer(values)
         for name in [key, f"{key}_renamed", f"{key}_tied"][chance.randint(0, 1) :][: chance.randint(1, 2)]:
             setattr(model, name, values)
-    recipe = Recipe.of(model, torch.ones(1))
-    recipe.origin = find_origin(model, Path(), read())
-    capture_linked(recipe)
+    workload = Workload.of(model, torch.ones(1))
+    workload.origin = find_origin(model, Path(), read())
+    capture_linked(workload)
 
     wanted = dict(model.state_dict())
     with CaptureReader(Path("model.pt2")) as reader:
         assert reader.links and stored_weight_bytes("model.pt2")
         assert_bit_equal({name: reader.weight(name) for name in wanted}, wanted)
     exported = load_file(convert("model.pt2", {"*": "fp64"}, "out.safetensors")["output"])
-    for key, name in recipe.origin.names.items():
+    for key, name in workload.origin.names.items():
         assert_bit_equal(exported[key].double(), wanted[name].double())
 
 
@@ -250,10 +250,10 @@ def test_experts_that_loading_joins_lie_in_files_and_go_into_the_capture(monkeyp
     config = transformers.MixtralConfig(**SMALL | {"intermediate_size": 512}, num_key_value_heads=2)
     model = transformers.MixtralForCausalLM(config)
     model.save_pretrained("mixtral")
-    recipe = load_source(Request("mixtral"), train=False)
-    joined = [*recipe.subject.model.model.layers[0].mlp.experts.parameters()]
+    workload = load_source(Request("mixtral"), train=False)
+    joined = [*workload.subject.model.model.layers[0].mlp.experts.parameters()]
     assert joined and all(map(is_in_file, joined))
-    capture_linked(recipe)
+    capture_linked(workload)
     assert stored_weight_bytes("model.pt2") == sum(x.nbytes for x in joined)
     with CaptureReader(Path("model.pt2")) as reader:
         assert_bit_equal({name: reader.weight(name) for name in reader.weight_names()}, dict(model.state_dict()))

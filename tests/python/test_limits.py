@@ -17,7 +17,7 @@ from torch import nn
 import halfwise
 from driving import PROGRAMS, Lambda, answer, complaint, listed
 from halfwise.errors import HalfwiseError
-from halfwise.tensor_files import read_tensors
+from halfwise.io.tensor_files import read_tensors
 
 ADDRESS_SPACE = 1_500_000_000
 

@@ -10,7 +10,7 @@ from torch import nn
 
 import halfwise
 from driving import HALF, Lambda, assert_bit_equal, complaint, eager, run, train
-from halfwise.gradient_hooks import may_change_gradient
+from halfwise.live.gradient_hooks import may_change_gradient
 
 seen = []
 

@@ -21,7 +21,7 @@ def program_of(model, x, rules=None):
 
 
 def served_shapes(program, model, shapes):
-    """Those that the program takes. It must give the model's result for each."""
+    """Returns the shapes that the program takes, and checks that it gives the model's result for each."""
     served = []
     for shape in shapes:
         x = torch.randn(shape)

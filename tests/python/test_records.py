@@ -34,7 +34,7 @@ def model():
 
 
 def reopened(path, *options):
-    """By a copy of the program that has neither the engine nor Python beside it, and with the model gone."""
+    """Runs `report` with a copy of the program that has no engine and no Python beside it, and with no model."""
     Path("model.pt2").unlink(missing_ok=True)
     Path("alone").mkdir(exist_ok=True)
     program = shutil.copy(PROGRAMS / "halfwise", "alone")
@@ -81,7 +81,7 @@ def test_a_record_of_forward_passes():
 
 
 def engine_after_some_steps(process):
-    """Its id, once it has sent some."""
+    """Waits until the command's engine has sent some training steps, and returns the engine's process id."""
     deadline = time.monotonic() + 120
     while time.monotonic() < deadline:
         for child in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():

@@ -33,7 +33,7 @@ def build():
 
 
 class Server(SshServer):
-    """With a home of its own, in which the engine starts."""
+    """An SSH server with a home folder of its own, in which the engine starts."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -77,7 +77,7 @@ def server(tmp_path: Path, capture: Path) -> Iterator[Server]:
 
 
 def start_training(server: Server) -> subprocess.Popen[str]:
-    """Returns once steps are arriving."""
+    """Starts a long training run on the server, and returns its process once steps are arriving."""
     words = [PROGRAMS / "halfwise", "train", "model.pt2", "--steps=1000000", "--json", server.engine()]
     process = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     wait_until(lambda: server.bytes_back > 60_000 or process.poll() is not None)
@@ -85,7 +85,7 @@ def start_training(server: Server) -> subprocess.Popen[str]:
 
 
 def ending(process: subprocess.Popen[str], status: int) -> str:
-    """Its message, after a check that it has reported the steps so far."""
+    """Waits for the command to end, checks that it reported its steps so far, and returns its error message."""
     report, message = process.communicate(timeout=120)
     assert process.returncode == status, message
     assert len(json.loads(report)["loss"]) > 0

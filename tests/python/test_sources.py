@@ -16,10 +16,10 @@ from torch import nn
 
 import halfwise
 from driving import HALF, Lambda, answer, assert_bit_equal, complaint, eager, found, run
-from halfwise.hub_models import Request
-from halfwise.sources import load_source
-from halfwise.tensor_files import read_tensors
-from halfwise.weights import load_weights
+from halfwise.io.tensor_files import read_tensors
+from halfwise.io.weights import load_weights
+from halfwise.sources.loading import load_source
+from halfwise.sources.request import Request
 
 transformers = pytest.importorskip("transformers")
 
@@ -166,8 +166,8 @@ def test_a_verified_run_offers_a_fix_that_works_in_pytorch():
 def test_a_source_takes_inputs_of_any_length_and_keeps_its_other_arguments():
     Path("net.py").write_text(SOURCE)
     np.savez("inputs.npz", x=np.ones((5, 4)))
-    recipe = load_source(Request("net.py:build", inputs=Path("inputs.npz")), train=False)
-    assert [(len(x), x.dtype, gain) for x, gain in (batch.args for batch in recipe.batches)] == [
+    workload = load_source(Request("net.py:build", inputs=Path("inputs.npz")), train=False)
+    assert [(len(x), x.dtype, gain) for x, gain in (batch.args for batch in workload.batches)] == [
         (size, torch.float32, 3) for size in (2, 2, 1)
     ]
     for arrays, cause in [
@@ -286,6 +286,6 @@ def test_a_speech_model_gets_built_in_recordings_and_a_loss():
     layers = {"conv_dim": [4], "conv_stride": [160], "conv_kernel": [160], "num_conv_pos_embedding_groups": 1}
     transformers.Wav2Vec2ForCTC(transformers.Wav2Vec2Config(**sizes, **layers)).save_pretrained("speech")
     transformers.Wav2Vec2FeatureExtractor().save_pretrained("speech")
-    recipe = load_source(Request("speech"), train=False)
-    sounds = torch.cat([batch.kwargs["input_values"] for batch in recipe.batches])
-    assert (len(sounds), sounds.shape[1] > 2 * 16000, recipe.has_loss()) == (3, True, True)
+    workload = load_source(Request("speech"), train=False)
+    sounds = torch.cat([batch.kwargs["input_values"] for batch in workload.batches])
+    assert (len(sounds), sounds.shape[1] > 2 * 16000, workload.has_loss()) == (3, True, True)

@@ -36,7 +36,7 @@ def under(model, rules):
 
 
 def eager_steps(model, rules, data, steps, optimizer, rate, master=False, scale=1):
-    """The losses and the gradient norms. A master copy starts from the stored values."""
+    """Trains in eager PyTorch, and returns the losses and gradient norms. Master copies start from stored values."""
     planned = under(model, rules)
     pairs = [
         (own, stored.detach().clone().requires_grad_() if master and own.element_size() == 2 else own)

@@ -18,7 +18,7 @@ MIXED = {"*": "fp16", "1": "fp32"}
 
 
 def large_loss(output, target):
-    """It overflows in fp16 at the first dynamic scales."""
+    """A loss whose gradients overflow in fp16 at the first dynamic scales."""
     return 32 * functional.cross_entropy(output, target)
 
 

@@ -26,7 +26,7 @@ class WarmEngine:
         self.process.communicate()
 
     def run(self, rules, **options):
-        """The report. It also sets `preview` and `stages`, and the seconds that the preview and the report took."""
+        """Returns a run's report. Also sets `preview`, `stages`, and the seconds that preview and report took."""
         plan = {"halfwise_plan": 1, "rules": [{"match": match, "dtype": dtype} for match, dtype in rules]}
         request = {"type": "run", "model": self.model, "supplements": [], "plan": plan, "device": "cpu", "exact": False}
         request |= {"reference": "fp32", "repeat": 0, "save_outputs": "", "fixes": True, "own_errors": True}

@@ -4,21 +4,29 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from halfwise.applying import apply, load
-    from halfwise.capturing import capture
+    from halfwise.capturing.captures import capture
+    from halfwise.capturing.showing import show
     from halfwise.errors import CaptureError, HalfwiseError
-    from halfwise.showing import show
+    from halfwise.live.applying import apply, load
 
 __all__ = ["CaptureError", "HalfwiseError", "apply", "capture", "load", "show"]
 
-_MODULES = {"apply": "applying", "load": "applying", "capture": "capturing", "show": "showing"}
+# No subpackage may have one of these names: importing it would replace the function.
+_MODULES = {
+    "CaptureError": "errors",
+    "HalfwiseError": "errors",
+    "apply": "live.applying",
+    "capture": "capturing.captures",
+    "load": "live.applying",
+    "show": "capturing.showing",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Nothing imports PyTorch before it is used, so that `halfwise.start` can say what an environment lacks."""
+    """Imports a public name on first use, so that `import halfwise` does not load PyTorch."""
     if name not in __all__:
         raise AttributeError(f"module 'halfwise' has no attribute {name!r}")
-    return getattr(importlib.import_module("halfwise." + _MODULES.get(name, "errors")), name)
+    return getattr(importlib.import_module("halfwise." + _MODULES[name]), name)
 
 
 def __dir__() -> "list[str]":

@@ -1,4 +1,4 @@
-"""The commands that `pip install` of the whole project gives. Each becomes the program that lies in the package."""
+"""The console scripts of the wheel. Each replaces its own process with a C++ program that the wheel holds."""
 
 import os
 import signal

@@ -14,7 +14,12 @@ import socket
 import sys
 import traceback
 
-MODULES = ["halfwise.jobs", "transformers.modeling_utils", "transformers.models.auto.modeling_auto", "diffusers.models"]
+MODULES = [
+    "halfwise.worker.jobs",
+    "transformers.modeling_utils",
+    "transformers.models.auto.modeling_auto",
+    "diffusers.models",
+]
 
 
 def work(link):

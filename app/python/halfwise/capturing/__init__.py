@@ -1,0 +1,1 @@
+"""Traces a model with torch.export, and writes the traces, weights and batches as a capture."""

@@ -1,0 +1,1 @@
+"""A model's inputs: batches, data loaders, arrays from files, and the built-in samples."""

@@ -1,0 +1,1 @@
+"""Writes the program that the engine ran as a .pt2 file for stock PyTorch."""

@@ -1,0 +1,72 @@
+"""Keeps tensors in mapped temporary files, where together they may be larger than memory."""
+
+import os
+import re
+import tempfile
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from halfwise.io.cache import cache_folder
+
+_USUAL_BUDGET = 2**30
+_SMALLEST_IN_FILE = 2**16
+# What loaders make, join and convert weights with.
+_MAKERS = {torch.empty, torch.cat, torch.stack, torch.Tensor.to, torch.Tensor.contiguous, torch.Tensor.clone}
+
+
+def _budget() -> float:
+    """Returns HALFWISE_MEMORY in bytes, or a default. A value that is no size is left for the engine to refuse."""
+    typed = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(ib|b|)\s*", os.environ.get("HALFWISE_MEMORY", "").lower())
+    if not typed:
+        return _USUAL_BUDGET
+    return float(typed[1]) * float(1024 if typed[3] == "ib" else 1000) ** ["", *"kmgt"].index(typed[2])
+
+
+def _in_file(like: torch.Tensor) -> torch.Tensor | None:
+    """Returns an uninitialised tensor that is mapped from a new file, or None if the cache has no room for it.
+
+    The file is unlinked at once, so it goes with the tensor. It avoids /tmp, which may be held in memory.
+    """
+    try:
+        with tempfile.NamedTemporaryFile(dir=cache_folder("scratch")) as file:
+            os.posix_fallocate(file.fileno(), 0, like.nbytes)  # a full disk would otherwise end the process
+            values = torch.from_file(file.name, shared=True, size=like.numel(), dtype=like.dtype, device="cpu")
+    except (OSError, RuntimeError):
+        return None
+    return values.new_empty(0).set_(values.untyped_storage(), 0, like.shape, like.stride())
+
+
+class Scratch:
+    """Lets tensors take memory up to a budget, and gives the later ones files in the cache while that has room."""
+
+    def __init__(self) -> None:
+        self._left = _budget()
+
+    def file_for(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor | None:
+        """Returns an uninitialised tensor like `tensor` in a file, or None if the caller should use memory."""
+        if not tensor.is_cpu or tensor.layout != torch.strided or tensor.numel() * dtype.itemsize < _SMALLEST_IN_FILE:
+            return None
+        like = torch.empty_like(tensor, dtype=dtype, device="meta")
+        self._left -= like.nbytes
+        return _in_file(like) if self._left < 0 else None
+
+
+class LoadingIntoScratch(TorchFunctionMode):
+    """A mode around a library's model loader, which moves the weights that the loader allocates into a `Scratch`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._scratch = Scratch()
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        result = func(*args, **kwargs)
+        is_new = func in _MAKERS and "out" not in kwargs and not (args and result is args[0])
+        if not is_new or type(result) is not torch.Tensor or result.requires_grad or result.is_quantized:
+            return result
+        place = self._scratch.file_for(result, result.dtype)
+        return result if place is None else place if func is torch.empty else place.copy_(result)

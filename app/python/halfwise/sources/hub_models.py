@@ -1,0 +1,256 @@
+"""Loads models from timm and Hugging Face."""
+
+import copy
+import difflib
+import importlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.nn import functional
+
+from halfwise.data import samples
+from halfwise.data.input_files import split_batches
+from halfwise.errors import HalfwiseError, listing
+from halfwise.io import hub_files
+from halfwise.io.folder_weights import default_weights, variant_of, weights_in
+from halfwise.io.origins import ADAPTER_CONFIG, MODULE_WEIGHTS, SIDE_FILES, find_origin
+from halfwise.io.scratch import LoadingIntoScratch
+from halfwise.io.tensor_files import Tensors, read_tensors
+from halfwise.io.weights import best_prefixes, load_weights, read_weights
+from halfwise.live.workloads import Workload
+from halfwise.runtime import cast_floats
+from halfwise.sources.given_inputs import with_inputs
+from halfwise.sources.hub_batches import BATCH_SIZE, own_inputs, own_loss, sample_batches
+from halfwise.sources.request import Request
+from halfwise.sources.stored_dtypes import dtypes_by_size, with_stored_dtypes
+
+_MERGE_ADVICE = "To include it, save the model after merge_and_unload()."
+
+
+def _folder_of(name: str) -> Path:
+    """Returns a model's local folder. For a hub model, it first downloads the side files that loading did not need."""
+    if Path(name).is_dir():
+        return Path(name)
+    folder = hub_files.download(name, SIDE_FILES, fallback="config.json")
+    if modules := hub_files.module_folders(folder):
+        files = [
+            file for file in hub_files.file_names(name, folder) if file.startswith(tuple(x + "/" for x in modules))
+        ]
+        safe, pickled = MODULE_WEIGHTS
+        wanted = [file for file in files if any(Path(file).match(pattern) for pattern in [*SIDE_FILES, safe])]
+        wanted += [file for file in files if file.endswith(pickled) and file.replace(pickled, safe) not in files]
+        folder = hub_files.download(name, wanted) if wanted else folder
+    return folder
+
+
+def is_timm_folder(folder: Path) -> bool:
+    config = folder / "config.json"
+    return (
+        config.is_file() and "model_type" not in (keys := json.loads(config.read_bytes())) and "pretrained_cfg" in keys
+    )
+
+
+def from_timm(name: str, request: Request) -> Workload:
+    import timm
+    import timm.data
+
+    if ":" not in name and not timm.is_model(name):
+        nearest = difflib.get_close_matches(name, timm.list_models(pretrained=True), cutoff=0)
+        raise HalfwiseError(f"timm has no model named {name!r}. The nearest names are: {', '.join(nearest)}.")
+    notes: list[str] = []
+    pictures = [] if request.inputs else samples.images(request.data, notes)
+    model = timm.create_model(name, pretrained=request.weights is None).eval()
+    if request.weights:
+        load_weights(model, request.weights, notes, request.weights_set)
+    settings = timm.data.resolve_model_data_config(model)
+    if request.inputs:
+        workload = Workload.of(model, torch.zeros(BATCH_SIZE, *settings["input_size"]), notes=notes)
+    else:
+        transform = timm.data.create_transform(**settings)
+        pixels = torch.stack([transform(picture) for picture in pictures])
+        workload = Workload.of(model, list(pixels.split(BATCH_SIZE)), notes=notes)
+
+    if getattr(model, "num_classes", 0):
+        with torch.no_grad():
+            targets = [model(*batch.args).argmax(-1) for batch in workload.batches]
+        notes += [] if request.inputs else [samples.OWN_LABELS]
+        workload = Workload.of(
+            model, [batch.args for batch in workload.batches], functional.cross_entropy, targets, notes=notes
+        )
+    repository = name.partition(":")[2] or model.pretrained_cfg.get("hf_hub_id")
+    if repository and not request.weights:
+        folder = _folder_of(repository)
+        workload.hub_file = hub_files.loaded_file(repository)
+        if weights := weights_in(folder):
+            stored = read_tensors(weights)
+            workload.origin = find_origin(model, folder, stored)
+            workload = with_stored_dtypes(workload, stored)
+            dtype = dtypes_by_size(model.state_dict())[0]
+            workload.batches = [replace(batch, args=cast_floats(batch.args, dtype)) for batch in workload.batches]
+    return with_inputs(workload, request.inputs) if request.inputs else workload
+
+
+def _refuse_bare_adapter(name: str) -> None:
+    found = Path(name, ADAPTER_CONFIG) if Path(name).is_dir() else hub_files.fetch(name, ADAPTER_CONFIG)
+    if found and found.is_file():
+        base = json.loads(found.read_bytes()).get("base_model_name_or_path") or "another model"
+        raise HalfwiseError(f"{name} holds only an adapter for {base}, which Halfwise cannot run. {_MERGE_ADVICE}")
+
+
+def _load_config(request: Request) -> Any:
+    import transformers
+
+    name = request.source
+    try:
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=request.trust_remote_code)
+    except (OSError, ValueError) as error:
+        if "trust_remote_code" in str(error):
+            raise HalfwiseError(
+                f"{name} brings Python code of its own, which Halfwise does not run unasked. "
+                "Read that code, and pass --trust-remote-code if you trust it."
+            ) from error
+        _refuse_bare_adapter(name)
+        what = (
+            "is no folder that transformers can load"
+            if Path(name).is_dir()
+            else "is no file here, and transformers cannot load it"
+        )
+        raise HalfwiseError(
+            f"{name} {what} as a model: {str(error).splitlines()[0]}\nCheck the path or the id, and the network."
+            + ("" if Path(name).is_dir() else " For a private model, log in with 'hf auth login'.")
+        ) from error
+
+
+def _model_class(config: Any, request: Request) -> Any:
+    import transformers
+    from transformers.dynamic_module_utils import get_class_from_dynamic_module
+
+    architecture = (config.architectures or [""])[0]
+    own = [x for key, x in getattr(config, "auto_map", {}).items() if key.startswith("AutoModel")]
+    if own and request.trust_remote_code:
+        reference = next((x for x in own if x.endswith("." + architecture)), own[0])
+        return get_class_from_dynamic_module(reference, request.source)
+    return getattr(transformers, architecture, None) or transformers.MODEL_MAPPING[type(config)]
+
+
+def _own_keys(model_class: Any, config: Any, path: Path, chosen: str) -> Tensors:
+    """Reads a checkpoint without the prefix that training put before its keys. transformers resolves the rest."""
+    stored = read_weights(path, chosen)
+    with torch.device("meta"):
+        model = model_class(config)
+    prefix, _ = best_prefixes(stored, model.state_dict())
+    prefix = (
+        prefix.removesuffix(f"{model.base_model_prefix}.")
+        if f".{prefix}".endswith(f".{model.base_model_prefix}.")
+        else prefix
+    )
+    return {key.removeprefix(prefix): tensor for key, tensor in stored.items() if key.startswith(prefix)}
+
+
+def _weights_name(name: str, config: Any) -> str | None:
+    """Returns the name of the weights file or the index to load from the folder or the hub model `name`."""
+    if named := getattr(config, "transformers_weights", None):
+        return str(named)
+    if Path(name).is_dir():
+        return weights.name if (weights := weights_in(Path(name))) else None
+    local = hub_files.fetch(name, "config.json", is_offline=True)
+    return default_weights(hub_files.file_names(name, local.parent)) if local else None
+
+
+@contextmanager
+def _without_adapters() -> Iterator[None]:
+    """Keeps transformers from applying an adapter in the folder, which it does only where PEFT is installed."""
+    with ExitStack() as patches:
+        for name in ("transformers.integrations.peft", "transformers.modeling_utils"):
+            if hasattr(module := importlib.import_module(name), "is_peft_available"):
+                patches.enter_context(mock.patch.object(module, "is_peft_available", lambda: False))
+        yield
+
+
+def from_hugging_face(request: Request) -> Workload:
+    """Loads a transformers model from a hub id or a folder, with its batches and its loss."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    config = _load_config(request)
+    model_class = _model_class(config, request)
+    given = _own_keys(model_class, config, request.weights, request.weights_set) if request.weights else None
+    weights = None if given else _weights_name(request.source, config)
+    if not given and not weights:
+        _refuse_bare_adapter(request.source)
+    variant = None if getattr(config, "transformers_weights", None) else variant_of(weights or "")
+
+    def load(dtype: Any) -> Any:
+        # The loader's own threads would convert tensors out of the mode's sight, and all at once.
+        with mock.patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"), LoadingIntoScratch(), _without_adapters():
+            return model_class.from_pretrained(
+                None if given else request.source,
+                config=copy.deepcopy(config),
+                state_dict=given and dict(given),
+                dtype=dtype,
+                variant=variant,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+            )
+
+    try:
+        model, report = load("auto")
+    except OSError:
+        if weights and not Path(request.source).is_dir():
+            hub_files.fetch(request.source, weights)  # raises for a gated file, which transformers calls missing
+        raise
+    folder = _folder_of(request.source)
+    hub_file = hub_files.loaded_file(request.source)
+    # For a hub model, transformers may have fetched a conversion to safetensors from another revision.
+    file = folder / weights if weights and (folder / weights).is_file() else None
+    stored = given or (read_tensors(file) if file else {})
+    main, *others = dtypes_by_size(stored) or [model.dtype]
+    # One dtype is loaded as it lies. A mix is loaded in a dtype that runs, and gets its own back once it has labels.
+    dtype = main if request.has_own_weights() and not others else torch.promote_types(main, model.dtype)
+    if dtype != model.dtype:
+        del model
+        model, report = load(dtype)
+    model.eval().config.use_cache = False
+    if misfits := sorted(entry[0] for entry in report["mismatched_keys"]):
+        raise HalfwiseError(
+            f"The weights do not fit the configuration of {request.source}: {listing(misfits)} would need another "
+            "shape. Use a checkpoint of this very model."
+        )
+
+    state = model.state_dict()
+    missing = sorted(state.keys() & report["missing_keys"])
+    for name in missing:
+        state[name].zero_()  # some are left as the allocator gave them
+    notes = [f"The weights lack {listing(missing)}, which this pass does not read."] if missing else []
+    if request.weights:
+        notes.append(f"The weights are those of {request.weights.name}.")
+        if unused := sorted(report["unexpected_keys"]):
+            notes.append(f"The model has no place for {listing(unused)} of {request.weights.name}.")
+    origin = find_origin(model, folder, stored)
+    if variant:
+        notes.append(f"The weights are those of {weights}.")
+    # A module that normalises has no files.
+    if lost := [x for x in hub_files.module_folders(folder) if not (folder / x).is_dir() and "Normalize" not in x]:
+        origin.notes.append(f"modules.json names {listing(lost)}, which is missing here, and so from any export.")
+    if (folder / ADAPTER_CONFIG).is_file():
+        origin.notes.append(
+            "The adapter beside these weights is not applied, though from_pretrained applies it where PEFT is "
+            f"installed. {_MERGE_ADVICE}"
+        )
+
+    if request.inputs:
+        batches = split_batches(own_inputs(model, request.inputs), BATCH_SIZE)
+        notes.append(f"The inputs are those of {request.inputs.name}.")
+    else:
+        batches = sample_batches(model, request.source, request.data, request.trust_remote_code, notes)
+    workload = Workload.of(model, batches, *own_loss(model, batches, notes), notes=notes)
+    workload.missing, workload.origin, workload.hub_file = missing, origin, hub_file
+    return with_stored_dtypes(workload, stored, narrows=request.has_own_weights())

@@ -1,0 +1,154 @@
+"""The jobs that the command line and the window send to Python. docs/formats.md lists their fields."""
+
+import json
+import platform
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from halfwise.attaching.outlines import outline
+from halfwise.attaching.source_writer import write_source
+from halfwise.base.user_code import explanation
+from halfwise.capturing.captures import write_capture
+from halfwise.capturing.rebinding import rebind
+from halfwise.capturing.size_tracing import trace_sizes
+from halfwise.capturing.supplements import write_supplement
+from halfwise.errors import BAD_INPUT, SYSTEM_FAILURE, HalfwiseError, SystemFailure, lack_of_room
+from halfwise.export.programs import Export
+from halfwise.live.benchmark import measure_variants
+from halfwise.live.plans import parse_plan
+from halfwise.live.verifying import Captured, as_captured, write_eager_outputs
+from halfwise.live.workloads import Workload
+from halfwise.runtime import Plan
+from halfwise.sources.loading import load_source
+from halfwise.sources.opened_files import opened_files
+from halfwise.sources.request import Request
+
+
+@dataclass
+class Job:
+    """The fields of one request, and the function that sends messages back while it runs."""
+
+    fields: dict[str, Any]
+    send: Callable[..., None]
+
+    def __getitem__(self, key: str) -> Any:
+        return self.fields[key]
+
+    def path(self, key: str) -> Path | None:
+        return Path(self[key]) if self[key] else None
+
+    def progress(self, fraction: float, stage: str) -> None:
+        self.send(type="progress", fraction=fraction, stage=stage)
+
+    def plan(self) -> Plan:
+        return parse_plan(json.dumps(self["plan"]), "The plan")
+
+    def workload(self) -> Workload:
+        self.progress(-1, f"Loading {self['source']}")
+        if ".py" in self["source"]:  # it may change the working directory
+            paths = ("data", "inputs", "weights", "output", "capture", "program")
+            self.fields |= {key: str(Path(self[key]).absolute()) for key in paths if self.fields.get(key)}
+        request = Request(
+            self["source"],
+            self.path("data"),
+            self.path("inputs"),
+            self.path("weights"),
+            self["trust_remote_code"],
+            self["weights_set"],
+            self["component"],
+        )
+        return load_source(request, self["train"])
+
+    def captured(self) -> Captured:
+        return as_captured(self.workload(), Path(self["capture"]))
+
+
+def _describe(job: Job) -> dict[str, Any]:
+    def version(package: str) -> str | None:
+        try:
+            return metadata.version(package)
+        except metadata.PackageNotFoundError:
+            return None
+
+    packages = {name: version(name) for name in ("torch", "transformers", "timm", "diffusers", "scikit-image")}
+    return {"version": platform.python_version(), "torch": str(torch.__version__), "packages": packages}
+
+
+def _capture(job: Job) -> dict[str, Any]:
+    with opened_files() if ".py" in job["source"] else nullcontext(list[str]()) as read:
+        workload = job.workload()
+    output = Path(job["output"])
+    if output.exists() and any(map(output.samefile, read)):
+        raise HalfwiseError(f"The capture would write over {output}, which the source reads. Name another file.")
+    write_capture(workload, output, job["complete"], job["complete"], job["link_weights"], job.progress)
+    weights = str(Path(workload.weights).absolute()) if workload.weights else ""
+    return {"weights": weights, "hub_file": workload.hub_file, "read_files": read}
+
+
+def _rebind(job: Job) -> None:
+    job.progress(-1, "Reading the weights and the inputs")
+    rebind(Path(job["source"]), Path(job["output"]), job.path("weights"), job["weights_set"], job.path("inputs"))
+
+
+def _run_eagerly(job: Job) -> dict[str, Any]:
+    answer = write_eager_outputs(job.captured().workload, job.plan(), job["device"], Path(job["output"]), job.progress)
+    return answer | {"torch": str(torch.__version__)}
+
+
+def _supplement(job: Job) -> dict[str, str]:
+    failure = write_supplement(job.captured(), job.plan(), job["whole_plan"], Path(job["output"]), job.progress)
+    return {"failure": failure}
+
+
+def _export(job: Job) -> dict[str, Any]:
+    sizes = None
+    if job["source"]:
+        workload, _, guard_values = job.captured()
+        job.progress(-1, "Finding the sizes that the model takes")
+        sizes = trace_sizes(workload.subject, workload.batches[0], guard_values[0])
+    job.progress(-1, "Recording the program")
+    export = Export(Path(job["capture"]), Path(job["program"]), sizes)
+    if export.limitation:
+        job.send(type="part", value=export.limitation)
+        if not job["allow_fixed_shapes"]:
+            return {"written": False, "notes": [export.limitation]}
+    job.progress(-1, f"Writing {Path(job['output']).name}")
+    export.write(Path(job["output"]), json.dumps(job["plan"]))
+    return {"written": True, "notes": export.notes}
+
+
+def _measure(job: Job) -> dict[str, Any]:
+    return measure_variants(job.captured().workload, job["variants"], job["device"], job.progress)
+
+
+_JOBS: dict[str, Callable[[Job], Any]] = {
+    "describe": _describe,
+    "capture": _capture,
+    "rebind": _rebind,
+    "eager": _run_eagerly,
+    "supplement": _supplement,
+    "export": _export,
+    "measure": _measure,
+    "outline": lambda job: outline(Path(job["code"]), job.path("weights"), job["weights_set"]),
+    "attach": lambda job: write_source(job.fields),
+}
+
+
+def perform(fields: dict[str, Any], send: Callable[..., None]) -> dict[str, Any]:
+    """Does the job, and returns the message with its result or its failure."""
+    try:
+        return {"type": "result", "value": _JOBS[fields["type"]](Job(fields, send))}
+    except SystemFailure as error:
+        return {"type": "error", "status": SYSTEM_FAILURE, "message": str(error)}
+    except (HalfwiseError, ModuleNotFoundError) as error:
+        if lack_of_room(error):  # in a download, or in the user's own code
+            raise
+        return {"type": "error", "status": BAD_INPUT, "message": explanation(error)}
+    except torch.OutOfMemoryError as error:
+        raise MemoryError from error
