@@ -123,3 +123,10 @@ def test_a_transformer_that_was_captured_with_padding_takes_any_batch():
     for mask in (torch.ones(3, 7), torch.ones(5, 4).tril()):
         batch = {"input_ids": torch.randint(9, mask.shape), "attention_mask": mask.long()}
         torch.testing.assert_close(program(**batch)["last_hidden_state"], model(**batch).last_hidden_state)
+
+
+def test_a_repaired_constant_leaves_large_sizes_alone():
+    model = Lambda(lambda self, x: x.new_full((70_000,), -1e9) + x.sum())
+    x = torch.zeros(2, 3)
+    program, _, _ = exported(model, x, {"*": "fp16"})
+    assert_bit_equal(eager(program, x), [torch.full((70_000,), -65504.0, dtype=torch.float16)])

@@ -70,12 +70,12 @@ def _call(step: dict[str, Any], values: dict[int, Any]) -> Any:
     """Runs one step's operator, with the repair that the engine decided on."""
     names = [name for name, _ in step["arguments"]]
     given = [_argument(described, values) for _, described in step["arguments"]]
-    remedy, arguments = step["remedy"], given
-    if remedy["saturate"]:
-        arguments = pytree.tree_map(functools.partial(saturated, dtype=dtype_named(remedy["saturate"])), arguments)
-    if remedy["unify"]:
-        arguments = cast_floats(arguments, dtype_named(remedy["unify"]))
-    if remedy["widen"]:
+    repair, arguments = step["remedy"], given
+    if repair["saturate"]:
+        arguments = [saturated(x, dtype_named(repair["saturate"])) for x in arguments]  # a list holds sizes, which stay
+    if repair["unify"]:
+        arguments = cast_floats(arguments, dtype_named(repair["unify"]))
+    if repair["widen"]:
         arguments = pytree.tree_map(in_fp32, arguments)
     result = _invoke(step["target"], list(zip(names, arguments, strict=True)))
     named = dict(zip(names, given, strict=True))
@@ -83,7 +83,7 @@ def _call(step: dict[str, Any], values: dict[int, Any]) -> Any:
         for name, original, copy in zip(names, given, arguments, strict=True):
             if name.startswith("running_") and copy is not original:
                 original.copy_(copy)
-    elif remedy["widen"] and step["writes"]:
+    elif repair["widen"] and step["writes"]:
         targets = given[names.index(step["writes"]) :]  # one for each result
         written = [
             x.resize_(y.shape) if x.shape != y.shape else x
@@ -91,7 +91,7 @@ def _call(step: dict[str, Any], values: dict[int, Any]) -> Any:
         ]
         written = [x.copy_(y) for x, y in zip(written, pytree.tree_leaves(result), strict=True)]
         return written[0] if len(written) == 1 else written
-    return cast_floats(result, dtype_named(remedy["result"])) if remedy["result"] else result
+    return cast_floats(result, dtype_named(repair["result"])) if repair["result"] else result
 
 
 class _Replay(nn.Module):
