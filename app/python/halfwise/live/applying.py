@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from halfwise.dtypes import dtype_named
+from halfwise.base.dtypes import dtype_named
+from halfwise.base.wrappers import bare
 from halfwise.errors import HalfwiseError, listing
-from halfwise.export_metadata import read_metadata
-from halfwise.plans import parse_plan, resolve, stored_dtypes
+from halfwise.io.export_metadata import read_metadata
+from halfwise.io.tensor_files import Tensors, read_tensors
+from halfwise.io.weights import best_prefixes
+from halfwise.live.plans import parse_plan, resolve, stored_dtypes
 from halfwise.runtime import Plan, Resolution, convert_model, replace_values
-from halfwise.tensor_files import Tensors, read_tensors
-from halfwise.weights import best_prefixes
-from halfwise.wrappers import bare
 
 Model = TypeVar("Model", bound=nn.Module)
 

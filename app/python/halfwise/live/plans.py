@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from halfwise.dtypes import dtype_name
+from halfwise.base.dtypes import dtype_name
+from halfwise.base.model_state import own_tensors
 from halfwise.errors import HalfwiseError
-from halfwise.model_state import own_tensors
-from halfwise.plan_files import autocast_at, dtype_at, read_plan_json
+from halfwise.io.plan_files import autocast_at, dtype_at, read_plan_json
 from halfwise.runtime import Plan, Resolution, Rules, is_convertible
 
 
