@@ -1,6 +1,6 @@
 #pragma once
 
-// For the programs that use the kernels without LibTorch: the test on a device, and the benchmark.
+// Support for the programs that use the kernels without LibTorch: the test on a device, and the benchmark.
 
 #include "gpu/Kernels.h"
 
@@ -19,14 +19,14 @@ inline std::shared_ptr<std::byte> zerosOnDevice(std::size_t bytes)
     return memory;
 }
 
-/// Either side may be the host's. It follows whatever the default stream holds.
+/// Copies bytes between any two of host and device memory, after the work that is queued on the default stream.
 inline void copyInOrder(void* to, const void* from, std::size_t bytes)
 {
     checkCuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
 }
 
-/// Gives `work` the kernels on the first GPU's default stream, and that GPU's properties. Returns an exit status:
-/// that of `work`, 1 if CUDA fails, and 77 without a GPU, which CTest reports as skipped.
+/// Calls `work` with kernels on the first GPU's default stream, and with that GPU's properties. Returns an exit status:
+/// that of `work`, 1 if CUDA fails, or 77 if there is no GPU, which CTest reports as skipped.
 template <class Work>
 int runOnFirstGpu(const Work& work)
 {

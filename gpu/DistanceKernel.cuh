@@ -7,14 +7,15 @@
 namespace halfwise::gpu {
 namespace {
 
-/// What a thread accumulates in registers.
+/// The part of a distance that one thread accumulates in registers.
 template <class Real>
 struct ThreadDistance {
     Real least;
     Deviation total = {};
-    float ordinaryPeak = 0; ///< apart from the total's, since most GPUs compare doubles slowly
+    float ordinaryPeak = 0; ///< The fast path's peak, kept as a float since most GPUs compare doubles slowly.
 
-    /// The short way, for finite floats whose squares fit a float. False for any others, and then it adds nothing.
+    /// Adds a packet by the fast path, for finite floats whose squares fit a float. Otherwise adds nothing and returns
+    /// false.
     template <int Length>
     __device__ bool addOrdinary(const float (&values)[Length], const float (&reference)[Length])
     {
@@ -63,16 +64,18 @@ struct ThreadDistance {
     }
 };
 
-/// What a block gathers in shared memory. 32 bits suffice, since a launch gives no block 2^32 values.
+/// The part of a distance that one block gathers in shared memory. 32-bit counts suffice, since no block gets 2^32
+/// values.
 struct BlockDistance {
     static constexpr int kSums = 3;
     static constexpr int kCounts = 3;
 
-    double reals[kSums + 1][kBlockWarps]; ///< the peak is the last
+    double reals[kSums + 1][kBlockWarps]; ///< Each warp's sums, followed by its peak.
     std::uint32_t counts[kCounts];
 };
 
-/// Warp, block, and then at most one global atomic per field. The block's counts must have been cleared.
+/// Reduces the threads' distances over each warp and the block, and adds them to `record` with at most one global
+/// atomic per field. The block's counts must have been cleared.
 __device__ inline void flushDistance(const Deviation& own, BlockDistance& block, std::size_t repeats, Deviation* record)
 {
     constexpr int kSums = BlockDistance::kSums;
@@ -104,7 +107,7 @@ __device__ inline void flushDistance(const Deviation& own, BlockDistance& block,
         atomicAdd(count, Deviation::Count{block.counts[field]} * repeats);
 }
 
-/// `least` is the `leastMagnitude` of the values' dtype.
+/// Adds the distance between two views to a record. `least` is `leastMagnitude` of the values' dtype.
 template <class Stored, class Reference>
 __global__ void __launch_bounds__(kBlockThreads)
     distanceKernel(const __grid_constant__ Walk walk, const Stored* values, const Reference* reference, double least,

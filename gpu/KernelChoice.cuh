@@ -1,6 +1,6 @@
 #pragma once
 
-// From views to a kernel and its grid, for a device and for host threads alike.
+// Chooses a kernel and its grid for given views, on a device and on host threads alike.
 
 #include "gpu/DistanceKernel.cuh"
 #include "gpu/ScanKernel.cuh"
@@ -20,14 +20,16 @@ void withValues(const View& view, const Work& work)
     }
 }
 
-/// Four loads a thread, up to as many blocks as run at once, but always enough for the 32-bit tallies.
+/// Returns the grid's size: four loads a thread, capped at the blocks that run at once, but always enough blocks to
+/// keep the 32-bit counts from overflowing.
 inline unsigned blocksFor(const Walk& walk, std::size_t residentBlocks)
 {
     const std::size_t wanted = (walk.packets > 0 ? walk.packets : walk.places) / (std::size_t{4} * kBlockThreads);
     return static_cast<unsigned>(std::max(std::min(wanted, residentBlocks), (walk.places >> 31U) + 1));
 }
 
-/// A `Launcher` has `launch(kernel, walk, arguments...)`, which runs `blocksFor` blocks of `kBlockThreads`.
+/// Implements `Kernels` through a `Launcher`, whose `launch(kernel, walk, arguments...)` runs `blocksFor` blocks of
+/// `kBlockThreads` threads.
 template <class Launcher>
 class KernelsOn : public Kernels
 {

@@ -1,7 +1,7 @@
 #pragma once
 
-// What both kernels are made of. They use only the built-ins that tests/HostThreads.h provides, so the same bodies run
-// on a CPU. Their namespace has no name, so that one program can hold both builds.
+// The parts that both kernels share. They use only the built-ins that tests/HostThreads.h provides, so the same code
+// runs on a CPU. Their namespace is unnamed, so that one program can hold the device build and the host build.
 
 #include "gpu/Walk.h"
 
@@ -26,7 +26,7 @@ struct Bf16 {
     std::uint16_t bits;
 };
 
-/// The type in which values that are stored in these types are measured.
+/// The type that the kernels compute in for these stored types: double if any is, and otherwise float.
 template <class... Stored>
 using RealFor = std::conditional_t<(std::is_same_v<Stored, double> || ...), double, float>;
 
@@ -54,7 +54,7 @@ __device__ inline double widened(double value)
     return value;
 }
 
-/// Adjacent values that one load fetches, from an address that is a multiple of their size together.
+/// Contiguous values that one load fetches. Their address must be a multiple of their total size.
 template <class Stored, int Length>
 struct Packet {
     static constexpr std::size_t kBytes = Length * sizeof(Stored);
@@ -76,7 +76,8 @@ struct Packet {
     }
 };
 
-/// Takes this thread's share of a walk: `addOne(offsets)` for single places, and `addPacket(load(offsets))`.
+/// Visits this thread's share of a walk: `addOne(offsets)` for single values, and `addPacket(load(offsets))` for
+/// packets.
 template <int Length, bool Adjacent, class AddOne, class Load, class AddPacket>
 __device__ void takeShare(const Walk& walk, const AddOne& addOne, const Load& load, const AddPacket& addPacket)
 {
@@ -107,7 +108,7 @@ __device__ inline double joined(double a, double b, bool byMaximum)
     return byMaximum ? fmax(a, b) : a + b;
 }
 
-/// Leaves the sum or the maximum of each warp in its place in `byWarp`. Every thread of the block must call it.
+/// Reduces `value` over each warp, by sum or by maximum, into `byWarp`. Every thread of the block must call this.
 __device__ inline void gatherInWarp(double value, bool byMaximum, double (&byWarp)[kBlockWarps])
 {
     for (int distance = kWarpThreads / 2; distance > 0; distance /= 2)

@@ -11,10 +11,10 @@
 
 namespace halfwise::gpu {
 
-/// A view may have more, if they merge into this many as those of a dense one do.
+/// The most axes that a kernel walks. A view may have more if they merge into this many, as a dense tensor's do.
 constexpr int kMaxAxes = 8;
 
-/// Values of a plan's dtype in the memory of a device. Strides count values, and none is negative.
+/// A strided tensor in device memory, in one of `kPlanDTypes`. Strides count values, and none is negative.
 struct View {
     DType dtype;
     const void* data;
@@ -22,19 +22,20 @@ struct View {
     std::vector<std::int64_t> strides;
 };
 
-/// Each call queues one launch that adds to a record in the device's memory, and need not wait for it.
-/// Views are read where they lie, and an axis that only repeats values is not walked.
+/// Launches the statistics and distance kernels. Each call queues one launch that adds to a record in device memory,
+/// and may return before it has run. Views are read in place, and a broadcast axis is not walked.
 class Kernels
 {
 public:
     virtual ~Kernels() = default;
 
     virtual void scan(const View& values, ScanRecord* record) = 0;
-    /// For two views of one shape, in any two dtypes and layouts.
+    /// Adds the distance between two views of one shape to `record`. Their dtypes and layouts may differ.
     virtual void compare(const View& values, const View& reference, Deviation* record) = 0;
 };
 
-/// CUDA refused a call. The message ends with CUDA's name for the cause, such as cudaErrorMemoryAllocation.
+/// The error for a failed CUDA call. Its message ends with CUDA's name for the cause, such as
+/// cudaErrorMemoryAllocation.
 class CudaError : public std::runtime_error
 {
 public:
@@ -44,7 +45,8 @@ public:
 /// Throws a CudaError unless `status`, a cudaError_t, is success.
 void checkCuda(int status);
 
-/// `stream` gives a cudaStream_t of that device for each launch. A launch makes the device the thread's current one.
+/// Returns the kernels for one GPU. `stream` is asked for a cudaStream_t of that device at each launch, and a launch
+/// makes the device the calling thread's current one.
 std::unique_ptr<Kernels> makeCudaKernels(int device, std::function<void*()> stream);
 
 } // namespace halfwise::gpu

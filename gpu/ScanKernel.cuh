@@ -10,14 +10,14 @@ namespace {
 
 static_assert(kBlockThreads == kExponentBins, "each thread clears and flushes one bin");
 
-/// What a block accumulates in shared memory. 32 bits suffice, since a launch gives no block 2^32 values.
+/// The statistics that one block accumulates in shared memory. 32-bit counts suffice, since no block gets 2^32 values.
 struct BlockTally {
     std::uint32_t exponents[kExponentBins];
     std::uint32_t counts[9];
     double reals[5][kBlockWarps];
 };
 
-/// What a thread accumulates in registers.
+/// The statistics that one thread accumulates in registers.
 template <class Real>
 struct ThreadTally {
     std::uint32_t* exponents;
@@ -54,7 +54,7 @@ struct ThreadTally {
         countForBf16(magnitude, bf16);
     }
 
-    /// The short way, for a packet whose squares fit a float and which overflows nothing. False for any other.
+    /// Adds a packet by the fast path, if its squares fit a float and it overflows no dtype. Otherwise returns false.
     template <int Length>
     __device__ bool addOrdinary(const float (&values)[Length])
     {
@@ -131,7 +131,7 @@ __device__ void gatherInBlock(const ThreadTally<Real>& tally, BlockTally& block)
     }
 }
 
-/// At most one global atomic per field and block, and none for a field with nothing to add.
+/// Adds a block's statistics to `record`, with at most one global atomic per field and none for an empty field.
 __device__ inline void flushBlock(const BlockTally& block, std::size_t repeats, ScanRecord* record)
 {
     const auto add = [repeats](ScanRecord::Count& total, std::uint32_t count) {
@@ -160,7 +160,8 @@ __device__ inline void flushBlock(const BlockTally& block, std::size_t repeats, 
     }
 }
 
-/// `Adjacent` is the walk's `isAdjacent`. Nearly every result is, and its loop then holds no arithmetic on axes.
+/// Adds a view's statistics to a record. `Adjacent` is `Walk::isAdjacent`, which holds for nearly every operator's
+/// result and spares the loop all arithmetic on axes.
 template <class Stored, bool Adjacent>
 __global__ void __launch_bounds__(kBlockThreads)
     scanKernel(const __grid_constant__ Walk walk, const Stored* data, ScanRecord* record)

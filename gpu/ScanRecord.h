@@ -6,24 +6,24 @@
 
 namespace halfwise::gpu {
 
-/// One tensor's statistics as the kernel accumulates them. Zero bytes are the empty record, so that a whole pass
+/// One tensor's statistics as the kernel accumulates them. All-zero bytes are a valid empty record, so a whole pass
 /// needs one cleared buffer and one copy back.
 struct ScanRecord {
     using Count = unsigned long long; // the type that CUDA's atomics take
 
-    Count exponents[kExponentBins]; ///< finite values, with the zeros in bin 0
+    Count exponents[kExponentBins]; ///< The counts of finite values by biased exponent. Zeros are in bin 0.
     Count infinities;
     Count nans;
-    Count tiny; ///< the values of bin 0 that are not zero
+    Count tiny; ///< The number of nonzero values in bin 0 of `exponents`.
     RangeCounts<Count> fp16;
     RangeCounts<Count> bf16;
-    /// The ranks of max, -min and -smallest, so that all three grow by atomicMax. Zero means no value.
+    /// The `rankOf` max, -min and -smallest, so that all three grow by atomicMax. Zero means that there is no value.
     Count extremes[3];
     double sum;
     double squares;
 };
 
-/// An integer that sorts as the double does, and is never zero for a number.
+/// Maps a double to an integer that sorts in the same order, and is never zero for a number.
 HALFWISE_PORTABLE ScanRecord::Count rankOf(double value)
 {
     constexpr ScanRecord::Count kSign = 1ULL << 63U;

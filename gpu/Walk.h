@@ -11,24 +11,24 @@ constexpr std::size_t widthOf(DType dtype)
     return isHalf(dtype) ? 2 : dtype == DType::Fp32 ? 4 : 8;
 }
 
-/// One place in two views, in values from the start of each.
+/// One position in two views, as an offset in values from the start of each.
 struct Offsets {
     std::size_t first;
     std::size_t second;
 };
 
-/// The order in which a kernel visits the places of two views of one shape; a scan walks its view beside itself.
-/// Of the numbered places, `leading` go one by one, then come `packets` aligned loads, and the rest goes one by one.
+/// The order in which a kernel visits the positions of two views of one shape; a scan passes the same view twice. The
+/// first `leading` positions are read singly, then come `packets` aligned vector loads, and the rest is read singly.
 struct Walk {
     struct Axis {
         std::size_t size;
         Offsets stride;
     };
 
-    Axis axes[kMaxAxes]; ///< the innermost first
+    Axis axes[kMaxAxes]; ///< The axes to walk, innermost first.
     int rank;
     std::size_t places;
-    std::size_t repeats; ///< how often each place occurs, along the axes that both views broadcast
+    std::size_t repeats; ///< How often each position occurs along the axes that both views broadcast.
     std::size_t leading;
     std::size_t packets;
 
@@ -51,8 +51,8 @@ struct Walk {
     }
 };
 
-/// Follows the memory of `second` where the two differ. A packet has as many values as one load gives of the wider.
-/// Throws std::invalid_argument for views that the kernels do not take.
+/// Plans a walk over two views, in the memory order of `second` where they differ. A packet has as many values as one
+/// load gives of the wider dtype. Throws std::invalid_argument for views that the kernels do not take.
 Walk planWalk(const View& first, const View& second);
 
 } // namespace halfwise::gpu

@@ -7,43 +7,45 @@
 
 namespace halfwise {
 
-/// The destination holds either its old content or all of the new. Until then the file has no name, so that not even
-/// a kill leaves it behind; on a file system that cannot do that, it has a hidden one.
+/// A file that is written whole or not at all: its destination holds either the old content or all of the new. The file
+/// has no name until `commit`, so not even a kill leaves it behind. A file system that cannot do that gets a hidden
+/// temporary name.
 class AtomicFile
 {
 public:
-    /// It is staged in `nearby`, which must be on the same file system, or else in the destination's folder. It takes
-    /// the permissions of a file that it replaces, and refuses one that is write-protected.
+    /// Creates the file in the folder `nearby`, which must be on the destination's file system, or by default in the
+    /// destination's folder. The file takes the permissions of one that it replaces. Throws if that one is
+    /// write-protected.
     explicit AtomicFile(const std::filesystem::path& destination, const std::filesystem::path& nearby = {});
     /// Removes the file unless it was committed.
     ~AtomicFile();
     AtomicFile(const AtomicFile&) = delete;
     AtomicFile& operator=(const AtomicFile&) = delete;
 
-    /// For bytes too many to hold in memory, which are never committed.
+    /// Returns a destination for a scratch file, which holds data too large for memory and is never committed.
     static std::filesystem::path scratchName();
 
     const std::filesystem::path& destination() const { return m_destination; }
     std::uint64_t size() const { return m_size; }
-    /// Throws at once if the disk has no room for so many bytes.
+    /// Throws if the disk has no room for this many bytes, so that a long write fails before it starts.
     void expect(std::uint64_t bytes) const;
 
-    /// Gives it the mode, the owner and the access list of that file, if there is one.
+    /// Copies the mode, the owner and the access list of the file `other`, if that exists.
     void takePermissionsOf(const std::filesystem::path& other) const;
 
-    /// Appends.
+    /// Appends bytes to the file.
     void write(Bytes bytes) { writeAt(m_size, bytes); }
     void write(std::string_view text) { write(asBytes(text)); }
     void writeAt(std::uint64_t position, Bytes bytes);
-    /// What was never written reads as zeros.
+    /// Reads bytes back from the file. A range that was never written reads as zeros.
     void readAt(std::uint64_t position, std::span<std::byte> bytes) const;
     void resize(std::uint64_t bytes);
-    /// What was written so far. It outlives this object.
+    /// Maps what has been written so far into memory. The mapping may outlive this object.
     SharedBytes map() const;
 
-    /// Waits for the disk. After that, a commit is quick and needs no more room.
+    /// Waits until the content is on the disk. After a flush, `commit` is quick and needs no more space.
     void flush();
-    /// Flushes, then takes the destination's name.
+    /// Flushes the file and renames it to its destination.
     void commit();
 
 private:
@@ -58,10 +60,10 @@ private:
     std::uint64_t m_sentToDisk = 0;
 };
 
-/// Throws if the file or the folder exists and its mode forbids writing. A rename would not ask, nor would root.
+/// Throws if the file or folder exists and its mode forbids writing. A rename ignores that mode, and so does root.
 void throwIfWriteProtected(const std::filesystem::path& path);
 
-/// A whole file at once, in that way.
+/// Writes a text to a file through an `AtomicFile`.
 void saveText(const std::filesystem::path& path, std::string_view text);
 
 } // namespace halfwise

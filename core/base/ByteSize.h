@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// Reads a size as people type it: "500MB", "1.5 GiB", "2g" or "4096". Absent for anything else.
+/// Parses a size as people type it: "500MB", "1.5 GiB", "2g" or "4096". Returns nothing for any other text.
 std::optional<std::uint64_t> parseByteSize(std::string_view text);
 
 } // namespace halfwise

@@ -4,9 +4,9 @@
 
 namespace halfwise {
 
-/// Does the work in a copy of this process, and tells whether that crashed or never ended. For a library that trusts
-/// its input too far. The copy has this thread alone, so the caller must hold each lock that the work takes. Its
-/// exceptions are dropped.
+/// Runs `work` in a forked child, and returns whether the child crashed or hung. This protects the program from a
+/// library that trusts its input. The child has only the calling thread, so the caller must already hold each lock that
+/// `work` takes. Exceptions in the child are ignored.
 bool crashesInChildProcess(const std::function<void()>& work);
 
 } // namespace halfwise

@@ -15,7 +15,7 @@ namespace halfwise {
 class Error : public std::runtime_error
 {
 public:
-    /// The values are the command line's exit statuses.
+    /// The class of a failure. Each value is the exit status that the command line gives for it.
     enum class Kind { Unsafe = 1, BadInput = 2, System = 3, Cancelled = 130 };
 
     Error(Kind kind, const std::string& message) : std::runtime_error(message), m_kind(kind) {}
@@ -26,8 +26,8 @@ private:
     Kind m_kind;
 };
 
-/// A string in a message may be a user's name, so it is made printable, and stays on its line. A C string is the
-/// program's own text, such as a literal or another error's message, and may have several lines.
+/// Prepares an argument of an error message. A std::string may be a user's text, so its control characters are spelled
+/// out. A C string is the program's own text, such as another error's message, and may have several lines.
 template <class Value>
 auto inMessage(const Value& value)
 {

@@ -8,8 +8,8 @@
 namespace halfwise {
 namespace {
 
-/// `?` and a set stand for one character, as in Python, whatever the program's locale is. Decoding costs time, so names
-/// in ASCII go without.
+/// Matches so that `?` and a set stand for one character, as in Python, whatever the program's locale is. ASCII names
+/// skip the decoding, which costs time.
 bool matchesByCharacter(const std::string& pattern, const std::string& name)
 {
     static const locale_t ascii = ::newlocale(LC_ALL_MASK, "C", nullptr);

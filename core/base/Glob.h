@@ -17,7 +17,8 @@ public:
 
 private:
     std::string m_pattern;
-    /// What lies between its stars, or nothing if it has other wildcards. fnmatch would decode each name first.
+    /// The literal parts between the pattern's stars, which match faster than fnmatch. Empty if the pattern has other
+    /// wildcards.
     std::vector<std::string> m_pieces;
 };
 

@@ -10,48 +10,40 @@
 namespace halfwise {
 namespace {
 
-std::size_t lastOfComment(std::string_view text, std::size_t start)
-{
-    const bool isBlock = text.substr(start).starts_with("/*");
-    const std::size_t end = isBlock ? text.find("*/", start + 2) : text.find_first_of("\r\n", start);
-    return end == std::string_view::npos ? text.size() : end + (isBlock ? 1 : 0);
-}
-
-/// The parser's own depth callback takes quadratic time in the size of an object, and the library aborts where it runs
-/// out of memory. So the text is measured first.
-void checkJsonLimits(std::string_view text, std::string_view subject)
+/// Returns an upper bound of the memory that the parsed text takes. The library aborts where it runs out of memory, and
+/// its own callback for each value takes quadratic time, so the text is measured before it is parsed.
+std::uint64_t parsedSizeBound(std::string_view text)
 {
     // What the library allocates, with the spare room of a growing list. A member costs an element and a string.
     constexpr std::uint64_t kElementBytes = 48;
     constexpr std::uint64_t kContainerBytes = 64;
-    constexpr std::uint64_t kStringBytes = 48;
+    constexpr std::uint64_t kQuoteBytes = 24;
     std::uint64_t memory = text.size();
-    int depth = 0;
     bool inString = false;
-    for (std::size_t i = 0; i < text.size() && depth <= kMaxJsonDepth && memory <= kMaxJsonMemory; ++i) {
+    bool hasComments =
+        false; // a comment may hold a lone quote, so from the first one on nothing is skipped as a string
+    for (std::size_t i = 0; i < text.size() && memory <= kMaxJsonMemory; ++i) {
         const char c = text[i];
         if (c == '"') {
-            inString = !inString;
-            memory += inString ? kStringBytes : 0;
+            inString = !inString && !hasComments;
+            memory += kQuoteBytes;
         } else if (inString) {
             i += c == '\\' ? 1 : 0;
         } else if (c == '/') {
-            i = lastOfComment(text, i);
+            hasComments = true;
         } else if (c == '[' || c == '{') {
-            ++depth;
             memory += kContainerBytes + kElementBytes;
-        } else if (c == ']' || c == '}') {
-            --depth;
         } else if (c == ',') {
             memory += kElementBytes;
         }
     }
-    if (depth > kMaxJsonDepth)
-        throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
-    if (memory > kMaxJsonMemory)
-        throw badInput("{} holds so many values that reading them would take over {} of memory, which is Halfwise's "
-                       "limit. It is probably damaged, so download or save it again.",
-                       subject, formatBytes(kMaxJsonMemory));
+    return memory;
+}
+
+bool isDeeperThan(const Json& value, int levels)
+{
+    const auto isTooDeep = [&](const Json& item) { return isDeeperThan(item, levels - 1); };
+    return value.is_structured() && (levels == 0 || std::any_of(value.begin(), value.end(), isTooDeep));
 }
 
 } // namespace
@@ -66,9 +58,15 @@ void refuseJsonValue(const Json& value, std::string_view wanted)
 
 Json parseJson(std::string_view text, std::string_view subject, bool allowComments)
 {
-    checkJsonLimits(text, subject);
+    if (parsedSizeBound(text) > kMaxJsonMemory)
+        throw badInput("{} holds so many values that reading them would take over {} of memory, which is Halfwise's "
+                       "limit. It is probably damaged, so download or save it again.",
+                       subject, formatBytes(kMaxJsonMemory));
     try {
-        return Json::parse(text, nullptr, true, allowComments);
+        Json json = Json::parse(text, nullptr, true, allowComments); // neither parsing nor freeing recurses
+        if (isDeeperThan(json, kMaxJsonDepth))
+            throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
+        return json;
     } catch (const Json::exception& error) {
         throw badInput("{} is not valid JSON: {}.", subject, jsonProblem(error));
     }

@@ -27,19 +27,21 @@ using OrderedJson = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std
     void to_json(OrderedJson& json, const Type& value);                                                                \
     void from_json(const Json& json, Type& value)
 
-/// Deeper than any real file; the limit keeps recursive readers within the stack.
+/// The deepest nesting that `parseJson` accepts. The limit keeps recursive readers within the stack.
 constexpr int kMaxJsonDepth = 128;
-/// Of one document once it is parsed, which can take thirty times the size of its text.
+/// The most bytes that one parsed JSON document may take, which can be thirty times the size of its text.
 constexpr std::uint64_t kMaxJsonMemory = 700'000'000;
 
-/// Throws a bad-input error that names `subject` and the place of the fault, or the limit that the text exceeds.
+/// Parses JSON from a user's file. Throws a bad-input error that names `subject` and the place of the fault, or the
+/// limit that the text exceeds.
 Json parseJson(std::string_view text, std::string_view subject, bool allowComments = false);
-/// Never throws on a name that is not UTF-8, and the result is printable. A negative indent gives one line.
+/// Returns JSON as text that is safe to print: invalid UTF-8 is replaced, and invisible characters are escaped. A
+/// negative indent gives one line.
 std::string dumpJson(const OrderedJson& value, int indent = -1);
-/// The library's explanation of a missing key or a wrong type, without its error code.
+/// Returns the JSON library's explanation of a missing key or a wrong type, without its error code.
 std::string jsonProblem(const std::exception& error);
 
-/// Throws the library's type error: "`value` is not `wanted`".
+/// Throws the JSON library's type error, with the message "`value` is not `wanted`".
 [[noreturn]] void refuseJsonValue(const Json& value, std::string_view wanted);
 
 struct IntegerRange {
@@ -51,7 +53,7 @@ struct IntegerRange {
 std::int64_t integerFromJson(const Json& value, IntegerRange range);
 std::vector<std::int64_t> integersFromJson(const Json& list, IntegerRange range);
 
-/// A text, or those in a list. Anything else holds none.
+/// Returns the strings in a JSON list, or a single JSON string as a list of one. Other values are skipped.
 std::vector<std::string> textsIn(const Json& value);
 
 } // namespace halfwise

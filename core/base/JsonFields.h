@@ -67,7 +67,7 @@ struct JsonSerializer<double> {
     }
 };
 
-/// An empty optional is null.
+/// Converts an empty std::optional to and from JSON's null.
 template <class Value>
 struct JsonSerializer<std::optional<Value>> {
     template <class AnyJson>
@@ -110,7 +110,7 @@ void writeJsonField(OrderedJson& json, const char* key, const Field& field)
     json[key] = field;
 }
 
-/// `field` returns a reference to a member, or a computed value. A computed value is only ever written.
+/// Reads one field of HALFWISE_JSON. `field` returns a reference to a member, or a computed value, which is skipped.
 template <JsonKey presence = JsonKey::Required, class Accessor>
 void readJsonField(const Json& json, const char* key, const Accessor& field)
 {
@@ -141,6 +141,10 @@ void readJsonField(const Json& json, const char* key, const Accessor& field)
         json = OrderedJson::object();                                                                                  \
         NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HALFWISE_JSON_WRITE, __VA_ARGS__))                                    \
     }                                                                                                                  \
+    HALFWISE_JSON_READER(Type, __VA_ARGS__)
+
+/// Defines only the reading half of HALFWISE_JSON, for a type that C++ never writes.
+#define HALFWISE_JSON_READER(Type, ...)                                                                                \
     [[maybe_unused]] void from_json(const Json& json, Type& value)                                                     \
     {                                                                                                                  \
         NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HALFWISE_JSON_READ, __VA_ARGS__))                                     \

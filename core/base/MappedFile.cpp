@@ -21,7 +21,7 @@ FileStamp stampOf(const struct stat& status)
             status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
 }
 
-/// Every shard of a model stays open, and the usual soft limit is 1024 files.
+/// Opens a file, and raises the limit on open files if need be: every shard of a model stays open.
 int openAmongMany(const std::filesystem::path& path)
 {
     static const bool raised = [] {

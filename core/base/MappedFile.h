@@ -24,13 +24,13 @@ inline Bytes asBytes(std::string_view text)
     return std::as_bytes(std::span(text));
 }
 
-/// Bytes, and what keeps them valid.
+/// A range of bytes, with the object that keeps the range valid.
 struct SharedBytes {
     Bytes bytes;
     std::shared_ptr<const void> owner;
 };
 
-/// Tells one version of a file from the next without reading it.
+/// A file's inode, size and modification time, which tell one version of the file from the next without reading it.
 struct FileStamp {
     std::uint64_t inode = 0;
     std::uint64_t size = 0;
@@ -40,8 +40,8 @@ struct FileStamp {
     bool operator==(const FileStamp&) const = default;
 };
 
-/// A whole file in the address space. Its pages are copied on write, so nothing can reach the file through it.
-/// If the file shrinks, what is gone reads as zeros: call `throwIfChanged` before trusting what was read.
+/// A whole file, mapped into memory. Pages are copied on write, so no write reaches the file. If the file shrinks, the
+/// missing part reads as zeros: call `throwIfChanged` before trusting what was read.
 class MappedFile
 {
 public:
@@ -54,7 +54,7 @@ public:
     const std::filesystem::path& path() const { return m_path; }
     const FileStamp& stamp() const { return m_stamp; }
 
-    /// Throws if another program has written to the mapped file. One that was replaced by a rename is still whole.
+    /// Throws if another program has written to the mapped file. Replacing the file by a rename does no harm.
     void throwIfChanged() const;
 
 private:

@@ -5,8 +5,8 @@
 
 namespace halfwise {
 
-/// Reading a mapped page that another program has cut off its file raises SIGBUS. While a guard lives, such pages of
-/// its range read as zeros, and the guard remembers it.
+/// Protects a mapped range from SIGBUS, which is raised when another program has truncated the file. While the guard
+/// lives, the missing pages read as zeros, and `lostPages` reports that this happened.
 class MappingGuard
 {
 public:
@@ -23,8 +23,8 @@ private:
     Slot* m_slot;
 };
 
-/// If the bytes lie in a guarded mapping, their pages stop counting as this program's. They are read again on demand,
-/// so nothing may have been written to them.
+/// Drops the pages of these bytes from the process's resident memory, if they lie in a guarded mapping. The pages are
+/// read from the file again on demand, so they must not have been written to.
 void releasePages(std::span<const std::byte> bytes);
 
 } // namespace halfwise

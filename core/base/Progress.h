@@ -8,9 +8,10 @@
 
 namespace halfwise {
 
-/// How long work reports to whoever started it, and learns that it should stop.
+/// Lets a long task report its progress to its caller, and lets the caller cancel the task.
 struct Progress {
-    /// Called on the working thread. A negative fraction means that the amount of work is unknown.
+    /// Receives each progress report, on the task's thread. A negative fraction means that the amount of work is
+    /// unknown.
     std::function<void(double fraction, const std::string& stage)> listener;
     std::stop_token stop;
 

@@ -11,42 +11,42 @@
 
 namespace halfwise {
 
-/// Decimal units, as model hubs show them: "46.8 MB".
+/// Formats a size in decimal units, as model hubs do: "46.8 MB".
 std::string formatBytes(std::uint64_t bytes);
-/// Digits in groups of three: "11,689,512".
+/// Formats a count with its digits in groups of three: "11,689,512".
 std::string formatCount(std::uint64_t count);
-/// A count with its noun: "1 value", "1,024 values".
+/// Formats a count with its noun: "1 value", "1,024 values".
 std::string formatCount(std::uint64_t count, std::string_view singular, std::string_view plural);
-/// Whole up to 99,999, otherwise to a few significant digits: "65504", "0.0123", "1.2e5".
+/// Formats a number to a few significant digits, but without an exponent up to 99,999: "65504", "0.0123", "1.2e5".
 std::string formatNumber(double value, int digits = 3);
-/// A share of 1 to two digits, which never rounds to all or to nothing: "0.04%", "73%", "over 99%".
+/// Formats a fraction as a percentage of two digits that never rounds to all or nothing: "0.04%", "73%", "over 99%".
 std::string formatPercent(double share);
-/// Absent unless all of the text, apart from spaces around it, is a number.
+/// Parses a number, or returns nothing unless the whole text, apart from spaces around it, is one.
 std::optional<double> parseNumber(std::string_view text);
-/// "64 × 3 × 7 × 7", or "scalar".
+/// Formats a tensor's shape as "64 × 3 × 7 × 7", or as "scalar".
 std::string formatShape(std::span<const std::int64_t> shape);
-/// A module's path for a sentence, in which the root's empty path would vanish. It is printable.
+/// Returns a module's path as printable text for a sentence. The root, whose path is empty, is "(model)".
 std::string moduleLabel(std::string_view path);
 
-/// "a, b and c", or beyond `limit` "a, b and 5 more". It is printable.
+/// Joins items into printable text: "a, b and c", or with more than `limit` items "a, b and 5 more".
 std::string listing(const std::vector<std::string>& items, std::size_t limit);
 
-/// What follows the last dot of a dotted name.
+/// Returns what follows the last dot of a dotted name, or the whole name if it has no dot.
 std::string_view lastPart(std::string_view path);
-/// What comes before it.
+/// Returns what precedes the last dot of a dotted name, or an empty string if it has no dot.
 std::string_view parentPath(std::string_view path);
 
-/// Replaces each byte that is no part of a UTF-8 character.
+/// Returns the text with U+FFFD in place of the bytes that are not valid UTF-8.
 std::string validUtf8(std::string text);
-/// A letter, a digit, a dash, an underscore or a dot: safe in a file's name and in a hub id.
+/// Returns whether a character is safe in a file name and a hub id: a letter, a digit, a dash, an underscore or a dot.
 bool isIdCharacter(char c);
 std::string lowerCase(std::string_view text);
 std::string_view trimmed(std::string_view text);
 std::string_view firstLineOf(std::string_view text);
 
-/// Orders runs of digits by their value, so that "layer.2" comes before "layer.10".
+/// Compares two names with runs of digits ordered by their value, so that "layer.2" comes before "layer.10".
 bool naturalLess(std::string_view left, std::string_view right);
-/// Up to `limit` candidates that are the fewest edits away from `typed`, nearest first.
+/// Returns up to `limit` candidates with the smallest edit distance from `typed`, nearest first.
 std::vector<std::string> nearestNames(std::string_view typed, const std::vector<std::string>& candidates,
                                       std::size_t limit);
 

@@ -10,13 +10,13 @@ namespace halfwise {
 
 static_assert(std::endian::native == std::endian::little, "tensors are used in the byte order of their files");
 
-/// The low `length` bytes of a number, of at most eight.
+/// Returns the low `length` bytes of a number in little-endian order. `length` is at most eight.
 inline std::string littleEndian(std::uint64_t value, std::size_t length)
 {
     return {reinterpret_cast<const char*>(&value), length};
 }
 
-/// The low 64 bits of a number.
+/// Reads a little-endian number from up to the first eight bytes.
 inline std::uint64_t fromLittleEndian(std::string_view bytes)
 {
     std::uint64_t value = 0;

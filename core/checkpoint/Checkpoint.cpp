@@ -2,52 +2,32 @@
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
-#include "core/checkpoint/Conventions.h"
 #include "core/checkpoint/ForeignFormats.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/checkpoint/Npz.h"
-#include "core/checkpoint/Pt2Weights.h"
-#include "core/checkpoint/Safetensors.h"
-#include "core/checkpoint/hdf5/Hdf5.h"
+#include "core/checkpoint/names/Conventions.h"
 #include "core/checkpoint/torch/Distributed.h"
-#include "core/checkpoint/torch/TorchSave.h"
 
 #include <unordered_map>
 
 namespace halfwise {
 namespace {
 
-Checkpoint readZip(const std::shared_ptr<const MappedFile>& file)
+Checkpoint readByContent(const FormatInput& input)
 {
-    const auto zip = std::make_shared<ZipArchive>(SharedBytes{file->bytes(), file}, file->path().string());
-    if (isKerasArchive(*zip))
-        return readKerasArchive(zip, file);
-    if (isNpz(*zip))
-        return readNpz(*zip);
-    zip->enterRootFolder();
-    if (zip->contains("data.pkl"))
-        return readTorchArchive(zip);
-    if (looksLikePt2(*zip))
-        return readPt2(zip);
-    refuseForeignArchive(*zip);
+    for (const FileFormat& format : fileFormats()) {
+        if (format.matches && format.matches(input)) {
+            Checkpoint checkpoint = format.read(input);
+            checkpoint.format = &format;
+            return checkpoint;
+        }
+    }
+    if (input.zip())
+        refuseForeignArchive(*input.zipRoot());
+    refuseForeignFile(*input.file());
 }
 
-Checkpoint readByContent(const std::shared_ptr<const MappedFile>& file)
-{
-    const Bytes content = file->bytes();
-    if (looksLikeSafetensors(content))
-        return readSafetensors({content, file}, file->path().string());
-    if (ZipArchive::looksLikeOne(content))
-        return readZip(file);
-    if (looksLikeLegacyTorch(content))
-        return readLegacyTorch({content, file}, file->path().string());
-    if (looksLikeHdf5(content))
-        return readHdf5(file);
-    refuseForeignFile(*file);
-}
-
-/// Keys such as "a.b" and {"a": {"b"}} join to one name, and a file may hold names in any encoding.
+/// Makes each name valid UTF-8, and numbers those that repeat. The keys "a.b" and {"a": {"b"}} join to the same name.
 void makeNamesDistinct(std::vector<StoredTensor>& tensors)
 {
     for (StoredTensor& tensor : tensors)
@@ -86,13 +66,6 @@ std::string_view WeightSet::label() const
     return labels.at(static_cast<std::size_t>(kind));
 }
 
-std::string_view formatName(FileFormat format)
-{
-    constexpr std::array<std::string_view, 9> names{"safetensors", "torch", "torch-legacy", "torchscript",      "pt2",
-                                                    "hdf5",        "keras", "npz",          "torch-distributed"};
-    return names.at(static_cast<std::size_t>(format));
-}
-
 std::uint64_t Checkpoint::byteCount() const
 {
     std::uint64_t total = 0;
@@ -113,7 +86,7 @@ void Checkpoint::throwIfChanged() const
 Checkpoint readCheckpointFile(const std::shared_ptr<const MappedFile>& file)
 {
     try {
-        Checkpoint checkpoint = readByContent(file);
+        Checkpoint checkpoint = readByContent(FormatInput(file));
         file->throwIfChanged();
         checkpoint.file = file;
         return checkpoint;

@@ -5,53 +5,55 @@
 
 namespace halfwise {
 
-/// A tensor as an export holds it.
+/// One tensor of an export: its key in the new file, its source and its new dtype.
 struct ExportedTensor {
     std::string key;
     const StoredTensor* stored;
     DType dtype;
-    /// The same for all names of one of the model's tensors. Absent for a tensor that the model does not hold.
+    /// An index that all names of one tied tensor share. Absent for a tensor that the model does not hold.
     std::optional<std::size_t> identity;
 
     std::uint64_t byteCount() const { return byteSize(dtype, stored->data.count()); }
 };
 
+/// A tensor of which `count` finite values become infinite in `dtype`.
 struct WeightOverflow {
     std::string tensor;
     DType dtype;
     std::uint64_t count;
 };
 
-/// What every writer works from: the tensors to write, and their values in the new dtypes, a piece at a time.
+/// The input of every format's writer: the tensors to write, and their values in the new dtypes, a piece at a time.
 class Conversion
 {
 public:
-    /// Ends a writer's work once a finite weight would become infinite, unless that is allowed.
+    /// Thrown through a writer when a finite weight would become infinite and overflow is not allowed.
     struct Refusal {
     };
 
     Conversion(std::vector<ExportedTensor> tensors, bool allowOverflow, std::string stage, const Progress& progress);
 
     const std::vector<ExportedTensor>& tensors() const { return m_tensors; }
-    /// For each tensor, the first that is tied to it and has its dtype: usually itself.
+    /// Returns for each tensor the index of the first one that is tied to it and has its dtype, which is usually its
+    /// own.
     std::vector<std::size_t> firstOfTies() const;
 
-    /// `data` may be a whole storage, of which the tensors are views.
+    /// Passes the values of `data`, converted to `dtype`, to `write`. `data` may be a whole storage that tensors view.
     void produce(const TensorData& data, DType dtype, const ByteSink& write);
     void produce(const ExportedTensor& tensor, const ByteSink& write)
     {
         produce(tensor.stored->data, tensor.dtype, write);
     }
-    /// For bytes that a writer has copied by itself. Throws if the work is cancelled.
+    /// Reports progress for bytes that a writer has copied without `produce`. Throws if the export is cancelled.
     void advance(std::uint64_t bytes);
 
-    /// Finds every overflow with nothing written. `produce` calls it on meeting the first.
+    /// Fills `overflows` by converting all tensors without writing any. `produce` calls this at the first overflow.
     void examine();
     const std::vector<WeightOverflow>& overflows() const { return m_overflows; }
 
-    Metadata metadata;                ///< for the writer to embed
-    std::vector<std::string> notes;   ///< from the writer, for the user
-    std::vector<std::string> leftOut; ///< what the writer had no place for
+    Metadata metadata;                ///< The metadata that the writer is to embed.
+    std::vector<std::string> notes;   ///< Sentences for the user, which the writer adds.
+    std::vector<std::string> leftOut; ///< The source's content that the writer had no place for.
 
 private:
     std::vector<ExportedTensor> m_tensors;

@@ -9,8 +9,6 @@
 namespace halfwise {
 namespace {
 
-constexpr std::string_view kWhatOpens = "Halfwise opens safetensors, torch.save, .pt2, HDF5, Keras and .npz files, and "
-                                        "Hugging Face and torch.distributed.checkpoint folders.";
 constexpr std::string_view kUseOriginal = "Open the checkpoint that it was made from.";
 constexpr std::string_view kUnpack = "Unpack it, and open the checkpoint inside.";
 constexpr std::string_view kFromTensorFlow = "Load it in TensorFlow, and save the weights as .weights.h5.";
@@ -102,7 +100,7 @@ std::optional<Foreign> guessBinary(std::string_view content, const std::filesyst
     return std::nullopt;
 }
 
-/// Megatron keeps its files two folders down.
+/// Returns whether a folder holds weights, or its subfolders do. Megatron keeps its files two folders down.
 bool holdsWeights(const std::filesystem::path& folder, int furtherLevels)
 {
     std::error_code ignored;
@@ -161,7 +159,9 @@ void refuseForeignFile(const MappedFile& file)
     if (const std::optional<Foreign> foreign = guessBinary(content, file.path()))
         refuse(name, *foreign);
     refuseIfText(name, start);
-    throw badInput("{} is not a checkpoint, or its start is damaged. {}", name, kWhatOpens);
+    throw badInput("{} is not a checkpoint, or its start is damaged. Halfwise opens {} files, and Hugging Face and "
+                   "torch.distributed.checkpoint folders.",
+                   name, readableFormatList());
 }
 
 void refuseForeignArchive(const ZipArchive& zip)

@@ -1,8 +1,8 @@
 #pragma once
 
-// For what no reader takes: an error that says what it seems to be, and what to do next.
+// Errors for input that no reader takes. Each says what the input seems to be, and what to do next.
 
-#include "core/checkpoint/ZipArchive.h"
+#include "core/checkpoint/zip/ZipArchive.h"
 
 namespace halfwise {
 

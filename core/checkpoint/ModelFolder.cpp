@@ -16,12 +16,13 @@ namespace {
 namespace fs = std::filesystem;
 
 const std::string kIndexSuffix = ".index.json";
-/// In the order in which `from_pretrained` looks for them.
+/// The usual names of a model's weights, in the order in which `from_pretrained` looks for them.
 const std::vector<std::string> kModelWeights{"model.safetensors", "pytorch_model.bin",
                                              "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin"};
 const std::vector<std::string> kAdapterWeights{"adapter_model.safetensors", "adapter_model.bin"};
 
-/// "model.safetensors.index.json", or a variant's "model.safetensors.index.fp16.json".
+/// Returns whether a name is an index's: "model.safetensors.index.json", or a variant's
+/// "model.safetensors.index.fp16.json".
 bool isIndexName(const fs::path& path)
 {
     return path.extension() == ".json" &&
@@ -35,13 +36,6 @@ bool isPresent(const fs::path& path)
     return fs::exists(fs::symlink_status(path, ignored));
 }
 
-bool isReadable(const fs::path& path)
-{
-    static const std::set<std::string> extensions{".safetensors", ".bin", ".pt",    ".pth", ".ckpt",
-                                                  ".pt2",         ".h5",  ".keras", ".npz", ".hdf5"};
-    return extensions.contains(lowerCase(path.extension().string()));
-}
-
 /// What could be the folder's checkpoint: its indices, or else its files of weights.
 std::vector<std::string> candidatesIn(const fs::path& folder)
 {
@@ -52,8 +46,8 @@ std::vector<std::string> candidatesIn(const fs::path& folder)
         const std::string name = path.filename();
         if (isIndexName(path))
             indices.push_back(name);
-        else if (isReadable(path) && !name.starts_with('.') && name != "training_args.bin" &&
-                 !name.starts_with("zero_pp_"))
+        else if (formatWithExtension(path.extension().string()) && !name.starts_with('.') &&
+                 name != "training_args.bin" && !name.starts_with("zero_pp_"))
             files.push_back(name);
     }
     std::vector<std::string>& found = indices.empty() ? files : indices;
@@ -159,7 +153,7 @@ std::string indexNameFor(const std::string& shard)
     throw badInput("{} holds several checkpoints: {}. Name one of them.", folder.string(), listing(found, 5));
 }
 
-/// For each shard, its tensors.
+/// Reads an index, and returns the names of each shard's tensors.
 std::map<std::string, std::set<std::string>> readIndex(const MappedFile& index)
 {
     const std::string name = index.path().string();
@@ -198,7 +192,7 @@ std::map<std::string, std::set<std::string>> readIndex(const MappedFile& index)
     return shards;
 }
 
-/// A tie is kept among the names that the index lists, and points to whichever of them now comes first.
+/// Sorts the tensors of all shards by name, and points each tie at whichever of its names now comes first.
 void sortByName(std::vector<StoredTensor>& tensors)
 {
     std::sort(tensors.begin(), tensors.end(), [](const auto& a, const auto& b) { return naturalLess(a.name, b.name); });
@@ -331,8 +325,8 @@ bool isWeightsFile(const fs::path& path)
 {
     static const std::set<std::string> foreign{".onnx",    ".onnx_data", ".gguf",   ".tflite",
                                                ".msgpack", ".ot",        ".mlmodel"};
-    return isReadable(path) || foreign.contains(lowerCase(path.extension().string())) || isIndexName(path) ||
-           isDistributedPart(path);
+    return formatWithExtension(path.extension().string()) || foreign.contains(lowerCase(path.extension().string())) ||
+           isIndexName(path) || isDistributedPart(path);
 }
 
 bool staysWithinFolder(const fs::path& name)

@@ -6,30 +6,30 @@
 
 namespace halfwise {
 
-/// A repository of the hub's cache stands for its main snapshot, and any other folder for itself.
+/// Returns the main snapshot if the folder is a repository in the hub's cache, and otherwise the folder itself.
 std::filesystem::path snapshotOf(const std::filesystem::path& folder);
-/// The file or the index that `from_pretrained` would take, or else the only variant or checkpoint there is. Empty if
-/// there is none, or a choice.
+/// Returns the file or index in a folder that `from_pretrained` would load, or else the folder's only variant or
+/// checkpoint. The path is empty if the folder has none, or has several to choose from.
 std::filesystem::path weightsIn(const std::filesystem::path& folder);
 Checkpoint readModelFolder(const std::filesystem::path& folder);
 
 inline const std::string kPipelineIndex = "model_index.json";
-/// The folders of a diffusers pipeline that hold weights. Empty for any other folder.
+/// Returns the names of a diffusers pipeline's subfolders that hold weights, or none for any other folder.
 std::vector<std::string> pipelineComponents(const std::filesystem::path& folder);
 
 bool looksLikeIndex(Bytes content);
-/// Takes each tensor from the shard that the index names for it.
+/// Reads a sharded checkpoint, taking each tensor from the shard that the index names for it.
 Checkpoint readShards(const std::shared_ptr<const MappedFile>& index);
 
-/// Whether the name is such as "model-00001-of-00002.safetensors".
+/// Returns whether a file is named like a shard, such as "model-00001-of-00002.safetensors".
 bool isShard(const std::filesystem::path& path);
-/// Whether the extension is that of a checkpoint, in any framework.
+/// Returns whether a file is named like a checkpoint of any framework, or like an index of shards.
 bool isWeightsFile(const std::filesystem::path& path);
-/// Whether a name from a file is that of a file inside the folder which it is relative to.
+/// Returns whether a relative path from an untrusted file names a file inside the folder that it is relative to.
 bool staysWithinFolder(const std::filesystem::path& name);
 
-/// The text of the folder's config.json if it has one of the keys, by default those of transformers, timm and
-/// diffusers. A training script's has none.
+/// Returns the text of the folder's config.json if that has one of the keys, and otherwise an empty string. The default
+/// keys tell a model of transformers, timm or diffusers from a training script's configuration.
 std::string modelConfigIn(const std::filesystem::path& folder,
                           const std::vector<std::string>& keys = {"model_type", "pretrained_cfg",
                                                                   "_diffusers_version"});

@@ -45,7 +45,7 @@ void readInPieces(Bytes bytes, const ByteSink& consume)
         consume(bytes.subspan(done, std::min(kPieceBytes, bytes.size() - done)));
 }
 
-/// The width is a constant, so that each copy is a single move.
+/// The value's width is a template argument, so that each copy is a single move.
 template <std::size_t kWidth>
 void gather(const TensorData& data, Bytes bytes, const ByteSink& consume)
 {

@@ -9,73 +9,73 @@
 
 namespace halfwise {
 
-/// Values travel in pieces of at most this size, which is what keeps memory constant.
+/// The largest piece in which a tensor's values are read, which keeps memory use constant.
 constexpr std::size_t kPieceBytes = std::size_t{4} << 20U;
 
 using ByteSink = std::function<void(Bytes piece)>;
 
-/// Throws if the zip entry that holds some bytes does not fit its checksum. It reads all of that entry, once.
+/// A function that throws if a zip entry does not match its checksum. The first call reads the whole entry.
 using ChecksumCheck = std::function<void()>;
 
-/// A run of bytes in a file: mapped, or compressed and then inflated on each read.
+/// A range of bytes in a file, which is either mapped, or compressed and inflated on each read.
 struct Storage {
     Storage() = default;
     Storage(SharedBytes content) : size(content.bytes.size()), mapped(std::move(content)) {}
 
     std::uint64_t size = 0;
     SharedBytes mapped;
-    /// In the place of `mapped`. Every piece but the last has `kPieceBytes`.
+    /// Reads a range of a compressed storage, for which `mapped` is empty. Every piece but the last has `kPieceBytes`.
     std::function<void(std::uint64_t offset, std::uint64_t length, const ByteSink&)> inflate;
-    ChecksumCheck checksum; ///< empty where the file has none. `read` and `whole` call it
+    ChecksumCheck checksum; ///< Empty where the file has no checksum. `read` and `whole` call it.
 
     Storage part(std::uint64_t offset, std::uint64_t length) const;
     void read(const ByteSink& consume) const;
-    /// A large compressed one is inflated into a scratch file, and not into memory.
+    /// Returns all bytes as one range. A large compressed storage is inflated into a scratch file, and not into memory.
     SharedBytes whole() const;
-    /// For a header, which is to be read without the values that follow it.
+    /// Returns this storage without its checksum, so that a header can be read without the values that follow it.
     Storage unchecked() const;
 };
 
-/// A tensor's values where they lie, usually in a mapped file.
+/// A tensor's dtype, shape and values. The values stay where they are stored, usually in a mapped file.
 struct TensorData {
     DType dtype = DType::Fp32;
     std::vector<std::int64_t> shape;
-    std::vector<std::int64_t> strides; ///< in values
-    Bytes bytes;                       ///< from the first value to the end of the last; empty with `decode`
-    std::shared_ptr<const void> owner; ///< keeps `bytes` valid
-    /// Does the work of `read` for values that are not stored as they are.
+    std::vector<std::int64_t> strides; ///< The strides, counted in values and not in bytes.
+    Bytes bytes; ///< The memory from the first value to the end of the last. Empty if `decode` is set.
+    std::shared_ptr<const void> owner; ///< The object that keeps `bytes` valid.
+    /// Produces the values for `read` if they cannot be used in place, as when they are compressed or byte-swapped.
     std::function<void(const ByteSink&)> decode;
-    ChecksumCheck checksum; ///< empty where the file has none
+    ChecksumCheck checksum; ///< Empty where the file has no checksum.
 
-    /// Checks that the tensor lies within `storage`, at `offset` values from its start. Empty strides mean row-major.
-    /// `subject` names the tensor in an error.
+    /// Returns a view of `storage` that starts `offset` values in, or throws if it does not fit. Empty strides mean
+    /// row-major. `subject` names the tensor in errors.
     static TensorData within(const Storage& storage, DType dtype, std::vector<std::int64_t> shape,
                              std::vector<std::int64_t> strides, std::int64_t offset, std::string_view subject);
-    /// Checks the shape alone.
+    /// Returns a tensor whose values come from `decode`, or throws if the shape is impossible.
     static TensorData decoded(std::function<void(const ByteSink&)> decode, DType dtype, std::vector<std::int64_t> shape,
                               std::string_view subject);
 
     std::uint64_t count() const;
     std::uint64_t byteCount() const { return byteSize(dtype, count()); }
-    /// How many values of its storage it spans, from its first to its last.
+    /// Returns how many values of its storage the tensor spans, from its first value to its last.
     std::uint64_t extent() const;
     bool isRowMajor() const;
-    /// Throws if the values are known to be damaged. `read` does that itself; call it before using `bytes`.
+    /// Throws if the values fail their checksum. `read` checks by itself; call this before using `bytes` directly.
     void verify() const;
-    /// Hands over the values in row-major order, in pieces that split none. Any thread may call it.
+    /// Passes the values to `consume` in row-major order, in pieces that split no value. Any thread may call this.
     void read(const ByteSink& consume) const;
-    /// The same tensor, with its values in `bytes`.
+    /// Returns this tensor with its values in `bytes`, decoding them if need be.
     TensorData inMemory() const;
-    /// The same tensor, with each piece edited on its way out.
+    /// Returns this tensor with `edit` applied to each piece that is read from it.
     TensorData edited(std::function<void(std::span<std::byte>)> edit) const;
 };
 
-/// Refuses values that would take far longer to read than the size of their file suggests.
+/// Throws if a file describes far more bytes of values than it stores, since reading them could take hours.
 void checkExpansion(std::uint64_t valueBytes, std::uint64_t storedBytes, std::string_view subject);
 
 struct Statistics;
 
-/// For the four dtypes of a plan.
+/// Computes the statistics of a tensor whose dtype is among `kPlanDTypes`.
 Statistics scanTensor(const TensorData& data);
 
 } // namespace halfwise

@@ -5,7 +5,8 @@
 namespace halfwise {
 namespace {
 
-/// The threads wait for each other after each piece, and one that lies in the file as it is costs no memory.
+/// Reads a tensor in pieces as long as possible, since the scan's threads wait for each other after each piece. A piece
+/// that is mapped in place costs no memory.
 void readInLongPieces(const TensorData& data, const ByteSink& consume)
 {
     constexpr std::size_t kLongPieceBytes = 16 * kPieceBytes;

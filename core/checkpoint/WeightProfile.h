@@ -8,21 +8,21 @@
 
 namespace halfwise {
 
-/// What a cast would do to some finite values.
+/// The effect of casting some finite values to one dtype.
 struct CastEffect {
-    std::uint64_t overflow = 0;  ///< become infinite
-    std::uint64_t flushed = 0;   ///< become zero, and were not
-    std::uint64_t subnormal = 0; ///< keep fewer digits than the dtype's normal numbers
+    std::uint64_t overflow = 0;  ///< The number of values that become infinite.
+    std::uint64_t flushed = 0;   ///< The number of nonzero values that become zero.
+    std::uint64_t subnormal = 0; ///< The number of values that become subnormal, and so keep fewer digits.
     double squaredError = 0;
 };
 
-/// The values of one tensor or of several, in few enough bytes to keep for each of a million tensors.
+/// A summary of the values of one or several tensors, small enough to keep for each of a million tensors.
 struct WeightProfile {
     std::uint64_t count = 0;
     std::uint64_t zeros = 0;
     std::uint64_t infinities = 0;
     std::uint64_t nans = 0;
-    double min = std::numeric_limits<double>::infinity(); ///< of the finite values, like all that follows
+    double min = std::numeric_limits<double>::infinity(); ///< This and the following members cover only finite values.
     double max = -std::numeric_limits<double>::infinity();
     double squares = 0;
     PerPlanDType<CastEffect> effects{};
@@ -30,12 +30,13 @@ struct WeightProfile {
 
     std::uint64_t finite() const { return count - infinities - nans; }
     const CastEffect& in(DType dtype) const { return effects[dtype]; }
-    /// The relative L2 distance between the values and their cast. Infinite if any overflows.
+    /// Returns the relative L2 distance between the values and their cast to `dtype`, or infinity if any overflows.
     double errorIn(DType dtype) const;
     void merge(const WeightProfile& other);
 };
 
-/// Scans each tensor of a plan's four dtypes once. `found` hears of every name, on the calling thread.
+/// Scans each tensor whose dtype is among `kPlanDTypes`. A tied tensor is scanned once, and `found` is called for each
+/// of its names, on the calling thread.
 void profileWeights(const Checkpoint& checkpoint, const Progress& progress,
                     const std::function<void(std::size_t tensor, const WeightProfile&)>& found);
 

@@ -1,6 +1,7 @@
 #include "core/export/EmbeddedPlan.h"
 
 #include "core/base/JsonFields.h"
+#include "core/export/Export.h"
 #include "core/export/ExportedFolder.h"
 
 #include <set>
@@ -9,7 +10,7 @@ namespace halfwise {
 namespace {
 
 /// For halfwise.load: the keys that are not the model's names, and the model's tensors that the checkpoint never had.
-OrderedJson naming(const ModuleTree& tree, const std::vector<ExportedTensor>& tensors)
+OrderedJson keyMapping(const ModuleTree& tree, const std::vector<ExportedTensor>& tensors)
 {
     OrderedJson json{{"keys", OrderedJson::object()}, {"absent", OrderedJson::array()}};
     std::set<const StoredTensor*> present;
@@ -26,7 +27,7 @@ OrderedJson naming(const ModuleTree& tree, const std::vector<ExportedTensor>& te
 }
 
 /// For halfwise.load: the stored values of the small buffers that are no part of the state dict.
-OrderedJson hiddenBuffers(const ModuleTree& tree)
+OrderedJson nonPersistentBuffers(const ModuleTree& tree)
 {
     constexpr std::uint64_t kMaxBytes = 1'000'000;
     OrderedJson json = OrderedJson::object();
@@ -48,6 +49,25 @@ OrderedJson hiddenBuffers(const ModuleTree& tree)
 }
 
 } // namespace
+
+Plan savedForm(const PlanToWrite& given, const ModuleTree& tree)
+{
+    Plan plan = given.plan;
+    const Resolution resolution = resolve(plan, tree);
+    plan.saved = {.ruleCount = plan.rules.size(), .autocast = plan.autocast, .repairs = given.repairs};
+    const auto save = [&](const std::string& name, DType dtype, bool isReached) {
+        if (isPlanDType(dtype) && plan.saved.tensors.emplace(name, dtype).second && !isReached)
+            plan.saved.asStored.insert(name);
+    };
+    for (std::size_t index = 0; index < tree.tensors().size(); ++index)
+        save(tree.tensors()[index].name, resolution.tensors[index], resolution.reachedTensors[tree.identityOf(index)]);
+    for (const ExportedTensor& tensor : exportedTensors(tree, resolution))
+        save(tensor.key, tensor.dtype,
+             tensor.identity ? resolution.reachedTensors[*tensor.identity] : tensor.dtype != tensor.stored->data.dtype);
+    if (tree.checkpoint().hasGraph)
+        plan.methods = tree.checkpoint().methods;
+    return plan;
+}
 
 std::optional<Plan> embeddedPlan(const Checkpoint& checkpoint)
 {
@@ -107,10 +127,10 @@ Metadata exportMetadata(const ModuleTree& tree, const Plan& embedded, const std:
     std::erase_if(metadata,
                   [](const auto& entry) { return !isOwnMetadata(entry.first) || entry.first == kFilesMetadataKey; });
     metadata[kPlanMetadataKey] = dumpJson(withoutLocalPaths(embedded).toJson());
-    if (const OrderedJson buffers = hiddenBuffers(tree); !buffers.empty())
+    if (const OrderedJson buffers = nonPersistentBuffers(tree); !buffers.empty())
         metadata[kBuffersMetadataKey] = dumpJson(buffers);
     if (!tree.checkpoint().origin.names.empty())
-        metadata[kNamesMetadataKey] = dumpJson(naming(tree, tensors));
+        metadata[kNamesMetadataKey] = dumpJson(keyMapping(tree, tensors));
 
     std::vector<std::string> kept;
     for (const ExportedTensor& tensor : tensors) {

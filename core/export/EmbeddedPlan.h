@@ -1,27 +1,32 @@
 #pragma once
 
-// The plan inside an export. docs/formats.md says where each format keeps it.
+// Writes a plan into a file and reads it back from an export. docs/formats.md says where each format keeps it.
 
+#include "core/checkpoint/Conversion.h"
 #include "core/plan/CheckedPlan.h"
 #include "core/plan/Resolution.h"
 
 namespace halfwise {
 
-/// Absent unless the file is an export. Throws if its plan is damaged.
+/// Returns the plan as its file holds it: with its repairs, and with the dtype of each tensor, so that it also applies
+/// to a bare checkpoint.
+Plan savedForm(const PlanToWrite& given, const ModuleTree& tree);
+
+/// Returns the plan in an export, or nothing for any other checkpoint. Throws if the plan is damaged.
 std::optional<Plan> embeddedPlan(const Checkpoint& checkpoint);
 
-/// The plan that an export reopens with. It is empty for any other file, and for a .pt2, whose graph already makes the
-/// plan's casts. A plan that no longer describes the file is passed over, and `notes` hears why.
+/// Returns the plan that an export reopens with. The plan is empty for any other file, and for a .pt2, whose graph
+/// already makes the casts. If the embedded plan no longer fits the file, it is ignored and `notes` says why.
 Plan startingPlan(const ModuleTree& tree, std::vector<std::string>& notes);
 
-/// With the name of each repair's file in the place of its path, which is no business of whoever gets the export.
+/// Returns the plan with each repair's source path cut to its file name, so that an export reveals no local folders.
 Plan withoutLocalPaths(Plan plan);
 
-/// The plan as it is saved. An export of an export is still loaded into the original model, so it keeps the earlier
-/// rules before its own.
+/// Returns the plan to store in an export. An export of an export is still loaded into the original model, so the
+/// earlier export's rules come before the new ones.
 Plan planToEmbed(const PlanToWrite& given, const ModuleTree& tree);
 
-/// Halfwise's own keys: the plan, and what else halfwise.load needs.
+/// Returns the metadata that Halfwise adds to an export: the plan, and what else `halfwise.load` needs.
 Metadata exportMetadata(const ModuleTree& tree, const Plan& embedded, const std::vector<ExportedTensor>& tensors);
 
 } // namespace halfwise

@@ -2,9 +2,6 @@
 
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/checkpoint/Safetensors.h"
-#include "core/checkpoint/hdf5/Hdf5.h"
-#include "core/checkpoint/torch/TorchSave.h"
 #include "core/export/ExportRun.h"
 
 #include <set>
@@ -12,40 +9,43 @@
 namespace halfwise {
 namespace {
 
-/// Whether the checkpoint can be written again in this format with all that it holds.
-bool rewritesAs(const Checkpoint& checkpoint, ExportFormat format)
+/// Returns the format that a file's name asks for, or null.
+const FileFormat* formatOfName(const std::filesystem::path& path)
 {
-    const bool isHdf5 = checkpoint.format == FileFormat::Hdf5 || checkpoint.format == FileFormat::Keras;
-    return checkpoint.rewrite &&
-           (isHdf5 ? format == ExportFormat::Hdf5 || format == ExportFormat::Keras : format == ExportFormat::Torch);
+    return formatWithExtension(knownExtensionOf(path.filename().string()));
+}
+
+/// Returns whether an export in this format is a copy of the checkpoint's own file, with more than its tensors.
+bool rewritesAs(const Checkpoint& checkpoint, const FileFormat& format)
+{
+    return checkpoint.rewrite && (&format == checkpoint.format || format.name == checkpoint.format->rewritesAs);
+}
+
+/// Returns whether an export in this format keeps everything that the checkpoint holds beside its tensors.
+bool keepsEverything(const Checkpoint& checkpoint, const FileFormat& format)
+{
+    if (&format == checkpoint.format)
+        return checkpoint.rewrite || format.holdsAnyMetadata;
+    return rewritesAs(checkpoint, format) && checkpoint.format->requiredContent.empty();
 }
 
 } // namespace
 
 ExportFormat exportFormatOf(const std::filesystem::path& path)
 {
-    using enum ExportFormat;
-    static const std::map<std::string, ExportFormat> written{{".safetensors", Safetensors},
-                                                             {".pt", Torch},
-                                                             {".pth", Torch},
-                                                             {".bin", Torch},
-                                                             {".ckpt", Torch},
-                                                             {".h5", Hdf5},
-                                                             {".hdf5", Hdf5},
-                                                             {".keras", Keras},
-                                                             {".pt2", Pt2},
-                                                             {".py", Python}};
-    static const std::set<std::string> others{".npz", ".npy", ".onnx", ".gguf", ".json", ".safetensor", ".tar", ".zip"};
-    const std::string name = lowerCase(path.filename().string());
-    const std::string extension = std::filesystem::path(name).extension();
-    if (name.ends_with(".pth.tar") || name.ends_with(".pt.tar")) // a habit, and no tar
-        return Torch;
-    if (others.contains(extension))
-        throw badInput(
-            "Halfwise does not write {} files. The name must end in .safetensors, .pt, .pth, .bin, .ckpt, .h5, "
-            ".keras, .pt2 or .py, or have no extension for a Hugging Face folder.",
-            extension);
-    return written.contains(extension) ? written.at(extension) : Folder;
+    // Nobody who types one of these means a folder.
+    static const std::set<std::string> others{".npy", ".onnx", ".gguf", ".json", ".safetensor", ".tar", ".zip"};
+    const std::string extension = lowerCase(path.extension().string());
+    const FileFormat* format = formatOfName(path);
+    if (format == &formatNamed("pt2"))
+        return ExportFormat::Pt2;
+    if (format && format->isExportable())
+        return ExportFormat::Weights;
+    if (format || others.contains(extension))
+        throw badInput("Halfwise does not write {} files. The name must end in {}, .pt2 or .py, or have no extension "
+                       "for a Hugging Face folder.",
+                       extension, exportExtensionList());
+    return extension == ".py" ? ExportFormat::Python : ExportFormat::Folder;
 }
 
 void ExportSummary::leaveOut(const std::vector<std::string>& more)
@@ -83,7 +83,7 @@ std::string ExportSummary::describe(std::string_view fileName) const
 
 ExportSummary examineExport(const ModuleTree& tree, const Plan& plan, const Progress& progress)
 {
-    return ExportRun(tree, plan, {ExportFormat::Pt2}, progress).examine();
+    return ExportRun(tree, plan, {ExportFormat::Pt2, &formatNamed("pt2")}, progress).examine();
 }
 
 std::vector<std::string> contentBesideTensors(const Checkpoint& checkpoint)
@@ -98,10 +98,13 @@ std::vector<std::string> contentBesideTensors(const Checkpoint& checkpoint)
 
 void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& path)
 {
-    const ExportFormat format = exportFormatOf(path);
-    if (format == ExportFormat::Keras && checkpoint.format != FileFormat::Keras)
-        throw badInput("A .keras file holds a Keras model's configuration, and {} has none. Export to an .h5 file.",
-                       checkpoint.path().string());
+    const ExportFormat kind = exportFormatOf(path);
+    const FileFormat* format = kind == ExportFormat::Weights ? formatOfName(path) : nullptr;
+    if (format && !format->write && !rewritesAs(checkpoint, *format))
+        throw badInput("A {} file holds {}, and {} has none. Export to a file that ends in {}.", format->extensions[0],
+                       format->requiredContent, checkpoint.path().string(),
+                       formatNamed(format->rewritesAs.empty() ? "safetensors" : format->rewritesAs).extensions[0]);
+
     const auto isDestination = [&](const MappedFile& file) {
         std::error_code ignored;
         return std::filesystem::equivalent(file.path(), path, ignored);
@@ -120,16 +123,12 @@ void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& 
         (isShard(path) && std::filesystem::exists(path, ignored) && (checkpoint.hasGraph || isSibling)))
         throw badInput("{} is a shard of a checkpoint, which would no longer fit together. Name another file.",
                        path.string());
-    const bool isOwnFormat = format == ExportFormat::Safetensors
-                                 ? checkpoint.format == FileFormat::Safetensors
-                                 : rewritesAs(checkpoint, format) &&
-                                       (checkpoint.format == FileFormat::Keras) == (format == ExportFormat::Keras);
     const std::vector<std::string> lost = contentBesideTensors(checkpoint);
-    if (format == ExportFormat::Pt2 && isDestination(*checkpoint.file))
+    if (kind == ExportFormat::Pt2 && isDestination(*checkpoint.file))
         throw badInput(
             "{} is the source itself, and an exported program lacks its other shapes and traces. Name another file.",
             path.string());
-    if (isDestination(*checkpoint.file) && !isOwnFormat && !lost.empty())
+    if (isDestination(*checkpoint.file) && !(format && keepsEverything(checkpoint, *format)) && !lost.empty())
         throw badInput(
             "{} is the source itself, and its extension asks for a format that would lose {}. Name another file.",
             path.string(), listing(lost, 3));
@@ -140,20 +139,19 @@ ExportSummary exportModel(const ModuleTree& tree, const PlanToWrite& plan, const
 {
     const Checkpoint& checkpoint = tree.checkpoint();
     checkExportFile(checkpoint, path);
-    const ExportFormat format = exportFormatOf(path);
+    // A name with no extension of a checkpoint, such as a scratch file's, gets safetensors.
+    const FileFormat& format =
+        exportFormatOf(path) == ExportFormat::Weights ? *formatOfName(path) : formatNamed("safetensors");
     const bool rewrites = rewritesAs(checkpoint, format);
-    ExportRun run(tree, plan, {format, path, rewrites, allowOverflow}, progress);
+    ExportRun run(tree, plan, {ExportFormat::Weights, &format, path, rewrites, allowOverflow}, progress);
     return run.write([&](Conversion& conversion) {
         AtomicFile& file = run.stage(path);
+        if (format.holdsAnyMetadata)
+            conversion.metadata = mergedMetadata(checkpoint.metadata, conversion.metadata);
         if (rewrites)
             checkpoint.rewrite(conversion, file);
-        else if (format == ExportFormat::Torch)
-            writeTorchArchive(conversion, file);
-        else if (format == ExportFormat::Hdf5)
-            writeHdf5(conversion, file);
         else
-            writeSafetensors(conversion, conversion.tensors(),
-                             safetensorsMetadata(checkpoint.metadata, conversion.metadata), file);
+            format.write(conversion, file);
         if (std::error_code ignored;
             !conversion.leftOut.empty() && std::filesystem::equivalent(checkpoint.file->path(), path, ignored))
             throw badInput("{} is the source itself, and the export would lose {}. Name another file.", path.string(),

@@ -1,69 +1,83 @@
 #pragma once
 
 #include "core/base/Progress.h"
+#include "core/checkpoint/Conversion.h"
 #include "core/plan/CheckedPlan.h"
 #include "core/plan/Resolution.h"
 
 namespace halfwise {
 
-enum class ExportFormat { Safetensors, Torch, Hdf5, Keras, Folder, Pt2, Python };
+/// The kind of thing that an export writes.
+enum class ExportFormat {
+    Weights, ///< One checkpoint file, in a format of `fileFormats()`.
+    Folder,  ///< A Hugging Face folder.
+    Pt2,     ///< A program for `torch.export.load`.
+    Python,  ///< The plan as Python code.
+};
 
-/// By the extension. A name with no known one is a Hugging Face folder; one of a format that is not written is refused.
+/// Returns what an export to `path` writes, by its extension. A name with no known extension is a Hugging Face folder.
+/// Throws a bad-input error for the extension of a format that Halfwise does not write.
 ExportFormat exportFormatOf(const std::filesystem::path& path);
 
+/// Returns the tensors that an export writes, with their dtypes under a plan. They have the keys of the checkpoint
+/// that the model came from where those are known, and otherwise the keys of the state dict.
+std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolution& resolution);
+
+/// The outcome of an export.
 struct ExportSummary {
-    bool written = false; ///< false if it was refused because of `overflows`
+    bool written = false; ///< False if the export was refused because of `overflows`.
     std::size_t tensors = 0;
     std::size_t converted = 0;
     std::uint64_t fileBytes = 0;
-    bool mixed = false; ///< whether its tensors, modules and inputs have more than one floating dtype
+    bool mixed = false; ///< True if the tensors, modules and inputs have more than one floating-point dtype.
     std::vector<WeightOverflow> overflows;
-    std::vector<std::string> notes;   ///< how to load it, and what it lacks
-    std::vector<std::string> leftOut; ///< what the source holds and the export does not
+    std::vector<std::string> notes;   ///< Sentences for the user on how to load the export, and on what it lacks.
+    std::vector<std::string> leftOut; ///< The content that the source holds and the export does not.
 
-    /// Adds to `leftOut`, and says so in the first note.
+    /// Adds items to `leftOut`, and lists them in the first note.
     void leaveOut(const std::vector<std::string>& more);
-    /// What happened and what to do next, for the user.
+    /// Returns a message for the user that says what was written or refused, and what to do next.
     std::string describe(std::string_view fileName) const;
 };
 
-/// What a checkpoint holds beside its tensors, which only its own format keeps.
+/// Names what a checkpoint holds beside its tensors, which only an export in its own format keeps.
 std::vector<std::string> contentBesideTensors(const Checkpoint& checkpoint);
 
-/// Throws for a file that `exportModel` would refuse to write.
+/// Throws if an export of this checkpoint cannot go to the file `path`, or would destroy data there.
 void checkExportFile(const Checkpoint& checkpoint, const std::filesystem::path& path);
 
-/// Writes the weights under the plan in the format of the path's extension, in constant memory. Unless
-/// `allowOverflow`, a finite weight that would become infinite leaves the destination as it was.
+/// Writes the weights under the plan, in the format of the path's extension and in constant memory. If a finite weight
+/// would become infinite and `allowOverflow` is false, the destination stays as it was.
 ExportSummary exportModel(const ModuleTree& tree, const PlanToWrite& plan, const std::filesystem::path& path,
                           bool allowOverflow, const Progress& progress);
 
 struct FolderOptions {
     bool allowOverflow = false;
-    std::optional<std::uint64_t> maxShardBytes; ///< without it, the shards are those of the source
-    const Checkpoint* original = nullptr;       ///< the folder that a capture was made from
-    std::filesystem::path modelFolder;          ///< where the model's configuration lies, if not with its checkpoint
-    const Checkpoint* copied = nullptr;         ///< that of `ExportedFolder`
+    std::optional<std::uint64_t> maxShardBytes; ///< The largest shard. By default the shards are those of the source.
+    const Checkpoint* original = nullptr;       ///< The checkpoint that a capture was made from, whose layout to keep.
+    /// The folder of the model's configuration, if that is not beside its checkpoint.
+    std::filesystem::path modelFolder;
+    const Checkpoint* copied = nullptr; ///< A checkpoint that the destination may be a plain copy of, as in a pipeline.
 };
 
-/// The same as safetensors in a folder, beside the files that the model needs. Of an earlier export there, it replaces
-/// or removes only what nobody has edited.
+/// Writes the weights under the plan to a folder as safetensors, beside the other files that the model needs. In a
+/// folder that holds an earlier export, only files that nobody has edited are replaced or removed.
 ExportSummary exportFolder(const ModuleTree& tree, const PlanToWrite& plan, const std::filesystem::path& folder,
                            const FolderOptions& options, const Progress& progress);
 
 /// Throws unless the folder is new, empty or an earlier export of the pipeline that `component` lies in.
 void checkExportPipeline(const std::filesystem::path& component, const std::filesystem::path& folder);
 
-/// A whole diffusers pipeline, in which the model takes the place of the folder `component`. The other components are
-/// copied, unless an earlier export has put them there, so that they can be converted one after the other.
+/// Writes a whole diffusers pipeline, in which the converted model replaces the folder `component`. The other
+/// components are copied unless an earlier export has put them there, so they can be converted one after another.
 ExportSummary exportPipeline(const ModuleTree& tree, const PlanToWrite& plan, const std::filesystem::path& component,
                              const std::filesystem::path& folder, FolderOptions options, const Progress& progress);
 
-/// Whether its tensors, modules and inputs would have more than one floating dtype. A model and its average may differ,
-/// since each is loaded by itself.
+/// Returns whether a model's tensors, modules and inputs have more than one floating-point dtype under a plan. A model
+/// and its EMA may differ from each other, since each is loaded by itself.
 bool isMixed(const ModuleTree& tree, const Resolution& resolution);
 
-/// What an export would count and refuse, with nothing written.
+/// Returns the counts and the overflows that an export would have, without writing anything.
 ExportSummary examineExport(const ModuleTree& tree, const Plan& plan, const Progress& progress);
 
 } // namespace halfwise

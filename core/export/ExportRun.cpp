@@ -2,7 +2,9 @@
 
 #include "core/base/Text.h"
 #include "core/export/EmbeddedPlan.h"
+#include "core/numeric/Statistics.h"
 #include "core/plan/OptimizerState.h"
+#include "core/plan/WeightDamage.h"
 
 #include <algorithm>
 #include <set>
@@ -19,7 +21,7 @@ std::vector<ExportedTensor> everyTensor(const ModuleTree& tree, const Resolution
     return tensors;
 }
 
-/// By module, the innermost set that it lies in, or null.
+/// Returns for each module the innermost weight set that it lies in, or null.
 std::vector<const WeightSet*> setsOfModules(const ModuleTree& tree)
 {
     std::vector<const WeightSet*> sets(tree.modules().size());
@@ -58,12 +60,44 @@ void addOptimizerNotes(const ModuleTree& tree, const Resolution& resolution, std
                                     listing({untouched.begin(), untouched.end()}, 3)));
 }
 
-bool writesSafetensors(ExportFormat format)
-{
-    return format == ExportFormat::Safetensors || format == ExportFormat::Folder;
-}
-
 } // namespace
+
+std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolution& resolution)
+{
+    const Origin& origin = tree.checkpoint().origin;
+    std::vector<ExportedTensor> tensors;
+    for (std::size_t index = 0; origin.names.empty() && index < tree.tensors().size(); ++index) {
+        if (const StoredTensor& tensor = tree.tensors()[index]; tensor.persistent)
+            tensors.push_back({tensor.name, &tensor, resolution.tensors[index], tree.identityOf(index)});
+    }
+    for (const auto& [key, name] : origin.names) {
+        if (const auto index = tree.findTensor(name))
+            tensors.push_back({key, &tree.tensors()[*index], resolution.tensors[*index], tree.identityOf(*index)});
+    }
+
+    // A tensor that the model does not hold follows the nearest module around it, with or without a base-model prefix.
+    const auto moduleAround = [&](std::string path) {
+        for (std::size_t dot = 0; (dot = path.rfind('.')) != std::string::npos;) {
+            path.resize(dot);
+            if (const auto module = tree.findModule(path))
+                return *module;
+            for (const std::size_t child : tree.modules()[ModuleTree::kRoot].children) {
+                if (const auto module = tree.findModule(tree.modules()[child].path + '.' + path))
+                    return *module;
+            }
+        }
+        return ModuleTree::kRoot;
+    };
+    for (const StoredTensor& extra : origin.extras) {
+        const std::size_t module = moduleAround(extra.name);
+        // No rule can name it, so one that a cast would ruin, such as an old mask constant, stays as it is.
+        const bool follows = isPlanDType(extra.data.dtype) && resolution.reached[module] &&
+                             scanTensor(extra.data).absMax() <= limitsOf(resolution.dtypeOf(module)).largest &&
+                             !damageOfCast(extra, resolution.dtypeOf(module), true);
+        tensors.push_back({extra.name, &extra, follows ? resolution.dtypeOf(module) : extra.data.dtype});
+    }
+    return tensors;
+}
 
 bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 {
@@ -84,9 +118,8 @@ bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 ExportRun::ExportRun(const ModuleTree& tree, const PlanToWrite& plan, Destination destination, const Progress& progress)
     : m_tree(tree), m_destination(std::move(destination)), m_progress(progress), m_resolution(resolve(plan.plan, tree)),
       m_embedded(planToEmbed(plan, tree)),
-      m_conversion((m_destination.rewrites || m_destination.format == ExportFormat::Pt2
-                        ? everyTensor
-                        : exportedTensors)(tree, m_resolution),
+      m_conversion((m_destination.rewrites || m_destination.kind == ExportFormat::Pt2 ? everyTensor : exportedTensors)(
+                       tree, m_resolution),
                    m_destination.allowOverflow, "Writing " + m_destination.path.filename().string(), progress)
 {
     const Checkpoint& checkpoint = tree.checkpoint();
@@ -105,7 +138,7 @@ AtomicFile& ExportRun::stage(const std::filesystem::path& path, const std::files
         const std::vector<std::size_t> firsts = m_conversion.firstOfTies();
         std::uint64_t bytes = 0;
         for (std::size_t index = 0; index < firsts.size(); ++index)
-            bytes += firsts[index] == index || writesSafetensors(m_destination.format)
+            bytes += firsts[index] == index || !m_destination.format->holdsTies
                          ? m_conversion.tensors()[index].byteCount()
                          : 0;
         file.expect(bytes);
@@ -138,7 +171,7 @@ ExportSummary ExportRun::write(const std::function<void(Conversion&)>& writer,
         try {
             file.commit();
         } catch (const Error& error) {
-            if (m_destination.format != ExportFormat::Folder)
+            if (m_destination.kind != ExportFormat::Folder)
                 throw;
             throw systemFailure("{} is incomplete, since only some of its files took their names. Export it again. {}",
                                 m_destination.path.string(), error.what());
@@ -176,7 +209,7 @@ std::vector<std::string> ExportRun::leftOut() const
 {
     const Checkpoint& checkpoint = m_tree.checkpoint();
     std::vector<std::string> items = m_conversion.leftOut;
-    if (!checkpoint.folder.empty() && m_destination.format != ExportFormat::Folder)
+    if (!checkpoint.folder.empty() && m_destination.kind != ExportFormat::Folder)
         items.emplace_back("the folder's other files, such as its configuration");
     if (m_destination.rewrites || checkpoint.hasGraph)
         return items;
@@ -188,7 +221,7 @@ std::vector<std::string> ExportRun::leftOut() const
     }
     std::vector<std::string> keys;
     for (const auto& [key, text] : checkpoint.metadata) {
-        if (!isOwnMetadata(key) && key != "format" && !writesSafetensors(m_destination.format))
+        if (!isOwnMetadata(key) && key != "format" && !m_destination.format->holdsAnyMetadata)
             keys.push_back(key);
     }
     if (!keys.empty())
@@ -207,22 +240,19 @@ std::vector<std::string> ExportRun::notes(bool mixed) const
     for (std::size_t index = 0; index < firsts.size(); ++index) {
         const ExportedTensor& tensor = m_conversion.tensors()[index];
         const DType stored = tensor.stored->data.dtype;
-        if (firsts[index] != index && writesSafetensors(m_destination.format))
+        if (firsts[index] != index && !m_destination.format->holdsTies)
             copies.push_back(tensor.key);
         if (tensor.stored->isFixed && isPlanDType(stored) &&
             m_resolution.dtypeOf(m_tree.ownerOf(*tensor.identity)) != stored)
             kept.push_back(tensor.key);
     }
     if (!copies.empty())
-        notes.push_back(fmt::format("safetensors has no ties, so each of these is a copy: {}.", listing(copies, 3)));
+        notes.push_back(fmt::format("{} has no ties, so each of these is a copy: {}.", m_destination.format->label,
+                                    listing(copies, 3)));
     if (!kept.empty())
         notes.push_back(fmt::format("These belong to quantised weights or tensor subclasses, and keep their dtype: {}.",
                                     listing(kept, 3)));
-    if (m_destination.rewrites && checkpoint.format == FileFormat::TorchScript)
-        notes.emplace_back("It is still a TorchScript archive, and its code is unchanged.");
-    const bool isForPyTorch = !m_destination.rewrites || checkpoint.format == FileFormat::Torch ||
-                              checkpoint.format == FileFormat::LegacyTorch;
-    if (!isForPyTorch)
+    if (m_destination.rewrites && !checkpoint.format->isStateDict) // halfwise.load does not apply to such a file
         return notes;
 
     const std::string_view need = mixed                 ? "Its dtypes are mixed"
@@ -236,11 +266,10 @@ std::vector<std::string> ExportRun::notes(bool mixed) const
     return notes;
 }
 
-Metadata safetensorsMetadata(Metadata source, const Metadata& own)
+Metadata mergedMetadata(Metadata source, const Metadata& own)
 {
     std::erase_if(source, [](const auto& entry) { return isOwnMetadata(entry.first); });
     source.insert(own.begin(), own.end());
-    source.emplace("format", "pt");
     return source;
 }
 

@@ -7,22 +7,24 @@
 
 namespace halfwise {
 
-/// The steps that every export of weights takes. No file takes its name before all of them are on the disk.
+/// Carries out the steps that every export of weights shares. No file gets its final name before all are on the disk.
 class ExportRun
 {
 public:
     struct Destination {
-        ExportFormat format;
+        ExportFormat kind;
+        const FileFormat* format; ///< The format of the file, or of a folder's weights.
         std::filesystem::path path;
-        bool rewrites = false; ///< the source's own file, with everything in it
+        bool rewrites = false; ///< True if the export is a copy of the source's file, made by `Checkpoint::rewrite`.
         bool allowOverflow = false;
     };
 
     ExportRun(const ModuleTree& tree, const PlanToWrite& plan, Destination destination, const Progress& progress);
 
-    /// Calls `writer`, which stages its files. `beforeCommit` runs once nothing can refuse the export any more.
+    /// Calls `writer`, which stages the export's files, and then commits them. `beforeCommit` runs once nothing can
+    /// refuse the export any more.
     ExportSummary write(const std::function<void(Conversion&)>& writer, const std::function<void()>& beforeCommit = {});
-    /// Files are committed in the order in which they were staged. `nearby` is that of `AtomicFile`.
+    /// Starts one file of the export. Files are committed in the order of staging. `nearby` is passed to `AtomicFile`.
     AtomicFile& stage(const std::filesystem::path& path, const std::filesystem::path& nearby = {});
     ExportSummary examine();
 
@@ -40,7 +42,7 @@ private:
     std::deque<AtomicFile> m_files;
 };
 
-/// The source's metadata with Halfwise's own in the place of any earlier, and the mark that transformers looks for.
-Metadata safetensorsMetadata(Metadata source, const Metadata& own);
+/// Returns the source's metadata with `own` in place of all of Halfwise's earlier keys.
+Metadata mergedMetadata(Metadata source, const Metadata& own);
 
 } // namespace halfwise

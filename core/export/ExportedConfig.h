@@ -1,21 +1,23 @@
 #pragma once
 
-// What an export changes in a model's JSON configuration. The text is edited, since Python writes numbers such as
+// Edits a model's JSON configuration for an export. The edits work on the text, since Python writes numbers such as
 // Infinity that a JSON parser refuses.
 
 #include "core/checkpoint/Checkpoint.h"
 
 namespace halfwise {
 
+/// Returns the configuration with its "dtype" and "torch_dtype" entries set to a dtype.
 std::string withDType(std::string_view config, DType dtype);
 
-/// With this name in "transformers_weights", if the configuration has that entry.
+/// Returns the configuration with "transformers_weights" set to `name`, if it has that entry.
 std::string withWeightsName(std::string_view config, const std::string& name);
 
-/// With the last name of each absolute path in its place, or for a path into the hub's cache the repository's id.
+/// Returns the configuration with each absolute path cut to its last name, or to the hub id if it is in the hub's
+/// cache.
 std::string withoutLocalPaths(std::string_view config);
 
-/// The same for a file that is a configuration. Any other stays as it is.
+/// Returns a configuration file with its absolute paths shortened. Any other file is returned unchanged.
 SideFile withoutLocalPaths(SideFile file);
 
 SideFile sideFileOf(std::string name, std::string text);

@@ -3,9 +3,10 @@
 #include "core/base/AtomicFile.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/ByteOrder.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/checkpoint/Safetensors.h"
+#include "core/checkpoint/safetensors/Safetensors.h"
 #include "core/export/ExportedConfig.h"
 #include "core/export/FolderContents.h"
 
@@ -22,17 +23,17 @@ namespace fs = std::filesystem;
 const fs::path kAsideFolder = ".halfwise-replaced";
 const fs::path kJournal = kAsideFolder / "files.json";
 
-/// Null unless the folder's weights are those of an export.
+/// Returns the folder's checkpoint if an export wrote it, and otherwise null.
 std::shared_ptr<const Checkpoint> exportIn(const fs::path& folder)
 {
     try {
         std::error_code ignored;
         const auto earlier = fs::is_directory(folder, ignored) ? openCheckpoint(folder) : nullptr;
         // A folder that merely holds an exported file is the user's own.
-        const bool isExport =
+        const bool isOurs =
             earlier && earlier->folder == folder && earlier->metadata.contains(kPlanMetadataKey) &&
             earlier->file->path().filename().string().starts_with(weightsStem(*earlier) + ".safetensors");
-        return isExport ? earlier : nullptr;
+        return isOurs ? earlier : nullptr;
     } catch (const Error&) {
         return nullptr;
     }
@@ -41,9 +42,7 @@ std::shared_ptr<const Checkpoint> exportIn(const fs::path& folder)
 /// The span of the list of files in a safetensors header, or an empty one.
 std::pair<std::size_t, std::size_t> placeOfList(Bytes file)
 {
-    std::uint64_t length = 0;
-    for (std::size_t byte = 8; looksLikeSafetensors(file) && file.size() >= 8 && byte-- > 0;)
-        length = length << 8U | static_cast<std::uint64_t>(file[byte]);
+    const std::uint64_t length = looksLikeSafetensors(file) ? fromLittleEndian(asText(file)) : 0;
     const std::string_view header = asText(file).substr(0, 8 + std::min<std::uint64_t>(length, kMaxHeaderBytes));
     const std::size_t start = header.find(fmt::format(R"("{}":")", kFilesMetadataKey));
     const std::size_t end = header.find(R"(}")", start);
@@ -123,7 +122,7 @@ ExportedFolder::ExportedFolder(fs::path folder, const Checkpoint* copied) : m_fo
         throwIfWriteProtected(m_folder / name);
 }
 
-bool ExportedFolder::isOne(const fs::path& folder)
+bool ExportedFolder::isExport(const fs::path& folder)
 {
     std::error_code ignored;
     return fs::is_regular_file(folder / kJournal, ignored) || exportIn(folder);
@@ -138,7 +137,8 @@ void ExportedFolder::readList(std::string_view text, const std::string& subject)
     }
 }
 
-/// With no list, the times tell: an export writes its shards before its index, and that before its configuration.
+/// Returns whether weights were edited after an export that has no list of checksums. The times tell: an export writes
+/// its shards before its index, and that before its configuration.
 bool ExportedFolder::isNewerThanItsExport(const std::string& weights) const
 {
     std::error_code absent;

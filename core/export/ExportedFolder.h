@@ -7,38 +7,40 @@
 
 namespace halfwise {
 
-/// In the first shard of an exported folder: the checksum of each file that the export wrote.
+/// The metadata key under which the first shard of an exported folder lists the checksum of each exported file.
 inline const std::string kFilesMetadataKey = "halfwise_files";
 
-/// Eight hexadecimal digits. The list of files in a safetensors header does not count, so that it can hold its own.
+/// Returns a file's CRC-32 as eight hexadecimal digits. The `kFilesMetadataKey` entry of a safetensors header is
+/// skipped, so that the entry can hold the checksum of its own file.
 std::string checksumOf(Bytes file, const Progress& progress = {});
 
-/// The folder that an export is about to be written to, and which of its files an earlier one wrote. Files go by their
-/// paths within it.
+/// The destination of a folder export, which knows the files that an earlier export wrote there. Files are named by
+/// their paths within the folder.
 class ExportedFolder
 {
 public:
-    /// Throws unless it is new, empty or an earlier export. With a `copied` checkpoint, it may also be a copy of that
-    /// one's folder, as the export of a pipeline makes them.
+    /// Inspects the folder, and throws unless it is new, empty or an earlier export. If `copied` is given, the folder
+    /// may also be a copy of that checkpoint's folder, as the export of a pipeline makes.
     explicit ExportedFolder(std::filesystem::path folder, const Checkpoint* copied = nullptr);
 
-    /// Whether an export has written the folder, or was killed while it did.
-    static bool isOne(const std::filesystem::path& folder);
+    /// Returns whether an export has written the folder, or was killed while writing it.
+    static bool isExport(const std::filesystem::path& folder);
 
-    /// The index, or the one file, comes first.
+    /// Returns the earlier export's weight files. The index, or the only file, comes first.
     const std::vector<std::string>& weights() const { return m_weights; }
-    /// The other files that the earlier export wrote, whether or not they are still there.
+    /// Returns the earlier export's files other than weights, whether or not they still exist.
     std::set<std::string> sideFiles() const;
-    /// False for an export by the first release, and after a kill.
+    /// Returns whether the earlier export lists its checksums. One by the first release does not, nor does a killed
+    /// one.
     bool hasList() const { return m_hasList; }
-    /// Whether the file is as an export wrote it.
+    /// Returns whether a file in the folder is still as an export wrote it.
     bool isUnedited(const std::string& name, const Progress& progress) const;
 
-    /// Moves the earlier weights aside, so that the folder opens as no model until the last new file has its name. An
-    /// export that follows a kill knows the earlier files and the `coming` ones, given with their checksums, as its
-    /// own.
+    /// Moves the earlier weights aside, so that the folder does not open as a model until all new files have their
+    /// names. It also writes a journal of the earlier files and the `coming` ones, with their checksums, so that an
+    /// export after a kill recognises both.
     void beginReplacing(const std::map<std::string, std::string>& coming) const;
-    /// Deletes the earlier weights.
+    /// Deletes the weights that `beginReplacing` moved aside, and its journal.
     void finishReplacing() const;
 
 private:
@@ -47,11 +49,11 @@ private:
 
     std::filesystem::path m_folder;
     std::vector<std::string> m_weights;
-    std::multimap<std::string, std::string> m_checksums; ///< an empty one stands for any content
+    std::multimap<std::string, std::string> m_checksums; ///< Checksums by file. An empty one matches any content.
     bool m_hasList = false;
 };
 
-/// The name that the model's library looks for, without its extension.
+/// Returns the name, without its extension, under which the model's library looks for its weights, such as "model".
 std::string weightsStem(const Checkpoint& source, const std::vector<SideFile>& files = {});
 
 } // namespace halfwise

@@ -212,8 +212,8 @@ private:
             std::error_code ignored;
             const std::string name =
                 path.lexically_relative(m_root).string() + (fs::is_directory(path, ignored) ? "/" : "");
-            const auto isBeneath = [&](const SideFile& file) { return file.name.starts_with(name); };
-            if (name.ends_with('/') && std::any_of(m_contents.files.begin(), m_contents.files.end(), isBeneath))
+            const auto isInside = [&](const SideFile& file) { return file.name.starts_with(name); };
+            if (name.ends_with('/') && std::any_of(m_contents.files.begin(), m_contents.files.end(), isInside))
                 listTheRest(path);
             else if (!m_contents.find(name) && !m_weights.contains(fs::absolute(path).lexically_normal()) &&
                      !name.starts_with(".halfwise-"))

@@ -9,29 +9,29 @@ namespace halfwise {
 inline const std::string kConfigName = "config.json";
 inline const std::string kAdapterConfigName = "adapter_config.json";
 
-/// What goes into an exported folder beside the converted weights.
+/// The files that go into an exported folder beside the converted weights.
 struct FolderContents {
     std::vector<SideFile> files;
-    std::vector<std::string> leftOut; ///< a folder's name ends in a slash
+    std::vector<std::string> leftOut; ///< The source's entries that are not exported. A folder's name ends in a slash.
     std::vector<std::string> notes;
 
-    /// Null if there is none.
+    /// Returns the file of this name, or null.
     const SideFile* find(std::string_view name) const;
 };
 
-/// Its one file, or its index and its shards, and the files that it links to.
+/// Returns all files of a checkpoint: its own file or index, its shards, and the files that it links to.
 std::set<std::filesystem::path> filesOf(const Checkpoint& checkpoint);
 
 SideFile sideFileAt(const std::filesystem::path& folder, const std::filesystem::path& path);
 
-/// Whether a loader reads a file of this name beside the weights: a configuration, a tokenizer or a processor.
+/// Returns whether a loader reads a file of this name beside the weights: a configuration, a tokenizer or a processor.
 bool isLoaderFile(const std::string& name);
 
-/// What the model in a folder needs beside its `weights`: the loader's files, the code that they name, its licence and
-/// its card, and its further modules. All else is left out, as is whatever a link points to outside the folder.
+/// Collects what the model in a folder needs beside its `weights`: the loader's files, the code that they name, the
+/// licence, the model card and further modules. All else is left out, as is any link's target outside the folder.
 FolderContents modelFilesIn(const std::filesystem::path& folder, const std::set<std::filesystem::path>& weights);
 
-/// The same for the folder that the checkpoint lies in, or for what a capture has kept of one.
+/// Collects the files that a checkpoint's model needs beside its weights, from its folder or from a capture's copies.
 FolderContents folderContentsOf(const Checkpoint& checkpoint);
 
 } // namespace halfwise

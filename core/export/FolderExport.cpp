@@ -3,7 +3,7 @@
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/checkpoint/Safetensors.h"
+#include "core/checkpoint/safetensors/Safetensors.h"
 #include "core/export/ExportRun.h"
 #include "core/export/ExportedConfig.h"
 #include "core/export/ExportedFolder.h"
@@ -17,10 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Where transformers itself splits a model.
+/// The shard size at which transformers splits a model by default.
 constexpr std::uint64_t kUsualShardBytes = 50'000'000'000;
 
-/// `from_pretrained` gives every weight one dtype. This one holds them all. Absent if no weight has changed.
+/// Returns the dtype that holds all weights, since `from_pretrained` gives them one. Absent if no weight has changed.
 std::optional<DType> commonDType(const std::vector<ExportedTensor>& tensors)
 {
     std::set<DType> dtypes;
@@ -71,7 +71,7 @@ std::vector<OutputShard> shardsBySize(const std::vector<ExportedTensor>& tensors
     return shards;
 }
 
-/// With whatever else the source's index held.
+/// Returns the text of the shards' index, with whatever else the source's index held.
 std::string indexFor(const std::vector<OutputShard>& shards, const Checkpoint& source)
 {
     Json index =
@@ -218,7 +218,8 @@ private:
         }
     }
 
-    /// Also finds the files that need no writing, those that stay the user's own, and those that must go.
+    /// Throws if a side file cannot be replaced. Also finds the files that need no writing, that stay the user's, and
+    /// that must go.
     void checkEarlierSideFiles()
     {
         for (const SideFile& file : m_contents.files) {
@@ -268,7 +269,7 @@ private:
         return file;
     }
 
-    /// The entry is staged last, and so takes its name last.
+    /// Stages all files. The one that makes the folder open as a model comes last, and so gets its name last.
     void stageFiles(Conversion& conversion)
     {
         for (const SideFile& file : m_contents.files) {
@@ -297,8 +298,7 @@ private:
         AtomicFile* first = nullptr;
         for (const OutputShard& shard : m_shards) {
             AtomicFile& file = stage(shard.name);
-            writeSafetensors(conversion, shard.tensors, safetensorsMetadata(shard.metadata, first ? Metadata() : own),
-                             file);
+            writeSafetensors(conversion, shard.tensors, mergedMetadata(shard.metadata, first ? Metadata() : own), file);
             m_checksums[shard.name] = checksumOf(file.map().bytes, m_progress);
             first = first ? first : &file;
         }
@@ -341,8 +341,9 @@ private:
     std::string m_stem;
     std::vector<OutputShard> m_shards;
     std::set<std::string> m_upToDate; ///< side files that the folder holds already
-    std::set<std::string> m_usersOwn; ///< those that the user has edited or added in a folder that is its own source
-    std::set<std::string> m_stale;    ///< the earlier export's, which this one lacks
+    /// Side files that the user has edited or added, in a folder that is its own source.
+    std::set<std::string> m_usersOwn;
+    std::set<std::string> m_stale; ///< The earlier export's side files that this export lacks.
     std::map<std::string, std::string> m_checksums;
 };
 
@@ -352,7 +353,8 @@ ExportSummary exportFolder(const ModuleTree& tree, const PlanToWrite& plan, cons
                            const FolderOptions& options, const Progress& progress)
 {
     const fs::path folder = given.has_filename() ? given : given.parent_path();
-    ExportRun run(tree, plan, {ExportFormat::Folder, folder, false, options.allowOverflow}, progress);
+    ExportRun run(tree, plan, {ExportFormat::Folder, &formatNamed("safetensors"), folder, false, options.allowOverflow},
+                  progress);
     return FolderWriter(run, folder, options.original ? *options.original : tree.checkpoint(), options, progress)
         .write();
 }

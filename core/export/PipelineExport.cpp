@@ -48,7 +48,7 @@ std::vector<fs::path> partsOf(const fs::path& component)
     return parts;
 }
 
-/// `file` has no local paths, and a copy by the first release may have.
+/// Throws if the folder's copy of a file differs from it. Local paths are ignored, since the first release copied them.
 void throwIfCopyDiffers(const SideFile& file, const fs::path& folder)
 {
     std::error_code ignored;
@@ -65,7 +65,7 @@ SideFile pipelineIndexOf(const fs::path& source)
     return withoutLocalPaths(sideFileAt(source, source / kPipelineIndex));
 }
 
-/// Returns its size, or 0 if it was there.
+/// Copies a file into the folder, and returns its size. Returns 0 if the file was already there.
 std::uint64_t copyUnlessThere(const SideFile& file, const fs::path& folder, const Progress& progress)
 {
     std::error_code ignored;
@@ -105,7 +105,7 @@ FolderContents restOfPipeline(const fs::path& component, const fs::path& folder,
         const std::string name = part.filename();
         if (part == component)
             continue;
-        if (ExportedFolder::isOne(folder / name)) {
+        if (ExportedFolder::isExport(folder / name)) {
             kept.push_back(name);
             continue;
         }
@@ -133,7 +133,7 @@ void checkExportPipeline(const fs::path& component, const fs::path& folder)
 {
     std::error_code ignored;
     const std::vector<fs::path> parts = partsOf(component);
-    const auto isConverted = [&](const fs::path& part) { return ExportedFolder::isOne(folder / part.filename()); };
+    const auto isConverted = [&](const fs::path& part) { return ExportedFolder::isExport(folder / part.filename()); };
     const bool isFree =
         fs::is_directory(folder, ignored) ? fs::is_empty(folder, ignored) : !fs::exists(folder, ignored);
     if (!isFree && std::none_of(parts.begin(), parts.end(), isConverted))

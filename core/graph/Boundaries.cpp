@@ -8,7 +8,7 @@ class Router
 public:
     explicit Router(Trace& trace) : m_trace(trace) {}
 
-    /// The value as `call` sees it.
+    /// Returns the ID that a value has inside `call`, and adds the crossings that bring it there.
     ValueId routed(ValueId value, std::size_t call, const std::string& source)
     {
         const Value made = m_trace.values[value];

@@ -4,8 +4,8 @@
 
 namespace halfwise {
 
-/// Adds crossings to a trace that has none: a value crosses every call that lies between its making and its use.
-/// Weights and constants cross nothing, since a module reads them where they are.
+/// Adds module boundaries to a trace that has none: a value crosses the boundary of every call between where it is made
+/// and where it is used. Weights and constants cross none, since a module reads them in place.
 void inferBoundaries(Trace& trace);
 
 } // namespace halfwise

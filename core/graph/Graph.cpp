@@ -7,6 +7,11 @@
 #include <set>
 
 namespace halfwise {
+
+HALFWISE_JSON_READER(Variant, ("autocast", autocast), ("rules", rules), ("traces", traces))
+// Only a batch that was added after the capture has these keys.
+HALFWISE_JSON_READER(Batch, ("forms", candidates, Defaulted), ("has_loss", hasLoss, Defaulted))
+
 namespace {
 
 const std::string kOtherBatches = "halfwise/batches.json";
@@ -21,15 +26,11 @@ void readTraces(const Pt2Archive& archive, Graph& graph)
             throw badInput("it lists one trace twice");
         graph.traces.push_back(readCapturedTrace(archive, *graph.tree, trace));
     }
-    for (const Json& entry : manifest.value("variants", Json::array())) {
-        Variant& variant = graph.variants.emplace_back();
-        if (!entry.at("autocast").is_null())
-            variant.autocast = parseAutocast(entry["autocast"].get<std::string>());
+    for (const Json& entry : manifest.at("variants")) {
+        Variant& variant = graph.variants.emplace_back(entry.get<Variant>());
         variant.cudaRules = entry.at("device") == "cuda";
-        if (!entry.at("rules").is_null())
-            variant.rules = rulesFromJson(entry["rules"], "a trace");
-        for (const Json& trace : entry.at("traces"))
-            variant.traces.push_back(trace.is_null() ? std::nullopt : std::optional(first + trace.get<std::size_t>()));
+        for (std::optional<std::size_t>& trace : variant.traces)
+            trace = trace ? std::optional(first + *trace) : std::nullopt;
     }
 }
 
@@ -37,11 +38,8 @@ void readBatches(const Pt2Archive& archive, const Json& description, Graph& grap
 {
     graph.batches.clear();
     for (const Json& entry : description.at("batches")) {
-        Batch& batch = graph.batches.emplace_back();
-        for (const Json& form : entry.value("forms", Json::array()))
-            batch.candidates.push_back(form.get<std::size_t>());
+        Batch& batch = graph.batches.emplace_back(entry.get<Batch>());
         batch.form = batch.candidates.empty() ? entry.at("form").get<std::size_t>() : batch.candidates[0];
-        batch.hasLoss = entry.value("has_loss", true);
         for (const Json& input : entry.at("inputs"))
             batch.inputs.push_back(
                 {input.at("name").is_null() ? "" : input["name"], archive.readCapturedTensor(input)});
@@ -61,7 +59,7 @@ void readCapture(const Pt2Archive& archive, Graph& graph)
         }
     }
     readBatches(archive, *archive.manifest(), graph);
-    graph.trainingNotes = archive.manifest()->value("training_notes", graph.trainingNotes);
+    archive.manifest()->at("training_notes").get_to(graph.trainingNotes);
 }
 
 void readPlainExport(const Pt2Archive& archive, Graph& graph)
@@ -79,7 +77,8 @@ void readPlainExport(const Pt2Archive& archive, Graph& graph)
     }
 }
 
-/// A call is known by its caller, its module, and how often that caller has called the module before.
+/// Gives each module call a key that is the same in all traces. A call is identified by its caller, its module, and how
+/// often that caller has called the module before.
 void assignCallKeys(std::vector<Trace>& traces)
 {
     std::map<std::tuple<std::size_t, std::size_t, std::size_t>, std::size_t> keys;
@@ -119,7 +118,7 @@ void checkIndices(const Graph& graph)
 std::shared_ptr<const Checkpoint> openRunnable(const std::filesystem::path& path)
 {
     std::shared_ptr<const Checkpoint> checkpoint = openCheckpoint(path);
-    if (!checkpoint->hasGraph && checkpoint->format == FileFormat::Pt2)
+    if (!checkpoint->hasGraph && checkpoint->format == &formatNamed("pt2"))
         throw Error(Error::Kind::BadInput, checkpoint->notes.at(0));
     if (!checkpoint->hasGraph)
         throw badInput("{} holds weights but no forward pass, and no config.json lies beside it. Name the model that "
@@ -129,7 +128,7 @@ std::shared_ptr<const Checkpoint> openRunnable(const std::filesystem::path& path
     return checkpoint;
 }
 
-std::optional<std::string> obstacleIn(const Checkpoint& checkpoint)
+std::optional<std::string> whyGraphCannotRun(const Checkpoint& checkpoint)
 {
     try {
         if (checkpoint.hasGraph && !Pt2Archive(checkpoint.file).manifest())

@@ -11,22 +11,23 @@ namespace halfwise {
 
 class Pt2Archive;
 
-/// The traces that serve batches of one shape and one way through the model's branches.
+/// The traces for batches that have one shape and take one path through the model's branches: the index of the trace of
+/// the model as stored, and of one for each dtype.
 struct Form {
     std::size_t stored = 0;
     PerPlanDType<std::optional<std::size_t>> byDType;
 };
 
-/// Further traces: of the stored model under autocast, or of one very plan.
+/// A set of additional traces: of the stored model under autocast, or of the model under one particular plan.
 struct Variant {
     std::optional<DType> autocast;
-    bool cudaRules = false; ///< whose autocast it was
+    bool cudaRules = false; ///< True if the traces used CUDA's autocast lists, and not the CPU's.
     std::optional<std::vector<Rule>> rules;
-    /// By form or, with `rules`, by batch. Absent where tracing failed.
+    /// The trace's index for each form or, if `rules` is set, for each batch. Absent where tracing failed.
     std::vector<std::optional<std::size_t>> traces;
 };
 
-/// Which of the variants serve one batch under one plan.
+/// The additional traces that apply to one batch under one plan, as indices into `Graph::traces`.
 struct VariantChoice {
     std::optional<std::size_t> wholePlan;
     std::optional<std::size_t> autocast;
@@ -34,23 +35,24 @@ struct VariantChoice {
 };
 
 struct BatchInput {
-    std::string name; ///< the model's argument; empty for a loss function's target
+    std::string name; ///< The name of the model's argument, or empty for a loss function's target.
     TensorData data;
 };
 
 struct Batch {
     std::size_t form = 0;
     std::vector<BatchInput> inputs;
-    /// For values that were never traced: the forms of this shape, of which the engine has to choose one.
+    /// For inputs that were never traced, the forms that have their shape. The engine has to choose one of them.
     std::vector<std::size_t> candidates;
-    bool hasLoss = true; ///< false if the target is only a stand-in
+    bool hasLoss = true; ///< False if the target is a placeholder, so that the loss means nothing.
 };
 
-/// Throws a bad-input error, which says how to attach one, for a checkpoint that has no graph.
+/// Opens a checkpoint that has a graph. For one with only weights, throws an error that says how to name its model.
 std::shared_ptr<const Checkpoint> openRunnable(const std::filesystem::path& path);
 
-/// Why the graph of a plain torch.export file cannot be run, as a note. Absent if it can, and for any other file.
-std::optional<std::string> obstacleIn(const Checkpoint& checkpoint);
+/// Returns why the graph of a plain torch.export file cannot be run, or nothing if it can or the file is of another
+/// kind.
+std::optional<std::string> whyGraphCannotRun(const Checkpoint& checkpoint);
 
 /// A model's captured forward pass, with its sample batches.
 struct Graph {
@@ -59,11 +61,11 @@ struct Graph {
     std::vector<Form> forms;
     std::vector<Variant> variants;
     std::vector<Batch> batches;
-    std::vector<std::string> notes;         ///< what every report on it should say
-    std::vector<std::string> trainingNotes; ///< and what a report on training should add
+    std::vector<std::string> notes;         ///< Sentences that every report on this model should show.
+    std::vector<std::string> trainingNotes; ///< Further sentences for a report on a training run.
 
-    /// Throws a bad-input error for a checkpoint that has no graph, or one that cannot be run.
-    /// `supplements` are files with further variants of this very capture.
+    /// Loads a .pt2 file's graph, and throws a bad-input error if it has none or that cannot be run. `supplements` are
+    /// files with additional traces of the same capture.
     static Graph load(const std::filesystem::path& path, const std::vector<std::string>& supplements = {});
 
     /// Reads every weight, constant and input once, and throws if one does not fit its checksum.

@@ -50,7 +50,7 @@ public:
     }
 
 private:
-    /// A call as one trace has it.
+    /// One module call in one trace.
     struct Place {
         std::size_t trace;
         const Call* call;
@@ -86,7 +86,8 @@ private:
         }
     }
 
-    /// A block that names the traced device may have asked a tensor for it, and then follows the run's.
+    /// Returns the autocast block that applies to an operation. A block that names the traced device may have taken it
+    /// from a tensor, so it follows the run's device.
     AutocastBlocks::Block blockAround(const Operation& operation, std::size_t trace) const
     {
         const AutocastBlocks& blocks = operation.autocast;
@@ -94,7 +95,8 @@ private:
         return named ? named : m_graph.traces[trace].onCuda ? blocks.cuda : blocks.cpu;
     }
 
-    /// For each of the call's operations. Code may enter its blocks only under autocast, so that trace has a say too.
+    /// Returns the autocast dtype of each of the call's operations. Code may enter its own blocks only under autocast,
+    /// so the autocast trace is consulted too.
     std::vector<std::optional<DType>> autocastsIn(Place place) const
     {
         const std::vector<const Operation*> operations = operationsOf(place);
@@ -194,8 +196,9 @@ private:
         return known->second;
     }
 
-    /// Most values are bound by the step that made them. One that reached another module by a side door, such as an
-    /// attribute, may have been made in a call that runs from another trace, and is looked for there.
+    /// Returns the slot of a traced value. Most values are bound by the step that made them. One that bypassed a
+    /// module's arguments, as through an attribute, may come from a call that runs from another trace, and is looked up
+    /// there.
     std::size_t slotOf(std::size_t traceIndex, ValueId id)
     {
         for (int detours = 0; detours < kMaxDetours; ++detours) {

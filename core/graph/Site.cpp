@@ -3,35 +3,46 @@
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 
+#include <algorithm>
+
 namespace halfwise {
 
-std::shared_ptr<const Site> Site::fromJson(const Json& json)
+// A span is [start, end]. An operand and a constant add their one further field to that list.
+// NOLINTBEGIN(readability-identifier-naming): the JSON library's name
+void from_json(const Json& json, Site::Span& span)
 {
-    static const std::map<std::string, Operand::Form> forms{{"name", Operand::Form::Name},
-                                                            {"call", Operand::Form::Call},
-                                                            {"compound", Operand::Form::Compound},
-                                                            {"several", Operand::Form::Several}};
-    Site site{json.at("text"), json.at("simple"), json.at("knows_torch"), json.value("gives_tensor", false)};
-    const auto spanOf = [&](const Json& places) {
-        const Json& start = places.at(0);
-        const Json& end = places.at(1);
-        if (!start.is_number_unsigned() || !end.is_number_unsigned() || start > end || end > site.text.size())
-            throw badInput("a place lies outside its line of code");
-        return Span{start, end};
-    };
-    site.witness = json.value("witness", "");
-    site.expression = spanOf(json.at("expression"));
-    for (const Json& operand : json.at("operands"))
-        site.operands.push_back({spanOf(operand), forms.at(operand.at(2))});
-    for (const Json& constant : json.at("constants"))
-        site.constants.push_back({spanOf(constant), constant.at(2)});
-    if (json.contains("callee")) {
-        site.callee = spanOf(json["callee"]);
-        site.weight = json.at("weight");
-        for (const Json& argument : json.at("arguments"))
-            site.arguments.push_back(spanOf(argument));
-    }
-    return std::make_shared<const Site>(std::move(site));
+    span = {json.at(0), json.at(1)};
+}
+
+void from_json(const Json& json, Site::Operand& operand)
+{
+    using enum Site::Operand::Form;
+    static const std::map<std::string, Site::Operand::Form> forms{
+        {"name", Name}, {"call", Call}, {"compound", Compound}, {"several", Several}};
+    operand = {json.get<Site::Span>(), forms.at(json.at(2))};
+}
+
+void from_json(const Json& json, Site::Constant& constant)
+{
+    constant = {json.get<Site::Span>(), json.at(2)};
+}
+// NOLINTEND(readability-identifier-naming)
+
+HALFWISE_JSON_READER(Site, ("text", text), ("simple", isSimple), ("knows_torch", knowsTorch),
+                     ("gives_tensor", givesTensor, Defaulted), ("expression", expression), ("operands", operands),
+                     ("constants", constants), ("witness", dtypeVariable), ("callee", callee, Defaulted),
+                     ("arguments", arguments, Defaulted), ("weight", weight, Defaulted))
+
+std::shared_ptr<const Site> readSite(const Json& json)
+{
+    auto site = std::make_shared<const Site>(json.get<Site>());
+    const auto isOutside = [&](Site::Span span) { return span.start > span.end || span.end > site->text.size(); };
+    if (isOutside(site->expression) || isOutside(site->callee.value_or(Site::Span())) ||
+        std::ranges::any_of(site->arguments, isOutside) ||
+        std::ranges::any_of(site->operands, isOutside, &Site::Operand::span) ||
+        std::ranges::any_of(site->constants, isOutside, &Site::Constant::span))
+        throw badInput("a place lies outside its line of code");
+    return site;
 }
 
 } // namespace halfwise

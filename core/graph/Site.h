@@ -6,18 +6,18 @@
 
 namespace halfwise {
 
-/// The statement of the model's own code that an operation came from. Places are bytes of `text`.
+/// The statement in the model's own code that an operation came from. Every span is a byte range of `text`.
 struct Site {
     struct Span {
-        std::size_t start = 0;
-        std::size_t end = 0;
+        std::size_t start;
+        std::size_t end;
     };
     struct Operand {
         enum class Form {
-            Name,     ///< it can be repeated at no cost, as in `x.dtype`
-            Call,     ///< a method can be appended to it
-            Compound, ///< it needs parentheses for that
-            Several,  ///< it is a tuple or a list of tensors
+            Name,     ///< A name, which can be repeated at no cost, as in `x.dtype`.
+            Call,     ///< An expression to which a method call can be appended.
+            Compound, ///< An expression that needs parentheses before a method call.
+            Several,  ///< A tuple or a list of tensors.
         };
 
         Span span;
@@ -29,21 +29,23 @@ struct Site {
     };
 
     std::string text;
-    bool isSimple = true;     ///< false if it is the head of a block
-    bool knowsTorch = true;   ///< whether its file has the name `torch`
-    bool givesTensor = false; ///< whether the expression's value is one floating tensor
-    Span expression;
-    std::vector<Operand> operands;   ///< the floating ones
-    std::vector<Constant> constants; ///< those beyond fp16
-    std::string witness;             ///< a variable that holds a tensor of the module's dtype there, if there is one
+    bool isSimple = true;     ///< False if the statement is the head of a block, such as an `if`.
+    bool knowsTorch = true;   ///< True if the name `torch` is defined in the statement's file.
+    bool givesTensor = false; ///< True if the expression's value is one floating-point tensor.
+    Span expression{};
+    std::vector<Operand> operands;   ///< The expression's floating-point operands.
+    std::vector<Constant> constants; ///< The expression's numeric constants that exceed fp16's range.
+    std::string dtypeVariable;       ///< A local variable that holds a tensor of the module's dtype, or empty.
 
-    /// For an operation inside a module of torch.nn, the expression calls that module.
+    /// The module that the expression calls, if the operation lies inside a module of torch.nn.
     std::optional<Span> callee;
-    std::vector<Span> arguments; ///< empty if it has keywords
-    std::string weight;          ///< an expression for the callee's first parameter, if it has one
+    std::vector<Span> arguments; ///< The arguments of the call to `callee`, or none if it has keyword arguments.
+    std::string weight;          ///< A Python expression for the first parameter of `callee`, or empty.
 
     std::string at(Span span) const { return text.substr(span.start, span.end - span.start); }
-    static std::shared_ptr<const Site> fromJson(const Json& json);
 };
+
+/// Reads a site from a captured trace. Throws if one of its spans lies outside its text.
+std::shared_ptr<const Site> readSite(const Json& json);
 
 } // namespace halfwise

@@ -14,12 +14,13 @@ struct Argument {
     enum class Kind { None, Bool, Integer, Real, Complex, Text, ScalarType, Device, Layout, MemoryFormat, Value, List };
 
     Kind kind = Kind::None;
-    std::int64_t integer = 0; ///< also a Bool, a DType, a ValueId, and torch.export's code of a layout or format
+    /// Holds an Integer, a Bool, a DType, a ValueId, or torch.export's code for a layout or format.
+    std::int64_t integer = 0;
     std::complex<double> number;
     std::string text;
     std::vector<Argument> items;
 
-    /// Appends the values that it refers to, depth first.
+    /// Appends the IDs of the traced values that this argument refers to, depth first.
     void collectValues(std::vector<ValueId>& values) const
     {
         if (kind == Kind::Value)
@@ -31,33 +32,37 @@ struct Argument {
 
 /// The innermost autocast blocks of the model's own code around an operation, by the device that they name.
 struct AutocastBlocks {
-    /// No dtype means that the block turns autocast off.
+    /// The autocast block around an operation: empty outside any block, and inside one the block's dtype, or no dtype
+    /// if the block disables autocast.
     using Block = std::optional<std::optional<DType>>;
 
     Block cpu;
     Block cuda;
 };
 
+/// One operator call in a trace.
 struct Operation {
-    /// Marks a tensor that was true when the model's code branched on it.
+    /// The `target` of a guard: an operation whose tensor was true when the model's code branched on it.
     static constexpr std::string_view kGuard = "guard";
 
-    std::string target; ///< "aten.add.Tensor", "python.mul" for arithmetic on sizes, or kGuard
+    std::string target; ///< An operator such as "aten.add.Tensor", "python.mul" for arithmetic on sizes, or `kGuard`.
     std::vector<std::pair<std::string, Argument>> inputs;
     std::vector<Argument> outputs;
-    std::vector<ValueId> operands; ///< the values among the inputs, in order
-    std::vector<ValueId> results;  ///< the values among the outputs, in order
-    std::string source;            ///< "file:line"
+    std::vector<ValueId> operands; ///< The traced values among the inputs, in order.
+    std::vector<ValueId> results;  ///< The traced values among the outputs, in order.
+    std::string source;            ///< The Python line that made the call, as "file:line".
     AutocastBlocks autocast;
-    bool withoutGradient = false;     ///< it lies in a `no_grad` block of the model's own code
-    std::optional<DType> tracedDType; ///< of its first result, where the file says
+    bool withoutGradient = false;     ///< True inside a `no_grad` block of the model's own code.
+    std::optional<DType> tracedDType; ///< The dtype of the first result when traced, if the file records it.
     std::shared_ptr<const Site> site;
-    std::vector<int> siteOperands; ///< for each floating tensor that Python passed, the site's operand, or -1
+    /// For each floating-point tensor that Python passed, its index in `Site::operands`, or -1.
+    std::vector<int> siteOperands;
 };
 
-/// A value on its way into or out of a module call.
+/// A value that crosses a module boundary, as an argument or a result. It has one ID on each side.
 struct Crossing {
-    std::vector<int> positions; ///< among the call's tensor arguments or results; the same in every trace
+    /// The value's positions among the call's tensor arguments or results, which all traces share.
+    std::vector<int> positions;
     ValueId from;
     ValueId to;
     std::string source;
@@ -67,28 +72,29 @@ struct Crossing {
 struct Call {
     struct Item {
         bool isCall;
-        std::size_t index; ///< into the trace's calls or operations
+        std::size_t index; ///< An index into the trace's calls or operations.
     };
 
     std::size_t module = 0;
     std::size_t parent = 0;
-    std::size_t key = 0; ///< the same for this call in every trace of the model
+    std::size_t key = 0; ///< An identifier that this call has in every trace of the model.
     std::vector<Crossing> arguments;
     std::vector<Item> items;
     std::vector<Crossing> results;
 };
 
+/// Says where a traced value comes from.
 struct Value {
     enum class Origin { Weight, Constant, Input, Operation, Argument, Result };
 
     Origin origin;
-    std::size_t index;    ///< of the checkpoint's tensor, the constant, the input, the operation or the crossing
-    std::size_t call = 0; ///< the call that holds that operation or crossing
+    std::size_t index;    ///< The index of the weight, constant, input, operation or crossing, according to `origin`.
+    std::size_t call = 0; ///< The module call that holds the value's operation or crossing.
 };
 
 /// One recorded forward pass, as a tree of module calls.
 struct Trace {
-    /// Calls the root module, and holds the operations of a loss function.
+    /// The index of the outermost call, which calls the root module and holds the operations of a loss function.
     static constexpr std::size_t kOutside = 0;
 
     std::vector<Value> values;
@@ -97,8 +103,9 @@ struct Trace {
     std::vector<TensorData> constants;
     std::size_t inputCount = 0;
     bool onCuda = false;
-    std::vector<ValueId> outputs;         ///< the model's output tensors
-    std::vector<std::string> outputNames; ///< one for each: its keys and positions in the result, or "output"
+    std::vector<ValueId> outputs; ///< The model's output tensors.
+    /// For each output, its keys and positions in the model's result, or "output".
+    std::vector<std::string> outputNames;
     std::optional<ValueId> loss;
 
     ValueId addValue(Value value)
@@ -114,7 +121,7 @@ struct Trace {
         return calls.size() - 1;
     }
 
-    /// Returns the value on the far side. `side` is Argument or Result.
+    /// Passes a value across a call's boundary, and returns its ID on the other side. `side` is Argument or Result.
     ValueId addCrossing(std::size_t call, Value::Origin side, ValueId from, std::vector<int> positions,
                         std::string source)
     {

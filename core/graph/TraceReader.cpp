@@ -16,10 +16,10 @@ using Kind = Argument::Kind;
 using Scope = std::unordered_map<std::string, Argument>;
 
 constexpr std::string_view kOperators = "torch.ops.";
-/// Of all lists in one graph's nodes together.
+/// The most elements in all lists of one graph's nodes together.
 constexpr std::size_t kMaxGraphElements = 3'000'000;
 
-/// Checks that held when the graph was traced. The first would pin the traced dtype.
+/// The assertion operators, which are skipped: they held during tracing, and the first would pin the traced dtype.
 const std::set<std::string_view> kAssertions{
     "aten._assert_tensor_metadata.default", "aten._assert_scalar.default",
     "aten._assert_async.default",           "aten._assert_async.msg",
@@ -75,11 +75,7 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
     if (tag == "as_bool")
         return literal(Kind::Bool, value.get<bool>() ? 1 : 0);
     if (tag == "as_float")
-        return {Kind::Real,
-                0,
-                value.is_string() ? value.get<std::optional<double>>().value_or(0) : value.get<double>(),
-                {},
-                {}};
+        return {Kind::Real, 0, value.get<double>(), {}, {}};
     if (tag == "as_complex")
         return {Kind::Complex, 0, {value.at("real").get<double>(), value.at("imag").get<double>()}, {}, {}};
     if (tag == "as_string")
@@ -91,7 +87,7 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
     throw badInput("an argument is of the kind '{}', which the engine cannot pass", tag);
 }
 
-/// An argument takes twice the memory of its JSON, and stays when that is gone.
+/// Throws for a graph with too many arguments. An argument takes twice the memory of its JSON, and outlives it.
 void checkArgumentCount(const Json& nodes)
 {
     std::size_t count = 0;
@@ -292,7 +288,7 @@ public:
         : GraphReader(tree), m_archive(archive), m_description(description), m_calls(description.at("calls").size())
     {
         for (const Json& site : sites)
-            m_sites.push_back(Site::fromJson(site));
+            m_sites.push_back(readSite(site));
     }
 
 private:
@@ -407,8 +403,7 @@ std::vector<std::string> plainOutputNames(const Json& module, std::size_t output
 Trace readCapturedTrace(const Pt2Archive& archive, const ModuleTree& tree, const Json& description)
 {
     const Json content = archive.readJson(description.at("file"));
-    const Json none;
-    CapturedGraphReader reader(archive, tree, description, content.contains("sites") ? content["sites"] : none);
+    CapturedGraphReader reader(archive, tree, description, content.at("sites"));
     std::vector<ValueId> outputs;
     for (const Argument& output : reader.read(content))
         output.collectValues(outputs);
@@ -418,13 +413,12 @@ Trace readCapturedTrace(const Pt2Archive& archive, const ModuleTree& tree, const
     description["outputs"].get_to(reader.trace.outputNames);
     reader.trace.outputNames.resize(outputs.size());
     reader.trace.outputs = std::move(outputs);
-    reader.trace.onCuda = description.value("device", "cpu") == "cuda";
+    reader.trace.onCuda = description.at("device") == "cuda";
     return std::move(reader.trace);
 }
 
 Trace readPlainTrace(const Pt2Archive& archive, const ModuleTree& tree)
 {
-
     const Json& module = archive.program().at("graph_module");
     PlainGraphReader reader(archive, tree);
     const std::vector<Argument> all = reader.read(module);

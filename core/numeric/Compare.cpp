@@ -17,7 +17,7 @@ namespace halfwise::HWY_NAMESPACE {
 /// Vector code takes multiples of this many values.
 constexpr std::size_t kRun = 32;
 
-/// The short way, for finite floats whose squares fit a float. False for any others, and then it adds nothing.
+/// Adds values by the fast path, for finite floats whose squares fit a float. Otherwise adds nothing and returns false.
 HWY_INLINE bool addOrdinary(const float* values, const float* reference, std::size_t count, float least,
                             Deviation& deviation)
 {
@@ -67,7 +67,7 @@ HWY_INLINE bool addOrdinary(const float* values, const float* reference, std::si
     return true;
 }
 
-/// An infinity here and there costs only the values around it.
+/// Adds values in parts, so that a stray infinity sends only the values around it down the slow path.
 void addFloats(const float* values, const float* reference, std::size_t count, float least, Deviation& deviation)
 {
     if (count >= kRun && count % kRun == 0 && addOrdinary(values, reference, count, least, deviation))

@@ -4,8 +4,8 @@
 
 namespace halfwise {
 
-/// One fused pass over `count` adjacent values and as many of a reference, each of a plan's dtype and at any alignment.
-/// The result does not depend on the number of threads.
+/// Measures how far `count` contiguous values are from their reference, in one pass. Both dtypes must be among
+/// `kPlanDTypes`, and the pointers may have any alignment. The result does not depend on the number of threads.
 Deviation compareValues(DType dtype, const void* values, DType referenceDType, const void* reference,
                         std::size_t count);
 

@@ -4,8 +4,8 @@
 
 namespace halfwise {
 
-/// Converts `count` adjacent values between two of a plan's dtypes, rounding once to nearest even, as `Tensor.to`
-/// does. Either pointer may have any alignment. Returns how many finite values became infinite.
+/// Converts `count` contiguous values between two of `kPlanDTypes`, rounding once to nearest even, as `Tensor.to` does.
+/// Either pointer may have any alignment. Returns how many finite values became infinite.
 std::uint64_t convertValues(DType from, const void* source, DType to, void* destination, std::size_t count);
 
 } // namespace halfwise

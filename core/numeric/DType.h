@@ -36,7 +36,7 @@ enum class DType : std::uint8_t {
     Complex128,
 };
 
-/// `Float` is a dtype that modules compute in. `Minifloat` is a floating dtype of eight bits or fewer.
+/// The broad class of a dtype. Modules compute in `Float` dtypes; a `Minifloat` has eight bits or fewer.
 enum class DTypeFamily : std::uint8_t { Float, Minifloat, Integer, Bool, Complex };
 
 struct DTypeInfo {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Header-only, and shared with the CUDA kernel.
+// The distance between a tensor and its reference. The CUDA kernel shares this file, so it is header-only.
 
 #include "core/numeric/DType.h"
 #include "core/numeric/FloatBits.h"
@@ -10,10 +10,10 @@
 
 namespace halfwise {
 
-/// A reference below this is an attention mask, which each dtype writes in its own way.
+/// A reference value below this bound is taken for an attention mask, which each dtype writes with its own minimum.
 constexpr double kMaskedBelow = -1e30;
 
-/// The least magnitude that a plan's dtype holds, other than zero.
+/// Returns the smallest positive value of one of `kPlanDTypes`.
 constexpr double leastMagnitude(DType dtype)
 {
     return dtype == DType::Fp16   ? 0x1p-24
@@ -22,28 +22,28 @@ constexpr double leastMagnitude(DType dtype)
                                   : 0x1p-1074;
 }
 
-/// Whether a sum of squares in floats lost nothing to either end of their range. `largest` is the largest magnitude
-/// that was squared. An infinity, a NaN or a mask among them makes it false.
+/// Returns whether a sum of squares in fp32 neither overflowed nor underflowed. `largest` is the largest magnitude that
+/// was squared. The result is false if the values held an inf, a NaN or an attention mask.
 HALFWISE_PORTABLE bool isSoundInFloats(float squares, float largest)
 {
     return squares < 0x1p120F && (largest == 0 || largest > 0x1p-40F);
 }
 
-/// What one pass over some values and their reference yields. Zero bytes are the empty one.
-/// The sums and `spoilt` leave out the places that the reference masks, or where it is not finite.
+/// The differences between a tensor's values and their reference, summed over one pass. All-zero bytes are a valid
+/// empty result. The sums and `spoilt` skip the positions where the reference is an attention mask, inf or NaN.
 struct Deviation {
     using Count = unsigned long long; // the type that CUDA's atomics take
 
-    double squares = 0; ///< of the finite differences
+    double squares = 0; ///< The sum of the squares of the finite differences.
     double referenceSquares = 0;
-    double flushedSquares = 0; ///< of the reference, where the value was flushed
-    double peak = 0;           ///< the reference's largest finite magnitude, masks included
-    Count spoilt = 0;          ///< differences that are not finite
-    Count overflowed = 0;      ///< infinite values whose reference is finite, masks included
-    Count flushed = 0;         ///< zeros whose reference is not zero, and too small for their dtype
+    double flushedSquares = 0; ///< The sum of the reference's squares where the value was flushed to zero.
+    double peak = 0;           ///< The reference's largest finite magnitude, masks included.
+    Count spoilt = 0;          ///< The number of differences that are inf or NaN.
+    Count overflowed = 0;      ///< The number of infinite values whose reference is finite, masks included.
+    Count flushed = 0;         ///< The number of zeros whose reference is nonzero and too small for the dtype.
 
-    /// The definition, one place at a time. `Real` is double if either side is, and otherwise float.
-    /// `least` is the `leastMagnitude` of the value's dtype.
+    /// Adds one value and its reference. This function defines what the SIMD code and the CUDA kernel must compute.
+    /// `Real` is double if either side is fp64, and otherwise float. `least` is `leastMagnitude` of the value's dtype.
     template <class Real>
     HALFWISE_PORTABLE void add(Real value, Real reference, Real least)
     {
@@ -63,7 +63,7 @@ struct Deviation {
         addIfFlushed(value, size, least);
     }
 
-    /// `size` is the reference's magnitude.
+    /// Counts the value if it is zero because its reference, of magnitude `size`, is too small for the value's dtype.
     template <class Real>
     HALFWISE_PORTABLE void addIfFlushed(Real value, Real size, Real least)
     {
@@ -84,17 +84,17 @@ struct Deviation {
         flushed += other.flushed;
     }
 
-    /// The relative L2 distance. A value that is not finite where the reference is makes it infinite.
+    /// Returns the relative L2 distance from the reference. An inf or NaN where the reference is finite gives infinity.
     double distance() const
     {
         const double ratio = squares == 0 ? 0 : std::sqrt(squares / referenceSquares);
         return spoilt > 0 || std::isnan(ratio) ? std::numeric_limits<double>::infinity() : ratio;
     }
 
-    /// The share of the reference's L2 norm that the flushed values held.
+    /// Returns the share of the reference's L2 norm that was lost in values flushed to zero.
     double flushedShare() const { return flushedSquares > 0 ? std::sqrt(flushedSquares / referenceSquares) : 0; }
 
-    /// Equal counts, and sums that differ by no more than the order of addition explains.
+    /// Returns whether two results have equal counts, and sums that differ only as the order of addition explains.
     bool agreesWith(const Deviation& other) const
     {
         const auto close = [](double a, double b) { return !std::isfinite(a) || std::abs(a - b) <= 1e-5 * a; };

@@ -1,6 +1,6 @@
 #pragma once
 
-// What happens to one value, in bits. The CPU code and the CUDA kernel share it, so it needs no library.
+// Bit-level conversions and range checks for one value. The CUDA kernel shares this file, so it needs no library.
 
 #include <cstdint>
 #include <cstring>
@@ -22,7 +22,7 @@ HALFWISE_PORTABLE To sameBits(From from)
     return to;
 }
 
-// Magnitudes, as fp32 bit patterns, at which rounding to nearest even changes a value's fate.
+// The magnitudes, as fp32 bit patterns, from which a value rounds to an infinite, a normal or a nonzero number.
 constexpr std::uint32_t kInfinityBits = 0x7F800000;
 constexpr std::uint32_t kFp32NormalFrom = 0x00800000;
 constexpr std::uint32_t kFp16InfiniteFrom = 0x477FF000; // 65520
@@ -35,8 +35,8 @@ constexpr std::uint32_t kBf16NonZeroFrom = 0x00008001;
 constexpr int kFp32MantissaBits = 23;
 constexpr int kExponentBins = 256;
 
-/// Narrows a double so that a second rounding, to fp16 or bf16, gives what a single one would have given.
-/// Finite values stay finite, non-zero ones stay non-zero, and the exponent never moves up.
+/// Rounds a double to a float by round-to-odd, so that a second rounding, to fp16 or bf16, gives what a single one
+/// would have given. Finite values stay finite, nonzero ones stay nonzero, and the exponent never moves up.
 HALFWISE_PORTABLE float narrowToOdd(double value)
 {
     const auto nearest = static_cast<float>(value);
@@ -91,12 +91,12 @@ HALFWISE_PORTABLE std::uint16_t toFp16(float value)
     return static_cast<std::uint16_t>(narrow | ((sameBits<std::uint32_t>(value) >> 16U) & 0x8000U));
 }
 
-/// How many finite, non-zero values would leave a half format's normal range.
+/// Counts the finite, nonzero values that a cast would take out of a dtype's normal range.
 template <class Count>
 struct RangeCounts {
-    Count overflow = 0;    ///< become infinite
-    Count belowNormal = 0; ///< become subnormal or zero
-    Count flushed = 0;     ///< become zero
+    Count overflow = 0;    ///< Values that become infinite.
+    Count belowNormal = 0; ///< Values that become subnormal or zero.
+    Count flushed = 0;     ///< Values that become zero.
 
     template <class Other>
     HALFWISE_PORTABLE void add(const RangeCounts<Other>& other)

@@ -12,16 +12,17 @@
 namespace halfwise {
 
 enum class ProbeKind {
-    Activations, ///< normally distributed
-    Gradients,   ///< around fp16's subnormals, with many zeros
-    Masked,      ///< half of them minus infinity
-    Thresholds,  ///< within a few steps of where rounding changes a value's fate
-    AnyBits,     ///< every exponent, NaNs included
+    Activations, ///< Normally distributed values.
+    Gradients,   ///< Values around fp16's subnormals, with many zeros.
+    Masked,      ///< Values of which half are minus infinity.
+    Thresholds,  ///< Values within a few steps of where a cast starts to overflow or underflow.
+    AnyBits,     ///< Random bit patterns, so every exponent and NaNs too.
 };
 
 inline constexpr std::array kProbeKinds{ProbeKind::Activations, ProbeKind::Gradients, ProbeKind::Masked,
                                         ProbeKind::Thresholds, ProbeKind::AnyBits};
 
+/// Seeded values in one dtype, with the statistics that a scan of them must give.
 struct ProbeValues {
     std::vector<std::byte> bytes;
     Statistics expected;

@@ -37,7 +37,8 @@ HWY_INLINE std::uint32_t countBelow(std::uint32_t threshold, const Real* values,
     return found;
 }
 
-/// Also writes each value's biased fp32 exponent. Nothing but `finite` holds unless that is true.
+/// Returns the moments of doubles, and writes each one's biased fp32 exponent. If `finite` is false, the rest is
+/// invalid.
 HWY_INLINE Moments<double> survey(const double* values, std::size_t count, std::uint8_t* exponents)
 {
     const Tag<double> d;
@@ -78,8 +79,8 @@ HWY_INLINE std::size_t countEqual(std::uint8_t wanted, const std::uint8_t* bytes
     return found;
 }
 
-/// The same for floats, whose exponents come in no order. Those then tell of zeros and infinities, at a quarter of the
-/// cost.
+/// Returns the moments of floats, and writes their exponents in no particular order. The exponents then reveal zeros
+/// and infinities, at a quarter of the cost.
 HWY_INLINE Moments<float> survey(const float* values, std::size_t count, std::uint8_t* exponents)
 {
     const Tag<float> d;
@@ -120,7 +121,7 @@ HWY_INLINE Moments<float> survey(const float* values, std::size_t count, std::ui
             std::isfinite(allSquares) || countEqual(kExponentBins - 1, exponents, count) == 0};
 }
 
-/// Asks for the memory after a block, a line at a time, from a loop that waits for none itself.
+/// Prefetches the memory after a block, one cache line at a time, from a loop that does not itself wait for memory.
 struct Prefetcher {
     std::uintptr_t address;
 
@@ -239,7 +240,7 @@ HWY_INLINE std::size_t dropNonFinite(const Real* values, std::size_t count, Real
     return kept;
 }
 
-/// For finite floats whose errors, and the squares of those, stay within the range of a float.
+/// Adds the cast errors of finite floats whose errors, and the squares of those, stay within the range of a float.
 HWY_INLINE void addRounding(const float* values, std::size_t count, Rounding& rounding)
 {
     const Tag<float> d;

@@ -7,25 +7,25 @@
 
 namespace halfwise {
 
-/// What casts would change, as sums of squared differences over the finite values. A sum means nothing where a value
-/// overflows its dtype.
+/// The error of casting some values to each narrower dtype, as sums of squared differences over the finite values. A
+/// sum is meaningless if any value overflows that dtype.
 struct Rounding {
     double fp16 = 0;
     double bf16 = 0;
     double fp32 = 0;
-    RangeCounts<std::uint64_t> fp32Counts; ///< only doubles count
+    RangeCounts<std::uint64_t> fp32Counts; ///< The values that leave fp32's normal range. Only fp64 values are counted.
 
-    /// The definition, for one value that is stored as `dtype`.
+    /// Adds one value that is stored as `dtype`. This function defines what the SIMD code must compute.
     void add(double value, DType dtype);
     void merge(const Rounding& other);
 };
 
-/// One fused pass over `count` adjacent values of a plan's dtype, at any alignment.
-/// It uses the widest SIMD that the processor has and, for large inputs, OpenMP's threads, which LibTorch shares.
-/// If there is a `rounding`, the same pass adds to it.
+/// Computes the statistics of `count` contiguous values in one pass, and adds their cast errors to `rounding` if it is
+/// given. The dtype must be among `kPlanDTypes`, and any alignment will do. The scan uses the widest SIMD that the
+/// processor has and, for large inputs, OpenMP's threads, which LibTorch shares.
 Statistics scanValues(DType dtype, const void* data, std::size_t count, Rounding* rounding = nullptr);
 
-/// The instruction set that the dispatch picks, such as "AVX2".
+/// Returns the name of the instruction set that the scans use on this processor, such as "AVX2".
 std::string simdTargetName();
 
 } // namespace halfwise

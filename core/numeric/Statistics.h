@@ -1,6 +1,6 @@
 #pragma once
 
-// Header-only, so that gpu/ builds with nothing but the CUDA Toolkit.
+// The statistics of a tensor. This file is header-only, so that gpu/ builds with nothing but the CUDA Toolkit.
 
 #include "core/numeric/FloatBits.h"
 
@@ -12,7 +12,7 @@
 
 namespace halfwise {
 
-/// What one pass over some floating-point values yields. Ranges and sums cover the finite values alone.
+/// The counts, range, sums and histogram of some floating-point values. Ranges and sums cover only the finite values.
 struct Statistics {
     static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -22,12 +22,12 @@ struct Statistics {
     std::uint64_t nans = 0;
     double min = kInfinity;
     double max = -kInfinity;
-    double smallest = kInfinity; ///< the least magnitude that is not zero
+    double smallest = kInfinity; ///< The smallest nonzero magnitude.
     double sum = 0;
     double squares = 0;
     RangeCounts<std::uint64_t> fp16;
     RangeCounts<std::uint64_t> bf16;
-    /// Finite non-zero values by their biased fp32 exponent. Doubles beyond fp32's range go to the end bins.
+    /// The counts of finite, nonzero values by biased fp32 exponent. Doubles beyond fp32's range go to the end bins.
     std::array<std::uint64_t, kExponentBins> exponents{};
 
     std::uint64_t finite() const { return count - infinities - nans; }
@@ -35,7 +35,7 @@ struct Statistics {
     double absMax() const { return finite() > 0 ? std::max(std::abs(min), std::abs(max)) : 0; }
     double rms() const { return finite() > 0 ? std::sqrt(squares / static_cast<double>(finite())) : 0; }
 
-    /// The definition, one value at a time. The SIMD code and the CUDA kernel are checked against it.
+    /// Adds one value. This function defines what the SIMD code and the CUDA kernel must compute.
     void add(double value)
     {
         ++count;
@@ -75,7 +75,7 @@ struct Statistics {
             exponents[bin] += other.exponents[bin];
     }
 
-    /// Equal counts and ranges, and sums that differ by no more than the order of addition explains.
+    /// Returns whether two results have equal counts and ranges, and sums that differ only by the order of addition.
     bool agreesWith(const Statistics& other) const
     {
         const auto same = [](const auto& a, const auto& b) {

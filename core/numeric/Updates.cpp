@@ -30,9 +30,9 @@ HWY_INLINE UpdateCounts countBlock(const Real* before, const Real* after, const 
                                    Real infiniteFrom, std::size_t count)
 {
     constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
-    std::uint32_t meant = 0, lost = 0, spoilt = 0, stalled = 0;
+    std::uint32_t meant = 0, lost = 0, nonFinite = 0, stalled = 0;
     Real squares = 0, lostSquares = 0;
-#pragma omp simd reduction(+ : meant, lost, spoilt, stalled, squares, lostSquares)
+#pragma omp simd reduction(+ : meant, lost, nonFinite, stalled, squares, lostSquares)
     for (std::size_t i = 0; i < count; ++i) {
         const Real size = std::abs(divides ? direction[i] / divisor[i] : direction[i]);
         const Real change = size < kInfinity ? size : 0;
@@ -42,11 +42,11 @@ HWY_INLINE UpdateCounts countBlock(const Real* before, const Real* after, const 
         lost += lostChange > 0 ? 1 : 0;
         squares += change * change;
         lostSquares += lostChange * lostChange;
-        spoilt += std::abs(before[i]) < infiniteFrom ? 1 - fits : 0;
+        nonFinite += std::abs(before[i]) < infiniteFrom ? 1 - fits : 0;
         if constexpr (divides)
             stalled += divisor[i] == kInfinity ? fits : 0;
     }
-    return {meant, lost, spoilt, stalled, squares, lostSquares};
+    return {meant, lost, nonFinite, stalled, squares, lostSquares};
 }
 
 template <class Real>
@@ -85,7 +85,7 @@ void UpdateCounts::merge(const UpdateCounts& other)
 {
     meant += other.meant;
     lost += other.lost;
-    spoilt += other.spoilt;
+    nonFinite += other.nonFinite;
     stalled += other.stalled;
     squares += other.squares;
     lostSquares += other.lostSquares;

@@ -4,34 +4,34 @@
 
 namespace halfwise {
 
-/// What became of the changes that an optimiser meant to make to some weights.
+/// Counts how many of an optimiser step's weight updates took effect, and how many were lost to rounding.
 struct UpdateCounts {
-    std::uint64_t meant = 0;   ///< changes that are finite and not zero
-    std::uint64_t lost = 0;    ///< those of them that left their weight as it was
-    std::uint64_t spoilt = 0;  ///< finite weights that are inf or NaN afterwards
-    std::uint64_t stalled = 0; ///< finite weights whose divisor is infinite, so that they never move again
-    double squares = 0;        ///< of the meant changes, before the learning rate
+    std::uint64_t meant = 0;     ///< The intended updates that are finite and nonzero.
+    std::uint64_t lost = 0;      ///< The intended updates that left their weight unchanged.
+    std::uint64_t nonFinite = 0; ///< The finite weights that are inf or NaN after the step.
+    std::uint64_t stalled = 0;   ///< The finite weights whose divisor is infinite, so that they never move again.
+    double squares = 0;          ///< The sum of the squares of the intended updates, before the learning rate.
     double lostSquares = 0;
 
     void merge(const UpdateCounts& other);
-    /// Absent if no change was meant.
+    /// Returns the share of the intended updates that were lost, or nothing if none was intended.
     std::optional<double> lostShare() const;
-    /// The same share of the changes' L2 norm.
+    /// Returns the share of the intended updates' L2 norm that was lost, or nothing if none was intended.
     std::optional<double> lostNorm() const;
 };
 
-/// Adjacent values of one step. The change that was meant is proportional to `direction / divisor`.
+/// The contiguous arrays of one optimiser step. The intended update is proportional to `direction / divisor`.
 struct UpdateArrays {
-    DType dtype; ///< of all but the direction
+    DType dtype; ///< The dtype of `before`, `after` and `divisor`.
     const void* before;
     const void* after;
-    const void* divisor; ///< null for 1
+    const void* divisor; ///< Null stands for a divisor of 1.
     DType directionType;
     const void* direction;
-    double infiniteFrom; ///< the magnitude that the model's own copy of a weight cannot hold
+    double infiniteFrom; ///< The magnitude from which a weight overflows the dtype that the model holds it in.
 };
 
-/// One fused pass on the calling thread. With fp64 in either dtype, both must be fp64.
+/// Counts a step's lost updates in one pass on the calling thread. If either dtype is fp64, both must be.
 UpdateCounts countUpdates(const UpdateArrays& arrays, std::size_t count);
 
 } // namespace halfwise

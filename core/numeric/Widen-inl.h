@@ -18,10 +18,10 @@ namespace halfwise::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// Values handled at a time: several buffers of this length fit the first-level cache together.
+/// The number of values handled at a time. Several buffers of this length fit the first-level cache together.
 constexpr std::size_t kBlock = 2048;
 
-/// Below AVX2, Highway emulates fp16 without infinities and without rounding to nearest.
+/// True if the target converts fp16 in hardware. Highway's emulation lacks infinities and rounding to nearest.
 constexpr bool kHasFp16Instructions = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 template <class T>
@@ -32,7 +32,7 @@ HWY_INLINE T valueAt(const std::byte* data, std::size_t index)
     return value;
 }
 
-/// `dtype` is fp16, bf16 or fp32.
+/// Loads `count` values of fp16, bf16 or fp32 into `out` as floats.
 HWY_INLINE void widen(DType dtype, const std::byte* HWY_RESTRICT data, std::size_t count, float* HWY_RESTRICT out)
 {
     std::size_t i = 0;

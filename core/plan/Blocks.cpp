@@ -11,16 +11,14 @@
 namespace halfwise {
 namespace {
 
-constexpr std::string_view kDigits = "0123456789";
-
-/// Without the number at its end.
+/// Returns the name without the number at its end.
 std::string_view stemOf(std::string_view name)
 {
-    return name.substr(0, name.find_last_not_of(kDigits) + 1);
+    return name.substr(0, name.find_last_not_of("0123456789") + 1);
 }
 
-/// "3", "block_3" and a "layer3" of numbered blocks are, and "bn3" is not. A numbered leaf, such as the second Linear
-/// of an MLP, is a block only if it lies in none.
+/// Returns whether a module is a repeated block: "3", "block_3" and a "layer3" of numbered blocks are, and "bn3" is
+/// not. A numbered leaf, such as the second Linear of an MLP, is a block only if it lies in no other block.
 bool isBlock(const ModuleTree& tree, const Module& module, bool liesInBlock)
 {
     const std::string_view stem = stemOf(lastPart(module.path));
@@ -31,7 +29,7 @@ bool isBlock(const ModuleTree& tree, const Module& module, bool liesInBlock)
     return stem.empty() || stem.ends_with('_') || stemOf(lastPart(tree.modules()[module.children[0]].path)).empty();
 }
 
-/// With a null character in the place of each number.
+/// Returns the name with a null character in place of each number.
 std::string skeletonOf(const std::string& name)
 {
     std::string skeleton = name;
@@ -52,7 +50,7 @@ std::string_view takeRun(std::string_view& text)
     return run;
 }
 
-/// For names with one skeleton: a star for each number in which they differ.
+/// Returns a glob for names that differ only in numbers, with a star for each number in which they differ.
 std::string starredMatch(const std::vector<const std::string*>& names)
 {
     std::vector<std::string_view> runs;

@@ -7,7 +7,7 @@
 namespace halfwise {
 namespace {
 
-/// The likeliest first.
+/// Returns the forms that a match may have in the full model, the likeliest first.
 std::vector<std::string> readingsOf(const std::string& match, const ModuleTree& tree, const std::string& set)
 {
     const bool hasKind = match.starts_with("own:") || match.starts_with("type:") || match.starts_with("input:");

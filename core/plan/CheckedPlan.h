@@ -37,8 +37,4 @@ struct PlanToWrite {
     std::optional<std::vector<PlanRepair>> repairs;
 };
 
-/// Returns the plan as its file holds it: with its repairs, and with the dtype of each tensor, so that it also applies
-/// to a bare checkpoint.
-Plan savedForm(const PlanToWrite& given, const ModuleTree& tree);
-
 } // namespace halfwise

@@ -10,7 +10,7 @@
 namespace halfwise {
 namespace {
 
-/// The same match in a form that survives the command line, which drops the blanks around a match, and cannot hold a
+/// Returns the match in a form that survives the command line, which drops the blanks around a match and cannot hold a
 /// zero byte.
 std::string matchAsTyped(std::string match)
 {

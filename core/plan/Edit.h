@@ -6,9 +6,9 @@
 
 namespace halfwise {
 
-/// One change to a plan, by name.
+/// One edit of a plan: a precision for a module, a tensor or an input, given by name.
 struct Edit {
-    /// In the order in which their rules apply.
+    /// What an edit applies to. Rules are written in this order, so a later kind overrides an earlier one.
     enum class Reach { Subtree, OwnCode, Tensor, Input };
 
     Reach reach;
@@ -24,13 +24,13 @@ struct Edit {
 
 using Edits = std::set<Edit>;
 
-/// As few rules as say the same.
+/// Returns the shortest list of rules that makes these edits.
 std::vector<Rule> rulesOf(const Edits& edits);
 
-/// The rules as they are typed in a shell: "--set 'own:a.[1-3]=fp32'".
+/// Returns rules as command-line options for a shell: "--set 'own:a.[1-3]=fp32'".
 std::string asOptions(const std::vector<Rule>& rules);
 
-/// The next dtype that has both more range and more precision, if there is one.
+/// Returns the next dtype that has both more range and more precision, or nothing after fp64.
 std::optional<DType> widerThan(DType dtype);
 
 } // namespace halfwise

@@ -5,14 +5,14 @@
 
 namespace halfwise {
 
-/// What the loss is multiplied by before the backward pass.
+/// The factor by which a training step multiplies the loss before the backward pass.
 struct LossScale {
     enum class Kind { None, Static, Dynamic };
 
     Kind kind = Kind::None;
-    double value = 1; ///< at the start
+    double value = 1; ///< The factor at the first step. A dynamic scale changes it afterwards.
 
-    /// Reads "none", "dynamic" or a number, or throws an error that says so.
+    /// Parses "none", "dynamic" or a number, or throws an error that lists those choices.
     static LossScale parse(std::string_view text);
     std::string text() const;
     bool operator==(const LossScale&) const = default;

@@ -6,14 +6,15 @@
 
 namespace halfwise {
 
+/// One module of a `ModuleTree`. Other modules and tensors are given by their indices in the tree.
 struct Module {
     std::string path;
-    std::string type;       ///< the class name, or empty where the file has none
-    std::size_t parent = 0; ///< the root is its own
-    /// The first entry for this very module: its own index, unless it is registered under several names.
+    std::string type;       ///< The class name, or empty where the file has none.
+    std::size_t parent = 0; ///< The root is its own parent.
+    /// The index of this module's first entry, which is its own unless the module is registered under several names.
     std::size_t identity = 0;
     std::vector<std::size_t> children;
-    std::vector<std::size_t> tensors; ///< its own, as indices into the checkpoint's
+    std::vector<std::size_t> tensors; ///< The tensors that the module owns directly.
 };
 
 /// A checkpoint's modules and tensors as a tree. The root has index 0, and a parent comes before its children.
@@ -35,18 +36,18 @@ public:
     std::uint64_t countOf(std::size_t tensor) const { return m_facts[tensor].count; }
     bool isConvertible(std::size_t tensor) const { return m_facts[tensor].isConvertible; }
     bool isTied(std::size_t tensor) const { return m_facts[tensor].isTied; }
-    /// Whether `module` is `ancestor`, or lies beneath it.
+    /// Returns whether `module` is in the subtree of `ancestor`, which includes `ancestor` itself.
     bool isWithin(std::size_t module, std::size_t ancestor) const;
-    /// The first of a tied tensor's names.
+    /// Returns the index of a tied tensor's first name, or the given index for a tensor that is not tied.
     std::size_t identityOf(std::size_t tensor) const { return m_facts[tensor].identity; }
-    /// Every name of the tensor, its own among them.
+    /// Returns the indices of all names of a tensor, including the given one.
     const std::vector<std::size_t>& namesOf(std::size_t tensor) const { return m_names[identityOf(tensor)]; }
-    /// A module's class, or which of a checkpoint's sets it is, or both.
+    /// Returns a module's description for the tree: its class, the kind of weight set that it is, or both.
     std::string kindOf(std::size_t module) const;
     bool hasTypes() const { return !m_checkpoint->modules.empty(); }
 
 private:
-    /// What a pass over all tensors reads, in few enough bytes to stay in the cache.
+    /// The fields that loops over all tensors read, packed so that they stay in the processor's cache.
     struct Facts {
         std::uint64_t count;
         std::uint32_t owner;
@@ -59,11 +60,11 @@ private:
 
     std::shared_ptr<const Checkpoint> m_checkpoint;
     std::vector<Module> m_modules;
-    std::size_t m_pathBytes = 0; ///< of all modules together
+    std::size_t m_pathBytes = 0; ///< The total length of all modules' paths.
     std::vector<Facts> m_facts;
     std::vector<std::vector<std::size_t>> m_names;
     std::unordered_map<std::string, std::size_t> m_moduleIndex;
-    std::unordered_map<std::string_view, std::size_t> m_tensorIndex; ///< of the checkpoint's own texts
+    std::unordered_map<std::string_view, std::size_t> m_tensorIndex; ///< The keys point into the checkpoint.
 };
 
 } // namespace halfwise

@@ -1,7 +1,7 @@
 #include "core/plan/OptimizerState.h"
 
-#include "core/checkpoint/Conventions.h"
-#include "core/checkpoint/NameWords.h"
+#include "core/checkpoint/names/Conventions.h"
+#include "core/checkpoint/names/NameWords.h"
 #include "core/plan/Plan.h"
 
 namespace halfwise {

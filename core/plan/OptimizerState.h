@@ -4,13 +4,15 @@
 
 namespace halfwise {
 
-/// What belongs to an optimiser in a training checkpoint, by the tree's indices. Only a rule that names it reaches it.
+/// Marks the modules and tensors of a training checkpoint that are optimiser state, by the tree's indices. A rule
+/// reaches them only if it names them.
 struct OptimizerState {
     std::vector<bool> modules;
     std::vector<bool> tensors;
 
     static OptimizerState of(const ModuleTree& tree);
-    /// Whether the glob begins with an optimiser's path, or spells out a word such as "optim" or "exp_avg".
+    /// Returns whether a glob names optimiser state: it starts with an optimiser's path, or has a word such as
+    /// "exp_avg".
     static bool isNamedBy(const std::string& glob, const ModuleTree& tree);
 };
 

@@ -4,17 +4,17 @@
 
 namespace halfwise {
 
-/// What a search must leave as it is, by the tree's indices.
+/// Marks the modules and tensors that a search must leave as they are, by the tree's indices.
 struct Pinned {
     std::vector<bool> modules;
     std::vector<bool> tensors;
 
-    /// A pin reaches what a rule with its match would. One that matches nothing holds nothing.
+    /// Marks what the pins reach. A pin is a match as in a rule, but one that matches nothing is no error.
     static Pinned by(const std::vector<std::string>& pins, const ModuleTree& tree);
 
-    /// Frees what these matches reach.
+    /// Unpins the modules and tensors that these matches reach.
     void release(const std::vector<std::string>& matches, const ModuleTree& tree);
-    /// Pins that hold just this.
+    /// Returns a list of pins that reaches exactly the pinned modules and tensors.
     std::vector<std::string> matches(const ModuleTree& tree) const;
 };
 

@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
+#include <iconv.h>
 #include <unordered_set>
 
 namespace halfwise {
@@ -31,27 +31,32 @@ std::string wordIn(const Json& value)
     return value.is_string() ? value.get<std::string>() : value.is_structured() ? value.type_name() : value.dump();
 }
 
-/// Windows PowerShell redirects output as UTF-16. JSON's escapes spell its code units without any decoding.
-std::string withoutUtf16(std::string_view text)
+/// Decodes UTF-16 that starts with a byte order mark.
+std::string utf8FromUtf16(std::string text, std::string_view subject)
 {
-    const bool littleEndian = text.starts_with("\xFF\xFE");
-    if (!littleEndian && !text.starts_with("\xFE\xFF"))
-        return std::string(text);
-    std::string narrow;
-    for (std::size_t i = 2; i + 1 < text.size(); i += 2) {
-        const unsigned low = static_cast<unsigned char>(text[littleEndian ? i : i + 1]);
-        const unsigned unit = low + 256U * static_cast<unsigned char>(text[littleEndian ? i + 1 : i]);
-        narrow += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
-    }
-    return narrow;
+    std::string decoded(text.size() / 2 * 3, '\0');
+    char* in = text.data();
+    char* out = decoded.data();
+    std::size_t inLeft = text.size() / 2 * 2;
+    std::size_t outLeft = decoded.size();
+    const iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+    if (reinterpret_cast<std::intptr_t>(decoder) == -1)
+        throw systemFailure("{} is UTF-16, which this system's C library cannot decode. Save it as UTF-8.", subject);
+    iconv(decoder, &in, &inLeft, &out, &outLeft);
+    iconv_close(decoder);
+    if (inLeft > 0)
+        throw badInput("{} is not valid JSON: its UTF-16 is damaged. Save it as UTF-8.", subject);
+    decoded.resize(decoded.size() - outLeft);
+    return decoded;
 }
 
 Json parsePlanText(std::string_view text, std::string_view subject)
 {
-    const std::string narrow = withoutUtf16(text);
-    if (narrow.find('\0') != std::string::npos) // the parser would take that for the end
+    const bool isUtf16 = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"); // as PowerShell redirects output
+    const std::string utf8 = isUtf16 ? utf8FromUtf16(std::string(text), subject) : std::string(text);
+    if (utf8.find('\0') != std::string::npos) // the parser would take that for the end
         throw badInput("{} is not valid JSON: it holds zero bytes. Save it as UTF-8.", subject);
-    return parseJson(narrow, subject, true);
+    return parseJson(utf8, subject, true);
 }
 
 DType dtypeAt(const Json& value, std::string_view place)
@@ -61,6 +66,22 @@ DType dtypeAt(const Json& value, std::string_view place)
     } catch (const Error& error) {
         throw badInput("{}: {}", place, error.what());
     }
+}
+
+/// Reads the rules of a file that a user may have edited, with messages that say which rule is wrong.
+std::vector<Rule> readRules(const Json& json, std::string_view subject)
+{
+    if (json.size() > kMaxRules)
+        throw badInput("{} has {} rules, and Halfwise reads up to {}. Match several names with one rule.", subject,
+                       formatCount(json.size()), formatCount(kMaxRules));
+    std::vector<Rule> rules;
+    for (const Json& rule : json) {
+        const std::string place = fmt::format("{}, rule {}", subject, rules.size() + 1);
+        if (!rule.is_object() || !rule.contains("match") || !rule["match"].is_string() || !rule.contains("dtype"))
+            throw badInput(R"({}: a rule needs "match" and "dtype", both as strings.)", place);
+        rules.push_back({rule["match"], dtypeAt(rule["dtype"], place)});
+    }
+    return rules;
 }
 
 void readTrainingSettings(const Json& json, std::string_view subject, Plan& plan)
@@ -85,7 +106,7 @@ void readResolved(const Json& json, std::string_view subject, Plan& plan)
     if (!memberOf(resolved, "tensors").is_object())
         return;
     const Json& saved = memberOf(resolved, "rules");
-    const Json rules = rulesToJson(plan.rules);
+    const Json rules = OrderedJson(plan.rules);
     if (!saved.is_array() || saved.size() > rules.size() || (saved.empty() && !rules.empty()) ||
         !std::equal(saved.begin(), saved.end(), rules.begin()))
         return;
@@ -98,7 +119,7 @@ void readResolved(const Json& json, std::string_view subject, Plan& plan)
     try {
         if (json.contains("repairs") && saved.size() == rules.size() &&
             memberOf(resolved, "autocast") == memberOf(json, "autocast"))
-            plan.saved.repairs = repairsFromJson(json["repairs"]);
+            plan.saved.repairs = json["repairs"].get<std::vector<PlanRepair>>();
     } catch (const Json::exception& error) {
         throw badInput(R"({} has a damaged list of "repairs" ({}). Remove it.)", subject, jsonProblem(error));
     }
@@ -132,45 +153,8 @@ std::optional<DType> parseAutocast(std::string_view text)
     return dtype;
 }
 
-OrderedJson rulesToJson(const std::vector<Rule>& rules)
-{
-    OrderedJson json = OrderedJson::array();
-    for (const Rule& rule : rules)
-        json.push_back({{"match", rule.match}, {"dtype", rule.precision.name()}});
-    return json;
-}
-
-std::vector<Rule> rulesFromJson(const Json& json, std::string_view subject)
-{
-    if (json.size() > kMaxRules)
-        throw badInput("{} has {} rules, and Halfwise reads up to {}. Match several names with one rule.", subject,
-                       formatCount(json.size()), formatCount(kMaxRules));
-    std::vector<Rule> rules;
-    for (const Json& rule : json) {
-        const std::string place = fmt::format("{}, rule {}", subject, rules.size() + 1);
-        if (!rule.is_object() || !rule.contains("match") || !rule["match"].is_string() || !rule.contains("dtype"))
-            throw badInput(R"({}: a rule needs "match" and "dtype", both as strings.)", place);
-        rules.push_back({rule["match"], dtypeAt(rule["dtype"], place)});
-    }
-    return rules;
-}
-
-OrderedJson repairsToJson(const std::vector<PlanRepair>& repairs)
-{
-    OrderedJson json = OrderedJson::array();
-    for (const PlanRepair& repair : repairs)
-        json.push_back(
-            {{"kind", repair.kind}, {"module", repair.module}, {"op", repair.op}, {"source", repair.source}});
-    return json;
-}
-
-std::vector<PlanRepair> repairsFromJson(const Json& json)
-{
-    std::vector<PlanRepair> repairs;
-    for (const Json& repair : json.get_ref<const Json::array_t&>())
-        repairs.push_back({repair.at("kind"), repair.at("module"), repair.at("op"), repair.at("source")});
-    return repairs;
-}
+HALFWISE_JSON(Rule, ("match", match), ("dtype", precision))
+HALFWISE_JSON(PlanRepair, ("kind", kind), ("module", module), ("op", op), ("source", source))
 
 std::string Plan::label() const
 {
@@ -232,7 +216,7 @@ Plan Plan::fromJson(const Json& json, std::string_view subject)
                        subject);
 
     Plan plan;
-    plan.rules = rulesFromJson(json["rules"], subject);
+    plan.rules = readRules(json["rules"], subject);
     plan.methods = textsIn(memberOf(json, "method"));
     readTrainingSettings(json, subject, plan);
     const Json& pins = memberOf(json, "pins");
@@ -272,7 +256,7 @@ Plan Plan::parse(std::string_view text, std::string_view subject)
 
 OrderedJson Plan::toJson() const
 {
-    OrderedJson json{{"halfwise_plan", kVersion}, {"rules", rulesToJson(rules)}};
+    OrderedJson json{{"halfwise_plan", kVersion}, {"rules", rules}};
     if (autocast)
         json["autocast"] = dtypeName(*autocast);
     if (masterWeights)
@@ -287,13 +271,13 @@ OrderedJson Plan::toJson() const
     const auto repairs = savedRepairs();
     if (!saved.tensors.empty() || repairs) {
         if (repairs)
-            json["repairs"] = repairsToJson(*repairs);
+            json["repairs"] = *repairs;
         // Appending skips the ordered object's linear search for duplicates, of which a map has none.
         OrderedJson::object_t tensors;
         for (const auto& [name, dtype] : saved.tensors)
             tensors.emplace_back(name, dtypeName(dtype));
         const std::vector described(rules.begin(), rules.begin() + static_cast<std::ptrdiff_t>(saved.ruleCount));
-        json["resolved"] = {{"rules", rulesToJson(described)}, {"tensors", std::move(tensors)}};
+        json["resolved"] = {{"rules", described}, {"tensors", std::move(tensors)}};
         if (!saved.asStored.empty())
             json["resolved"]["as_stored"] = saved.asStored;
         if (autocast)

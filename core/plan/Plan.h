@@ -12,22 +12,24 @@
 
 namespace halfwise {
 
+/// One rule of a plan, which gives a precision to everything that its match reaches.
 struct Rule {
-    std::string match; ///< GLOB, type:GLOB, own:GLOB or input:NAME
-    Precision precision;
+    std::string match; ///< One of GLOB, type:GLOB, own:GLOB and input:NAME.
+    Precision precision = DType::Fp32;
 
-    /// Reads "MATCH=DTYPE".
+    /// Parses a rule from "MATCH=DTYPE".
     static Rule parse(std::string_view text);
     bool operator==(const Rule&) const = default;
 };
+HALFWISE_DECLARE_JSON(Rule);
 
-/// A glob that matches this name and no other, whatever characters the name holds.
+/// Returns a glob that matches this name and no other, whatever characters the name holds.
 std::string literalMatch(std::string_view name);
 
-/// Reads "fp16", "bf16" or "none".
+/// Parses an autocast setting: "fp16", "bf16", or "none", for which it returns nothing.
 std::optional<DType> parseAutocast(std::string_view text);
 
-/// A call that PyTorch refuses under a plan, on a GPU or on the CPU.
+/// An operator call that PyTorch refuses under a plan, on a GPU or on the CPU, and that runs and exports repair.
 struct PlanRepair {
     std::string kind;
     std::string module;
@@ -36,14 +38,9 @@ struct PlanRepair {
 
     bool operator==(const PlanRepair&) const = default;
 };
+HALFWISE_DECLARE_JSON(PlanRepair);
 
-OrderedJson rulesToJson(const std::vector<Rule>& rules);
-/// `subject` names the file in an error.
-std::vector<Rule> rulesFromJson(const Json& json, std::string_view subject);
-OrderedJson repairsToJson(const std::vector<PlanRepair>& repairs);
-std::vector<PlanRepair> repairsFromJson(const Json& json);
-
-/// The JSON of a plan or a project, in any encoding that an editor or a shell may have given it.
+/// Reads the JSON of a plan or project file. The file may be UTF-8 or UTF-16, and may have comments.
 Json readPlanFile(const std::filesystem::path& path);
 
 /// What a plan's file records about the model that it was saved with. It describes the first `ruleCount` rules, and
@@ -58,30 +55,30 @@ struct SavedResolution {
     bool operator==(const SavedResolution&) const = default;
 };
 
-/// Rules, applied in order. docs/plans.md says what they mean.
+/// A precision plan: rules that apply in order, and the settings for autocast and training. See docs/plans.md.
 struct Plan {
     static constexpr int kVersion = 1;
 
     std::vector<Rule> rules;
     SavedResolution saved;
     std::optional<DType> autocast;
-    std::vector<std::string> methods; ///< the model's entries when the plan was saved, unless that is `forward`
+    std::vector<std::string> methods; ///< The methods of the model that the plan was saved for, apart from `forward`.
     LossScale lossScale;
     bool masterWeights = false;
-    std::vector<std::string> pins; ///< matches of what a search leaves as it is
+    std::vector<std::string> pins; ///< Matches for the modules and tensors that a search leaves as they are.
 
-    /// Everything in one dtype.
+    /// Returns the plan that puts the whole model in one dtype.
     static Plan uniform(DType dtype) { return {{{"*", dtype}}}; }
 
-    /// Such as "fp16, 3 rules" or "as stored".
+    /// Returns a short description of the plan, such as "fp16, 3 rules" or "as stored".
     std::string label() const;
 
     void append(const std::vector<Rule>& more) { rules.insert(rules.end(), more.begin(), more.end()); }
     void pin(const std::string& match);
-    /// Whether a forward pass is the same under both.
+    /// Returns whether a forward pass is the same under both plans.
     bool runsLike(const Plan& other) const { return rules == other.rules && autocast == other.autocast; }
 
-    /// Whether a training step is, too.
+    /// Returns whether a training step is the same under both plans.
     bool trainsLike(const Plan& other) const
     {
         return runsLike(other) && lossScale == other.lossScale && masterWeights == other.masterWeights;
@@ -90,7 +87,7 @@ struct Plan {
     /// Adds a rule at the end, and drops the earlier ones that it plainly overrides.
     void assign(const Rule& rule) { assign(std::vector{rule.match}, rule.precision); }
     void assign(const std::vector<std::string>& matches, Precision precision);
-    /// After any other edit of the rules. What was saved with the ones before no longer holds.
+    /// Replaces the rules, and drops `saved` if the rules that it describes have changed.
     void setRules(std::vector<Rule> edited);
 
     /// Returns the repairs that the plan's file lists, unless its rules or its autocast have been edited since.
@@ -99,9 +96,10 @@ struct Plan {
         return saved.ruleCount == rules.size() && saved.autocast == autocast ? saved.repairs : std::nullopt;
     }
 
+    /// Reads a plan from JSON that a user may have edited. `subject` names the file in errors.
     static Plan fromJson(const Json& json, std::string_view subject);
     static Plan parse(std::string_view text, std::string_view subject);
-    /// Also reads a project, which is a plan with more keys.
+    /// Reads a plan's file, or the plan in a project's file, which is a plan with more keys.
     static Plan load(const std::filesystem::path& path);
     OrderedJson toJson() const;
     void save(const std::filesystem::path& path) const;

@@ -4,8 +4,8 @@
 
 namespace halfwise {
 
-/// Throws for a key that a plan or a project does not have, at any depth, and names the nearest one that it has.
-/// app/python/halfwise/plan_files.py knows the same keys.
+/// Throws for an unknown key at any depth of a plan or a project, and suggests the nearest known key.
+/// app/python/halfwise/io/plan_files.py lists the same keys.
 void checkPlanKeys(const Json& json, std::string_view subject);
 
 } // namespace halfwise

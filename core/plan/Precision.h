@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/Json.h"
 #include "core/numeric/DType.h"
 
 namespace halfwise {
@@ -18,6 +19,15 @@ struct Precision {
 
     friend bool operator==(const Precision&, const Precision&) = default;
     friend bool operator<(const Precision& left, const Precision& right) { return left.compute < right.compute; }
+};
+
+/// In JSON a precision is its name. Reading an unknown name throws a bad-input error.
+template <>
+struct JsonSerializer<Precision> {
+    // NOLINTBEGIN(readability-identifier-naming): the JSON library's names
+    static void to_json(auto& json, const Precision& precision) { json = precision.name(); }
+    static Precision from_json(const auto& json) { return Precision::parse(json.template get<std::string>()); }
+    // NOLINTEND(readability-identifier-naming)
 };
 
 /// How the window and the terminal present one precision.

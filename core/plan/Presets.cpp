@@ -9,7 +9,7 @@
 namespace halfwise {
 namespace {
 
-/// By module: whether it or anything beneath it owns a floating tensor with two axes longer than 1.
+/// Returns for each module whether its subtree owns a floating-point tensor with two axes longer than 1.
 std::vector<bool> holdersOfMatrices(const ModuleTree& tree)
 {
     std::vector<bool> holds(tree.modules().size());
@@ -23,7 +23,7 @@ std::vector<bool> holdersOfMatrices(const ModuleTree& tree)
     return holds;
 }
 
-/// A class such as ConvNormAct has the word too, and a convolution beneath it.
+/// Finds normalisation layers by class name, except those with a matrix in their subtree, such as ConvNormAct.
 std::vector<std::string> normsByClass(const ModuleTree& tree)
 {
     const std::vector<bool> holds = holdersOfMatrices(tree);
@@ -44,7 +44,7 @@ std::vector<std::string> normsByClass(const ModuleTree& tree)
     return matches;
 }
 
-/// With no classes, a norm is a leaf that has a scale or running statistics, and no matrix.
+/// Finds normalisation layers in a file with no classes: leaves that have a scale or running statistics, and no matrix.
 std::vector<std::string> normsByShape(const ModuleTree& tree)
 {
     const auto isScale = [&](std::size_t index) {

@@ -3,9 +3,7 @@
 #include "core/base/Error.h"
 #include "core/base/Glob.h"
 #include "core/base/Text.h"
-#include "core/numeric/Statistics.h"
 #include "core/plan/OptimizerState.h"
-#include "core/plan/WeightDamage.h"
 
 #include <fmt/format.h>
 
@@ -32,7 +30,8 @@ struct Match {
     }
 };
 
-/// Where the model that a plan was saved for lies: at the top, or once for each of its sets in a nested checkpoint.
+/// Returns the prefixes under which the checkpoint holds the model that a plan was saved for: the top level, or one
+/// prefix for each weight set.
 std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& saved,
                                          const std::vector<StoredTensor>& tensors, const OptimizerState& optimizer)
 {
@@ -40,7 +39,7 @@ std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& sav
         std::size_t all = 0;
         std::size_t known = 0;
     };
-    std::map<std::string, Count> beneath;
+    std::map<std::string, Count> counts;
     const StoredTensor* unknown = nullptr;
     for (std::size_t index = 0; index < tensors.size(); ++index) {
         const StoredTensor& tensor = tensors[index];
@@ -49,7 +48,7 @@ std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& sav
         unknown = unknown || saved.contains(tensor.name) ? unknown : &tensor;
         std::size_t start = 0;
         do {
-            Count& count = beneath[tensor.name.substr(0, start)];
+            Count& count = counts[tensor.name.substr(0, start)];
             ++count.all;
             count.known += saved.count(tensor.name.substr(start));
         } while ((start = tensor.name.find('.', start) + 1) != 0);
@@ -58,18 +57,18 @@ std::vector<std::string> prefixesOfSaved(const std::map<std::string, DType>& sav
         return {""};
 
     std::size_t most = 0;
-    for (const auto& [prefix, count] : beneath)
+    for (const auto& [prefix, count] : counts)
         most = std::max(most, count.known);
     std::vector<std::string> prefixes;
-    for (const auto& [prefix, count] : beneath) {
+    for (const auto& [prefix, count] : counts) {
         // An average may lack the buffers. A few equal names, such as "weight", are chance.
         if (count.known == count.all && 2 * count.known > most && 4 * count.known > saved.size())
             prefixes.push_back(prefix);
     }
-    if (prefixes.empty() || beneath[""].known > 0)
+    if (prefixes.empty() || counts[""].known > 0)
         throw badInput("The plan was saved for another model: it does not know {}'{}'. Use it on that "
                        "model, or remove its \"resolved\" and match by name.",
-                       beneath[""].known > 0 ? "" : "any of this checkpoint's tensors, such as ", unknown->name);
+                       counts[""].known > 0 ? "" : "any of this checkpoint's tensors, such as ", unknown->name);
     return prefixes;
 }
 
@@ -87,7 +86,7 @@ public:
             m_result.modules.emplace_back(storedDType(module));
     }
 
-    /// False if the rule matches nothing.
+    /// Applies a rule, and returns false if it matches nothing.
     bool apply(const Rule& rule)
     {
         const Match match(rule.match);
@@ -104,7 +103,7 @@ public:
         return !reach.modules.empty() || !reach.tensors.empty();
     }
 
-    /// In no order, and with repeats.
+    /// Returns what a match reaches, unsorted and with repeats.
     Reach reachOf(const Match& match)
     {
         m_namesOptimizer = OptimizerState::isNamedBy(match.glob.pattern(), m_tree);
@@ -117,7 +116,8 @@ public:
         return {std::exchange(m_modules, {}), std::exchange(m_tensors, {})};
     }
 
-    /// A module takes the dtype of its first tensor, since a bare checkpoint says no more about it.
+    /// Applies the plan's saved dtypes. A module takes the dtype of its first tensor, since a bare checkpoint says no
+    /// more.
     void applySaved(const Plan& plan)
     {
         const std::map<std::string, DType>& saved = plan.saved.tensors;
@@ -257,7 +257,7 @@ private:
             m_tensors.push_back(index);
     }
 
-    /// A tensor that several modules own takes all of them along.
+    /// Gives a tied tensor's precision to all modules that own it.
     void followTies()
     {
         const auto ownerIdentity = [&](std::size_t name) { return m_tree.modules()[m_tree.ownerOf(name)].identity; };
@@ -283,7 +283,7 @@ private:
     std::vector<std::size_t> m_tensors;
 };
 
-/// Python, which applies the exported plan, reads these otherwise than the C library does.
+/// Throws for a glob that Python, which applies an exported plan, would read differently from the C library.
 void checkGlob(const std::string& match)
 {
     if (match.find("[^") != std::string::npos || match.find("[[:") != std::string::npos)
@@ -370,43 +370,6 @@ std::vector<Reach> reachesOf(const std::vector<std::string>& matches, const Modu
         }
     }
     return reaches;
-}
-
-std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolution& resolution)
-{
-    const Origin& origin = tree.checkpoint().origin;
-    std::vector<ExportedTensor> tensors;
-    for (std::size_t index = 0; origin.names.empty() && index < tree.tensors().size(); ++index) {
-        if (const StoredTensor& tensor = tree.tensors()[index]; tensor.persistent)
-            tensors.push_back({tensor.name, &tensor, resolution.tensors[index], tree.identityOf(index)});
-    }
-    for (const auto& [key, name] : origin.names) {
-        if (const auto index = tree.findTensor(name))
-            tensors.push_back({key, &tree.tensors()[*index], resolution.tensors[*index], tree.identityOf(*index)});
-    }
-
-    // A tensor that the model does not hold follows the nearest module around it, with or without a base-model prefix.
-    const auto moduleAround = [&](std::string path) {
-        for (std::size_t dot = 0; (dot = path.rfind('.')) != std::string::npos;) {
-            path.resize(dot);
-            if (const auto module = tree.findModule(path))
-                return *module;
-            for (const std::size_t child : tree.modules()[ModuleTree::kRoot].children) {
-                if (const auto module = tree.findModule(tree.modules()[child].path + '.' + path))
-                    return *module;
-            }
-        }
-        return ModuleTree::kRoot;
-    };
-    for (const StoredTensor& extra : origin.extras) {
-        const std::size_t module = moduleAround(extra.name);
-        // No rule can name it, so one that a cast would ruin, such as an old mask constant, stays as it is.
-        const bool follows = isPlanDType(extra.data.dtype) && resolution.reached[module] &&
-                             scanTensor(extra.data).absMax() <= limitsOf(resolution.dtypeOf(module)).largest &&
-                             !damageOfCast(extra, resolution.dtypeOf(module), true);
-        tensors.push_back({extra.name, &extra, follows ? resolution.dtypeOf(module) : extra.data.dtype});
-    }
-    return tensors;
 }
 
 } // namespace halfwise

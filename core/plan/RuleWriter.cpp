@@ -48,8 +48,8 @@ using Names = std::map<std::pair<DType, std::string>, std::vector<std::string>>;
 
 void flush(Names& names, std::vector<Rule>& rules)
 {
-    for (const auto& [kind, group] : std::exchange(names, {})) {
-        for (const std::string& glob : groupNames(group))
+    for (const auto& [kind, members] : std::exchange(names, {})) {
+        for (const std::string& glob : groupNames(members))
             rules.push_back({kind.second + glob, kind.first});
     }
 }
@@ -61,10 +61,10 @@ RuleWriter::RuleWriter(const ModuleTree& tree) : m_tree(tree)
     std::vector<std::string> matches;
     for (std::size_t module = 1; module < tree.modules().size(); ++module) {
         if (!tree.modules()[module].children.empty())
-            m_sweeps.push_back({matches.emplace_back(literalMatch(tree.modules()[module].path)), {}, module});
+            m_groupMatches.push_back({matches.emplace_back(literalMatch(tree.modules()[module].path)), {}, module});
     }
     for (const std::string& pattern : patternsIn(tree))
-        m_sweeps.push_back({matches.emplace_back(pattern)});
+        m_groupMatches.push_back({matches.emplace_back(pattern)});
 
     std::vector<Reach> reaches = reachesOf(matches, tree);
     for (std::size_t index = 0; index < reaches.size(); ++index) {
@@ -74,7 +74,7 @@ RuleWriter::RuleWriter(const ModuleTree& tree) : m_tree(tree)
                                       tree.modules()[tree.ownerOf(tensor)].identity);
         };
         if (std::all_of(reach.tensors.begin(), reach.tensors.end(), staysWithOwner))
-            m_sweeps[index].modules = std::move(reach.modules);
+            m_groupMatches[index].modules = std::move(reach.modules);
     }
 }
 
@@ -85,11 +85,11 @@ std::vector<Rule> RuleWriter::write(const Wanted& wanted, DType preferred) const
         return base != preferred &&
                std::find(wanted.modules.begin(), wanted.modules.end(), base) != wanted.modules.end();
     });
-    // Names that differ in a digit join into one rule, so a sweep that spares many names may spare no rule.
+    // Names that differ in a digit join into one rule, so a group that spares many names may spare no rule.
     std::vector<Rule> shortest;
     for (const DType base : bases) {
-        for (const std::size_t sweeps : {0, 1, 2, 3, 4, 6, 9, 30}) {
-            if (std::vector<Rule> rules = writeFrom(base, sweeps, wanted);
+        for (const std::size_t groupRules : {0, 1, 2, 3, 4, 6, 9, 30}) {
+            if (std::vector<Rule> rules = writeFrom(base, groupRules, wanted);
                 shortest.empty() || rules.size() < shortest.size())
                 shortest = std::move(rules);
         }
@@ -97,15 +97,15 @@ std::vector<Rule> RuleWriter::write(const Wanted& wanted, DType preferred) const
     return shortest;
 }
 
-std::optional<std::pair<const RuleWriter::Sweep*, DType>> RuleWriter::bestSweep(const std::vector<DType>& now,
-                                                                                const Wanted& wanted) const
+std::optional<std::pair<const RuleWriter::GroupMatch*, DType>> RuleWriter::bestGroupMatch(const std::vector<DType>& now,
+                                                                                          const Wanted& wanted) const
 {
-    std::optional<std::pair<const Sweep*, DType>> best;
+    std::optional<std::pair<const GroupMatch*, DType>> best;
     std::ptrdiff_t most = 1;
-    for (const Sweep& sweep : m_sweeps) {
+    for (const GroupMatch& group : m_groupMatches) {
         PerPlanDType<std::ptrdiff_t> wanting{};
         std::ptrdiff_t right = 0;
-        for (const std::size_t module : sweep.modules) {
+        for (const std::size_t module : group.modules) {
             if (const std::optional<DType> dtype = wanted.modules[module]) {
                 ++wanting[*dtype];
                 right += now[module] == *dtype ? 1 : 0;
@@ -113,33 +113,33 @@ std::optional<std::pair<const RuleWriter::Sweep*, DType>> RuleWriter::bestSweep(
         }
         const DType commonest = std::ranges::max(kPlanDTypes, {}, [&](DType dtype) { return wanting[dtype]; });
         // What a rule puts wrong takes further rules, which the reader has to weigh against it.
-        const std::ptrdiff_t spoilt =
-            std::count_if(sweep.modules.begin(), sweep.modules.end(), [&](std::size_t module) {
+        const std::ptrdiff_t madeWrong =
+            std::count_if(group.modules.begin(), group.modules.end(), [&](std::size_t module) {
                 return wanted.modules[module] == now[module] && now[module] != commonest;
             });
-        if (const std::ptrdiff_t gain = wanting[commonest] - right - spoilt; gain > most) {
+        if (const std::ptrdiff_t gain = wanting[commonest] - right - madeWrong; gain > most) {
             most = gain;
-            best = {&sweep, commonest};
+            best = {&group, commonest};
         }
     }
     return best;
 }
 
-std::vector<Rule> RuleWriter::writeFrom(DType base, std::size_t sweeps, const Wanted& wanted) const
+std::vector<Rule> RuleWriter::writeFrom(DType base, std::size_t groupRules, const Wanted& wanted) const
 {
     const std::vector<Module>& modules = m_tree.modules();
     std::vector<Rule> rules{{"*", base}};
     std::vector<DType> now(modules.size(), base);
     Names names;
-    while (const auto best = sweeps-- > 0 ? bestSweep(now, wanted) : std::nullopt) {
-        const auto [sweep, dtype] = *best;
-        if (!sweep->subtree || !names.contains({dtype, ""}))
+    while (const auto best = groupRules-- > 0 ? bestGroupMatch(now, wanted) : std::nullopt) {
+        const auto [group, dtype] = *best;
+        if (!group->subtree || !names.contains({dtype, ""}))
             flush(names, rules);
-        if (sweep->subtree)
-            names[{dtype, ""}].push_back(modules[*sweep->subtree].path);
+        if (group->subtree)
+            names[{dtype, ""}].push_back(modules[*group->subtree].path);
         else
-            rules.push_back({sweep->match, dtype});
-        for (const std::size_t module : sweep->modules)
+            rules.push_back({group->match, dtype});
+        for (const std::size_t module : group->modules)
             now[module] = dtype;
     }
     flush(names, rules);

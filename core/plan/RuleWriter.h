@@ -4,11 +4,12 @@
 
 namespace halfwise {
 
-/// The reverse of `resolve`: from a dtype for each module to a few rules that a person can read.
+/// Turns a dtype for each module into a few rules that a person can read. This is the reverse of `resolve`.
 class RuleWriter
 {
 public:
-    /// By the tree's indices. Modules that share a tensor must agree. No value means any, or for a tensor its module's.
+    /// The dtypes that the rules must give, by the tree's indices. Modules that share a tensor must agree. A module
+    /// with no value may get any dtype, and a tensor with no value follows its module.
     struct Wanted {
         std::vector<std::optional<DType>> modules;
         std::vector<std::optional<DType>> tensors;
@@ -16,24 +17,28 @@ public:
 
     explicit RuleWriter(const ModuleTree& tree);
 
-    /// The first rule is on "*". Of lists that are equally short, it takes the one that starts from `preferred`.
+    /// Returns rules that give the wanted dtypes, starting with one on "*". Among equally short lists, it picks the one
+    /// whose first rule has the dtype `preferred`.
     std::vector<Rule> write(const Wanted& wanted, DType preferred) const;
 
 private:
-    /// A match that may stand for many modules.
-    struct Sweep {
+    /// A candidate match that reaches many modules with one rule: a subtree, a class or a pattern.
+    struct GroupMatch {
         std::string match;
         std::vector<std::size_t> modules;
-        std::optional<std::size_t> subtree; ///< the module that it names, if it is no pattern
+        std::optional<std::size_t> subtree; ///< The module that the match names, unless it is a pattern.
     };
 
-    /// With up to `sweeps` rules for many modules, and then the rest by name.
-    std::vector<Rule> writeFrom(DType base, std::size_t sweeps, const Wanted& wanted) const;
-    /// The one that puts right the most modules beyond those that it puts wrong, if that is worth a rule.
-    std::optional<std::pair<const Sweep*, DType>> bestSweep(const std::vector<DType>& now, const Wanted& wanted) const;
+    /// Returns rules that set `base` everywhere, then use up to `groupRules` group matches, then name the remaining
+    /// modules.
+    std::vector<Rule> writeFrom(DType base, std::size_t groupRules, const Wanted& wanted) const;
+    /// Returns the group match and dtype that correct the most modules, net of those that they make wrong. Returns
+    /// nothing if no match gains enough to be worth a rule.
+    std::optional<std::pair<const GroupMatch*, DType>> bestGroupMatch(const std::vector<DType>& now,
+                                                                      const Wanted& wanted) const;
 
     const ModuleTree& m_tree;
-    std::vector<Sweep> m_sweeps; ///< the plainest first
+    std::vector<GroupMatch> m_groupMatches; ///< The candidate matches, simplest first.
 };
 
 } // namespace halfwise

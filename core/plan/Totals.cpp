@@ -39,7 +39,7 @@ std::vector<Totals> sumPerModule(const ModuleTree& tree, const Resolution& resol
         std::transform(above.bytes.begin(), above.bytes.end(), totals[module].bytes.begin(), above.bytes.begin(),
                        std::plus());
     }
-    // A tied tensor counts once in each module that any of its names lies beneath.
+    // A tied tensor counts once in each module whose subtree holds any of its names.
     std::vector<std::size_t> lastAdded(totals.size(), tree.tensors().size());
     for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
         if (!tree.isTied(tensor) || tree.identityOf(tensor) != tensor)

@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// What lies in a module and beneath it, by dtype. A tied tensor counts once.
+/// The number of values in a module's subtree, and their bytes by dtype. A tied tensor counts once.
 struct Totals {
     PerDType<std::uint64_t> bytes{};
     std::uint64_t values = 0;
@@ -13,9 +13,9 @@ struct Totals {
     void add(DType dtype, std::uint64_t count);
 };
 
-/// Of the whole model.
+/// Returns the totals of the whole model under a plan.
 Totals sumOfAll(const ModuleTree& tree, const Resolution& resolution);
-/// One entry per module.
+/// Returns the totals of each module's subtree under a plan, by the tree's indices.
 std::vector<Totals> sumPerModule(const ModuleTree& tree, const Resolution& resolution);
 
 } // namespace halfwise

@@ -1,7 +1,7 @@
 #include "core/plan/WeightDamage.h"
 
 #include "core/base/Text.h"
-#include "core/checkpoint/TensorUse.h"
+#include "core/checkpoint/names/TensorUse.h"
 #include "core/numeric/Convert.h"
 #include "core/numeric/Scan.h"
 
@@ -102,7 +102,7 @@ std::uint64_t distinctAmong(std::vector<double> values)
     return static_cast<std::uint64_t>(std::unique(values.begin(), values.end()) - values.begin());
 }
 
-/// Absent unless more than the `tolerable` share of the different values is lost.
+/// Returns the damage if the cast merges more than the `tolerable` share of the distinct values.
 std::optional<CastDamage> lostDistinctions(const CastValues& values, double tolerable)
 {
     const std::uint64_t before = distinctAmong(values.stored);
@@ -153,7 +153,8 @@ struct NeighbourSteps {
     double disorder() const { return shareOf(std::min(up, down), all()); }
 };
 
-/// A table is in order, which learned values and waves are not. Without a name to go by, more of that is asked for.
+/// Returns the damage if a cast merges neighbouring entries of a table. A table is monotonic, unlike learned values,
+/// and a tensor whose name does not mark it as one must be strictly so.
 std::optional<CastDamage> collapseOfTable(const StoredTensor& tensor, const CastValues& values, TensorUse use)
 {
     const bool isNamed = use == TensorUse::Table || use == TensorUse::Frequencies;

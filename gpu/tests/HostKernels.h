@@ -4,7 +4,7 @@
 
 namespace halfwise::gpu {
 
-/// The kernels' own bodies on host threads, over the host's memory, as if on a device that runs so many blocks at once.
+/// Returns kernels that run the CUDA code on host threads and host memory, as on a device with `residentBlocks` blocks.
 std::unique_ptr<Kernels> makeHostKernels(std::size_t residentBlocks);
 
 } // namespace halfwise::gpu

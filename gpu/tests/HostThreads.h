@@ -39,7 +39,7 @@ inline thread_local HostIndex threadIdx;
 inline thread_local HostIndex blockIdx;
 inline thread_local HostIndex gridDim;
 
-/// Unlike std::barrier it sleeps at once, which suits hundreds of threads on a few cores.
+/// A barrier that sleeps at once, unlike std::barrier, which suits hundreds of threads on a few cores.
 class HostBarrier
 {
 public:
@@ -56,13 +56,15 @@ private:
 struct HostBlock {
     HostBarrier everyone;
     std::vector<HostBarrier> warps;
-    std::vector<double> offered[2]; ///< shuffles take turns, so none overwrites what a slower lane has yet to read
+    /// Two buffers that shuffles alternate between, so none overwrites what a slower lane has yet to read.
+    std::vector<double> offered[2];
 };
 
 struct HostThread {
     HostBlock* block = nullptr;
     unsigned shuffles = 0;
-    /// Additions to one 32-bit counter in a row are made as one. CUDA too promises them no sooner than a barrier.
+    /// The counter with pending additions. Consecutive atomic additions to it are merged, since CUDA too makes them
+    /// visible only at a barrier.
     std::uint32_t* counter = nullptr;
     std::uint32_t owed = 0;
 
@@ -91,7 +93,7 @@ inline double __shfl_xor_sync(unsigned /*lanes*/, double value, int distance)
     return offered[threadIdx.x ^ static_cast<unsigned>(distance)];
 }
 
-/// A device faults on a misaligned load, so this does too.
+/// Loads a word, and fails for a misaligned address as a device would.
 template <class Word>
 Word __ldg(const Word* address)
 {
@@ -128,7 +130,8 @@ void atomicMax(T* address, T value)
 
 namespace halfwise::gpu {
 
-// The C library's are calls, which would take most of the time. These too pass over a NaN.
+// Inline forms of the minimum and maximum, since calls into the C library would take most of the time. They ignore a
+// NaN, as CUDA's do.
 
 inline float fminf(float a, float b)
 {
@@ -147,7 +150,8 @@ inline float fmaf(float a, float b, float c)
 
 } // namespace halfwise::gpu
 
-/// The threads of one block. They serve every launch, since a program that links LibTorch starts threads slowly.
+/// Runs kernels on the host threads of one block. The threads serve every launch, since a program that links LibTorch
+/// starts threads slowly.
 class HostDevice
 {
 public:
@@ -167,7 +171,8 @@ public:
         m_withCaller.wait();
     }
 
-    /// Returns when all blocks are done. One launch at a time, since a kernel's shared memory is a static variable.
+    /// Runs `body` for each block, and returns when all are done. Launches must not overlap, since a kernel's shared
+    /// memory is a static variable.
     void launch(unsigned blocks, const std::function<void()>& body)
     {
         m_blocks = blocks;
@@ -193,8 +198,8 @@ private:
     }
 
     HostBlock m_block;
-    HostBarrier m_withCaller; ///< at the start and at the end of each launch
+    HostBarrier m_withCaller; ///< Joins the threads with the caller at the start and end of each launch.
     unsigned m_blocks = 0;
-    const std::function<void()>* m_body = nullptr; ///< null sends the threads home
+    const std::function<void()>* m_body = nullptr; ///< The kernel to run. Null tells the threads to exit.
     std::vector<std::jthread> m_threads;
 };

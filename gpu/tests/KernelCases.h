@@ -4,22 +4,22 @@
 
 namespace halfwise::gpu {
 
-/// Where the cases run: on host threads, or on a device.
+/// The kernels and the memory that the test cases run on: host threads, or a device.
 struct Rig {
     std::unique_ptr<Kernels> kernels;
-    /// Zeros, at an address that is a multiple of 16.
+    /// Allocates zeroed memory that the kernels can read, at an address that is a multiple of 16.
     std::shared_ptr<std::byte> (*allocate)(std::size_t bytes);
-    /// To or from that memory, once the kernels have finished.
+    /// Copies bytes to or from memory that `allocate` returned, once the kernels have finished.
     void (*copy)(void* to, const void* from, std::size_t bytes);
 };
 
-// These check both kernels against the definitions in core/numeric. Each prints what is wrong, and returns how much.
+// These functions check both kernels against the definitions in core/numeric. Each prints and counts its failures.
 
-/// Every dtype, pair of dtypes and kind of values, at odd sizes and offsets, in chosen views and seeded random ones.
+/// Checks every dtype, pair of dtypes and kind of values, at odd sizes and offsets, in chosen and seeded random views.
 int checkViews(const Rig& rig);
-/// So many adjacent values of every dtype and kind.
+/// Checks `count` contiguous values of every dtype and kind.
 int checkLength(const Rig& rig, std::int64_t count);
-/// Counts, places and offsets past 2^32. It allocates 8 GiB, and writes to a few pages of them.
+/// Checks counts, positions and offsets past 2^32. It allocates 8 GiB, and writes to a few pages of them.
 int checkPast32Bits(const Rig& rig);
 
 } // namespace halfwise::gpu

@@ -1,7 +1,6 @@
 #include "core/graph/Site.h"
-#include "core/base/JsonFields.h"
 
-#include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 
 #include <QTest>
 
@@ -15,11 +14,17 @@ private slots:
     void aPlaceMustLieWithinItsLine()
     {
         Json site = Json::parse(R"({"text": "y = x/10", "simple": true, "knows_torch": true, "expression": [4, 8],
-                                    "operands": [], "constants": []})");
-        QCOMPARE(Site::fromJson(site)->expression.end, 8);
+                                    "witness": "x", "operands": [], "constants": []})");
+        QCOMPARE(readSite(site)->expression.end, 8);
+        for (const char* patch : {R"({"operands": [[4, 9, "name"]]})", R"({"constants": [[6, 9, false]]})",
+                                  R"({"callee": [0, 9]})", R"({"arguments": [[9, 9]]})"}) {
+            Json damaged = site;
+            damaged.update(Json::parse(patch));
+            QVERIFY_THROWS_EXCEPTION(std::runtime_error, readSite(damaged));
+        }
         for (const char* places : {"[4, 9]", "[5, 4]", "[-1, 4]", "[0.5, 4]", "[0, 7e75]"}) {
             site["expression"] = Json::parse(places);
-            QVERIFY_THROWS_EXCEPTION(Error, Site::fromJson(site));
+            QVERIFY_THROWS_EXCEPTION(std::exception, readSite(site));
         }
     }
 };

@@ -1,5 +1,5 @@
 #include "core/base/JsonFields.h"
-#include "core/export/Export.h"
+#include "core/export/EmbeddedPlan.h"
 #include "core/plan/CarryOver.h"
 #include "core/plan/NameGroups.h"
 #include "core/plan/Pins.h"
@@ -182,6 +182,18 @@ private slots:
         const std::string utf16(reinterpret_cast<const char*>(text.utf16()), static_cast<std::size_t>(text.size()) * 2);
         for (const std::string& content : {"\xEF\xBB\xBF" + text.toStdString(), "\xFF\xFE" + utf16})
             QCOMPARE(Plan::load(scratch.write("plan", content)), planOf("é=fp16"));
+        VERIFY_CONTAINS(refusal([&] { Plan::parse("\xFF\xFE\x01\xDC" + utf16, "it"); }), "UTF-16 is damaged");
+    }
+
+    void rulesAndRepairsConvertToJsonAndBack()
+    {
+        const std::vector<Rule> rules = planOf("*=fp16 type:LayerNorm=fp32").rules;
+        const std::string text = R"([{"match":"*","dtype":"fp16"},{"match":"type:LayerNorm","dtype":"fp32"}])";
+        QCOMPARE(dumpJson(rules), text);
+        QCOMPARE(parseJson(text, "it").get<std::vector<Rule>>(), rules);
+        QVERIFY_THROWS_EXCEPTION(Error, parseJson(R"({"match":"*","dtype":"int8"})", "it").get<Rule>());
+        const PlanRepair repair{"no_kernel", "block", "aten.stft.default", "net.py:3"};
+        QCOMPARE(parseJson(dumpJson(repair), "it").get<PlanRepair>(), repair);
     }
 
     void badPlanFilesAreRefused()
@@ -196,35 +208,6 @@ private slots:
         VERIFY_CONTAINS(problem(R"({"halfwise_plan": 2, "rules": []})"), "Update Halfwise");
         VERIFY_CONTAINS(problem(R"({"halfwise_plan": 1, "rules": [{"match": "*"}]})"), "rule 1");
         VERIFY_CONTAINS(problem(R"({"halfwise_plan": 1, "rules": [{"match": "*", "dtype": 16}]})"), "bf16");
-    }
-
-    void anExportMayReplaceItsSource()
-    {
-        const Scratch scratch;
-        const auto path = scratch.writeWeights("a.safetensors", {{"a.w", {1, -2}}, {"b.w", {3}}});
-        QVERIFY(exportModel(ModuleTree(openCheckpoint(path)), planOf("a=bf16"), path, false, {}).mixed);
-        const auto exported = openCheckpoint(path);
-        QCOMPARE(asText(exported->tensors[0].data.bytes), std::string_view("\x80\x3F\x00\xC0", 4));
-        QCOMPARE(exported->metadata.at("owner"), "test");
-        VERIFY_CONTAINS(exported->metadata.at("halfwise_plan").c_str(), R"("a.w":"bf16")");
-    }
-
-    void aRefusedOrCancelledExportKeepsTheOldFile()
-    {
-        const Scratch scratch;
-        const ModuleTree tree(openCheckpoint(scratch.writeWeights("in", {{"var", {1e5, 1}}})));
-        const auto out = scratch.write("out.safetensors", "earlier work");
-        const ExportSummary refused = exportModel(tree, planOf("*=fp16"), out, false, {});
-        QVERIFY(!refused.written);
-        VERIFY_CONTAINS(refused.describe("out").c_str(), "var: 1 value beyond the range of fp16");
-
-        std::stop_source stop;
-        const Progress cancelling{[&](double, const std::string&) { stop.request_stop(); }, stop.get_token()};
-        QCOMPARE(refusal([&] { exportModel(tree, Plan(), out, false, cancelling); }, Error::Kind::Cancelled),
-                 "Cancelled.");
-        QCOMPARE(scratch.read("out.safetensors"), "earlier work");
-        QCOMPARE(scratch.fileCount(), 2);
-        QVERIFY(exportModel(tree, planOf("*=fp16"), out, true, {}).written);
     }
 
     void groupedNamesMatchTheirOwnAndNoOthers()

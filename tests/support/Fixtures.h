@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/base/Error.h"
-#include "core/checkpoint/Safetensors.h"
+#include "core/checkpoint/safetensors/Safetensors.h"
 
 #include <QTemporaryDir>
 #include <QTest>

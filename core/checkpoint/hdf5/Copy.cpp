@@ -10,7 +10,7 @@
 namespace halfwise::hdf5 {
 namespace {
 
-/// Whether a group keeps its links and attributes in the order of their creation.
+/// Copies the settings that make a group keep its links and attributes in the order of their creation.
 void copyOrders(const File& source, hid_t group, hid_t creation)
 {
     const Id old = source.own(H5Gget_create_plist(group));
@@ -21,7 +21,7 @@ void copyOrders(const File& source, hid_t group, hid_t creation)
     source.check(H5Pset_attr_creation_order(creation, order));
 }
 
-/// Objects come first and attributes second, since an attribute may refer to any object.
+/// Copies a file's objects first and their attributes second, since an attribute may refer to any object.
 class Copier
 {
 public:
@@ -168,7 +168,7 @@ private:
             [&](const void* values) { return H5Awrite(copy, type, values); });
     }
 
-    /// The library has copied the dataset with its references set to null.
+    /// Restores a dataset's object references, which the library's copy has set to null.
     void copyReferences(hid_t from, hid_t to)
     {
         const Id type = m_source.own(H5Tcopy(m_source.own(H5Dget_type(from))));

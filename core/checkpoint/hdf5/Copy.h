@@ -4,11 +4,11 @@
 
 namespace halfwise::hdf5 {
 
-/// For each dataset that is a tensor, its index among the checkpoint's.
+/// Maps the address of each dataset that is a tensor to its index in `Checkpoint::tensors`.
 using TensorAddresses = std::map<hobj_ref_t, std::size_t>;
 
-/// Writes the file again with the conversion's dtypes. Groups, links, attributes, references between objects, chunks
-/// and lossless compression stay as they are.
+/// Copies an HDF5 file with the conversion's dtypes. Groups, links, attributes, references between objects, chunks and
+/// lossless compression stay as they are.
 void copyFile(const File& source, const TensorAddresses& tensors, Conversion& conversion, AtomicFile& output);
 
 } // namespace halfwise::hdf5

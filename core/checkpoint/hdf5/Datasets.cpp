@@ -6,7 +6,7 @@
 namespace halfwise::hdf5 {
 namespace {
 
-/// As ml_dtypes spells them.
+/// The dtypes that HDF5 stores as opaque bytes, under the names that ml_dtypes gives them.
 const std::map<std::string, DType> kOpaqueNames{{"bfloat16", DType::Bf16},
                                                 {"float8_e4m3fn", DType::Fp8E4M3},
                                                 {"float8_e5m2", DType::Fp8E5M2},
@@ -50,7 +50,7 @@ struct Slab {
     Id inMemory;
     std::size_t bytes = 0;
 
-    /// `done` counts the values before it, and `limit` those that it may hold.
+    /// `done` is the number of values before the slab, and `limit` the most values that it may hold.
     Slab(const File& file, hid_t dataset, const std::vector<std::int64_t>& shape, std::size_t width, std::uint64_t done,
          std::uint64_t limit)
         : inFile(file.own(H5Dget_space(dataset)))

@@ -1,20 +1,18 @@
 #pragma once
 
 #include "core/checkpoint/Checkpoint.h"
-#include "core/checkpoint/ZipArchive.h"
 
 namespace halfwise {
 
-bool looksLikeHdf5(Bytes content);
-/// Each numeric dataset is a tensor, named by its path with dots. Nothing outside the file is opened.
-Checkpoint readHdf5(const std::shared_ptr<const MappedFile>& file);
+bool isHdf5(const FormatInput& input);
+/// Reads an HDF5 file. Each numeric dataset is a tensor, named by its path with dots. No other file is opened.
+Checkpoint readHdf5(const FormatInput& input);
 
-/// A .keras file is a zip with the model's configuration and an HDF5 file of its weights.
-bool isKerasArchive(const ZipArchive& zip);
-Checkpoint readKerasArchive(const std::shared_ptr<const ZipArchive>& zip,
-                            const std::shared_ptr<const MappedFile>& file);
+/// Returns whether the file is a .keras archive: a zip with a model's configuration and an HDF5 file of its weights.
+bool isKerasArchive(const FormatInput& input);
+Checkpoint readKerasArchive(const FormatInput& input);
 
-/// A group for each module and a dataset for each tensor, with ties as hard links.
+/// Writes an HDF5 file with a group for each module and a dataset for each tensor. Ties become hard links.
 void writeHdf5(Conversion& conversion, AtomicFile& file);
 
 } // namespace halfwise

@@ -1,6 +1,6 @@
 #pragma once
 
-// HDF5's C library, with owned identifiers and with errors as exceptions.
+// Wraps HDF5's C library, with owned identifiers and with errors as exceptions.
 
 #include "core/base/MappedFile.h"
 
@@ -19,10 +19,10 @@ class AtomicFile;
 
 namespace halfwise::hdf5 {
 
-/// Not every build of the library is safe for threads, so each call is made under this. It may be taken twice.
+/// Takes the lock that every HDF5 call needs, since not every build of the library is thread-safe. It is recursive.
 [[nodiscard]] std::unique_lock<std::recursive_mutex> lock();
 
-/// Closes any kind of identifier.
+/// Owns an HDF5 identifier of any kind, and closes it when destroyed.
 class Id
 {
 public:
@@ -41,14 +41,14 @@ private:
     hid_t m_id;
 };
 
-/// The library reads and writes through a driver of ours. So it never sees a source that has changed, and never learns
-/// of a full disk, after which it could not close the file.
+/// An open HDF5 file, which the library accesses through Halfwise's own driver. The driver hides a source that has
+/// changed and a full disk from the library, which could not close the file after either.
 class File
 {
 public:
-    /// `content` is all of `source`, or a part or an inflated part of it.
+    /// Opens a file for reading. `content` is all of `source`, or a part of it that may have been inflated.
     File(SharedBytes content, std::shared_ptr<const MappedFile> source);
-    /// `creation` is a list of file creation properties.
+    /// Creates a file in `output`. `creation` is a list of file creation properties.
     File(AtomicFile& output, hid_t creation);
     File(const File&) = delete;
     File& operator=(const File&) = delete;
@@ -56,10 +56,11 @@ public:
     operator hid_t() const { return m_id; }
     const std::string& name() const { return m_name; }
     const SharedBytes& content() const { return m_medium.content; }
-    /// Every other identifier in it must be closed.
+    /// Closes a written file, and throws if a write has failed. Every other identifier in the file must be closed
+    /// first.
     void finish();
 
-    /// Passes on the result of a call, or throws its failure.
+    /// Returns the result of an HDF5 call, or throws if the call or the driver has failed.
     template <class Result>
     Result check(Result result) const
     {
@@ -74,14 +75,14 @@ public:
         return owned;
     }
 
-    /// Of a group, in the order of their creation where the file keeps that.
+    /// Returns the names of a group's links, in the order of their creation if the file records that.
     std::vector<std::string> linksOf(hid_t group) const;
     std::vector<std::string> attributesOf(hid_t object) const;
-    /// Tells an object from all others in the file.
+    /// Returns an object's address, which is unique within the file.
     hobj_ref_t addressOf(hid_t object) const;
-    /// UTF-8 of any length.
+    /// Returns the HDF5 type for UTF-8 strings of any length.
     Id textType() const;
-    /// Empty unless the attribute is a single text.
+    /// Returns the value of an attribute that is a single string, or else an empty string.
     std::string textAttribute(hid_t object, const std::string& name) const;
     void setTextAttribute(hid_t object, const std::string& name, const std::string& text) const;
 
@@ -101,9 +102,9 @@ private:
     Id m_id;
 };
 
-/// Registers the driver, whose properties are the address of a `File::Medium`.
+/// Registers Halfwise's file driver with HDF5. The driver's properties are the address of a `File::Medium`.
 hid_t registerDriver();
-/// h5py's own compression, which the library does not bring.
+/// The filter number of h5py's LZF compression, which the HDF5 library does not include.
 constexpr H5Z_filter_t kLzfFilter = 32000;
 void registerLzf();
 

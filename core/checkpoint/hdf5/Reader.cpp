@@ -3,8 +3,9 @@
 #include "core/base/ChildProcess.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/Limits.h"
-#include "core/checkpoint/ZipWriter.h"
 #include "core/checkpoint/hdf5/Copy.h"
+#include "core/checkpoint/zip/ZipArchive.h"
+#include "core/checkpoint/zip/ZipWriter.h"
 
 #include <set>
 
@@ -32,7 +33,6 @@ public:
         noteAttributes(root, false);
         readGroup(root, "", 0);
 
-        m_checkpoint.format = FileFormat::Hdf5;
         if (!m_attributes.empty())
             m_checkpoint.otherContent.insert(m_checkpoint.otherContent.begin(),
                                              fmt::format("the attributes ({})", listing(m_attributes, 4)));
@@ -157,33 +157,34 @@ Checkpoint readContent(const SharedBytes& content, const std::shared_ptr<const M
 
 } // namespace
 
-bool looksLikeHdf5(Bytes content)
+bool isHdf5(const FormatInput& input)
 {
-    const std::string_view text = asText(content);
+    const std::string_view text = asText(input.file()->bytes());
     for (std::size_t at = 0; at < text.size(); at = std::max<std::size_t>(512, 2 * at)) {
         if (text.substr(at).starts_with("\x89HDF\r\n\x1a\n"))
-            return text.substr(0, 262).find("ustar") != 257; // a tar's first file starts at 512 too
+            return !input.zip() &&
+                   text.substr(0, 262).find("ustar") != 257; // a file in a zip or tar may start there too
     }
     return false;
 }
 
-Checkpoint readHdf5(const std::shared_ptr<const MappedFile>& file)
+Checkpoint readHdf5(const FormatInput& input)
 {
-    return readContent({file->bytes(), file}, file);
+    return readContent(input.content(), input.file());
 }
 
-bool isKerasArchive(const ZipArchive& zip)
+bool isKerasArchive(const FormatInput& input)
 {
-    return zip.contains(kKerasWeights);
+    return input.zip() && input.zip()->contains(kKerasWeights);
 }
 
-Checkpoint readKerasArchive(const std::shared_ptr<const ZipArchive>& zip, const std::shared_ptr<const MappedFile>& file)
+Checkpoint readKerasArchive(const FormatInput& input)
 {
+    const auto zip = input.zip();
     const Storage content = zip->storage(kKerasWeights);
-    Checkpoint checkpoint = readContent(content.unchecked().whole(), file);
+    Checkpoint checkpoint = readContent(content.unchecked().whole(), input.file());
     for (StoredTensor& tensor : checkpoint.tensors)
         tensor.data.checksum = content.checksum;
-    checkpoint.format = FileFormat::Keras;
     std::vector<std::string> others = zip->names();
     std::erase(others, kKerasWeights);
     checkpoint.otherContent.insert(checkpoint.otherContent.begin(), others.begin(), others.end());

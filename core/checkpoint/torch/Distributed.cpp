@@ -23,7 +23,7 @@ bool isDataFile(const fs::path& path)
     return path.extension() == ".distcp";
 }
 
-/// With `use_collectives=False`, each rank writes its own, such as __0.metadata.
+/// With `use_collectives=False`, each rank writes its own metadata file, such as __0.metadata.
 bool isRankMetadata(const fs::path& path)
 {
     return path.extension() == kDistributedMetadata && path.filename().string().starts_with("__");
@@ -116,20 +116,20 @@ public:
             m_checkpoint.notes.push_back(
                 fmt::format("Tensors of {} are not listed, since Halfwise does not read that dtype here.",
                             listing({m_unknownDTypes.begin(), m_unknownDTypes.end()}, 3)));
-        m_checkpoint.format = FileFormat::Distributed;
+        m_checkpoint.format = &formatNamed("torch-distributed");
         m_checkpoint.folder = m_folder;
         return std::move(m_checkpoint);
     }
 
 private:
     using Lengths = std::vector<std::int64_t>;
-    /// By a tensor's name and a chunk's offsets.
+    /// Each chunk's place, by its tensor's name and its offsets.
     using Places = std::map<std::pair<std::string_view, Lengths>, ChunkPlace>;
 
     struct Tensor {
         DType dtype;
         Lengths shape;
-        /// By offsets and shape, so that a chunk which several ranks have saved counts once.
+        /// The tensor's chunks by offsets and shape, so that a chunk which several ranks have saved counts once.
         std::map<std::pair<Lengths, Lengths>, ChunkPlace> chunks;
     };
 
@@ -224,7 +224,7 @@ private:
         }
     }
 
-    /// A writer uses one way for all its files, so the first chunk tells.
+    /// Checks how the chunks are serialised. A writer uses one way for all its files, so the first chunk tells.
     void checkSerialisation(const ChunkPlace& place)
     {
         if (!std::exchange(m_hasSeenChunk, true) && !ZipArchive::looksLikeOne(place.bytes))

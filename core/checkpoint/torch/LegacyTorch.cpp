@@ -54,6 +54,16 @@ bool looksLikeLegacyTorch(Bytes content)
     return start.starts_with('\x80') && start.find(kMagicNumber) != std::string_view::npos;
 }
 
+bool isLegacyTorch(const FormatInput& input)
+{
+    return looksLikeLegacyTorch(input.file()->bytes());
+}
+
+Checkpoint readLegacyTorch(const FormatInput& input)
+{
+    return readLegacyTorch(input.content(), input.name());
+}
+
 Checkpoint readLegacyTorch(const SharedBytes& content, const std::string& subject)
 {
     Bytes rest = content.bytes;
@@ -75,7 +85,6 @@ Checkpoint readLegacyTorch(const SharedBytes& content, const std::string& subjec
     TorchPickle::Storages storages = readStorages(*pickle, keys->root(), content, rest, subject);
 
     Checkpoint checkpoint;
-    checkpoint.format = FileFormat::LegacyTorch;
     const SavedObject object(std::make_shared<const TorchPickle>(std::move(pickle), std::move(storages), subject), "",
                              {}, checkpoint);
     checkpoint.rewrite = [object](Conversion& conversion, AtomicFile& file) {

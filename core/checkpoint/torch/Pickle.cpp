@@ -226,7 +226,8 @@ private:
         }
     }
 
-    /// An instruction that allocates nothing counts too, which bounds the time.
+    /// Throws if the pickle exceeds its memory limit. An instruction that allocates nothing counts too, which bounds
+    /// the time.
     void checkCost()
     {
         constexpr std::uint64_t kValueBytes = sizeof(PickleValue) + 8;
@@ -323,7 +324,7 @@ private:
         return top();
     }
 
-    /// What is pushed next begins where these did.
+    /// Pops values from the stack. The instructions of the next pushed value begin where those of the popped ones did.
     PickleValue::Values pop(std::size_t count)
     {
         if (count > m_stack.size())

@@ -17,51 +17,54 @@ struct PickleValue {
     using Values = std::vector<const PickleValue*>;
 
     Kind kind = Kind::Other;
-    std::int64_t integer = 0; ///< the bits of a Real
-    std::string_view text;    ///< of a Text; the name of a Global and of a Call's callee
-    std::string_view module;  ///< of that name
+    std::int64_t integer = 0; ///< The value of an Integer, or the bits of a Real.
+    std::string_view text;    ///< The value of a Text, or the name of a Global or of a Call's callee.
+    std::string_view module;  ///< The Python module of a Global or of a Call's callee.
     /// A Sequence's elements, or what was appended to a Call's result.
     Values items;
     /// A Dictionary's keys and values in turn, or those that were set on a Call's result.
     Values entries;
-    const PickleValue* arguments = nullptr; ///< a Call's, or a Reference's identifier
-    const PickleValue* state = nullptr;     ///< what a Call's result was built from afterwards
-    /// The instructions that make a Reference, or the first two elements of a tuple of over three.
+    const PickleValue* arguments = nullptr; ///< A Call's arguments, or a Reference's persistent identifier.
+    const PickleValue* state = nullptr;     ///< The state that was set on a Call's result afterwards.
+    /// The byte range of the instructions that make a Reference, or that make the first two elements of a tuple of more
+    /// than three. A rewrite replaces that range.
     std::uint32_t headBegin = 0;
     std::uint32_t headEnd = 0;
 
     bool isContainer() const { return kind == Kind::Sequence || kind == Kind::Dictionary || kind == Kind::Call; }
-    /// An element, or a value of no kind.
+    /// Returns a Sequence's element, or a value of the kind Other if there is none.
     const PickleValue& operator[](std::size_t index) const;
-    /// The value under a key, or a value of no kind.
+    /// Returns a Dictionary's value under a key, or a value of the kind Other if there is none.
     const PickleValue& find(std::string_view key) const;
-    /// Of a tuple, a list or a torch.Size. -1 stands for anything else, and no shape or stride may have that.
+    /// Returns the integers of a tuple, a list or a torch.Size. Anything else becomes -1, which no shape or stride may
+    /// be.
     std::vector<std::int64_t> integers() const;
 };
 
-/// The instructions from `begin` to `end`, which leave some values on the stack, and others that leave as many.
+/// Replaces a pickle's instructions from byte `begin` to `end` by others that leave as many values on the stack.
 struct PickleEdit {
     std::size_t begin;
     std::size_t end;
     std::string replacement;
 };
 
-/// Reads the binary protocols, 1 to 5. Values may be shared, and may contain themselves. Their texts lie in `content`.
+/// A parsed pickle in one of the binary protocols, 1 to 5. Its values may be shared and may contain themselves, and
+/// their texts point into the pickle's bytes.
 class Pickle
 {
 public:
-    /// `content` may go on after the pickle. One whose values would take over `memoryLimit` bytes is refused.
+    /// Parses the pickle at the start of `content`. Throws if its values would take over `memoryLimit` bytes.
     Pickle(SharedBytes content, std::string subject, std::uint64_t memoryLimit = kMaxPickleMemory);
     Pickle(const Pickle&) = delete;
     Pickle& operator=(const Pickle&) = delete;
 
     const PickleValue& root() const { return *m_root; }
-    /// In the order in which they were made.
+    /// Returns all of the pickle's values, in the order in which its instructions made them.
     const std::deque<PickleValue>& values() const { return m_values; }
-    /// In bytes.
+    /// Returns the pickle's length in bytes.
     std::size_t size() const { return m_content.bytes.size(); }
 
-    /// A copy in which everything else stays instruction for instruction, so that unknown objects survive.
+    /// Returns the pickle's bytes with the edits made. All other instructions are copied, so unknown objects survive.
     std::string edited(std::vector<PickleEdit> edits) const;
     Error cannotBeEdited() const;
 

@@ -15,7 +15,7 @@ struct ArgumentForm {
     std::uint8_t size = 0;
 };
 
-/// By opcode.
+/// The form of each instruction's argument, indexed by opcode.
 constexpr std::array<ArgumentForm, 256> kArgumentForms = [] {
     using enum ArgumentForm::Kind;
     std::array<ArgumentForm, 256> forms{};

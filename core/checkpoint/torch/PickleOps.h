@@ -1,6 +1,6 @@
 #pragma once
 
-// The instructions of a pickle, as Python's pickletools module documents them: reading and spelling them.
+// Reads and writes a pickle's instructions, as Python's pickletools module documents them.
 
 #include "core/base/Error.h"
 
@@ -11,7 +11,7 @@ namespace halfwise {
 
 struct PickleOp {
     char code = 0;
-    std::string_view argument; ///< without its length or its last line end
+    std::string_view argument; ///< The instruction's argument, without its length prefix or its last line end.
     std::size_t begin = 0;
     std::size_t end = 0;
 };
@@ -33,7 +33,8 @@ private:
     std::size_t m_position = 0;
 };
 
-/// Each leaves one value on the stack, and uses only what `torch.load(weights_only=True)` accepts.
+/// Functions that return pickle instructions. Each result leaves one value on the stack, and uses only what
+/// `torch.load(weights_only=True)` accepts.
 namespace pickled {
 
 constexpr std::string_view kProtocol2 = "\x80\x02";
@@ -42,7 +43,7 @@ std::string text(std::string_view value);
 std::string integer(std::int64_t value);
 std::string integers(std::span<const std::int64_t> values);
 std::string global(std::string_view module, std::string_view name);
-/// From the instructions that make their parts.
+/// The arguments of the following functions are themselves pickle instructions.
 std::string tuple(std::string_view items);
 std::string dictionary(std::string_view keysAndValues);
 std::string call(std::string_view callee, std::string_view arguments);

@@ -5,16 +5,16 @@
 
 namespace halfwise {
 
-/// One pickle of a file, and which of the checkpoint's tensors are its own. Both layouts of torch.save are read and
-/// written through it.
+/// One pickled object of a torch.save file, which knows which of the checkpoint's tensors it holds. The zip format and
+/// the legacy format are both read and rewritten through this class.
 class SavedObject
 {
 public:
-    /// Adds its tensors, and any notes on them, to the checkpoint.
+    /// Adds the pickle's tensors, and any notes on them, to the checkpoint.
     SavedObject(std::shared_ptr<const TorchPickle> pickle, const std::string& prefix, const ScriptSources& sources,
                 Checkpoint& checkpoint);
 
-    /// The pickle under the conversion's dtypes, and the storages to write with it.
+    /// Returns the pickle with the conversion's dtypes, and adds the storages that go with it to `storages`.
     std::string retyped(const Conversion& conversion, std::vector<OutputStorage>& storages) const;
 
 private:

@@ -29,7 +29,7 @@ std::string keyName(const PickleValue& key, std::size_t position)
     return std::to_string(key.kind == Kind::Integer ? key.integer : static_cast<std::int64_t>(position));
 }
 
-/// Keys and values in turn. Python 2 pickles an OrderedDict as a call with a list of pairs.
+/// Returns a mapping's keys and values in turn. Python 2 pickles an OrderedDict as a call with a list of pairs.
 PickleValue::Values entriesOf(const PickleValue& mapping)
 {
     PickleValue::Values entries = mapping.entries;
@@ -111,7 +111,8 @@ private:
         int depth = 0;
     };
 
-    /// What a container added. Under a second name it is copied, and within itself it is passed over.
+    /// The tensors that a container added. They are copied if it occurs under a second name, and skipped if it contains
+    /// itself.
     struct Visit {
         std::size_t pathLength;
         std::size_t firstTensor, endTensor;

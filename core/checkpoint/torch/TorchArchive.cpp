@@ -2,9 +2,9 @@
 
 #include "core/base/JsonFields.h"
 #include "core/checkpoint/Limits.h"
-#include "core/checkpoint/ZipWriter.h"
 #include "core/checkpoint/torch/PickleOps.h"
 #include "core/checkpoint/torch/SavedObject.h"
+#include "core/checkpoint/zip/ZipWriter.h"
 
 #include <algorithm>
 
@@ -13,10 +13,10 @@ namespace {
 
 const std::string kRoot = "archive/";
 const std::string kMetadataEntry = "halfwise/metadata.json";
-/// It promises the very layout of PyTorch's own writer, from which torch.load may then compute offsets.
+/// This entry promises the exact layout of PyTorch's own writer, so a rewritten file must not have it.
 const std::string kLayoutEntry = ".format_version";
 
-/// "data" stands for the pickle data.pkl, with its storages in data/.
+/// Reads the pickle `stem`.pkl, whose storages lie in the folder `stem`.
 std::shared_ptr<const TorchPickle> readPickle(const ZipArchive& zip, const std::string& stem)
 {
     if (zip.contains("byteorder") && asText(zip.read("byteorder", kMaxHeaderBytes).bytes) == "big")
@@ -54,7 +54,7 @@ void finishNewArchive(ZipWriter& writer, const Metadata& metadata)
     writer.finish();
 }
 
-/// A text that is damaged gives none.
+/// Parses Halfwise's metadata entry, and returns no metadata if it is damaged.
 Metadata metadataFromText(std::string_view text)
 {
     try {
@@ -85,11 +85,25 @@ void rewrite(const ZipArchive& zip, const std::map<std::string, SavedObject>& ob
 
 } // namespace
 
-Checkpoint readTorchArchive(const std::shared_ptr<const ZipArchive>& zip, const std::string& prefix)
+bool isTorchArchive(const FormatInput& input)
+{
+    return input.zip() && input.zipRoot()->contains("data.pkl");
+}
+
+bool isTorchScript(const FormatInput& input)
+{
+    return isTorchArchive(input) && input.zipRoot()->contains("constants.pkl");
+}
+
+Checkpoint readTorchArchive(const FormatInput& input)
+{
+    return readTorchZip(input.zipRoot(), "");
+}
+
+Checkpoint readTorchZip(const std::shared_ptr<const ZipArchive>& zip, const std::string& prefix)
 {
     const bool isScript = zip->contains("constants.pkl");
     Checkpoint checkpoint;
-    checkpoint.format = isScript ? FileFormat::TorchScript : FileFormat::Torch;
     ScriptSources sources;
     if (isScript)
         sources = [&](std::string_view module) {
@@ -105,8 +119,10 @@ Checkpoint readTorchArchive(const std::shared_ptr<const ZipArchive>& zip, const 
         objects.try_emplace("constants", readPickle(*zip, "constants"), "constants", sources, checkpoint);
     if (zip->contains(kMetadataEntry))
         checkpoint.metadata = metadataFromText(asText(zip->read(kMetadataEntry, kMaxProgramBytes).bytes));
-    checkpoint.rewrite = [zip, objects = std::move(objects)](Conversion& conversion, AtomicFile& file) {
+    checkpoint.rewrite = [zip, isScript, objects = std::move(objects)](Conversion& conversion, AtomicFile& file) {
         rewrite(*zip, objects, conversion, file);
+        if (isScript)
+            conversion.notes.emplace_back("It is still a TorchScript archive, and its code is unchanged.");
     };
     return checkpoint;
 }
@@ -141,10 +157,8 @@ void writeTorchArchive(const SavedObject& object, Conversion& conversion, Atomic
 
 std::vector<TensorData> readSavedTensors(const SharedBytes& content, const std::string& subject)
 {
-    ZipArchive zip(content, subject);
-    zip.enterRootFolder();
     Checkpoint checkpoint;
-    nameTensors(*readPickle(zip, "data"), "", {}, checkpoint);
+    nameTensors(*readPickle(*ZipArchive(content, subject).rootFolder(), "data"), "", {}, checkpoint);
     std::vector<TensorData> tensors;
     for (StoredTensor& tensor : checkpoint.tensors)
         tensors.push_back(tensor.data.inMemory());

@@ -13,7 +13,7 @@ namespace {
 using Kind = PickleValue::Kind;
 using Spelling = std::pair<std::string_view, DType>;
 
-/// The first for a dtype is the one to write.
+/// PyTorch's storage types. Where a dtype has several, the first is the one to write.
 constexpr std::array<Spelling, 18> kStorageTypes{{{"HalfStorage", DType::Fp16},
                                                   {"BFloat16Storage", DType::Bf16},
                                                   {"FloatStorage", DType::Fp32},
@@ -33,7 +33,7 @@ constexpr std::array<Spelling, 18> kStorageTypes{{{"HalfStorage", DType::Fp16},
                                                   {"QUInt4x2Storage", DType::UInt8},
                                                   {"QUInt2x4Storage", DType::UInt8}}};
 
-/// These have no storage type, and a further argument names them.
+/// The dtypes that have no storage type, and that a further argument of the rebuilding call names.
 constexpr std::array<Spelling, 10> kNamedDTypes{{{"uint16", DType::UInt16},
                                                  {"uint32", DType::UInt32},
                                                  {"uint64", DType::UInt64},

@@ -8,8 +8,8 @@
 
 namespace halfwise {
 
-/// How a pickle of torch.save refers to a storage: ("storage", type, key, device, count), and in the format from before
-/// the zip, a view of it or None.
+/// A reference from a torch.save pickle to a storage: ("storage", type, key, device, count). The legacy format adds a
+/// view of the storage, or None.
 struct StorageId {
     std::string_view key;
     DType dtype = DType::UInt8;
@@ -18,23 +18,23 @@ struct StorageId {
     std::int64_t viewOffset = 0;
     bool isLegacy = false;
 
-    /// Absent for a value that refers to no storage.
+    /// Reads a storage's reference from a pickle's value, or returns nothing if the value is no such reference.
     static std::optional<StorageId> of(const PickleValue& value, std::string_view subject);
-    /// As the zip has it, with no view.
+    /// Returns the pickle instructions for this reference in the zip format, which has no view.
     std::string pickled() const;
 };
 
-/// A call that rebuilds a tensor. Its arguments begin with (storage, offset, shape, strides).
+/// A pickled call that rebuilds a tensor. Its arguments begin with (storage, offset, shape, strides).
 struct TensorCall {
     const PickleValue* arguments;
     StorageId storage;
     std::int64_t offset;
     TensorData data;
     bool isQuantised;
-    bool isRetypable; ///< its dtype is one of a plan's, and the storage's type alone names it
+    bool isRetypable; ///< True if the dtype is among `kPlanDTypes`, and only the storage's type names it.
 };
 
-/// A storage as it is to be written.
+/// A storage of a rewritten torch.save file: its key, its source values and the dtype to write them in.
 struct OutputStorage {
     std::string key;
     TensorData values;
@@ -51,15 +51,16 @@ public:
 
     const PickleValue& root() const { return m_pickle->root(); }
     const std::string& subject() const { return m_subject; }
-    /// In the order of the pickle.
+    /// Returns the calls that rebuild tensors, in the pickle's order.
     const std::vector<TensorCall>& calls() const { return m_calls; }
-    /// The index of the call that this value is.
+    /// Returns the index in `calls` of a pickle's value, or nothing if the value rebuilds no tensor.
     std::optional<std::size_t> callOf(const PickleValue& value) const;
-    /// PyTorch's names for dtypes that some tensors have, and that Halfwise does not know.
+    /// Returns PyTorch's names for the dtypes in this pickle that Halfwise does not know.
     const std::set<std::string>& unknownDTypes() const { return m_unknownDTypes; }
 
-    /// The pickle with a dtype for each call, and the storages to go with it. Views that keep one dtype between them
-    /// keep their storage too, with its offsets and strides; otherwise each run of overlapping views gets its own.
+    /// Returns the pickle with a new dtype for each of `calls`, and adds its storages to `storages`. Views that all get
+    /// one dtype still share their storage, with their offsets and strides. Otherwise each run of overlapping views
+    /// gets a storage of its own.
     std::string retyped(const std::vector<DType>& dtypes, std::vector<OutputStorage>& storages) const;
 
 private:
@@ -68,9 +69,10 @@ private:
                         std::optional<std::int64_t> count) const;
     void split(std::vector<std::size_t> views, const std::vector<DType>& dtypes, std::vector<PickleEdit>& edits,
                std::vector<OutputStorage>& storages) const;
-    /// Adds the edits that turn the references of the format from before the zip into those of the zip.
+    /// Adds the edits that turn the legacy format's storage references into those of the zip format.
     void updateReferences(std::vector<PickleEdit>& edits) const;
-    /// A pickle is a program, and an edit can mean something else in one that no pickler wrote.
+    /// Returns whether an edited pickle parses to the intended tensors. A pickle is a program, so an edit can mean
+    /// something else in one that no pickler wrote.
     bool readsBack(std::string_view result, const std::vector<DType>& dtypes,
                    const std::vector<OutputStorage>& storages) const;
     PickleEdit editFor(const TensorCall& call, const OutputStorage& storage, std::int64_t start) const;
@@ -79,17 +81,19 @@ private:
     Storages m_storages;
     std::string m_subject;
     std::vector<TensorCall> m_calls;
-    std::unordered_map<const PickleValue*, std::size_t> m_callIndex; ///< by the call, and by its arguments
+    /// Each call's index, by its pickled value and by its arguments.
+    std::unordered_map<const PickleValue*, std::size_t> m_callIndex;
     std::set<std::string> m_unknownDTypes;
 };
 
-/// Throws unless there is room for one more. Shared values can make a small pickle an enormous tree.
+/// Throws if one more tensor would exceed the limits on tensors and names. Shared values can make a small pickle stand
+/// for an enormous tree.
 void checkTensorCount(std::size_t count, std::size_t nameBytes, std::string_view subject);
 
-/// Reads "float32" as in `torch.float32`.
+/// Returns the dtype that PyTorch names so, such as "float32" for `torch.float32`, or nothing for an unknown name.
 std::optional<DType> dtypeFromTorchName(std::string_view name);
 
-/// The instructions that rebuild a row-major tensor from a storage that holds nothing else.
+/// Returns the pickle instructions that rebuild a row-major tensor from a storage that holds nothing else.
 std::string pickledTensor(std::string_view key, DType dtype, std::vector<std::int64_t> shape, std::string_view name);
 
 } // namespace halfwise

@@ -1,4 +1,4 @@
-#include "core/checkpoint/ZipArchive.h"
+#include "core/checkpoint/zip/ZipArchive.h"
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
@@ -32,7 +32,8 @@ namespace {
 
 constexpr std::size_t kEndRecordBytes = 22;
 
-/// libzip alone cannot tell a cut-off file from a damaged one: it may find the end of an archive that lies inside it.
+/// Returns whether the bytes end with a zip directory. libzip cannot tell a truncated file from a damaged one: it may
+/// find the end of an archive that lies inside it.
 bool endsWithDirectory(Bytes content)
 {
     return content.size() >= kEndRecordBytes && asText(content.last(kEndRecordBytes)).starts_with("PK\x05\x06");
@@ -53,7 +54,7 @@ bool holdsSeveralArchives(Bytes content)
            start + size + kZip64EndBytes + kEndRecordBytes < content.size();
 }
 
-/// On all cores, and with no page of a mapped file kept.
+/// Computes the CRC-32 on all cores, and releases the pages of a mapped file as it goes.
 std::uint32_t checksumOf(Bytes bytes)
 {
     constexpr std::size_t kBlockBytes = kPieceBytes / 4;
@@ -127,7 +128,7 @@ public:
     OpenEntry(const OpenEntry&) = delete;
     OpenEntry& operator=(const OpenEntry&) = delete;
 
-    /// The number of bytes, or -1. Also tells where in the archive libzip has looked for them.
+    /// Returns the number of bytes read, or -1. `place` receives the offset in the archive that libzip read from.
     std::int64_t read(std::span<std::byte> into, std::uint64_t* place = nullptr)
     {
         const std::lock_guard lock(m_source.mutex);
@@ -142,7 +143,7 @@ private:
     zip_file_t* m_file = nullptr;
 };
 
-/// False if the entry is damaged.
+/// Passes a range of a compressed entry to the sink, and returns false if the entry is damaged.
 bool inflateRange(OpenEntry& entry, std::uint64_t offset, std::uint64_t length, const ByteSink& consume)
 {
     const std::uint64_t end = offset + length;
@@ -159,7 +160,7 @@ bool inflateRange(OpenEntry& entry, std::uint64_t offset, std::uint64_t length, 
     return true;
 }
 
-/// What reads one entry, and may outlive its archive.
+/// Reads one entry. It may outlive its archive.
 struct EntryReader {
     std::shared_ptr<ZipArchive::Source> source;
     std::string subject;
@@ -178,7 +179,7 @@ struct EntryReader {
             conclude(open.read({&more, 1}) == 0);
     }
 
-    /// `stored` is empty for a compressed entry.
+    /// Verifies the entry's checksum. `stored` holds its bytes, or is empty for a compressed entry.
     void check(Bytes stored) const
     {
         if (source->isIntact[index])
@@ -226,12 +227,14 @@ ZipArchive::ZipArchive(SharedBytes content, std::string subject)
     }
 }
 
-void ZipArchive::enterRootFolder()
+std::shared_ptr<const ZipArchive> ZipArchive::rootFolder() const
 {
-    std::map<std::string, std::uint64_t> inside;
+    ZipArchive inside;
+    inside.m_source = m_source;
+    inside.m_subject = m_subject;
     for (const auto& [path, index] : m_entries)
-        inside.emplace(path.substr(path.find('/') + 1), index);
-    m_entries = std::move(inside);
+        inside.m_entries.emplace(path.substr(path.find('/') + 1), index);
+    return std::make_shared<const ZipArchive>(std::move(inside));
 }
 
 std::vector<std::string> ZipArchive::names() const

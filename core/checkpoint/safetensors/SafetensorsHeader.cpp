@@ -1,4 +1,4 @@
-#include "core/checkpoint/SafetensorsHeader.h"
+#include "core/checkpoint/safetensors/SafetensorsHeader.h"
 
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"

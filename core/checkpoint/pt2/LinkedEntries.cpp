@@ -1,4 +1,4 @@
-#include "core/checkpoint/LinkedEntries.h"
+#include "core/checkpoint/pt2/LinkedEntries.h"
 
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
@@ -35,9 +35,7 @@ LinkedEntries::LinkedEntries(const ZipArchive& zip)
         for (const Json& file : links.at("files"))
             m_files.push_back(openLinkedFile(file, zip.subject()));
         for (const auto& [entry, place] : links.at("entries").items()) {
-            const std::size_t index = place.at(0).get<std::size_t>();
-            const std::size_t offset = place.at(1).get<std::size_t>();
-            const std::size_t size = place.at(2).get<std::size_t>();
+            const auto [index, offset, size] = place.get<std::array<std::size_t, 3>>();
             const Bytes whole = index < m_files.size() ? m_files[index]->bytes() : Bytes();
             if (whole.empty() || offset > whole.size() || size > whole.size() - offset)
                 throw badInput("{} is damaged: its entry '{}' lies outside the files that it names. Capture it again.",
@@ -58,19 +56,6 @@ const SharedBytes* LinkedEntries::find(const std::string& entry) const
 {
     const auto found = m_entries.find(entry);
     return found == m_entries.end() ? nullptr : &found->second;
-}
-
-bool linksHold(const std::filesystem::path& capture)
-{
-    try {
-        const auto file = std::make_shared<const MappedFile>(capture);
-        ZipArchive zip({file->bytes(), file}, capture.string());
-        zip.enterRootFolder();
-        const LinkedEntries links(zip);
-        return true;
-    } catch (const Error&) {
-        return false;
-    }
 }
 
 } // namespace halfwise

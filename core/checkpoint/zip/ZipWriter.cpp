@@ -1,4 +1,4 @@
-#include "core/checkpoint/ZipWriter.h"
+#include "core/checkpoint/zip/ZipWriter.h"
 
 #include "core/base/Error.h"
 #include "core/checkpoint/ByteOrder.h"
@@ -22,7 +22,7 @@ std::string zip64Field(const std::string& values)
     return values.empty() ? "" : littleEndian(1, 2) + littleEndian(values.size(), 2) + values;
 }
 
-/// From the version needed to the length of the name, which both headers of an entry hold.
+/// Returns the fields that an entry's local and central headers share, from the version needed to the name's length.
 std::string commonFields(std::uint64_t checksum, std::uint64_t size, std::size_t nameLength, bool needsZip64)
 {
     constexpr std::uint64_t kUtf8Names = 0x800;

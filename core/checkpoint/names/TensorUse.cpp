@@ -1,6 +1,6 @@
-#include "core/checkpoint/TensorUse.h"
+#include "core/checkpoint/names/TensorUse.h"
 
-#include "core/checkpoint/NameWords.h"
+#include "core/checkpoint/names/NameWords.h"
 
 namespace halfwise {
 namespace {

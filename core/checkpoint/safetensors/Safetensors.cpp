@@ -1,4 +1,4 @@
-#include "core/checkpoint/Safetensors.h"
+#include "core/checkpoint/safetensors/Safetensors.h"
 
 #include "core/base/AtomicFile.h"
 #include "core/base/Error.h"
@@ -6,7 +6,7 @@
 #include "core/base/Text.h"
 #include "core/checkpoint/ByteOrder.h"
 #include "core/checkpoint/Limits.h"
-#include "core/checkpoint/SafetensorsHeader.h"
+#include "core/checkpoint/safetensors/SafetensorsHeader.h"
 
 #include <algorithm>
 
@@ -106,6 +106,16 @@ bool looksLikeSafetensors(Bytes content)
                                            text.substr(0, 4096).find("\"data_offsets\"") != std::string_view::npos));
 }
 
+bool isSafetensors(const FormatInput& input)
+{
+    return looksLikeSafetensors(input.file()->bytes());
+}
+
+Checkpoint readSafetensors(const FormatInput& input)
+{
+    return readSafetensors(input.content(), input.name());
+}
+
 Checkpoint readSafetensors(const SharedBytes& content, const std::string& name)
 {
     const std::uint64_t fileSize = content.bytes.size();
@@ -141,9 +151,15 @@ Checkpoint readSafetensors(const SharedBytes& content, const std::string& name)
     return checkpoint;
 }
 
-void writeSafetensors(Conversion& conversion, std::span<const ExportedTensor> tensors, const Metadata& metadata,
+void writeSafetensors(Conversion& conversion, AtomicFile& file)
+{
+    writeSafetensors(conversion, conversion.tensors(), conversion.metadata, file);
+}
+
+void writeSafetensors(Conversion& conversion, std::span<const ExportedTensor> tensors, Metadata metadata,
                       AtomicFile& file)
 {
+    metadata.emplace("format", "pt"); // transformers looks for this entry
     std::vector<SafetensorsEntry> entries;
     for (const ExportedTensor& tensor : tensors)
         entries.push_back({tensor.key, tensor.dtype, tensor.stored->data.shape,

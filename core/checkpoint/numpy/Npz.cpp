@@ -1,8 +1,9 @@
-#include "core/checkpoint/Npz.h"
+#include "core/checkpoint/numpy/Npz.h"
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ByteOrder.h"
+#include "core/checkpoint/zip/ZipArchive.h"
 
 #include <charconv>
 
@@ -35,7 +36,7 @@ public:
         m_dataStart = start.size() + lengthBytes + length;
     }
 
-    /// Such as "<f4". That of a structured array is a list, and comes out as "records".
+    /// Returns the array's type, such as "<f4", or "records" for a structured array.
     std::string_view typeCode() const
     {
         const std::string_view value = field("descr");
@@ -76,7 +77,7 @@ private:
         return std::string(asText(m_file.part(offset, length).unchecked().whole().bytes));
     }
 
-    /// From the start of a key's value to the end of the header.
+    /// Returns the header's text from the start of a key's value to the header's end.
     std::string_view field(std::string_view key) const
     {
         const std::size_t colon = m_header.find(':', m_header.find(key));
@@ -111,15 +112,17 @@ private:
 
 } // namespace
 
-bool isNpz(const ZipArchive& zip)
+bool isNpz(const FormatInput& input)
 {
-    return !zip.find("", kSuffix).empty() && zip.find("", "data.pkl").empty() && zip.find("", "archive_format").empty();
+    const auto zip = input.zip();
+    return zip && !zip->find("", kSuffix).empty() && zip->find("", "data.pkl").empty() &&
+           zip->find("", "archive_format").empty();
 }
 
-Checkpoint readNpz(const ZipArchive& zip)
+Checkpoint readNpz(const FormatInput& input)
 {
+    const ZipArchive& zip = *input.zip();
     Checkpoint checkpoint;
-    checkpoint.format = FileFormat::Npz;
     std::vector<std::string> unread;
     for (const std::string& entry : zip.names()) {
         if (!entry.ends_with(kSuffix)) {

@@ -1,11 +1,11 @@
-#include "core/checkpoint/Pt2Weights.h"
+#include "core/checkpoint/pt2/Pt2Weights.h"
 
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/Limits.h"
-#include "core/checkpoint/LinkedEntries.h"
-#include "core/checkpoint/Pt2Archive.h"
+#include "core/checkpoint/pt2/LinkedEntries.h"
+#include "core/checkpoint/pt2/Pt2Archive.h"
 #include "core/checkpoint/torch/TorchSave.h"
 
 #include <algorithm>
@@ -20,11 +20,9 @@ const std::string kPlanEntry = "extra/halfwise_plan.json";
 
 std::vector<StoredTensor> readNested(const ZipArchive& outer, const std::string& entry, const std::string& prefix)
 {
-    const auto zip =
-        std::make_shared<ZipArchive>(outer.storage(entry).unchecked().whole(), // its entries have their own checksums
-                                     fmt::format("'{}' in {}", entry, outer.subject()));
-    zip->enterRootFolder();
-    return readTorchArchive(zip, prefix).tensors;
+    // The inner entries have their own checksums.
+    const ZipArchive zip(outer.storage(entry).unchecked().whole(), fmt::format("'{}' in {}", entry, outer.subject()));
+    return readTorchZip(zip.rootFolder(), prefix).tensors;
 }
 
 std::vector<StoredTensor> readTable(const ZipArchive& zip, const std::string& entry)
@@ -74,28 +72,29 @@ std::vector<StoredTensor> readWeightsAlone(const ZipArchive& zip)
 
 } // namespace
 
-bool looksLikePt2(const ZipArchive& zip)
+bool isPt2(const FormatInput& input)
 {
-    return zip.contains("archive_format") || !zip.find("models/", ".json").empty() ||
-           !zip.find(kOldStateDict, "").empty();
+    const auto zip = input.zipRoot();
+    return zip && (zip->contains("archive_format") || !zip->find("models/", ".json").empty() ||
+                   !zip->find(kOldStateDict, "").empty());
 }
 
-Checkpoint readPt2(const std::shared_ptr<const ZipArchive>& zip)
+Checkpoint readPt2(const FormatInput& input)
 {
+    const auto zip = input.zipRoot();
     Checkpoint checkpoint;
     try {
         checkpoint = Pt2Archive(zip).readCheckpoint();
     } catch (const ChecksumMismatch&) {
         throw;
-    } catch (const Error& obstacle) {
+    } catch (const Error& error) {
         if (!LinkedEntries::existIn(*zip))
             checkpoint.tensors = readWeightsAlone(*zip);
         if (checkpoint.tensors.empty())
             throw;
-        checkpoint.format = FileFormat::Pt2;
         checkpoint.otherContent = {"the graph"};
-        checkpoint.notes = {fmt::format("The graph cannot be run, though its weights can be listed and converted. {}",
-                                        obstacle.what())};
+        checkpoint.notes = {
+            fmt::format("The graph cannot be run, though its weights can be listed and converted. {}", error.what())};
     }
     for (const std::string& name : zip->names()) {
         if (name.starts_with("extra/") && name != kPlanEntry)

@@ -1,8 +1,8 @@
-#include "core/checkpoint/Conventions.h"
+#include "core/checkpoint/names/Conventions.h"
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
-#include "core/checkpoint/NameWords.h"
+#include "core/checkpoint/names/NameWords.h"
 
 #include <algorithm>
 #include <array>
@@ -12,7 +12,7 @@
 namespace halfwise {
 namespace {
 
-/// Masks, indices and counters are integers too.
+/// Returns whether a tensor is a quantised weight. Masks, indices and counters are integers too, and are not.
 bool isQuantisedWeight(const StoredTensor& tensor)
 {
     const DType dtype = tensor.data.dtype;
@@ -31,7 +31,8 @@ bool isNamedAsScale(std::string_view name)
            hasWord(name, {"scb", "biases", "offset", "shift", "zp", "min", "max"});
 }
 
-/// `next` is the part after it. "opt" is also the name of a language model.
+/// Returns whether a part of a name marks an optimiser. `next`, the part after it, tells "opt" from the language model
+/// OPT.
 bool isNamedAsOptimizer(std::string_view part, std::string_view next)
 {
     if (part == "param_groups" || isNamedAsOptimizerSlot(part))
@@ -80,7 +81,7 @@ std::vector<bool> findOptimizerTensors(const std::vector<StoredTensor>& tensors)
     return found;
 }
 
-/// The modules with a tensor beneath them that is no optimiser's.
+/// Returns the modules whose subtree has a tensor that is not optimiser state.
 std::unordered_set<std::string_view> modulesBesideOptimizers(const std::vector<StoredTensor>& tensors,
                                                              const std::vector<bool>& isOptimizers)
 {

@@ -2,7 +2,7 @@
 
 #include "core/base/Json.h"
 #include "core/checkpoint/Checkpoint.h"
-#include "core/checkpoint/ZipArchive.h"
+#include "core/checkpoint/zip/ZipArchive.h"
 
 namespace halfwise {
 
@@ -10,12 +10,12 @@ class LinkedEntries;
 
 /// One entry of a node's `nn_module_stack`.
 struct ModuleFrame {
-    std::string call; ///< differs between two calls of one module
+    std::string call; ///< An identifier that differs between two calls of one module.
     std::string path;
     std::string type;
 };
 
-/// An archive from `torch.export.save`, which Halfwise's captures extend. See docs/formats.md.
+/// Reads an archive from `torch.export.save`, or a capture, which is such an archive with traces. See docs/formats.md.
 class Pt2Archive
 {
 public:
@@ -24,37 +24,37 @@ public:
     static constexpr int kSchemaVersion = 8;
 
     explicit Pt2Archive(const std::shared_ptr<const MappedFile>& file);
-    /// `zip` has entered its root folder.
+    /// Opens the archive from the root folder of its zip.
     explicit Pt2Archive(std::shared_ptr<const ZipArchive> zip);
     ~Pt2Archive();
 
-    /// Throws if the graph cannot be run.
+    /// Describes the archive's modules and tensors. Throws if its graph cannot be run.
     Checkpoint readCheckpoint() const;
 
     const std::string& name() const { return m_name; }
-    /// A capture's manifest, or null for a plain export.
+    /// Returns a capture's manifest, or null for a plain torch.export file.
     const Json* manifest() const { return m_manifest.get(); }
-    /// The exported program, parsed on first use.
+    /// Returns the exported program's JSON, which is parsed on first use.
     const Json& program() const;
     bool contains(const std::string& entry) const { return m_zip->contains(entry); }
     Json readJson(const std::string& entry) const;
-    /// A tensor that the manifest describes.
+    /// Returns the tensor that an entry of a capture's manifest describes.
     TensorData readCapturedTensor(const Json& description) const;
-    /// A weight or a constant of the exported program.
+    /// Returns a weight or a constant of the exported program, by name.
     TensorData readPayload(const std::string& name) const;
     std::vector<TensorData> readSampleInputs() const;
 
-    /// A tensor by its `tensor_meta`.
+    /// Returns the view of `storage` that torch.export's `tensor_meta` describes.
     static TensorData tensorIn(const Storage& storage, const Json& meta, std::string_view subject);
-    /// An archive records a tie only as two names for the same bytes.
+    /// Sets `tiedTo` on tensors that are equal views of the same bytes, which is how an archive records a tie.
     static void findTies(std::vector<StoredTensor>& tensors);
     static DType dtypeOfScalarType(const Json& code);
-    /// The modules around a node of the program, outermost first.
+    /// Returns the module calls that enclose a node of the program, outermost first.
     static std::vector<ModuleFrame> moduleStack(const Json& node);
 
 private:
     void readPayloadTable(const std::string& folder);
-    /// From the archive, or from the file that it links to.
+    /// Returns an entry's bytes, from the archive or from the file that the entry links to.
     Storage readValues(const std::string& entry) const;
     StoredTensor storedTensor(const std::string& name, TensorRole role, bool persistent) const;
     void describeCapture(Checkpoint& checkpoint) const;
@@ -63,7 +63,7 @@ private:
 
     std::shared_ptr<const ZipArchive> m_zip;
     std::string m_name;
-    std::string m_model; ///< "model", unless the archive names its programs
+    std::string m_model; ///< The program's name in the archive, which is "model" by default.
     std::unique_ptr<Json> m_manifest;
     std::unique_ptr<Json> m_payloads;
     std::unique_ptr<const LinkedEntries> m_links;

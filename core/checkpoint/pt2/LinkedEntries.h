@@ -1,21 +1,22 @@
 #pragma once
 
-#include "core/checkpoint/ZipArchive.h"
+#include "core/checkpoint/zip/ZipArchive.h"
 
 #include <unordered_map>
 
 namespace halfwise {
 
-/// The entries of a capture whose bytes stay in a checkpoint's files. See docs/formats.md.
+/// The zip entries of a capture whose bytes were left in the source checkpoint's files. See docs/formats.md.
 class LinkedEntries
 {
 public:
-    /// `zip` has entered its root folder. Throws if one of the files has moved or changed since the capture.
+    /// Opens the files that a capture links to, and throws if one has moved or changed. `zip` is the archive's root
+    /// folder.
     explicit LinkedEntries(const ZipArchive& zip);
 
     static bool existIn(const ZipArchive& zip);
 
-    /// Null for an entry that the archive holds itself.
+    /// Returns the bytes of a linked entry, or null for an entry that the archive holds itself.
     const SharedBytes* find(const std::string& entry) const;
     const std::vector<std::shared_ptr<const MappedFile>>& files() const { return m_files; }
 
@@ -23,8 +24,5 @@ private:
     std::vector<std::shared_ptr<const MappedFile>> m_files;
     std::unordered_map<std::string, SharedBytes> m_entries;
 };
-
-/// Whether the file is an archive, and all files that it links to are as it left them.
-bool linksHold(const std::filesystem::path& capture);
 
 } // namespace halfwise

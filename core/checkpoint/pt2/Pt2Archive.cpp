@@ -1,10 +1,10 @@
-#include "core/checkpoint/Pt2Archive.h"
+#include "core/checkpoint/pt2/Pt2Archive.h"
 
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/checkpoint/Limits.h"
-#include "core/checkpoint/LinkedEntries.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/checkpoint/pt2/LinkedEntries.h"
 #include "core/checkpoint/torch/TorchSave.h"
 
 #include <algorithm>
@@ -42,16 +42,14 @@ void addInput(Checkpoint& checkpoint, const std::string& name, DType dtype)
         checkpoint.inputs.push_back(name);
 }
 
-std::shared_ptr<const ZipArchive> openArchive(const std::shared_ptr<const MappedFile>& file)
-{
-    const auto zip = std::make_shared<ZipArchive>(SharedBytes{file->bytes(), file}, file->path().string());
-    zip->enterRootFolder();
-    return zip;
-}
-
 } // namespace
 
-Pt2Archive::Pt2Archive(const std::shared_ptr<const MappedFile>& file) : Pt2Archive(openArchive(file)) {}
+HALFWISE_JSON_READER(StoredModule, ("path", path), ("type", type), ("same_as", sameAs))
+
+Pt2Archive::Pt2Archive(const std::shared_ptr<const MappedFile>& file)
+    : Pt2Archive(ZipArchive({file->bytes(), file}, file->path().string()).rootFolder())
+{
+}
 
 Pt2Archive::Pt2Archive(std::shared_ptr<const ZipArchive> zip)
     : m_zip(std::move(zip)), m_name(m_zip->subject()), m_payloads(std::make_unique<Json>(Json::object()))
@@ -119,9 +117,8 @@ TensorData Pt2Archive::readCapturedTensor(const Json& description) const
     if (!dtype || bitWidth(*dtype) < 8)
         throw badInput("{} is {}, which the engine cannot run. Capture the model with its weights dequantised.",
                        subject, description["dtype"].dump());
-    return TensorData::within(readValues(description["file"]), *dtype,
-                              description.at("shape").get<std::vector<std::int64_t>>(),
-                              description.at("strides").get<std::vector<std::int64_t>>(), 0, subject);
+    return TensorData::within(readValues(description["file"]), *dtype, description.at("shape"),
+                              description.at("strides"), 0, subject);
 }
 
 TensorData Pt2Archive::readPayload(const std::string& name) const
@@ -204,11 +201,7 @@ StoredTensor Pt2Archive::storedTensor(const std::string& name, TensorRole role, 
 
 void Pt2Archive::describeCapture(Checkpoint& checkpoint) const
 {
-    for (const Json& module : m_manifest->at("modules")) {
-        checkpoint.modules.push_back({module.at("path"), module.at("type"), {}});
-        if (!module.at("same_as").is_null())
-            checkpoint.modules.back().sameAs = module["same_as"].get<std::string>();
-    }
+    m_manifest->at("modules").get_to(checkpoint.modules);
     std::map<std::string, std::size_t> indices;
     for (const Json& entry : m_manifest->at("tensors")) {
         const std::string name = entry.at("name");
@@ -224,7 +217,7 @@ void Pt2Archive::describeCapture(Checkpoint& checkpoint) const
             indices.emplace(name, checkpoint.tensors.size());
         checkpoint.tensors.push_back(std::move(tensor));
     }
-    checkpoint.methods = textsIn(m_manifest->value("method", Json()));
+    checkpoint.methods = textsIn(m_manifest->at("method"));
     std::erase(checkpoint.methods, "forward");
     if (const auto origin = m_manifest->find("origin"); origin != m_manifest->end()) {
         checkpoint.origin = readOrigin(*origin);
@@ -290,7 +283,6 @@ void Pt2Archive::describePlainExport(Checkpoint& checkpoint) const
 Checkpoint Pt2Archive::readCheckpoint() const
 {
     Checkpoint checkpoint;
-    checkpoint.format = FileFormat::Pt2;
     checkpoint.otherContent = {"the graph"};
     checkpoint.hasGraph = true;
     checkpoint.linkedFiles = m_links->files();

@@ -8,16 +8,16 @@
 
 namespace halfwise {
 
-/// An entry does not hold the bytes that were saved in it.
+/// The error for a zip entry whose bytes do not match its checksum.
 struct ChecksumMismatch : Error {
     explicit ChecksumMismatch(const Error& error) : Error(error) {}
 };
 
-/// A zip in memory. What it hands out may outlive it, and may be read from any thread.
+/// Reads a zip archive from memory. The storages that it returns may outlive it, and may be read from any thread.
 class ZipArchive
 {
 public:
-    /// `subject` names the archive in errors.
+    /// Reads the archive's directory. `subject` names the archive in errors.
     ZipArchive(SharedBytes content, std::string subject);
 
     static bool looksLikeOne(Bytes content)
@@ -25,23 +25,26 @@ public:
         return asText(content).starts_with("PK\x03\x04") || asText(content).starts_with("PK\x05\x06");
     }
 
-    /// PyTorch puts every entry under one root folder. From now on, names leave that out.
-    void enterRootFolder();
+    /// Returns the archive with the first folder left out of each name. PyTorch puts every entry under one root folder.
+    std::shared_ptr<const ZipArchive> rootFolder() const;
 
     const std::string& subject() const { return m_subject; }
     bool contains(const std::string& name) const { return m_entries.contains(name); }
-    /// In the archive's order.
+    /// Returns the names of all entries, in the archive's order.
     std::vector<std::string> names() const;
-    /// The first name with this start and end, or an empty string.
+    /// Returns the first entry's name that has this prefix and suffix, or an empty string.
     std::string find(const std::string& prefix, std::string_view suffix) const;
-    /// Reads nothing yet. The first use of the bytes checks them, unless the checksum is 0, which stands for none.
+    /// Returns an entry without reading it. The first use of its bytes verifies its checksum, unless that is 0.
     Storage storage(const std::string& name) const;
-    /// Checks the entry. An uncompressed one is returned where it lies, and a compressed one is inflated.
+    /// Returns an entry's verified bytes: in place if they are uncompressed, and otherwise inflated. Throws if the
+    /// entry is larger than `limit`.
     SharedBytes read(const std::string& name, std::uint64_t limit = std::numeric_limits<std::uint64_t>::max()) const;
 
     struct Source;
 
 private:
+    ZipArchive() = default;
+
     std::shared_ptr<Source> m_source;
     std::string m_subject;
     std::map<std::string, std::uint64_t> m_entries;

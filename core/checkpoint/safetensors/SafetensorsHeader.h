@@ -6,10 +6,10 @@ namespace halfwise {
 
 constexpr std::string_view kSafetensorsMetadataKey = "__metadata__";
 
-/// Returns the format's name for a dtype, such as "F16". It is empty for a dtype that the format cannot hold.
+/// Returns the name that safetensors has for a dtype, such as "F16", or an empty string if it cannot hold the dtype.
 std::string_view safetensorsName(DType dtype);
 
-/// What a header says of one tensor.
+/// One tensor's entry in a safetensors header, with the byte range of its values.
 struct Placement {
     std::string name;
     DType dtype;
@@ -18,7 +18,8 @@ struct Placement {
     std::uint64_t end;
 };
 
-/// `name` is the file's, for an error. The entries are not yet checked against their sizes, or against each other.
+/// Parses a safetensors header, and fills `metadata`. The entries' ranges are not yet checked against their shapes or
+/// each other. `name` names the file in errors.
 std::vector<Placement> readSafetensorsHeader(std::string_view text, const std::string& name, Metadata& metadata);
 
 } // namespace halfwise

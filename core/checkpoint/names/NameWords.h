@@ -1,6 +1,6 @@
 #pragma once
 
-// Looks for words in a tensor's name, in any letter case. The words are in lower case.
+// Looks for words in a tensor's name, in any letter case. Callers give the words in lower case.
 
 #include "core/base/Text.h"
 
@@ -11,13 +11,14 @@ namespace halfwise {
 
 using Words = std::initializer_list<std::string_view>;
 
+/// Returns whether one of the words occurs anywhere in the name.
 inline bool mentions(std::string_view name, Words words)
 {
     const std::string lowered = lowerCase(name);
     return std::any_of(words.begin(), words.end(), [&](auto word) { return lowered.find(word) != std::string::npos; });
 }
 
-/// Whether one of the words stands alone between underscores or other marks, as "ema" does in "model_ema".
+/// Returns whether one of the words stands alone in the name, as "ema" does in "model_ema" and not in "schema".
 inline bool hasWord(std::string_view name, Words words)
 {
     const std::string lowered = lowerCase(name);
