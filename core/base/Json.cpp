@@ -4,40 +4,53 @@
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
-#include <cmath>
-#include <limits>
+#include <algorithm>
 
 namespace halfwise {
 namespace {
 
-/// Returns an upper bound of the memory that the parsed text takes. The library aborts where it runs out of memory, and
-/// its own callback for each value takes quadratic time, so the text is measured before it is parsed.
-std::uint64_t parsedSizeBound(std::string_view text)
+[[noreturn]] void refuseDepth(std::string_view subject)
+{
+    throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
+}
+
+/// Measures a text before it is parsed: the library aborts where it runs out of memory, and its own depth callback
+/// takes quadratic time. A comment may hold any quotes and brackets, so from the first one on, every character counts
+/// toward the memory, and the depth is unknown. Returns whether the depth was checked.
+bool checkJsonLimits(std::string_view text, std::string_view subject)
 {
     // What the library allocates, with the spare room of a growing list. A member costs an element and a string.
     constexpr std::uint64_t kElementBytes = 48;
     constexpr std::uint64_t kContainerBytes = 64;
-    constexpr std::uint64_t kQuoteBytes = 24;
+    constexpr std::uint64_t kStringBytes = 48;
     std::uint64_t memory = text.size();
-    bool inString = false;
-    bool hasComments =
-        false; // a comment may hold a lone quote, so from the first one on nothing is skipped as a string
+    int depth = 0;
+    bool hasComments = false;
     for (std::size_t i = 0; i < text.size() && memory <= kMaxJsonMemory; ++i) {
         const char c = text[i];
         if (c == '"') {
-            inString = !inString && !hasComments;
-            memory += kQuoteBytes;
-        } else if (inString) {
-            i += c == '\\' ? 1 : 0;
+            memory += hasComments ? kStringBytes / 2 : kStringBytes;
+            while (!hasComments && ++i < text.size() && text[i] != '"') {
+                if (text[i] == '\\')
+                    ++i;
+            }
         } else if (c == '/') {
             hasComments = true;
         } else if (c == '[' || c == '{') {
             memory += kContainerBytes + kElementBytes;
+            if (++depth > kMaxJsonDepth && !hasComments)
+                refuseDepth(subject);
+        } else if (c == ']' || c == '}') {
+            --depth;
         } else if (c == ',') {
             memory += kElementBytes;
         }
     }
-    return memory;
+    if (memory > kMaxJsonMemory)
+        throw badInput("{} holds so many values that reading them would take over {} of memory, which is Halfwise's "
+                       "limit. It is probably damaged, so download or save it again.",
+                       subject, formatBytes(kMaxJsonMemory));
+    return !hasComments;
 }
 
 bool isDeeperThan(const Json& value, int levels)
@@ -58,14 +71,11 @@ void refuseJsonValue(const Json& value, std::string_view wanted)
 
 Json parseJson(std::string_view text, std::string_view subject, bool allowComments)
 {
-    if (parsedSizeBound(text) > kMaxJsonMemory)
-        throw badInput("{} holds so many values that reading them would take over {} of memory, which is Halfwise's "
-                       "limit. It is probably damaged, so download or save it again.",
-                       subject, formatBytes(kMaxJsonMemory));
+    const bool isDepthChecked = checkJsonLimits(text, subject);
     try {
         Json json = Json::parse(text, nullptr, true, allowComments); // neither parsing nor freeing recurses
-        if (isDeeperThan(json, kMaxJsonDepth))
-            throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
+        if (!isDepthChecked && isDeeperThan(json, kMaxJsonDepth))
+            refuseDepth(subject);
         return json;
     } catch (const Json::exception& error) {
         throw badInput("{} is not valid JSON: {}.", subject, jsonProblem(error));

@@ -68,14 +68,14 @@ private slots:
         QVERIFY(parseJson(nested(kMaxJsonDepth), "it").is_array());
         VERIFY_CONTAINS(refusal([&] { parseJson(nested(kMaxJsonDepth + 1), "it"); }), "nested");
         VERIFY_CONTAINS(refusal([&] { parseJson("/* \" ]]] */" + nested(100000), "it", true); }), "nested");
-        VERIFY_CONTAINS(refusal([] { parseJson(std::string(100000, '['), "it"); }), "not valid JSON");
+        VERIFY_CONTAINS(refusal([] { parseJson(std::string(100000, '['), "it"); }), "nested");
         QVERIFY(parseJson("// " + std::string(1000, '[') + "\n1", "it", true).is_number());
         QVERIFY(parseJson('"' + std::string(1000, '[') + '"', "it").is_string());
     }
 
     void aCommentCannotHideValuesFromTheMemoryLimit()
     {
-        const std::string flood(7'000'000, '[');
+        const std::string flood(15'000'000, ',');
         for (const char* start : {"", "/* \" */", "// \"\n", "[\"\\\"\", /* \" */"})
             VERIFY_CONTAINS(refusal([&] { parseJson(start + flood, "it", true); }), "700.0 MB");
         QVERIFY(parseJson("\"/" + flood + '"', "it", true).is_string());
