@@ -106,16 +106,6 @@ bool looksLikeSafetensors(Bytes content)
                                            text.substr(0, 4096).find("\"data_offsets\"") != std::string_view::npos));
 }
 
-bool isSafetensors(const FormatInput& input)
-{
-    return looksLikeSafetensors(input.file()->bytes());
-}
-
-Checkpoint readSafetensors(const FormatInput& input)
-{
-    return readSafetensors(input.content(), input.name());
-}
-
 Checkpoint readSafetensors(const SharedBytes& content, const std::string& name)
 {
     const std::uint64_t fileSize = content.bytes.size();

@@ -6,10 +6,8 @@ namespace halfwise {
 
 /// Returns whether the bytes start with a safetensors header.
 bool looksLikeSafetensors(Bytes content);
-bool isSafetensors(const FormatInput& input);
 /// Reads a safetensors file. The format has no order, so the tensors are sorted by name, with numbers by their value.
 Checkpoint readSafetensors(const SharedBytes& content, const std::string& name);
-Checkpoint readSafetensors(const FormatInput& input);
 
 /// One tensor to write to a safetensors file.
 struct SafetensorsEntry {

@@ -54,16 +54,6 @@ bool looksLikeLegacyTorch(Bytes content)
     return start.starts_with('\x80') && start.find(kMagicNumber) != std::string_view::npos;
 }
 
-bool isLegacyTorch(const FormatInput& input)
-{
-    return looksLikeLegacyTorch(input.file()->bytes());
-}
-
-Checkpoint readLegacyTorch(const FormatInput& input)
-{
-    return readLegacyTorch(input.content(), input.name());
-}
-
 Checkpoint readLegacyTorch(const SharedBytes& content, const std::string& subject)
 {
     Bytes rest = content.bytes;

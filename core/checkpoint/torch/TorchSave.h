@@ -19,10 +19,8 @@ Checkpoint readTorchZip(const std::shared_ptr<const ZipArchive>& zip, const std:
 
 /// Returns whether the bytes start like a torch.save file from before PyTorch 1.6.
 bool looksLikeLegacyTorch(Bytes content);
-bool isLegacyTorch(const FormatInput& input);
 /// Reads a torch.save file from before PyTorch 1.6. `subject` names the file in errors.
 Checkpoint readLegacyTorch(const SharedBytes& content, const std::string& subject);
-Checkpoint readLegacyTorch(const FormatInput& input);
 
 /// Writes a dict of tensors in torch.save's zip format, which `torch.load(weights_only=True)` reads.
 void writeTorchArchive(Conversion& conversion, AtomicFile& file);
