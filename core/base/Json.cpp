@@ -4,22 +4,20 @@
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
-#include <cmath>
-#include <limits>
+#include <algorithm>
 
 namespace halfwise {
 namespace {
 
-std::size_t lastOfComment(std::string_view text, std::size_t start)
+[[noreturn]] void refuseDepth(std::string_view subject)
 {
-    const bool isBlock = text.substr(start).starts_with("/*");
-    const std::size_t end = isBlock ? text.find("*/", start + 2) : text.find_first_of("\r\n", start);
-    return end == std::string_view::npos ? text.size() : end + (isBlock ? 1 : 0);
+    throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
 }
 
-/// The parser's own depth callback takes quadratic time in the size of an object, and the library aborts where it runs
-/// out of memory. So the text is measured first.
-void checkJsonLimits(std::string_view text, std::string_view subject)
+/// Measures a text before it is parsed: the library aborts where it runs out of memory, and its own depth callback
+/// takes quadratic time. A comment may hold any quotes and brackets, so from the first one on, every character counts
+/// toward the memory, and the depth is unknown. Returns whether the depth was checked.
+bool checkJsonLimits(std::string_view text, std::string_view subject)
 {
     // What the library allocates, with the spare room of a growing list. A member costs an element and a string.
     constexpr std::uint64_t kElementBytes = 48;
@@ -27,31 +25,38 @@ void checkJsonLimits(std::string_view text, std::string_view subject)
     constexpr std::uint64_t kStringBytes = 48;
     std::uint64_t memory = text.size();
     int depth = 0;
-    bool inString = false;
-    for (std::size_t i = 0; i < text.size() && depth <= kMaxJsonDepth && memory <= kMaxJsonMemory; ++i) {
+    bool hasComments = false;
+    for (std::size_t i = 0; i < text.size() && memory <= kMaxJsonMemory; ++i) {
         const char c = text[i];
         if (c == '"') {
-            inString = !inString;
-            memory += inString ? kStringBytes : 0;
-        } else if (inString) {
-            i += c == '\\' ? 1 : 0;
+            memory += hasComments ? kStringBytes / 2 : kStringBytes;
+            while (!hasComments && ++i < text.size() && text[i] != '"') {
+                if (text[i] == '\\')
+                    ++i;
+            }
         } else if (c == '/') {
-            i = lastOfComment(text, i);
+            hasComments = true;
         } else if (c == '[' || c == '{') {
-            ++depth;
             memory += kContainerBytes + kElementBytes;
+            if (++depth > kMaxJsonDepth && !hasComments)
+                refuseDepth(subject);
         } else if (c == ']' || c == '}') {
             --depth;
         } else if (c == ',') {
             memory += kElementBytes;
         }
     }
-    if (depth > kMaxJsonDepth)
-        throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
     if (memory > kMaxJsonMemory)
         throw badInput("{} holds so many values that reading them would take over {} of memory, which is Halfwise's "
                        "limit. It is probably damaged, so download or save it again.",
                        subject, formatBytes(kMaxJsonMemory));
+    return !hasComments;
+}
+
+bool isDeeperThan(const Json& value, int levels)
+{
+    const auto isTooDeep = [&](const Json& item) { return isDeeperThan(item, levels - 1); };
+    return value.is_structured() && (levels == 0 || std::any_of(value.begin(), value.end(), isTooDeep));
 }
 
 } // namespace
@@ -66,9 +71,12 @@ void refuseJsonValue(const Json& value, std::string_view wanted)
 
 Json parseJson(std::string_view text, std::string_view subject, bool allowComments)
 {
-    checkJsonLimits(text, subject);
+    const bool isDepthChecked = checkJsonLimits(text, subject);
     try {
-        return Json::parse(text, nullptr, true, allowComments);
+        Json json = Json::parse(text, nullptr, true, allowComments); // neither parsing nor freeing recurses
+        if (!isDepthChecked && isDeeperThan(json, kMaxJsonDepth))
+            refuseDepth(subject);
+        return json;
     } catch (const Json::exception& error) {
         throw badInput("{} is not valid JSON: {}.", subject, jsonProblem(error));
     }

@@ -75,7 +75,6 @@ Checkpoint readLegacyTorch(const SharedBytes& content, const std::string& subjec
     TorchPickle::Storages storages = readStorages(*pickle, keys->root(), content, rest, subject);
 
     Checkpoint checkpoint;
-    checkpoint.format = FileFormat::LegacyTorch;
     const SavedObject object(std::make_shared<const TorchPickle>(std::move(pickle), std::move(storages), subject), "",
                              {}, checkpoint);
     checkpoint.rewrite = [object](Conversion& conversion, AtomicFile& file) {
