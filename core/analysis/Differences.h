@@ -1,6 +1,6 @@
 #pragma once
 
-// What the engine measures at the two ends of a pass, and at its choices.
+// What the engine measures of a pass's inputs, its outputs, and its integer and boolean results.
 
 #include "core/numeric/DType.h"
 
@@ -15,19 +15,20 @@ namespace halfwise {
 struct IntegerDifference {
     std::uint64_t changed = 0;
     std::uint64_t total = 0;
-    std::uint64_t nonZero = 0; ///< in the reference
-    std::uint64_t wrapped = 0; ///< values that are off by over half of their dtype's range
-    double squares = 0;        ///< of the differences
+    std::uint64_t nonZero = 0; ///< The number of non-zero values in the reference.
+    std::uint64_t wrapped = 0; ///< The number of values that are off by over half of their dtype's range.
+    double squares = 0;        ///< The sum of the squared differences.
     double referenceSquares = 0;
-    bool isNarrow = false; ///< it has fewer bits than PyTorch's indices, as pixels and sound do
+    bool isNarrow = false; ///< True if the dtype has fewer bits than PyTorch's indices, as for pixels and sound.
 
     double share() const { return static_cast<double>(changed) / std::max(static_cast<double>(total), 1.0); }
-    /// For a mask, in which a few kept boxes weigh as much as all that were dropped.
+    /// Returns the changed values as a share of the rarer kind in a mask, true or false, so that a few lost detections
+    /// count.
     double shareOfRarer() const
     {
         return static_cast<double>(changed) / std::max(static_cast<double>(std::min(nonZero, total - nonZero)), 1.0);
     }
-    /// The relative L2 distance.
+    /// Returns the relative L2 distance from the reference.
     double distance() const { return std::sqrt(squares / std::max(referenceSquares, 1.0)); }
 
     void merge(const IntegerDifference& other)
@@ -44,37 +45,38 @@ struct IntegerDifference {
 
 enum class ChoiceKind {
     Index,
-    TopK, ///< its difference counts each set of k indices once
+    TopK, ///< The indices of a top-k, which are compared as sets of k.
     Mask,
     Cast,
 };
 
-/// An integer or boolean result that a step made from floating operands, beside the reference's.
+/// A choice compared with the reference's: an integer or boolean result that a step computed from floating operands.
 struct MeasuredChoice {
     std::size_t step = 0;
     std::size_t slot = 0;
     ChoiceKind kind = ChoiceKind::Index;
     IntegerDifference difference;
-    /// It differs as in any healthy run: at a few values on the edge of a comparison, or in the order of the same top
-    /// k.
+    /// True if the choice differs only as in any healthy run: at a few values on the edge of a comparison, or in the
+    /// order of the same top k.
     bool isSlight = false;
 };
 
-/// One output of one batch. The comparisons are absent or zero in a run with no reference.
+/// One output of one batch. The comparisons with the reference are absent or zero in a run that has none.
 struct MeasuredOutput {
-    std::optional<double> error;               ///< of a floating one; infinite if its shape is not the reference's
-    std::optional<IntegerDifference> integers; ///< of any other
-    std::string reshaped;                      ///< a clause on the two shapes, if they differ
+    std::optional<double> error;               ///< A floating output's error, infinite if its shape is wrong.
+    std::optional<IntegerDifference> integers; ///< How an integer or boolean output differs.
+    std::string reshaped;                      ///< A clause on how the shape differs from the reference's.
     std::uint64_t values = 0;
     bool finite = true;
     bool referenceIsFinite = true;
-    std::uint64_t invalid = 0; ///< NaN and +inf, and -inf only where nothing else is left, since it may be a mask
+    /// The count of NaN and +inf. -inf may be a mask, and counts only if it is all there is.
+    std::uint64_t invalid = 0;
     std::uint64_t referenceInvalid = 0;
 
     bool changesIntegers() const { return integers && integers->changed > 0; }
 };
 
-/// A model input that its cast on entering the model has changed.
+/// A model input whose values change when it is cast on entering the model.
 struct InputCast {
     std::string name;
     std::size_t slot = 0;
@@ -82,7 +84,7 @@ struct InputCast {
     std::uint64_t values = 0;
     double error = 0;
     std::uint64_t overflowed = 0;
-    double flushedShare = 0; ///< of its L2 norm
+    double flushedShare = 0; ///< The share of the input's L2 norm that is flushed to zero.
 };
 
 } // namespace halfwise

@@ -53,18 +53,18 @@ void Forecast::add(const MeasuredPass& pass, std::size_t batch)
 
 void Forecast::addFor(DType dtype, const MeasuredPass& pass, std::size_t batch)
 {
-    // The trace in that dtype knows which results the model's own code would keep in fp32.
+    // The trace in the half dtype shows which results the model's own code would keep in fp32.
     const Program narrow = Program::link(m_graph, batch, {{{"*", dtype}}}, true);
-    const Counterparts twins = pass.program.counterpartsIn(narrow);
+    const Counterparts counterparts = pass.program.counterpartsIn(narrow);
     std::vector<bool> lost(pass.program.slots.size());
     for (std::size_t index = 0; index < pass.steps.size(); ++index) {
         const Step& step = pass.program.steps[index];
         for (std::size_t i = 0; !step.operation && i < step.results.size(); ++i)
             lost[step.results[i]] = lost[step.operands[i]];
-        if (!step.operation || !twins[index])
+        if (!step.operation || !counterparts[index])
             continue;
-        const Step& twin = narrow.steps[*twins[index]];
-        if (!twin.retype && twin.operation->tracedDType.value_or(dtype) != dtype)
+        const Step& counterpart = narrow.steps[*counterparts[index]];
+        if (!counterpart.retype && counterpart.operation->tracedDType.value_or(dtype) != dtype)
             continue;
 
         const Statistics& values = pass.steps[index].results;
@@ -143,7 +143,7 @@ std::vector<Prediction> Forecast::finish(std::vector<Prediction> predictions)
                 ? fmt::format("{} would overflow in {}: it reaches {}.", finding.op, name, formatNumber(extreme))
                 : fmt::format("{} would lose about {}% of its norm in {}, to values that flush to zero.", finding.op,
                               formatNumber(extreme * 100, 2), name);
-        finding.message += finding.spread();
+        finding.message += finding.alsoInSentence();
         predictions.push_back(std::move(prediction));
     }
     return predictions;

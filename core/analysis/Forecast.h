@@ -6,25 +6,26 @@
 
 namespace halfwise {
 
-/// From a run in fp32 or fp64, where values would first overflow or vanish if the whole model were in a half dtype.
+/// Predicts, from a run in fp32 or fp64, where values would first overflow or vanish with the whole model in fp16 or
+/// bf16.
 class Forecast
 {
 public:
     explicit Forecast(const Graph& graph) : m_graph(graph) {}
 
-    /// Whether a run under this plan measures the true values everywhere.
+    /// Returns true if a plan has no half dtype and no autocast, so that its run measures the true values everywhere.
     static bool isPossible(const Plan& plan, const Resolution& resolution);
 
     void add(const MeasuredPass& pass, std::size_t batch);
     static std::vector<Prediction> ofWeights(const ModuleTree& tree, const Progress& progress);
-    /// Adds its own to those of the weights.
+    /// Returns `predictions`, which are those for the weights, followed by the predictions from all added passes.
     std::vector<Prediction> finish(std::vector<Prediction> predictions);
 
 private:
     struct Entry {
         Prediction prediction;
         std::size_t step = 0;
-        double extreme = 0; ///< the largest magnitude, or the largest share of a norm that is lost
+        double extreme = 0; ///< The largest magnitude of an overflow, or the largest share of a norm that is lost.
     };
 
     void addFor(DType dtype, const MeasuredPass& pass, std::size_t batch);

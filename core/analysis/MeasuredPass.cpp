@@ -6,18 +6,18 @@ namespace halfwise {
 
 const StepMeasurement* MeasuredPass::referenceOf(std::size_t step) const
 {
-    const std::optional<std::size_t> twin = counterparts ? (*counterparts)[step] : std::nullopt;
-    return twin ? &(*referenceSteps)[*twin] : nullptr;
+    const std::optional<std::size_t> counterpart = counterparts ? (*counterparts)[step] : std::nullopt;
+    return counterpart ? &(*referenceSteps)[*counterpart] : nullptr;
 }
 
 std::uint64_t MeasuredPass::overflowsAt(std::size_t step) const
 {
     const StepMeasurement& measured = steps[step];
-    if (!measured.look)
+    if (!measured.diagnosis)
         return 0;
     const StepMeasurement* reference = program.steps[step].operation ? referenceOf(step) : nullptr;
-    if (!reference || !measured.look->finiteOperands)
-        return measured.look->roundedToInfinity;
+    if (!reference || !measured.diagnosis->finiteOperands)
+        return measured.diagnosis->roundedToInfinity;
     // This also counts what a wider dtype would not have saved, such as a division by a value flushed to zero.
     const std::uint64_t infinities = measured.results.infinities;
     return infinities - std::min(infinities, reference->results.infinities);

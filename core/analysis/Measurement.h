@@ -9,47 +9,47 @@
 
 namespace halfwise {
 
-/// Values that flush to zero deserve a word once they held this share of a result's L2 norm.
+/// Values that flush to zero are reported once they held this share of a result's L2 norm.
 constexpr double kNotableFlushedShare = 0.01;
 
-/// What a step did to its values, from comparing its result with the same work done in a wider dtype.
-struct CloseLook {
+/// What a step lost to overflow and underflow, found by comparing its result with the same work in a wider dtype.
+struct StepDiagnosis {
     bool finiteOperands = true;
     bool nanOperands = false;
     std::uint64_t roundedToInfinity = 0;
     std::uint64_t flushedToZero = 0;
-    double peak = 0;         ///< the largest finite magnitude of the wide result
-    double flushedShare = 0; ///< of the wide result's L2 norm
+    double peak = 0;         ///< The largest finite magnitude of the result in the wider dtype.
+    double flushedShare = 0; ///< The share of the result's L2 norm that was flushed to zero.
 };
 
 /// A change that let a step run where PyTorch would raise.
 struct Repair {
     FindingKind kind;    ///< One of the kinds whose role is `Repair`.
-    std::string refusal; ///< what PyTorch says, or would say on a GPU
-    std::string remedy;
-    std::string device;          ///< "cuda" or "cpu", if the other one accepts the call
-    std::vector<DType> operands; ///< of the floating ones
-    std::uint64_t values = 0;    ///< in the first of them
-    bool isFinding = true;       ///< false if it concerns only a device that the run does not stand for
-    DType dtype = DType::Fp32;   ///< that the operands were cast to, or that the constants had to fit
-    DType result = DType::Fp32;  ///< the module's, which the result of mixed operands was cast to
+    std::string refusal; ///< The error that PyTorch raises, or would raise on a GPU.
+    std::string action;
+    std::string device;          ///< "cuda" or "cpu" if PyTorch raises on that device alone.
+    std::vector<DType> operands; ///< The dtypes of the floating operands.
+    std::uint64_t values = 0;    ///< The number of values in the first floating operand.
+    bool isFinding = true;       ///< False if PyTorch raises only on a device that the run does not stand for.
+    DType dtype = DType::Fp32;   ///< The dtype that the operands were cast to, or that constants had to fit.
+    DType result = DType::Fp32;  ///< The module's dtype, which the result of mixed operands was cast to.
     bool writes = false;
 
-    /// Unless it is there already.
+    /// Adds this repair of `step` to a plan's list of repairs, unless the list has it already.
     void addTo(std::vector<PlanRepair>& repairs, const Step& step, const ModuleTree& tree) const;
 };
 
-/// One step of one pass.
+/// What the engine measured at one step of one pass.
 struct StepMeasurement {
-    Statistics results; ///< over all of its floating results
+    Statistics results; ///< The statistics of all floating results of the step together.
     DType dtype = DType::Fp32;
-    std::optional<CloseLook> look; ///< taken where a result holds inf or NaN, or zeros that may be new
+    std::optional<StepDiagnosis> diagnosis; ///< Present if a result holds inf or NaN, or zeros that may be new.
     std::vector<Repair> repairs;
-    bool computes = false; ///< false if it only moves or selects values, and so rounds none
+    bool computes = false; ///< False if the step only moves or selects values, and so rounds none.
     bool guardFailed = false;
-    bool narrowsFp64 = false;       ///< an operation that made a narrower result from an fp64 operand
-    std::optional<double> error;    ///< at a boundary: the distance from the reference of what passes it
-    std::optional<double> ownError; ///< on leaving: the same, where all that the call was given came from the reference
+    bool narrowsFp64 = false;       ///< True if the step made a narrower result from an fp64 operand.
+    std::optional<double> error;    ///< At a module boundary, the distance of the crossing tensors from the reference.
+    std::optional<double> ownError; ///< On leaving a module, the error that it makes from the reference's inputs.
 };
 
 using PassMeasurement = std::vector<StepMeasurement>;

@@ -28,7 +28,7 @@ void OperationLog::add(const ModuleTree& tree, const MeasuredPass& pass)
         operation.infinities += measured.results.infinities;
         operation.nans += measured.results.nans;
         operation.overflow += pass.overflowsAt(index);
-        operation.underflow += measured.look ? measured.look->flushedToZero : 0;
+        operation.underflow += measured.diagnosis ? measured.diagnosis->flushedToZero : 0;
         raise(operation.absMax, measured.results);
         if (const StepMeasurement* reference = pass.referenceOf(index))
             raise(operation.referenceAbsMax, reference->results);

@@ -5,7 +5,7 @@
 
 namespace halfwise {
 
-/// Sums each operation's figures over the batches, whose programs may differ. It points into their graph.
+/// Sums each operation's figures over the batches of a run, whose programs may differ. The graph must outlive the log.
 class OperationLog
 {
 public:
@@ -13,11 +13,12 @@ public:
     const std::vector<OperationReport>& operations() const { return m_operations; }
 
 private:
-    /// A module, an operator and a source line.
+    /// Identifies an operation by its module, operator and source line.
     using Place = std::tuple<std::size_t, std::string_view, std::string_view>;
 
     std::vector<OperationReport> m_operations;
-    std::map<Place, std::vector<std::size_t>> m_calls; ///< the first, the second and so on within a pass
+    /// Each place's calls in a pass, as indices into `m_operations`.
+    std::map<Place, std::vector<std::size_t>> m_calls;
 };
 
 } // namespace halfwise

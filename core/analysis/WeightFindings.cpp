@@ -22,7 +22,7 @@ std::vector<Finding> weightFindings(const ModuleTree& tree, const Resolution& re
     return findings;
 }
 
-std::vector<Rule> rulesThatKeep(const std::vector<Finding>& findings)
+std::vector<Rule> combinedFix(const std::vector<Finding>& findings)
 {
     Edits edits;
     for (const Finding& finding : findings)

@@ -6,13 +6,14 @@
 
 namespace halfwise {
 
-/// A `weight_destroyed` for each stored tensor that the resolved plan ruins. Its fix keeps that tensor as stored.
+/// Returns a `weight_destroyed` finding for each stored tensor that the plan's cast ruins, with a fix that keeps it as
+/// stored.
 std::vector<Finding> weightFindings(const ModuleTree& tree, const Resolution& resolution, const Progress& progress);
 
-/// The fixes of these findings together, in a few rules.
-std::vector<Rule> rulesThatKeep(const std::vector<Finding>& findings);
+/// Returns the fixes of these findings together, in as few rules as possible.
+std::vector<Rule> combinedFix(const std::vector<Finding>& findings);
 
-/// A line for each of the first few, with a line break before it.
+/// Returns the messages of the first few findings, each after a line break.
 std::string listWeightFindings(const std::vector<Finding>& findings);
 
 } // namespace halfwise

@@ -1,6 +1,7 @@
 #include "core/report/FindingKind.h"
 
 #include "core/base/Error.h"
+#include "core/base/JsonFields.h"
 
 #include <algorithm>
 
@@ -11,12 +12,18 @@ const FindingKindInfo& infoOf(FindingKind kind)
     return kFindingKinds.at(std::ranges::find(kFindingKinds, kind, &FindingKindInfo::kind) - kFindingKinds.begin());
 }
 
-FindingKind findingKindNamed(std::string_view key)
+void to_json(OrderedJson& json, const FindingKind& value)
 {
+    json = infoOf(value).key;
+}
+
+void from_json(const Json& json, FindingKind& value)
+{
+    const auto key = json.get<std::string>();
     const auto* row = std::ranges::find(kFindingKinds, key, &FindingKindInfo::key);
     if (row == kFindingKinds.end())
         throw badInput("This Halfwise knows no finding of the kind '{}'. Update Halfwise.", key);
-    return row->kind;
+    value = row->kind;
 }
 
 } // namespace halfwise

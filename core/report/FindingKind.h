@@ -1,11 +1,13 @@
 #pragma once
 
+#include "core/base/Json.h"
+
 #include <array>
-#include <string_view>
 
 namespace halfwise {
 
 /// What a finding reports. Each kind has a row in `kFindingKinds`, and one in docs/findings.md or docs/training.md.
+/// core/analysis/detectors/Detector.h says how to add a kind.
 enum class FindingKind {
     Overflow,
     Nan,
@@ -24,56 +26,88 @@ enum class FindingKind {
     GradientUnderflow,
     UpdateLost,
     OptimizerNonfinite,
+    Count, ///< The number of kinds. No finding has this value.
 };
+HALFWISE_DECLARE_JSON(FindingKind);
 
+/// The usual fix for a finding of a training run. Unlike the fix of a forward run's finding, it has not been tried.
+enum class TrainingFix { MasterWeights, DynamicScale };
+
+/// One row of `kFindingKinds`: all that reports, verdicts and the window need to know about a kind of finding.
 struct FindingKindInfo {
     /// How the verdict and the list of findings treat a kind.
     enum class Role {
         Plain,
-        FiniteCause, ///< It can explain a result that is finite but wrong.
-        Repair,      ///< PyTorch would raise. The finding shows the source line and its replacement.
+        FiniteCause,    ///< The finding can explain a result that is finite but wrong.
+        Consequence,    ///< The verdict names the first `FiniteCause` in place of this finding, if there is one.
+        ReferenceFails, ///< The reference has inf or NaN too, so distances from it mean nothing.
+        Repair,         ///< PyTorch would raise. The finding shows the source line and its replacement.
+        TrainingOnly,   ///< Only a training run reports the kind.
     };
 
     FindingKind kind;
     std::string_view key; ///< The kind's name in JSON, in records and on the terminal.
-    /// A few words for a sentence. {module} and {inputs} stand for those of the finding.
+    /// A few words that describe the finding in a sentence. {module} and {inputs} stand for those of the finding.
     std::string_view gist;
     Role role = Role::Plain;
-    /// How the verdict begins if this is the first cause. Empty stands for "The result is wrong: " and the gist.
+    /// How the verdict begins if the finding is the first cause, with {module} and {reference} filled in. Empty stands
+    /// for "The result is wrong: " and the gist.
     std::string_view headline;
+    /// A kind that the verdict names in place of this one, if a run's first finding is of that kind.
+    std::optional<FindingKind> causedBy;
+    std::optional<TrainingFix> trainingFix;
+    bool countsWeights = false; ///< True if the count is of stored values, and so is not summed over training steps.
 };
 
 /// Returns the row of `kFindingKinds` for a kind.
 const FindingKindInfo& infoOf(FindingKind kind);
-/// Throws a bad-input error for a key that this release does not know.
-FindingKind findingKindNamed(std::string_view key);
 
+/// The table of finding kinds, with a row for each enumerator of `FindingKind`.
 inline constexpr auto kFindingKinds = [] {
-    using Kind = FindingKind;
-    using Role = FindingKindInfo::Role;
+    using enum FindingKind;
+    using enum FindingKindInfo::Role;
     return std::to_array<FindingKindInfo>({
-        {Kind::Overflow, "overflow", "values overflow in {module}", Role::Plain, "First overflow in {module}"},
-        {Kind::Nan, "nan", "NaN is made in {module}", Role::Plain, "First NaN in {module}"},
-        {Kind::WeightOverflow, "weight_overflow", "weights overflow in {module}", Role::Plain,
-         "First overflow in {module}"},
-        {Kind::WeightDestroyed, "weight_destroyed", "a weight is destroyed in {module}"},
-        {Kind::ReferenceNonfinite, "reference_nonfinite", "the reference makes inf or NaN in {module}", Role::Plain,
+        {Overflow, "overflow", "values overflow in {module}", Plain, "First overflow in {module}"},
+        {Nan, "nan", "NaN is made in {module}", Plain, "First NaN in {module}"},
+        {.kind = WeightOverflow,
+         .key = "weight_overflow",
+         .gist = "weights overflow in {module}",
+         .headline = "First overflow in {module}",
+         .countsWeights = true},
+        {WeightDestroyed, "weight_destroyed", "a weight is destroyed in {module}"},
+        {ReferenceNonfinite, "reference_nonfinite", "the reference makes inf or NaN in {module}", ReferenceFails,
          "The model fails in {reference} too, first in {module}"},
-        {Kind::Underflow, "underflow", "values vanish in {module}", Role::FiniteCause},
-        {Kind::PrecisionLoss, "precision_loss", "precision is lost in {module}", Role::FiniteCause},
-        {Kind::ChoiceChanged, "choice_changed", "choices change in {module}", Role::FiniteCause},
-        {Kind::InputRounded, "input_rounded", "the input {inputs} loses digits that the model needs",
-         Role::FiniteCause},
-        {Kind::PathChanged, "path_changed", "a branch would change in {module}", Role::FiniteCause},
-        {Kind::ResultWrong, "result_wrong", "the result is far off", Role::Plain, "The result is wrong"},
-        {Kind::DTypeMismatch, "dtype_mismatch", "PyTorch would raise in {module}", Role::Repair},
-        {Kind::NoKernel, "no_kernel", "PyTorch would raise in {module}", Role::Repair},
-        {Kind::ConstantOverflow, "constant_overflow", "PyTorch would raise in {module}", Role::Repair,
+        {Underflow, "underflow", "values vanish in {module}", FiniteCause},
+        {PrecisionLoss, "precision_loss", "precision is lost in {module}", FiniteCause},
+        {.kind = ChoiceChanged,
+         .key = "choice_changed",
+         .gist = "choices change in {module}",
+         .role = FiniteCause,
+         .causedBy = InputRounded},
+        {InputRounded, "input_rounded", "the input {inputs} loses digits that the model needs", FiniteCause},
+        {PathChanged, "path_changed", "a branch would change in {module}", FiniteCause},
+        {ResultWrong, "result_wrong", "the result is far off", Consequence, "The result is wrong"},
+        {DTypeMismatch, "dtype_mismatch", "PyTorch would raise in {module}", Repair},
+        {NoKernel, "no_kernel", "PyTorch would raise in {module}", Repair},
+        {ConstantOverflow, "constant_overflow", "PyTorch would raise in {module}", Repair,
          "First overflow in {module}"},
-        {Kind::GradientUnderflow, "gradient_underflow", "gradients vanish in {module}"},
-        {Kind::UpdateLost, "update_lost", "updates are rounded away in {module}"},
-        {Kind::OptimizerNonfinite, "optimizer_nonfinite", "the optimiser overflows in {module}"},
+        {.kind = GradientUnderflow,
+         .key = "gradient_underflow",
+         .gist = "gradients vanish in {module}",
+         .role = TrainingOnly,
+         .trainingFix = TrainingFix::DynamicScale},
+        {.kind = UpdateLost,
+         .key = "update_lost",
+         .gist = "updates are rounded away in {module}",
+         .role = TrainingOnly,
+         .trainingFix = TrainingFix::MasterWeights},
+        {.kind = OptimizerNonfinite,
+         .key = "optimizer_nonfinite",
+         .gist = "the optimiser overflows in {module}",
+         .role = TrainingOnly,
+         .trainingFix = TrainingFix::MasterWeights},
     });
 }();
+static_assert(kFindingKinds.size() == static_cast<std::size_t>(FindingKind::Count), "Each kind needs one row.");
 
 } // namespace halfwise

@@ -1,5 +1,7 @@
 #include "core/report/RunReport.h"
 
+#include "core/base/Error.h"
+#include "core/base/JsonInline.h"
 #include "core/base/Text.h"
 
 #include <fmt/core.h>
@@ -24,20 +26,42 @@ std::optional<double> meanOf(const std::vector<BatchReport>& batches, std::optio
 
 } // namespace
 
-DType ModuleReport::dtypeOfLargest() const
+HALFWISE_JSON(OutputReport, ("name", name), ("error", error), ("changed", changed), ("is_loss", isLoss))
+HALFWISE_JSON(BatchReport, ("finite", finite), ("loss", loss), ("reference_loss", referenceLoss), ("error", error))
+HALFWISE_JSON(Prediction, (kInline, finding), ("dtype", dtype))
+HALFWISE_JSON(TriedFix, ("rules", rules), ("safe", safe), ("error", error), ("bytes", bytes), ("verified", verified),
+              ("outputs", outputs, Defaulted))
+
+namespace fields {
+HALFWISE_JSON(RunReport, ("device", device), ("exact", exact), ("reference", referenceName()), ("finite", finite()),
+              ("loss", loss()), ("reference_loss", referenceLoss()), ("error", error()),
+              ("outputs", outputs, Defaulted), ("autocast", autocast), ("verified", verification.equal),
+              ("retraced", verification.retraced), ("verification", verification.sentence()),
+              ("pass_seconds", passSeconds), ("notes", notes), ("findings", findings), ("fix", fix),
+              ("repairs", repairs), ("forecast", forecast), ("batches", batches), ("modules", modules),
+              ("operations", operations, OmittedIfEmpty))
+} // namespace fields
+
+void to_json(OrderedJson& json, const RunReport& value)
 {
-    // Of equal values, the narrowest dtype has held them.
-    const auto largest = std::ranges::max_element(ranges, {}, &DTypeRange::absMax);
-    const bool hasOwn = std::ranges::count(ranges, dtype, &DTypeRange::dtype) > 0;
-    return largest == ranges.end() || (hasOwn && largest->absMax <= limitsOf(dtype).largest) ? dtype : largest->dtype;
+    fields::to_json(json, value);
 }
 
-std::string ModuleReport::largestText() const
+void from_json(const Json& json, RunReport& value)
 {
-    if (!absMax)
-        return {};
-    const DType held = dtypeOfLargest();
-    return held == dtype ? formatNumber(*absMax) : fmt::format("{} in {}", formatNumber(*absMax), dtypeName(held));
+    fields::from_json(json, value);
+    value.reference = json.at("reference") == "none" ? std::nullopt : std::optional(json["reference"].get<DType>());
+    if (!isHalf(value.autocast.value_or(DType::Fp16)) ||
+        (value.forecast && !std::ranges::all_of(*value.forecast, isHalf, &Prediction::dtype)))
+        throw badInput("Autocast and forecasts are for fp16 or bf16, and the report names another dtype.");
+}
+
+OrderedJson toEngineJson(const RunReport& report)
+{
+    OrderedJson json(report);
+    for (std::size_t index = 0; index < report.findings.size(); ++index)
+        json["findings"][index] = toEngineJson(report.findings[index]);
+    return json;
 }
 
 std::optional<double> worseError(std::optional<double> a, std::optional<double> b)
@@ -47,55 +71,11 @@ std::optional<double> worseError(std::optional<double> a, std::optional<double> 
     return std::isnan(*a) || *a > *b ? a : b;
 }
 
-const Finding* firstErrorIn(const std::vector<Finding>& findings)
-{
-    const auto found = std::find_if(findings.begin(), findings.end(),
-                                    [](const Finding& finding) { return finding.severity == Severity::Error; });
-    return found == findings.end() ? nullptr : &*found;
-}
-
 std::string describeSetting(std::optional<DType> autocast, const std::string& device, bool exact)
 {
     const std::string_view cpu = exact ? "the CPU, with PyTorch's own kernels" : "the CPU, standing in for a GPU";
     return fmt::format("{} on {}", autocast ? fmt::format(" under {} autocast", dtypeName(*autocast)) : "",
                        device == "cpu" ? cpu : device);
-}
-
-std::vector<std::string> Finding::modules() const
-{
-    std::vector<std::string> all{module};
-    all.insert(all.end(), alsoIn.begin(), alsoIn.end());
-    return all;
-}
-
-void Finding::addModule(const std::string& path)
-{
-    if (path != module && std::find(alsoIn.begin(), alsoIn.end(), path) == alsoIn.end())
-        alsoIn.push_back(path);
-}
-
-std::string Finding::gist() const
-{
-    return fmt::format(fmt::runtime(infoOf(kind).gist), fmt::arg("module", moduleLabel(module)),
-                       fmt::arg("inputs", listing(inputs, 3)));
-}
-
-std::string OperationReport::line() const
-{
-    std::string text = source.substr(source.rfind('/') + 1) + (code.empty() ? "" : "  ");
-    for (const char c : code) {
-        if ((c != ' ' && c != '\n') || !text.ends_with(' '))
-            text += c == '\n' ? ' ' : c;
-    }
-    return text;
-}
-
-std::string Finding::spread() const
-{
-    if (alsoIn.empty())
-        return {};
-    return fmt::format(" The same line does so in {}{} too.", moduleLabel(alsoIn[0]),
-                       alsoIn.size() > 1 ? fmt::format(" and {} more", alsoIn.size() - 1) : "");
 }
 
 std::string Verification::sentence() const
@@ -151,7 +131,7 @@ std::optional<double> RunReport::error() const
 
 bool RunReport::ranOnPlaceholders() const
 {
-    // The note is that of app/python/halfwise/scrubbing.py, and goes when the inputs are replaced.
+    // The note comes from the Python package's export/scrubbing.py, and is removed when the inputs are replaced.
     return std::ranges::any_of(notes,
                                [](const std::string& note) { return note.starts_with("The inputs are placeholders"); });
 }
@@ -163,7 +143,7 @@ bool RunReport::hasWarnings() const
                        [](const Finding& finding) { return finding.severity == Severity::Warning; });
 }
 
-std::string RunReport::outlook() const
+std::string RunReport::forecastSummary() const
 {
     const auto inDType = [&](DType dtype) {
         const auto count = std::count_if(forecast->begin(), forecast->end(),
@@ -179,7 +159,7 @@ std::string RunReport::outlook() const
                        inDType(DType::Fp16), inDType(DType::Bf16));
 }
 
-std::string RunReport::circumstances() const
+std::string RunReport::runDescription() const
 {
     return formatCount(batches.size(), "batch", "batches") + describeSetting(autocast, device, exact);
 }

@@ -1,7 +1,6 @@
 #include "core/report/SearchReport.h"
 
 #include "core/base/ByteSize.h"
-#include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
@@ -11,108 +10,60 @@
 namespace halfwise {
 namespace {
 
-constexpr std::array<std::pair<const char*, std::optional<double> Closeness::*>, 4> kMeans{
-    {{"loss", &Closeness::loss},
-     {"reference_loss", &Closeness::referenceLoss},
-     {"top1_agreement", &Closeness::agreement},
-     {"kl_divergence", &Closeness::divergence}}};
-
-DType dtypeIn(const Json& name)
-{
-    return parsePlanDType(name.get<std::string>());
-}
-
-std::pair<Closeness, std::optional<Closeness>> split(const Candidate& candidate, std::size_t heldOut)
+/// Returns the metrics of the batches that chose the plan, and those of the held-out batches if there are any.
+std::pair<OutputMetrics, std::optional<OutputMetrics>> split(const Candidate& candidate, std::size_t heldOut)
 {
     const std::span batches(candidate.batches);
-    return {Closeness::over(batches.first(batches.size() - heldOut)),
-            heldOut > 0 ? std::optional(Closeness::over(batches.last(heldOut))) : std::nullopt};
+    return {OutputMetrics::over(batches.first(batches.size() - heldOut)),
+            heldOut > 0 ? std::optional(OutputMetrics::over(batches.last(heldOut))) : std::nullopt};
 }
 
 } // namespace
 
-bool SearchGoal::isMetBy(double error, std::uint64_t bytes) const
+HALFWISE_JSON(OutputMetrics, ("error", error), ("loss", loss), ("reference_loss", referenceLoss),
+              ("top1_agreement", agreement), ("kl_divergence", divergence))
+HALFWISE_JSON(WideModule, ("path", path), ("dtype", dtype), ("bytes", bytes), ("reason", reason))
+HALFWISE_JSON(Candidate, ("plain", plain), ("error", error()), ("bytes", bytes), ("rules", rules), ("repairs", repairs),
+              ("batches", batches), ("wide", wide))
+
+namespace fields {
+HALFWISE_JSON(SearchReport, ("verified", verification.equal), ("verification", verification.sentence()),
+              ("notes", notes), ("best", best), ("tried", tried))
+} // namespace fields
+
+void to_json(OrderedJson& json, const SearchReport& value)
 {
-    return std::isfinite(error) && error <= tolerance.value_or(error) && bytes <= maxBytes.value_or(bytes);
+    // The winning plan and its metrics are repeated at the top level, ahead of the declared fields.
+    json = {{"met", value.met}, {"passes", value.passes}};
+    json.update(OrderedJson(value.options));
+    json.update(OrderedJson(value.chosen()));
+    json.erase("plain");
+    json.update(OrderedJson(OutputMetrics::over(value.chosen().batches)));
+    json["held_out"] = split(value.chosen(), value.heldOut).second;
+    if (value.heldOut > 0)
+        json["held_out"]["batches"] = value.heldOut;
+    OrderedJson rest;
+    fields::to_json(rest, value);
+    json.update(rest);
 }
 
-DType SearchGoal::parseTarget(std::string_view text)
+void from_json(const Json& json, SearchReport& value)
 {
-    const DType dtype = parsePlanDType(text);
-    if (!isHalf(dtype))
-        throw badInput("A search aims at fp16 or bf16, and not at {}.", dtypeName(dtype));
-    return dtype;
+    value = {.options = json.get<SearchOptions>(), .met = json.at("met"), .passes = json.at("passes")};
+    fields::from_json(json, value);
+    value.heldOut = json.at("held_out").is_null() ? 0 : json["held_out"].at("batches").get<std::size_t>();
 }
 
-double SearchGoal::parseTolerance(std::string_view text)
+OutputMetrics OutputMetrics::over(std::span<const OutputMetrics> batches)
 {
-    const std::string_view typed = trimmed(text);
-    const bool isPercent = typed.ends_with('%');
-    const double value = parseNumber(typed.substr(0, typed.size() - (isPercent ? 1 : 0))).value_or(-1);
-    if (!std::isfinite(value) || value < 0)
-        throw badInput("'{}' is no tolerance. Give the outputs' relative error, such as 0.01 or 1%.", text);
-    return isPercent ? value / 100 : value;
-}
-
-std::uint64_t SearchGoal::parseSize(std::string_view text)
-{
-    const std::uint64_t bytes = parseByteSize(text).value_or(0);
-    if (bytes == 0)
-        throw badInput("'{}' is no size. Give the most bytes that the weights may take, such as 500MB or 1.5GiB.",
-                       text);
-    return bytes;
-}
-
-double SearchGoal::parseHeadroom(std::string_view text)
-{
-    const double value = parseNumber(text).value_or(0);
-    if (!std::isfinite(value) || value < 1)
-        throw badInput("'{}' is no headroom. Give the factor, 1 or more, by which other data may exceed these values.",
-                       text);
-    return value;
-}
-
-SearchOptions SearchOptions::of(const RunOptions& run, const SearchGoal& goal)
-{
-    if (!goal.tolerance && !goal.maxBytes)
-        throw badInput("A search needs a goal. Give --tolerance, such as 0.01, or --max-bytes, such as 500MB.");
-    if (!run.reference)
-        throw badInput("A search measures each plan against the reference. Choose the reference fp32 or fp64.");
-    return {run.device, run.exact, *run.reference, goal};
-}
-
-OrderedJson SearchOptions::toJson() const
-{
-    return {{"device", device},
-            {"exact", exact},
-            {"reference", dtypeName(reference)},
-            {"target", dtypeName(goal.target)},
-            {"tolerance", goal.tolerance},
-            {"max_bytes", goal.maxBytes ? OrderedJson(*goal.maxBytes) : OrderedJson()},
-            {"headroom", goal.headroom},
-            {"ignore_loss", goal.ignoresLoss}};
-}
-
-SearchOptions SearchOptions::fromJson(const Json& json)
-{
-    const Json& size = json.at("max_bytes");
-    return {json.at("device"),
-            json.at("exact"),
-            dtypeIn(json.at("reference")),
-            {dtypeIn(json.at("target")), json.at("tolerance").get<std::optional<double>>(),
-             size.is_null() ? std::nullopt : std::optional(size.get<std::uint64_t>()), json.at("headroom"),
-             json.at("ignore_loss")}};
-}
-
-Closeness Closeness::over(std::span<const Closeness> batches)
-{
-    Closeness all{batches.size()};
-    for (const Closeness& batch : batches)
+    OutputMetrics all{batches.size()};
+    for (const OutputMetrics& batch : batches)
         all.error = std::max(all.error, batch.error);
-    for (const auto& [key, mean] : kMeans) {
+    for (const auto mean :
+         {&OutputMetrics::loss, &OutputMetrics::referenceLoss, &OutputMetrics::agreement, &OutputMetrics::divergence}) {
         double sum = 0;
         int count = 0;
-        for (const Closeness& batch : batches) {
+        for (const OutputMetrics& batch : batches) {
             sum += (batch.*mean).value_or(0);
             count += batch.*mean ? 1 : 0;
         }
@@ -121,7 +72,7 @@ Closeness Closeness::over(std::span<const Closeness> batches)
     return all;
 }
 
-std::string Closeness::summary() const
+std::string OutputMetrics::summary() const
 {
     std::string text = "error " + formatNumber(error);
     if (loss && referenceLoss)
@@ -130,14 +81,6 @@ std::string Closeness::summary() const
         text += fmt::format(", top-1 agreement {}%, KL divergence {}",
                             formatNumber(std::floor(*agreement * 1000) / 10, 4), formatNumber(*divergence, 2));
     return text;
-}
-
-OrderedJson Closeness::toJson() const
-{
-    OrderedJson json{{"error", error}};
-    for (const auto& [key, mean] : kMeans)
-        json[key] = this->*mean;
-    return json;
 }
 
 std::string Candidate::label() const
@@ -155,44 +98,6 @@ CheckedPlan Candidate::planAfter(const Plan& start) const
     plan.masterWeights = start.masterWeights;
     plan.pins = start.pins;
     return {plan, repairs};
-}
-
-OrderedJson Candidate::toJson() const
-{
-    OrderedJson json{{"plain", plain ? OrderedJson(dtypeName(*plain)) : OrderedJson()},
-                     {"error", error()},
-                     {"bytes", bytes},
-                     {"rules", rulesToJson(rules)},
-                     {"repairs", repairsToJson(repairs)},
-                     {"batches", OrderedJson::array()},
-                     {"wide", OrderedJson::array()}};
-    for (const Closeness& batch : batches)
-        json["batches"].push_back(batch.toJson());
-    for (const WideModule& module : wide)
-        json["wide"].push_back({{"path", module.path},
-                                {"dtype", dtypeName(module.dtype)},
-                                {"bytes", module.bytes},
-                                {"reason", module.reason}});
-    return json;
-}
-
-Candidate Candidate::fromJson(const Json& json)
-{
-    Candidate candidate{json.at("plain").is_null() ? std::nullopt : std::optional(dtypeIn(json["plain"])),
-                        rulesFromJson(json.at("rules"), "A plan that was tried"),
-                        json.at("bytes"),
-                        {},
-                        repairsFromJson(json.at("repairs"))};
-    for (const Json& measured : json.at("batches")) {
-        Closeness& batch =
-            candidate.batches.emplace_back(Closeness{1, measured.at("error").get<std::optional<double>>().value()});
-        for (const auto& [key, mean] : kMeans)
-            batch.*mean = measured.at(key).get<std::optional<double>>();
-    }
-    for (const Json& module : json.at("wide"))
-        candidate.wide.push_back(
-            {module.at("path"), dtypeIn(module.at("dtype")), module.at("bytes"), module.at("reason")});
-    return candidate;
 }
 
 std::string SearchReport::verdict() const
@@ -220,38 +125,6 @@ std::vector<std::string> SearchReport::evidence(const Candidate& candidate) cons
         lines.push_back(
             fmt::format("On {} held out: {}.", formatCount(heldOut, "batch", "batches"), unseen->summary()));
     return lines;
-}
-
-OrderedJson SearchReport::toJson() const
-{
-    OrderedJson json{{"met", met}, {"passes", passes}};
-    json.update(options.toJson());
-    json.update(chosen().toJson());
-    json.erase("plain");
-    json.update(Closeness::over(chosen().batches).toJson());
-    const std::optional<Closeness> unseen = split(chosen(), heldOut).second;
-    json["held_out"] = unseen ? unseen->toJson() : OrderedJson();
-    if (unseen)
-        json["held_out"]["batches"] = heldOut;
-    json.update({{"verified", verification.equal ? OrderedJson(*verification.equal) : OrderedJson()},
-                 {"verification", verification.sentence()},
-                 {"notes", notes},
-                 {"best", *best},
-                 {"tried", OrderedJson::array()}});
-    for (const Candidate& candidate : tried)
-        json["tried"].push_back(candidate.toJson());
-    return json;
-}
-
-SearchReport SearchReport::fromJson(const Json& json)
-{
-    SearchReport report{
-        SearchOptions::fromJson(json), {}, json.at("best").get<std::size_t>(), json.at("met"), json.at("passes")};
-    for (const Json& candidate : json.at("tried"))
-        report.tried.push_back(Candidate::fromJson(candidate));
-    report.heldOut = json.at("held_out").is_null() ? 0 : json["held_out"].at("batches").get<std::size_t>();
-    json.at("notes").get_to(report.notes);
-    return report;
 }
 
 } // namespace halfwise

@@ -1,94 +1,67 @@
 #pragma once
 
 #include "core/plan/CheckedPlan.h"
-#include "core/report/RunOptions.h"
 #include "core/report/RunReport.h"
+#include "core/report/SearchOptions.h"
 
 #include <functional>
 #include <span>
 
 namespace halfwise {
 
-/// What a search is to find. It needs a tolerance, a size, or both.
-struct SearchGoal {
-    DType target = DType::Fp16;
-    std::optional<double> tolerance;
-    std::optional<std::uint64_t> maxBytes; ///< with it, the least error wins; without, the fewest bytes
-    double headroom = 2;
-    bool ignoresLoss = false; ///< an output that is the loss has only to be finite
-
-    bool isMetBy(double error, std::uint64_t bytes) const;
-
-    /// Each throws a bad-input error that says what is allowed.
-    static DType parseTarget(std::string_view text);
-    static double parseTolerance(std::string_view text);
-    static std::uint64_t parseSize(std::string_view text);
-    static double parseHeadroom(std::string_view text);
-};
-
-struct SearchOptions {
-    std::string device = "auto";
-    bool exact = false;
-    DType reference = DType::Fp32;
-    SearchGoal goal;
-
-    /// Throws a bad-input error if the goal is empty, or if there is no reference.
-    static SearchOptions of(const RunOptions& run, const SearchGoal& goal);
-    OrderedJson toJson() const;
-    static SearchOptions fromJson(const Json& json);
-};
-
-/// How near a plan came to the reference on some batches: the worst error, and the means of the rest.
-struct Closeness {
+/// How close a plan's outputs came to the reference's on some batches: the worst error, and the means of the other
+/// metrics.
+struct OutputMetrics {
     std::size_t batches = 1;
     double error = 0;
     std::optional<double> loss;
     std::optional<double> referenceLoss;
-    std::optional<double> agreement;  ///< the share of predictions with the reference's top class
-    std::optional<double> divergence; ///< Kullback-Leibler, of the plan's distribution from the reference's, in nats
+    std::optional<double> agreement;  ///< The share of predictions that have the reference's top class.
+    std::optional<double> divergence; ///< The KL divergence of the predictions from the reference's, in nats.
 
-    static Closeness over(std::span<const Closeness> batches);
-    /// Such as "error 0.0013, loss 2.1 (reference 2.1), top-1 agreement 100%".
+    static OutputMetrics over(std::span<const OutputMetrics> batches);
+    /// Returns the metrics as text, such as "error 0.0013, loss 2.1 (reference 2.1), top-1 agreement 100%".
     std::string summary() const;
-    OrderedJson toJson() const;
 };
 
+/// A module that a search keeps out of the target dtype, with the reason.
 struct WideModule {
     std::string path;
     DType dtype = DType::Fp32;
-    std::uint64_t bytes = 0; ///< of its own tensors
+    std::uint64_t bytes = 0; ///< The size of the module's own tensors.
     std::string reason;
 };
 
 /// A plan that a search has run.
 struct Candidate {
-    std::optional<DType> plain; ///< if it is all in this dtype, apart from the pins
+    std::optional<DType> plain; ///< Set if the plan puts everything but the pins in this one dtype.
     std::vector<Rule> rules;
     std::uint64_t bytes = 0;
-    std::vector<Closeness> batches;
+    std::vector<OutputMetrics> batches;
     std::vector<PlanRepair> repairs;
-    std::vector<WideModule> wide; ///< in the order of the tree
+    std::vector<WideModule> wide; ///< The modules that are not in the target dtype, in tree order.
 
-    double error() const { return Closeness::over(batches).error; }
-    /// Such as "plain fp16" or "12 wide modules".
+    double error() const { return OutputMetrics::over(batches).error; }
+    /// Returns a short name for the candidate, such as "plain fp16" or "12 wide modules".
     std::string label() const;
-    /// With the pins and the training settings of the plan that the search started from.
+    /// Returns the candidate as a plan, with the pins and the training settings of the plan that the search started
+    /// from.
     CheckedPlan planAfter(const Plan& start) const;
-    OrderedJson toJson() const;
-    static Candidate fromJson(const Json& json);
 };
+HALFWISE_DECLARE_JSON(Candidate);
 
 using CandidateListener = std::function<void(const Candidate&)>;
 
+/// The plans that a search has run, and which of them won. Only a search that has ended converts to JSON.
 struct SearchReport {
     static constexpr std::size_t kMaxPasses = 30;
 
     SearchOptions options;
     std::vector<Candidate> tried;
-    std::optional<std::size_t> best; ///< among those tried; absent until the search has ended
+    std::optional<std::size_t> best; ///< The winner's index in `tried`, once the search has ended.
     bool met = false;
-    std::size_t passes = 0;  ///< forward and backward, over the batch that had the most
-    std::size_t heldOut = 0; ///< the last so many batches had no say in the choice
+    std::size_t passes = 0;  ///< The forward and backward passes over the batch that had the most.
+    std::size_t heldOut = 0; ///< How many of the last batches were not used to choose the plan.
     std::vector<std::string> notes;
     Verification verification;
 
@@ -98,11 +71,10 @@ struct SearchReport {
         return options.goal.isMetBy(candidate.error(), candidate.bytes);
     }
     std::string verdict() const;
-    /// A line for the batches that chose the plan, and one for those held out.
+    /// Returns a sentence on a candidate's metrics on the batches that chose the plan, and one for any that were held
+    /// out.
     std::vector<std::string> evidence(const Candidate& candidate) const;
-
-    OrderedJson toJson() const;
-    static SearchReport fromJson(const Json& json);
 };
+HALFWISE_DECLARE_JSON(SearchReport);
 
 } // namespace halfwise

@@ -1,15 +1,15 @@
 #pragma once
 
-// A report's figures as tables, under the names that its JSON has for them.
+// A report's figures as tables for CSV export. The columns have the names of the report's JSON keys.
 
 #include "core/base/Sheet.h"
 #include "core/report/TrainingReport.h"
 
 namespace halfwise {
 
-/// In the order of execution.
+/// Returns a row of ranges, counts and errors for each module, in the order of execution.
 Sheet moduleSheet(const RunReport& report);
-/// A row for each module, with a column for each power of two.
+/// Returns each module's histogram of exponents as a row, with a column for each power of two.
 Sheet exponentSheet(const RunReport& report);
 Sheet batchSheet(const RunReport& report);
 Sheet stepSheet(const std::vector<const TrainingReport*>& reports);

@@ -1,38 +1,8 @@
 #include "core/report/StepDetail.h"
+
 #include "core/base/JsonFields.h"
 
 namespace halfwise {
-namespace {
-
-template <class T>
-OrderedJson packed(const T& value)
-{
-    if constexpr (std::is_same_v<T, ExponentHistogram>)
-        return OrderedJson::array({value.first, value.counts});
-    else if constexpr (std::is_same_v<T, std::optional<std::size_t>>)
-        return value ? OrderedJson(*value) : OrderedJson();
-    else if constexpr (std::is_same_v<T, std::optional<double>> || std::is_same_v<T, double>)
-        return value;
-    else
-        return value;
-}
-
-template <class T>
-void unpack(const Json& json, T& value)
-{
-    if constexpr (std::is_same_v<T, ExponentHistogram>)
-        value = {json.at(1), json.at(0)};
-    else if constexpr (std::is_same_v<T, std::optional<std::size_t>>)
-        value = json.is_null() ? std::nullopt : T(json.get<std::size_t>());
-    else if constexpr (std::is_same_v<T, std::optional<double>>)
-        value = json.get<std::optional<double>>();
-    else if constexpr (std::is_same_v<T, double>)
-        value = json.get<std::optional<double>>().value_or(0);
-    else
-        json.get_to(value);
-}
-
-} // namespace
 
 DType ofLessRange(DType a, DType b)
 {
@@ -70,25 +40,33 @@ void ModuleTraining::merge(const ModuleTraining& other)
     updates.merge(other.updates);
 }
 
-OrderedJson StepDetail::toJson() const
+void to_json(OrderedJson& json, const StepDetail& value)
 {
-    OrderedJson json = OrderedJson::array();
-    for (std::size_t module = 0; module < forward.size(); ++module) {
+    json = OrderedJson::array();
+    for (std::size_t module = 0; module < value.forward.size(); ++module) {
         OrderedJson& row = json.emplace_back();
-        forEachMeasure(*this, module, [&](const auto& /*name*/, const auto& value) { row.push_back(packed(value)); });
+        forEachMeasure(value, module, [&]<class Measure>(const auto& /*name*/, const Measure& measure) {
+            if constexpr (std::is_same_v<Measure, ExponentHistogram>)
+                row.push_back(OrderedJson::array({measure.first, measure.counts}));
+            else
+                row.emplace_back(measure);
+        });
     }
-    return json;
 }
 
-StepDetail StepDetail::fromJson(const Json& json)
+void from_json(const Json& json, StepDetail& value)
 {
-    StepDetail detail{std::vector<ModuleReport>(json.size()), std::vector<ModuleTraining>(json.size())};
+    value = {std::vector<ModuleReport>(json.size()), std::vector<ModuleTraining>(json.size())};
     for (std::size_t module = 0; module < json.size(); ++module) {
         std::size_t next = 0;
-        forEachMeasure(detail, module,
-                       [&](const auto& /*name*/, auto& value) { unpack(json[module].at(next++), value); });
+        forEachMeasure(value, module, [&]<class Measure>(const auto& /*name*/, Measure& measure) {
+            const Json& cell = json[module].at(next++);
+            if constexpr (std::is_same_v<Measure, ExponentHistogram>)
+                measure = {cell.at(1), cell.at(0)};
+            else
+                cell.get_to(measure);
+        });
     }
-    return detail;
 }
 
 } // namespace halfwise

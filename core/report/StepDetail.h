@@ -6,50 +6,50 @@
 
 namespace halfwise {
 
-/// Some gradients of one step, as the backward pass held them: times the loss scale.
+/// Statistics of some gradients of one training step, as the backward pass held them: multiplied by the loss scale.
 struct GradientProfile {
-    DType dtype = DType::Fp64; ///< the one of least range that any of them passed through
+    DType dtype = DType::Fp64; ///< The dtype of least range that any of the gradients passed through.
     std::uint64_t count = 0;
     std::uint64_t zeros = 0;
     std::uint64_t infinities = 0;
     std::uint64_t nans = 0;
     double absMax = 0;
-    std::uint64_t compared = 0; ///< values that are known to be other than zero in a wide dtype
-    std::uint64_t flushed = 0;  ///< those of them that were zero all the same
-    double flushedNorm = 0;     ///< their share of the L2 norm
+    std::uint64_t compared = 0; ///< The number of values that are known not to be zero in a wide dtype.
+    std::uint64_t flushed = 0;  ///< The number of `compared` values that were flushed to zero.
+    double flushedNorm = 0;     ///< The flushed values' share of the L2 norm.
     ExponentHistogram exponents;
-    ExponentHistogram referenceExponents; ///< without the scale
+    ExponentHistogram referenceExponents; ///< The reference's gradients, which have no loss scale.
 
-    /// Absent if there was nothing to compare with.
+    /// Returns the share of non-zero gradients that were flushed to zero, or nothing if there was nothing to compare
+    /// with.
     std::optional<double> flushedShare() const;
-    /// `flushedNorm` becomes the larger of the two.
+    /// Adds the counts of another profile. `flushedNorm` becomes the larger of the two.
     void merge(const GradientProfile& other);
 };
 
 /// What the backward pass and the optimiser did in one module, without its children.
 struct ModuleTraining {
     GradientProfile parameters;
-    GradientProfile activations; ///< what its own operations and boundary casts hand back
+    GradientProfile activations; ///< The gradients that the module's own operations and boundary casts hand back.
     UpdateCounts updates;
 
     GradientProfile gradients() const;
     void merge(const ModuleTraining& other);
 };
 
-/// Everything that one step measured in each module, in the order of the module tree.
+/// Everything that one training step measured in each module, in tree order.
 struct StepDetail {
     std::vector<ModuleReport> forward;
     std::vector<ModuleTraining> backward;
-
-    /// The modules' names and dtypes are left out, since they are those of every step.
-    OrderedJson toJson() const;
-    static StepDetail fromJson(const Json& json);
 };
+/// The JSON of a step is an array of measures for each module, without the names and dtypes that all steps share.
+HALFWISE_DECLARE_JSON(StepDetail);
 
-/// Whichever of two dtypes of a plan flushes and overflows first.
+/// Returns whichever of two plan dtypes has the smaller range, and so overflows and flushes to zero first.
 DType ofLessRange(DType a, DType b);
 
-// These call `visit(name, member)` for each measure. Messages and records both follow them, so the names are a format.
+// The next two functions call `visit(name, member)` for each measure of a module. The names are those of a record's
+// datasets, and must not change.
 
 template <class Module, class Visit>
 void forEachActivationMeasure(Module& module, const Visit& visit)

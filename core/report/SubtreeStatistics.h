@@ -5,16 +5,16 @@
 
 namespace halfwise {
 
-/// What a run measured in one module and in all beneath it.
+/// What a run measured in a module's subtree: the module and all its descendants.
 struct SubtreeStatistics {
     SubtreeStatistics(const RunReport& report, const ModuleTree& tree, std::size_t module);
 
     ExponentHistogram exponents;
     std::uint64_t values = 0;
     std::uint64_t nonFinite = 0;
-    DType narrowest = DType::Fp64; ///< of their dtypes, the one whose range ends first
+    DType narrowest = DType::Fp64; ///< The dtype of least range among the subtree's modules.
     std::vector<OperationReport> operations;
-    std::optional<std::size_t> firstOverflow; ///< among those operations
+    std::optional<std::size_t> firstOverflow; ///< The index in `operations` of the first that overflows.
 };
 
 } // namespace halfwise

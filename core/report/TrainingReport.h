@@ -7,7 +7,7 @@
 
 namespace halfwise {
 
-/// One point of the curves. Gradient norms are without the loss scale.
+/// One training step's point on the curves of loss, scale and gradient norm. Gradient norms are without the loss scale.
 struct StepSummary {
     double loss = 0;
     std::optional<double> referenceLoss;
@@ -15,45 +15,41 @@ struct StepSummary {
     double gradientNorm = 0;
     std::optional<double> referenceGradientNorm;
     bool skipped = false;
-    double seconds = 0; ///< since the step before, with the reference's
+    double seconds = 0; ///< The time since the step before, including the reference's step.
 };
 
-/// One module over the steps so far, until the weights were spoilt.
+/// One module's totals over the training steps so far, or until inf or NaN reached the weights.
 struct ModuleTotals {
     std::string path;
     std::optional<DType> gradientDType;
-    std::optional<double> largestGradient; ///< without the loss scale
+    std::optional<double> largestGradient; ///< The largest magnitude of a gradient, without the loss scale.
     std::optional<double> flushedShare;
     std::optional<double> lostShare;
 };
 
-/// What the steps so far come to. Its size does not depend on their number.
+/// The findings and totals of a training run so far. Its size does not grow with the number of steps.
 struct TrainingOutcome {
     std::string device;
-    std::vector<Finding> findings; ///< in the order of their moments
-    /// What first made the loss or the weights inf or NaN.
+    std::vector<Finding> findings; ///< Sorted by the step and phase at which each first showed.
+    /// The finding that first made the loss or the weights inf or NaN, if any did.
     std::optional<Finding> breakdown;
     ScaleAdvice advice;
     std::vector<ModuleTotals> modules;
     std::vector<std::string> notes;
-
-    OrderedJson toJson() const;
-    static TrainingOutcome fromJson(const Json& json);
 };
+HALFWISE_DECLARE_JSON(TrainingOutcome);
 
-/// What the engine sends after each step. With the steps before it, it makes a whole report.
+/// What the engine sends after each training step. All steps so far together make a `TrainingReport`.
 struct TrainingStep {
     StepSummary summary;
     StepDetail detail;
     TrainingOutcome outcome;
-
-    OrderedJson toJson() const;
-    static TrainingStep fromJson(const Json& json);
 };
+HALFWISE_DECLARE_JSON(TrainingStep);
 
 using StepListener = std::function<void(TrainingStep&)>;
 
-/// A trial training run, finished or not.
+/// The report of a training run, finished or not.
 struct TrainingReport {
     Plan plan;
     TrainOptions options;
@@ -64,23 +60,22 @@ struct TrainingReport {
     std::vector<std::size_t> skippedSteps() const;
     std::optional<std::size_t> firstNonFiniteLoss() const;
     const Finding* firstError() const { return firstErrorIn(outcome.findings); }
-    /// The first of the errors, or else of the warnings. Null if there is neither.
-    const Finding* gravest() const;
-    Severity gravity() const;
+    /// Returns the first error or else the first warning, or null if there is neither.
+    const Finding* worstFinding() const;
+    Severity worstSeverity() const;
 
-    /// Such as "fp16, master weights, dynamic scale", for a legend.
+    /// Returns the training run's name in a legend, such as "fp16, master weights, dynamic scale".
     std::string label() const;
-    /// Such as "50 steps of AdamW at a learning rate of 0.001 on cuda:0".
-    std::string circumstances() const;
+    /// Describes what ran where, such as "50 steps of AdamW at a learning rate of 0.001 on cuda:0".
+    std::string runDescription() const;
     const std::vector<std::string>& notes() const { return outcome.notes; }
-    /// A sentence or two, which name the step, the module and the phase of a breakdown.
+    /// Sums up the training run in a sentence or two. For a breakdown it names the step, the phase and the module.
     std::string verdict() const;
-
-    /// What `halfwise train --json` prints.
-    OrderedJson toJson() const;
 };
+/// Writes the JSON that `halfwise train --json` prints. Nothing reads it back.
+void to_json(OrderedJson& json, const TrainingReport& value);
 
-/// The names are those of the JSON and of a record.
+/// Calls `visit(name, member)` for each curve of a `StepSummary`. The names are those of the JSON and of a record.
 template <class Summary, class Visit>
 void forEachCurve(Summary& step, const Visit& visit)
 {

@@ -28,7 +28,8 @@ std::vector<OutputReport> byError(std::vector<OutputReport> outputs)
     return outputs;
 }
 
-/// Such as "logits is 10% from the fp32 reference (loss: 34%)". `worst` serves a record that names no outputs.
+/// Returns a clause such as "the output logits is 10% from the fp32 reference (loss: 34%)". `worst` is used if no
+/// outputs are named.
 std::string distanceClause(const std::vector<OutputReport>& outputs, double worst, std::string_view reference)
 {
     const std::vector<OutputReport> sorted = byError(outputs);
@@ -45,15 +46,14 @@ std::string distanceClause(const std::vector<OutputReport>& outputs, double wors
 std::string outputsSentence(const RunReport& report)
 {
     const std::optional<double> distance = report.error();
-    const std::string reference = fmt::format("the {} reference", report.reference ? dtypeName(*report.reference) : "");
+    const std::string reference = fmt::format("the {} reference", report.referenceName());
     const auto changed = std::ranges::max_element(report.outputs, {}, &OutputReport::changed);
     const std::string integers =
         changed != report.outputs.end() && changed->changed > 0
             ? fmt::format("{} of {} has changed.", capitalised(formatPercent(changed->changed.value_or(0))),
                           changed->label())
             : "";
-    const bool hasInvalidReference =
-        std::ranges::count(report.findings, FindingKind::ReferenceNonfinite, &Finding::kind) > 0;
+    const bool hasInvalidReference = firstWithRole(report.findings, FindingKindInfo::Role::ReferenceFails) != nullptr;
 
     std::string floats = report.finite() ? "The outputs are finite." : "The outputs hold inf or NaN.";
     if (distance > 0 && std::isfinite(*distance) && !hasInvalidReference)
@@ -99,14 +99,13 @@ std::optional<double> RunReport::resultError() const
 const Finding* RunReport::firstCause() const
 {
     const Finding* first = firstError();
-    if (first && first->kind == FindingKind::ChoiceChanged && findings[0].kind == FindingKind::InputRounded)
+    if (!first)
+        return nullptr;
+    const FindingKindInfo& info = infoOf(first->kind);
+    if (info.causedBy == findings[0].kind)
         return findings.data();
-    if (!first || first->kind != FindingKind::ResultWrong)
-        return first;
-    const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
-        return infoOf(finding.kind).role == FindingKindInfo::Role::FiniteCause;
-    });
-    return cause == findings.end() ? first : &*cause;
+    const Finding* cause = firstWithRole(findings, FindingKindInfo::Role::FiniteCause);
+    return cause && info.role == FindingKindInfo::Role::Consequence ? cause : first;
 }
 
 std::string RunReport::verdict() const

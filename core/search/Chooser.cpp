@@ -18,7 +18,7 @@ double worstOf(const Effect& effect)
 
 } // namespace
 
-/// A choice with its estimate and its cost, which follow each change in time proportional to that change.
+/// An assignment with its estimated error and its cost, which are updated incrementally as units move.
 class Chooser::Tally
 {
 public:
@@ -32,29 +32,30 @@ public:
         }
     };
 
-    Tally(const Chooser& chooser, const Choice& choice)
-        : m_chooser(&chooser), m_choice(choice.size()), m_narrowAmongWide(chooser.m_effects.size())
+    Tally(const Chooser& chooser, const Assignment& assignment)
+        : m_chooser(&chooser), m_assignment(assignment.size()), m_narrowAmongWide(chooser.m_effects.size())
     {
         for (std::size_t index = 0; index < m_narrowAmongWide.size(); ++index)
             m_narrowAmongWide[index] = term(index).wide.size();
-        m_score.cost.first = chooser.m_units.bytesUnder(m_choice);
-        for (std::size_t unit = 0; unit < choice.size(); ++unit)
-            set(unit, choice[unit]);
+        m_score.cost.first = chooser.m_units.bytesUnder(m_assignment);
+        for (std::size_t unit = 0; unit < assignment.size(); ++unit)
+            set(unit, assignment[unit]);
         m_score.error = {}; // summed afresh, since large terms have come and gone
         for (std::size_t index = 0; index < m_narrowAmongWide.size(); ++index)
             count(index, 1);
     }
 
-    const Choice& choice() const { return m_choice; }
+    const Assignment& assignment() const { return m_assignment; }
     const Score& score() const { return m_score; }
 
-    /// Narrows the units, keeps that if `isGood` says so of the score, and returns the score that it gave.
+    /// Moves units to the target dtype, undoes that unless `isGood` accepts the new score, and returns that score.
     template <class Judge>
     Score attempt(const Move& move, const Judge& isGood)
     {
         const Score before = m_score;
         Move changed;
-        std::copy_if(move.begin(), move.end(), std::back_inserter(changed), [&](auto unit) { return m_choice[unit]; });
+        std::copy_if(move.begin(), move.end(), std::back_inserter(changed),
+                     [&](auto unit) { return m_assignment[unit]; });
         for (const std::size_t unit : changed)
             set(unit, false);
         const Score after = m_score;
@@ -76,7 +77,7 @@ private:
 
     void count(std::size_t index, double sign)
     {
-        if (m_narrowAmongWide[index] > 0 || m_choice[term(index).narrow])
+        if (m_narrowAmongWide[index] > 0 || m_assignment[term(index).narrow])
             return;
         for (std::size_t output = 0; output < m_score.error.size(); ++output)
             m_score.error.at(output) += sign * m_chooser->m_effects[index].at(output);
@@ -84,12 +85,12 @@ private:
 
     void set(std::size_t unit, bool wide)
     {
-        if (m_choice[unit] == wide)
+        if (m_assignment[unit] == wide)
             return;
         const std::vector<std::size_t>& terms = m_chooser->m_termsOf[unit];
         for (const std::size_t index : terms)
             count(index, -1);
-        m_choice[unit] = wide;
+        m_assignment[unit] = wide;
         for (const std::size_t index : terms) {
             if (term(index).narrow != unit)
                 wide ? --m_narrowAmongWide[index] : ++m_narrowAmongWide[index];
@@ -100,11 +101,11 @@ private:
         bytes = wide ? bytes + m_chooser->m_units[unit].savedBytes : bytes - m_chooser->m_units[unit].savedBytes;
         work += (wide ? 1 : -1) * static_cast<std::int64_t>(m_chooser->m_model.operationsIn(unit));
         for (const auto& [neighbour, tensors] : m_chooser->m_model.crossingsOf(unit))
-            work += (m_choice[neighbour] == wide ? -1 : 1) * static_cast<std::int64_t>(tensors);
+            work += (m_assignment[neighbour] == wide ? -1 : 1) * static_cast<std::int64_t>(tensors);
     }
 
     const Chooser* m_chooser;
-    Choice m_choice;
+    Assignment m_assignment;
     std::vector<std::size_t> m_narrowAmongWide; ///< by term
     Score m_score;
 };
@@ -187,10 +188,10 @@ Chooser::Tally Chooser::shedBytes(const Effect& limit) const
             for (const std::size_t unit : ranking)
                 tally.attempt({unit}, fits);
             best = merit(tally) < merit(best) ? tally : best;
-            return tally.choice();
+            return tally.assignment();
         };
         // A heavy unit that found no room may be worth more than all the light ones that took it.
-        const Choice greedy = filled({});
+        const Assignment greedy = filled({});
         std::vector<std::size_t> left;
         std::copy_if(ranking.begin(), ranking.end(), std::back_inserter(left), [&](auto unit) { return greedy[unit]; });
         std::stable_sort(left.begin(), left.end(),
@@ -201,9 +202,9 @@ Chooser::Tally Chooser::shedBytes(const Effect& limit) const
     return best;
 }
 
-Choice Chooser::shedWork(Tally tally, const Effect& limit) const
+Assignment Chooser::shedWork(Tally tally, const Effect& limit) const
 {
-    for (Choice before; std::exchange(before, tally.choice()) != tally.choice();) {
+    for (Assignment before; std::exchange(before, tally.assignment()) != tally.assignment();) {
         std::vector<std::pair<double, const Move*>> ranked;
         const Tally::Score now = tally.score();
         for (const Move& move : m_moves) {
@@ -218,16 +219,16 @@ Choice Chooser::shedWork(Tally tally, const Effect& limit) const
             tally.attempt(*move, [&](const Tally::Score& score) { return score.fits(limit) && score.cost <= cost; });
         }
     }
-    return tally.choice();
+    return tally.assignment();
 }
 
-Choice Chooser::within(double error) const
+Assignment Chooser::within(double error) const
 {
     const Effect limit = limitFor(error);
     return Tally(*this, m_smallest).score().fits(limit) ? m_smallest : shedWork(shedBytes(limit), limit);
 }
 
-Choice Chooser::ofSize(std::uint64_t bytes) const
+Assignment Chooser::ofSize(std::uint64_t bytes) const
 {
     constexpr int kHalvings = 20;
     constexpr double kForLessWork = 1.005; // of the error, which no run could tell from chance
@@ -246,19 +247,19 @@ Choice Chooser::ofSize(std::uint64_t bytes) const
     return shedWork(tally, limitFor(std::sqrt(std::max(0.0, worstOf(tally.score().error))) * kForLessWork));
 }
 
-Chooser::Cost Chooser::costOf(const Choice& choice) const
+Chooser::Cost Chooser::costOf(const Assignment& assignment) const
 {
-    return Tally(*this, choice).score().cost;
+    return Tally(*this, assignment).score().cost;
 }
 
-std::vector<std::string> Chooser::reasonsFor(const Choice& choice, DType target) const
+std::vector<std::string> Chooser::reasonsFor(const Assignment& assignment, DType target) const
 {
     constexpr double kNegligible = 1e-4; // of the plan's squared error
-    Tally tally(*this, choice);
+    Tally tally(*this, assignment);
     const Tally::Score now = tally.score();
-    std::vector<std::string> reasons(choice.size());
-    for (std::size_t unit = 0; unit < choice.size(); ++unit) {
-        if (!choice[unit] || !isFree(unit))
+    std::vector<std::string> reasons(assignment.size());
+    for (std::size_t unit = 0; unit < assignment.size(); ++unit) {
+        if (!assignment[unit] || !isFree(unit))
             continue;
         Tally::Score after = tally.preview({unit});
         std::transform(after.error.begin(), after.error.end(), now.error.begin(), after.error.begin(), std::minus());

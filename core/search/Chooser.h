@@ -4,44 +4,47 @@
 
 namespace halfwise {
 
-/// Chooses by the estimates alone, with no pass. It holds for the model as that is when it is made.
+/// Decides which units of a search stay in fp32, from an error model's estimates and without running anything. Make a
+/// new chooser whenever the error model changes.
 class Chooser
 {
 public:
-    /// Bytes, and then wide operations and casts. Less is better.
+    /// The cost of a plan: its bytes, and then its number of fp32 operations and casts. Less is better.
     using Cost = std::pair<std::uint64_t, std::int64_t>;
 
     explicit Chooser(const ErrorModel& model);
 
-    /// Only what has to be wide.
-    const Choice& smallest() const { return m_smallest; }
-    /// The cheapest whose estimate is at most `error`, or no worse than that of the pins alone.
-    Choice within(double error) const;
-    /// The least estimate within a size, or `smallest` if nothing fits.
-    Choice ofSize(std::uint64_t bytes) const;
-    Cost costOf(const Choice& choice) const;
-    /// For each unit that is wide by choice, what speaks against making it narrow.
-    std::vector<std::string> reasonsFor(const Choice& choice, DType target) const;
+    /// Returns the assignment that keeps in fp32 only the units which cannot be in the target dtype.
+    const Assignment& smallest() const { return m_smallest; }
+    /// Returns the cheapest assignment found whose estimated error is at most `error`, or no worse than that of the
+    /// pins alone.
+    Assignment within(double error) const;
+    /// Returns the assignment of least estimated error found within `bytes`, or `smallest()` if nothing fits.
+    Assignment ofSize(std::uint64_t bytes) const;
+    Cost costOf(const Assignment& assignment) const;
+    /// Returns, for each unit that is in fp32 without having to be, a clause on why it is not in the target dtype.
+    std::vector<std::string> reasonsFor(const Assignment& assignment, DType target) const;
 
 private:
     class Tally;
-    using Move = std::vector<std::size_t>; ///< units that go narrow together
+    using Move = std::vector<std::size_t>; ///< Units that move to the target dtype together.
 
     bool isFree(std::size_t unit) const;
     Effect limitFor(double error) const;
-    /// Narrows units with weights while all others are wide, which costs no bytes and spares the most error.
+    /// Starts from all fp32, and moves units with weights to the target dtype as far as the error limit allows.
     Tally shedBytes(const Effect& limit) const;
-    /// Then narrows those others, as far as that spares work and the limit allows.
-    Choice shedWork(Tally tally, const Effect& limit) const;
+    /// Moves units without weights to the target dtype, as far as that saves work and the error limit allows.
+    Assignment shedWork(Tally tally, const Effect& limit) const;
 
     const ErrorModel& m_model;
     const Units& m_units;
-    std::vector<Effect> m_effects;                   ///< by term
-    std::vector<std::vector<std::size_t>> m_termsOf; ///< by unit
-    Choice m_smallest;
-    Effect m_floor{};                                 ///< with all wide that is not pinned
-    std::vector<std::vector<std::size_t>> m_rankings; ///< of the units with weights: the least error per byte first
-    std::vector<Move> m_moves;                        ///< of the units without
+    std::vector<Effect> m_effects;                   ///< The effect of each of the model's terms.
+    std::vector<std::vector<std::size_t>> m_termsOf; ///< The terms that each unit takes part in.
+    Assignment m_smallest;
+    Effect m_floor{}; ///< The effect with every unpinned unit in fp32.
+    /// Orders of the units with weights, each by rising error per saved byte.
+    std::vector<std::vector<std::size_t>> m_rankings;
+    std::vector<Move> m_moves; ///< The moves of units without weights.
 };
 
 } // namespace halfwise

@@ -10,7 +10,7 @@
 namespace halfwise {
 namespace {
 
-/// False if it was there.
+/// Inserts a unit into a sorted list. Returns false if the list had it already.
 bool insertSorted(std::vector<std::size_t>& units, std::size_t unit)
 {
     const auto place = std::lower_bound(units.begin(), units.end(), unit);
@@ -25,7 +25,8 @@ bool insertSorted(std::vector<std::size_t>& units, std::size_t unit)
 ErrorModel::ErrorModel(const Units& units, const SearchGoal& goal)
     : m_units(units), m_goal(goal), m_needs(units.size()), m_operations(units.size()), m_crossings(units.size())
 {
-    // Weights are the same on any data, so they need no headroom. One that no step reads would still spoil the export.
+    // Weights are the same on any data, so they need no headroom. One that no step reads would still overflow in the
+    // export.
     const std::vector<StoredTensor>& tensors = units.tree().tensors();
     for (std::size_t index = 0; index < tensors.size(); ++index) {
         if (const StoredTensor& tensor = tensors[index]; tensor.isConvertible() && !tensor.tiedTo)
@@ -36,36 +37,37 @@ ErrorModel::ErrorModel(const Units& units, const SearchGoal& goal)
 void ErrorModel::add(const Program& reference, const Program& narrow, const Probe& probe)
 {
     ++m_batches;
-    std::vector<Course> courses(reference.slots.size());
-    for (std::size_t index = 0; index < courses.size(); ++index) {
+    std::vector<Lineage> lineages(reference.slots.size());
+    for (std::size_t index = 0; index < lineages.size(); ++index) {
         const Slot& slot = reference.slots[index];
-        courses[index].maker = slot.kind == Slot::Kind::Input ? "an input" : "a constant";
+        lineages[index].maker = slot.kind == Slot::Kind::Input ? "an input" : "a constant";
         if (slot.kind == Slot::Kind::Weight) {
-            courses[index] = {{m_units.ofTensor(slot.index)}, m_units.tree().tensors()[slot.index].name};
+            lineages[index] = {{m_units.ofTensor(slot.index)}, m_units.tree().tensors()[slot.index].name};
             addTerm({}, m_units.ofTensor(slot.index), probe.slots[index]);
         }
     }
-    const Counterparts twins = reference.counterpartsIn(narrow);
+    const Counterparts counterparts = reference.counterpartsIn(narrow);
     for (std::size_t index = 0; index < reference.steps.size(); ++index) {
         const Step& step = reference.steps[index];
         if (!step.operation)
-            addBoundary(step, probe, courses);
+            addBoundary(step, probe, lineages);
         else if (step.call != 0)
-            addOperation(step, twins[index] ? &narrow.steps[*twins[index]] : nullptr, probe.steps[index], probe,
-                         courses);
+            addOperation(step, counterparts[index] ? &narrow.steps[*counterparts[index]] : nullptr, probe.steps[index],
+                         probe, lineages);
         for (const std::size_t slot : step.releases)
-            courses[slot] = {};
+            lineages[slot] = {};
     }
 }
 
-void ErrorModel::addOperation(const Step& step, const Step* twin, Probe::Work work, const Probe& probe,
-                              std::vector<Course>& courses)
+void ErrorModel::addOperation(const Step& step, const Step* counterpart, Probe::Work work, const Probe& probe,
+                              std::vector<Lineage>& lineages)
 {
     const std::size_t unit = m_units.ofModule(step.module);
-    const Course before = step.operands.empty() ? Course() : courses[step.operands[0]];
+    const Lineage before = step.operands.empty() ? Lineage() : lineages[step.operands[0]];
     const bool computes = work == Probe::Work::Computes || work == Probe::Work::Decides;
-    const bool staysWide = !twin ? !computes && before.staysWide
-                                 : !twin->retype && !isHalf(twin->operation->tracedDType.value_or(m_goal.target));
+    const bool staysWide =
+        !counterpart ? !computes && before.staysWide
+                     : !counterpart->retype && !isHalf(counterpart->operation->tracedDType.value_or(m_goal.target));
     const bool isNew =
         computes || (work == Probe::Work::Casts &&
                      (before.staysWide || (!step.operands.empty() && !probe.slots[step.operands[0]].isMeasured)));
@@ -73,10 +75,10 @@ void ErrorModel::addOperation(const Step& step, const Step* twin, Probe::Work wo
         const ProbedValue& rounding = probe.slots[result];
         if (!rounding.isMeasured)
             continue;
-        Course& course = courses[result];
-        course = isNew ? Course{{}, moduleLabel(m_units.tree().modules()[step.module].path)} : before;
-        insertSorted(course.units, unit);
-        course.staysWide = staysWide;
+        Lineage& lineage = lineages[result];
+        lineage = isNew ? Lineage{{}, moduleLabel(m_units.tree().modules()[step.module].path)} : before;
+        insertSorted(lineage.units, unit);
+        lineage.staysWide = staysWide;
         m_operations[unit] += isNew && !staysWide ? 1 : 0;
         if (staysWide)
             continue;
@@ -86,25 +88,25 @@ void ErrorModel::addOperation(const Step& step, const Step* twin, Probe::Work wo
     }
 }
 
-void ErrorModel::addBoundary(const Step& step, const Probe& probe, std::vector<Course>& courses)
+void ErrorModel::addBoundary(const Step& step, const Probe& probe, std::vector<Lineage>& lineages)
 {
     const bool enters = step.kind == Step::Kind::Enter;
     const std::size_t sender = m_units.ofModule(enters ? step.caller : step.module);
     const std::size_t receiver = m_units.ofModule(enters ? step.module : step.caller);
     for (std::size_t i = 0; i < step.results.size(); ++i) {
         const ProbedValue& rounding = probe.slots[step.results[i]];
-        const Course& before = courses[step.operands[i]];
-        Course& course = courses[step.results[i]] = before;
+        const Lineage& before = lineages[step.operands[i]];
+        Lineage& lineage = lineages[step.results[i]] = before;
         if (!rounding.isMeasured)
             continue;
         if (sender != receiver) {
             ++m_crossings[sender][receiver];
             ++m_crossings[receiver][sender];
         }
-        if (!insertSorted(course.units, receiver))
+        if (!insertSorted(lineage.units, receiver))
             continue;
         addTerm(before.units, receiver, rounding);
-        checkRange(receiver, rounding.peak, m_goal.headroom, "takes", "from " + course.maker);
+        checkRange(receiver, rounding.peak, m_goal.headroom, "takes", "from " + lineage.maker);
         if (rounding.holdsMask)
             m_maskCarriers.insert(receiver);
     }
@@ -150,13 +152,13 @@ bool ErrorModel::requireMaskCarriers()
     return any;
 }
 
-void ErrorModel::attribute(const Choice& choice, double measured)
+void ErrorModel::attribute(const Assignment& assignment, double measured)
 {
     double unseen = 0;
     for (const Term& term : m_terms)
-        unseen += isActive(term, choice) ? term.unseen / static_cast<double>(m_batches) : 0;
+        unseen += isActive(term, assignment) ? term.unseen / static_cast<double>(m_batches) : 0;
     if (unseen > 0)
-        m_unseenWeight += std::max(0.0, measured * measured - std::pow(estimate(choice), 2)) / unseen;
+        m_unseenWeight += std::max(0.0, measured * measured - std::pow(estimate(assignment), 2)) / unseen;
 }
 
 Effect ErrorModel::effectOf(const Term& term) const
@@ -168,17 +170,17 @@ Effect ErrorModel::effectOf(const Term& term) const
     return effect;
 }
 
-bool ErrorModel::isActive(const Term& term, const Choice& choice)
+bool ErrorModel::isActive(const Term& term, const Assignment& assignment)
 {
-    return !choice[term.narrow] &&
-           std::all_of(term.wide.begin(), term.wide.end(), [&](std::size_t unit) { return choice[unit]; });
+    return !assignment[term.narrow] &&
+           std::all_of(term.wide.begin(), term.wide.end(), [&](std::size_t unit) { return assignment[unit]; });
 }
 
-double ErrorModel::estimate(const Choice& choice) const
+double ErrorModel::estimate(const Assignment& assignment) const
 {
     Effect sum{};
     for (const Term& term : m_terms) {
-        const Effect effect = isActive(term, choice) ? effectOf(term) : Effect();
+        const Effect effect = isActive(term, assignment) ? effectOf(term) : Effect();
         std::transform(sum.begin(), sum.end(), effect.begin(), sum.begin(), std::plus());
     }
     return std::sqrt(*std::max_element(sum.begin(), sum.end()));

@@ -7,40 +7,42 @@
 
 namespace halfwise {
 
-/// Which units cannot be narrow, and an estimate of the outputs' error for any choice among the others.
-///
-/// A value is rounded once: in the first narrow unit on its way from where it is made to where it is used. Roundings
-/// are taken as independent, so their squared effects add up.
+/// Knows which units of a search cannot be in the target dtype, and estimates the outputs' error for any assignment of
+/// the others. A value is rounded once, in the first half-precision unit on its way from where it is made to where it
+/// is used. Roundings are taken as independent, so their squared effects add up.
 class ErrorModel
 {
 public:
-    /// The roundings that happen if `narrow` is, and all of `wide` are not.
+    /// The roundings that happen if the unit `narrow` is in the target dtype and all units of `wide` are in fp32.
     struct Term {
         std::vector<std::size_t> wide;
         std::size_t narrow = 0;
         Effect effect{};
-        double unseen = 0; ///< the squared relative errors of those whose effect gradients may miss
+        double unseen = 0; ///< The sum of squared relative errors of the roundings whose effect gradients may miss.
     };
 
     ErrorModel(const Units& units, const SearchGoal& goal);
 
-    /// `narrow` is the program with everything in the target, which knows what the model's code keeps in fp32.
+    /// Adds one batch's probe. `narrow` is the program with everything in the target dtype, which shows what the
+    /// model's code keeps in fp32.
     void add(const Program& reference, const Program& narrow, const Probe& probe);
-    /// False if it was required before, or is pinned.
+    /// Marks a unit as needing fp32, for the given reason. Returns false if it was marked before, or is pinned.
     bool require(std::size_t unit, std::string reason);
-    /// Requires every unit that a mask passes into. False if that is none more.
+    /// Marks every unit that receives a mask as needing fp32. Returns false if that marks no further unit.
     bool requireMaskCarriers();
-    /// Puts down what a run had beyond the estimate to the roundings whose effect gradients may miss.
-    void attribute(const Choice& choice, double measured);
+    /// Calibrates the model: the error that a run `measured` beyond its estimate is put down to the roundings whose
+    /// effect gradients may miss.
+    void attribute(const Assignment& assignment, double measured);
 
     const Units& units() const { return m_units; }
     const std::vector<Term>& terms() const { return m_terms; }
     Effect effectOf(const Term& term) const;
-    double estimate(const Choice& choice) const;
-    /// Why a unit cannot be narrow. Empty if it can. A pinned one may have a reason too, and stays all the same.
+    double estimate(const Assignment& assignment) const;
+    /// Returns why a unit needs fp32, or an empty string. A pinned unit may have a reason too, and keeps its dtype.
     const std::string& need(std::size_t unit) const { return m_needs[unit].reason; }
     std::size_t operationsIn(std::size_t unit) const { return m_operations[unit]; }
-    /// By neighbour: the floating tensors that cross between the two, each a cast if their dtypes differ.
+    /// Returns, by neighbouring unit, how many floating tensors pass between the two. Each is a cast if their dtypes
+    /// differ.
     const std::map<std::size_t, std::size_t>& crossingsOf(std::size_t unit) const { return m_crossings[unit]; }
 
 private:
@@ -49,25 +51,25 @@ private:
         double peak = 0;
     };
 
-    /// How a slot's values came to be where they are.
-    struct Course {
-        std::vector<std::size_t> units; ///< that made or held them, sorted
+    /// Where the values in a slot came from.
+    struct Lineage {
+        std::vector<std::size_t> units; ///< The units that made or passed on the values, sorted.
         std::string maker;
-        bool staysWide = false; ///< the model's code has them in fp32 even where their module is narrow
+        bool staysWide = false; ///< True if the model's code keeps the values in fp32 even in a half module.
     };
 
-    void addOperation(const Step& step, const Step* twin, Probe::Work work, const Probe& probe,
-                      std::vector<Course>& courses);
-    void addBoundary(const Step& step, const Probe& probe, std::vector<Course>& courses);
+    void addOperation(const Step& step, const Step* counterpart, Probe::Work work, const Probe& probe,
+                      std::vector<Lineage>& lineages);
+    void addBoundary(const Step& step, const Probe& probe, std::vector<Lineage>& lineages);
     void addTerm(const std::vector<std::size_t>& wide, std::size_t narrow, const ProbedValue& rounding);
     void checkRange(std::size_t unit, double peak, double headroom, std::string_view verb, std::string_view place);
-    static bool isActive(const Term& term, const Choice& choice);
+    static bool isActive(const Term& term, const Assignment& assignment);
 
     const Units& m_units;
     SearchGoal m_goal;
     std::size_t m_batches = 0;
     double m_unseenWeight = 0;
-    std::vector<Term> m_terms; ///< summed over batches
+    std::vector<Term> m_terms; ///< Each term's effects are summed over batches.
     std::map<std::pair<std::vector<std::size_t>, std::size_t>, std::size_t> m_termIndex;
     std::vector<Need> m_needs;
     std::set<std::size_t> m_maskCarriers;

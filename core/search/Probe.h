@@ -5,26 +5,28 @@
 
 namespace halfwise {
 
-/// A squared relative error for each of the model's floating outputs. Further outputs share these places in turn.
+/// A squared relative error for each of a model's first four floating outputs. Further outputs are added to these in
+/// turn.
 using Effect = std::array<double, 4>;
 
-/// What rounding one value of the reference pass to the target would do.
+/// What rounding one value of the reference pass to a search's target dtype would do.
 struct ProbedValue {
-    bool isMeasured = false; ///< it is a floating tensor
-    double peak = 0;         ///< its largest finite magnitude, masks aside
+    bool isMeasured = false; ///< True if the value is a floating tensor.
+    double peak = 0;         ///< The value's largest finite magnitude, leaving out masks.
     bool holdsMask = false;
     bool leadsToDecision = false;
-    double squaredError = 0; ///< relative to the value itself
-    Effect effect{};         ///< to first order, through the uses of this very slot
+    double squaredError = 0; ///< The squared rounding error, relative to the value itself.
+    Effect effect{};         ///< The first-order effect on the outputs, through the uses of this slot alone.
 };
 
-/// One batch's pass in the reference, with its backward passes.
+/// The sensitivity of the outputs to rounding each value, as measured by one batch's reference pass and its backward
+/// passes.
 struct Probe {
     enum class Work {
         Computes,
         Moves,
         Casts,
-        Decides, ///< its result goes in steps, as an argmax's does, so no gradient shows what a rounding does to it
+        Decides, ///< The step's result is discrete, as an argmax's is, so no gradient shows the effect of a rounding.
     };
 
     std::vector<ProbedValue> slots;

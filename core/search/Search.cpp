@@ -55,10 +55,10 @@ public:
     }
 
 private:
-    struct Trial {
-        Choice choice;
+    struct Evaluation {
+        Assignment assignment;
         DType narrow;
-        std::vector<std::vector<Fault>> faults;
+        std::vector<std::vector<FailureSite>> failures;
     };
 
     void learn(std::size_t first, std::size_t end)
@@ -70,70 +70,72 @@ private:
     void pursue(std::size_t passLimit)
     {
         for (m_ranOutOfPasses = false;;) {
-            const std::optional<Choice> choice = !isTried(m_chooser->smallest()) ? m_chooser->smallest()
-                                                 : m_goal.maxBytes               ? m_chooser->ofSize(*m_goal.maxBytes)
-                                                                                 : nextWithinTolerance();
-            if (!choice || isTried(*choice))
+            const std::optional<Assignment> assignment = !isTried(m_chooser->smallest()) ? m_chooser->smallest()
+                                                         : m_goal.maxBytes ? m_chooser->ofSize(*m_goal.maxBytes)
+                                                                           : nextWithinTolerance();
+            if (!assignment || isTried(*assignment))
                 return;
             m_ranOutOfPasses = m_evaluator.passes() >= passLimit;
             if (m_ranOutOfPasses)
                 return;
-            attempt(*choice, std::nullopt);
+            attempt(*assignment, std::nullopt);
         }
     }
 
-    void attempt(const Choice& choice, std::optional<DType> plain)
+    void attempt(const Assignment& assignment, std::optional<DType> plain)
     {
         const DType narrow = plain && isHalf(*plain) ? *plain : m_goal.target;
-        Candidate candidate{plain, m_units.rulesFor(choice, narrow)};
+        Candidate candidate{plain, m_units.rulesFor(assignment, narrow)};
         const Resolution resolution = resolve({candidate.rules}, m_units.tree());
         candidate.bytes = sumPerModule(m_units.tree(), resolution)[ModuleTree::kRoot].allBytes();
         if (plain != DType::Fp32)
-            candidate.wide = wideModules(choice, resolution);
+            candidate.wide = wideModules(assignment, resolution);
         PlanEvaluator::Outcome outcome = m_evaluator.run({candidate.rules});
         candidate.batches = std::move(outcome.batches);
         candidate.repairs = std::move(outcome.repairs);
-        m_trials.push_back({choice, narrow, std::move(outcome.faults)});
+        m_evaluations.push_back({assignment, narrow, std::move(outcome.failures)});
         m_listener(m_report.tried.emplace_back(std::move(candidate)));
-        learnFrom(m_trials.size() - 1);
+        learnFrom(m_evaluations.size() - 1);
     }
 
-    /// Takes in what the estimates had missed. A plan that lacks what was known to be needed teaches nothing.
+    /// Corrects the error model by the result of one run. A plan that lacks a unit known to need fp32 is ignored.
     void learnFrom(std::size_t index)
     {
         if (!isEligible(index))
             return;
-        const Trial& trial = m_trials[index];
-        const bool hasWidened = blame(trial, false) || blame(trial, true);
-        const auto changesChoices = [](const std::vector<Fault>& faults) {
-            return std::ranges::any_of(faults, &Fault::isChoice);
+        const Evaluation& evaluation = m_evaluations[index];
+        const bool hasMovedUnits = blame(evaluation, false) || blame(evaluation, true);
+        const auto changesChoices = [](const std::vector<FailureSite>& failures) {
+            return std::ranges::any_of(failures, &FailureSite::isChoice);
         };
         // With the scores in fp32, it is the roundings before them that tip a choice.
-        if (!hasWidened && std::ranges::any_of(std::span(trial.faults).first(m_fitted), changesChoices))
-            m_model.attribute(trial.choice, kSurprise * std::max(estimateOf(index), m_goal.tolerance.value_or(0)));
+        if (!hasMovedUnits && std::ranges::any_of(std::span(evaluation.failures).first(m_fitted), changesChoices))
+            m_model.attribute(evaluation.assignment,
+                              kSurprise * std::max(estimateOf(index), m_goal.tolerance.value_or(0)));
         if (const double error = errorOf(index); std::isfinite(error) && error > kSurprise * estimateOf(index))
-            m_model.attribute(trial.choice, error);
+            m_model.attribute(evaluation.assignment, error);
         m_chooser.emplace(m_model);
     }
 
-    /// False if that widens nothing.
-    bool blame(const Trial& trial, bool sequels)
+    /// Marks the units in which a run failed as needing fp32. Returns false if that marks no further unit.
+    bool blame(const Evaluation& evaluation, bool followsInfinity)
     {
         bool any = false;
-        for (const std::vector<Fault>& faults : std::span(trial.faults).first(m_fitted)) {
-            for (const Fault& fault : faults) {
-                const std::size_t unit = m_units.ofModule(fault.module);
-                if (fault.isSequel != sequels || trial.choice[unit] ||
-                    !m_model.require(unit, "in a trial, " + fault.reason))
+        for (const std::vector<FailureSite>& failures : std::span(evaluation.failures).first(m_fitted)) {
+            for (const FailureSite& failure : failures) {
+                const std::size_t unit = m_units.ofModule(failure.module);
+                if (failure.followsInfinity != followsInfinity || evaluation.assignment[unit] ||
+                    !m_model.require(unit, "in a trial, " + failure.reason))
                     continue;
                 any = true;
-                if (fault.isCast) // it would only be cast at the next boundary
+                if (failure.isCast) // it would only be cast at the next boundary
                     m_model.requireMaskCarriers();
-                if (m_faultyLines.insert(fault.line).second)
+                if (m_failedLines.insert(failure.line).second)
                     continue;
-                // To find the same fault layer by layer would take a pass for each.
-                for (const std::size_t peer : fault.peers)
-                    m_model.require(m_units.ofModule(peer), "in other modules with this line of code, " + fault.reason);
+                // To find the same failure layer by layer would take a pass for each.
+                for (const std::size_t peer : failure.peers)
+                    m_model.require(m_units.ofModule(peer),
+                                    "in other modules with this line of code, " + failure.reason);
             }
         }
         return any;
@@ -141,101 +143,105 @@ private:
 
     /// The estimates rank well, but their scale is only roughly right. So this looks for the estimate at which runs
     /// just pass: by the ratio of the last run, kept between the best that passed and the next that failed.
-    std::optional<Choice> nextWithinTolerance() const
+    std::optional<Assignment> nextWithinTolerance() const
     {
         constexpr double kHopeless = 1.08; // times the tolerance
         constexpr int kHalvings = 16;
-        const std::size_t champion = best();
-        if (!passes(champion))
+        const std::size_t leader = best();
+        if (!passes(leader))
             return std::nullopt;
-        const auto scaled = [&](std::size_t trial) { return estimateOf(trial) * *m_goal.tolerance / errorOf(trial); };
+        const auto scaled = [&](std::size_t evaluation) {
+            return estimateOf(evaluation) * *m_goal.tolerance / errorOf(evaluation);
+        };
 
-        double low = estimateOf(champion);
+        double low = estimateOf(leader);
         double high = m_model.estimate(m_chooser->smallest());
-        std::vector<std::size_t> telling;
-        for (std::size_t trial = 0; trial < m_trials.size(); ++trial) {
-            if (!isEligible(trial) || estimateOf(trial) == 0)
+        std::vector<std::size_t> informative;
+        for (std::size_t evaluation = 0; evaluation < m_evaluations.size(); ++evaluation) {
+            if (!isEligible(evaluation) || estimateOf(evaluation) == 0)
                 continue;
-            telling.push_back(trial);
-            if (!passes(trial) && estimateOf(trial) > low)
-                high = std::min(high, estimateOf(trial));
+            informative.push_back(evaluation);
+            if (!passes(evaluation) && estimateOf(evaluation) > low)
+                high = std::min(high, estimateOf(evaluation));
         }
-        if (low > 0 && errorOf(champion) * kResolution >= *m_goal.tolerance)
+        if (low > 0 && errorOf(leader) * kResolution >= *m_goal.tolerance)
             return std::nullopt;
-        if (low > 0 && errorOf(champion) > 0)
-            high = std::min(high, scaled(champion) * kHopeless);
+        if (low > 0 && errorOf(leader) > 0)
+            high = std::min(high, scaled(leader) * kHopeless);
         const auto middle = [&] { return low > 0 ? std::sqrt(low * high) : high / 2; };
 
         // Each failure in a row doubles the margin, in case part of the error does not follow the estimate.
-        const auto failures =
-            std::find_if(telling.rbegin(), telling.rend(), [&](auto trial) { return passes(trial); }) -
-            telling.rbegin();
-        double aim = telling.empty() ? *m_goal.tolerance
-                                     : scaled(telling.back()) / std::pow(kResolution, std::exp2(failures - 1));
-        const Chooser::Cost toBeat = m_chooser->costOf(m_trials[champion].choice);
+        const auto failures = std::find_if(informative.rbegin(), informative.rend(),
+                                           [&](auto evaluation) { return passes(evaluation); }) -
+                              informative.rbegin();
+        double aim = informative.empty() ? *m_goal.tolerance
+                                         : scaled(informative.back()) / std::pow(kResolution, std::exp2(failures - 1));
+        const Chooser::Cost toBeat = m_chooser->costOf(m_evaluations[leader].assignment);
         for (int halving = 0; halving < kHalvings && high > low * kResolution; ++halving, aim = middle()) {
             aim = aim > low && aim < high ? aim : middle();
-            Choice choice = m_chooser->within(aim);
-            if (m_chooser->costOf(choice) >= toBeat)
+            Assignment assignment = m_chooser->within(aim);
+            if (m_chooser->costOf(assignment) >= toBeat)
                 low = aim;
-            else if (isTried(choice))
-                high = std::min(aim, m_model.estimate(choice));
+            else if (isTried(assignment))
+                high = std::min(aim, m_model.estimate(assignment));
             else
-                return choice;
+                return assignment;
         }
         return std::nullopt;
     }
 
-    /// The one that serves the goal best, or else that comes nearest to it.
+    /// Returns the index of the plan that serves the goal best, or else that comes nearest to it.
     std::size_t best() const
     {
-        const auto rank = [&](std::size_t trial) {
-            const Chooser::Cost cost = m_chooser->costOf(m_trials[trial].choice);
+        const auto rank = [&](std::size_t evaluation) {
+            const Chooser::Cost cost = m_chooser->costOf(m_evaluations[evaluation].assignment);
             const std::uint64_t excess = cost.first - std::min(cost.first, m_goal.maxBytes.value_or(cost.first));
-            const bool errorCounts = m_goal.maxBytes || !passes(trial);
-            return std::tuple(!isEligible(trial), !passes(trial), !std::isfinite(errorOf(trial)), excess,
-                              errorCounts ? errorOf(trial) : 0, cost);
+            const bool errorCounts = m_goal.maxBytes || !passes(evaluation);
+            return std::tuple(!isEligible(evaluation), !passes(evaluation), !std::isfinite(errorOf(evaluation)), excess,
+                              errorCounts ? errorOf(evaluation) : 0, cost);
         };
         std::size_t best = 0;
-        for (std::size_t trial = 1; trial < m_trials.size(); ++trial)
-            best = rank(trial) < rank(best) ? trial : best;
+        for (std::size_t evaluation = 1; evaluation < m_evaluations.size(); ++evaluation)
+            best = rank(evaluation) < rank(best) ? evaluation : best;
         return best;
     }
 
-    double errorOf(std::size_t trial) const
+    double errorOf(std::size_t evaluation) const
     {
-        return Closeness::over(std::span(m_report.tried[trial].batches).first(m_fitted)).error;
+        return OutputMetrics::over(std::span(m_report.tried[evaluation].batches).first(m_fitted)).error;
     }
 
-    double estimateOf(std::size_t trial) const { return m_model.estimate(m_trials[trial].choice); }
+    double estimateOf(std::size_t evaluation) const { return m_model.estimate(m_evaluations[evaluation].assignment); }
 
-    /// Whether it is a plan for the target that has all the units wide which need it.
-    bool isEligible(std::size_t trial) const
+    /// Returns true if a plan uses the target dtype, and has every unit in fp32 that needs it.
+    bool isEligible(std::size_t evaluation) const
     {
-        const Choice& needed = m_chooser->smallest();
-        return m_trials[trial].narrow == m_goal.target &&
-               std::equal(needed.begin(), needed.end(), m_trials[trial].choice.begin(), std::less_equal());
+        const Assignment& needed = m_chooser->smallest();
+        return m_evaluations[evaluation].narrow == m_goal.target &&
+               std::equal(needed.begin(), needed.end(), m_evaluations[evaluation].assignment.begin(),
+                          std::less_equal());
     }
 
-    bool passes(std::size_t trial) const
+    bool passes(std::size_t evaluation) const
     {
-        return isEligible(trial) && m_goal.isMetBy(errorOf(trial), m_report.tried[trial].bytes);
+        return isEligible(evaluation) && m_goal.isMetBy(errorOf(evaluation), m_report.tried[evaluation].bytes);
     }
 
-    bool isTried(const Choice& choice) const
+    bool isTried(const Assignment& assignment) const
     {
-        return std::any_of(m_trials.begin(), m_trials.end(),
-                           [&](const Trial& trial) { return trial.narrow == m_goal.target && trial.choice == choice; });
+        return std::any_of(m_evaluations.begin(), m_evaluations.end(), [&](const Evaluation& evaluation) {
+            return evaluation.narrow == m_goal.target && evaluation.assignment == assignment;
+        });
     }
 
-    std::vector<WideModule> wideModules(const Choice& choice, const Resolution& resolution) const
+    std::vector<WideModule> wideModules(const Assignment& assignment, const Resolution& resolution) const
     {
         const ModuleTree& tree = m_units.tree();
-        const std::vector<std::string> reasons = m_chooser->reasonsFor(choice, m_goal.target);
+        const std::vector<std::string> reasons = m_chooser->reasonsFor(assignment, m_goal.target);
         std::vector<WideModule> modules;
         for (std::size_t index = 0; index < tree.modules().size(); ++index) {
             const std::size_t unit = m_units.ofModule(index);
-            if (!choice[unit] || !m_units[unit].matters || tree.modules()[index].identity != index)
+            if (!assignment[unit] || !m_units[unit].matters || tree.modules()[index].identity != index)
                 continue;
             WideModule& module =
                 modules.emplace_back(WideModule{tree.modules()[index].path, resolution.dtypeOf(index), 0,
@@ -248,7 +254,7 @@ private:
         return modules;
     }
 
-    /// Says what stood in the way.
+    /// Adds notes on what kept the search from a better plan.
     void explainLimits()
     {
         std::vector<std::string>& notes = m_report.notes;
@@ -272,7 +278,8 @@ private:
                 break;
             }
         }
-        if (m_report.met && m_report.best == 0 && !m_goal.maxBytes && m_trials[0].choice != m_chooser->smallest())
+        if (m_report.met && m_report.best == 0 && !m_goal.maxBytes &&
+            m_evaluations[0].assignment != m_chooser->smallest())
             notes.push_back(fmt::format("No plan that moves anything to {} passed.", dtypeName(m_goal.target)));
         if (m_ranOutOfPasses)
             notes.emplace_back("The search used up its passes, so a better plan may exist.");
@@ -285,8 +292,8 @@ private:
     ErrorModel m_model;
     std::optional<Chooser> m_chooser;
     SearchReport m_report;
-    std::vector<Trial> m_trials; ///< like the report's candidates; the first is all wide
-    std::set<std::string> m_faultyLines;
+    std::vector<Evaluation> m_evaluations; ///< like the report's candidates; the first is all wide
+    std::set<std::string> m_failedLines;
     bool m_ranOutOfPasses = false;
     const std::size_t m_batches;
     std::size_t m_fitted; ///< the batches, from the first on, that have a say

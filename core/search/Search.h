@@ -1,32 +1,33 @@
 #pragma once
 
-#include "core/analysis/Faults.h"
+#include "core/analysis/FailureSites.h"
 #include "core/base/Progress.h"
 #include "core/search/ErrorModel.h"
 
 namespace halfwise {
 
-/// The passes that a search asks for.
+/// Runs the passes that a search asks for. The engine implements it.
 class PlanEvaluator
 {
 public:
     struct Outcome {
-        std::vector<Closeness> batches;
-        std::vector<std::vector<Fault>> faults; ///< by batch
+        std::vector<OutputMetrics> batches;
+        std::vector<std::vector<FailureSite>> failures; ///< Where the plan failed, for each batch.
         std::vector<PlanRepair> repairs;
     };
 
     virtual ~PlanEvaluator() = default;
 
-    /// Adds the batches from `first` up to `end` to the model.
+    /// Probes the batches from `first` up to but not including `end`, and adds them to the error model.
     virtual void probe(std::size_t first, std::size_t end, ErrorModel& model) = 0;
-    /// One pass over every batch. A plan that cannot run has an infinite error.
+    /// Runs a plan on every batch. A plan that cannot run gets an infinite error.
     virtual Outcome run(const Plan& plan) = 0;
-    /// So far, over the batch that has had the most.
+    /// Returns the number of passes so far over the batch that has had the most.
     virtual std::size_t passes() const = 0;
 };
 
-/// Lets the estimates propose plans and the runs judge them. `start` has the pins. The listener hears of each run.
+/// Searches for a plan that meets the goal: estimates propose plans, and runs judge them. `start` supplies the pins.
+/// `listener` is called with each plan that has been run.
 SearchReport search(const Graph& graph, const Plan& start, const SearchOptions& options, PlanEvaluator& evaluator,
                     const CandidateListener& listener);
 

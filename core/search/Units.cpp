@@ -8,7 +8,7 @@
 namespace halfwise {
 namespace {
 
-/// For each module, the first of those that a rule takes along with it.
+/// Returns, for each module, the first of the modules that must share its dtype, as tied ones do.
 std::vector<std::size_t> leadersIn(const ModuleTree& tree)
 {
     std::vector<std::size_t> leaders;
@@ -84,32 +84,32 @@ std::string Units::nameOf(std::size_t unit) const
     return modules.empty() ? "a tensor" : moduleLabel(m_tree.modules()[modules[0]].path);
 }
 
-Choice Units::all(bool wide) const
+Assignment Units::all(bool wide) const
 {
-    Choice choice;
+    Assignment assignment;
     for (const Unit& unit : m_units)
-        choice.push_back(unit.pinned ? !isHalf(*unit.pinned) : wide && unit.matters);
-    return choice;
+        assignment.push_back(unit.pinned ? !isHalf(*unit.pinned) : wide && unit.matters);
+    return assignment;
 }
 
-std::vector<Rule> Units::rulesFor(const Choice& choice, DType narrow) const
+std::vector<Rule> Units::rulesFor(const Assignment& assignment, DType narrow) const
 {
     RuleWriter::Wanted wanted = m_pinned;
     for (std::size_t module = 0; module < m_ofModule.size(); ++module) {
         const std::size_t unit = m_ofModule[module];
         if (!m_units[unit].pinned && m_units[unit].matters)
-            wanted.modules[module] = choice[unit] ? DType::Fp32 : narrow;
+            wanted.modules[module] = assignment[unit] ? DType::Fp32 : narrow;
     }
     std::vector<Rule> rules = m_writer.write(wanted, narrow);
     rules.insert(rules.end(), m_inputRules.begin(), m_inputRules.end());
     return rules;
 }
 
-std::uint64_t Units::bytesUnder(const Choice& choice) const
+std::uint64_t Units::bytesUnder(const Assignment& assignment) const
 {
     std::uint64_t bytes = m_leastBytes;
     for (std::size_t unit = 0; unit < m_units.size(); ++unit)
-        bytes += choice[unit] ? m_units[unit].savedBytes : 0;
+        bytes += assignment[unit] ? m_units[unit].savedBytes : 0;
     return bytes;
 }
 

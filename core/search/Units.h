@@ -5,22 +5,24 @@
 
 namespace halfwise {
 
-/// For each unit, whether it is in fp32 and not in the target dtype.
-using Choice = std::vector<bool>;
+/// A search's assignment of dtypes: for each unit, true for fp32 and false for the target dtype.
+using Assignment = std::vector<bool>;
 
-/// What a search moves as one: a module's own code and tensors, with the modules that share those.
+/// The smallest part of a model that a search gives a dtype: a module's own code and tensors, with the modules that
+/// share them.
 struct Unit {
-    std::vector<std::size_t> modules; ///< none for a tensor that is pinned by itself
-    std::uint64_t savedBytes = 0;     ///< by going from fp32 to the target
+    std::vector<std::size_t> modules; ///< The unit's modules, or none for a tensor that is pinned by itself.
+    std::uint64_t savedBytes = 0;     ///< The bytes saved by moving the unit from fp32 to the target dtype.
     std::optional<DType> pinned;
-    bool matters = false; ///< false for a mere container, whose dtype has no effect
+    bool matters = false; ///< False for a mere container, whose dtype has no effect.
 };
 
-/// A model as the units of one search, and the way from a choice among them to a plan.
+/// Divides a model into the units of a search, and turns an assignment of dtypes to them into a plan's rules.
 class Units
 {
 public:
-    /// `start` has the pins, and says what the pinned modules are. Throws for a pin that matches nothing.
+    /// `start` supplies the pins and the dtypes of what they match. Throws a bad-input error for a pin that matches
+    /// nothing.
     Units(const Graph& graph, const Plan& start);
 
     const ModuleTree& tree() const { return m_tree; }
@@ -31,10 +33,10 @@ public:
 
     std::string nameOf(std::size_t unit) const;
 
-    /// All that is not pinned on one side.
-    Choice all(bool wide) const;
-    std::vector<Rule> rulesFor(const Choice& choice, DType narrow) const;
-    std::uint64_t bytesUnder(const Choice& choice) const;
+    /// Returns the assignment with every unpinned unit in fp32 if `wide` is true, and otherwise in the target dtype.
+    Assignment all(bool wide) const;
+    std::vector<Rule> rulesFor(const Assignment& assignment, DType narrow) const;
+    std::uint64_t bytesUnder(const Assignment& assignment) const;
 
 private:
     const ModuleTree& m_tree;

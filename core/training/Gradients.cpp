@@ -8,10 +8,10 @@ namespace halfwise {
 namespace {
 
 /// Finds the reference's gradient for a site of the plan.
-class Twins
+class ReferenceSites
 {
 public:
-    Twins(const MeasuredPass& pass, const BackwardMeasurement* reference) : m_pass(pass)
+    ReferenceSites(const MeasuredPass& pass, const BackwardMeasurement* reference) : m_pass(pass)
     {
         for (std::size_t index = 0; reference && index < reference->size(); ++index) {
             const GradientSite& site = (*reference)[index];
@@ -25,8 +25,9 @@ public:
             return nullptr;
         const std::optional<std::size_t> step =
             site.step < m_pass.steps.size() ? (*m_pass.counterparts)[site.step] : m_pass.referenceSteps->size();
-        const auto twin = step || site.parameter ? m_sites.find(keyOf(site, step.value_or(0))) : m_sites.end();
-        return twin != m_sites.end() && twin->second->count == site.values.count ? twin->second : nullptr;
+        const auto counterpart = step || site.parameter ? m_sites.find(keyOf(site, step.value_or(0))) : m_sites.end();
+        return counterpart != m_sites.end() && counterpart->second->count == site.values.count ? counterpart->second
+                                                                                               : nullptr;
     }
 
 private:
@@ -60,7 +61,7 @@ public:
     }
 
     /// Sites come in the order of the backward pass. `truth` was multiplied by `truthScale`.
-    void add(const GradientSite& site, const Statistics* twin, const Statistics* truth, double truthScale)
+    void add(const GradientSite& site, const Statistics* counterpart, const Statistics* truth, double truthScale)
     {
         const GradientFault place = placeOf(site);
         ModuleTraining& module = m_result.modules[place.module];
@@ -68,8 +69,8 @@ public:
         const Statistics& values = site.values;
         profile.merge({site.dtype, values.count, values.zeros, values.infinities, values.nans, values.absMax(), 0, 0, 0,
                        ExponentHistogram::of(values.exponents)});
-        if (twin)
-            profile.referenceExponents.merge(ExponentHistogram::of(twin->exponents));
+        if (counterpart)
+            profile.referenceExponents.merge(ExponentHistogram::of(counterpart->exponents));
         else if (truth) // the reference has no cast here
             addUnscaled(profile.referenceExponents, *truth);
 
@@ -169,7 +170,7 @@ private:
             flush.worst = weight * madeShare;
             flush.fault = place;
         }
-        // A parameter's gradient is an end, and starves nothing.
+        // The gradient before a cast is exact, whereas the reference's weights have drifted from the plan's.
         m_hasFlushed = m_hasFlushed || (!site.parameter && std::sqrt(madeShare) > kNotableFlushedShare);
     }
 
@@ -209,19 +210,21 @@ GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& 
     std::vector<std::size_t> order(sites.size());
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return sites[a].step > sites[b].step; });
-    const GradientSite* origin = originOfSpoiltGradients(pass.program, sites);
+    const GradientSite* origin = originOfNonFiniteGradients(pass.program, sites);
 
     const bool allFinite = areGradientsFinite(sites);
-    const Twins twins(pass, reference);
+    const ReferenceSites counterparts(pass, reference);
     Comparer comparer(tree, pass.program, scale);
     for (const std::size_t index : order) {
         const GradientSite& site = sites[index];
-        const Statistics* twin = twins.of(site);
-        // What a cast is given is exact, where the reference's weights have gone their own way.
+        const Statistics* counterpart = counterparts.of(site);
+        // Nothing is computed from a parameter's gradient, so its zeros reach no other module.
         const bool isExact = site.beforeCast && site.beforeCast->allFinite() && scale > 0;
-        const Statistics* truth = isExact ? &*site.beforeCast : twin && twin->allFinite() ? twin : nullptr;
+        const Statistics* truth = isExact                                   ? &*site.beforeCast
+                                  : counterpart && counterpart->allFinite() ? counterpart
+                                                                            : nullptr;
         if (comparer.belongsToModule(site))
-            comparer.add(site, twin, truth, isExact ? scale : 1);
+            comparer.add(site, counterpart, truth, isExact ? scale : 1);
         if (&site == origin)
             comparer.blame(site, truth, isExact ? scale : 1);
         if (site.dtype != DType::Fp16)
@@ -236,7 +239,7 @@ GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& 
 std::optional<GradientFault> firstNonFiniteGradient(const ModuleTree& tree, const Program& program,
                                                     const BackwardMeasurement& sites)
 {
-    const GradientSite* origin = originOfSpoiltGradients(program, sites);
+    const GradientSite* origin = originOfNonFiniteGradients(program, sites);
     if (!origin)
         return std::nullopt;
     Comparer comparer(tree, program, 1);

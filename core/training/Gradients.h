@@ -8,16 +8,16 @@ namespace halfwise {
 
 /// One gradient tensor of a backward pass: a parameter's, or what one step hands back to one of its operands.
 struct GradientSite {
-    /// For a parameter, the first step that reads it. The loss's own gradient has one past the last.
+    /// The program's step. A parameter has the first step that reads it, and the loss has one past the last step.
     std::size_t step = 0;
-    std::size_t operand = 0;              ///< among the step's floating arguments or its passages
-    std::optional<std::size_t> parameter; ///< the tree's index
-    DType dtype = DType::Fp32;            ///< the one of least range that it passes through there
+    std::size_t operand = 0;              ///< The index among the step's floating operands.
+    std::optional<std::size_t> parameter; ///< The parameter's index among the tree's tensors.
+    DType dtype = DType::Fp32;            ///< The dtype of least range that the gradient has here.
     Statistics values;
-    std::optional<Statistics> beforeCast; ///< where a cast is all that the step does
-    /// It is rather the whole gradient of the step's result number `operand`: the sum of what its users handed back.
+    std::optional<Statistics> beforeCast; ///< The gradient before the cast, if the step is only a cast.
+    /// True if the site is instead the whole gradient of the step's result number `operand`, summed over all its uses.
     bool isIncoming = false;
-    /// The values that are zero because a divisor inside the operator's derivative overflowed.
+    /// The number of gradient values that are zero because a divisor inside the operator's derivative overflowed.
     std::uint64_t cancelled = 0;
 
     bool isFinite() const { return values.allFinite(); }
@@ -25,13 +25,13 @@ struct GradientSite {
 
 using BackwardMeasurement = std::vector<GradientSite>;
 
-/// The L2 norm of the parameters' gradients, which is inf or NaN if one of their values is.
+/// Returns the L2 norm of the parameters' gradients divided by `scale`. It is inf or NaN if one of their values is.
 double gradientNorm(const BackwardMeasurement& sites, double scale);
 
-/// Whether the parameters' gradients are.
+/// Returns true if no parameter's gradient holds inf or NaN.
 bool areGradientsFinite(const BackwardMeasurement& sites);
 
-/// Where in a backward pass something went wrong.
+/// The place in a backward pass where gradients overflowed, vanished or became NaN.
 struct GradientFault {
     std::size_t module = 0;
     std::string_view op;
@@ -39,30 +39,32 @@ struct GradientFault {
     DType dtype = DType::Fp32;
     std::uint64_t count = 0;
     bool isNan = false;
-    /// The share of a norm that flushed, the share of values that were cancelled, or the true peak of an overflow if
-    /// that is known.
+    /// How bad the fault is: the share of a norm that flushed to zero, the share of values that were cancelled, or the
+    /// true peak of an overflow if that is known.
     double size = 0;
-    std::size_t step = 0; ///< of the program
+    std::size_t step = 0; ///< The index of the program's step.
 };
 
-/// One backward pass beside the reference's, by module.
+/// The result of comparing one backward pass with the reference's.
 struct GradientComparison {
     std::vector<ModuleTraining> modules;
-    /// In the order of the backward pass, the modules whose own dtype flushed a notable share of their gradients.
+    /// The modules whose own dtype flushed a notable share of their gradients to zero, in the order of the backward
+    /// pass.
     std::vector<GradientFault> underflows;
-    /// The modules that only inherited such zeros.
+    /// The modules whose gradients are zero only because another module flushed them.
     std::vector<std::size_t> starved;
-    /// The operations whose derivative overflows to a gradient of zero.
+    /// The operations whose derivative overflows internally, and so gives a gradient of zero.
     std::vector<GradientFault> cancellations;
-    /// Where the inf or NaN in the parameters' gradients began.
+    /// The place where the inf or NaN in the parameters' gradients began, if they hold any.
     std::optional<GradientFault> firstNonFinite;
 };
 
-/// `reference` is null if there is none. The advisor hears of the truest values that are known at each fp16 site.
+/// Compares a backward pass with the reference's, which may be null. Also gives `advisor` the most exact values known
+/// of each gradient that passes through fp16.
 GradientComparison compareGradients(const ModuleTree& tree, const MeasuredPass& pass, const BackwardMeasurement& sites,
                                     const BackwardMeasurement* reference, double scale, ScaleAdvisor& advisor);
 
-/// Where the inf or NaN in the parameters' gradients began. Absent if they are finite.
+/// Returns where the inf or NaN in the parameters' gradients began, or nothing if they are finite.
 std::optional<GradientFault> firstNonFiniteGradient(const ModuleTree& tree, const Program& program,
                                                     const BackwardMeasurement& sites);
 

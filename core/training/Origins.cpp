@@ -64,7 +64,7 @@ Use nextUse(const Program& program, std::size_t slot)
     }
 }
 
-std::optional<std::size_t> originOfSpoiltLoss(const MeasuredPass& pass)
+std::optional<std::size_t> originOfNonFiniteLoss(const MeasuredPass& pass)
 {
     return pass.program.loss ? originsOfNonFiniteValues(pass)[*pass.program.loss] : std::nullopt;
 }
@@ -83,37 +83,37 @@ std::optional<std::size_t> overflowReaching(const MeasuredPass& pass, std::size_
     return std::nullopt;
 }
 
-const GradientSite* originOfSpoiltGradients(const Program& program, const BackwardMeasurement& sites)
+const GradientSite* originOfNonFiniteGradients(const Program& program, const BackwardMeasurement& sites)
 {
     if (areGradientsFinite(sites))
         return nullptr;
     std::vector<std::vector<const GradientSite*>> byStep(program.steps.size() + 1);
-    std::set<std::size_t> spoiltParameters;
+    std::set<std::size_t> nonFiniteParameters;
     for (const GradientSite& site : sites) {
         byStep[site.step].push_back(&site);
         if (site.parameter && !site.isFinite())
-            spoiltParameters.insert(*site.parameter);
+            nonFiniteParameters.insert(*site.parameter);
     }
     // By slot: whether its gradient may hold inf or NaN that goes on to a parameter.
     std::vector<bool> leads;
     for (const Slot& slot : program.slots)
-        leads.push_back(slot.kind == Slot::Kind::Weight && spoiltParameters.contains(slot.index));
+        leads.push_back(slot.kind == Slot::Kind::Weight && nonFiniteParameters.contains(slot.index));
 
     const GradientSite* origin = nullptr;
     for (std::size_t index = 0; index < byStep.size(); ++index) {
         const Step* step = index < program.steps.size() ? &program.steps[index] : nullptr;
         const bool isOnChain = step ? std::ranges::any_of(step->operands, [&](std::size_t slot) { return leads[slot]; })
                                     : program.loss && leads[*program.loss];
-        std::optional<bool> getsSpoilt;                  // unknown for a step that only moves values
+        std::optional<bool> getsNonFinite;               // unknown for a step that only moves values
         for (const GradientSite* site : byStep[index]) { // those that come in are the last
             if (site->isIncoming)
-                getsSpoilt = getsSpoilt.value_or(false) || !site->isFinite();
+                getsNonFinite = getsNonFinite.value_or(false) || !site->isFinite();
             if (!site->isFinite() && (isOnChain || site->parameter))
                 origin = site;
         }
         for (std::size_t i = 0; step && i < step->results.size(); ++i)
             leads[step->results[i]] =
-                step->operation ? isOnChain && getsSpoilt.value_or(true) : leads[step->operands[i]];
+                step->operation ? isOnChain && getsNonFinite.value_or(true) : leads[step->operands[i]];
     }
     return origin;
 }

@@ -1,30 +1,33 @@
 #pragma once
 
-// Follows values and gradients through a program, to where something began.
+// Functions that follow values and gradients through a program, to find where an inf or NaN began.
 
 #include "core/training/Gradients.h"
 
 namespace halfwise {
 
-/// Each step's module, and last that of the loss. A loss function's steps have the module whose result they take.
+/// Returns each step's module, followed by that of the loss. A loss function's steps get the module whose result they
+/// take.
 std::vector<std::size_t> modulesByStep(const Program& program);
 
 struct Use {
     std::size_t step;
-    bool isFork; ///< other steps take the value too
+    bool isFork; ///< True if other steps read the value too.
 };
 
-/// The first step that computes with a value, or hands it to more than one other. Boundaries are followed.
+/// Returns the first step that computes with the value in `slot`, or hands it to several others, across module
+/// boundaries.
 Use nextUse(const Program& program, std::size_t slot);
 
-/// The earliest step of the chain that carries inf or NaN to the loss. Absent if that begins in the loss function.
-std::optional<std::size_t> originOfSpoiltLoss(const MeasuredPass& pass);
+/// Returns the earliest step of the chain that carries inf or NaN to the loss, or nothing if it begins in the loss
+/// function.
+std::optional<std::size_t> originOfNonFiniteLoss(const MeasuredPass& pass);
 
-/// The overflow whose infinity a step takes or makes, and so keeps for its derivative.
+/// Returns the overflowing step whose infinity `step` reads or makes, and so saves for its derivative, if there is one.
 std::optional<std::size_t> overflowReaching(const MeasuredPass& pass, std::size_t step);
 
-/// The first site, in the order of the backward pass, of a chain that carries inf or NaN to a parameter. One that is
-/// masked on the way does not count. Null if the parameters' gradients are finite.
-const GradientSite* originOfSpoiltGradients(const Program& program, const BackwardMeasurement& sites);
+/// Returns the first site, in the order of the backward pass, of a chain that carries inf or NaN to a parameter's
+/// gradient. A chain that is masked on the way does not count. Returns null if those gradients are finite.
+const GradientSite* originOfNonFiniteGradients(const Program& program, const BackwardMeasurement& sites);
 
 } // namespace halfwise

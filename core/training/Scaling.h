@@ -8,14 +8,15 @@
 
 namespace halfwise {
 
-/// A scale from step to step. A dynamic one follows `torch.amp.GradScaler` with its defaults.
+/// Holds the loss scale from step to step. A dynamic scale follows `torch.amp.GradScaler` with its defaults.
 class LossScaler
 {
 public:
     explicit LossScaler(const LossScale& setting) : m_kind(setting.kind), m_scale(static_cast<float>(setting.value)) {}
 
     double scale() const { return m_scale; }
-    /// Ends a step, and tells whether its update is to be made.
+    /// Ends a training step and adjusts the scale. Returns true if the step's update is to be made, and false to skip
+    /// it.
     bool admits(bool gradientsAreFinite);
 
 private:
@@ -24,18 +25,18 @@ private:
     int m_goodSteps = 0;
 };
 
-/// Recommends a scale from the gradients that pass through fp16.
+/// Recommends a loss scale from the gradients that pass through fp16.
 class ScaleAdvisor
 {
 public:
-    /// `values` were multiplied by `scale`. They join the histogram if they are whole: none has flushed, or is a
-    /// repeat.
+    /// Adds gradients that were multiplied by `scale`. Pass true for `areWhole` to count them in the histogram, which
+    /// is right only if none has flushed to zero or been added before.
     void add(const Statistics& values, double scale, bool areWhole);
-    /// Of a step whose loss was finite.
+    /// Notes whether a step with a finite loss had finite gradients at this loss scale.
     void noteStep(double scale, bool gradientsAreFinite);
-    /// Some gradient passes through fp16, whether or not its true values are known.
+    /// Notes that some gradient passes through fp16, whether or not its true values are known.
     void noteFp16() { m_usesFp16 = true; }
-    /// A backward pass made inf or NaN that it would make at any scale.
+    /// Notes that a backward pass made inf or NaN that it would make at any loss scale.
     void noteFailureAtAnyScale() { m_failsAtAnyScale = true; }
     ScaleAdvice advice() const;
 
@@ -43,9 +44,9 @@ private:
     bool m_usesFp16 = false;
     bool m_failsAtAnyScale = false;
     double m_peak = 0;
-    double m_leastFailed = Statistics::kInfinity; ///< of the scales that were tried
+    double m_leastFailed = Statistics::kInfinity; ///< The least loss scale at which gradients were not finite.
     double m_leastPassed = Statistics::kInfinity;
-    ExponentHistogram m_exponents; ///< without the scale, as far as a power of two can undo it
+    ExponentHistogram m_exponents; ///< The gradients' exponents, divided by the scale's nearest power of two.
 };
 
 } // namespace halfwise

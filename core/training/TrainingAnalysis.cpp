@@ -29,7 +29,7 @@ TrainingStep TrainingAnalysis::add(const MeasuredStep& step)
 
     m_skipsInARow = step.summary.skipped ? m_skipsInARow + 1 : 0;
     Skips skips{0, m_step, step.summary.lossScale};
-    if (!m_spoilt) {
+    if (!m_weightsAreNonFinite) {
         const bool gradientsAreFinite = areGradientsFinite(step.backward);
         if (gradientsAreFinite)
             addTotals(detail, step.summary.lossScale);
@@ -37,7 +37,7 @@ TrainingStep TrainingAnalysis::add(const MeasuredStep& step)
         skips.count = judgeBackward(step, gradients) ? m_skipsInARow : 0;
         if (gradientsAreFinite)
             judgeUpdates(step);
-        m_spoilt = m_spoilt || (!gradientsAreFinite && !step.summary.skipped);
+        m_weightsAreNonFinite = m_weightsAreNonFinite || (!gradientsAreFinite && !step.summary.skipped);
     }
     judgeReference(step);
     m_outcome.findings = m_findings.all(skips);
@@ -52,7 +52,7 @@ void TrainingAnalysis::judgeForward(const MeasuredStep& step, const std::vector<
     for (const Finding& finding : findings)
         dated.push_back(m_findings.addForward(finding, m_step));
     if (!std::isfinite(step.summary.loss)) {
-        blame(m_findings.explainSpoiltLoss(step.forward, dated, m_step));
+        blame(m_findings.explainNonFiniteLoss(step.forward, dated, m_step));
         return;
     }
     for (const BufferOverflow& buffer : step.buffers.overflows)
@@ -85,7 +85,7 @@ bool TrainingAnalysis::judgeBackward(const MeasuredStep& step, const GradientCom
             m_findings.addNonFiniteGradient(*atAnyScale, summary.lossScale, true, m_step);
         const std::optional<std::size_t> origin = overflowReaching(step.forward, atAnyScale->step);
         if (origin && step.harmless.contains(step.forward.program.steps[*origin].call))
-            cause = m_findings.addOverflowThatSpoilsGradients(step.forward, *origin, *atAnyScale, m_step);
+            cause = m_findings.addOverflowInDerivative(step.forward, *origin, *atAnyScale, m_step);
     }
     if (!summary.skipped)
         blame(cause);
@@ -119,11 +119,11 @@ void TrainingAnalysis::judgeUpdates(const MeasuredStep& step)
                                                               update.counts, m_step);
         if (update.counts.spoilt > 0) {
             blame(finding);
-            m_spoilt = true;
+            m_weightsAreNonFinite = true;
         }
     }
     for (const auto& [module, dtype] : coarsest) {
-        if (!m_spoilt)
+        if (!m_weightsAreNonFinite)
             m_findings.setLostUpdates(module, dtype, m_totals[module].updates, m_step);
     }
 }

@@ -77,7 +77,7 @@ Finding TrainingFindings::keep(const Finding& finding)
         m_findings.push_back(finding);
         return finding;
     }
-    if (known->module == finding.module && finding.kind != FindingKind::WeightOverflow)
+    if (known->module == finding.module && !infoOf(finding.kind).countsWeights)
         known->count += finding.count;
     for (const std::string& module : finding.modules())
         known->addModule(module);
@@ -93,10 +93,10 @@ Finding TrainingFindings::addForward(Finding finding, std::size_t step)
     return isReplaced ? finding : keep(finding);
 }
 
-Finding TrainingFindings::explainSpoiltLoss(const MeasuredPass& pass, const std::vector<Finding>& findings,
-                                            std::size_t step)
+Finding TrainingFindings::explainNonFiniteLoss(const MeasuredPass& pass, const std::vector<Finding>& findings,
+                                               std::size_t step)
 {
-    const std::optional<std::size_t> index = originOfSpoiltLoss(pass);
+    const std::optional<std::size_t> index = originOfNonFiniteLoss(pass);
     const GradientFault place = placeOfStep(pass.program, index);
     Finding own = at(FindingKind::Nan, Severity::Error, place, {step, Phase::Forward});
     for (Finding finding : findings) {
@@ -115,7 +115,7 @@ Finding TrainingFindings::explainSpoiltLoss(const MeasuredPass& pass, const std:
     own.count = 1;
     if (!index)
         own.message = "The loss function makes inf or NaN from the model's finite outputs.";
-    else if (const auto& look = pass.steps[*index].look; look && look->finiteOperands)
+    else if (const auto& diagnosis = pass.steps[*index].diagnosis; diagnosis && diagnosis->finiteOperands)
         own.message = fmt::format("{} makes the inf or NaN that reaches the loss.", place.op);
     else
         own.message = "The inf or NaN that reaches the loss is already in this step's inputs, or in a stored tensor. "
@@ -128,13 +128,13 @@ Finding TrainingFindings::addBufferOverflow(const BufferOverflow& buffer, DType 
     Finding finding = at(FindingKind::Overflow, Severity::Error,
                          {m_tree.ownerOf(buffer.tensor), "buffer", {}, dtype, buffer.count}, {step, Phase::Forward});
     finding.message =
-        fmt::format("The buffer {} overflows {}. That may not show in the loss, and spoils the model in eval mode.",
+        fmt::format("The buffer {} overflows {}. That may not show in the loss, and breaks the model in eval mode.",
                     m_tree.tensors()[buffer.tensor].name, dtypeName(dtype));
     return keep(finding);
 }
 
-Finding TrainingFindings::addOverflowThatSpoilsGradients(const MeasuredPass& pass, std::size_t origin,
-                                                         const GradientFault& fault, std::size_t step)
+Finding TrainingFindings::addOverflowInDerivative(const MeasuredPass& pass, std::size_t origin,
+                                                  const GradientFault& fault, std::size_t step)
 {
     Finding finding =
         at(FindingKind::Overflow, Severity::Error, placeOfStep(pass.program, origin), {step, Phase::Forward});
@@ -162,20 +162,20 @@ Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, doubl
     Finding finding = at(fault.isNan ? FindingKind::Nan : FindingKind::Overflow,
                          isRoutine ? Severity::Note : Severity::Error, fault, {step, Phase::Backward});
     const double limit = limitsOf(fault.dtype).largest;
-    const std::string deed =
+    const std::string problem =
         fault.isNan ? fmt::format("makes NaN from finite {} gradients{}", dtypeName(fault.dtype), atScale(scale))
         : fault.size > limit
             ? fmt::format("reaches {}{}, and {} ends at {}", formatNumber(fault.size), atScale(scale),
                           dtypeName(fault.dtype), formatNumber(limit))
             : fmt::format("makes infinity from finite {} gradients{}", dtypeName(fault.dtype), atScale(scale));
-    const std::string_view sequel =
+    const std::string_view consequence =
         failsAtAnyScale
             ? (fault.dtype == DType::Fp16 ? "No loss scale prevents that. Move the module to a dtype of more range."
                                           : "No loss scale prevents that.")
         : scaling == LossScale::Kind::None   ? "With no loss scaling, nothing keeps such a step from the weights."
         : scaling == LossScale::Kind::Static ? "Each such step is skipped. Lower the scale, or make it dynamic."
                                              : "Each such step is skipped, and halves the scale.";
-    finding.message = fmt::format("{} {}. {}", backwardOf(fault.op), deed, sequel);
+    finding.message = fmt::format("{} {}. {}", backwardOf(fault.op), problem, consequence);
     m_lastSkip = {finding.op, finding.source};
     return keep(finding);
 }
@@ -183,21 +183,23 @@ Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, doubl
 Finding TrainingFindings::addNonFiniteUpdate(std::size_t module, DType dtype, DType held, const UpdateCounts& counts,
                                              std::size_t step)
 {
-    const bool spoils = counts.spoilt > 0;
-    const std::string op = fmt::format("{}.{}", optimizerKey(m_recipe.optimizer), spoils ? "step" : "exp_avg_sq");
-    Finding finding = at(FindingKind::OptimizerNonfinite, Severity::Error,
-                         {module, op, {}, dtype, spoils ? counts.spoilt : counts.stalled}, {step, Phase::Optimizer});
-    const std::string_view remedy =
+    const bool makesNonFinite = counts.spoilt > 0;
+    const std::string op =
+        fmt::format("{}.{}", optimizerKey(m_recipe.optimizer), makesNonFinite ? "step" : "exp_avg_sq");
+    Finding finding =
+        at(FindingKind::OptimizerNonfinite, Severity::Error,
+           {module, op, {}, dtype, makesNonFinite ? counts.spoilt : counts.stalled}, {step, Phase::Optimizer});
+    const std::string_view advice =
         isHalf(dtype) ? "Keep fp32 master weights, or use autocast." : "Lower the learning rate.";
-    if (!spoils)
+    if (!makesNonFinite)
         finding.message = fmt::format("AdamW's mean of squared gradients overflows {}, so those weights never move "
                                       "again. {}",
-                                      dtypeName(dtype), remedy);
+                                      dtypeName(dtype), advice);
     else if (m_recipe.optimizer == OptimizerKind::AdamW && dtype == DType::Fp16 && m_recipe.learningRate <= 1)
         finding.message =
             fmt::format("AdamW makes fp16 weights inf or NaN from finite gradients. Its epsilon of 1e-8 "
                         "is zero in fp16, as are the squares of small gradients, so it divides by zero. {}",
-                        remedy);
+                        advice);
     else
         finding.message =
             fmt::format("{} takes weights beyond {}, where {} ends. Lower the learning rate.",
@@ -222,7 +224,7 @@ void TrainingFindings::addCancellation(const GradientFault& fault, std::size_t s
 void TrainingFindings::addNonFiniteReferenceLoss(const MeasuredPass& reference, std::size_t step)
 {
     Finding finding = at(FindingKind::ReferenceNonfinite, Severity::Error,
-                         placeOfStep(reference.program, originOfSpoiltLoss(reference)), {step, Phase::Forward});
+                         placeOfStep(reference.program, originOfNonFiniteLoss(reference)), {step, Phase::Forward});
     finding.count = 1;
     finding.message = "The reference's own loss is inf or NaN, which no plan causes. Check the data, the weights and "
                       "the learning rate.";
@@ -328,7 +330,7 @@ void TrainingFindings::judgeSkips(Finding& cause, const Skips& skips) const
     const bool areAllSkipped = skips.count > skips.step;
     if (skips.scale <= 1) {
         cause.severity = Severity::Error;
-        cause.message += " That has not helped so far, so widen this module.";
+        cause.message += " That has not helped so far, so move this module to a dtype of more range.";
     } else if (areAllSkipped && skips.count < m_recipe.steps) {
         cause.severity = Severity::Warning;
         cause.message += " No step has updated the weights so far.";
@@ -354,8 +356,10 @@ std::vector<Finding> TrainingFindings::all(const Skips& skips) const
         if (skips.count > 0 && finding.moment->phase == Phase::Backward && finding.severity == Severity::Note &&
             std::pair(finding.op, finding.source) == m_lastSkip)
             judgeSkips(finding, skips);
-        if ((finding.moment->phase != Phase::Forward || finding.kind == FindingKind::UpdateLost) &&
-            !finding.alsoIn.empty())
+        // A finding of the forward analysis has named its other modules already.
+        const bool isFromForwardAnalysis =
+            finding.moment->phase == Phase::Forward && infoOf(finding.kind).role != FindingKindInfo::Role::TrainingOnly;
+        if (!isFromForwardAnalysis && !finding.alsoIn.empty())
             finding.message +=
                 fmt::format(" It also happens in {}{}.", moduleLabel(finding.alsoIn[0]),
                             finding.alsoIn.size() > 1 ? fmt::format(" and {} more", finding.alsoIn.size() - 1) : "");

@@ -5,20 +5,20 @@
 
 namespace halfwise {
 
-/// A buffer that a forward pass has made inf or NaN in, such as a running variance.
+/// A buffer, such as a running variance, in which a forward pass has made inf or NaN.
 struct BufferOverflow {
     std::size_t tensor = 0;
     std::uint64_t count = 0;
 };
 
-/// A half buffer beside the values that its updates so far give in fp32. The figures are L2 norms.
+/// How far a half buffer lags behind the values that the same updates give in fp32. The figures are L2 norms.
 struct BufferLag {
     std::size_t tensor = 0;
-    std::uint64_t count = 0; ///< the values that have stood still in a step that moved them in fp32
-    double lag = 0;          ///< how far those are behind
-    double movement = 0;     ///< of the fp32 values, since the first step
-    /// The fp32 values, times the share of the way to its limit that an average covers in that many steps. So
-    /// `lag / reach` is the relative error at which an average settles. A counter has no limit, and a reach of 0.
+    std::uint64_t count = 0; ///< The number of values that stood still in a step that moved them in fp32.
+    double lag = 0;          ///< The distance of the stuck values from their fp32 counterparts.
+    double movement = 0;     ///< How far the fp32 values have moved since the first step.
+    /// The norm of the fp32 values, times the share of the way to its limit that a moving average has covered so far.
+    /// `lag / reach` is the relative error at which the average settles. A counter has no limit, and a reach of 0.
     double reach = 0;
 };
 
@@ -27,31 +27,32 @@ struct BufferMeasurement {
     std::vector<BufferLag> lags;
 };
 
-/// The steps that have been skipped since the last update, where a lower scale might have saved the latest.
+/// The training steps that were skipped in a row since the last update, where a lower loss scale might have saved the
+/// last.
 struct Skips {
     std::size_t count = 0;
-    std::size_t step = 0; ///< the latest
-    double scale = 1;     ///< of that step
+    std::size_t step = 0; ///< The number of the latest step.
+    double scale = 1;     ///< The loss scale of the latest step.
 };
 
-/// Words what goes wrong in the three phases, and keeps each cause once, at the first step that showed it.
+/// Writes the findings of a training run, and keeps each cause once, at the first step that showed it. A method that
+/// returns a finding returns it as it holds at that step, without the counts of earlier steps.
 class TrainingFindings
 {
 public:
     TrainingFindings(const ModuleTree& tree, const Recipe& recipe) : m_tree(tree), m_recipe(recipe) {}
 
-    // Each of these returns the finding as it holds at this step.
-
     Finding addForward(Finding finding, std::size_t step);
-    /// For a loss that is inf or NaN: the one of the step's `findings` that caused it, or else a new one.
-    Finding explainSpoiltLoss(const MeasuredPass& pass, const std::vector<Finding>& findings, std::size_t step);
+    /// Returns the one of a step's `findings` that made the loss inf or NaN, or else adds a new finding for that.
+    Finding explainNonFiniteLoss(const MeasuredPass& pass, const std::vector<Finding>& findings, std::size_t step);
     Finding addBufferOverflow(const BufferOverflow& buffer, DType dtype, std::size_t step);
-    /// For an overflow at the program's step `origin` that leaves its module's result right, and that the backward pass
-    /// turns into the `fault`. It takes the place of the note on that overflow.
-    Finding addOverflowThatSpoilsGradients(const MeasuredPass& pass, std::size_t origin, const GradientFault& fault,
-                                           std::size_t step);
+    /// Reports an overflow at the program's step `origin` that leaves its module's result right, but that the backward
+    /// pass turns into `fault`. The error replaces the forward pass's note on that overflow.
+    Finding addOverflowInDerivative(const MeasuredPass& pass, std::size_t origin, const GradientFault& fault,
+                                    std::size_t step);
     Finding addNonFiniteGradient(const GradientFault& fault, double scale, bool failsAtAnyScale, std::size_t step);
-    /// `dtype` is the one that the optimiser works in, and `held` the one of the model's own copy.
+    /// Reports an update that makes inf or NaN. `dtype` is the one that the optimiser works in, and `held` that of the
+    /// model's weights.
     Finding addNonFiniteUpdate(std::size_t module, DType dtype, DType held, const UpdateCounts& counts,
                                std::size_t step);
 
@@ -59,12 +60,13 @@ public:
     void addNonFiniteReferenceLoss(const MeasuredPass& reference, std::size_t step);
     void addNonFiniteReferenceGradient(const GradientFault& fault, std::size_t step);
     void addUnderflows(const GradientComparison& gradients, double scale, std::size_t step);
-    /// `total` covers every step so far. A module is no longer reported once that share has fallen again.
+    /// Reports a module whose updates are rounded away, judged by the `total` of all steps, or withdraws that finding.
     void setLostUpdates(std::size_t module, DType dtype, const UpdateCounts& total, std::size_t step);
-    /// The same for the buffers that a step has updated.
+    /// Reports the buffers whose updates are rounded away, or withdraws the findings of those that have caught up.
     void setBufferLags(const std::vector<BufferLag>& lags, const Resolution& resolution, std::size_t step);
 
-    /// The skips of a dynamic scale are notes, unless `skips` says that they keep the model from training.
+    /// Returns all findings in the order of their moments. A dynamic scale's skips are notes, unless `skips` shows that
+    /// they prevent training.
     std::vector<Finding> all(const Skips& skips) const;
 
 private:
@@ -77,17 +79,17 @@ private:
     Finding at(FindingKind kind, Severity severity, const GradientFault& place, Moment moment) const;
     Finding keep(const Finding& finding);
     void judgeSkips(Finding& cause, const Skips& skips) const;
-    /// Modules of one class share a finding, which names the worst of them.
+    /// Appends one finding for each class of module, which names the worst module of that class.
     void appendByClass(const std::map<std::size_t, Loss>& losses, std::vector<Finding>& findings) const;
 
     const ModuleTree& m_tree;
     Recipe m_recipe;
     std::vector<Finding> m_findings;
-    std::pair<std::string, std::string> m_lastSkip; ///< the operator and the line that caused it
-    std::map<std::size_t, Loss> m_underflows;       ///< by module
+    std::pair<std::string, std::string> m_lastSkip; ///< The operator and the source line that caused the last skip.
+    std::map<std::size_t, Loss> m_underflows;       ///< The gradient underflows, by module.
     std::map<std::size_t, Loss> m_lostUpdates;
-    std::map<std::size_t, Loss> m_bufferLags; ///< by tensor
-    /// The operators and lines of the overflows that harm the gradients alone.
+    std::map<std::size_t, Loss> m_bufferLags; ///< The lagging buffers, by tensor.
+    /// The operators and source lines of the overflows that harm only the gradients.
     std::set<std::pair<std::string, std::string>> m_harmfulToGradients;
 };
 

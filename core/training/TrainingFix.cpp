@@ -8,17 +8,17 @@ namespace halfwise {
 
 std::optional<TrainingFix> trainingFixFor(const Finding& finding, const Plan& plan, const ModuleTree& tree)
 {
-    if (finding.kind == FindingKind::GradientUnderflow && plan.lossScale.kind != LossScale::Kind::Dynamic)
-        return TrainingFix::DynamicScale;
+    const std::optional<TrainingFix> fix = infoOf(finding.kind).trainingFix;
+    if (fix == TrainingFix::DynamicScale)
+        return plan.lossScale.kind == LossScale::Kind::Dynamic ? std::nullopt : fix;
     const std::optional<std::size_t> module = tree.findModule(finding.module);
-    if ((finding.kind != FindingKind::UpdateLost && finding.kind != FindingKind::OptimizerNonfinite) ||
-        plan.masterWeights || !module || finding.op == "buffer") // which has no master copy
+    if (!fix || plan.masterWeights || !module || finding.op == "buffer") // a buffer has no master copy
         return std::nullopt;
     const Resolution resolution = resolve(plan, tree);
     const std::vector<std::size_t>& own = tree.modules()[*module].tensors;
     const bool hasHalf =
         std::any_of(own.begin(), own.end(), [&](auto tensor) { return isHalf(resolution.tensors[tensor]); });
-    return hasHalf ? std::optional(TrainingFix::MasterWeights) : std::nullopt;
+    return hasHalf ? fix : std::nullopt;
 }
 
 std::string_view trainingFixName(TrainingFix fix)

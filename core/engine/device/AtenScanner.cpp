@@ -74,15 +74,15 @@ private:
 
 // No result's size below depends on the values, and `histc` is given its range. Otherwise they would wait for a GPU.
 
-/// Min, max, smallest, sum and squares; then the count of NaNs, and that of each class.
+/// Measures a piece of a tensor: its min, max, smallest, sum and squares, then the counts of NaN and of each class.
 at::Tensor statisticsRow(const at::Tensor& piece, const at::Tensor& edges)
 {
     const at::Tensor values = piece.to(at::kDouble);
     const at::Tensor size = values.abs();
-    const at::Tensor spoilt = size.lt(kEndless).logical_not();
-    const at::Tensor finite = values.masked_fill(spoilt, 0);
+    const at::Tensor nonFinite = size.lt(kEndless).logical_not();
+    const at::Tensor finite = values.masked_fill(nonFinite, 0);
     const at::Tensor reals =
-        at::stack({values.masked_fill(spoilt, kEndless).min(), values.masked_fill(spoilt, -kEndless).max(),
+        at::stack({values.masked_fill(nonFinite, kEndless).min(), values.masked_fill(nonFinite, -kEndless).max(),
                    size.masked_fill(finite.eq(0), kEndless).min(), finite.sum(), finite.square().sum()});
     const at::Tensor classes = at::bucketize(size.masked_fill(size.isnan(), -1), edges, true, true);
     const std::int64_t count = edges.numel() + 1;

@@ -4,8 +4,8 @@
 
 namespace halfwise {
 
-/// Measures on `device` with PyTorch's own operators, for a GPU on which the kernels cannot be used. It reads each
-/// value many times, but like them it waits for the device only in `collect` and `collectDeviations`.
+/// Returns a scanner that uses PyTorch's own operators on `device`, for a GPU on which Halfwise's kernels cannot be
+/// used. It reads each value many times, but waits for the device only in `collect` and `collectDeviations`.
 std::unique_ptr<Scanner> makeAtenScanner(at::Device device);
 
 } // namespace halfwise

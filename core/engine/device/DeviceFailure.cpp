@@ -10,12 +10,13 @@
 namespace halfwise {
 namespace {
 
-enum class DeviceTrouble { None, HostMemory, GpuMemory, Library, Fault };
+enum class DeviceTrouble { None, HostMemory, GpuMemory, Library, FailureSite };
 
-/// PyTorch has a class only for what its own GPU allocator cannot find. The rest differ in their words alone.
+/// Recognises running out of memory. PyTorch has an exception class only for its GPU allocator, so the rest go by their
+/// text.
 DeviceTrouble troubleIn(const std::exception& error)
 {
-    // One of ours may quote anything, and cuSOLVER fails in the same words for a matrix that holds NaN.
+    // Halfwise's own errors may quote anything, and cuSOLVER fails in the same words for a matrix that holds NaN.
     if (dynamic_cast<const Error*>(&error) || dynamic_cast<const c10::LinAlgError*>(&error))
         return DeviceTrouble::None;
     const std::string cause = causeOf(error);
@@ -32,7 +33,7 @@ DeviceTrouble troubleIn(const std::exception& error)
         return DeviceTrouble::Library;
     // An operator's fault shows at the next call to CUDA, which may be the launch of one of our kernels.
     if (dynamic_cast<const c10::AcceleratorError*>(&error) || dynamic_cast<const gpu::CudaError*>(&error))
-        return DeviceTrouble::Fault;
+        return DeviceTrouble::FailureSite;
     return DeviceTrouble::None;
 }
 

@@ -4,14 +4,15 @@
 
 namespace halfwise {
 
-/// Whether memory ran out or a GPU broke down. That is no fault of the operator, the plan or the model, so nothing
-/// may repair it, or blame them.
+/// Returns true if an exception says that memory ran out or that a GPU failed. Such an error must be neither repaired
+/// nor blamed on the operator, the plan or the model.
 bool isDeviceFailure(const std::exception& error);
 
-/// The message for such a failure. Its kind makes the client start a fresh engine, which a GPU needs after a fault.
+/// Turns a device failure into a system error for the user. On such an error the client starts a fresh engine, which a
+/// GPU needs after a failure.
 Error explainDeviceFailure(const std::exception& error);
 
-/// The first line of any exception's message.
+/// Returns the first line of an exception's message.
 std::string causeOf(const std::exception& error);
 
 } // namespace halfwise

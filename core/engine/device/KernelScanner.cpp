@@ -81,7 +81,7 @@ public:
     }
 
 private:
-    /// Nearly always the tensor itself.
+    /// Returns the tensor in a form that the kernels can read, which is nearly always the tensor itself.
     at::Tensor readable(const at::Tensor& tensor) const
     {
         const bool liesAsItReads = tensor.layout() == at::kStrided && !tensor.is_neg();

@@ -6,7 +6,8 @@
 
 namespace halfwise {
 
-/// Takes the statistics of many tensors. A GPU's arrive all at once at the end, so that a pass never waits for them.
+/// Computes the statistics of many tensors. On a GPU they are read back together at the end, so that a pass never waits
+/// for them.
 class Scanner
 {
 public:
@@ -15,25 +16,26 @@ public:
 
     virtual ~Scanner() = default;
 
+    /// Starts a scan of the tensor, and returns the index that its statistics will have in `collect`.
     virtual Ticket add(const at::Tensor& tensor) = 0;
-    /// For two floating tensors of one shape. These tickets are counted apart from those of `add`.
+    /// Starts a comparison of two floating tensors of one shape, and returns its index in `collectDeviations`.
     virtual Ticket compare(const at::Tensor& value, const at::Tensor& reference) = 0;
-    /// Whether results are known only after `collect`.
+    /// Returns true if statistics are known only after `collect`, as on a GPU.
     virtual bool defers() const = 0;
-    /// Null if the scanner defers. Valid until the next call.
+    /// Returns one scan's statistics, valid until the next call, or null if the scanner defers its results.
     virtual const Statistics* peek(Ticket ticket) const = 0;
-    /// Every result of `add`, by ticket. The scanner holds none afterwards.
+    /// Returns the statistics of every tensor given to `add`, indexed by ticket, and forgets them.
     virtual std::vector<Statistics> collect() = 0;
-    /// The same for `compare`.
+    /// Returns the result of every call of `compare`, indexed by ticket, and forgets them.
     virtual std::vector<Deviation> collectDeviations() = 0;
 };
 
-/// Scans on the CPU, copying a tensor there if need be.
+/// Returns a scanner that works on the CPU, and copies a tensor there if need be.
 std::unique_ptr<Scanner> makeHostScanner();
-/// Scans with our CUDA kernel on LibTorch's current stream. Null in a build that has no kernel.
+/// Returns a scanner that runs Halfwise's CUDA kernel on LibTorch's current stream, or null in a build without CUDA.
 std::unique_ptr<Scanner> makeCudaScanner(at::Device device);
 
-/// One tensor's statistics, at once.
+/// Scans one tensor and waits for its statistics.
 Statistics scanNow(const Scanner::Factory& factory, const at::Tensor& tensor);
 
 } // namespace halfwise

@@ -15,7 +15,7 @@ struct ProbeView {
     std::int64_t start;
 };
 
-/// One of each way in which the kernels read: adjacent with ragged ends, rows of packets, and value by value.
+/// One view for each way in which the kernels read: contiguous with ragged ends, in rows, and value by value.
 const std::array<ProbeView, 3> kProbeViews{
     {{{kProbeLength - 3}, {1}, 3}, {{37, 64}, {192, 1}, 64}, {{2, 31, 19}, {0, 3, 101}, 1}}};
 
@@ -57,7 +57,7 @@ Deviation definedDeviation(const ProbeTensor& probe, const ProbeTensor& referenc
     return all;
 }
 
-/// Each expectation comes with the complaint to make.
+/// The results that a scanner should give, each with the message for a mismatch.
 template <class Result>
 using Expectations = std::vector<std::pair<Result, std::string>>;
 

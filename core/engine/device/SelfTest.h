@@ -4,9 +4,9 @@
 
 namespace halfwise {
 
-/// Has a scanner measure seeded, awkward values on `device`: every dtype and pair of dtypes, in misaligned, strided and
-/// broadcast views. Empty if it agrees with the definitions on the CPU, and otherwise a clause on what went wrong.
-/// A failure of the device itself says nothing about the scanner, and is thrown.
+/// Tests a scanner on seeded edge cases on `device`: every dtype and pair of dtypes, in misaligned, strided and
+/// broadcast views. Returns an empty string if it agrees with the CPU's plain code, and otherwise a clause on what
+/// differs. A failure of the device itself is thrown.
 std::string selfTest(const Scanner::Factory& factory, at::Device device);
 
 } // namespace halfwise

@@ -4,11 +4,9 @@
 
 namespace halfwise {
 
-/// Runs an operator that gathers half values into sums or products, and rounds where CUDA's kernel does.
-///
-/// A GPU's atomic additions round after each term, so a long sum stalls, while the CPU's kernels mostly add in fp32.
-/// The terms come in the order of their indices, where a GPU's order is arbitrary. Absent for a call that rounds alike
-/// on both devices. The gradient is that of the plain call.
+/// Runs, on the CPU, an operator that gathers half values into sums or products, and rounds where CUDA's kernel does:
+/// after each term, so that a long sum stalls. Terms are taken in index order, where a GPU's order is arbitrary.
+/// Returns nothing for a call that rounds alike on both devices. The gradient is that of the plain call.
 std::optional<Values> accumulateAsCuda(const Instruction& instruction, const Values& arguments);
 
 } // namespace halfwise

@@ -17,7 +17,8 @@ constexpr c10::DispatchKey kKey = c10::DispatchKey::AutocastPrivateUse1;
 
 thread_local at::ScalarType lowerType = at::kHalf;
 
-/// Absent while no cache is in use. Each entry also keeps its weight, so that no other tensor takes that address.
+/// Autocast's cast weights, while an AutocastCache is in use. Each entry keeps its weight, so that its address is not
+/// reused.
 thread_local std::optional<std::map<std::pair<const void*, at::ScalarType>, std::pair<at::Tensor, at::Tensor>>>
     castWeights;
 

@@ -5,7 +5,8 @@
 
 namespace halfwise {
 
-/// While it lives, operators on this thread's CPU tensors follow CUDA's autocast lists, also inside composite ones.
+/// A scope in which operators on this thread's CPU tensors follow CUDA's autocast lists, also inside composite
+/// operators.
 class CudaAutocastOnCpu
 {
 public:
@@ -15,8 +16,8 @@ private:
     c10::impl::ForceDispatchKeyGuard m_keys;
 };
 
-/// While it lives, autocast casts each weight once on this thread, as it does within one `torch.autocast` block. That
-/// shows in training, where the gradients of a weight's uses are then summed in the half dtype.
+/// A scope in which autocast casts each weight only once on this thread, as within one `torch.autocast` block. In
+/// training, the gradients of a weight's uses are then summed in the half dtype.
 class AutocastCache
 {
 public:

@@ -39,8 +39,8 @@ bool Executor::load(std::size_t slot)
         return false;
     const at::Tensor weight = m_model.weights().fetch(place.index);
     // Whatever a pass may write to is a copy. Batch normalisation updates its buffers without its schema saying so.
-    const bool isShared =
-        (m_training && m_training->isLasting) || (m_model.weights().isParameter(weight) && !m_compiled.written[slot]);
+    const bool isShared = (m_training && m_training->updatesModel) ||
+                          (m_model.weights().isParameter(weight) && !m_compiled.written[slot]);
     const at::NoGradGuard noPartOfTheModel;
     m_table[slot] = isShared ? weight : copyOnDevice(weight);
     return isShared;
@@ -85,7 +85,7 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
         instruction.isRandom() ? c10::get_hash(m_training ? m_training->step : m_batch, step.call, m_draws[step.call]++)
                                : 0;
     const DType moduleType = step.call == 0 ? DType::Fp32 : m_model.resolution().dtypeOf(step.module);
-    Invocation invocation(instruction, {m_model.device(), m_model.imitation(), scalarTypeOf(moduleType), seed,
+    Invocation invocation(instruction, {m_model.device(), m_model.emulation(), scalarTypeOf(moduleType), seed,
                                         m_model.weights(), m_training.has_value()});
     const at::AutoGradMode asInTheModel(at::GradMode::is_enabled() && !step.operation->withoutGradient);
     const Values arguments = instruction.arguments(m_table);
@@ -115,16 +115,16 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
 void Executor::runBoundary(const Step& step, StepObserver* observer)
 {
     if (step.kind == Step::Kind::Enter) {
-        m_loans.emplace_back();
+        m_castArguments.emplace_back();
     } else {
-        for (const Loan& loan : m_loans.back()) {
-            if (loan.copy._version() == loan.version)
+        for (const CastArgument& argument : m_castArguments.back()) {
+            if (argument.copy._version() == argument.version)
                 continue;
-            loan.original.copy_(loan.copy); // the callee wrote to its argument
+            argument.original.copy_(argument.copy); // the callee wrote to its argument
             if (observer)
-                observer->passage(m_position, loan.copy, loan.original);
+                observer->passage(m_position, argument.copy, argument.original);
         }
-        m_loans.pop_back();
+        m_castArguments.pop_back();
     }
 
     for (std::size_t i = 0; i < step.passages.size(); ++i) {
@@ -141,7 +141,7 @@ void Executor::runBoundary(const Step& step, StepObserver* observer)
         m_table[step.results[i]] = after;
         m_passed[step.passages[i].position] = after;
         if (step.kind == Step::Kind::Enter && !after.is_same(before))
-            m_loans.back().push_back({before, after, after._version()});
+            m_castArguments.back().push_back({before, after, after._version()});
         if (observer)
             observer->passage(m_position, before, after);
     }

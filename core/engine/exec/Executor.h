@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// Sees each step of a pass, on the executor's thread.
+/// Receives a callback for each step of a pass, on the executor's thread.
 class StepObserver
 {
 public:
@@ -14,56 +14,60 @@ public:
 
     /// Runs the operation, by `invocation.run(arguments)`, and returns its results.
     virtual Values operation(std::size_t step, Invocation& invocation, const Values& arguments) = 0;
-    /// Makes a boundary's cast, which may have nothing to change.
+    /// Casts one tensor at a module boundary. The tensor may already have the dtype.
     virtual at::Tensor cast(std::size_t /*step*/, std::size_t /*passage*/, const at::Tensor& tensor,
                             at::ScalarType type)
     {
         return tensor.to(type);
     }
-    /// A tensor has passed a boundary. `after` is `before` itself unless it was cast.
+    /// Reports that a tensor has crossed a module boundary. `after` is `before` itself unless it was cast.
     virtual void passage(std::size_t /*step*/, const at::Tensor& /*before*/, const at::Tensor& /*after*/) {}
+    /// Reports the condition of a branch in the model's code, which was true when the model was captured.
     virtual void guard(std::size_t /*step*/, const at::Tensor& /*condition*/) {}
 };
 
 struct TrainingPass {
-    std::size_t step; ///< which chooses the random numbers
-    bool isLasting;   ///< it works on the model's own weights and buffers, and not on copies of those that it writes
+    std::size_t step;  ///< The number of the training step, which seeds the random numbers.
+    bool updatesModel; ///< True if the pass writes to the model's own buffers, and false if it writes to copies.
 };
 
-/// One pass over one batch, which can be stopped between steps. A copy goes on from the same values.
+/// Runs one forward pass over one batch, and can stop between steps. A copy of an executor goes on from the same
+/// values.
 class Executor
 {
 public:
-    using Passed = std::map<int, at::Tensor>; ///< by position among a call's arguments or results
+    using Passed = std::map<int, at::Tensor>; ///< A call's arguments or results, keyed by position.
 
     Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress,
              std::optional<TrainingPass> training = {});
 
-    /// Runs the steps that are left before `end`. Values are freed after their last use, and weights after each.
+    /// Runs the remaining steps before step `end`. Values are freed after their last use, and streamed weights after
+    /// each use.
     void runUntil(std::size_t end, StepObserver* observer);
     void finish(StepObserver* observer) { runUntil(program().steps.size(), observer); }
 
     const Program& program() const { return m_compiled.program; }
     const CompiledProgram& compiled() const { return m_compiled; }
-    /// The next step.
+    /// Returns the index of the next step to run.
     std::size_t position() const { return m_position; }
-    /// What the boundary that ran last handed over.
+    /// Returns the tensors that crossed the most recent module boundary.
     const Passed& passed() const { return m_passed; }
-    /// A weight that is asked for stays until its last use.
+    /// Returns the value in a slot. A weight that is loaded this way stays in memory until its last use.
     c10::IValue& slot(std::size_t index);
     std::vector<at::Tensor> outputs() const;
     std::optional<double> loss() const;
 
 private:
-    /// An argument that a callee got as a cast copy.
-    struct Loan {
+    /// An argument that a module received as a cast copy. If the module writes to the copy, the original is updated.
+    struct CastArgument {
         at::Tensor original;
         at::Tensor copy;
         std::int64_t version;
     };
 
     at::Tensor copyOnDevice(const at::Tensor& tensor) const;
-    /// Fills the slot if it is a weight's and empty. True if the weight can be fetched again, and so need not stay.
+    /// Loads a weight into its slot if that is empty. Returns true if the weight can be fetched again, and so need not
+    /// stay.
     bool load(std::size_t slot);
     void runOperation(const Step& step, StepObserver* observer);
     void runBoundary(const Step& step, StepObserver* observer);
@@ -76,8 +80,8 @@ private:
     std::optional<TrainingPass> m_training;
     Values m_table;
     std::size_t m_position = 0;
-    std::vector<std::vector<Loan>> m_loans;       ///< one list per call under way
-    std::map<std::size_t, std::uint64_t> m_draws; ///< by call: its random operations so far
+    std::vector<std::vector<CastArgument>> m_castArguments; ///< The cast arguments of each module call under way.
+    std::map<std::size_t, std::uint64_t> m_draws;           ///< Counts each module call's random operations so far.
     Passed m_passed;
 };
 

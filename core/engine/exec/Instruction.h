@@ -10,41 +10,41 @@ class OperatorHandle;
 
 namespace halfwise {
 
-/// A step's operator, resolved once by its schema, with the recipe for its arguments.
+/// One step's operator, looked up once in PyTorch's dispatcher, with what is needed to build its arguments.
 class Instruction
 {
 public:
     /// Throws a bad-input error for an operator that this PyTorch lacks, or that a graph may not call.
     Instruction(const Step& step, at::Device device);
 
-    /// Every argument of the schema, with the step's operands taken from `table`.
+    /// Returns every argument of the operator's schema, with the step's operands taken from `table`.
     Values arguments(const Values& table) const;
-    /// The operator as PyTorch runs it on this device.
+    /// Calls the operator as PyTorch does on this device, with no repair or emulation.
     Values call(const Values& arguments) const;
-    /// Puts the results into the step's slots.
+    /// Puts an operator's results into the step's slots of `table`.
     void store(const Values& results, Values& table) const;
-    /// A copy in which every argument that names one of the `replaced` dtypes names fp32.
+    /// Returns the arguments with fp32 in place of each dtype argument for which `replaced` is true.
     Values withFp32Literals(Values arguments, bool (*replaced)(DType)) const;
-    /// The floating dtype that an argument names, if one does.
+    /// Returns the floating dtype that an argument such as `dtype=` names, if there is one.
     std::optional<at::ScalarType> namedDType(const Values& arguments) const;
 
     const Step& step() const { return m_step; }
     const OperatorTraits& traits() const { return m_traits; }
     std::string_view name() const { return m_name; }
     bool writes() const { return m_destination.has_value(); }
-    /// If it writes: to which argument, and to which of the step's operands.
+    /// Returns the index of the argument that an in-place or `out=` operator writes to.
     std::size_t destination() const { return m_destination.value_or(0); }
     std::size_t destinationOperand() const { return m_parameters.at(destination()).firstOperand; }
-    /// The schema's name of that argument; empty if it does not write.
+    /// Returns the schema's name of the argument that the operator writes to, or an empty string if it writes to none.
     std::string destinationName() const { return writes() ? m_parameters[destination()].name : ""; }
-    /// Whether its result may share memory with its first argument.
+    /// Returns true if the operator's result may share memory with its first argument.
     bool returnsView() const { return m_returnsView; }
     bool isRandom() const { return m_random; }
 
 private:
-    /// One argument of the schema.
+    /// One argument of the operator's schema.
     struct Parameter {
-        const Argument* given = nullptr; ///< null if `fixed` is the whole story
+        const Argument* given = nullptr; ///< The graph's argument, or null if `fixed` holds the value.
         std::size_t firstOperand = 0;
         c10::TypePtr type;
         c10::IValue fixed;

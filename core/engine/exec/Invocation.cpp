@@ -127,14 +127,14 @@ Values Invocation::run(const Values& arguments)
         std::optional<Repair> onCuda = m_context.device.is_cpu() ? cudaRefusal(current) : std::nullopt;
         Repair repair = onCuda.value_or(Repair());
         try {
-            TORCH_CHECK(!onCuda || m_context.imitation == Imitation::None, repair.refusal);
+            TORCH_CHECK(!onCuda || m_context.emulation == GpuEmulation::None, repair.refusal);
             const Values results = attempt(current);
             copyStatisticsBack(m_instruction, arguments, current);
-            if (onCuda) { // the plan may well go to a GPU, so it is told all the same
+            if (onCuda) { // a plan may later run on a GPU, so the repair is noted anyway
                 onCuda->isFinding = false;
                 m_repairs.push_back(*onCuda);
             }
-            return m_remedy.result ? castFloats(results, *m_remedy.result) : results;
+            return m_actions.result ? castFloats(results, *m_actions.result) : results;
         } catch (const c10::Error& error) {
             if (isDeviceFailure(error))
                 throw;
@@ -148,14 +148,14 @@ Values Invocation::run(const Values& arguments)
         }
 
         describeRefusal(repair, current);
-        if (!applyRemedy(repair, current))
+        if (!applyNextRepair(repair, current))
             std::rethrow_exception(firstRefusal);
         if (!m_repairs.empty() && m_repairs.back().refusal == repair.refusal) // that one was not the cause
             m_repairs.pop_back();
-        if (!repair.remedy.empty())
+        if (!repair.action.empty())
             m_repairs.push_back(std::move(repair));
-        if (m_remedy.widen) {
-            Values results = narrowed(wideCall(current), current, *m_remedy.result);
+        if (m_actions.runInFp32) {
+            Values results = narrowed(wideCall(current), current, *m_actions.result);
             copyStatisticsBack(m_instruction, arguments, current);
             return results;
         }
@@ -170,32 +170,32 @@ void Invocation::describeRefusal(Repair& repair, const Values& arguments) const
     repair.result = dtypeOf(m_context.moduleType);
     repair.writes = m_instruction.writes();
     repair.values = floats.empty() ? 0 : static_cast<std::uint64_t>(floats[0].numel());
-    if (m_context.imitation == Imitation::None)
+    if (m_context.emulation == GpuEmulation::None)
         repair.device.clear();
     if (m_context.device.is_cpu() && !isMixed(floats) && cudaAccepts(arguments)) {
         repair.device = "cpu"; // which is no fault of a model that will run on a GPU
-        repair.isFinding = m_context.imitation == Imitation::None;
-    } else if (m_context.imitation != Imitation::None) {
+        repair.isFinding = m_context.emulation == GpuEmulation::None;
+    } else if (m_context.emulation != GpuEmulation::None) {
         repair.refusal = inCudasWords(m_instruction.traits(), repair);
     }
 }
 
-bool Invocation::applyRemedy(Repair& repair, Values& arguments)
+bool Invocation::applyNextRepair(Repair& repair, Values& arguments)
 {
     const std::optional<at::ScalarType> type = resultType(arguments);
-    if (!m_remedy.saturate && type && repair.refusal.find(kConstantRefusal) != std::string::npos) {
+    if (!m_actions.saturate && type && repair.refusal.find(kConstantRefusal) != std::string::npos) {
         repair.kind = FindingKind::ConstantOverflow;
-        repair.remedy = saturateConstants(arguments, *type);
+        repair.action = saturateConstants(arguments, *type);
         repair.dtype = dtypeOf(*type);
-    } else if (!m_remedy.unify && isMixed(floatsIn(arguments))) {
+    } else if (!m_actions.unify && isMixed(floatsIn(arguments))) {
         repair.kind = FindingKind::DTypeMismatch;
-        repair.remedy = unifyDTypes(arguments);
-        repair.dtype = dtypeOf(m_remedy.unify.value_or(at::kFloat));
+        repair.action = unifyDTypes(arguments);
+        repair.dtype = dtypeOf(m_actions.unify.value_or(at::kFloat));
     } else if (type && (*type != at::kFloat || m_instruction.step().autocast)) {
         repair.kind = FindingKind::NoKernel;
-        repair.remedy = "computes it in fp32";
-        m_remedy.widen = true;
-        m_remedy.result = m_remedy.result.value_or(*type);
+        repair.action = "computes it in fp32";
+        m_actions.runInFp32 = true;
+        m_actions.result = m_actions.result.value_or(*type);
     } else {
         return false;
     }
@@ -211,13 +211,13 @@ Values Invocation::attempt(const Values& arguments)
         if (isHalfType(type) || (type == at::kDouble && traits.drawsValues))
             return narrowed(wideCall(arguments), arguments, type);
     }
-    if (m_context.imitation == Imitation::Full && traits.accumulatesInTurn) {
+    if (m_context.emulation == GpuEmulation::Full && traits.accumulatesInTurn) {
         if (std::optional<Values> results = accumulateAsCuda(m_instruction, arguments))
             return std::move(*results);
     }
     if (const std::optional<DType> autocast = m_instruction.step().autocast)
         return underAutocast(arguments, scalarTypeOf(*autocast));
-    if (m_context.imitation == Imitation::Full && traits.accumulatesWide) {
+    if (m_context.emulation == GpuEmulation::Full && traits.accumulatesWide) {
         const std::vector<at::Tensor> floats = floatsIn(arguments);
         if (!floats.empty() && isHalfType(floats[0].scalar_type()) && !isMixed(floats)) {
             m_wide = wideCall(arguments);
@@ -239,7 +239,7 @@ Values Invocation::plainCall(const Values& arguments) const
 
 Values Invocation::underAutocast(const Values& arguments, at::ScalarType type) const
 {
-    if (m_context.imitation == Imitation::Full) {
+    if (m_context.emulation == GpuEmulation::Full) {
         const CudaAutocastOnCpu autocast(type);
         return plainCall(arguments);
     }
@@ -304,12 +304,13 @@ Values Invocation::wideCall(const Values& arguments) const
 {
     const auto call = [&](const Values& narrow) {
         const Values wide =
-            mapFloats(narrow, [&](const at::Tensor& tensor) { return m_context.weights.widened(tensor); });
+            mapFloats(narrow, [&](const at::Tensor& tensor) { return m_context.weights.asFp32(tensor); });
         Values results = plainCall(m_instruction.withFp32Literals(wide, isPlanDType));
         copyStatisticsBack(m_instruction, narrow, wide);
         return results;
     };
-    const bool mayCut = m_context.imitation == Imitation::Full && !m_context.trains && m_instruction.name() == "linear";
+    const bool mayCut =
+        m_context.emulation == GpuEmulation::Full && !m_context.trains && m_instruction.name() == "linear";
     const std::vector<Values> parts = mayCut ? byRowsOfWeight(arguments) : std::vector<Values>();
     if (parts.empty())
         return call(arguments);
@@ -361,18 +362,18 @@ std::optional<at::ScalarType> Invocation::resultType(const Values& arguments) co
 
 std::string Invocation::saturateConstants(Values& arguments, at::ScalarType type)
 {
-    m_remedy.saturate = type;
+    m_actions.saturate = type;
     const double limit = limitsOf(dtypeOf(type)).largest;
-    std::string remedy;
+    std::string action;
     for (c10::IValue& argument : arguments) {
         const double constant = constantIn(argument).value_or(0);
         if (std::abs(constant) <= limit)
             continue;
         const double fitting = std::copysign(limit, constant);
         argument = argument.isTensor() ? c10::IValue(at::native::wrapped_scalar_tensor(fitting)) : c10::IValue(fitting);
-        remedy = fmt::format("uses {} for {}", formatNumber(fitting), formatNumber(constant));
+        action = fmt::format("uses {} for {}", formatNumber(fitting), formatNumber(constant));
     }
-    return remedy;
+    return action;
 }
 
 std::string Invocation::unifyDTypes(Values& arguments)
@@ -389,9 +390,9 @@ std::string Invocation::unifyDTypes(Values& arguments)
     for (const at::Tensor& statistic :
          updatedStatistics(m_instruction, arguments)) // a narrower copy would lose updates
         common = c10::promoteTypes(common, statistic.scalar_type());
-    m_remedy.unify = common;
+    m_actions.unify = common;
     if (!writes)
-        m_remedy.result = m_context.moduleType;
+        m_actions.result = m_context.moduleType;
     arguments = castFloats(arguments, common);
     return fmt::format("casts its operands to {}", dtypeName(dtypeOf(common)));
 }

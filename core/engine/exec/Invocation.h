@@ -7,30 +7,30 @@ namespace halfwise {
 
 class PlannedWeights;
 
-/// How far a CPU imitates a GPU.
-enum class Imitation {
+/// How much of a GPU's behaviour a run on the CPU reproduces.
+enum class GpuEmulation {
     None,
-    Refusals, ///< it refuses what CUDA refuses, and otherwise computes as itself
-    Full,     ///< also CUDA's autocast lists, and products that are rounded once
+    Refusals, ///< Calls that CUDA refuses are refused, and all else is computed as on the CPU.
+    Full,     ///< CUDA's refusals, autocast lists and rounding of products are all reproduced.
 };
 
-/// What was changed so that a call could run, in this order.
-struct Remedy {
-    std::optional<at::ScalarType> saturate; ///< constants are limited to this dtype's range
-    std::optional<at::ScalarType> unify;    ///< the floating operands are cast to it
-    bool widen = false;                     ///< it runs in fp32, without autocast
-    std::optional<at::ScalarType> result;   ///< the floating results are cast to it
+/// The changes that let a call run where PyTorch would raise. They apply in the order of the members.
+struct RepairActions {
+    std::optional<at::ScalarType> saturate; ///< Constants are clamped to the range of this dtype.
+    std::optional<at::ScalarType> unify;    ///< The floating operands are cast to this dtype.
+    bool runInFp32 = false;                 ///< The operator runs in fp32, without autocast.
+    std::optional<at::ScalarType> result;   ///< The floating results are cast to this dtype.
 };
 
-/// One call of an operator, with the repairs that it needs and, on a CPU that stands in for a GPU, the GPU's ways.
+/// Makes one call of an operator, repairs it where PyTorch would raise, and emulates a GPU if the run asks for that.
 class Invocation
 {
 public:
     struct Context {
         at::Device device;
-        Imitation imitation;
+        GpuEmulation emulation;
         at::ScalarType moduleType;
-        /// Every attempt starts from it, so that a repair or a replay draws the same random numbers.
+        /// The seed of every attempt at the call, so that a repair or a replay draws the same random numbers.
         std::uint64_t seed;
         PlannedWeights& weights;
         bool trains = false;
@@ -38,28 +38,28 @@ public:
 
     Invocation(const Instruction& instruction, Context context) : m_instruction(instruction), m_context(context) {}
 
-    /// Throws PyTorch's first refusal if no repair helps.
+    /// Calls the operator, with repairs if need be. Throws PyTorch's first error if no repair helps.
     Values run(const Values& arguments);
-    /// What `run` would have given with every half dtype widened to fp32. It writes to no argument, and is empty if
-    /// PyTorch refuses.
+    /// Returns what `run` would give with every half dtype moved to fp32, or nothing if PyTorch raises. Writes to no
+    /// argument.
     Values inFp32(const Values& arguments) const;
 
     const std::vector<Repair>& repairs() const { return m_repairs; }
-    const Remedy& remedy() const { return m_remedy; }
+    const RepairActions& repairActions() const { return m_actions; }
 
 private:
     Values attempt(const Values& arguments);
-    /// Adds the operands, and the device on which the refusal holds.
+    /// Fills in a repair's operand dtypes, and the device on which PyTorch raises.
     void describeRefusal(Repair& repair, const Values& arguments) const;
-    /// Takes the smallest that has not been tried. False if none is left.
-    bool applyRemedy(Repair& repair, Values& arguments);
+    /// Applies the least invasive repair that has not been tried. Returns false if none is left.
+    bool applyNextRepair(Repair& repair, Values& arguments);
     Values plainCall(const Values& arguments) const;
     Values underAutocast(const Values& arguments, at::ScalarType type) const;
-    /// What CUDA would refuse although the CPU accepts it.
+    /// Returns the error that CUDA would raise for a call that the CPU accepts, if there is one.
     std::optional<Repair> cudaRefusal(const Values& arguments) const;
     bool cudaAccepts(const Values& arguments) const;
     Values wideCall(const Values& arguments) const;
-    /// Rounds the results of `wideCall`.
+    /// Rounds the fp32 results of `wideCall` to the dtype `narrow`.
     Values narrowed(const Values& results, const Values& arguments, at::ScalarType narrow) const;
     std::optional<at::ScalarType> resultType(const Values& arguments) const;
 
@@ -69,8 +69,8 @@ private:
     const Instruction& m_instruction;
     Context m_context;
     std::vector<Repair> m_repairs;
-    Remedy m_remedy;
-    Values m_wide; ///< the results before their rounding, where `run` has had them
+    RepairActions m_actions;
+    Values m_wide; ///< The fp32 results before rounding, if `run` computed them.
 };
 
 } // namespace halfwise

@@ -6,19 +6,20 @@
 
 namespace halfwise {
 
-/// An operator's arguments or results, boxed.
+/// An operator's arguments or results, as PyTorch's dispatcher takes and returns them.
 using Values = std::vector<c10::IValue>;
 
-/// The defined tensors among the values, those in lists included.
+/// Returns the defined tensors among the values, those inside lists included.
 std::vector<at::Tensor> tensorsIn(const Values& values);
-/// Those of them that a plan may change.
+/// Returns the fp16, bf16, fp32 and fp64 tensors among the values, those inside lists included.
 std::vector<at::Tensor> floatsIn(const Values& values);
 
-/// A copy in which `change` has replaced each floating tensor. Lists are new, since a boxed call consumes them.
+/// Returns the values with `change` applied to each floating tensor. Lists are copied, since a boxed call consumes
+/// them.
 Values mapFloats(const Values& values, const std::function<at::Tensor(const at::Tensor&)>& change);
 Values castFloats(const Values& values, at::ScalarType type);
 
-/// Such as "fp16[2, 64], fp32[64]", for messages.
+/// Describes the tensors among the values for a message, as in "fp16[2, 64], fp32[64]".
 std::string describeTensors(const Values& values);
 
 } // namespace halfwise

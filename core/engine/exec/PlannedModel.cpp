@@ -44,9 +44,9 @@ std::vector<std::size_t> storagesOf(const CompiledProgram& compiled)
 
 } // namespace
 
-PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, at::Device device, Imitation imitation,
+PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, at::Device device, GpuEmulation emulation,
                            WeightStore* store)
-    : m_graph(graph), m_plan(plan), m_resolution(resolve(plan, *graph.tree)), m_device(device), m_imitation(imitation),
+    : m_graph(graph), m_plan(plan), m_resolution(resolve(plan, *graph.tree)), m_device(device), m_emulation(emulation),
       m_weights(*graph.tree, m_resolution.tensors, device, store)
 {
 }

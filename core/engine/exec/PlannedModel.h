@@ -4,44 +4,46 @@
 
 namespace halfwise {
 
-/// A program with its operators resolved.
+/// A program whose operators have been looked up in PyTorch, ready to run.
 struct CompiledProgram {
     Program program;
-    std::vector<std::unique_ptr<const Instruction>> instructions; ///< by step; null for boundaries and guards
-    std::vector<bool> written;                                    ///< by slot: whether a step may write to it
-    std::vector<std::size_t> storages;                            ///< by slot: the first slot that may share its memory
+    /// One for each step; null for boundaries and guards.
+    std::vector<std::unique_ptr<const Instruction>> instructions;
+    std::vector<bool> written;         ///< Tells for each slot whether a step may write to it.
+    std::vector<std::size_t> storages; ///< Gives for each slot the first slot that may share its memory.
 };
 
 /// A graph under one plan on one device: its converted weights, and a program for each form of batch.
 class PlannedModel
 {
 public:
-    /// `store` is for this graph, device and imitation. With none, the model holds all its weights by itself.
-    PlannedModel(const Graph& graph, const Plan& plan, at::Device device, Imitation imitation,
+    /// `store` must have been made for the same graph, device and emulation. With no store, the model holds all its
+    /// weights itself.
+    PlannedModel(const Graph& graph, const Plan& plan, at::Device device, GpuEmulation emulation,
                  WeightStore* store = nullptr);
 
     const CompiledProgram& programFor(std::size_t batch);
 
-    /// Whether the plan is the reference in all but name, so that one pass can serve as both.
+    /// Returns true if the plan puts everything in `dtype`, so that one pass can serve as its own reference.
     bool isAllIn(DType dtype) const;
-    /// What every report on it should say. `caveat` is the workplace's.
+    /// Returns the notes for every report on this model and plan. `caveat` is the device's own note, and may be empty.
     std::vector<std::string> notes(const std::string& caveat) const;
 
     const Resolution& resolution() const { return m_resolution; }
     PlannedWeights& weights() { return m_weights; }
     const PlannedWeights& weights() const { return m_weights; }
     at::Device device() const { return m_device; }
-    Imitation imitation() const { return m_imitation; }
-    bool followsCudaRules() const { return !m_device.is_cpu() || m_imitation == Imitation::Full; }
+    GpuEmulation emulation() const { return m_emulation; }
+    bool followsCudaRules() const { return !m_device.is_cpu() || m_emulation == GpuEmulation::Full; }
 
 private:
     const Graph& m_graph;
     Plan m_plan;
     Resolution m_resolution;
     at::Device m_device;
-    Imitation m_imitation;
+    GpuEmulation m_emulation;
     PlannedWeights m_weights;
-    /// By form, and by the trace of this very plan if there is one.
+    /// The compiled programs, keyed by the batch's form and by the trace of this very plan if there is one.
     std::map<std::pair<std::size_t, std::optional<std::size_t>>, CompiledProgram> m_programs;
 };
 

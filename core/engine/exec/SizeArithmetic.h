@@ -6,7 +6,8 @@ namespace halfwise {
 
 using SizeFunction = std::function<c10::IValue(const Values&)>;
 
-/// Python's arithmetic on the numbers in a graph, such as sizes that depend on the data. Empty for an unknown name.
+/// Returns the implementation of a Python operator on the plain numbers in a graph, such as sizes, or null for an
+/// unknown name.
 SizeFunction sizeFunction(std::string_view name);
 
 } // namespace halfwise

@@ -1,6 +1,6 @@
 #pragma once
 
-// Between Halfwise's data and ATen's. Private to the engine, like every header here but Engine.h.
+// Conversions between Halfwise's tensor data and ATen's tensors. Only the engine includes this header.
 
 #include "core/checkpoint/Checkpoint.h"
 
@@ -11,10 +11,10 @@ namespace halfwise {
 at::ScalarType scalarTypeOf(DType dtype);
 DType dtypeOf(at::ScalarType type);
 
-/// Whether a plan may change the tensor: it is fp16, bf16, fp32 or fp64.
+/// Returns true if a plan may change the tensor's dtype: it is fp16, bf16, fp32 or fp64.
 bool isConvertible(const at::Tensor& tensor);
 
-/// Keeps a tensor's address from being used again, and not its memory.
+/// A weak reference, which keeps a tensor's address from being reused without keeping its memory.
 using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
 
 inline WeakTensor weakly(const at::Tensor& tensor)
@@ -22,25 +22,25 @@ inline WeakTensor weakly(const at::Tensor& tensor)
     return WeakTensor(tensor.getIntrusivePtr());
 }
 
-/// The same for all views of a tensor. Null for a sparse one.
+/// Returns an address that all views of a tensor share, or null for a sparse tensor.
 const void* storageOf(const at::Tensor& tensor);
 
-/// What PyTorch's allocator gives, in bytes. Matrix kernels choose their order of addition by alignment.
+/// The alignment in bytes that PyTorch's allocator gives. Matrix kernels choose their order of addition by alignment.
 constexpr std::size_t kAllocatedAlignment = 64;
 
 enum class Alignment { AsAllocated, OfOneValue };
 
 bool isUsableInPlace(const TensorData& data, Alignment alignment);
-/// Stored values as a CPU tensor that nothing may write to. It uses them in place if it can.
+/// Returns stored values as a read-only CPU tensor, which points into the file where that is possible.
 at::Tensor storedTensor(const TensorData& data, Alignment alignment = Alignment::AsAllocated);
 
 /// Converts a CPU tensor with the code that writes exports, keeping a dense layout as `Tensor.to` does.
 /// Adds the finite values that became infinite to `overflows`.
 at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint64_t& overflows);
 
-/// The tensor itself if its values lie next to each other in some order, otherwise a copy in which they do.
+/// Returns the tensor itself if its values are contiguous in some order of its axes, and otherwise such a copy.
 at::Tensor dense(const at::Tensor& tensor);
-/// Two tensors of one shape, dense and in the same order.
+/// Returns two tensors of one shape with contiguous values and equal strides, copying them if need be.
 std::pair<at::Tensor, at::Tensor> denseAlike(const at::Tensor& first, const at::Tensor& second);
 
 void saveTensors(const std::filesystem::path& path, const std::vector<at::Tensor>& tensors);

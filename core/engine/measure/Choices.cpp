@@ -3,7 +3,8 @@
 namespace halfwise {
 namespace {
 
-/// Of the rarer of a comparison's two answers. Rounding moves about this few values across any threshold.
+/// The share of a mask's rarer value that may change in a healthy run, since rounding moves a few values across any
+/// threshold.
 constexpr double kSlightShare = 0.05;
 
 std::uint64_t countOfTrue(const at::Tensor& mask)
@@ -65,12 +66,13 @@ std::vector<MeasuredChoice> Choices::compareWith(const Choices& reference, const
 {
     std::vector<MeasuredChoice> choices;
     for (const auto& [place, own] : m_results) {
-        const std::optional<std::size_t> twinStep = counterparts[place.first];
-        const auto twin = twinStep ? reference.m_results.find({*twinStep, place.second}) : reference.m_results.end();
+        const std::optional<std::size_t> referenceStep = counterparts[place.first];
+        const auto counterpart =
+            referenceStep ? reference.m_results.find({*referenceStep, place.second}) : reference.m_results.end();
         // Operands of another shape come from an earlier choice.
-        if (twin == reference.m_results.end() || twin->second.operandShape != own.operandShape)
+        if (counterpart == reference.m_results.end() || counterpart->second.operandShape != own.operandShape)
             continue;
-        const at::Tensor& wanted = twin->second.values;
+        const at::Tensor& wanted = counterpart->second.values;
         MeasuredChoice choice{place.first, own.slot, own.kind, compareIntegers(own.values, wanted)};
         const bool areAlike = own.values.sizes() == wanted.sizes();
         if (own.kind == ChoiceKind::TopK && areAlike) {

@@ -5,16 +5,19 @@
 
 namespace halfwise {
 
-/// Where the shapes differ, the change is the difference in size, or all of it if that is none.
+/// Compares an integer or boolean tensor with the reference's. If the shapes differ, the difference in size counts as
+/// changed, or all values if the sizes are equal.
 IntegerDifference compareIntegers(const at::Tensor& value, const at::Tensor& reference);
 
-/// The integer and boolean results that one pass makes from floating operands: indices, masks and casts.
+/// Records the choices of one pass: the indices, masks and integer casts that it computes from floating operands.
 class Choices
 {
 public:
-    /// Keeps a copy of each such result that a later step reads.
+    /// Keeps a copy of each integer or boolean result of the step that has floating operands and is read by a later
+    /// step.
     void record(std::size_t step, const Instruction& instruction, const Values& arguments, const Values& results);
-    /// In the order of execution. `counterparts` maps this pass's steps to the reference's.
+    /// Compares each choice with the reference's, in the order of execution. `counterparts` maps this pass's steps to
+    /// the reference's.
     std::vector<MeasuredChoice> compareWith(const Choices& reference, const Counterparts& counterparts) const;
     std::uint64_t bytes() const;
 
@@ -24,10 +27,10 @@ private:
         ChoiceKind kind;
         at::Tensor values;
         std::vector<std::int64_t> operandShape;
-        std::int64_t axis; ///< of a top k
+        std::int64_t axis; ///< The axis along which a top-k selects.
     };
 
-    std::map<std::pair<std::size_t, std::size_t>, Result> m_results; ///< by step, and place among its results
+    std::map<std::pair<std::size_t, std::size_t>, Result> m_results; ///< Each choice, by step and result index.
 };
 
 } // namespace halfwise

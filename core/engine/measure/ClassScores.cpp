@@ -55,7 +55,7 @@ std::optional<ClassScores> ClassScores::in(const CompiledProgram& compiled)
     return std::nullopt;
 }
 
-void ClassScores::compare(const at::Tensor& got, const at::Tensor& wanted, Closeness& closeness) const
+void ClassScores::compare(const at::Tensor& got, const at::Tensor& wanted, OutputMetrics& metrics) const
 {
     const std::int64_t classes = std::min(axis, wanted.dim() - 1);
     if (!isConvertible(wanted) || wanted.numel() < 2 || wanted.size(classes) < 2 || got.sizes() != wanted.sizes())
@@ -66,9 +66,9 @@ void ClassScores::compare(const at::Tensor& got, const at::Tensor& wanted, Close
     };
     const at::Tensor reference = logarithms(wanted);
     const at::Tensor terms = reference.sub(logarithms(got)).mul_(reference.exp()).masked_fill_(reference.isneginf(), 0);
-    closeness.divergence = terms.sum(classes).mean().clamp_min(0).item<double>();
+    metrics.divergence = terms.sum(classes).mean().clamp_min(0).item<double>();
     const at::Tensor agrees = got.argmax(classes).eq(wanted.argmax(classes));
-    closeness.agreement =
+    metrics.agreement =
         agrees.logical_and(got.isnan().any(classes).logical_not()).to(at::kDouble).mean().item<double>();
 }
 

@@ -11,10 +11,11 @@ struct ClassScores {
     std::int64_t axis = -1;
     bool areProbabilities = false;
 
-    /// The one that a classification loss takes. With no loss, a first output that a linear layer or a softmax makes.
+    /// Finds the output that a classification loss takes or, with no loss, a first output that a linear layer or a
+    /// softmax makes.
     static std::optional<ClassScores> in(const CompiledProgram& compiled);
 
-    void compare(const at::Tensor& got, const at::Tensor& wanted, Closeness& closeness) const;
+    void compare(const at::Tensor& got, const at::Tensor& wanted, OutputMetrics& metrics) const;
 };
 
 } // namespace halfwise

@@ -42,7 +42,7 @@ double maskLevelOf(const at::Tensor& reference)
     return least <= kMaskConstant || standsApart ? level : kMaskedBelow;
 }
 
-/// With minus infinity where both hold a finite mask.
+/// Returns the reference with minus infinity where both it and the output hold a finite mask.
 at::Tensor withoutMasks(const at::Tensor& reference, const Statistics& values, const at::Tensor& output)
 {
     if (values.min > kLeastMask)

@@ -6,20 +6,22 @@
 
 namespace halfwise {
 
-/// Relative L2 distances from a reference, computed where the tensors are and read back all at once.
-/// Places that the reference masks out (minus infinity, or the lowest float) are left out.
+/// Computes relative L2 distances from a reference on the tensors' own device, and reads them back all at once.
+/// Elements that the reference masks out (minus infinity, or the lowest float) are left out.
 class Distances
 {
 public:
     explicit Distances(const Scanner::Factory& scanner) : m_scanner(scanner()) {}
 
-    /// Does nothing unless both are floating tensors of one shape.
+    /// Starts a comparison under `key`. Does nothing unless both tensors are floating and have one shape.
     void add(std::size_t key, const at::Tensor& value, const at::Tensor& reference);
-    /// The worst for each key. A value that is not finite where the reference is makes it infinite.
+    /// Returns the largest distance for each key. It is infinite if a value is inf or NaN where the reference is
+    /// finite.
     std::map<std::size_t, double> collect();
 
 private:
-    /// A result becomes the next module's argument, and needs no second comparison while it stays the same.
+    /// A pair of tensors that has been compared. One module's result is the next one's argument, and is not compared
+    /// twice.
     struct Compared {
         WeakTensor value;
         WeakTensor reference;
@@ -32,18 +34,19 @@ private:
     std::map<std::pair<const void*, const void*>, Compared> m_compared;
 };
 
-/// One entry for each output. `reference` is null in a run that has none.
+/// Measures each of a model's outputs against the reference's. `reference` is null in a run that has none.
 std::vector<MeasuredOutput> measureOutputs(const std::vector<at::Tensor>& outputs,
                                            const std::vector<at::Tensor>* reference, const Scanner::Factory& scanner);
 
-/// The inputs of the executor's batch that change when they enter the model.
+/// Returns the inputs of the executor's batch whose values change when they are cast on entering the model.
 std::vector<InputCast> measureInputCasts(Executor& executor, const Batch& batch, const Scanner::Factory& scanner);
 
-/// The places that an output's error leaves out: those that the reference masks, or where it is not finite.
+/// Returns a mask of the elements that an output's error leaves out: those that the reference masks, or has inf or NaN
+/// in.
 at::Tensor maskedOutIn(const at::Tensor& reference);
 
-/// Whether every value is within 1% of (the fp32 value's size + the fp32 result's RMS).
-/// With `allowMasks`, a place that is hugely negative in both counts as masked out, and so as right.
+/// Returns true if every value differs from the fp32 one by at most 1% of (its fp32 magnitude + the fp32 result's RMS).
+/// With `allowMasks`, an element that is hugely negative in both tensors counts as equal.
 bool agreesValueByValue(const at::Tensor& value, const at::Tensor& wide, bool allowMasks);
 
 } // namespace halfwise

@@ -50,8 +50,8 @@ bool agree(const Results& planned, const WideCall& call, bool allowMasks)
     }
     const Results& wide = call.results;
     return !planned.empty() && std::all_of(planned.begin(), planned.end(), [&](const auto& result) {
-        const auto twin = wide.find(result.first);
-        return twin == wide.end() || agreesValueByValue(result.second, twin->second, allowMasks);
+        const auto counterpart = wide.find(result.first);
+        return counterpart == wide.end() || agreesValueByValue(result.second, counterpart->second, allowMasks);
     });
 }
 
@@ -61,7 +61,7 @@ std::set<std::size_t> findHarmlessCalls(Executor planned, Executor wide, const s
                                         bool allowMasks)
 {
     const std::vector<Step>& steps = planned.program().steps;
-    const Counterparts twins = planned.program().counterpartsIn(wide.program());
+    const Counterparts counterparts = planned.program().counterpartsIn(wide.program());
     std::map<std::size_t, std::size_t> wideLeaves;
     for (std::size_t index = 0; index < wide.program().steps.size(); ++index)
         wideLeaves[wide.program().steps[index].call] = index; // a call's last step is the one that leaves it
@@ -70,12 +70,12 @@ std::set<std::size_t> findHarmlessCalls(Executor planned, Executor wide, const s
     std::set<std::size_t> harmless;
     for (std::size_t index = 0; index < steps.size(); ++index) {
         const Step& step = steps[index];
-        const std::optional<std::size_t> twin = twins[index];
-        if (step.operation || !calls.contains(step.call) || !twin)
+        const std::optional<std::size_t> counterpart = counterparts[index];
+        if (step.operation || !calls.contains(step.call) || !counterpart)
             continue;
-        if (step.kind == Step::Kind::Enter && *twin >= wide.position()) {
+        if (step.kind == Step::Kind::Enter && *counterpart >= wide.position()) {
             planned.runUntil(index, nullptr);
-            wide.runUntil(*twin, nullptr);
+            wide.runUntil(*counterpart, nullptr);
             expected[step.call] = runAgainWide(wide, planned, wideLeaves[step.call]);
         } else if (const auto results = expected.extract(step.call)) {
             planned.runUntil(index + 1, nullptr);

@@ -6,9 +6,9 @@
 
 namespace halfwise {
 
-/// Which of `calls` return the right result although something in them overflows: each runs again in fp32, on the
-/// arguments that it got under the plan. Both executors are at the start of the same batch; `wide` is all fp32.
-/// `allowMasks` is false once infinity has reached the model's outputs, where it is evidently no mask.
+/// Returns those of the module `calls` whose result is right although something in them overflows. Each runs again in
+/// fp32, on the arguments that it got under the plan. Both executors must be at the start of the same batch, and `wide`
+/// is all fp32. Pass false for `allowMasks` once infinity has reached the model's outputs, where it is no mask.
 std::set<std::size_t> findHarmlessCalls(Executor planned, Executor wide, const std::set<std::size_t>& calls,
                                         bool allowMasks);
 

@@ -29,18 +29,19 @@ std::map<std::size_t, double> measureOperationErrors(Executor planned, Executor 
                                                      const std::vector<LossyCall>& calls,
                                                      const Scanner::Factory& scanner)
 {
-    const Counterparts twins = planned.program().counterpartsIn(reference.program());
+    const Counterparts counterparts = planned.program().counterpartsIn(reference.program());
     Distances distances(scanner);
     LastResults got;
     LastResults wanted;
     for (const LossyCall& call : calls) {
         for (std::size_t index = call.enter; index < call.leave; ++index) {
-            const std::optional<std::size_t> twin = twins[index];
+            const std::optional<std::size_t> counterpart = counterparts[index];
             const auto& instruction = planned.compiled().instructions[index];
-            if (!instruction || instruction->traits().uninitialised || !twin || *twin < reference.position())
+            if (!instruction || instruction->traits().uninitialised || !counterpart ||
+                *counterpart < reference.position())
                 continue;
             planned.runUntil(index + 1, &got);
-            reference.runUntil(*twin + 1, &wanted);
+            reference.runUntil(*counterpart + 1, &wanted);
             for (std::size_t i = 0; i < std::min(got.floats.size(), wanted.floats.size()); ++i)
                 distances.add(index, got.floats[i], wanted.floats[i]);
         }
@@ -61,18 +62,18 @@ std::map<std::size_t, double> measureErrorsFromInput(const Program& planned, Exe
         rounded.slot(slot) = given.to(scalarTypeOf(cast.dtype)).to(given.scalar_type());
     }
 
-    const Counterparts twins = planned.counterpartsIn(program);
+    const Counterparts counterparts = planned.counterpartsIn(program);
     Distances distances(scanner);
     std::map<std::size_t, double> shares;
     LastResults got;
     LastResults wanted;
     for (std::size_t index = 0; index <= lastStep; ++index) {
-        const std::optional<std::size_t> twin = twins[index];
-        if (!twin || *twin < reference.position())
+        const std::optional<std::size_t> counterpart = counterparts[index];
+        if (!counterpart || *counterpart < reference.position())
             continue;
-        reference.runUntil(*twin + 1, &wanted);
+        reference.runUntil(*counterpart + 1, &wanted);
         try {
-            rounded.runUntil(*twin + 1, &got);
+            rounded.runUntil(*counterpart + 1, &got);
         } catch (const Error& error) { // such as an index that has rounded beyond its table
             if (error.kind() == Error::Kind::Cancelled)
                 throw;
@@ -80,7 +81,7 @@ std::map<std::size_t, double> measureErrorsFromInput(const Program& planned, Exe
         }
         for (const auto& [position, result] : rounded.passed())
             distances.add(index, result, reference.passed().at(position));
-        const auto& instruction = reference.compiled().instructions[*twin];
+        const auto& instruction = reference.compiled().instructions[*counterpart];
         if (!instruction || instruction->traits().uninitialised)
             continue;
         for (std::size_t i = 0; i < std::min(got.floats.size(), wanted.floats.size()); ++i)

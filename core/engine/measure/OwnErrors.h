@@ -5,8 +5,8 @@
 
 namespace halfwise {
 
-/// A pass under the plan in which every module gets the reference's values: its arguments, and its children's results.
-/// So what differs in its own results comes from its own code, tensors and casts.
+/// Measures the error that each module adds by its own code, tensors and casts. It runs a pass under the plan in which
+/// every module gets the reference's arguments, and the reference's results of its children.
 class OwnErrors
 {
 public:
@@ -14,9 +14,10 @@ public:
     {
     }
 
-    /// Runs up to and through the boundary `step`, at which the reference hands over these values.
+    /// Runs up to and including the module boundary `step`, and goes on from the reference's tensors at that boundary.
     void cross(std::size_t step, const Executor::Passed& reference);
-    /// By the step that leaves each call. Empty if the model's code could not go on from the reference's values.
+    /// Returns each call's own error, keyed by its last step, or nothing if the model's code failed on the reference's
+    /// values.
     std::map<std::size_t, double> collect();
 
 private:

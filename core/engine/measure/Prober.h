@@ -7,28 +7,30 @@
 
 namespace halfwise {
 
-/// Runs a batch in the reference, and learns for every value how far rounding it would move the outputs.
-///
-/// The distance from the reference has no gradient at the reference. But the gradient g of a random projection of an
-/// output gives the same: over projections and over the signs of the roundings d, |g * d|² averages that distance
-/// squared. Every boundary gets an alias of its own, so a value's gradient is known apart for each way that it takes.
+/// Runs a batch in the reference, and estimates for every value how far rounding it would move the outputs. With g the
+/// gradient of a random projection of an output and d the rounding error, the mean of (g * d)² over projections and
+/// signs is that distance squared. Every module boundary gets an alias of its own, so that a value's gradient is known
+/// separately for each of its uses.
 class Prober : private StepObserver
 {
 public:
     Prober(Executor executor, const Scanner::Factory& scanner, const SearchGoal& goal, const Progress& progress);
 
-    /// Once. Without gradients there are only ranges and rounding errors. With them, it throws where PyTorch refuses.
+    /// Runs the passes; call it once. Without gradients it gives only ranges and rounding errors. With them it throws
+    /// if autograd does.
     Probe measure(bool withGradients, std::uint64_t seed);
     std::size_t passes() const { return m_passes; }
 
 private:
     Values operation(std::size_t step, Invocation& invocation, const Values& arguments) override;
     Values runWithGradients(const Instruction& instruction, Invocation& invocation, const Values& arguments) const;
-    /// Keeps what autograd saves out of reach of the model's writes, which inference allows and training does not.
+    /// Runs an operation so that later in-place writes, which inference allows, cannot reach the tensors that autograd
+    /// saves.
     Values runApart(const Instruction& instruction, Invocation& invocation, const Values& arguments) const;
     bool writesToAny(const std::vector<std::size_t>& slots) const;
     void watchResults(std::size_t step);
-    /// `source` is a slot that is known to hold the same values.
+    /// Measures the rounding of one slot and hooks its gradient. `source` is a slot that is known to hold the same
+    /// values.
     void watch(std::size_t slot, bool mayRound, std::optional<std::size_t> source = {});
     at::Tensor roundingOf(const at::Tensor& values) const;
     at::Tensor onGradient(std::size_t slot, const at::Tensor& gradient);
@@ -41,11 +43,12 @@ private:
     const Progress& m_progress;
     bool m_withGradients = false;
     Probe m_probe;
-    std::vector<at::Tensor> m_roundings; ///< by slot; for a weight the weight itself, which saves a copy of the model
+    /// Each slot's rounding error. A weight's slot holds the weight, to save memory.
+    std::vector<at::Tensor> m_roundings;
     std::size_t m_passes = 0;
-    std::size_t m_output = 0; ///< the place in an Effect that the backward pass under way adds to
+    std::size_t m_output = 0; ///< The index in an `Effect` that the backward pass under way adds to.
     double m_share = 1;
-    at::Tensor m_lastWeight; ///< whose gradient can go once the next has come
+    at::Tensor m_lastWeight; ///< The weight whose gradient is freed once the next gradient arrives.
 };
 
 } // namespace halfwise

@@ -6,7 +6,7 @@ ReferencePass::ReferencePass(Executor executor, const Scanner::Factory& scanner,
     : m_result(new ReferenceResult{executor.program(), {}, {}, {}, std::move(record)})
 {
     const CompiledProgram& compiled = executor.compiled();
-    m_live.reset(new Live{std::move(executor), {compiled, scanner, Watcher::Looks::Never}});
+    m_live.reset(new Live{std::move(executor), {compiled, scanner, Watcher::Diagnose::Never}});
     m_live->watcher.recordChoicesIn(m_result->choices);
 }
 

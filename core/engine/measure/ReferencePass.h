@@ -5,17 +5,19 @@
 
 namespace halfwise {
 
-/// The reference of one batch, from boundary to boundary: a pass under way, or the record of an earlier one.
+/// Steps through the reference pass of one batch from boundary to boundary, by running it or by replaying a recorded
+/// one.
 class ReferencePass
 {
 public:
-    /// `record` may be null.
+    /// Runs the pass with `executor`, and keeps its boundaries in `record` unless that is null.
     ReferencePass(Executor executor, const Scanner::Factory& scanner, std::unique_ptr<BoundaryRecord> record);
     explicit ReferencePass(std::shared_ptr<ReferenceResult> recorded) : m_result(std::move(recorded)) {}
 
     bool isLive() const { return m_live != nullptr; }
     const Program& program() const { return m_result->program; }
-    /// Goes on through that boundary, and returns what it hands over. Absent if the pass is already beyond it.
+    /// Advances through the boundary `step` and returns the tensors that cross it, or nothing if the pass is already
+    /// beyond it.
     std::optional<Executor::Passed> cross(std::optional<std::size_t> step);
     std::shared_ptr<ReferenceResult> finish();
 

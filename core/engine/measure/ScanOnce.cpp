@@ -3,7 +3,8 @@
 namespace halfwise {
 namespace {
 
-/// Concatenating in a loop would otherwise make the lists as long as the loop.
+/// The most scans that one ticket may consist of. Concatenating in a loop would otherwise make the list as long as the
+/// loop.
 constexpr std::size_t kMostParts = 64;
 
 bool hasPlaces(const at::Tensor& tensor)

@@ -4,8 +4,8 @@
 
 namespace halfwise {
 
-/// Takes statistics without reading any values twice. It knows them again in another view of the same places, in a
-/// broadcast, and in the copies that it is told of. Its tickets are its own, and not the scanner's.
+/// Wraps a scanner so that no values are read twice. It recognises them in another view of the same memory, in a
+/// broadcast, and in the copies given to `addCopy`. Its tickets are separate from the scanner's.
 class ScanOnce
 {
 public:
@@ -14,22 +14,22 @@ public:
     explicit ScanOnce(const Scanner::Factory& factory) : m_scanner(factory()) {}
 
     Ticket add(const at::Tensor& tensor);
-    /// For a tensor that holds all values of the sources, unchanged and each equally often.
+    /// Adds a tensor that holds all values of `sources`, unchanged and each equally often, reusing their statistics.
     Ticket addCopy(const at::Tensor& copy, const std::vector<at::Tensor>& sources);
 
-    /// Absent if the scanner defers.
+    /// Returns one tensor's statistics, or nothing if the scanner defers its results.
     std::optional<Statistics> peek(Ticket ticket) const;
-    /// Every result, by ticket.
+    /// Returns the statistics of every tensor that was added, indexed by ticket.
     std::vector<Statistics> collect();
     Scanner& scanner() const { return *m_scanner; }
 
 private:
-    /// Which values a tensor covers, in whatever order and however often.
+    /// The elements of a storage that a tensor covers, regardless of their order and of repeats.
     struct Places {
         const void* storage;
         at::ScalarType type;
         std::int64_t offset;
-        std::vector<std::pair<std::int64_t, std::int64_t>> runs; ///< stride and length, the shortest stride first
+        std::vector<std::pair<std::int64_t, std::int64_t>> runs; ///< Pairs of stride and length, by rising stride.
 
         explicit Places(const at::Tensor& tensor);
         std::int64_t count() const;
@@ -40,16 +40,16 @@ private:
         }
     };
 
-    /// Scans of the scanner, each with the times that it counts.
+    /// The scans that make up one tensor's statistics, each with the number of times that it counts.
     using Parts = std::vector<std::pair<Scanner::Ticket, std::int64_t>>;
 
     struct Known {
-        c10::weak_intrusive_ptr<c10::StorageImpl> storage; ///< keeps the address from being used again
+        c10::weak_intrusive_ptr<c10::StorageImpl> storage; ///< Keeps the storage's address from being reused.
         std::int64_t version;
         Ticket ticket;
     };
 
-    /// Absent unless these very values were seen.
+    /// Returns the ticket of an earlier scan of the same, unchanged elements, if there is one.
     std::optional<Ticket> find(const at::Tensor& tensor, const Places& places) const;
     Ticket remember(const at::Tensor& tensor, const Places& places, Parts parts);
     Ticket issue(Parts parts);

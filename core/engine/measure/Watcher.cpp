@@ -22,8 +22,8 @@ bool holdsAllOf(at::ScalarType type, const at::Tensor& source)
 
 } // namespace
 
-Watcher::Watcher(const CompiledProgram& compiled, Scanner::Factory scanner, Looks looks, Needs expected)
-    : m_compiled(compiled), m_factory(std::move(scanner)), m_scans(m_factory), m_looks(looks),
+Watcher::Watcher(const CompiledProgram& compiled, Scanner::Factory scanner, Diagnose diagnose, Needs expected)
+    : m_compiled(compiled), m_factory(std::move(scanner)), m_scans(m_factory), m_diagnose(diagnose),
       m_expected(std::move(expected)), m_steps(compiled.program.steps.size())
 {
     for (const Slot& slot : compiled.program.slots)
@@ -41,15 +41,15 @@ Values Watcher::operation(std::size_t step, Invocation& invocation, const Values
         return mapFloats(invocation.run(arguments), [](const at::Tensor& tensor) { return tensor.zero_(); });
 
     const std::vector<at::Tensor> operands = floatsIn(arguments);
-    const bool mayLook = m_looks == Looks::WhereNeeded && instruction.writes() && !traits.movesValues &&
-                         arguments[instruction.destination()].isTensor();
+    const bool mayDiagnose = m_diagnose == Diagnose::WhereNeeded && instruction.writes() && !traits.movesValues &&
+                             arguments[instruction.destination()].isTensor();
     const auto isDestroyed = [&](const at::Tensor& operand) {
-        return mayLook && sharesMemory(operand, arguments[instruction.destination()].toTensor());
+        return mayDiagnose && sharesMemory(operand, arguments[instruction.destination()].toTensor());
     };
-    // A write destroys what a close look would need.
+    // A write destroys what a diagnosis would need.
     Event event{step};
     Values before = arguments;
-    if (const Need expected = expectedAt(step); mayLook) {
+    if (const Need expected = expectedAt(step); mayDiagnose) {
         const at::NoGradGuard noPartOfTheModel;
         before = mapFloats(arguments, [&](const at::Tensor& operand) {
             if (expected.operands && isDestroyed(operand))
@@ -131,17 +131,17 @@ void Watcher::guard(std::size_t step, const at::Tensor& condition)
 std::optional<Watcher::Need> Watcher::needOf(const Event& event,
                                              const std::function<Statistics(const Result&)>& statistics)
 {
-    bool looks = false;
+    bool isNeeded = false;
     Need need;
     for (const Result& result : event.results) {
         const Statistics values = statistics(result);
-        // NaN spreads through everything downstream, but only a look at the operands tells where it began.
-        const bool isSpoilt = !values.allFinite();
-        looks = looks || (result.mayChangeValues && isSpoilt) || (result.mayFlush && values.zeros > 0);
-        need.operands = need.operands || isSpoilt;
+        // NaN spreads through everything downstream, so only the operands tell where it began.
+        const bool hasNonFinite = !values.allFinite();
+        isNeeded = isNeeded || (result.mayChangeValues && hasNonFinite) || (result.mayFlush && values.zeros > 0);
+        need.operands = need.operands || hasNonFinite;
         need.wide = need.wide || (result.isNarrow && values.infinities + values.zeros > 0);
     }
-    return looks ? std::optional(need) : std::nullopt;
+    return isNeeded ? std::optional(need) : std::nullopt;
 }
 
 Watcher::Need Watcher::expectedAt(std::size_t step) const
@@ -154,7 +154,7 @@ Watcher::Need Watcher::expectedAt(std::size_t step) const
 
 Watcher::Need Watcher::needNow(const Event& event) const
 {
-    if (m_looks == Looks::Never)
+    if (m_diagnose == Diagnose::Never)
         return {};
     if (m_scans.scanner().defers())
         return expectedAt(event.step);
@@ -193,25 +193,25 @@ PassMeasurement Watcher::finish()
         for (const Result& result : event.results)
             step.results.merge(scans[result.ticket]);
         const std::optional<Need> need = needOf(event, [&](const Result& result) { return scans[result.ticket]; });
-        if (!need || m_looks == Looks::Never)
+        if (!need || m_diagnose == Diagnose::Never)
             continue;
         Need& known = m_needs[event.step];
         known = {known.operands || need->operands, known.wide || need->wide};
         m_hasMissed = m_hasMissed || (need->operands && !event.met.operands) || (need->wide && !event.met.wide);
 
-        CloseLook& look = step.look ? *step.look : step.look.emplace();
+        StepDiagnosis& diagnosis = step.diagnosis ? *step.diagnosis : step.diagnosis.emplace();
         for (const ScanOnce::Ticket operand : need->operands ? event.operands : std::vector<ScanOnce::Ticket>()) {
-            look.finiteOperands = look.finiteOperands && scans[operand].allFinite();
-            look.nanOperands = look.nanOperands || scans[operand].nans > 0;
+            diagnosis.finiteOperands = diagnosis.finiteOperands && scans[operand].allFinite();
+            diagnosis.nanOperands = diagnosis.nanOperands || scans[operand].nans > 0;
         }
         for (const Result& result : event.results) {
             if (!need->wide || !result.deviation)
                 continue;
             const Deviation& lost = deviations[*result.deviation];
-            look.peak = std::max(look.peak, lost.peak);
-            look.roundedToInfinity += lost.overflowed;
-            look.flushedToZero += lost.flushed;
-            look.flushedShare = std::max(look.flushedShare, lost.flushedShare());
+            diagnosis.peak = std::max(diagnosis.peak, lost.peak);
+            diagnosis.roundedToInfinity += lost.overflowed;
+            diagnosis.flushedToZero += lost.flushed;
+            diagnosis.flushedShare = std::max(diagnosis.flushedShare, lost.flushedShare());
         }
     }
     for (const auto& [step, condition] : m_guards)
@@ -224,7 +224,7 @@ PassMeasurement Watcher::complete(const std::function<Executor()>& restart)
     PassMeasurement measured = finish();
     if (!m_hasMissed)
         return measured;
-    Watcher informed(m_compiled, m_factory, Looks::WhereNeeded, m_needs);
+    Watcher informed(m_compiled, m_factory, Diagnose::WhereNeeded, m_needs);
     restart().finish(&informed);
     return informed.finish();
 }

@@ -6,49 +6,48 @@
 
 namespace halfwise {
 
-/// Scans every floating result of a pass, and takes a close look at those that may have overflowed or underflowed.
-///
-/// On a CPU the statistics are there at once, and say where to look. On a GPU they come after the pass, which looks
-/// where it is told to expect a need, and is repeated if that missed any.
+/// Scans every floating result of a pass, and diagnoses the steps that may have overflowed or underflowed by repeating
+/// them in a wider dtype. On a CPU the statistics show at once which steps need that. On a GPU they arrive after the
+/// pass, so it diagnoses the steps that it is told to expect, and is repeated if it missed any.
 class Watcher : public StepObserver
 {
 public:
-    enum class Looks { Never, WhereNeeded };
+    enum class Diagnose { Never, WhereNeeded };
 
-    /// What a close look has to find out.
+    /// What the diagnosis of one step has to find out.
     struct Need {
-        bool operands = false; ///< whether they were finite
-        bool wide = false;     ///< what a wider dtype holds where the results are infinite or zero
+        bool operands = false; ///< Whether the step's operands were finite.
+        bool wide = false;     ///< What a wider dtype holds where the step's results are infinite or zero.
     };
-    using Needs = std::map<std::size_t, Need>; ///< by step
+    using Needs = std::map<std::size_t, Need>; ///< The needs of a pass, keyed by step.
 
-    Watcher(const CompiledProgram& compiled, Scanner::Factory scanner, Looks looks, Needs expected = {});
+    Watcher(const CompiledProgram& compiled, Scanner::Factory scanner, Diagnose diagnose, Needs expected = {});
 
     Values operation(std::size_t step, Invocation& invocation, const Values& arguments) override;
     void passage(std::size_t step, const at::Tensor& before, const at::Tensor& after) override;
     void guard(std::size_t step, const at::Tensor& condition) override;
 
-    /// Also keeps the pass's choices from now on. `choices` must outlive the pass.
+    /// Makes the watcher also record the pass's integer and boolean results in `choices`, which must outlive the pass.
     void recordChoicesIn(Choices& choices) { m_choices = &choices; }
 
-    /// Waits for the device, and ends the watch.
+    /// Waits for the device and returns the measurements of the pass. The watcher cannot be used afterwards.
     PassMeasurement finish();
-    /// The same, with a second pass from `restart` if the statistics came too late for a close look.
+    /// Returns the measurements as `finish` does, after a second pass from `restart` if a needed diagnosis was missed.
     PassMeasurement complete(const std::function<Executor()>& restart);
-    /// After the watch: what another pass like this one should expect.
+    /// Returns, after the pass, the steps that needed a diagnosis, which another pass like this one should expect.
     const Needs& needs() const { return m_needs; }
 
 private:
     struct Result {
-        at::Tensor values; ///< only until the look is taken
+        at::Tensor values; ///< The result itself, kept only until its step is diagnosed.
         ScanOnce::Ticket ticket;
         bool mayChangeValues;
         bool mayFlush;
-        bool isNarrow; ///< a wider dtype could hold more
+        bool isNarrow; ///< True if a wider dtype could hold more than the result's.
         std::optional<Scanner::Ticket> deviation;
     };
 
-    /// An operation, or one cast at a boundary.
+    /// One operation, or one cast at a module boundary, with its pending scans.
     struct Event {
         std::size_t step;
         std::vector<Result> results;
@@ -56,9 +55,9 @@ private:
         Need met;
     };
 
-    /// Absent if the event needs no close look.
+    /// Returns what an event's diagnosis has to find out, or nothing if the event needs none.
     static std::optional<Need> needOf(const Event& event, const std::function<Statistics(const Result&)>& statistics);
-    /// The same as far as it is known during the pass.
+    /// Returns what an event's diagnosis has to find out, as far as that is known during the pass.
     Need needNow(const Event& event) const;
     Need expectedAt(std::size_t step) const;
     ScanOnce::Ticket scanResult(const Instruction& instruction, const Values& arguments, const at::Tensor& result);
@@ -68,13 +67,13 @@ private:
     const CompiledProgram& m_compiled;
     Scanner::Factory m_factory;
     ScanOnce m_scans;
-    Looks m_looks;
+    Diagnose m_diagnose;
     Needs m_expected;
     Needs m_needs;
     bool m_hasMissed = false;
     Choices* m_choices = nullptr;
     PassMeasurement m_steps;
-    std::vector<bool> m_isWeight; ///< by slot: a weight, or a view of one
+    std::vector<bool> m_isWeight; ///< Tells for each slot whether it is a weight or a view of one.
     std::vector<Event> m_events;
     std::vector<std::pair<std::size_t, at::Tensor>> m_guards;
 };

@@ -51,7 +51,7 @@ void BoundaryRecord::preserve(const at::Tensor& destination)
         grow(values.nbytes());
         if (!m_isWhole)
             return;
-        // In the order that a comparison would read the original in.
+        // The copy has the element order in which a comparison would read the original.
         values = values.clone(values.is_non_overlapping_and_dense() ? at::MemoryFormat::Preserve
                                                                     : at::MemoryFormat::Contiguous);
         version = values._version();
@@ -70,7 +70,7 @@ bool BoundaryRecord::close(const std::vector<at::Tensor>& outputs, std::uint64_t
     for (const at::Tensor& output : outputs)
         keep(output);
     grow(otherBytes);
-    // A write that no schema announced leaves its mark here.
+    // A write that no schema announced shows as a new version of the tensor.
     return m_isWhole && std::all_of(m_kept.begin(), m_kept.end(),
                                     [](const Kept& kept) { return kept.values._version() == kept.version; });
 }

@@ -5,17 +5,18 @@
 
 namespace halfwise {
 
-/// Keeps what passes each boundary of a pass. It holds the tensors themselves, and copies one only when the model is
-/// about to write to it. If they outgrow their room it lets go of all, and is no longer whole.
+/// Keeps the tensors that cross each module boundary of a pass, and copies one only when the model is about to write to
+/// it. If they outgrow the limit, it drops them all.
 class BoundaryRecord
 {
 public:
-    /// It takes at most `limit` bytes of the store's budget.
+    /// Makes an empty record, which may take at most `limit` bytes of the store's budget.
     BoundaryRecord(WeightStore& store, std::uint64_t limit) : m_store(store), m_limit(limit), m_share(store.budget()) {}
 
-    /// Runs the executor's next step, and keeps what it hands over.
+    /// Runs the executor's next step and, if that is a module boundary, keeps the tensors that cross it.
     void step(Executor& executor, StepObserver* observer);
-    /// Ends the record, and counts what is kept along with it. True if it is whole.
+    /// Ends the record, and charges the outputs and `otherBytes` to its budget. Returns false if the tensors had to be
+    /// dropped.
     bool close(const std::vector<at::Tensor>& outputs, std::uint64_t otherBytes);
 
     Executor::Passed passedAt(std::size_t step) const;
@@ -36,8 +37,9 @@ private:
     MemoryBudget::Share m_share;
     bool m_isWhole = true;
     std::vector<Kept> m_kept;
-    std::map<std::size_t, std::map<int, std::size_t>> m_steps;             ///< by step and position: which are kept
-    std::unordered_map<const void*, std::vector<std::size_t>> m_byStorage; ///< those that the model can still reach
+    std::map<std::size_t, std::map<int, std::size_t>> m_steps; ///< Indices into `m_kept`, by step and position.
+    /// Indices into `m_kept` of the tensors that the model can still write to.
+    std::unordered_map<const void*, std::vector<std::size_t>> m_byStorage;
 };
 
 } // namespace halfwise

@@ -1,13 +1,14 @@
 #pragma once
 
-// Each pass frees and allocates the same tensors, and taking their memory from the system anew costs page faults.
+// Tuning of the C heap. Each pass frees and allocates the same tensors, and taking their memory from the system anew
+// costs page faults.
 
 namespace halfwise {
 
-/// From now on the heap keeps some freed memory for the next tensors. Very large ones still go back at once.
+/// Makes the heap keep some freed memory for later tensors. Very large blocks still go back to the system at once.
 void keepFreedMemory();
 
-/// While this lives the heap keeps all freed memory, which saves a training step a third of its time.
+/// A scope in which the heap keeps all freed memory, which saves a training step a third of its time.
 class HeapKeeper
 {
 public:

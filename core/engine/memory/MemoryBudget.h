@@ -6,11 +6,11 @@
 
 namespace halfwise {
 
-/// Counts the bytes that the engine keeps for later against a limit. The values of a pass under way are not counted.
+/// Counts the bytes that the engine caches, against a limit. The values of a pass under way are not counted.
 class MemoryBudget
 {
 public:
-    /// Bytes that count for as long as this lives, whether they fit or not. The budget must outlive it.
+    /// Charges bytes to a budget for its own lifetime, whether they fit or not. The budget must outlive the share.
     class Share
     {
     public:
@@ -30,12 +30,13 @@ public:
     MemoryBudget(const MemoryBudget&) = delete;
     MemoryBudget& operator=(const MemoryBudget&) = delete;
 
-    /// The user's HALFWISE_MEMORY, or else a part of `deviceMemory`, or where that is 0 of this machine's.
+    /// Returns the limit in HALFWISE_MEMORY, or else a part of `deviceMemory`, or of this machine's memory if that is
+    /// 0.
     static std::uint64_t usualLimit(std::uint64_t deviceMemory);
 
     std::uint64_t limit() const { return m_limit; }
     std::uint64_t taken() const { return m_taken; }
-    /// How many bytes must be given back before `bytes` more fit.
+    /// Returns how many bytes must be freed before `bytes` more fit within the limit.
     std::uint64_t shortfallFor(std::uint64_t bytes) const
     {
         return bytes == 0 ? 0 : std::max(m_taken + bytes, m_limit) - m_limit;

@@ -24,8 +24,8 @@ PlannedWeights::PlannedWeights(const ModuleTree& tree, std::vector<DType> dtypes
             if (!values.defined())
                 values = store->convert(tensor, m_dtypes[tensor]);
             hold(tensor, values);
-            if (!m_lease->widened.empty() && m_lease->widened[tensor] && values.is_non_overlapping_and_dense())
-                m_widenable[storageOf(values)] = tensor;
+            if (!m_lease->fp32Copies.empty() && m_lease->fp32Copies[tensor] && values.is_non_overlapping_and_dense())
+                m_cachedInFp32[storageOf(values)] = tensor;
         }
         m_overflows[tensor] = store->overflows(tensor, m_dtypes[tensor]);
     }
@@ -36,19 +36,19 @@ at::Tensor PlannedWeights::fetch(std::size_t tensor)
     if (const at::Tensor alive(m_latest[tensor].lock()); alive.defined())
         return alive;
     at::Tensor values = m_store->convert(tensor, m_dtypes[tensor]);
-    enrol(tensor, values);
+    setCurrent(tensor, values);
     return values;
 }
 
-at::Tensor PlannedWeights::widened(const at::Tensor& tensor)
+at::Tensor PlannedWeights::asFp32(const at::Tensor& tensor)
 {
-    // What a cast would give, to the layout: kernels choose their order of addition by it.
+    // The copy gets the very layout that a cast would give, since kernels choose their order of addition by it.
     if (!m_lease || at::GradMode::is_enabled() || !tensor.is_cpu() || !tensor.has_storage() ||
         !tensor.is_non_overlapping_and_dense())
         return tensor.to(at::kFloat);
-    const auto known = m_widenable.find(storageOf(tensor));
+    const auto known = m_cachedInFp32.find(storageOf(tensor));
     std::uint64_t none = 0;
-    if (known == m_widenable.end() || tensor.scalar_type() != m_held[known->second].scalar_type() ||
+    if (known == m_cachedInFp32.end() || tensor.scalar_type() != m_held[known->second].scalar_type() ||
         tensor.storage_offset() * sizeof(float) % kAllocatedAlignment != 0) {
         const bool isWeight = isParameter(tensor) || (tensor.is_view() && isParameter(tensor._base()));
         return isWeight && isConvertible(tensor) ? convertedAsExported(tensor, DType::Fp32, none)
@@ -56,7 +56,7 @@ at::Tensor PlannedWeights::widened(const at::Tensor& tensor)
     }
     // Memory that the process has never touched costs more than the conversion. So the first copy is not kept: the next
     // weight takes its place, and the first pass, which the user waits for, ends sooner.
-    WeightStore::Entry& entry = *m_lease->widened[known->second];
+    WeightStore::Entry& entry = *m_lease->fp32Copies[known->second];
     const at::Tensor wide =
         entry.values.defined() ? entry.values : convertedAsExported(m_held[known->second], DType::Fp32, none);
     if (std::exchange(entry.wasUsed, true))
@@ -67,10 +67,10 @@ at::Tensor PlannedWeights::widened(const at::Tensor& tensor)
 void PlannedWeights::hold(std::size_t tensor, const at::Tensor& values)
 {
     m_held[tensor] = values;
-    enrol(tensor, values);
+    setCurrent(tensor, values);
 }
 
-void PlannedWeights::enrol(std::size_t tensor, const at::Tensor& values)
+void PlannedWeights::setCurrent(std::size_t tensor, const at::Tensor& values)
 {
     const StoredTensor& stored = m_tree.tensors()[tensor];
     m_parameters.erase(m_latest[tensor]._unsafe_get_target());

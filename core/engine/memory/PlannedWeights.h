@@ -6,35 +6,35 @@
 
 namespace halfwise {
 
-/// A model's weights in one plan's dtypes, each by the tree's index of its first name. If the store has no room for
-/// them they stream: each is converted when a step needs it, and lives no longer than it is used.
+/// A model's weights in one plan's dtypes, indexed like the tree's tensors. If the store has no room for them they are
+/// streamed: each is converted when a step needs it, and freed after that use.
 class PlannedWeights
 {
 public:
-    /// With no store they are all held, and can be trained.
+    /// Takes the weights from `store` or, if that is null, holds them all itself, as training needs.
     PlannedWeights(const ModuleTree& tree, std::vector<DType> dtypes, at::Device device, WeightStore* store);
 
     bool streams() const { return m_lease && m_lease->weights.empty(); }
     at::Tensor fetch(std::size_t tensor);
-    /// Undefined if they stream.
+    /// Returns a weight that is held in memory, or an undefined tensor if the weights are streamed.
     const at::Tensor& held(std::size_t tensor) const { return m_held[tensor]; }
     bool isParameter(const at::TensorBase& tensor) const { return m_parameters.contains(tensor.unsafeGetTensorImpl()); }
-    /// `tensor.to(at::kFloat)`, which for a half parameter or a view of one is computed once, if there is room.
-    at::Tensor widened(const at::Tensor& tensor);
-    /// For each of the tree's tensors, the finite values that its conversion makes infinite.
+    /// Returns `tensor.to(at::kFloat)`. For a half parameter or a view of one, the copy is cached if there is room.
+    at::Tensor asFp32(const at::Tensor& tensor);
+    /// Returns, for each of the tree's tensors, how many finite values its conversion makes infinite.
     const std::vector<std::uint64_t>& overflows() const { return m_overflows; }
 
-    /// Copies those that still lie in the file, so that training can write to all of them.
+    /// Copies the weights that still point into the file, so that training can write to all of them.
     void own();
-    /// Ends the history that a lasting pass gave to the buffers which it wrote.
+    /// Detaches the buffers from the autograd history that a training pass gave them.
     void detachBuffers();
-    /// The other's values as they are now, in these dtypes.
+    /// Copies the current values of another model's weights, converted to this one's dtypes.
     void takeValuesOf(const PlannedWeights& other);
 
 private:
     void hold(std::size_t tensor, const at::Tensor& values);
-    /// Gives the values their role, which those that had it lose.
-    void enrol(std::size_t tensor, const at::Tensor& values);
+    /// Makes `values` the current tensor of a weight, and notes whether it is a parameter.
+    void setCurrent(std::size_t tensor, const at::Tensor& values);
 
     const ModuleTree& m_tree;
     std::vector<DType> m_dtypes;
@@ -44,7 +44,7 @@ private:
     std::vector<WeakTensor> m_latest;
     std::vector<std::uint64_t> m_overflows;
     std::unordered_set<const void*> m_parameters;
-    std::unordered_map<const void*, std::size_t> m_widenable; ///< by storage
+    std::unordered_map<const void*, std::size_t> m_cachedInFp32; ///< The weights whose fp32 copy is cached, by storage.
 };
 
 } // namespace halfwise

@@ -9,20 +9,20 @@ std::shared_ptr<RunCache> makeRunCache()
     return std::make_shared<RunCache>();
 }
 
-void RunCache::prepare(const Graph& graph, const Workplace& place, const RunOptions& options)
+void RunCache::prepare(const Graph& graph, const DeviceContext& place, const RunOptions& options)
 {
-    const Imitation imitation = place.imitation(options.exact);
-    const Setting setting{&graph, place.device, imitation};
-    if (setting != m_setting || options.reference.value_or(m_referenceDType) != m_referenceDType)
+    const GpuEmulation emulation = place.emulation(options.settings.exact);
+    const Setting setting{&graph, place.device, emulation};
+    if (setting != m_setting || options.settings.reference.value_or(m_referenceDType) != m_referenceDType)
         m_references.clear();
-    m_referenceDType = options.reference.value_or(m_referenceDType);
+    m_referenceDType = options.settings.reference.value_or(m_referenceDType);
     if (setting == m_setting)
         return;
     if (m_setting && std::get<at::Device>(*m_setting) != place.device)
         m_hasGivenUp = false;
     if (std::exchange(m_graph, &graph) != &graph)
         m_weightForecast.reset();
-    m_weights = std::make_unique<WeightStore>(*graph.tree, place.device, imitation,
+    m_weights = std::make_unique<WeightStore>(*graph.tree, place.device, emulation,
                                               m_hasGivenUp ? 0 : MemoryBudget::usualLimit(place.memory));
     m_setting = setting;
 }

@@ -7,40 +7,41 @@
 
 namespace halfwise {
 
-/// One batch's pass in the reference's dtype, as far as a run needs it afterwards.
+/// What a run keeps of the reference pass over one batch.
 struct ReferenceResult {
     Program program;
     PassMeasurement steps;
     std::vector<at::Tensor> outputs;
     std::optional<double> loss;
-    std::unique_ptr<BoundaryRecord> boundaries; ///< with these, it can take the place of the pass
+    std::unique_ptr<BoundaryRecord> boundaries; ///< If present, lets later runs skip the reference pass.
     Choices choices;
 };
 
-/// What the runs of one graph keep for each other within one budget: converted weights, and the reference's passes.
+/// Caches converted weights and reference passes between the runs of one graph, within one memory budget.
 class RunCache
 {
 public:
-    /// Forgets whatever does not serve such a run.
-    void prepare(const Graph& graph, const Workplace& place, const RunOptions& options);
-    /// Lets go of everything, and keeps nothing from now on. False if that was so already.
+    /// Drops whatever a run of this graph, on this device and with these options cannot use.
+    void prepare(const Graph& graph, const DeviceContext& place, const RunOptions& options);
+    /// Drops everything and stops caching, as after running out of memory. Returns false if caching had already
+    /// stopped.
     bool giveUp();
     bool hasGivenUp() const { return m_hasGivenUp; }
-    /// Keeps things again from the next run on.
+    /// Starts caching again after `giveUp`, from the next run on.
     void resume();
 
-    /// It takes a scan of all weights, once.
+    /// Returns the weights that would overflow in a half dtype. The first call scans all weights.
     const std::vector<Prediction>& weightForecast(const Progress& progress);
     WeightStore& weights() { return *m_weights; }
-    /// Null if none is kept.
+    /// Returns a batch's cached reference pass, or null.
     std::shared_ptr<ReferenceResult> reference(std::size_t batch) const;
-    /// The references may fill half of the budget.
+    /// Returns an empty record for a reference pass. All such records together may fill half of the budget.
     std::unique_ptr<BoundaryRecord> newRecord();
-    /// Keeps the result if its record is whole, and otherwise drops its tensors.
+    /// Caches a batch's reference pass if its boundaries fit the budget, and otherwise drops its tensors.
     void offer(std::size_t batch, const std::shared_ptr<ReferenceResult>& result);
 
 private:
-    using Setting = std::tuple<const Graph*, at::Device, Imitation>;
+    using Setting = std::tuple<const Graph*, at::Device, GpuEmulation>;
 
     std::optional<Setting> m_setting;
     bool m_hasGivenUp = false;
@@ -48,7 +49,7 @@ private:
     std::optional<std::vector<Prediction>> m_weightForecast;
     std::unique_ptr<WeightStore> m_weights;
     DType m_referenceDType = DType::Fp32;
-    std::map<std::size_t, std::shared_ptr<ReferenceResult>> m_references; ///< by batch
+    std::map<std::size_t, std::shared_ptr<ReferenceResult>> m_references; ///< The cached passes, by batch.
 };
 
 } // namespace halfwise

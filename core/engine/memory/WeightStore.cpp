@@ -4,8 +4,8 @@
 
 namespace halfwise {
 
-WeightStore::WeightStore(const ModuleTree& tree, at::Device device, Imitation imitation, std::uint64_t limit)
-    : m_tree(tree), m_device(device), m_imitation(imitation), m_budget(limit)
+WeightStore::WeightStore(const ModuleTree& tree, at::Device device, GpuEmulation emulation, std::uint64_t limit)
+    : m_tree(tree), m_device(device), m_emulation(emulation), m_budget(limit)
 {
 }
 
@@ -17,7 +17,7 @@ WeightStore::Lease WeightStore::lease(const std::vector<DType>& dtypes)
         if (m_tree.tensors()[tensor].tiedTo)
             continue;
         plain.push_back({tensor, dtypes[tensor], stored(tensor).dtype});
-        if (m_imitation == Imitation::Full && isHalf(dtypes[tensor]) &&
+        if (m_emulation == GpuEmulation::Full && isHalf(dtypes[tensor]) &&
             m_tree.tensors()[tensor].role == TensorRole::Parameter)
             wide.push_back({tensor, DType::Fp32, dtypes[tensor]});
     }
@@ -29,12 +29,12 @@ WeightStore::Lease WeightStore::lease(const std::vector<DType>& dtypes)
 
     Lease lease{reserve(plain), {}, MemoryBudget::Share(m_budget)};
     if (!lease.weights.empty())
-        lease.widened = reserve(wide);
+        lease.fp32Copies = reserve(wide);
     std::vector<std::uint64_t> atEachUse(dtypes.size() + 1);
     for (const Key& key : plain)
         atEachUse[key.tensor] += lease.weights.empty() ? costOf(key) : 0;
     for (const Key& key : wide)
-        atEachUse[key.tensor] += lease.widened.empty() ? costOf(key) : 0;
+        atEachUse[key.tensor] += lease.fp32Copies.empty() ? costOf(key) : 0;
     const std::uint64_t largest = *std::max_element(atEachUse.begin(), atEachUse.end());
     if (!makeRoom(largest))
         std::erase_if(m_entries, [](const auto& entry) { return entry.second.use_count() == 1; });
@@ -85,7 +85,7 @@ bool WeightStore::makeRoom(std::uint64_t bytes)
 Alignment WeightStore::alignmentFor(const Key& key) const
 {
     const bool meetsMatrixKernel = m_device.is_cpu() && key.dtype == stored(key.tensor).dtype &&
-                                   !(m_imitation == Imitation::Full && isHalf(key.dtype));
+                                   !(m_emulation == GpuEmulation::Full && isHalf(key.dtype));
     return meetsMatrixKernel ? Alignment::AsAllocated : Alignment::OfOneValue;
 }
 

@@ -6,49 +6,50 @@
 
 namespace halfwise {
 
-/// The converted weights of one model on one device. Plans share those that they give the same dtype, and a weight that
-/// no plan holds stays until its room is needed.
+/// Caches the converted weights of one model on one device. Plans share the weights to which they give the same dtype,
+/// and a weight that no plan holds stays until its memory is needed.
 class WeightStore
 {
 public:
     struct Entry {
         MemoryBudget::Share share;
-        at::Tensor values; ///< undefined until the first holder makes them
+        at::Tensor values; ///< The converted weight, which is undefined until its first holder makes it.
         std::uint64_t lastWanted = 0;
         bool wasUsed = false;
     };
 
-    /// By the tree's tensor, and null for a tied one.
+    /// One entry for each of the tree's tensors, and null for a tied one.
     using Entries = std::vector<std::shared_ptr<Entry>>;
 
-    /// One plan's part of the store. Holding some weights of a model that is too large would gain little, so each list
-    /// is whole or empty.
+    /// The entries that one plan holds. Each list is complete or empty, since caching part of a model that is too large
+    /// would gain little.
     struct Lease {
         Entries weights;
-        Entries widened;                 ///< the half parameters in fp32 again, for a CPU that stands in for a GPU
-        MemoryBudget::Share workingRoom; ///< for the largest weight that is made anew at each use
+        Entries fp32Copies;              ///< The half parameters in fp32, for a CPU that emulates a GPU.
+        MemoryBudget::Share workingRoom; ///< Room for the largest weight that is converted at each use.
     };
 
-    WeightStore(const ModuleTree& tree, at::Device device, Imitation imitation, std::uint64_t limit);
+    WeightStore(const ModuleTree& tree, at::Device device, GpuEmulation emulation, std::uint64_t limit);
 
-    /// `dtypes` has one for each of the tree's tensors.
+    /// Reserves the weights of one plan. `dtypes` has an entry for each of the tree's tensors.
     Lease lease(const std::vector<DType>& dtypes);
-    /// Makes a weight from its stored values.
+    /// Converts a stored weight to `dtype`, on the store's device.
     at::Tensor convert(std::size_t tensor, DType dtype);
-    /// The finite values that this conversion makes infinite.
+    /// Returns how many finite values of a stored weight become infinite in `dtype`.
     std::uint64_t overflows(std::size_t tensor, DType dtype);
 
-    /// Drops weights that no plan holds, the longest unused first, until the bytes fit. False if they cannot.
+    /// Drops weights that no plan holds, the least recently used first, until `bytes` more fit. Returns false if they
+    /// cannot.
     bool makeRoom(std::uint64_t bytes);
     MemoryBudget& budget() { return m_budget; }
-    /// How many weights `convert` has made.
+    /// Returns how many weights `convert` has made so far.
     std::uint64_t conversions() const { return m_conversions; }
 
 private:
     struct Key {
         std::size_t tensor;
         DType dtype;
-        DType through; ///< what the values are rounded to first: the stored dtype, unless they are widened
+        DType through; ///< The dtype that the values are rounded to first: the stored one, except for an fp32 copy.
 
         bool operator<(const Key& other) const
         {
@@ -63,7 +64,7 @@ private:
 
     const ModuleTree& m_tree;
     at::Device m_device;
-    Imitation m_imitation;
+    GpuEmulation m_emulation;
     MemoryBudget m_budget;
     std::map<Key, std::shared_ptr<Entry>> m_entries;
     std::map<std::pair<std::size_t, DType>, std::uint64_t> m_overflows;

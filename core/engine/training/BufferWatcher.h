@@ -7,19 +7,21 @@
 
 namespace halfwise {
 
-/// Follows the buffers that forward passes change, from step to step of one training run. It carries out the model's
+/// Follows the buffers that forward passes change, across the steps of one training run. It carries out the model's
 /// assignments to them, and finds those that overflow or stop moving. A frozen parameter counts as a buffer.
 class BufferWatcher : public StepObserver
 {
 public:
-    /// Looks at the program of each of the graph's batches.
+    /// Finds the buffer updates in the programs of all of the graph's batches.
     BufferWatcher(PlannedModel& model, const Graph& graph, Scanner::Factory scanner);
 
-    /// Starts a lasting pass. `next` runs its steps, and must outlive it.
+    /// Starts watching a training pass that updates the model. `next` runs the steps, and must outlive the pass.
     void begin(const CompiledProgram& compiled, StepObserver& next);
-    /// Ends it. Call it after the backward pass, which may read what an assignment replaces.
+    /// Ends the pass and measures its buffers. Call it after the backward pass, which may read what an assignment
+    /// replaces.
     BufferMeasurement finish();
-    /// Gives a pass on `model` copies of the buffers as they were when the last lasting pass began.
+    /// Gives `executor` copies of the buffers as they were before the last training step, so that it can repeat that
+    /// step.
     void rewind(Executor& executor, const PlannedModel& model) const;
 
     Values operation(std::size_t step, Invocation& invocation, const Values& arguments) override;
@@ -29,27 +31,27 @@ public:
 
 private:
     struct Buffer {
-        at::Tensor before;              ///< its values at the start of the last pass
-        at::Tensor assigned;            ///< what takes its place after this pass
-        std::uint64_t nonFinite = 0;    ///< the most that it has held
-        std::optional<WideBuffer> wide; ///< for a half buffer, from the first pass that updates it
+        at::Tensor before;              ///< The buffer's values at the start of the last pass.
+        at::Tensor assigned;            ///< The tensor that replaces the buffer after this pass.
+        std::uint64_t nonFinite = 0;    ///< The most inf and NaN values that the buffer has held.
+        std::optional<WideBuffer> wide; ///< A half buffer's fp32 shadow, from its first update on.
     };
 
-    /// How one program changes buffers, which are named by the tree's index.
+    /// The buffers that one program changes and the steps that do so. A buffer is its index among the tree's tensors.
     struct Updates {
         std::set<std::size_t> buffers;
         std::map<std::size_t, std::vector<std::size_t>> byStep;
     };
 
     void findUpdates(const CompiledProgram& compiled);
-    /// The buffers that have gained inf or NaN.
+    /// Returns the buffers that have gained inf or NaN values in this pass.
     std::vector<BufferOverflow> newOverflows();
 
     PlannedModel& m_model;
     Scanner::Factory m_scanner;
-    std::map<std::size_t, Buffer> m_buffers; ///< by the tree's index
+    std::map<std::size_t, Buffer> m_buffers; ///< The watched buffers, by their index among the tree's tensors.
     std::map<const CompiledProgram*, Updates> m_updates;
-    const CompiledProgram* m_compiled = nullptr; ///< of the pass under way
+    const CompiledProgram* m_compiled = nullptr; ///< The program of the pass under way.
     StepObserver* m_next = nullptr;
 };
 

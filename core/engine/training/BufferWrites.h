@@ -6,16 +6,16 @@
 
 namespace halfwise {
 
-/// The tree's index of the buffer to which the step assigns its first operand, as in `self.mean = value`.
-/// A capture records that as an `expand_as` of the value to the buffer, whose result nothing reads.
+/// Returns the tree's index of the buffer to which the step assigns its first operand, as in `self.mean = value`. A
+/// capture records such an assignment as an `expand_as` of the value to the buffer, whose result nothing reads.
 std::optional<std::size_t> assignedBuffer(const CompiledProgram& compiled, std::size_t step);
 
-/// Whether the step is the `copy_` that torch.export adds for such an assignment in the root module. Training leaves
-/// it out, since it overwrites values that the backward pass may need.
+/// Returns true if the step is the `copy_` that torch.export adds for an assignment to a buffer of the root module.
+/// Training skips it, since it overwrites values that the backward pass may need.
 bool repeatsAssignment(const CompiledProgram& compiled, std::size_t step);
 
-/// The operations, in order, that compute the new values of the weight in `slot` from its old ones, and that store
-/// them. Empty if the program never changes that weight.
+/// Returns, in order, the steps that compute and store the new values of the weight in `slot` from its old ones. The
+/// list is empty if the program never changes that weight.
 std::vector<std::size_t> stepsUpdating(const CompiledProgram& compiled, std::size_t slot);
 
 } // namespace halfwise

@@ -7,14 +7,13 @@
 
 namespace halfwise {
 
-/// Goes along with a forward pass, and leaves hooks that scan the gradients which each step hands back.
-///
-/// Each operand reaches its operator through an alias of its own, so that the hook sees that operator's share alone,
-/// and not the sum over all that use the value. That sum is scanned where it comes in, at the step that made the value.
+/// Observes a forward pass, and sets autograd hooks that scan the gradients which each step hands back. Each operand
+/// reaches its operator through an alias of its own, so that a hook sees that operator's share alone. The sum over all
+/// uses of a value is scanned at the step that made the value.
 class GradientWatcher : public StepObserver
 {
 public:
-    /// `forward` does the watching of the forward pass.
+    /// Every step is passed on to `forward`, which measures the forward pass.
     GradientWatcher(const PlannedModel& model, const CompiledProgram& compiled, const Scanner::Factory& scanner,
                     StepObserver& forward);
 
@@ -23,9 +22,10 @@ public:
     void passage(std::size_t step, const at::Tensor& before, const at::Tensor& after) override;
     void guard(std::size_t step, const at::Tensor& condition) override;
 
-    /// Returns what the backward pass is to start from.
+    /// Hooks the loss, and returns the tensor from which the backward pass must start.
     at::Tensor watchLoss(const at::Tensor& loss);
-    /// After the backward pass: also scans the parameters' gradients, and waits for the device.
+    /// Scans the parameters' gradients, waits for the device, and returns all measurements. Call it after the backward
+    /// pass.
     BackwardMeasurement finish();
 
 private:
@@ -39,7 +39,7 @@ private:
         std::optional<Scanner::Ticket> divisor;
     };
 
-    /// What the hooks write to. They may outlive the watcher, and on a GPU they run on autograd's threads.
+    /// The state that the hooks write to. Hooks may outlive the watcher, and on a GPU they run on autograd's threads.
     struct Shared {
         std::mutex mutex;
         ScanOnce scanner;
@@ -49,7 +49,7 @@ private:
     void addSite(std::size_t step, std::size_t operand, DType dtype, const at::Tensor& alias,
                  const at::Tensor& cast = {});
     void addIncoming(std::size_t step, std::size_t position, const at::Tensor& result);
-    /// Scans the tensor's gradient for the latest site.
+    /// Sets a hook that scans the tensor's gradient, and stores the scan's ticket in the site that was added last.
     void hook(const at::Tensor& tensor, std::optional<Scanner::Ticket> Site::*ticket);
     void noteWeights(std::size_t step, DType dtype);
 
@@ -57,7 +57,7 @@ private:
     const CompiledProgram& m_compiled;
     StepObserver& m_forward;
     std::shared_ptr<Shared> m_shared;
-    /// By slot: the parameter that it is, or is a view of.
+    /// Gives for each slot the parameter that it holds or is a view of.
     std::vector<std::optional<std::size_t>> m_parameterAt;
     std::map<std::size_t, GradientSite> m_parameters;
 };

@@ -92,7 +92,7 @@ std::vector<ParameterUpdate> Optimizer::step(double scale)
             arrays.squares = at::zeros_like(arrays.updated);
         }
         updates.push_back({parameter.tensor, dtypeOf(arrays.updated.scalar_type())});
-        if (m_manner.inTiles)
+        if (m_options.inTiles)
             updates.back().counts = updateInTiles(parameter, scale);
         else
             pending.push_back(updateWhole(parameter, scale));
@@ -117,7 +117,7 @@ at::Tensor Optimizer::trueGradient(const Arrays& arrays, double scale, Scratch& 
 
     // Taking the scale out in fp16 would flush what it had saved, which is why GradScaler refuses fp16 parameters.
     const bool rateFits = m_recipe.learningRate <= limitsOf(dtypeOf(gradient.scalar_type())).largest;
-    const bool wantsFp32 = m_recipe.optimizer == OptimizerKind::Sgd && (m_manner.likeGpu || !rateFits);
+    const bool wantsFp32 = m_recipe.optimizer == OptimizerKind::Sgd && (m_options.likeGpu || !rateFits);
     if (scale == 1 && arrays.updated.is_same(arrays.held) && !wantsFp32)
         return gradient;
     at::Tensor& wide = sized(scratch.wide, gradient, at::kFloat).copy_(gradient);
@@ -189,8 +189,9 @@ at::Tensor Optimizer::updateWhole(const Parameter& parameter, double scale) cons
     const at::Tensor fits = parameter.arrays.held.isfinite();
     const at::Tensor stalled = fits.logical_and((divisor.defined() ? divisor : after).isinf());
     std::vector<at::Tensor> tally;
-    const at::Tensor spoilt = fits.logical_not().logical_and(before.to(parameter.arrays.held.scalar_type()).isfinite());
-    for (const at::Tensor& counted : {meant, lost, spoilt, stalled})
+    const at::Tensor nonFinite =
+        fits.logical_not().logical_and(before.to(parameter.arrays.held.scalar_type()).isfinite());
+    for (const at::Tensor& counted : {meant, lost, nonFinite, stalled})
         tally.push_back(counted.count_nonzero().to(at::kDouble));
     for (const at::Tensor& summed : {meant, lost})
         tally.push_back(summed.square().sum(at::kDouble));

@@ -5,30 +5,34 @@
 
 namespace halfwise {
 
-/// SGD or AdamW, as the same ATen calls that `torch.optim` makes, and a count of what became of each update.
+/// Runs SGD or AdamW by the same ATen calls as `torch.optim`, and counts the updates that are lost or make inf or NaN.
 class Optimizer
 {
 public:
-    struct Manner {
-        /// Tiles that stay in the cache, counted by our own code. Otherwise whole tensors, counted on their device.
+    struct Options {
+        /// True to update in tiles that stay in the CPU's cache, and false to update whole tensors on their device.
         bool inTiles;
-        /// SGD multiplies by the learning rate in fp32, as a GPU does. PyTorch's CPU kernel rounds that rate first.
+        /// True if SGD multiplies by the learning rate in fp32, as a GPU does. PyTorch's CPU kernel rounds the rate
+        /// first.
         bool likeGpu;
     };
 
-    Optimizer(const Recipe& recipe, Manner manner) : m_recipe(recipe), m_manner(manner) {}
+    Optimizer(const Recipe& recipe, Options options) : m_recipe(recipe), m_options(options) {}
 
-    /// `weight` is dense, and is updated in place. `stored` has its values before the plan rounded them.
+    /// Adds a parameter. `weight` must be dense, and is updated in place. `stored` has its values before the plan
+    /// rounded them.
     void add(std::size_t tensor, const at::Tensor& weight, const at::Tensor& stored);
-    /// Uses up the weights' gradients, which are `scale` times the true ones. A weight that has none is left alone.
+    /// Updates the weights and frees their gradients, which are `scale` times the true ones. A weight with no gradient
+    /// is left alone.
     std::vector<ParameterUpdate> step(double scale);
     void dropGradients();
 
 private:
-    /// The same stretch of each of a parameter's arrays. Those that are not needed are undefined.
+    /// One range of elements of a parameter, its gradient and its optimiser state. Arrays that are not needed are
+    /// undefined.
     struct Arrays {
-        at::Tensor held;    ///< the model's own weight
-        at::Tensor updated; ///< that, or its master copy
+        at::Tensor held;    ///< The weight that the model computes with.
+        at::Tensor updated; ///< The weight that the optimiser updates: the master copy, or else `held`.
         at::Tensor average;
         at::Tensor squares;
         at::Tensor gradient;
@@ -43,7 +47,7 @@ private:
         int steps = 0;
     };
 
-    /// What `countUpdates` takes.
+    /// One update of some weights, in the form that `countUpdates` takes.
     struct Change {
         at::Tensor before;
         at::Tensor after;
@@ -51,7 +55,7 @@ private:
         at::Tensor divisor;
     };
 
-    /// Room for the values between the calls, which one tile leaves to the next.
+    /// Temporary tensors of an update, which are reused from tile to tile.
     struct Scratch {
         at::Tensor before;
         at::Tensor divisor;
@@ -61,11 +65,12 @@ private:
     Change update(const Arrays& arrays, int step, double scale, Scratch& scratch) const;
     at::Tensor trueGradient(const Arrays& arrays, double scale, Scratch& scratch) const;
     UpdateCounts updateInTiles(const Parameter& parameter, double scale) const;
-    /// The members of UpdateCounts as doubles, still on the device.
+    /// Updates a parameter in one piece, and returns the members of `UpdateCounts` as doubles that are still on the
+    /// device.
     at::Tensor updateWhole(const Parameter& parameter, double scale) const;
 
     Recipe m_recipe;
-    Manner m_manner;
+    Options m_options;
     std::vector<Parameter> m_parameters;
 };
 

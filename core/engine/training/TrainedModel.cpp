@@ -3,17 +3,17 @@
 #include "core/engine/device/DeviceFailure.h"
 #include "core/engine/exec/CudaAutocast.h"
 #include "core/engine/training/GradientWatcher.h"
-#include "core/engine/training/Refusals.h"
+#include "core/engine/training/Trainability.h"
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/full.h>
 
 namespace halfwise {
 
-TrainedModel::TrainedModel(const Workplace& place, const Graph& graph, const Plan& plan, Imitation imitation,
+TrainedModel::TrainedModel(const DeviceContext& place, const Graph& graph, const Plan& plan, GpuEmulation emulation,
                            const Recipe& recipe, const Progress& progress)
-    : m_place(place), m_graph(graph), m_progress(progress), m_model(graph, plan, place.device, imitation),
-      m_optimizer(recipe, {place.device.is_cpu() && !place.scanner()->defers(), imitation == Imitation::Full}),
+    : m_place(place), m_graph(graph), m_progress(progress), m_model(graph, plan, place.device, emulation),
+      m_optimizer(recipe, {place.device.is_cpu() && !place.scanner()->defers(), emulation == GpuEmulation::Full}),
       m_buffers(m_model, graph, place.scanner)
 {
     refuseIfUntrainable(graph, m_model);
@@ -32,10 +32,10 @@ Executor TrainedModel::forwardPassOnCopies(PlannedModel& model, std::size_t step
     return executor;
 }
 
-TrainedModel::Passes TrainedModel::differentiate(std::size_t step, double scale, Watcher::Looks looks)
+TrainedModel::Passes TrainedModel::differentiate(std::size_t step, double scale, Watcher::Diagnose diagnose)
 {
     Executor executor(m_model, m_graph, step % m_graph.batches.size(), m_progress, TrainingPass{step, true});
-    Watcher watcher(executor.compiled(), m_place.scanner, looks);
+    Watcher watcher(executor.compiled(), m_place.scanner, diagnose);
     GradientWatcher gradients(m_model, executor.compiled(), m_place.scanner, watcher);
     m_buffers.begin(executor.compiled(), gradients);
     runPasses(executor, m_buffers, gradients, scale, step);
@@ -54,12 +54,12 @@ BackwardMeasurement TrainedModel::differentiateAtZero(std::size_t step)
             continue;
         const at::Tensor& weight = m_model.weights().held(slot.index);
         kept.emplace_back(weight, std::exchange(weight.mutable_grad(), {}));
-        if (executor.compiled().written[index]) { // a rehearsal would take a copy that has no gradient
+        if (executor.compiled().written[index]) { // a repeated pass would write to a copy that has no gradient
             const at::AutoGradMode withGradients(true);
             executor.slot(index) = weight.clone();
         }
     }
-    Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::Never);
+    Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Diagnose::Never);
     GradientWatcher gradients(m_model, executor.compiled(), m_place.scanner, watcher);
     runPasses(executor, gradients, gradients, 0, step);
     BackwardMeasurement measured = gradients.finish();
@@ -93,7 +93,7 @@ void TrainedModel::backward(const at::Tensor& loss, double scale, std::size_t st
         if (isDeviceFailure(error))
             throw;
         throw badInput("PyTorch's backward pass fails at step {} under this plan: {}\nMove the module concerned to "
-                       "fp32, or mend its code.",
+                       "fp32, or change its code.",
                        step, error.msg().c_str());
     }
 }

@@ -9,11 +9,11 @@ namespace halfwise {
 
 class GradientWatcher;
 
-/// A copy of the model under one plan, with its optimiser.
+/// A trainable copy of the model under one plan, with its optimiser.
 class TrainedModel
 {
 public:
-    /// One step's forward and backward pass.
+    /// The measurements of one training step's forward and backward pass.
     struct Passes {
         const Program* program;
         PassMeasurement forward;
@@ -23,27 +23,28 @@ public:
     };
 
     /// Throws a bad-input error if the model cannot be trained.
-    TrainedModel(const Workplace& place, const Graph& graph, const Plan& plan, Imitation imitation,
+    TrainedModel(const DeviceContext& place, const Graph& graph, const Plan& plan, GpuEmulation emulation,
                  const Recipe& recipe, const Progress& progress);
 
-    /// Leaves the gradients of the loss times `scale` with the weights, for the optimiser.
-    Passes differentiate(std::size_t step, double scale, Watcher::Looks looks);
-    /// The last step's passes over again at a loss scale of zero, with no lasting effect. A gradient that is still inf
-    /// or NaN then is so at every scale.
+    /// Runs one step's forward and backward pass, and leaves the gradients of the loss times `scale` for the optimiser.
+    Passes differentiate(std::size_t step, double scale, Watcher::Diagnose diagnose);
+    /// Repeats the last step's passes at a loss scale of zero, without changing the model. A gradient that is inf or
+    /// NaN even then is so at every scale.
     BackwardMeasurement differentiateAtZero(std::size_t step);
-    /// The last step's forward pass over again, on any model, with the same random numbers and no lasting effect.
+    /// Returns an executor that repeats the last step's forward pass on `model`, with the same random numbers and on
+    /// copies of the buffers.
     Executor forwardPassOnCopies(PlannedModel& model, std::size_t step) const;
 
     PlannedModel& model() { return m_model; }
     Optimizer& optimizer() { return m_optimizer; }
 
 private:
-    /// Runs the forward pass under `observer`, which hands its steps on to `gradients`, and then the backward pass.
+    /// Runs the forward pass under `observer`, which must hand its steps on to `gradients`, and then the backward pass.
     void runPasses(Executor& executor, StepObserver& observer, GradientWatcher& gradients, double scale,
                    std::size_t step) const;
     void backward(const at::Tensor& loss, double scale, std::size_t step) const;
 
-    const Workplace& m_place;
+    const DeviceContext& m_place;
     const Graph& m_graph;
     const Progress& m_progress;
     PlannedModel m_model;

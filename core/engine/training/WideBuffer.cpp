@@ -14,7 +14,7 @@ at::Tensor fp32CopyOf(const at::Tensor& tensor)
     return tensor.detach().to(at::kFloat, false, true);
 }
 
-/// Far enough from the values that fp32 resolves what an update does to the difference.
+/// Returns an offset for the start values, large enough that fp32 resolves what an update does to the difference.
 at::Tensor offsetFor(const at::Tensor& values)
 {
     return values.abs().add(1);
@@ -22,11 +22,11 @@ at::Tensor offsetFor(const at::Tensor& values)
 
 } // namespace
 
-at::Tensor WideBuffer::Version::twinOf(const at::Tensor& tensor) const
+at::Tensor WideBuffer::Version::counterpartOf(const at::Tensor& tensor) const
 {
-    const auto twin =
-        std::find_if(twins.rbegin(), twins.rend(), [&](const auto& pair) { return pair.first.is_same(tensor); });
-    return twin == twins.rend() ? at::Tensor() : twin->second;
+    const auto counterpart = std::find_if(counterparts.rbegin(), counterparts.rend(),
+                                          [&](const auto& pair) { return pair.first.is_same(tensor); });
+    return counterpart == counterparts.rend() ? at::Tensor() : counterpart->second;
 }
 
 WideBuffer::WideBuffer(const at::Tensor& buffer)
@@ -39,7 +39,7 @@ void WideBuffer::begin(const at::Tensor& buffer)
 {
     m_previous = m_versions[0].values.clone();
     for (Version& version : m_versions)
-        version.twins = {{buffer, version.values}};
+        version.counterparts = {{buffer, version.values}};
 }
 
 void WideBuffer::repeat(const Instruction& instruction, const Values& arguments)
@@ -52,8 +52,8 @@ void WideBuffer::repeat(const Instruction& instruction, const Values& arguments)
     const bool writes = instruction.writes() || instruction.traits().updatesStatistics;
     for (Version& version : m_versions) {
         const Values wide = mapFloats(arguments, [&](const at::Tensor& operand) {
-            const at::Tensor twin = version.twinOf(operand);
-            return twin.defined() ? twin : operand.detach().to(at::kFloat, false, writes);
+            const at::Tensor counterpart = version.counterpartOf(operand);
+            return counterpart.defined() ? counterpart : operand.detach().to(at::kFloat, false, writes);
         });
         try {
             version.results = instruction.call(instruction.withFp32Literals(wide, isPlanDType));
@@ -73,9 +73,9 @@ void WideBuffer::bind(const Values& results)
         for (std::size_t i = 0; wide.size() == own.size() && i < own.size(); ++i) {
             // `buffer.float()` copies a half buffer, and returns an fp32 one as it is.
             const bool mustCopy = storageOf(wide[i]) == storageOf(version.values) &&
-                                  storageOf(own[i]) != storageOf(version.twins[0].first) &&
-                                  !version.twinOf(own[i]).defined() && !own[i].is_view();
-            version.twins.emplace_back(own[i], mustCopy ? wide[i].clone() : wide[i]);
+                                  storageOf(own[i]) != storageOf(version.counterparts[0].first) &&
+                                  !version.counterpartOf(own[i]).defined() && !own[i].is_view();
+            version.counterparts.emplace_back(own[i], mustCopy ? wide[i].clone() : wide[i]);
         }
     }
 }
@@ -83,8 +83,8 @@ void WideBuffer::bind(const Values& results)
 void WideBuffer::followCast(const at::Tensor& before, const at::Tensor& after)
 {
     for (Version& version : m_versions) {
-        if (const at::Tensor twin = version.twinOf(before); twin.defined())
-            version.twins.emplace_back(after, twin);
+        if (const at::Tensor counterpart = version.counterpartOf(before); counterpart.defined())
+            version.counterparts.emplace_back(after, counterpart);
     }
 }
 
@@ -92,10 +92,10 @@ at::Tensor WideBuffer::finish(const at::Tensor& before, const at::Tensor& after,
 {
     for (Version& version : m_versions) {
         if (assigned.defined()) {
-            const at::Tensor twin = version.twinOf(assigned);
-            version.values = fp32CopyOf(twin.defined() ? twin : assigned);
+            const at::Tensor counterpart = version.counterpartOf(assigned);
+            version.values = fp32CopyOf(counterpart.defined() ? counterpart : assigned);
         }
-        version.twins.clear();
+        version.counterparts.clear();
     }
     const at::Tensor wide = m_versions[0].values;
     if (m_passes++ == 0) {

@@ -88,18 +88,18 @@ public:
         return all().subspan(first, (index + 1) * m_modules.size() / columns() - first);
     }
 
-    /// A cross at the top of each column that has such a module.
-    void addCrosses(Chart& chart, bool (*isSpoilt)(const ModuleReport*)) const
+    /// Draws a cross at the top of each column that has a module with inf or NaN.
+    void addCrosses(Chart& chart, bool (*hasNonFinite)(const ModuleReport*)) const
     {
         std::string path;
         for (std::size_t index = 0; index < columns(); ++index) {
-            if (std::any_of(column(index).begin(), column(index).end(), isSpoilt))
+            if (std::any_of(column(index).begin(), column(index).end(), hasNonFinite))
                 path += fmt::format("M{:.1f} 4l6 6m0-6l-6 6", chart.x(static_cast<double>(index) + 0.5) - 3);
         }
         chart.addPath("cross", path);
     }
 
-    /// With a tooltip over each column.
+    /// Finishes the chart, with a tooltip over each column.
     std::string finish(Chart& chart, std::string_view description,
                        const std::function<std::string(const ModuleReport&)>& describe) const
     {

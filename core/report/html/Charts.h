@@ -1,6 +1,7 @@
 #pragma once
 
-// Each is an <svg> element that takes its colours from the page's style sheet, or empty if there is nothing to draw.
+// The charts of the HTML report. Each function returns an <svg> element that takes its colours from the page's style
+// sheet, or an empty string if there is nothing to draw.
 
 #include "core/report/TrainingReport.h"
 

@@ -119,11 +119,11 @@ std::string runHtml(const RunReport& report)
                                report.firstError()    ? "error"
                                : report.hasWarnings() ? "warning"
                                                       : "good");
-    std::string setting = fmt::format("Ran {}. {}", report.circumstances(), report.verification.sentence());
+    std::string setting = fmt::format("Ran {}. {}", report.runDescription(), report.verification.sentence());
     if (const auto loss = report.loss())
         setting += fmt::format(" Loss {}{}.", formatNumber(*loss, 5),
                                report.referenceLoss() ? ", reference " + formatNumber(*report.referenceLoss(), 5) : "");
-    html += element("p", report.errorsByOutput()) + element("p", setting) + element("p", report.outlook());
+    html += element("p", report.errorsByOutput()) + element("p", setting) + element("p", report.forecastSummary());
     for (const std::string& note : report.notes)
         html += element("p", note, "muted");
 
@@ -148,8 +148,9 @@ std::string trainingHtml(const TrainingReport& report)
 {
     std::string html =
         element("h2", "Training: " + report.label()) +
-        element("p", report.verdict(), report.gravity() != Severity::Note ? severityName(report.gravity()) : "good") +
-        element("p", fmt::format("Ran {}. {}", report.circumstances(), report.outcome.advice.reason));
+        element("p", report.verdict(),
+                report.worstSeverity() != Severity::Note ? severityName(report.worstSeverity()) : "good") +
+        element("p", fmt::format("Ran {}. {}", report.runDescription(), report.outcome.advice.reason));
     for (const std::string& note : report.notes())
         html += element("p", note, "muted");
     return html + captioned(lossChart(report), "Loss, with the reference's dashed. A triangle is inf or NaN.") +

@@ -5,16 +5,17 @@
 
 namespace halfwise {
 
-/// One page for someone who has no Halfwise. It has no script, and loads nothing.
+/// A report as one self-contained HTML page, for readers who have no Halfwise. The page has no script, and loads
+/// nothing.
 struct HtmlReport {
-    using Table = std::vector<std::vector<std::string>>; ///< with its heading first
+    using Table = std::vector<std::vector<std::string>>; ///< Rows of cells. The first row is the heading.
 
     std::string model;
     std::shared_ptr<const ModuleTree> tree;
-    Plan plan; ///< that of the run, if there is one
+    Plan plan; ///< The plan of `run`, if there is a run.
     std::optional<RunReport> run;
     std::vector<TrainingReport> trainings;
-    Table comparison; ///< of named plans
+    Table comparison; ///< The table that compares named plans.
 
     std::string page() const;
 };

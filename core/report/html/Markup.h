@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// For the content of an element, or an attribute in double quotes.
+/// Escapes text for the content of an HTML element, or for an attribute in double quotes.
 inline std::string htmlText(std::string_view text)
 {
     std::string escaped;

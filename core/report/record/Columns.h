@@ -8,7 +8,7 @@
 
 namespace halfwise {
 
-/// The datasets of a record, which grow along their first axis. The caller holds HDF5's lock.
+/// Reads and writes the HDF5 datasets of a record, which grow along their first axis. The caller must hold HDF5's lock.
 class Columns
 {
 public:
@@ -16,13 +16,14 @@ public:
 
     explicit Columns(const hdf5::File& file) : m_file(file) {}
 
-    /// Adds one row of this shape, or with an empty shape one row for each value.
+    /// Appends `values` to a dataset as rows of the shape `row`. With an empty shape, each value is a row.
     template <class T>
     void append(const std::string& name, const std::vector<T>& values, const Shape& row = {});
-    /// Throws a bad-input error if the dataset lacks these rows, or has rows of another shape.
+    /// Reads `rows` rows from row `first` on. Throws a bad-input error if the dataset lacks them, or has rows of
+    /// another shape.
     template <class T>
     std::vector<T> read(const std::string& name, std::size_t first, std::size_t rows, const Shape& row = {});
-    /// 0 if there is no such dataset.
+    /// Returns a dataset's number of rows, or 0 if there is no such dataset.
     std::size_t length(const std::string& name);
     void writeTexts(const std::string& name, const std::vector<std::string>& texts);
 
@@ -30,14 +31,14 @@ private:
     hid_t open(const std::string& name);
     hdf5::Id create(const std::string& name, hid_t type, hid_t space, hid_t creation) const;
     Shape shapeOf(hid_t dataset) const;
-    /// The rows within the dataset, and the same as a space of their own.
+    /// Returns two HDF5 dataspaces: one that selects the rows within the dataset, and one of the same shape for memory.
     std::pair<hdf5::Id, hdf5::Id> select(hid_t dataset, std::size_t first, std::size_t rows, const Shape& row) const;
 
     const hdf5::File& m_file;
     std::map<std::string, hdf5::Id> m_datasets;
 };
 
-/// How each kind of measure lies in a dataset: as `kWidth` values of type `Cell`.
+/// Says how a measure of one C++ type is stored in a record's dataset: as `kWidth` values of type `Cell`.
 template <class Measure>
 struct Stored {
     using Cell = Measure;
@@ -47,7 +48,7 @@ struct Stored {
     static void read(const Cell* cells, Measure& measure) { measure = *cells; }
 };
 
-/// NaN stands for no value.
+/// An optional number is stored as a double, with NaN for no value.
 template <>
 struct Stored<std::optional<double>> : Stored<double> {
     static void write(const std::optional<double>& measure, Cell* cells) { *cells = measure.value_or(std::nan("")); }
@@ -57,7 +58,7 @@ struct Stored<std::optional<double>> : Stored<double> {
     }
 };
 
-/// -1 stands for no value.
+/// An optional index is stored as a signed integer, with -1 for no value.
 template <>
 struct Stored<std::optional<std::size_t>> : Stored<std::int64_t> {
     static void write(const std::optional<std::size_t>& measure, Cell* cells)

@@ -39,7 +39,7 @@ public:
         Stored<Measure>::write(measure, &cells[cells.size() - Stored<Measure>::kWidth]);
     }
 
-    /// The measure of the `index`th module in that row of the file.
+    /// Reads one measure of module `index` from the given row of the file.
     template <class Measure>
     void take(Columns& columns, const std::string& name, std::size_t row, std::size_t index, Measure& measure)
     {
@@ -116,7 +116,7 @@ Record::Record(const std::filesystem::path& destination, Heading heading)
 Record::Record(const Checkpoint& checkpoint) : m_source(checkpoint.file)
 {
     const std::string name = checkpoint.path().string();
-    if (!isOne(checkpoint))
+    if (!isRecord(checkpoint))
         throw badInput("{} is no record of a run. 'halfwise run' and 'halfwise train' write one with --record.", name);
     const auto held = hdf5::lock();
     m_storage = std::make_unique<Storage>(checkpoint.file);
@@ -144,7 +144,7 @@ Record::~Record()
     m_storage.reset();
 }
 
-bool Record::isOne(const Checkpoint& file)
+bool Record::isRecord(const Checkpoint& file)
 {
     return file.format == FileFormat::Hdf5 && file.folder.empty() && file.metadata.contains(kVersionKey);
 }
@@ -154,7 +154,7 @@ void Record::checkDestination(const std::filesystem::path& path)
     if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored) || std::filesystem::is_empty(path))
         return;
     try {
-        if (isOne(*openCheckpoint(path)))
+        if (isRecord(*openCheckpoint(path)))
             return;
     } catch (const Error&) { // what does not open is no record
     }
@@ -171,11 +171,11 @@ void Record::readDescription()
     if (report.at("modules").size() != m_resolution.modules.size())
         throw badInput("its report does not fit its modules");
     if (file.textAttribute(file, "kind") == "run") {
-        m_run = RunReport::fromJson(report);
+        m_run = report.get<RunReport>();
         m_run->verification.detail = report.at("verification_detail");
     } else {
-        m_options = TrainOptions::fromJson(report);
-        m_outcome = TrainingOutcome::fromJson(report);
+        m_options = report.get<TrainOptions>();
+        m_outcome = report.get<TrainingOutcome>();
     }
 }
 
@@ -183,7 +183,7 @@ void Record::setRun(const RunReport& report)
 {
     const auto held = hdf5::lock();
     m_run = report;
-    OrderedJson json = report.toJson();
+    OrderedJson json(report);
     json["verification_detail"] = report.verification.detail;
     m_storage->setText("kind", "run");
     m_storage->setText("report", dumpJson(json));
@@ -232,8 +232,8 @@ void Record::writeOutcome()
 {
     if (!m_options)
         return;
-    OrderedJson json = m_options->toJson();
-    json.update(m_outcome.toJson());
+    OrderedJson json(*m_options);
+    json.update(OrderedJson(m_outcome));
     m_storage->setText("report", dumpJson(json));
 }
 
@@ -283,7 +283,7 @@ std::optional<TrainingReport> Record::training() const
         forEachCurve(report.steps[index], [&](const std::string& name, auto& value) {
             if (index == 0)
                 curves[name] = columns.read<double>("steps/" + name, 0, count);
-            if (m_options->reference || !name.starts_with("reference_"))
+            if (m_options->settings.reference || !name.starts_with("reference_"))
                 value = curves[name][index];
         });
     }

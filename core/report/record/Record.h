@@ -5,48 +5,51 @@
 
 namespace halfwise {
 
-/// Every measurement of a run or of a training run, in an HDF5 file. docs/records.md describes it.
-/// The steps' details stay on the disk, and are read one at a time. Any thread may use it.
+/// An HDF5 file with every measurement of a run or a training run, as docs/records.md describes it. The details of
+/// training steps stay on disk, and are read one at a time. Any thread may use a record.
 class Record
 {
 public:
     static constexpr int kVersion = 1;
 
-    /// What was run.
+    /// The model and the plan that a record is about.
     struct Heading {
-        std::string model; ///< a name for people
+        std::string model; ///< The model's name, for display.
         std::shared_ptr<const ModuleTree> tree;
         Plan plan;
     };
 
-    /// An empty record, which has no name until `commit`. With no destination it lies in the scratch folder.
+    /// Creates an empty record, which appears at `destination` on `commit`. With an empty destination it is a scratch
+    /// file.
     Record(const std::filesystem::path& destination, Heading heading);
-    /// Throws a bad-input error for any other file, for a damaged one, and for a later version.
+    /// Opens a record. Throws a bad-input error for another kind of file, a damaged record, or one of a later version.
     explicit Record(const Checkpoint& file);
     ~Record();
 
-    /// Whether a file that opened as a checkpoint is a record.
-    static bool isOne(const Checkpoint& file);
+    /// Returns true if a file that was opened as a checkpoint is a record.
+    static bool isRecord(const Checkpoint& file);
 
-    /// Throws if a record with this name would replace a file that is neither empty nor a record.
+    /// Throws a bad-input error if a record at `path` would replace a file that is neither empty nor a record.
     static void checkDestination(const std::filesystem::path& path);
 
     const Heading& heading() const { return m_heading; }
-    /// The file that it was opened from. Null for one that is being written.
+    /// Returns the file that the record was opened from, or null for a record that is being written.
     const std::shared_ptr<const MappedFile>& source() const { return m_source; }
 
     void setRun(const RunReport& report);
     void startTraining(const TrainOptions& options);
     void append(const TrainingStep& step);
-    /// Gives it its name. Nothing can be added or read afterwards.
+    /// Finishes the file and moves it to its destination. Nothing can be added to the record or read from it
+    /// afterwards.
     void commit();
-    /// Writes all that it holds so far.
+    /// Writes a copy of all that the record holds so far.
     void copyTo(const std::filesystem::path& destination);
 
-    /// One of these two is absent.
+    /// Returns the report of a forward run, or nothing if the record is of a training run.
     std::optional<RunReport> run() const;
+    /// Returns the report of a training run, or nothing if the record is of a forward run.
     std::optional<TrainingReport> training() const;
-    /// With the modules' names and dtypes.
+    /// Reads the measurements of one training step, with the modules' names and dtypes filled in.
     StepDetail detailAt(std::size_t step) const;
 
 private:

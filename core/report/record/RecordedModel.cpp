@@ -4,25 +4,36 @@
 #include "core/base/JsonFields.h"
 
 namespace halfwise {
+namespace {
+
+struct OutlinedModule : StoredModule {
+};
+HALFWISE_JSON(OutlinedModule, ("path", path), ("type", type), ("same_as", sameAs))
+
+struct OutlinedTensor {
+    std::string name;
+    DType dtype = DType::Fp32;
+    std::vector<std::int64_t> shape;
+    std::string role;
+    std::optional<std::string> tiedTo;
+};
+HALFWISE_JSON(OutlinedTensor, ("name", name), ("dtype", dtype), ("shape", shape), ("role", role), ("tied_to", tiedTo))
+
+} // namespace
 
 OrderedJson outlineOf(const ModuleTree& tree)
 {
-    OrderedJson outline{
-        {"modules", OrderedJson::array()}, {"tensors", OrderedJson::array()}, {"inputs", tree.checkpoint().inputs}};
+    std::vector<OutlinedModule> modules;
     for (const Module& module : tree.modules()) {
         const std::string& first = tree.modules()[module.identity].path;
-        outline["modules"].push_back({{"path", module.path},
-                                      {"type", module.type},
-                                      {"same_as", first == module.path ? OrderedJson() : OrderedJson(first)}});
+        modules.push_back({{module.path, module.type, first == module.path ? std::nullopt : std::optional(first)}});
     }
+    std::vector<OutlinedTensor> tensors;
     for (const StoredTensor& tensor : tree.tensors())
-        outline["tensors"].push_back(
-            {{"name", tensor.name},
-             {"dtype", dtypeName(tensor.data.dtype)},
-             {"shape", tensor.data.shape},
-             {"role", tensor.role == TensorRole::Buffer ? "buffer" : "parameter"},
-             {"tied_to", tensor.tiedTo ? OrderedJson(tree.tensors()[*tensor.tiedTo].name) : OrderedJson()}});
-    return outline;
+        tensors.push_back({tensor.name, tensor.data.dtype, tensor.data.shape,
+                           tensor.role == TensorRole::Buffer ? "buffer" : "parameter",
+                           tensor.tiedTo ? std::optional(tree.tensors()[*tensor.tiedTo].name) : std::nullopt});
+    return {{"modules", modules}, {"tensors", tensors}, {"inputs", tree.checkpoint().inputs}};
 }
 
 std::shared_ptr<const ModuleTree> treeFromOutline(const Json& outline, const Checkpoint& file)
@@ -35,24 +46,17 @@ std::shared_ptr<const ModuleTree> treeFromOutline(const Json& outline, const Che
     checkpoint->metadata = file.metadata;
     checkpoint->format = FileFormat::Hdf5;
     outline.at("inputs").get_to(checkpoint->inputs);
-    for (const Json& module : outline.at("modules")) {
-        const Json& first = module.at("same_as");
-        checkpoint->modules.push_back({module.at("path"), module.at("type"),
-                                       first.is_null() ? std::nullopt : std::optional(first.get<std::string>())});
-    }
+    for (const Json& module : outline.at("modules"))
+        checkpoint->modules.push_back(module.get<OutlinedModule>());
     std::map<std::string, std::size_t> untied;
-    for (const Json& entry : outline.at("tensors")) {
-        StoredTensor tensor{entry.at("name")};
-        const std::optional<DType> dtype = dtypeFromName(entry.at("dtype").get<std::string>());
-        if (!dtype)
-            throw badInput("'{}' has an unknown dtype", tensor.name);
-        tensor.data = TensorData::decoded(refuse, *dtype, entry.at("shape"), tensor.name);
-        tensor.role = entry.at("role") == "buffer" ? TensorRole::Buffer : TensorRole::Parameter;
-        if (entry.at("tied_to").is_null())
-            untied.emplace(tensor.name, checkpoint->tensors.size());
-        else
-            tensor.tiedTo = untied.at(entry["tied_to"]);
-        checkpoint->tensors.push_back(std::move(tensor));
+    for (const OutlinedTensor& entry : outline.at("tensors").get<std::vector<OutlinedTensor>>()) {
+        if (!entry.tiedTo)
+            untied.emplace(entry.name, checkpoint->tensors.size());
+        checkpoint->tensors.push_back(
+            {.name = entry.name,
+             .data = TensorData::decoded(refuse, entry.dtype, entry.shape, entry.name),
+             .role = entry.role == "buffer" ? TensorRole::Buffer : TensorRole::Parameter,
+             .tiedTo = entry.tiedTo ? std::optional(untied.at(*entry.tiedTo)) : std::nullopt});
     }
     return std::make_shared<const ModuleTree>(checkpoint);
 }

@@ -7,13 +7,15 @@
 
 namespace halfwise {
 
-/// Names, classes, dtypes, shapes and ties.
+/// Returns a model's outline: its modules and tensors with their names, classes, dtypes, shapes and ties, but no
+/// values.
 OrderedJson outlineOf(const ModuleTree& tree);
 
-/// Its tensors have no values, and reading one throws. `file` is the record.
+/// Rebuilds a module tree from the outline in the record `file`. Its tensors have no values, and reading one throws.
 std::shared_ptr<const ModuleTree> treeFromOutline(const Json& outline, const Checkpoint& file);
 
-/// Whether measurements of one model's modules can be shown on the other's.
+/// Returns true if two models have the same module paths and classes, so that measurements of one can be shown on the
+/// other.
 bool haveSameModules(const ModuleTree& a, const ModuleTree& b);
 
 } // namespace halfwise

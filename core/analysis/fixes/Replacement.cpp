@@ -1,4 +1,4 @@
-#include "core/analysis/Replacement.h"
+#include "core/analysis/fixes/Replacement.h"
 
 #include <fmt/core.h>
 
@@ -18,7 +18,7 @@ public:
     void replace(Site::Span span, std::string text) { m_edits.push_back({span, std::move(text)}); }
     void insert(std::size_t place, std::string text) { replace({place, place}, std::move(text)); }
 
-    /// `method` is such as ".float()".
+    /// Calls `method`, such as ".float()", on an operand.
     void cast(const Site::Operand& operand, const std::string& method)
     {
         const std::string text = m_site.at(operand.span);
@@ -52,7 +52,8 @@ public:
         return true;
     }
 
-    /// Empty if nothing was changed, or if two changes collide. With `device`, autocast is off for the statement.
+    /// Returns the new statement, or nothing if there is no change or two collide. With `device`, it turns autocast
+    /// off.
     std::string result(const std::string& device = {})
     {
         std::stable_sort(m_edits.begin(), m_edits.end(), [](auto& a, auto& b) { return a.span.start < b.span.start; });
@@ -123,7 +124,8 @@ public:
         return {};
     }
 
-    /// Unless it is itself an operand, whose dtype is known better.
+    /// Returns the name of a tensor that has the module's dtype, unless that is an operand, whose dtype is known
+    /// better.
     std::string witness() const
     {
         const auto isIt = [&](const Site::Operand& operand) { return m_site.at(operand.span) == m_site.witness; };

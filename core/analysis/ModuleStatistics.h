@@ -6,18 +6,18 @@
 namespace halfwise {
 
 /// Sums up each module's ranges, counts and errors over the passes of a run.
-class ModuleFigures
+class ModuleStatistics
 {
 public:
-    ModuleFigures(const ModuleTree& tree, const Resolution& resolution);
+    ModuleStatistics(const ModuleTree& tree, const Resolution& resolution);
 
     void add(const MeasuredPass& pass);
-    /// In the order of the tree.
+    /// Returns the totals of every module so far, in tree order.
     std::vector<ModuleReport> modules() const;
 
 private:
     std::vector<ModuleReport> m_modules;
-    std::vector<std::map<DType, Statistics>> m_results; ///< by module, and by the dtype that they were computed in
+    std::vector<std::map<DType, Statistics>> m_results; ///< Each module's results, by the dtype that they have.
     std::size_t m_modulesSeen = 0;
 };
 

@@ -1,4 +1,4 @@
-#include "core/analysis/FixAdvisor.h"
+#include "core/analysis/fixes/FixAdvisor.h"
 
 #include "core/analysis/Dataflow.h"
 
@@ -7,7 +7,7 @@
 namespace halfwise {
 namespace {
 
-/// Other data reaches other values, so a path counts as too narrow somewhat before it is.
+/// Other data may reach larger values, so a value within this factor of a dtype's limit counts as too large.
 constexpr double kHeadroom = 2;
 
 } // namespace
@@ -15,13 +15,14 @@ constexpr double kHeadroom = 2;
 Edits FixAdvisor::forOverflow(std::size_t step) const
 {
     const double limit = limitsOf(m_pass.steps[step].dtype).largest / kHeadroom;
-    return widenPath(step, [limit](const Statistics& values) { return reachesBeyond(values, limit); });
+    return movePathToWiderDType(step, [limit](const Statistics& values) { return reachesBeyond(values, limit); });
 }
 
 Edits FixAdvisor::forUnderflow(std::size_t step) const
 {
     const double limit = limitsOf(m_pass.steps[step].dtype).smallestNormal;
-    return widenPath(step, [limit](const Statistics& values) { return values.squares > 0 && values.rms() < limit; });
+    return movePathToWiderDType(
+        step, [limit](const Statistics& values) { return values.squares > 0 && values.rms() < limit; });
 }
 
 Edits FixAdvisor::forChoice(std::size_t step) const
@@ -29,7 +30,7 @@ Edits FixAdvisor::forChoice(std::size_t step) const
     Edits edits;
     for (const std::size_t module : modulesBehindChoice(m_pass.program, m_tree, step)) {
         if (isHalf(m_resolution.dtypeOf(module)))
-            widen(module, m_resolution.dtypeOf(module), edits);
+            moveToWiderDType(module, m_resolution.dtypeOf(module), edits);
     }
     return edits;
 }
@@ -41,13 +42,13 @@ Edits FixAdvisor::forInput(const InputCast& cast, std::optional<std::size_t> ste
     if (!step)
         return edits;
     // The rule for the input takes it through the root, which need not be wide unless it computes with it.
-    std::vector<bool> onTheWay = dependentsOf(program, *m_pass.ends->storages, cast.slot).slots;
+    std::vector<bool> onTheWay = dependentsOf(program, *m_pass.inference->storages, cast.slot).slots;
     const Step& entry = *std::ranges::find(program.steps, Step::Kind::Enter, &Step::kind);
     for (const std::size_t slot : entry.results)
         onTheWay[slot] = false;
     for (const std::size_t module :
          modulesLeadingTo(program, *step, [&](const Step&, std::size_t slot) { return onTheWay[slot]; }))
-        widen(module, cast.dtype, edits);
+        moveToWiderDType(module, cast.dtype, edits);
     return edits;
 }
 
@@ -56,7 +57,7 @@ Edits FixAdvisor::forOwnCode(std::size_t step) const
     Edits edits;
     const std::size_t module = m_pass.program.steps[step].module;
     const bool measured = m_pass.steps[step].results.count > 0;
-    widen(module, measured ? m_pass.steps[step].dtype : m_resolution.dtypeOf(module), edits);
+    moveToWiderDType(module, measured ? m_pass.steps[step].dtype : m_resolution.dtypeOf(module), edits);
     return edits;
 }
 
@@ -97,23 +98,23 @@ Edits FixAdvisor::forRepair(std::size_t index, const Repair& repair) const
     return edits;
 }
 
-Edits FixAdvisor::widenPath(std::size_t index, const Misfit& misfits) const
+Edits FixAdvisor::movePathToWiderDType(std::size_t index, const IsOutOfRange& isOutOfRange) const
 {
     const Step& step = m_pass.program.steps[index];
     std::set<std::size_t> modules;
-    if (const auto twin = m_pass.counterparts ? (*m_pass.counterparts)[index] : std::nullopt)
-        modules = carriers(*twin, misfits);
+    if (const auto counterpart = m_pass.counterparts ? (*m_pass.counterparts)[index] : std::nullopt)
+        modules = carriers(*counterpart, isOutOfRange);
     modules.insert({step.module, step.operation ? step.module : step.caller});
 
     Edits edits;
     for (const std::size_t module : modules)
-        widen(module, m_pass.steps[index].dtype, edits);
+        moveToWiderDType(module, m_pass.steps[index].dtype, edits);
     return edits;
 }
 
-std::set<std::size_t> FixAdvisor::carriers(std::size_t start, const Misfit& misfits) const
+std::set<std::size_t> FixAdvisor::carriers(std::size_t start, const IsOutOfRange& isOutOfRange) const
 {
-    // The reference shows the true values, where the plan's are spoilt from the first fault on.
+    // The reference shows the true values, where the plan's are inf or NaN from the first failure on.
     const Program& program = *m_pass.referenceProgram;
     std::vector<bool> pending(program.slots.size());
     std::vector<std::vector<std::size_t>> stepsAt(program.slots.size());
@@ -121,7 +122,7 @@ std::set<std::size_t> FixAdvisor::carriers(std::size_t start, const Misfit& misf
         const Step& step = program.steps[index];
         for (std::size_t i = 0; i < step.results.size(); ++i)
             pending[step.results[i]] =
-                step.operation ? misfits((*m_pass.referenceSteps)[index].results) : pending[step.operands[i]];
+                step.operation ? isOutOfRange((*m_pass.referenceSteps)[index].results) : pending[step.operands[i]];
         for (const auto* slots : {&step.operands, &step.results}) {
             for (const std::size_t slot : *slots)
                 stepsAt[slot].push_back(index);
@@ -144,7 +145,7 @@ std::set<std::size_t> FixAdvisor::carriers(std::size_t start, const Misfit& misf
     return modules;
 }
 
-void FixAdvisor::widen(std::size_t module, DType narrow, Edits& edits) const
+void FixAdvisor::moveToWiderDType(std::size_t module, DType narrow, Edits& edits) const
 {
     // A module of another dtype got this one from autocast or from its own code, which no plan changes.
     if (const auto wider = widerThan(narrow); wider && m_resolution.dtypeOf(module) == narrow)

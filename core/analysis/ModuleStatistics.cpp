@@ -1,4 +1,4 @@
-#include "core/analysis/ModuleFigures.h"
+#include "core/analysis/ModuleStatistics.h"
 
 #include "core/numeric/Deviation.h"
 
@@ -28,13 +28,14 @@ void addHeadroom(ModuleReport& module, const StepMeasurement& step)
 
 } // namespace
 
-ModuleFigures::ModuleFigures(const ModuleTree& tree, const Resolution& resolution) : m_results(tree.modules().size())
+ModuleStatistics::ModuleStatistics(const ModuleTree& tree, const Resolution& resolution)
+    : m_results(tree.modules().size())
 {
     for (std::size_t index = 0; index < tree.modules().size(); ++index)
         m_modules.push_back({tree.modules()[index].path, tree.modules()[index].type, resolution.dtypeOf(index)});
 }
 
-void ModuleFigures::add(const MeasuredPass& pass)
+void ModuleStatistics::add(const MeasuredPass& pass)
 {
     for (std::size_t index = 0; index < pass.steps.size(); ++index) {
         const StepMeasurement& measured = pass.steps[index];
@@ -52,7 +53,7 @@ void ModuleFigures::add(const MeasuredPass& pass)
             step.kind == Step::Kind::Leave && measured.results.absMax() <= limitsOf(report.dtype).largest;
         m_results[step.module][isCopy ? report.dtype : measured.dtype].merge(measured.results);
         report.overflow += pass.overflowsAt(index);
-        report.underflow += measured.look ? measured.look->flushedToZero : 0;
+        report.underflow += measured.diagnosis ? measured.diagnosis->flushedToZero : 0;
         addHeadroom(report, measured);
     }
     for (std::size_t index = 0; pass.referenceSteps && index < pass.referenceSteps->size(); ++index) {
@@ -63,7 +64,7 @@ void ModuleFigures::add(const MeasuredPass& pass)
     }
 }
 
-std::vector<ModuleReport> ModuleFigures::modules() const
+std::vector<ModuleReport> ModuleStatistics::modules() const
 {
     std::vector<ModuleReport> modules = m_modules;
     for (std::size_t index = 0; index < modules.size(); ++index) {

@@ -1,4 +1,4 @@
-#include "core/analysis/Faults.h"
+#include "core/analysis/FailureSites.h"
 
 #include <fmt/core.h>
 
@@ -26,36 +26,37 @@ std::vector<Damage> damageBySlot(const Program& program, const PassMeasurement& 
     return damage;
 }
 
-Fault faultAt(const Program& program, std::size_t index, std::string reason)
+FailureSite failureAt(const Program& program, std::size_t index, std::string reason)
 {
     const Step& step = program.steps[index];
-    Fault fault{index, step.kind == Step::Kind::Leave ? step.caller : step.module, std::move(reason), !step.operation};
+    FailureSite failure{index, step.kind == Step::Kind::Leave ? step.caller : step.module, std::move(reason),
+                        !step.operation};
     if (!step.operation || !step.isInModelsOwnCode())
-        return fault;
-    fault.line = fmt::format("{} {}", step.source, step.operatorName());
+        return failure;
+    failure.line = fmt::format("{} {}", step.source, step.operatorName());
     for (const Step& other : program.steps) {
         if (other.source == step.source && other.operatorName() == step.operatorName())
-            fault.peers.insert(other.module);
+            failure.peers.insert(other.module);
     }
-    return fault;
+    return failure;
 }
 
 } // namespace
 
-std::vector<Fault> faultsIn(const Program& program, const PassMeasurement& measured,
-                            const std::vector<std::size_t>& spoilt)
+std::vector<FailureSite> findFailureSites(const Program& program, const PassMeasurement& measured,
+                                          const std::vector<std::size_t>& nonFiniteSlots)
 {
     const std::vector<Damage> damage = damageBySlot(program, measured);
     std::vector<bool> followed(damage.size());
-    for (const std::size_t slot : spoilt)
+    for (const std::size_t slot : nonFiniteSlots)
         followed[slot] = true;
 
-    std::vector<Fault> faults;
+    std::vector<FailureSite> failures;
     for (std::size_t index = measured.size(); index-- > 0;) {
         const Step& step = program.steps[index];
         const std::string_view dtype = dtypeName(measured[index].dtype);
         if (measured[index].guardFailed)
-            faults.push_back(faultAt(program, index, "the code took another branch than in the reference"));
+            failures.push_back(failureAt(program, index, "the code took another branch than in the reference"));
         for (std::size_t i = 0; i < step.results.size(); ++i) {
             if (!followed[step.results[i]])
                 continue;
@@ -66,16 +67,16 @@ std::vector<Fault> faultsIn(const Program& program, const PassMeasurement& measu
             for (const std::size_t source : sources)
                 followed[source] = followed[source] || (inherited != Damage::None && damage[source] == inherited);
             if (const Damage own = damage[step.results[i]]; own > inherited) {
-                Fault& fault = faults.emplace_back(
-                    faultAt(program, index,
-                            fmt::format("{} made {} in {}", step.operation ? step.operatorName() : "a cast",
-                                        own == Damage::Infinite ? "infinity" : "NaN", dtype)));
-                fault.isSequel = inherited != Damage::None;
+                FailureSite& failure = failures.emplace_back(
+                    failureAt(program, index,
+                              fmt::format("{} made {} in {}", step.operation ? step.operatorName() : "a cast",
+                                          own == Damage::Infinite ? "infinity" : "NaN", dtype)));
+                failure.followsInfinity = inherited != Damage::None;
             }
         }
     }
-    std::reverse(faults.begin(), faults.end());
-    return faults;
+    std::reverse(failures.begin(), failures.end());
+    return failures;
 }
 
 } // namespace halfwise

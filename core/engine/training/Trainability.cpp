@@ -1,4 +1,4 @@
-#include "core/engine/training/Refusals.h"
+#include "core/engine/training/Trainability.h"
 
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"

@@ -1,4 +1,4 @@
-#include "core/analysis/PrecisionLoss.h"
+#include "core/analysis/ErrorGrowth.h"
 
 #include <algorithm>
 
@@ -13,7 +13,7 @@ DType coarser(DType a, DType b)
 } // namespace
 
 std::vector<LossyCall> findLossyCalls(const MeasuredPass& pass, const Resolution& resolution,
-                                      const std::vector<bool>& explained)
+                                      const std::function<bool(std::size_t)>& isExplained)
 {
     struct OpenCall {
         std::size_t enter;
@@ -23,15 +23,15 @@ std::vector<LossyCall> findLossyCalls(const MeasuredPass& pass, const Resolution
     };
     std::vector<LossyCall> found;
     std::vector<OpenCall> open{{0, DType::Fp64}};
-    std::vector<DType> lineage(pass.program.slots.size(),
-                               DType::Fp64); // the coarsest dtype that a value has been through
+    // The coarsest dtype that each slot's value has been through.
+    std::vector<DType> lineage(pass.program.slots.size(), DType::Fp64);
     for (std::size_t index = 0; index < pass.steps.size(); ++index) {
         const Step& step = pass.program.steps[index];
         const StepMeasurement& measured = pass.steps[index];
         if (step.kind == Step::Kind::Enter)
             open.push_back({index, resolution.dtypeOf(step.module)});
         OpenCall& call = open.back();
-        call.explained = call.explained || explained[index];
+        call.explained = call.explained || isExplained(index);
         DType used = measured.results.count > 0 ? measured.dtype : DType::Fp64;
         DType inherited = DType::Fp64;
         bool readsWeight = false;

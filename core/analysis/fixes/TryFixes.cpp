@@ -1,4 +1,4 @@
-#include "core/analysis/FixTrial.h"
+#include "core/analysis/fixes/TryFixes.h"
 
 #include "core/plan/Totals.h"
 
@@ -7,7 +7,8 @@
 namespace halfwise {
 namespace {
 
-/// Each costs a run: the proposal itself, then the finding's whole module, then for an error its parent.
+/// The most runs spent on fixes: one with the proposed edits, one with the finding's subtree, and for an error one with
+/// its parent's.
 constexpr int kAttempts = 3;
 
 bool isSame(const Finding& a, const Finding& b)
@@ -18,11 +19,11 @@ bool isSame(const Finding& a, const Finding& b)
            std::find_first_of(ours.begin(), ours.end(), theirs.begin(), theirs.end()) != ours.end();
 }
 
-const Finding* twinIn(const RunReport& report, const Finding& finding)
+const Finding* sameFindingIn(const RunReport& report, const Finding& finding)
 {
-    const auto twin = std::find_if(report.findings.begin(), report.findings.end(),
-                                   [&](const Finding& other) { return isSame(finding, other); });
-    return twin == report.findings.end() ? nullptr : &*twin;
+    const auto counterpart = std::find_if(report.findings.begin(), report.findings.end(),
+                                          [&](const Finding& other) { return isSame(finding, other); });
+    return counterpart == report.findings.end() ? nullptr : &*counterpart;
 }
 
 Edits allEdits(const RunReport& report)
@@ -33,7 +34,8 @@ Edits allEdits(const RunReport& report)
     return edits;
 }
 
-/// Takes what the trial proposes for the finding that remains, or else whole modules, further out with each attempt.
+/// Extends a fix that failed: by what the last run proposes for the finding, or else by a subtree that grows with each
+/// attempt.
 void escalate(Finding& finding, const Finding& remaining, int attempt, const ModuleTree& tree, const Resolution& first)
 {
     const std::size_t before = finding.edits.size();
@@ -49,14 +51,14 @@ void escalate(Finding& finding, const Finding& remaining, int attempt, const Mod
     }
 }
 
-/// An error that only the trial shows lay hidden behind the first, whose fix is not whole without it.
-void adoptHiddenErrors(RunReport& report, const RunReport& trial)
+/// Adds the edits for errors that showed only once the first error was fixed to that error's fix.
+void adoptHiddenErrors(RunReport& report, const RunReport& rerun)
 {
     const auto first = std::find_if(report.findings.begin(), report.findings.end(), [](const Finding& finding) {
         return finding.severity == Severity::Error && !finding.edits.empty();
     });
-    for (const Finding& found : trial.findings) {
-        if (first != report.findings.end() && found.severity == Severity::Error && !twinIn(report, found))
+    for (const Finding& found : rerun.findings) {
+        if (first != report.findings.end() && found.severity == Severity::Error && !sameFindingIn(report, found))
             first->edits.insert(found.edits.begin(), found.edits.end());
     }
 }
@@ -66,8 +68,8 @@ void adoptHiddenErrors(RunReport& report, const RunReport& trial)
 void adoptEdits(RunReport& report, const RunReport& informed)
 {
     for (Finding& finding : report.findings) {
-        if (const Finding* twin = twinIn(informed, finding))
-            finding.edits.insert(twin->edits.begin(), twin->edits.end());
+        if (const Finding* counterpart = sameFindingIn(informed, finding))
+            finding.edits.insert(counterpart->edits.begin(), counterpart->edits.end());
     }
 }
 
@@ -82,30 +84,30 @@ void tryFixes(RunReport& report, const ModuleTree& tree, const Plan& plan,
         const Edits tried = allEdits(report);
         Plan edited = plan;
         edited.append(rulesOf(tried));
-        const RunReport trial = run(edited);
+        const RunReport rerun = run(edited);
 
         for (Finding& finding : report.findings) {
-            const Finding* remaining = finding.edits.empty() ? nullptr : twinIn(trial, finding);
+            const Finding* remaining = finding.edits.empty() ? nullptr : sameFindingIn(rerun, finding);
             if (remaining && attempt < kAttempts - (finding.severity == Severity::Error ? 0 : 1))
                 escalate(finding, *remaining, attempt, tree, resolution);
             else if (remaining)
                 finding.edits.clear();
         }
         if (attempt < kAttempts)
-            adoptHiddenErrors(report, trial);
+            adoptHiddenErrors(report, rerun);
         if (allEdits(report) != tried)
             continue;
 
         for (Finding& finding : report.findings)
-            finding.fix = twinIn(trial, finding) ? std::vector<Rule>() : rulesOf(finding.edits);
+            finding.fix = sameFindingIn(rerun, finding) ? std::vector<Rule>() : rulesOf(finding.edits);
         const auto isFixed = [](const Finding& finding) { return !finding.fix.empty(); };
         if (std::any_of(report.findings.begin(), report.findings.end(), isFixed))
             report.fix = {rulesOf(tried),
-                          trial.error(),
-                          !trial.firstError(),
+                          rerun.error(),
+                          !rerun.firstError(),
                           sumPerModule(tree, resolve(edited, tree))[ModuleTree::kRoot].allBytes(),
                           false,
-                          trial.outputs};
+                          rerun.outputs};
         return;
     }
 }

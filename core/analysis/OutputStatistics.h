@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/analysis/MeasuredPass.h"
+#include "core/report/RunReport.h"
+
+namespace halfwise {
+
+/// An output whose relative error, or share of changed values, exceeds this is reported.
+constexpr double kDoubtfulOutputError = 0.1;
+
+/// Sums up each of a model's outputs over the batches of a run.
+class OutputStatistics
+{
+public:
+    struct Output {
+        OutputReport report;
+        std::optional<IntegerDifference> integers; ///< Present for an integer or boolean output.
+        std::optional<double> finiteError;         ///< The worst error in the batches without new inf or NaN.
+        std::string reshaped;                      ///< A clause on how the shape differs from the reference's.
+        std::uint64_t values = 0;
+    };
+
+    void add(const MeasuredPass& pass);
+
+    const std::vector<Output>& all() const { return m_outputs; }
+    std::vector<OutputReport> outputs() const;
+    /// Returns how an integer or boolean output differs from the reference's so far, or null for any other output.
+    const IntegerDifference* integersOf(const std::string& name) const;
+
+private:
+    std::vector<Output> m_outputs;
+};
+
+} // namespace halfwise

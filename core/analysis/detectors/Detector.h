@@ -1,0 +1,84 @@
+#pragma once
+
+// To add a kind of finding to forward runs:
+// 1. Give it an enumerator and a row in core/report/FindingKind.h.
+// 2. Write a `Detector` and its factory in a new file of this folder. PathChangedDetector.cpp is the shortest example.
+// 3. Register the factory with one line in the constructor of `Analysis`.
+// Training runs pass each forward pass through the same detectors. A kind that arises in the backward pass or in the
+// optimiser needs instead a method of `TrainingFindings`, and a call of it in `TrainingAnalysis`.
+
+#include "core/analysis/ErrorGrowth.h"
+#include "core/analysis/FindingLog.h"
+#include "core/analysis/OutputStatistics.h"
+#include "core/analysis/fixes/FixAdvisor.h"
+
+namespace halfwise {
+
+/// What the detectors of one run share: the model, the plan, the totals of the outputs and the findings so far.
+struct RunContext {
+    const ModuleTree& tree;
+    const Resolution& resolution;
+    /// For each of the tree's tensors, the number of finite values that its conversion made infinite.
+    const std::vector<std::uint64_t>& weightOverflows;
+    const OutputStatistics& outputs;
+    FindingLog& log;
+
+    const std::string& pathOf(std::size_t module) const { return tree.modules()[module].path; }
+};
+
+/// What is known so far about the results of one step of a pass.
+struct StepState {
+    bool inheritsError = false; ///< True if an operand descends from an error, so that a bad result is no new cause.
+    bool madeError = false;     ///< True if a finding says that the step made inf or NaN that does harm.
+    bool isExplained = false;   ///< True if a finding accounts for the distance of the results from the reference.
+};
+
+/// A step at which a pass goes wrong, and whose cause may lie earlier in the pass.
+struct Symptom {
+    std::size_t step;
+    double error;                   ///< A relative error, a share of changed choices, or infinity for inf and NaN.
+    bool isNotable = true;          ///< False for a slight change, until a detector finds that it does harm.
+    std::set<std::size_t> affected; ///< The later steps whose error this symptom would account for.
+    /// Set once a detector has reported an earlier cause: the edits that remove that cause.
+    std::optional<Edits> causeEdits;
+};
+
+/// What the detectors share while they inspect the pass over one batch.
+struct PassContext : RunContext {
+    const MeasuredPass& pass;
+    const std::set<std::size_t>& harmlessCalls; ///< The module calls that overflow and still give the right result.
+    const ErrorsWithin& errorsWithin;
+    const ErrorsFromInput& errorsFromInput;
+    std::vector<StepState> states; ///< The state of each step of the pass.
+    std::vector<Symptom> symptoms;
+
+    FixAdvisor advisor() const { return {tree, resolution, pass}; }
+    /// Records a warning at a step with the edits that should remove it, and returns the finding. If the finding was
+    /// first seen in another module, it keeps that module's message.
+    Finding& warn(FindingKind kind, std::size_t index, std::uint64_t count, std::string message, Edits edits);
+    /// If a step is the cast on entering the model, adds to `finding` the inputs that `isCause` accepts and their
+    /// fixes.
+    void blameInputs(std::size_t index, Finding& finding, bool (*isCause)(const InputCast&)) const;
+};
+
+/// Finds one kind of finding in the measurements of a run. A detector lives for one run, and overrides the hooks that
+/// it needs. Each hook is called on all detectors in the order of their registration, before the next hook.
+class Detector
+{
+public:
+    virtual ~Detector() = default;
+
+    /// Inspects one step of a pass. The steps come in the order of execution.
+    virtual void inspectStep(PassContext& /*context*/, std::size_t /*index*/) {}
+    /// Adds to `context.symptoms` what a later detector may be able to trace to an earlier cause.
+    virtual void findSymptoms(PassContext& /*context*/) {}
+    /// Reports what only shows in a pass as a whole, once all its symptoms are known.
+    virtual void inspectPass(PassContext& /*context*/) {}
+    /// Reports what can only be judged over all batches.
+    virtual void finish(RunContext& /*context*/) {}
+};
+
+/// Names what acts in a finding, to begin a sentence: its operator, a boundary's cast, or the cast of some inputs.
+std::string actorOf(const Finding& finding);
+
+} // namespace halfwise

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/analysis/MeasuredPass.h"
+#include "core/plan/Edit.h"
+
+namespace halfwise {
+
+/// Proposes the plan edits that should remove a finding, from the program and one pass's measurements. It runs nothing.
+class FixAdvisor
+{
+public:
+    FixAdvisor(const ModuleTree& tree, const Resolution& resolution, const MeasuredPass& pass)
+        : m_tree(tree), m_resolution(resolution), m_pass(pass)
+    {
+    }
+
+    /// Moves every module that carries a step's overflowing values to a wider dtype. Moving only the step's own module
+    /// would not help, since its result would overflow in the cast back.
+    Edits forOverflow(std::size_t step) const;
+    /// Moves every module that carries a step's vanishing values to a wider dtype.
+    Edits forUnderflow(std::size_t step) const;
+    /// Returns the edits with which PyTorch accepts a step that needed a repair.
+    Edits forRepair(std::size_t step, const Repair& repair) const;
+    /// Moves the modules that compute the scores behind a step's choice to a wider dtype.
+    Edits forChoice(std::size_t step) const;
+    /// Keeps an input in a wider dtype, with the modules on its way to `step`, at which its rounding does harm.
+    Edits forInput(const InputCast& cast, std::optional<std::size_t> step) const;
+    /// Moves a step's module, without its children, to a wider dtype.
+    Edits forOwnCode(std::size_t step) const;
+
+private:
+    using IsOutOfRange = std::function<bool(const Statistics&)>;
+
+    Edits movePathToWiderDType(std::size_t step, const IsOutOfRange& isOutOfRange) const;
+    /// Returns the modules that make, use or hand on the out-of-range values around the reference's step `start`.
+    std::set<std::size_t> carriers(std::size_t start, const IsOutOfRange& isOutOfRange) const;
+    void moveToWiderDType(std::size_t module, DType narrow, Edits& edits) const;
+
+    const ModuleTree& m_tree;
+    const Resolution& m_resolution;
+    const MeasuredPass& m_pass;
+};
+
+} // namespace halfwise

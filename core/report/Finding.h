@@ -1,0 +1,67 @@
+#pragma once
+
+#include "core/plan/Edit.h"
+#include "core/report/FindingKind.h"
+
+namespace halfwise {
+
+/// How bad a finding is, from worst to mildest. An error makes a plan unsafe.
+enum class Severity { Error, Warning, Note };
+
+std::string_view severityName(Severity severity);
+
+/// The three parts of a training step.
+enum class Phase { Forward, Backward, Optimizer };
+
+/// The step and the phase of a training run at which something first happened.
+struct Moment {
+    std::size_t step = 0;
+    Phase phase = Phase::Forward;
+
+    auto operator<=>(const Moment&) const = default; // NOLINT(modernize-use-nullptr): it misreads the comparison with 0
+};
+
+/// One cause of trouble under a plan, with the place where it arises and its fix.
+struct Finding {
+    FindingKind kind = FindingKind::Overflow;
+    Severity severity = Severity::Error;
+    std::string module;
+    std::string op;
+    std::uint64_t count = 0; ///< The number of values affected, summed over batches.
+    std::string source;
+    std::string message;
+    std::vector<std::string> alsoIn; ///< Later modules in which the same source line has the same effect.
+    std::string device;              ///< "cuda" or "cpu" if the finding holds on that device alone.
+    std::vector<Rule> fix;           ///< The rules that removed the finding when they were added to the plan.
+    Edits edits;                     ///< The proposed edits, which become `fix` once a run has confirmed them.
+    std::optional<Moment> moment;    ///< Set only in a training run.
+    std::string code;                ///< The statement at `source`, if the capture holds it.
+    std::string replacement;         ///< For a repair, the statement rewritten so that PyTorch accepts it.
+    std::vector<std::string> inputs; ///< The model's inputs whose cast causes the finding.
+
+    /// Returns `module` followed by `alsoIn`.
+    std::vector<std::string> modules() const;
+    /// Adds a module to `alsoIn`, unless the finding names it already.
+    void addModule(const std::string& path);
+    /// Describes the finding in a few lower-case words, such as "values vanish in fc".
+    std::string gist() const;
+    /// Returns a sentence on `alsoIn`, with a space before it, or an empty string if there are no such modules.
+    std::string alsoInSentence() const;
+};
+HALFWISE_DECLARE_JSON(Finding);
+
+/// Returns a finding's JSON with its proposed edits, which only go from the engine to its client.
+OrderedJson toEngineJson(const Finding& finding);
+
+/// Returns the first finding that is an error, or null.
+const Finding* firstErrorIn(const std::vector<Finding>& findings);
+/// Returns the first finding whose kind has the given role, or null.
+const Finding* firstWithRole(const std::vector<Finding>& findings, FindingKindInfo::Role role);
+
+/// A finding that a run in fp32 or fp64 predicts for a run in the half dtype `dtype`.
+struct Prediction {
+    DType dtype = DType::Fp16;
+    Finding finding;
+};
+
+} // namespace halfwise

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "core/base/Json.h"
+#include "core/numeric/DType.h"
+#include "core/numeric/ExponentHistogram.h"
+
+namespace halfwise {
+
+/// The magnitudes of the finite, non-zero results that a module has in one dtype.
+struct DTypeRange {
+    DType dtype = DType::Fp32;
+    double absMin = 0;
+    double absMax = 0;
+    double rms = 0;
+};
+
+/// What a run measured in one module. Ranges and counts cover its own operations and boundary casts, not its children.
+struct ModuleReport {
+    std::string path;
+    std::string type;
+    DType dtype = DType::Fp32;
+    std::optional<std::size_t> order; ///< The module's rank in the order of execution, if it made any result.
+    std::optional<double> absMax;
+    std::optional<double> absMin; ///< The least magnitude that is not zero.
+    std::optional<double> rms;
+    std::optional<double> referenceAbsMax;
+    std::uint64_t infinities = 0; ///< The infinite results, whether made here or inherited.
+    std::uint64_t nans = 0;
+    std::uint64_t overflow = 0;           ///< The values that this module made infinite.
+    std::uint64_t underflow = 0;          ///< The values that this module flushed to zero.
+    std::optional<double> error;          ///< The relative distance of the module's results from the reference's.
+    std::optional<double> ownError;       ///< The error when arguments and children's results come from the reference.
+    std::optional<double> inheritedError; ///< The relative distance of the module's arguments from the reference's.
+    std::optional<double> peak;           ///< `absMax` without masks and results in a wider dtype than the module's.
+    /// How many times larger the module's results could be, each in its own dtype and leaving out masks. It is 0 after
+    /// an overflow.
+    std::optional<double> headroom;
+    std::uint64_t values = 0;
+    ExponentHistogram exponents; ///< The histogram of the results, if the run was asked for details.
+    /// A range for each dtype that the module has results in, which autocast and its own casts may make several.
+    std::vector<DTypeRange> ranges;
+
+    /// Returns the dtype of the module's largest result, whose limits are the ones to compare `absMax` with.
+    DType dtypeOfLargest() const;
+    /// Formats `absMax` for a table, with its dtype if that is not the module's: "1.2e9 in fp32".
+    std::string largestText() const;
+};
+HALFWISE_DECLARE_JSON(ModuleReport);
+
+/// What a run measured at one call of an operator, or at the casts of one module boundary, over all batches.
+struct OperationReport {
+    std::string module;
+    std::string op;
+    std::string source;
+    std::string code; ///< The statement at `source`, if the capture holds it.
+    DType dtype = DType::Fp32;
+    std::uint64_t values = 0;
+    std::optional<double> absMax;
+    std::optional<double> referenceAbsMax;
+    std::uint64_t infinities = 0;
+    std::uint64_t nans = 0;
+    std::uint64_t overflow = 0;
+    std::uint64_t underflow = 0;
+
+    /// Returns the source location and the statement on one line, such as "model.py:12  x = x + y".
+    std::string line() const;
+};
+HALFWISE_DECLARE_JSON(OperationReport);
+
+} // namespace halfwise
