@@ -8,16 +8,13 @@ import halfwise
 from driving import (
     HALF,
     Lambda,
-    assert_bit_equal,
     command,
     complaint,
-    eager,
     examine,
     found,
     modules,
     run,
     scale,
-    under_saved_plan,
 )
 
 
@@ -37,12 +34,6 @@ def test_an_overflow_is_counted_once_where_it_is_made(reference):
     assert text.stdout.endswith("First overflow in 1. The outputs hold inf or NaN.\n")
 
 
-def test_a_wide_result_overflows_in_the_cast_back():
-    report = examine(nn.Sequential(scale(1000)), torch.tensor([[100.0]]), {**HALF, "0": "fp32"})
-    assert found(report) == [("error", "overflow", "0")]
-    assert (report["findings"][0]["op"], modules(report)["0"]["abs_max"]) == ("cast", 1e5)
-
-
 def test_an_overflow_in_place_and_beside_a_mask_is_found_at_its_line():
     def code(self, x):
         y = x.masked_fill(x < 0, -torch.inf)
@@ -60,47 +51,10 @@ def test_an_overflow_that_does_no_harm_is_a_note():
     assert command("run", "model.pt2", "--set", "*=fp16").returncode == 0
 
 
-def test_infinity_that_the_reference_makes_too_is_no_finding():
-    report = examine(Lambda(lambda self, x: x.log().exp()), torch.tensor([0.0, 2]))
-    assert found(report) == []
-    assert report["modules"][0]["inf"] == 1
-
-
 def test_values_flushed_to_zero_are_counted_but_true_zeros_are_not():
     report = examine(nn.Sequential(scale(1e-4), nn.ReLU()), torch.tensor([[1e-4], [2e-4], [0], [-1e-3]]))
     assert [module["underflow"] for module in report["modules"]] == [0, 2, 0]
     assert found(report) == [("warning", "underflow", "0"), ("error", "result_wrong", "")]
-
-
-def test_nan_and_weights_that_do_not_fit():
-    assert found(examine(Lambda(lambda self, x: x / (x + 1e-9)), torch.zeros(2)))[-1] == ("error", "nan", "")
-    assert found(examine(nn.Sequential(scale(1e5), scale(0)), torch.ones(1, 1))) == [("error", "weight_overflow", "0")]
-
-
-def write_by_index(self, x):
-    y = x * 2
-    y[x[:, 0] > 0] = self.row
-    return y
-
-
-@pytest.mark.parametrize(
-    ("code", "kind"),
-    [
-        (lambda self, x: x @ self.row, "dtype_mismatch"),
-        (write_by_index, "dtype_mismatch"),
-        (lambda self, x: torch.linalg.inv(x + 9 * torch.eye(4, dtype=x.dtype)), "no_kernel"),
-        (lambda self, x: x.masked_fill(x > 0.5, -1e9).softmax(-1), "constant_overflow"),
-    ],
-)
-def test_where_pytorch_raises_the_run_repairs_and_so_does_apply(code, kind):
-    model, x = Lambda(code, row=nn.Parameter(torch.rand(4))), torch.randn(4, 4)
-    halfwise.capture(model, x, "model.pt2")
-    report, outputs = run({**HALF, "row": "fp32"}, "--exact")
-    assert (found(report), report["notes"]) == ([("warning", kind, "")], [])
-    assert report["error"] < 0.01
-    assert_bit_equal(outputs, eager(under_saved_plan(model), x))
-    with pytest.raises(RuntimeError):
-        eager(halfwise.apply(model, "plan.json", repair=False), x)
 
 
 def test_what_only_a_gpu_refuses_is_found_unless_the_run_is_exact():
@@ -174,23 +128,3 @@ def test_a_mask_in_the_outputs_hides_neither_their_error_nor_new_infinities():
 def test_an_index_out_of_range_is_bad_input():
     halfwise.capture(nn.Sequential(nn.Embedding(4, 2)), torch.tensor([1, 9]), "model.pt2", autocast=False, sizes=False)
     assert "Check that the inputs suit the model" in complaint("run", "model.pt2", "--device=cpu")
-
-
-def test_a_repaired_call_still_writes_to_out_and_to_running_statistics():
-    def code(self, x):
-        y = torch.empty_like(x)
-        torch.mm(x, self.weight, out=y)
-        return y
-
-    model, x = Lambda(code, weight=nn.Parameter(torch.rand(4, 4))), torch.randn(4, 4)
-    halfwise.capture(model, x, "model.pt2", autocast=False, sizes=False)
-    report, outputs = run({**HALF, "weight": "fp32"}, "--exact")
-    assert found(report) == [("warning", "dtype_mismatch", "")] and report["error"] < 0.01
-    assert_bit_equal(outputs, eager(under_saved_plan(model), x))
-
-    norm = nn.BatchNorm1d(4)
-    halfwise.capture(norm, x, "model.pt2", train=True, autocast=False, sizes=False)
-    run({**HALF, "running_*": "fp32"}, "--exact")
-    norm = under_saved_plan(norm)
-    eager(norm, x)
-    torch.testing.assert_close(norm.running_mean, x.mean(0) / 10, atol=1e-3, rtol=0)

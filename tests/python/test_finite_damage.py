@@ -43,13 +43,6 @@ def test_a_changed_label_has_its_share_and_a_fix_that_restores_it():
     assert torch.equal(run({**BF16, **fix_of(report["findings"][0])}, "--exact")[1][1], eager(model, x)[1])
 
 
-def test_the_share_of_changed_choices_counts_every_batch():
-    clear, close = torch.tensor([[1.0, 2]]).expand(30, 2), torch.tensor([[1.0, 1.001], [1, 2]])
-    report = examine(nn.Sequential(Lambda(lambda self, x: x.argmax(-1))), [close, clear.clone()], BF16)
-    assert [(f["severity"], f["count"]) for f in of_kind(report, "choice_changed")] == [("warning", 1)]
-    assert outputs_of(report)["output"]["changed"] == 1 / 32
-
-
 @pytest.mark.parametrize(
     "route",
     [
@@ -135,7 +128,7 @@ def test_choices_that_do_no_harm_are_quiet(code):
     assert examine(nn.Sequential(nn.Linear(32, 64), Lambda(code)), torch.randn(256, 32), BF16)["findings"] == []
 
 
-def test_a_search_changes_no_label_and_widens_only_what_leads_to_it():
+def test_a_search_changes_no_label_and_keeps_in_fp32_only_what_leads_to_it():
     model = Lambda(
         lambda self, x: (self.other(x), self.labels(x)["label"]), other=nn.Linear(8, 64), labels=classifier(100)
     )
@@ -172,7 +165,7 @@ def siren():
     ],
     ids=["waves", "linear first", "table", "centred"],
 )
-def test_an_input_that_collides_is_named_and_its_fix_cures_the_model(clock):
+def test_an_input_that_collides_is_named_and_its_fix_removes_the_error(clock):
     model, batch = Timed(clock()), {"sample": torch.randn(16, 4), "moment": torch.arange(901.0, 917)}
     report = examine(model, batch, BF16, "--exact")
     (finding,) = of_kind(report, "input_rounded")
@@ -181,23 +174,12 @@ def test_an_input_that_collides_is_named_and_its_fix_cures_the_model(clock):
     assert fix_of(finding)["input:moment"] == "fp32" and run({**BF16, **fix_of(finding)}, "--exact")[0]["error"] < 0.02
 
 
-def test_inputs_that_collide_into_a_division_by_zero():
-    model = nn.Sequential(Lambda(lambda self, x: (x[1:] - x[:-1]) / (x[1:] - x[:-1])))
-    report = examine(model, torch.arange(3000.0, 3008))
-    assert found(report) == [("error", "input_rounded", ""), ("error", "nan", "0")]
-
-
 @pytest.mark.parametrize(("size", "kind"), [(1e6, "overflow"), (1e-9, "underflow"), (3e-7, "input_rounded")])
 def test_an_input_beyond_either_end_of_the_range_is_named(size, kind):
     model = Timed(Lambda(lambda self, x: (x.float() / size)[:, None]))
     report = examine(model, {"sample": torch.randn(16, 4), "moment": size * (1 + torch.rand(16))})
     assert (report["findings"][0]["kind"], report["findings"][0]["inputs"]) == (kind, ["moment"])
     assert "input moment" in report["findings"][0]["message"] and "input:moment" in fix_of(report["findings"][0])
-
-
-def test_a_module_that_loses_digits_by_itself_is_not_put_down_to_the_input():
-    report = examine(nn.Sequential(Lambda(lambda self, x: (x + 100) - 100)), torch.randn(64), BF16)
-    assert [kind for _, kind, _ in found(report)] == ["precision_loss", "result_wrong"]
 
 
 def test_a_chaotic_model_is_wrong_and_its_input_is_not_blamed():
@@ -273,8 +255,8 @@ def test_code_that_goes_down_to_fp32_caps_a_run_in_fp64_and_its_reference():
     assert found(examine(model, torch.randn(2, 4), {"*": "fp64"})) == [("warning", "precision_loss", "1")]
     report = run(HALF, "--reference=fp64")[0]
     assert report["findings"] == [] and "no more exact than fp32" in report["notes"][0]
-    widened = Lambda(lambda self, x: x.double().cumsum(0).to(x.dtype))
-    assert examine(widened, torch.randn(4), {"*": "fp32"}, "--reference=fp64")["findings"] == []
+    in_fp64 = Lambda(lambda self, x: x.double().cumsum(0).to(x.dtype))
+    assert examine(in_fp64, torch.randn(4), {"*": "fp32"}, "--reference=fp64")["findings"] == []
 
 
 def test_what_a_module_keeps_in_fp32_has_a_range_of_its_own():

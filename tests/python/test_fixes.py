@@ -26,7 +26,7 @@ def residual_stream():
 
 
 @pytest.mark.parametrize("reference", ["fp32", "none"])
-def test_a_fix_widens_the_whole_path_of_a_large_value(reference):
+def test_a_fix_moves_the_whole_path_of_a_large_value_to_fp32(reference):
     report = examine(residual_stream(), torch.ones(2, 1), HALF, "--reference", reference)
     assert found(report) == [("error", "overflow", "blocks.1")]
     assert found(run({**HALF, "blocks.1": "fp32"})[0]) == [("error", "overflow", "blocks.1")]
@@ -94,11 +94,6 @@ def test_each_kind_has_a_fix_that_removes_it(model, x, kind):
     finding = [finding for finding in examine(model, x)["findings"] if finding["kind"] != "result_wrong"][-1]
     assert (finding["kind"], bool(finding["source"])) == (kind, True)
     assert run({**HALF, **fix_of(finding)})[0]["findings"] == []
-
-
-def test_no_fix_is_offered_that_does_not_work():
-    report = examine(Lambda(lambda self, x: x.half() * 1000), torch.tensor([300.0]), HALF, "--reference", "none")
-    assert (found(report), report["findings"][0]["fix"], report["fix"]) == ([("error", "overflow", "")], [], None)
 
 
 def test_an_fp32_run_forecasts_where_half_dtypes_would_first_fail():

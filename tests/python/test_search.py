@@ -145,7 +145,7 @@ def test_held_out_batches_are_reported_with_the_measures_of_a_classifier():
     assert regression["loss"] and regression["held_out"] is regression["top1_agreement"] is None
 
 
-def test_a_plan_that_fails_held_out_is_widened_and_says_so():
+def test_a_plan_that_fails_held_out_gets_more_fp32_and_says_so():
     model, inputs = nn.Sequential(block(), block(1e3)), [torch.randn(4, 16), torch.randn(4, 16) * 200]
     capture(model, inputs)
     report = search("--tolerance=0.01")
