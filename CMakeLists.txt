@@ -42,9 +42,9 @@ foreach(part base numeric checkpoint plan graph export report analysis search tr
     add_subdirectory(core/${part})
 endforeach()
 add_subdirectory(gpu)
-add_subdirectory(app/protocol)
-add_subdirectory(app/client)
-add_subdirectory(app/cli)
+foreach(part protocol process sources jobs cli)
+    add_subdirectory(app/${part})
+endforeach()
 
 if(HALFWISE_PYTHON)
     include(cmake/LibTorch.cmake)

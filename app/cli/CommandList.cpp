@@ -20,9 +20,8 @@ void addWindowOptions(CLI::App& app, Arguments& arguments)
     app.add_option("RECORDS", arguments.moreRecords, "Records of training runs, to show their curves with it")
         ->check(CLI::ExistingFile.description(""))
         ->type_name("");
-    app.add_option("--weights", arguments.model.weights, "Other weights for the model in the window")
-        ->type_name("CHECKPOINT");
-    addPythonOption(app, arguments.model.python);
+    for (const char* key : {"weights", "python"})
+        addSourceOption(app, arguments.model, key);
 }
 
 void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
@@ -42,7 +41,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     require(inspect, "FILE", arguments.model.source,
             "A safetensors, torch.save, .pt2, HDF5, Keras or .npz file, or a Hugging Face folder");
     inspect.add_flag("--stats", arguments.stats, "Also scan the values, and show what fp16 and bf16 would do to them");
-    addComponentOption(inspect, arguments.model);
+    addSourceOption(inspect, arguments.model, "component");
 
     CLI::App& attach =
         add("attach", "Write a source that joins your class, checkpoint, inputs and loss", attachCommand);
@@ -55,8 +54,8 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
         add("capture", "Record a model's forward pass, weights and samples in a .pt2 file", captureCommand);
     require(capture, "SOURCE", arguments.model.source, kSourceHelp);
     require(capture, "-o,--output", arguments.output, "The .pt2 file to write");
-    addModelOptions(capture, arguments.model);
-    capture.add_flag("--train", arguments.model.train, "Dropout and batch normalisation as in training");
+    addSourceOptions(capture, arguments.model);
+    addSourceOption(capture, arguments.model, "train");
     capture.add_flag("--link-weights", arguments.linkWeights,
                      "Leave a hub model's weights in its checkpoint; PyTorch cannot load such a capture");
 
@@ -78,8 +77,8 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     CLI::App& bench = add("bench", "Measure time and memory in plain PyTorch, beside fp32 and autocast", benchCommand);
     require(bench, "SOURCE", arguments.model.source, kSourceHelp);
     addPlanOptions(bench, arguments);
-    addModelOptions(bench, arguments.model);
-    addDeviceOption(bench, arguments);
+    addSourceOptions(bench, arguments.model);
+    addSettingOptions(bench, arguments, {"exact", "reference"});
     bench.add_flag("--train", arguments.training, "Measure a training step, and not inference");
     addOptimizerOptions(bench, arguments);
 
@@ -90,15 +89,15 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
         .add_option("PLANS", arguments.compared, "Plan files, projects, presets such as fp16,norms-fp32, or 'stored'")
         ->required()
         ->type_name("");
-    addModelOptions(compare, arguments.model);
-    addEngineOptions(compare, arguments);
-    addReferenceOption(compare, arguments);
+    addSourceOptions(compare, arguments.model);
+    addSettingOptions(compare, arguments);
     compare.add_flag("--measure", arguments.measure, "Also measure time and memory in plain PyTorch; needs a source");
 
     CLI::App& report = add("report", "Print what run or train recorded, with no engine", reportCommand);
     require(report, "RECORD", arguments.model.source, "A file that --record or the window wrote");
-    for (CLI::App* command : {&run, &train, &search, &report})
+    for (CLI::App* command : {&run, &train, &report})
         command->add_flag("--all", arguments.style.all, "List every module and every step");
+    search.add_flag("--all", arguments.style.all, "List every module that stays in a wider dtype");
     for (CLI::App* command : {&run, &report})
         command
             ->add_option("--operations", arguments.style.operations,
@@ -123,7 +122,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     CLI::App& doctor = add("doctor", "Show versions and devices, and test the set-up", doctorCommand);
     doctor.add_flag("--install", arguments.install,
                     "First put the engine's PyTorch into your cache: a download of some 3 GB");
-    addPythonOption(doctor, arguments.model.python);
+    addSourceOption(doctor, arguments.model, "python");
     for (CLI::App* command : {&app, &run, &train, &search, &bench, &compare, &doctor})
         addRemoteOption(*command, arguments);
 }

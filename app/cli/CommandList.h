@@ -8,9 +8,9 @@ namespace halfwise {
 
 using Command = int (*)(const Arguments&);
 
-/// Those of `halfwise` with no command.
+/// Adds the options that `halfwise` takes with no command, when it opens the window.
 void addWindowOptions(CLI::App& app, Arguments& arguments);
-/// Parsing sets `chosen`.
+/// Adds every command with its options. Parsing the command line sets `chosen` to the command that it names.
 void addCommands(CLI::App& app, Arguments& arguments, Command& chosen);
 
 } // namespace halfwise

@@ -3,18 +3,18 @@
 // Each command returns its exit status, or throws an Error that carries one.
 
 #include "app/cli/Printing.h"
-#include "app/client/Attachment.h"
-#include "app/client/Examples.h"
-#include "app/client/Opening.h"
+#include "app/sources/Attachment.h"
+#include "app/sources/Examples.h"
+#include "app/sources/Opening.h"
 #include "core/plan/Presets.h"
-#include "core/report/SearchReport.h"
+#include "core/report/SearchOptions.h"
 
 namespace halfwise {
 
 /// Everything that the command line can say. Each command reads its own part.
 struct Arguments {
     CaptureRequest model;
-    std::string engine; ///< the command that starts it, or empty for the one on this machine
+    std::string engine; ///< The command that starts a remote engine, or empty for the local one.
     std::string planFile;
     std::vector<Preset> presets;
     std::vector<std::string> rules;
@@ -28,11 +28,11 @@ struct Arguments {
     std::string record;
     std::string htmlReport;
     std::string csv;
-    std::vector<std::string> compared;    ///< plan files, projects and presets
-    std::vector<std::string> moreRecords; ///< for the window, after the first
+    std::vector<std::string> compared;    ///< The plan files, projects and presets to compare.
+    std::vector<std::string> moreRecords; ///< The records to open in the window beside MODEL.
     RunOptions run{.ownErrors = true};
     SearchGoal goal;
-    /// What the options of `train` change in a recipe.
+    /// One function for each training option that was given, which sets that option in a recipe.
     std::vector<std::function<void(Recipe&)>> recipeEdits;
     std::optional<std::uint64_t> maxShardBytes;
     PrintStyle style;
@@ -44,11 +44,11 @@ struct Arguments {
     bool measure = false;
     bool install = false;
     bool clearsCache = false;
-    bool training = false;      ///< `bench` and `convert` are about a training step
-    bool namesPipeline = false; ///< and `model` is the folder of its component
+    bool training = false;      ///< True if `bench` or `convert` is about a training step.
+    bool namesPipeline = false; ///< True if --component was given; `model` is then that component's folder.
 
-    /// The plan file, or else an example's own plan or the one that an export carries, then the presets, and then the
-    /// rules of --set. The presets wait for a tree.
+    /// Builds the plan from the plan file (or else an example's plan, or else `carried`), then the presets, and then
+    /// the rules of --set. Without a tree, the presets are left out.
     Plan plan(const ModuleTree* tree = nullptr, const Plan& carried = {}) const
     {
         const std::optional<Example> example = exampleNamed(model.source);
@@ -66,7 +66,7 @@ struct Arguments {
         return result;
     }
 
-    /// The usual one or an example's own, with the options after it.
+    /// Returns the default recipe, or an example's own, with the training options applied to it.
     Recipe recipe() const
     {
         Recipe result = exampleNamed(model.source).value_or(Example()).recipe.value_or(Recipe());
@@ -75,7 +75,7 @@ struct Arguments {
         return result;
     }
 
-    /// A bare checkpoint stands for the model whose configuration lies beside it.
+    /// Returns the model to run, which for a bare checkpoint is the model whose configuration lies beside it.
     CaptureRequest runnableModel() const { return sourceBeside(model).value_or(model); }
 };
 
@@ -91,7 +91,7 @@ int attachCommand(const Arguments& arguments);
 int reportCommand(const Arguments& arguments);
 int cacheCommand(const Arguments& arguments);
 int doctorCommand(const Arguments& arguments);
-/// Becomes halfwise-gui, and returns only by throwing.
+/// Replaces this process with halfwise-gui, and returns only by throwing.
 int windowCommand(const Arguments& arguments);
 
 } // namespace halfwise

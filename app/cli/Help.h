@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// The end of a command's --help, or with no name that of the program's.
+/// Returns the examples that end a command's --help. An empty name gives the examples of `halfwise --help`.
 std::string examplesFor(std::string_view command);
 
 } // namespace halfwise

@@ -1,13 +1,55 @@
 #include "app/cli/Options.h"
 
+#include "core/base/ByteSize.h"
 #include "core/base/Text.h"
 
 #include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
 namespace halfwise {
 namespace {
 
-constexpr const char* kSetHelp = "One set of weights in a training checkpoint, such as ema";
+/// Returns advice for CLI11 to print if the text is none of the choices, and otherwise nothing.
+std::string checkChoice(const std::vector<std::string>& choices, const std::string& typed)
+{
+    const std::size_t digits = typed.find_last_not_of("0123456789") + 1;
+    const std::string numbered = digits < typed.size() ? typed.substr(0, digits) + 'N' : typed;
+    if (std::ranges::any_of(choices, [&](const std::string& choice) { return choice == typed || choice == numbered; }))
+        return {};
+    return fmt::format("use {} or {}", fmt::join(choices.begin(), choices.end() - 1, ", "), choices.back());
+}
+
+template <class Values>
+void addOption(CLI::App& command, const Option<Values>& option, Values& values)
+{
+    if (option.flag) {
+        command.add_flag(option.name(), values.*option.flag, option.help);
+        return;
+    }
+    const auto set = [&option, &values](const std::string& typed) { option.set(values, typed); };
+    CLI::Option* added = command.add_option_function<std::string>(option.name(), set, option.help);
+    added->type_name(option.valueName);
+    if (const std::vector<std::string> choices = option.choices(); !choices.empty())
+        added->transform(lowerCase)->check([choices](const std::string& typed) { return checkChoice(choices, typed); });
+}
+
+const Option<CaptureRequest>& sourceOption(std::string_view key)
+{
+    return *std::ranges::find(kSourceOptions, key, &Option<CaptureRequest>::key);
+}
+
+std::uint64_t parseShardSize(const std::string& typed)
+{
+    if (const std::optional<std::uint64_t> bytes = parseByteSize(typed))
+        return *bytes;
+    throw badInput("--max-shard-size is '{}', which is no size. Give one such as 5GB.", typed);
+}
+
+void addVerifyOption(CLI::App& command, Arguments& arguments)
+{
+    command.add_flag("--verify", arguments.verify,
+                     "Compare an exact run with the live model in PyTorch; needs a source");
+}
 
 template <class Value>
 void addRecipeOption(CLI::App& command, Arguments& arguments, const char* name, const char* type,
@@ -21,26 +63,25 @@ void addRecipeOption(CLI::App& command, Arguments& arguments, const char* name, 
 
 } // namespace
 
-void addReferenceOption(CLI::App& command, Arguments& arguments)
+void addSettingOptions(CLI::App& command, Arguments& arguments, const std::set<std::string_view>& except)
 {
-    command
-        .add_option_function<std::string>(
-            "--reference", [&](const std::string& name) { arguments.run.reference = dtypeFromName(name); },
-            "What errors are measured against (default fp32)")
-        ->transform(CLI::IsMember({"fp32", "fp64", "none"}, CLI::ignore_case))
-        ->type_name("");
+    for (const Option<RunSettings>& option : kSettingOptions) {
+        if (!except.contains(option.key))
+            addOption(command, option, arguments.run.settings);
+    }
 }
 
-void addPythonOption(CLI::App& command, std::string& python)
+void addSourceOptions(CLI::App& command, CaptureRequest& model)
 {
-    command.add_option("--python", python, "Your own interpreter or environment, which imports the model's code")
-        ->type_name("PATH");
+    for (const Option<CaptureRequest>& option : kSourceOptions) {
+        if (option.text != &CaptureRequest::source && option.flag != &CaptureRequest::train)
+            addOption(command, option, model);
+    }
 }
 
-void addComponentOption(CLI::App& command, CaptureRequest& model)
+void addSourceOption(CLI::App& command, CaptureRequest& model, std::string_view key)
 {
-    command.add_option("--component", model.component, "The part of a diffusers pipeline, such as vae or unet")
-        ->type_name("NAME");
+    addOption(command, sourceOption(key), model);
 }
 
 void addPlanOptions(CLI::App& command, Arguments& arguments)
@@ -60,8 +101,7 @@ void addPlanOptions(CLI::App& command, Arguments& arguments)
         .add_option("--set", arguments.rules, "A rule, applied last. MATCH is GLOB, type:CLASS, own:GLOB or input:NAME")
         ->type_name("MATCH=DTYPE")
         ->allow_extra_args(false);
-    command.add_option("--autocast", arguments.autocast, "Run under torch.autocast: fp16, bf16 or none")
-        ->type_name("DTYPE");
+    command.add_option("--autocast", arguments.autocast, "Run under torch.autocast")->type_name("fp16|bf16|none");
     command
         .add_option_function<std::string>(
             "--loss-scale", [&](const std::string& text) { arguments.lossScale = LossScale::parse(text); },
@@ -71,41 +111,8 @@ void addPlanOptions(CLI::App& command, Arguments& arguments)
         "--master-weights", [&] { arguments.masterWeights = true; },
         "For training: update fp32 copies of the fp16 and bf16 parameters");
     command.add_flag_callback(
-        "--no-master-weights", [&] { arguments.masterWeights = false; }, "Overrule the plan file's");
-}
-
-void addModelOptions(CLI::App& command, CaptureRequest& model)
-{
-    command.add_option("--data", model.data, "Your samples: a text file, or a folder of images or WAV files")
-        ->type_name("PATH");
-    command
-        .add_option("--inputs", model.inputs, "Your arrays, named after the model's inputs: safetensors, .npz or HDF5")
-        ->type_name("FILE");
-    command.add_option("--weights", model.weights, "Other weights for the same model")->type_name("CHECKPOINT");
-    command.add_option("--weights-set", model.weightsSet, kSetHelp)->type_name("KEY");
-    addComponentOption(command, model);
-    addPythonOption(command, model.python);
-    command.add_flag("--trust-remote-code", model.trustRemoteCode, "Run the Python code in a model's repository");
-}
-
-void addDeviceOption(CLI::App& command, Arguments& arguments)
-{
-    const auto checkDevice = [](const std::string& name) -> std::string {
-        const bool numbered = name.starts_with("cuda:") && name.size() > 5 &&
-                              name.find_first_not_of("0123456789", 5) == std::string::npos;
-        return numbered || name == "auto" || name == "cpu" || name == "cuda" ? "" : "use auto, cpu, cuda or cuda:N";
-    };
-    command.add_option("--device", arguments.run.device, "auto (a GPU if there is one), cpu, cuda or cuda:N")
-        ->transform(lowerCase)
-        ->check(checkDevice)
-        ->type_name("DEVICE");
-}
-
-void addEngineOptions(CLI::App& command, Arguments& arguments)
-{
-    addDeviceOption(command, arguments);
-    command.add_flag("--exact", arguments.run.exact,
-                     "PyTorch's own CPU kernels; otherwise the CPU stands in for a GPU");
+        "--no-master-weights", [&] { arguments.masterWeights = false; },
+        "Use no master weights, whatever the plan file says");
 }
 
 void addRemoteOption(CLI::App& command, Arguments& arguments)
@@ -117,18 +124,11 @@ void addRemoteOption(CLI::App& command, Arguments& arguments)
         ->type_name("COMMAND");
 }
 
-void addVerifyOption(CLI::App& command, Arguments& arguments)
-{
-    command.add_flag("--verify", arguments.verify,
-                     "Compare an exact run with the live model in PyTorch; needs a source");
-}
-
 void addMeasuringOptions(CLI::App& command, Arguments& arguments)
 {
     addPlanOptions(command, arguments);
-    addModelOptions(command, arguments.model);
-    addEngineOptions(command, arguments);
-    addReferenceOption(command, arguments);
+    addSourceOptions(command, arguments.model);
+    addSettingOptions(command, arguments);
     command.add_option("--record", arguments.record, "Write every measurement to an HDF5 file")->type_name("FILE.h5");
     command.add_option("--save-plan", arguments.savePlan, "Write the plan, with its repairs and each tensor's dtype")
         ->type_name("FILE");
@@ -186,17 +186,16 @@ void addSearchOptions(CLI::App& command, Arguments& arguments)
         ->allow_extra_args(false);
     command.add_option("--plan", arguments.planFile, "A plan file, for its pins and the dtypes of what is pinned")
         ->type_name("FILE");
-    addModelOptions(command, arguments.model);
-    addEngineOptions(command, arguments);
-    addReferenceOption(command, arguments);
+    addSourceOptions(command, arguments.model);
+    addSettingOptions(command, arguments);
     addVerifyOption(command, arguments);
 }
 
 void addConvertOptions(CLI::App& command, Arguments& arguments)
 {
     addPlanOptions(command, arguments);
-    addModelOptions(command, arguments.model);
-    addEngineOptions(command, arguments);
+    addSourceOptions(command, arguments.model);
+    addSettingOptions(command, arguments, {"reference"});
     addVerifyOption(command, arguments);
     command.add_flag("--train", arguments.training, "Add the training step to NAME.py");
     addOptimizerOptions(command, arguments);
@@ -204,10 +203,9 @@ void addConvertOptions(CLI::App& command, Arguments& arguments)
     command.add_flag("--allow-damage", arguments.allowDamage,
                      "Write even if a tensor vanishes, or its entries collide");
     command
-        .add_option_function<std::uint64_t>(
-            "--max-shard-size", [&](std::uint64_t bytes) { arguments.maxShardBytes = bytes; },
+        .add_option_function<std::string>(
+            "--max-shard-size", [&](const std::string& typed) { arguments.maxShardBytes = parseShardSize(typed); },
             "Split a folder's weights into shards of at most this size, such as 5GB")
-        ->transform(CLI::AsSizeValue(true).description(""))
         ->type_name("SIZE");
 }
 
@@ -220,18 +218,19 @@ void addAttachOptions(CLI::App& command, Attachment& attachment)
             ->type_name("TEXT");
     };
     command.add_option("--weights", attachment.weights, "The checkpoint")->type_name("CHECKPOINT");
-    command.add_option("--weights-set", attachment.weightsSet, kSetHelp)->type_name("KEY");
+    command.add_option("--weights-set", attachment.weightsSet, sourceOption("weights_set").help)->type_name("KEY");
     command
         .add_option("--class", attachment.maker, "The class or the function that makes the model (default: a guess)")
         ->type_name("NAME");
-    addText("--arguments", attachment.arguments, "Its arguments in Python, which may name the checkpoint's entries");
+    addText("--arguments", attachment.arguments,
+            "The class's arguments in Python, which may name the checkpoint's entries");
     command.add_option("--method", attachment.method, "The method to call (default forward)")->type_name("NAME");
     CLI::Option* inputs =
         command.add_option("--inputs", attachment.inputs, "Your inputs: safetensors, .npz, .npy, .pt or HDF5")
             ->type_name("FILE");
-    addText("--shapes", attachment.shapes, "Or random ones, such as 'x=[8, 3, 32, 32], ids=int64[8, 16]<1000'");
+    addText("--shapes", attachment.shapes, "Random inputs, such as 'x=[8, 3, 32, 32], ids=int64[8, 16]<1000'");
     inputs->excludes("--shapes");
-    command.add_option("--batch-size", attachment.batchSize, "Of the file's inputs (default 8)")
+    command.add_option("--batch-size", attachment.batchSize, "The batch size for a file of inputs (default 8)")
         ->check(CLI::Range(1, 1'000'000).description(""))
         ->type_name("N");
     command.add_option("--targets", attachment.targets, "Your targets, unless they are in the inputs' file")
@@ -241,7 +240,7 @@ void addAttachOptions(CLI::App& command, Attachment& attachment)
     command.add_option("--loss", attachment.loss, "auto, none, or one of torch.nn.functional's, such as mse_loss")
         ->check(CLI::IsMember(losses).description(""))
         ->type_name("NAME");
-    addPythonOption(command, attachment.python);
+    command.add_option("--python", attachment.python, sourceOption("python").help)->type_name("PATH");
 }
 
 } // namespace halfwise

@@ -10,17 +10,17 @@ class App;
 
 namespace halfwise {
 
-void addReferenceOption(CLI::App& command, Arguments& arguments);
-void addPythonOption(CLI::App& command, std::string& python);
-void addComponentOption(CLI::App& command, CaptureRequest& model);
-void addModelOptions(CLI::App& command, CaptureRequest& model);
+/// Adds an option for each row of `kSettingOptions`, apart from those with the keys in `except`.
+void addSettingOptions(CLI::App& command, Arguments& arguments, const std::set<std::string_view>& except = {});
+/// Adds an option for each row of `kSourceOptions`, apart from the MODEL itself and --train.
+void addSourceOptions(CLI::App& command, CaptureRequest& model);
+/// Adds the option for the one row of `kSourceOptions` that has this key.
+void addSourceOption(CLI::App& command, CaptureRequest& model, std::string_view key);
+
 void addPlanOptions(CLI::App& command, Arguments& arguments);
-void addDeviceOption(CLI::App& command, Arguments& arguments);
-void addEngineOptions(CLI::App& command, Arguments& arguments);
 void addRemoteOption(CLI::App& command, Arguments& arguments);
-void addVerifyOption(CLI::App& command, Arguments& arguments);
 void addOptimizerOptions(CLI::App& command, Arguments& arguments);
-/// Those that `run` and `train` share.
+/// Adds the options that `run` and `train` share.
 void addMeasuringOptions(CLI::App& command, Arguments& arguments);
 void addRunOptions(CLI::App& command, Arguments& arguments);
 void addTrainOptions(CLI::App& command, Arguments& arguments);

@@ -31,7 +31,8 @@ Tone toneOf(Severity severity)
     return severity == Severity::Error ? Tone::Bad : severity == Severity::Warning ? Tone::Warning : Tone::Strong;
 }
 
-/// In the order of execution: every module, or those that overflow and then those that come closest to it.
+/// Prints modules in the order of execution: every module, or those that overflow and then those that come closest to
+/// it.
 void printModules(const RunReport& report, bool all)
 {
     std::vector<const ModuleReport*> modules;
@@ -60,7 +61,7 @@ void printModules(const RunReport& report, bool all)
                    modules.size(), measured);
 }
 
-/// Each line by itself, under a label or indented alike.
+/// Prints lines of code, with the label before the first and the same indent before the others.
 void printCode(std::string_view label, const std::string& code)
 {
     std::istringstream lines(code);
@@ -130,18 +131,18 @@ void printText(const RunReport& report, const PrintStyle& style)
                                       : Tone::Good);
 }
 
-/// Evenly spaced ones, with the last and those around the first loss that is not finite.
+/// Prints evenly spaced steps, with the last and those around the first loss that is not finite.
 void printSteps(const TrainingReport& report, bool all)
 {
     const std::size_t count = report.steps.size();
     const std::size_t stride = all ? 1 : (count + kStepsShown - 1) / kStepsShown;
-    const std::size_t spoilt = report.firstNonFiniteLoss().value_or(0);
+    const std::size_t firstNonFinite = report.firstNonFiniteLoss().value_or(0);
     const bool scales = report.options.recipe.lossScale.kind != LossScale::Kind::None;
-    Table table("rrrrrl", {"Step", "Loss", report.options.reference ? "Reference" : "", "Gradient norm",
+    Table table("rrrrrl", {"Step", "Loss", report.options.settings.reference ? "Reference" : "", "Gradient norm",
                            scales ? "Loss scale" : ""});
     for (std::size_t index = 0; index < count; ++index) {
         const StepSummary& step = report.steps[index];
-        if (index % stride == 0 || index + 1 == count || index == spoilt || index + 1 == spoilt)
+        if (index % stride == 0 || index + 1 == count || index == firstNonFinite || index + 1 == firstNonFinite)
             table.add({std::to_string(index), formatNumber(step.loss, 5),
                        step.referenceLoss ? formatNumber(*step.referenceLoss, 5) : "", formatNumber(step.gradientNorm),
                        scales ? formatNumber(step.lossScale, 8) : "", step.skipped ? "skipped" : ""});
@@ -149,7 +150,7 @@ void printSteps(const TrainingReport& report, bool all)
     table.print();
 }
 
-/// In the order of the tree: every module that has gradients, or those that lose the most.
+/// Prints modules in tree order: every module that has gradients, or those that lose the most.
 void printModules(const TrainingReport& report, bool all)
 {
     std::vector<const ModuleTotals*> modules;

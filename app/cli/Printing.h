@@ -7,11 +7,11 @@ namespace halfwise {
 
 struct PrintStyle {
     bool json = false;
-    bool all = false;       ///< every module and every step
-    std::string operations; ///< a match of the modules whose operations are listed
+    bool all = false;       ///< True to list every module and every step.
+    std::string operations; ///< Matches the modules whose operations are listed, as a rule would.
 };
 
-/// Each returns the exit status.
+// Both functions print a report to standard output, and return the exit status that it calls for.
 int printReport(RunReport report, const ModuleTree& tree, const PrintStyle& style);
 int printReport(const TrainingReport& report, const PrintStyle& style);
 

@@ -17,7 +17,7 @@
 namespace halfwise {
 namespace {
 
-/// In a terminal's cells, of which a Chinese character takes two and an accent none.
+/// Returns the width in a terminal's cells, of which a Chinese character takes two and an accent none.
 std::size_t widthOf(const std::string& text)
 {
     static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);

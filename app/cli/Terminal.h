@@ -6,10 +6,10 @@
 
 namespace halfwise {
 
-/// Shown only on a terminal, and not if NO_COLOR is set.
+/// The colour or weight of printed text. It only shows on a terminal, and not if NO_COLOR is set.
 enum class Tone { Plain, Strong, Good, Warning, Bad };
 
-/// Columns that line up. Cells are printed as text, whatever characters they hold.
+/// A table for the terminal, with columns that line up. Cells are printed as text, whatever characters they hold.
 class Table
 {
 public:
@@ -32,10 +32,10 @@ void printLines(std::FILE* stream, std::string_view text, Tone tone = Tone::Plai
 /// Makes a write to a closed pipe or beyond a size limit fail, where it would end the program, and keeps a file from
 /// taking the descriptor of a closed standard stream.
 void guardStandardStreams();
-/// Throws if anything that was printed has not arrived.
+/// Flushes standard output, and throws if any write to it has failed.
 void flushStandardOutput();
 
-/// A status line on standard error, if that is a terminal, and Ctrl-C as a request to stop.
+/// Shows progress in a status line on standard error, if that is a terminal, and turns Ctrl-C into a request to stop.
 class ProgressLine
 {
 public:

@@ -29,7 +29,7 @@ int dispatch(int argc, char** argv)
         throw badInput("{}\nSee 'halfwise {}--help'.", error.what(), named.empty() ? "" : named[0]->get_name() + " ");
     }
     arguments.namesPipeline = !arguments.model.component.empty();
-    if (arguments.engine.empty()) // a remote one looks into its own folders
+    if (arguments.engine.empty()) // a remote engine looks into its own folders
         arguments.model = withinPipeline(arguments.model);
     else if (chosen != windowCommand && !app.get_subcommands().at(0)->get_option_no_throw("--engine"))
         throw badInput("'halfwise {}' does not take --engine. Run it on the machine that has the model.",

@@ -1,6 +1,6 @@
 #pragma once
 
-// What both ends of a link to another machine need beside messages.
+// What both ends of a link to another machine need: heartbeats, and a text encoding for files.
 
 #include "core/base/Json.h"
 
@@ -10,7 +10,7 @@
 
 namespace halfwise {
 
-/// A thread that hands over a `beat` message several times within each `timeout`, for as long as it lives.
+/// Starts a thread that calls `send` with a `beat` message several times within each `timeout`, until it is destroyed.
 std::jthread startBeating(std::chrono::duration<double> timeout, std::function<void(const OrderedJson&)> send);
 
 std::string toHex(std::string_view bytes);

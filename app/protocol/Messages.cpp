@@ -18,16 +18,6 @@ struct Header {
     std::uint32_t length = 0;
 };
 
-OrderedJson requestOn(std::string_view type, const Subject& subject, const OrderedJson& options)
-{
-    OrderedJson json{{"type", type},
-                     {"model", subject.model},
-                     {"supplements", subject.supplements},
-                     {"plan", subject.plan.toJson()}};
-    json.update(options);
-    return json;
-}
-
 } // namespace
 
 std::string framed(const OrderedJson& message)
@@ -84,7 +74,8 @@ bool MessageReader::take(Json& message)
 
 std::string MessageReader::takePreamble()
 {
-    // Any version will do, so that `take` can name it. No text holds the zero bytes of its upper half.
+    // A header of any version counts, so that `take` can name it. The version's upper half is zero, which text never
+    // is.
     const auto mayBeginMessage = [](std::string_view bytes) {
         const Header header;
         const std::string_view magic(header.magic.data(), header.magic.size());
@@ -97,98 +88,6 @@ std::string MessageReader::takePreamble()
     std::string preamble = m_buffer.substr(0, length);
     m_buffer.erase(0, length);
     return preamble;
-}
-
-Subject Subject::fromRequest(const Json& request)
-{
-    return {request.at("model"), request.at("supplements"), Plan::fromJson(request.at("plan"), "The request")};
-}
-
-OrderedJson runRequest(const Subject& subject, const RunOptions& options)
-{
-    return requestOn("run", subject,
-                     {{"device", options.device},
-                      {"exact", options.exact},
-                      {"reference", options.reference ? dtypeName(*options.reference) : "none"},
-                      {"repeat", options.repeat},
-                      {"save_outputs", options.saveOutputs},
-                      {"fixes", options.fixes},
-                      {"own_errors", options.ownErrors},
-                      {"preview", options.preview},
-                      {"details", options.details}});
-}
-
-RunOptions runOptionsFrom(const Json& request)
-{
-    return {.device = request.at("device"),
-            .exact = request.at("exact"),
-            .reference = dtypeFromName(request.at("reference").get<std::string>()),
-            .repeat = request.at("repeat"),
-            .saveOutputs = request.at("save_outputs"),
-            .fixes = request.at("fixes"),
-            .ownErrors = request.at("own_errors"),
-            .preview = request.value("preview", false),
-            .details = request.value("details", false)};
-}
-
-OrderedJson trainRequest(const Subject& subject, const TrainOptions& options)
-{
-    return requestOn("train", subject, options.toJson());
-}
-
-OrderedJson searchRequest(const Subject& subject, const SearchOptions& options)
-{
-    return requestOn("search", subject, options.toJson());
-}
-
-OrderedJson checkRequest(const Subject& subject, const CheckOptions& options)
-{
-    return requestOn("check", subject,
-                     {{"device", options.device},
-                      {"exact", options.exact},
-                      {"expected_outputs", options.expectedOutputs},
-                      {"program_file", options.programFile}});
-}
-
-CheckOptions checkOptionsFrom(const Json& request)
-{
-    return {request.at("device"), request.at("exact"), request.at("expected_outputs"), request.at("program_file")};
-}
-
-OrderedJson checkReportToJson(const CheckReport& report)
-{
-    return {{"repairs", repairsToJson(report.repairs)},
-            {"difference", report.difference},
-            {"changed_branches", report.changedBranches}};
-}
-
-CheckReport checkReportFromJson(const Json& json)
-{
-    return {repairsFromJson(json.at("repairs")), json.at("difference"),
-            json.value("changed_branches", std::set<std::string>())};
-}
-
-OrderedJson engineInfoToJson(const EngineInfo& info)
-{
-    OrderedJson json{{"torch", info.torchVersion},
-                     {"torch_has_cuda", info.torchHasCuda},
-                     {"cuda_kernel", info.hasCudaKernel},
-                     {"devices", OrderedJson::array()}};
-    for (const DeviceInfo& device : info.devices)
-        json["devices"].push_back({{"name", device.name},
-                                   {"description", device.description},
-                                   {"statistics", device.statistics},
-                                   {"self_test", device.selfTestPassed}});
-    return json;
-}
-
-EngineInfo engineInfoFromJson(const Json& json)
-{
-    EngineInfo info{json.at("torch"), json.at("torch_has_cuda"), json.at("cuda_kernel"), {}};
-    for (const Json& device : json.at("devices"))
-        info.devices.push_back(
-            {device.at("name"), device.at("description"), device.at("statistics"), device.at("self_test")});
-    return info;
 }
 
 } // namespace halfwise

@@ -1,4 +1,4 @@
 halfwise_find_sources(sources)
 add_executable(halfwise-engine ${sources})
-target_link_libraries(halfwise-engine PRIVATE halfwise::engine halfwise::client)
+target_link_libraries(halfwise-engine PRIVATE halfwise::engine halfwise::jobs)
 halfwise_compile_in_groups(halfwise-engine)

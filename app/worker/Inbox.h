@@ -19,15 +19,15 @@ public:
         std::stop_token stop;
     };
 
-    /// Beats go to the descriptor `output` while a request is being answered.
+    /// Heartbeats go to the descriptor `output` while a request is being answered.
     explicit Inbox(int output) : m_output(output) {}
 
     [[noreturn]] void listen();
-    /// The request before counts as answered.
+    /// Marks the previous request as answered, and waits for the next one.
     Request next();
 
 private:
-    /// False if the client has been silent for too long.
+    /// Waits for input. Returns false if the client has been silent for too long.
     bool awaitInput() const;
     void deliver(Json message);
     void beatWhileBusy(std::chrono::duration<double> timeout);
@@ -39,7 +39,7 @@ private:
     std::deque<Request> m_requests;
     std::stop_source m_latest;
     bool m_isBusy = false;
-    std::optional<std::chrono::milliseconds> m_patience; ///< with a client on another machine
+    std::optional<std::chrono::milliseconds> m_patience; ///< How long a remote client may stay silent.
     std::jthread m_beats;
 };
 

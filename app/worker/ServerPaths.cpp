@@ -1,6 +1,6 @@
 #include "app/worker/ServerPaths.h"
 
-#include "app/client/Capture.h"
+#include "app/sources/Capture.h"
 #include "core/base/Text.h"
 
 #include <unistd.h>
@@ -65,8 +65,10 @@ CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& clie
         source = located(source.substr(0, colon + 3), client, false) + source.substr(colon + 3);
     else
         source = located(source, client, isSource(source));
-    for (std::string* path : {&request.data, &request.inputs, &request.weights})
-        *path = located(*path, client, false);
+    for (const Option<CaptureRequest>& option : kSourceOptions) {
+        if (option.isPath && option.text != &CaptureRequest::source && option.text != &CaptureRequest::python)
+            option.set(request, located(option.get(request), client, false));
+    }
     // A bare name may be a program on the PATH, whatever folder of that name there is.
     const bool isBare = request.python.find('/') == std::string::npos;
     const fs::path python = located(request.python, client, isBare);

@@ -1,21 +1,16 @@
 #pragma once
 
-// What the paths that a user has typed on one machine mean on this one.
+// Finds the files on this server that a user meant by the paths that they typed on their own machine.
 
-#include "app/client/PythonJobs.h"
+#include "app/sources/RemoteModel.h"
 
 namespace halfwise {
 
-struct ClientFolders {
-    std::string working;
-    std::string home;
-};
-
 std::string hostName();
 
-/// Each path becomes the first of these that exists here: the one that the client would mean, the same with this
-/// machine's home in the place of the client's, and the one from the engine's own folder. Throws if there is none,
-/// unless it may be a name: of a model on the hub, or of a program.
+/// Replaces each path in the request by the first of these that exists here: the path that the client would mean, that
+/// path with this machine's home folder for the client's, and the path from the engine's working folder. Throws if none
+/// exists, unless the text may be a hub id or the name of a program.
 CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& client);
 
 } // namespace halfwise

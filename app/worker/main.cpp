@@ -1,9 +1,11 @@
 // halfwise-engine: answers requests on its standard input, one at a time, until that closes.
 
-#include "app/protocol/Messages.h"
+#include "app/jobs/LocalEngine.h"
+#include "app/protocol/Link.h"
+#include "app/protocol/Requests.h"
+#include "app/sources/ScratchFile.h"
 #include "app/worker/Inbox.h"
 #include "app/worker/ModelService.h"
-#include "core/base/JsonFields.h"
 #include "core/engine/Engine.h"
 
 #include <fcntl.h>
@@ -16,7 +18,8 @@
 namespace halfwise {
 namespace {
 
-class Worker
+/// Answers requests. As a LocalEngine it serves a remote client, and computes in this process instead of a child.
+class Worker : public LocalEngine
 {
 public:
     explicit Worker(int output) : m_output(output) {}
@@ -41,59 +44,81 @@ public:
     }
 
 private:
+    Json ask(const OrderedJson& request, const Progress& progress, const PartListener& /*onPart*/) override
+    {
+        return Json(compute(Json(request), progress));
+    }
+
     OrderedJson compute(const Json& message, const Progress& progress)
     {
         if (std::optional<OrderedJson> answer = m_service.answer(message, progress))
             return std::move(*answer);
         if (message["type"] == "describe")
-            return engineInfoToJson(describeEngine());
+            return describeEngine();
         if (message["type"] == "device")
-            return resolveDevice(message.at("device"));
+            return halfwise::resolveDevice(message.at("device"));
         if (message["type"] != "run" && message["type"] != "check" && message["type"] != "train" &&
             message["type"] != "search")
             throw badInput(
                 "The engine does not know the request {}. Install the same version of Halfwise on both machines.",
                 message["type"].dump());
 
-        const Subject subject = Subject::fromRequest(message);
-        const Graph& graph = graphFor(subject, message.at("device"), progress);
+        const auto input = message.get<EngineInput>();
+        const Graph& graph = graphFor(input, message.get<RunSettings>().device, progress);
         if (message["type"] == "run")
-            return run(graph, subject.plan, runOptionsFrom(message), progress).toJson(true);
+            return answerRun(graph, input.plan, message, progress);
         m_cache.reset(); // other work needs the room
         if (message["type"] == "check")
-            return checkReportToJson(checkPlan(graph, subject.plan, checkOptionsFrom(message), progress));
-        const auto sendPart = [this](const auto& part) {
-            sendMessage(m_output, {{"type", "part"}, {"value", part.toJson()}});
-        };
+            return checkPlan(graph, input.plan, message.get<CheckOptions>(), progress);
+        const auto onPart = [this](const auto& part) { sendPart(part.toJson()); };
         if (message["type"] == "search")
-            return searchPlan(graph, subject.plan, SearchOptions::fromJson(message), progress, sendPart).toJson();
-        trainPlan(graph, subject.plan, TrainOptions::fromJson(message), progress, sendPart);
+            return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart).toJson();
+        trainPlan(graph, input.plan, message.get<TrainOptions>(), progress, onPart);
         return {};
     }
 
-    RunReport run(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress)
+    OrderedJson answerRun(const Graph& graph, const Plan& plan, const Json& message, const Progress& progress)
     {
+        auto options = message.get<RunOptions>();
+        std::optional<ScratchFile> outputs; // for a remote client, which saves them on its own machine
+        if (message.value("send_outputs", false))
+            options.saveOutputs = outputs.emplace().path();
         if (!m_cache)
             m_cache = makeRunCache();
-        const PreviewListener sendPreview = [this](const RunReport& report) {
-            sendMessage(m_output, {{"type", "part"}, {"value", report.toJson(true)}});
-        };
-        return runPlan(graph, plan, options, progress, m_cache.get(), options.preview ? sendPreview : nullptr);
+        const PreviewListener sendPreview = [this](const RunReport& report) { sendPart(report.toJson(true)); };
+        const RunReport report =
+            runPlan(graph, plan, options, progress, m_cache.get(), options.preview ? sendPreview : nullptr);
+        if (outputs)
+            sendFile(outputs->path(), progress);
+        return report.toJson(true);
     }
 
-    const Graph& graphFor(const Subject& subject, const std::string& device, const Progress& progress)
+    void sendPart(OrderedJson value) const { sendMessage(m_output, {{"type", "part"}, {"value", std::move(value)}}); }
+
+    void sendFile(const std::filesystem::path& path, const Progress& progress) const
+    {
+        constexpr std::size_t kPieceBytes = 1U << 20U;
+        const MappedFile file(path);
+        const std::string_view bytes = asText(file.bytes());
+        for (std::size_t sent = 0; sent < bytes.size(); sent += kPieceBytes) {
+            progress.report(static_cast<double>(sent) / static_cast<double>(bytes.size()), "Sending the outputs");
+            sendPart({{"file_bytes", toHex(bytes.substr(sent, kPieceBytes))}});
+        }
+    }
+
+    const Graph& graphFor(const EngineInput& input, const std::string& device, const Progress& progress)
     {
         const MappedFile* open = m_graph ? m_graph->tree->checkpoint().file.get() : nullptr;
-        if (!open || open->path() != subject.model || FileStamp::of(subject.model) != open->stamp() ||
-            m_supplements != subject.supplements) {
+        if (!open || open->path() != input.model || FileStamp::of(input.model) != open->stamp() ||
+            m_supplements != input.supplements) {
             progress.report(-1, "Reading the graph");
             m_cache.reset();
             m_graph.reset();
-            auto graph = std::make_unique<Graph>(Graph::load(subject.model, subject.supplements));
+            auto graph = std::make_unique<Graph>(Graph::load(input.model, input.supplements));
             graph->verify(progress);
             chooseForms(*graph, device, progress);
             m_graph = std::move(graph);
-            m_supplements = subject.supplements;
+            m_supplements = input.supplements;
         }
         return *m_graph;
     }
@@ -109,8 +134,7 @@ private:
     }
 
     int m_output;
-    ModelService m_service{
-        m_output, [this](const Json& request, const Progress& progress) { return Json(compute(request, progress)); }};
+    ModelService m_service{*this};
     std::unique_ptr<Graph> m_graph; ///< kept from one run to the next
     std::shared_ptr<RunCache> m_cache;
     std::vector<std::string> m_supplements;

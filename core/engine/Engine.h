@@ -12,7 +12,8 @@
 
 namespace halfwise {
 
-/// What the runs of one graph keep for each other, within a memory budget. The graph must outlive it.
+/// Converted weights and reference passes that runs of one graph share, within a memory budget. The graph must outlive
+/// the cache.
 class RunCache;
 std::shared_ptr<RunCache> makeRunCache();
 
@@ -20,24 +21,24 @@ std::shared_ptr<RunCache> makeRunCache();
 RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
                   RunCache* cache = nullptr, const PreviewListener& listener = {});
 
-/// Trains a copy of the weights under the plan, beside the reference. The listener hears of each step as it ends.
+/// Trains a copy of the weights under the plan, beside the reference. The listener is called after each step.
 void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
                const StepListener& listener);
 
-/// Finds the plan that serves the goal best, leaving what `start` pins. The listener hears of each plan that is run.
+/// Finds the plan that best meets the goal, and keeps what `start` pins. The listener receives each plan that is run.
 SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
                         const CandidateListener& listener);
 
-/// Runs the plan without measuring anything, for its repairs and for whatever else the options ask.
+/// Runs the plan without taking statistics, to find its repairs, compare its outputs or write its program.
 CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress);
 
-/// Gives each batch that was never traced the form whose branches it takes. Throws if it fits none.
+/// Assigns each untraced batch to the traced form of the graph whose branches it takes. Throws if a batch fits none.
 void chooseForms(Graph& graph, const std::string& device, const Progress& progress);
 
-/// The device that a name such as "auto" stands for.
+/// Returns the device that a name such as "auto" stands for.
 std::string resolveDevice(const std::string& name);
 
-/// Versions and devices, each device after a self-test.
+/// Returns the version of PyTorch and the devices, after running a self-test on each device.
 EngineInfo describeEngine();
 
 } // namespace halfwise

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/OptionTable.h"
 #include "core/plan/Plan.h"
 
 #include <set>
@@ -8,53 +9,79 @@
 
 namespace halfwise {
 
-struct RunOptions {
+/// The user's choices that every job shares, and on which its results depend. The value travels unchanged from the
+/// command line or the window to the engine, and projects save it. Each member has a row in `kSettingOptions`.
+struct RunSettings {
     std::string device = "auto"; ///< "auto", "cpu", "cuda" or "cuda:N"
-    bool exact = false;          ///< PyTorch's own kernels and rules on a CPU, which otherwise stands in for a GPU
-    std::optional<DType> reference = DType::Fp32;
-    int repeat = 0;          ///< further passes to time
-    std::string saveOutputs; ///< an absolute path for the first batch's outputs, or empty
-    bool fixes = true;       ///< whether to look for plan edits that remove the findings, which takes further runs
-    bool ownErrors = false;  ///< whether to measure each module on clean inputs too, which takes one more pass
-    bool preview = false;    ///< whether to send what the plots show ahead of the findings
-    bool details = false;    ///< whether to report each operation, and each module's histogram of exponents
+    bool exact = false;          ///< True to use PyTorch's own CPU kernels and rules; otherwise a CPU imitates a GPU.
+    std::optional<DType> reference = DType::Fp32; ///< The dtype of the pass that errors are measured against.
 
-    /// For a run that only has to give its figures and findings.
-    RunOptions bare() const { return {.device = device, .exact = exact, .reference = reference, .fixes = false}; }
-    /// Whether a plan gives the same figures under both.
-    bool runsLike(const RunOptions& other) const
-    {
-        return device == other.device && exact == other.exact && reference == other.reference;
-    }
+    bool operator==(const RunSettings&) const = default;
+};
+HALFWISE_DECLARE_JSON(RunSettings);
+
+inline constexpr Option<RunSettings> kSettingOptions[] = {
+    {.key = "device",
+     .valueName = "auto|cpu|cuda|cuda:N",
+     .help = "Where the model runs; auto takes a GPU if there is one",
+     .text = &RunSettings::device},
+    {.key = "exact",
+     .help = "PyTorch's own CPU kernels; otherwise the CPU stands in for a GPU",
+     .flag = &RunSettings::exact},
+    {.key = "reference",
+     .valueName = "fp32|fp64|none",
+     .help = "What errors are measured against (default fp32)",
+     .format =
+         [](const RunSettings& from) { return std::string(from.reference ? dtypeName(*from.reference) : "none"); },
+     .parse =
+         [](RunSettings& to, const std::string& name) {
+             to.reference = name == "none" ? std::nullopt : std::optional(parsePlanDType(name));
+         }},
 };
 
-/// For a pass that measures nothing. The paths are absolute, or empty for what is not wanted.
+/// What a run of forward passes measures and writes.
+struct RunOptions {
+    RunSettings settings;
+    int repeat = 0;          ///< The number of further passes to time.
+    std::string saveOutputs; ///< The file for the first batch's outputs, or empty to save none.
+    bool fixes = true;       ///< True to look for edits that remove the findings, which takes further runs.
+    bool ownErrors = false;  ///< True to measure each module on the reference's inputs too, which takes one more pass.
+    bool preview = false;    ///< True to send the figures for the plots ahead of the findings.
+    bool details = false;    ///< True to report each operation, and each module's histogram of exponents.
+};
+HALFWISE_DECLARE_JSON(RunOptions);
+
+/// What a check does beside finding a plan's repairs. A check runs the plan and takes no statistics.
 struct CheckOptions {
-    std::string device = "auto";
-    bool exact = false;
-    std::string expectedOutputs; ///< a safetensors file with output i of batch b as "b/i", to compare with
-    std::string programFile;     ///< where to write the first batch's program
+    RunSettings settings;
+    /// The absolute path of a safetensors file to compare with, which holds output i of batch b as "b/i", or empty.
+    std::string expectedOutputs;
+    std::string programFile; ///< The absolute path to write the first batch's program to, or empty.
 };
+HALFWISE_DECLARE_JSON(CheckOptions);
 
 struct CheckReport {
     std::vector<PlanRepair> repairs;
-    std::string difference;                ///< the first from the expected outputs, if there is one
-    std::set<std::string> changedBranches; ///< the lines at which the plan makes a condition fall the other way
+    std::string difference; ///< Describes the first output that differs from the expected one, if any.
+    std::set<std::string>
+        changedBranches; ///< The source lines at which the plan takes another branch than the capture.
 };
+HALFWISE_DECLARE_JSON(CheckReport);
 
 struct DeviceInfo {
-    std::string name; ///< as --device takes it
+    std::string name; ///< The name that --device takes, such as "cuda:0".
     std::string description;
-    std::string statistics; ///< what computes the statistics there
+    std::string statistics; ///< Names the code that computes statistics on the device, such as "CUDA kernel".
     bool selfTestPassed = false;
 };
 
-/// What the engine says about itself.
+/// The engine's PyTorch and the devices that it can use.
 struct EngineInfo {
     std::string torchVersion;
     bool torchHasCuda = false;
     bool hasCudaKernel = false;
     std::vector<DeviceInfo> devices;
 };
+HALFWISE_DECLARE_JSON(EngineInfo);
 
 } // namespace halfwise

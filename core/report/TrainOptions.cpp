@@ -1,7 +1,7 @@
 #include "core/report/TrainOptions.h"
 
 #include "core/base/Error.h"
-#include "core/base/JsonFields.h"
+#include "core/base/JsonInline.h"
 #include "core/base/Text.h"
 
 namespace halfwise {
@@ -36,42 +36,40 @@ std::size_t parseSteps(std::string_view text)
 
 double parseLearningRate(std::string_view text)
 {
-    constexpr double kLargestRate = 1e30; // what AdamW makes of it must still fit fp32
+    constexpr double kLargestRate = 1e30; // AdamW's step size must still fit fp32
     const std::optional<double> rate = parseNumber(text);
     if (!rate || !(*rate >= 0 && *rate <= kLargestRate))
         throw badInput("'{}' is no learning rate. Use a number from 0 to 1e30, such as 5e-5.", text);
     return *rate;
 }
 
-OrderedJson Recipe::toJson() const
+// NOLINTBEGIN(readability-identifier-naming): the JSON library looks for these names
+
+void to_json(OrderedJson& json, OptimizerKind value)
 {
-    return {{"steps", steps},
-            {"optimizer", optimizerKey(optimizer)},
-            {"lr", learningRate},
-            {"loss_scale", lossScale.text()},
-            {"master_weights", masterWeights}};
+    json = optimizerKey(value);
 }
 
-Recipe Recipe::fromJson(const Json& json)
+void from_json(const Json& json, OptimizerKind& value)
 {
-    const Recipe usual;
-    return {json.value("steps", usual.steps),
-            parseOptimizer(json.value("optimizer", std::string(optimizerKey(usual.optimizer)))),
-            json.value("lr", usual.learningRate), LossScale::parse(json.value("loss_scale", usual.lossScale.text())),
-            json.value("master_weights", usual.masterWeights)};
+    value = parseOptimizer(json.get<std::string>());
 }
 
-OrderedJson TrainOptions::toJson() const
+void to_json(OrderedJson& json, const LossScale& value)
 {
-    OrderedJson json{{"device", device}, {"exact", exact}, {"reference", reference ? dtypeName(*reference) : "none"}};
-    json.update(recipe.toJson());
-    return json;
+    json = value.text();
 }
 
-TrainOptions TrainOptions::fromJson(const Json& json)
+void from_json(const Json& json, LossScale& value)
 {
-    return {json.at("device"), json.at("exact"), dtypeFromName(json.at("reference").get<std::string>()),
-            Recipe::fromJson(json)};
+    value = LossScale::parse(json.get<std::string>());
 }
+
+// NOLINTEND(readability-identifier-naming)
+
+// The list of examples gives only the keys that differ from the defaults.
+HALFWISE_JSON(Recipe, ("steps", steps, Defaulted), ("optimizer", optimizer, Defaulted), ("lr", learningRate, Defaulted),
+              ("loss_scale", lossScale, Defaulted), ("master_weights", masterWeights, Defaulted))
+HALFWISE_JSON(TrainOptions, (kInline, settings), (kInline, recipe))
 
 } // namespace halfwise

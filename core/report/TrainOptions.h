@@ -3,18 +3,18 @@
 #include "core/base/Json.h"
 #include "core/export/Snippet.h"
 #include "core/numeric/DType.h"
-#include "core/plan/Plan.h"
+#include "core/report/RunOptions.h"
 
 namespace halfwise {
 
 enum class OptimizerKind { AdamW, Sgd };
 
-/// As --optimizer takes it.
+/// Returns the name that --optimizer takes, such as "adamw".
 std::string_view optimizerKey(OptimizerKind kind);
-/// For a sentence.
+/// Returns the name to show in a sentence, such as "AdamW".
 std::string_view optimizerName(OptimizerKind kind);
 
-// These read what a user typed, or throw a bad-input error that says what is allowed.
+// Each of these functions reads what a user typed, or throws a bad-input error that says what is allowed.
 OptimizerKind parseOptimizer(std::string_view text);
 std::size_t parseSteps(std::string_view text);
 double parseLearningRate(std::string_view text);
@@ -29,27 +29,21 @@ struct Recipe {
     LossScale lossScale;
     bool masterWeights = false;
 
-    /// With the loss scale and the master weights of a plan, which is where they are saved.
+    /// Returns this recipe with the plan's loss scale and master weights, since a plan is where users save those.
     Recipe under(const Plan& plan) const
     {
         return {steps, optimizer, learningRate, plan.lossScale, plan.masterWeights};
     }
     SnippetOptimizer forSnippet() const { return {optimizer == OptimizerKind::Sgd, learningRate}; }
 
-    OrderedJson toJson() const;
-    /// A key that is absent keeps its default.
-    static Recipe fromJson(const Json& json);
     bool operator==(const Recipe&) const = default;
 };
+HALFWISE_DECLARE_JSON(Recipe);
 
 struct TrainOptions {
-    std::string device = "auto";
-    bool exact = false;
-    std::optional<DType> reference = DType::Fp32;
+    RunSettings settings;
     Recipe recipe;
-
-    OrderedJson toJson() const;
-    static TrainOptions fromJson(const Json& json);
 };
+HALFWISE_DECLARE_JSON(TrainOptions);
 
 } // namespace halfwise

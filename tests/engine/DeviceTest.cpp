@@ -2,7 +2,7 @@
 
 #include "core/engine/jobs/Run.h"
 
-#include "app/client/Installation.h"
+#include "app/process/Installation.h"
 #include "core/engine/device/AtenScanner.h"
 #include "core/engine/device/DeviceFailure.h"
 #include "core/engine/device/KernelScanner.h"

@@ -3,7 +3,7 @@
 #include "core/base/JsonFields.h"
 #include "core/engine/jobs/Run.h"
 
-#include "app/client/Installation.h"
+#include "app/process/Installation.h"
 #include "core/engine/jobs/Training.h"
 #include "core/engine/memory/RunCache.h"
 #include "tests/support/Fixtures.h"

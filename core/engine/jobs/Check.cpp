@@ -1,4 +1,5 @@
-// Unwatched passes: which repairs a plan needs, whether it gives PyTorch's bits, and which form a new batch takes.
+// Passes without statistics: which repairs a plan needs, whether it gives PyTorch's bits, and which form a new batch
+// takes.
 
 #include "core/engine/Engine.h"
 
@@ -13,10 +14,10 @@ namespace halfwise {
 namespace {
 
 /// Notes the repairs and the branches, and scans nothing.
-class Bystander : public StepObserver
+class CheckObserver : public StepObserver
 {
 public:
-    Bystander(const Program& program, const ModuleTree& tree, std::vector<PlanRepair>& repairs)
+    CheckObserver(const Program& program, const ModuleTree& tree, std::vector<PlanRepair>& repairs)
         : m_program(program), m_tree(tree), m_repairs(repairs)
     {
     }
@@ -45,7 +46,7 @@ private:
     std::vector<PlanRepair>& m_repairs;
 };
 
-/// Empty if the two hold the same values, where NaN equals NaN.
+/// Describes how two tensors differ, or returns an empty text if they are equal. NaN equals NaN.
 std::string differenceOf(const at::Tensor& output, const at::Tensor& wanted)
 {
     const at::Tensor got = dense(output.is_complex() ? at::view_as_real(output.resolve_conj()) : output).cpu();
@@ -75,19 +76,19 @@ std::string differenceOf(const std::vector<at::Tensor>& outputs, const Checkpoin
     return {};
 }
 
-/// The line of the first branch that the batch does not take as its form did, if there is one.
+/// Returns the line of the first branch that the batch does not take as its form did, if there is one.
 std::optional<std::string> otherBranch(PlannedModel& model, const Graph& graph, std::size_t batch,
                                        const Progress& progress)
 {
     Executor executor(model, graph, batch, progress);
     std::vector<PlanRepair> repairs;
-    Bystander bystander(executor.program(), *graph.tree, repairs);
+    CheckObserver observer(executor.program(), *graph.tree, repairs);
     for (std::size_t index = 0; index < executor.program().steps.size(); ++index) {
         const Step& step = executor.program().steps[index];
         if (step.operatorName() != Operation::kGuard)
             continue;
-        executor.runUntil(index + 1, &bystander);
-        if (!bystander.decisions.failedGuards.empty())
+        executor.runUntil(index + 1, &observer);
+        if (!observer.decisions.failedGuards.empty())
             return std::string(step.source);
     }
     return std::nullopt;
@@ -98,12 +99,12 @@ std::optional<std::string> otherBranch(PlannedModel& model, const Graph& graph, 
 CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress)
 {
     CheckReport report;
-    workAt(options.device, [&](const Workplace& place) {
+    workAt(options.settings.device, [&](const Workplace& place) {
         // An exported program must hold PyTorch's own autocast, and stays an exact run's in all but a GPU's repairs.
         const bool exports = !options.programFile.empty();
-        const Imitation imitation = options.exact || !place.device.is_cpu() ? Imitation::None
-                                    : exports                               ? Imitation::Refusals
-                                                                            : Imitation::Full;
+        const Imitation imitation = options.settings.exact || !place.device.is_cpu() ? Imitation::None
+                                    : exports                                        ? Imitation::Refusals
+                                                                                     : Imitation::Full;
         graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Converting the weights");
         WeightStore store(*graph.tree, place.device, imitation, MemoryBudget::usualLimit(place.memory));
@@ -119,14 +120,14 @@ CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& 
                             expected ? fmt::format("Verifying: batch {} of {} in the engine", batch + 1, count)
                                      : "Finding the repairs");
             Executor executor(model, graph, batch, progress);
-            Bystander bystander(executor.program(), *graph.tree, report.repairs);
-            executor.finish(&bystander);
+            CheckObserver observer(executor.program(), *graph.tree, report.repairs);
+            executor.finish(&observer);
             if (expected)
                 report.difference = differenceOf(executor.outputs(), *expected, batch);
-            for (const std::size_t guard : bystander.decisions.failedGuards)
+            for (const std::size_t guard : observer.decisions.failedGuards)
                 report.changedBranches.emplace(executor.program().steps[guard].source);
             if (exports)
-                writeProgramFile(options.programFile, graph, model, batch, bystander.decisions);
+                writeProgramFile(options.programFile, graph, model, batch, observer.decisions);
         }
         graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
     });

@@ -6,13 +6,13 @@
 
 namespace halfwise {
 
-/// What one pass found out about its steps.
+/// The repairs that a pass made and the guards that failed in it, by the index of the step.
 struct Decisions {
     std::map<std::size_t, Remedy> remedies;
     std::set<std::size_t> failedGuards;
 };
 
-/// Writes a batch's program with its converted weights, for the bridge to turn into a .pt2 file. See docs/formats.md.
+/// Writes a batch's program with its converted weights, for Python to turn into a .pt2 file. See docs/formats.md.
 void writeProgramFile(const std::filesystem::path& path, const Graph& graph, PlannedModel& model, std::size_t batch,
                       const Decisions& decisions);
 

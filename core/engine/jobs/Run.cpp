@@ -26,9 +26,10 @@ public:
     Run(const Workplace& place, const Graph& graph, const Plan& plan, const RunOptions& options,
         const Progress& progress, RunCache& cache)
         : m_place(place), m_graph(graph), m_plan(plan), m_options(options), m_progress(progress), m_cache(cache),
-          m_planned(graph, plan, place.device, place.imitation(options.exact), &cache.weights()),
+          m_planned(graph, plan, place.device, place.imitation(options.settings.exact), &cache.weights()),
           m_analysis(*graph.tree, m_planned.resolution(), m_planned.weights().overflows()),
-          m_needs(graph.batches.size()), m_isOwnReference(options.reference && m_planned.isAllIn(*options.reference))
+          m_needs(graph.batches.size()),
+          m_isOwnReference(options.settings.reference && m_planned.isAllIn(*options.settings.reference))
     {
         if (Forecast::isPossible(plan, m_planned.resolution()))
             m_forecast.emplace(graph);
@@ -38,8 +39,8 @@ public:
     {
         RunReport report;
         report.device = m_place.device.str();
-        report.exact = m_options.exact;
-        report.reference = m_options.reference;
+        report.exact = m_options.settings.exact;
+        report.reference = m_options.settings.reference;
         report.autocast = m_plan.autocast;
         report.notes = m_planned.notes(m_place.caveat);
 
@@ -80,14 +81,14 @@ private:
         const Program* program;
         BatchReport report;
         PassMeasurement steps;
-        std::shared_ptr<ReferenceResult> reference; ///< null also if the plan is its own
+        std::shared_ptr<ReferenceResult> reference; ///< Null if there is no reference, or the plan is its own.
         Counterparts counterparts;
         bool spoilsOutputs = false;
         bool awaitsOwnErrors = false;
         PassEnds ends;
     };
 
-    /// Or without them, as the options say.
+    /// Adds the operations to a report, and removes its histograms unless the options ask for details.
     RunReport withDetails(RunReport report) const
     {
         report.operations = m_log.operations();
@@ -106,7 +107,7 @@ private:
 
     Executor start(PlannedModel& model, std::size_t batch) const { return {model, m_graph, batch, m_progress}; }
 
-    /// Null unless a later run may want the record: the user's next one, or the trial of a fix.
+    /// Returns a record for the reference's values, or null if neither the user's next run nor a fix could reuse it.
     std::unique_ptr<BoundaryRecord> newRecord() const
     {
         return m_options.preview || (m_options.fixes && !m_isOwnReference) ? m_cache.newRecord() : nullptr;
@@ -114,19 +115,19 @@ private:
 
     std::optional<ReferencePass> startReference(std::size_t batch)
     {
-        if (!m_options.reference || m_isOwnReference)
+        if (!m_options.settings.reference || m_isOwnReference)
             return std::nullopt;
         if (std::shared_ptr<ReferenceResult> recorded = m_cache.reference(batch))
             return ReferencePass(std::move(recorded));
-        return ReferencePass(start(uniformModel(*m_options.reference), batch), m_place.scanner, newRecord());
+        return ReferencePass(start(uniformModel(*m_options.settings.reference), batch), m_place.scanner, newRecord());
     }
 
     /// Whether the plan's own pass is, step for step, what the reference of a later run would do.
     bool servesAsReference(std::size_t batch) const
     {
-        if (!m_isOwnReference || !m_options.reference || m_cache.reference(batch))
+        if (!m_isOwnReference || !m_options.settings.reference || m_cache.reference(batch))
             return false;
-        const DType dtype = *m_options.reference;
+        const DType dtype = *m_options.settings.reference;
         const std::vector<BatchInput>& inputs = m_graph.batches[batch].inputs;
         const auto isCast = [&](const BatchInput& input) {
             return isPlanDType(input.data.dtype) && input.data.dtype != dtype;
@@ -143,7 +144,7 @@ private:
         Executor planned = start(m_planned, batch);
         Watcher watcher(planned.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded);
         Choices choices;
-        if (m_options.reference)
+        if (m_options.settings.reference)
             watcher.recordChoicesIn(choices);
         std::unique_ptr<BoundaryRecord> record = servesAsReference(batch) ? newRecord() : nullptr;
         std::optional<ReferencePass> reference = startReference(batch);
@@ -237,7 +238,8 @@ private:
     {
         BatchReport& report = measured.report;
         const std::vector<at::Tensor>& wanted = measured.reference ? measured.reference->outputs : outputs;
-        measured.ends.outputs = measureOutputs(outputs, m_options.reference ? &wanted : nullptr, m_place.scanner);
+        measured.ends.outputs =
+            measureOutputs(outputs, m_options.settings.reference ? &wanted : nullptr, m_place.scanner);
         if (measured.ends.refusal)
             report.error = Statistics::kInfinity;
         for (const MeasuredOutput& output : measured.ends.outputs) {
@@ -246,17 +248,17 @@ private:
             const bool isAsInReference = !output.referenceIsFinite && std::isfinite(output.error.value_or(0));
             measured.spoilsOutputs = measured.spoilsOutputs || (!output.finite && !isAsInReference);
         }
-        if (!m_options.reference)
+        if (!m_options.settings.reference)
             return;
         report.referenceLoss = measured.reference ? measured.reference->loss : report.loss;
         measured.ends.spoilsLoss =
             !std::isfinite(report.loss.value_or(0)) && std::isfinite(report.referenceLoss.value_or(0));
     }
 
-    /// A plan in fp64 has a finding for the same.
+    /// Notes where the model's own code narrows an fp64 reference. For a plan in fp64, a finding reports that.
     void noteCappedReference(const MeasuredBatch& measured)
     {
-        if (m_options.reference != DType::Fp64 || !measured.reference || !m_referenceNote.empty())
+        if (m_options.settings.reference != DType::Fp64 || !measured.reference || !m_referenceNote.empty())
             return;
         const PassMeasurement& steps = measured.reference->steps;
         const auto first = std::ranges::find_if(steps, &StepMeasurement::narrowsFp64);
@@ -292,11 +294,11 @@ private:
         MeasuredPass pass{*measured.program, measured.steps};
         pass.spoilsOutputs = measured.spoilsOutputs;
         pass.ends = &measured.ends;
-        if (m_options.reference) {
+        if (m_options.settings.reference) {
             pass.referenceProgram = measured.reference ? &measured.reference->program : measured.program;
             pass.referenceSteps = measured.reference ? &measured.reference->steps : &measured.steps;
             pass.counterparts = &measured.counterparts;
-            pass.referenceDType = *m_options.reference;
+            pass.referenceDType = *m_options.settings.reference;
         }
         return pass;
     }
@@ -372,11 +374,11 @@ RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan
     RunCache own;
     RunCache& kept = cache ? *cache : own;
     const auto measure = [&](const Plan& tried, const RunOptions& how, const Progress& shown,
-                             const PreviewListener& hearer) {
+                             const PreviewListener& onPreview) {
         while (true) {
             try {
                 kept.prepare(graph, place, how);
-                return Run(place, graph, tried, how, shown, kept).measure(hearer);
+                return Run(place, graph, tried, how, shown, kept).measure(onPreview);
             } catch (const c10::OutOfMemoryError&) { // the pass itself may fit, with the weights streaming
                 if (!kept.giveUp())
                     throw;
@@ -388,16 +390,18 @@ RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan
     if (!options.fixes)
         return report;
 
-    // They keep `fixes`, so that each leaves the reference's record for the next.
-    const RunOptions forTrials{.device = options.device, .exact = options.exact, .reference = options.reference};
+    // The runs of fixes leave `fixes` on, so that each keeps the reference's results for the next.
+    const RunOptions forFixes{options.settings};
+    RunOptions withReference = forFixes;
+    withReference.settings.reference = DType::Fp32;
     const bool hadGivenUp = kept.hasGivenUp();
     const Progress trying{[&](double fraction, const std::string&) { progress.report(fraction, "Trying a fix"); },
                           progress.stop};
     try { // wider activations may not fit the device, and that must not cost the run that is already done
         // Only a reference shows how far the large values travel.
-        if (!options.reference && report.firstError())
-            adoptEdits(report, measure(plan, {options.device, options.exact}, trying, {}));
-        tryFixes(report, *graph.tree, plan, [&](const Plan& edited) { return measure(edited, forTrials, trying, {}); });
+        if (!options.settings.reference && report.firstError())
+            adoptEdits(report, measure(plan, withReference, trying, {}));
+        tryFixes(report, *graph.tree, plan, [&](const Plan& edited) { return measure(edited, forFixes, trying, {}); });
     } catch (const std::exception& error) {
         progress.throwIfCancelled();
         report.notes.push_back(
@@ -412,7 +416,7 @@ RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& option
                   RunCache* cache, const PreviewListener& listener)
 {
     RunReport report;
-    workAt(options.device,
+    workAt(options.settings.device,
            [&](const Workplace& place) { report = runPlanAt(place, graph, plan, options, progress, cache, listener); });
     return report;
 }

@@ -5,7 +5,7 @@
 
 namespace halfwise {
 
-/// `runPlan` at a workplace that is already chosen.
+/// Does the work of `runPlan` on a given device with a given scanner, which lets tests imitate a GPU.
 RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const RunOptions& options,
                     const Progress& progress, RunCache* cache = nullptr, const PreviewListener& listener = {});
 

@@ -1,4 +1,4 @@
-// The passes that a search asks for. What it makes of them is in core/report/search.
+// The passes that a search asks for. The search itself is in core/search.
 
 #include "core/engine/Engine.h"
 
@@ -40,14 +40,15 @@ class SearchPasses : public PlanEvaluator
 public:
     SearchPasses(const Workplace& place, const Graph& graph, const SearchOptions& options, const Progress& progress)
         : m_place(place), m_graph(graph), m_options(options), m_progress(progress),
-          m_store(*graph.tree, place.device, place.imitation(options.exact), MemoryBudget::usualLimit(place.memory)),
+          m_store(*graph.tree, place.device, place.imitation(options.settings.exact),
+                  MemoryBudget::usualLimit(place.memory)),
           m_passes(graph.batches.size())
     {
     }
 
     void probe(std::size_t first, std::size_t end, ErrorModel& model) override
     {
-        PlannedModel reference = convert(Plan::uniform(m_options.reference));
+        PlannedModel reference = convert(Plan::uniform(m_options.reference()));
         for (std::size_t batch = m_references.size(); batch < m_passes.size(); ++batch)
             m_references.push_back(runReference(reference, batch));
         for (std::size_t batch = first; batch < end; ++batch) {
@@ -100,7 +101,7 @@ private:
 
     PlannedModel convert(const Plan& plan)
     {
-        return {m_graph, plan, m_place.device, m_place.imitation(m_options.exact), &m_store};
+        return {m_graph, plan, m_place.device, m_place.imitation(m_options.settings.exact), &m_store};
     }
 
     Reference runReference(PlannedModel& model, std::size_t batch)
@@ -123,7 +124,7 @@ private:
             throw badInput(
                 "The outputs of batch {} hold NaN or inf even in {}, so no plan can be judged by them. Check "
                 "the inputs and the weights.",
-                batch + 1, dtypeName(m_options.reference));
+                batch + 1, dtypeName(m_options.reference()));
         for (at::Tensor& output : reference.outputs)
             output = output.cpu();
         return reference;
@@ -160,7 +161,7 @@ private:
 
         Closeness closeness{1, 0, executor.loss(), reference.loss};
         const std::vector<at::Tensor> outputs = executor.outputs();
-        std::vector<std::size_t> spoilt;
+        std::vector<std::size_t> nonFinite;
         std::vector<std::size_t> changed;
         double lossError = 0;
         const std::vector<MeasuredOutput> compared = measureOutputs(outputs, &reference.outputs, m_place.scanner);
@@ -177,7 +178,7 @@ private:
             if (output.changesIntegers() || !output.reshaped.empty())
                 changed.push_back(program.outputs[index]);
             else if (!std::isfinite(error))
-                spoilt.push_back(program.outputs[index]);
+                nonFinite.push_back(program.outputs[index]);
             if (reference.scores && reference.scores->output == index && output.reshaped.empty())
                 reference.scores->compare(outputs[index], reference.outputs[index].to(m_place.device), closeness);
         }
@@ -198,8 +199,8 @@ private:
                 closeness.error = Statistics::kInfinity;
         }
         outcome.batches[batch] = closeness;
-        outcome.faults[batch] = faultsIn(program, measured, spoilt);
-        if (!changed.empty() && spoilt.empty())
+        outcome.faults[batch] = faultsIn(program, measured, nonFinite);
+        if (!changed.empty() && nonFinite.empty())
             blameChoices(executor.compiled(), choices, reference, changed, outcome.faults[batch]);
     }
 
@@ -261,12 +262,12 @@ SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptio
                         const CandidateListener& listener)
 {
     SearchReport report;
-    workAt(options.device, [&](const Workplace& place) {
+    workAt(options.settings.device, [&](const Workplace& place) {
         graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Scanning the weights");
         SearchPasses passes(place, graph, options, progress);
         report = search(graph, start, options, passes, listener);
-        report.options.device = place.device.str();
+        report.options.settings.device = place.device.str();
         passes.addNotes(report.notes);
         graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
     });

@@ -17,14 +17,14 @@ public:
     Training(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
              const Progress& progress)
         : m_place(place), m_graph(graph), m_options(options), m_scaler(options.recipe.lossScale),
-          m_planned(place, graph, plan, place.imitation(options.exact), options.recipe, progress),
+          m_planned(place, graph, plan, place.imitation(options.settings.exact), options.recipe, progress),
           m_analysis(*graph.tree, m_planned.model().resolution(), m_planned.model().weights().overflows(),
                      options.recipe, {.device = place.device.str(), .notes = m_planned.model().notes(place.caveat)})
     {
         const bool scales = options.recipe.lossScale.kind != LossScale::Kind::None;
-        if (options.reference && (scales || !m_planned.model().isAllIn(*options.reference)))
-            m_reference.emplace(place, graph, Plan::uniform(*options.reference), place.imitation(options.exact),
-                                options.recipe, progress);
+        if (options.settings.reference && (scales || !m_planned.model().isAllIn(*options.settings.reference)))
+            m_reference.emplace(place, graph, Plan::uniform(*options.settings.reference),
+                                place.imitation(options.settings.exact), options.recipe, progress);
     }
 
     TrainingStep step(std::size_t index)
@@ -38,7 +38,7 @@ public:
         const double scale = m_scaler.scale();
         const TrainedModel::Passes own = m_planned.differentiate(
             index, scale, m_analysis.areWeightsSpoilt() ? Watcher::Looks::Never : Watcher::Looks::WhereNeeded);
-        const TrainedModel::Passes* reference = separate ? &*separate : m_options.reference ? &own : nullptr;
+        const TrainedModel::Passes* reference = separate ? &*separate : m_options.settings.reference ? &own : nullptr;
 
         StepSummary summary{.loss = own.loss, .lossScale = scale, .gradientNorm = gradientNorm(own.backward, scale)};
         MeasuredPass forward{*own.program, own.forward};
@@ -48,7 +48,7 @@ public:
             forward.referenceProgram = reference->program;
             forward.referenceSteps = &reference->forward;
             forward.counterparts = &counterparts(*own.program, *reference->program);
-            forward.referenceDType = *m_options.reference;
+            forward.referenceDType = *m_options.settings.reference;
         }
         const std::set<std::size_t> harmless = harmlessCalls(forward, index, std::isfinite(own.loss));
 
@@ -106,7 +106,7 @@ private:
     const TrainOptions& m_options;
     LossScaler m_scaler;
     TrainedModel m_planned;
-    std::optional<TrainedModel> m_reference; ///< absent also if the plan is the reference in all but name
+    std::optional<TrainedModel> m_reference; ///< Absent if there is no reference, or the plan is its own.
     TrainingAnalysis m_analysis;
     std::map<std::pair<const Program*, const Program*>, Counterparts> m_counterparts;
     std::map<std::size_t, Verdicts> m_verdicts; ///< by batch
@@ -140,7 +140,7 @@ void trainPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, c
 void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
                const StepListener& listener)
 {
-    workAt(options.device,
+    workAt(options.settings.device,
            [&](const Workplace& place) { trainPlanAt(place, graph, plan, options, progress, listener); });
 }
 

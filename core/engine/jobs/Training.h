@@ -5,7 +5,7 @@
 
 namespace halfwise {
 
-/// `trainPlan` at a workplace that is already chosen.
+/// Does the work of `trainPlan` on a given device with a given scanner, which lets tests imitate a GPU.
 void trainPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
                  const Progress& progress, const StepListener& listener);
 

@@ -1,0 +1,85 @@
+#include "app/cli/PreparedJob.h"
+
+#include "core/base/AtomicFile.h"
+#include "core/checkpoint/ModelFolder.h"
+#include "core/report/Sheets.h"
+
+namespace halfwise {
+namespace {
+
+/// A loader prefers these names to an index, so a new file would hide the weights as surely as replacing them.
+bool wouldPassForWeights(const std::filesystem::path& path)
+{
+    const std::filesystem::path name = path.filename();
+    return (name == "model.safetensors" || name == "pytorch_model.bin" ||
+            name == "diffusion_pytorch_model.safetensors") &&
+           !modelConfigIn(std::filesystem::absolute(path).parent_path()).empty();
+}
+
+} // namespace
+
+void checkOutputPaths(const Arguments& arguments, InputFiles inputs)
+{
+    inputs.add(arguments.model);
+    inputs.add(arguments.runnableModel());
+    for (const std::string& plan : arguments.compared)
+        inputs.add(plan);
+    std::map<std::filesystem::path, std::string_view> writers;
+    for (const auto& [option, path] : {std::pair<std::string_view, std::string>{"-o", arguments.output},
+                                       {"--record", arguments.record},
+                                       {"--report", arguments.htmlReport},
+                                       {"--csv", arguments.csv},
+                                       {"--save-outputs", arguments.run.saveOutputs},
+                                       {"--save-plan", arguments.savePlan}}) {
+        if (path.empty())
+            continue;
+        InputFiles read = inputs;
+        if ((option != "--save-plan" && option != "-o") ||
+            !isPlainPlan(arguments.planFile)) // a plan may replace a plan
+            read.add(arguments.planFile);
+        read.checkOutput(option, path);
+        if (wouldPassForWeights(path))
+            throw badInput("{} would write over the model in its folder, whose loader takes {} for the weights. Name "
+                           "another file.",
+                           option, path);
+        if (option == "--record")
+            Record::checkDestination(path);
+        const auto [first, isNew] =
+            writers.emplace(std::filesystem::weakly_canonical(std::filesystem::absolute(path)), option);
+        if (!isNew)
+            throw badInput("{} and {} would both write {}. Name a file for each.", first->second, option, path);
+    }
+}
+
+void saveReports(const Arguments& arguments, const HtmlReport& report)
+{
+    if (!arguments.htmlReport.empty())
+        saveHtmlReport(report, arguments.htmlReport);
+    if (!arguments.csv.empty())
+        saveText(arguments.csv, (report.run ? moduleSheet(*report.run) : stepSheet({&report.trainings.at(0)})).csv());
+}
+
+PreparedJob::PreparedJob(const Arguments& arguments, const Progress& progress)
+{
+    arguments.plan(); // refuses a damaged plan before the capture
+    checkOutputPaths(arguments);
+    const OpenModel opened = engines.at(arguments.engine).open(arguments.model, arguments.planFile.empty(), progress);
+    const Model& model = opened.model;
+    InputFiles inputs;
+    inputs.add(model, opened.tree->checkpoint());
+    checkOutputPaths(arguments, inputs);
+
+    notes = opened.notes;
+    if (model.server)
+        notes.push_back(fmt::format("The model is {} on {}.", model.source ? model.source->source : model.file.string(),
+                                    model.server->host));
+    if (opened.carried != Plan())
+        notes.emplace_back("The plan begins with the one that the model was exported with.");
+
+    input = {model, opened.tree, arguments.plan(opened.tree.get(), opened.carried)};
+    resolve(input.plan, *input.tree);
+    if (!arguments.style.operations.empty())
+        resolve({{{arguments.style.operations, DType::Fp32}}}, *input.tree);
+}
+
+} // namespace halfwise

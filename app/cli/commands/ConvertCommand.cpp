@@ -1,0 +1,91 @@
+#include "app/cli/Commands.h"
+#include "app/cli/Terminal.h"
+#include "app/jobs/ExportJob.h"
+#include "app/jobs/OpenJob.h"
+#include "core/base/JsonFields.h"
+#include "core/base/Text.h"
+
+namespace halfwise {
+
+namespace {
+
+/// Returns the export's options, and refuses what is wrong with them before a slow capture.
+ExportOptions exportOptionsOf(const Arguments& arguments)
+{
+    ExportOptions options{.settings = arguments.run.settings,
+                          .path = arguments.output,
+                          .verify = arguments.verify,
+                          .allowOverflow = arguments.allowOverflow,
+                          .allowDamage = arguments.allowDamage,
+                          .maxShardBytes = arguments.maxShardBytes,
+                          .wholePipeline = arguments.namesPipeline};
+    if (arguments.training || !arguments.recipeEdits.empty())
+        options.optimizer = arguments.recipe().forSnippet();
+    for (const std::string& path : {arguments.planFile, arguments.model.data, arguments.model.inputs})
+        options.inputs.add(path);
+    if (exportFormatOf(options.path) == ExportFormat::Folder)
+        return options;
+    // The job checks the model's own files once they are open, since weights may be converted onto themselves.
+    options.inputs.checkOutput("The export", options.path);
+    if (options.maxShardBytes)
+        throw badInput("Shards go into a folder with their index, and {} is a file. Name a folder after -o.",
+                       arguments.output);
+    return options;
+}
+
+} // namespace
+
+int convertCommand(const Arguments& arguments)
+{
+    ExportOptions options = exportOptionsOf(arguments);
+    ProgressLine line;
+    options.acceptFixedShapes = [&](const std::string& limitation) {
+        line.clear();
+        printLines(stderr, limitation);
+    };
+    const ExportFormat format = exportFormatOf(options.path);
+    const bool needsForwardPass = format == ExportFormat::Pt2 || format == ExportFormat::Python || options.verify;
+    const OpenModel opened = openToExport(arguments.model, arguments.plan(), needsForwardPass, line.progress());
+
+    Engines engines;
+    const JobInput input{opened.model, opened.tree, arguments.plan(opened.tree.get(), opened.carried)};
+    ExportResult outcome = exportJob(engines, input, options, line.progress());
+    ExportSummary& summary = outcome.summary;
+    summary.notes.insert(summary.notes.begin(), opened.notes.begin(), opened.notes.end());
+    line.clear();
+
+    if (arguments.style.json) {
+        OrderedJson json{{"output", summary.written ? OrderedJson(arguments.output) : OrderedJson()},
+                         {"tensors", summary.tensors},
+                         {"converted", summary.converted},
+                         {"bytes", summary.fileBytes},
+                         {"mixed", summary.mixed},
+                         {"verified", outcome.verification.equal},
+                         {"retraced", outcome.verification.retraced},
+                         {"repairs", outcome.repairs},
+                         {"notes", summary.notes},
+                         {"left_out", summary.leftOut},
+                         {"overflows", OrderedJson::array()},
+                         {"findings", OrderedJson::array()}};
+        for (const Finding& finding : outcome.findings)
+            json["findings"].push_back(finding.toJson());
+        for (const WeightOverflow& overflow : summary.overflows)
+            json["overflows"].push_back(
+                {{"tensor", overflow.tensor}, {"dtype", dtypeName(overflow.dtype)}, {"count", overflow.count}});
+        fmt::print("{}\n", dumpJson(json, 2));
+    }
+    if (!summary.written) {
+        std::vector<std::string> flags;
+        if (!summary.overflows.empty() && !arguments.allowOverflow)
+            flags.emplace_back("--allow-overflow");
+        if (!outcome.findings.empty() && !arguments.allowDamage)
+            flags.emplace_back("--allow-damage");
+        throw Error(Error::Kind::Unsafe,
+                    fmt::format("{}\nOr pass {}.", outcome.describe(arguments.output), listing(flags, 2)));
+    }
+    if (!arguments.style.json)
+        printLines(stdout, outcome.describe(arguments.output));
+    return 0;
+}
+
+} // namespace halfwise

@@ -1,0 +1,167 @@
+#include "app/cli/Commands.h"
+#include "app/cli/Terminal.h"
+#include "app/jobs/Engine.h"
+#include "app/process/Installation.h"
+#include "core/base/Escaping.h"
+#include "core/base/JsonFields.h"
+
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace halfwise {
+namespace {
+
+struct Checkup {
+    std::string interpreter; ///< The user's own interpreter, or empty to check Halfwise's.
+    std::string command;     ///< The command that starts a remote engine, or empty.
+    Engine& client;
+    std::optional<EngineInfo> engine;
+    Json python; ///< The versions of Python and its packages, or null if Python does not run.
+    std::vector<std::string> problems;
+    std::vector<std::string> advice;
+
+    bool isRemote() const { return !command.empty(); }
+
+    std::string pythonPath() const
+    {
+        if (!interpreter.empty())
+            return interpreter;
+        return isRemote() ? "halfwise-python" : programPath("halfwise-python").string();
+    }
+
+    /// Returns the instruction for rebuilding the engine.
+    std::string_view rebuild() const
+    {
+        return isRemote() || isServerFolder() ? "run installer/server again"
+               : isInstalled()                ? "build and install Halfwise again"
+                                              : "remove build/ and run ./run again";
+    }
+};
+
+void examineEngine(Checkup& checkup, const Progress& progress)
+{
+    const EngineInfo& engine = checkup.engine.emplace(checkup.client.describe(progress));
+    for (const DeviceInfo& device : engine.devices) {
+        if (!device.selfTestPassed)
+            checkup.problems.push_back(
+                fmt::format("The statistics are wrong on {}, so {}.", device.name, checkup.rebuild()));
+    }
+    if (!engine.torchHasCuda)
+        checkup.advice.emplace_back("This PyTorch has no CUDA. For a GPU, set HALFWISE_PYTHON to one that has.");
+    else if (engine.devices.size() == 1)
+        checkup.advice.emplace_back(
+            "No GPU was found, so the CPU stands in for one. If there is one, check 'nvidia-smi'.");
+    else if (!engine.hasCudaKernel)
+        checkup.advice.push_back(
+            fmt::format("For fast statistics on the GPU, install the CUDA Toolkit, then {}.", checkup.rebuild()));
+}
+
+void examinePython(Checkup& checkup, const Progress& progress)
+{
+    // Where a launcher has found no PyTorch for the engine, it would only say so again.
+    if ((checkup.isRemote() || (isInstalled() && checkup.interpreter.empty())) && !checkup.engine)
+        return;
+    checkup.python = checkup.client.askPython({{"type", "describe"}, {"python", checkup.interpreter}}, progress);
+    for (const auto& [package, version] : checkup.python.at("packages").items()) {
+        if (version.is_null())
+            checkup.advice.push_back(fmt::format("Some sources cannot be captured without {0}: {1} -m pip install {0}",
+                                                 package, shellWord(checkup.pythonPath())));
+    }
+    const std::string torch = checkup.python.at("torch");
+    if (!checkup.engine || torch.starts_with(checkup.engine->torchVersion))
+        return;
+    const bool isOwn = checkup.interpreter.empty();
+    (isOwn ? checkup.problems : checkup.advice)
+        .push_back(fmt::format("The engine was built for PyTorch {}, and Python has {}. {}",
+                               checkup.engine->torchVersion, torch,
+                               isOwn ? fmt::format("To mend that, {}.", checkup.rebuild())
+                                     : "That works, but --verify may find other roundings."));
+}
+
+void printCheckupAsJson(const Checkup& checkup)
+{
+    OrderedJson json{{"version", HALFWISE_VERSION},
+                     {"executable", programPath("halfwise").string()},
+                     {"python", programPath("halfwise-python").string()},
+                     {"engine", programPath("halfwise-engine").string()}};
+    if (checkup.isRemote())
+        json.update({{"engine", checkup.command}, {"host", checkup.client.host()}});
+    json.update(checkup.engine ? OrderedJson(*checkup.engine) : OrderedJson{{"devices", OrderedJson::array()}});
+    json["packages"] = checkup.python.is_null() ? OrderedJson::object() : OrderedJson(checkup.python["packages"]);
+    json["problems"] = checkup.problems;
+    json["advice"] = checkup.advice;
+    fmt::print("{}\n", dumpJson(json, 2));
+}
+
+void printCheckup(const Checkup& checkup)
+{
+    Table table("lll", {"Halfwise", HALFWISE_VERSION, programPath("halfwise")});
+    if (!checkup.client.host().empty())
+        table.add({"Server", checkup.client.host(), checkup.command});
+    if (!checkup.python.is_null()) {
+        table.add({"Python", checkup.python.at("version"), checkup.pythonPath()});
+        for (const auto& [package, version] : checkup.python["packages"].items())
+            table.add({"  " + package, version.is_null() ? "missing" : version.get<std::string>()});
+    }
+    if (checkup.engine) {
+        table.add({"Engine", "PyTorch " + checkup.engine->torchVersion,
+                   checkup.engine->hasCudaKernel ? "with the CUDA kernel" : "without the CUDA kernel"});
+        for (const DeviceInfo& device : checkup.engine->devices)
+            table.add({"  " + device.name, device.description,
+                       fmt::format("statistics: {}; self-test {}", device.statistics,
+                                   device.selfTestPassed ? "passed" : "FAILED")});
+    }
+    table.print();
+    fmt::print("\n");
+    for (const std::string& advice : checkup.advice)
+        printLines(stdout, advice);
+    for (const std::string& problem : checkup.problems)
+        printLines(stdout, "Problem: " + problem, Tone::Bad);
+    if (checkup.problems.empty())
+        printLines(stdout, "Halfwise is ready.", Tone::Good);
+}
+
+/// Runs the installer of PyTorch that a package ships. A checkout has none, since ./run has set everything up.
+void installPyTorch(const Arguments& arguments)
+{
+    if (!arguments.engine.empty() || !arguments.model.python.empty() || isServerFolder())
+        throw badInput("--install sets up Halfwise's own PyTorch on this computer. In any other environment, and on a "
+                       "server, install it with pip.");
+    if (!isInstalled())
+        return;
+    std::string script = programPath("halfwise-install-pytorch");
+    const std::array<char*, 2> words{script.data(), nullptr};
+    pid_t child = 0;
+    int status = 0;
+    if (::posix_spawn(&child, script.c_str(), nullptr, nullptr, words.data(), environ) != 0 ||
+        ::waitpid(child, &status, 0) != child || status != 0)
+        throw systemFailure(
+            "PyTorch was not installed. Mend the cause above, and run 'halfwise doctor --install' again.");
+}
+
+} // namespace
+
+int doctorCommand(const Arguments& arguments)
+{
+    if (arguments.install)
+        installPyTorch(arguments);
+    Engines engines;
+    Checkup checkup{arguments.model.python, arguments.engine, engines.at(arguments.engine)};
+    ProgressLine line;
+    for (const auto examine : {examineEngine, examinePython}) {
+        try {
+            examine(checkup, line.progress());
+        } catch (const Error& error) {
+            line.progress().throwIfCancelled();
+            checkup.problems.emplace_back(error.what());
+        }
+    }
+    if (!std::filesystem::exists(programPath("halfwise-gui")) && !isServerFolder())
+        checkup.advice.emplace_back("This build has no window. ./run installs Qt and builds it.");
+    line.clear();
+    (arguments.style.json ? printCheckupAsJson : printCheckup)(checkup);
+    return checkup.problems.empty() ? 0 : static_cast<int>(Error::Kind::System);
+}
+
+} // namespace halfwise

@@ -1,0 +1,23 @@
+#include "app/cli/PreparedJob.h"
+
+namespace halfwise {
+
+int reportCommand(const Arguments& arguments)
+{
+    checkOutputPaths(arguments);
+    const Record record(*openCheckpoint(arguments.model.source));
+    const auto& [model, tree, plan] = record.heading();
+    HtmlReport report{model, tree, plan, record.run()};
+    if (!report.run)
+        report.trainings.push_back(record.training().value());
+    if (!arguments.style.operations.empty()) {
+        if (!report.run || report.run->operations.empty())
+            throw badInput("{} lists no operations. 'halfwise run --record' writes them.", arguments.model.source);
+        resolve({{{arguments.style.operations, DType::Fp32}}}, *tree);
+    }
+    saveReports(arguments, report);
+    return report.run ? printReport(*report.run, *tree, arguments.style)
+                      : printReport(report.trainings[0], arguments.style);
+}
+
+} // namespace halfwise

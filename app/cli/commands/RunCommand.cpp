@@ -1,0 +1,26 @@
+#include "app/cli/PreparedJob.h"
+
+namespace halfwise {
+
+int runCommand(const Arguments& arguments)
+{
+    ProgressLine line;
+    PreparedJob job(arguments, line.progress());
+    const JobInput& input = job.input;
+    RunOptions options = arguments.run;
+    options.details = !arguments.record.empty() || !arguments.htmlReport.empty() || !arguments.style.operations.empty();
+    RunResult run = arguments.verify ? verifiedRunJob(job.engines, input, options, line.progress())
+                                     : runJob(job.engines, input, options, line.progress());
+    line.clear();
+
+    RunReport& report = run.report;
+    report.notes.insert(report.notes.end(), job.notes.begin(), job.notes.end());
+    if (!arguments.savePlan.empty())
+        savePlan(CheckedPlan(input.plan, report.repairs), *input.tree, arguments.savePlan);
+    if (!arguments.record.empty())
+        saveRunRecord(run, arguments.model.source, input.tree, arguments.record);
+    saveReports(arguments, {arguments.model.source, input.tree, input.plan, report});
+    return printReport(report, *input.tree, arguments.style);
+}
+
+} // namespace halfwise

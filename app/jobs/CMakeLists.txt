@@ -1,0 +1,1 @@
+halfwise_library(jobs PUBLIC halfwise::sources halfwise::training)

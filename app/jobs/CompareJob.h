@@ -1,0 +1,54 @@
+#pragma once
+
+#include "app/jobs/BenchmarkJob.h"
+#include "app/sources/Project.h"
+
+namespace halfwise {
+
+/// One plan's row in a comparison of plans.
+struct PlanFigures {
+    enum Column { Name, Size, Error, Loss, Findings, Time, Memory, ColumnCount };
+
+    struct Run {
+        std::optional<double> error; ///< The error of the worst output other than a loss.
+        std::optional<double> loss;
+        std::uint64_t errors = 0; ///< The number of findings that are errors.
+        std::uint64_t warnings = 0;
+        std::string summary;
+        std::optional<double> errorWithLoss;
+    };
+
+    std::string name;
+    std::uint64_t bytes = 0;
+    std::optional<Run> run;
+    std::optional<BenchmarkVariant> benchmark; ///< The plan's time and memory in inference.
+    bool isTimedOnCpu = false;
+    Provenance provenance;
+
+    /// Returns a row with the plan's name and size, and nothing measured. Throws if the plan does not fit the tree.
+    static PlanFigures of(const NamedPlan& named, const ModuleTree& tree);
+    void take(const RunReport& report);
+    void take(const BenchmarkReport& report);
+    std::string text(Column column) const;
+    /// Returns the row as `halfwise compare --json` prints it.
+    OrderedJson toJson() const;
+
+    static std::string heading(Column column, const std::vector<PlanFigures>& plans);
+    /// Returns the headings and then a row for each plan, without the columns that are empty for all of them.
+    static std::vector<std::vector<std::string>> table(const std::vector<PlanFigures>& plans);
+};
+
+struct CompareRequest {
+    /// The rows to fill in. Each has its plan in `provenance`, and keeps the figures that it already has.
+    std::vector<PlanFigures> plans;
+    RunSettings settings;
+    bool benchmarks = false;
+};
+
+/// Runs each plan that has no run yet and, if asked, benchmarks each that has no benchmark. The input's own plan is not
+/// used. `onFigures` receives a row each time that it gains figures.
+std::vector<PlanFigures> compareJob(Engines& engines, const JobInput& input, CompareRequest request,
+                                    const Progress& progress,
+                                    const std::function<void(const PlanFigures&)>& onFigures = {});
+
+} // namespace halfwise

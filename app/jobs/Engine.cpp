@@ -1,0 +1,103 @@
+#include "app/jobs/Engine.h"
+
+#include "app/jobs/LocalEngine.h"
+#include "app/jobs/RemoteEngine.h"
+#include "app/protocol/Requests.h"
+#include "core/base/Text.h"
+
+namespace halfwise {
+namespace {
+
+EngineInput inputFor(Engine& engine, const Model& model, const Plan& plan, const Progress& progress)
+{
+    return {std::filesystem::absolute(model.file), engine.supplementsFor(model, plan, progress), plan};
+}
+
+} // namespace
+
+RunReport Engine::run(const Model& model, const Plan& plan, RunOptions options, const Progress& progress,
+                      const PreviewListener& listener)
+{
+    options.preview = listener != nullptr;
+    if (!options.saveOutputs.empty())
+        options.saveOutputs = std::filesystem::absolute(options.saveOutputs);
+    const auto onPart = [&](const Json& part) { listener(RunReport::fromJson(part)); };
+    const Json answer = ask(makeRequest("run", inputFor(*this, model, plan, progress), options), progress, onPart);
+    return RunReport::fromJson(answer);
+}
+
+void Engine::train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
+                   const StepListener& listener)
+{
+    const std::size_t steps = options.recipe.steps;
+    std::size_t done = 0;
+    ask(makeRequest("train", inputFor(*this, model, plan, progress), options), progress, [&](const Json& part) {
+        TrainingStep step;
+        try {
+            step = TrainingStep::fromJson(part);
+            listener(step);
+        } catch (const std::exception& error) { // only a system failure ends the engine, which is still training
+            throw systemFailure("{}", error.what());
+        }
+        if (++done; progress.listener)
+            progress.listener(static_cast<double>(done) / static_cast<double>(steps),
+                              fmt::format("Trained {} of {} steps, loss {}", formatCount(done), formatCount(steps),
+                                          formatNumber(step.summary.loss, 4)));
+    });
+}
+
+SearchReport Engine::search(const Model& model, const Plan& start, const SearchOptions& options,
+                            const Progress& progress, const CandidateListener& listener)
+{
+    supplementsFor(model, {}, progress); // a search uses none, but a server checks here that the model is unchanged
+    const EngineInput input{std::filesystem::absolute(model.file), {}, start};
+    const Json answer = ask(makeRequest("search", input, options), progress, [&](const Json& part) {
+        if (listener)
+            listener(Candidate::fromJson(part));
+    });
+    return SearchReport::fromJson(answer);
+}
+
+CheckReport Engine::check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress)
+{
+    return ask(makeRequest("check", inputFor(*this, model, plan, progress), options), progress, {}).get<CheckReport>();
+}
+
+std::string Engine::resolveDevice(const std::string& device, const Progress& progress)
+{
+    return device == "cpu" ? device : ask({{"type", "device"}, {"device", device}}, progress, {}).get<std::string>();
+}
+
+EngineInfo Engine::describe(const Progress& progress)
+{
+    return ask(makeRequest("describe"), progress, {}).get<EngineInfo>();
+}
+
+Json Engine::ask(const OrderedJson& request, const Progress& progress, const PartListener& onPart)
+{
+    if (!m_process || !m_process->isRunning()) {
+        m_process.reset();
+        m_process = start(progress);
+    }
+    try {
+        return m_process->ask(request, progress, onPart);
+    } catch (const Error& error) {
+        if (error.kind() == Error::Kind::System) // a CUDA error, for one, leaves the process unusable
+            m_process.reset();
+        throw;
+    }
+}
+
+Engine& Engines::at(const std::string& command)
+{
+    if (command.empty()) {
+        if (!m_local)
+            m_local = std::make_unique<LocalEngine>();
+        return *m_local;
+    }
+    if (std::exchange(m_remoteCommand, command) != command)
+        m_remote = std::make_unique<RemoteEngine>(command);
+    return *m_remote;
+}
+
+} // namespace halfwise

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "app/process/ChildProcess.h"
+#include "app/sources/Opening.h"
+#include "core/report/SearchOptions.h"
+#include "core/report/SearchReport.h"
+#include "core/report/TrainingReport.h"
+
+#include <memory>
+
+namespace halfwise {
+
+/// A machine that opens and runs models, with halfwise-engine and Python. LocalEngine and RemoteEngine implement it.
+/// The engine's process starts when it is first needed, and again after it has died. Calls block, one at a time.
+class Engine
+{
+public:
+    Engine() = default;
+    virtual ~Engine() = default;
+    Engine(const Engine&) = delete;
+    Engine& operator=(const Engine&) = delete;
+
+    /// Returns the host name of a remote engine that has answered, and otherwise an empty text.
+    virtual std::string host() const = 0;
+    /// Opens a MODEL so that it can run here. With `carriesPlan`, the result has the plan that it was exported with.
+    virtual OpenModel open(const CaptureRequest& named, bool carriesPlan, const Progress& progress) = 0;
+    /// Opens a source that the client has already captured, and reuses that capture if the engine can read it.
+    virtual OpenModel openCaptured(const Model& captured, const Progress& progress) = 0;
+    /// Returns the files with the further traces that the plan needs, and makes those that are missing.
+    virtual std::vector<std::string> supplementsFor(const Model& model, const Plan& plan, const Progress& progress) = 0;
+    virtual bool hasLoss(const Model& model, const Progress& progress) = 0;
+    /// Compares an exact run of the plan with the live model under `halfwise.apply`. If they differ, the plan gets a
+    /// trace of its own, which later runs use, and is compared again. Throws if the model has no source.
+    virtual Verification verify(const Model& model, const Plan& plan, const RunSettings& settings,
+                                const Progress& progress) = 0;
+    /// Sends a request to the Python on the engine's machine, and returns its result.
+    virtual Json askPython(const OrderedJson& request, const Progress& progress) = 0;
+
+    RunReport run(const Model& model, const Plan& plan, RunOptions options, const Progress& progress,
+                  const PreviewListener& listener = {});
+    /// Trains the model and calls the listener after each step. Throws if the training is stopped or fails.
+    void train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
+               const StepListener& listener);
+    SearchReport search(const Model& model, const Plan& start, const SearchOptions& options, const Progress& progress,
+                        const CandidateListener& listener);
+    CheckReport check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress);
+    /// Returns the device that a name stands for, such as "cuda:0" for "auto". Throws if there is no such device.
+    std::string resolveDevice(const std::string& device, const Progress& progress);
+    EngineInfo describe(const Progress& progress);
+
+protected:
+    virtual std::unique_ptr<ChildProcess> start(const Progress& progress) = 0;
+    /// Sends a request to halfwise-engine and returns its result. docs/formats.md lists the requests.
+    virtual Json ask(const OrderedJson& request, const Progress& progress, const PartListener& onPart);
+
+private:
+    std::unique_ptr<ChildProcess> m_process;
+};
+
+/// The engines that a command or a window uses: the local one, and the remote one that was used last, which stays
+/// connected. Use them from one thread at a time.
+class Engines
+{
+public:
+    /// Returns the engine that a shell command starts, or the local engine for an empty command.
+    Engine& at(const std::string& command);
+    /// Returns the engine that opened the model.
+    Engine& of(const Model& model) { return at(model.engineCommand()); }
+
+private:
+    std::unique_ptr<Engine> m_local;
+    std::unique_ptr<Engine> m_remote;
+    std::string m_remoteCommand;
+};
+
+} // namespace halfwise

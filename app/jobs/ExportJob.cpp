@@ -1,0 +1,196 @@
+#include "app/jobs/ExportJob.h"
+
+#include "app/jobs/ExportDestination.h"
+#include "app/process/PythonProcess.h"
+#include "app/sources/ScratchFile.h"
+#include "core/analysis/WeightFindings.h"
+#include "core/base/AtomicFile.h"
+#include "core/base/JsonFields.h"
+#include "core/base/Text.h"
+#include "core/checkpoint/ModelFolder.h"
+
+namespace halfwise {
+namespace {
+
+bool holdsMoreThanWeights(const Checkpoint& checkpoint)
+{
+    return !checkpoint.otherContent.empty() || !checkpoint.sets.empty();
+}
+
+ExportSummary writeSnippet(const ModuleTree& tree, const PlanToWrite& plan, const ExportOptions& options)
+{
+    const std::string code = pythonSnippet(tree, plan, options.optimizer);
+    saveText(options.path, code);
+    return {
+        true, 0, 0, code.size(), false, {}, {"It needs nothing but PyTorch, and its first lines say how to use it."}};
+}
+
+ExportSummary writeWeights(const Model& model, const ModuleTree& tree, const PlanToWrite& plan,
+                           const ExportOptions& options, const Progress& progress)
+{
+    const std::filesystem::path& path = options.path;
+    // A capture holds the model alone, and the checkpoint that it was made from may hold more.
+    const CaptureRequest request = model.source.value_or(CaptureRequest());
+    const std::string& weights = model.weights.empty() ? request.source : model.weights;
+    const auto original = namesCheckpoint({weights}) ? openCheckpoint(weights) : nullptr;
+    const bool lendsFolder = original && model.weights.empty() && !tree.checkpoint().origin.names.empty();
+
+    FolderOptions settings{options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr};
+    if (std::error_code ignored; !lendsFolder && std::filesystem::is_directory(request.source, ignored))
+        settings.modelFolder = request.source;
+    const auto component = options.wholePipeline ? componentFolder(model, tree) : std::nullopt;
+    ExportSummary summary = exportFormatOf(path) != ExportFormat::Folder
+                                ? exportModel(tree, plan, path, options.allowOverflow, progress)
+                            : component ? exportPipeline(tree, plan, *component, path, settings, progress)
+                                        : exportFolder(tree, plan, path, settings, progress);
+    if (summary.written && tree.checkpoint().hasGraph && !model.source)
+        summary.leaveOut(tree.checkpoint().otherContent);
+    if (summary.written && original && holdsMoreThanWeights(*original))
+        summary.leaveOut(
+            {fmt::format("whatever {} holds beside the model's weights", original->path().filename().string())});
+    return summary;
+}
+
+/// Returns the plan with its repairs. If the engine fails to find them, the plan stays unchecked and `notes` says why.
+PlanToWrite withRepairs(Engines& engines, const JobInput& input, const RunSettings& settings,
+                        std::vector<std::string>& notes, const Progress& progress)
+{
+    try {
+        if (input.tree->checkpoint().hasGraph)
+            return checkJob(engines, input, settings, progress);
+    } catch (const Error& error) {
+        progress.throwIfCancelled();
+        notes.push_back(fmt::format("The engine could not look for repairs: {}", error.what()));
+    }
+    return input.plan;
+}
+
+/// Has Python turn the program file of a checked plan into a .pt2 file, and returns Python's answer.
+Json writeProgram(const Model& model, const ModuleTree& tree, const CheckedPlan& plan, const ScratchFile& program,
+                  const ExportOptions& options, const Progress& progress)
+{
+    OrderedJson request = model.source.value_or(CaptureRequest()).pythonRequest("export", options.path);
+    request.update({{"capture", model.file.string()},
+                    {"program", program.path().string()},
+                    {"plan", withoutLocalPaths(savedForm(plan, tree)).toJson()},
+                    {"allow_fixed_shapes", options.acceptFixedShapes != nullptr}});
+    return askPython(request, progress, [&](const Json& limitation) {
+        if (options.acceptFixedShapes)
+            options.acceptFixedShapes(limitation);
+    });
+}
+
+/// Exports a .pt2 file and fills in the result. It needs the local engine, since a server cannot see the scratch file.
+void exportProgram(Engine& local, const JobInput& input, const ExportOptions& options, ExportResult& result,
+                   const Progress& progress)
+{
+    ExportSummary& summary = result.summary = examineExport(*input.tree, input.plan, progress);
+    if (!summary.overflows.empty() && !options.allowOverflow)
+        return;
+
+    // The file is written for the CPU, from which torch.export.passes.move_to_device_pass takes it anywhere.
+    const ScratchFile program;
+    CheckOptions onCpu{.settings = options.settings, .programFile = program.path()};
+    onCpu.settings.device = "cpu";
+    const CheckReport checked = local.check(input.model, input.plan, onCpu, progress);
+    result.repairs = checked.repairs;
+    for (const std::string& line : checked.changedBranches)
+        summary.notes.push_back(fmt::format(
+            "Under this plan the model takes another branch at {}, and the program keeps the captured one, so the two "
+            "differ. Export the model's source with verification, which traces this very plan.",
+            line));
+
+    const Json answer =
+        writeProgram(input.model, *input.tree, {input.plan, checked.repairs}, program, options, progress);
+    const std::vector<std::string> notes = answer.at("notes");
+    if (answer.at("written") == false) {
+        result.fixedShapes = notes.at(0);
+        return;
+    }
+    summary.written = true;
+    summary.fileBytes = std::filesystem::file_size(options.path);
+    summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
+}
+
+} // namespace
+
+std::optional<std::filesystem::path> componentFolder(const Model& model, const ModuleTree& tree)
+{
+    const std::filesystem::path given =
+        model.source ? std::filesystem::path(model.source->source) : tree.checkpoint().folder;
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(given, ignored))
+        return std::nullopt;
+    const std::filesystem::path folder = (std::filesystem::absolute(given) / "").lexically_normal().parent_path();
+    return pipelineComponents(folder.parent_path()).empty() ? std::nullopt : std::optional(folder);
+}
+
+std::string ExportResult::describe(std::string_view fileName) const
+{
+    if (findings.empty())
+        return summary.describe(fileName);
+    if (summary.written)
+        return summary.describe(fileName) + "\nThese tensors were written all the same:" + listWeightFindings(findings);
+    const std::string damage =
+        fmt::format("the plan would destroy {}:{}\nThese rules keep {} as stored:\n  fix: {}",
+                    formatCount(findings.size(), "tensor", "tensors"), listWeightFindings(findings),
+                    findings.size() == 1 ? "it" : "them", asOptions(rulesThatKeep(findings)));
+    return (summary.overflows.empty() ? "Nothing was written, because " : summary.describe(fileName) + " Also, ") +
+           damage;
+}
+
+ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOptions& options, const Progress& progress)
+{
+    const ModuleTree& tree = *input.tree;
+    // Bare weights are written from the file as it was opened, and need no engine.
+    Engine& engine = tree.checkpoint().hasGraph ? input.engineIn(engines) : engines.of(input.model);
+    checkExportDestination(input.model, tree, options);
+    const Resolution resolution = resolve(input.plan, tree);
+
+    ExportResult result{.provenance = {input.plan, options.settings, {}, true}, .verification = options.verification};
+    if (options.needsVerification()) {
+        result.verification = engine.verify(input.model, input.plan, options.settings, progress);
+        if (options.shownRun && result.verification.retraced) {
+            result.correctedRun = runJob(engines, input, *options.shownRun, progress);
+            result.correctedRun->report.verification = result.verification;
+        }
+    }
+
+    const ExportFormat format = exportFormatOf(options.path);
+    ExportSummary& summary = result.summary;
+    result.findings = weightFindings(tree, resolution, progress);
+    if (!result.findings.empty() && !options.allowDamage) {
+        summary = examineExport(tree, input.plan, progress);
+        if (options.allowOverflow || format == ExportFormat::Python)
+            summary.overflows.clear();
+        return result;
+    }
+
+    Plan plan = input.plan;
+    if (result.verification.retraced) // saved repairs may come from the traces that were wrong
+        plan.saved.repairs.reset();
+    std::vector<std::string> notes;
+    if (format == ExportFormat::Pt2) {
+        exportProgram(engines.at({}), {input.model, input.tree, plan}, options, result, progress);
+    } else {
+        const PlanToWrite checked =
+            withRepairs(engines, {input.model, input.tree, plan}, options.settings, notes, progress);
+        result.repairs = checked.repairs;
+        summary = format == ExportFormat::Python ? writeSnippet(tree, checked, options)
+                                                 : writeWeights(input.model, tree, checked, options, progress);
+    }
+    summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
+    if (tree.checkpoint().hasGraph && (notes.empty() || result.verification.equal))
+        summary.notes.push_back(result.verification.sentence());
+    return result;
+}
+
+std::string snippetJob(Engines& engines, const JobInput& input, const RunSettings& settings,
+                       const std::optional<SnippetOptimizer>& optimizer, const Progress& progress)
+{
+    const bool canRun = input.tree->checkpoint().hasGraph;
+    return pythonSnippet(*input.tree, canRun ? checkJob(engines, input, settings, progress) : input.planToWrite(),
+                         optimizer);
+}
+
+} // namespace halfwise

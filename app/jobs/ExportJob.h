@@ -1,0 +1,56 @@
+#pragma once
+
+#include "app/jobs/RunJob.h"
+#include "app/sources/InputFiles.h"
+#include "core/export/Export.h"
+#include "core/export/Snippet.h"
+
+namespace halfwise {
+
+struct ExportOptions {
+    RunSettings settings;
+    std::filesystem::path path; ///< The destination, whose extension picks the format.
+    bool verify = false;        ///< True to verify the plan first, which needs a source.
+    Verification verification;  ///< An earlier verification of this plan, if any, which is not made again.
+    /// The options of a run of this plan that the user is looking at. If verifying shows that the run's traces were
+    /// wrong, the job repeats the run and returns it as `correctedRun`.
+    std::optional<RunOptions> shownRun;
+    bool allowOverflow = false;
+    bool allowDamage = false;
+    /// Called with an explanation before a .pt2 file is written whose batch size or lengths have to be fixed. Without
+    /// this function, such a file is not written.
+    std::function<void(const std::string&)> acceptFixedShapes;
+    std::optional<std::uint64_t> maxShardBytes;
+    bool wholePipeline = false; ///< True to write the whole diffusers pipeline that the model is a component of.
+    std::optional<SnippetOptimizer> optimizer; ///< Set to add a training step to a .py export.
+    InputFiles inputs; ///< The files that the caller reads beside the model, which the export must not replace.
+
+    bool needsVerification() const { return verify && !verification.equal.has_value(); }
+};
+
+struct ExportResult {
+    Provenance provenance;
+    ExportSummary summary;
+    std::optional<std::vector<PlanRepair>> repairs; ///< Absent if the plan could not be checked.
+    std::string fixedShapes;       ///< Set if a .pt2 file was not written because its shapes would be fixed; says why.
+    std::vector<Finding> findings; ///< A finding for each tensor that the plan destroys.
+    Verification verification;
+    std::optional<RunResult>
+        correctedRun; ///< The repeated run that `ExportOptions::shownRun` asks for, if it was needed.
+
+    /// Returns sentences for the user on what happened and what to do next.
+    std::string describe(std::string_view fileName) const;
+};
+
+/// Writes the model under the plan: checks the destination, verifies if asked, finds the repairs and writes. Weights
+/// that would overflow or be destroyed, and fixed shapes, give a result with nothing written unless they are allowed.
+ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOptions& options, const Progress& progress);
+
+/// Returns the Python that a .py export would hold. The plan is checked first, if the model can run.
+std::string snippetJob(Engines& engines, const JobInput& input, const RunSettings& settings,
+                       const std::optional<SnippetOptimizer>& optimizer, const Progress& progress);
+
+/// Returns the model's folder if it is a component of a diffusers pipeline.
+std::optional<std::filesystem::path> componentFolder(const Model& model, const ModuleTree& tree);
+
+} // namespace halfwise

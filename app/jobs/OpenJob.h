@@ -1,0 +1,20 @@
+#pragma once
+
+// The ways to open a model beside `Engine::open`.
+
+#include "app/jobs/Job.h"
+#include "app/sources/Project.h"
+
+namespace halfwise {
+
+/// Opens a project's model: in the project's engine if it can run, and otherwise as a bare checkpoint.
+OpenModel openProjectModel(Engines& engines, const Project& project, bool carriesPlan, const Progress& progress);
+
+/// Captures a model's source again on the same machine, in training mode if `train`.
+OpenModel captureAgain(Engines& engines, const Model& model, bool train, const Progress& progress);
+
+/// Opens a MODEL on this machine for an export. A checkpoint opens as bare weights, with no PyTorch, unless
+/// `needsForwardPass` or the plan has rules that only its model can match.
+OpenModel openToExport(const CaptureRequest& named, const Plan& plan, bool needsForwardPass, const Progress& progress);
+
+} // namespace halfwise

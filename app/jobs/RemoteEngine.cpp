@@ -1,0 +1,60 @@
+#include "app/jobs/RemoteEngine.h"
+
+#include "app/process/RemoteLink.h"
+#include "app/protocol/Requests.h"
+#include "app/sources/RemoteModel.h"
+
+namespace halfwise {
+
+std::unique_ptr<ChildProcess> RemoteEngine::start(const Progress& progress)
+{
+    auto link = std::make_unique<RemoteLink>(m_command, progress);
+    m_host = link->host();
+    if (progress.listener) // `report` would throw on a cancellation, and lose the connection
+        progress.listener(-1, "Connected to " + m_host);
+    return link;
+}
+
+OpenModel RemoteEngine::open(const CaptureRequest& named, bool carriesPlan, const Progress& progress)
+{
+    std::error_code ignored;
+    const char* home = std::getenv("HOME");
+    const OpenRequest request{named, {std::filesystem::current_path(ignored), home ? home : ""}, carriesPlan};
+    const Json answer = ask(makeRequest("open", request), progress, {});
+    OpenModel opened = openModelFromJson(answer, {m_command, m_host});
+    opened.model.named = named;
+    return opened;
+}
+
+OpenModel RemoteEngine::openCaptured(const Model& captured, const Progress& progress)
+{
+    return open(captured.source.value(), false, progress);
+}
+
+std::vector<std::string> RemoteEngine::supplementsFor(const Model& model, const Plan& plan, const Progress& progress)
+{
+    OrderedJson request = requestAbout("prepare", model);
+    request["plan"] = plan;
+    return ask(request, progress, {}).get<std::vector<std::string>>();
+}
+
+bool RemoteEngine::hasLoss(const Model& model, const Progress& progress)
+{
+    return ask(requestAbout("has_loss", model), progress, {}).get<bool>();
+}
+
+Verification RemoteEngine::verify(const Model& model, const Plan& plan, const RunSettings& settings,
+                                  const Progress& progress)
+{
+    OrderedJson request = requestAbout("verify", model);
+    request["plan"] = plan;
+    request.update(OrderedJson(settings));
+    return ask(request, progress, {}).get<VerifyAnswer>().verification;
+}
+
+Json RemoteEngine::askPython(const OrderedJson& request, const Progress& progress)
+{
+    return ask({{"type", "python"}, {"job", request}}, progress, {});
+}
+
+} // namespace halfwise

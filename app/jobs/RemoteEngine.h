@@ -1,0 +1,29 @@
+#pragma once
+
+#include "app/jobs/Engine.h"
+
+namespace halfwise {
+
+/// An engine that a shell command starts on another machine. It forwards each call to a LocalEngine in that process.
+class RemoteEngine : public Engine
+{
+public:
+    explicit RemoteEngine(std::string command) : m_command(std::move(command)) {}
+
+    std::string host() const override { return m_host; }
+    OpenModel open(const CaptureRequest& named, bool carriesPlan, const Progress& progress) override;
+    OpenModel openCaptured(const Model& captured, const Progress& progress) override;
+    std::vector<std::string> supplementsFor(const Model& model, const Plan& plan, const Progress& progress) override;
+    bool hasLoss(const Model& model, const Progress& progress) override;
+    Verification verify(const Model& model, const Plan& plan, const RunSettings& settings,
+                        const Progress& progress) override;
+    Json askPython(const OrderedJson& request, const Progress& progress) override;
+
+private:
+    std::unique_ptr<ChildProcess> start(const Progress& progress) override;
+
+    std::string m_command;
+    std::string m_host;
+};
+
+} // namespace halfwise

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "app/jobs/Job.h"
+#include "core/report/record/Record.h"
+
+#include <exception>
+
+namespace halfwise {
+
+struct TrainRequest {
+    TrainOptions options;           ///< The job takes the recipe's loss scale and master weights from the plan.
+    std::shared_ptr<Record> record; ///< An empty record that receives each step, or null. The caller commits it.
+    std::vector<std::string> notes; ///< Sentences to add to the report's own notes.
+    /// Holds the capture in training mode, if the job has to make one. Pass the same pointer to later jobs on the same
+    /// model, and they reuse the capture.
+    std::shared_ptr<std::optional<Model>> trainingCapture = std::make_shared<std::optional<Model>>();
+};
+
+struct TrainResult : JobResult<TrainingReport> {
+    /// The error or cancellation that ended the training early, or null. The report has the steps made until then.
+    std::exception_ptr interruption;
+};
+
+/// Trains a copy of the weights under the plan, and calls `onStep` after each step. Throws only if no step was made.
+TrainResult trainJob(Engines& engines, const JobInput& input, const TrainRequest& request, const Progress& progress,
+                     const std::function<void(const TrainingStep&)>& onStep = {});
+
+} // namespace halfwise

@@ -1,0 +1,1 @@
+halfwise_library(process PUBLIC halfwise::protocol Threads::Threads)

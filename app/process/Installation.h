@@ -1,0 +1,20 @@
+#pragma once
+
+// Finds Halfwise's programs and data, relative to the running program.
+
+#include <filesystem>
+#include <string_view>
+
+namespace halfwise {
+
+/// Returns the path of "halfwise", "halfwise-gui", "halfwise-engine", or "halfwise-python", which is the interpreter
+/// that imports torch and halfwise.
+std::filesystem::path programPath(std::string_view name);
+/// Returns true if this program runs from a folder that installer/server has made, and not from a build.
+bool isServerFolder();
+/// Returns true if a Debian package or pip installed the programs, in which case their PyTorch may be missing.
+bool isInstalled();
+/// Returns the path of the first example's capture, which is made at build time.
+std::filesystem::path examplePath();
+
+} // namespace halfwise

@@ -1,0 +1,42 @@
+#pragma once
+
+// The bodies of the requests to the engine. The options of each kind of work are declared in core/report.
+
+#include "core/base/JsonInline.h"
+#include "core/report/RunReport.h"
+
+namespace halfwise {
+
+/// Returns a request of the given type, which has the keys of all the parts.
+template <class... Parts>
+OrderedJson makeRequest(std::string_view type, const Parts&... parts)
+{
+    OrderedJson json{{"type", type}};
+    (json.update(OrderedJson(parts)), ...);
+    return json;
+}
+
+HALFWISE_DECLARE_JSON(Plan);
+
+/// The capture and the plan that a `run`, `check`, `train` or `search` request is about.
+struct EngineInput {
+    std::string model;                    ///< The absolute path of the capture.
+    std::vector<std::string> supplements; ///< The absolute paths of files with further traces of the capture.
+    Plan plan;
+};
+HALFWISE_DECLARE_JSON(EngineInput);
+
+/// A remote engine's answer to `hello`.
+struct Greeting {
+    std::string version;
+    std::string host;
+};
+HALFWISE_DECLARE_JSON(Greeting);
+
+/// A remote engine's answer to `verify`.
+struct VerifyAnswer {
+    Verification verification;
+};
+HALFWISE_DECLARE_JSON(VerifyAnswer);
+
+} // namespace halfwise

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "app/sources/Cache.h"
+#include "app/sources/CaptureRequest.h"
+#include "core/base/Progress.h"
+
+#include <filesystem>
+
+namespace halfwise {
+
+/// The machine on which a remote engine has opened a model.
+struct Server {
+    std::string command; ///< The shell command that starts the engine.
+    std::string host;
+    std::string stamp;       ///< The size and modification time that the model's file had when it was opened.
+    bool sharesFile = false; ///< True if this machine has the same file under the same path.
+};
+
+/// The file of a model, and where it came from.
+struct Model {
+    std::filesystem::path file;
+    /// The source that `file` was captured from. Absent if the user named a file, which has no live model to run.
+    std::optional<CaptureRequest> source;
+    std::string weights; ///< The checkpoint that the request or its source named, or empty.
+    /// Set if a remote engine opened the model. `file`, `source` and `weights` are then paths on the server.
+    std::optional<Server> server;
+    std::optional<CaptureRequest> named;   ///< The model as the user named it, by which another engine can find it.
+    std::vector<CacheEntry::Pointer> held; ///< Keeps the model's files in the cache.
+    std::vector<std::string> readFiles;    ///< The files that a Python source opened or imported.
+
+    /// Throws unless the model has a source. `work` begins the message, as in "Verifying".
+    void requireSource(std::string_view work) const;
+    /// Returns true if this machine can read the values of the model's tensors.
+    bool hasWeightsHere() const { return !server || server->sharesFile; }
+    /// Returns the command that starts the model's engine, which is empty for the engine on this machine.
+    std::string engineCommand() const { return server ? server->command : ""; }
+    /// Returns the MODEL and the options that name this model in a shell command on the machine that has it.
+    std::string shellArguments() const { return source.value_or(CaptureRequest{file}).shellArguments(); }
+};
+
+/// Returns true if a MODEL names a source to capture, and false if it names a checkpoint file.
+bool isSource(const std::string& model);
+
+/// If the request names a weights file or a config.json in a folder that has a model's configuration, returns the
+/// request with that folder as its source.
+std::optional<CaptureRequest> sourceBeside(const CaptureRequest& request);
+
+/// Returns the request with its component's folder in place of the diffusers pipeline. Throws if the pipeline has no
+/// such component.
+CaptureRequest withinPipeline(CaptureRequest request);
+
+/// Has Python load the source and write its capture, with the traces that autocast and other batch sizes need. With
+/// `linksWeights`, a hub model's weights stay in its checkpoint, as they do for the captures in the cache.
+void captureTo(const CaptureRequest& request, const std::filesystem::path& output, const Progress& progress,
+               bool linksWeights = false);
+
+/// Finds or makes the file behind a MODEL: the named file itself, a cached capture of a source, or a cached copy of a
+/// capture with other weights or inputs. A user's Python file is captured every time, since it may read anything.
+Model locateModel(const CaptureRequest& request, const Progress& progress);
+
+/// Returns the path for further traces of a cached capture. The file lies in the capture's entry, and goes with it.
+std::filesystem::path supplementPath(const Model& model, const std::string& key);
+
+} // namespace halfwise

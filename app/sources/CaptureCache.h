@@ -1,0 +1,32 @@
+#pragma once
+
+// Keeps captures and copies of weights in the cache, and decides whether they can be reused.
+
+#include "app/sources/Cache.h"
+#include "app/sources/CaptureRequest.h"
+#include "core/base/Progress.h"
+
+namespace halfwise {
+
+struct CachedFile {
+    std::filesystem::path path;
+    CacheEntry::Pointer entry; ///< Keeps the file in the cache. It is null for a file outside the cache.
+};
+
+/// Writes a capture to the given path. Returns the "hub_file" of Python's answer, which is null for a local model.
+using CaptureMaker = std::function<Json(const std::filesystem::path&)>;
+
+/// Returns a cached capture if `isReusable`, the capture is undamaged, its inputs are unchanged and the hub has no
+/// newer revision. Otherwise makes a new one with `make`.
+CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const CaptureMaker& make,
+                         const Progress& progress);
+
+/// Returns a checkpoint in a format that Python reads: the file itself, or a cached copy as a PyTorch state dict.
+CachedFile weightsForPython(const std::string& path, const Progress& progress);
+
+/// Saves the checksum of a new file in a cache entry, beside that file.
+void saveChecksum(const std::filesystem::path& file);
+/// Returns true if the file exists and matches the checksum that `saveChecksum` saved.
+bool isIntact(const std::filesystem::path& file);
+
+} // namespace halfwise

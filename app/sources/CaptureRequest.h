@@ -1,0 +1,68 @@
+#pragma once
+
+#include "core/base/Json.h"
+#include "core/base/OptionTable.h"
+
+#include <filesystem>
+
+namespace halfwise {
+
+/// A model as the user names it. An empty text means that the option was not given. Each member has a row in
+/// `kSourceOptions`.
+struct CaptureRequest {
+    std::string source; ///< A Hugging Face id or folder, "timm:NAME", "file.py:function", "example:NAME", or a file.
+    std::string data;   ///< Samples for the model's own tokenizer or processor.
+    std::string inputs; ///< A file of arrays that go to the model as they are.
+    std::string weights;
+    bool train = false;
+    bool trustRemoteCode = false;
+    std::string weightsSet; ///< The key of one set of weights in a training checkpoint.
+    std::string component;  ///< The name of one part of a diffusers pipeline.
+    std::string python;     ///< The interpreter that imports the model's code.
+
+    /// Returns a request to Python about this model, whose result goes to `output`. docs/formats.md lists the types.
+    OrderedJson pythonRequest(std::string_view type, const std::filesystem::path& output) const;
+    /// Returns the MODEL and the options that name this model in a shell command.
+    std::string shellArguments() const;
+
+    bool operator==(const CaptureRequest&) const = default;
+};
+HALFWISE_DECLARE_JSON(CaptureRequest);
+
+inline constexpr Option<CaptureRequest> kSourceOptions[] = {
+    {.key = "source", .text = &CaptureRequest::source, .isPath = true}, // the positional MODEL
+    {.key = "data",
+     .valueName = "PATH",
+     .help = "Your samples: a text file, or a folder of images or WAV files",
+     .text = &CaptureRequest::data,
+     .isPath = true},
+    {.key = "inputs",
+     .valueName = "FILE",
+     .help = "Your arrays, named after the model's inputs: safetensors, .npz or HDF5",
+     .text = &CaptureRequest::inputs,
+     .isPath = true},
+    {.key = "weights",
+     .valueName = "CHECKPOINT",
+     .help = "Other weights for the same model",
+     .text = &CaptureRequest::weights,
+     .isPath = true},
+    {.key = "weights_set",
+     .valueName = "KEY",
+     .help = "One set of weights in a training checkpoint, such as ema",
+     .text = &CaptureRequest::weightsSet},
+    {.key = "component",
+     .valueName = "NAME",
+     .help = "The part of a diffusers pipeline, such as vae or unet",
+     .text = &CaptureRequest::component},
+    {.key = "train", .help = "Dropout and batch normalisation as in training", .flag = &CaptureRequest::train},
+    {.key = "trust_remote_code",
+     .help = "Run the Python code in a model's repository",
+     .flag = &CaptureRequest::trustRemoteCode},
+    {.key = "python",
+     .valueName = "PATH",
+     .help = "Your own interpreter or environment, which imports the model's code",
+     .text = &CaptureRequest::python,
+     .isPath = true},
+};
+
+} // namespace halfwise

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/plan/Plan.h"
+#include "core/report/TrainOptions.h"
+
+namespace halfwise {
+
+/// A model that ships with Halfwise, and the plan under which it shows its fault.
+struct Example {
+    std::string name;
+    std::string title;
+    std::string source; ///< "file.py:function" with an absolute path, or "timm:NAME"
+    Plan plan;
+    std::optional<Recipe> recipe; ///< Set if the example's fault only shows in training.
+
+    /// Returns the MODEL that names the example on the command line.
+    std::string model() const { return "example:" + name; }
+};
+
+/// Returns the examples that ship with Halfwise. A build without an engine has none.
+std::vector<Example> examples();
+
+/// Returns the example for "example:NAME", and nothing for any other MODEL. An unknown NAME throws a list of the names.
+std::optional<Example> exampleNamed(const std::string& model);
+
+} // namespace halfwise

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "app/sources/Capture.h"
+#include "core/checkpoint/Checkpoint.h"
+
+namespace halfwise {
+
+/// The files that a command or the window reads, which none of its outputs may replace. Files are compared by
+/// identity, so links and other spellings count. Folders and sources are searched only for an output that exists.
+class InputFiles
+{
+public:
+    /// Adds a file, or every file in a folder and its subfolders.
+    void add(const std::filesystem::path& path) { m_paths.push_back(path); }
+    /// Adds the request's samples, and the files of its model that are known before the model is opened.
+    void add(const CaptureRequest& request);
+    /// Adds all files of an open model, including those that its source reads and the weights that its capture links
+    /// to.
+    void add(const Model& model, const Checkpoint& checkpoint);
+
+    /// Throws if the path is an input, or cannot be written. `writer` begins the message, as "--report" does.
+    void checkOutput(std::string_view writer, const std::filesystem::path& path) const { checkOutputs(writer, {path}); }
+    void checkOutputs(std::string_view writer, const std::vector<std::filesystem::path>& paths) const;
+
+private:
+    /// Returns the first input that is the same file as one of the paths.
+    std::optional<std::filesystem::path> find(std::vector<std::filesystem::path> paths) const;
+
+    std::vector<std::filesystem::path> m_paths;
+    std::vector<CaptureRequest> m_requests;
+};
+
+/// Returns true if the file is a plan and not a project, so that saving a plan over it loses nothing else.
+bool isPlainPlan(const std::filesystem::path& path);
+
+} // namespace halfwise

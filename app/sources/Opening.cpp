@@ -1,0 +1,81 @@
+#include "app/sources/Opening.h"
+
+#include "app/process/Installation.h"
+#include "core/base/Text.h"
+#include "core/graph/Graph.h"
+#include "core/plan/CarryOver.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace halfwise {
+
+bool namesCheckpoint(const CaptureRequest& request)
+{
+    std::error_code ignored;
+    return request.data.empty() && request.inputs.empty() && request.weights.empty() && request.weightsSet.empty() &&
+           !request.source.ends_with(".py") && std::filesystem::exists(request.source, ignored);
+}
+
+std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint)
+{
+    const auto isModel = [](const WeightSet& set) { return set.kind != WeightSet::Kind::Optimizer; };
+    const bool isOfPyTorch = checkpoint.format == FileFormat::Safetensors || checkpoint.format == FileFormat::Torch ||
+                             checkpoint.format == FileFormat::LegacyTorch;
+    if (std::error_code ignored;
+        !isOfPyTorch || !std::filesystem::exists(programPath("halfwise-python"), ignored) ||
+        (!checkpoint.sets.empty() && std::none_of(checkpoint.sets.begin(), checkpoint.sets.end(), isModel)))
+        return std::nullopt;
+    return sourceBeside({checkpoint.file->path()});
+}
+
+bool isWorthCapturing(const Checkpoint& checkpoint)
+{
+    std::uint64_t values = 0;
+    for (const StoredTensor& tensor : checkpoint.tensors) {
+        if (tensor.isFixed)
+            return false;
+        values += tensor.data.count();
+    }
+    const auto memory = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+    return !checkpoint.hasGraph && checkpoint.sets.empty() && checkpoint.otherContent.empty() &&
+           byteSize(DType::Fp32, values) < memory / 4;
+}
+
+std::string nameOf(const Checkpoint& checkpoint)
+{
+    std::filesystem::path path = std::filesystem::absolute(checkpoint.path()).lexically_normal();
+    if (!path.has_filename())
+        path = path.parent_path();
+    const std::string repository = path.parent_path().parent_path().filename();
+    const bool isSnapshot = path.parent_path().filename() == "snapshots" && repository.starts_with("models--");
+    return isSnapshot ? repository.substr(repository.rfind("--") + 2) : path.filename().string();
+}
+
+Plan planCarriedBy(const CaptureRequest& model, const ModuleTree& tree, std::vector<std::string>& notes)
+{
+    if (!tree.checkpoint().hasGraph)
+        return startingPlan(tree, notes);
+    if (!model.weights.empty() || !namesCheckpoint({model.source}))
+        return {};
+    const Plan plan = startingPlan(ModuleTree(openCheckpoint(model.source)), notes);
+    std::vector<std::string> lost;
+    Plan carried = carriedOver(plan, tree, lost);
+    if (!lost.empty())
+        notes.push_back(
+            fmt::format("Some rules of the export's plan match nothing in its model: {}.", listing(lost, 3)));
+    return carried;
+}
+
+OpenModel openToRun(const CaptureRequest& named, bool carriesPlan, const Progress& progress)
+{
+    OpenModel opened{locateModel(sourceBeside(named).value_or(named), progress)};
+    opened.model.named = named;
+    opened.tree = std::make_shared<const ModuleTree>(openRunnable(opened.model.file));
+    if (carriesPlan)
+        opened.carried = planCarriedBy(named, *opened.tree, opened.notes);
+    return opened;
+}
+
+} // namespace halfwise

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/report/RunOptions.h"
+
+namespace halfwise {
+
+/// What a search is to find. A goal needs a tolerance, a size, or both.
+struct SearchGoal {
+    DType target = DType::Fp16;
+    std::optional<double> tolerance;
+    /// With a size, the plan with the least error wins. Without one, the plan with the fewest bytes wins.
+    std::optional<std::uint64_t> maxBytes;
+    double headroom = 2;      ///< How many times larger the values may be on other data.
+    bool ignoresLoss = false; ///< True if an output that is the loss only has to be finite.
+
+    bool isMetBy(double error, std::uint64_t bytes) const;
+
+    // Each of these functions reads what a user typed, or throws a bad-input error that says what is allowed.
+    static DType parseTarget(std::string_view text);
+    static double parseTolerance(std::string_view text);
+    static std::uint64_t parseSize(std::string_view text);
+    static double parseHeadroom(std::string_view text);
+};
+
+struct SearchOptions {
+    RunSettings settings;
+    SearchGoal goal;
+
+    /// Returns the options, or throws a bad-input error if the goal is empty or the settings have no reference.
+    static SearchOptions of(const RunSettings& settings, const SearchGoal& goal);
+    DType reference() const { return settings.reference.value(); }
+};
+HALFWISE_DECLARE_JSON(SearchOptions);
+
+} // namespace halfwise
