@@ -1,6 +1,6 @@
 halfwise_library(gui
     EXCEPT main.cpp remote/askpass.cpp
-    PUBLIC halfwise::client Qt6::Widgets QCustomPlotQt6::QCustomPlotQt6)
+    PUBLIC halfwise::jobs Qt6::Widgets QCustomPlotQt6::QCustomPlotQt6)
 set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON UNITY_BUILD_BATCH_SIZE 22)
 
 add_executable(halfwise-gui main.cpp)

@@ -155,6 +155,8 @@ std::vector<Rule> rulesFromJson(const Json& json, std::string_view subject)
     return rules;
 }
 
+HALFWISE_JSON(PlanRepair, ("kind", kind), ("module", module), ("op", op), ("source", source))
+
 OrderedJson repairsToJson(const std::vector<PlanRepair>& repairs)
 {
     OrderedJson json = OrderedJson::array();

@@ -36,6 +36,7 @@ struct PlanRepair {
 
     bool operator==(const PlanRepair&) const = default;
 };
+HALFWISE_DECLARE_JSON(PlanRepair);
 
 OrderedJson rulesToJson(const std::vector<Rule>& rules);
 /// `subject` names the file in an error.

@@ -120,12 +120,6 @@ std::vector<std::size_t> RunReport::executionOrder() const
     return ordered;
 }
 
-bool RunReport::follows(const RunOptions& options) const
-{
-    return exact == options.exact && reference == options.reference &&
-           (options.device == askedDevice || options.device == device);
-}
-
 bool RunReport::finite() const
 {
     return std::all_of(batches.begin(), batches.end(), [](const BatchReport& batch) { return batch.finite; });

@@ -171,7 +171,6 @@ struct BatchReport {
 /// What a run measured. The engine sends it as the same JSON that `halfwise run --json` prints.
 struct RunReport {
     std::string device;
-    std::string askedDevice; ///< such as "auto"; the client notes it, and it is not in the JSON
     bool exact = false;
     std::optional<DType> reference;
     std::vector<BatchReport> batches;
@@ -189,8 +188,6 @@ struct RunReport {
 
     /// The modules that made a result, in the order of their first.
     std::vector<std::size_t> executionOrder() const;
-    /// Whether it was made on that device, with those kernels and that reference.
-    bool follows(const RunOptions& options) const;
     bool finite() const;
     /// The mean over batches.
     std::optional<double> loss() const;

@@ -31,79 +31,6 @@ std::pair<Closeness, std::optional<Closeness>> split(const Candidate& candidate,
 
 } // namespace
 
-bool SearchGoal::isMetBy(double error, std::uint64_t bytes) const
-{
-    return std::isfinite(error) && error <= tolerance.value_or(error) && bytes <= maxBytes.value_or(bytes);
-}
-
-DType SearchGoal::parseTarget(std::string_view text)
-{
-    const DType dtype = parsePlanDType(text);
-    if (!isHalf(dtype))
-        throw badInput("A search aims at fp16 or bf16, and not at {}.", dtypeName(dtype));
-    return dtype;
-}
-
-double SearchGoal::parseTolerance(std::string_view text)
-{
-    const std::string_view typed = trimmed(text);
-    const bool isPercent = typed.ends_with('%');
-    const double value = parseNumber(typed.substr(0, typed.size() - (isPercent ? 1 : 0))).value_or(-1);
-    if (!std::isfinite(value) || value < 0)
-        throw badInput("'{}' is no tolerance. Give the outputs' relative error, such as 0.01 or 1%.", text);
-    return isPercent ? value / 100 : value;
-}
-
-std::uint64_t SearchGoal::parseSize(std::string_view text)
-{
-    const std::uint64_t bytes = parseByteSize(text).value_or(0);
-    if (bytes == 0)
-        throw badInput("'{}' is no size. Give the most bytes that the weights may take, such as 500MB or 1.5GiB.",
-                       text);
-    return bytes;
-}
-
-double SearchGoal::parseHeadroom(std::string_view text)
-{
-    const double value = parseNumber(text).value_or(0);
-    if (!std::isfinite(value) || value < 1)
-        throw badInput("'{}' is no headroom. Give the factor, 1 or more, by which other data may exceed these values.",
-                       text);
-    return value;
-}
-
-SearchOptions SearchOptions::of(const RunOptions& run, const SearchGoal& goal)
-{
-    if (!goal.tolerance && !goal.maxBytes)
-        throw badInput("A search needs a goal. Give --tolerance, such as 0.01, or --max-bytes, such as 500MB.");
-    if (!run.reference)
-        throw badInput("A search measures each plan against the reference. Choose the reference fp32 or fp64.");
-    return {run.device, run.exact, *run.reference, goal};
-}
-
-OrderedJson SearchOptions::toJson() const
-{
-    return {{"device", device},
-            {"exact", exact},
-            {"reference", dtypeName(reference)},
-            {"target", dtypeName(goal.target)},
-            {"tolerance", goal.tolerance},
-            {"max_bytes", goal.maxBytes ? OrderedJson(*goal.maxBytes) : OrderedJson()},
-            {"headroom", goal.headroom},
-            {"ignore_loss", goal.ignoresLoss}};
-}
-
-SearchOptions SearchOptions::fromJson(const Json& json)
-{
-    const Json& size = json.at("max_bytes");
-    return {json.at("device"),
-            json.at("exact"),
-            dtypeIn(json.at("reference")),
-            {dtypeIn(json.at("target")), json.at("tolerance").get<std::optional<double>>(),
-             size.is_null() ? std::nullopt : std::optional(size.get<std::uint64_t>()), json.at("headroom"),
-             json.at("ignore_loss")}};
-}
-
 Closeness Closeness::over(std::span<const Closeness> batches)
 {
     Closeness all{batches.size()};
@@ -225,7 +152,7 @@ std::vector<std::string> SearchReport::evidence(const Candidate& candidate) cons
 OrderedJson SearchReport::toJson() const
 {
     OrderedJson json{{"met", met}, {"passes", passes}};
-    json.update(options.toJson());
+    json.update(OrderedJson(options));
     json.update(chosen().toJson());
     json.erase("plain");
     json.update(Closeness::over(chosen().batches).toJson());
@@ -246,7 +173,7 @@ OrderedJson SearchReport::toJson() const
 SearchReport SearchReport::fromJson(const Json& json)
 {
     SearchReport report{
-        SearchOptions::fromJson(json), {}, json.at("best").get<std::size_t>(), json.at("met"), json.at("passes")};
+        json.get<SearchOptions>(), {}, json.at("best").get<std::size_t>(), json.at("met"), json.at("passes")};
     for (const Json& candidate : json.at("tried"))
         report.tried.push_back(Candidate::fromJson(candidate));
     report.heldOut = json.at("held_out").is_null() ? 0 : json["held_out"].at("batches").get<std::size_t>();

@@ -1,42 +1,13 @@
 #pragma once
 
 #include "core/plan/CheckedPlan.h"
-#include "core/report/RunOptions.h"
 #include "core/report/RunReport.h"
+#include "core/report/SearchOptions.h"
 
 #include <functional>
 #include <span>
 
 namespace halfwise {
-
-/// What a search is to find. It needs a tolerance, a size, or both.
-struct SearchGoal {
-    DType target = DType::Fp16;
-    std::optional<double> tolerance;
-    std::optional<std::uint64_t> maxBytes; ///< with it, the least error wins; without, the fewest bytes
-    double headroom = 2;
-    bool ignoresLoss = false; ///< an output that is the loss has only to be finite
-
-    bool isMetBy(double error, std::uint64_t bytes) const;
-
-    /// Each throws a bad-input error that says what is allowed.
-    static DType parseTarget(std::string_view text);
-    static double parseTolerance(std::string_view text);
-    static std::uint64_t parseSize(std::string_view text);
-    static double parseHeadroom(std::string_view text);
-};
-
-struct SearchOptions {
-    std::string device = "auto";
-    bool exact = false;
-    DType reference = DType::Fp32;
-    SearchGoal goal;
-
-    /// Throws a bad-input error if the goal is empty, or if there is no reference.
-    static SearchOptions of(const RunOptions& run, const SearchGoal& goal);
-    OrderedJson toJson() const;
-    static SearchOptions fromJson(const Json& json);
-};
 
 /// How near a plan came to the reference on some batches: the worst error, and the means of the rest.
 struct Closeness {

@@ -129,7 +129,7 @@ std::string TrainingReport::circumstances() const
     return fmt::format("{}{} of {} at a learning rate of {}{}", isComplete() ? "" : formatCount(steps.size()) + " of ",
                        formatCount(recipe.steps, "step", "steps"), optimizerName(recipe.optimizer),
                        formatNumber(recipe.learningRate, 6),
-                       describeSetting(plan.autocast, outcome.device, options.exact));
+                       describeSetting(plan.autocast, outcome.device, options.settings.exact));
 }
 
 std::string TrainingReport::verdict() const
@@ -167,7 +167,7 @@ std::string TrainingReport::verdict() const
 
 OrderedJson TrainingReport::toJson() const
 {
-    OrderedJson json = options.toJson();
+    OrderedJson json = options;
     json["autocast"] = plan.autocast ? OrderedJson(dtypeName(*plan.autocast)) : OrderedJson();
     json["complete"] = isComplete();
     const StepSummary blank;

@@ -11,11 +11,11 @@ std::shared_ptr<RunCache> makeRunCache()
 
 void RunCache::prepare(const Graph& graph, const Workplace& place, const RunOptions& options)
 {
-    const Imitation imitation = place.imitation(options.exact);
+    const Imitation imitation = place.imitation(options.settings.exact);
     const Setting setting{&graph, place.device, imitation};
-    if (setting != m_setting || options.reference.value_or(m_referenceDType) != m_referenceDType)
+    if (setting != m_setting || options.settings.reference.value_or(m_referenceDType) != m_referenceDType)
         m_references.clear();
-    m_referenceDType = options.reference.value_or(m_referenceDType);
+    m_referenceDType = options.settings.reference.value_or(m_referenceDType);
     if (setting == m_setting)
         return;
     if (m_setting && std::get<at::Device>(*m_setting) != place.device)

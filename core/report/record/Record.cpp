@@ -174,7 +174,7 @@ void Record::readDescription()
         m_run = RunReport::fromJson(report);
         m_run->verification.detail = report.at("verification_detail");
     } else {
-        m_options = TrainOptions::fromJson(report);
+        m_options = report.get<TrainOptions>();
         m_outcome = TrainingOutcome::fromJson(report);
     }
 }
@@ -232,7 +232,7 @@ void Record::writeOutcome()
 {
     if (!m_options)
         return;
-    OrderedJson json = m_options->toJson();
+    OrderedJson json = *m_options;
     json.update(m_outcome.toJson());
     m_storage->setText("report", dumpJson(json));
 }
@@ -283,7 +283,7 @@ std::optional<TrainingReport> Record::training() const
         forEachCurve(report.steps[index], [&](const std::string& name, auto& value) {
             if (index == 0)
                 curves[name] = columns.read<double>("steps/" + name, 0, count);
-            if (m_options->reference || !name.starts_with("reference_"))
+            if (m_options->settings.reference || !name.starts_with("reference_"))
                 value = curves[name][index];
         });
     }
