@@ -253,7 +253,7 @@ private slots:
         const RunReport report = runPlanAt(place, m_graph, kAllFp16, {}, {});
         QCOMPARE(std::ranges::count(report.notes, place.caveat), 1);
         QVERIFY(report.firstError());
-        QCOMPARE(figuresOf(report), figuresOf(runPlan(m_graph, kAllFp16, {"cpu"}, {})));
+        QCOMPARE(figuresOf(report), figuresOf(runPlan(m_graph, kAllFp16, {{"cpu"}}, {})));
     }
 
     void missingOrRefusedKernelsGiveWay()
@@ -355,15 +355,15 @@ private:
     QString outcomeOf(const QString& job) const
     {
         if (job == "run")
-            return figuresOf(runPlan(m_graph, kAllFp16, {.device = "cpu", .fixes = false, .ownErrors = true}, {}));
+            return figuresOf(runPlan(m_graph, kAllFp16, {.settings = {"cpu"}, .fixes = false, .ownErrors = true}, {}));
         if (job == "check")
-            return QString::number(checkPlan(m_graph, kAllFp16, {"cpu"}, {}).repairs.size());
+            return QString::number(checkPlan(m_graph, kAllFp16, {{"cpu"}}, {}).repairs.size());
         std::string text;
         if (job == "train") {
-            trainPlan(m_graph, kAllFp16, {.device = "cpu", .recipe = {.steps = 1}}, {},
+            trainPlan(m_graph, kAllFp16, {.settings = {"cpu"}, .recipe = {.steps = 1}}, {},
                       [&](TrainingStep& step) { text += fmt::format("{}", step.summary.loss); });
         } else {
-            SearchOptions options{"cpu"};
+            SearchOptions options{{"cpu"}};
             options.goal.tolerance = 0.01;
             const SearchReport report = searchPlan(m_graph, {}, options, {}, [](const Candidate&) {});
             text = fmt::format("{} {}", report.chosen().bytes, fmt::join(report.notes, " "));

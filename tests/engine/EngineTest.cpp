@@ -93,7 +93,7 @@ private slots:
     void aRunStopsWhenAskedAndLeavesTheGraphAsItWas()
     {
         const Graph graph = Graph::load(examplePath());
-        const QString before = summary(runPlan(graph, kHalf, {"cpu"}, {}));
+        const QString before = summary(runPlan(graph, kHalf, {{"cpu"}}, {}));
         std::stop_source stop;
         double reached = 0;
         const auto stopHalfway = [&](double fraction, const std::string&) {
@@ -103,12 +103,12 @@ private slots:
         };
         QCOMPARE(refusal(
                      [&] {
-                         runPlan(graph, kHalf, {"cpu"}, {stopHalfway, stop.get_token()});
+                         runPlan(graph, kHalf, {{"cpu"}}, {stopHalfway, stop.get_token()});
                      },
                      Error::Kind::Cancelled),
                  "Cancelled.");
         QCOMPARE(reached, 0.5);
-        QCOMPARE(summary(runPlan(graph, kHalf, {"cpu"}, {})), before);
+        QCOMPARE(summary(runPlan(graph, kHalf, {{"cpu"}}, {})), before);
     }
 
     void aMoveConvertsOnlyWhatMovedAndRunsNoReference()

@@ -56,7 +56,7 @@ def planted_entry(name, size, idle_seconds):
     folder = CACHE / "captures" / name
     folder.mkdir(parents=True)
     (folder / "lock").touch()
-    (folder / "receipt.json").write_text('{"dependencies": []}')
+    (folder / "receipt.json").write_text('{"dependencies": [], "hub_file": null}')
     with open(folder / "model.pt2", "wb") as file:
         file.truncate(size)  # which takes no room
     for path in (*folder.iterdir(), folder):
