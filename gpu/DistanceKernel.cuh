@@ -80,7 +80,7 @@ __device__ inline void flushDistance(const Deviation& own, BlockDistance& block,
 {
     constexpr int kSums = BlockDistance::kSums;
     const double reals[] = {own.squares, own.referenceSquares, own.flushedSquares, own.peak};
-    const Deviation::Count counts[] = {own.spoilt, own.overflowed, own.flushed};
+    const Deviation::Count counts[] = {own.nonFinite, own.overflowed, own.flushed};
 #pragma unroll
     for (int field = 0; field <= kSums; ++field)
         gatherInWarp(reals[field], field == kSums, block.reals[field]);
@@ -100,7 +100,7 @@ __device__ inline void flushDistance(const Deviation& own, BlockDistance& block,
         return;
     }
     double* sum = field == 0 ? &record->squares : field == 1 ? &record->referenceSquares : &record->flushedSquares;
-    Deviation::Count* count = field == 0 ? &record->spoilt : field == 1 ? &record->overflowed : &record->flushed;
+    Deviation::Count* count = field == 0 ? &record->nonFinite : field == 1 ? &record->overflowed : &record->flushed;
     if (value != 0)
         atomicAdd(sum, value * static_cast<double>(repeats));
     if (block.counts[field] != 0)

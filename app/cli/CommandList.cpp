@@ -1,6 +1,7 @@
 #include "app/cli/CommandList.h"
 
 #include "app/cli/Help.h"
+#include "core/checkpoint/Formats.h"
 
 #include <CLI/CLI.hpp>
 
@@ -33,13 +34,13 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
         subcommand.add_flag("--json", arguments.style.json, "Print one JSON object");
         return subcommand;
     };
-    const auto require = [](CLI::App& command, const char* name, std::string& value, const char* description) {
+    const auto require = [](CLI::App& command, const char* name, std::string& value, const std::string& description) {
         command.add_option(name, value, description)->required()->type_name(name[0] == '-' ? "FILE" : "");
     };
 
     CLI::App& inspect = add("inspect", "Show the module tree with dtypes, shapes and sizes", inspectCommand);
     require(inspect, "FILE", arguments.model.source,
-            "A safetensors, torch.save, .pt2, HDF5, Keras or .npz file, or a Hugging Face folder");
+            "A checkpoint's file or a Hugging Face folder. The formats are " + readableFormatList());
     inspect.add_flag("--stats", arguments.stats, "Also scan the values, and show what fp16 and bf16 would do to them");
     addSourceOption(inspect, arguments.model, "component");
 
@@ -113,7 +114,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     CLI::App& convert = add("convert", "Write the model under a plan", convertCommand);
     require(convert, "FILE", arguments.model.source, "A checkpoint, as a file or a folder, or a source to capture");
     require(convert, "-o,--output", arguments.output,
-            "NAME.safetensors, .pt, .h5, .keras or .pt2, NAME.py for the plan as Python, or a Hugging Face folder");
+            "NAME" + exportExtensionList() + " or .pt2, NAME.py for the plan as Python, or a Hugging Face folder");
     addConvertOptions(convert, arguments);
 
     CLI::App& cache = add("cache", "Show what the cache holds, and its limit", cacheCommand);

@@ -2,6 +2,7 @@
 
 #include "core/base/AtomicFile.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/export/EmbeddedPlan.h"
 #include "core/report/Sheets.h"
 
 namespace halfwise {

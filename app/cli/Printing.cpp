@@ -108,12 +108,12 @@ void printText(const RunReport& report, const PrintStyle& style)
         printFinding(fmt::format("forecast for {}", dtypeName(prediction.dtype)), prediction.finding);
     fmt::print("\n");
     if (report.forecast)
-        fmt::print("{}\n", report.outlook());
+        fmt::print("{}\n", report.forecastSummary());
     if (report.fix)
         printLines(stdout, printable(report.fix->outcome()));
     for (const std::string& note : report.notes)
         printLines(stdout, "Note: " + note);
-    fmt::print("Ran {}.\n", report.circumstances());
+    fmt::print("Ran {}.\n", report.runDescription());
     printLines(stdout, report.verification.sentence());
     if (const auto loss = report.loss()) {
         const auto reference = report.referenceLoss();
@@ -188,15 +188,16 @@ void printText(const TrainingReport& report, const PrintStyle& style)
     fmt::print("\n");
     for (const std::string& note : report.notes())
         printLines(stdout, "Note: " + note);
-    printLines(stdout, fmt::format("Ran {}.\n{}", report.circumstances(), report.outcome.advice.reason));
-    printLines(stdout, report.verdict(), report.gravity() != Severity::Note ? toneOf(report.gravity()) : Tone::Good);
+    printLines(stdout, fmt::format("Ran {}.\n{}", report.runDescription(), report.outcome.advice.reason));
+    printLines(stdout, report.verdict(),
+               report.worstSeverity() != Severity::Note ? toneOf(report.worstSeverity()) : Tone::Good);
 }
 
 template <class Report>
 int print(const Report& report, const PrintStyle& style)
 {
     if (style.json)
-        fmt::print("{}\n", dumpJson(report.toJson(), 2));
+        fmt::print("{}\n", dumpJson(OrderedJson(report), 2));
     else
         printText(report, style);
     return report.firstError() ? static_cast<int>(Error::Kind::Unsafe) : 0;

@@ -46,7 +46,7 @@ public:
     int generation() const { return m_generation; }
     bool canRun() const { return m_tree && m_tree->checkpoint().hasGraph; }
     /// Then there is the outline of a model, with no values.
-    bool isRecord() const { return m_tree && Record::isOne(m_tree->checkpoint()); }
+    bool isRecord() const { return m_tree && Record::isRecord(m_tree->checkpoint()); }
     std::string nameOf(Item item) const;
 
     /// Empty until it is saved as a project, or opened from one.

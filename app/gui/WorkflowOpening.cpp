@@ -75,12 +75,12 @@ void Workflow::openWeights(const std::filesystem::path& path, const std::optiona
     start(tr("Opening %1").arg(fileName(qt(path.string()))), Job::Opening,
           [=, this](const Progress& /*progress*/) -> JobRunner::Completion {
               const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
-              if (Record::isOne(tree->checkpoint())) {
+              if (Record::isRecord(tree->checkpoint())) {
                   const auto record = std::make_shared<Record>(tree->checkpoint());
                   return [this, record, training = record->training()] { showRecord(record, training); };
               }
               std::vector<std::string> notes = tree->checkpoint().notes;
-              if (const std::optional<std::string> obstacle = obstacleIn(tree->checkpoint()))
+              if (const std::optional<std::string> obstacle = whyGraphCannotRun(tree->checkpoint()))
                   notes.push_back(*obstacle);
               const Plan starting = plan ? *plan : startingPlan(*tree, notes);
               if (plan)

@@ -16,7 +16,7 @@ PlanFigures PlanFigures::of(const NamedPlan& named, const ModuleTree& tree)
 void PlanFigures::take(const RunReport& report)
 {
     run = {
-        report.resultError(), report.loss(), 0, 0, fmt::format("{} Ran {}.", report.verdict(), report.circumstances()),
+        report.resultError(), report.loss(), 0, 0, fmt::format("{} Ran {}.", report.verdict(), report.runDescription()),
         report.error()};
     for (const Finding& finding : report.findings) {
         run->errors += finding.severity == Severity::Error;

@@ -21,9 +21,9 @@ RunReport Engine::run(const Model& model, const Plan& plan, RunOptions options, 
     options.preview = listener != nullptr;
     if (!options.saveOutputs.empty())
         options.saveOutputs = std::filesystem::absolute(options.saveOutputs);
-    const auto onPart = [&](const Json& part) { listener(RunReport::fromJson(part)); };
+    const auto onPart = [&](const Json& part) { listener(part.get<RunReport>()); };
     const Json answer = ask(makeRequest("run", inputFor(*this, model, plan, progress), options), progress, onPart);
-    return RunReport::fromJson(answer);
+    return answer.get<RunReport>();
 }
 
 void Engine::train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
@@ -34,7 +34,7 @@ void Engine::train(const Model& model, const Plan& plan, const TrainOptions& opt
     ask(makeRequest("train", inputFor(*this, model, plan, progress), options), progress, [&](const Json& part) {
         TrainingStep step;
         try {
-            step = TrainingStep::fromJson(part);
+            step = part.get<TrainingStep>();
             listener(step);
         } catch (const std::exception& error) { // only a system failure ends the engine, which is still training
             throw systemFailure("{}", error.what());
@@ -53,9 +53,9 @@ SearchReport Engine::search(const Model& model, const Plan& start, const SearchO
     const EngineInput input{std::filesystem::absolute(model.file), {}, start};
     const Json answer = ask(makeRequest("search", input, options), progress, [&](const Json& part) {
         if (listener)
-            listener(Candidate::fromJson(part));
+            listener(part.get<Candidate>());
     });
-    return SearchReport::fromJson(answer);
+    return answer.get<SearchReport>();
 }
 
 CheckReport Engine::check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress)

@@ -84,7 +84,7 @@ void checkExportDestination(const Model& model, const ModuleTree& tree, const Ex
         if (component)
             checkExportPipeline(*component, path);
         const std::filesystem::path folder = component ? named / component->filename() : named;
-        if (component && !ExportedFolder::isOne(folder)) // a copied component, which checkExportPipeline has checked
+        if (component && !ExportedFolder::isExport(folder)) // a copied component, which checkExportPipeline has checked
             return;
         const ExportedFolder earlier(folder);
         std::vector<std::filesystem::path> weights;

@@ -134,7 +134,7 @@ std::string ExportResult::describe(std::string_view fileName) const
     const std::string damage =
         fmt::format("the plan would destroy {}:{}\nThese rules keep {} as stored:\n  fix: {}",
                     formatCount(findings.size(), "tensor", "tensors"), listWeightFindings(findings),
-                    findings.size() == 1 ? "it" : "them", asOptions(rulesThatKeep(findings)));
+                    findings.size() == 1 ? "it" : "them", asOptions(combinedFix(findings)));
     return (summary.overflows.empty() ? "Nothing was written, because " : summary.describe(fileName) + " Also, ") +
            damage;
 }

@@ -1,6 +1,6 @@
 #include "app/jobs/RunJob.h"
 
-#include "core/analysis/FixTrial.h"
+#include "core/analysis/fixes/TryFixes.h"
 
 namespace halfwise {
 

@@ -2,7 +2,7 @@
 
 // The bodies of the requests to the engine. The options of each kind of work are declared in core/report.
 
-#include "core/base/JsonInline.h"
+#include "core/base/JsonFields.h"
 #include "core/report/RunReport.h"
 
 namespace halfwise {

@@ -24,13 +24,12 @@ bool isPythonSource(const std::string& source)
 /// Returns true for "name" or "owner/name", unless it is more likely a mistyped path.
 bool looksLikeHubId(const std::string& text)
 {
-    static const std::set<std::string> checkpointExtensions{".pt2", ".safetensors", ".pt",    ".pth", ".bin", ".ckpt",
-                                                            ".h5",  ".hdf5",        ".keras", ".npz", ".json"};
+    const std::string extension = lowerCase(fs::path(text).extension().string());
     const auto slashes = std::count(text.begin(), text.end(), '/');
     std::error_code ignored;
     return !text.empty() && text[0] != '.' && text[0] != '/' && slashes <= 1 &&
            std::count_if(text.begin(), text.end(), isIdCharacter) + slashes == std::ssize(text) &&
-           !checkpointExtensions.contains(lowerCase(fs::path(text).extension().string())) &&
+           !formatWithExtension(extension) && extension != ".json" &&
            !fs::exists(text.substr(0, text.find('/')), ignored);
 }
 

@@ -232,9 +232,7 @@ CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const C
 CachedFile weightsForPython(const std::string& path, const Progress& progress)
 {
     const ModuleTree tree(openCheckpoint(path));
-    const FileFormat format = tree.checkpoint().format;
-    const bool isTorch = format == FileFormat::Torch || format == FileFormat::LegacyTorch;
-    if (format == FileFormat::Safetensors || tree.checkpoint().hasGraph || (isTorch && !tree.hasTypes()))
+    if (tree.checkpoint().hasGraph || (tree.checkpoint().format->isStateDict && !tree.hasTypes()))
         return {tree.checkpoint().folder.empty() ? fs::path(path) : tree.checkpoint().folder};
 
     const fs::path name =

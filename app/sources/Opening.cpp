@@ -21,10 +21,8 @@ bool namesCheckpoint(const CaptureRequest& request)
 std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint)
 {
     const auto isModel = [](const WeightSet& set) { return set.kind != WeightSet::Kind::Optimizer; };
-    const bool isOfPyTorch = checkpoint.format == FileFormat::Safetensors || checkpoint.format == FileFormat::Torch ||
-                             checkpoint.format == FileFormat::LegacyTorch;
     if (std::error_code ignored;
-        !isOfPyTorch || !std::filesystem::exists(programPath("halfwise-python"), ignored) ||
+        !checkpoint.format->isStateDict || !std::filesystem::exists(programPath("halfwise-python"), ignored) ||
         (!checkpoint.sets.empty() && std::none_of(checkpoint.sets.begin(), checkpoint.sets.end(), isModel)))
         return std::nullopt;
     return sourceBeside({checkpoint.file->path()});

@@ -3,7 +3,7 @@
 #include "app/process/Installation.h"
 #include "app/sources/Examples.h"
 #include "core/base/AtomicFile.h"
-#include "core/base/JsonInline.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/plan/PlanKeys.h"
 
@@ -104,6 +104,10 @@ Project Project::fromJson(const Json& json, std::string_view subject, const fs::
         throw badInput("{} is a project of version {}, and this Halfwise reads up to {}. Update Halfwise.", subject,
                        json["halfwise_project"].dump(), kVersion);
     checkPlanKeys(json, subject);
+    KnownKeys modelKeys;
+    for (const Option<CaptureRequest>& option : kSourceOptions)
+        modelKeys[option.key];
+    checkKeys(json.value("model", Json()), modelKeys, fmt::format(R"({}, "model")", subject));
     Project project;
     try {
         json.get_to(project);

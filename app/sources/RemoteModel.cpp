@@ -1,6 +1,6 @@
 #include "app/sources/RemoteModel.h"
 
-#include "core/base/JsonInline.h"
+#include "core/base/JsonFields.h"
 #include "core/report/record/RecordedModel.h"
 
 #include <algorithm>
@@ -68,7 +68,7 @@ std::shared_ptr<const ModuleTree> treeFromJson(const Json& json, const Model& mo
     };
     const auto checkpoint = std::make_shared<Checkpoint>(treeFromOutline(json, {.folder = model.file})->checkpoint());
     checkpoint->folder = model.file; // which gives it a path, with no file to map
-    checkpoint->format = FileFormat::Pt2;
+    checkpoint->format = &formatNamed("pt2");
     checkpoint->hasGraph = true;
     json.at("methods").get_to(checkpoint->methods);
     json.at("keys").get_to(checkpoint->origin.names);

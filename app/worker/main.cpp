@@ -70,9 +70,9 @@ private:
         m_cache.reset(); // other work needs the room
         if (message["type"] == "check")
             return checkPlan(graph, input.plan, message.get<CheckOptions>(), progress);
-        const auto onPart = [this](const auto& part) { sendPart(part.toJson()); };
+        const auto onPart = [this](const auto& part) { sendPart(OrderedJson(part)); };
         if (message["type"] == "search")
-            return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart).toJson();
+            return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart);
         trainPlan(graph, input.plan, message.get<TrainOptions>(), progress, onPart);
         return {};
     }
@@ -85,12 +85,12 @@ private:
             options.saveOutputs = outputs.emplace().path();
         if (!m_cache)
             m_cache = makeRunCache();
-        const PreviewListener sendPreview = [this](const RunReport& report) { sendPart(report.toJson(true)); };
+        const PreviewListener sendPreview = [this](const RunReport& report) { sendPart(toEngineJson(report)); };
         const RunReport report =
             runPlan(graph, plan, options, progress, m_cache.get(), options.preview ? sendPreview : nullptr);
         if (outputs)
             sendFile(outputs->path(), progress);
-        return report.toJson(true);
+        return toEngineJson(report);
     }
 
     void sendPart(OrderedJson value) const { sendMessage(m_output, {{"type", "part"}, {"value", std::move(value)}}); }

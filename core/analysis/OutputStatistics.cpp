@@ -1,7 +1,7 @@
 #include "core/analysis/OutputStatistics.h"
 
 #include "core/analysis/Dataflow.h"
-#include "core/checkpoint/NameWords.h"
+#include "core/checkpoint/names/NameWords.h"
 
 #include <algorithm>
 

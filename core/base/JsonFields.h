@@ -120,6 +120,24 @@ void readJsonField(const Json& json, const char* key, const Accessor& field)
     }
 }
 
+struct InlineKeys {
+};
+/// Stands for a field's key in HALFWISE_JSON, as in `(kInline, settings)`, where the member's own keys belong in the
+/// enclosing object.
+constexpr InlineKeys kInline;
+
+template <JsonKey = JsonKey::Required, class Field>
+void writeJsonField(OrderedJson& json, InlineKeys /*key*/, const Field& field)
+{
+    json.update(OrderedJson(field));
+}
+
+template <JsonKey = JsonKey::Required, class Accessor>
+void readJsonField(const Json& json, InlineKeys /*key*/, const Accessor& field)
+{
+    json.get_to(field());
+}
+
 } // namespace halfwise
 
 #define HALFWISE_JSON_WRITE_AS(key, member, ...)                                                                       \

@@ -30,7 +30,7 @@ HALFWISE_PORTABLE bool isSoundInFloats(float squares, float largest)
 }
 
 /// The differences between a tensor's values and their reference, summed over one pass. All-zero bytes are a valid
-/// empty result. The sums and `spoilt` skip the positions where the reference is an attention mask, inf or NaN.
+/// empty result. The sums and `nonFinite` skip the positions where the reference is an attention mask, inf or NaN.
 struct Deviation {
     using Count = unsigned long long; // the type that CUDA's atomics take
 
@@ -38,7 +38,7 @@ struct Deviation {
     double referenceSquares = 0;
     double flushedSquares = 0; ///< The sum of the reference's squares where the value was flushed to zero.
     double peak = 0;           ///< The reference's largest finite magnitude, masks included.
-    Count spoilt = 0;          ///< The number of differences that are inf or NaN.
+    Count nonFinite = 0;       ///< The number of differences that are inf or NaN.
     Count overflowed = 0;      ///< The number of infinite values whose reference is finite, masks included.
     Count flushed = 0;         ///< The number of zeros whose reference is nonzero and too small for the dtype.
 
@@ -59,7 +59,7 @@ struct Deviation {
         if (difference > -INFINITY && difference < INFINITY)
             squares += static_cast<double>(difference) * difference;
         else
-            ++spoilt;
+            ++nonFinite;
         addIfFlushed(value, size, least);
     }
 
@@ -79,7 +79,7 @@ struct Deviation {
         referenceSquares += other.referenceSquares;
         flushedSquares += other.flushedSquares;
         peak = other.peak > peak ? other.peak : peak;
-        spoilt += other.spoilt;
+        nonFinite += other.nonFinite;
         overflowed += other.overflowed;
         flushed += other.flushed;
     }
@@ -88,7 +88,7 @@ struct Deviation {
     double distance() const
     {
         const double ratio = squares == 0 ? 0 : std::sqrt(squares / referenceSquares);
-        return spoilt > 0 || std::isnan(ratio) ? std::numeric_limits<double>::infinity() : ratio;
+        return nonFinite > 0 || std::isnan(ratio) ? std::numeric_limits<double>::infinity() : ratio;
     }
 
     /// Returns the share of the reference's L2 norm that was lost in values flushed to zero.
@@ -98,7 +98,7 @@ struct Deviation {
     bool agreesWith(const Deviation& other) const
     {
         const auto close = [](double a, double b) { return !std::isfinite(a) || std::abs(a - b) <= 1e-5 * a; };
-        return spoilt == other.spoilt && overflowed == other.overflowed && flushed == other.flushed &&
+        return nonFinite == other.nonFinite && overflowed == other.overflowed && flushed == other.flushed &&
                peak == other.peak && close(squares, other.squares) && close(referenceSquares, other.referenceSquares) &&
                close(flushedSquares, other.flushedSquares);
     }

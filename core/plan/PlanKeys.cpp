@@ -10,9 +10,6 @@
 namespace halfwise {
 namespace {
 
-/// For each key, the kind of object that it holds, alone or in a list. Empty where that has no fixed keys.
-using KnownKeys = std::map<std::string, std::string>;
-
 const KnownKeys& knownKeysOf(const std::string& kind)
 {
     static const std::map<std::string, KnownKeys> all = [] {
@@ -29,10 +26,8 @@ const KnownKeys& knownKeysOf(const std::string& kind)
         addPlain("resolved", {"tensors", "as_stored", "autocast"});
 
         keys["project"] = keys["plan"];
-        keys["project"].insert({{"model", "model"}, {"plans", "named plan"}});
-        addPlain("project", {"halfwise_project", "title", "runs", "engine", "device", "exact", "reference"});
-        addPlain("model", {"source", "data", "inputs", "weights", "weights_set", "component", "train",
-                           "trust_remote_code", "python"});
+        keys["project"].insert({"plans", "named plan"});
+        addPlain("project", {"halfwise_project", "title", "model", "runs", "engine", "device", "exact", "reference"});
         keys["named plan"] = {{"name", ""}, {"plan", "plan"}};
         return keys;
     }();
@@ -50,28 +45,28 @@ const KnownKeys& knownKeysOf(const std::string& kind)
                    shown, nearestNames(shown, names, 1).at(0));
 }
 
-void checkKeysOf(const Json& object, const std::string& kind, const std::string& place)
+} // namespace
+
+void checkKeys(const Json& object, const KnownKeys& known, const std::string& place)
 {
     if (!object.is_object()) // its reader says what is wrong with it
         return;
-    const KnownKeys& known = knownKeysOf(kind);
     for (const auto& [key, value] : object.items()) {
         const auto inner = known.find(key);
         if (inner == known.end())
             refuseKey(key, known, place);
         if (inner->second.empty())
             continue;
-        checkKeysOf(value, inner->second, fmt::format(R"({}, "{}")", place, key));
+        checkKeys(value, knownKeysOf(inner->second), fmt::format(R"({}, "{}")", place, key));
         for (std::size_t index = 0; value.is_array() && index < value.size(); ++index)
-            checkKeysOf(value[index], inner->second, fmt::format("{}, {} {}", place, inner->second, index + 1));
+            checkKeys(value[index], knownKeysOf(inner->second),
+                      fmt::format("{}, {} {}", place, inner->second, index + 1));
     }
 }
 
-} // namespace
-
 void checkPlanKeys(const Json& json, std::string_view subject)
 {
-    checkKeysOf(json, json.contains("halfwise_project") ? "project" : "plan", std::string(subject));
+    checkKeys(json, knownKeysOf(json.contains("halfwise_project") ? "project" : "plan"), std::string(subject));
 }
 
 } // namespace halfwise

@@ -1,6 +1,6 @@
 #include "core/report/RunOptions.h"
 
-#include "core/base/JsonInline.h"
+#include "core/base/JsonFields.h"
 
 namespace halfwise {
 

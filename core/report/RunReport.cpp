@@ -1,7 +1,7 @@
 #include "core/report/RunReport.h"
 
 #include "core/base/Error.h"
-#include "core/base/JsonInline.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
 #include <fmt/core.h>

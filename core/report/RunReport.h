@@ -54,7 +54,6 @@ struct BatchReport {
 /// What a run of forward passes measured and found. Its JSON is what `halfwise run --json` prints and a record stores.
 struct RunReport {
     std::string device;
-    std::string askedDevice; ///< The device as the user named it, such as "auto". It is not in the JSON.
     bool exact = false;
     std::optional<DType> reference;
     std::vector<BatchReport> batches;
@@ -72,8 +71,6 @@ struct RunReport {
 
     /// Returns the indices of the modules that made a result, in the order of their first result.
     std::vector<std::size_t> executionOrder() const;
-    /// Returns true if the run was made with the device, the kernels and the reference of these options.
-    bool follows(const RunOptions& options) const;
     /// Returns the reference's dtype as `--reference` takes it, which may be "none".
     std::string_view referenceName() const { return reference ? dtypeName(*reference) : "none"; }
     bool finite() const;

@@ -2,7 +2,7 @@
 
 #include "core/base/ByteSize.h"
 #include "core/base/Error.h"
-#include "core/base/JsonInline.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
 namespace halfwise {

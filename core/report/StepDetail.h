@@ -87,7 +87,7 @@ void forEachMeasure(Detail& detail, std::size_t module, const Visit& visit)
     auto& updates = detail.backward[module].updates;
     visit("updates/meant", updates.meant);
     visit("updates/lost", updates.lost);
-    visit("updates/spoilt", updates.spoilt);
+    visit("updates/spoilt", updates.nonFinite);
     visit("updates/stalled", updates.stalled);
     visit("updates/squares", updates.squares);
     visit("updates/lost_squares", updates.lostSquares);

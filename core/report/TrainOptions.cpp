@@ -1,7 +1,7 @@
 #include "core/report/TrainOptions.h"
 
 #include "core/base/Error.h"
-#include "core/base/JsonInline.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
 namespace halfwise {

@@ -1,6 +1,6 @@
 #include "core/report/TrainingReport.h"
 
-#include "core/base/JsonInline.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
 #include <fmt/format.h>

@@ -113,11 +113,11 @@ void TrainingAnalysis::judgeUpdates(const MeasuredStep& step)
         const std::size_t module = m_tree.ownerOf(update.tensor);
         DType& dtype = coarsest.try_emplace(module, update.dtype).first->second;
         dtype = isHalf(dtype) ? dtype : update.dtype;
-        if (update.counts.spoilt + update.counts.stalled == 0)
+        if (update.counts.nonFinite + update.counts.stalled == 0)
             continue;
         const Finding finding = m_findings.addNonFiniteUpdate(module, update.dtype, m_resolution.tensors[update.tensor],
                                                               update.counts, m_step);
-        if (update.counts.spoilt > 0) {
+        if (update.counts.nonFinite > 0) {
             blame(finding);
             m_weightsAreNonFinite = true;
         }

@@ -183,12 +183,12 @@ Finding TrainingFindings::addNonFiniteGradient(const GradientFault& fault, doubl
 Finding TrainingFindings::addNonFiniteUpdate(std::size_t module, DType dtype, DType held, const UpdateCounts& counts,
                                              std::size_t step)
 {
-    const bool makesNonFinite = counts.spoilt > 0;
+    const bool makesNonFinite = counts.nonFinite > 0;
     const std::string op =
         fmt::format("{}.{}", optimizerKey(m_recipe.optimizer), makesNonFinite ? "step" : "exp_avg_sq");
     Finding finding =
         at(FindingKind::OptimizerNonfinite, Severity::Error,
-           {module, op, {}, dtype, makesNonFinite ? counts.spoilt : counts.stalled}, {step, Phase::Optimizer});
+           {module, op, {}, dtype, makesNonFinite ? counts.nonFinite : counts.stalled}, {step, Phase::Optimizer});
     const std::string_view advice =
         isHalf(dtype) ? "Keep fp32 master weights, or use autocast." : "Lower the learning rate.";
     if (!makesNonFinite)

@@ -1,5 +1,5 @@
 #include "core/base/AtomicFile.h"
-#include "core/base/ChildProcess.h"
+#include "core/base/CrashCheck.h"
 #include "core/base/Text.h"
 #include "tests/support/Fixtures.h"
 

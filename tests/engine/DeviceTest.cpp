@@ -217,7 +217,7 @@ private slots:
             void scan(const gpu::View& values, gpu::ScanRecord* record) override { record->nans += values.sizes[0]; }
             void compare(const gpu::View& values, const gpu::View&, Deviation* record) override
             {
-                record->spoilt += values.sizes[0];
+                record->nonFinite += values.sizes[0];
             }
         };
         const auto scanner = makeKernelScanner(at::kCPU, std::make_unique<Numbering>());
@@ -229,13 +229,13 @@ private slots:
         const std::vector<Deviation> deviations = scanner->collectDeviations();
         for (std::size_t ticket = 0; ticket < 1100; ++ticket) {
             QCOMPARE(statistics.at(ticket).nans, ticket);
-            QCOMPARE(deviations.at(ticket).spoilt, ticket);
+            QCOMPARE(deviations.at(ticket).nonFinite, ticket);
         }
     }
 
     void kernelsThatPassTheSelfTestAreUsed()
     {
-        const Workplace place = testedWorkplace(at::kCPU, onHostThreads);
+        const DeviceContext place = testedDeviceContext(at::kCPU, onHostThreads);
         QCOMPARE(place.caveat.c_str(), "");
         const RunOptions options{.fixes = false};
         QCOMPARE(figuresOf(runPlanAt(place, m_graph, kAllFp16, options, {})),
@@ -245,8 +245,8 @@ private slots:
     void wrongKernelsGiveWayAndTheReportSaysSo()
     {
         const auto wrongFor = [](bool scans) { return [scans] { return std::make_unique<CarelessScanner>(scans); }; };
-        VERIFY_CONTAINS(testedWorkplace(at::kCPU, wrongFor(true)).caveat.c_str(), "statistics of bf16 values");
-        const Workplace place = testedWorkplace(at::kCPU, wrongFor(false));
+        VERIFY_CONTAINS(testedDeviceContext(at::kCPU, wrongFor(true)).caveat.c_str(), "statistics of bf16 values");
+        const DeviceContext place = testedDeviceContext(at::kCPU, wrongFor(false));
         VERIFY_CONTAINS(place.caveat.c_str(),
                         "distance of bf16 values from fp16 ones was wrong), so PyTorch's operators");
 
@@ -258,7 +258,7 @@ private slots:
 
     void missingOrRefusedKernelsGiveWay()
     {
-        const Workplace missing = testedWorkplace(at::kCPU, [] { return nullptr; });
+        const DeviceContext missing = testedDeviceContext(at::kCPU, [] { return nullptr; });
         VERIFY_CONTAINS(missing.caveat.c_str(), "without nvcc");
         QVERIFY(missing.scanner()->defers());
 
@@ -267,13 +267,14 @@ private slots:
             void compare(const gpu::View&, const gpu::View&, Deviation*) override {}
         };
         const auto refused = [] { return makeKernelScanner(at::kCPU, std::make_unique<Refused>()); };
-        VERIFY_CONTAINS(testedWorkplace(at::kCPU, refused).caveat.c_str(), "(no kernel image), so PyTorch's operators");
+        VERIFY_CONTAINS(testedDeviceContext(at::kCPU, refused).caveat.c_str(),
+                        "(no kernel image), so PyTorch's operators");
     }
 
     void theCpuIsTheLastResort()
     {
         const FailingAllocator once(1, std::make_exception_ptr(std::runtime_error("no such operator")));
-        const Workplace place = testedWorkplace(at::kCPU, [] { return nullptr; });
+        const DeviceContext place = testedDeviceContext(at::kCPU, [] { return nullptr; });
         VERIFY_CONTAINS(place.caveat.c_str(), "(no such operator), so results go to the CPU");
         QVERIFY(!place.scanner()->defers());
     }
@@ -281,7 +282,7 @@ private slots:
     void aFullDeviceIsNoVerdictOnTheKernels()
     {
         const FailingAllocator once(3, deviceFailures()[0].thrown);
-        QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, testedWorkplace(at::kCPU, withOperators));
+        QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, testedDeviceContext(at::kCPU, withOperators));
     }
 
     void aFailingDeviceIsNeverRepairedOrBlamedOnTheModel_data()
@@ -320,7 +321,7 @@ private slots:
 
     void tooLargeATensorIsOutOfMemory()
     {
-        const auto tooLarge = [](const Workplace&) { at::empty({1LL << 60}, at::kByte); };
+        const auto tooLarge = [](const DeviceContext&) { at::empty({1LL << 60}, at::kByte); };
         VERIFY_CONTAINS(refusal([&] { workAt("cpu", tooLarge); }, Error::Kind::System), "ran out of memory");
         VERIFY_CONTAINS(explainDeviceFailure(gpu::CudaError("out of memory, cudaErrorMemoryAllocation")).what(),
                         "The GPU ran out of memory");

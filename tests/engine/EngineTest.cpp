@@ -43,7 +43,7 @@ QString summary(const RunReport& report)
 }
 
 /// Every count, loss and finding of some steps.
-QString stepsAt(const Workplace& place, const Plan& plan, const Recipe& recipe)
+QString stepsAt(const DeviceContext& place, const Plan& plan, const Recipe& recipe)
 {
     std::string text;
     trainPlanAt(place, Graph::load(examplePath()), plan, {.recipe = recipe}, {}, [&](TrainingStep& step) {
@@ -52,7 +52,7 @@ QString stepsAt(const Workplace& place, const Plan& plan, const Recipe& recipe)
             module.updates.squares = module.updates.lostSquares = 0;
         }
         step.summary.seconds = 0;
-        text += dumpJson(step.toJson());
+        text += dumpJson(OrderedJson(step));
     });
     return QString::fromStdString(text);
 }
@@ -79,7 +79,7 @@ private slots:
     /// A GPU's way: late statistics, and updates of whole tensors that are counted by ATen.
     void lateStatisticsGiveTheSameSteps()
     {
-        const Workplace late{at::kCPU, [] { return std::make_unique<DeferringScanner>(); }};
+        const DeviceContext late{at::kCPU, [] { return std::make_unique<DeferringScanner>(); }};
         const std::vector<std::pair<Plan, Recipe>> trials{
             {kHalf, {.steps = 2}},
             {Plan::uniform(DType::Bf16), {.steps = 3}},
@@ -114,7 +114,7 @@ private slots:
     void aMoveConvertsOnlyWhatMovedAndRunsNoReference()
     {
         const Graph graph = Graph::load(examplePath());
-        const Workplace place{at::kCPU, makeHostScanner};
+        const DeviceContext place{at::kCPU, makeHostScanner};
         const RunOptions options{.fixes = false, .preview = true};
         RunCache cache;
         runPlanAt(place, graph, {}, options, {}, &cache);
@@ -150,10 +150,11 @@ private slots:
         const Graph graph = Graph::load(examplePath());
         RunCache cache;
         std::uint64_t fits = 0;
-        const Workplace crowded{at::kCPU, [&] {
-                                    TORCH_CHECK_WITH(OutOfMemoryError, cache.weights().budget().limit() < fits, "full");
-                                    return makeHostScanner();
-                                }};
+        const DeviceContext crowded{at::kCPU, [&] {
+                                        TORCH_CHECK_WITH(OutOfMemoryError, cache.weights().budget().limit() < fits,
+                                                         "full");
+                                        return makeHostScanner();
+                                    }};
         QVERIFY_THROWS_EXCEPTION(c10::OutOfMemoryError, runPlanAt(crowded, graph, kHalf, {}, {}, &cache));
         fits = 1;
         cache = {};
@@ -167,7 +168,7 @@ private slots:
         QCOMPARE(info.devices.at(0).name, "cpu");
         for (const DeviceInfo& device : info.devices)
             QVERIFY2(device.selfTestPassed, device.name.c_str());
-        VERIFY_CONTAINS(refusal([] { chooseWorkplace("cuda:99"); }), "cuda:99");
+        VERIFY_CONTAINS(refusal([] { chooseDeviceContext("cuda:99"); }), "cuda:99");
     }
 };
 

@@ -72,8 +72,8 @@ private slots:
                 countUpdates({dtype, before.bytes.data(), after.bytes.data(), divides ? divisor.bytes.data() : nullptr,
                               directionType, direction.bytes.data(), 65520},
                              count);
-            QCOMPARE((std::vector{got.meant, got.lost, got.spoilt, got.stalled}),
-                     (std::vector{wanted.meant, wanted.lost, wanted.spoilt, wanted.stalled}));
+            QCOMPARE((std::vector{got.meant, got.lost, got.nonFinite, got.stalled}),
+                     (std::vector{wanted.meant, wanted.lost, wanted.nonFinite, wanted.stalled}));
             QVERIFY(std::abs(got.squares - wanted.squares) <= 1e-4 * wanted.squares);
             QVERIFY(std::abs(got.lostSquares - wanted.lostSquares) <= 1e-4 * wanted.lostSquares);
         }

@@ -68,7 +68,7 @@ int convertCommand(const Arguments& arguments)
                          {"overflows", OrderedJson::array()},
                          {"findings", OrderedJson::array()}};
         for (const Finding& finding : outcome.findings)
-            json["findings"].push_back(finding.toJson());
+            json["findings"].push_back(OrderedJson(finding));
         for (const WeightOverflow& overflow : summary.overflows)
             json["overflows"].push_back(
                 {{"tensor", overflow.tensor}, {"dtype", dtypeName(overflow.dtype)}, {"count", overflow.count}});

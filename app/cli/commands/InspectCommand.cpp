@@ -67,11 +67,11 @@ struct Remarks {
     std::optional<std::string> obstacle;
 
     explicit Remarks(const ModuleTree& tree)
-        : notes(tree.checkpoint().notes), plan(planInside(tree, notes)), obstacle(obstacleIn(tree.checkpoint()))
+        : notes(tree.checkpoint().notes), plan(planInside(tree, notes)), obstacle(whyGraphCannotRun(tree.checkpoint()))
     {
         if (obstacle)
             notes.push_back(*obstacle);
-        if (Record::isOne(tree.checkpoint()))
+        if (Record::isRecord(tree.checkpoint()))
             notes.emplace_back("This is the record of a run. 'halfwise report' prints it, and the window plots it.");
     }
 };
@@ -89,7 +89,7 @@ void printJson(const ModuleTree& tree, const std::vector<Totals>& totals, const 
 {
     const Checkpoint& checkpoint = tree.checkpoint();
     const auto [notes, plan, obstacle] = Remarks(tree);
-    OrderedJson json{{"format", formatName(checkpoint.format)},
+    OrderedJson json{{"format", checkpoint.format->name},
                      {"bytes", checkpoint.byteCount()},
                      {"runnable", checkpoint.hasGraph && !obstacle},
                      {"shards", OrderedJson::array()},
@@ -160,8 +160,8 @@ void printSummary(const ModuleTree& tree, const std::vector<Totals>& totals)
 {
     const Checkpoint& checkpoint = tree.checkpoint();
     const auto say = [](const std::string& line) { fmt::print("{}\n", printable(line)); };
-    fmt::print("\n{}: {}, {}{}\n", formatName(checkpoint.format),
-               formatCount(tree.tensors().size(), "tensor", "tensors"), formatBytes(checkpoint.byteCount()),
+    fmt::print("\n{}: {}, {}{}\n", checkpoint.format->name, formatCount(tree.tensors().size(), "tensor", "tensors"),
+               formatBytes(checkpoint.byteCount()),
                checkpoint.shards.empty() ? "" : " in " + formatCount(checkpoint.shards.size(), "shard", "shards"));
     for (const WeightSet& set : checkpoint.sets)
         say(fmt::format("  {}: {}, {}", set.path, set.label(),

@@ -2,6 +2,7 @@
 #include "app/jobs/SearchJob.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
+#include "core/export/EmbeddedPlan.h"
 
 #include <algorithm>
 
@@ -91,7 +92,7 @@ int searchCommand(const Arguments& arguments)
     if (report.met && !arguments.output.empty())
         savePlan(report.chosen().planAfter(job.input.plan), *job.input.tree, arguments.output);
     if (arguments.style.json)
-        fmt::print("{}\n", dumpJson(report.toJson(), 2));
+        fmt::print("{}\n", dumpJson(OrderedJson(report), 2));
     else
         printSearch(report, arguments);
     return report.met ? 0 : static_cast<int>(Error::Kind::Unsafe);

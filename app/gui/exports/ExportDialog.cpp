@@ -178,7 +178,7 @@ void ExportDialog::showDestination()
 {
     const Checkpoint& checkpoint = m_document.tree()->checkpoint();
     const QFileInfo file(path());
-    const bool replaces = file.isFile() || (file.isDir() && ExportedFolder::isOne(path().toStdString()));
+    const bool replaces = file.isFile() || (file.isDir() && ExportedFolder::isExport(path().toStdString()));
     QStringList risks;
     if (replaces)
         risks += tr("%1 exists, and will be replaced.").arg(file.fileName());

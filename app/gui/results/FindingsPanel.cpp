@@ -51,13 +51,13 @@ void FindingsPanel::listFindings()
         for (const Prediction& prediction : report->forecast.value_or(std::vector<Prediction>()))
             findings.push_back(prediction.finding);
         if (report->forecast)
-            notes.push_back(report->outlook());
+            notes.push_back(report->forecastSummary());
         if (const std::string errors = report->errorsByOutput(); !errors.empty())
             notes.push_back(errors);
         if (report->fix)
             notes.push_back(report->fix->outcome());
         notes.insert(notes.end(), report->notes.begin(), report->notes.end());
-        notes.push_back("Ran " + report->circumstances() + ". " + report->verification.sentence());
+        notes.push_back("Ran " + report->runDescription() + ". " + report->verification.sentence());
     }
     m_list->display(findings, notes, m_document.reportedPlan());
 }

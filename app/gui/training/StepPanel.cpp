@@ -98,7 +98,7 @@ void StepPanel::listFindings(const TrainingReport* report)
         findings = report->outcome.findings;
         notes = report->notes();
         notes.insert(notes.begin(), report->outcome.advice.reason);
-        notes.push_back("Ran " + report->circumstances() + '.');
+        notes.push_back("Ran " + report->runDescription() + '.');
     }
     m_findings->display(findings, notes, report ? report->plan : Plan());
     m_findings->setFixesEnabled(m_document.canRun() && !m_document.trials().isRunning());

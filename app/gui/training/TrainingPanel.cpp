@@ -163,9 +163,9 @@ void TrainingPanel::showVerdict(const Trial& trial)
         m_verdict->display(tr("The model is being prepared for training."), severityColor(Severity::Note));
         return;
     }
-    const Severity gravity = report.gravity();
+    const Severity gravity = report.worstSeverity();
     const QColor color = gravity == Severity::Note ? successColor() : severityColor(gravity);
-    if (const Finding* finding = report.outcome.breakdown ? &*report.outcome.breakdown : report.gravest())
+    if (const Finding* finding = report.outcome.breakdown ? &*report.outcome.breakdown : report.worstFinding())
         m_verdict->display(qt(report.verdict()), color, tr("Show the Step"),
                            [this, place = *finding] { m_steps->showPlaceOf(place); });
     else

@@ -54,7 +54,7 @@ QVariant TrialListModel::data(const QModelIndex& index, int role) const
         return qt(textOf(report, index.column()));
     if (role == Qt::ToolTipRole)
         return plainToolTip({report.label(), asOptions(report.plan.rules),
-                             report.steps.empty() ? "" : report.circumstances(), report.verdict()});
+                             report.steps.empty() ? "" : report.runDescription(), report.verdict()});
     if (role == Qt::TextAlignmentRole && index.column() >= Steps)
         return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
     if (role == Qt::ForegroundRole && index.column() == Loss && report.outcome.breakdown)

@@ -134,7 +134,7 @@ const std::vector<Finding>* WeightScan::damage()
 
 void WeightScan::showDamage(Banner& banner)
 {
-    const std::vector<Rule> rules = rulesThatKeep(*m_damage);
+    const std::vector<Rule> rules = combinedFix(*m_damage);
     banner.display(tr("The plan destroys %1:%2")
                        .arg(qt(formatCount(m_damage->size(), "tensor", "tensors")), qt(listWeightFindings(*m_damage))),
                    severityColor(Severity::Error), tr("Keep as Stored"), [this, rules] {

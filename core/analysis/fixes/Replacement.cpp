@@ -128,8 +128,8 @@ public:
     /// better.
     std::string witness() const
     {
-        const auto isIt = [&](const Site::Operand& operand) { return m_site.at(operand.span) == m_site.witness; };
-        return std::any_of(m_site.operands.begin(), m_site.operands.end(), isIt) ? "" : m_site.witness;
+        const auto isIt = [&](const Site::Operand& operand) { return m_site.at(operand.span) == m_site.dtypeVariable; };
+        return std::any_of(m_site.operands.begin(), m_site.operands.end(), isIt) ? "" : m_site.dtypeVariable;
     }
 
 private:

@@ -1,6 +1,6 @@
 #include "core/checkpoint/hdf5/Hdf5.h"
 
-#include "core/base/ChildProcess.h"
+#include "core/base/CrashCheck.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/hdf5/Copy.h"

@@ -29,9 +29,9 @@ bool torchHasCuda()
     return at::detail::getCUDAHooks().isBuilt();
 }
 
-Workplace gpuWorkplace(int index)
+DeviceContext gpuWorkplace(int index)
 {
-    static std::map<int, Workplace> tested;
+    static std::map<int, DeviceContext> tested;
     if (const auto known = tested.find(index); known != tested.end())
         return known->second;
 
@@ -39,7 +39,7 @@ Workplace gpuWorkplace(int index)
     at::globalContext().lazyInitDevice(at::kCUDA);
     const c10::DeviceGuard onDevice(device); // or some calls would take memory on the first GPU too
     useTrueFp32();
-    Workplace place = testedWorkplace(device, [device] { return makeCudaScanner(device); });
+    DeviceContext place = testedDeviceContext(device, [device] { return makeCudaScanner(device); });
     place.memory = c10::getDeviceAllocator(at::kCUDA)->getMemoryInfo(device.index()).first;
     return tested.emplace(index, place).first->second;
 }
@@ -48,7 +48,7 @@ DeviceInfo describeGpu(int index)
 {
     const std::string name = fmt::format("cuda:{}", index);
     try {
-        const Workplace place = gpuWorkplace(index);
+        const DeviceContext place = gpuWorkplace(index);
         return {name, fmt::format("NVIDIA GPU, {} free", formatBytes(place.memory)),
                 place.caveat.empty() ? "CUDA kernel" : place.caveat, selfTest(place.scanner, place.device).empty()};
     } catch (const std::exception& error) { // one that is full or taken must not hide the others
@@ -58,7 +58,7 @@ DeviceInfo describeGpu(int index)
 
 } // namespace
 
-Workplace testedWorkplace(at::Device device, const Scanner::Factory& kernels)
+DeviceContext testedDeviceContext(at::Device device, const Scanner::Factory& kernels)
 {
     const std::string failure = kernels() ? selfTest(kernels, device) : "this build was made without nvcc";
     if (failure.empty())
@@ -79,7 +79,7 @@ void useTrueFp32()
     at::globalContext().setAllowTF32CuBLAS(false);
 }
 
-Workplace chooseWorkplace(const std::string& name)
+DeviceContext chooseDeviceContext(const std::string& name)
 {
     if (name == "cpu" || (name == "auto" && gpuCount() == 0))
         return {at::kCPU, makeHostScanner, {}};
@@ -94,10 +94,10 @@ Workplace chooseWorkplace(const std::string& name)
     throw badInput("There is no device '{}'. The GPUs are cuda:0 to cuda:{}.", name, gpuCount() - 1);
 }
 
-void workAt(const std::string& name, const std::function<void(const Workplace&)>& work)
+void workAt(const std::string& name, const std::function<void(const DeviceContext&)>& work)
 {
     try {
-        const Workplace place = chooseWorkplace(name);
+        const DeviceContext place = chooseDeviceContext(name);
         const at::NoGradGuard noGrad;
         const c10::DeviceGuard onDevice(place.device);
         work(place);
@@ -113,7 +113,7 @@ void workAt(const std::string& name, const std::function<void(const Workplace&)>
 std::string resolveDevice(const std::string& name)
 {
     std::string device;
-    workAt(name, [&](const Workplace& place) { device = place.device.str(); });
+    workAt(name, [&](const DeviceContext& place) { device = place.device.str(); });
     return device;
 }
 

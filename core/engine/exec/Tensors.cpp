@@ -1,7 +1,7 @@
 #include "core/engine/exec/Tensors.h"
 
 #include "core/base/Error.h"
-#include "core/checkpoint/Safetensors.h"
+#include "core/checkpoint/safetensors/Safetensors.h"
 #include "core/numeric/Convert.h"
 
 #include <ATen/ops/empty.h>

@@ -27,7 +27,7 @@ public:
         Values results = invocation.run(arguments);
         for (const Repair& repair : invocation.repairs()) {
             repair.addTo(m_repairs, m_program.steps[step], m_tree);
-            decisions.remedies[step] = invocation.remedy();
+            decisions.remedies[step] = invocation.repairActions();
         }
         return results;
     }
@@ -99,16 +99,16 @@ std::optional<std::string> otherBranch(PlannedModel& model, const Graph& graph, 
 CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress)
 {
     CheckReport report;
-    workAt(options.settings.device, [&](const Workplace& place) {
+    workAt(options.settings.device, [&](const DeviceContext& place) {
         // An exported program must hold PyTorch's own autocast, and stays an exact run's in all but a GPU's repairs.
         const bool exports = !options.programFile.empty();
-        const Imitation imitation = options.settings.exact || !place.device.is_cpu() ? Imitation::None
-                                    : exports                                        ? Imitation::Refusals
-                                                                                     : Imitation::Full;
+        const GpuEmulation emulation = options.settings.exact || !place.device.is_cpu() ? GpuEmulation::None
+                                       : exports                                        ? GpuEmulation::Refusals
+                                                                                        : GpuEmulation::Full;
         graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Converting the weights");
-        WeightStore store(*graph.tree, place.device, imitation, MemoryBudget::usualLimit(place.memory));
-        PlannedModel model(graph, plan, place.device, imitation, &store);
+        WeightStore store(*graph.tree, place.device, emulation, MemoryBudget::usualLimit(place.memory));
+        PlannedModel model(graph, plan, place.device, emulation, &store);
         const auto expected = options.expectedOutputs.empty() ? nullptr : openCheckpoint(options.expectedOutputs);
 
         std::set<const Program*> seen;
@@ -139,10 +139,10 @@ void chooseForms(Graph& graph, const std::string& device, const Progress& progre
     const auto isOpen = [](const Batch& batch) { return !batch.candidates.empty(); };
     if (std::none_of(graph.batches.begin(), graph.batches.end(), isOpen))
         return;
-    workAt(device, [&](const Workplace& place) {
+    workAt(device, [&](const DeviceContext& place) {
         progress.report(-1, "Fitting the batches to the graph");
-        WeightStore store(*graph.tree, place.device, place.imitation(false), MemoryBudget::usualLimit(place.memory));
-        PlannedModel stored(graph, {}, place.device, place.imitation(false), &store);
+        WeightStore store(*graph.tree, place.device, place.emulation(false), MemoryBudget::usualLimit(place.memory));
+        PlannedModel stored(graph, {}, place.device, place.emulation(false), &store);
         for (std::size_t index = 0; index < graph.batches.size(); ++index) {
             std::optional<std::string> line;
             for (const std::size_t form : std::exchange(graph.batches[index].candidates, {})) {

@@ -1,7 +1,7 @@
 #include "core/engine/jobs/ProgramFile.h"
 
 #include "core/base/JsonFields.h"
-#include "core/checkpoint/Safetensors.h"
+#include "core/checkpoint/safetensors/Safetensors.h"
 
 #include <fmt/core.h>
 
@@ -53,7 +53,7 @@ Json resultsToJson(const std::vector<Argument>& outputs, Slots& result)
     return list;
 }
 
-Json callToJson(const Instruction& instruction, const Remedy& remedy)
+Json callToJson(const Instruction& instruction, const RepairActions& remedy)
 {
     const Step& step = instruction.step();
     Json arguments = Json::array();
@@ -66,11 +66,11 @@ Json callToJson(const Instruction& instruction, const Remedy& remedy)
             {"arguments", std::move(arguments)},
             {"results", resultsToJson(step.operation->outputs, result)},
             {"writes", instruction.destinationName()},
-            {"autocast", remedy.widen ? Json() : nameOf(step.autocast)},
+            {"autocast", remedy.runInFp32 ? Json() : nameOf(step.autocast)},
             {"remedy",
              {{"saturate", nameOf(remedy.saturate)},
               {"unify", nameOf(remedy.unify)},
-              {"widen", remedy.widen},
+              {"widen", remedy.runInFp32},
               {"result", nameOf(remedy.result)}}}};
 }
 
@@ -94,7 +94,8 @@ Json stepsToJson(const CompiledProgram& compiled, const ModuleTree& tree, const 
         if (!step.operation)
             steps.push_back(boundaryToJson(step));
         else if (const auto& instruction = compiled.instructions[index])
-            steps.push_back(callToJson(*instruction, remedy == decisions.remedies.end() ? Remedy() : remedy->second));
+            steps.push_back(
+                callToJson(*instruction, remedy == decisions.remedies.end() ? RepairActions() : remedy->second));
         else
             steps.push_back({{"kind", "guard"},
                              {"value", step.operands.at(0)},

@@ -2,9 +2,9 @@
 
 #include "core/analysis/Analysis.h"
 #include "core/analysis/Dataflow.h"
-#include "core/analysis/FixTrial.h"
 #include "core/analysis/Forecast.h"
 #include "core/analysis/OperationLog.h"
+#include "core/analysis/fixes/TryFixes.h"
 #include "core/base/Text.h"
 #include "core/engine/measure/Comparison.h"
 #include "core/engine/measure/HarmCheck.h"
@@ -23,10 +23,10 @@ namespace {
 class Run
 {
 public:
-    Run(const Workplace& place, const Graph& graph, const Plan& plan, const RunOptions& options,
+    Run(const DeviceContext& place, const Graph& graph, const Plan& plan, const RunOptions& options,
         const Progress& progress, RunCache& cache)
         : m_place(place), m_graph(graph), m_plan(plan), m_options(options), m_progress(progress), m_cache(cache),
-          m_planned(graph, plan, place.device, place.imitation(options.settings.exact), &cache.weights()),
+          m_planned(graph, plan, place.device, place.emulation(options.settings.exact), &cache.weights()),
           m_analysis(*graph.tree, m_planned.resolution(), m_planned.weights().overflows()),
           m_needs(graph.batches.size()),
           m_isOwnReference(options.settings.reference && m_planned.isAllIn(*options.settings.reference))
@@ -46,7 +46,7 @@ public:
 
         // Findings take further passes, which wait for the preview while the measurements take little memory.
         constexpr std::size_t kMostWaitingSteps = 32768;
-        Analysis figures = m_analysis;
+        RunStatistics figures = m_analysis.statistics();
         std::vector<MeasuredBatch> waiting;
         for (std::size_t batch = 0; batch < m_graph.batches.size(); ++batch) {
             if (!listener || waiting.size() * m_planned.programFor(batch).program.steps.size() > kMostWaitingSteps)
@@ -54,7 +54,7 @@ public:
             waiting.push_back(measureBatch(batch));
             report.batches.push_back(waiting.back().report);
             if (listener)
-                figures.measure(passOf(waiting.back()));
+                figures.add(passOf(waiting.back()));
         }
         if (!m_referenceNote.empty())
             report.notes.push_back(m_referenceNote);
@@ -83,9 +83,9 @@ private:
         PassMeasurement steps;
         std::shared_ptr<ReferenceResult> reference; ///< Null if there is no reference, or the plan is its own.
         Counterparts counterparts;
-        bool spoilsOutputs = false;
+        bool hasNonFiniteOutputs = false;
         bool awaitsOwnErrors = false;
-        PassEnds ends;
+        InferenceMeasurement inference;
     };
 
     /// Adds the operations to a report, and removes its histograms unless the options ask for details.
@@ -100,7 +100,7 @@ private:
     PlannedModel& uniformModel(DType dtype)
     {
         return m_uniform
-            .try_emplace(dtype, m_graph, Plan::uniform(dtype), m_place.device, m_planned.imitation(),
+            .try_emplace(dtype, m_graph, Plan::uniform(dtype), m_place.device, m_planned.emulation(),
                          &m_cache.weights())
             .first->second;
     }
@@ -142,7 +142,7 @@ private:
     MeasuredBatch measureBatch(std::size_t batch)
     {
         Executor planned = start(m_planned, batch);
-        Watcher watcher(planned.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded);
+        Watcher watcher(planned.compiled(), m_place.scanner, Watcher::Diagnose::WhereNeeded);
         Choices choices;
         if (m_options.settings.reference)
             watcher.recordChoicesIn(choices);
@@ -150,8 +150,8 @@ private:
         std::optional<ReferencePass> reference = startReference(batch);
         MeasuredBatch measured{batch, &planned.program()};
         measured.counterparts = planned.program().counterpartsIn(reference ? reference->program() : planned.program());
-        measured.ends = {&m_graph.batches[batch].inputs, &planned.compiled().storages,
-                         measureInputCasts(planned, m_graph.batches[batch], m_place.scanner)};
+        measured.inference = {&m_graph.batches[batch].inputs, &planned.compiled().storages,
+                              measureInputCasts(planned, m_graph.batches[batch], m_place.scanner)};
         std::optional<OwnErrors> own;
         if (reference && reference->isLive() && m_options.ownErrors)
             own.emplace(start(m_planned, batch), m_place.scanner);
@@ -172,7 +172,7 @@ private:
                 m_progress.throwIfCancelled();
                 if (!reference || !followsFromChoice(choices, *reference->finish(), measured, index))
                     throw;
-                measured.ends.refusal = {index, std::string(firstLineOf(error.what()))};
+                measured.inference.refusal = {index, std::string(firstLineOf(error.what()))};
                 m_isRefused = true;
                 break;
             }
@@ -187,12 +187,12 @@ private:
             if (own)
                 own->cross(index, *wanted);
         }
-        const bool isWhole = !measured.ends.refusal;
+        const bool isWhole = !measured.inference.refusal;
         const std::vector<at::Tensor> outputs = isWhole ? planned.outputs() : std::vector<at::Tensor>();
         measured.reference = reference ? reference->finish() : nullptr;
         measured.steps = isWhole ? watcher.complete([&] { return start(m_planned, batch); }) : watcher.finish();
         if (measured.reference)
-            measured.ends.choices = choices.compareWith(measured.reference->choices, measured.counterparts);
+            measured.inference.choices = choices.compareWith(measured.reference->choices, measured.counterparts);
         m_needs[batch] = watcher.needs();
         addErrors(measured, distances.collect());
         if (own)
@@ -227,31 +227,32 @@ private:
     static bool followsFromChoice(const Choices& choices, const ReferenceResult& reference,
                                   const MeasuredBatch& measured, std::size_t refused)
     {
-        return std::ranges::any_of(
-            choices.compareWith(reference.choices, measured.counterparts), [&](const MeasuredChoice& choice) {
-                return choice.difference.changed > 0 &&
-                       dependentsOf(*measured.program, *measured.ends.storages, choice.slot).readers.contains(refused);
-            });
+        return std::ranges::any_of(choices.compareWith(reference.choices, measured.counterparts),
+                                   [&](const MeasuredChoice& choice) {
+                                       return choice.difference.changed > 0 &&
+                                              dependentsOf(*measured.program, *measured.inference.storages, choice.slot)
+                                                  .readers.contains(refused);
+                                   });
     }
 
     void judgeOutputs(MeasuredBatch& measured, const std::vector<at::Tensor>& outputs) const
     {
         BatchReport& report = measured.report;
         const std::vector<at::Tensor>& wanted = measured.reference ? measured.reference->outputs : outputs;
-        measured.ends.outputs =
+        measured.inference.outputs =
             measureOutputs(outputs, m_options.settings.reference ? &wanted : nullptr, m_place.scanner);
-        if (measured.ends.refusal)
+        if (measured.inference.refusal)
             report.error = Statistics::kInfinity;
-        for (const MeasuredOutput& output : measured.ends.outputs) {
+        for (const MeasuredOutput& output : measured.inference.outputs) {
             report.finite = report.finite && output.finite;
             report.error = worseError(report.error, output.error);
             const bool isAsInReference = !output.referenceIsFinite && std::isfinite(output.error.value_or(0));
-            measured.spoilsOutputs = measured.spoilsOutputs || (!output.finite && !isAsInReference);
+            measured.hasNonFiniteOutputs = measured.hasNonFiniteOutputs || (!output.finite && !isAsInReference);
         }
         if (!m_options.settings.reference)
             return;
         report.referenceLoss = measured.reference ? measured.reference->loss : report.loss;
-        measured.ends.spoilsLoss =
+        measured.inference.hasNonFiniteLoss =
             !std::isfinite(report.loss.value_or(0)) && std::isfinite(report.referenceLoss.value_or(0));
     }
 
@@ -292,8 +293,8 @@ private:
     MeasuredPass passOf(const MeasuredBatch& measured) const
     {
         MeasuredPass pass{*measured.program, measured.steps};
-        pass.spoilsOutputs = measured.spoilsOutputs;
-        pass.ends = &measured.ends;
+        pass.hasNonFiniteOutputs = measured.hasNonFiniteOutputs;
+        pass.inference = &measured.inference;
         if (m_options.settings.reference) {
             pass.referenceProgram = measured.reference ? &measured.reference->program : measured.program;
             pass.referenceSteps = measured.reference ? &measured.reference->steps : &measured.steps;
@@ -327,10 +328,10 @@ private:
     std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t batch)
     {
         const std::set<std::size_t> calls = pass.overflowingCalls();
-        if (calls.empty() || pass.ends->refusal)
+        if (calls.empty() || pass.inference->refusal)
             return {};
         return findHarmlessCalls(start(m_planned, batch), start(uniformModel(DType::Fp32), batch), calls,
-                                 !pass.spoilsOutputs);
+                                 !pass.hasNonFiniteOutputs);
     }
 
     double timePass(int repeat)
@@ -339,14 +340,14 @@ private:
         const auto begin = std::chrono::steady_clock::now();
         for (std::size_t batch = 0; batch < m_graph.batches.size(); ++batch) {
             Executor executor = start(m_planned, batch);
-            Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::WhereNeeded, m_needs[batch]);
+            Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Diagnose::WhereNeeded, m_needs[batch]);
             executor.finish(&watcher);
             watcher.complete([&] { return start(m_planned, batch); });
         }
         return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
     }
 
-    const Workplace& m_place;
+    const DeviceContext& m_place;
     const Graph& m_graph;
     const Plan& m_plan;
     const RunOptions& m_options;
@@ -365,7 +366,7 @@ private:
 
 } // namespace
 
-RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const RunOptions& options,
+RunReport runPlanAt(const DeviceContext& place, const Graph& graph, const Plan& plan, const RunOptions& options,
                     const Progress& progress, RunCache* cache, const PreviewListener& listener)
 {
     const at::NoGradGuard noGrad;
@@ -416,8 +417,9 @@ RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& option
                   RunCache* cache, const PreviewListener& listener)
 {
     RunReport report;
-    workAt(options.settings.device,
-           [&](const Workplace& place) { report = runPlanAt(place, graph, plan, options, progress, cache, listener); });
+    workAt(options.settings.device, [&](const DeviceContext& place) {
+        report = runPlanAt(place, graph, plan, options, progress, cache, listener);
+    });
     return report;
 }
 

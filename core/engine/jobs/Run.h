@@ -6,7 +6,7 @@
 namespace halfwise {
 
 /// Does the work of `runPlan` on a given device with a given scanner, which lets tests imitate a GPU.
-RunReport runPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const RunOptions& options,
+RunReport runPlanAt(const DeviceContext& place, const Graph& graph, const Plan& plan, const RunOptions& options,
                     const Progress& progress, RunCache* cache = nullptr, const PreviewListener& listener = {});
 
 } // namespace halfwise

@@ -38,9 +38,9 @@ private:
 class SearchPasses : public PlanEvaluator
 {
 public:
-    SearchPasses(const Workplace& place, const Graph& graph, const SearchOptions& options, const Progress& progress)
+    SearchPasses(const DeviceContext& place, const Graph& graph, const SearchOptions& options, const Progress& progress)
         : m_place(place), m_graph(graph), m_options(options), m_progress(progress),
-          m_store(*graph.tree, place.device, place.imitation(options.settings.exact),
+          m_store(*graph.tree, place.device, place.emulation(options.settings.exact),
                   MemoryBudget::usualLimit(place.memory)),
           m_passes(graph.batches.size())
     {
@@ -62,8 +62,8 @@ public:
     Outcome run(const Plan& plan) override
     {
         const std::size_t count = m_passes.size();
-        Outcome outcome{std::vector(count, Closeness{1, Statistics::kInfinity}),
-                        std::vector<std::vector<Fault>>(count)};
+        Outcome outcome{std::vector(count, OutputMetrics{1, Statistics::kInfinity}),
+                        std::vector<std::vector<FailureSite>>(count)};
         const std::string stage = fmt::format("Trying plan {}", ++m_plans);
         PlannedModel model = convert(plan);
         for (std::size_t batch = 0; batch < count; ++batch) {
@@ -101,7 +101,7 @@ private:
 
     PlannedModel convert(const Plan& plan)
     {
-        return {m_graph, plan, m_place.device, m_place.imitation(m_options.settings.exact), &m_store};
+        return {m_graph, plan, m_place.device, m_place.emulation(m_options.settings.exact), &m_store};
     }
 
     Reference runReference(PlannedModel& model, std::size_t batch)
@@ -151,7 +151,7 @@ private:
     void runBatch(PlannedModel& model, std::size_t batch, Outcome& outcome)
     {
         Executor executor(model, m_graph, batch, m_progress);
-        Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Looks::Never);
+        Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Diagnose::Never);
         Choices choices;
         watcher.recordChoicesIn(choices);
         executor.finish(&watcher);
@@ -159,7 +159,7 @@ private:
         const Program& program = executor.program();
         const Reference& reference = m_references[batch];
 
-        Closeness closeness{1, 0, executor.loss(), reference.loss};
+        OutputMetrics closeness{1, 0, executor.loss(), reference.loss};
         const std::vector<at::Tensor> outputs = executor.outputs();
         std::vector<std::size_t> nonFinite;
         std::vector<std::size_t> changed;
@@ -199,14 +199,14 @@ private:
                 closeness.error = Statistics::kInfinity;
         }
         outcome.batches[batch] = closeness;
-        outcome.faults[batch] = faultsIn(program, measured, nonFinite);
+        outcome.failures[batch] = findFailureSites(program, measured, nonFinite);
         if (!changed.empty() && nonFinite.empty())
-            blameChoices(executor.compiled(), choices, reference, changed, outcome.faults[batch]);
+            blameChoices(executor.compiled(), choices, reference, changed, outcome.failures[batch]);
     }
 
     /// Adds a fault for each module that computes the scores of a choice which has changed one of these slots.
     void blameChoices(const CompiledProgram& compiled, const Choices& choices, const Reference& reference,
-                      const std::vector<std::size_t>& changed, std::vector<Fault>& faults) const
+                      const std::vector<std::size_t>& changed, std::vector<FailureSite>& faults) const
     {
         const Program& program = compiled.program;
         for (const MeasuredChoice& choice :
@@ -242,7 +242,7 @@ private:
             done, m_passes.size() > 1 ? fmt::format("{}, batch {} of {}", stage, batch + 1, m_passes.size()) : stage);
     }
 
-    const Workplace& m_place;
+    const DeviceContext& m_place;
     const Graph& m_graph;
     const SearchOptions& m_options;
     const Progress& m_progress;
@@ -262,7 +262,7 @@ SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptio
                         const CandidateListener& listener)
 {
     SearchReport report;
-    workAt(options.settings.device, [&](const Workplace& place) {
+    workAt(options.settings.device, [&](const DeviceContext& place) {
         graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Scanning the weights");
         SearchPasses passes(place, graph, options, progress);

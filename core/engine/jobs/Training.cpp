@@ -14,17 +14,17 @@ namespace {
 class Training
 {
 public:
-    Training(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
+    Training(const DeviceContext& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
              const Progress& progress)
         : m_place(place), m_graph(graph), m_options(options), m_scaler(options.recipe.lossScale),
-          m_planned(place, graph, plan, place.imitation(options.settings.exact), options.recipe, progress),
+          m_planned(place, graph, plan, place.emulation(options.settings.exact), options.recipe, progress),
           m_analysis(*graph.tree, m_planned.model().resolution(), m_planned.model().weights().overflows(),
                      options.recipe, {.device = place.device.str(), .notes = m_planned.model().notes(place.caveat)})
     {
         const bool scales = options.recipe.lossScale.kind != LossScale::Kind::None;
         if (options.settings.reference && (scales || !m_planned.model().isAllIn(*options.settings.reference)))
             m_reference.emplace(place, graph, Plan::uniform(*options.settings.reference),
-                                place.imitation(options.settings.exact), options.recipe, progress);
+                                place.emulation(options.settings.exact), options.recipe, progress);
     }
 
     TrainingStep step(std::size_t index)
@@ -32,12 +32,12 @@ public:
         // The reference goes first and whole, so that the two never hold their gradients at once.
         std::optional<TrainedModel::Passes> separate;
         if (m_reference) {
-            separate = m_reference->differentiate(index, 1, Watcher::Looks::Never);
+            separate = m_reference->differentiate(index, 1, Watcher::Diagnose::Never);
             m_reference->optimizer().step(1);
         }
         const double scale = m_scaler.scale();
         const TrainedModel::Passes own = m_planned.differentiate(
-            index, scale, m_analysis.areWeightsSpoilt() ? Watcher::Looks::Never : Watcher::Looks::WhereNeeded);
+            index, scale, m_analysis.areWeightsNonFinite() ? Watcher::Diagnose::Never : Watcher::Diagnose::WhereNeeded);
         const TrainedModel::Passes* reference = separate ? &*separate : m_options.settings.reference ? &own : nullptr;
 
         StepSummary summary{.loss = own.loss, .lossScale = scale, .gradientNorm = gradientNorm(own.backward, scale)};
@@ -56,7 +56,7 @@ public:
         summary.skipped = !m_scaler.admits(gradientsAreFinite);
         if (summary.skipped)
             m_planned.optimizer().dropGradients();
-        const bool backwardFails = !gradientsAreFinite && std::isfinite(own.loss) && !m_analysis.areWeightsSpoilt();
+        const bool backwardFails = !gradientsAreFinite && std::isfinite(own.loss) && !m_analysis.areWeightsNonFinite();
         const BackwardMeasurement atZero = backwardFails ? m_planned.differentiateAtZero(index) : BackwardMeasurement();
         const std::vector<ParameterUpdate> updates =
             summary.skipped ? std::vector<ParameterUpdate>() : m_planned.optimizer().step(scale);
@@ -92,7 +92,7 @@ private:
             }
         }
         if (!calls.empty()) {
-            PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_place.device, m_planned.model().imitation());
+            PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_place.device, m_planned.model().emulation());
             wide.weights().takeValuesOf(m_planned.model().weights());
             std::erase_if(known.harmless, [&](std::size_t call) { return calls.contains(call); });
             known.harmless.merge(findHarmlessCalls(m_planned.forwardPassOnCopies(m_planned.model(), index),
@@ -101,7 +101,7 @@ private:
         return known.harmless;
     }
 
-    const Workplace& m_place;
+    const DeviceContext& m_place;
     const Graph& m_graph;
     const TrainOptions& m_options;
     LossScaler m_scaler;
@@ -114,7 +114,7 @@ private:
 
 } // namespace
 
-void trainPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
+void trainPlanAt(const DeviceContext& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
                  const Progress& progress, const StepListener& listener)
 {
     using Clock = std::chrono::steady_clock;
@@ -141,7 +141,7 @@ void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options
                const StepListener& listener)
 {
     workAt(options.settings.device,
-           [&](const Workplace& place) { trainPlanAt(place, graph, plan, options, progress, listener); });
+           [&](const DeviceContext& place) { trainPlanAt(place, graph, plan, options, progress, listener); });
 }
 
 } // namespace halfwise

@@ -6,7 +6,7 @@
 namespace halfwise {
 
 /// Does the work of `trainPlan` on a given device with a given scanner, which lets tests imitate a GPU.
-void trainPlanAt(const Workplace& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
+void trainPlanAt(const DeviceContext& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
                  const Progress& progress, const StepListener& listener);
 
 } // namespace halfwise

@@ -175,7 +175,7 @@ UpdateCounts Optimizer::updateInTiles(const Parameter& parameter, double scale) 
     UpdateCounts counts;
     for (const UpdateCounts& tile : tiles)
         counts.merge(tile);
-    return m_recipe.learningRate > 0 ? counts : UpdateCounts{.spoilt = counts.spoilt, .stalled = counts.stalled};
+    return m_recipe.learningRate > 0 ? counts : UpdateCounts{.nonFinite = counts.nonFinite, .stalled = counts.stalled};
 }
 
 at::Tensor Optimizer::updateWhole(const Parameter& parameter, double scale) const

@@ -2,7 +2,7 @@
 
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
-#include "core/checkpoint/Pt2Archive.h"
+#include "core/checkpoint/pt2/Pt2Archive.h"
 
 #include <fmt/format.h>
 

@@ -31,11 +31,8 @@ _KEYS: dict[str, dict[str, str]] = {
     "repair": dict.fromkeys(("kind", "module", "op", "source"), ""),
     "resolved": {"rules": "rule"} | dict.fromkeys(("tensors", "as_stored", "autocast"), ""),
     "project": _PLAN_KEYS
-    | {"model": "model", "plans": "named plan"}
-    | dict.fromkeys(("halfwise_project", "title", "runs", "engine", "device", "exact", "reference"), ""),
-    "model": dict.fromkeys(
-        ("source", "data", "inputs", "weights", "weights_set", "component", "train", "trust_remote_code", "python"), ""
-    ),
+    | {"plans": "named plan"}
+    | dict.fromkeys(("halfwise_project", "title", "model", "runs", "engine", "device", "exact", "reference"), ""),
     "named plan": {"name": "", "plan": "plan"},
 }
 """The keys of each kind of object. A key's value names the kind of the objects that it holds, or is empty."""

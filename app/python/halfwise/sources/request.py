@@ -6,7 +6,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Request:
-    """A source, with the data, the weights and the other options that the user gives for it."""
+    """A source, with the data, the weights and the other options that the user gives for it.
+
+    Each field is named after its key in `kSourceOptions`, in app/sources/CaptureRequest.h.
+    """
 
     source: str
     data: Path | None = None

@@ -1,10 +1,10 @@
 """The jobs that the command line and the window send to Python. docs/formats.md lists their fields."""
 
+import dataclasses
 import json
 import platform
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from halfwise.sources.opened_files import opened_files
 from halfwise.sources.request import Request
 
 
-@dataclass
+@dataclasses.dataclass
 class Job:
     """The fields of one request, and the function that sends messages back while it runs."""
 
@@ -54,16 +54,10 @@ class Job:
         if ".py" in self["source"]:  # it may change the working directory
             paths = ("data", "inputs", "weights", "output", "capture", "program")
             self.fields |= {key: str(Path(self[key]).absolute()) for key in paths if self.fields.get(key)}
-        request = Request(
-            self["source"],
-            self.path("data"),
-            self.path("inputs"),
-            self.path("weights"),
-            self["trust_remote_code"],
-            self["weights_set"],
-            self["component"],
-        )
-        return load_source(request, self["train"])
+        given: dict[str, Any] = {
+            x.name: self.path(x.name) if x.type == Path | None else self[x.name] for x in dataclasses.fields(Request)
+        }
+        return load_source(Request(**given), self["train"])
 
     def captured(self) -> Captured:
         return as_captured(self.workload(), Path(self["capture"]))

@@ -1,4 +1,4 @@
-#include "core/base/ChildProcess.h"
+#include "core/base/CrashCheck.h"
 
 #include "core/base/Error.h"
 
