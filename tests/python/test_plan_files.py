@@ -61,7 +61,6 @@ REFUSED = [
     (plan(resolved=RESOLVED | {"tensor": {}}), ['"tensor"', '"tensors"']),
     (plan(title="A"), ['"title"']),
     (plan(**PROJECT, exakt=True), ['"exakt"', '"exact"']),
-    (plan(**PROJECT | {"model": {"source": "a", "weight": "b"}}), ['"weight"', '"weights"']),
     (plan(**PROJECT, plans=[{"name": "a", "plan": json.loads(plan(pin=[]))}]), ['"pin"', '"pins"']),
     (plan(halfwise_plan=2, new=1), ["Update Halfwise"]),
     *((text, ["not a plan"]) for text in ("[]", "{}", plan(rules={}))),

@@ -69,6 +69,7 @@ private slots:
         };
         const Project least = read(R"("model": {"source": "gpt2"})");
         QVERIFY(least.runs && least.model == CaptureRequest{"gpt2"} && least.settings == RunSettings());
+        VERIFY_CONTAINS(refusal([&] { read(R"("model": {"source": "a", "weight": "b"})"); }), R"(one is "weights")");
         VERIFY_CONTAINS(refusal([&] { read(R"("model": {})"); }), "names no model");
         VERIFY_CONTAINS(refusal([&] { read(R"("model": {"source": "gpt2"}, "exact": "yes")"); }), "damaged");
         VERIFY_CONTAINS(refusal([&] { read(R"("model": {"source": "gpt2"}, "reference": "fp7")"); }), "fp7");

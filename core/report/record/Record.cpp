@@ -146,7 +146,7 @@ Record::~Record()
 
 bool Record::isRecord(const Checkpoint& file)
 {
-    return file.format == FileFormat::Hdf5 && file.folder.empty() && file.metadata.contains(kVersionKey);
+    return file.format == &formatNamed("hdf5") && file.folder.empty() && file.metadata.contains(kVersionKey);
 }
 
 void Record::checkDestination(const std::filesystem::path& path)

@@ -44,7 +44,7 @@ std::shared_ptr<const ModuleTree> treeFromOutline(const Json& outline, const Che
     };
     checkpoint->file = file.file;
     checkpoint->metadata = file.metadata;
-    checkpoint->format = FileFormat::Hdf5;
+    checkpoint->format = &formatNamed("hdf5");
     outline.at("inputs").get_to(checkpoint->inputs);
     for (const Json& module : outline.at("modules"))
         checkpoint->modules.push_back(module.get<OutlinedModule>());
