@@ -1,8 +1,8 @@
 // halfwise-gui: the window.
 
-#include "app/client/Installation.h"
-#include "app/gui/MainWindow.h"
-#include "app/gui/Theme.h"
+#include "app/gui/shell/MainWindow.h"
+#include "app/gui/shell/Theme.h"
+#include "app/process/Installation.h"
 
 #include <QApplication>
 #include <QCommandLineParser>
@@ -34,13 +34,13 @@ int main(int argc, char** argv)
     halfwise::installStyle();
     halfwise::MainWindow window;
     window.show();
-    window.workflow().setPython(parser.value(python).toStdString());
-    window.workflow().setEngine(parser.value(engine).trimmed().toStdString());
+    window.state().settings.setPython(parser.value(python).toStdString());
+    window.state().settings.setEngine(parser.value(engine).trimmed().toStdString());
     const QStringList names = parser.positionalArguments();
     const std::string checkpoint = parser.value(weights).toStdString();
     if (!names.isEmpty())
-        window.workflow().open({.source = names.first().toStdString(), .weights = checkpoint}, names.mid(1));
+        window.controllers().opening.open({.source = names.first().toStdString(), .weights = checkpoint}, names.mid(1));
     else if (!checkpoint.empty())
-        window.workflow().open({checkpoint});
+        window.controllers().opening.open({checkpoint});
     return QApplication::exec();
 }

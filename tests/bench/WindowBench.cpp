@@ -1,12 +1,12 @@
 // WindowBench WHAT [FILE]: times the real window and a peer of Qt's stock parts, and prints "name seconds" lines.
 // window.py runs it.
 
-#include "app/gui/MainWindow.h"
-#include "app/gui/Pages.h"
-#include "app/gui/Style.h"
-#include "app/gui/tree/Lane.h"
+#include "app/gui/lanes/Lane.h"
+#include "app/gui/shell/MainWindow.h"
+#include "app/gui/shell/Pages.h"
 #include "app/gui/tree/ModuleTreeView.h"
 #include "app/gui/weights/WeightsPanel.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QApplication>
 #include <QMimeData>
@@ -58,7 +58,7 @@ void paintOnce(QWidget&& window)
 void dropOn(MainWindow& window, const char* lane)
 {
     const std::unique_ptr<QMimeData> data(
-        packItems(selectedItems(*window.findChild<ModuleTreeView*>()), window.document().generation()));
+        packItems(selectedItems(*window.findChild<ModuleTreeView*>()), window.state().model.generation()));
     QDragEnterEvent enter({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
     printTime(QByteArray("hover-").append(lane),
               [&] { QCoreApplication::sendEvent(window.findChild<Lane*>(lane), &enter); });
@@ -72,8 +72,8 @@ const std::array<std::pair<const char*, const char*>, 2> kFilters{
 void timeOurTree(MainWindow& window, const std::string& file)
 {
     printTime("open", [&] {
-        window.workflow().open({file});
-        waitUntil([&] { return !window.workflow().jobs().isBusy(); });
+        window.controllers().opening.open({file});
+        waitUntil([&] { return !window.controllers().jobs.isBusy(); });
     });
     waitUntil([&] { return window.findChild<WeightsPanel*>()->scan().isFinished(); });
     auto* tree = window.findChild<ModuleTreeView*>();
@@ -144,9 +144,9 @@ void timeStalls(MainWindow& window, const std::string& file)
 {
     const auto settle = [&] {
         QTest::qWait(20);
-        waitUntil([&] { return !window.workflow().jobs().isBusy(); });
+        waitUntil([&] { return !window.controllers().jobs.isBusy(); });
     };
-    window.workflow().open({file});
+    window.controllers().opening.open({file});
     settle();
     settle();
     auto* pages = window.findChild<Pages*>();
@@ -154,12 +154,12 @@ void timeStalls(MainWindow& window, const std::string& file)
         pages->setCurrentIndex(page);
         QTest::qWait(300);
         printStall("stall", [&] {
-            window.workflow().applyPreset(page == 1 ? Preset::AllBf16 : Preset::AllFp16);
+            window.controllers().plans.applyPreset(page == 1 ? Preset::AllBf16 : Preset::AllFp16);
             settle();
         });
         printStall("repaint", [&] { window.repaint(); });
     }
-    if (!window.document().report() || window.document().isReportStale())
+    if (!window.state().run.report() || window.state().run.isStale())
         qFatal("The model did not run.");
 }
 

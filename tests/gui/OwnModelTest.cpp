@@ -1,8 +1,8 @@
 // From a checkpoint and a class to a loss curve and an export, on the real widgets.
 
-#include "app/client/Installation.h"
 #include "app/gui/sources/AttachDialog.h"
 #include "app/gui/sources/CacheDialog.h"
+#include "app/process/Installation.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -54,7 +54,7 @@ private slots:
         const std::string source = scratch.write("net.py", "import torch\n"
                                                            "def build(): return torch.nn.ReLU(), torch.ones(1, 2)\n");
         WindowDriver user;
-        user.window.workflow().open({source + ":build"});
+        user.window.controllers().opening.open({source + ":build"});
         QVERIFY(user.settle());
         const std::filesystem::path closed = CacheEntry::create(CacheArea::Captures, "closed", "<b>closed")->folder();
 
@@ -66,7 +66,7 @@ private slots:
         QCOMPARE(WindowDriver::cellsOf(entries, 3), QStringList("in use"));
         QVERIFY(!std::filesystem::exists(closed));
         user.part<CacheDialog>().reject();
-        QVERIFY(user.trigger("run") && user.window.document().report());
+        QVERIFY(user.trigger("run") && user.window.state().run.report());
     }
 
     void aCheckpointAndItsClassGoToACurveAndAnExport()
@@ -80,7 +80,7 @@ private slots:
         QVERIFY(training.waitForFinished(120000));
 
         WindowDriver user;
-        const Document& document = user.window.document();
+        const WindowState& state = user.window.state();
         const auto& messages = user.part<Banner>("messages");
         QVERIFY(user.chooseFile("open", scratch.path("best.pth")));
         QVERIFY(user.drop(user.clickInTree("state_dict"), "bf16"));
@@ -98,24 +98,24 @@ private slots:
         arguments.setText("cfg");
         click(user.part<QPushButton>("attachNow"));
         QVERIFY(settles(dialog) && user.settle() && !dialog.isVisible());
-        QCOMPARE(document.plan(), Plan::uniform(DType::Bf16));
+        QCOMPARE(state.plan.current(), Plan::uniform(DType::Bf16));
         click(user.part<QPushButton>("copyReplacement"));
         QCOMPARE(QGuiApplication::clipboard()->text(), "mixed = self.body(x).mm(torch.eye(6).to(x.dtype))");
 
         user.part<QTabWidget>().setCurrentWidget(&user.part<TrainingPanel>());
         click(user.part<QCheckBox>("masterWeights"));
-        QVERIFY(document.plan().masterWeights && !document.isReportStale());
+        QVERIFY(state.plan.current().masterWeights && !state.run.isStale());
         QVERIFY(user.trigger("train"));
-        const TrainingReport& curve = user.window.document().trials().current()->report;
+        const TrainingReport& curve = user.window.state().training.current()->report;
         QVERIFY(curve.options.recipe.masterWeights && curve.steps.at(48).loss < curve.steps[0].loss);
         QVERIFY(user.trigger("copyAsPython"));
         VERIFY_CONTAINS(QGuiApplication::clipboard()->text(), "fp32 master weights");
 
         QVERIFY(user.trigger("measure"));
-        QCOMPARE(user.window.findChildren<Banner*>("gainVerdict").size(), 2);
+        QCOMPARE(user.window.findChildren<Banner*>("benchmarkVerdict").size(), 2);
         QVERIFY(user.trigger("undo"));
         QVERIFY(!user.part<QCheckBox>("masterWeights").isChecked());
-        VERIFY_CONTAINS(user.part<QLabel>("gainHint").text(), "has changed");
+        VERIFY_CONTAINS(user.part<QLabel>("benchmarkHint").text(), "has changed");
 
         user.turnTo("Compare");
         user.part<QPushButton>("measureAll").click();
@@ -130,8 +130,8 @@ private slots:
 
         scratch.write("model.py", QString(kModel).replace("eye(6)", "eye(6).to(x.dtype)").toStdString());
         QVERIFY(user.trigger("recapture") && user.trigger("run"));
-        QCOMPARE(document.plan().rules, Plan::uniform(DType::Bf16).rules);
-        QVERIFY(document.report()->repairs.empty() && !user.part<QPushButton>("copyReplacement").isVisible());
+        QCOMPARE(state.plan.current().rules, Plan::uniform(DType::Bf16).rules);
+        QVERIFY(state.run.report()->repairs.empty() && !user.part<QPushButton>("copyReplacement").isVisible());
     }
 
     void aPipelineAsksForItsComponent()
@@ -150,7 +150,7 @@ private slots:
         picker.setTextValue("vae");
         picker.accept();
         QVERIFY(user.settle());
-        QCOMPARE(user.window.document().tree()->tensors().at(0).name, "vae_weight");
+        QCOMPARE(user.window.state().model.tree()->tensors().at(0).name, "vae_weight");
     }
 };
 

@@ -40,13 +40,13 @@ private slots:
         Recipe recipe;
         recipe.steps = 2;
         recipe.learningRate = 1e-6;
-        user.window.workflow().train(recipe);
+        user.window.controllers().training.train(recipe);
         QVERIFY(user.settle());
         auto& findings = user.part<QListView>("trainingFindings");
         VERIFY_CONTAINS(WindowDriver::cellsOf(findings).value(0), "Fix: train again with master weights.");
         findings.findChild<QPushButton*>("fix")->click();
-        QVERIFY(user.settle() && user.window.document().plan().masterWeights);
-        QCOMPARE(user.window.document().trials().current()->report.label(), "bf16, master weights");
+        QVERIFY(user.settle() && user.window.state().plan.current().masterWeights);
+        QCOMPARE(user.window.state().training.current()->report.label(), "bf16, master weights");
         QVERIFY(!WindowDriver::cellsOf(findings).join("").contains("Fix:"));
     }
 

@@ -1,5 +1,5 @@
-#include "app/gui/plots/ExponentPlot.h"
-#include "app/gui/plots/HeatMap.h"
+#include "app/gui/widgets/plots/ExponentPlot.h"
+#include "app/gui/widgets/plots/HeatMap.h"
 #include "core/base/Text.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
@@ -19,11 +19,11 @@ private slots:
         user.part<Banner>("verdict").findChild<QPushButton*>()->click();
         auto& table = user.part<QTableView>("operations");
         QVERIFY(table.isVisible());
-        const Finding& first = *user.window.document().report()->firstError();
+        const Finding& first = *user.window.state().run.report()->firstError();
         QCOMPARE(user.part<QLineEdit>("sourcePlace").text(), qt(first.source));
         VERIFY_CONTAINS(table.currentIndex().siblingAtColumn(7).data().toString(), qt(first.code));
 
-        const ModuleReport& module = user.window.document().report()->modules[*user.window.document().selectedModule()];
+        const ModuleReport& module = user.window.state().run.report()->modules[*user.window.state().selection.module()];
         std::uint64_t counted = 0;
         const Sheet bins = user.part<ExponentPlot>("histogram").sheet();
         for (std::size_t row = 1; row < bins.rows.size(); ++row)
@@ -37,12 +37,12 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
-        RunReport report = *user.window.document().report();
+        RunReport report = *user.window.state().run.report();
         for (ModuleReport& module : report.modules)
             module.ranges.clear();
         report.modules.at(report.executionOrder().at(0)).ranges = {{DType::Fp16, 0.5, 300, 2},
                                                                    {DType::Fp32, 1, 9e4, 4}};
-        user.window.document().setReport(report, user.window.document().plan());
+        user.window.state().run.setResult({user.window.state().run.result()->provenance, report});
 
         std::map<QString, double> tops;
         auto& ranges = user.part<Plot>("ranges");
@@ -61,14 +61,14 @@ private slots:
         const QCPRange whole = ranges.xAxis->range();
         QVERIFY(user.press(ranges, Qt::Key_Plus) && user.press(ranges, Qt::Key_Right));
         const QCPRange zoomed = ranges.xAxis->range();
-        const std::optional<Item> first = user.window.document().selection();
+        const std::optional<Item> first = user.window.state().selection.item();
         QVERIFY(first && zoomed.size() < whole.size());
 
         user.turnTo("Operations");
         auto& heat = user.part<HeatMap>();
         QCOMPARE(heat.xAxis->range(), zoomed);
-        QVERIFY(user.press(heat, Qt::Key_Right) && user.window.document().selection() != first);
-        QVERIFY(user.press(heat, Qt::Key_Left) && user.window.document().selection() == first);
+        QVERIFY(user.press(heat, Qt::Key_Right) && user.window.state().selection.item() != first);
+        QVERIFY(user.press(heat, Qt::Key_Left) && user.window.state().selection.item() == first);
         QVERIFY(user.press(heat, Qt::Key_0));
         QCOMPARE(ranges.xAxis->range(), whole);
     }
@@ -85,8 +85,8 @@ private slots:
             report.modules.push_back(
                 {.order = index, .absMax = 1, .values = 8, .exponents = {{8}, index == 3333 ? 8 : 0}});
         }
-        user.window.document().open({examplePath()}, std::make_shared<ModuleTree>(checkpoint), "many", {});
-        user.window.document().setReport(report, {});
+        user.window.state().open({examplePath()}, std::make_shared<ModuleTree>(checkpoint), "many", {});
+        user.window.state().run.setResult({{}, report});
         user.turnTo("Operations");
         auto& heat = user.part<HeatMap>();
         const QImage image = heat.toPixmap().toImage();

@@ -46,7 +46,7 @@ private slots:
         QVERIFY(user.enter("hubId", qt(scratch.writeWeights("a.safetensors", {{"w", {1}}}).string())));
         QVERIFY(user.part<ModuleTreeView>().isVisible());
         QVERIFY(user.trigger("welcome") && clickRow(user, "examples", 0));
-        QVERIFY(user.window.document().report()->firstError());
+        QVERIFY(user.window.state().run.report()->firstError());
 
         WindowDriver next;
         QCOMPARE(WindowDriver::cellsOf(next.part<QListWidget>("recents")), QStringList{"a.safetensors"});
@@ -60,7 +60,7 @@ private slots:
         WindowDriver user;
         QVERIFY(dropFile(user, user.part<QLineEdit>("hubId"), scratch.writeWeights("a.safetensors", {{"w", {1}}})));
         QVERIFY(dropFile(user, user.part<Lane>("fp16Lane"), scratch.writeWeights("b.safetensors", {{"w", {1, 2}}})));
-        QCOMPARE(user.window.document().title(), "b.safetensors");
+        QCOMPARE(user.window.state().model.title(), "b.safetensors");
         Plan::uniform(DType::Fp64).save(scratch.path("plan.json"));
         QVERIFY(dropFile(user, user.part<ModuleTreeView>(), scratch.path("plan.json")));
         QCOMPARE(user.totalOf("fp64"), "16 B");
@@ -85,7 +85,7 @@ private slots:
         WindowDriver next;
         QVERIFY(next.chooseFile("open", scratch.path("b/work.halfwise")));
         QCOMPARE(next.rules(), user.rules());
-        QVERIFY(next.window.document().shelf().plans() ==
+        QVERIFY(next.window.state().namedPlans.all() ==
                 std::vector<NamedPlan>({{"first", Plan::uniform(DType::Bf16)}}));
         QCOMPARE(next.part<QComboBox>("reference").currentText(), "none");
         QVERIFY(!next.window.isWindowModified() && next.trigger("allFp16") && next.trigger("saveProject"));
@@ -98,7 +98,7 @@ private slots:
         Project{"theirs", {examplePath()}, true, "true"}.save(scratch.path("theirs.halfwise"));
         WindowDriver user;
         QVERIFY(user.openExample());
-        user.window.workflow().open({examplePath()});
+        user.window.controllers().opening.open({examplePath()});
         QVERIFY(!user.part<ModuleTreeView>().isEnabled() && !user.part<QAction>("allFp16").isEnabled());
         QVERIFY(user.settle() && user.chooseFile("saveProject", scratch.path("mine.halfwise")));
         user.part<QComboBox>("reference").setCurrentText("none");

@@ -1,9 +1,9 @@
 // The window's setting for the engine, on the real widgets. A shell stands for ssh, which tests/python covers.
 
-#include "app/client/RemoteModel.h"
-#include "app/client/ShellWords.h"
-#include "app/gui/Style.h"
 #include "app/gui/remote/EngineButton.h"
+#include "app/gui/widgets/Style.h"
+#include "app/sources/RemoteModel.h"
+#include "core/base/Escaping.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -43,11 +43,11 @@ public:
 
     bool open(const std::string& model)
     {
-        window.workflow().open({model});
+        window.controllers().opening.open({model});
         return settle();
     }
 
-    Document& document() { return window.document(); }
+    WindowState& state() { return window.state(); }
     QString message() { return part<Banner>("messages").text(); }
     QString place() { return part<EngineButton>().text(); }
 
@@ -67,22 +67,22 @@ private slots:
         QVERIFY(session.choose(session.command()));
         VERIFY_CONTAINS(session.message(), "Connected to");
         QVERIFY(session.open(kOnlyThere));
-        Document& document = session.document();
-        QVERIFY(document.canRun() && !document.model().hasWeightsHere());
-        QCOMPARE(session.place(), "Runs on " + qt(document.model().server->host));
+        WindowState& state = session.state();
+        QVERIFY(state.model.canRun() && !state.model.model().hasWeightsHere());
+        QCOMPARE(session.place(), "Runs on " + qt(state.model.model().server->host));
         QVERIFY(session.drop(session.clickInTree(""), "fp16") && session.trigger("run"));
-        QVERIFY(document.report()->firstError());
-        const Plan plan = document.plan();
+        QVERIFY(state.run.report()->firstError());
+        const Plan plan = state.plan.current();
 
-        session.window.workflow().train({.steps = 1'000'000});
-        QVERIFY(QTest::qWaitFor([&] { return !document.trials().current()->report.steps.empty(); }, 120000));
+        session.window.controllers().training.train({.steps = 1'000'000});
+        QVERIFY(QTest::qWaitFor([&] { return !state.training.current()->report.steps.empty(); }, 120000));
         QCOMPARE(::kill(std::stoi(session.server.read("pid")), SIGKILL), 0);
         QVERIFY(session.settle());
         VERIFY_CONTAINS(session.message(), "Run again to reconnect");
-        QCOMPARE(document.plan(), plan);
-        QVERIFY(document.report() && !document.trials().current()->report.steps.empty());
+        QCOMPARE(state.plan.current(), plan);
+        QVERIFY(state.run.report() && !state.training.current()->report.steps.empty());
         QVERIFY(session.trigger("undo") && session.trigger("run"));
-        QVERIFY(!document.isReportStale() && !document.report()->firstError());
+        QVERIFY(!state.run.isStale() && !state.run.report()->firstError());
 
         session.server.write("model.pt2", "another");
         QVERIFY(session.trigger("run"));
@@ -101,7 +101,7 @@ private slots:
 
         QVERIFY(session.choose({}));
         VERIFY_CONTAINS(session.message(), "This model goes on running on");
-        QVERIFY(session.trigger("run") && session.document().report());
+        QVERIFY(session.trigger("run") && session.state().run.report());
     }
 
     void aSharedModelMovesWithItsUndoStepsAndStillExports()
@@ -109,16 +109,16 @@ private slots:
         Session session;
         QVERIFY(session.open(session.server.path("model.pt2")) && session.drop(session.clickInTree(""), "bf16"));
         QVERIFY(session.choose(session.command()));
-        Document& document = session.document();
-        QVERIFY(document.model().server && document.model().hasWeightsHere());
-        QCOMPARE(document.plan().rules, Plan::uniform(DType::Bf16).rules);
+        WindowState& state = session.state();
+        QVERIFY(state.model.model().server && state.model.model().hasWeightsHere());
+        QCOMPARE(state.plan.current().rules, Plan::uniform(DType::Bf16).rules);
         QVERIFY(session.exportTo(session.server.path("out.safetensors")));
         QCOMPARE(openCheckpoint(session.server.path("out.safetensors"))->tensors.at(0).data.dtype, DType::Bf16);
 
         QVERIFY(session.choose({}));
         QCOMPARE(session.place(), "Runs on this computer");
         QVERIFY(session.trigger("undo"));
-        QCOMPARE(document.plan(), Plan());
+        QCOMPARE(state.plan.current(), Plan());
     }
 
     void aCommandThatFailsChangesNothingAndIsKeptToEdit()
@@ -126,7 +126,7 @@ private slots:
         Session session;
         QVERIFY(session.openExample() && session.choose("no-such-ssh '<b>'"));
         VERIFY_CONTAINS(session.message(), "'no-such-ssh '<b>'' did not start the engine");
-        QCOMPARE(session.window.workflow().engine(), "");
+        QCOMPARE(session.window.state().settings.engine(), "");
         QCOMPARE(session.place(), "Runs on this computer");
         session.part<Banner>("messages").findChild<QPushButton*>()->click();
         QCOMPARE(session.part<EngineDialog>().command(), "no-such-ssh '<b>'");

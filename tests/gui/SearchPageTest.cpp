@@ -26,7 +26,7 @@ public:
         QTest::mouseClick(&plot, Qt::LeftButton, {}, plot.placeOf(candidate));
     }
 
-    Document& document() { return window.document(); }
+    WindowState& state() { return window.state(); }
     QString verdict() { return part<Banner>("searchVerdict").text(); }
 };
 
@@ -46,26 +46,26 @@ private slots:
         page.start("1%");
         QVERIFY(page.settle());
         VERIFY_CONTAINS(page.verdict(), "Found a plan");
-        QCOMPARE(page.document().plan(), Plan());
-        const SearchReport& report = *page.document().search();
+        QCOMPARE(page.state().plan.current(), Plan());
+        const SearchReport& report = *page.state().search.report();
         const QAbstractItemModel& wide = *page.part<QTableView>("wideModules").model();
         QCOMPARE(wide.rowCount(), std::ssize(report.chosen().wide));
         QVERIFY(!wide.match(wide.index(0, 2), Qt::DisplayRole, "fp16 ends at 65504", 1, Qt::MatchContains).isEmpty());
 
         page.clickPlan(0);
-        QCOMPARE(page.document().plan().rules, Plan::uniform(DType::Fp32).rules);
+        QCOMPARE(page.state().plan.current().rules, Plan::uniform(DType::Fp32).rules);
         page.clickPlan(*report.best);
         page.clickPlan(*report.best);
-        QCOMPARE(page.document().undoStack().count(), 2);
+        QCOMPARE(page.state().plan.undoStack().count(), 2);
         QVERIFY(page.trigger("run"));
-        QVERIFY(!page.document().report()->firstError());
-        QCOMPARE(page.document().report()->error(), report.chosen().error());
+        QVERIFY(!page.state().run.report()->firstError());
+        QCOMPARE(page.state().run.report()->error(), report.chosen().error());
         QVERIFY(page.trigger("undo"));
-        QCOMPARE(page.document().plan().rules, Plan::uniform(DType::Fp32).rules);
+        QCOMPARE(page.state().plan.current().rules, Plan::uniform(DType::Fp32).rules);
 
         page.turnTo("Find a Plan");
         QVERIFY(page.press(page.part<Plot>("tradeOff"), Qt::Key_Left));
-        QVERIFY(page.document().candidateInUse()->bytes < report.tried[0].bytes);
+        QVERIFY(page.state().search.candidateInUse()->bytes < report.tried[0].bytes);
     }
 
     void aSizeIsAGoalTooAndOneThatNothingFitsSaysSo()
@@ -79,7 +79,7 @@ private slots:
             VERIFY_CONTAINS(page.verdict(), words);
         }
         page.part<Banner>("searchVerdict").findChild<QPushButton*>()->click();
-        const std::uint64_t bytes = page.document().totals(ModuleTree::kRoot).allBytes();
+        const std::uint64_t bytes = page.state().plan.totals(ModuleTree::kRoot).allBytes();
         QVERIFY(bytes > 160'000 && bytes <= 200'000);
     }
 
@@ -88,35 +88,35 @@ private slots:
         SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
         QTest::keyClick(&page.clickInTree(""), Qt::Key_P);
-        const QString first = QString::fromStdString(page.document().tree()->modules().at(1).path);
+        const QString first = QString::fromStdString(page.state().model.tree()->modules().at(1).path);
         QTest::keyClick(&page.clickInTree(first), Qt::Key_P);
-        QVERIFY(!page.document().isPinned({Item::Kind::Module, 1}) && page.document().isPinned({}));
+        QVERIFY(!page.state().plan.isPinned({Item::Kind::Module, 1}) && page.state().plan.isPinned({}));
         page.start("0.5");
         QVERIFY(page.settle());
-        page.clickPlan(*page.document().search()->best);
-        QCOMPARE(page.document().resolution().modules.at(1), DType::Fp16);
-        QCOMPARE(page.document().resolution().modules.back(), DType::Fp32);
+        page.clickPlan(*page.state().search.report()->best);
+        QCOMPARE(page.state().plan.resolution().modules.at(1), DType::Fp16);
+        QCOMPARE(page.state().plan.resolution().modules.back(), DType::Fp32);
 
         QTest::keyClick(&page.clickInTree(first), Qt::Key_P);
         page.clickPlan(0);
         VERIFY_CONTAINS(page.part<Banner>("messages").text(), "which is pinned");
-        QCOMPARE(page.document().resolution().modules.at(1), DType::Fp16);
+        QCOMPARE(page.state().plan.resolution().modules.at(1), DType::Fp16);
     }
 
     void cancellingKeepsThePlansThatWereTried()
     {
         SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
-        page.window.document().setRunOptions({"cpu", true, DType::Fp64}); // slow, so that it cannot end first
-        connect(&page.document(), &Document::searchChanged, this, [&] {
-            if (!page.document().search()->tried.empty())
+        page.window.state().settings.setRun({"cpu", true, DType::Fp64}); // slow, so that it cannot end first
+        connect(&page.state().search, &SearchState::changed, this, [&] {
+            if (!page.state().search.report()->tried.empty())
                 page.part<QPushButton>("cancel").click();
         });
         page.start("3e-4");
         QVERIFY(page.settle());
         VERIFY_CONTAINS(page.verdict(), "did not finish");
         page.clickPlan(0);
-        QCOMPARE(page.document().plan().rules, Plan::uniform(DType::Fp32).rules);
+        QCOMPARE(page.state().plan.current().rules, Plan::uniform(DType::Fp32).rules);
     }
 
     void theErrorsPageLeadsToTheModuleThatErrsMost()
@@ -124,14 +124,14 @@ private slots:
         SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
         QVERIFY(page.drop(page.clickInTree(""), "bf16") && page.trigger("run"));
-        const std::vector<ModuleReport>& modules = page.document().report()->modules;
+        const std::vector<ModuleReport>& modules = page.state().run.report()->modules;
         const auto worst = std::ranges::max_element(modules, {}, &ModuleReport::ownError) - modules.begin();
         page.turnTo("Errors");
         auto& table = page.part<QTableView>("errorTable");
         table.selectRow(0);
-        QCOMPARE(page.document().selectedModule(), worst);
+        QCOMPARE(page.state().selection.module(), worst);
         QVERIFY(page.drop(table, "fp32"));
-        QCOMPARE(page.document().resolution().modules.at(static_cast<std::size_t>(worst)), DType::Fp32);
+        QCOMPARE(page.state().plan.resolution().modules.at(static_cast<std::size_t>(worst)), DType::Fp32);
         QVERIFY(page.part<Plot>("errors").plottableCount() > 0 && page.part<Plot>("errors").legend->itemCount() == 2);
         QVERIFY(page.trigger("run"));
         QCOMPARE(table.currentIndex().data(kItemRole).value<Item>().index, worst);

@@ -1,7 +1,7 @@
 // The Training page, on the real widgets and the real engine.
 
-#include "app/client/Installation.h"
-#include "app/gui/results/FindingsModel.h"
+#include "app/gui/widgets/FindingsModel.h"
+#include "app/process/Installation.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -48,7 +48,7 @@ public:
         return counts;
     }
 
-    Trials& trials() { return window.document().trials(); }
+    TrainingRuns& runs() { return window.state().training; }
     QString verdict() { return part<Banner>("trainingVerdict").text(); }
     QString message() { return part<Banner>("messages").text(); }
 };
@@ -78,15 +78,15 @@ private slots:
         losses.resize(200, 100);
         losses.drawAlone([&](QSize size) { QVERIFY(size.width() > losses.legend->minimumOuterSizeHint().width()); });
 
-        auto& list = page.part<QTableView>("trials");
+        auto& list = page.part<QTableView>("trainingRuns");
         list.selectRow(0);
         VERIFY_CONTAINS(page.verdict(), "Updates are rounded away");
         list.model()->setData(list.model()->index(1, 0), Qt::Unchecked, Qt::CheckStateRole);
         QCOMPARE(page.pointsIn("losses", {}, true), QList({6}));
-        QVERIFY(page.trigger("adoptTrial"));
+        QVERIFY(page.trigger("adoptTrainingRun"));
         QCOMPARE(page.rowsOf("bf16"), QStringList{"(model)"});
         QCOMPARE(page.part<QSpinBox>("steps").value(), 6);
-        QVERIFY(page.trigger("removeTrial"));
+        QVERIFY(page.trigger("removeTrainingRun"));
         QCOMPARE(list.model()->index(0, 0).data(), "fp16");
     }
 
@@ -104,9 +104,9 @@ private slots:
         QCOMPARE(page.part<QSpinBox>("step").value(), 3);
         QVERIFY(page.part<Plot>("stepRanges").isVisible());
         QVERIFY(!page.pointsIn("stepRanges", "overflow", false).isEmpty());
-        const std::optional<double> peak = page.trials().detail()->forward.at(1).absMax;
+        const std::optional<double> peak = page.runs().detail()->forward.at(1).absMax;
         page.clickStep(4);
-        QVERIFY(page.trials().detail()->forward.at(1).absMax != peak);
+        QVERIFY(page.runs().detail()->forward.at(1).absMax != peak);
 
         auto& table = page.part<QTableView>("gradients");
         table.selectRow(1);
@@ -126,7 +126,7 @@ private slots:
         QVERIFY(!page.part<QAction>("run").isEnabled());
         page.part<QPushButton>("trainOrStop").click();
         QVERIFY(page.settle());
-        const TrainingReport stopped = page.trials().current()->report;
+        const TrainingReport stopped = page.runs().current()->report;
         QVERIFY(stopped.steps.size() > 5 && !stopped.isComplete());
         QVERIFY(page.chooseFile("saveRecord", path("steps.h5")));
         QVERIFY(page.trigger("run"));
@@ -134,22 +134,22 @@ private slots:
         const QString outcome = page.part<Banner>("verdict").text();
 
         TrainingPage other;
-        other.window.workflow().open({path("steps.h5")}, {QString::fromStdString(path("steps.h5"))});
-        QTRY_COMPARE(other.trials().all().size(), 2U);
+        other.window.controllers().opening.open({path("steps.h5")}, {QString::fromStdString(path("steps.h5"))});
+        QTRY_COMPARE(other.runs().all().size(), 2U);
         QVERIFY(other.settle());
         QCOMPARE(other.verdict(), QString::fromStdString(stopped.verdict()));
         QCOMPARE(other.pointsIn("losses", {}, true).value(1), static_cast<int>(stopped.steps.size()));
-        page.trials().chooseStep(2);
-        other.trials().chooseStep(2);
-        QCOMPARE(other.trials().detail()->backward.at(1).parameters.exponents,
-                 page.trials().detail()->backward.at(1).parameters.exponents);
+        page.runs().chooseStep(2);
+        other.runs().chooseStep(2);
+        QCOMPARE(other.runs().detail()->backward.at(1).parameters.exponents,
+                 page.runs().detail()->backward.at(1).parameters.exponents);
         QVERIFY(!other.part<QAction>("export").isEnabled() && !other.part<QAction>("train").isEnabled());
 
         QVERIFY(other.chooseFile("addRecord", path("run.h5")));
         VERIFY_CONTAINS(other.message(), "has no curves");
         QVERIFY(other.chooseFile("open", path("run.h5")));
         QCOMPARE(other.part<Banner>("verdict").text(), outcome);
-        QVERIFY(other.trials().all().empty());
+        QVERIFY(other.runs().all().empty());
     }
 
     void aBadSettingOrAFailureLeavesNoRun()
@@ -160,17 +160,17 @@ private slots:
         QVERIFY(page.trigger("train"));
         VERIFY_CONTAINS(page.message(), "'lots' is no loss scale");
         page.set(3);
-        page.window.document().setRunOptions({"cuda:99"});
+        page.window.state().settings.setRun({"cuda:99"});
         QVERIFY(page.trigger("train"));
         VERIFY_CONTAINS(page.message(), "cuda:99");
-        QVERIFY(page.trials().all().empty());
+        QVERIFY(page.runs().all().empty());
     }
 
     void aRunWhosePlanDoesNotFitOffersNoFix()
     {
         TrainingPage page;
         QVERIFY(page.openExample());
-        FindingsModel model(page.window.document());
+        FindingsModel model(page.window.state().model);
         model.setRows({{.kind = FindingKind::UpdateLost, .message = "Lost.", .moment = Moment()}}, {},
                       {{{"*", DType::Bf16}, {"input:gone", DType::Fp32}}});
         const QString row = model.index(0).data().toString();
@@ -181,13 +181,13 @@ private slots:
     {
         TrainingPage page;
         QVERIFY(page.openExample());
-        page.trials().add({.report = {.steps = {{.seconds = 600}}}});
-        QVERIFY(page.trigger("removeTrial"));
-        QCOMPARE(page.trials().all().size(), 1);
+        page.runs().add({.report = {.steps = {{.seconds = 600}}}});
+        QVERIFY(page.trigger("removeTrainingRun"));
+        QCOMPARE(page.runs().all().size(), 1);
         page.part<QMessageBox>().button(QMessageBox::Discard)->click();
-        QTRY_VERIFY(page.trials().all().empty() && !page.window.findChild<QMessageBox*>());
+        QTRY_VERIFY(page.runs().all().empty() && !page.window.findChild<QMessageBox*>());
 
-        page.trials().add({.report = {.steps = {{.seconds = 600}}}});
+        page.runs().add({.report = {.steps = {{.seconds = 600}}}});
         QVERIFY(!page.window.close());
         VERIFY_CONTAINS(page.part<QMessageBox>().text(), "record is not saved");
     }

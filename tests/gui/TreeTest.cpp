@@ -19,7 +19,7 @@ class TreeTest : public QObject
     static std::unique_ptr<QMimeData> dragOver(WindowDriver& user, const QString& name, Lane& lane)
     {
         std::unique_ptr<QMimeData> data(
-            packItems(selectedItems(user.clickInTree(name)), user.window.document().generation()));
+            packItems(selectedItems(user.clickInTree(name)), user.window.state().model.generation()));
         QDragEnterEvent enter({9, 9}, Qt::CopyAction, data.get(), Qt::LeftButton, {});
         QCoreApplication::sendEvent(&lane, &enter);
         return data;
@@ -116,7 +116,7 @@ private slots:
             *openCheckpoint(scratch.writeWeights("in.safetensors", {{"a.w", {1}}, {"b.w", {1}}, {"c.w", {1}}})));
         checkpoint->tensors[1].tiedTo = 0;
         WindowDriver user;
-        user.window.document().open({checkpoint->path()}, std::make_shared<ModuleTree>(checkpoint), "tied", {});
+        user.window.state().open({checkpoint->path()}, std::make_shared<ModuleTree>(checkpoint), "tied", {});
         for (const QString name : {"a", "b.w", "c"})
             QCOMPARE(user.clickInTree(name).currentIndex().data(ModuleTreeModel::TiedRole).toBool(), name != "c");
         VERIFY_CONTAINS(user.clickInTree("a").currentIndex().data(Qt::ToolTipRole).toString(), "Tied to b.w");

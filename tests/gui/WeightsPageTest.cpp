@@ -1,6 +1,6 @@
-#include "app/gui/Banner.h"
 #include "app/gui/weights/WeightTable.h"
 #include "app/gui/weights/WeightsPanel.h"
+#include "app/gui/widgets/Banner.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -92,12 +92,14 @@ private slots:
         const auto path = scratch.writeWeights("in.safetensors", kWeights);
         const std::string before = scratch.read("in.safetensors");
         QVERIFY(openAndScan(user, path));
-        Workflow workflow(user.window.document());
-        QSignalSpy failures(&workflow, &Workflow::failed);
-        workflow.savePlan(QString::fromStdString(path));
-        workflow.saveReport(QString::fromStdString(path));
-        QVERIFY(!workflow.saveProject(QString::fromStdString(path)));
-        QCOMPARE(failures.size(), 3);
+        Controllers& controllers = user.window.controllers();
+        int failures = 0;
+        connect(&controllers.messages, &Messages::posted, this,
+                [&](const Message& message) { failures += message.kind == Message::Kind::Failure; });
+        controllers.plans.save(QString::fromStdString(path));
+        controllers.projects.saveReport(QString::fromStdString(path));
+        QVERIFY(!controllers.projects.save(QString::fromStdString(path)));
+        QCOMPARE(failures, 3);
         QCOMPARE(scratch.read("in.safetensors"), before);
     }
 
@@ -115,11 +117,11 @@ private slots:
         WindowDriver user;
         QVERIFY(openAndScan(user, scratch.writeWeights("in.safetensors", kWeights)));
         QVERIFY(user.drop(user.clickInTree("fc"), "bf16"));
-        const std::vector<Rule> rules = user.window.document().plan().rules;
+        const std::vector<Rule> rules = user.window.state().plan.current().rules;
         QVERIFY(user.exportTo(scratch.path(name.toStdString())));
         QVERIFY(openAndScan(user, scratch.path(name.toStdString())));
-        QCOMPARE(user.window.document().title(), name);
-        QVERIFY(user.window.document().plan().rules == rules);
+        QCOMPARE(user.window.state().model.title(), name);
+        QVERIFY(user.window.state().plan.current().rules == rules);
         QCOMPARE(user.rowsOf("bf16"), QStringList{"fc"});
     }
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "app/client/Installation.h"
-#include "app/gui/MainWindow.h"
-#include "app/gui/Pages.h"
-#include "app/gui/Settings.h"
-#include "app/gui/Style.h"
-#include "app/gui/tree/Lane.h"
+#include "app/gui/lanes/Lane.h"
+#include "app/gui/shell/MainWindow.h"
+#include "app/gui/shell/Pages.h"
+#include "app/gui/state/Preferences.h"
 #include "app/gui/tree/ModuleTreeView.h"
+#include "app/gui/widgets/Style.h"
+#include "app/process/Installation.h"
 #include "tests/gui/Suites.h"
 
 #include <QAbstractItemModelTester>
@@ -31,7 +31,7 @@ public:
         shared = m_folder = std::make_shared<QTemporaryDir>();
         qputenv("XDG_DATA_HOME", m_folder->path().toUtf8());
         QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, m_folder->path());
-        Settings().setValue("run/automatic", false);
+        Preferences().setValue("run/automatic", false);
     }
 
 private:
@@ -68,7 +68,7 @@ public:
     {
         int idleRounds = 0; // one job may set off another, a round of events later
         const auto staysIdle = [&] {
-            idleRounds = window.workflow().jobs().isBusy() ? 0 : idleRounds + 1;
+            idleRounds = window.controllers().jobs.isBusy() ? 0 : idleRounds + 1;
             return idleRounds > 3;
         };
         return QTest::qWaitFor(staysIdle, 120000);
@@ -76,7 +76,7 @@ public:
 
     bool openExample()
     {
-        window.workflow().open({examplePath()});
+        window.controllers().opening.open({examplePath()});
         return settle();
     }
 
@@ -155,7 +155,7 @@ public:
     QStringList rules()
     {
         QStringList texts;
-        for (const Rule& rule : window.document().plan().rules)
+        for (const Rule& rule : window.state().plan.current().rules)
             texts += qt(rule.match) + '=' + qt(rule.precision.name());
         return texts;
     }

@@ -1,9 +1,9 @@
-#include "app/client/Installation.h"
-#include "app/gui/plots/CountPlot.h"
-#include "app/gui/plots/LossPlot.h"
-#include "app/gui/plots/RangePlot.h"
 #include "app/gui/results/ResultsPanel.h"
 #include "app/gui/sources/SourceDialog.h"
+#include "app/gui/widgets/plots/CountPlot.h"
+#include "app/gui/widgets/plots/LossPlot.h"
+#include "app/gui/widgets/plots/RangePlot.h"
+#include "app/process/Installation.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -64,7 +64,7 @@ private slots:
         QCOMPARE(series(user.part<LossPlot>(), "reference")->dataCount(), 12);
 
         QTest::mouseClick(verdict.findChild<QPushButton*>(), Qt::LeftButton);
-        QCOMPARE(user.window.document().nameOf(*user.window.document().selection()), "blocks.3.norm");
+        QCOMPARE(user.window.state().model.nameOf(*user.window.state().selection.item()), "blocks.3.norm");
         QVERIFY(user.drop(user.clickInTree("norm", Qt::ControlModifier), "fp32"));
         QCOMPARE(user.rowsOf("fp32"), QStringList({"blocks.3.norm", "norm"}));
         QCOMPARE(user.totalOf("fp32"), "384 B");
@@ -78,7 +78,7 @@ private slots:
         QVERIFY(user.exportTo(scratch.path("out.safetensors")));
         VERIFY_CONTAINS(user.part<Banner>("messages").text(), "Wrote out.safetensors");
         const auto exported = openCheckpoint(scratch.path("out.safetensors"));
-        QCOMPARE(exported->tensors.size(), user.window.document().tree()->tensors().size());
+        QCOMPARE(exported->tensors.size(), user.window.state().model.tree()->tensors().size());
         for (const StoredTensor& tensor : exported->tensors)
             QCOMPARE(tensor.data.dtype,
                      tensor.name == "norm.weight" || tensor.name == "blocks.3.norm.weight" ? DType::Fp32 : DType::Fp16);
@@ -91,8 +91,8 @@ private slots:
         auto& plot = user.part<RangePlot>("ranges");
         plot.replot();
         QTest::mouseClick(&plot, Qt::LeftButton, {}, series(plot, "overflow")->dataPixelPosition(0).toPoint());
-        QCOMPARE(user.window.document().nameOf(*user.window.document().selection()),
-                 user.window.document().report()->firstError()->module);
+        QCOMPARE(user.window.state().model.nameOf(*user.window.state().selection.item()),
+                 user.window.state().run.report()->firstError()->module);
         QCOMPARE(user.current(TreeCells::Shape), "RMSNorm");
     }
 
@@ -109,7 +109,7 @@ private slots:
         QVERIFY(user.drop(user.clickInLane("fp64", "head.bias"), "bf16"));
         QCOMPARE(user.rowsOf("bf16"), QStringList{"head"});
         QVERIFY(user.drop(user.clickInLane("bf16", "head"), "bf16"));
-        QCOMPARE(user.window.document().undoStack().count(), 3);
+        QCOMPARE(user.window.state().plan.undoStack().count(), 3);
 
         for (int step = 0; step < 3; ++step)
             QVERIFY(user.trigger("undo"));
@@ -192,10 +192,10 @@ private slots:
         QVERIFY(signalEngine(SIGSTOP));
         user.part<QAction>("run").trigger();
         QVERIFY(user.drop(user.clickInTree(""), "bf16")); // the window answers while the engine does not
-        QVERIFY(user.window.workflow().jobs().isBusy());
+        QVERIFY(user.window.controllers().jobs.isBusy());
         QTest::mouseClick(&user.part<QPushButton>("cancel"), Qt::LeftButton);
         QVERIFY(user.settle());
-        QVERIFY(user.window.document().isReportStale());
+        QVERIFY(user.window.state().run.isStale());
         QVERIFY(!user.part<Banner>("messages").isVisible());
 
         user.part<QAction>("run").trigger();
@@ -211,11 +211,11 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
-        Document& document = user.window.document();
+        WindowState& state = user.window.state();
         QVERIFY(user.drop(user.clickInTree(""), "bf16"));
         QStringList seen;
-        connect(&document, &Document::reportChanged, &document, [&] {
-            const std::string dtype(dtypeName(document.figures()->modules[0].dtype));
+        connect(&state.run, &RunState::changed, &state, [&] {
+            const std::string dtype(dtypeName(state.run.figures()->modules[0].dtype));
             seen += dtype.c_str() + (": " + user.part<Banner>("verdict").text());
         });
         QVERIFY(user.trigger("run"));
@@ -224,12 +224,12 @@ private slots:
         VERIFY_CONTAINS(seen[1], "bf16: No overflow.");
 
         QVERIFY(user.trigger("undo"));
-        document.setPreview(*document.report(), document.plan());
-        QVERIFY(!document.report() && !document.isReportStale());
+        state.run.setPreview({{state.plan.current(), state.settings.run()}, *state.run.report()});
+        QVERIFY(!state.run.report() && !state.run.isStale());
         user.part<QAction>("run").trigger();
-        user.window.workflow().jobs().cancel();
+        user.window.controllers().jobs.cancel();
         QVERIFY(user.settle());
-        QVERIFY(document.report() && document.isReportStale());
+        QVERIFY(state.run.report() && state.run.isStale());
     }
 
     void aFixIsOneUndoStepAndRunsAgain()
@@ -254,25 +254,25 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("autoRun") && user.openExample());
-        Document& document = user.window.document();
-        QVERIFY(document.report() && !document.report()->firstError());
+        WindowState& state = user.window.state();
+        QVERIFY(state.run.report() && !state.run.report()->firstError());
         user.turnTo("Weights");
         QVERIFY(user.trigger("allFp16"));
-        QVERIFY(!document.isReportStale() && document.report()->firstError());
+        QVERIFY(!state.run.isStale() && state.run.report()->firstError());
         QVERIFY(!user.part<Banner>("verdict").isVisible());
 
-        const QSignalSpy runs(&user.window.workflow(), &Workflow::runStarted);
-        document.togglePins({Item()});
+        const QSignalSpy runs(&user.window.controllers().runs, &RunController::started);
+        state.plan.togglePins({Item()});
         QVERIFY(user.settle() && runs.isEmpty());
         user.part<QComboBox>("reference").setCurrentText("fp64");
-        VERIFY_CONTAINS(document.staleness(), "settings have changed");
-        QVERIFY(user.settle() && runs.size() == 1 && document.report()->reference == DType::Fp64);
+        VERIFY_CONTAINS(state.run.staleness(), "settings have changed");
+        QVERIFY(user.settle() && runs.size() == 1 && state.run.report()->reference == DType::Fp64);
 
-        document.setRunOptions({"cuda:99"});
+        state.settings.setRun({"cuda:99"});
         QVERIFY(user.settle() && runs.size() == 2 && !user.message().isEmpty()); // a failure is not tried again
         QVERIFY(user.trigger("autoRun") && user.trigger("allBf16") && runs.size() == 2);
         user.turnTo("Activations");
-        QVERIFY(user.part<ResultsPanel>().findChild<QWidget*>("veil")->isVisible());
+        QVERIFY(user.part<ResultsPanel>().findChild<QWidget*>("staleOverlay")->isVisible());
         QVERIFY(!user.part<QPushButton>("fix").isEnabled());
     }
 
@@ -328,12 +328,12 @@ private slots:
         QVERIFY(user.trigger("example:mask_embedding"));
         auto& autocast = user.part<QComboBox>("autocast");
         QCOMPARE(autocast.currentText(), "fp16");
-        QCOMPARE(user.window.document().report()->findings.at(0).kind, FindingKind::DTypeMismatch);
+        QCOMPARE(user.window.state().run.report()->findings.at(0).kind, FindingKind::DTypeMismatch);
 
         QTest::keyClick(&autocast, Qt::Key_Up);
-        QVERIFY(user.window.document().isReportStale());
+        QVERIFY(user.window.state().run.isStale());
         QVERIFY(user.trigger("run"));
-        QVERIFY(user.window.document().report()->findings.empty());
+        QVERIFY(user.window.state().run.report()->findings.empty());
         QVERIFY(user.trigger("undo"));
         QCOMPARE(autocast.currentText(), "fp16");
     }
@@ -357,7 +357,7 @@ private slots:
         QCOMPARE(user.totalOf("bf16"), "4 B");
 
         QVERIFY(user.trigger("run"));
-        QCOMPARE(user.window.document().report()->modules.back().absMax, 5.0);
+        QCOMPARE(user.window.state().run.report()->modules.back().absMax, 5.0);
         const QLabel& mark = *user.part<Banner>("verdict").findChild<QLabel*>("mark");
         QCOMPARE(mark.text(), "Predicted");
         QVERIFY(user.exportTo(scratch.path("out.pt2")));

@@ -1,7 +1,8 @@
 #include "app/gui/exports/ExportDialog.h"
 
-#include "app/gui/Style.h"
-#include "app/gui/sources/PathField.h"
+#include "app/gui/widgets/PathField.h"
+#include "app/gui/widgets/Style.h"
+#include "app/gui/widgets/WeightDamage.h"
 #include "core/base/Text.h"
 #include "core/export/ExportedFolder.h"
 
@@ -12,9 +13,9 @@
 
 namespace halfwise {
 
-ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& folder, QWidget* parent)
-    : QDialog(parent), m_document(document), m_scan(scan), m_folder(QDir(folder).absolutePath()),
-      m_kinds(exportKindsOf(document))
+ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& folder, QWidget* parent)
+    : QDialog(parent), m_state(state), m_scan(scan), m_folder(QDir(folder).absolutePath()),
+      m_kinds(exportKindsOf(state))
 {
     setWindowTitle(tr("Export"));
     m_format->setObjectName("exportFormat");
@@ -23,7 +24,7 @@ ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& 
         m_format->addItem(each.label);
     m_path->setObjectName("exportPath");
     m_path->setAccessibleName(tr("Save as"));
-    m_path->setText(QDir(m_folder).filePath(suggestedExportName(document) + kind().suffix));
+    m_path->setText(QDir(m_folder).filePath(suggestedExportName(state) + kind().suffix));
     m_path->setMinimumWidth(fontMetrics().averageCharWidth() * 70);
     auto* browse = new QPushButton(tr("&Browse…"));
     browse->setAutoDefault(false);
@@ -92,15 +93,15 @@ ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& 
     connect(m_format, &QComboBox::activated, this, &ExportDialog::followFormat);
     connect(m_path, &QLineEdit::textChanged, this, &ExportDialog::followName);
     connect(&scan, &WeightScan::changed, this, &ExportDialog::showWeightRisk);
-    connect(&document, &Document::reportChanged, this, &ExportDialog::showRunRisk);
-    connect(&document, &Document::reportChanged, this, &ExportDialog::followName); // the run may have found repairs
-    connect(&document, &Document::planChanged, this, [this] { // by the button that keeps destroyed tensors
+    connect(&state.run, &RunState::changed, this, &ExportDialog::showRunRisk);
+    connect(&state.run, &RunState::changed, this, &ExportDialog::followName); // the run may have found repairs
+    connect(&state.plan, &PlanState::changed, this, [this] { // by the button that keeps destroyed tensors
         showSizes();
         showRunRisk();
         showWeightRisk();
         showDestination();
     });
-    connect(&document, &Document::opened, this, [this] { // the weights' model has been attached
+    connect(&state.model, &ModelState::opened, this, [this] { // the weights' model has been attached
         m_scan.start();
         showSizes();
         showRunRisk();
@@ -112,7 +113,7 @@ ExportDialog::ExportDialog(Document& document, WeightScan& scan, const QString& 
     showWeightRisk();
     showDestination();
     m_path->setFocus();
-    const QString name = suggestedExportName(document);
+    const QString name = suggestedExportName(state);
     m_path->setSelection(static_cast<int>(m_path->text().lastIndexOf(name)), static_cast<int>(name.size()));
 }
 
@@ -131,12 +132,12 @@ QString ExportDialog::path() const
     return knownSuffixOf(typed).isEmpty() ? typed + kind().suffix : typed;
 }
 
-Workflow::ExportRequest ExportDialog::request() const
+ExportOptions ExportDialog::options() const
 {
-    return {.path = path(),
+    return {.path = path().toStdString(),
+            .verify = m_verify->isChecked(),
             .maxShardBytes = kind().maxShardBytes,
-            .wholePipeline = kind().wholePipeline,
-            .verify = m_verify->isChecked()};
+            .wholePipeline = kind().wholePipeline};
 }
 
 void ExportDialog::followFormat()
@@ -176,7 +177,7 @@ void ExportDialog::browse()
 
 void ExportDialog::showDestination()
 {
-    const Checkpoint& checkpoint = m_document.tree()->checkpoint();
+    const Checkpoint& checkpoint = m_state.model.tree()->checkpoint();
     const QFileInfo file(path());
     const bool replaces = file.isFile() || (file.isDir() && ExportedFolder::isOne(path().toStdString()));
     QStringList risks;
@@ -191,13 +192,13 @@ void ExportDialog::showDestination()
         m_fileRisk->display(risks.join('\n'), severityColor(Severity::Warning));
     m_export->setText(replaces ? tr("&Replace") : tr("&Export"));
     m_export->setEnabled(!m_path->text().trimmed().isEmpty() && !m_path->text().endsWith('/'));
-    m_code->setPlainText(loadingCode(m_document, kind(), file.fileName()));
+    m_code->setPlainText(loadingCode(m_state, kind(), file.fileName()));
 }
 
 void ExportDialog::showSizes()
 {
-    const Totals& totals = m_document.totals(ModuleTree::kRoot);
-    const std::uint64_t stored = m_document.storedBytes();
+    const Totals& totals = m_state.plan.totals(ModuleTree::kRoot);
+    const std::uint64_t stored = m_state.model.storedBytes();
     QStringList parts;
     for (const DTypeInfo& row : kDTypes) {
         if (totals.bytes[row.dtype] > 0)
@@ -213,18 +214,18 @@ void ExportDialog::showSizes()
 
 void ExportDialog::showRunRisk()
 {
-    const RunReport* report = m_document.isReportStale() ? nullptr : m_document.report();
+    const RunReport* report = m_state.run.currentReport();
     if (report)
         m_runRisk->display(qt(report->verdict()), report->firstError()    ? severityColor(Severity::Error)
                                                   : report->hasWarnings() ? severityColor(Severity::Warning)
                                                                           : successColor());
     else
-        m_runRisk->display(m_document.canRun() ? tr("This plan has not run, so its activations may overflow.")
-                                               : tr("Weights alone cannot run, so their activations are unchecked."),
-                           severityColor(m_document.canRun() ? Severity::Warning : Severity::Note));
+        m_runRisk->display(m_state.model.canRun() ? tr("This plan has not run, so its activations may overflow.")
+                                                  : tr("Weights alone cannot run, so their activations are unchecked."),
+                           severityColor(m_state.model.canRun() ? Severity::Warning : Severity::Note));
 
-    const Verification known = m_document.verification();
-    const bool canVerify = m_document.model().source && !known.equal;
+    const Verification known = m_state.run.verification();
+    const bool canVerify = m_state.model.model().source && !known.equal;
     m_verify->setVisible(canVerify);
     m_verification->setVisible(!canVerify);
     m_verification->setText(known.equal
@@ -241,10 +242,10 @@ void ExportDialog::showWeightRisk()
         m_weightRisk->display(m_scan.failure(), severityColor(Severity::Error));
     else if (risks.overflows.values > 0)
         m_weightRisk->display(tr("%1 would become infinite. You will be asked before that is written.")
-                                  .arg(risks.overflows.describe(m_document)),
+                                  .arg(risks.overflows.describe(m_state.model)),
                               severityColor(Severity::Error));
     else if (damage && !damage->empty())
-        m_scan.showDamage(*m_weightRisk);
+        showWeightDamage(*m_weightRisk, *damage, m_state.plan);
     else if (!m_scan.isFinished() || !damage)
         m_weightRisk->display(tr("The weights are being checked."), severityColor(Severity::Note));
     else

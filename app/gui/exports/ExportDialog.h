@@ -1,9 +1,10 @@
 #pragma once
 
-#include "app/gui/Banner.h"
-#include "app/gui/Workflow.h"
+#include "app/gui/controllers/WeightScan.h"
 #include "app/gui/exports/ExportKinds.h"
-#include "app/gui/weights/WeightScan.h"
+#include "app/gui/state/WindowState.h"
+#include "app/gui/widgets/Banner.h"
+#include "app/jobs/ExportJob.h"
 
 #include <QCheckBox>
 #include <QComboBox>
@@ -13,22 +14,23 @@
 
 namespace halfwise {
 
-/// Asks where to export and as what, and shows what that will give: sizes, risks, verification and how to load it.
+/// Asks for an export's path and format, and shows its sizes, risks and verification, and the code to load it.
 class ExportDialog : public QDialog
 {
     Q_OBJECT
 
 public:
-    ExportDialog(Document& document, WeightScan& scan, const QString& folder, QWidget* parent = nullptr);
+    ExportDialog(WindowState& state, WeightScan& scan, const QString& folder, QWidget* parent = nullptr);
 
-    Workflow::ExportRequest request() const;
+    /// Returns the choices that the user has made in the dialog.
+    ExportOptions options() const;
 
 protected:
     bool event(QEvent* event) override;
 
 private:
     const ExportKind& kind() const { return m_kinds.at(static_cast<std::size_t>(m_format->currentIndex())); }
-    /// Absolute, and with the format's suffix.
+    /// Returns the absolute path to export to, with the format's suffix added if the name has none.
     QString path() const;
     void followFormat();
     void followName();
@@ -38,7 +40,7 @@ private:
     void showRunRisk();
     void showWeightRisk();
 
-    Document& m_document;
+    WindowState& m_state;
     WeightScan& m_scan;
     QString m_folder;
     std::vector<ExportKind> m_kinds;

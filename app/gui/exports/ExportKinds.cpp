@@ -1,7 +1,7 @@
 #include "app/gui/exports/ExportKinds.h"
 
-#include "app/client/Exporter.h"
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
+#include "app/jobs/ExportJob.h"
 #include "core/base/Text.h"
 
 #include <QRegularExpression>
@@ -28,10 +28,10 @@ QString knownSuffixOf(const QString& name)
     return known.match(name).captured();
 }
 
-std::vector<ExportKind> exportKindsOf(const Document& document)
+std::vector<ExportKind> exportKindsOf(const WindowState& state)
 {
     constexpr std::uint64_t kShardBytes = 5'000'000'000;
-    const Checkpoint& checkpoint = document.tree()->checkpoint();
+    const Checkpoint& checkpoint = state.model.tree()->checkpoint();
     const QString own = knownSuffixOf(qt(checkpoint.file->path().filename().string())).toLower();
     const auto ownOr = [&](const QStringList& suffixes) { return suffixes.contains(own) ? own : suffixes[0]; };
     std::vector<ExportKind> kinds{
@@ -43,7 +43,7 @@ std::vector<ExportKind> exportKindsOf(const Document& document)
          ownOr({".pt", ".pth", ".bin", ".ckpt", ".pth.tar", ".pt.tar"})},
         {QObject::tr("HDF5"), ExportFormat::Hdf5, ownOr({".h5", ".hdf5", ".weights.h5"})},
         {QObject::tr("The plan as Python"), ExportFormat::Python, ".py"}};
-    if (document.canRun())
+    if (state.model.canRun())
         kinds.push_back({QObject::tr("Program for stock PyTorch (.pt2)"), ExportFormat::Pt2, ".pt2"});
     const auto prefer = [&](ExportFormat format) {
         const auto kind =
@@ -56,30 +56,31 @@ std::vector<ExportKind> exportKindsOf(const Document& document)
         kinds.insert(kinds.begin(), {QObject::tr("Keras model"), ExportFormat::Keras, ".keras"});
     else if (checkpoint.rewrite)
         prefer(checkpoint.format == FileFormat::Hdf5 ? ExportFormat::Hdf5 : ExportFormat::Torch);
-    if (componentFolder(document.model(), *document.tree()))
+    if (componentFolder(state.model.model(), *state.model.tree()))
         kinds.insert(
             kinds.begin() + 1,
             {QObject::tr("Diffusers pipeline, with its other components"), ExportFormat::Folder, "", {}, true});
     return kinds;
 }
 
-QString suggestedExportName(const Document& document)
+QString suggestedExportName(const WindowState& state)
 {
-    QString name = document.title();
+    QString name = state.model.title();
     name.remove(QRegularExpression(R"(^timm:|^Example: |\.index\.json$|\.py:\w+$|^.*/)"));
     name.chop(knownSuffixOf(name).size());
     name.replace(QRegularExpression(R"([^\w.]+)", QRegularExpression::UseUnicodePropertiesOption), "-");
-    const ModuleTree& tree = *document.tree();
-    std::optional<DType> dtype = document.uniformDType(ModuleTree::kRoot);
-    if (!dtype && !tree.checkpoint().sets.empty() && document.plan().rules.size() == 1 &&
-        document.plan().rules[0].match == "*") // only an optimiser's state differs
-        dtype = document.plan().rules[0].precision.compute;
+    const ModuleTree& tree = *state.model.tree();
+    std::optional<DType> dtype = state.plan.uniformDType(ModuleTree::kRoot);
+    if (!dtype && !tree.checkpoint().sets.empty() && state.plan.current().rules.size() == 1 &&
+        state.plan.current().rules[0].match == "*") // only an optimiser's state differs
+        dtype = state.plan.current().rules[0].precision.compute;
     return name + '-' + (dtype ? qt(dtypeName(*dtype)) : "mixed");
 }
 
-QString loadingCode(const Document& document, const ExportKind& kind, const QString& path)
+QString loadingCode(const WindowState& state, const ExportKind& kind, const QString& path)
 {
-    const auto component = kind.wholePipeline ? componentFolder(document.model(), *document.tree()) : std::nullopt;
+    const auto component =
+        kind.wholePipeline ? componentFolder(state.model.model(), *state.model.tree()) : std::nullopt;
     const QString literal = pythonLiteral(component ? path + '/' + qt(component->filename().string()) : path);
     if (kind.format == ExportFormat::Pt2)
         return "import torch\n\nmodel = torch.export.load(" + literal + ").module()";
@@ -88,13 +89,13 @@ QString loadingCode(const Document& document, const ExportKind& kind, const QStr
                ")[\"apply_plan\"](model)";
     if (kind.format == ExportFormat::Keras)
         return "import keras\n\nmodel = keras.saving.load_model(" + literal + ")";
-    const PlanToWrite plan = document.planToWrite();
-    const bool needsLoad = isMixed(*document.tree(), document.resolution()) || plan.plan.autocast ||
+    const PlanToWrite plan = state.run.jobInput().planToWrite();
+    const bool needsLoad = isMixed(*state.model.tree(), state.plan.resolution()) || plan.plan.autocast ||
                            (plan.repairs && !plan.repairs->empty());
     return "import halfwise\n\n# Build the model as you always do, and then:\nhalfwise.load(model, " + literal + ")" +
-           (needsLoad                            ? "\n# Plain loading alone would not give you this plan."
-            : plan.repairs || !document.canRun() ? "\n# In one dtype, it also loads like any other checkpoint."
-                                                 : "");
+           (needsLoad                               ? "\n# Plain loading alone would not give you this plan."
+            : plan.repairs || !state.model.canRun() ? "\n# In one dtype, it also loads like any other checkpoint."
+                                                    : "");
 }
 
 } // namespace halfwise

@@ -1,26 +1,26 @@
 #pragma once
 
-#include "app/gui/Document.h"
+#include "app/gui/state/WindowState.h"
 #include "core/export/Export.h"
 
 namespace halfwise {
 
-/// One of the things that a model can be exported as.
+/// One entry in the export dialog's list of formats.
 struct ExportKind {
     QString label;
     ExportFormat format;
-    QString suffix; ///< with its dot, or empty for a folder
+    QString suffix; ///< The file name's suffix with its dot, or "" for a folder.
     std::optional<std::uint64_t> maxShardBytes;
     bool wholePipeline = false;
 };
 
-/// The first keeps all that the open checkpoint holds.
-std::vector<ExportKind> exportKindsOf(const Document& document);
-/// With its dot. Empty unless it is that of a format.
+/// Returns the formats that the open model can be exported in. The first keeps all that its checkpoint holds.
+std::vector<ExportKind> exportKindsOf(const WindowState& state);
+/// Returns a file name's suffix with its dot, or "" unless it is the suffix of a known format.
 QString knownSuffixOf(const QString& name);
-/// With no suffix.
-QString suggestedExportName(const Document& document);
-/// Python that loads the export, with a comment on why.
-QString loadingCode(const Document& document, const ExportKind& kind, const QString& path);
+/// Returns a name for an export of the open model, such as "gpt2-fp16", with no suffix.
+QString suggestedExportName(const WindowState& state);
+/// Returns the Python that loads an export, with a comment on whether plain loading would do.
+QString loadingCode(const WindowState& state, const ExportKind& kind, const QString& path);
 
 } // namespace halfwise

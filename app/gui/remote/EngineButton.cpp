@@ -1,25 +1,26 @@
 #include "app/gui/remote/EngineButton.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 
 namespace halfwise {
 
-EngineButton::EngineButton(Document& document, Workflow& workflow, QWidget* parent)
-    : QToolButton(parent), m_document(document), m_workflow(workflow)
+EngineButton::EngineButton(const ModelState& modelState, const SettingsState& settings, EngineController& controller,
+                           QWidget* parent)
+    : QToolButton(parent), m_modelState(modelState), m_settings(settings), m_controller(controller)
 {
     setObjectName("engineButton");
-    connect(this, &QToolButton::clicked, this, [this] { ask(qt(m_workflow.engine())); });
-    connect(&workflow, &Workflow::engineWanted, this, &EngineButton::ask);
-    connect(&workflow, &Workflow::engineChanged, this, &EngineButton::refresh);
-    connect(&workflow.jobs(), &JobRunner::busyChanged, this, &EngineButton::refresh);
-    connect(&document, &Document::opened, this, &EngineButton::refresh);
+    connect(this, &QToolButton::clicked, this, [this] { ask(qt(m_settings.engine())); });
+    connect(&controller, &EngineController::dialogWanted, this, &EngineButton::ask);
+    connect(&settings, &SettingsState::engineChanged, this, &EngineButton::refresh);
+    connect(&controller.jobs(), &JobQueue::busyChanged, this, &EngineButton::refresh);
+    connect(&modelState, &ModelState::opened, this, &EngineButton::refresh);
     refresh();
 }
 
 void EngineButton::refresh()
 {
-    const std::string& chosen = m_workflow.engine();
-    const Server server = m_document.canRun() ? m_document.model().server.value_or(Server()) : Server{chosen};
+    const std::string& chosen = m_settings.engine();
+    const Server server = m_modelState.canRun() ? m_modelState.model().server.value_or(Server()) : Server{chosen};
     const QString place = server.command.empty() ? tr("this computer")
                           : server.host.empty()  ? tr("a server")
                                                  : qt(server.host).replace('&', "&&");
@@ -32,7 +33,7 @@ void EngineButton::refresh()
         lines.push_back(chosen.empty() ? tr("The next model opens on this computer.").toStdString()
                                        : tr("The next model opens through: %1").arg(qt(chosen)).toStdString());
     setToolTip(plainToolTip(lines));
-    setEnabled(m_workflow.acceptsJobs());
+    setEnabled(m_controller.jobs().acceptsJobs());
 }
 
 void EngineButton::ask(const QString& command)
@@ -40,7 +41,7 @@ void EngineButton::ask(const QString& command)
     if (!m_dialog) {
         m_dialog = new EngineDialog(window());
         connect(m_dialog, &QDialog::accepted, this,
-                [this] { m_workflow.connectEngine(m_dialog->command().toStdString()); });
+                [this] { m_controller.connectTo(m_dialog->command().toStdString()); });
     }
     m_dialog->ask(command);
 }

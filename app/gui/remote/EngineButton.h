@@ -1,7 +1,9 @@
 #pragma once
 
-#include "app/gui/Workflow.h"
+#include "app/gui/controllers/EngineController.h"
 #include "app/gui/remote/EngineDialog.h"
+#include "app/gui/state/ModelState.h"
+#include "app/gui/state/SettingsState.h"
 
 #include <QToolButton>
 
@@ -13,14 +15,16 @@ class EngineButton : public QToolButton
     Q_OBJECT
 
 public:
-    EngineButton(Document& document, Workflow& workflow, QWidget* parent = nullptr);
+    EngineButton(const ModelState& modelState, const SettingsState& settings, EngineController& controller,
+                 QWidget* parent = nullptr);
 
 private:
     void refresh();
     void ask(const QString& command);
 
-    Document& m_document;
-    Workflow& m_workflow;
+    const ModelState& m_modelState;
+    const SettingsState& m_settings;
+    EngineController& m_controller;
     EngineDialog* m_dialog = nullptr;
 };
 

@@ -1,6 +1,6 @@
 #include "app/gui/remote/EngineDialog.h"
 
-#include "app/gui/Settings.h"
+#include "app/gui/state/Preferences.h"
 
 #include <QBoxLayout>
 #include <QDialogButtonBox>
@@ -74,7 +74,7 @@ QString EngineDialog::command() const
 void EngineDialog::ask(const QString& current)
 {
     m_command->clear();
-    m_command->addItems(Settings().value(kCommandsKey).toStringList());
+    m_command->addItems(Preferences().value(kCommandsKey).toStringList());
     if (!current.isEmpty())
         m_command->setCurrentText(current);
     (current.isEmpty() ? m_local : m_remote)->setChecked(true);
@@ -87,7 +87,7 @@ void EngineDialog::remember()
     constexpr int kCommandsKept = 8;
     if (command().isEmpty())
         return;
-    Settings settings;
+    Preferences settings;
     QStringList commands = QStringList(command()) + settings.value(kCommandsKey).toStringList();
     commands.removeDuplicates();
     settings.setValue(kCommandsKey, commands.mid(0, kCommandsKept));

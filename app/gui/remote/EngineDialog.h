@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// Asks where the engine runs. It remembers the commands that were used, also from one start to the next.
+/// Asks for the machine that the engine runs on. The preferences keep the commands that were used.
 class EngineDialog : public QDialog
 {
     Q_OBJECT
@@ -14,9 +14,9 @@ class EngineDialog : public QDialog
 public:
     explicit EngineDialog(QWidget* parent = nullptr);
 
-    /// Empty for this computer.
+    /// Returns the command that starts the chosen engine, or "" for this computer's engine.
     QString command() const;
-    /// `current` is the command in use.
+    /// Opens the dialog, filled in with the engine command `current`.
     void ask(const QString& current);
 
 private:

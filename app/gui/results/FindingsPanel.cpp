@@ -1,19 +1,20 @@
 #include "app/gui/results/FindingsPanel.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QBoxLayout>
 #include <QLabel>
 
 namespace halfwise {
 
-FindingsPanel::FindingsPanel(Document& document, QWidget* parent) : QWidget(parent), m_document(document)
+FindingsPanel::FindingsPanel(const ModelState& modelState, const RunState& run, Selection& selection, QWidget* parent)
+    : QWidget(parent), m_run(run), m_list(new FindingsList(modelState, selection))
 {
     m_list->setObjectName("findings");
     m_fixAll->setObjectName("fixAll");
     m_fixAll->setText(tr("Fix All"));
     connect(m_list, &FindingsList::fixRequested, this, &FindingsPanel::fixRequested);
-    connect(m_fixAll, &QPushButton::clicked, this, [this] { emit fixRequested(m_document.report()->fix->rules); });
+    connect(m_fixAll, &QPushButton::clicked, this, [this] { emit fixRequested(m_run.report()->fix->rules); });
 
     auto* heading = new QHBoxLayout;
     heading->setContentsMargins(5, 0, 4, 0);
@@ -35,18 +36,19 @@ FindingsPanel::FindingsPanel(Document& document, QWidget* parent) : QWidget(pare
     layout->addLayout(heading);
     layout->addWidget(m_list);
 
-    for (const auto change : {&Document::opened, &Document::reportChanged})
-        connect(&document, change, this, &FindingsPanel::listFindings);
-    for (const auto change : {&Document::opened, &Document::planChanged, &Document::reportChanged})
-        connect(&document, change, this, &FindingsPanel::refreshButtons);
+    connect(&modelState, &ModelState::opened, this, &FindingsPanel::listFindings);
+    connect(&run, &RunState::changed, this, &FindingsPanel::listFindings);
+    connect(&modelState, &ModelState::opened, this, &FindingsPanel::refreshButtons);
+    connect(&run, &RunState::stalenessChanged, this, &FindingsPanel::refreshButtons);
+    connect(&run, &RunState::changed, this, &FindingsPanel::refreshButtons);
 }
 
-/// The findings in the order of execution, then the forecast and the notes.
+/// Lists the findings in the order of execution, then the forecast and the notes.
 void FindingsPanel::listFindings()
 {
     std::vector<Finding> findings;
     std::vector<std::string> notes;
-    if (const RunReport* report = m_document.report()) {
+    if (const RunReport* report = m_run.report()) {
         findings = report->findings;
         for (const Prediction& prediction : report->forecast.value_or(std::vector<Prediction>()))
             findings.push_back(prediction.finding);
@@ -59,17 +61,17 @@ void FindingsPanel::listFindings()
         notes.insert(notes.end(), report->notes.begin(), report->notes.end());
         notes.push_back("Ran " + report->circumstances() + ". " + report->verification.sentence());
     }
-    m_list->display(findings, notes, m_document.reportedPlan());
+    m_list->display(findings, notes, m_run.result() ? m_run.result()->provenance.plan : Plan());
 }
 
 void FindingsPanel::refreshButtons()
 {
-    const RunReport* report = m_document.report();
+    const RunReport* report = m_run.report();
     const auto hasFix = [](const Finding& finding) { return !finding.fix.empty(); };
     const auto count = report ? std::count_if(report->findings.begin(), report->findings.end(), hasFix) : 0;
     // A fix was tried on the plan as it ran.
-    m_list->setFixesEnabled(!m_document.isReportStale());
-    m_fixAll->setEnabled(!m_document.isReportStale());
+    m_list->setFixesEnabled(!m_run.isStale());
+    m_fixAll->setEnabled(!m_run.isStale());
     m_fixAll->setVisible(count > 1 && report->fix);
     m_fixAll->setToolTip(report && report->fix ? plainToolTip({report->fix->outcome()}) : QString());
 }

@@ -1,18 +1,21 @@
 #pragma once
 
-#include "app/gui/results/FindingsList.h"
+#include "app/gui/state/RunState.h"
+#include "app/gui/state/Selection.h"
+#include "app/gui/widgets/FindingsList.h"
 
 #include <QPushButton>
 
 namespace halfwise {
 
-/// The findings, with buttons for their fixes.
+/// Lists the last run's findings, with buttons that apply their fixes.
 class FindingsPanel : public QWidget
 {
     Q_OBJECT
 
 public:
-    explicit FindingsPanel(Document& document, QWidget* parent = nullptr);
+    explicit FindingsPanel(const ModelState& modelState, const RunState& run, Selection& selection,
+                           QWidget* parent = nullptr);
 
 signals:
     void fixRequested(const std::vector<halfwise::Rule>& rules);
@@ -21,8 +24,8 @@ private:
     void listFindings();
     void refreshButtons();
 
-    Document& m_document;
-    FindingsList* m_list = new FindingsList(m_document);
+    const RunState& m_run;
+    FindingsList* m_list;
     QPushButton* m_fixAll = new QPushButton;
 };
 

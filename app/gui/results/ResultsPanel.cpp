@@ -1,15 +1,15 @@
 #include "app/gui/results/ResultsPanel.h"
 
-#include "app/gui/Style.h"
-#include "app/gui/plots/CountPlot.h"
-#include "app/gui/plots/LossPlot.h"
-#include "app/gui/plots/RangePlot.h"
 #include "app/gui/results/FindingsPanel.h"
-#include "app/gui/results/Veil.h"
+#include "app/gui/widgets/StaleOverlay.h"
+#include "app/gui/widgets/Style.h"
+#include "app/gui/widgets/plots/CountPlot.h"
+#include "app/gui/widgets/plots/LossPlot.h"
+#include "app/gui/widgets/plots/RangePlot.h"
 
 namespace halfwise {
 
-ResultsPanel::ResultsPanel(Document& document, QWidget* parent) : QWidget(parent), m_document(document)
+ResultsPanel::ResultsPanel(WindowState& state, QWidget* parent) : QWidget(parent), m_state(state)
 {
     m_verdict->setObjectName("verdict");
     m_pages->addWidget(buildPlaceholder());
@@ -20,8 +20,9 @@ ResultsPanel::ResultsPanel(Document& document, QWidget* parent) : QWidget(parent
     layout->addWidget(m_verdict);
     layout->addLayout(m_pages, 1);
 
-    for (const auto change : {&Document::opened, &Document::planChanged, &Document::reportChanged})
-        connect(&document, change, this, &ResultsPanel::refresh);
+    connect(&state.model, &ModelState::opened, this, &ResultsPanel::refresh);
+    connect(&state.run, &RunState::stalenessChanged, this, &ResultsPanel::refresh);
+    connect(&state.run, &RunState::changed, this, &ResultsPanel::refresh);
     refresh();
 }
 
@@ -35,7 +36,7 @@ QWidget* ResultsPanel::buildPlaceholder()
     m_advice->setWordWrap(true);
     m_nextStep->setObjectName("nextStep");
     connect(m_nextStep, &QPushButton::clicked, this,
-            [this] { m_document.canRun() ? emit runRequested() : emit sourceRequested(); });
+            [this] { m_state.model.canRun() ? emit runRequested() : emit sourceRequested(); });
 
     auto* layout = new QVBoxLayout(page);
     layout->setSpacing(14);
@@ -48,17 +49,17 @@ QWidget* ResultsPanel::buildPlaceholder()
 
 QWidget* ResultsPanel::buildResults()
 {
-    auto* ranges = new RangePlot(m_document);
-    auto* counts = new CountPlot(m_document);
+    auto* ranges = new RangePlot(m_state.model, m_state.run, m_state.selection);
+    auto* counts = new CountPlot(m_state.model, m_state.run, m_state.selection);
     ranges->setObjectName("ranges");
     counts->setObjectName("counts");
 
-    auto* findings = new FindingsPanel(m_document);
+    auto* findings = new FindingsPanel(m_state.model, m_state.run, m_state.selection);
     connect(findings, &FindingsPanel::fixRequested, this, &ResultsPanel::fixRequested);
 
     auto* bottom = new QSplitter;
     bottom->addWidget(findings);
-    bottom->addWidget(new LossPlot(m_document));
+    bottom->addWidget(new LossPlot(m_state.model, m_state.run));
     bottom->setSizes({6300, 3700});
     auto* page = new QSplitter(Qt::Vertical);
     page->addWidget(ranges);
@@ -66,7 +67,7 @@ QWidget* ResultsPanel::buildResults()
     page->addWidget(bottom);
     page->setSizes({4300, 2100, 3600});
     page->setChildrenCollapsible(false);
-    return fadedWhenStale(m_document, page);
+    return fadedWhenStale(m_state.model, m_state.run, page);
 }
 
 void ResultsPanel::setActivity(bool attaching, bool running)
@@ -78,50 +79,50 @@ void ResultsPanel::setActivity(bool attaching, bool running)
 
 void ResultsPanel::refresh()
 {
-    const RunReport* report = m_document.report();
-    m_pages->setCurrentIndex(m_document.figures() ? 1 : 0);
-    if (report && !m_document.isReportStale())
+    const RunReport* report = m_state.run.report();
+    m_pages->setCurrentIndex(m_state.run.figures() ? 1 : 0);
+    if (report && !m_state.run.isStale())
         m_verdict->setMark(qt(report->verification.mark()), plainToolTip({report->verification.sentence()}),
                            !report->verification.equal   ? mutedText(palette())
                            : *report->verification.equal ? successColor()
                                                          : severityColor(Severity::Error));
     else
         m_verdict->setMark({}, {}, {});
-    if (!report && m_document.figures()) {
+    if (!report && m_state.run.figures()) {
         m_verdict->display(tr("The plots are those of this run. Its findings are on their way."),
                            severityColor(Severity::Note));
     } else if (!report) {
         m_verdict->hide();
-        m_nextStep->setText(m_document.canRun() ? tr("Run")
-                            : m_document.tree() ? tr("Attach a Model…")
-                                                : tr("Open by Name…"));
-        m_nextStep->setVisible(!m_attaching && !m_running && !m_document.isRecord());
+        m_nextStep->setText(m_state.model.canRun() ? tr("Run")
+                            : m_state.model.tree() ? tr("Attach a Model…")
+                                                   : tr("Open by Name…"));
+        m_nextStep->setVisible(!m_attaching && !m_running && !m_state.model.isRecord());
         if (m_attaching)
             m_advice->setText(tr(
                 "The model of these weights is being captured, so that it can run.\nYou can move modules meanwhile."));
         else if (m_running)
             m_advice->setText(tr("The model is running.\nYou can move modules meanwhile."));
-        else if (m_document.canRun())
+        else if (m_state.model.canRun())
             m_advice->setText(
                 tr("Drag modules into the lanes above, then run the model\nto see its ranges, overflows and loss."));
-        else if (m_document.isRecord())
+        else if (m_state.model.isRecord())
             m_advice->setText(tr("This is the record of a training run. Its steps are on the Training page."));
-        else if (m_document.tree())
+        else if (m_state.model.tree())
             m_advice->setText(tr("This file holds weights only. You can move them between the lanes and export them.\n"
                                  "To run them, attach their model: its name, its code, or a .pt2 graph."));
         else
             m_advice->setText(tr("Open a checkpoint, a model's folder, or a model by its name."));
-    } else if (m_document.isReportStale()) {
-        m_verdict->display(m_document.staleness() + (m_running ? tr(" A new one is under way.") : QString()),
+    } else if (m_state.run.isStale()) {
+        m_verdict->display(m_state.run.staleness() + (m_running ? tr(" A new one is under way.") : QString()),
                            severityColor(Severity::Note),
-                           m_running || m_document.isRecord() ? QString() : tr("Run Again"),
+                           m_running || m_state.model.isRecord() ? QString() : tr("Run Again"),
                            [this] { emit runRequested(); });
     } else if (const Finding* first = report->firstCause()) {
-        const std::size_t module = m_document.tree()->findModule(first->module).value_or(ModuleTree::kRoot);
+        const std::size_t module = m_state.model.tree()->findModule(first->module).value_or(ModuleTree::kRoot);
         m_verdict->display(qt(report->verdict()), severityColor(Severity::Error), tr("Show Where"), [this, module] {
-            m_document.select({Item::Kind::Module, module});
-            if (!m_document.report()->operations.empty())
-                emit m_document.operationsWanted();
+            m_state.selection.select({Item::Kind::Module, module});
+            if (!m_state.run.report()->operations.empty())
+                emit m_state.selection.operationsWanted();
         });
     } else {
         m_verdict->display(qt(report->verdict()),

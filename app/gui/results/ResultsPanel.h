@@ -1,21 +1,21 @@
 #pragma once
 
-#include "app/gui/Banner.h"
-#include "app/gui/Document.h"
+#include "app/gui/state/WindowState.h"
+#include "app/gui/widgets/Banner.h"
 
 #include <QStackedLayout>
 
 namespace halfwise {
 
-/// The last run: its verdict, plots and findings. Before the first, what to do next.
+/// The Activations page, with the last run's verdict, plots and findings. Before a run, it says what to do next.
 class ResultsPanel : public QWidget
 {
     Q_OBJECT
 
 public:
-    explicit ResultsPanel(Document& document, QWidget* parent = nullptr);
+    explicit ResultsPanel(WindowState& state, QWidget* parent = nullptr);
 
-    /// While the open weights get their model, or that runs, there is nothing to ask of the user.
+    /// Tells the page that a model is being attached or is running, so that it does not prompt the user to start that.
     void setActivity(bool attaching, bool running);
 
 signals:
@@ -28,7 +28,7 @@ private:
     QWidget* buildResults();
     void refresh();
 
-    Document& m_document;
+    WindowState& m_state;
 
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QStackedLayout* m_pages = new QStackedLayout;

@@ -1,6 +1,6 @@
 #include "app/gui/search/GoalBar.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QBoxLayout>
 

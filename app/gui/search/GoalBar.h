@@ -8,7 +8,7 @@
 
 namespace halfwise {
 
-/// The fields that say what a search is to find.
+/// The fields in which the user sets the goal of a search.
 class GoalBar : public QWidget
 {
     Q_OBJECT
@@ -16,7 +16,7 @@ class GoalBar : public QWidget
 public:
     explicit GoalBar(QWidget* parent = nullptr);
 
-    /// Throws a bad-input error that says what is allowed.
+    /// Returns the goal in the fields, or throws a bad-input error that says what a field allows.
     SearchGoal goal() const;
 
 signals:

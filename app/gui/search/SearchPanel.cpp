@@ -1,15 +1,16 @@
 #include "app/gui/search/SearchPanel.h"
 
-#include "app/gui/Style.h"
 #include "app/gui/search/TradeOffPlot.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 namespace halfwise {
 
-SearchPanel::SearchPanel(Document& document, Workflow& workflow, QWidget* parent)
-    : QWidget(parent), m_document(document), m_workflow(workflow),
-      m_wide(new ModuleTable(document, {{tr("Own size"), tr("The bytes of the module's own tensors"), true},
-                                        {tr("Why it is wide"), tr("Ranges are measured, and errors are estimates")}}))
+SearchPanel::SearchPanel(WindowState& state, SearchController& controller, QWidget* parent)
+    : QWidget(parent), m_state(state), m_controller(controller),
+      m_wide(new ModuleTable(state.model, state.plan, state.selection,
+                             {{tr("Own size"), tr("The bytes of the module's own tensors"), true},
+                              {tr("Why it is wide"), tr("Ranges are measured, and errors are estimates")}}))
 {
     m_find->setObjectName("findNow");
     m_find->setText(tr("▶ Find a Plan"));
@@ -29,7 +30,7 @@ SearchPanel::SearchPanel(Document& document, Workflow& workflow, QWidget* parent
     controls->addWidget(m_find);
     controls->addWidget(m_goal, 1);
     m_goal->setMinimumWidth(1); // on a small screen, it must not take the tree's room
-    auto* plot = new TradeOffPlot(document);
+    auto* plot = new TradeOffPlot(state.model, state.plan, state.search);
     auto* top = new QSplitter;
     top->addWidget(plot);
     top->addWidget(m_evidence);
@@ -49,18 +50,20 @@ SearchPanel::SearchPanel(Document& document, Workflow& workflow, QWidget* parent
 
     connect(m_find, &QPushButton::clicked, this, &SearchPanel::search);
     connect(m_goal, &GoalBar::returnPressed, m_find, &QPushButton::click);
-    connect(plot, &Plot::pointClicked, this, [this](int point) { m_workflow.adopt(static_cast<std::size_t>(point)); });
-    connect(&document, &Document::searchChanged, this, [this] { m_listed = nullptr; });
-    for (const auto change : {&Document::opened, &Document::searchChanged, &Document::planChanged})
-        connect(&document, change, this, &SearchPanel::refresh);
-    connect(&workflow.jobs(), &JobRunner::busyChanged, this, &SearchPanel::refresh);
+    connect(plot, &Plot::pointClicked, this,
+            [this](int point) { m_controller.adopt(static_cast<std::size_t>(point)); });
+    connect(&state.search, &SearchState::changed, this, [this] { m_listed = nullptr; });
+    connect(&state.model, &ModelState::opened, this, &SearchPanel::refresh);
+    connect(&state.search, &SearchState::changed, this, &SearchPanel::refresh);
+    connect(&state.plan, &PlanState::changed, this, &SearchPanel::refresh);
+    connect(&controller.jobs(), &JobQueue::busyChanged, this, &SearchPanel::refresh);
     refresh();
 }
 
 void SearchPanel::search()
 {
     try {
-        m_workflow.search(m_goal->goal());
+        m_controller.search(m_goal->goal());
     } catch (const Error& error) {
         m_verdict->display(qt(error.what()), severityColor(Severity::Error));
     }
@@ -68,12 +71,12 @@ void SearchPanel::search()
 
 void SearchPanel::refresh()
 {
-    m_find->setEnabled(m_workflow.canSearch());
-    const SearchReport* report = m_document.search();
-    if (m_document.tree() && !m_document.canRun())
+    m_find->setEnabled(m_controller.canRunModel());
+    const SearchReport* report = m_state.search.report();
+    if (m_state.model.tree() && !m_state.model.canRun())
         m_verdict->display(tr("A search runs the model, and this file has none to run."),
                            severityColor(Severity::Note));
-    else if (report && !m_workflow.isSearching())
+    else if (report && !m_controller.jobs().isDoing(JobQueue::Kind::Search))
         showVerdict(*report);
     else
         m_verdict->hide();
@@ -87,18 +90,18 @@ void SearchPanel::showVerdict(const SearchReport& report)
                            severityColor(Severity::Note));
         return;
     }
-    const bool isInUse = m_document.candidateInUse() == &report.chosen();
+    const bool isInUse = m_state.search.candidateInUse() == &report.chosen();
     m_verdict->display(qt(report.verdict()), report.met ? successColor() : severityColor(Severity::Warning),
                        isInUse ? QString() : tr("Use This Plan"),
-                       [this, best = *report.best] { m_workflow.adopt(best); });
+                       [this, best = *report.best] { m_controller.adopt(best); });
 }
 
 void SearchPanel::showCandidate(const SearchReport* report)
 {
-    const Candidate* inUse = m_document.candidateInUse();
-    const Candidate* shown = inUse && (m_document.hasAdopted() || !report->best) ? inUse
-                             : report && report->best                            ? &report->chosen()
-                                                                                 : nullptr;
+    const Candidate* inUse = m_state.search.candidateInUse();
+    const Candidate* shown = inUse && (m_state.search.hasAdopted() || !report->best) ? inUse
+                             : report && report->best                                ? &report->chosen()
+                                                                                     : nullptr;
     m_evidence->setVisible(shown != nullptr);
     m_wide->setVisible(shown && !shown->wide.empty());
     if (!shown || std::exchange(m_listed, shown) == shown)
@@ -119,7 +122,7 @@ void SearchPanel::showCandidate(const SearchReport* report)
 
     std::vector<ModuleTable::Row> rows;
     for (const WideModule& module : shown->wide)
-        rows.push_back({m_document.tree()->findModule(module.path).value_or(ModuleTree::kRoot),
+        rows.push_back({m_state.model.tree()->findModule(module.path).value_or(ModuleTree::kRoot),
                         {{module.bytes > 0 ? formatBytes(module.bytes) : "", module.bytes}, {module.reason}}});
     m_wide->setRows(rows);
 }

@@ -1,38 +1,40 @@
 #pragma once
 
-#include "app/gui/Banner.h"
-#include "app/gui/Workflow.h"
-#include "app/gui/results/ModuleTable.h"
+#include "app/gui/controllers/SearchController.h"
 #include "app/gui/search/GoalBar.h"
+#include "app/gui/state/WindowState.h"
+#include "app/gui/widgets/Banner.h"
+#include "app/gui/widgets/ModuleTable.h"
 
 #include <QTextBrowser>
 
 namespace halfwise {
 
-/// Starts a search, and shows the plans that it tried, with the wide modules of one of them.
+/// The Find a Plan page, which starts a search and shows the plans tried, with the modules that one keeps in fp32.
 class SearchPanel : public QWidget
 {
     Q_OBJECT
 
 public:
-    SearchPanel(Document& document, Workflow& workflow, QWidget* parent = nullptr);
+    SearchPanel(WindowState& state, SearchController& controller, QWidget* parent = nullptr);
 
     void search();
 
 private:
     void refresh();
     void showVerdict(const SearchReport& report);
-    /// The one in use, or else the best.
+    /// Shows the details of the candidate in use, or else of the best candidate.
     void showCandidate(const SearchReport* report);
 
-    Document& m_document;
-    Workflow& m_workflow;
+    WindowState& m_state;
+    SearchController& m_controller;
     QPushButton* m_find = new QPushButton;
     GoalBar* m_goal = new GoalBar;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QTextBrowser* m_evidence = new QTextBrowser;
     ModuleTable* m_wide;
-    const Candidate* m_listed = nullptr; ///< only to tell whether the table is up to date
+    /// The candidate that the table shows. The pointer is only compared, and may dangle.
+    const Candidate* m_listed = nullptr;
 };
 
 } // namespace halfwise

@@ -1,6 +1,6 @@
 #include "app/gui/search/TradeOffPlot.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <numeric>
@@ -19,15 +19,17 @@ protected:
 
 } // namespace
 
-TradeOffPlot::TradeOffPlot(Document& document, QWidget* parent) : Plot(document, tr("Error against size"), parent)
+TradeOffPlot::TradeOffPlot(const ModelState& modelState, const PlanState& plan, const SearchState& search,
+                           QWidget* parent)
+    : Plot(modelState, tr("Error against size"), parent), m_search(search)
 {
     setObjectName("tradeOff");
     setToolTip(tr("Each point is a plan that was run. Click one to use it, or press Left and Right."));
     useLogScale();
     legend->setIconSize(14, 14);
     xAxis->setTicker(QSharedPointer<SizeTicker>::create());
-    for (const auto change : {&Document::searchChanged, &Document::planChanged})
-        connect(&document, change, this, &TradeOffPlot::rebuild);
+    connect(&search, &SearchState::changed, this, &TradeOffPlot::rebuild);
+    connect(&plan, &PlanState::changed, this, &TradeOffPlot::rebuild);
     rebuild();
 }
 
@@ -86,7 +88,7 @@ void TradeOffPlot::plotGoal(const SearchGoal& goal)
 int TradeOffPlot::addContent()
 {
     m_points.clear();
-    const SearchReport* report = document().search();
+    const SearchReport* report = m_search.report();
     xAxis->setVisible(report && !report->tried.empty());
     if (!xAxis->visible()) {
         explainEmptiness(
@@ -103,14 +105,14 @@ int TradeOffPlot::addContent()
     QCPGraph* inUse = addMarks({}, {QCPScatterStyle::ssCircle, QPen(highlight, 2), Qt::NoBrush, 17});
     QCPGraph* failed = addMarks(tr("missed"), {QCPScatterStyle::ssCircle, mutedText(palette()), 7});
     QCPGraph* passed = addMarks(tr("passed"), {QCPScatterStyle::ssDisc, text, 7});
-    QCPGraph* spoilt = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 8});
+    QCPGraph* nonFinite = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 8});
     QCPGraph* best = addMarks(tr("best"), {QCPScatterStyle::ssDiamond, text,
                                            report->met ? successColor() : severityColor(Severity::Warning), 13});
     for (std::size_t index = 0; index < m_points.size(); ++index) {
         const Candidate& candidate = report->tried[index];
         const QPointF point = m_points[index];
         const double error = candidate.error();
-        QCPGraph* marks = !std::isfinite(error) ? spoilt : report->passesGoal(candidate) ? passed : failed;
+        QCPGraph* marks = !std::isfinite(error) ? nonFinite : report->passesGoal(candidate) ? passed : failed;
         if (const std::optional<DType> plain = candidate.plain) {
             marks = std::isfinite(error)
                         ? addMarks({}, {QCPScatterStyle::ssSquare, laneColor(*plain), laneColor(*plain), 9})
@@ -121,12 +123,12 @@ int TradeOffPlot::addContent()
             label->position->setCoords(point);
         }
         for (QCPGraph* graph :
-             {index == report->best ? best : marks, &candidate == document().candidateInUse() ? inUse : nullptr}) {
+             {index == report->best ? best : marks, &candidate == m_search.candidateInUse() ? inUse : nullptr}) {
             if (graph)
                 graph->addData(point.x(), point.y());
         }
     }
-    for (QCPGraph* marks : {best, passed, failed, spoilt}) {
+    for (QCPGraph* marks : {best, passed, failed, nonFinite}) {
         if (marks->dataCount() > 0)
             marks->addToLegend();
     }
@@ -149,7 +151,7 @@ std::optional<int> TradeOffPlot::pointAt(const QPoint& position) const
     double least = kReach;
     for (std::size_t index = 0; index < m_points.size(); ++index) {
         const double distance =
-            QLineF(placeOf(index), position).length() - (index == document().search()->best ? kInFront : 0);
+            QLineF(placeOf(index), position).length() - (index == m_search.report()->best ? kInFront : 0);
         if (distance < least) {
             least = distance;
             nearest = static_cast<int>(index);
@@ -163,12 +165,12 @@ void TradeOffPlot::step(int direction)
 {
     if (m_points.empty())
         return;
-    const SearchReport& report = *document().search();
+    const SearchReport& report = *m_search.report();
     std::vector<int> order(m_points.size());
     std::iota(order.begin(), order.end(), 0);
     const auto at = [&](int index) { return &report.tried.at(static_cast<std::size_t>(index)); };
     std::ranges::stable_sort(order, {}, [&](int index) { return at(index)->bytes; });
-    const auto inUse = std::ranges::find(order, document().candidateInUse(), at);
+    const auto inUse = std::ranges::find(order, m_search.candidateInUse(), at);
     const std::ptrdiff_t next = inUse == order.end() ? 0 : inUse - order.begin() + direction;
     if (next >= 0 && next < std::ssize(order))
         emit pointClicked(order[static_cast<std::size_t>(next)]);
@@ -177,7 +179,7 @@ void TradeOffPlot::step(int direction)
 Sheet TradeOffPlot::sheet() const
 {
     Sheet table{{{"plan", "bytes", "error", "rules"}}};
-    for (const Candidate& candidate : document().search() ? document().search()->tried : std::vector<Candidate>())
+    for (const Candidate& candidate : m_search.report() ? m_search.report()->tried : std::vector<Candidate>())
         table.rows.push_back(
             {candidate.label(), candidate.bytes, std::optional(candidate.error()), asOptions(candidate.rules)});
     return table;
@@ -185,8 +187,8 @@ Sheet TradeOffPlot::sheet() const
 
 std::vector<std::string> TradeOffPlot::describe(int point) const
 {
-    const Candidate& candidate = document().search()->tried.at(static_cast<std::size_t>(point));
-    std::vector<std::string> lines = document().search()->evidence(candidate);
+    const Candidate& candidate = m_search.report()->tried.at(static_cast<std::size_t>(point));
+    std::vector<std::string> lines = m_search.report()->evidence(candidate);
     lines.insert(lines.begin(), candidate.label() + ", " + formatBytes(candidate.bytes));
     lines.emplace_back("Click to use this plan.");
     return lines;

@@ -1,17 +1,20 @@
 #pragma once
 
-#include "app/gui/plots/Plot.h"
+#include "app/gui/state/PlanState.h"
+#include "app/gui/state/SearchState.h"
+#include "app/gui/widgets/plots/Plot.h"
 
 namespace halfwise {
 
-/// Error against size, with a point for each plan that the search has tried.
+/// Plots error against size, with a point for each plan that the search has tried.
 class TradeOffPlot : public Plot
 {
 public:
-    explicit TradeOffPlot(Document& document, QWidget* parent = nullptr);
+    explicit TradeOffPlot(const ModelState& modelState, const PlanState& plan, const SearchState& search,
+                          QWidget* parent = nullptr);
 
     Sheet sheet() const override;
-    /// In the widget.
+    /// Returns the position of a candidate's point, in the widget's pixels.
     QPoint placeOf(std::size_t candidate) const;
 
 private:
@@ -23,7 +26,9 @@ private:
     void fitRanges(const SearchReport& report);
     void plotGoal(const SearchGoal& goal);
 
-    std::vector<QPointF> m_points; ///< by candidate. An error of zero lies at the foot, and an infinite one at the top
+    const SearchState& m_search;
+    /// The point of each candidate. An error of zero lies at the bottom, and an infinite one at the top.
+    std::vector<QPointF> m_points;
     QCPRange m_sizes{0, 1};
 };
 

@@ -1,6 +1,6 @@
 #include "app/gui/sources/AttachDialog.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QBoxLayout>
 #include <QDialogButtonBox>
@@ -53,10 +53,10 @@ AttachDialog::AttachDialog(QWidget* parent) : QDialog(parent)
     layout->addWidget(buttons);
 
     connect(m_form, &AttachForm::filesChanged, this, &AttachDialog::readOutline);
-    connect(&m_jobs, &JobRunner::busyChanged, this, &AttachDialog::refresh);
-    connect(&m_jobs, &JobRunner::progressed, m_status,
+    connect(&m_jobs, &JobQueue::busyChanged, this, &AttachDialog::refresh);
+    connect(&m_jobs, &JobQueue::progressed, m_status,
             [this](double /*fraction*/, const QString& stage) { m_status->setText(stage + "…"); });
-    connect(&m_jobs, &JobRunner::failed, m_problem, [this](const QString& message) {
+    connect(&m_jobs, &JobQueue::failed, m_problem, [this](const QString& message) {
         QPalette colors; // of the theme that is now in use
         colors.setColor(QPalette::Base, tinted(colors.base().color(), severityColor(Severity::Error), 0.1));
         m_problem->setPalette(colors);

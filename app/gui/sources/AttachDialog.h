@@ -1,8 +1,8 @@
 #pragma once
 
-#include "app/client/Capture.h"
-#include "app/gui/JobRunner.h"
+#include "app/gui/controllers/JobQueue.h"
 #include "app/gui/sources/AttachForm.h"
+#include "app/sources/Capture.h"
 
 #include <QDialog>
 #include <QLabel>
@@ -10,7 +10,7 @@
 
 namespace halfwise {
 
-/// Writes a source for the user's own class, and captures it. It stays open until that has worked, and shows why not.
+/// Writes a source for the user's own class, and captures it. After a failure the dialog stays open with the error.
 class AttachDialog : public QDialog
 {
     Q_OBJECT
@@ -18,7 +18,7 @@ class AttachDialog : public QDialog
 public:
     explicit AttachDialog(QWidget* parent = nullptr);
 
-    /// Empty paths leave their fields as they are.
+    /// Opens the dialog with these paths filled in. An empty path leaves its field unchanged.
     void askFor(const std::string& code, const std::string& weights, const std::string& python);
     Attachment attachment() const { return m_form->attachment(); }
     bool isBusy() const { return m_jobs.isBusy(); }
@@ -26,7 +26,7 @@ public:
 
 signals:
     void captured(const halfwise::Model& model);
-    /// The model is no class of the user's.
+    /// Emitted when the user prefers to name a hub model or a .pt2 file instead of a class.
     void nameWanted();
     void editWanted(const QString& file);
 
@@ -34,7 +34,7 @@ private:
     void readOutline();
     void attach();
     void refresh();
-    /// Whether the user has changed the file since this dialog wrote it.
+    /// True if the user has changed the source file since this dialog wrote it.
     bool isOutputEdited() const;
 
     AttachForm* m_form = new AttachForm;
@@ -45,7 +45,7 @@ private:
     bool m_isCapturing = false;
     std::string m_written;
     QByteArray m_writtenContent;
-    JobRunner m_jobs;
+    JobQueue m_jobs;
 };
 
 } // namespace halfwise

@@ -1,6 +1,6 @@
 #include "app/gui/sources/AttachForm.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Error.h"
 #include "core/checkpoint/Checkpoint.h"
 
@@ -20,7 +20,7 @@ QString arrayFiles()
     return AttachForm::tr("Arrays (*.npz *.npy *.pt *.safetensors *.h5 *.hdf5)");
 }
 
-/// `main`, and after it `other` under a name of its own.
+/// Returns a row with the widget `main`, and then the widget `other` labelled `name`.
 QWidget* pair(QWidget* main, const QString& name, QWidget* other)
 {
     auto* row = new QWidget;
@@ -159,7 +159,7 @@ void AttachForm::listSets()
             if (set.kind != WeightSet::Kind::Optimizer)
                 m_set->insertItem(set.kind == WeightSet::Kind::Model ? 0 : m_set->count(), qt(set.path), qt(set.path));
         }
-    } catch (const Error&) { // the outline says what is wrong with it
+    } catch (const Error&) { // reading the outline reports this error
     }
     if (m_set->count() == 0)
         m_set->addItem(tr("The only set"));

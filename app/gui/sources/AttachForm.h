@@ -1,15 +1,15 @@
 #pragma once
 
-#include "app/client/Attachment.h"
-#include "app/gui/sources/PathField.h"
 #include "app/gui/sources/PythonPicker.h"
+#include "app/gui/widgets/PathField.h"
+#include "app/sources/Attachment.h"
 
 #include <QPushButton>
 #include <QSpinBox>
 
 namespace halfwise {
 
-/// The fields of an `Attachment`, which an outline of the user's code fills in.
+/// The form for an `Attachment`. The outline of the user's code supplies its choices and suggestions.
 class AttachForm : public QWidget
 {
     Q_OBJECT
@@ -17,18 +17,18 @@ class AttachForm : public QWidget
 public:
     AttachForm();
 
-    /// Empty paths leave their fields as they are.
+    /// Fills in the paths of the code, the checkpoint and the interpreter. An empty path leaves its field unchanged.
     void start(const std::string& code, const std::string& weights, const std::string& python);
-    /// What the user has typed stays.
+    /// Offers the classes and functions of an outline, and keeps the text that the user has typed.
     void setOutline(Outline outline);
 
     Attachment attachment() const;
     std::string output() const { return m_output->path(); }
-    /// Whether the chosen function returns a model with its inputs, so that no file is to be written.
+    /// True if the chosen function returns a model with its inputs, so that no source file has to be written.
     bool namesSource() const;
 
 signals:
-    /// The code, the checkpoint or the interpreter is another, so the outline is out of date.
+    /// Emitted when the code, the checkpoint or the interpreter changes, which makes the outline out of date.
     void filesChanged();
 
 private:

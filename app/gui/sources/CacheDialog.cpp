@@ -1,7 +1,7 @@
 #include "app/gui/sources/CacheDialog.h"
 
-#include "app/client/Cache.h"
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
+#include "app/sources/Cache.h"
 #include "core/base/Error.h"
 #include "core/base/Text.h"
 

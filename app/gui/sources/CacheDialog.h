@@ -7,7 +7,7 @@ class QTableView;
 
 namespace halfwise {
 
-/// Lists what this computer's cache holds, and clears it.
+/// Lists the entries of this computer's cache, and lets the user clear it.
 class CacheDialog : public QDialog
 {
     Q_OBJECT

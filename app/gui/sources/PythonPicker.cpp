@@ -1,8 +1,8 @@
 #include "app/gui/sources/PythonPicker.h"
 
-#include "app/client/Interpreters.h"
-#include "app/gui/Style.h"
-#include "app/gui/sources/PathField.h"
+#include "app/gui/widgets/PathField.h"
+#include "app/gui/widgets/Style.h"
+#include "app/process/Interpreters.h"
 
 #include <QBoxLayout>
 #include <QFileDialog>

@@ -12,10 +12,10 @@ class PythonPicker : public QWidget
 public:
     PythonPicker();
 
-    /// Empty for Halfwise's own.
+    /// Returns the path of the chosen interpreter, or "" for Halfwise's own.
     std::string interpreter() const;
     void setInterpreter(const std::string& path);
-    /// Also lists the environments of the project in this folder.
+    /// Adds to the list the Python environments that belong to the code in this folder.
     void lookNear(const QString& folder);
 
 signals:

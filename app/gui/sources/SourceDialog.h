@@ -1,8 +1,8 @@
 #pragma once
 
-#include "app/client/Capture.h"
-#include "app/gui/sources/PathField.h"
 #include "app/gui/sources/PythonPicker.h"
+#include "app/gui/widgets/PathField.h"
+#include "app/sources/Capture.h"
 
 #include <QCheckBox>
 #include <QDialog>
@@ -19,7 +19,7 @@ public:
     explicit SourceDialog(QWidget* parent = nullptr);
 
     CaptureRequest request() const;
-    /// With a path, it asks for the model that those weights belong to. With none, for any model.
+    /// Opens the dialog to ask for the model of the checkpoint `weights`, or for any model if that is "".
     void askFor(const QString& weights, const std::string& python, bool opensOnServer);
 
 private:

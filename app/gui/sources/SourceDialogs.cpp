@@ -1,25 +1,26 @@
 #include "app/gui/sources/SourceDialogs.h"
 
-#include "app/gui/Style.h"
 #include "app/gui/sources/AttachDialog.h"
 #include "app/gui/sources/SourceDialog.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QInputDialog>
 
 namespace halfwise {
 
-SourceDialogs::SourceDialogs(QWidget& window, Document& document, Workflow& workflow, Consent consent)
-    : m_window(window), m_document(document), m_workflow(workflow), m_consent(std::move(consent))
+SourceDialogs::SourceDialogs(QWidget& window, WindowState& state, Controllers& controllers, Consent consent)
+    : m_window(window), m_state(state), m_opening(controllers.opening), m_attaching(controllers.attaching),
+      m_consent(std::move(consent))
 {
-    connect(&workflow, &Workflow::componentWanted, this, &SourceDialogs::askForComponent);
-    connect(&workflow, &Workflow::nameWanted, this, [this] { askForName(); });
-    connect(&workflow, &Workflow::classWanted, this,
+    connect(&m_opening, &OpeningController::componentWanted, this, &SourceDialogs::askForComponent);
+    connect(&controllers.engine, &EngineController::nameWanted, this, [this] { askForName(); });
+    connect(&m_opening, &OpeningController::classWanted, this,
             [this](const CaptureRequest& request) { askForCode(request.source, request.weights); });
 }
 
 std::string SourceDialogs::bareWeights() const
 {
-    return m_document.tree() && !m_document.canRun() && !m_document.isRecord() ? m_document.model().file : "";
+    return m_state.model.isBareCheckpoint() ? m_state.model.model().file : "";
 }
 
 bool SourceDialogs::areOpen(const std::string& weights) const
@@ -35,14 +36,14 @@ void SourceDialogs::askForName(const std::string& weights)
         dialog = new SourceDialog(&m_window);
         connect(dialog, &QDialog::accepted, this, [this, dialog] {
             const CaptureRequest request = dialog->request();
-            m_workflow.setPython(request.python);
+            m_state.settings.setPython(request.python);
             if (areOpen(request.weights))
-                m_workflow.attach(request);
+                m_attaching.attach(request);
             else
-                m_consent([this, request] { m_workflow.open(request); });
+                m_consent([this, request] { m_opening.open(request); });
         });
     }
-    dialog->askFor(qt(weights), m_workflow.python(), !m_workflow.engine().empty());
+    dialog->askFor(qt(weights), m_state.settings.python(), !m_state.settings.engine().empty());
 }
 
 void SourceDialogs::askForCode(const std::string& code, const std::string& weights)
@@ -51,17 +52,17 @@ void SourceDialogs::askForCode(const std::string& code, const std::string& weigh
     if (!dialog) {
         dialog = new AttachDialog(&m_window);
         connect(dialog, &AttachDialog::nameWanted, this, [this, dialog] { askForName(dialog->attachment().weights); });
-        connect(dialog, &AttachDialog::editWanted, &m_workflow, &Workflow::edit);
+        connect(dialog, &AttachDialog::editWanted, &m_attaching, &AttachController::edit);
         connect(dialog, &AttachDialog::captured, this, [this, dialog](const Model& model) {
             const Attachment attachment = dialog->attachment();
-            m_workflow.setPython(attachment.python);
+            m_state.settings.setPython(attachment.python);
             if (areOpen(attachment.weights))
-                m_workflow.showOwnModel(model, attachment.weightsSet);
+                m_attaching.showCaptured(model, attachment.weightsSet);
             else
-                m_consent([this, model] { m_workflow.showOwnModel(model, std::nullopt); });
+                m_consent([this, model] { m_attaching.showCaptured(model, std::nullopt); });
         });
     }
-    dialog->askFor(code, weights.empty() ? bareWeights() : weights, m_workflow.python());
+    dialog->askFor(code, weights.empty() ? bareWeights() : weights, m_state.settings.python());
 }
 
 void SourceDialogs::askForComponent(const CaptureRequest& pipeline, const QStringList& components)
@@ -76,7 +77,7 @@ void SourceDialogs::askForComponent(const CaptureRequest& pipeline, const QStrin
     connect(dialog, &QInputDialog::textValueSelected, this, [this, pipeline](const QString& component) {
         CaptureRequest request = pipeline;
         request.component = component.toStdString();
-        m_workflow.open(request);
+        m_opening.open(request);
     });
     dialog->open();
 }

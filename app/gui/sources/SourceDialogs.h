@@ -1,37 +1,39 @@
 #pragma once
 
-#include "app/gui/Workflow.h"
+#include "app/gui/controllers/Controllers.h"
+#include "app/gui/state/WindowState.h"
 
 #include <QWidget>
 
 namespace halfwise {
 
-/// Shows the dialogs that name a model, and hands their answers to the workflow. They are kept, so that a mistyped name
-/// can be mended.
+/// Shows the dialogs that name a model, and hands their answers to the controllers. Each dialog keeps its contents
+/// after it closes, so that the user can correct a mistyped name.
 class SourceDialogs : public QObject
 {
     Q_OBJECT
 
 public:
-    /// Runs an action once the user has agreed to lose any unsaved work.
+    /// A function that runs an action once the user has agreed to lose any unsaved work.
     using Consent = std::function<void(const std::function<void()>&)>;
 
-    SourceDialogs(QWidget& window, Document& document, Workflow& workflow, Consent consent);
+    SourceDialogs(QWidget& window, WindowState& state, Controllers& controllers, Consent consent);
 
-    /// For any model, or for the one that `weights` belong to.
+    /// Asks for a model by its name: the model of the checkpoint `weights`, or any model if that is "".
     void askForName(const std::string& weights = {});
-    /// For the user's own class. Open weights that have no model yet are its checkpoint.
+    /// Asks for a class in the user's code. With no `weights`, an open bare checkpoint is offered as its weights.
     void askForCode(const std::string& code = {}, const std::string& weights = {});
 
 private:
     void askForComponent(const CaptureRequest& pipeline, const QStringList& components);
-    /// Empty unless the document is a checkpoint with no model.
+    /// Returns the path of the open checkpoint if it has no model attached, and otherwise "".
     std::string bareWeights() const;
     bool areOpen(const std::string& weights) const;
 
     QWidget& m_window;
-    Document& m_document;
-    Workflow& m_workflow;
+    WindowState& m_state;
+    OpeningController& m_opening;
+    AttachController& m_attaching;
     Consent m_consent;
 };
 

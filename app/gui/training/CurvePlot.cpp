@@ -1,6 +1,6 @@
 #include "app/gui/training/CurvePlot.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 #include "core/report/Sheets.h"
 
@@ -9,7 +9,7 @@
 namespace halfwise {
 namespace {
 
-/// Whole steps, at round numbers.
+/// Puts ticks at round numbers of steps.
 class StepTicker : public QCPAxisTicker
 {
 public:
@@ -28,7 +28,7 @@ protected:
     }
 };
 
-/// For an axis that counts powers of two.
+/// Labels an axis whose coordinates are exponents of two.
 class PowerTicker : public QCPAxisTicker
 {
 protected:
@@ -50,38 +50,39 @@ QString headingOf(CurvePlot::Quantity quantity)
 
 } // namespace
 
-CurvePlot::CurvePlot(Document& document, Quantity quantity, QWidget* parent)
-    : Plot(document, headingOf(quantity), parent), m_quantity(quantity)
+CurvePlot::CurvePlot(const ModelState& modelState, TrainingRuns& training, Quantity quantity, QWidget* parent)
+    : Plot(modelState, headingOf(quantity), parent), m_training(training), m_quantity(quantity)
 {
     setToolTip(tr("Click a step to see its activations and gradients."));
     xAxis->setTicker(QSharedPointer<StepTicker>::create());
     if (quantity != Quantity::Loss)
         setMinimumHeight(fontMetrics().height() * 5);
-    connect(&document.trials(), &Trials::changed, this, &CurvePlot::rebuild);
+    connect(&training, &TrainingRuns::changed, this, &CurvePlot::rebuild);
     connect(this, &Plot::pointClicked, this,
-            [&document](int step) { document.trials().chooseStep(static_cast<std::size_t>(step)); });
+            [&training](int step) { training.chooseStep(static_cast<std::size_t>(step)); });
 }
 
 Sheet CurvePlot::sheet() const
 {
     std::vector<const TrainingReport*> reports;
-    for (const Trial& trial : document().trials().all()) {
-        if (trial.isShown)
-            reports.push_back(&trial.report);
+    for (const TrainingRun& run : m_training.all()) {
+        if (run.isShown)
+            reports.push_back(&run.report);
     }
     return stepSheet(reports);
 }
 
 void CurvePlot::step(int direction)
 {
-    if (document().trials().detail())
-        emit pointClicked(std::max(static_cast<int>(document().trials().step()) + direction, 0));
+    if (m_training.detail())
+        emit pointClicked(std::max(static_cast<int>(m_training.step()) + direction, 0));
 }
 
 CurvePlot::Curve CurvePlot::curveOf(const TrainingReport& report, bool ofReference) const
 {
     const bool scales = report.options.recipe.lossScale.kind != LossScale::Kind::None;
-    if ((ofReference && !report.options.reference) || (m_quantity == Quantity::Scale && (ofReference || !scales)))
+    if ((ofReference && !report.options.settings.reference) ||
+        (m_quantity == Quantity::Scale && (ofReference || !scales)))
         return {};
     Curve curve;
     for (const StepSummary& step : report.steps) {
@@ -97,33 +98,33 @@ CurvePlot::Curve CurvePlot::curveOf(const TrainingReport& report, bool ofReferen
 
 int CurvePlot::addContent()
 {
-    const Trials& trials = document().trials();
-    std::vector<const Trial*> shown;
+    const TrainingRuns& runs = m_training;
+    std::vector<const TrainingRun*> shown;
     std::vector<Curve> curves;
     std::size_t length = 0;
-    for (const Trial& trial : trials.all()) {
-        length = std::max(length, trial.isRunning ? trial.report.options.recipe.steps : trial.report.steps.size());
-        if (!trial.isShown)
+    for (const TrainingRun& run : runs.all()) {
+        length = std::max(length, run.isRunning ? run.report.options.recipe.steps : run.report.steps.size());
+        if (!run.isShown)
             continue;
-        shown.push_back(&trial);
-        curves.push_back(curveOf(trial.report, false));
-        curves.push_back(curveOf(trial.report, true));
+        shown.push_back(&run);
+        curves.push_back(curveOf(run.report, false));
+        curves.push_back(curveOf(run.report, true));
     }
     fitVerticalRange(curves);
-    if (trials.detail())
-        addRule(static_cast<double>(trials.step()),
+    if (runs.detail())
+        addRule(static_cast<double>(runs.step()),
                 QPen(tinted(palette().color(QPalette::Base), palette().color(QPalette::Highlight), 0.35), 3));
 
     int row = 0;
     for (std::size_t index = 0; index < shown.size(); ++index) {
         const Curve& curve = curves[2 * index];
-        QCPGraph* line = addCurve(curve, QPen(shown[index]->color, shown[index] == trials.current() ? 2.2 : 1.3));
+        QCPGraph* line = addCurve(curve, QPen(shown[index]->color, shown[index] == runs.current() ? 2.2 : 1.3));
         line->setName(qt(shown[index]->report.label()));
         if (isAlone() && !curve.empty()) // in the window, the list of runs is the legend
             line->addToLegend();
         if (m_quantity == Quantity::Scale)
             line->setLineStyle(QCPGraph::lsStepLeft);
-        addMishaps(*shown[index], curve, row);
+        markBadSteps(*shown[index], curve, row);
         row += std::all_of(curve.begin(), curve.end(), [](double value) { return std::isfinite(value); }) ? 0 : 1;
     }
     addReferences(shown);
@@ -170,7 +171,7 @@ QCPGraph* CurvePlot::addCurve(const Curve& curve, const QPen& pen)
 {
     QVector<QCPGraphData> points;
     points.reserve(std::ssize(curve));
-    QCPGraph* lone = addMarks({}, {QCPScatterStyle::ssDisc, pen.color(), 4}); // which no line would show
+    QCPGraph* lone = addMarks({}, {QCPScatterStyle::ssDisc, pen.color(), 4}); // for values with no finite neighbour
     for (std::size_t step = 0; step < curve.size(); ++step) {
         const auto isFiniteAt = [&](std::size_t other) { return other < curve.size() && std::isfinite(curve[other]); };
         points.push_back({static_cast<double>(step), isFiniteAt(step) ? curve[step] : qQNaN()});
@@ -184,11 +185,11 @@ QCPGraph* CurvePlot::addCurve(const Curve& curve, const QPen& pen)
 }
 
 /// Runs with the same settings have the same reference, which is drawn once.
-void CurvePlot::addReferences(const std::vector<const Trial*>& shown)
+void CurvePlot::addReferences(const std::vector<const TrainingRun*>& shown)
 {
     std::vector<Curve> drawn;
     std::transform(shown.begin(), shown.end(), std::back_inserter(drawn),
-                   [this](const Trial* trial) { return curveOf(trial->report, true); });
+                   [this](const TrainingRun* run) { return curveOf(run->report, true); });
     std::stable_sort(drawn.begin(), drawn.end(), [](const Curve& a, const Curve& b) { return a.size() > b.size(); });
     for (auto curve = drawn.begin(); curve != drawn.end() && !curve->empty(); ++curve) {
         const auto continues = [&](const Curve& longer) {
@@ -210,16 +211,16 @@ void CurvePlot::addReferences(const std::vector<const Trial*>& shown)
     }
 }
 
-void CurvePlot::addMishaps(const Trial& trial, const Curve& curve, int row)
+void CurvePlot::markBadSteps(const TrainingRun& run, const Curve& curve, int row)
 {
     const double top = belowTop((m_quantity == Quantity::Loss ? 0.04 : 0.1) * (1 + row % 4));
-    QCPGraph* broken = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, trial.color, 5});
+    QCPGraph* broken = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, run.color, 5});
     QCPGraph* skipped =
-        addMarks(tr("skipped"), {QCPScatterStyle::ssCircle, trial.color, palette().color(QPalette::Base), 7});
+        addMarks(tr("skipped"), {QCPScatterStyle::ssCircle, run.color, palette().color(QPalette::Base), 7});
     for (std::size_t step = 0; step < curve.size(); ++step) {
         if (!std::isfinite(curve[step]))
             broken->addData(static_cast<double>(step), top);
-        else if (trial.report.steps[step].skipped)
+        else if (run.report.steps[step].skipped)
             skipped->addData(static_cast<double>(step), curve[step]);
     }
     const auto isListed = [this](const QString& name) {
@@ -235,14 +236,14 @@ void CurvePlot::addMishaps(const Trial& trial, const Curve& curve, int row)
             marks->addToLegend();
     }
 
-    const std::optional<std::size_t> first = trial.report.firstNonFiniteLoss();
+    const std::optional<std::size_t> first = run.report.firstNonFiniteLoss();
     if (!first)
         return;
     const QColor red = severityColor(Severity::Error);
     addRule(static_cast<double>(*first), QPen(red, 1, Qt::DashLine));
     if (m_quantity == Quantity::Loss) {
         addMarks({}, {QCPScatterStyle::ssTriangle, red, red, 10})->addData(static_cast<double>(*first), top);
-        const bool onTheLeft = *first > trial.report.options.recipe.steps / 2;
+        const bool onTheLeft = *first > run.report.options.recipe.steps / 2;
         addLabel(tr("%1 at step %2").arg(qt(formatNumber(curve[*first]))).arg(*first), red,
                  (onTheLeft ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignTop)
             ->position->setCoords(static_cast<double>(*first), belowTop(0.07 + 0.09 * (row % 4)));
@@ -265,13 +266,13 @@ std::vector<std::string> CurvePlot::describe(int point) const
 {
     std::vector<std::string> lines{fmt::format("Step {}", point)};
     const auto index = static_cast<std::size_t>(point);
-    for (const Trial& trial : document().trials().all()) {
-        const Curve own = curveOf(trial.report, false);
-        const Curve reference = curveOf(trial.report, true);
-        if (!trial.isShown || index >= own.size())
+    for (const TrainingRun& run : m_training.all()) {
+        const Curve own = curveOf(run.report, false);
+        const Curve reference = curveOf(run.report, true);
+        if (!run.isShown || index >= own.size())
             continue;
-        const StepSummary& step = trial.report.steps[index];
-        lines.push_back(fmt::format("{}: {}{}{}", trial.report.label(),
+        const StepSummary& step = run.report.steps[index];
+        lines.push_back(fmt::format("{}: {}{}{}", run.report.label(),
                                     formatNumber(m_quantity == Quantity::Scale ? step.lossScale : own[index], 5),
                                     reference.empty() ? "" : ", reference " + formatNumber(reference[index], 5),
                                     step.skipped ? ", skipped" : ""));

@@ -1,10 +1,12 @@
 #pragma once
 
-#include "app/gui/plots/Plot.h"
+#include "app/gui/state/ModelState.h"
+#include "app/gui/state/TrainingRuns.h"
+#include "app/gui/widgets/plots/Plot.h"
 
 namespace halfwise {
 
-/// One quantity along the steps, for every training run that is shown. A click chooses a step.
+/// Plots the loss, gradient norm or loss scale by step for each shown training run. A click chooses a step.
 class CurvePlot : public Plot
 {
     Q_OBJECT
@@ -12,7 +14,7 @@ class CurvePlot : public Plot
 public:
     enum class Quantity { Loss, GradientNorm, Scale };
 
-    CurvePlot(Document& document, Quantity quantity, QWidget* parent = nullptr);
+    CurvePlot(const ModelState& modelState, TrainingRuns& training, Quantity quantity, QWidget* parent = nullptr);
 
     Sheet sheet() const override;
 
@@ -26,13 +28,14 @@ private:
     Curve curveOf(const TrainingReport& report, bool ofReference) const;
     void fitVerticalRange(const std::vector<Curve>& curves);
     QCPGraph* addCurve(const Curve& curve, const QPen& pen);
-    void addReferences(const std::vector<const Trial*>& shown);
-    /// Each run's inf and NaN have a row of their own at the top.
-    void addMishaps(const Trial& trial, const Curve& curve, int row);
+    void addReferences(const std::vector<const TrainingRun*>& shown);
+    /// Marks a training run's skipped steps, and its inf or NaN values in the given row at the top of the plot.
+    void markBadSteps(const TrainingRun& run, const Curve& curve, int row);
     void addRule(double step, const QPen& pen);
-    /// The value at a share of the height, from the top.
+    /// Returns the vertical coordinate that lies this share of the plot's height below its top.
     double belowTop(double share) const;
 
+    TrainingRuns& m_training;
     Quantity m_quantity;
 };
 

@@ -1,6 +1,6 @@
 #include "app/gui/training/GradientTableModel.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <QGuiApplication>
@@ -35,16 +35,16 @@ std::string describe(const UpdateCounts& updates)
 
 } // namespace
 
-GradientTableModel::GradientTableModel(Document& document, QObject* parent)
-    : QAbstractTableModel(parent), m_document(document), m_trials(document.trials())
+GradientTableModel::GradientTableModel(const ModelState& modelState, const TrainingRuns& training, QObject* parent)
+    : QAbstractTableModel(parent), m_modelState(modelState), m_training(training)
 {
-    connect(&m_trials, &Trials::changed, this, &GradientTableModel::refresh);
+    connect(&m_training, &TrainingRuns::changed, this, &GradientTableModel::refresh);
 }
 
 void GradientTableModel::refresh()
 {
     std::vector<Row> rows;
-    const StepDetail* detail = m_trials.detail();
+    const StepDetail* detail = m_training.detail();
     for (std::size_t module = 0; detail && module < detail->backward.size(); ++module) {
         const ModuleTraining& measured = detail->backward[module];
         if (measured.parameters.count + measured.activations.count > 0)

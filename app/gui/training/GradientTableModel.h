@@ -1,12 +1,13 @@
 #pragma once
 
-#include "app/gui/Document.h"
+#include "app/gui/state/ModelState.h"
+#include "app/gui/state/TrainingRuns.h"
 
 #include <QAbstractTableModel>
 
 namespace halfwise {
 
-/// A row for each module that has gradients in the chosen step.
+/// A table with a row for each module that has gradients in the chosen training step.
 class GradientTableModel : public QAbstractTableModel
 {
     Q_OBJECT
@@ -15,9 +16,9 @@ public:
     enum Column { Name, Type, Largest, Flushed, Lost, ColumnCount };
     static constexpr int kSortRole = kItemRole + 1;
 
-    explicit GradientTableModel(Document& document, QObject* parent = nullptr);
+    explicit GradientTableModel(const ModelState& modelState, const TrainingRuns& training, QObject* parent = nullptr);
 
-    /// Invalid for a module that has no row.
+    /// Returns the index of a module's row, which is invalid if the module has none.
     QModelIndex indexOf(std::size_t module) const;
 
     int rowCount(const QModelIndex& parent) const override
@@ -34,7 +35,7 @@ public:
     QStringList mimeTypes() const override { return {kItemsMimeType}; }
     QMimeData* mimeData(const QModelIndexList& indexes) const override
     {
-        return packItems(indexes, m_document.generation());
+        return packItems(indexes, m_modelState.generation());
     }
 
 private:
@@ -46,8 +47,8 @@ private:
 
     void refresh();
 
-    const Document& m_document;
-    Trials& m_trials;
+    const ModelState& m_modelState;
+    const TrainingRuns& m_training;
     std::vector<Row> m_rows;
 };
 

@@ -1,15 +1,15 @@
 #include "app/gui/training/GradientsPanel.h"
 
-#include "app/gui/Style.h"
-#include "app/gui/tree/MoveActions.h"
+#include "app/gui/widgets/MoveActions.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <QScopedValueRollback>
 
 namespace halfwise {
 
-GradientsPanel::GradientsPanel(Document& document, QWidget* parent)
-    : QSplitter(Qt::Vertical, parent), m_document(document), m_model(document)
+GradientsPanel::GradientsPanel(WindowState& state, QWidget* parent)
+    : QSplitter(Qt::Vertical, parent), m_state(state), m_model(state.model, state.training)
 {
     m_plot->setObjectName("gradientHistogram");
     m_sorted.setSourceModel(&m_model);
@@ -19,7 +19,7 @@ GradientsPanel::GradientsPanel(Document& document, QWidget* parent)
     m_table->setModel(&m_sorted);
     styleAsList(*m_table);
     m_table->setDragDropMode(QTableView::DragOnly);
-    addMoveActions(*m_table, document);
+    addMoveActions(*m_table, state.plan, state.selection);
     m_table->setSortingEnabled(true);
     m_table->sortByColumn(GradientTableModel::Name, Qt::AscendingOrder);
     QHeaderView& header = *m_table->horizontalHeader();
@@ -36,17 +36,17 @@ GradientsPanel::GradientsPanel(Document& document, QWidget* parent)
     setSizes({5000, 5000});
     setChildrenCollapsible(false);
 
-    connect(&document.trials(), &Trials::changed, this, &GradientsPanel::showHistogram);
-    connect(&document, &Document::selectionChanged, this, &GradientsPanel::showHistogram);
-    connect(&document, &Document::selectionChanged, this, &GradientsPanel::showSelection);
+    connect(&state.training, &TrainingRuns::changed, this, &GradientsPanel::showHistogram);
+    connect(&state.selection, &Selection::changed, this, &GradientsPanel::showHistogram);
+    connect(&state.selection, &Selection::changed, this, &GradientsPanel::showSelection);
     connect(&m_sorted, &QAbstractItemModel::modelReset, this, &GradientsPanel::showSelection);
-    connect(m_table->selectionModel(), &QItemSelectionModel::selectionChanged, this,
-            [this](const QItemSelection& added) {
-                if (added.isEmpty() || m_selecting)
-                    return;
-                const QScopedValueRollback guard(m_selecting, true);
-                m_document.select({Item::Kind::Module, added.last().topLeft().data(kItemRole).value<Item>().index});
-            });
+    connect(
+        m_table->selectionModel(), &QItemSelectionModel::selectionChanged, this, [this](const QItemSelection& added) {
+            if (added.isEmpty() || m_selecting)
+                return;
+            const QScopedValueRollback guard(m_selecting, true);
+            m_state.selection.select({Item::Kind::Module, added.last().topLeft().data(kItemRole).value<Item>().index});
+        });
 }
 
 void GradientsPanel::showEvent(QShowEvent* event)
@@ -59,21 +59,21 @@ void GradientsPanel::showHistogram()
 {
     if (!isVisible())
         return;
-    const Trials& trials = m_document.trials();
-    const StepDetail* detail = trials.detail();
+    const TrainingRuns& runs = m_state.training;
+    const StepDetail* detail = runs.detail();
     if (!detail) {
         m_plot->display({.whenEmpty = tr("No step has run.")});
         return;
     }
-    const std::size_t selected = m_document.selectedModule().value_or(ModuleTree::kRoot);
+    const std::size_t selected = m_state.selection.module().value_or(ModuleTree::kRoot);
     GradientProfile gradients;
     for (std::size_t module = selected; module < detail->backward.size(); ++module) {
-        if (m_document.tree()->isWithin(module, selected))
+        if (m_state.model.tree()->isWithin(module, selected))
             gradients.merge(detail->backward[module].gradients());
     }
-    const double scale = trials.current()->report.steps[trials.step()].lossScale;
+    const double scale = runs.current()->report.steps[runs.step()].lossScale;
     const QString name =
-        selected == ModuleTree::kRoot ? tr("All gradients") : qt(m_document.tree()->modules()[selected].path);
+        selected == ModuleTree::kRoot ? tr("All gradients") : qt(m_state.model.tree()->modules()[selected].path);
     m_plot->setTitle(fontMetrics().elidedText(name, Qt::ElideLeft, fontMetrics().averageCharWidth() * 26) +
                      (scale == 1 ? QString() : QStringLiteral(" × ") + qt(formatNumber(scale))));
     m_plot->display({gradients.exponents, gradients.count,
@@ -87,7 +87,7 @@ void GradientsPanel::showSelection()
         return;
     const QScopedValueRollback guard(m_selecting, true);
     m_table->selectionModel()->setCurrentIndex(
-        m_sorted.mapFromSource(m_model.indexOf(m_document.selectedModule().value_or(ModuleTree::kRoot))),
+        m_sorted.mapFromSource(m_model.indexOf(m_state.selection.module().value_or(ModuleTree::kRoot))),
         QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "app/gui/plots/ExponentPlot.h"
+#include "app/gui/state/WindowState.h"
 #include "app/gui/training/GradientTableModel.h"
+#include "app/gui/widgets/plots/ExponentPlot.h"
 
 #include <QSortFilterProxyModel>
 #include <QSplitter>
@@ -9,13 +10,13 @@
 
 namespace halfwise {
 
-/// The chosen step's gradients: the selection's histogram, and what each module loses.
+/// Shows the gradients of the chosen training step: a histogram for the selection, and a table by module.
 class GradientsPanel : public QSplitter
 {
     Q_OBJECT
 
 public:
-    explicit GradientsPanel(Document& document, QWidget* parent = nullptr);
+    explicit GradientsPanel(WindowState& state, QWidget* parent = nullptr);
 
 protected:
     void showEvent(QShowEvent* event) override;
@@ -24,12 +25,12 @@ private:
     void showHistogram();
     void showSelection();
 
-    Document& m_document;
+    WindowState& m_state;
     GradientTableModel m_model;
     QSortFilterProxyModel m_sorted;
-    ExponentPlot* m_plot = new ExponentPlot(m_document);
+    ExponentPlot* m_plot = new ExponentPlot(m_state.model);
     QTableView* m_table = new QTableView;
-    bool m_selecting = false; ///< while the view and the document tell each other of a selection
+    bool m_selecting = false; ///< True while the table and the shared selection update each other.
 };
 
 } // namespace halfwise

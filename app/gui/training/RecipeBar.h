@@ -9,7 +9,7 @@
 
 namespace halfwise {
 
-/// The choices for a training run. Its loss scale and master weights are part of the plan.
+/// The fields for a training run's recipe. The loss scale and the master weights among them belong to the plan.
 class RecipeBar : public QWidget
 {
     Q_OBJECT
@@ -17,14 +17,14 @@ class RecipeBar : public QWidget
 public:
     explicit RecipeBar(QWidget* parent = nullptr);
 
-    /// Throws a bad-input error for a number that is none.
+    /// Returns the steps, optimiser and learning rate in the fields. Throws if the learning rate is not valid.
     Recipe recipe() const;
-    /// Its steps and its optimiser.
+    /// Shows a recipe's steps, optimiser and learning rate.
     void setRecipe(const Recipe& recipe);
     void showPlan(const Plan& plan);
-    /// With the loss scale and the master weights that it shows. Throws for a scale that is none.
+    /// Returns `plan` with the loss scale and master weights in the fields. Throws if the loss scale is not valid.
     Plan edited(Plan plan) const;
-    /// Puts it among the choices of loss scale.
+    /// Adds a recommended loss scale to the list of choices, in place of any earlier recommendation.
     void offerScale(std::optional<double> scale);
 
 signals:
@@ -32,7 +32,7 @@ signals:
     void planEdited();
 
 private:
-    Recipe m_planned; ///< the settings of the last plan shown
+    Recipe m_planned; ///< Holds the loss scale and the master weights of the plan that was shown last.
     QSpinBox* m_steps = new QSpinBox;
     QComboBox* m_optimizer = new QComboBox;
     QLineEdit* m_rate = new QLineEdit;

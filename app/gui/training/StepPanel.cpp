@@ -9,7 +9,7 @@ enum Page { Findings, Activations, Gradients };
 
 } // namespace
 
-StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), m_document(document)
+StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), m_state(state)
 {
     setObjectName("stepPages");
     setDocumentMode(true);
@@ -26,7 +26,7 @@ StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), 
     activations->setChildrenCollapsible(false);
     addTab(m_findings, tr("Findings"));
     addTab(activations, tr("Activations"));
-    addTab(new GradientsPanel(document), tr("Gradients"));
+    addTab(new GradientsPanel(state), tr("Gradients"));
 
     m_step->setObjectName("step");
     m_step->setAccessibleName(tr("Step"));
@@ -41,15 +41,15 @@ StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), 
     setCornerWidget(corner);
 
     connect(m_step, &QSpinBox::valueChanged, this, [this](int step) {
-        m_document.trials().chooseStep(static_cast<std::size_t>(step));
+        m_state.training.chooseStep(static_cast<std::size_t>(step));
         showStep();
     });
     connect(m_findings, &FindingsList::chosen, this, [this](const Finding& finding) {
         if (finding.moment)
-            m_document.trials().chooseStep(finding.moment->step);
+            m_state.training.chooseStep(finding.moment->step);
     });
     connect(m_findings, &FindingsList::trainingFixRequested, this, &StepPanel::trainingFixRequested);
-    connect(&document.trials(), &Trials::changed, this, &StepPanel::refresh);
+    connect(&state.training, &TrainingRuns::changed, this, &StepPanel::refresh);
 }
 
 void StepPanel::showStep()
@@ -61,22 +61,23 @@ void StepPanel::showStep()
 void StepPanel::showPlaceOf(const Finding& finding)
 {
     const Moment moment = finding.moment.value_or(Moment());
-    m_document.select({Item::Kind::Module, m_document.tree()->findModule(finding.module).value_or(ModuleTree::kRoot)});
-    m_document.trials().chooseStep(moment.step);
+    m_state.selection.select(
+        {Item::Kind::Module, m_state.model.tree()->findModule(finding.module).value_or(ModuleTree::kRoot)});
+    m_state.training.chooseStep(moment.step);
     setCurrentIndex(moment.phase == Phase::Forward ? Activations : Gradients);
 }
 
 void StepPanel::refresh()
 {
-    const Trials& trials = m_document.trials();
-    const TrainingReport* report = trials.detail() ? &trials.current()->report : nullptr;
+    const TrainingRuns& runs = m_state.training;
+    const TrainingReport* report = runs.detail() ? &runs.current()->report : nullptr;
     listFindings(report);
     m_forward = {};
     if (report) {
-        m_forward.modules = trials.detail()->forward;
+        m_forward.modules = runs.detail()->forward;
         const std::vector<Finding>& all = report->outcome.findings;
         std::copy_if(all.begin(), all.end(), std::back_inserter(m_forward.findings), [&](const Finding& finding) {
-            return finding.moment == Moment{trials.step(), Phase::Forward};
+            return finding.moment == Moment{runs.step(), Phase::Forward};
         });
     }
     m_ranges->follow(&m_forward);
@@ -86,8 +87,8 @@ void StepPanel::refresh()
     m_step->setEnabled(report != nullptr);
     if (const int last = report ? static_cast<int>(report->steps.size()) - 1 : 0; m_step->maximum() != last)
         m_step->setMaximum(last);
-    if (m_step->value() != static_cast<int>(trials.step()))
-        m_step->setValue(static_cast<int>(trials.step()));
+    if (m_step->value() != static_cast<int>(runs.step()))
+        m_step->setValue(static_cast<int>(runs.step()));
 }
 
 void StepPanel::listFindings(const TrainingReport* report)
@@ -101,7 +102,7 @@ void StepPanel::listFindings(const TrainingReport* report)
         notes.push_back("Ran " + report->circumstances() + '.');
     }
     m_findings->display(findings, notes, report ? report->plan : Plan());
-    m_findings->setFixesEnabled(m_document.canRun() && !m_document.trials().isRunning());
+    m_findings->setFixesEnabled(m_state.model.canRun() && !m_state.training.isRunning());
 }
 
 } // namespace halfwise

@@ -1,25 +1,26 @@
 #pragma once
 
-#include "app/gui/plots/CountPlot.h"
-#include "app/gui/plots/RangePlot.h"
-#include "app/gui/results/FindingsList.h"
+#include "app/gui/state/WindowState.h"
+#include "app/gui/widgets/FindingsList.h"
+#include "app/gui/widgets/plots/CountPlot.h"
+#include "app/gui/widgets/plots/RangePlot.h"
 
 #include <QSpinBox>
 #include <QTabWidget>
 
 namespace halfwise {
 
-/// The current training run's findings, and the activations and gradients of its chosen step.
+/// Shows the selected training run's findings, and the activations and gradients of its chosen step.
 class StepPanel : public QTabWidget
 {
     Q_OBJECT
 
 public:
-    explicit StepPanel(Document& document, QWidget* parent = nullptr);
+    explicit StepPanel(WindowState& state, QWidget* parent = nullptr);
 
-    /// Turns from the findings, which are the same for every step, to the step's activations.
+    /// Turns to the Activations tab if the Findings tab shows, since findings are the same for every step.
     void showStep();
-    /// Chooses the finding's step and module, and turns to the page of its phase.
+    /// Selects the finding's step and module, and turns to the tab for its phase, forward or backward.
     void showPlaceOf(const Finding& finding);
 
 signals:
@@ -29,11 +30,11 @@ private:
     void refresh();
     void listFindings(const TrainingReport* report);
 
-    Document& m_document;
-    RunReport m_forward; ///< the chosen step's pass
-    FindingsList* m_findings = new FindingsList(m_document);
-    RangePlot* m_ranges = new RangePlot(m_document);
-    CountPlot* m_counts = new CountPlot(m_document);
+    WindowState& m_state;
+    RunReport m_forward; ///< The forward pass of the chosen step, in the form that the plots take.
+    FindingsList* m_findings = new FindingsList(m_state.model, m_state.selection);
+    RangePlot* m_ranges = new RangePlot(m_state.model, m_state.run, m_state.selection);
+    CountPlot* m_counts = new CountPlot(m_state.model, m_state.run, m_state.selection);
     QSpinBox* m_step = new QSpinBox;
 };
 

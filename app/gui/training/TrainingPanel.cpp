@@ -1,12 +1,12 @@
 #include "app/gui/training/TrainingPanel.h"
 
-#include "app/gui/Style.h"
-#include "app/gui/training/TrialList.h"
+#include "app/gui/training/TrainingRunList.h"
+#include "app/gui/widgets/Style.h"
 
 namespace halfwise {
 
-TrainingPanel::TrainingPanel(Document& document, Workflow& workflow, QWidget* parent)
-    : QWidget(parent), m_document(document), m_workflow(workflow)
+TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller, QWidget* parent)
+    : QWidget(parent), m_state(state), m_controller(controller)
 {
     m_train->setObjectName("trainOrStop");
     m_train->setToolTip(tr("Trains a copy of the weights under the current plan. Exports never change."));
@@ -36,32 +36,32 @@ TrainingPanel::TrainingPanel(Document& document, Workflow& workflow, QWidget* pa
     layout->addWidget(m_verdict);
     layout->addLayout(m_pages, 1);
 
-    Trials& trials = document.trials();
+    TrainingRuns& runs = state.training;
     connect(m_train, &QPushButton::clicked, this,
-            [this, &trials] { trials.isRunning() ? m_workflow.jobs().cancel() : train(); });
+            [this, &runs] { runs.isRunning() ? m_controller.jobs().cancel() : train(); });
     connect(m_recipe, &RecipeBar::returnPressed, this, &TrainingPanel::train);
     connect(m_recipe, &RecipeBar::planEdited, this, &TrainingPanel::editPlan);
-    for (const auto change : {&Document::opened, &Document::planChanged})
-        connect(&document, change, this, [this] { m_recipe->showPlan(m_document.plan()); });
-    connect(m_steps, &StepPanel::trainingFixRequested, this, [this, &trials](TrainingFix fix) {
-        if (!m_workflow.canTrain())
+    connect(&state.model, &ModelState::opened, this, [this] { m_recipe->showPlan(m_state.plan.current()); });
+    connect(&state.plan, &PlanState::changed, this, [this] { m_recipe->showPlan(m_state.plan.current()); });
+    connect(m_steps, &StepPanel::trainingFixRequested, this, [this, &runs](TrainingFix fix) {
+        if (!m_controller.canRunModel())
             return;
-        const Recipe recipe = trials.current()->report.options.recipe;
-        m_document.replacePlan(withTrainingFix(trials.current()->report.plan, fix), tr("apply a fix"));
-        m_workflow.train(recipe);
+        const Recipe recipe = runs.current()->report.options.recipe;
+        m_state.plan.replace(withTrainingFix(runs.current()->report.plan, fix), tr("apply a fix"));
+        m_controller.train(recipe);
     });
     connect(m_save, &QPushButton::clicked, this, &TrainingPanel::saveRequested);
-    connect(&trials, &Trials::added, this,
-            [this, &trials] { m_recipe->setRecipe(trials.current()->report.options.recipe); });
-    connect(&trials, &Trials::changed, this, &TrainingPanel::refresh);
-    connect(&document, &Document::opened, this, &TrainingPanel::refresh);
-    connect(&workflow.jobs(), &JobRunner::busyChanged, this, &TrainingPanel::refresh);
+    connect(&runs, &TrainingRuns::added, this,
+            [this, &runs] { m_recipe->setRecipe(runs.current()->report.options.recipe); });
+    connect(&runs, &TrainingRuns::changed, this, &TrainingPanel::refresh);
+    connect(&state.model, &ModelState::opened, this, &TrainingPanel::refresh);
+    connect(&controller.jobs(), &JobQueue::busyChanged, this, &TrainingPanel::refresh);
     refresh();
 }
 
 QWidget* TrainingPanel::buildResults()
 {
-    auto* losses = new CurvePlot(m_document, CurvePlot::Quantity::Loss);
+    auto* losses = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::Loss);
     losses->setObjectName("losses");
     losses->xAxis->setTickLabels(false); // the lowest plot names the steps of all
     m_scales->setObjectName("scales");
@@ -73,8 +73,8 @@ QWidget* TrainingPanel::buildResults()
     }
     curves->setSizes({5400, 2300, 2300});
 
-    auto* list = new TrialList(m_document);
-    connect(list, &TrialList::recipeAdopted, m_recipe, &RecipeBar::setRecipe);
+    auto* list = new TrainingRunList(m_state.plan, m_state.training);
+    connect(list, &TrainingRunList::recipeAdopted, m_recipe, &RecipeBar::setRecipe);
     auto* details = new QSplitter(Qt::Vertical);
     details->addWidget(list);
     details->addWidget(m_steps);
@@ -90,24 +90,19 @@ QWidget* TrainingPanel::buildResults()
 
 void TrainingPanel::train()
 {
-    try {
-        if (m_workflow.canTrain() && editPlan())
-            m_workflow.train(m_recipe->recipe());
-    } catch (const Error& error) {
-        emit m_workflow.failed(qt(error.what()));
-    }
+    m_controller.messages().attempt([this] {
+        if (m_controller.canRunModel() && editPlan())
+            m_controller.train(m_recipe->recipe());
+    });
 }
 
 bool TrainingPanel::editPlan()
 {
-    try {
-        if (const Plan plan = m_recipe->edited(m_document.plan()); m_document.tree() && plan != m_document.plan())
-            m_document.replacePlan(plan, tr("change how the plan trains"));
-        return true;
-    } catch (const Error& error) {
-        emit m_workflow.failed(qt(error.what()));
-        return false;
-    }
+    return m_controller.messages().attempt([this] {
+        if (const Plan plan = m_recipe->edited(m_state.plan.current());
+            m_state.model.tree() && plan != m_state.plan.current())
+            m_state.plan.replace(plan, tr("change how the plan trains"));
+    });
 }
 
 SnippetOptimizer TrainingPanel::optimizer() const
@@ -121,41 +116,41 @@ SnippetOptimizer TrainingPanel::optimizer() const
 
 void TrainingPanel::refresh()
 {
-    const Trials& trials = m_document.trials();
-    const Trial* trial = trials.current();
-    m_train->setText(trials.isRunning() ? tr("■ Stop") : tr("▶ Train"));
-    m_train->setEnabled(trials.isRunning() || m_workflow.canTrain());
-    m_recipe->setEnabled(m_document.canRun());
-    m_save->setEnabled(trial && trial->record && m_workflow.acceptsJobs());
-    m_pages->setCurrentIndex(trial ? 1 : 0);
-    m_verdict->setVisible(trial != nullptr);
-    if (!trial) {
+    const TrainingRuns& runs = m_state.training;
+    const TrainingRun* run = runs.current();
+    m_train->setText(runs.isRunning() ? tr("■ Stop") : tr("▶ Train"));
+    m_train->setEnabled(runs.isRunning() || m_controller.canRunModel());
+    m_recipe->setEnabled(m_state.model.canRun());
+    m_save->setEnabled(run && run->record && m_controller.jobs().acceptsJobs());
+    m_pages->setCurrentIndex(run ? 1 : 0);
+    m_verdict->setVisible(run != nullptr);
+    if (!run) {
         m_recipe->offerScale(std::nullopt);
         m_advice->setText(
-            m_document.canRun()
+            m_state.model.canRun()
                 ? tr("Train a copy of the weights for some steps, beside the reference, to see whether the plan "
                      "learns.\n"
                      "Change the plan and train again to compare their curves. What you export stays as it is.")
-            : m_document.isRecord()
+            : m_state.model.isRecord()
                 ? tr("This record holds no training run.")
                 : tr("Training needs a model with a loss. Open one, or attach it to these weights."));
         return;
     }
 
-    const bool anyScales = std::any_of(trials.all().begin(), trials.all().end(), [](const Trial& other) {
+    const bool anyScales = std::any_of(runs.all().begin(), runs.all().end(), [](const TrainingRun& other) {
         return other.isShown && other.report.options.recipe.lossScale.kind != LossScale::Kind::None;
     });
     m_scales->setVisible(anyScales);
     m_norms->xAxis->setTickLabels(!anyScales);
-    if (!trial->isRunning)
-        m_recipe->offerScale(trial->report.outcome.advice.scale);
-    showVerdict(*trial);
+    if (!run->isRunning)
+        m_recipe->offerScale(run->report.outcome.advice.scale);
+    showVerdict(*run);
 }
 
-void TrainingPanel::showVerdict(const Trial& trial)
+void TrainingPanel::showVerdict(const TrainingRun& run)
 {
-    const TrainingReport& report = trial.report;
-    m_verdict->setMark(trial.isRunning       ? tr("Training")
+    const TrainingReport& report = run.report;
+    m_verdict->setMark(run.isRunning         ? tr("Training")
                        : report.isComplete() ? QString()
                                              : tr("Stopped"),
                        {}, mutedText(palette()));

@@ -1,26 +1,27 @@
 #pragma once
 
-#include "app/gui/Banner.h"
-#include "app/gui/Workflow.h"
+#include "app/gui/controllers/TrainingController.h"
+#include "app/gui/state/WindowState.h"
 #include "app/gui/training/CurvePlot.h"
 #include "app/gui/training/RecipeBar.h"
 #include "app/gui/training/StepPanel.h"
+#include "app/gui/widgets/Banner.h"
 
 #include <QStackedLayout>
 
 namespace halfwise {
 
-/// Starts training runs, and shows their curves and steps.
+/// The Training page, which starts training runs and shows their curves and steps.
 class TrainingPanel : public QWidget
 {
     Q_OBJECT
 
 public:
-    TrainingPanel(Document& document, Workflow& workflow, QWidget* parent = nullptr);
+    TrainingPanel(WindowState& state, TrainingController& controller, QWidget* parent = nullptr);
 
-    /// With the settings that it shows.
+    /// Starts a training run with the recipe in the page's fields.
     void train();
-    /// As it shows it, or the usual one while the learning rate is no number.
+    /// Returns the optimiser in the page's fields, or the default one while the learning rate is not valid.
     SnippetOptimizer optimizer() const;
 
 signals:
@@ -28,22 +29,22 @@ signals:
 
 private:
     QWidget* buildResults();
-    /// Puts the loss scale and the master weights into the plan. False, after a message, if it cannot.
+    /// Puts the fields' loss scale and master weights into the plan. Posts a message and returns false on failure.
     bool editPlan();
     void refresh();
-    void showVerdict(const Trial& trial);
+    void showVerdict(const TrainingRun& run);
 
-    Document& m_document;
-    Workflow& m_workflow;
+    WindowState& m_state;
+    TrainingController& m_controller;
     RecipeBar* m_recipe = new RecipeBar;
     QPushButton* m_train = new QPushButton;
     QPushButton* m_save = new QPushButton;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QStackedLayout* m_pages = new QStackedLayout;
     QLabel* m_advice = new QLabel;
-    CurvePlot* m_norms = new CurvePlot(m_document, CurvePlot::Quantity::GradientNorm);
-    CurvePlot* m_scales = new CurvePlot(m_document, CurvePlot::Quantity::Scale);
-    StepPanel* m_steps = new StepPanel(m_document);
+    CurvePlot* m_norms = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::GradientNorm);
+    CurvePlot* m_scales = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::Scale);
+    StepPanel* m_steps = new StepPanel(m_state);
 };
 
 } // namespace halfwise

@@ -1,6 +1,6 @@
 #include "app/gui/tree/ModuleTreeModel.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QFont>
 #include <QGuiApplication>
@@ -20,22 +20,22 @@ std::optional<Item> parentItem(const QModelIndex& parent)
 
 } // namespace
 
-ModuleTreeModel::ModuleTreeModel(Document& document, WeightScan& scan, QObject* parent)
-    : QAbstractItemModel(parent), m_document(document), m_cells(document, scan)
+ModuleTreeModel::ModuleTreeModel(WindowState& state, WeightScan& scan, QObject* parent)
+    : QAbstractItemModel(parent), m_state(state), m_cells(state, scan)
 {
-    connect(&document, &Document::aboutToOpen, this, [this] { beginResetModel(); });
-    connect(&document, &Document::opened, this, [this] {
+    connect(&state.model, &ModelState::aboutToOpen, this, [this] { beginResetModel(); });
+    connect(&state.model, &ModelState::opened, this, [this] {
         m_marks.clear();
         m_cells.forgetFigures();
         arrange(findMatches());
         endResetModel();
     });
-    for (const auto change : {&Document::planChanged, &Document::reportChanged})
-        connect(&document, change, this, [this] { refresh(true); });
+    connect(&state.run, &RunState::stalenessChanged, this, [this] { refresh(true); });
+    connect(&state.run, &RunState::changed, this, [this] { refresh(true); });
     // Rows that moved with every update of the scan could not be clicked.
     connect(&scan, &WeightScan::changed, this, [this, &scan] { refresh(scan.isFinished()); });
-    connect(&document.trials(), &Trials::changed, this, [this] {
-        if (m_document.tree() && findMarks())
+    connect(&state.training, &TrainingRuns::changed, this, [this] {
+        if (m_state.model.tree() && findMarks())
             refresh(true);
     });
 }
@@ -47,10 +47,10 @@ std::vector<const Finding*> ModuleTreeModel::findings() const
         for (const Finding& finding : more)
             all.push_back(&finding);
     };
-    if (m_document.report() && !m_document.isReportStale())
-        add(m_document.report()->findings);
-    if (const Trial* trial = m_document.trials().current(); trial && trial->report.plan.trainsLike(m_document.plan()))
-        add(trial->report.outcome.findings);
+    if (const RunReport* report = m_state.run.currentReport())
+        add(report->findings);
+    if (const TrainingRun* run = m_state.training.current(); run && run->report.plan.trainsLike(m_state.plan.current()))
+        add(run->report.outcome.findings);
     return all;
 }
 
@@ -58,7 +58,7 @@ bool ModuleTreeModel::findMarks()
 {
     // The mark goes on every module above too, so that it shows while they are collapsed.
     const auto before = std::exchange(m_marks, {});
-    const ModuleTree& tree = *m_document.tree();
+    const ModuleTree& tree = *m_state.model.tree();
     for (const Finding* finding : findings()) {
         for (const std::string& path : finding->modules()) {
             for (auto module = tree.findModule(path); module;
@@ -73,19 +73,19 @@ bool ModuleTreeModel::findMarks()
 
 std::optional<std::vector<Item>> ModuleTreeModel::findMatches() const
 {
-    return m_filter.isEmpty() ? std::nullopt : std::optional(m_filter.matches(m_document, findings()));
+    return m_filter.isEmpty() ? std::nullopt : std::optional(m_filter.matches(m_state.model, m_state.plan, findings()));
 }
 
 void ModuleTreeModel::arrange(std::optional<std::vector<Item>> matches)
 {
-    m_rows.reset(*m_document.tree(), std::move(matches),
+    m_rows.reset(*m_state.model.tree(), std::move(matches),
                  [this](std::vector<Item>& items) { m_cells.sort(items, m_sortColumn, m_sortOrder); });
 }
 
 void ModuleTreeModel::setFilter(const QString& text)
 {
     m_filter = TreeFilter(text.toStdString());
-    if (!m_document.tree())
+    if (!m_state.model.tree())
         return;
     if (auto matches = findMatches(); matches != m_rows.matches()) {
         beginResetModel();
@@ -114,7 +114,7 @@ void ModuleTreeModel::sort(int column, Qt::SortOrder order)
 {
     m_sortColumn = column;
     m_sortOrder = order;
-    if (!m_document.tree())
+    if (!m_state.model.tree())
         return;
     emit layoutAboutToBeChanged();
     arrange(m_rows.matches());
@@ -162,7 +162,7 @@ QVariant ModuleTreeModel::foreground(Item item, int column) const
         return mutedText(palette);
     if (column < TreeCells::Peak)
         return {};
-    if (item.kind != Item::Kind::Tensor && m_document.isReportStale())
+    if (item.kind != Item::Kind::Tensor && m_state.run.isStale())
         return palette.color(QPalette::Disabled, QPalette::Text);
     const double value = m_cells.number(item, column).value_or(HUGE_VAL);
     if (column == TreeCells::Headroom)
@@ -183,11 +183,11 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
     const bool isName = column == TreeCells::Name;
     switch (role) {
     case kItemRole: return QVariant::fromValue(item);
-    case Qt::DisplayRole: return qt(isName && isFiltered() ? m_document.nameOf(item) : m_cells.text(item, column));
+    case Qt::DisplayRole: return qt(isName && isFiltered() ? m_state.model.nameOf(item) : m_cells.text(item, column));
     case Qt::ToolTipRole: return m_cells.toolTip(item, column);
     case Qt::TextAlignmentRole: return headerData(column, Qt::Horizontal, role);
     case Qt::ForegroundRole: return foreground(item, column);
-    case PinnedRole: return m_document.isPinned(item);
+    case PinnedRole: return m_state.plan.isPinned(item);
     case TiedRole: return m_cells.isTied(item);
     default: break;
     }
@@ -200,10 +200,10 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
     }
     if (const auto chip = role == ChipRole ? m_cells.chipOf(item, column) : std::nullopt)
         return static_cast<int>(*chip);
-    if (role == MixtureRole && isModule && !m_document.uniformDType(item.index) && m_document.isMovable(item)) {
+    if (role == MixtureRole && isModule && !m_state.plan.uniformDType(item.index) && m_state.plan.isMovable(item)) {
         QVariantList bytes;
         for (const LaneStyle& lane : kLanes)
-            bytes += static_cast<double>(m_document.totals(item.index).bytes[lane.precision.compute]);
+            bytes += static_cast<double>(m_state.plan.totals(item.index).bytes[lane.precision.compute]);
         return bytes;
     }
     return {};
@@ -230,13 +230,13 @@ Qt::ItemFlags ModuleTreeModel::flags(const QModelIndex& index) const
         return {};
     const Item item = itemAt(index);
     return Qt::ItemIsSelectable | Qt::ItemIsEnabled |
-           (m_document.isMovable(item) ? Qt::ItemIsDragEnabled : Qt::NoItemFlags) |
+           (m_state.plan.isMovable(item) ? Qt::ItemIsDragEnabled : Qt::NoItemFlags) |
            (isFiltered() || item.kind == Item::Kind::Tensor ? Qt::ItemNeverHasChildren : Qt::NoItemFlags);
 }
 
 QMimeData* ModuleTreeModel::mimeData(const QModelIndexList& indexes) const
 {
-    return packItems(indexes, m_document.generation());
+    return packItems(indexes, m_state.model.generation());
 }
 
 } // namespace halfwise

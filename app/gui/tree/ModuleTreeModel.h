@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/gui/state/WindowState.h"
 #include "app/gui/tree/TreeCells.h"
 #include "app/gui/tree/TreeFilter.h"
 #include "app/gui/tree/TreeRows.h"
@@ -8,26 +9,26 @@
 
 namespace halfwise {
 
-/// The document's modules, each with its own tensors before its children, under the root as the one top-level row.
-/// With a filter it is a flat list of the matches, under their whole names.
+/// The item model of the module tree. The root is the one top-level row, and each module lists its tensors before its
+/// children. With a filter, the model is a flat list of the matches under their full names.
 class ModuleTreeModel : public QAbstractItemModel
 {
     Q_OBJECT
 
 public:
     enum Role {
-        /// The DType to show as a chip, as an int.
+        /// Gives the DType that a cell shows as a coloured label, as an int.
         ChipRole = kItemRole + 1,
-        /// For a mixed module, the bytes beneath it in each of a plan's dtypes, as a list.
+        /// Gives a list of a mixed module's bytes in each lane, summed over its subtree.
         MixtureRole,
         PinnedRole,
         TiedRole,
     };
 
-    ModuleTreeModel(Document& document, WeightScan& scan, QObject* parent = nullptr);
+    ModuleTreeModel(WindowState& state, WeightScan& scan, QObject* parent = nullptr);
 
     static Item itemAt(const QModelIndex& index);
-    /// Invalid if it is filtered out.
+    /// Returns the index of an item's cell, which is invalid if the filter hides the item.
     QModelIndex indexOf(Item item, int column = 0) const;
     void setFilter(const QString& text);
     bool isFiltered() const { return m_rows.matches().has_value(); }
@@ -40,28 +41,28 @@ public:
     QVariant data(const QModelIndex& index, int role) const override;
     QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;
-    /// Column -1 is the model's own order.
+    /// Sorts the rows by a column. Column -1 restores the order in which the network defines its modules.
     void sort(int column, Qt::SortOrder order) override;
     QStringList mimeTypes() const override { return {kItemsMimeType}; }
     QMimeData* mimeData(const QModelIndexList& indexes) const override;
 
 private:
-    /// Those of the last run and of the chosen training run, unless they are stale.
+    /// Returns the findings of the last run and of the selected training run, without stale ones.
     std::vector<const Finding*> findings() const;
-    /// True if they have changed.
+    /// Updates the severity icon of each module, and returns true if any has changed.
     bool findMarks();
     std::optional<std::vector<Item>> findMatches() const;
     void arrange(std::optional<std::vector<Item>> matches);
     void refresh(bool mayReorder);
     QVariant foreground(Item item, int column) const;
 
-    Document& m_document;
+    WindowState& m_state;
     TreeCells m_cells;
     TreeRows m_rows;
     TreeFilter m_filter;
     int m_sortColumn = -1;
     Qt::SortOrder m_sortOrder = Qt::AscendingOrder;
-    std::map<std::size_t, Severity> m_marks; ///< by module: the gravest finding in it or beneath it
+    std::map<std::size_t, Severity> m_marks; ///< The severity of the worst finding in each module's subtree.
 };
 
 } // namespace halfwise

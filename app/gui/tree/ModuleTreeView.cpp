@@ -1,9 +1,9 @@
 #include "app/gui/tree/ModuleTreeView.h"
 
-#include "app/gui/Settings.h"
-#include "app/gui/Style.h"
-#include "app/gui/tree/MoveActions.h"
+#include "app/gui/state/Preferences.h"
 #include "app/gui/tree/TreeDelegates.h"
+#include "app/gui/widgets/MoveActions.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QDrag>
 #include <QHeaderView>
@@ -12,8 +12,8 @@
 
 namespace halfwise {
 
-ModuleTreeView::ModuleTreeView(Document& document, WeightScan& scan, QWidget* parent)
-    : QTreeView(parent), m_document(document), m_model(document, scan)
+ModuleTreeView::ModuleTreeView(WindowState& state, WeightScan& scan, QWidget* parent)
+    : QTreeView(parent), m_state(state), m_model(state, scan)
 {
     setAccessibleName(tr("Module tree"));
     setModel(&m_model);
@@ -22,13 +22,13 @@ ModuleTreeView::ModuleTreeView(Document& document, WeightScan& scan, QWidget* pa
     setIndentation(12);
     setSelectionMode(ExtendedSelection);
     setDragDropMode(DragOnly);
-    addMoveActions(*this, document);
+    addMoveActions(*this, state.plan, state.selection);
     buildHeader();
 
-    connect(&document, &Document::aboutToOpen, this, [this] { m_expanded.clear(); });
-    connect(&document, &Document::opened, this, [this] {
+    connect(&state.model, &ModelState::aboutToOpen, this, [this] { m_expanded.clear(); });
+    connect(&state.model, &ModelState::opened, this, [this] {
         constexpr std::size_t kFewModules = 40;
-        const std::vector<Module>& modules = m_document.tree()->modules();
+        const std::vector<Module>& modules = m_state.model.tree()->modules();
         m_expanded.insert(ModuleTree::kRoot);
         for (const std::size_t child : modules[ModuleTree::kRoot].children) {
             if (modules.size() <= kFewModules || modules[ModuleTree::kRoot].children.size() <= 2)
@@ -42,16 +42,16 @@ ModuleTreeView::ModuleTreeView(Document& document, WeightScan& scan, QWidget* pa
     connect(this, &QTreeView::collapsed, this,
             [this](const QModelIndex& index) { m_expanded.erase(ModuleTreeModel::itemAt(index).index); });
     connect(this, &QTreeView::activated, this, [this](const QModelIndex& index) {
-        if (!m_model.hasChildren(index.siblingAtColumn(0)) && m_document.figures())
-            emit m_document.operationsWanted();
+        if (!m_model.hasChildren(index.siblingAtColumn(0)) && m_state.run.figures())
+            emit m_state.selection.operationsWanted();
     });
-    connect(&document, &Document::selectionChanged, this, &ModuleTreeView::showSelection);
+    connect(&state.selection, &Selection::changed, this, &ModuleTreeView::showSelection);
     connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, [this, &scan](const QItemSelection& added) {
         if (m_selecting || added.isEmpty())
             return;
         const QScopedValueRollback guard(m_selecting, true);
         const Item item = ModuleTreeModel::itemAt(added.last().topLeft());
-        m_document.select(item);
+        m_state.selection.select(item);
         if (item.kind == Item::Kind::Tensor)
             scan.start();
     });
@@ -73,29 +73,29 @@ void ModuleTreeView::buildHeader()
         m_widths.at(place) = fontMetrics().horizontalAdvance(widest.at(place)) + 10;
         header()->resizeSection(column, m_widths.at(place));
         const QString key = QStringLiteral("tree/column-%1").arg(column);
-        if (const QVariant chosen = Settings().value(key); chosen.isValid())
+        if (const QVariant chosen = Preferences().value(key); chosen.isValid())
             m_chosen.at(place) = chosen.toBool();
         QAction* action = header()->addAction(TreeCells::heading(column));
         action->setCheckable(true);
         connect(action, &QAction::triggered, this, [=, this](bool isShown) {
-            Settings().setValue(key, isShown);
+            Preferences().setValue(key, isShown);
             m_chosen.at(place) = isShown;
             fitColumns();
         });
     }
     header()->addAction(QString())->setSeparator(true);
     header()->addAction(tr("As Many as Fit"), this, [this] {
-        Settings().remove("tree");
+        Preferences().remove("tree");
         m_chosen = {};
         fitColumns();
     });
 }
 
-/// The columns that the user has chosen, and of the others those that leave the names some room.
+/// Shows the columns that the user has chosen, and as many others as leave the names some room.
 void ModuleTreeView::fitColumns()
 {
     using enum TreeCells::Column;
-    const std::array byRank = m_document.canRun() || m_document.isRecord()
+    const std::array byRank = m_state.model.canRun() || m_state.model.isRecord()
                                   ? std::array{Planned, Size, Peak, Headroom, Error, Shape, Stored}
                                   : std::array{Planned, Size, Stored, Peak, Shape, Headroom, Error};
     int room = width() - fontMetrics().averageCharWidth() * (m_model.isFiltered() ? 40 : 27);
@@ -125,7 +125,6 @@ void ModuleTreeView::restoreRows()
     showSelection();
 }
 
-/// A small label goes with the pointer. Qt's own picture of whole rows would cover the lanes.
 /// Repaints every row in sight. QTreeView would find the place of each row that is named, and leave out their children.
 void ModuleTreeView::dataChanged(const QModelIndex& first, const QModelIndex& last, const QList<int>& roles)
 {
@@ -133,15 +132,16 @@ void ModuleTreeView::dataChanged(const QModelIndex& first, const QModelIndex& la
     viewport()->update();
 }
 
+/// A small label goes with the pointer. Qt's own picture of whole rows would cover the lanes.
 void ModuleTreeView::startDrag(Qt::DropActions actions)
 {
     std::vector<Item> rows = selectedItems(*this);
-    std::erase_if(rows, [this](Item item) { return !m_document.isMovable(item); });
+    std::erase_if(rows, [this](Item item) { return !m_state.plan.isMovable(item); });
     if (rows.empty())
         return;
     QLabel label;
     label.setTextFormat(Qt::PlainText);
-    label.setText(rows.size() == 1 ? qt(m_document.nameOf(rows[0])) : tr("%1 items").arg(rows.size()));
+    label.setText(rows.size() == 1 ? qt(m_state.model.nameOf(rows[0])) : tr("%1 items").arg(rows.size()));
     label.setContentsMargins(8, 3, 8, 3);
     QPalette colors = palette();
     colors.setColor(QPalette::Window, colors.color(QPalette::Highlight));
@@ -150,7 +150,7 @@ void ModuleTreeView::startDrag(Qt::DropActions actions)
     label.setAutoFillBackground(true);
 
     auto* drag = new QDrag(this);
-    drag->setMimeData(packItems(std::move(rows), m_document.generation()));
+    drag->setMimeData(packItems(std::move(rows), m_state.model.generation()));
     drag->setPixmap(label.grab());
     drag->setHotSpot({-14, -14});
     drag->exec(actions);
@@ -158,7 +158,7 @@ void ModuleTreeView::startDrag(Qt::DropActions actions)
 
 void ModuleTreeView::showSelection()
 {
-    const std::optional<Item> item = m_document.selection();
+    const std::optional<Item> item = m_state.selection.item();
     if (m_selecting || !item)
         return;
     const QScopedValueRollback guard(m_selecting, true);

@@ -1,21 +1,22 @@
 #pragma once
 
+#include "app/gui/state/WindowState.h"
 #include "app/gui/tree/ModuleTreeModel.h"
 
 #include <QTreeView>
 
 namespace halfwise {
 
-/// The module tree, from which modules and tensors are dragged. It follows and sets the document's selection.
+/// The view of the module tree, from which modules and tensors are dragged. It shows and sets the shared selection.
 class ModuleTreeView : public QTreeView
 {
     Q_OBJECT
 
 public:
-    ModuleTreeView(Document& document, WeightScan& scan, QWidget* parent = nullptr);
+    ModuleTreeView(WindowState& state, WeightScan& scan, QWidget* parent = nullptr);
 
     ModuleTreeModel& rows() { return m_model; }
-    /// Takes the keyboard, and selects all that a filter has found.
+    /// Takes the keyboard focus, and selects every row that the filter has found.
     void selectMatches();
 
 protected:
@@ -26,16 +27,17 @@ protected:
 private:
     void buildHeader();
     void fitColumns();
-    /// After a reset, what was expanded and selected before.
+    /// Expands and selects the rows that were expanded and selected before the item model was reset.
     void restoreRows();
     void showSelection();
 
-    Document& m_document;
+    WindowState& m_state;
     ModuleTreeModel m_model;
     std::set<std::size_t> m_expanded;
     std::array<int, TreeCells::ColumnCount> m_widths{};
-    std::array<std::optional<bool>, TreeCells::ColumnCount> m_chosen; ///< whether the user wants the column
-    bool m_selecting = false; ///< while the view and the document tell each other of a selection
+    /// Whether the user has shown or hidden each column. A column with no choice shows if it fits.
+    std::array<std::optional<bool>, TreeCells::ColumnCount> m_chosen;
+    bool m_selecting = false; ///< True while the view and the shared selection update each other.
 };
 
 } // namespace halfwise

@@ -1,6 +1,6 @@
 #include "app/gui/tree/TreeCells.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <fmt/core.h>
@@ -45,18 +45,19 @@ std::optional<DType> TreeCells::chipOf(Item item, int column) const
 {
     const bool isTensor = item.kind == Item::Kind::Tensor;
     if (column == Stored)
-        return isTensor ? m_document.tree()->tensors()[item.index].data.dtype : m_document.storedDType(item.index);
+        return isTensor ? m_state.model.tree()->tensors()[item.index].data.dtype : m_state.plan.storedDType(item.index);
     if (isTensor)
-        return m_document.resolution().tensors[item.index];
-    return m_document.canRun() ? m_document.resolution().dtypeOf(item.index) : m_document.uniformDType(item.index);
+        return m_state.plan.resolution().tensors[item.index];
+    return m_state.model.canRun() ? m_state.plan.resolution().dtypeOf(item.index)
+                                  : m_state.plan.uniformDType(item.index);
 }
 
 std::optional<double> TreeCells::number(Item item, int column) const
 {
     if (column == Size && item.kind == Item::Kind::Tensor)
-        return byteSize(m_document.resolution().tensors[item.index], m_document.tree()->countOf(item.index));
+        return byteSize(m_state.plan.resolution().tensors[item.index], m_state.model.tree()->countOf(item.index));
     if (column == Size)
-        return m_document.totals(item.index).allBytes();
+        return m_state.plan.totals(item.index).allBytes();
     const TreeFigures::Figures figures = m_figures.of(item);
     return column == Peak ? figures.peak : column == Headroom ? figures.headroom : figures.error;
 }
@@ -65,17 +66,17 @@ std::string TreeCells::text(Item item, int column) const
 {
     const bool isTensor = item.kind == Item::Kind::Tensor;
     if (column == Name)
-        return std::string(lastPart(m_document.nameOf(item)));
+        return std::string(lastPart(m_state.model.nameOf(item)));
     if (column == Shape)
-        return isTensor ? formatShape(m_document.tree()->tensors()[item.index].data.shape)
-                        : m_document.tree()->kindOf(item.index);
+        return isTensor ? formatShape(m_state.model.tree()->tensors()[item.index].data.shape)
+                        : m_state.model.tree()->kindOf(item.index);
     if (column == Planned || column == Stored) {
         const std::optional<DType> chip = chipOf(item, column);
-        if (!chip && column == Stored && m_document.totals(item.index).values == 0)
+        if (!chip && column == Stored && m_state.plan.totals(item.index).values == 0)
             return {};
         if (!chip)
-            return m_document.isMovable(item) ? "mixed" : "fixed";
-        const bool isUniform = isTensor || column == Stored || m_document.uniformDType(item.index);
+            return m_state.plan.isMovable(item) ? "mixed" : "fixed";
+        const bool isUniform = isTensor || column == Stored || m_state.plan.uniformDType(item.index);
         return fmt::format("{}{}", dtypeName(*chip), isUniform ? "" : ", mixed");
     }
     const std::optional<double> value = number(item, column);
@@ -90,7 +91,7 @@ std::string TreeCells::text(Item item, int column) const
 
 bool TreeCells::isTied(Item item) const
 {
-    const ModuleTree& tree = *m_document.tree();
+    const ModuleTree& tree = *m_state.model.tree();
     const auto hasOtherNames = [&](std::size_t tensor) { return tree.isTied(tensor); };
     if (item.kind == Item::Kind::Tensor)
         return hasOtherNames(item.index);
@@ -116,7 +117,7 @@ void TreeCells::sort(std::vector<Item>& items, int column, Qt::SortOrder order) 
         return;
     }
     sortItemsBy<std::string>(
-        items, [&](Item item) { return column == Name ? lowerCase(m_document.nameOf(item)) : text(item, column); },
+        items, [&](Item item) { return column == Name ? lowerCase(m_state.model.nameOf(item)) : text(item, column); },
         [&](const std::string& a, const std::string& b) {
             return a.empty() != b.empty() ? b.empty() : ascends ? naturalLess(a, b) : naturalLess(b, a);
         });
@@ -124,7 +125,7 @@ void TreeCells::sort(std::vector<Item>& items, int column, Qt::SortOrder order) 
 
 std::vector<std::string> TreeCells::describeTensor(std::size_t index) const
 {
-    const ModuleTree& tree = *m_document.tree();
+    const ModuleTree& tree = *m_state.model.tree();
     const StoredTensor& tensor = tree.tensors()[index];
     constexpr std::array roles{"Tensor", "Parameter", "Buffer"};
     return {fmt::format("{} of {} ({}), stored as {}", roles.at(static_cast<std::size_t>(tensor.role)),
@@ -137,19 +138,19 @@ std::vector<std::string> TreeCells::describeTensor(std::size_t index) const
 
 std::vector<std::string> TreeCells::describeModule(std::size_t index) const
 {
-    const ModuleTree& tree = *m_document.tree();
+    const ModuleTree& tree = *m_state.model.tree();
     const Module& module = tree.modules()[index];
     std::vector<std::string> lines{tree.kindOf(index)};
-    if (m_document.canRun())
-        lines.push_back(fmt::format("Its own code runs in {}.", dtypeName(m_document.resolution().dtypeOf(index))));
+    if (m_state.model.canRun())
+        lines.push_back(fmt::format("Its own code runs in {}.", dtypeName(m_state.plan.resolution().dtypeOf(index))));
     if (module.identity != index)
         lines.push_back("The same module as " + moduleLabel(tree.modules()[module.identity].path));
-    if (const Candidate* found = m_document.candidateInUse();
-        found && !m_document.isPinned({Item::Kind::Module, index})) {
+    if (const Candidate* found = m_state.search.candidateInUse();
+        found && !m_state.plan.isPinned({Item::Kind::Module, index})) {
         for (const WideModule& wide : found->wide)
             lines.push_back(wide.path == module.path ? "Why: " + wide.reason + '.' : "");
     }
-    const Totals& totals = m_document.totals(index);
+    const Totals& totals = m_state.plan.totals(index);
     lines.push_back(formatCount(totals.values, "value", "values"));
     for (const DTypeInfo& row : kDTypes) {
         if (totals.bytes[row.dtype] > 0)
@@ -160,20 +161,20 @@ std::vector<std::string> TreeCells::describeModule(std::size_t index) const
 
 QString TreeCells::toolTip(Item item, int column) const
 {
-    const ModuleTree& tree = *m_document.tree();
+    const ModuleTree& tree = *m_state.model.tree();
     const bool isTensor = item.kind == Item::Kind::Tensor;
-    std::vector<std::string> lines{m_document.nameOf(item)};
+    std::vector<std::string> lines{m_state.model.nameOf(item)};
     if (column >= Peak) {
         const std::optional<double> peak = number(item, Peak);
-        const bool isOfRun = !isTensor && m_document.figures();
+        const bool isOfRun = !isTensor && m_state.run.figures();
         if (peak)
             lines.push_back(fmt::format("Its largest {} is {}, which is {} of fp16's largest.",
                                         isOfRun ? "activation" : "weight", formatNumber(*peak),
                                         formatNumber(*peak / limitsOf(DType::Fp16).largest, 2) + "×"));
-        lines.push_back(isOfRun ? m_document.staleness().toStdString() : "");
+        lines.push_back(isOfRun ? m_state.run.staleness().toStdString() : "");
         return plainToolTip(lines);
     }
-    lines.emplace_back(m_document.isPinned(item) ? "Pinned: a search leaves it as it is." : "");
+    lines.emplace_back(m_state.plan.isPinned(item) ? "Pinned: a search leaves it as it is." : "");
     for (std::string& line : isTensor ? describeTensor(item.index) : describeModule(item.index))
         lines.push_back(std::move(line));
     constexpr std::size_t kMostLines = 20;

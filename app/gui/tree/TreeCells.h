@@ -1,12 +1,13 @@
 #pragma once
 
+#include "app/gui/state/WindowState.h"
 #include "app/gui/tree/TreeFigures.h"
 
 #include <QCoreApplication>
 
 namespace halfwise {
 
-/// What the tree's cells say, and how they sort.
+/// Gives the text, the tooltips and the sort order of the module tree's cells.
 class TreeCells
 {
     Q_DECLARE_TR_FUNCTIONS(TreeCells)
@@ -14,19 +15,22 @@ class TreeCells
 public:
     enum Column { Name, Planned, Stored, Shape, Size, Peak, Headroom, Error, ColumnCount };
 
-    TreeCells(const Document& document, const WeightScan& scan) : m_document(document), m_figures(document, scan) {}
+    TreeCells(const WindowState& state, const WeightScan& scan)
+        : m_state(state), m_figures(state.model, state.plan, state.run, scan)
+    {
+    }
 
     static QString heading(int column);
     static QString explanation(int column);
 
-    /// A mixed module of a checkpoint with no graph has none.
+    /// Returns the dtype that a cell shows as a coloured label, or nothing if no single dtype describes the item.
     std::optional<DType> chipOf(Item item, int column) const;
-    /// For the columns from Size on.
+    /// Returns the value of a cell in the Size, Peak, Headroom or Error column, if it is known.
     std::optional<double> number(Item item, int column) const;
     std::string text(Item item, int column) const;
     QString toolTip(Item item, int column) const;
     bool isTied(Item item) const;
-    /// Rows with no value come last either way.
+    /// Sorts items by a column. Items with no value come last in either order.
     void sort(std::vector<Item>& items, int column, Qt::SortOrder order) const;
     void forgetFigures() { m_figures.forget(); }
 
@@ -34,7 +38,7 @@ private:
     std::vector<std::string> describeTensor(std::size_t index) const;
     std::vector<std::string> describeModule(std::size_t index) const;
 
-    const Document& m_document;
+    const WindowState& m_state;
     TreeFigures m_figures;
 };
 

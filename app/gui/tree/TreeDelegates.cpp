@@ -1,7 +1,7 @@
 #include "app/gui/tree/TreeDelegates.h"
 
-#include "app/gui/Style.h"
 #include "app/gui/tree/ModuleTreeModel.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QPainter>
 #include <QStyledItemDelegate>
@@ -55,7 +55,7 @@ public:
     }
 };
 
-/// A chip with the dtype's name and, for a mixed module, a bar of the bytes beneath it.
+/// A chip with the dtype's name and, for a mixed module, a bar of its subtree's bytes in each lane.
 class DTypeDelegate : public PaddedDelegate
 {
 public:

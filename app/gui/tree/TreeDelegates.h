@@ -4,7 +4,7 @@ class QTreeView;
 
 namespace halfwise {
 
-/// Has a view of a ModuleTreeModel draw its marks, chips and bars.
+/// Installs the delegates that draw the icons, dtype labels and size bars in a view of a ModuleTreeModel.
 void installTreeDelegates(QTreeView& view);
 
 } // namespace halfwise

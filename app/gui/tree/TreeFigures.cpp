@@ -12,15 +12,15 @@ TreeFigures::Figures TreeFigures::of(Item item) const
     const WeightProfile* profile = m_scan.of(item.index);
     if (!profile || profile->finite() == 0)
         return {};
-    const DType dtype = m_document.resolution().tensors[item.index];
+    const DType dtype = m_plan.resolution().tensors[item.index];
     const double peak = std::max(std::abs(profile->min), std::abs(profile->max));
     return {peak, profile->in(dtype).overflow > 0 ? 0 : limitsOf(dtype).largest / peak, profile->errorIn(dtype)};
 }
 
 void TreeFigures::gather() const
 {
-    const ModuleTree& tree = *m_document.tree();
-    const RunReport* report = m_document.figures();
+    const ModuleTree& tree = *m_modelState.tree();
+    const RunReport* report = m_run.figures();
     const auto add = [](Figures& sum, const Figures& part) {
         sum.peak = std::max(sum.peak, part.peak);
         if (part.headroom)
@@ -34,7 +34,7 @@ void TreeFigures::gather() const
         if (report && index < report->modules.size()) {
             const ModuleReport& module = report->modules[index];
             add(m_modules[index], {module.peak, module.headroom});
-            // That of its own results takes in all beneath it. A list of modules is never called, and has none.
+            // The error of a module's results covers its subtree. A ModuleList is never called, and has no results.
             m_modules[index].error = module.error ? module.error : m_modules[index].error;
         }
         if (index != ModuleTree::kRoot)

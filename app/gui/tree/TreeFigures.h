@@ -1,11 +1,13 @@
 #pragma once
 
-#include "app/gui/weights/WeightScan.h"
+#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/state/PlanState.h"
+#include "app/gui/state/RunState.h"
 
 namespace halfwise {
 
-/// The measured columns of the tree. A tensor's are those of its values. A module's are the worst of its activations
-/// and of those beneath it or, before a run, of its weights.
+/// Computes the tree's Peak, Headroom and Error columns. A tensor's figures come from its values. A module's are the
+/// worst of its subtree's activations or, before the first run, of its subtree's weights.
 class TreeFigures
 {
 public:
@@ -15,7 +17,10 @@ public:
         std::optional<double> error;
     };
 
-    TreeFigures(const Document& document, const WeightScan& scan) : m_document(document), m_scan(scan) {}
+    TreeFigures(const ModelState& modelState, const PlanState& plan, const RunState& run, const WeightScan& scan)
+        : m_modelState(modelState), m_plan(plan), m_run(run), m_scan(scan)
+    {
+    }
 
     Figures of(Item item) const;
     void forget() { m_modules.clear(); }
@@ -23,9 +28,11 @@ public:
 private:
     void gather() const;
 
-    const Document& m_document;
+    const ModelState& m_modelState;
+    const PlanState& m_plan;
+    const RunState& m_run;
     const WeightScan& m_scan;
-    mutable std::vector<Figures> m_modules; ///< empty until they are needed
+    mutable std::vector<Figures> m_modules; ///< The figures by module, computed when they are first needed.
 };
 
 } // namespace halfwise

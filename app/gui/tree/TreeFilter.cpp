@@ -8,9 +8,9 @@
 namespace halfwise {
 namespace {
 
-enum class Fit : char { No, Itself, WithAllBeneath };
+enum class Fit : char { No, Itself, WithSubtree };
 
-/// `word` is in lower case.
+/// True if the text holds `word` in any case. `word` must be in lower case.
 bool holdsWord(std::string_view text, std::string_view word)
 {
     // Most names are in lower case already, and the C library searches those far faster.
@@ -24,7 +24,7 @@ class Fits
 {
 public:
     explicit Fits(const ModuleTree& tree)
-        : m_tree(tree), m_modules(tree.modules().size(), Fit::WithAllBeneath), m_tensors(tree.tensors().size(), true)
+        : m_tree(tree), m_modules(tree.modules().size(), Fit::WithSubtree), m_tensors(tree.tensors().size(), true)
     {
     }
 
@@ -53,7 +53,7 @@ public:
     {
         if (m_modules[module] != Fit::No)
             items.push_back({Item::Kind::Module, module});
-        if (m_modules[module] == Fit::WithAllBeneath)
+        if (m_modules[module] == Fit::WithSubtree)
             return;
         for (const std::size_t tensor : m_tree.modules()[module].tensors) {
             if (m_tensors[tensor])
@@ -127,11 +127,12 @@ bool TreeFilter::followsState() const
                        [](const Term& term) { return term.kind == Kind::DType || term.kind == Kind::Finding; });
 }
 
-std::vector<Item> TreeFilter::matches(const Document& document, const std::vector<const Finding*>& findings) const
+std::vector<Item> TreeFilter::matches(const ModelState& modelState, const PlanState& plan,
+                                      const std::vector<const Finding*>& findings) const
 {
-    const ModuleTree& tree = *document.tree();
+    const ModuleTree& tree = *modelState.tree();
     const std::vector<Module>& modules = tree.modules();
-    const auto whole = [](bool fits) { return fits ? Fit::WithAllBeneath : Fit::No; };
+    const auto whole = [](bool fits) { return fits ? Fit::WithSubtree : Fit::No; };
     const auto never = [](std::size_t /*tensor*/) { return false; };
     Fits fits(tree);
     for (const Term& term : m_terms) {
@@ -141,7 +142,7 @@ std::vector<Item> TreeFilter::matches(const Document& document, const std::vecto
         case Kind::Word:
             fits.narrow(
                 [&](std::size_t module) {
-                    return holdsWord(modules[module].path, word)                                  ? Fit::WithAllBeneath
+                    return holdsWord(modules[module].path, word)                                  ? Fit::WithSubtree
                            : holdsWord(modules[module].type, word) && module != ModuleTree::kRoot ? Fit::Itself
                                                                                                   : Fit::No;
                 },
@@ -160,11 +161,11 @@ std::vector<Item> TreeFilter::matches(const Document& document, const std::vecto
                 never);
             break;
         case Kind::DType:
-            fits.narrow([&](std::size_t module) { return whole(isNamed(document.uniformDType(module))); },
-                        [&](std::size_t tensor) { return isNamed(document.resolution().tensors[tensor]); });
+            fits.narrow([&](std::size_t module) { return whole(isNamed(plan.uniformDType(module))); },
+                        [&](std::size_t tensor) { return isNamed(plan.resolution().tensors[tensor]); });
             break;
         case Kind::Stored:
-            fits.narrow([&](std::size_t module) { return whole(isNamed(document.storedDType(module))); },
+            fits.narrow([&](std::size_t module) { return whole(isNamed(plan.storedDType(module))); },
                         [&](std::size_t tensor) { return isNamed(tree.tensors()[tensor].data.dtype); });
             break;
         case Kind::Finding: narrowToFindings(fits, tree, findings, word); break;

@@ -1,21 +1,22 @@
 #pragma once
 
-#include "app/gui/Document.h"
+#include "app/gui/state/PlanState.h"
 #include "core/base/Glob.h"
 
 namespace halfwise {
 
-/// What the user has typed above the tree: terms with spaces between, which must all hold. docs/window.md lists them.
+/// A filter for the module tree: terms separated by spaces, which must all match. docs/window.md lists the terms.
 class TreeFilter
 {
 public:
     explicit TreeFilter(const std::string& text = {});
 
     bool isEmpty() const { return m_terms.empty(); }
-    /// Whether an edit of the plan or a run can change what it finds.
+    /// True if an edit of the plan or a new run can change what the filter matches.
     bool followsState() const;
-    /// In the tree's order. A module stands for what lies beneath it, where that matches only through it.
-    std::vector<Item> matches(const Document& document, const std::vector<const Finding*>& findings) const;
+    /// Returns the matching items in tree order. A module whose whole subtree matches is listed without that subtree.
+    std::vector<Item> matches(const ModelState& modelState, const PlanState& plan,
+                              const std::vector<const Finding*>& findings) const;
 
 private:
     enum class Kind { Word, Pattern, Type, DType, Stored, Finding, Like };

@@ -1,6 +1,6 @@
 #include "app/gui/tree/TreePanel.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <QBoxLayout>
@@ -10,13 +10,15 @@
 
 namespace halfwise {
 
-TreePanel::TreePanel(Document& document, WeightScan& scan, QWidget* parent)
-    : QWidget(parent), m_view(new ModuleTreeView(document, scan))
+TreePanel::TreePanel(WindowState& state, WeightScan& scan, QWidget* parent)
+    : QWidget(parent), m_view(new ModuleTreeView(state, scan))
 {
     m_filter->setObjectName("filter");
     m_filter->setAccessibleName(tr("Filter"));
     m_filter->setPlaceholderText(tr("Filter by name, class or glob"));
-    m_filter->setToolTip(tr("Enter selects all that it finds, to drag or to move with the keys 1 to 4."));
+    m_filter->setToolTip(tr("Enter selects all that it finds, to drag or to move with the keys %1 to %2.")
+                             .arg(kLanes.front().key)
+                             .arg(kLanes.back().key));
     m_filter->setClearButtonEnabled(true);
     QLabel* count = mutedLabel();
     count->setObjectName("matchCount");
@@ -58,15 +60,15 @@ TreePanel::TreePanel(Document& document, WeightScan& scan, QWidget* parent)
         count->setText(qt(formatCount(static_cast<std::uint64_t>(rows.rowCount({})), "match", "matches")));
         count->setVisible(rows.isFiltered());
     });
-    connect(&document, &Document::opened, this, [this, &document, title = QString()]() mutable {
-        if (std::exchange(title, document.title()) != document.title())
+    connect(&state.model, &ModelState::opened, this, [this, &state, title = QString()]() mutable {
+        if (std::exchange(title, state.model.title()) != state.model.title())
             m_filter->clear();
     });
-    connect(&document, &Document::everyBlockWanted, this, [this, &document] {
-        const Item item = document.selection().value_or(Item());
+    connect(&state.selection, &Selection::everyBlockWanted, this, [this, &state] {
+        const Item item = state.selection.item().value_or(Item());
         if (item.index == ModuleTree::kRoot && item.kind != Item::Kind::Tensor)
             return;
-        m_filter->setText("like:" + qt(document.nameOf(item)));
+        m_filter->setText("like:" + qt(state.model.nameOf(item)));
         m_view->selectMatches();
     });
 }

@@ -1,18 +1,19 @@
 #pragma once
 
+#include "app/gui/state/WindowState.h"
 #include "app/gui/tree/ModuleTreeView.h"
 
 #include <QLineEdit>
 
 namespace halfwise {
 
-/// The module tree under its filter.
+/// The module tree, with the filter field above it.
 class TreePanel : public QWidget
 {
     Q_OBJECT
 
 public:
-    TreePanel(Document& document, WeightScan& scan, QWidget* parent = nullptr);
+    TreePanel(WindowState& state, WeightScan& scan, QWidget* parent = nullptr);
 
     void focusFilter();
 

@@ -1,27 +1,27 @@
 #pragma once
 
-#include "app/gui/Item.h"
+#include "app/gui/state/Item.h"
 #include "core/plan/ModuleTree.h"
 
 #include <functional>
 
 namespace halfwise {
 
-/// Where each module and tensor stands in the tree's view. A module's rows are ordered when they are first asked for.
+/// Maps modules and tensors to rows of the tree's view. A module's rows are sorted when they are first needed.
 class TreeRows
 {
 public:
     using Sorter = std::function<void(std::vector<Item>&)>;
 
-    /// With `matches`, those are all the rows, in one flat list.
+    /// Starts over with a tree. If `matches` is given, those items are the only rows, in one flat list.
     void reset(const ModuleTree& tree, std::optional<std::vector<Item>> matches, Sorter sorter);
 
     const std::optional<std::vector<Item>>& matches() const { return m_matches; }
-    /// With no parent, at the top.
+    /// Returns the number of rows under a parent, or at the top level if there is no parent.
     int count(std::optional<Item> parent) const;
     Item at(std::optional<Item> parent, int row) const;
     std::optional<Item> parentOf(Item item) const;
-    /// -1 if it is filtered out.
+    /// Returns an item's row under its parent, or -1 if the filter hides the item.
     int rowOf(Item item) const;
 
 private:
@@ -33,7 +33,7 @@ private:
     Sorter m_sorter;
     mutable std::vector<Item> m_top;
     mutable std::unordered_map<std::size_t, std::vector<Item>> m_children;
-    mutable std::vector<int> m_places; ///< of the modules, and then of the tensors
+    mutable std::vector<int> m_places; ///< The row of each module and then of each tensor, or -1 where it is not known.
 };
 
 } // namespace halfwise

@@ -1,6 +1,6 @@
 #include "app/gui/weights/CastTable.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <QEvent>

@@ -1,7 +1,7 @@
 #include "app/gui/weights/WeightTable.h"
 
-#include "app/gui/Style.h"
-#include "app/gui/tree/MoveActions.h"
+#include "app/gui/widgets/MoveActions.h"
+#include "app/gui/widgets/Style.h"
 
 #include <QHeaderView>
 #include <QPainter>
@@ -59,8 +59,9 @@ private:
 
 } // namespace
 
-WeightTable::WeightTable(Document& document, WeightScan& scan, QWidget* parent)
-    : QTableView(parent), m_document(document), m_model(document, scan)
+WeightTable::WeightTable(const ModelState& modelState, PlanState& plan, Selection& selection, WeightScan& scan,
+                         QWidget* parent)
+    : QTableView(parent), m_modelState(modelState), m_selection(selection), m_model(modelState, plan, scan)
 {
     setAccessibleName(tr("Weights"));
     setModel(&m_model);
@@ -69,7 +70,7 @@ WeightTable::WeightTable(Document& document, WeightScan& scan, QWidget* parent)
     setDragDropMode(DragOnly);
     setSortingEnabled(true);
     sortByColumn(WeightTableModel::Name, Qt::AscendingOrder);
-    addMoveActions(*this, document);
+    addMoveActions(*this, plan, selection);
 
     QHeaderView& header = *horizontalHeader();
     header.setSectionResizeMode(WeightTableModel::Name, QHeaderView::Stretch);
@@ -78,18 +79,18 @@ WeightTable::WeightTable(Document& document, WeightScan& scan, QWidget* parent)
         header.resizeSection(
             column, std::max(header.sectionSizeHint(column), fontMetrics().horizontalAdvance("-0.000123") + 8));
 
-    connect(&document, &Document::selectionChanged, this, &WeightTable::showSelection);
+    connect(&selection, &Selection::changed, this, &WeightTable::showSelection);
     connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, [this](const QItemSelection& added) {
         if (m_selecting || added.isEmpty())
             return;
         const QScopedValueRollback guard(m_selecting, true);
-        m_document.select({Item::Kind::Tensor, m_model.tensorAt(added.last().topLeft())});
+        m_selection.select({Item::Kind::Tensor, m_model.tensorAt(added.last().topLeft())});
     });
 }
 
 void WeightTable::showSelection()
 {
-    const std::optional<Item> item = m_document.selection();
+    const std::optional<Item> item = m_selection.item();
     if (m_selecting || !item)
         return;
     const QScopedValueRollback guard(m_selecting, true);
@@ -99,9 +100,9 @@ void WeightTable::showSelection()
         return;
     }
     clearSelection();
-    const Module* module = &m_document.tree()->modules()[item->index];
+    const Module* module = &m_modelState.tree()->modules()[item->index];
     while (module->tensors.empty() && !module->children.empty())
-        module = &m_document.tree()->modules()[module->children[0]];
+        module = &m_modelState.tree()->modules()[module->children[0]];
     if (!module->tensors.empty() && horizontalHeader()->sortIndicatorSection() == WeightTableModel::Name)
         scrollTo(m_model.indexOf(module->tensors[0]), PositionAtTop);
 }

@@ -1,25 +1,29 @@
 #pragma once
 
+#include "app/gui/state/PlanState.h"
+#include "app/gui/state/Selection.h"
 #include "app/gui/weights/WeightTableModel.h"
 
 #include <QTableView>
 
 namespace halfwise {
 
-/// The tensors with their ranges, to sort and to drag. It follows and sets the document's selection.
+/// A sortable table of the tensors and their ranges, whose rows can be dragged. It shows and sets the selection.
 class WeightTable : public QTableView
 {
     Q_OBJECT
 
 public:
-    WeightTable(Document& document, WeightScan& scan, QWidget* parent = nullptr);
+    WeightTable(const ModelState& modelState, PlanState& plan, Selection& selection, WeightScan& scan,
+                QWidget* parent = nullptr);
 
 private:
     void showSelection();
 
-    Document& m_document;
+    const ModelState& m_modelState;
+    Selection& m_selection;
     WeightTableModel m_model;
-    bool m_selecting = false; ///< while the view and the document tell each other of a selection
+    bool m_selecting = false; ///< True while the table and the shared selection update each other.
 };
 
 } // namespace halfwise

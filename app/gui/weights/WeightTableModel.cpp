@@ -1,20 +1,21 @@
 #include "app/gui/weights/WeightTableModel.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <QGuiApplication>
 
 namespace halfwise {
 
-WeightTableModel::WeightTableModel(Document& document, WeightScan& scan, QObject* parent)
-    : QAbstractTableModel(parent), m_document(document), m_scan(scan)
+WeightTableModel::WeightTableModel(const ModelState& modelState, const PlanState& plan, WeightScan& scan,
+                                   QObject* parent)
+    : QAbstractTableModel(parent), m_modelState(modelState), m_plan(plan), m_scan(scan)
 {
-    connect(&document, &Document::aboutToOpen, this, [this] { beginResetModel(); });
-    connect(&document, &Document::opened, this, [this] {
+    connect(&modelState, &ModelState::aboutToOpen, this, [this] { beginResetModel(); });
+    connect(&modelState, &ModelState::opened, this, [this] {
         m_tensors.clear();
-        for (std::size_t tensor = 0; tensor < m_document.tree()->tensors().size(); ++tensor) {
-            if (isPlanDType(m_document.tree()->tensors()[tensor].data.dtype))
+        for (std::size_t tensor = 0; tensor < m_modelState.tree()->tensors().size(); ++tensor) {
+            if (isPlanDType(m_modelState.tree()->tensors()[tensor].data.dtype))
                 m_tensors.push_back(tensor);
         }
         endResetModel();
@@ -55,7 +56,7 @@ QVariant WeightTableModel::data(const QModelIndex& index, int role) const
         return {};
     const std::size_t tensor = tensorAt(index);
     const int column = index.column();
-    const std::string& name = m_document.tree()->tensors()[tensor].name;
+    const std::string& name = m_modelState.tree()->tensors()[tensor].name;
     const WeightProfile* profile = m_scan.of(tensor);
     const std::uint64_t nonFinite = profile ? profile->count - profile->finite() : 0;
     if (role == kItemRole)
@@ -110,7 +111,7 @@ QVariant WeightTableModel::headerData(int section, Qt::Orientation orientation, 
 
 Qt::ItemFlags WeightTableModel::flags(const QModelIndex& index) const
 {
-    const bool movable = index.isValid() && m_document.isMovable({Item::Kind::Tensor, tensorAt(index)});
+    const bool movable = index.isValid() && m_plan.isMovable({Item::Kind::Tensor, tensorAt(index)});
     return QAbstractTableModel::flags(index) | (movable ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
 }
 
@@ -129,7 +130,7 @@ void WeightTableModel::sort(int column, Qt::SortOrder order)
     }
     std::sort(keyed.begin(), keyed.end());
 
-    std::vector<int> rows(m_document.tree()->tensors().size());
+    std::vector<int> rows(m_modelState.tree()->tensors().size());
     for (std::size_t row = 0; row < keyed.size(); ++row)
         rows[keyed[row].second] = static_cast<int>(row);
     const QModelIndexList before = persistentIndexList();
@@ -143,7 +144,7 @@ void WeightTableModel::sort(int column, Qt::SortOrder order)
 
 QMimeData* WeightTableModel::mimeData(const QModelIndexList& indexes) const
 {
-    return packItems(indexes, m_document.generation());
+    return packItems(indexes, m_modelState.generation());
 }
 
 } // namespace halfwise

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "app/gui/weights/WeightScan.h"
+#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/state/PlanState.h"
 
 #include <QAbstractTableModel>
 
 namespace halfwise {
 
-/// A row for each floating tensor, with what the scan has found in it so far.
+/// A table with a row for each floating tensor, and the statistics that the scan has found so far.
 class WeightTableModel : public QAbstractTableModel
 {
     Q_OBJECT
@@ -14,10 +15,10 @@ class WeightTableModel : public QAbstractTableModel
 public:
     enum Column { Name, Histogram, Min, Max, Overflow, Flushed, Fp16Error, Bf16Error, ColumnCount };
 
-    WeightTableModel(Document& document, WeightScan& scan, QObject* parent = nullptr);
+    WeightTableModel(const ModelState& modelState, const PlanState& plan, WeightScan& scan, QObject* parent = nullptr);
 
     std::size_t tensorAt(const QModelIndex& index) const { return m_tensors.at(static_cast<std::size_t>(index.row())); }
-    /// Invalid for a tensor that has no row.
+    /// Returns the index of a tensor's row, which is invalid if the tensor has none.
     QModelIndex indexOf(std::size_t tensor) const;
 
     int rowCount(const QModelIndex& parent) const override
@@ -28,7 +29,7 @@ public:
     QVariant data(const QModelIndex& index, int role) const override;
     QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;
-    /// By name, the order is the file's.
+    /// Sorts the rows by a column. The Name column sorts the tensors into the file's order.
     void sort(int column, Qt::SortOrder order) override;
     QStringList mimeTypes() const override { return {kItemsMimeType}; }
     QMimeData* mimeData(const QModelIndexList& indexes) const override;
@@ -36,9 +37,10 @@ public:
 private:
     std::optional<double> valueOf(std::size_t tensor, int column) const;
 
-    Document& m_document;
+    const ModelState& m_modelState;
+    const PlanState& m_plan;
     const WeightScan& m_scan;
-    std::vector<std::size_t> m_tensors; ///< by row
+    std::vector<std::size_t> m_tensors; ///< The tensor in each row.
     int m_sortColumn = Name;
     Qt::SortOrder m_sortOrder = Qt::AscendingOrder;
 };

@@ -1,15 +1,15 @@
 #include "app/gui/weights/WeightsPanel.h"
 
-#include "app/client/RemoteModel.h"
-#include "app/client/ShellWords.h"
-#include "app/gui/Style.h"
 #include "app/gui/weights/WeightTable.h"
+#include "app/gui/widgets/Style.h"
+#include "app/gui/widgets/WeightDamage.h"
+#include "core/base/Escaping.h"
 #include "core/base/Text.h"
 
 namespace halfwise {
 
-WeightsPanel::WeightsPanel(Document& document, WeightScan& scan, QWidget* parent)
-    : QWidget(parent), m_document(document), m_scan(&scan)
+WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent)
+    : QWidget(parent), m_state(state), m_scan(&scan)
 {
     m_verdict->setObjectName("weightVerdict");
     auto* selection = new QSplitter;
@@ -18,7 +18,7 @@ WeightsPanel::WeightsPanel(Document& document, WeightScan& scan, QWidget* parent
     selection->setSizes({4200, 5800});
     auto* page = new QSplitter(Qt::Vertical);
     page->addWidget(selection);
-    page->addWidget(new WeightTable(document, *m_scan));
+    page->addWidget(new WeightTable(state.model, state.plan, state.selection, *m_scan));
     page->setSizes({4000, 6000});
     for (QSplitter* splitter : {selection, page})
         splitter->setChildrenCollapsible(false);
@@ -28,10 +28,10 @@ WeightsPanel::WeightsPanel(Document& document, WeightScan& scan, QWidget* parent
     layout->addWidget(m_verdict);
     layout->addWidget(page, 1);
 
-    connect(&document, &Document::opened, this, &WeightsPanel::refresh);
+    connect(&state.model, &ModelState::opened, this, &WeightsPanel::refresh);
     connect(m_scan, &WeightScan::changed, this, &WeightsPanel::refresh);
-    connect(&document, &Document::planChanged, this, &WeightsPanel::showVerdict);
-    connect(&document, &Document::selectionChanged, this, &WeightsPanel::showSelection);
+    connect(&state.plan, &PlanState::changed, this, &WeightsPanel::showVerdict);
+    connect(&state.selection, &Selection::changed, this, &WeightsPanel::showSelection);
 }
 
 void WeightsPanel::showEvent(QShowEvent* /*event*/)
@@ -41,7 +41,7 @@ void WeightsPanel::showEvent(QShowEvent* /*event*/)
 
 void WeightsPanel::refresh()
 {
-    if (!isVisible() || !m_document.tree() || m_document.isRecord())
+    if (!isVisible() || !m_state.model.tree() || m_state.model.isRecord())
         return;
     m_scan->start();
     showVerdict();
@@ -52,7 +52,7 @@ void WeightsPanel::showVerdict()
 {
     if (!isVisible())
         return;
-    if (const Model& model = m_document.model(); !model.hasWeightsHere()) {
+    if (const Model& model = m_state.model.model(); !model.hasWeightsHere()) {
         m_verdict->setMark({}, {}, {});
         m_verdict->display(tr("The weights are on %1. A run reports those that overflow. For all their figures, run "
                               "there:\nhalfwise inspect %2 --stats")
@@ -65,11 +65,11 @@ void WeightsPanel::showVerdict()
                        mutedText(palette()));
 
     const auto pointTo = [this](const WeightTally& tally, const QString& text, Severity severity) {
-        m_verdict->display(text.arg(tally.describe(m_document)), severityColor(severity),
+        m_verdict->display(text.arg(tally.describe(m_state.model)), severityColor(severity),
                            tally.tensors.size() == 1 ? tr("Select Tensor") : tr("Select Next"),
                            [this, items = tally.tensors] {
-                               const auto current = std::find(items.begin(), items.end(), m_document.selection());
-                               m_document.select(items.end() - current > 1 ? current[1] : items[0]);
+                               const auto current = std::find(items.begin(), items.end(), m_state.selection.item());
+                               m_state.selection.select(items.end() - current > 1 ? current[1] : items[0]);
                            });
     };
     const std::vector<Finding>* damage = m_scan->damage();
@@ -78,15 +78,16 @@ void WeightsPanel::showVerdict()
     else if (overflows.values > 0)
         pointTo(overflows, tr("The plan makes %1 infinite."), Severity::Error);
     else if (damage && !damage->empty())
-        m_scan->showDamage(*m_verdict);
+        showWeightDamage(*m_verdict, *damage, m_state.plan);
     else if (nonFinite.values > 0)
         pointTo(nonFinite, tr("The file already holds inf or NaN: %1."), Severity::Warning);
     else if (!m_scan->isFinished())
         m_verdict->display(tr("The figures below fill in as the weights are read."), severityColor(Severity::Note));
     else if (changes)
         m_verdict->display(tr("No weight overflows under the plan. %1")
-                               .arg(flushed.values > 0 ? tr("It flushes %1 to zero.").arg(flushed.describe(m_document))
-                                                       : tr("None is flushed to zero.")),
+                               .arg(flushed.values > 0
+                                        ? tr("It flushes %1 to zero.").arg(flushed.describe(m_state.model))
+                                        : tr("None is flushed to zero.")),
                            damage ? successColor() : severityColor(Severity::Note));
     else if (beyondHalf.values > 0)
         pointTo(beyondHalf, tr("fp16 would make %1 infinite."), Severity::Warning);
@@ -99,15 +100,15 @@ void WeightsPanel::showSelection()
 {
     if (!isVisible())
         return;
-    const Item item = m_document.selection().value_or(Item());
-    const WeightProfile profile = m_scan->beneath(item);
-    m_casts->display(item == Item() ? tr("All weights") : qt(m_document.nameOf(item)), profile);
+    const Item item = m_state.selection.item().value_or(Item());
+    const WeightProfile profile = m_scan->ofSubtree(item);
+    m_casts->display(item == Item() ? tr("All weights") : qt(m_state.model.nameOf(item)), profile);
     m_plot->display({profile.exponents,
                      profile.count,
-                     profile.count > 0                      ? tr("Every value is zero, inf or NaN.")
-                     : m_scan->isFinished()                 ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
-                     : !m_document.model().hasWeightsHere() ? tr("The values are on the server.")
-                                                            : tr("The scan has not come this far."),
+                     profile.count > 0      ? tr("Every value is zero, inf or NaN.")
+                     : m_scan->isFinished() ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
+                     : !m_state.model.model().hasWeightsHere() ? tr("The values are on the server.")
+                                                               : tr("The scan has not come this far."),
                      DType::Fp16,
                      {},
                      1,

@@ -1,19 +1,21 @@
 #pragma once
 
-#include "app/gui/Banner.h"
-#include "app/gui/plots/ExponentPlot.h"
+#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/state/WindowState.h"
 #include "app/gui/weights/CastTable.h"
-#include "app/gui/weights/WeightScan.h"
+#include "app/gui/widgets/Banner.h"
+#include "app/gui/widgets/plots/ExponentPlot.h"
 
 namespace halfwise {
 
-/// The stored values, and what the plan and each dtype would do to them. It needs no graph, and scans once it is shown.
+/// The Weights page, which shows the stored values and what the plan and each dtype would do to them. It works on a
+/// bare checkpoint, and starts the scan when it is first shown.
 class WeightsPanel : public QWidget
 {
     Q_OBJECT
 
 public:
-    WeightsPanel(Document& document, WeightScan& scan, QWidget* parent = nullptr);
+    WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent = nullptr);
 
     const WeightScan& scan() const { return *m_scan; }
 
@@ -25,10 +27,10 @@ private:
     void showVerdict();
     void showSelection();
 
-    Document& m_document;
+    WindowState& m_state;
     WeightScan* m_scan;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
-    ExponentPlot* m_plot = new ExponentPlot(m_document);
+    ExponentPlot* m_plot = new ExponentPlot(m_state.model);
     CastTable* m_casts = new CastTable;
 };
 

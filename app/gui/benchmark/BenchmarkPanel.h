@@ -1,0 +1,38 @@
+#pragma once
+
+#include "app/gui/controllers/ComparisonController.h"
+#include "app/gui/state/BenchmarkState.h"
+#include "app/gui/state/PlanState.h"
+
+#include <QBoxLayout>
+#include <QLabel>
+#include <QPushButton>
+
+namespace halfwise {
+
+/// The Time and Memory page, which shows the plan's benchmark beside those of fp32 and autocast.
+class BenchmarkPanel : public QWidget
+{
+    Q_OBJECT
+
+public:
+    BenchmarkPanel(const ModelState& modelState, const PlanState& plan, const BenchmarkState& benchmark,
+                   ComparisonController& controller, QWidget* parent = nullptr);
+
+signals:
+    void measureRequested();
+
+private:
+    void showReport();
+    void refresh();
+
+    const ModelState& m_modelState;
+    const BenchmarkState& m_benchmark;
+    ComparisonController& m_controller;
+    QPushButton* m_measure = new QPushButton;
+    QLabel* m_hint = new QLabel;
+    QVBoxLayout* m_layout = new QVBoxLayout(this);
+    QWidget* m_results = nullptr;
+};
+
+} // namespace halfwise

@@ -1,0 +1,115 @@
+#include "app/gui/controllers/AttachController.h"
+
+#include "app/jobs/OpenJob.h"
+
+#include <QDesktopServices>
+#include <QUrl>
+
+namespace halfwise {
+namespace {
+
+/// Returns the path of the weight set that holds the weights of `model` in the training checkpoint `tree`.
+std::string mainSetOf(const ModuleTree& tree, const ModuleTree& model)
+{
+    const Checkpoint& checkpoint = tree.checkpoint();
+    if (!tree.tensors().empty() && model.findTensor(tree.tensors()[0].name))
+        return {};
+    if (const auto& parts = tree.modules()[ModuleTree::kRoot].children; parts.size() == 1)
+        return tree.modules()[parts[0]].path;
+    const auto isModel = [](const WeightSet& set) { return set.kind == WeightSet::Kind::Model; };
+    const auto found = std::find_if(checkpoint.sets.begin(), checkpoint.sets.end(), isModel);
+    return found == checkpoint.sets.end() ? "" : found->path;
+}
+
+} // namespace
+
+QString titleOf(const CaptureRequest& request)
+{
+    const QFileInfo file(qt(request.source));
+    return file.isAbsolute() || file.isFile() ? file.fileName() : qt(request.source);
+}
+
+AttachController::AttachController(const Context& context, ProjectController& projects, RunController& runs)
+    : Controller(context), m_projects(projects), m_runs(runs)
+{
+    connect(&m_jobs, &JobQueue::aboutToStart, this, [this] {
+        if (m_jobs.isDoing(JobQueue::Kind::Attachment)) // a cancelled attempt has not failed, and may be repeated
+            m_triedGeneration = 0;
+    });
+}
+
+bool AttachController::attachFromConfiguration()
+{
+    const ModelState& open = m_state.model;
+    std::optional<CaptureRequest> request = open.tree() ? modelBehind(open.tree()->checkpoint()) : std::nullopt;
+    if (!request || std::exchange(m_triedGeneration, open.generation()) == open.generation())
+        return false;
+    request->python = m_state.settings.python();
+    attach(*request);
+    m_jobs.onCancel([this] { m_triedGeneration = 0; });
+    return true;
+}
+
+void AttachController::attach(const CaptureRequest& request)
+{
+    const auto job = [=, this, command = m_state.settings.engine()](const Progress& progress) {
+        return [this, opened = m_engines.at(command).open(request, false, progress)] {
+            replaceModel(opened, mainSetOf(*m_state.model.tree(), *opened.tree));
+        };
+    };
+    m_jobs.start(tr("Attaching the model"), job, JobQueue::Kind::Attachment);
+}
+
+void AttachController::replaceModel(const OpenModel& opened, const std::string& set)
+{
+    m_projects.show(opened, m_state.toProject(), m_state.project.file(), !m_state.project.hasUnsavedPlans(), set);
+}
+
+void AttachController::showCaptured(const Model& captured, const std::optional<std::string>& set)
+{
+    const auto job = [=, this, command = m_state.settings.engine()](const Progress& progress) {
+        return [=, this, opened = m_engines.at(command).openCaptured(captured, progress)] {
+            const std::size_t rulesBefore = m_state.plan.current().rules.size();
+            if (set)
+                replaceModel(opened, set->empty() ? mainSetOf(*m_state.model.tree(), *opened.tree) : *set);
+            else
+                m_state.open(opened.model, opened.tree, titleOf(*opened.model.source), {});
+            if (set && m_state.plan.current().rules.size() < rulesBefore) // a run would hide the warning of lost rules
+                return;
+            m_runs.run();
+            m_messages.note(
+                tr("The model is built and fed by %1. Edit it to give it a loss or a DataLoader of your own.")
+                    .arg(fileNameOf(sourceFile())),
+                {tr("Edit the Source"), [this] { edit(sourceFile()); }});
+        };
+    };
+    m_jobs.start(tr("Attaching the model"), job, JobQueue::Kind::Attachment);
+}
+
+void AttachController::recapture()
+{
+    m_jobs.start(tr("Capturing again"), [this, model = m_state.model.model()](const Progress& progress) {
+        return [this, opened = captureAgain(m_engines, model, model.source.value().train, progress)] {
+            replaceModel(opened, {});
+        };
+    });
+}
+
+QString AttachController::sourceFile() const
+{
+    const Model& model = m_state.model.model();
+    const QString source = qt(model.source.value_or(CaptureRequest()).source).section(':', 0, -2);
+    return source.endsWith(".py") && (!model.server || QFileInfo::exists(source)) ? QFileInfo(source).absoluteFilePath()
+                                                                                  : QString();
+}
+
+void AttachController::edit(const QString& file)
+{
+    const bool opens = QDesktopServices::openUrl(QUrl::fromLocalFile(file));
+    const QString message = opens ? tr("Save your changes to %1, and capture it again.")
+                                  : tr("The desktop names no editor. Open %1 in yours, and then capture it again.");
+    if (file == sourceFile())
+        m_messages.note(message.arg(file), {tr("Capture Again"), [this] { emit recaptureWanted(); }});
+}
+
+} // namespace halfwise

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "app/gui/controllers/ProjectController.h"
+#include "app/gui/controllers/RunController.h"
+
+namespace halfwise {
+
+/// Attaches a model to the open checkpoint so that it can run, and captures a source again after the user edits it.
+class AttachController : public Controller
+{
+    Q_OBJECT
+
+public:
+    AttachController(const Context& context, ProjectController& projects, RunController& runs);
+
+    /// Opens the model that the open checkpoint belongs to, and carries the plans over to it.
+    void attach(const CaptureRequest& request);
+    /// Attaches the model that the checkpoint's configuration describes. Returns false if there is no such model, or
+    /// if attaching it has been tried already.
+    bool attachFromConfiguration();
+    /// Shows and runs a source that is already captured. Given `set`, the path of a weight set or "" for the main one,
+    /// the model takes over the open checkpoint's plans for that set.
+    void showCaptured(const Model& captured, const std::optional<std::string>& set);
+    /// Captures the open model's source again, and keeps the plans.
+    void recapture();
+    /// Returns the Python file that the open model comes from, or "" if it has none.
+    QString sourceFile() const;
+    /// Opens a file in the desktop's editor.
+    void edit(const QString& file);
+
+signals:
+    /// Asks the shell to call `recapture`, after the user's consent to lose any unsaved training runs.
+    void recaptureWanted();
+
+private:
+    /// Shows `opened` in place of the open model, and carries over the plans for the weight set at the path `set`.
+    void replaceModel(const OpenModel& opened, const std::string& set);
+
+    ProjectController& m_projects;
+    RunController& m_runs;
+    int m_triedGeneration = 0; ///< The `ModelState::generation` for which `attachFromConfiguration` was last tried.
+};
+
+/// Returns the title of a model that is opened by this request: its file's name, or its hub id.
+QString titleOf(const CaptureRequest& request);
+
+} // namespace halfwise

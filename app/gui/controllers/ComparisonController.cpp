@@ -1,0 +1,33 @@
+#include "app/gui/controllers/ComparisonController.h"
+
+namespace halfwise {
+
+void ComparisonController::compare(bool benchmarks)
+{
+    const CompareRequest request{m_state.namedPlans.figuresOf(m_state.namedPlans.withCurrent()), m_state.settings.run(),
+                                 benchmarks};
+    m_jobs.start(tr("Comparing"), [this, request, input = m_state.run.jobInput()](const Progress& progress) {
+        compareJob(m_engines, input, request, progress, [&](const PlanFigures& figures) {
+            post([this, figures, settings = request.settings] {
+                if (settings == m_state.settings.run())
+                    m_state.namedPlans.updateFigures(figures.provenance.plan, [&](PlanFigures& row) { row = figures; });
+            });
+        });
+        return [] {};
+    });
+}
+
+void ComparisonController::benchmark(const SnippetOptimizer& optimizer)
+{
+    const BenchmarkOptions options{m_state.settings.run(), BenchmarkOptions::Work::Both, optimizer};
+    m_jobs.start(tr("Measuring"), [this, options, input = m_state.run.jobInput()](const Progress& progress) {
+        return [this, result = benchmarkJob(m_engines, input, options, progress)] {
+            if (result.provenance.matches(m_state.settings.run()))
+                m_state.namedPlans.updateFigures(result.provenance.plan,
+                                                 [&](PlanFigures& row) { row.take(result.report); });
+            m_state.benchmark.setResult(result);
+        };
+    });
+}
+
+} // namespace halfwise

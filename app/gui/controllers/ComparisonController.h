@@ -1,0 +1,21 @@
+#pragma once
+
+#include "app/gui/controllers/Controller.h"
+
+namespace halfwise {
+
+/// Compares plans: the named plans with each other, and the current plan's time and memory with fp32 and autocast.
+class ComparisonController : public Controller
+{
+    Q_OBJECT
+
+public:
+    using Controller::Controller;
+
+    /// Runs each compared plan that has no figures yet. If `benchmarks`, also times each plan that has no time yet.
+    void compare(bool benchmarks);
+    /// Measures the time and the peak memory of inference and of a training step under the current plan.
+    void benchmark(const SnippetOptimizer& optimizer);
+};
+
+} // namespace halfwise

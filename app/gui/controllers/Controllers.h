@@ -1,0 +1,41 @@
+#pragma once
+
+#include "app/gui/controllers/AttachController.h"
+#include "app/gui/controllers/ComparisonController.h"
+#include "app/gui/controllers/EngineController.h"
+#include "app/gui/controllers/ExportController.h"
+#include "app/gui/controllers/OpeningController.h"
+#include "app/gui/controllers/PlanController.h"
+#include "app/gui/controllers/SearchController.h"
+#include "app/gui/controllers/TrainingController.h"
+
+namespace halfwise {
+
+/// Owns a window's controllers, with the job queue, the message channel and the engines that they share.
+struct Controllers {
+    explicit Controllers(WindowState& state);
+    ~Controllers() { jobs.shutDown(); }
+
+    Messages messages;
+    JobQueue jobs;
+    Engines engines;
+    const Controller::Context context;
+
+    EngineController engine{context};
+    RunController runs{context};
+    SearchController search{context};
+    TrainingController training{context};
+    PlanController plans{context};
+    ComparisonController comparison{context};
+    ExportController exports{context};
+    RecordController records{context};
+    ProjectController projects{context, records};
+    AttachController attaching{context, projects, runs};
+    OpeningController opening{context, *this};
+
+private:
+    /// Posts a job's failure, and offers to reopen a checkpoint that another program has changed.
+    void reportFailure(const QString& message);
+};
+
+} // namespace halfwise

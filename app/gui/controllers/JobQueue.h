@@ -1,0 +1,63 @@
+#pragma once
+
+#include "core/base/Progress.h"
+
+#include <QObject>
+
+#include <thread>
+
+namespace halfwise {
+
+/// Does slow work on another thread, one job at a time. A new job cancels the running one, whose result is dropped.
+class JobQueue : public QObject
+{
+    Q_OBJECT
+
+public:
+    /// The step that a job returns to publish its result. It runs on the window's thread.
+    using Completion = std::function<void()>;
+    using Job = std::function<Completion(const Progress&)>;
+    /// Tells apart the jobs that change what the user may do meanwhile.
+    enum class Kind { Run, AutomaticRun, Opening, Attachment, Search, Other };
+
+    /// `niceness` lowers the priority of the jobs' thread, so that the window stays responsive.
+    explicit JobQueue(int niceness = 5) : m_niceness(niceness) {}
+
+    /// Starts a job, with `stage` as its first line of progress.
+    void start(const QString& stage, Job job, Kind kind = Kind::Other);
+    /// Sets what to do if the user cancels the job that was started last.
+    void onCancel(std::function<void()> action) { m_onCancel = std::move(action); }
+    void cancel();
+    /// Cancels the job and waits for its thread, so that the objects which it uses may be destroyed.
+    void shutDown() { m_thread = {}; }
+
+    bool isBusy() const { return m_thread.joinable(); }
+    bool isDoing(Kind kind) const { return isBusy() && m_kind == kind; }
+    bool isRunningModel() const { return isDoing(Kind::Run) || isDoing(Kind::AutomaticRun); }
+    /// True if a request may start a job now. Only a run or an attachment gives way; the user must cancel any other.
+    bool acceptsJobs() const { return !isBusy() || isRunningModel() || isDoing(Kind::Attachment); }
+    /// Returns the kind of the job that was started last, even if it has ended.
+    Kind lastKind() const { return m_kind; }
+
+signals:
+    /// Emitted before a new job takes the place of any running one.
+    void aboutToStart();
+    /// Emitted when the queue starts or stops working, and when one job replaces another.
+    void busyChanged(bool busy);
+    /// Reports a job's progress. A negative fraction means that the amount of work is unknown.
+    void progressed(double fraction, const QString& stage);
+    void failed(const QString& message);
+    void cancelled();
+
+private:
+    void launch();
+    void conclude(const Completion& completion);
+
+    const int m_niceness;
+    Kind m_kind = Kind::Other;
+    Job m_waiting;
+    std::function<void()> m_onCancel;
+    std::jthread m_thread; ///< Declared last, so that the thread is joined before the other members are destroyed.
+};
+
+} // namespace halfwise

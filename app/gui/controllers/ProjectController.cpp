@@ -1,0 +1,116 @@
+#include "app/gui/controllers/ProjectController.h"
+
+#include "app/jobs/OpenJob.h"
+#include "app/jobs/SaveJob.h"
+#include "core/base/Text.h"
+#include "core/plan/CarryOver.h"
+
+namespace halfwise {
+
+void ProjectController::open(const QString& file)
+{
+    m_messages.attempt([&] {
+        const Project project = Project::load(file.toStdString());
+        const auto proceed = [=, this] {
+            if (m_jobs.acceptsJobs())
+                open(project, Origin::File, QFileInfo(file).absoluteFilePath());
+        };
+        // The user may edit the plans while the warning shows, and has not agreed to lose those edits.
+        const auto trust = [=, this, plan = m_state.plan.current(), named = m_state.namedPlans.all()] {
+            plan == m_state.plan.current() && named == m_state.namedPlans.all() ? proceed()
+                                                                                : emit consentWanted(proceed);
+        };
+        if (const std::vector<std::string> programs = project.programs(); !programs.empty())
+            m_messages.warn(
+                tr("%1 runs %2. Open it only if you trust that.").arg(fileNameOf(file), qt(listing(programs, 4))),
+                {tr("Trust and Open"), trust});
+        else
+            proceed();
+    });
+}
+
+void ProjectController::open(const Project& project, Origin origin, const QString& file)
+{
+    m_records.addAfterOpening({});
+    const auto job = [=, this](const Progress& progress) {
+        const OpenModel opened = openProjectModel(m_engines, project, origin == Origin::Recents, progress);
+        return [=, this, shown = project]() mutable {
+            if (!project.model.python.empty())
+                m_state.settings.setPython(project.model.python);
+            if (project.runs)
+                m_state.settings.setEngine(project.engine);
+            if (origin == Origin::Recents)
+                shown.plan = opened.carried;
+            else
+                m_state.settings.setRun(project.settings);
+            show(opened, shown, file, origin != Origin::Recovery, std::nullopt);
+            if (origin == Origin::Recovery)
+                emit recovered();
+        };
+    };
+    m_jobs.start(tr("Opening %1").arg(qt(project.title)), job, JobQueue::Kind::Opening);
+}
+
+void ProjectController::show(const OpenModel& opened, Project project, const QString& file, bool isSaved,
+                             const std::optional<std::string>& set)
+{
+    std::vector<std::string> lost;
+    const auto fit = [&](Plan& plan) {
+        try {
+            if (!set) {
+                resolve(plan, *opened.tree);
+                return;
+            }
+        } catch (const Error&) { // the model has changed since the plan was saved, and the warning below says so
+        }
+        plan = carriedOver(plan, *opened.tree, lost, set.value_or(""));
+    };
+    fit(project.plan);
+    for (NamedPlan& named : project.plans)
+        fit(named.plan);
+    m_state.open(opened.model, opened.tree, qt(project.title.empty() ? project.model.source : project.title),
+                 isSaved ? project.plan : Plan(), {file, isSaved, project.plans});
+    if (!isSaved)
+        m_state.plan.replace(project.plan, tr("carry the plan over"));
+    if (!lost.empty())
+        m_messages.warn(tr("The model has other names, so %1 could not be carried over, such as %2.")
+                            .arg(qt(formatCount(lost.size(), "rule", "rules")), qt(lost[0])));
+}
+
+bool ProjectController::save(const QString& file)
+{
+    return m_messages.attempt([&] {
+        m_state.inputFiles(false).checkOutput("The project", file.toStdString());
+        m_state.toProject().save(file.toStdString());
+        m_state.project.markSaved(QFileInfo(file).absoluteFilePath());
+        m_messages.succeed(tr("Saved the project as %1.").arg(fileNameOf(file)));
+    });
+}
+
+void ProjectController::saveReport(const QString& path)
+{
+    HtmlReport report{m_state.model.title().toStdString(), m_state.model.tree(), m_state.plan.current()};
+    const RunResult* last = m_state.run.result();
+    if (last) {
+        report.run = last->report;
+        report.plan = last->provenance.plan;
+    }
+    for (const TrainingRun& run : m_state.training.all()) {
+        if (run.isShown && !run.report.steps.empty())
+            report.trainings.push_back(run.report);
+    }
+    if (const NamedPlans& named = m_state.namedPlans; !named.all().empty())
+        report.comparison = PlanFigures::table(named.figuresOf(named.withCurrent()));
+    m_messages.attempt([&] {
+        saveHtmlReport(report, path.toStdString(), m_state.inputFiles());
+        if (last && m_state.run.isStale())
+            m_messages.warn(tr("Saved %1, which shows the last run and its plan. %2")
+                                .arg(fileNameOf(path), m_state.run.staleness()));
+        else
+            m_messages.succeed(
+                tr("Saved the report as %1. It quotes lines of code with their paths, and has no weights or samples.")
+                    .arg(fileNameOf(path)));
+    });
+}
+
+} // namespace halfwise

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "app/gui/controllers/RecordController.h"
+
+namespace halfwise {
+
+/// Opens and saves projects, and saves the work as an HTML report.
+class ProjectController : public Controller
+{
+    Q_OBJECT
+
+public:
+    /// Where a project comes from: its file, the list of recent models, or the work that a crash has left.
+    enum class Origin { File, Recents, Recovery };
+
+    ProjectController(const Context& context, RecordController& records) : Controller(context), m_records(records) {}
+
+    /// Opens a project file. A project that would run a program or the user's code waits for the user's trust.
+    void open(const QString& file);
+    void open(const Project& project, Origin origin, const QString& file = {});
+    /// Shows a model under a project's plans, and warns of the rules that do not fit it. Given `set`, the path of a
+    /// weight set in the checkpoint that the plans were made for, the rules for that set are carried over.
+    void show(const OpenModel& opened, Project project, const QString& file, bool isSaved,
+              const std::optional<std::string>& set);
+    /// Saves the project. Returns false, after posting a message, if that fails.
+    bool save(const QString& file);
+    /// Saves a web page with the last run, the training runs that are shown, and the named plans.
+    void saveReport(const QString& path);
+
+signals:
+    /// Asks the shell to call `proceed` once the user has agreed to lose the unsaved edits.
+    void consentWanted(const std::function<void()>& proceed);
+    /// Emitted once a project from `Origin::Recovery` shows.
+    void recovered();
+
+private:
+    RecordController& m_records;
+};
+
+} // namespace halfwise

@@ -1,0 +1,77 @@
+#include "app/gui/controllers/RecordController.h"
+
+#include "app/jobs/SaveJob.h"
+#include "core/report/record/RecordedModel.h"
+
+namespace halfwise {
+
+RecordController::RecordController(const Context& context) : Controller(context)
+{
+    connect(&m_state.model, &ModelState::opened, this, [this] {
+        if (!m_pending.isEmpty() && m_state.model.tree()->hasTypes()) // a bare checkpoint waits for its model
+            post([this] { add(std::exchange(m_pending, {})); });
+    });
+}
+
+bool RecordController::canSave(Subject subject) const
+{
+    const TrainingRun* training = m_state.training.current();
+    return m_jobs.acceptsJobs() &&
+           (subject == Subject::Run ? m_state.run.result() != nullptr : training && training->record);
+}
+
+void RecordController::save(Subject subject, const QString& path)
+{
+    if (!canSave(subject))
+        return;
+    const auto training = subject == Subject::Training ? m_state.training.current()->record : nullptr;
+    m_jobs.start(tr("Saving the record"), [this, path, training, run = training ? RunResult() : *m_state.run.result(),
+                                           title = m_state.model.title().toStdString(), tree = m_state.model.tree(),
+                                           inputs = m_state.inputFiles()](const Progress& /*progress*/) {
+        if (training) {
+            inputs.checkOutput("The record", path.toStdString());
+            training->copyTo(path.toStdString());
+        } else {
+            saveRunRecord(run, title, tree, path.toStdString(), inputs);
+        }
+        return [=, this] {
+            if (training)
+                m_state.training.markSaved(*training);
+            m_messages.succeed(tr("Saved the record as %1.").arg(fileNameOf(path)));
+        };
+    });
+}
+
+void RecordController::show(const std::shared_ptr<Record>& record, const std::optional<TrainingReport>& training)
+{
+    const auto& [model, tree, plan] = record->heading();
+    const std::filesystem::path& file = tree->checkpoint().path();
+    m_state.open({file}, tree, tr("%1 (a record of %2)").arg(qt(file.filename().string()), qt(model)), plan);
+    if (training)
+        m_state.training.add({.report = *training, .record = record, .isSaved = true});
+    else
+        m_state.run.setResult({{plan}, record->run().value()});
+}
+
+void RecordController::add(const QStringList& paths)
+{
+    m_jobs.start(tr("Reading the records"), [=, this, tree = m_state.model.tree()](const Progress& /*progress*/) {
+        std::vector<TrainingRun> runs;
+        for (const QString& path : paths) {
+            const auto record = std::make_shared<Record>(*openCheckpoint(path.toStdString()));
+            const std::optional<TrainingReport> training = record->training();
+            if (!training)
+                throw badInput("{} records forward passes, and has no curves. Open it by itself.", path.toStdString());
+            if (!haveSameModules(*record->heading().tree, *tree))
+                throw badInput("{} records {}, which has other modules than the open model. Open it by itself.",
+                               path.toStdString(), record->heading().model);
+            runs.push_back({.report = *training, .record = record, .isSaved = true});
+        }
+        return [this, runs] {
+            for (const TrainingRun& run : runs)
+                m_state.training.add(run);
+        };
+    });
+}
+
+} // namespace halfwise

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "app/gui/controllers/Controller.h"
+
+namespace halfwise {
+
+/// Runs the open model under the current plan.
+class RunController : public Controller
+{
+    Q_OBJECT
+
+public:
+    explicit RunController(const Context& context);
+
+    /// Returns the options of a run that measures all that the pages show.
+    static RunOptions optionsFor(const RunSettings& settings)
+    {
+        return {.settings = settings, .ownErrors = true, .details = true};
+    }
+
+    void run() { start(false, JobQueue::Kind::Run); }
+    /// Starts a run that the user has not asked for, which therefore turns no page and hides no message.
+    void runAutomatically() { start(false, JobQueue::Kind::AutomaticRun); }
+    /// Compares the plan's run with the live model in PyTorch, and marks the report with the outcome.
+    void verifyAndRun() { start(true, JobQueue::Kind::Run); }
+    /// Adds a fix's rules to the plan as one undo step, and runs the model.
+    void applyFix(const std::vector<Rule>& rules);
+
+signals:
+    void started();
+
+private:
+    void start(bool verifies, JobQueue::Kind kind);
+};
+
+} // namespace halfwise

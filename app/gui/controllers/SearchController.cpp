@@ -1,0 +1,27 @@
+#include "app/gui/controllers/SearchController.h"
+
+#include "app/jobs/SearchJob.h"
+
+namespace halfwise {
+
+void SearchController::search(const SearchGoal& goal)
+{
+    const SearchOptions options = SearchOptions::of(m_state.settings.run(), goal);
+    const auto job = [this, options, input = m_state.run.jobInput()](const Progress& progress) {
+        const auto show = [this](const Candidate& candidate) {
+            post([this, candidate] { m_state.search.addCandidate(candidate); });
+        };
+        return [this, result = searchJob(m_engines, input, options, false, progress, show)] {
+            m_state.search.setReport(result.report);
+        };
+    };
+    m_jobs.start(tr("Searching"), job, JobQueue::Kind::Search);
+    m_state.search.setReport({options});
+}
+
+void SearchController::adopt(std::size_t candidate)
+{
+    m_messages.attempt([&] { m_state.search.adopt(m_state.search.report()->tried.at(candidate)); });
+}
+
+} // namespace halfwise

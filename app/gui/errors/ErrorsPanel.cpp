@@ -1,0 +1,152 @@
+#include "app/gui/errors/ErrorsPanel.h"
+
+#include "app/gui/widgets/StaleOverlay.h"
+#include "app/gui/widgets/Style.h"
+#include "app/gui/widgets/plots/ModulePlot.h"
+#include "core/base/Text.h"
+
+namespace halfwise {
+namespace {
+
+class ErrorPlot : public ModulePlot
+{
+public:
+    explicit ErrorPlot(WindowState& state)
+        : ModulePlot(state.model, state.run, state.selection, ErrorsPanel::tr("Error along depth"))
+    {
+        setObjectName("errors");
+        setToolTip(ErrorsPanel::tr("A bar is the error that a module makes by itself, and a dot the error that its "
+                                   "arguments already have. A tall bar marks where widening helps."));
+    }
+
+private:
+    static QCPRange rangeOf(const Columns& columns)
+    {
+        constexpr double kSpan = 1e6; // fp32's own rounding would squeeze what matters
+        QCPRange range(HUGE_VAL, HUGE_VAL);
+        range.upper = 0;
+        for (const ModuleReport* module : columns) {
+            for (const double error : {module->ownError.value_or(0), module->inheritedError.value_or(0)}) {
+                if (error > 0 && std::isfinite(error))
+                    range.expand(error);
+            }
+        }
+        return range.upper > 0 ? QCPRange(std::max(range.lower, range.upper / kSpan) / 4, range.upper * 4)
+                               : QCPRange(1e-4, 1);
+    }
+
+    void plotColumns(const RunReport& /*report*/, const Columns& columns) override
+    {
+        const QCPRange range = rangeOf(columns);
+        yAxis->setRange(range);
+        for (const LaneStyle& lane : kLanes) {
+            auto* bars = new QCPBars(xAxis, yAxis);
+            bars->setName(ErrorsPanel::tr("own, %1").arg(qt(lane.precision.name())));
+            bars->setPen(Qt::NoPen);
+            bars->setBrush(QColor(lane.color));
+            bars->setBaseValue(range.lower);
+            for (std::size_t column = 0; column < columns.size(); ++column) {
+                if (const double own = columns[column]->ownError.value_or(0);
+                    columns[column]->dtype == lane.precision.compute && own > range.lower)
+                    bars->addData(static_cast<double>(column), std::min(own, range.upper) - range.lower);
+            }
+            if (bars->dataCount() > 0)
+                bars->addToLegend();
+        }
+        // Thousands of discs would take longer to draw than all the rest of the window.
+        const bool isCrowded = columns.size() > 500;
+        QCPGraph* inherited =
+            addMarks(ErrorsPanel::tr("inherited"), {isCrowded ? QCPScatterStyle::ssSquare : QCPScatterStyle::ssDisc,
+                                                    isCrowded ? QPen(Qt::NoPen) : QPen(palette().text().color()),
+                                                    palette().text(), isCrowded ? 2.0 : 4.0});
+        inherited->setAntialiasedScatters(!isCrowded);
+        QCPGraph* nonFinite =
+            addMarks(ErrorsPanel::tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 6});
+        for (std::size_t column = 0; column < columns.size(); ++column) {
+            const double error = columns[column]->inheritedError.value_or(0);
+            if (!std::isfinite(error + columns[column]->ownError.value_or(0)))
+                nonFinite->addData(static_cast<double>(column), range.upper / 1.4);
+            if (error > 0 && std::isfinite(error))
+                inherited->addData(static_cast<double>(column), error);
+        }
+        for (QCPGraph* marks : {inherited, nonFinite}) {
+            if (marks->dataCount() > 0)
+                marks->addToLegend();
+        }
+        if (legend->itemCount() == 0)
+            explainEmptiness(ErrorsPanel::tr("No module differs from a reference."));
+    }
+};
+
+} // namespace
+
+ErrorsPanel::ErrorsPanel(WindowState& state, QWidget* parent)
+    : QWidget(parent), m_state(state),
+      m_table(new ModuleTable(
+          state,
+          {{tr("Dtype"), tr("The dtype of the module's own code in this run")},
+           {tr("Inherited"), tr("The relative error that its arguments already have"), true},
+           {tr("Own"), tr("The error of its results if its arguments and its children's results are the reference's"),
+            true},
+           {tr("Results"), tr("The relative error of its results in the run, from all causes"), true}}))
+{
+    constexpr int kOwnColumn = 3;
+    m_table->setObjectName("errorTable");
+    m_table->setAccessibleName(tr("Errors by module"));
+    m_table->sortByColumn(kOwnColumn, Qt::DescendingOrder);
+    auto* parts = new QSplitter(Qt::Vertical);
+    parts->addWidget(new ErrorPlot(state));
+    parts->addWidget(m_table);
+    parts->setSizes({5000, 5000});
+    parts->setChildrenCollapsible(false);
+    m_results = layOutResults(*this, state.model, state.run, m_advice, parts);
+
+    connect(&state.model, &ModelState::opened, this, &ErrorsPanel::showReport);
+    connect(&state.run, &RunState::changed, this, &ErrorsPanel::showReport);
+    connect(&state.run, &RunState::stalenessChanged, this, &ErrorsPanel::refresh);
+    refresh();
+}
+
+void ErrorsPanel::showEvent(QShowEvent* /*event*/)
+{
+    if (!m_isListed)
+        showReport();
+}
+
+void ErrorsPanel::showReport()
+{
+    m_isListed = isVisible();
+    if (!m_isListed)
+        return;
+    std::vector<ModuleTable::Row> rows;
+    const RunReport* report = m_state.run.figures();
+    for (std::size_t index = 0; report && index < report->modules.size(); ++index) {
+        const ModuleReport& module = report->modules[index];
+        if (!module.error)
+            continue;
+        ModuleTable::Row& row = rows.emplace_back(ModuleTable::Row{index, {{std::string(dtypeName(module.dtype))}}});
+        for (const std::optional<double> error : {module.inheritedError, module.ownError, module.error})
+            row.cells.push_back({error ? formatNumber(*error, 2) : "", error});
+    }
+    m_table->setRows(rows);
+    refresh();
+}
+
+void ErrorsPanel::refresh()
+{
+    const RunReport* report = m_state.run.figures();
+    const QString advice = !report                 ? tr("Run the model to see where its error arises.")
+                           : m_state.run.isStale() ? m_state.run.staleness()
+                           : !report->reference ? tr("Errors are measured against a reference, and this run had none.")
+                           : !m_state.run.report() ? tr("Each module's own error is still being measured.")
+                                                   : QString();
+    m_results->setVisible(report && report->reference);
+    if (advice.isEmpty())
+        m_advice->hide();
+    else
+        m_advice->display(advice, severityColor(Severity::Note),
+                          m_state.model.canRun() && report == m_state.run.report() ? tr("Run") : QString(),
+                          [this] { emit runRequested(); });
+}
+
+} // namespace halfwise

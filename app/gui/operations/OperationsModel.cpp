@@ -1,0 +1,105 @@
+#include "app/gui/operations/OperationsModel.h"
+
+#include "app/gui/widgets/Style.h"
+#include "core/base/Text.h"
+
+namespace halfwise {
+namespace {
+
+std::optional<double> figureOf(const OperationReport& operation, int column)
+{
+    switch (column) {
+    case OperationsModel::Largest: return operation.absMax;
+    case OperationsModel::Reference: return operation.referenceAbsMax;
+    case OperationsModel::Overflow: return operation.overflow;
+    case OperationsModel::Underflow: return operation.underflow;
+    default: return std::nullopt;
+    }
+}
+
+std::string cellOf(const OperationReport& operation, int column)
+{
+    const std::optional<double> figure = figureOf(operation, column);
+    switch (column) {
+    case OperationsModel::Module: return moduleLabel(operation.module);
+    case OperationsModel::Operator: return qt(operation.op).remove("aten.").remove(".default").toStdString();
+    case OperationsModel::Type: return std::string(dtypeName(operation.dtype));
+    case OperationsModel::Line: return operation.line();
+    case OperationsModel::Largest:
+        if (operation.infinities + operation.nans > 0)
+            return operation.nans > 0 ? "NaN" : "inf";
+        [[fallthrough]];
+    case OperationsModel::Reference: return figure ? formatNumber(*figure) : "";
+    default: return figure > 0 ? formatCount(static_cast<std::uint64_t>(*figure)) : "";
+    }
+}
+
+} // namespace
+
+void OperationsModel::setOperations(std::vector<OperationReport> operations, std::string path)
+{
+    beginResetModel();
+    m_path = std::move(path);
+    m_operations = std::move(operations);
+    endResetModel();
+}
+
+QVariant OperationsModel::data(const QModelIndex& index, int role) const
+{
+    if (!index.isValid())
+        return {};
+    const OperationReport& operation = m_operations.at(static_cast<std::size_t>(index.row()));
+    const int column = index.column();
+    if (role == kSortRole && column == Module)
+        return index.row();
+    if (role == kSortRole && column == Largest && operation.infinities + operation.nans > 0)
+        return HUGE_VAL;
+    if (role == kSortRole && column >= Largest && column < Line)
+        return figureOf(operation, column).value_or(-1);
+    if (role == Qt::DisplayRole && column == Module && !m_path.empty())
+        return operation.module.size() > m_path.size() ? qt(operation.module.substr(m_path.size() + 1))
+                                                       : tr("(itself)");
+    if (role == Qt::DisplayRole || role == kSortRole)
+        return qt(cellOf(operation, column));
+    if (role == Qt::TextAlignmentRole)
+        return headerData(column, Qt::Horizontal, role);
+    if (role == Qt::DecorationRole && column == Operator && operation.overflow > 0)
+        return severityIcon(Severity::Error);
+    if (role == Qt::ForegroundRole &&
+        (column == Overflow || (column == Largest && operation.infinities + operation.nans > 0)))
+        return severityColor(Severity::Error);
+    if (role == Qt::ForegroundRole && column == Underflow)
+        return underflowColor();
+    if (role == Qt::ToolTipRole)
+        return plainToolTip(
+            {operation.op + " in " + moduleLabel(operation.module), formatCount(operation.values, "value", "values"),
+             operation.absMax ? "Largest finite: " + formatNumber(*operation.absMax) : "",
+             operation.infinities > 0 ? "Infinite: " + formatCount(operation.infinities) : "",
+             operation.nans > 0 ? "NaN: " + formatCount(operation.nans) : "", operation.source, operation.code});
+    return {};
+}
+
+QVariant OperationsModel::headerData(int section, Qt::Orientation orientation, int role) const
+{
+    if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount)
+        return {};
+    const bool isNumber = section >= Largest && section < Line;
+    if (role == Qt::DisplayRole)
+        return QStringList{tr("Module"),    tr("Operation"), tr("Dtype"),   tr("Largest"),
+                           tr("Reference"), tr("Overflow"),  tr("Flushed"), tr("Source line")}[section];
+    if (role == Qt::ToolTipRole)
+        return QStringList{tr("It sorts into the order of execution."),
+                           tr("PyTorch's operator, or a cast at the module's boundary. Views are left out."),
+                           tr("The dtype of its result"),
+                           tr("The largest magnitude of its result, over all batches"),
+                           tr("The same in the reference"),
+                           tr("Values that it made infinite"),
+                           tr("Values that it flushed to zero"),
+                           tr("The line of the model's code that calls it")}[section];
+    if (role == Qt::TextAlignmentRole)
+        return static_cast<int>((isNumber ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
+    return role == Qt::InitialSortOrderRole ? QVariant(isNumber ? Qt::DescendingOrder : Qt::AscendingOrder)
+                                            : QVariant();
+}
+
+} // namespace halfwise

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "app/gui/controllers/RunController.h"
+#include "app/gui/state/WindowState.h"
+
+#include <QAction>
+#include <QTimer>
+
+namespace halfwise {
+
+/// Runs the model once it is open and after each edit, as soon as no other job is under way.
+class AutoRun : public QObject
+{
+public:
+    /// Creates the menu's action that turns automatic runs on and off, as a child of `window`.
+    AutoRun(WindowState& state, RunController& runs, QObject& window);
+
+    /// Returns the action that is checked while automatic runs are on. The preferences keep that choice.
+    QAction& action() { return *m_action; }
+
+private:
+    void want();
+    void runIfWanted();
+
+    WindowState& m_state;
+    RunController& m_runs;
+    QAction* m_action;
+    QTimer m_pause;
+    bool m_isWanted = false; ///< True from an edit until a run starts, so that a failed run is not repeated.
+    Provenance m_wanted;     ///< The plan and the settings for which a run was last wanted.
+};
+
+} // namespace halfwise

@@ -1,0 +1,204 @@
+#include "app/gui/shell/MainWindow.h"
+
+#include "app/gui/lanes/Lane.h"
+#include "app/gui/remote/EngineButton.h"
+#include "app/gui/rules/RulesPanel.h"
+#include "app/gui/shell/Layout.h"
+#include "app/gui/shell/Pages.h"
+#include "app/gui/shell/StatusBar.h"
+#include "app/gui/tree/TreePanel.h"
+#include "app/gui/welcome/WelcomePage.h"
+#include "app/gui/widgets/Style.h"
+
+#include <QCloseEvent>
+#include <QDir>
+#include <QMimeData>
+#include <QSplitter>
+#include <QToolBar>
+
+namespace halfwise {
+namespace {
+
+QColor colorOf(Message::Kind kind)
+{
+    using enum Message::Kind;
+    return kind == Success ? successColor()
+                           : severityColor(kind == Failure   ? Severity::Error
+                                           : kind == Warning ? Severity::Warning
+                                                             : Severity::Note);
+}
+
+/// Returns the path that a drag holds, or "" unless it holds exactly one local file or folder.
+QString droppedPath(const QDropEvent& event)
+{
+    const QList<QUrl> urls = event.mimeData()->urls();
+    return urls.size() == 1 ? urls[0].toLocalFile() : QString();
+}
+
+} // namespace
+
+MainWindow::MainWindow(QWidget* parent)
+    : QMainWindow(parent), m_pages(new Pages(m_state, m_controllers, m_scan)),
+      m_menus(*this, m_state, m_controllers, m_prompts, *m_pages, m_recents)
+{
+    setWindowIcon(applicationIcon());
+    m_screens->addWidget(buildWelcomePage());
+    m_screens->addWidget(buildWorkspace());
+    auto* centre = new QWidget;
+    auto* layout = new QVBoxLayout(centre);
+    layout->setContentsMargins(6, 4, 6, 0);
+    layout->addWidget(m_messages);
+    layout->addWidget(m_screens, 1);
+    setCentralWidget(centre);
+    setStatusBar(new StatusBar(m_state.model, m_state.plan, m_controllers.jobs));
+    statusBar()->addPermanentWidget(new EngineButton(m_state.model, m_state.settings, m_controllers.engine));
+    for (QWidget* part : centre->findChildren<QWidget*>()) // a field would take a dropped file for its name
+        part->setAcceptDrops(qobject_cast<Lane*>(part) != nullptr);
+    setAcceptDrops(true);
+    m_menus.claimKeysFrom(*centre);
+    restoreLayout(*this);
+    connectMessages();
+    showWelcome(true);
+    showTitle();
+
+    connect(&m_menus, &Menus::welcomeToggled, this, [this] { showWelcome(m_screens->currentIndex() != 0); });
+    connect(&m_state.model, &ModelState::opened, this, [this] { showWelcome(false); });
+    for (const auto change : {&WindowState::opened, &WindowState::saved})
+        connect(&m_state, change, this, &MainWindow::showTitle);
+    connect(&m_state.plan.undoStack(), &QUndoStack::indexChanged, this, &MainWindow::showTitle);
+    connect(&m_state.plan.undoStack(), &QUndoStack::cleanChanged, this, &MainWindow::showTitle);
+}
+
+MainWindow::~MainWindow()
+{
+    m_controllers.jobs.cancel(); // the scan of the weights may be waiting for an export to let go of their file
+    m_pages->disconnect();
+    m_state.plan.undoStack().disconnect();
+    delete takeCentralWidget(); // the panels refer to the state, so they are destroyed first
+}
+
+QWidget* MainWindow::buildWelcomePage()
+{
+    auto* page = new WelcomePage(m_controllers.jobs, m_recents, m_recovery);
+    connect(page, &WelcomePage::pathChosen, &m_prompts, &Prompts::openPath);
+    connect(page, &WelcomePage::exampleChosen, &m_prompts, &Prompts::openExample);
+    connect(page, &WelcomePage::recentChosen, &m_prompts, &Prompts::openRecent);
+    connect(page, &WelcomePage::fileDialogWanted, &m_prompts, &Prompts::askToOpenFile);
+    connect(page, &WelcomePage::folderDialogWanted, &m_prompts, &Prompts::askToOpenFolder);
+    connect(page, &WelcomePage::consentWanted, this,
+            [this](const std::function<void()>& proceed) { m_prompts.afterConsent(proceed); });
+    return page;
+}
+
+QWidget* MainWindow::buildWorkspace()
+{
+    auto* tree = new TreePanel(m_state, m_scan);
+    auto* rules = new RulesPanel(m_state.model, m_state.plan);
+    auto* left = new QSplitter(Qt::Vertical);
+    left->addWidget(tree);
+    left->addWidget(rules);
+    left->setSizes({8200, 1800});
+
+    auto* lanes = new QWidget;
+    auto* row = new QHBoxLayout(lanes);
+    row->setContentsMargins({});
+    for (const LaneStyle& lane : kLanes)
+        row->addWidget(new Lane(m_state.model, m_state.plan, m_state.selection, lane), 1);
+    auto* right = new QSplitter(Qt::Vertical);
+    right->addWidget(lanes);
+    right->addWidget(m_pages);
+    right->setSizes({1700, 8300});
+
+    auto* both = new QSplitter;
+    both->addWidget(left);
+    both->addWidget(right);
+    both->setSizes({3900, 6100});
+    both->setFocusProxy(tree);
+    for (QSplitter* splitter : {left, right, both}) {
+        splitter->setChildrenCollapsible(false);
+        splitter->setHandleWidth(6);
+    }
+
+    connect(&m_controllers.jobs, &JobQueue::busyChanged, both, [this, both] {
+        both->setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));
+        m_menus.toolBar().setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));
+    });
+    connect(&m_menus, &Menus::filterWanted, tree, &TreePanel::focusFilter);
+    connect(&m_menus, &Menus::newRuleWanted, rules, &RulesPanel::focusNewRule);
+    connect(m_pages, &Pages::plotSaveRequested, &m_prompts, &Prompts::askToSavePlot);
+    connect(m_pages, &Pages::sourceRequested, this, [this] {
+        if (m_controllers.jobs.acceptsJobs() && !m_controllers.attaching.attachFromConfiguration())
+            m_prompts.sources().askForCode();
+    });
+    return both;
+}
+
+void MainWindow::connectMessages()
+{
+    m_messages->setObjectName("messages");
+    connect(&m_controllers.messages, &Messages::posted, this, [this](const Message& message) {
+        m_showsFailure = message.kind == Message::Kind::Failure && !message.action.run;
+        m_messages->display(message.text, colorOf(message.kind), message.action.name, message.action.run);
+    });
+    connect(&m_controllers.jobs, &JobQueue::busyChanged, this, [this](bool busy) {
+        // A job that starts by itself must not hide a message that the user has yet to read.
+        const bool isAsked = !m_controllers.jobs.isDoing(JobQueue::Kind::Attachment) &&
+                             !m_controllers.jobs.isDoing(JobQueue::Kind::AutomaticRun);
+        if (busy && isAsked)
+            m_messages->hide();
+    });
+    // An edit of the plan or the settings may have removed the cause of a failure.
+    connect(&m_state.run, &RunState::stalenessChanged, this, [this] {
+        if (m_showsFailure)
+            m_messages->hide();
+    });
+}
+
+void MainWindow::showWelcome(bool isShown)
+{
+    m_menus.toolBar().setVisible(!isShown);
+    if (m_screens->currentIndex() == (isShown ? 0 : 1))
+        return;
+    m_screens->setCurrentIndex(isShown ? 0 : 1);
+    m_screens->currentWidget()->setFocus();
+}
+
+void MainWindow::showTitle()
+{
+    const QString& file = m_state.project.file();
+    QString name =
+        file.isEmpty() ? m_state.model.title() : tr("%1 (%2)").arg(file.section('/', -1), m_state.model.title());
+    setWindowTitle(m_state.model.tree() ? tr("%1[*] – Halfwise").arg(name.replace("[*]", "[*][*]"))
+                                        : QStringLiteral("Halfwise"));
+    setWindowModified(m_state.model.tree() && m_state.project.hasUnsavedPlans());
+}
+
+void MainWindow::closeEvent(QCloseEvent* event)
+{
+    if (m_mayClose || m_prompts.unsavedWork().isEmpty()) {
+        saveLayout(*this);
+        return;
+    }
+    event->ignore();
+    m_prompts.afterConsent([this] {
+        m_mayClose = true;
+        close();
+    });
+}
+
+void MainWindow::dragEnterEvent(QDragEnterEvent* event)
+{
+    if (!droppedPath(*event).isEmpty() && m_controllers.jobs.acceptsJobs()) {
+        event->setDropAction(Qt::CopyAction); // after a move, the other program would delete the file
+        event->accept();
+    }
+}
+
+void MainWindow::dropEvent(QDropEvent* event)
+{
+    event->setDropAction(Qt::CopyAction);
+    event->accept();
+    m_prompts.openPath(QDir::cleanPath(droppedPath(*event)));
+}
+
+} // namespace halfwise

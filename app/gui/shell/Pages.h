@@ -1,0 +1,52 @@
+#pragma once
+
+#include "app/gui/benchmark/BenchmarkPanel.h"
+#include "app/gui/compare/ComparePanel.h"
+#include "app/gui/controllers/Controllers.h"
+#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/search/SearchPanel.h"
+#include "app/gui/training/TrainingPanel.h"
+
+#include <QTabWidget>
+
+namespace halfwise {
+
+/// The tabs that hold the window's pages. They turn to a page when it has a result that the user asked for.
+class Pages : public QTabWidget
+{
+    Q_OBJECT
+
+public:
+    Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWidget* parent = nullptr);
+
+    void train() { m_training->train(); }
+    void measure();
+    void namePlan();
+    /// Turns to the search page, and starts a search unless the user has yet to see the goal that is set there.
+    void search();
+    /// Returns the Training page's optimiser if the user works with training or the plan has training settings.
+    std::optional<SnippetOptimizer> optimizer() const;
+    /// Returns what Save Record would save while the current page shows.
+    RecordController::Subject recordSubject() const
+    {
+        return currentWidget() == m_training ? RecordController::Subject::Training : RecordController::Subject::Run;
+    }
+
+signals:
+    void saveRequested();
+    void runRequested();
+    void sourceRequested();
+    void plotSaveRequested(halfwise::Plot& plot);
+
+private:
+    WindowState& m_state;
+    Controllers& m_controllers;
+    SearchPanel* m_search;
+    ComparePanel* m_compare;
+    TrainingPanel* m_training;
+    BenchmarkPanel* m_benchmark;
+    QString m_title; ///< The open model's title, which stays the same when a checkpoint gets its model attached.
+    bool m_turnsToResults = false; ///< True if the next run's figures turn to the Activations page.
+};
+
+} // namespace halfwise

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/sources/SourceDialogs.h"
+#include "app/gui/state/WindowState.h"
+
+namespace halfwise {
+
+class Plot;
+
+/// Asks the user for files and for consent, and hands the answers to the controllers. No dialog blocks.
+class Prompts : public QObject
+{
+    Q_OBJECT
+
+public:
+    Prompts(QWidget& window, WindowState& state, Controllers& controllers, WeightScan& scan);
+
+    SourceDialogs& sources() { return m_sources; }
+    /// Returns sentences that name the unsaved plans and long training runs, or "" if nothing would be lost.
+    QString unsavedWork(bool withPlans = true) const;
+    /// Calls `proceed`, after asking the user if there is unsaved work that it would lose.
+    void afterConsent(const std::function<void()>& proceed, bool losesPlans = true);
+
+    /// Opens a model, a project, a record or the user's code, or loads a plan for the open model.
+    void openPath(const QString& path);
+    void openExample(const Example& example);
+    void openRecent(const Project& project, const QString& file);
+    void askToOpenFile();
+    void askToOpenFolder();
+    void askToLoadPlan();
+    void askToAddRecord();
+
+    /// Saves the project and then calls `then`. Asks for a file name first if there is none yet, or if `asNew`.
+    void saveProject(bool asNew, const std::function<void()>& then = {});
+    void askToSavePlan();
+    void askToSaveRecord(RecordController::Subject what);
+    void askToSaveReport();
+    void askToSavePlot(Plot& plot);
+    void askToExport(const std::optional<SnippetOptimizer>& optimizer);
+
+private:
+    /// Shows a file dialog, and calls `use` with the chosen path. The dialog saves if a name is suggested; otherwise it
+    /// opens a file, or a folder if there is no filter.
+    void askForFile(const QString& title, const QString& filter, const QString& suggested,
+                    const std::function<void(const QString&)>& use);
+    /// Returns a file name for the open model, with no extension.
+    QString baseName() const;
+
+    QWidget& m_window;
+    WindowState& m_state;
+    Controllers& m_controllers;
+    WeightScan& m_scan;
+    SourceDialogs m_sources{m_window, m_state, m_controllers, [this](const auto& action) { afterConsent(action); }};
+    QString m_folder; ///< The folder of the file that was chosen last.
+};
+
+} // namespace halfwise

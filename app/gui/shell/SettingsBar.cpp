@@ -1,0 +1,113 @@
+#include "app/gui/shell/SettingsBar.h"
+
+#include "app/gui/widgets/Style.h"
+
+#include <QCheckBox>
+#include <QComboBox>
+
+namespace halfwise {
+namespace {
+
+QString labelOf(const Option<RunSettings>& option)
+{
+    const QString words = QString(option.key).replace('_', ' ');
+    return words.left(1).toUpper() + words.mid(1);
+}
+
+/// Returns a setting's tooltip, which is its line of --help unless the window has more to say.
+QString toolTipOf(const Option<RunSettings>& option)
+{
+    const QMap<QString, QString> fuller{
+        {"device", SettingsBar::tr("auto takes the GPU when there is one.")},
+        {"reference", SettingsBar::tr("Errors are measured against a run with every module in this dtype.")},
+        {"exact",
+         SettingsBar::tr(
+             "<p>Use PyTorch's own half-precision CPU kernels, which can be far slower. Otherwise the CPU stands "
+             "in for a GPU: it computes matrix products and convolutions in fp32 and rounds once.</p>")}};
+    return fuller.value(option.key, option.help);
+}
+
+} // namespace
+
+SettingsBar::SettingsBar(const ModelState& modelState, PlanState& plan, SettingsState& settings, QWidget* parent)
+    : QWidget(parent)
+{
+    m_layout->setContentsMargins(8, 0, 8, 0);
+    addAutocast(modelState, plan);
+    for (const Option<RunSettings>& option : kSettingOptions) {
+        if (!option.flag)
+            addComboBox(option, settings);
+    }
+    for (const Option<RunSettings>& option : kSettingOptions) {
+        if (option.flag)
+            addCheckBox(option, settings);
+    }
+}
+
+void SettingsBar::addAutocast(const ModelState& modelState, PlanState& plan)
+{
+    auto* box = new QComboBox;
+    box->setObjectName("autocast");
+    box->addItems({"none", "fp16", "bf16"});
+    box->setToolTip(tr("Runs the model under torch.autocast. This is part of the plan, and of its exports."));
+    box->setEnabled(false);
+    addLabelled(*m_layout, tr("Autocast"), box);
+    connect(box, &QComboBox::textActivated, this, [&plan](const QString& text) {
+        Plan edited = plan.current();
+        edited.autocast = parseAutocast(text.toStdString());
+        if (edited != plan.current())
+            plan.replace(edited, tr("set autocast to %1").arg(text));
+    });
+    const auto show = [box, &plan] {
+        const std::optional<DType> dtype = plan.current().autocast;
+        box->setEnabled(true);
+        box->setCurrentText(dtype ? qt(dtypeName(*dtype)) : "none");
+    };
+    connect(&modelState, &ModelState::opened, this, show);
+    connect(&plan, &PlanState::changed, this, show);
+}
+
+void SettingsBar::addComboBox(const Option<RunSettings>& option, SettingsState& settings)
+{
+    auto* box = new QComboBox;
+    box->setObjectName(option.key);
+    box->setToolTip(toolTipOf(option));
+
+    for (const std::string& choice : option.choices()) {
+        if (!choice.ends_with('N')) // "cuda:N" is a pattern and no value
+            box->addItem(qt(choice));
+    }
+    addLabelled(*m_layout, labelOf(option), box);
+    const auto show = [box, &option, &settings] {
+        const QString text = qt(option.get(settings.run()));
+        const QSignalBlocker quiet(box);
+        if (box->findText(text) < 0) // a project may name a value that the list lacks
+            box->addItem(text);
+        box->setCurrentText(text);
+    };
+    show();
+    connect(&settings, &SettingsState::runChanged, box, show);
+    connect(box, &QComboBox::currentIndexChanged, this, [box, &option, &settings] {
+        RunSettings edited = settings.run();
+        option.set(edited, box->currentText().toStdString());
+        settings.setRun(edited);
+    });
+}
+
+void SettingsBar::addCheckBox(const Option<RunSettings>& option, SettingsState& settings)
+{
+    auto* box = new QCheckBox(labelOf(option));
+    box->setObjectName(option.key);
+    box->setToolTip(toolTipOf(option));
+    box->setChecked(settings.run().*option.flag);
+    m_layout->addWidget(box);
+    connect(&settings, &SettingsState::runChanged, box,
+            [box, &option, &settings] { box->setChecked(settings.run().*option.flag); });
+    connect(box, &QCheckBox::toggled, this, [&option, &settings](bool isOn) {
+        RunSettings edited = settings.run();
+        edited.*option.flag = isOn;
+        settings.setRun(edited);
+    });
+}
+
+} // namespace halfwise

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "app/gui/controllers/JobQueue.h"
+#include "app/gui/state/PlanState.h"
+
+#include <QStatusBar>
+
+namespace halfwise {
+
+/// Shows the running job's progress with a Cancel button, and the model's size as stored and under the plan.
+class StatusBar : public QStatusBar
+{
+    Q_OBJECT
+
+public:
+    StatusBar(const ModelState& modelState, const PlanState& plan, JobQueue& jobs, QWidget* parent = nullptr);
+};
+
+} // namespace halfwise

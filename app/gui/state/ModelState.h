@@ -1,0 +1,51 @@
+#pragma once
+
+#include "app/gui/state/Item.h"
+#include "app/sources/Capture.h"
+#include "core/base/Text.h"
+#include "core/report/record/Record.h"
+
+#include <QObject>
+
+namespace halfwise {
+
+/// The model that the window has open. Only `WindowState` replaces it.
+class ModelState : public QObject
+{
+    Q_OBJECT
+
+public:
+    /// Returns the module tree, or null until a model is open.
+    const std::shared_ptr<const ModuleTree>& tree() const { return m_tree; }
+    const Model& model() const { return m_model; }
+    const QString& title() const { return m_title; }
+    /// Returns a number that grows each time a model is opened, so that late results and drags can be told apart.
+    int generation() const { return m_generation; }
+    bool canRun() const { return m_tree && m_tree->checkpoint().hasGraph; }
+    /// True if a run record is open: it has a module tree and no weights.
+    bool isRecord() const { return m_tree && Record::isOne(m_tree->checkpoint()); }
+    /// True if a checkpoint is open that has no model attached, and so cannot run.
+    bool isBareCheckpoint() const { return m_tree && !canRun() && !isRecord(); }
+    std::uint64_t storedBytes() const { return m_storedBytes; }
+    std::string nameOf(Item item) const
+    {
+        return item.kind == Item::Kind::Tensor ? m_tree->tensors()[item.index].name
+                                               : moduleLabel(m_tree->modules()[item.index].path);
+    }
+
+signals:
+    void aboutToOpen();
+    /// Emitted once all parts of the `WindowState` describe the new model. They emit no signals of their own for that.
+    void opened();
+
+private:
+    friend struct WindowState;
+
+    Model m_model;
+    std::shared_ptr<const ModuleTree> m_tree;
+    QString m_title;
+    int m_generation = 0;
+    std::uint64_t m_storedBytes = 0;
+};
+
+} // namespace halfwise

@@ -1,0 +1,196 @@
+#include "app/gui/state/PlanState.h"
+
+#include "app/gui/state/QtText.h"
+#include "core/plan/Blocks.h"
+
+#include <bit>
+
+namespace halfwise {
+namespace {
+
+std::size_t laneIndex(Precision precision)
+{
+    return static_cast<std::size_t>(laneOf(precision) - kLanes.data());
+}
+
+std::optional<DType> onlyDTypeIn(std::bitset<kLanes.size()> lanes)
+{
+    return lanes.count() == 1 ? std::optional(kLanes.at(std::countr_zero(lanes.to_ulong())).precision.compute)
+                              : std::nullopt;
+}
+
+class UndoStep : public QUndoCommand
+{
+public:
+    UndoStep(const QString& description, std::function<void()> redo, std::function<void()> undo)
+        : QUndoCommand(description), m_redo(std::move(redo)), m_undo(std::move(undo))
+    {
+    }
+
+    void undo() override { m_undo(); }
+    void redo() override { m_redo(); }
+
+private:
+    std::function<void()> m_redo;
+    std::function<void()> m_undo;
+};
+
+} // namespace
+
+void PlanState::reset(const Plan& plan, Resolution resolution)
+{
+    m_storedLanes = lanesOfSubtrees(resolve({}, tree()), false);
+    set(plan, std::move(resolution));
+    m_undoStack.clear();
+}
+
+void PlanState::set(const Plan& plan, Resolution resolution)
+{
+    m_plan = plan;
+    m_resolution = std::move(resolution);
+    m_totals = sumPerModule(tree(), m_resolution);
+    m_pinned = Pinned::by(m_plan.pins, tree());
+    // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
+    m_plannedLanes = lanesOfSubtrees(m_resolution, m_modelState.canRun());
+}
+
+std::vector<PlanState::LaneSet> PlanState::lanesOfSubtrees(const Resolution& resolution, bool withCode) const
+{
+    std::vector<LaneSet> lanes(resolution.modules.size());
+    for (std::size_t tensor = 0; tensor < resolution.tensors.size(); ++tensor) {
+        if (tree().isConvertible(tensor))
+            lanes[tree().ownerOf(tensor)].set(laneIndex(resolution.tensors[tensor]));
+    }
+    for (std::size_t module = lanes.size(); module-- > 0;) {
+        if (withCode)
+            lanes[module].set(laneIndex(resolution.modules[module]));
+        lanes[tree().modules()[module].parent] |= lanes[module];
+    }
+    return lanes;
+}
+
+std::optional<DType> PlanState::uniformDType(std::size_t module) const
+{
+    return onlyDTypeIn(m_plannedLanes[module]);
+}
+
+std::optional<DType> PlanState::storedDType(std::size_t module) const
+{
+    return onlyDTypeIn(m_storedLanes[module]);
+}
+
+bool PlanState::holds(std::size_t module, Precision precision) const
+{
+    return m_plannedLanes[module].test(laneIndex(precision));
+}
+
+bool PlanState::isMovable(Item item) const
+{
+    return item.kind == Item::Kind::Tensor ? tree().isConvertible(item.index) : m_plannedLanes[item.index].any();
+}
+
+std::string PlanState::matchOf(Item item) const
+{
+    if (item.kind == Item::Kind::OwnCode)
+        return "own:" + literalMatch(tree().modules()[item.index].path);
+    return item == Item() ? "*" : literalMatch(m_modelState.nameOf(item));
+}
+
+PlanState::Edit PlanState::prepareMove(const std::vector<Item>& items, Precision precision) const
+{
+    // A module's own code moves first, and leaves behind those of its tensors that stand in another lane.
+    Plan plan = m_plan;
+    for (const Item item : items) {
+        if (item.kind != Item::Kind::OwnCode)
+            continue;
+        plan.assign({matchOf(item), precision});
+        for (const std::size_t tensor : tree().modules()[item.index].tensors) {
+            const DType own = m_resolution.tensors[tensor];
+            if (tree().tensors()[tensor].isConvertible() && own != m_resolution.dtypeOf(item.index))
+                plan.assign({literalMatch(tree().tensors()[tensor].name), own});
+        }
+    }
+    std::vector<std::size_t> modules, tensors;
+    for (const Item item : items) {
+        if (item.kind != Item::Kind::OwnCode && isMovable(item))
+            (item.kind == Item::Kind::Module ? modules : tensors).push_back(item.index);
+    }
+    plan.assign(fewMatches(tree(), modules, tensors), precision);
+    plan = withoutUnmatchedInputs(std::move(plan));
+    Resolution resolution = resolve(plan, tree());
+    const QString what =
+        items.size() == 1 ? qt(m_modelState.nameOf(items[0])).replace('&', "&&") : tr("%1 items").arg(items.size());
+    return {std::move(plan), std::move(resolution), tr("move %1 to %2").arg(what, qt(precision.name()))};
+}
+
+Plan PlanState::withoutUnmatchedInputs(Plan edited) const
+{
+    // Until a loaded plan is edited, the dtypes saved with it stand in for these rules.
+    if (!m_modelState.canRun() && edited.saved.ruleCount == 0)
+        std::erase_if(edited.rules, [](const Rule& rule) { return rule.match.starts_with("input:"); });
+    return edited;
+}
+
+void PlanState::move(Edit prepared)
+{
+    if (prepared.resolution.modules != m_resolution.modules || prepared.resolution.tensors != m_resolution.tensors)
+        push(std::move(prepared));
+}
+
+void PlanState::replace(const Plan& plan, const QString& description)
+{
+    push({plan, resolve(plan, tree()), description});
+}
+
+void PlanState::append(const std::vector<Rule>& rules, const QString& description)
+{
+    Plan plan = m_plan;
+    plan.append(rules);
+    replace(plan, description);
+}
+
+void PlanState::push(Edit edit)
+{
+    // Only the first redo has a resolution at hand. Keeping one for each step would take too much memory.
+    pushUndoStep(
+        edit.description,
+        [this, after = std::move(edit.plan), first = std::optional(std::move(edit.resolution))]() mutable {
+            set(after, first ? *std::exchange(first, std::nullopt) : resolve(after, tree()));
+            emit changed();
+        },
+        [this, before = m_plan] {
+            set(before, resolve(before, tree()));
+            emit changed();
+        });
+}
+
+void PlanState::pushUndoStep(const QString& description, std::function<void()> redo, std::function<void()> undo)
+{
+    m_undoStack.push(new UndoStep(description, std::move(redo), std::move(undo)));
+}
+
+void PlanState::togglePins(const std::vector<Item>& items)
+{
+    std::vector<std::string> matches;
+    bool unpins = true;
+    for (const Item item : items) {
+        if (isMovable(item)) {
+            matches.push_back(matchOf(item));
+            unpins = unpins && isPinned(item);
+        }
+    }
+    if (matches.empty())
+        return;
+    Plan plan = m_plan;
+    if (unpins) {
+        Pinned left = m_pinned;
+        left.release(matches, tree());
+        std::erase_if(plan.pins, [](const std::string& pin) { return !pin.starts_with("input:"); });
+        matches = left.matches(tree());
+    }
+    for (const std::string& match : matches)
+        plan.pin(match);
+    replace(plan, unpins ? tr("unpin") : tr("pin"));
+}
+
+} // namespace halfwise

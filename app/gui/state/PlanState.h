@@ -1,0 +1,88 @@
+#pragma once
+
+#include "app/gui/state/ModelState.h"
+#include "core/plan/Pins.h"
+#include "core/plan/Totals.h"
+
+#include <QUndoStack>
+
+#include <bitset>
+
+namespace halfwise {
+
+/// The current plan, the dtypes and sizes that it gives the open model, and the undo history of its edits.
+class PlanState : public QObject
+{
+    Q_OBJECT
+
+public:
+    /// An edit that is resolved against the model and not yet applied.
+    struct Edit {
+        Plan plan;
+        Resolution resolution;
+        QString description;
+    };
+
+    explicit PlanState(const ModelState& modelState) : m_modelState(modelState) {}
+
+    const Plan& current() const { return m_plan; }
+    const Resolution& resolution() const { return m_resolution; }
+    const Totals& totals(std::size_t module) const { return m_totals[module]; }
+    /// Returns the dtype of a module's subtree under the plan, or nothing if its movable parts differ in dtype.
+    std::optional<DType> uniformDType(std::size_t module) const;
+    /// Returns the dtype in which the movable tensors of a module's subtree are stored, or nothing if they differ.
+    std::optional<DType> storedDType(std::size_t module) const;
+    /// True if any movable part of the module's subtree has this precision under the plan.
+    bool holds(std::size_t module, Precision precision) const;
+    /// True if a plan can change the dtype of the item, or of anything in its subtree.
+    bool isMovable(Item item) const;
+    bool isPinned(Item item) const
+    {
+        return item.kind == Item::Kind::Tensor ? m_pinned.tensors[item.index] : m_pinned.modules[item.index];
+    }
+    QUndoStack& undoStack() { return m_undoStack; }
+
+    /// Returns the edit that would move the items to a lane, so that a drag can show its effect before the drop.
+    Edit prepareMove(const std::vector<Item>& items, Precision precision) const;
+    /// Applies a prepared move as one undo step, unless it changes no dtype.
+    void move(Edit prepared);
+    void move(const std::vector<Item>& items, Precision precision) { move(prepareMove(items, precision)); }
+    /// Replaces the plan as one undo step. Throws, and changes nothing, if the new plan does not fit the model.
+    void replace(const Plan& plan, const QString& description);
+    /// Adds rules to the end of the plan as one undo step.
+    void append(const std::vector<Rule>& rules, const QString& description);
+    /// Pins the items as one undo step, or unpins them if all are pinned.
+    void togglePins(const std::vector<Item>& items);
+    /// Adds a step to the undo history and runs `redo`. The named plans share the history this way.
+    void pushUndoStep(const QString& description, std::function<void()> redo, std::function<void()> undo);
+    /// Drops the `input:` rules of an edited plan if the model is a bare checkpoint, in which they match nothing.
+    Plan withoutUnmatchedInputs(Plan edited) const;
+
+    /// Takes the plan of a newly opened model, and clears the undo history.
+    void reset(const Plan& plan, Resolution resolution);
+
+signals:
+    void changed();
+
+private:
+    /// A set of lanes, by their positions in `kLanes`.
+    using LaneSet = std::bitset<kLanes.size()>;
+
+    void push(Edit edit);
+    void set(const Plan& plan, Resolution resolution);
+    /// Returns for each module the lanes of its subtree's movable tensors and, if `withCode`, of its modules' code.
+    std::vector<LaneSet> lanesOfSubtrees(const Resolution& resolution, bool withCode) const;
+    const ModuleTree& tree() const { return *m_modelState.tree(); }
+    std::string matchOf(Item item) const;
+
+    const ModelState& m_modelState;
+    Plan m_plan;
+    Resolution m_resolution;
+    std::vector<Totals> m_totals;
+    std::vector<LaneSet> m_plannedLanes;
+    std::vector<LaneSet> m_storedLanes;
+    Pinned m_pinned;
+    QUndoStack m_undoStack;
+};
+
+} // namespace halfwise

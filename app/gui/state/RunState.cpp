@@ -1,0 +1,82 @@
+#include "app/gui/state/RunState.h"
+
+namespace halfwise {
+
+RunState::RunState(const ModelState& modelState, const PlanState& plan, const SettingsState& settings,
+                   NamedPlans& namedPlans)
+    : m_modelState(modelState), m_plan(plan), m_settings(settings), m_namedPlans(namedPlans)
+{
+    connect(&plan, &PlanState::changed, this, &RunState::stalenessChanged);
+    connect(&settings, &SettingsState::runChanged, this, [this] {
+        if (m_modelState.tree())
+            emit stalenessChanged();
+    });
+}
+
+void RunState::reset()
+{
+    m_result.reset();
+    m_preview.reset();
+    m_verified = {};
+}
+
+bool RunState::isStale() const
+{
+    // A record cannot run again, so the window's settings have no bearing on it.
+    return shown() && !shown()->provenance.isCurrent(
+                          m_plan.current(), m_modelState.isRecord() ? shown()->provenance.settings : m_settings.run());
+}
+
+QString RunState::staleness() const
+{
+    return !isStale()                                      ? QString()
+           : shown()->provenance.matches(m_plan.current()) ? tr("The settings have changed since this run.")
+           : m_modelState.isRecord()                       ? tr("The plan is no longer the one that was recorded.")
+                                                           : tr("The plan has changed since this run.");
+}
+
+Verification RunState::verification() const
+{
+    return m_verified.provenance.matches(m_plan.current()) ? m_verified.report : Verification();
+}
+
+JobInput RunState::jobInput() const
+{
+    JobInput input{m_modelState.model(), m_modelState.tree(), m_plan.current()};
+    if (const RunReport* current = currentReport())
+        input.repairs = current->repairs;
+    return input;
+}
+
+void RunState::setResult(RunResult result)
+{
+    if (m_modelState.isRecord() || result.provenance.matches(m_settings.run()))
+        m_namedPlans.updateFigures(result.provenance.plan, [&](PlanFigures& row) { row.take(result.report); });
+    m_verified = {result.provenance, result.report.verification};
+    m_result = std::move(result);
+    m_preview.reset();
+    emit changed();
+}
+
+void RunState::setPreview(RunResult preview)
+{
+    m_preview = std::move(preview);
+    emit changed();
+}
+
+void RunState::dropPreview()
+{
+    if (std::exchange(m_preview, std::nullopt))
+        emit changed();
+}
+
+void RunState::setVerification(const JobResult<Verification>& verified)
+{
+    m_verified = verified;
+    if (m_result && m_result->provenance.matches(verified.provenance.plan)) {
+        m_result->report.verification = verified.report;
+        emit changed();
+    }
+}
+
+} // namespace halfwise

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "app/gui/state/PlanState.h"
+#include "core/report/SearchReport.h"
+
+namespace halfwise {
+
+/// The last search for a plan, and which of its candidates the user has chosen.
+class SearchState : public QObject
+{
+    Q_OBJECT
+
+public:
+    SearchState(const ModelState& modelState, PlanState& plan) : m_modelState(modelState), m_plan(plan) {}
+
+    /// Returns null before the first search. The report of a running or cancelled search has no best plan.
+    const SearchReport* report() const { return m_report.get(); }
+    /// Returns the candidate that runs like the current plan, or null if none does.
+    const Candidate* candidateInUse() const;
+    /// True if the user has chosen a candidate of this search.
+    bool hasAdopted() const { return m_hasAdopted; }
+
+    void setReport(SearchReport report);
+    void addCandidate(Candidate candidate);
+    /// Makes a candidate the current plan, as one undo step. Throws, and changes nothing, if it moves a pinned item.
+    void adopt(const Candidate& candidate);
+    void reset() { m_report.reset(); }
+
+signals:
+    void changed();
+
+private:
+    const ModelState& m_modelState;
+    PlanState& m_plan;
+    std::unique_ptr<SearchReport> m_report;
+    bool m_hasAdopted = false;
+};
+
+} // namespace halfwise

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "app/gui/state/ModelState.h"
+
+namespace halfwise {
+
+/// The one selected module or tensor, which all panels share.
+class Selection : public QObject
+{
+    Q_OBJECT
+
+public:
+    explicit Selection(const ModelState& modelState) : m_modelState(modelState) {}
+
+    std::optional<Item> item() const { return m_item; }
+    /// Returns the selected module, or the owner of the selected tensor.
+    std::optional<std::size_t> module() const
+    {
+        if (!m_item)
+            return std::nullopt;
+        return m_item->kind == Item::Kind::Tensor ? m_modelState.tree()->ownerOf(m_item->index) : m_item->index;
+    }
+    void select(Item item)
+    {
+        m_item = item;
+        emit changed();
+    }
+    void reset() { m_item.reset(); }
+
+signals:
+    void changed();
+    /// Any view emits this to have the Operations page show the selection.
+    void operationsWanted();
+    /// Any view emits this to have the tree select the selection's counterparts in every block.
+    void everyBlockWanted();
+
+private:
+    const ModelState& m_modelState;
+    std::optional<Item> m_item;
+};
+
+} // namespace halfwise

@@ -1,0 +1,140 @@
+#include "app/gui/state/TrainingRuns.h"
+
+#include "core/base/Error.h"
+
+#include <numeric>
+
+namespace halfwise {
+
+double TrainingRun::seconds() const
+{
+    return std::accumulate(report.steps.begin(), report.steps.end(), 0.0,
+                           [](double sum, const StepSummary& step) { return sum + step.seconds; });
+}
+
+TrainingRuns::TrainingRuns()
+{
+    m_pause.setSingleShot(true);
+    m_pause.setInterval(150);
+    connect(&m_pause, &QTimer::timeout, this, &TrainingRuns::refresh);
+}
+
+std::size_t TrainingRuns::step() const
+{
+    if (!current() || current()->report.steps.empty())
+        return 0;
+    const TrainingReport& report = current()->report;
+    const std::size_t last = report.steps.size() - 1;
+    const auto& cause = report.outcome.breakdown;
+    return std::min(last, m_chosenStep.value_or(cause && cause->moment ? cause->moment->step : last));
+}
+
+void TrainingRuns::refresh()
+{
+    m_pause.stop();
+    const std::pair<const Record*, std::size_t> wanted{current() ? current()->record.get() : nullptr, step()};
+    if (std::exchange(m_detailOf, wanted) != wanted || !wanted.first) {
+        m_detail.reset();
+        try {
+            if (wanted.first)
+                m_detail = wanted.first->detailAt(wanted.second);
+        } catch (const Error& error) {
+            emit failed(qt(error.what()));
+        }
+    }
+    emit changed();
+}
+
+void TrainingRuns::clear()
+{
+    emit aboutToRelist();
+    m_runs.clear();
+    m_current = 0;
+    emit relisted();
+    refresh();
+}
+
+/// Returns the least used colour. A plan that is one precision and nothing else prefers its lane's colour.
+QColor TrainingRuns::colorFor(const TrainingReport& report) const
+{
+    // Of middle lightness, to stand out on either theme.
+    constexpr std::array<QRgb, 8> kOthers{0x8A6FDF, 0xA9745A, 0x1A9AAD, 0xD23FB4,
+                                          0x87961F, 0x5577DD, 0xDD6418, 0x7F8790};
+    std::vector<QColor> choices(kOthers.begin(), kOthers.end());
+    for (const LaneStyle& lane : kLanes) {
+        if (report.label() == lane.precision.name())
+            choices.insert(choices.begin(), lane.color);
+    }
+    const auto uses = [this](const QColor& color) {
+        return std::count_if(m_runs.begin(), m_runs.end(), [&](const TrainingRun& run) { return run.color == color; });
+    };
+    return *std::min_element(choices.begin(), choices.end(), [&](auto a, auto b) { return uses(a) < uses(b); });
+}
+
+void TrainingRuns::add(TrainingRun run)
+{
+    run.color = colorFor(run.report);
+    emit aboutToRelist();
+    m_runs.push_back(std::move(run));
+    m_current = m_runs.size() - 1;
+    m_chosenStep.reset();
+    emit relisted();
+    refresh();
+    emit added();
+}
+
+void TrainingRuns::extend(const StepSummary& summary, const TrainingOutcome& outcome, std::shared_ptr<Record> record)
+{
+    if (!isRunning())
+        return;
+    TrainingRun& run = m_runs.back();
+    run.report.steps.push_back(summary);
+    run.report.outcome = outcome;
+    run.record = std::move(record);
+    if (!m_pause.isActive())
+        m_pause.start();
+}
+
+void TrainingRuns::endRunning()
+{
+    if (!isRunning())
+        return;
+    m_runs.back().isRunning = false;
+    m_runs.back().report.steps.empty() ? remove(m_runs.size() - 1) : refresh();
+}
+
+void TrainingRuns::remove(std::size_t index)
+{
+    emit aboutToRelist();
+    m_runs.erase(m_runs.begin() + static_cast<std::ptrdiff_t>(index));
+    m_current -= m_current > 0 && m_current >= index ? 1 : 0;
+    m_detailOf = {};
+    emit relisted();
+    refresh();
+}
+
+void TrainingRuns::setShown(std::size_t index, bool shown)
+{
+    m_runs.at(index).isShown = shown;
+    refresh();
+}
+
+void TrainingRuns::markSaved(const Record& record)
+{
+    for (TrainingRun& run : m_runs)
+        run.isSaved = run.isSaved || run.record.get() == &record;
+}
+
+void TrainingRuns::choose(std::size_t index)
+{
+    if (std::exchange(m_current, index) != index)
+        refresh();
+}
+
+void TrainingRuns::chooseStep(std::size_t step)
+{
+    m_chosenStep = step;
+    refresh();
+}
+
+} // namespace halfwise

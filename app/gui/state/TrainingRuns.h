@@ -1,0 +1,76 @@
+#pragma once
+
+#include "core/report/record/Record.h"
+
+#include <QColor>
+#include <QObject>
+#include <QTimer>
+
+namespace halfwise {
+
+/// One training run of the open model.
+struct TrainingRun {
+    TrainingReport report;
+    std::shared_ptr<Record> record; ///< Holds the details of each step. Null before the first step.
+    QColor color;
+    bool isShown = true;
+    bool isRunning = false;
+    bool isSaved = false;
+
+    double seconds() const;
+    /// True if the run is unsaved and took so long that the user is asked before it is discarded.
+    bool needsConsentToDiscard() const { return !isSaved && seconds() > 30; }
+};
+
+/// The training runs of the open model, with the run and the step that the user has selected.
+class TrainingRuns : public QObject
+{
+    Q_OBJECT
+
+public:
+    TrainingRuns();
+
+    const std::vector<TrainingRun>& all() const { return m_runs; }
+    /// Returns the selected training run, or null if there are no runs.
+    const TrainingRun* current() const { return m_runs.empty() ? nullptr : &m_runs[m_current]; }
+    std::size_t currentIndex() const { return m_current; }
+    bool isRunning() const { return !m_runs.empty() && m_runs.back().isRunning; }
+    /// Returns the step that the user chose, or else the step at which training broke down, or else the latest step.
+    std::size_t step() const;
+    /// Returns the measurements of the selected step, or null if there is no step or it cannot be read.
+    const StepDetail* detail() const { return m_detail ? &*m_detail : nullptr; }
+
+    void clear();
+    /// Adds a training run and selects it. No run may be added while another is in progress.
+    void add(TrainingRun run);
+    void extend(const StepSummary& summary, const TrainingOutcome& outcome, std::shared_ptr<Record> record);
+    /// Marks the training run in progress as ended, and removes it if it made no step.
+    void endRunning();
+    void remove(std::size_t index);
+    void setShown(std::size_t index, bool shown);
+    void markSaved(const Record& record);
+    void choose(std::size_t index);
+    void chooseStep(std::size_t step);
+
+signals:
+    void aboutToRelist();
+    /// Emitted after a training run has been added or removed.
+    void relisted();
+    void added();
+    /// Emitted after any change of the runs or the selected step, and a few times a second while a run grows.
+    void changed();
+    void failed(const QString& message);
+
+private:
+    void refresh();
+    QColor colorFor(const TrainingReport& report) const;
+
+    std::vector<TrainingRun> m_runs;
+    std::size_t m_current = 0;
+    std::optional<std::size_t> m_chosenStep;
+    std::optional<StepDetail> m_detail;
+    std::pair<const Record*, std::size_t> m_detailOf;
+    QTimer m_pause;
+};
+
+} // namespace halfwise

@@ -1,0 +1,73 @@
+#include "app/gui/state/WindowState.h"
+
+namespace halfwise {
+
+WindowState::WindowState()
+{
+    QObject::connect(&settings, &SettingsState::runChanged, &namedPlans, &NamedPlans::clearFigures);
+    QObject::connect(&settings, &SettingsState::runChanged, &project, &ProjectState::markSettingsChanged);
+}
+
+void WindowState::open(Model source, std::shared_ptr<const ModuleTree> tree, QString title, const Plan& startingPlan,
+                       ProjectContents contents)
+{
+    Resolution resolution = resolve(startingPlan, *tree);
+    training.clear();
+    replaceModel(std::move(source), std::move(tree));
+    model.m_title = std::move(title);
+    project.reset(contents.file);
+    plan.reset(startingPlan, std::move(resolution));
+    namedPlans.reset(std::move(contents.namedPlans), contents.isSaved);
+    emit model.opened();
+}
+
+void WindowState::relocate(Model source, std::shared_ptr<const ModuleTree> tree)
+{
+    replaceModel(std::move(source), std::move(tree));
+    emit model.opened();
+}
+
+void WindowState::replaceModel(Model source, std::shared_ptr<const ModuleTree> tree)
+{
+    emit model.aboutToOpen();
+    model.m_model = std::move(source);
+    model.m_tree = std::move(tree);
+    model.m_storedBytes = model.m_tree->checkpoint().byteCount();
+    ++model.m_generation;
+    run.reset();
+    benchmark.reset();
+    search.reset();
+    selection.reset();
+    namedPlans.clearFigures();
+}
+
+Project WindowState::toProject() const
+{
+    Project whole = Project::about(model.model(), model.canRun(), model.title().toStdString());
+    whole.settings = settings.run();
+    whole.plan = plan.current();
+    whole.plans = namedPlans.all();
+    return whole;
+}
+
+InputFiles WindowState::filesBesideModel(bool withProject) const
+{
+    InputFiles inputs;
+    if (withProject)
+        inputs.add(project.file().toStdString());
+    for (const TrainingRun& each : training.all()) {
+        if (const auto file = each.record ? each.record->source() : nullptr)
+            inputs.add(file->path());
+    }
+    return inputs;
+}
+
+InputFiles WindowState::inputFiles(bool withProject) const
+{
+    InputFiles inputs = filesBesideModel(withProject);
+    if (model.tree())
+        inputs.add(model.model(), model.tree()->checkpoint());
+    return inputs;
+}
+
+} // namespace halfwise

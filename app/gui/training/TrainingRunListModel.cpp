@@ -1,0 +1,98 @@
+#include "app/gui/training/TrainingRunListModel.h"
+
+#include "app/gui/widgets/Style.h"
+#include "core/base/Text.h"
+
+#include <QPainter>
+#include <fmt/core.h>
+
+namespace halfwise {
+namespace {
+
+std::string textOf(const TrainingReport& report, int column)
+{
+    const Recipe& recipe = report.options.recipe;
+    switch (column) {
+    case TrainingRunListModel::Label: return report.label();
+    case TrainingRunListModel::Optimizer:
+        return fmt::format("{} {}", optimizerName(recipe.optimizer), formatNumber(recipe.learningRate));
+    case TrainingRunListModel::Steps: return formatCount(report.steps.size());
+    default: return report.steps.empty() ? "" : formatNumber(report.steps.back().loss, 4);
+    }
+}
+
+/// Returns a square icon that keeps its colour in a selected row, where Qt would tint it.
+QIcon swatch(const QColor& color)
+{
+    QPixmap square(32, 32);
+    square.fill(Qt::white);
+    QPainter(&square).fillRect(square.rect().adjusted(3, 3, -3, -3), color);
+    QIcon icon(square);
+    icon.addPixmap(square, QIcon::Selected);
+    return icon;
+}
+
+} // namespace
+
+TrainingRunListModel::TrainingRunListModel(TrainingRuns& runs, QObject* parent)
+    : QAbstractTableModel(parent), m_runs(runs)
+{
+    connect(&runs, &TrainingRuns::aboutToRelist, this, [this] { beginResetModel(); });
+    connect(&runs, &TrainingRuns::relisted, this, [this] { endResetModel(); });
+    connect(&runs, &TrainingRuns::changed, this, [this] {
+        if (rowCount({}) > 0)
+            emit dataChanged(index(0, 0), index(rowCount({}) - 1, ColumnCount - 1));
+    });
+}
+
+QVariant TrainingRunListModel::data(const QModelIndex& index, int role) const
+{
+    if (!index.isValid())
+        return {};
+    const TrainingRun& run = m_runs.all().at(static_cast<std::size_t>(index.row()));
+    const TrainingReport& report = run.report;
+    if (role == Qt::DisplayRole)
+        return qt(textOf(report, index.column()));
+    if (role == Qt::ToolTipRole)
+        return plainToolTip({report.label(), asOptions(report.plan.rules),
+                             report.steps.empty() ? "" : report.circumstances(), report.verdict()});
+    if (role == Qt::TextAlignmentRole && index.column() >= Steps)
+        return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
+    if (role == Qt::ForegroundRole && index.column() == Loss && report.outcome.breakdown)
+        return severityColor(Severity::Error);
+    if (role == Qt::DecorationRole && index.column() == Label)
+        return swatch(run.color);
+    if (role == Qt::CheckStateRole && index.column() == Label)
+        return run.isShown ? Qt::Checked : Qt::Unchecked;
+    return {};
+}
+
+bool TrainingRunListModel::setData(const QModelIndex& index, const QVariant& value, int role)
+{
+    if (!index.isValid() || role != Qt::CheckStateRole)
+        return false;
+    m_runs.setShown(static_cast<std::size_t>(index.row()), value.toInt() == Qt::Checked);
+    return true;
+}
+
+QVariant TrainingRunListModel::headerData(int section, Qt::Orientation orientation, int role) const
+{
+    if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount)
+        return {};
+    if (role == Qt::DisplayRole)
+        return QStringList{tr("Plan"), tr("Optimiser"), tr("Steps"), tr("Loss")}[section];
+    if (role == Qt::ToolTipRole)
+        return QStringList{tr("Each training run. Its box shows or hides its curves."), tr("With its learning rate"),
+                           tr("The steps that were made"), tr("The loss of the last step")}[section];
+    if (role == Qt::TextAlignmentRole)
+        return static_cast<int>((section >= Steps ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
+    return {};
+}
+
+Qt::ItemFlags TrainingRunListModel::flags(const QModelIndex& index) const
+{
+    return QAbstractTableModel::flags(index) |
+           (index.isValid() && index.column() == Label ? Qt::ItemIsUserCheckable : Qt::NoItemFlags);
+}
+
+} // namespace halfwise

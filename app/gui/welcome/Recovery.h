@@ -1,0 +1,48 @@
+#pragma once
+
+#include "app/gui/controllers/ProjectController.h"
+#include "app/gui/state/WindowState.h"
+
+#include <QDateTime>
+#include <QLockFile>
+
+namespace halfwise {
+
+/// Copies unsaved plans to a recovery file, which remains only if the window crashes or is killed.
+class Recovery : public QObject
+{
+    Q_OBJECT
+
+public:
+    struct Leftover {
+        QString file;
+        Project project;
+        QDateTime time;
+    };
+
+    Recovery(WindowState& state, ProjectController& controller);
+    ~Recovery() override;
+
+    /// Returns the recovery files of windows that no longer run, the latest first.
+    static std::vector<Leftover> leftovers();
+    /// Opens recovered work. Its recovery file is deleted once this window has written its own.
+    void recover(const Leftover& leftover);
+    void discard(const Leftover& leftover);
+
+signals:
+    void leftoversChanged();
+
+private:
+    void write();
+
+    WindowState& m_state;
+    ProjectController& m_controller;
+    QString m_file;
+    QLockFile m_lock;
+    QTimer m_pause;
+    QString m_recovering;
+    QString m_recovered;
+    std::optional<JobQueue> m_writer; ///< Writes the file on another thread, since a write waits for the disk.
+};
+
+} // namespace halfwise

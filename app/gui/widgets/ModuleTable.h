@@ -1,0 +1,50 @@
+#pragma once
+
+#include "app/gui/state/PlanState.h"
+#include "app/gui/state/Selection.h"
+
+#include <QSortFilterProxyModel>
+#include <QTableView>
+
+namespace halfwise {
+
+/// A sortable table of modules, whose rows drag a module without its children. It shows and sets the selection.
+class ModuleTable : public QTableView
+{
+public:
+    struct Column {
+        QString title;
+        QString explanation;
+        bool isNumber = false;
+    };
+
+    struct Cell {
+        std::string text;
+        std::optional<double> value; ///< The value by which a column of numbers sorts.
+    };
+
+    struct Row {
+        std::size_t module;
+        std::vector<Cell> cells;
+    };
+
+    /// Creates a table with `columns` after a first column of module names, which sorts the rows into their given
+    /// order.
+    ModuleTable(const ModelState& modelState, PlanState& plan, Selection& selection, const std::vector<Column>& columns,
+                QWidget* parent = nullptr);
+
+    void setRows(const std::vector<Row>& rows);
+
+private:
+    void showSelection();
+
+    class Rows;
+
+    const ModelState& m_modelState;
+    Selection& m_selection;
+    Rows* m_rows;
+    QSortFilterProxyModel* m_sorted = new QSortFilterProxyModel(this);
+    bool m_selecting = false; ///< True while the table and the shared selection update each other.
+};
+
+} // namespace halfwise

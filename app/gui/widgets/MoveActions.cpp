@@ -1,0 +1,37 @@
+#include "app/gui/widgets/MoveActions.h"
+
+#include "app/gui/widgets/Style.h"
+
+#include <QAction>
+
+namespace halfwise {
+
+void addMoveActions(QAbstractItemView& view, PlanState& plan, Selection& selection)
+{
+    view.setContextMenuPolicy(Qt::ActionsContextMenu);
+    const auto add = [&](const QString& text, int key, const auto& act) {
+        QAction* action = view.addAction(text, key);
+        action->setShortcutContext(Qt::WidgetShortcut);
+        QObject::connect(action, &QAction::triggered, &plan, [&view, act] {
+            if (const std::vector<Item> items = selectedItems(view); !items.empty())
+                act(items);
+        });
+    };
+    for (const LaneStyle& lane : kLanes)
+        add(QObject::tr("Move to %1").arg(qt(lane.precision.name())), lane.key,
+            [&plan, &lane](const std::vector<Item>& items) { plan.move(items, lane.precision); });
+    view.addAction(QString())->setSeparator(true);
+    const auto ask = [&selection](void (Selection::*request)()) {
+        return [&selection, request](const std::vector<Item>& items) {
+            if (std::find(items.begin(), items.end(), selection.item()) == items.end())
+                selection.select(items[0]);
+            std::invoke(request, selection);
+        };
+    };
+    add(QObject::tr("Select It in Every Block"), Qt::Key_B, ask(&Selection::everyBlockWanted));
+    add(QObject::tr("Show Its Operations"), Qt::Key_O, ask(&Selection::operationsWanted));
+    add(QObject::tr("Pin or Unpin for the Search"), Qt::Key_P,
+        [&plan](const std::vector<Item>& items) { plan.togglePins(items); });
+}
+
+} // namespace halfwise

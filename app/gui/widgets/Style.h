@@ -1,0 +1,58 @@
+#pragma once
+
+// The colours and text conversions that every panel shares.
+
+#include "app/gui/state/QtText.h"
+#include "core/plan/Precision.h"
+#include "core/report/RunReport.h"
+
+#include <QColor>
+#include <QIcon>
+#include <QPalette>
+#include <QString>
+
+class QBoxLayout;
+class QLabel;
+class QTableView;
+class QWidget;
+
+namespace halfwise {
+
+/// Returns the colour of a precision's lane, or grey if it has no lane. Always show the name along with the colour.
+QColor laneColor(Precision precision);
+QColor severityColor(Severity severity);
+QColor successColor();
+QColor underflowColor();
+/// Returns the colour of a heat map's cell for a value from 0 to 1.
+QColor heatColor(double heat);
+QColor histogramColor(const QPalette& palette);
+/// Returns a blend with this `share` of `color`, and the rest of `background`.
+QColor tinted(const QColor& background, const QColor& color, double share);
+/// Returns the colour of secondary text.
+QColor mutedText(const QPalette& palette);
+
+/// Returns a triangle for an error, a diamond for a warning, and a dot for a note.
+QIcon severityIcon(Severity severity);
+QIcon pinIcon(const QColor& color);
+QIcon tieIcon(const QColor& color);
+QIcon applicationIcon();
+
+/// Gives a table tight rows that are selected whole, with no grid and no frame.
+void styleAsList(QTableView& table);
+/// Makes a table keep its model's order until a heading is clicked. A third click brings that order back.
+void sortOnRequest(QTableView& table);
+
+/// Returns a bold label that shows its text as plain text.
+QLabel* headingLabel(const QString& text, double scale = 1);
+QLabel* mutedLabel(const QString& text = {});
+
+/// Adds a field to a row, with its name before it and some room after it.
+void addLabelled(QBoxLayout& row, const QString& name, QWidget* field);
+
+/// Names a form's fields, and the buttons beside them, after their labels, for screen readers.
+void nameFields(const QWidget& form);
+
+/// Returns a tooltip that shows the lines as plain text. Qt would otherwise take a name such as "<b>" for markup.
+QString plainToolTip(const std::vector<std::string>& lines);
+
+} // namespace halfwise

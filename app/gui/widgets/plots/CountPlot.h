@@ -1,0 +1,20 @@
+#pragma once
+
+#include "app/gui/widgets/plots/ModulePlot.h"
+
+namespace halfwise {
+
+/// Plots how many values each module made infinite, and how many it flushed to zero.
+class CountPlot : public ModulePlot
+{
+    Q_OBJECT
+
+public:
+    explicit CountPlot(const ModelState& modelState, const RunState& run, Selection& selection,
+                       QWidget* parent = nullptr);
+
+private:
+    void plotColumns(const RunReport& report, const Columns& columns) override;
+};
+
+} // namespace halfwise

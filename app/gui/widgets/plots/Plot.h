@@ -1,0 +1,75 @@
+#pragma once
+
+#include "app/gui/state/ModelState.h"
+#include "core/base/Sheet.h"
+
+#include <qcustomplot.h>
+
+namespace halfwise {
+
+/// The base of all plots, with a title, a legend and the palette's colours. The wheel zooms, a drag pans, and a double
+/// click shows everything again. A hidden plot puts off rebuilding until it shows.
+class Plot : public QCustomPlot
+{
+    Q_OBJECT
+
+public:
+    Plot(const ModelState& modelState, const QString& title, QWidget* parent = nullptr);
+
+    /// Makes the plots zoom and pan together.
+    static void link(const std::vector<Plot*>& plots);
+    void setTitle(const QString& title) { m_title->setText(title); }
+    /// Returns the plotted numbers as a table, for a CSV file.
+    virtual Sheet sheet() const = 0;
+    /// Calls `draw` while the plot has all its axis labels, even those that a neighbouring plot usually shows for it.
+    /// `draw` receives a size that leaves room for the whole legend.
+    void drawAlone(const std::function<void(QSize)>& draw);
+    /// Returns a picture of the plot with all its labels, at twice the screen's resolution.
+    QPixmap picture();
+
+signals:
+    void pointClicked(int point);
+    void saveWanted();
+
+protected:
+    /// Adds the plottables and items, sets the vertical range, and returns the number of points along the x axis.
+    virtual int addContent() = 0;
+    virtual std::vector<std::string> describe(int point) const = 0;
+    void rebuild();
+
+    /// False while the plot is hidden and has put off a rebuild.
+    bool isCurrent() const { return m_isCurrent; }
+    bool isAlone() const { return m_isAlone; }
+    /// Handles the Left key (-1) and the Right key (1).
+    virtual void step(int direction);
+
+    bool event(QEvent* event) override;
+    void keyPressEvent(QKeyEvent* event) override;
+
+    QPoint hoveredAt() const { return m_hoveredAt; }
+    /// Returns the index of the point at a position in the widget, if there is one.
+    virtual std::optional<int> pointAt(const QPoint& position) const;
+    /// Returns the horizontal range that shows all points. By default, the points stand one unit apart.
+    virtual QCPRange wholeRange() const { return {-0.5, std::max(m_pointCount, 1) - 0.5}; }
+    QCPGraph* addMarks(const QString& name, const QCPScatterStyle& style);
+    QCPItemText* addLabel(const QString& text, const QColor& color, Qt::Alignment alignment);
+    /// Shows a text in the middle of a plot that has nothing to draw.
+    void explainEmptiness(const QString& text);
+    void useLogScale();
+
+private:
+    void showEverything();
+    void applyPalette();
+    void buildMenu();
+
+    QCPTextElement* m_title;
+    QToolButton* m_menu = new QToolButton(this);
+    std::vector<Plot*> m_linked;
+    bool m_isCurrent = false;
+    bool m_isAlone = false;
+    int m_pointCount = 0;
+    QPoint m_pressedAt;
+    QPoint m_hoveredAt;
+};
+
+} // namespace halfwise
