@@ -34,7 +34,21 @@ double barOf(const PlanFigures& plan, int column)
 } // namespace
 
 CompareModel::CompareModel(const PlanState& plan, NamedPlans& namedPlans, QObject* parent)
-    : QAbstractTableModel(parent), m_plan(plan), m_namedPlans(namedPlans)
+    : TableModel({{{}, tr("The one in use is bold. F2 renames.")},
+                  {{}, tr("The bytes of its weights"), true, Qt::AscendingOrder},
+                  {{},
+                   tr("The relative distance from the reference of the worst output other than a loss"),
+                   true,
+                   Qt::AscendingOrder},
+                  {{}, tr("The mean over the batches"), true, Qt::AscendingOrder},
+                  {{}, tr("Notes are not counted."), true, Qt::AscendingOrder},
+                  {{},
+                   tr("One forward pass in plain PyTorch. That on a CPU says nothing about a GPU."),
+                   true,
+                   Qt::AscendingOrder},
+                  {{}, tr("Weights and activations of that pass"), true, Qt::AscendingOrder}},
+                 parent),
+      m_plan(plan), m_namedPlans(namedPlans)
 {
 }
 
@@ -102,22 +116,9 @@ bool CompareModel::setData(const QModelIndex& index, const QVariant& value, int 
 
 QVariant CompareModel::headerData(int section, Qt::Orientation orientation, int role) const
 {
-    if (orientation != Qt::Horizontal || section < 0 || section >= PlanFigures::ColumnCount)
-        return {};
-    const bool isText = section == PlanFigures::Name;
-    if (role == Qt::DisplayRole)
+    if (role == Qt::DisplayRole && orientation == Qt::Horizontal && section >= 0 && section < PlanFigures::ColumnCount)
         return qt(PlanFigures::heading(static_cast<PlanFigures::Column>(section), m_figures));
-    if (role == Qt::ToolTipRole)
-        return QStringList{tr("The one in use is bold. F2 renames."),
-                           tr("The bytes of its weights"),
-                           tr("The relative distance from the reference of the worst output other than a loss"),
-                           tr("The mean over the batches"),
-                           tr("Notes are not counted."),
-                           tr("One forward pass in plain PyTorch. That on a CPU says nothing about a GPU."),
-                           tr("Weights and activations of that pass")}[section];
-    return role == Qt::TextAlignmentRole
-               ? QVariant(static_cast<int>((isText ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter))
-               : QVariant();
+    return TableModel::headerData(section, orientation, role);
 }
 
 Qt::ItemFlags CompareModel::flags(const QModelIndex& index) const

@@ -2,13 +2,12 @@
 
 #include "app/gui/state/NamedPlans.h"
 #include "app/gui/state/PlanState.h"
-
-#include <QAbstractTableModel>
+#include "app/gui/widgets/TableModel.h"
 
 namespace halfwise {
 
 /// A table of the named plans and the current plan. Editing a name renames a plan, or names the current one.
-class CompareModel : public QAbstractTableModel
+class CompareModel : public TableModel
 {
     Q_OBJECT
 
@@ -23,20 +22,13 @@ public:
     const std::vector<NamedPlan>& plans() const { return m_plans; }
     const std::vector<PlanFigures>& figures() const { return m_figures; }
 
-    int rowCount(const QModelIndex& parent) const override
-    {
-        return parent.isValid() ? 0 : static_cast<int>(m_plans.size());
-    }
-    int columnCount(const QModelIndex& parent) const override
-    {
-        return parent.isValid() ? 0 : PlanFigures::ColumnCount;
-    }
     QVariant data(const QModelIndex& index, int role) const override;
     bool setData(const QModelIndex& index, const QVariant& value, int role) override;
     QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;
 
 private:
+    std::size_t size() const override { return m_plans.size(); }
     const PlanState& m_plan;
     NamedPlans& m_namedPlans;
     std::vector<NamedPlan> m_plans;

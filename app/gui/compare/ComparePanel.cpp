@@ -63,9 +63,7 @@ ComparePanel::ComparePanel(WindowState& state, ComparisonController& controller,
     }));
     bottom->addWidget(mutedLabel(tr("Named plans are saved with the project.")), 1, Qt::AlignRight);
     buildTable();
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins(0, 4, 0, 0);
-    layout->setSpacing(4);
+    QVBoxLayout* layout = panelLayout(this, 4);
     layout->addLayout(top);
     layout->addWidget(m_table, 1);
     layout->addLayout(bottom);

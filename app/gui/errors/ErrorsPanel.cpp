@@ -94,11 +94,7 @@ ErrorsPanel::ErrorsPanel(WindowState& state, QWidget* parent)
     m_table->setObjectName("errorTable");
     m_table->setAccessibleName(tr("Errors by module"));
     m_table->sortByColumn(kOwnColumn, Qt::DescendingOrder);
-    auto* parts = new QSplitter(Qt::Vertical);
-    parts->addWidget(new ErrorPlot(state));
-    parts->addWidget(m_table);
-    parts->setSizes({5000, 5000});
-    parts->setChildrenCollapsible(false);
+    QSplitter* parts = splitterOf(Qt::Vertical, {{new ErrorPlot(state), 50}, {m_table, 50}});
     m_results = layOutResults(*this, state.model, state.run, m_advice, parts);
 
     connect(&state.model, &ModelState::opened, this, &ErrorsPanel::showReport);

@@ -9,7 +9,7 @@
 namespace halfwise {
 
 LaneModel::LaneModel(const ModelState& modelState, const PlanState& plan, Precision precision, QObject* parent)
-    : QAbstractTableModel(parent), m_modelState(modelState), m_plan(plan), m_precision(precision)
+    : ItemTableModel(modelState, std::vector<Heading>(ColumnCount), parent), m_plan(plan), m_precision(precision)
 {
     connect(&modelState, &ModelState::opened, this, &LaneModel::rebuild);
     connect(&plan, &PlanState::changed, this, &LaneModel::rebuild);
@@ -76,16 +76,6 @@ QVariant LaneModel::data(const QModelIndex& index, int role) const
         return font;
     }
     return {};
-}
-
-Qt::ItemFlags LaneModel::flags(const QModelIndex& index) const
-{
-    return QAbstractTableModel::flags(index) | (index.isValid() ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
-}
-
-QMimeData* LaneModel::mimeData(const QModelIndexList& indexes) const
-{
-    return packItems(indexes, m_modelState.generation());
 }
 
 } // namespace halfwise

@@ -36,6 +36,19 @@ std::string cellOf(const OperationReport& operation, int column)
 
 } // namespace
 
+OperationsModel::OperationsModel(QObject* parent)
+    : TableModel({{tr("Module"), tr("It sorts into the order of execution.")},
+                  {tr("Operation"), tr("PyTorch's operator, or a cast at the module's boundary. Views are left out.")},
+                  {tr("Dtype"), tr("The dtype of its result")},
+                  {tr("Largest"), tr("The largest magnitude of its result, over all batches"), true},
+                  {tr("Reference"), tr("The same in the reference"), true},
+                  {tr("Overflow"), tr("Values that it made infinite"), true},
+                  {tr("Flushed"), tr("Values that it flushed to zero"), true},
+                  {tr("Source line"), tr("The line of the model's code that calls it")}},
+                 parent)
+{
+}
+
 void OperationsModel::setOperations(std::vector<OperationReport> operations, std::string path)
 {
     beginResetModel();
@@ -77,29 +90,6 @@ QVariant OperationsModel::data(const QModelIndex& index, int role) const
              operation.infinities > 0 ? "Infinite: " + formatCount(operation.infinities) : "",
              operation.nans > 0 ? "NaN: " + formatCount(operation.nans) : "", operation.source, operation.code});
     return {};
-}
-
-QVariant OperationsModel::headerData(int section, Qt::Orientation orientation, int role) const
-{
-    if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount)
-        return {};
-    const bool isNumber = section >= Largest && section < Line;
-    if (role == Qt::DisplayRole)
-        return QStringList{tr("Module"),    tr("Operation"), tr("Dtype"),   tr("Largest"),
-                           tr("Reference"), tr("Overflow"),  tr("Flushed"), tr("Source line")}[section];
-    if (role == Qt::ToolTipRole)
-        return QStringList{tr("It sorts into the order of execution."),
-                           tr("PyTorch's operator, or a cast at the module's boundary. Views are left out."),
-                           tr("The dtype of its result"),
-                           tr("The largest magnitude of its result, over all batches"),
-                           tr("The same in the reference"),
-                           tr("Values that it made infinite"),
-                           tr("Values that it flushed to zero"),
-                           tr("The line of the model's code that calls it")}[section];
-    if (role == Qt::TextAlignmentRole)
-        return static_cast<int>((isNumber ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
-    return role == Qt::InitialSortOrderRole ? QVariant(isNumber ? Qt::DescendingOrder : Qt::AscendingOrder)
-                                            : QVariant();
 }
 
 } // namespace halfwise

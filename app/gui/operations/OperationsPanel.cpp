@@ -12,16 +12,9 @@ OperationsPanel::OperationsPanel(WindowState& state, QWidget* parent)
     : QWidget(parent), m_state(state), m_histogram(new ExponentPlot(state.model))
 {
     m_histogram->setObjectName("histogram");
-    auto* plots = new QSplitter;
-    plots->addWidget(new HeatMap(state.model, state.run, state.selection));
-    plots->addWidget(m_histogram);
-    plots->setSizes({6400, 3600});
-    auto* page = new QSplitter(Qt::Vertical);
-    page->addWidget(plots);
-    page->addWidget(buildTable());
-    page->setSizes({4700, 5300});
-    for (QSplitter* splitter : {plots, page})
-        splitter->setChildrenCollapsible(false);
+    QSplitter* plots =
+        splitterOf(Qt::Horizontal, {{new HeatMap(state.model, state.run, state.selection), 64}, {m_histogram, 36}});
+    QSplitter* page = splitterOf(Qt::Vertical, {{plots, 47}, {buildTable(), 53}});
     m_results = layOutResults(*this, state.model, state.run, m_advice, page);
 
     connect(&state.model, &ModelState::opened, this, &OperationsPanel::showSelection);

@@ -14,9 +14,7 @@ ResultsPanel::ResultsPanel(WindowState& state, QWidget* parent) : QWidget(parent
     m_verdict->setObjectName("verdict");
     m_pages->addWidget(buildPlaceholder());
     m_pages->addWidget(buildResults());
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins({});
-    layout->setSpacing(4);
+    QVBoxLayout* layout = panelLayout(this);
     layout->addWidget(m_verdict);
     layout->addLayout(m_pages, 1);
 
@@ -57,16 +55,9 @@ QWidget* ResultsPanel::buildResults()
     auto* findings = new FindingsPanel(m_state.model, m_state.run, m_state.selection);
     connect(findings, &FindingsPanel::fixRequested, this, &ResultsPanel::fixRequested);
 
-    auto* bottom = new QSplitter;
-    bottom->addWidget(findings);
-    bottom->addWidget(new LossPlot(m_state.model, m_state.run));
-    bottom->setSizes({6300, 3700});
-    auto* page = new QSplitter(Qt::Vertical);
-    page->addWidget(ranges);
-    page->addWidget(counts);
-    page->addWidget(bottom);
-    page->setSizes({4300, 2100, 3600});
-    page->setChildrenCollapsible(false);
+    QSplitter* bottom = splitterOf(Qt::Horizontal, {{findings, 63}, {new LossPlot(m_state.model, m_state.run), 37}});
+    bottom->setChildrenCollapsible(true);
+    QSplitter* page = splitterOf(Qt::Vertical, {{ranges, 43}, {counts, 21}, {bottom, 36}});
     return fadedWhenStale(m_state.model, m_state.run, page);
 }
 

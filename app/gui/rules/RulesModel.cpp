@@ -8,7 +8,7 @@
 namespace halfwise {
 
 RulesModel::RulesModel(const ModelState& modelState, PlanState& plan, QObject* parent)
-    : QAbstractTableModel(parent), m_modelState(modelState), m_plan(plan)
+    : TableModel(std::vector<Heading>(ColumnCount), parent), m_modelState(modelState), m_plan(plan)
 {
     connect(&modelState, &ModelState::opened, this, &RulesModel::follow);
     connect(&plan, &PlanState::changed, this, &RulesModel::follow);

@@ -1,13 +1,12 @@
 #pragma once
 
 #include "app/gui/state/PlanState.h"
-
-#include <QAbstractTableModel>
+#include "app/gui/widgets/TableModel.h"
 
 namespace halfwise {
 
 /// A table of the current plan's rules, in order. Each edit is one undo step.
-class RulesModel : public QAbstractTableModel
+class RulesModel : public TableModel
 {
     Q_OBJECT
 
@@ -20,11 +19,6 @@ public:
     /// changes nothing and returns false.
     bool edit(const QString& description, const std::function<void(std::vector<Rule>&)>& change);
 
-    int rowCount(const QModelIndex& parent) const override
-    {
-        return parent.isValid() ? 0 : static_cast<int>(m_rules.size());
-    }
-    int columnCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : ColumnCount; }
     QVariant data(const QModelIndex& index, int role) const override;
     bool setData(const QModelIndex& index, const QVariant& value, int role) override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;
@@ -33,6 +27,7 @@ signals:
     void refused(const QString& message);
 
 private:
+    std::size_t size() const override { return m_rules.size(); }
     void follow();
 
     const ModelState& m_modelState;

@@ -41,9 +41,7 @@ RulesPanel::RulesPanel(const ModelState& modelState, PlanState& plan, QWidget* p
         button->setFocusPolicy(Qt::NoFocus); // the table holds the actions' shortcuts
         heading->addWidget(button);
     }
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins({});
-    layout->setSpacing(4);
+    QVBoxLayout* layout = panelLayout(this);
     layout->addLayout(heading);
     layout->addWidget(m_problem);
     layout->addWidget(m_table);

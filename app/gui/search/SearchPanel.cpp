@@ -31,19 +31,9 @@ SearchPanel::SearchPanel(WindowState& state, SearchController& controller, QWidg
     controls->addWidget(m_goal, 1);
     m_goal->setMinimumWidth(1); // on a small screen, it must not take the tree's room
     auto* plot = new TradeOffPlot(state.model, state.plan, state.search);
-    auto* top = new QSplitter;
-    top->addWidget(plot);
-    top->addWidget(m_evidence);
-    auto* parts = new QSplitter(Qt::Vertical);
-    parts->addWidget(top);
-    parts->addWidget(m_wide);
-    for (QSplitter* splitter : {top, parts}) {
-        splitter->setSizes({6200, 3800});
-        splitter->setChildrenCollapsible(false);
-    }
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins(0, 4, 0, 0);
-    layout->setSpacing(4);
+    QSplitter* top = splitterOf(Qt::Horizontal, {{plot, 62}, {m_evidence, 38}});
+    QSplitter* parts = splitterOf(Qt::Vertical, {{top, 62}, {m_wide, 38}});
+    QVBoxLayout* layout = panelLayout(this, 4);
     layout->addLayout(controls);
     layout->addWidget(m_verdict);
     layout->addWidget(parts, 1);

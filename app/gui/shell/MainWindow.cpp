@@ -94,30 +94,19 @@ QWidget* MainWindow::buildWorkspace()
 {
     auto* tree = new TreePanel(m_state, m_scan);
     auto* rules = new RulesPanel(m_state.model, m_state.plan);
-    auto* left = new QSplitter(Qt::Vertical);
-    left->addWidget(tree);
-    left->addWidget(rules);
-    left->setSizes({8200, 1800});
+    QSplitter* left = splitterOf(Qt::Vertical, {{tree, 82}, {rules, 18}});
 
     auto* lanes = new QWidget;
     auto* row = new QHBoxLayout(lanes);
     row->setContentsMargins({});
     for (const LaneStyle& lane : kLanes)
         row->addWidget(new Lane(m_state.model, m_state.plan, m_state.selection, lane), 1);
-    auto* right = new QSplitter(Qt::Vertical);
-    right->addWidget(lanes);
-    right->addWidget(m_pages);
-    right->setSizes({1700, 8300});
+    QSplitter* right = splitterOf(Qt::Vertical, {{lanes, 17}, {m_pages, 83}});
 
-    auto* both = new QSplitter;
-    both->addWidget(left);
-    both->addWidget(right);
-    both->setSizes({3900, 6100});
+    QSplitter* both = splitterOf(Qt::Horizontal, {{left, 39}, {right, 61}});
     both->setFocusProxy(tree);
-    for (QSplitter* splitter : {left, right, both}) {
-        splitter->setChildrenCollapsible(false);
+    for (QSplitter* splitter : {left, right, both})
         splitter->setHandleWidth(6);
-    }
 
     connect(&m_controllers.jobs, &JobQueue::busyChanged, both, [this, both] {
         both->setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));

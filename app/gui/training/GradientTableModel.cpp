@@ -36,7 +36,15 @@ std::string describe(const UpdateCounts& updates)
 } // namespace
 
 GradientTableModel::GradientTableModel(const ModelState& modelState, const TrainingRuns& training, QObject* parent)
-    : QAbstractTableModel(parent), m_modelState(modelState), m_training(training)
+    : ItemTableModel(
+          modelState,
+          {{tr("Module"), tr("Each module without its children. It sorts into the tree's order.")},
+           {tr("Dtype"), tr("The dtype of least range that its gradients pass through")},
+           {tr("Largest"), tr("The largest magnitude among its gradients, times the loss scale"), true},
+           {tr("Flushed"), tr("The share of its gradients that are zero here, and not in a wide dtype"), true},
+           {tr("Updates lost"), tr("The share of its updates that were too small to change their weight"), true}},
+          parent),
+      m_training(training)
 {
     connect(&m_training, &TrainingRuns::changed, this, &GradientTableModel::refresh);
 }
@@ -99,25 +107,6 @@ QVariant GradientTableModel::data(const QModelIndex& index, int role) const
         return severityColor(Severity::Error);
     if (role == Qt::ForegroundRole && column >= Flushed && value)
         return *value >= kColouredFrom ? underflowColor() : mutedText(QGuiApplication::palette());
-    return {};
-}
-
-QVariant GradientTableModel::headerData(int section, Qt::Orientation orientation, int role) const
-{
-    if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount)
-        return {};
-    if (role == Qt::DisplayRole)
-        return QStringList{tr("Module"), tr("Dtype"), tr("Largest"), tr("Flushed"), tr("Updates lost")}[section];
-    if (role == Qt::ToolTipRole)
-        return QStringList{tr("Each module without its children. It sorts into the tree's order."),
-                           tr("The dtype of least range that its gradients pass through"),
-                           tr("The largest magnitude among its gradients, times the loss scale"),
-                           tr("The share of its gradients that are zero here, and not in a wide dtype"),
-                           tr("The share of its updates that were too small to change their weight")}[section];
-    if (role == Qt::TextAlignmentRole)
-        return static_cast<int>((section < Largest ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
-    if (role == Qt::InitialSortOrderRole)
-        return section < Largest ? Qt::AscendingOrder : Qt::DescendingOrder;
     return {};
 }
 

@@ -1,6 +1,7 @@
 #include "app/gui/training/StepPanel.h"
 
 #include "app/gui/training/GradientsPanel.h"
+#include "app/gui/widgets/Style.h"
 
 namespace halfwise {
 namespace {
@@ -15,17 +16,13 @@ StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), 
     setDocumentMode(true);
     m_findings->setObjectName("trainingFindings");
     m_ranges->setObjectName("stepRanges");
-    auto* activations = new QSplitter(Qt::Vertical);
-    for (ReportPlot* plot : std::initializer_list<ReportPlot*>{m_ranges, m_counts}) {
-        plot->follow(&m_forward);
-        activations->addWidget(plot);
-    }
+    m_ranges->follow(&m_forward);
+    m_counts->follow(&m_forward);
     m_counts->setToolTip(tr("Values that each module made infinite or flushed to zero in this step"));
     Plot::link({m_ranges, m_counts});
-    activations->setSizes({6400, 3600});
-    activations->setChildrenCollapsible(false);
+
     addTab(m_findings, tr("Findings"));
-    addTab(activations, tr("Activations"));
+    addTab(splitterOf(Qt::Vertical, {{m_ranges, 64}, {m_counts, 36}}), tr("Activations"));
     addTab(new GradientsPanel(state), tr("Gradients"));
 
     m_step->setObjectName("step");

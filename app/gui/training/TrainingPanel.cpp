@@ -29,9 +29,7 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     controls->addWidget(m_recipe);
     controls->addStretch();
     controls->addWidget(m_save);
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins({});
-    layout->setSpacing(4);
+    QVBoxLayout* layout = panelLayout(this);
     layout->addLayout(controls);
     layout->addWidget(m_verdict);
     layout->addLayout(m_pages, 1);
@@ -66,26 +64,14 @@ QWidget* TrainingPanel::buildResults()
     losses->xAxis->setTickLabels(false); // the lowest plot names the steps of all
     m_scales->setObjectName("scales");
     Plot::link({losses, m_norms, m_scales});
-    auto* curves = new QSplitter(Qt::Vertical);
-    for (CurvePlot* plot : {losses, m_norms, m_scales}) {
-        curves->addWidget(plot);
+    for (const CurvePlot* plot : {losses, m_norms, m_scales})
         connect(plot, &Plot::pointClicked, m_steps, &StepPanel::showStep);
-    }
-    curves->setSizes({5400, 2300, 2300});
+    QSplitter* curves = splitterOf(Qt::Vertical, {{losses, 54}, {m_norms, 23}, {m_scales, 23}});
 
     auto* list = new TrainingRunList(m_state.plan, m_state.training);
     connect(list, &TrainingRunList::recipeAdopted, m_recipe, &RecipeBar::setRecipe);
-    auto* details = new QSplitter(Qt::Vertical);
-    details->addWidget(list);
-    details->addWidget(m_steps);
-    details->setSizes({2500, 7500});
-    auto* page = new QSplitter;
-    page->addWidget(curves);
-    page->addWidget(details);
-    page->setSizes({4600, 5400});
-    for (QSplitter* splitter : {curves, details, page})
-        splitter->setChildrenCollapsible(false);
-    return page;
+    QSplitter* details = splitterOf(Qt::Vertical, {{list, 25}, {m_steps, 75}});
+    return splitterOf(Qt::Horizontal, {{curves, 46}, {details, 54}});
 }
 
 void TrainingPanel::train()

@@ -35,7 +35,12 @@ QIcon swatch(const QColor& color)
 } // namespace
 
 TrainingRunListModel::TrainingRunListModel(TrainingRuns& runs, QObject* parent)
-    : QAbstractTableModel(parent), m_runs(runs)
+    : TableModel({{tr("Plan"), tr("Each training run. Its box shows or hides its curves.")},
+                  {tr("Optimiser"), tr("With its learning rate")},
+                  {tr("Steps"), tr("The steps that were made"), true},
+                  {tr("Loss"), tr("The loss of the last step"), true}},
+                 parent),
+      m_runs(runs)
 {
     connect(&runs, &TrainingRuns::aboutToRelist, this, [this] { beginResetModel(); });
     connect(&runs, &TrainingRuns::relisted, this, [this] { endResetModel(); });
@@ -73,20 +78,6 @@ bool TrainingRunListModel::setData(const QModelIndex& index, const QVariant& val
         return false;
     m_runs.setShown(static_cast<std::size_t>(index.row()), value.toInt() == Qt::Checked);
     return true;
-}
-
-QVariant TrainingRunListModel::headerData(int section, Qt::Orientation orientation, int role) const
-{
-    if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount)
-        return {};
-    if (role == Qt::DisplayRole)
-        return QStringList{tr("Plan"), tr("Optimiser"), tr("Steps"), tr("Loss")}[section];
-    if (role == Qt::ToolTipRole)
-        return QStringList{tr("Each training run. Its box shows or hides its curves."), tr("With its learning rate"),
-                           tr("The steps that were made"), tr("The loss of the last step")}[section];
-    if (role == Qt::TextAlignmentRole)
-        return static_cast<int>((section >= Steps ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
-    return {};
 }
 
 Qt::ItemFlags TrainingRunListModel::flags(const QModelIndex& index) const

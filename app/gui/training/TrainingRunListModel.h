@@ -1,13 +1,12 @@
 #pragma once
 
 #include "app/gui/state/TrainingRuns.h"
-
-#include <QAbstractTableModel>
+#include "app/gui/widgets/TableModel.h"
 
 namespace halfwise {
 
 /// A table with a row for each training run. A row's check box shows or hides that run's curves.
-class TrainingRunListModel : public QAbstractTableModel
+class TrainingRunListModel : public TableModel
 {
     Q_OBJECT
 
@@ -16,17 +15,12 @@ public:
 
     explicit TrainingRunListModel(TrainingRuns& runs, QObject* parent = nullptr);
 
-    int rowCount(const QModelIndex& parent) const override
-    {
-        return parent.isValid() ? 0 : static_cast<int>(m_runs.all().size());
-    }
-    int columnCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : ColumnCount; }
     QVariant data(const QModelIndex& index, int role) const override;
     bool setData(const QModelIndex& index, const QVariant& value, int role) override;
-    QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;
 
 private:
+    std::size_t size() const override { return m_runs.all().size(); }
     TrainingRuns& m_runs;
 };
 

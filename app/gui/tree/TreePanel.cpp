@@ -46,9 +46,7 @@ TreePanel::TreePanel(WindowState& state, WeightScan& scan, QWidget* parent)
     row->addWidget(m_filter, 1);
     row->addWidget(count);
     row->addWidget(terms);
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins({});
-    layout->setSpacing(4);
+    QVBoxLayout* layout = panelLayout(this);
     layout->addLayout(row);
     layout->addWidget(m_view);
     setFocusProxy(m_view);

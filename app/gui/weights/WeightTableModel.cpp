@@ -9,7 +9,19 @@ namespace halfwise {
 
 WeightTableModel::WeightTableModel(const ModelState& modelState, const PlanState& plan, WeightScan& scan,
                                    QObject* parent)
-    : QAbstractTableModel(parent), m_modelState(modelState), m_plan(plan), m_scan(scan)
+    : ItemTableModel(modelState,
+                     {{tr("Tensor"), tr("Each floating tensor. It sorts into the file's order.")},
+                      {tr("Magnitudes"),
+                       tr("The histogram of exponents, between fp16's limits. It sorts by the largest magnitude."),
+                       false, Qt::DescendingOrder},
+                      {tr("Min"), tr("The least finite value"), true, Qt::AscendingOrder},
+                      {tr("Max"), tr("The greatest finite value"), true},
+                      {tr("fp16 overflow"), tr("Finite values that fp16 makes infinite"), true},
+                      {tr("fp16 flushed"), tr("Values that fp16 makes zero"), true},
+                      {tr("fp16 error"), tr("The relative L2 error of rounding to fp16"), true},
+                      {tr("bf16 error"), tr("The relative L2 error of rounding to bf16"), true}},
+                     parent),
+      m_plan(plan), m_scan(scan)
 {
     connect(&modelState, &ModelState::aboutToOpen, this, [this] { beginResetModel(); });
     connect(&modelState, &ModelState::opened, this, [this] {
@@ -86,29 +98,6 @@ QVariant WeightTableModel::data(const QModelIndex& index, int role) const
     return {};
 }
 
-QVariant WeightTableModel::headerData(int section, Qt::Orientation orientation, int role) const
-{
-    if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount)
-        return {};
-    if (role == Qt::DisplayRole)
-        return QStringList{tr("Tensor"),        tr("Magnitudes"),   tr("Min"),        tr("Max"),
-                           tr("fp16 overflow"), tr("fp16 flushed"), tr("fp16 error"), tr("bf16 error")}[section];
-    if (role == Qt::ToolTipRole)
-        return QStringList{tr("Each floating tensor. It sorts into the file's order."),
-                           tr("The histogram of exponents, between fp16's limits. It sorts by the largest magnitude."),
-                           tr("The least finite value"),
-                           tr("The greatest finite value"),
-                           tr("Finite values that fp16 makes infinite"),
-                           tr("Values that fp16 makes zero"),
-                           tr("The relative L2 error of rounding to fp16"),
-                           tr("The relative L2 error of rounding to bf16")}[section];
-    if (role == Qt::TextAlignmentRole)
-        return static_cast<int>((section <= Histogram ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
-    if (role == Qt::InitialSortOrderRole)
-        return section == Name || section == Min ? Qt::AscendingOrder : Qt::DescendingOrder;
-    return {};
-}
-
 Qt::ItemFlags WeightTableModel::flags(const QModelIndex& index) const
 {
     const bool movable = index.isValid() && m_plan.isMovable({Item::Kind::Tensor, tensorAt(index)});
@@ -140,11 +129,6 @@ void WeightTableModel::sort(int column, Qt::SortOrder order)
     changePersistentIndexList(before, after);
     std::transform(keyed.begin(), keyed.end(), m_tensors.begin(), [](const auto& entry) { return entry.second; });
     emit layoutChanged();
-}
-
-QMimeData* WeightTableModel::mimeData(const QModelIndexList& indexes) const
-{
-    return packItems(indexes, m_modelState.generation());
 }
 
 } // namespace halfwise

@@ -12,19 +12,10 @@ WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent
     : QWidget(parent), m_state(state), m_scan(&scan)
 {
     m_verdict->setObjectName("weightVerdict");
-    auto* selection = new QSplitter;
-    selection->addWidget(m_casts);
-    selection->addWidget(m_plot);
-    selection->setSizes({4200, 5800});
-    auto* page = new QSplitter(Qt::Vertical);
-    page->addWidget(selection);
-    page->addWidget(new WeightTable(state.model, state.plan, state.selection, *m_scan));
-    page->setSizes({4000, 6000});
-    for (QSplitter* splitter : {selection, page})
-        splitter->setChildrenCollapsible(false);
-    auto* layout = new QVBoxLayout(this);
-    layout->setContentsMargins({});
-    layout->setSpacing(4);
+    QSplitter* selection = splitterOf(Qt::Horizontal, {{m_casts, 42}, {m_plot, 58}});
+    QSplitter* page = splitterOf(
+        Qt::Vertical, {{selection, 40}, {new WeightTable(state.model, state.plan, state.selection, *m_scan), 60}});
+    QVBoxLayout* layout = panelLayout(this);
     layout->addWidget(m_verdict);
     layout->addWidget(page, 1);
 

@@ -13,18 +13,20 @@ namespace {
 
 constexpr int kSortRole = kItemRole + 1;
 
+std::vector<TableModel::Heading> withNameColumn(std::vector<TableModel::Heading> columns)
+{
+    columns.insert(columns.begin(),
+                   {QObject::tr("Module"),
+                    QObject::tr("Each module without its children. Drag it to a lane to move its own code.")});
+    return columns;
+}
+
 } // namespace
 
-class ModuleTable::Rows : public QAbstractTableModel
+class ModuleTable::Rows : public ItemTableModel
 {
 public:
-    Rows(const ModelState& modelState, std::vector<Column> columns, QObject* parent)
-        : QAbstractTableModel(parent), m_modelState(modelState), m_columns(std::move(columns))
-    {
-        m_columns.insert(
-            m_columns.begin(),
-            {tr("Module"), tr("Each module without its children. Drag it to a lane to move its own code.")});
-    }
+    using ItemTableModel::ItemTableModel;
 
     const std::vector<Row>& rows() const { return m_rows; }
     void setRows(const std::vector<Row>& rows)
@@ -32,15 +34,6 @@ public:
         beginResetModel();
         m_rows = rows;
         endResetModel();
-    }
-
-    int rowCount(const QModelIndex& parent) const override
-    {
-        return parent.isValid() ? 0 : static_cast<int>(m_rows.size());
-    }
-    int columnCount(const QModelIndex& parent) const override
-    {
-        return parent.isValid() ? 0 : static_cast<int>(m_columns.size());
     }
 
     QVariant data(const QModelIndex& index, int role) const override
@@ -51,7 +44,7 @@ public:
         const Row& row = m_rows.at(static_cast<std::size_t>(index.row()));
         const Item item{Item::Kind::OwnCode, row.module};
         const Cell cell = column == 0 ? Cell{m_modelState.nameOf(item), index.row()} : row.cells.at(column - 1);
-        const bool isNumber = m_columns[column].isNumber;
+        const bool isNumber = heading(index.column()).isNumber;
         const double value = cell.value.value_or(-1);
         switch (role) {
         case kItemRole: return QVariant::fromValue(item);
@@ -64,41 +57,16 @@ public:
         }
     }
 
-    QVariant headerData(int section, Qt::Orientation orientation, int role) const override
-    {
-        if (orientation != Qt::Horizontal || section < 0 || section >= columnCount({}))
-            return {};
-        const Column& column = m_columns[static_cast<std::size_t>(section)];
-        switch (role) {
-        case Qt::DisplayRole: return column.title;
-        case Qt::ToolTipRole: return column.explanation;
-        case Qt::TextAlignmentRole:
-            return static_cast<int>((column.isNumber ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
-        case Qt::InitialSortOrderRole: return column.isNumber ? Qt::DescendingOrder : Qt::AscendingOrder;
-        default: return {};
-        }
-    }
-
-    Qt::ItemFlags flags(const QModelIndex& index) const override
-    {
-        return QAbstractTableModel::flags(index) | (index.isValid() ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
-    }
-    QStringList mimeTypes() const override { return {kItemsMimeType}; }
-    QMimeData* mimeData(const QModelIndexList& indexes) const override
-    {
-        return packItems(indexes, m_modelState.generation());
-    }
-
 private:
-    const ModelState& m_modelState;
+    std::size_t size() const override { return m_rows.size(); }
 
-    std::vector<Column> m_columns;
     std::vector<Row> m_rows;
 };
 
 ModuleTable::ModuleTable(const ModelState& modelState, PlanState& plan, Selection& selection,
-                         const std::vector<Column>& columns, QWidget* parent)
-    : QTableView(parent), m_modelState(modelState), m_selection(selection), m_rows(new Rows(modelState, columns, this))
+                         const std::vector<TableModel::Heading>& columns, QWidget* parent)
+    : QTableView(parent), m_modelState(modelState), m_selection(selection),
+      m_rows(new Rows(modelState, withNameColumn(columns), this))
 {
     m_sorted->setSourceModel(m_rows);
     m_sorted->setSortRole(kSortRole);

@@ -2,6 +2,7 @@
 
 #include "app/gui/state/PlanState.h"
 #include "app/gui/state/Selection.h"
+#include "app/gui/widgets/TableModel.h"
 
 #include <QSortFilterProxyModel>
 #include <QTableView>
@@ -12,12 +13,6 @@ namespace halfwise {
 class ModuleTable : public QTableView
 {
 public:
-    struct Column {
-        QString title;
-        QString explanation;
-        bool isNumber = false;
-    };
-
     struct Cell {
         std::string text;
         std::optional<double> value; ///< The value by which a column of numbers sorts.
@@ -30,8 +25,8 @@ public:
 
     /// Creates a table with `columns` after a first column of module names, which sorts the rows into their given
     /// order.
-    ModuleTable(const ModelState& modelState, PlanState& plan, Selection& selection, const std::vector<Column>& columns,
-                QWidget* parent = nullptr);
+    ModuleTable(const ModelState& modelState, PlanState& plan, Selection& selection,
+                const std::vector<TableModel::Heading>& columns, QWidget* parent = nullptr);
 
     void setRows(const std::vector<Row>& rows);
 

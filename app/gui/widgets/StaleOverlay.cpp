@@ -1,5 +1,7 @@
 #include "app/gui/widgets/StaleOverlay.h"
 
+#include "app/gui/widgets/Style.h"
+
 #include <QBoxLayout>
 #include <QGridLayout>
 #include <QPainter>
@@ -44,9 +46,7 @@ QWidget* layOutResults(QWidget& page, const ModelState& modelState, const RunSta
                        QWidget* results)
 {
     QWidget* faded = fadedWhenStale(modelState, run, results);
-    auto* layout = new QVBoxLayout(&page);
-    layout->setContentsMargins({});
-    layout->setSpacing(4);
+    QVBoxLayout* layout = panelLayout(&page);
     layout->addWidget(advice);
     layout->addWidget(faded, 1);
     layout->addStretch();

@@ -7,6 +7,7 @@
 #include <QPainter>
 #include <QPixmap>
 #include <QPushButton>
+#include <QSplitter>
 #include <QTableView>
 
 namespace halfwise {
@@ -177,6 +178,27 @@ QLabel* mutedLabel(const QString& text)
     label->setTextFormat(Qt::PlainText);
     label->setForegroundRole(QPalette::PlaceholderText);
     return label;
+}
+
+QSplitter* splitterOf(Qt::Orientation orientation, const std::vector<std::pair<QWidget*, int>>& parts)
+{
+    auto* splitter = new QSplitter(orientation);
+    QList<int> sizes;
+    for (const auto& [widget, percent] : parts) {
+        splitter->addWidget(widget);
+        sizes += percent * 100; // far over any minimum size, so that only the proportions count
+    }
+    splitter->setSizes(sizes);
+    splitter->setChildrenCollapsible(false);
+    return splitter;
+}
+
+QVBoxLayout* panelLayout(QWidget* panel, int topMargin)
+{
+    auto* layout = new QVBoxLayout(panel);
+    layout->setContentsMargins(0, topMargin, 0, 0);
+    layout->setSpacing(4);
+    return layout;
 }
 
 void addLabelled(QBoxLayout& row, const QString& name, QWidget* field)

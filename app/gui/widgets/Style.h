@@ -13,7 +13,9 @@
 
 class QBoxLayout;
 class QLabel;
+class QSplitter;
 class QTableView;
+class QVBoxLayout;
 class QWidget;
 
 namespace halfwise {
@@ -45,6 +47,11 @@ void sortOnRequest(QTableView& table);
 /// Returns a bold label that shows its text as plain text.
 QLabel* headingLabel(const QString& text, double scale = 1);
 QLabel* mutedLabel(const QString& text = {});
+
+/// Returns a splitter of widgets, each with its percentage of the room. No drag can collapse one of them.
+QSplitter* splitterOf(Qt::Orientation orientation, const std::vector<std::pair<QWidget*, int>>& parts);
+/// Gives a panel a vertical layout with no margins at its sides, and with the spacing that all panels share.
+QVBoxLayout* panelLayout(QWidget* panel, int topMargin = 0);
 
 /// Adds a field to a row, with its name before it and some room after it.
 void addLabelled(QBoxLayout& row, const QString& name, QWidget* field);
