@@ -79,7 +79,7 @@ private slots:
         auto checkpoint = std::make_shared<Checkpoint>(*openCheckpoint(examplePath()));
         checkpoint->tensors.clear();
         checkpoint->modules.clear();
-        RunReport report{.device = "cpu", .askedDevice = "auto", .reference = DType::Fp32};
+        RunReport report{.device = "cpu", .reference = DType::Fp32};
         for (std::size_t index = 0; index < 5000; ++index) {
             checkpoint->modules.push_back({index == 0 ? "" : std::to_string(index), "Layer"});
             report.modules.push_back(

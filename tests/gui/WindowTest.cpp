@@ -214,7 +214,7 @@ private slots:
         WindowState& state = user.window.state();
         QVERIFY(user.drop(user.clickInTree(""), "bf16"));
         QStringList seen;
-        connect(&state.run, &RunState::changed, &state, [&] {
+        connect(&state.run, &RunState::changed, &state.run, [&] {
             const std::string dtype(dtypeName(state.run.figures()->modules[0].dtype));
             seen += dtype.c_str() + (": " + user.part<Banner>("verdict").text());
         });
@@ -274,6 +274,20 @@ private slots:
         user.turnTo("Activations");
         QVERIFY(user.part<ResultsPanel>().findChild<QWidget*>("staleOverlay")->isVisible());
         QVERIFY(!user.part<QPushButton>("fix").isEnabled());
+    }
+
+    void theToolBarShowsAndEditsTheRunSettings()
+    {
+        WindowDriver user;
+        SettingsState& settings = user.window.state().settings;
+        settings.setRun({"cuda:1", true, std::nullopt});
+        QCOMPARE(user.part<QComboBox>("device").currentText(), "cuda:1");
+        QCOMPARE(user.part<QComboBox>("reference").currentText(), "none");
+        QVERIFY(user.part<QCheckBox>("exact").isChecked());
+
+        user.part<QComboBox>("reference").setCurrentText("fp64");
+        user.part<QCheckBox>("exact").click();
+        QVERIFY(settings.run() == RunSettings({"cuda:1", false, DType::Fp64}));
     }
 
     void theExportDialogShowsWhatItWillWrite()

@@ -83,7 +83,7 @@ private:
 ErrorsPanel::ErrorsPanel(WindowState& state, QWidget* parent)
     : QWidget(parent), m_state(state),
       m_table(new ModuleTable(
-          state,
+          state.model, state.plan, state.selection,
           {{tr("Dtype"), tr("The dtype of the module's own code in this run")},
            {tr("Inherited"), tr("The relative error that its arguments already have"), true},
            {tr("Own"), tr("The error of its results if its arguments and its children's results are the reference's"),

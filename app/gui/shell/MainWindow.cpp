@@ -63,8 +63,8 @@ MainWindow::MainWindow(QWidget* parent)
 
     connect(&m_menus, &Menus::welcomeToggled, this, [this] { showWelcome(m_screens->currentIndex() != 0); });
     connect(&m_state.model, &ModelState::opened, this, [this] { showWelcome(false); });
-    for (const auto change : {&WindowState::opened, &WindowState::saved})
-        connect(&m_state, change, this, &MainWindow::showTitle);
+    connect(&m_state.model, &ModelState::opened, this, &MainWindow::showTitle);
+    connect(&m_state.project, &ProjectState::saved, this, &MainWindow::showTitle);
     connect(&m_state.plan.undoStack(), &QUndoStack::indexChanged, this, &MainWindow::showTitle);
     connect(&m_state.plan.undoStack(), &QUndoStack::cleanChanged, this, &MainWindow::showTitle);
 }

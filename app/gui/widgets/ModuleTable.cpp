@@ -65,8 +65,7 @@ private:
 
 ModuleTable::ModuleTable(const ModelState& modelState, PlanState& plan, Selection& selection,
                          const std::vector<TableModel::Heading>& columns, QWidget* parent)
-    : QTableView(parent), m_modelState(modelState), m_selection(selection),
-      m_rows(new Rows(modelState, withNameColumn(columns), this))
+    : QTableView(parent), m_selection(selection), m_rows(new Rows(modelState, withNameColumn(columns), this))
 {
     m_sorted->setSourceModel(m_rows);
     m_sorted->setSortRole(kSortRole);

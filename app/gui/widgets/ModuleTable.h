@@ -35,7 +35,6 @@ private:
 
     class Rows;
 
-    const ModelState& m_modelState;
     Selection& m_selection;
     Rows* m_rows;
     QSortFilterProxyModel* m_sorted = new QSortFilterProxyModel(this);
