@@ -142,6 +142,7 @@ private slots:
             VERIFY_CONTAINS(user.message(), complaint);
         }
         Project project{.model = {scratch.writeWeights("a.safetensors", {{"fc.w", {1}}})},
+                        .runs = false,
                         .plan = {{{"fc", DType::Fp16}, {"gone", DType::Fp64}}}};
         project.save(scratch.path("old.halfwise"));
         QVERIFY(user.chooseFile("open", scratch.path("old.halfwise")));
