@@ -1,6 +1,6 @@
 #include "app/gui/sources/AttachForm.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Error.h"
 #include "core/checkpoint/Checkpoint.h"
 
@@ -20,7 +20,7 @@ QString arrayFiles()
     return AttachForm::tr("Arrays (*.npz *.npy *.pt *.safetensors *.h5 *.hdf5)");
 }
 
-/// `main`, and after it `other` under a name of its own.
+/// Returns a row with the widget `main`, and then the widget `other` labelled `name`.
 QWidget* pair(QWidget* main, const QString& name, QWidget* other)
 {
     auto* row = new QWidget;
@@ -50,7 +50,8 @@ void suggest(QLineEdit& field, const std::string& text)
 
 AttachForm::AttachForm()
     : m_code(new PathField("code", Kind::File, tr("Python (*.py)"), tr("The .py file that defines the model"))),
-      m_weights(new PathField("checkpoint", Kind::File, tr("Checkpoints (*.pt *.pth *.ckpt *.bin *.tar *.safetensors)"),
+      m_weights(new PathField("checkpoint", Kind::File,
+                              tr("Checkpoints (%1 *.tar)").arg(qt(filePatterns(&FileFormat::isStateDict))),
                               tr("None: the weights as the class makes them"))),
       m_inputs(new PathField("inputs", Kind::File, arrayFiles(), tr("None: random, in the shapes below"))),
       m_targets(new PathField("targets", Kind::File, arrayFiles(), tr("Those among the inputs, or else random"))),
@@ -159,7 +160,7 @@ void AttachForm::listSets()
             if (set.kind != WeightSet::Kind::Optimizer)
                 m_set->insertItem(set.kind == WeightSet::Kind::Model ? 0 : m_set->count(), qt(set.path), qt(set.path));
         }
-    } catch (const Error&) { // the outline says what is wrong with it
+    } catch (const Error&) { // reading the outline reports this error
     }
     if (m_set->count() == 0)
         m_set->addItem(tr("The only set"));

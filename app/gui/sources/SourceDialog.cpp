@@ -21,8 +21,7 @@ bool holdsArrays(const QLineEdit& field)
 SourceDialog::SourceDialog(QWidget* parent)
     : QDialog(parent),
       m_source(new PathField("source", kAny, tr("Models (*.py *.pt2 config.json)"), "google/flan-t5-small")),
-      m_weights(new PathField("weights", kAny, tr("Checkpoints (*.safetensors *.pt *.pth *.bin *.ckpt *.pt2)"),
-                              tr("The model's own"))),
+      m_weights(new PathField("weights", kAny, tr("Checkpoints (%1)").arg(qt(filePatterns())), tr("The model's own"))),
       m_samples(new PathField("samples", kAny, tr("Samples (*.txt *.wav *.png *.jpg *.safetensors *.npz *.h5 *.hdf5)"),
                               tr("Built-in samples")))
 {

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "app/gui/Document.h"
-
-#include <QAbstractTableModel>
+#include "app/gui/state/TrainingRuns.h"
+#include "app/gui/widgets/TableModel.h"
 
 namespace halfwise {
 
-/// A row for each module that has gradients in the chosen step.
-class GradientTableModel : public QAbstractTableModel
+/// A table with a row for each module that has gradients in the chosen training step.
+class GradientTableModel : public ItemTableModel
 {
     Q_OBJECT
 
@@ -15,29 +14,15 @@ public:
     enum Column { Name, Type, Largest, Flushed, Lost, ColumnCount };
     static constexpr int kSortRole = kItemRole + 1;
 
-    explicit GradientTableModel(Document& document, QObject* parent = nullptr);
+    explicit GradientTableModel(const ModelState& modelState, const TrainingRuns& training, QObject* parent = nullptr);
 
-    /// Invalid for a module that has no row.
+    /// Returns the index of a module's row, which is invalid if the module has none.
     QModelIndex indexOf(std::size_t module) const;
 
-    int rowCount(const QModelIndex& parent) const override
-    {
-        return parent.isValid() ? 0 : static_cast<int>(m_rows.size());
-    }
-    int columnCount(const QModelIndex& parent) const override { return parent.isValid() ? 0 : ColumnCount; }
     QVariant data(const QModelIndex& index, int role) const override;
-    QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
-    Qt::ItemFlags flags(const QModelIndex& index) const override
-    {
-        return QAbstractTableModel::flags(index) | (index.isValid() ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
-    }
-    QStringList mimeTypes() const override { return {kItemsMimeType}; }
-    QMimeData* mimeData(const QModelIndexList& indexes) const override
-    {
-        return packItems(indexes, m_document.generation());
-    }
 
 private:
+    std::size_t size() const override { return m_rows.size(); }
     struct Row {
         std::size_t module;
         std::string path;
@@ -46,8 +31,7 @@ private:
 
     void refresh();
 
-    const Document& m_document;
-    Trials& m_trials;
+    const TrainingRuns& m_training;
     std::vector<Row> m_rows;
 };
 

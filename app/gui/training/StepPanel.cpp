@@ -1,6 +1,7 @@
 #include "app/gui/training/StepPanel.h"
 
 #include "app/gui/training/GradientsPanel.h"
+#include "app/gui/widgets/Style.h"
 
 namespace halfwise {
 namespace {
@@ -9,24 +10,20 @@ enum Page { Findings, Activations, Gradients };
 
 } // namespace
 
-StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), m_document(document)
+StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), m_state(state)
 {
     setObjectName("stepPages");
     setDocumentMode(true);
     m_findings->setObjectName("trainingFindings");
     m_ranges->setObjectName("stepRanges");
-    auto* activations = new QSplitter(Qt::Vertical);
-    for (ReportPlot* plot : std::initializer_list<ReportPlot*>{m_ranges, m_counts}) {
-        plot->follow(&m_forward);
-        activations->addWidget(plot);
-    }
+    m_ranges->follow(&m_forward);
+    m_counts->follow(&m_forward);
     m_counts->setToolTip(tr("Values that each module made infinite or flushed to zero in this step"));
     Plot::link({m_ranges, m_counts});
-    activations->setSizes({6400, 3600});
-    activations->setChildrenCollapsible(false);
+
     addTab(m_findings, tr("Findings"));
-    addTab(activations, tr("Activations"));
-    addTab(new GradientsPanel(document), tr("Gradients"));
+    addTab(splitterOf(Qt::Vertical, {{m_ranges, 64}, {m_counts, 36}}), tr("Activations"));
+    addTab(new GradientsPanel(state), tr("Gradients"));
 
     m_step->setObjectName("step");
     m_step->setAccessibleName(tr("Step"));
@@ -41,15 +38,15 @@ StepPanel::StepPanel(Document& document, QWidget* parent) : QTabWidget(parent), 
     setCornerWidget(corner);
 
     connect(m_step, &QSpinBox::valueChanged, this, [this](int step) {
-        m_document.trials().chooseStep(static_cast<std::size_t>(step));
+        m_state.training.chooseStep(static_cast<std::size_t>(step));
         showStep();
     });
     connect(m_findings, &FindingsList::chosen, this, [this](const Finding& finding) {
         if (finding.moment)
-            m_document.trials().chooseStep(finding.moment->step);
+            m_state.training.chooseStep(finding.moment->step);
     });
     connect(m_findings, &FindingsList::trainingFixRequested, this, &StepPanel::trainingFixRequested);
-    connect(&document.trials(), &Trials::changed, this, &StepPanel::refresh);
+    connect(&state.training, &TrainingRuns::changed, this, &StepPanel::refresh);
 }
 
 void StepPanel::showStep()
@@ -61,22 +58,23 @@ void StepPanel::showStep()
 void StepPanel::showPlaceOf(const Finding& finding)
 {
     const Moment moment = finding.moment.value_or(Moment());
-    m_document.select({Item::Kind::Module, m_document.tree()->findModule(finding.module).value_or(ModuleTree::kRoot)});
-    m_document.trials().chooseStep(moment.step);
+    m_state.selection.select(
+        {Item::Kind::Module, m_state.model.tree()->findModule(finding.module).value_or(ModuleTree::kRoot)});
+    m_state.training.chooseStep(moment.step);
     setCurrentIndex(moment.phase == Phase::Forward ? Activations : Gradients);
 }
 
 void StepPanel::refresh()
 {
-    const Trials& trials = m_document.trials();
-    const TrainingReport* report = trials.detail() ? &trials.current()->report : nullptr;
+    const TrainingRuns& runs = m_state.training;
+    const TrainingReport* report = runs.detail() ? &runs.current()->report : nullptr;
     listFindings(report);
     m_forward = {};
     if (report) {
-        m_forward.modules = trials.detail()->forward;
+        m_forward.modules = runs.detail()->forward;
         const std::vector<Finding>& all = report->outcome.findings;
         std::copy_if(all.begin(), all.end(), std::back_inserter(m_forward.findings), [&](const Finding& finding) {
-            return finding.moment == Moment{trials.step(), Phase::Forward};
+            return finding.moment == Moment{runs.step(), Phase::Forward};
         });
     }
     m_ranges->follow(&m_forward);
@@ -86,8 +84,8 @@ void StepPanel::refresh()
     m_step->setEnabled(report != nullptr);
     if (const int last = report ? static_cast<int>(report->steps.size()) - 1 : 0; m_step->maximum() != last)
         m_step->setMaximum(last);
-    if (m_step->value() != static_cast<int>(trials.step()))
-        m_step->setValue(static_cast<int>(trials.step()));
+    if (m_step->value() != static_cast<int>(runs.step()))
+        m_step->setValue(static_cast<int>(runs.step()));
 }
 
 void StepPanel::listFindings(const TrainingReport* report)
@@ -101,7 +99,7 @@ void StepPanel::listFindings(const TrainingReport* report)
         notes.push_back("Ran " + report->runDescription() + '.');
     }
     m_findings->display(findings, notes, report ? report->plan : Plan());
-    m_findings->setFixesEnabled(m_document.canRun() && !m_document.trials().isRunning());
+    m_findings->setFixesEnabled(m_state.model.canRun() && !m_state.training.isRunning());
 }
 
 } // namespace halfwise

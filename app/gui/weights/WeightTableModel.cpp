@@ -1,20 +1,33 @@
 #include "app/gui/weights/WeightTableModel.h"
 
-#include "app/gui/Style.h"
+#include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <QGuiApplication>
 
 namespace halfwise {
 
-WeightTableModel::WeightTableModel(Document& document, WeightScan& scan, QObject* parent)
-    : QAbstractTableModel(parent), m_document(document), m_scan(scan)
+WeightTableModel::WeightTableModel(const ModelState& modelState, const PlanState& plan, WeightScan& scan,
+                                   QObject* parent)
+    : ItemTableModel(modelState,
+                     {{tr("Tensor"), tr("Each floating tensor. It sorts into the file's order.")},
+                      {tr("Magnitudes"),
+                       tr("The histogram of exponents, between fp16's limits. It sorts by the largest magnitude."),
+                       false, Qt::DescendingOrder},
+                      {tr("Min"), tr("The least finite value"), true, Qt::AscendingOrder},
+                      {tr("Max"), tr("The greatest finite value"), true},
+                      {tr("fp16 overflow"), tr("Finite values that fp16 makes infinite"), true},
+                      {tr("fp16 flushed"), tr("Values that fp16 makes zero"), true},
+                      {tr("fp16 error"), tr("The relative L2 error of rounding to fp16"), true},
+                      {tr("bf16 error"), tr("The relative L2 error of rounding to bf16"), true}},
+                     parent),
+      m_plan(plan), m_scan(scan)
 {
-    connect(&document, &Document::aboutToOpen, this, [this] { beginResetModel(); });
-    connect(&document, &Document::opened, this, [this] {
+    connect(&modelState, &ModelState::aboutToOpen, this, [this] { beginResetModel(); });
+    connect(&modelState, &ModelState::opened, this, [this] {
         m_tensors.clear();
-        for (std::size_t tensor = 0; tensor < m_document.tree()->tensors().size(); ++tensor) {
-            if (isPlanDType(m_document.tree()->tensors()[tensor].data.dtype))
+        for (std::size_t tensor = 0; tensor < m_modelState.tree()->tensors().size(); ++tensor) {
+            if (isPlanDType(m_modelState.tree()->tensors()[tensor].data.dtype))
                 m_tensors.push_back(tensor);
         }
         endResetModel();
@@ -55,7 +68,7 @@ QVariant WeightTableModel::data(const QModelIndex& index, int role) const
         return {};
     const std::size_t tensor = tensorAt(index);
     const int column = index.column();
-    const std::string& name = m_document.tree()->tensors()[tensor].name;
+    const std::string& name = m_modelState.tree()->tensors()[tensor].name;
     const WeightProfile* profile = m_scan.of(tensor);
     const std::uint64_t nonFinite = profile ? profile->count - profile->finite() : 0;
     if (role == kItemRole)
@@ -85,32 +98,9 @@ QVariant WeightTableModel::data(const QModelIndex& index, int role) const
     return {};
 }
 
-QVariant WeightTableModel::headerData(int section, Qt::Orientation orientation, int role) const
-{
-    if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount)
-        return {};
-    if (role == Qt::DisplayRole)
-        return QStringList{tr("Tensor"),        tr("Magnitudes"),   tr("Min"),        tr("Max"),
-                           tr("fp16 overflow"), tr("fp16 flushed"), tr("fp16 error"), tr("bf16 error")}[section];
-    if (role == Qt::ToolTipRole)
-        return QStringList{tr("Each floating tensor. It sorts into the file's order."),
-                           tr("The histogram of exponents, between fp16's limits. It sorts by the largest magnitude."),
-                           tr("The least finite value"),
-                           tr("The greatest finite value"),
-                           tr("Finite values that fp16 makes infinite"),
-                           tr("Values that fp16 makes zero"),
-                           tr("The relative L2 error of rounding to fp16"),
-                           tr("The relative L2 error of rounding to bf16")}[section];
-    if (role == Qt::TextAlignmentRole)
-        return static_cast<int>((section <= Histogram ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
-    if (role == Qt::InitialSortOrderRole)
-        return section == Name || section == Min ? Qt::AscendingOrder : Qt::DescendingOrder;
-    return {};
-}
-
 Qt::ItemFlags WeightTableModel::flags(const QModelIndex& index) const
 {
-    const bool movable = index.isValid() && m_document.isMovable({Item::Kind::Tensor, tensorAt(index)});
+    const bool movable = index.isValid() && m_plan.isMovable({Item::Kind::Tensor, tensorAt(index)});
     return QAbstractTableModel::flags(index) | (movable ? Qt::ItemIsDragEnabled : Qt::NoItemFlags);
 }
 
@@ -129,7 +119,7 @@ void WeightTableModel::sort(int column, Qt::SortOrder order)
     }
     std::sort(keyed.begin(), keyed.end());
 
-    std::vector<int> rows(m_document.tree()->tensors().size());
+    std::vector<int> rows(m_modelState.tree()->tensors().size());
     for (std::size_t row = 0; row < keyed.size(); ++row)
         rows[keyed[row].second] = static_cast<int>(row);
     const QModelIndexList before = persistentIndexList();
@@ -139,11 +129,6 @@ void WeightTableModel::sort(int column, Qt::SortOrder order)
     changePersistentIndexList(before, after);
     std::transform(keyed.begin(), keyed.end(), m_tensors.begin(), [](const auto& entry) { return entry.second; });
     emit layoutChanged();
-}
-
-QMimeData* WeightTableModel::mimeData(const QModelIndexList& indexes) const
-{
-    return packItems(indexes, m_document.generation());
 }
 
 } // namespace halfwise

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "app/gui/widgets/TableModel.h"
+#include "core/report/RunReport.h"
+
+namespace halfwise {
+
+/// A table with a row for each of the given operations of a run.
+class OperationsModel : public TableModel
+{
+    Q_OBJECT
+
+public:
+    enum Column { Module, Operator, Type, Largest, Reference, Overflow, Underflow, Line, ColumnCount };
+    static constexpr int kSortRole = Qt::UserRole;
+
+    explicit OperationsModel(QObject* parent = nullptr);
+
+    /// Shows the operations of the subtree at `path`, with their modules named relative to that path.
+    void setOperations(std::vector<OperationReport> operations, std::string path);
+    const std::vector<OperationReport>& operations() const { return m_operations; }
+
+    QVariant data(const QModelIndex& index, int role) const override;
+
+private:
+    std::size_t size() const override { return m_operations.size(); }
+    std::vector<OperationReport> m_operations;
+    std::string m_path;
+};
+
+} // namespace halfwise
