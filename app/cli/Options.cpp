@@ -61,6 +61,14 @@ void addRecipeOption(CLI::App& command, Arguments& arguments, const char* name, 
     command.add_option_function<std::string>(name, note, description)->type_name(type);
 }
 
+/// Adds an option whose text goes through `parse`, which throws for a bad one.
+template <class Value, class Parse>
+void addParsed(CLI::App& command, const char* name, const char* type, Value& value, Parse parse, const char* help)
+{
+    const auto set = [&value, parse](const std::string& text) { value = parse(text); };
+    command.add_option_function<std::string>(name, set, help)->type_name(type);
+}
+
 } // namespace
 
 void addSettingOptions(CLI::App& command, Arguments& arguments, const std::set<std::string_view>& except)
@@ -102,11 +110,8 @@ void addPlanOptions(CLI::App& command, Arguments& arguments)
         ->type_name("MATCH=DTYPE")
         ->allow_extra_args(false);
     command.add_option("--autocast", arguments.autocast, "Run under torch.autocast")->type_name("fp16|bf16|none");
-    command
-        .add_option_function<std::string>(
-            "--loss-scale", [&](const std::string& text) { arguments.lossScale = LossScale::parse(text); },
-            "For training; dynamic follows GradScaler (default none)")
-        ->type_name("none|dynamic|NUMBER");
+    addParsed(command, "--loss-scale", "none|dynamic|NUMBER", arguments.lossScale, LossScale::parse,
+              "For training; dynamic follows GradScaler (default none)");
     command.add_flag_callback(
         "--master-weights", [&] { arguments.masterWeights = true; },
         "For training: update fp32 copies of the fp16 and bf16 parameters");
@@ -163,20 +168,15 @@ void addRunOptions(CLI::App& command, Arguments& arguments)
 
 void addSearchOptions(CLI::App& command, Arguments& arguments)
 {
-    const auto add = [&](const char* name, const char* type, auto& setting, auto parse, const char* description) {
-        command
-            .add_option_function<std::string>(
-                name, [&setting, parse](const std::string& text) { setting = parse(text); }, description)
-            ->type_name(type);
-    };
     SearchGoal& goal = arguments.goal;
-    add("--target", "fp16|bf16", goal.target, SearchGoal::parseTarget, "The dtype to move to (default fp16)");
-    add("--tolerance", "X", goal.tolerance, SearchGoal::parseTolerance,
-        "The outputs' relative error that no batch may exceed, such as 0.01");
-    add("--max-bytes", "SIZE", goal.maxBytes, SearchGoal::parseSize,
-        "Find the least error within this size, such as 500MB");
-    add("--headroom", "X", goal.headroom, SearchGoal::parseHeadroom,
-        "How many times larger values may get on other data (default 2)");
+    addParsed(command, "--target", "fp16|bf16", goal.target, SearchGoal::parseTarget,
+              "The dtype to move to (default fp16)");
+    addParsed(command, "--tolerance", "X", goal.tolerance, SearchGoal::parseTolerance,
+              "The outputs' relative error that no batch may exceed, such as 0.01");
+    addParsed(command, "--max-bytes", "SIZE", goal.maxBytes, SearchGoal::parseSize,
+              "Find the least error within this size, such as 500MB");
+    addParsed(command, "--headroom", "X", goal.headroom, SearchGoal::parseHeadroom,
+              "How many times larger values may get on other data (default 2)");
     command.add_flag("--ignore-loss", goal.ignoresLoss, "Leave a loss that the model returns out of the error");
     command.add_option("--pin", arguments.pins, "Leave these modules as they are, or with =DTYPE in that dtype")
         ->type_name("MATCH[=DTYPE]")
@@ -202,33 +202,25 @@ void addConvertOptions(CLI::App& command, Arguments& arguments)
     command.add_flag("--allow-overflow", arguments.allowOverflow, "Write even if finite weights become infinite");
     command.add_flag("--allow-damage", arguments.allowDamage,
                      "Write even if a tensor vanishes, or its entries collide");
-    command
-        .add_option_function<std::string>(
-            "--max-shard-size", [&](const std::string& typed) { arguments.maxShardBytes = parseShardSize(typed); },
-            "Split a folder's weights into shards of at most this size, such as 5GB")
-        ->type_name("SIZE");
+    addParsed(command, "--max-shard-size", "SIZE", arguments.maxShardBytes, parseShardSize,
+              "Split a folder's weights into shards of at most this size, such as 5GB");
 }
 
 void addAttachOptions(CLI::App& command, Attachment& attachment)
 {
-    const auto addText = [&](const char* name, std::optional<std::string>& value, const char* description) {
-        command
-            .add_option_function<std::string>(
-                name, [&value](const std::string& text) { value = text; }, description)
-            ->type_name("TEXT");
-    };
     command.add_option("--weights", attachment.weights, "The checkpoint")->type_name("CHECKPOINT");
     command.add_option("--weights-set", attachment.weightsSet, sourceOption("weights_set").help)->type_name("KEY");
     command
         .add_option("--class", attachment.maker, "The class or the function that makes the model (default: a guess)")
         ->type_name("NAME");
-    addText("--arguments", attachment.arguments,
-            "The class's arguments in Python, which may name the checkpoint's entries");
+    addParsed(command, "--arguments", "TEXT", attachment.arguments, std::identity(),
+              "The class's arguments in Python, which may name the checkpoint's entries");
     command.add_option("--method", attachment.method, "The method to call (default forward)")->type_name("NAME");
     CLI::Option* inputs =
         command.add_option("--inputs", attachment.inputs, "Your inputs: safetensors, .npz, .npy, .pt or HDF5")
             ->type_name("FILE");
-    addText("--shapes", attachment.shapes, "Random inputs, such as 'x=[8, 3, 32, 32], ids=int64[8, 16]<1000'");
+    addParsed(command, "--shapes", "TEXT", attachment.shapes, std::identity(),
+              "Random inputs, such as 'x=[8, 3, 32, 32], ids=int64[8, 16]<1000'");
     inputs->excludes("--shapes");
     command.add_option("--batch-size", attachment.batchSize, "The batch size for a file of inputs (default 8)")
         ->check(CLI::Range(1, 1'000'000).description(""))

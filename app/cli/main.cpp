@@ -37,7 +37,7 @@ int dispatch(int argc, char** argv)
     return chosen(arguments);
 }
 
-/// A failure of standard output comes before any other, since a script would otherwise trust what it holds.
+/// Runs the command. A failed write to standard output outranks any other error, or a script would trust cut-off text.
 int dispatchAndFlush(int argc, char** argv)
 {
     try {

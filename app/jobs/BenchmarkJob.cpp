@@ -85,7 +85,7 @@ BenchmarkResult benchmarkJob(Engines& engines, const JobInput& input, const Benc
     if (wanted.empty())
         throw badInput("A training step needs a loss, and this model has none. Give its source a loss and targets.");
 
-    const CheckedPlan checked = checkJob(engines, input, options.settings, progress);
+    const CheckedPlan checked = checkJob(engines, input, {.device = options.settings.device}, progress);
     const BenchmarkReport report = measure(engine, input.model, *input.tree, checked, wanted, options, progress);
     return {{input.plan, options.settings, report.device, true}, report};
 }

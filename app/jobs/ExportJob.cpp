@@ -84,6 +84,7 @@ Json writeProgram(const Model& model, const ModuleTree& tree, const CheckedPlan&
 void exportProgram(Engine& local, const JobInput& input, const ExportOptions& options, ExportResult& result,
                    const Progress& progress)
 {
+    result.repairs = input.planToWrite().repairs;
     ExportSummary& summary = result.summary = examineExport(*input.tree, input.plan, progress);
     if (!summary.overflows.empty() && !options.allowOverflow)
         return;

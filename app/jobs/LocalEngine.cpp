@@ -12,24 +12,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Returns only what a forward pass depends on, so that a plan and its saved form share their traces.
-Plan rulesAndAutocast(const Plan& plan)
-{
-    Plan result{plan.rules};
-    result.autocast = plan.autocast;
-    return result;
-}
-
 fs::path wholePlanTraces(const Model& model, const Plan& plan)
 {
-    return supplementPath(model, "plan " + dumpJson(rulesAndAutocast(plan).toJson()));
+    return supplementPath(model, "plan " + dumpJson(plan.rulesAndAutocast().toJson()));
 }
 
 OrderedJson jobOn(const Model& model, std::string_view type, const Plan& plan, const fs::path& output)
 {
     OrderedJson job = model.source->pythonRequest(type, output);
     job["capture"] = model.file.string();
-    job["plan"] = rulesAndAutocast(plan).toJson();
+    job["plan"] = plan.rulesAndAutocast().toJson();
     return job;
 }
 

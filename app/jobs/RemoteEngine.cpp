@@ -34,7 +34,7 @@ OpenModel RemoteEngine::openCaptured(const Model& captured, const Progress& prog
 std::vector<std::string> RemoteEngine::supplementsFor(const Model& model, const Plan& plan, const Progress& progress)
 {
     OrderedJson request = requestAbout("prepare", model);
-    request["plan"] = plan;
+    request["plan"] = plan.rulesAndAutocast();
     return ask(request, progress, {}).get<std::vector<std::string>>();
 }
 
@@ -47,9 +47,9 @@ Verification RemoteEngine::verify(const Model& model, const Plan& plan, const Ru
                                   const Progress& progress)
 {
     OrderedJson request = requestAbout("verify", model);
-    request["plan"] = plan;
+    request["plan"] = plan.rulesAndAutocast();
     request.update(OrderedJson(settings));
-    return ask(request, progress, {}).get<VerifyAnswer>().verification;
+    return ask(request, progress, {}).get<Verification>();
 }
 
 Json RemoteEngine::askPython(const OrderedJson& request, const Progress& progress)

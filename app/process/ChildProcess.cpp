@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 constexpr auto kTerminatePatience = 1500ms; // for Python to remove its half-written file
 constexpr std::size_t kDiagnosticsKept = 600;
 
-/// A shell that is ended leaves its children running: an ssh that hangs, or an srun that waits in the queue.
+/// Signals a process and its descendants, since ending only a shell would leave its ssh or srun running.
 void signalWithDescendants(pid_t process, int signal)
 {
     std::vector<pid_t> family{process};

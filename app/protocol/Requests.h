@@ -33,10 +33,6 @@ struct Greeting {
 };
 HALFWISE_DECLARE_JSON(Greeting);
 
-/// A remote engine's answer to `verify`.
-struct VerifyAnswer {
-    Verification verification;
-};
-HALFWISE_DECLARE_JSON(VerifyAnswer);
+HALFWISE_DECLARE_JSON(Verification);
 
 } // namespace halfwise

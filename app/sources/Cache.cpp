@@ -64,7 +64,7 @@ int openLockFile(const fs::path& folder, int flags = 0)
     return ::open((folder / kLockFile).c_str(), O_RDWR | O_CLOEXEC | flags, S_IRUSR | S_IWUSR);
 }
 
-/// Waits for a process that is removing the entry. Returns false, and closes the file, if one has done so.
+/// Locks an entry, waiting for any process that is removing it. Returns false, and closes the file, if it is gone.
 bool holdShared(int lock)
 {
     while (::flock(lock, LOCK_SH) != 0 && errno == EINTR) {
@@ -126,7 +126,7 @@ void measureInto(CacheItem& item, const fs::path& path)
 
 CacheEntry::Pointer CacheEntry::create(CacheArea area, const std::string& prefix, const std::string& label)
 {
-    cacheLimit(); // refuses a mistyped one before the work begins
+    cacheLimit(); // throws for a mistyped cache limit before any work begins
     const auto failure = [&](const std::string& cause) {
         return systemFailure("The cache folder {} cannot be written: {}. Free some space, or set XDG_CACHE_HOME to a "
                              "folder that you may write to.",

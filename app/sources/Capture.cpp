@@ -73,7 +73,7 @@ CaptureRequest checked(CaptureRequest request, CacheEntry::Pointer& weights, con
     return request;
 }
 
-/// Returns Python's answer. Unless `isComplete`, further traces are made on demand.
+/// Has Python capture the source, and returns its answer. Unless `isComplete`, further traces are made on demand.
 Json capture(const CaptureRequest& request, const fs::path& output, bool isComplete, bool linksWeights,
              const Progress& progress)
 {

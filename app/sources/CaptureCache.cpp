@@ -146,7 +146,7 @@ struct CacheOrder {
     }
 };
 
-/// An entry that fails a check loses its receipt, so it goes once no process holds it.
+/// Returns a valid entry for the order, if any. An invalid one loses its receipt, and is removed once it is unused.
 std::optional<CachedFile> findCached(const CacheOrder& order, const std::function<bool(const Receipt&)>& accepts)
 {
     for (const fs::path& folder : CacheEntry::find(order.area, order.prefix())) {
@@ -168,7 +168,7 @@ CachedFile makeCached(const CacheOrder& order, const std::function<bool(const fs
 {
     removeFromCache([](const CacheItem& item) { return item.isEntry() && !currentReceipt(item.path); });
     Receipt receipt;
-    for (const Dependency& dependency : order.dependencies) // beforehand, so that an edit meanwhile counts
+    for (const Dependency& dependency : order.dependencies) // first, so that an edit during make() counts
         receipt.dependencies.push_back(withFingerprint(dependency));
 
     const CacheEntry::Pointer entry = CacheEntry::create(order.area, order.prefix(), order.label);

@@ -17,7 +17,7 @@ std::optional<OrderedJson> ModelService::answer(const Json& request, const Progr
     if (type == "has_loss")
         return OrderedJson(m_engine.hasLoss(model(), progress));
     if (type == "verify")
-        return OrderedJson(VerifyAnswer{m_engine.verify(model(), plan(), request.get<RunSettings>(), progress)});
+        return OrderedJson(m_engine.verify(model(), plan(), request.get<RunSettings>(), progress));
     if (type == "python")
         return OrderedJson(m_engine.askPython(OrderedJson(request.at("job")), progress));
     if (type != "open")

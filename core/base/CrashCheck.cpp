@@ -19,13 +19,13 @@ bool crashesInChildProcess(const std::function<void()>& work)
     if (copy == 0) {
         ::prctl(PR_SET_PDEATHSIG, SIGKILL);
         ::close(STDERR_FILENO);
-        constexpr rlimit kCpuSeconds{300, RLIM_INFINITY}; // far beyond any sound input, so it is a loop
+        constexpr rlimit kCpuSeconds{300, RLIM_INFINITY}; // no valid file needs this long
         ::setrlimit(RLIMIT_CPU, &kCpuSeconds);
         for (const int signal : {SIGSEGV, SIGABRT, SIGFPE, SIGILL, SIGXCPU}) // no core dump, and no crash reporter
             std::signal(signal, [](int) { ::_exit(kCrashed); });
         try {
             work();
-        } catch (...) { // the caller meets it again
+        } catch (...) { // the parent repeats the work, and reports the exception itself
         }
         ::_exit(0);
     }

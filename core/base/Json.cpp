@@ -14,9 +14,9 @@ namespace {
     throw badInput("{} is nested more than {} levels deep, so it is probably damaged.", subject, kMaxJsonDepth);
 }
 
-/// Measures a text before it is parsed: the library aborts where it runs out of memory, and its own depth callback
-/// takes quadratic time. A comment may hold any quotes and brackets, so from the first one on, every character counts
-/// toward the memory, and the depth is unknown. Returns whether the depth was checked.
+/// Throws if parsing a JSON text would take too much memory or nest too deeply. The library aborts when memory runs
+/// out, and its depth callback takes quadratic time. Returns false if the text has comments: those may hold quotes and
+/// brackets, so the memory is then overestimated, and the caller must check the depth after parsing.
 bool checkJsonLimits(std::string_view text, std::string_view subject)
 {
     // What the library allocates, with the spare room of a growing list. A member costs an element and a string.

@@ -167,3 +167,14 @@ void readJsonField(const Json& json, InlineKeys /*key*/, const Accessor& field)
     {                                                                                                                  \
         NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HALFWISE_JSON_READ, __VA_ARGS__))                                     \
     }
+
+/// Defines a type's JSON by two expressions: `written` makes it from `value`, and `read` makes the value from `json`.
+#define HALFWISE_JSON_AS(Type, written, read)                                                                          \
+    void to_json(OrderedJson& json, const Type& value)                                                                 \
+    {                                                                                                                  \
+        json = (written);                                                                                              \
+    }                                                                                                                  \
+    void from_json(const Json& json, Type& value)                                                                      \
+    {                                                                                                                  \
+        value = (read);                                                                                                \
+    }

@@ -34,8 +34,7 @@ public:
     Conversion(std::vector<ExportedTensor> tensors, bool allowOverflow, std::string stage, const Progress& progress);
 
     const std::vector<ExportedTensor>& tensors() const { return m_tensors; }
-    /// Returns for each tensor the index of the first one that is tied to it and has its dtype, which is usually its
-    /// own.
+    /// Returns for each tensor the index of the first tensor tied to it in the same dtype, or else its own index.
     std::vector<std::size_t> firstOfTies() const;
 
     /// Passes the values of `data`, converted to `dtype`, to `write`. `data` may be a whole storage that tensors view.

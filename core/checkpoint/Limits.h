@@ -17,7 +17,7 @@ constexpr std::uint64_t kMaxPickleBytes = 4'000'000'000;
 constexpr std::uint64_t kMaxPickleMemory = 700'000'000;
 /// The highest compression ratio that deflate can reach.
 constexpr std::uint64_t kMaxCompressionRatio = 1040;
-/// The most bytes of values beyond what a file could hold if compressed. Broadcasts and unwritten datasets have such.
+/// The most bytes of values that a file may describe without storing them, as broadcasts and unwritten datasets do.
 constexpr std::uint64_t kMaxUnstoredBytes = 5'000'000'000;
 constexpr std::uint64_t kMaxUnwrittenChunks = 1'000'000;
 /// The most chunks in one tensor of a distributed checkpoint.

@@ -42,9 +42,10 @@ ExportFormat exportFormatOf(const std::filesystem::path& path)
     if (format && format->isExportable())
         return ExportFormat::Weights;
     if (format || others.contains(extension))
-        throw badInput("Halfwise does not write {} files. The name must end in {}, .pt2 or .py, or have no extension "
-                       "for a Hugging Face folder.",
-                       extension, exportExtensionList());
+        throw badInput(
+            "Halfwise does not write {} files. Use a name that ends in {}, .pt2 or .py, or one with no extension "
+            "for a Hugging Face folder.",
+            extension, exportExtensionList());
     return extension == ".py" ? ExportFormat::Python : ExportFormat::Folder;
 }
 

@@ -90,7 +90,7 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
     };
     for (const StoredTensor& extra : origin.extras) {
         const std::size_t module = moduleAround(extra.name);
-        // No rule can name it, so one that a cast would ruin, such as an old mask constant, stays as it is.
+        // No rule can name a tensor that the model dropped, so it keeps its dtype if a cast would ruin it.
         const bool follows = isPlanDType(extra.data.dtype) && resolution.reached[module] &&
                              scanTensor(extra.data).absMax() <= limitsOf(resolution.dtypeOf(module)).largest &&
                              !damageOfCast(extra, resolution.dtypeOf(module), true);

@@ -30,8 +30,7 @@ public:
     const std::vector<std::string>& weights() const { return m_weights; }
     /// Returns the earlier export's files other than weights, whether or not they still exist.
     std::set<std::string> sideFiles() const;
-    /// Returns whether the earlier export lists its checksums. One by the first release does not, nor does a killed
-    /// one.
+    /// Returns whether the earlier export lists its checksums. Killed exports and the first release's have none.
     bool hasList() const { return m_hasList; }
     /// Returns whether a file in the folder is still as an export wrote it.
     bool isUnedited(const std::string& name, const Progress& progress) const;

@@ -41,7 +41,7 @@ std::shared_ptr<const Site> readSite(const Json& json)
         std::ranges::any_of(site->arguments, isOutside) ||
         std::ranges::any_of(site->operands, isOutside, &Site::Operand::span) ||
         std::ranges::any_of(site->constants, isOutside, &Site::Constant::span))
-        throw badInput("a place lies outside its line of code");
+        throw badInput("the position of an expression lies outside its source line");
     return site;
 }
 

@@ -89,7 +89,8 @@ constexpr bool isPlanDType(DType dtype)
 
 /// Sorts dtypes by their bits, and those of equal bits as `kDTypes` lists them: fp16 < bf16 < fp32 < fp64.
 bool operator<(DType left, DType right);
-// A range of dtypes means nothing. Ask for `familyOf` instead.
+// A range of dtypes means nothing: ask for `familyOf`. These deletions also make std::pair and std::tuple sort dtypes
+// by the `<` above, and not by their enumerators' values.
 bool operator<=(DType, DType) = delete;
 bool operator>(DType, DType) = delete;
 bool operator>=(DType, DType) = delete;

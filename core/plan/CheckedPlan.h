@@ -12,13 +12,6 @@ class CheckedPlan
 public:
     CheckedPlan(Plan plan, std::vector<PlanRepair> repairs) : m_plan(std::move(plan)), m_repairs(std::move(repairs)) {}
 
-    /// Returns the check that a plan's file records, or nothing if there is none or the plan has been edited since.
-    static std::optional<CheckedPlan> asSaved(const Plan& plan)
-    {
-        const auto repairs = plan.savedRepairs();
-        return repairs ? std::optional(CheckedPlan(plan, *repairs)) : std::nullopt;
-    }
-
     const Plan& plan() const { return m_plan; }
     const std::vector<PlanRepair>& repairs() const { return m_repairs; }
 

@@ -43,8 +43,8 @@ HALFWISE_DECLARE_JSON(PlanRepair);
 /// Reads the JSON of a plan or project file. The file may be UTF-8 or UTF-16, and may have comments.
 Json readPlanFile(const std::filesystem::path& path);
 
-/// What a plan's file records about the model that it was saved with. It describes the first `ruleCount` rules, and
-/// stands in for them on a checkpoint that lacks the names which they match.
+/// The tensor dtypes and the repairs that a plan's first `ruleCount` rules gave when the plan was saved. On a bare
+/// checkpoint whose names those rules do not match, the saved dtypes apply in place of the rules.
 struct SavedResolution {
     std::size_t ruleCount = 0;
     std::optional<DType> autocast;
@@ -83,6 +83,9 @@ struct Plan {
     {
         return runsLike(other) && lossScale == other.lossScale && masterWeights == other.masterWeights;
     }
+
+    /// Returns only what a forward pass depends on, which is the same for a plan and for its saved form.
+    Plan rulesAndAutocast() const { return {.rules = rules, .autocast = autocast}; }
 
     /// Adds a rule at the end, and drops the earlier ones that it plainly overrides.
     void assign(const Rule& rule) { assign(std::vector{rule.match}, rule.precision); }

@@ -31,15 +31,7 @@ std::string_view severityName(Severity severity)
     return kSeverityNames.at(static_cast<std::size_t>(severity));
 }
 
-void to_json(OrderedJson& json, Severity value)
-{
-    json = severityName(value);
-}
-
-void from_json(const Json& json, Severity& value)
-{
-    value = enumNamed<Severity>(json, kSeverityNames);
-}
+HALFWISE_JSON_AS(Severity, severityName(value), enumNamed<Severity>(json, kSeverityNames))
 
 namespace fields {
 HALFWISE_JSON(Finding, ("kind", kind), ("severity", severity), ("module", module), ("op", op), ("count", count),

@@ -7,7 +7,7 @@
 namespace halfwise {
 
 /// What a finding reports. Each kind has a row in `kFindingKinds`, and one in docs/findings.md or docs/training.md.
-/// core/analysis/detectors/Detector.h says how to add a kind.
+/// docs/architecture.md says how to add a kind.
 enum class FindingKind {
     Overflow,
     Nan,

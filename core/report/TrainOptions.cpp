@@ -43,29 +43,8 @@ double parseLearningRate(std::string_view text)
     return *rate;
 }
 
-// NOLINTBEGIN(readability-identifier-naming): the JSON library looks for these names
-
-void to_json(OrderedJson& json, OptimizerKind value)
-{
-    json = optimizerKey(value);
-}
-
-void from_json(const Json& json, OptimizerKind& value)
-{
-    value = parseOptimizer(json.get<std::string>());
-}
-
-void to_json(OrderedJson& json, const LossScale& value)
-{
-    json = value.text();
-}
-
-void from_json(const Json& json, LossScale& value)
-{
-    value = LossScale::parse(json.get<std::string>());
-}
-
-// NOLINTEND(readability-identifier-naming)
+HALFWISE_JSON_AS(OptimizerKind, optimizerKey(value), parseOptimizer(json.get<std::string>()))
+HALFWISE_JSON_AS(LossScale, value.text(), LossScale::parse(json.get<std::string>()))
 
 // The list of examples gives only the keys that differ from the defaults.
 HALFWISE_JSON(Recipe, ("steps", steps, Defaulted), ("optimizer", optimizer, Defaulted), ("lr", learningRate, Defaulted),

@@ -10,9 +10,9 @@
 namespace halfwise {
 namespace {
 
-constexpr std::size_t kPassesForHeldOut = 7; ///< kept back, in case those batches fail the first choice
+constexpr std::size_t kPassesForHeldOut = 7; ///< reserved for searching again if the held-out batches fail
 constexpr double kResolution = 1.015;        ///< errors nearer than this differ by chance
-constexpr double kSurprise = 2;              ///< times its estimate: an error that has another cause
+constexpr double kSurprise = 2;              ///< an error this many times its estimate has an unmodelled cause
 
 class Search
 {
@@ -292,11 +292,11 @@ private:
     ErrorModel m_model;
     std::optional<Chooser> m_chooser;
     SearchReport m_report;
-    std::vector<Evaluation> m_evaluations; ///< like the report's candidates; the first is all wide
+    std::vector<Evaluation> m_evaluations; ///< One for each candidate. The first is all in fp32.
     std::set<std::string> m_failedLines;
     bool m_ranOutOfPasses = false;
     const std::size_t m_batches;
-    std::size_t m_fitted; ///< the batches, from the first on, that have a say
+    std::size_t m_fitted; ///< The leading batches that guide the search. The rest are held out.
 };
 
 } // namespace

@@ -3,6 +3,7 @@
 #include "core/numeric/ProbeValues.h"
 #include "gpu/Walk.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <map>
 #include <numeric>
@@ -169,9 +170,13 @@ public:
     {
         const Operand values(m_rig, dtype, kind, shape.sizes, shape.values);
         const Operand reference(m_rig, referenceDType, kind, shape.sizes, shape.reference);
-        const auto number = [](auto choice) { return std::to_string(static_cast<int>(choice)); };
-        const std::string name =
-            shape.name + ", dtypes " + number(dtype) + " and " + number(referenceDType) + ", kind " + number(kind);
+        const auto label = [](DType of) {
+            return std::string(std::find_if(kDTypes.begin(), kDTypes.end(), [of](const DTypeInfo& row) {
+                                   return row.dtype == of;
+                               })->name);
+        };
+        const std::string name = shape.name + ", dtypes " + label(dtype) + " and " + label(referenceDType) + ", kind " +
+                                 std::to_string(static_cast<int>(kind));
         scan(name, values.view, values.statistics());
         compare(name, values.view, reference.view, values.deviationFrom(reference));
     }

@@ -57,6 +57,7 @@ private slots:
         page.clickPlan(*report.best);
         page.clickPlan(*report.best);
         QCOMPARE(page.state().plan.undoStack().count(), 2);
+        QVERIFY(page.state().run.jobInput().repairs == report.chosen().repairs); // known before any run
         QVERIFY(page.trigger("run"));
         QVERIFY(!page.state().run.report()->firstError());
         QCOMPARE(page.state().run.report()->error(), report.chosen().error());

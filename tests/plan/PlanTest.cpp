@@ -294,14 +294,14 @@ private slots:
         plan.autocast = DType::Bf16;
         plan = savedForm(CheckedPlan(plan, {{"no_kernel", "block", "aten.stft.default", "net.py:3"}}), sampleTree());
         const Json saved = plan.toJson();
-        QVERIFY(Plan::fromJson(saved, "It") == plan && CheckedPlan::asSaved(plan));
+        QVERIFY(Plan::fromJson(saved, "It") == plan && plan.savedRepairs());
         for (const Json& edit : {Json{{"autocast", "half"}}, Json{{"rules", Json::array()}}}) {
             Json edited = saved;
             edited.update(edit);
             QVERIFY(!Plan::fromJson(edited, "It").savedRepairs());
         }
         plan.assign({"block", DType::Fp32});
-        QVERIFY(!CheckedPlan::asSaved(plan));
+        QVERIFY(!plan.savedRepairs());
     }
 
     void aBareCheckpointsPlanIsCarriedOverThroughAPrefix()

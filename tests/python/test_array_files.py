@@ -111,6 +111,13 @@ def test_keras_stores_bf16_as_opaque_bytes_with_an_attribute():
     assert "configuration" in complaint("convert", "model.weights.h5", "-o", "other.keras")
 
 
+def test_a_keras_asset_named_like_a_pickle_is_not_taken_for_the_checkpoint():
+    keras_archive(torch.ones(3, 2).bfloat16())
+    with zipfile.ZipFile("model.keras", "a") as archive:
+        archive.writestr("assets/data.pkl", b"\x80\x02}.")
+    assert answer("inspect", "model.keras")["format"] == "keras"
+
+
 def test_an_older_keras_file_has_bf16_with_no_attribute():
     kernel = torch.randn(3, 2).bfloat16()
     with h5py.File("in.h5", "w") as file:

@@ -66,9 +66,7 @@ int convertCommand(const Arguments& arguments)
                          {"notes", summary.notes},
                          {"left_out", summary.leftOut},
                          {"overflows", OrderedJson::array()},
-                         {"findings", OrderedJson::array()}};
-        for (const Finding& finding : outcome.findings)
-            json["findings"].push_back(OrderedJson(finding));
+                         {"findings", outcome.findings}};
         for (const WeightOverflow& overflow : summary.overflows)
             json["overflows"].push_back(
                 {{"tensor", overflow.tensor}, {"dtype", dtypeName(overflow.dtype)}, {"count", overflow.count}});

@@ -59,7 +59,7 @@ void examineEngine(Checkup& checkup, const Progress& progress)
 
 void examinePython(Checkup& checkup, const Progress& progress)
 {
-    // Where a launcher has found no PyTorch for the engine, it would only say so again.
+    // If the engine's launcher found no PyTorch, starting Python would only repeat that error.
     if ((checkup.isRemote() || (isInstalled() && checkup.interpreter.empty())) && !checkup.engine)
         return;
     checkup.python = checkup.client.askPython({{"type", "describe"}, {"python", checkup.interpreter}}, progress);

@@ -55,22 +55,15 @@ CompareModel::CompareModel(const PlanState& plan, NamedPlans& namedPlans, QObjec
 void CompareModel::refresh()
 {
     std::vector<NamedPlan> plans = m_namedPlans.withCurrent();
-    const bool keepsRows = plans.size() == m_plans.size();
-    if (!keepsRows)
-        beginResetModel();
-    m_figures = m_namedPlans.figuresOf(plans);
-    m_plans = std::move(plans);
-    if (keepsRows)
-        emit dataChanged(index(0, 0), index(rowCount({}) - 1, PlanFigures::ColumnCount - 1));
-    else
-        endResetModel();
+    updateRows(plans.size() == m_plans.size(), [&] {
+        m_figures = m_namedPlans.figuresOf(plans);
+        m_plans = std::move(plans);
+    });
     emit headerDataChanged(Qt::Horizontal, PlanFigures::Time, PlanFigures::Memory);
 }
 
-QVariant CompareModel::data(const QModelIndex& index, int role) const
+QVariant CompareModel::cellData(const QModelIndex& index, int role) const
 {
-    if (!index.isValid())
-        return {};
     const auto row = static_cast<std::size_t>(index.row());
     const auto column = static_cast<PlanFigures::Column>(index.column());
     const PlanFigures& plan = m_figures.at(row);
@@ -80,8 +73,6 @@ QVariant CompareModel::data(const QModelIndex& index, int role) const
         return figureOf(plan, column) ? QVariant(*figureOf(plan, column)) : QVariant();
     if (role == Qt::EditRole)
         return qt(row < m_namedPlans.all().size() ? plan.name : m_plans[row].plan.label());
-    if (role == Qt::TextAlignmentRole)
-        return headerData(column, Qt::Horizontal, role);
     if (role == Qt::ToolTipRole)
         return plainToolTip({plan.name, m_plans[row].plan.label(), plan.run ? plan.run->summary : "It has not run.",
                              plan.benchmark ? plan.benchmark->failure : ""});

@@ -22,7 +22,7 @@ public:
     const std::vector<NamedPlan>& plans() const { return m_plans; }
     const std::vector<PlanFigures>& figures() const { return m_figures; }
 
-    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant cellData(const QModelIndex& index, int role) const override;
     bool setData(const QModelIndex& index, const QVariant& value, int role) override;
     QVariant headerData(int section, Qt::Orientation orientation, int role) const override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;

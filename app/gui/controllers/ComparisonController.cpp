@@ -22,7 +22,7 @@ void ComparisonController::benchmark(const SnippetOptimizer& optimizer)
     const BenchmarkOptions options{m_state.settings.run(), BenchmarkOptions::Work::Both, optimizer};
     m_jobs.start(tr("Measuring"), [this, options, input = m_state.run.jobInput()](const Progress& progress) {
         return [this, result = benchmarkJob(m_engines, input, options, progress)] {
-            if (result.provenance.matches(m_state.settings.run()))
+            if (result.provenance.settings.device == m_state.settings.run().device) // no other setting changes a time
                 m_state.namedPlans.updateFigures(result.provenance.plan,
                                                  [&](PlanFigures& row) { row.take(result.report); });
             m_state.benchmark.setResult(result);

@@ -100,7 +100,7 @@ void OpeningController::openToRun(const CaptureRequest& request, const QString& 
                                   const std::function<void()>& then)
 {
     const auto job = [=, this, command = m_state.settings.engine()](const Progress& progress) {
-        // On this machine an export opens as a checkpoint first, which brings its plan.
+        // Only a server is asked for an export's plan. openCheckpointFile reads the plan of a local export.
         const OpenModel opened = m_engines.at(command).open(request, !command.empty() && plan == Plan(), progress);
         const Plan starting = plan == Plan() ? opened.carried : plan;
         resolve(starting, *opened.tree); // throws if the plan does not fit

@@ -68,7 +68,7 @@ private:
     std::vector<DType> m_damageDTypes; ///< The tensors' dtypes that `m_damage` was found for.
     std::optional<std::vector<Finding>> m_damage;
     JobQueue m_damageJobs;
-    JobQueue m_jobs{15}; // the engine comes first
+    JobQueue m_jobs{15}; ///< Has a low priority, so that the scan does not slow the engine.
 };
 
 } // namespace halfwise

@@ -16,7 +16,7 @@ public:
     {
         setObjectName("errors");
         setToolTip(ErrorsPanel::tr("A bar is the error that a module makes by itself, and a dot the error that its "
-                                   "arguments already have. A tall bar marks where widening helps."));
+                                   "arguments already have. A tall bar marks a module that is worth moving to fp32."));
     }
 
 private:

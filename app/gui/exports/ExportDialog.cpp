@@ -150,7 +150,7 @@ void ExportDialog::followFormat()
 void ExportDialog::followName()
 {
     try {
-        exportFormatOf(m_path->text().trimmed().toStdString()); // which refuses those that are not written
+        exportFormatOf(m_path->text().trimmed().toStdString()); // throws for an extension that Halfwise cannot write
         const ExportFormat named = exportFormatOf(path().toStdString());
         const FileFormat* file = formatWithExtension(knownSuffixOf(path()).toStdString());
         const auto fits = [&](const ExportKind& other) { return other.format == named && other.fileFormat() == file; };

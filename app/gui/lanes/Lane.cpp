@@ -25,10 +25,7 @@ Lane::Lane(const ModelState& modelState, PlanState& plan, Selection& selection, 
     setObjectName(name + "Lane");
     setAcceptDrops(true);
 
-    auto* title = new QLabel(name);
-    QFont bold = title->font();
-    bold.setBold(true);
-    title->setFont(bold);
+    QLabel* title = headingLabel(name);
     const FloatLimits limits = limitsOf(m_precision.compute);
     title->setToolTip(tr("Holds %1 to %2, in steps of up to %3 of the value")
                           .arg(qt(formatNumber(limits.smallestSubnormal, 2)), qt(formatNumber(limits.largest)),

@@ -9,7 +9,7 @@
 namespace halfwise {
 
 LaneModel::LaneModel(const ModelState& modelState, const PlanState& plan, Precision precision, QObject* parent)
-    : ItemTableModel(modelState, std::vector<Heading>(ColumnCount), parent), m_plan(plan), m_precision(precision)
+    : ItemTableModel(modelState, {Heading{}, Heading{.isNumber = true}}, parent), m_plan(plan), m_precision(precision)
 {
     connect(&modelState, &ModelState::opened, this, &LaneModel::rebuild);
     connect(&plan, &PlanState::changed, this, &LaneModel::rebuild);
@@ -48,10 +48,8 @@ void LaneModel::collect(std::size_t index)
         collect(child);
 }
 
-QVariant LaneModel::data(const QModelIndex& index, int role) const
+QVariant LaneModel::cellData(const QModelIndex& index, int role) const
 {
-    if (!index.isValid())
-        return {};
     const Row& row = m_rows.at(static_cast<std::size_t>(index.row()));
     const bool isOwnCode = row.item.kind == Item::Kind::OwnCode;
     const bool isName = index.column() == NameColumn;
@@ -68,8 +66,6 @@ QVariant LaneModel::data(const QModelIndex& index, int role) const
     }
     if (role == Qt::ForegroundRole && (!isName || isOwnCode))
         return mutedText(QGuiApplication::palette());
-    if (role == Qt::TextAlignmentRole && !isName)
-        return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
     if (role == Qt::FontRole && isName && row.item.kind == Item::Kind::Tensor) {
         QFont font;
         font.setItalic(true);

@@ -15,7 +15,7 @@ public:
 
     LaneModel(const ModelState& modelState, const PlanState& plan, Precision precision, QObject* parent = nullptr);
 
-    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant cellData(const QModelIndex& index, int role) const override;
 
 private:
     std::size_t size() const override { return m_rows.size(); }

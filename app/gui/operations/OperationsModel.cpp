@@ -57,10 +57,8 @@ void OperationsModel::setOperations(std::vector<OperationReport> operations, std
     endResetModel();
 }
 
-QVariant OperationsModel::data(const QModelIndex& index, int role) const
+QVariant OperationsModel::cellData(const QModelIndex& index, int role) const
 {
-    if (!index.isValid())
-        return {};
     const OperationReport& operation = m_operations.at(static_cast<std::size_t>(index.row()));
     const int column = index.column();
     if (role == kSortRole && column == Module)
@@ -74,8 +72,6 @@ QVariant OperationsModel::data(const QModelIndex& index, int role) const
                                                        : tr("(itself)");
     if (role == Qt::DisplayRole || role == kSortRole)
         return qt(cellOf(operation, column));
-    if (role == Qt::TextAlignmentRole)
-        return headerData(column, Qt::Horizontal, role);
     if (role == Qt::DecorationRole && column == Operator && operation.overflow > 0)
         return severityIcon(Severity::Error);
     if (role == Qt::ForegroundRole &&

@@ -20,7 +20,7 @@ public:
     void setOperations(std::vector<OperationReport> operations, std::string path);
     const std::vector<OperationReport>& operations() const { return m_operations; }
 
-    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant cellData(const QModelIndex& index, int role) const override;
 
 private:
     std::size_t size() const override { return m_operations.size(); }

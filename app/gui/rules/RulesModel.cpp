@@ -18,13 +18,7 @@ void RulesModel::follow()
 {
     // With as many rows as before, the selection stays, and so does an editor that is handing in its text.
     const bool keepsRows = !m_rules.empty() && m_rules.size() == m_plan.current().rules.size();
-    if (!keepsRows)
-        beginResetModel();
-    m_rules = m_plan.current().rules;
-    if (keepsRows)
-        emit dataChanged(index(0, Match), index(rowCount({}) - 1, Type));
-    else
-        endResetModel();
+    updateRows(keepsRows, [&] { m_rules = m_plan.current().rules; });
 }
 
 bool RulesModel::edit(const QString& description, const std::function<void(std::vector<Rule>&)>& change)
@@ -43,10 +37,8 @@ bool RulesModel::edit(const QString& description, const std::function<void(std::
     }
 }
 
-QVariant RulesModel::data(const QModelIndex& index, int role) const
+QVariant RulesModel::cellData(const QModelIndex& index, int role) const
 {
-    if (!index.isValid())
-        return {};
     const Rule& rule = m_rules.at(static_cast<std::size_t>(index.row()));
     if (role == Qt::DisplayRole || role == Qt::EditRole)
         return qt(index.column() == Match ? std::string_view(rule.match) : rule.precision.name());

@@ -19,7 +19,7 @@ public:
     /// changes nothing and returns false.
     bool edit(const QString& description, const std::function<void(std::vector<Rule>&)>& change);
 
-    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant cellData(const QModelIndex& index, int role) const override;
     bool setData(const QModelIndex& index, const QVariant& value, int role) override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;
 

@@ -13,7 +13,7 @@ AutoRun::AutoRun(WindowState& state, RunController& runs, QObject& window)
     m_action->setToolTip(tr("Runs the model by itself after each edit."));
     m_action->setCheckable(true);
     m_action->setChecked(Preferences().value("run/automatic", true).toBool());
-    m_pause.setSingleShot(true); // with no delay: whatever else the edit starts comes first
+    m_pause.setSingleShot(true); // a job that the edit itself starts goes before the automatic run
 
     connect(m_action, &QAction::toggled, this, [this](bool isOn) {
         Preferences().setValue("run/automatic", isOn);

@@ -1,4 +1,5 @@
 #include "app/gui/sources/SourceDialog.h"
+#include "core/checkpoint/Formats.h"
 
 #include <QDialogButtonBox>
 #include <QFileInfo>

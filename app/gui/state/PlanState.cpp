@@ -125,7 +125,7 @@ PlanState::Edit PlanState::prepareMove(const std::vector<Item>& items, Precision
 
 Plan PlanState::withoutUnmatchedInputs(Plan edited) const
 {
-    // Until a loaded plan is edited, the dtypes saved with it stand in for these rules.
+    // A plan with a saved resolution keeps its input: rules, since the saved dtypes stand in for them.
     if (!m_modelState.canRun() && edited.saved.ruleCount == 0)
         std::erase_if(edited.rules, [](const Rule& rule) { return rule.match.starts_with("input:"); });
     return edited;

@@ -3,8 +3,8 @@
 namespace halfwise {
 
 RunState::RunState(const ModelState& modelState, const PlanState& plan, const SettingsState& settings,
-                   NamedPlans& namedPlans)
-    : m_modelState(modelState), m_plan(plan), m_settings(settings), m_namedPlans(namedPlans)
+                   const SearchState& search, NamedPlans& namedPlans)
+    : m_modelState(modelState), m_plan(plan), m_settings(settings), m_search(search), m_namedPlans(namedPlans)
 {
     connect(&plan, &PlanState::changed, this, &RunState::stalenessChanged);
     connect(&settings, &SettingsState::runChanged, this, [this] {
@@ -20,11 +20,11 @@ void RunState::reset()
     m_verified = {};
 }
 
-bool RunState::isStale() const
+bool RunState::isCurrent(const RunResult& run) const
 {
     // A record cannot run again, so the window's settings have no bearing on it.
-    return shown() && !shown()->provenance.isCurrent(
-                          m_plan.current(), m_modelState.isRecord() ? shown()->provenance.settings : m_settings.run());
+    return run.provenance.isCurrent(m_plan.current(),
+                                    m_modelState.isRecord() ? run.provenance.settings : m_settings.run());
 }
 
 QString RunState::staleness() const
@@ -43,8 +43,10 @@ Verification RunState::verification() const
 JobInput RunState::jobInput() const
 {
     JobInput input{m_modelState.model(), m_modelState.tree(), m_plan.current()};
-    if (const RunReport* current = currentReport())
-        input.repairs = current->repairs;
+    if (m_result && isCurrent(*m_result)) // also while a preview hides that result
+        input.repairs = m_result->report.repairs;
+    else if (const Candidate* adopted = m_search.hasAdopted() ? m_search.candidateInUse() : nullptr)
+        input.repairs = adopted->repairs;
     return input;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/gui/state/NamedPlans.h"
+#include "app/gui/state/SearchState.h"
 #include "app/gui/state/SettingsState.h"
 #include "app/jobs/RunJob.h"
 
@@ -13,7 +14,7 @@ class RunState : public QObject
 
 public:
     RunState(const ModelState& modelState, const PlanState& plan, const SettingsState& settings,
-             NamedPlans& namedPlans);
+             const SearchState& search, NamedPlans& namedPlans);
 
     /// Returns the last run, or null before the first one and while a preview takes its place.
     const RunResult* result() const { return m_result && !m_preview ? &*m_result : nullptr; }
@@ -23,12 +24,13 @@ public:
     /// Returns what the plots show: the preview of a run whose findings are still to come, or else the last report.
     const RunReport* figures() const { return shown() ? &shown()->report : nullptr; }
     /// True if the plan or the settings are no longer those that made `figures`.
-    bool isStale() const;
+    bool isStale() const { return shown() && !isCurrent(*shown()); }
     /// Returns a sentence that says why the run is stale, or "" if it is not.
     QString staleness() const;
     /// Returns the verification of the current plan, which is empty if that plan has not been verified.
     Verification verification() const;
-    /// Returns the open model and the current plan for a job, with the plan's repairs if a current run has found them.
+    /// Returns the open model and the current plan for a job, with the plan's repairs if a run or a search has found
+    /// them.
     JobInput jobInput() const;
 
     void setResult(RunResult result);
@@ -44,11 +46,13 @@ signals:
     void stalenessChanged();
 
 private:
+    bool isCurrent(const RunResult& run) const;
     const std::optional<RunResult>& shown() const { return m_preview ? m_preview : m_result; }
 
     const ModelState& m_modelState;
     const PlanState& m_plan;
     const SettingsState& m_settings;
+    const SearchState& m_search;
     NamedPlans& m_namedPlans;
     std::optional<RunResult> m_result;
     std::optional<RunResult> m_preview;

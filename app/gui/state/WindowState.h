@@ -41,9 +41,9 @@ struct WindowState {
     PlanState plan{model};
     NamedPlans namedPlans{model, plan};
     ProjectState project{plan.undoStack(), namedPlans};
-    RunState run{model, plan, settings, namedPlans};
-    BenchmarkState benchmark{plan};
     SearchState search{model, plan};
+    RunState run{model, plan, settings, search, namedPlans};
+    BenchmarkState benchmark{plan};
     TrainingRuns training;
 
 private:

@@ -133,7 +133,7 @@ int CurvePlot::addContent()
 
 void CurvePlot::fitVerticalRange(const std::vector<Curve>& curves)
 {
-    constexpr double kLogFrom = 15; // times the least
+    constexpr double kLogFrom = 15; // the ratio of largest to smallest that makes the axis logarithmic
     std::optional<QCPRange> seen;
     for (const Curve& curve : curves) {
         for (const double value : curve) {

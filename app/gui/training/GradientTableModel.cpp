@@ -60,13 +60,7 @@ void GradientTableModel::refresh()
     }
     // From step to step the rows stay, and so do the selection and the scrolling.
     const bool staysAlike = !rows.empty() && std::ranges::equal(rows, m_rows, {}, &Row::module, &Row::module);
-    if (!staysAlike)
-        beginResetModel();
-    m_rows = std::move(rows);
-    if (staysAlike)
-        emit dataChanged(index(0, 0), index(rowCount({}) - 1, ColumnCount - 1));
-    else
-        endResetModel();
+    updateRows(staysAlike, [&] { m_rows = std::move(rows); });
 }
 
 QModelIndex GradientTableModel::indexOf(std::size_t module) const
@@ -74,10 +68,8 @@ QModelIndex GradientTableModel::indexOf(std::size_t module) const
     return index(static_cast<int>(std::ranges::find(m_rows, module, &Row::module) - m_rows.begin()), Name);
 }
 
-QVariant GradientTableModel::data(const QModelIndex& index, int role) const
+QVariant GradientTableModel::cellData(const QModelIndex& index, int role) const
 {
-    if (!index.isValid())
-        return {};
     const Row& row = m_rows.at(static_cast<std::size_t>(index.row()));
     const int column = index.column();
     if (role == kItemRole)
@@ -86,8 +78,6 @@ QVariant GradientTableModel::data(const QModelIndex& index, int role) const
         return plainToolTip({moduleLabel(row.path), describe("Parameters' gradients", row.measured.parameters),
                              describe("Activations' gradients", row.measured.activations),
                              describe(row.measured.updates)});
-    if (role == Qt::TextAlignmentRole && column >= Largest)
-        return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
 
     const GradientProfile gradients = row.measured.gradients();
     const double largest = gradients.nans > 0 ? qQNaN() : gradients.infinities > 0 ? qInf() : gradients.absMax;

@@ -19,7 +19,7 @@ public:
     /// Returns the index of a module's row, which is invalid if the module has none.
     QModelIndex indexOf(std::size_t module) const;
 
-    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant cellData(const QModelIndex& index, int role) const override;
 
 private:
     std::size_t size() const override { return m_rows.size(); }

@@ -8,7 +8,7 @@
 namespace halfwise {
 namespace {
 
-constexpr int kOfferedScale = 2; ///< its place, after "none" and "dynamic"
+constexpr int kOfferedScale = 2; ///< The row of the recommended scale, after "none" and "dynamic".
 
 } // namespace
 

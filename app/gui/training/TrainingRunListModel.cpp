@@ -50,10 +50,8 @@ TrainingRunListModel::TrainingRunListModel(TrainingRuns& runs, QObject* parent)
     });
 }
 
-QVariant TrainingRunListModel::data(const QModelIndex& index, int role) const
+QVariant TrainingRunListModel::cellData(const QModelIndex& index, int role) const
 {
-    if (!index.isValid())
-        return {};
     const TrainingRun& run = m_runs.all().at(static_cast<std::size_t>(index.row()));
     const TrainingReport& report = run.report;
     if (role == Qt::DisplayRole)
@@ -61,8 +59,6 @@ QVariant TrainingRunListModel::data(const QModelIndex& index, int role) const
     if (role == Qt::ToolTipRole)
         return plainToolTip({report.label(), asOptions(report.plan.rules),
                              report.steps.empty() ? "" : report.runDescription(), report.verdict()});
-    if (role == Qt::TextAlignmentRole && index.column() >= Steps)
-        return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
     if (role == Qt::ForegroundRole && index.column() == Loss && report.outcome.breakdown)
         return severityColor(Severity::Error);
     if (role == Qt::DecorationRole && index.column() == Label)

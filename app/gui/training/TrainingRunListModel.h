@@ -15,7 +15,7 @@ public:
 
     explicit TrainingRunListModel(TrainingRuns& runs, QObject* parent = nullptr);
 
-    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant cellData(const QModelIndex& index, int role) const override;
     bool setData(const QModelIndex& index, const QVariant& value, int role) override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;
 

@@ -62,10 +62,8 @@ std::optional<double> WeightTableModel::valueOf(std::size_t tensor, int column) 
     }
 }
 
-QVariant WeightTableModel::data(const QModelIndex& index, int role) const
+QVariant WeightTableModel::cellData(const QModelIndex& index, int role) const
 {
-    if (!index.isValid())
-        return {};
     const std::size_t tensor = tensorAt(index);
     const int column = index.column();
     const std::string& name = m_modelState.tree()->tensors()[tensor].name;
@@ -80,8 +78,6 @@ QVariant WeightTableModel::data(const QModelIndex& index, int role) const
         return severityIcon(Severity::Warning);
     if (column == Name)
         return role == Qt::DisplayRole ? qt(name) : QVariant();
-    if (role == Qt::TextAlignmentRole)
-        return static_cast<int>(Qt::AlignRight | Qt::AlignVCenter);
 
     const std::optional<double> value = column == Histogram ? std::nullopt : valueOf(tensor, column);
     if (value && role == Qt::DisplayRole)

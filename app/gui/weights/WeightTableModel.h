@@ -20,7 +20,7 @@ public:
     /// Returns the index of a tensor's row, which is invalid if the tensor has none.
     QModelIndex indexOf(std::size_t tensor) const;
 
-    QVariant data(const QModelIndex& index, int role) const override;
+    QVariant cellData(const QModelIndex& index, int role) const override;
     Qt::ItemFlags flags(const QModelIndex& index) const override;
     /// Sorts the rows by a column. The Name column sorts the tensors into the file's order.
     void sort(int column, Qt::SortOrder order) override;

@@ -36,10 +36,8 @@ public:
         endResetModel();
     }
 
-    QVariant data(const QModelIndex& index, int role) const override
+    QVariant cellData(const QModelIndex& index, int role) const override
     {
-        if (!index.isValid())
-            return {};
         const auto column = static_cast<std::size_t>(index.column());
         const Row& row = m_rows.at(static_cast<std::size_t>(index.row()));
         const Item item{Item::Kind::OwnCode, row.module};
@@ -50,7 +48,6 @@ public:
         case kItemRole: return QVariant::fromValue(item);
         case kSortRole: return column == 0 || isNumber ? QVariant(std::isnan(value) ? HUGE_VAL : value) : qt(cell.text);
         case Qt::DisplayRole: return qt(cell.text);
-        case Qt::TextAlignmentRole: return headerData(index.column(), Qt::Horizontal, role);
         case Qt::ToolTipRole: return isNumber ? QVariant() : plainToolTip({cell.text});
         case Qt::ForegroundRole: return std::isfinite(value) ? QVariant() : severityColor(Severity::Error);
         default: return {};

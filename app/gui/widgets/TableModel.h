@@ -41,8 +41,24 @@ public:
         default: return {};
         }
     }
+    QVariant data(const QModelIndex& index, int role) const final
+    {
+        if (!index.isValid())
+            return {};
+        return role == Qt::TextAlignmentRole ? headerData(index.column(), Qt::Horizontal, role) : cellData(index, role);
+    }
 
 protected:
+    /// Returns the data of a valid cell, apart from its alignment, which is that of the column's heading.
+    virtual QVariant cellData(const QModelIndex& index, int role) const = 0;
+    /// Calls `update`, which replaces the rows. If `keepsRows`, the views keep their selection and their scrolling.
+    void updateRows(bool keepsRows, const std::function<void()>& update)
+    {
+        if (!keepsRows)
+            beginResetModel();
+        update();
+        keepsRows ? emit dataChanged(index(0, 0), index(rowCount({}) - 1, columnCount({}) - 1)) : endResetModel();
+    }
     /// Returns the number of rows.
     virtual std::size_t size() const = 0;
     const Heading& heading(int column) const { return m_headings.at(static_cast<std::size_t>(column)); }

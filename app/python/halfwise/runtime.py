@@ -33,7 +33,7 @@ class Plan:
     rules: Rules = field(default_factory=list)
     autocast: torch.dtype | None = None
     methods: tuple[str, ...] = ("forward",)
-    """The root's methods that get its casts, although hooks see only `forward`."""
+    """The model's entry methods. Each gets the root's boundary; all but `forward` are wrapped, as hooks miss them."""
     repairs: frozenset[tuple[str, str, str]] | None = None
     """The module, kind and operator of each repair that a run needed. With None, every module is watched."""
     watches_all_in_training: bool = True
@@ -164,7 +164,7 @@ def saturated(value: Any, dtype: torch.dtype) -> Any:
 
 
 def _with_saturated_constants(func: Any, arguments: Arguments, dtype: torch.dtype) -> Arguments:
-    """Limits the call's constants to the dtype's range. Sizes, which come in lists, and an index are no constants."""
+    """Clamps the call's scalar arguments to the dtype's range. Lists of sizes and an assignment's index are kept."""
     args, kwargs = arguments
     first = 2 if getattr(func, "__name__", "") == "__setitem__" else 0
     limited = (*args[:first], *[saturated(x, dtype) for x in args[first:]])
@@ -450,7 +450,7 @@ class Boundary:
 
     dtype: torch.dtype
     reached: bool
-    # A dataclass cannot read an annotation that is wholly a string unless its module is in sys.modules.
+    # Not "Boundary | None": in an export that is run with exec, a dataclass fails on a string annotation.
     parent: Optional["Boundary"]
     """Stands for the caller when a call does not come through the root, as in a checkpointed recomputation."""
     inputs: Rules
@@ -462,7 +462,7 @@ class Boundary:
     has_fast_path: bool
     """Whether the module may switch to PyTorch's fused attention, which rounds otherwise and bypasses boundaries."""
     trace_calls: list[_ModuleCall] | None
-    """A trace's own stack of calls, apart from that of the hooks which the traced model may already have."""
+    """The open calls during a capture, kept apart from those of an applied plan. None uses the thread's stack."""
     stays_eager: bool = False
 
     def enter(
@@ -484,7 +484,8 @@ class Boundary:
             call.autocast = _enter_autocast(module, (args, kwargs), self.autocast)
         if self.has_fast_path and not torch.compiler.is_dynamo_compiling():
             call.disabled_fast_path = torch.backends.mha.get_fastpath_enabled()
-            torch.backends.mha.set_fastpath_enabled(False)
+            if call.disabled_fast_path:  # otherwise the user or another call has turned it off, and restores it
+                torch.backends.mha.set_fastpath_enabled(False)
         if not call.is_watched and (self.watches_training if module.training else self.watches_eval):
             call.is_watched, call.repair_mode = True, _RepairMode(self.saved_repairs)
             call.repair_mode.__enter__()

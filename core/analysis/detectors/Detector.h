@@ -1,12 +1,5 @@
 #pragma once
 
-// To add a kind of finding to forward runs:
-// 1. Give it an enumerator and a row in core/report/FindingKind.h.
-// 2. Write a `Detector` and its factory in a new file of this folder. PathChangedDetector.cpp is the shortest example.
-// 3. Register the factory with one line in the constructor of `Analysis`.
-// Training runs pass each forward pass through the same detectors. A kind that arises in the backward pass or in the
-// optimiser needs instead a method of `TrainingFindings`, and a call of it in `TrainingAnalysis`.
-
 #include "core/analysis/ErrorGrowth.h"
 #include "core/analysis/FindingLog.h"
 #include "core/analysis/OutputStatistics.h"

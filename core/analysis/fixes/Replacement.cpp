@@ -86,11 +86,6 @@ private:
     std::vector<Edit> m_edits;
 };
 
-std::string methodFor(DType dtype)
-{
-    return fmt::format(".{}()", castMethod(dtype));
-}
-
 /// The dtypes of a site's operands at a refused call.
 class Operands
 {
@@ -141,7 +136,7 @@ private:
 /// A cast that follows a tensor keeps the line right under every plan, so a fixed dtype is the last resort.
 std::string castLike(const std::string& tensor, DType otherwise)
 {
-    return tensor.empty() ? methodFor(otherwise) : fmt::format(".to({}.dtype)", tensor);
+    return tensor.empty() ? fmt::format(".{}()", castMethod(otherwise)) : fmt::format(".to({}.dtype)", tensor);
 }
 
 std::string forMismatch(const Site& site, const Operands& operands, const Repair& repair)

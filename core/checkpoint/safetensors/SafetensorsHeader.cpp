@@ -16,28 +16,30 @@ struct SafetensorsDType {
     std::string_view name;
 };
 
-constexpr auto kSafetensorsDTypes = std::to_array<SafetensorsDType>({{DType::Fp16, "F16"},
-                                                                     {DType::Bf16, "BF16"},
-                                                                     {DType::Fp32, "F32"},
-                                                                     {DType::Fp64, "F64"},
-                                                                     {DType::Bool, "BOOL"},
-                                                                     {DType::Int8, "I8"},
-                                                                     {DType::Int16, "I16"},
-                                                                     {DType::Int32, "I32"},
-                                                                     {DType::Int64, "I64"},
-                                                                     {DType::UInt8, "U8"},
-                                                                     {DType::UInt16, "U16"},
-                                                                     {DType::UInt32, "U32"},
-                                                                     {DType::UInt64, "U64"},
-                                                                     {DType::Complex64, "C64"},
-                                                                     {DType::Fp8E4M3, "F8_E4M3"},
-                                                                     {DType::Fp8E5M2, "F8_E5M2"},
-                                                                     {DType::Fp8E4M3Fnuz, "F8_E4M3FNUZ"},
-                                                                     {DType::Fp8E5M2Fnuz, "F8_E5M2FNUZ"},
-                                                                     {DType::Fp8E8M0, "F8_E8M0"},
-                                                                     {DType::Fp6E2M3, "F6_E2M3"},
-                                                                     {DType::Fp6E3M2, "F6_E3M2"},
-                                                                     {DType::Fp4, "F4"}});
+constexpr std::array<SafetensorsDType, 22> kSafetensorsDTypes{{
+    {DType::Fp16, "F16"},
+    {DType::Bf16, "BF16"},
+    {DType::Fp32, "F32"},
+    {DType::Fp64, "F64"},
+    {DType::Bool, "BOOL"},
+    {DType::Int8, "I8"},
+    {DType::Int16, "I16"},
+    {DType::Int32, "I32"},
+    {DType::Int64, "I64"},
+    {DType::UInt8, "U8"},
+    {DType::UInt16, "U16"},
+    {DType::UInt32, "U32"},
+    {DType::UInt64, "U64"},
+    {DType::Complex64, "C64"},
+    {DType::Fp8E4M3, "F8_E4M3"},
+    {DType::Fp8E5M2, "F8_E5M2"},
+    {DType::Fp8E4M3Fnuz, "F8_E4M3FNUZ"},
+    {DType::Fp8E5M2Fnuz, "F8_E5M2FNUZ"},
+    {DType::Fp8E8M0, "F8_E8M0"},
+    {DType::Fp6E2M3, "F6_E2M3"},
+    {DType::Fp6E3M2, "F6_E3M2"},
+    {DType::Fp4, "F4"},
+}};
 
 /// Reads a header as every writer spells it, with no JSON built. It gives up on anything
 /// else, which `readPlacement` then reads or explains.

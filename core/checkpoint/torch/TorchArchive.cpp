@@ -2,6 +2,7 @@
 
 #include "core/base/JsonFields.h"
 #include "core/checkpoint/Limits.h"
+#include "core/checkpoint/hdf5/Hdf5.h"
 #include "core/checkpoint/torch/PickleOps.h"
 #include "core/checkpoint/torch/SavedObject.h"
 #include "core/checkpoint/zip/ZipWriter.h"
@@ -87,7 +88,8 @@ void rewrite(const ZipArchive& zip, const std::map<std::string, SavedObject>& ob
 
 bool isTorchArchive(const FormatInput& input)
 {
-    return input.zip() && input.zipRoot()->contains("data.pkl");
+    // A .keras archive may hold an asset named data.pkl.
+    return input.zip() && !isKerasArchive(input) && input.zipRoot()->contains("data.pkl");
 }
 
 bool isTorchScript(const FormatInput& input)

@@ -10,10 +10,10 @@
 namespace halfwise {
 namespace {
 
-enum class DeviceTrouble { None, HostMemory, GpuMemory, Library, FailureSite };
+enum class DeviceTrouble { None, HostMemory, GpuMemory, Library, GpuFault };
 
-/// Recognises running out of memory. PyTorch has an exception class only for its GPU allocator, so the rest go by their
-/// text.
+/// Classifies an exception as a lack of memory, a GPU library's failure or a GPU fault. Most have no class of their
+/// own, and are recognised by their text.
 DeviceTrouble troubleIn(const std::exception& error)
 {
     // Halfwise's own errors may quote anything, and cuSOLVER fails in the same words for a matrix that holds NaN.
@@ -33,7 +33,7 @@ DeviceTrouble troubleIn(const std::exception& error)
         return DeviceTrouble::Library;
     // An operator's fault shows at the next call to CUDA, which may be the launch of one of our kernels.
     if (dynamic_cast<const c10::AcceleratorError*>(&error) || dynamic_cast<const gpu::CudaError*>(&error))
-        return DeviceTrouble::FailureSite;
+        return DeviceTrouble::GpuFault;
     return DeviceTrouble::None;
 }
 

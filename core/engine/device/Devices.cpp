@@ -29,7 +29,7 @@ bool torchHasCuda()
     return at::detail::getCUDAHooks().isBuilt();
 }
 
-DeviceContext gpuWorkplace(int index)
+DeviceContext gpuContext(int index)
 {
     static std::map<int, DeviceContext> tested;
     if (const auto known = tested.find(index); known != tested.end())
@@ -48,7 +48,7 @@ DeviceInfo describeGpu(int index)
 {
     const std::string name = fmt::format("cuda:{}", index);
     try {
-        const DeviceContext place = gpuWorkplace(index);
+        const DeviceContext place = gpuContext(index);
         return {name, fmt::format("NVIDIA GPU, {} free", formatBytes(place.memory)),
                 place.caveat.empty() ? "CUDA kernel" : place.caveat, selfTest(place.scanner, place.device).empty()};
     } catch (const std::exception& error) { // one that is full or taken must not hide the others
@@ -89,7 +89,7 @@ DeviceContext chooseDeviceContext(const std::string& name)
                                       : "this PyTorch was built without CUDA");
     for (int index = 0; index < gpuCount(); ++index) {
         if (name == "auto" || name == "cuda" || name == fmt::format("cuda:{}", index))
-            return gpuWorkplace(index);
+            return gpuContext(index);
     }
     throw badInput("There is no device '{}'. The GPUs are cuda:0 to cuda:{}.", name, gpuCount() - 1);
 }

@@ -40,7 +40,7 @@ struct OperatorTraits {
     /// The operator reads or writes a file, or prints, so a graph may not call it.
     bool forbidden = false;
 
-    /// Diagnose up an operator by its name without namespace or overload, such as "add_".
+    /// Looks up an operator by its name without namespace or overload, such as "add_".
     static OperatorTraits of(std::string_view name);
     /// Returns true if the operator takes this tensor argument from the CPU even when it runs on a GPU.
     static bool wantsOnCpu(std::string_view name, std::string_view argument);

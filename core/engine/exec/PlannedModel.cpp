@@ -26,7 +26,9 @@ std::vector<bool> writtenSlots(const CompiledProgram& compiled)
     return written;
 }
 
-std::vector<std::size_t> storagesOf(const CompiledProgram& compiled)
+} // namespace
+
+std::vector<std::size_t> storagesOf(const CompiledProgram& compiled, bool throughCasts)
 {
     const Program& program = compiled.program;
     std::vector<std::size_t> storages(program.slots.size());
@@ -35,14 +37,13 @@ std::vector<std::size_t> storagesOf(const CompiledProgram& compiled)
         const Step& step = program.steps[index];
         const Instruction* instruction = compiled.instructions[index].get();
         const bool shares = instruction && (instruction->writes() || instruction->returnsView()) &&
-                            !instruction->traits().casts && instruction->destinationOperand() < step.operands.size();
+                            (throughCasts || !instruction->traits().casts) &&
+                            instruction->destinationOperand() < step.operands.size();
         for (std::size_t i = 0; (shares || !step.operation) && i < step.results.size(); ++i)
             storages[step.results[i]] = storages[step.operands[shares ? instruction->destinationOperand() : i]];
     }
     return storages;
 }
-
-} // namespace
 
 PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, at::Device device, GpuEmulation emulation,
                            WeightStore* store)
@@ -95,7 +96,7 @@ const CompiledProgram& PlannedModel::programFor(std::size_t batch)
             compiled.instructions.push_back(computes ? std::make_unique<Instruction>(step, m_device) : nullptr);
         }
         compiled.written = writtenSlots(compiled);
-        compiled.storages = storagesOf(compiled);
+        compiled.storages = storagesOf(compiled, false);
     } catch (...) {
         m_programs.erase(entry);
         throw;

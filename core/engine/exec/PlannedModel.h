@@ -13,6 +13,10 @@ struct CompiledProgram {
     std::vector<std::size_t> storages; ///< Gives for each slot the first slot that may share its memory.
 };
 
+/// Returns for each slot the first slot that may share its memory. With `throughCasts`, the result of a cast operator
+/// counts as sharing its operand's memory.
+std::vector<std::size_t> storagesOf(const CompiledProgram& compiled, bool throughCasts);
+
 /// A graph under one plan on one device: its converted weights, and a program for each form of batch.
 class PlannedModel
 {

@@ -17,27 +17,29 @@ struct AtenDType {
 };
 
 /// The dtypes that ATen can compute with, the commonest first.
-constexpr auto kAtenDTypes = std::to_array<AtenDType>({{DType::Fp16, at::kHalf},
-                                                       {DType::Bf16, at::kBFloat16},
-                                                       {DType::Fp32, at::kFloat},
-                                                       {DType::Fp64, at::kDouble},
-                                                       {DType::Bool, at::kBool},
-                                                       {DType::Int8, at::kChar},
-                                                       {DType::Int16, at::kShort},
-                                                       {DType::Int32, at::kInt},
-                                                       {DType::Int64, at::kLong},
-                                                       {DType::UInt8, at::kByte},
-                                                       {DType::UInt16, at::kUInt16},
-                                                       {DType::UInt32, at::kUInt32},
-                                                       {DType::UInt64, at::kUInt64},
-                                                       {DType::Complex32, at::kComplexHalf},
-                                                       {DType::Complex64, at::kComplexFloat},
-                                                       {DType::Complex128, at::kComplexDouble},
-                                                       {DType::Fp8E4M3, at::kFloat8_e4m3fn},
-                                                       {DType::Fp8E5M2, at::kFloat8_e5m2},
-                                                       {DType::Fp8E4M3Fnuz, at::kFloat8_e4m3fnuz},
-                                                       {DType::Fp8E5M2Fnuz, at::kFloat8_e5m2fnuz},
-                                                       {DType::Fp8E8M0, at::kFloat8_e8m0fnu}});
+constexpr std::array<AtenDType, 21> kAtenDTypes{{
+    {DType::Fp16, at::kHalf},
+    {DType::Bf16, at::kBFloat16},
+    {DType::Fp32, at::kFloat},
+    {DType::Fp64, at::kDouble},
+    {DType::Bool, at::kBool},
+    {DType::Int8, at::kChar},
+    {DType::Int16, at::kShort},
+    {DType::Int32, at::kInt},
+    {DType::Int64, at::kLong},
+    {DType::UInt8, at::kByte},
+    {DType::UInt16, at::kUInt16},
+    {DType::UInt32, at::kUInt32},
+    {DType::UInt64, at::kUInt64},
+    {DType::Complex32, at::kComplexHalf},
+    {DType::Complex64, at::kComplexFloat},
+    {DType::Complex128, at::kComplexDouble},
+    {DType::Fp8E4M3, at::kFloat8_e4m3fn},
+    {DType::Fp8E5M2, at::kFloat8_e5m2},
+    {DType::Fp8E4M3Fnuz, at::kFloat8_e4m3fnuz},
+    {DType::Fp8E5M2Fnuz, at::kFloat8_e5m2fnuz},
+    {DType::Fp8E8M0, at::kFloat8_e8m0fnu},
+}};
 
 /// Room for a weight. A large one gets pages of its own: on the heap, small things would settle in the gap that it
 /// leaves, and a pass that streams would grow with each layer. They are huge pages, since faults take longer than

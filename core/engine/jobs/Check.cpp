@@ -27,7 +27,7 @@ public:
         Values results = invocation.run(arguments);
         for (const Repair& repair : invocation.repairs()) {
             repair.addTo(m_repairs, m_program.steps[step], m_tree);
-            decisions.remedies[step] = invocation.repairActions();
+            decisions.repairs[step] = invocation.repairActions();
         }
         return results;
     }

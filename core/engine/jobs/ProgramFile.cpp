@@ -11,11 +11,6 @@ namespace {
 using Kind = Argument::Kind;
 using Slots = std::vector<std::size_t>::const_iterator;
 
-Json nameOf(std::optional<DType> dtype)
-{
-    return dtype ? Json(dtypeName(*dtype)) : Json();
-}
-
 Json nameOf(std::optional<at::ScalarType> type)
 {
     return type ? Json(dtypeName(dtypeOf(*type))) : Json();
@@ -66,7 +61,7 @@ Json callToJson(const Instruction& instruction, const RepairActions& remedy)
             {"arguments", std::move(arguments)},
             {"results", resultsToJson(step.operation->outputs, result)},
             {"writes", instruction.destinationName()},
-            {"autocast", remedy.runInFp32 ? Json() : nameOf(step.autocast)},
+            {"autocast", remedy.runInFp32 ? Json() : Json(step.autocast)},
             {"remedy",
              {{"saturate", nameOf(remedy.saturate)},
               {"unify", nameOf(remedy.unify)},
@@ -78,7 +73,7 @@ Json boundaryToJson(const Step& step)
 {
     Json passages = Json::array();
     for (std::size_t i = 0; i < step.passages.size(); ++i)
-        passages.push_back({step.operands[i], step.results[i], nameOf(step.passages[i].cast)});
+        passages.push_back({step.operands[i], step.results[i], Json(step.passages[i].cast)});
     return {{"kind", step.kind == Step::Kind::Enter ? "enter" : "leave"}, {"passages", std::move(passages)}};
 }
 
@@ -88,14 +83,14 @@ Json stepsToJson(const CompiledProgram& compiled, const ModuleTree& tree, const 
     Json steps = Json::array();
     for (std::size_t index = 0; index < compiled.program.steps.size(); ++index) {
         const Step& step = compiled.program.steps[index];
-        const auto remedy = decisions.remedies.find(index);
+        const auto remedy = decisions.repairs.find(index);
         if (step.call == 0 || decisions.failedGuards.contains(index))
             continue;
         if (!step.operation)
             steps.push_back(boundaryToJson(step));
         else if (const auto& instruction = compiled.instructions[index])
             steps.push_back(
-                callToJson(*instruction, remedy == decisions.remedies.end() ? RepairActions() : remedy->second));
+                callToJson(*instruction, remedy == decisions.repairs.end() ? RepairActions() : remedy->second));
         else
             steps.push_back({{"kind", "guard"},
                              {"value", step.operands.at(0)},

@@ -8,7 +8,7 @@ namespace halfwise {
 
 /// The repairs that a pass made and the guards that failed in it, by the index of the step.
 struct Decisions {
-    std::map<std::size_t, RepairActions> remedies;
+    std::map<std::size_t, RepairActions> repairs;
     std::set<std::size_t> failedGuards;
 };
 

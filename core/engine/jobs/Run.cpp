@@ -181,8 +181,8 @@ private:
             if (!wanted)
                 continue;
             for (const auto& [position, result] : planned.passed()) {
-                if (const auto twin = wanted->find(position); twin != wanted->end())
-                    distances.add(index, result, twin->second);
+                if (const auto counterpart = wanted->find(position); counterpart != wanted->end())
+                    distances.add(index, result, counterpart->second);
             }
             if (own)
                 own->cross(index, *wanted);

@@ -15,7 +15,7 @@
 namespace halfwise {
 namespace {
 
-constexpr double kLossDominates = 5; ///< times the error of every other output
+constexpr double kLossDominates = 5; ///< a loss with this many times any other output's error gets a note
 
 class ChoiceRecorder : public StepObserver
 {
@@ -159,7 +159,7 @@ private:
         const Program& program = executor.program();
         const Reference& reference = m_references[batch];
 
-        OutputMetrics closeness{1, 0, executor.loss(), reference.loss};
+        OutputMetrics metrics{1, 0, executor.loss(), reference.loss};
         const std::vector<at::Tensor> outputs = executor.outputs();
         std::vector<std::size_t> nonFinite;
         std::vector<std::size_t> changed;
@@ -169,7 +169,7 @@ private:
             const MeasuredOutput& output = compared[index];
             const double error = output.error.value_or(0);
             const bool isLoss = program.outputs[index] == program.loss && std::isfinite(error);
-            double& worst = isLoss ? lossError : closeness.error;
+            double& worst = isLoss ? lossError : metrics.error;
             worst = std::max(worst, error);
             if (output.changesIntegers())
                 m_choiceNote =
@@ -180,25 +180,25 @@ private:
             else if (!std::isfinite(error))
                 nonFinite.push_back(program.outputs[index]);
             if (reference.scores && reference.scores->output == index && output.reshaped.empty())
-                reference.scores->compare(outputs[index], reference.outputs[index].to(m_place.device), closeness);
+                reference.scores->compare(outputs[index], reference.outputs[index].to(m_place.device), metrics);
         }
         if (!changed.empty())
-            closeness.error = Statistics::kInfinity;
+            metrics.error = Statistics::kInfinity;
         if (!m_options.goal.ignoresLoss) {
-            if (closeness.error > 0 && lossError > kLossDominates * closeness.error)
+            if (metrics.error > 0 && lossError > kLossDominates * metrics.error)
                 m_lossNote = fmt::format(
                     "In some runs the error was that of the loss, which is an output too and on batch {} is {}. "
                     "A search that ignores the loss judges the other outputs alone.",
                     batch + 1, formatNumber(reference.loss.value_or(0)));
-            closeness.error = std::max(closeness.error, lossError);
+            metrics.error = std::max(metrics.error, lossError);
         }
         for (std::size_t step = 0; step < measured.size(); ++step) {
             for (const Repair& repair : measured[step].repairs)
                 repair.addTo(outcome.repairs, program.steps[step], *m_graph.tree);
             if (measured[step].guardFailed) // PyTorch would do something else, with an error that nobody knows
-                closeness.error = Statistics::kInfinity;
+                metrics.error = Statistics::kInfinity;
         }
-        outcome.batches[batch] = closeness;
+        outcome.batches[batch] = metrics;
         outcome.failures[batch] = findFailureSites(program, measured, nonFinite);
         if (!changed.empty() && nonFinite.empty())
             blameChoices(executor.compiled(), choices, reference, changed, outcome.failures[batch]);

@@ -65,7 +65,7 @@ public:
     }
 
 private:
-    struct Verdicts {
+    struct HarmChecks {
         std::map<std::size_t, std::uint64_t> overflows; ///< by step of the program, when its call was judged
         std::set<std::size_t> harmless;                 ///< the keys of calls
     };
@@ -78,11 +78,11 @@ private:
         return entry->second;
     }
 
-    /// Judging takes two more passes. So a verdict stands for its batch until an operation overflows twice as often as
-    /// it did then, or the loss fails.
+    /// Returns the module calls whose overflow does no harm. Checking takes two more passes, so a batch's answer is
+    /// reused until an operation overflows twice as often, or the loss is inf or NaN.
     std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t index, bool lossIsFinite)
     {
-        Verdicts& known = m_verdicts[index % m_graph.batches.size()];
+        HarmChecks& known = m_harmChecks[index % m_graph.batches.size()];
         std::set<std::size_t> calls;
         for (std::size_t step = 0; step < pass.steps.size(); ++step) {
             const std::uint64_t count = pass.overflowsAt(step);
@@ -109,7 +109,7 @@ private:
     std::optional<TrainedModel> m_reference; ///< Absent if there is no reference, or the plan is its own.
     TrainingAnalysis m_analysis;
     std::map<std::pair<const Program*, const Program*>, Counterparts> m_counterparts;
-    std::map<std::size_t, Verdicts> m_verdicts; ///< by batch
+    std::map<std::size_t, HarmChecks> m_harmChecks; ///< by batch
 };
 
 } // namespace

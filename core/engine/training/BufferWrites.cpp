@@ -1,29 +1,7 @@
 #include "core/engine/training/BufferWrites.h"
 
-#include <numeric>
-
 namespace halfwise {
 namespace {
-
-/// By slot: the first slot that may share its memory. A callee's write to a cast argument is copied back, so that
-/// argument counts as shared too.
-std::vector<std::size_t> basesOfSlots(const CompiledProgram& compiled)
-{
-    std::vector<std::size_t> bases(compiled.program.slots.size());
-    std::iota(bases.begin(), bases.end(), 0);
-    for (std::size_t index = 0; index < compiled.program.steps.size(); ++index) {
-        const Step& step = compiled.program.steps[index];
-        const Instruction* instruction = compiled.instructions[index].get();
-        for (std::size_t i = 0; i < step.results.size(); ++i) {
-            if (!step.operation)
-                bases[step.results[i]] = bases[step.operands[i]];
-            else if (instruction && (instruction->writes() || instruction->returnsView()) &&
-                     instruction->destinationOperand() < step.operands.size())
-                bases[step.results[i]] = bases[step.operands[instruction->destinationOperand()]];
-        }
-    }
-    return bases;
-}
 
 /// Whether the operation is a norm in training mode that has the slot as a running statistic.
 bool tracksStatisticIn(const Step& step, const std::vector<std::size_t>& bases, std::size_t slot)
@@ -68,7 +46,7 @@ bool repeatsAssignment(const CompiledProgram& compiled, std::size_t step)
 std::vector<std::size_t> stepsUpdating(const CompiledProgram& compiled, std::size_t slot)
 {
     const Program& program = compiled.program;
-    const std::vector<std::size_t> bases = basesOfSlots(compiled);
+    const std::vector<std::size_t> bases = storagesOf(compiled, true);
     const auto anyIn = [&](const std::vector<bool>& marks, const std::vector<std::size_t>& slots) {
         return std::ranges::any_of(slots, [&](std::size_t other) { return marks[bases[other]]; });
     };

@@ -136,7 +136,7 @@ void Plot::link(const std::vector<Plot*>& plots)
         leader->m_linked = plots;
         for (Plot* follower : plots) {
             connect(leader->xAxis, qOverload<const QCPRange&>(&QCPAxis::rangeChanged), follower, [=] {
-                // One that has not been rebuilt yet would answer with its own, shorter range.
+                // A follower that is not rebuilt yet has fewer points, and would shrink the leader's range to its own.
                 if (follower != leader && follower->m_pointCount == leader->m_pointCount)
                     follower->xAxis->setRange(leader->xAxis->range());
                 if (follower->isVisible())

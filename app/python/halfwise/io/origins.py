@@ -12,7 +12,7 @@ from halfwise.base.dtypes import same_values
 from halfwise.io.hub_files import module_folders
 from halfwise.io.links import Link, MappedFiles
 
-# What transformers and sentence-transformers read beside the weights. core/plan/FolderContents.cpp accepts them all.
+# What transformers and sentence-transformers read beside the weights. core/export/FolderContents.cpp accepts them all.
 SIDE_FILES = ["config.json", "*_config.json", "config_*.json", "modules.json", "tokenizer*", "*_tokens*.json"]
 SIDE_FILES += [
     "*vocab*",

@@ -47,7 +47,8 @@ def _finite(text: str) -> float:
 def _check_values(value: Any, depth: int = 0) -> None:
     """Refuses what Python's parser takes and the C++ one does not: text that is no valid Unicode, and deep nesting."""
     if isinstance(value, str):
-        value.encode()
+        if re.search("[\ud800-\udfff]", value):
+            raise ValueError(f"the text {value[:40]!a} is not valid UTF-8")
     elif isinstance(value, dict | list):
         if depth >= _MAX_DEPTH:
             raise ValueError(f"it is nested more than {_MAX_DEPTH} levels deep")

@@ -145,7 +145,7 @@ def _load(model: nn.Module, wrapped: nn.Module, path: Path, repair: bool) -> Non
 
     def fill(tensor: torch.Tensor) -> None:
         values = stored.pop(sources[tensor])
-        dtype = resolution.tensors.get(tensor, values.dtype)  # safetensors knows no ties, so its names may disagree
+        dtype = resolution.tensors.get(tensor, values.dtype)  # tied keys may be stored in different dtypes
         replace_values(tensor, torch.empty_like(tensor, dtype=dtype).copy_(values))
 
     # What no rule reaches runs as the file stores it, and gives its module that dtype, so it is loaded first.

@@ -96,7 +96,7 @@ def _measure(
             watched = _seconds(work, device)
         if on_gpu:
             torch.cuda.reset_peak_memory_stats(device)
-        # A CPU can take a minute for a pass in half precision, and then the counter's share of the time is nothing.
+        # A slow CPU pass is not repeated: the time of the counted pass serves, as counting adds little to it.
         times = [watched] if watched > _SECONDS_PER_VARIANT * 2 and not on_gpu else []
         while len(times) < _FEWEST_GPU_PASSES * on_gpu or (
             sum(times) < _SECONDS_PER_VARIANT and len(times) < _MOST_PASSES

@@ -213,7 +213,7 @@ def from_hugging_face(request: Request) -> Workload:
     file = folder / weights if weights and (folder / weights).is_file() else None
     stored = given or (read_tensors(file) if file else {})
     main, *others = dtypes_by_size(stored) or [model.dtype]
-    # One dtype is loaded as it lies. A mix is loaded in a dtype that runs, and gets its own back once it has labels.
+    # A checkpoint in one dtype loads as stored. A mixed one loads in one dtype until its labels are made.
     dtype = main if request.has_own_weights() and not others else torch.promote_types(main, model.dtype)
     if dtype != model.dtype:
         del model
@@ -237,7 +237,7 @@ def from_hugging_face(request: Request) -> Workload:
     origin = find_origin(model, folder, stored)
     if variant:
         notes.append(f"The weights are those of {weights}.")
-    # A module that normalises has no files.
+    # The Normalize module of sentence-transformers has no files.
     if lost := [x for x in hub_files.module_folders(folder) if not (folder / x).is_dir() and "Normalize" not in x]:
         origin.notes.append(f"modules.json names {listing(lost)}, which is missing here, and so from any export.")
     if (folder / ADAPTER_CONFIG).is_file():
