@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from halfwise.runtime import PLAN_DTYPES
 from safetensors.torch import load_file, save_file
 from torch import nn
 
 import halfwise
 from driving import PROGRAMS, Lambda, answer, assert_bit_equal, command, complaint
+from halfwise.runtime import PLAN_DTYPES
 
 
 def rounds_doubles_once():
