@@ -17,7 +17,7 @@ struct ScanRecord {
     Count tiny; ///< The number of nonzero values in bin 0 of `exponents`.
     RangeCounts<Count> fp16;
     RangeCounts<Count> bf16;
-    /// The `rankOf` max, -min and -smallest, so that all three grow by atomicMax. Zero means that there is no value.
+    /// The maximum, and the negated minimum and least nonzero magnitude, as `rankOf` keys for atomicMax; 0 if none.
     Count extremes[3];
     double sum;
     double squares;

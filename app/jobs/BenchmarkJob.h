@@ -10,7 +10,7 @@ struct BenchmarkOptions {
     enum class Work { Inference, Training, Both };
 
     RunSettings settings;
-    Work work = Work::Inference; ///< `Both` leaves training out for a model that has no loss.
+    Work work = Work::Inference; ///< What to time. `Both` skips training for a model that has no loss.
     SnippetOptimizer optimizer;
 };
 

@@ -31,7 +31,7 @@ struct ExportOptions {
 struct ExportResult {
     Provenance provenance;
     ExportSummary summary;
-    std::optional<std::vector<PlanRepair>> repairs; ///< Absent if the plan could not be checked.
+    std::optional<std::vector<PlanRepair>> repairs; ///< The plan's repairs, or nothing if the plan could not be run.
     std::string fixedShapes;       ///< Set if a .pt2 file was not written because its shapes would be fixed; says why.
     std::vector<Finding> findings; ///< A finding for each tensor that the plan destroys.
     Verification verification;

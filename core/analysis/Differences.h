@@ -22,7 +22,7 @@ struct IntegerDifference {
     bool isNarrow = false; ///< True if the dtype has fewer bits than PyTorch's indices, as for pixels and sound.
 
     double share() const { return static_cast<double>(changed) / std::max(static_cast<double>(total), 1.0); }
-    /// Returns the changed values as a share of the rarer kind in a mask, true or false, so that a few lost detections
+    /// Returns a boolean tensor's changes relative to the rarer of its true and false values, so that sparse results
     /// count.
     double shareOfRarer() const
     {
@@ -69,7 +69,7 @@ struct MeasuredOutput {
     std::uint64_t values = 0;
     bool finite = true;
     bool referenceIsFinite = true;
-    /// The count of NaN and +inf. -inf may be a mask, and counts only if it is all there is.
+    /// The number of NaN and +inf values. -inf may be an attention mask, so it counts only if no value is finite.
     std::uint64_t invalid = 0;
     std::uint64_t referenceInvalid = 0;
 

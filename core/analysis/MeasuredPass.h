@@ -27,7 +27,7 @@ struct InferenceMeasurement {
     };
 
     const std::vector<BatchInput>* inputs = nullptr;
-    const std::vector<std::size_t>* storages = nullptr; ///< Gives for each slot the first that shares its memory.
+    const std::vector<std::size_t>* storages = nullptr; ///< For each slot, the first slot that shares its memory.
     std::vector<InputCast> casts;
     std::vector<MeasuredChoice> choices;
     std::vector<MeasuredOutput> outputs;
@@ -44,7 +44,7 @@ struct MeasuredPass {
     const Counterparts* counterparts = nullptr;
     bool hasNonFiniteOutputs = false; ///< True if the outputs hold inf or NaN that the reference's do not.
     DType referenceDType = DType::Fp32;
-    const InferenceMeasurement* inference = nullptr; ///< Only a forward run has these; training has none.
+    const InferenceMeasurement* inference = nullptr; ///< The pass's inputs, choices and outputs. Null in training.
 
     const StepMeasurement* referenceOf(std::size_t step) const;
     /// Returns how many values a step made infinite, leaving out those that its operands or the reference explain.

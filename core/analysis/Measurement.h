@@ -30,7 +30,7 @@ struct Repair {
     std::string device;          ///< "cuda" or "cpu" if PyTorch raises on that device alone.
     std::vector<DType> operands; ///< The dtypes of the floating operands.
     std::uint64_t values = 0;    ///< The number of values in the first floating operand.
-    bool isFinding = true;       ///< False if PyTorch raises only on a device that the run does not stand for.
+    bool isFinding = true;       ///< False if only the CPU raises in a stand-in run, or only CUDA in an exact one.
     DType dtype = DType::Fp32;   ///< The dtype that the operands were cast to, or that constants had to fit.
     DType result = DType::Fp32;  ///< The module's dtype, which the result of mixed operands was cast to.
     bool writes = false;

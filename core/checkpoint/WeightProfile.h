@@ -22,7 +22,8 @@ struct WeightProfile {
     std::uint64_t zeros = 0;
     std::uint64_t infinities = 0;
     std::uint64_t nans = 0;
-    double min = std::numeric_limits<double>::infinity(); ///< This and the following members cover only finite values.
+    double min = std::numeric_limits<double>::infinity(); ///< The least finite value. `max`, `squares` and `effects`
+                                                          ///< also cover only finite values.
     double max = -std::numeric_limits<double>::infinity();
     double squares = 0;
     PerPlanDType<CastEffect> effects{};

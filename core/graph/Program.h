@@ -36,7 +36,7 @@ struct Step {
     std::string_view source;
 
     const Operation* operation = nullptr;
-    /// Set if the module has no trace in its own dtype: a dtype literal equal to `first` then stands for `second`.
+    /// Set if the module has no trace in its own dtype. A dtype argument equal to `first` is then replaced by `second`.
     std::optional<std::pair<DType, DType>> retype;
     std::optional<DType> autocast; ///< The autocast dtype in force, from the plan or from a block in the model's code.
     std::vector<Passage> passages;
@@ -49,7 +49,7 @@ struct Step {
 };
 
 /// A forward pass under one plan: each module call comes from the trace in that module's dtype, with casts between.
-/// It points into the graph, which must outlive it.
+/// A program points into its graph, which must outlive it.
 struct Program {
     std::vector<Slot> slots;
     std::vector<Step> steps;

@@ -25,7 +25,7 @@ struct UpdateArrays {
     DType dtype; ///< The dtype of `before`, `after` and `divisor`.
     const void* before;
     const void* after;
-    const void* divisor; ///< Null stands for a divisor of 1.
+    const void* divisor; ///< The denominator of each update, as in AdamW, or null for a denominator of 1.
     DType directionType;
     const void* direction;
     double infiniteFrom; ///< The magnitude from which a weight overflows the dtype that the model holds it in.

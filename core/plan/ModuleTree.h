@@ -10,7 +10,7 @@ namespace halfwise {
 struct Module {
     std::string path;
     std::string type;       ///< The class name, or empty where the file has none.
-    std::size_t parent = 0; ///< The root is its own parent.
+    std::size_t parent = 0; ///< The index of the parent module. The root is its own parent.
     /// The index of this module's first entry, which is its own unless the module is registered under several names.
     std::size_t identity = 0;
     std::vector<std::size_t> children;

@@ -34,7 +34,7 @@ struct Finding {
     std::string device;              ///< "cuda" or "cpu" if the finding holds on that device alone.
     std::vector<Rule> fix;           ///< The rules that removed the finding when they were added to the plan.
     Edits edits;                     ///< The proposed edits, which become `fix` once a run has confirmed them.
-    std::optional<Moment> moment;    ///< Set only in a training run.
+    std::optional<Moment> moment;    ///< The training step and phase that first showed it. Absent in a forward run.
     std::string code;                ///< The statement at `source`, if the capture holds it.
     std::string replacement;         ///< For a repair, the statement rewritten so that PyTorch accepts it.
     std::vector<std::string> inputs; ///< The model's inputs whose cast causes the finding.

@@ -29,9 +29,9 @@ struct ModuleReport {
     std::uint64_t overflow = 0;           ///< The values that this module made infinite.
     std::uint64_t underflow = 0;          ///< The values that this module flushed to zero.
     std::optional<double> error;          ///< The relative distance of the module's results from the reference's.
-    std::optional<double> ownError;       ///< The error when arguments and children's results come from the reference.
+    std::optional<double> ownError;       ///< The error that the module alone adds, from the reference's inputs.
     std::optional<double> inheritedError; ///< The relative distance of the module's arguments from the reference's.
-    std::optional<double> peak;           ///< `absMax` without masks and results in a wider dtype than the module's.
+    std::optional<double> peak;           ///< `absMax`, ignoring attention masks and results in a wider dtype.
     /// How many times larger the module's results could be, each in its own dtype and leaving out masks. It is 0 after
     /// an overflow.
     std::optional<double> headroom;

@@ -8,7 +8,7 @@ namespace halfwise {
 struct SearchGoal {
     DType target = DType::Fp16;
     std::optional<double> tolerance;
-    /// With a size, the plan with the least error wins. Without one, the plan with the fewest bytes wins.
+    /// The limit on the weights' bytes. If set, the plan with the least error wins; otherwise the smallest plan does.
     std::optional<std::uint64_t> maxBytes;
     double headroom = 2;      ///< How many times larger the values may be on other data.
     bool ignoresLoss = false; ///< True if an output that is the loss only has to be finite.

@@ -60,7 +60,7 @@ struct SearchReport {
     std::vector<Candidate> tried;
     std::optional<std::size_t> best; ///< The winner's index in `tried`, once the search has ended.
     bool met = false;
-    std::size_t passes = 0;  ///< The forward and backward passes over the batch that had the most.
+    std::size_t passes = 0;  ///< The most forward and backward passes that the search made over any one batch.
     std::size_t heldOut = 0; ///< How many of the last batches were not used to choose the plan.
     std::vector<std::string> notes;
     Verification verification;

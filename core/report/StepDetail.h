@@ -14,7 +14,7 @@ struct GradientProfile {
     std::uint64_t infinities = 0;
     std::uint64_t nans = 0;
     double absMax = 0;
-    std::uint64_t compared = 0; ///< The number of values that are known not to be zero in a wide dtype.
+    std::uint64_t compared = 0; ///< The number of gradient values known to be nonzero in fp32 or fp64.
     std::uint64_t flushed = 0;  ///< The number of `compared` values that were flushed to zero.
     double flushedNorm = 0;     ///< The flushed values' share of the L2 norm.
     ExponentHistogram exponents;

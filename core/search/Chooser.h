@@ -38,13 +38,13 @@ private:
 
     const ErrorModel& m_model;
     const Units& m_units;
-    std::vector<Effect> m_effects;                   ///< The effect of each of the model's terms.
-    std::vector<std::vector<std::size_t>> m_termsOf; ///< The terms that each unit takes part in.
+    std::vector<Effect> m_effects;                   ///< The squared output error that each `ErrorModel::Term` adds.
+    std::vector<std::vector<std::size_t>> m_termsOf; ///< For each unit, the indices of its `ErrorModel::Term`s.
     Assignment m_smallest;
-    Effect m_floor{}; ///< The effect with every unpinned unit in fp32.
-    /// Orders of the units with weights, each by rising error per saved byte.
+    Effect m_floor{}; ///< The outputs' estimated squared error with every unpinned unit in fp32.
+    /// The units with weights by rising error per saved byte: one order for each output, and one for their sum.
     std::vector<std::vector<std::size_t>> m_rankings;
-    std::vector<Move> m_moves; ///< The moves of units without weights.
+    std::vector<Move> m_moves; ///< The groups of units without weights that may go to the target dtype together.
 };
 
 } // namespace halfwise

@@ -18,7 +18,7 @@ public:
         std::vector<std::size_t> wide;
         std::size_t narrow = 0;
         Effect effect{};
-        double unseen = 0; ///< The sum of squared relative errors of the roundings whose effect gradients may miss.
+        double unseen = 0; ///< The summed squared errors of roundings that have no gradient or lead to a choice.
     };
 
     ErrorModel(const Units& units, const SearchGoal& goal);
@@ -69,7 +69,7 @@ private:
     SearchGoal m_goal;
     std::size_t m_batches = 0;
     double m_unseenWeight = 0;
-    std::vector<Term> m_terms; ///< Each term's effects are summed over batches.
+    std::vector<Term> m_terms; ///< The terms of the error estimate, each summed over the probed batches.
     std::map<std::pair<std::vector<std::size_t>, std::size_t>, std::size_t> m_termIndex;
     std::vector<Need> m_needs;
     std::set<std::size_t> m_maskCarriers;

@@ -12,7 +12,7 @@ using Effect = std::array<double, 4>;
 /// What rounding one value of the reference pass to a search's target dtype would do.
 struct ProbedValue {
     bool isMeasured = false; ///< True if the value is a floating tensor.
-    double peak = 0;         ///< The value's largest finite magnitude, leaving out masks.
+    double peak = 0;         ///< The largest finite magnitude, without an attention mask's huge negative values.
     bool holdsMask = false;
     bool leadsToDecision = false;
     double squaredError = 0; ///< The squared rounding error, relative to the value itself.

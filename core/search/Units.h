@@ -14,7 +14,7 @@ struct Unit {
     std::vector<std::size_t> modules; ///< The unit's modules, or none for a tensor that is pinned by itself.
     std::uint64_t savedBytes = 0;     ///< The bytes saved by moving the unit from fp32 to the target dtype.
     std::optional<DType> pinned;
-    bool matters = false; ///< False for a mere container, whose dtype has no effect.
+    bool matters = false; ///< True if the unit's dtype has an effect, unlike that of a container such as ModuleList.
 };
 
 /// Divides a model into the units of a search, and turns an assignment of dtypes to them into a plan's rules.

@@ -15,7 +15,7 @@ struct GradientSite {
     DType dtype = DType::Fp32;            ///< The dtype of least range that the gradient has here.
     Statistics values;
     std::optional<Statistics> beforeCast; ///< The gradient before the cast, if the step is only a cast.
-    /// True if the site is instead the whole gradient of the step's result number `operand`, summed over all its uses.
+    /// True if this is the gradient of one of the step's results, summed over its uses. `operand` indexes the results.
     bool isIncoming = false;
     /// The number of gradient values that are zero because a divisor inside the operator's derivative overflowed.
     std::uint64_t cancelled = 0;

@@ -27,11 +27,11 @@ struct BufferMeasurement {
     std::vector<BufferLag> lags;
 };
 
-/// The training steps that were skipped in a row since the last update, where a lower loss scale might have saved the
+/// The training steps that the loss scaler has just skipped in a row. `count` is 0 unless a lower scale might save the
 /// last.
 struct Skips {
     std::size_t count = 0;
-    std::size_t step = 0; ///< The number of the latest step.
+    std::size_t step = 0; ///< The index of the latest training step, whether or not it was skipped.
     double scale = 1;     ///< The loss scale of the latest step.
 };
 

@@ -128,7 +128,7 @@ private slots:
         QCOMPARE(exportFormatOf("plan.py"), ExportFormat::Python);
         for (const char* name : {"model", "model-v1.5", "model.pt/", ".pt"})
             QCOMPARE(exportFormatOf(name), ExportFormat::Folder);
-        VERIFY_CONTAINS(refusal([] { exportFormatOf("model.tar"); }), "must end in .safetensors, .pt, ");
+        VERIFY_CONTAINS(refusal([] { exportFormatOf("model.tar"); }), "name that ends in .safetensors, .pt, ");
     }
 
     void anExportMayReplaceItsSource()

@@ -29,7 +29,7 @@ public:
     void edit(const QString& file);
 
 signals:
-    /// Asks the shell to call `recapture`, after the user's consent to lose any unsaved training runs.
+    /// Asks the main window to call `recapture`, after the user's consent to lose any unsaved training runs.
     void recaptureWanted();
 
 private:

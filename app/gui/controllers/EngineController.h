@@ -18,9 +18,9 @@ public:
     void moveModel(const QString& news = {});
 
 signals:
-    /// Asks the shell for the engine dialog, filled in with this command.
+    /// Asks the main window for the engine dialog, filled in with this command.
     void dialogWanted(const QString& command);
-    /// Asks the shell for the dialog that opens a model by its name.
+    /// Asks the main window for the dialog that opens a model by its name.
     void nameWanted();
 };
 

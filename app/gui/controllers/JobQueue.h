@@ -17,7 +17,7 @@ public:
     /// The step that a job returns to publish its result. It runs on the window's thread.
     using Completion = std::function<void()>;
     using Job = std::function<Completion(const Progress&)>;
-    /// Tells apart the jobs that change what the user may do meanwhile.
+    /// The kind of a job, which decides what the window allows while that job runs.
     enum class Kind { Run, AutomaticRun, Opening, Attachment, Search, Other };
 
     /// `niceness` lowers the priority of the jobs' thread, so that the window stays responsive.

@@ -27,9 +27,11 @@ public:
     void openRecent(const Project& project, const QString& file);
 
 signals:
-    /// Asks the shell to let the user choose among the components of the diffusers pipeline that the request names.
+    /// Asks the main window to let the user choose among the components of the diffusers pipeline that the request
+    /// names.
     void componentWanted(const halfwise::CaptureRequest& request, const QStringList& components);
-    /// Asks the shell to let the user choose a class, since the request names a Python file and no function in it.
+    /// Asks the main window to let the user choose a class, since the request names a Python file and no function in
+    /// it.
     void classWanted(const halfwise::CaptureRequest& request);
 
 private:

@@ -28,7 +28,7 @@ public:
     void saveReport(const QString& path);
 
 signals:
-    /// Asks the shell to call `proceed` once the user has agreed to lose the unsaved edits.
+    /// Asks the main window to call `proceed` once the user has agreed to lose the unsaved edits.
     void consentWanted(const std::function<void()>& proceed);
     /// Emitted once a project from `Origin::Recovery` shows.
     void recovered();

@@ -22,7 +22,7 @@ public:
     void train() { m_training->train(); }
     void measure();
     void namePlan();
-    /// Turns to the search page, and starts a search unless the user has yet to see the goal that is set there.
+    /// Shows the search page. Also starts a search if that page was already showing, or has an earlier search.
     void search();
     /// Returns the Training page's optimiser if the user works with training or the plan has training settings.
     std::optional<SnippetOptimizer> optimizer() const;
@@ -46,7 +46,7 @@ private:
     TrainingPanel* m_training;
     BenchmarkPanel* m_benchmark;
     QString m_title; ///< The open model's title, which stays the same when a checkpoint gets its model attached.
-    bool m_turnsToResults = false; ///< True if the next run's figures turn to the Activations page.
+    bool m_turnsToResults = false; ///< True to switch to the Activations page when a run's results next arrive.
 };
 
 } // namespace halfwise

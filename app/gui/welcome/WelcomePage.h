@@ -24,7 +24,7 @@ signals:
     void recentChosen(const halfwise::Project& project, const QString& file);
     void fileDialogWanted();
     void folderDialogWanted();
-    /// Asks the shell to call `proceed` once the user has agreed to lose any unsaved work.
+    /// Asks the main window to call `proceed` once the user has agreed to lose any unsaved work.
     void consentWanted(const std::function<void()>& proceed);
 
 protected:

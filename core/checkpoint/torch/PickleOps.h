@@ -43,7 +43,7 @@ std::string text(std::string_view value);
 std::string integer(std::int64_t value);
 std::string integers(std::span<const std::int64_t> values);
 std::string global(std::string_view module, std::string_view name);
-/// The arguments of the following functions are themselves pickle instructions.
+/// Returns the instructions for a tuple. Like `dictionary` and `call`, it takes pickle instructions as arguments.
 std::string tuple(std::string_view items);
 std::string dictionary(std::string_view keysAndValues);
 std::string call(std::string_view callee, std::string_view arguments);

@@ -16,10 +16,10 @@ public:
 
     /// What the diagnosis of one step has to find out.
     struct Need {
-        bool operands = false; ///< Whether the step's operands were finite.
-        bool wide = false;     ///< What a wider dtype holds where the step's results are infinite or zero.
+        bool operands = false; ///< True to check whether the step's operands were finite.
+        bool wide = false;     ///< True to repeat the step in a wider dtype, to see what became inf or zero.
     };
-    using Needs = std::map<std::size_t, Need>; ///< The needs of a pass, keyed by step.
+    using Needs = std::map<std::size_t, Need>; ///< What to diagnose in a pass, by the index of the step.
 
     Watcher(const CompiledProgram& compiled, Scanner::Factory scanner, Diagnose diagnose, Needs expected = {});
 
