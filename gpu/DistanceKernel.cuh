@@ -7,15 +7,15 @@
 namespace halfwise::gpu {
 namespace {
 
-/// The part of a distance that one thread accumulates in registers.
+/// One GPU thread's share of a tensor's deviation from its reference, accumulated in registers.
 template <class Real>
 struct ThreadDistance {
     Real least;
     Deviation total = {};
-    float ordinaryPeak = 0; ///< The fast path's peak, kept as a float since most GPUs compare doubles slowly.
+    float ordinaryPeak = 0; ///< The largest reference magnitude that `addOrdinary` saw. Floats compare faster on GPUs.
 
-    /// Adds a packet by the fast path, for finite floats whose squares fit a float. Otherwise adds nothing and returns
-    /// false.
+    /// Adds the deviation of one vector load's values by a fast path, if they are finite and their squares fit a float.
+    /// Otherwise adds nothing and returns false.
     template <int Length>
     __device__ bool addOrdinary(const float (&values)[Length], const float (&reference)[Length])
     {
@@ -64,13 +64,13 @@ struct ThreadDistance {
     }
 };
 
-/// The part of a distance that one block gathers in shared memory. 32-bit counts suffice, since no block gets 2^32
-/// values.
+/// One thread block's share of a tensor's deviation from its reference, in shared memory. 32-bit counts suffice, since
+/// no block gets 2^32 values.
 struct BlockDistance {
     static constexpr int kSums = 3;
     static constexpr int kCounts = 3;
 
-    double reals[kSums + 1][kBlockWarps]; ///< Each warp's sums, followed by its peak.
+    double reals[kSums + 1][kBlockWarps]; ///< Each warp's three sums of squares, then its largest reference magnitude.
     std::uint32_t counts[kCounts];
 };
 
@@ -107,7 +107,7 @@ __device__ inline void flushDistance(const Deviation& own, BlockDistance& block,
         atomicAdd(count, Deviation::Count{block.counts[field]} * repeats);
 }
 
-/// Adds the distance between two views to a record. `least` is `leastMagnitude` of the values' dtype.
+/// Adds a tensor's deviation from its reference to `record`. `least` is `leastMagnitude` of the values' dtype.
 template <class Stored, class Reference>
 __global__ void __launch_bounds__(kBlockThreads)
     distanceKernel(const __grid_constant__ Walk walk, const Stored* values, const Reference* reference, double least,

@@ -20,8 +20,8 @@ void withValues(const View& view, const Work& work)
     }
 }
 
-/// Returns the grid's size: four loads a thread, capped at the blocks that run at once, but always enough blocks to
-/// keep the 32-bit counts from overflowing.
+/// Returns how many thread blocks to launch: enough for four loads a thread, and at most `residentBlocks` unless more
+/// are needed to keep each block's 32-bit counts from overflowing.
 inline unsigned blocksFor(const Walk& walk, std::size_t residentBlocks)
 {
     const std::size_t wanted = (walk.packets > 0 ? walk.packets : walk.places) / (std::size_t{4} * kBlockThreads);

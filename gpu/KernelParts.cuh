@@ -26,7 +26,7 @@ struct Bf16 {
     std::uint16_t bits;
 };
 
-/// The type that the kernels compute in for these stored types: double if any is, and otherwise float.
+/// The type that the kernels compute in for these stored types: double if any of them is double, and otherwise float.
 template <class... Stored>
 using RealFor = std::conditional_t<(std::is_same_v<Stored, double> || ...), double, float>;
 
@@ -76,8 +76,8 @@ struct Packet {
     }
 };
 
-/// Visits this thread's share of a walk: `addOne(offsets)` for single values, and `addPacket(load(offsets))` for
-/// packets.
+/// Visits this GPU thread's share of a tensor's positions: `addOne(offsets)` for single values, and
+/// `addPacket(load(offsets))` for the values of one vector load.
 template <int Length, bool Adjacent, class AddOne, class Load, class AddPacket>
 __device__ void takeShare(const Walk& walk, const AddOne& addOne, const Load& load, const AddPacket& addPacket)
 {

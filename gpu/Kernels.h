@@ -11,7 +11,7 @@
 
 namespace halfwise::gpu {
 
-/// The most axes that a kernel walks. A view may have more if they merge into this many, as a dense tensor's do.
+/// The most axes that a CUDA kernel loops over. A tensor may have more if they merge into this many, as dense ones do.
 constexpr int kMaxAxes = 8;
 
 /// A strided tensor in device memory, in one of `kPlanDTypes`. Strides count values, and none is negative.
@@ -22,15 +22,15 @@ struct View {
     std::vector<std::int64_t> strides;
 };
 
-/// Launches the statistics and distance kernels. Each call queues one launch that adds to a record in device memory,
-/// and may return before it has run. Views are read in place, and a broadcast axis is not walked.
+/// Launches the statistics and distance kernels. Each call queues one launch that adds to a result in device memory,
+/// and may return before it has run. Tensors are read in place, and a broadcast axis is read only once.
 class Kernels
 {
 public:
     virtual ~Kernels() = default;
 
     virtual void scan(const View& values, ScanRecord* record) = 0;
-    /// Adds the distance between two views of one shape to `record`. Their dtypes and layouts may differ.
+    /// Adds the deviation of a tensor from a reference of its shape to `record`. Their dtypes and layouts may differ.
     virtual void compare(const View& values, const View& reference, Deviation* record) = 0;
 };
 

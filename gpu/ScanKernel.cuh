@@ -17,7 +17,7 @@ struct BlockTally {
     double reals[5][kBlockWarps];
 };
 
-/// The statistics that one thread accumulates in registers.
+/// The tensor statistics that one GPU thread accumulates in registers.
 template <class Real>
 struct ThreadTally {
     std::uint32_t* exponents;
@@ -54,7 +54,7 @@ struct ThreadTally {
         countForBf16(magnitude, bf16);
     }
 
-    /// Adds a packet by the fast path, if its squares fit a float and it overflows no dtype. Otherwise returns false.
+    /// Tallies the values by a fast path, or returns false if one may overflow fp16 or its square may underflow fp32.
     template <int Length>
     __device__ bool addOrdinary(const float (&values)[Length])
     {
@@ -160,7 +160,7 @@ __device__ inline void flushBlock(const BlockTally& block, std::size_t repeats, 
     }
 }
 
-/// Adds a view's statistics to a record. `Adjacent` is `Walk::isAdjacent`, which holds for nearly every operator's
+/// Adds a tensor's statistics to `record`. `Adjacent` is `Walk::isAdjacent`, which holds for nearly every operator's
 /// result and spares the loop all arithmetic on axes.
 template <class Stored, bool Adjacent>
 __global__ void __launch_bounds__(kBlockThreads)

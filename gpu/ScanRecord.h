@@ -6,7 +6,7 @@
 
 namespace halfwise::gpu {
 
-/// One tensor's statistics as the kernel accumulates them. All-zero bytes are a valid empty record, so a whole pass
+/// One tensor's statistics as the kernel accumulates them. All-zero bytes mean no values yet, so a whole pass
 /// needs one cleared buffer and one copy back.
 struct ScanRecord {
     using Count = unsigned long long; // the type that CUDA's atomics take
@@ -17,7 +17,7 @@ struct ScanRecord {
     Count tiny; ///< The number of nonzero values in bin 0 of `exponents`.
     RangeCounts<Count> fp16;
     RangeCounts<Count> bf16;
-    /// The maximum, and the negated minimum and least nonzero magnitude, as `rankOf` keys for atomicMax; 0 if none.
+    /// A tensor's max, -min and -(least nonzero magnitude), each encoded by `rankOf` for atomicMax, or 0 if absent.
     Count extremes[3];
     double sum;
     double squares;

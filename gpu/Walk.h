@@ -11,7 +11,7 @@ constexpr std::size_t widthOf(DType dtype)
     return isHalf(dtype) ? 2 : dtype == DType::Fp32 ? 4 : 8;
 }
 
-/// One position in two views, as an offset in values from the start of each.
+/// One position in two tensors, as an offset in values from the start of each.
 struct Offsets {
     std::size_t first;
     std::size_t second;
@@ -25,10 +25,10 @@ struct Walk {
         Offsets stride;
     };
 
-    Axis axes[kMaxAxes]; ///< The axes to walk, innermost first.
+    Axis axes[kMaxAxes]; ///< The tensor axes that the kernel loops over, innermost first.
     int rank;
     std::size_t places;
-    std::size_t repeats; ///< How often each position occurs along the axes that both views broadcast.
+    std::size_t repeats; ///< How often each visited value counts: the product of the axes broadcast in both tensors.
     std::size_t leading;
     std::size_t packets;
 
@@ -51,8 +51,8 @@ struct Walk {
     }
 };
 
-/// Plans a walk over two views, in the memory order of `second` where they differ. A packet has as many values as one
-/// load gives of the wider dtype. Throws std::invalid_argument for views that the kernels do not take.
+/// Plans the order in which a kernel reads two tensors: the memory order of `second` where they differ. Vector loads
+/// are sized for the wider dtype. Throws std::invalid_argument for tensors that the kernels do not take.
 Walk planWalk(const View& first, const View& second);
 
 } // namespace halfwise::gpu

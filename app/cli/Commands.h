@@ -11,7 +11,7 @@
 
 namespace halfwise {
 
-/// Everything that the command line can say. Each command reads its own part.
+/// The parsed command line of `halfwise`. Each command reads only the options that it takes.
 struct Arguments {
     CaptureRequest model;
     std::string engine; ///< The command that starts a remote engine, or empty for the local one.
@@ -44,7 +44,7 @@ struct Arguments {
     bool measure = false;
     bool install = false;
     bool clearsCache = false;
-    bool training = false;      ///< True if `bench` or `convert` is about a training step.
+    bool training = false;      ///< True if `bench` or `convert` is to cover training.
     bool namesPipeline = false; ///< True if --component was given; `model` is then that component's folder.
 
     /// Builds the plan from the plan file (or else an example's plan, or else `carried`), then the presets, and then
@@ -66,7 +66,7 @@ struct Arguments {
         return result;
     }
 
-    /// Returns the default recipe, or an example's own, with the training options applied to it.
+    /// Returns the default training recipe, or the named example's, with the training options applied to it.
     Recipe recipe() const
     {
         Recipe result = exampleNamed(model.source).value_or(Example()).recipe.value_or(Recipe());

@@ -20,7 +20,7 @@ void addSourceOption(CLI::App& command, CaptureRequest& model, std::string_view 
 void addPlanOptions(CLI::App& command, Arguments& arguments);
 void addRemoteOption(CLI::App& command, Arguments& arguments);
 void addOptimizerOptions(CLI::App& command, Arguments& arguments);
-/// Adds the options that `run` and `train` share.
+/// Adds the command-line options that `halfwise run` and `halfwise train` share.
 void addMeasuringOptions(CLI::App& command, Arguments& arguments);
 void addRunOptions(CLI::App& command, Arguments& arguments);
 void addTrainOptions(CLI::App& command, Arguments& arguments);

@@ -7,8 +7,8 @@ namespace halfwise {
 
 struct PrintStyle {
     bool json = false;
-    bool all = false;       ///< True to list every module and every step.
-    std::string operations; ///< Matches the modules whose operations are listed, as a rule would.
+    bool all = false;       ///< True to print every module and every training step.
+    std::string operations; ///< A pattern, as in a plan's rule, for the modules whose operations are printed.
 };
 
 // Both functions print a report to standard output, and return the exit status that it calls for.

@@ -13,7 +13,7 @@ enum class Tone { Plain, Strong, Good, Warning, Bad };
 class Table
 {
 public:
-    /// `alignment` has an 'l' or an 'r' for each column.
+    /// Creates a table with a heading row. `alignment` has an 'l' (left) or an 'r' (right) for each column.
     Table(std::string alignment, std::vector<std::string> heading);
 
     void add(std::vector<std::string> row, Tone tone = Tone::Plain);
@@ -29,8 +29,8 @@ private:
 /// a message of its own.
 void printLines(std::FILE* stream, std::string_view text, Tone tone = Tone::Plain);
 
-/// Makes a write to a closed pipe or beyond a size limit fail, where it would end the program, and keeps a file from
-/// taking the descriptor of a closed standard stream.
+/// Makes a write to a closed pipe or past the file size limit return an error instead of killing the program. Also
+/// keeps newly opened files from taking the descriptor of a closed stdin, stdout or stderr.
 void guardStandardStreams();
 /// Flushes standard output, and throws if any write to it has failed.
 void flushStandardOutput();

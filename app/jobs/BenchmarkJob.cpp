@@ -45,6 +45,7 @@ BenchmarkReport measure(Engine& engine, const Model& model, const ModuleTree& tr
         underAutocast.lossScale.kind = LossScale::Kind::Dynamic;
 
     OrderedJson request = model.source.value().pythonRequest("measure", {});
+    request.update(OrderedJson(options.settings));
     request.update(
         {{"capture", model.file.string()}, {"device", engine.resolveDevice(options.settings.device, progress)}});
     OrderedJson& variants = request["variants"];
@@ -85,7 +86,9 @@ BenchmarkResult benchmarkJob(Engines& engines, const JobInput& input, const Benc
     if (wanted.empty())
         throw badInput("A training step needs a loss, and this model has none. Give its source a loss and targets.");
 
-    const CheckedPlan checked = checkJob(engines, input, {.device = options.settings.device}, progress);
+    RunSettings forGpu = options.settings;
+    forGpu.exact = false; // the timed code makes the repairs that a GPU needs too
+    const CheckedPlan checked = checkJob(engines, input, forGpu, progress);
     const BenchmarkReport report = measure(engine, input.model, *input.tree, checked, wanted, options, progress);
     return {{input.plan, options.settings, report.device, true}, report};
 }

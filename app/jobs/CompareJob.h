@@ -10,9 +10,9 @@ struct PlanFigures {
     enum Column { Name, Size, Error, Loss, Findings, Time, Memory, ColumnCount };
 
     struct Run {
-        std::optional<double> error; ///< The error of the worst output other than a loss.
+        std::optional<double> error; ///< The largest error against the reference among outputs other than a loss.
         std::optional<double> loss;
-        std::uint64_t errors = 0; ///< The number of findings that are errors.
+        std::uint64_t errors = 0; ///< The number of the run's findings whose severity is error.
         std::uint64_t warnings = 0;
         std::string summary;
         std::optional<double> errorWithLoss;
@@ -25,12 +25,12 @@ struct PlanFigures {
     bool isTimedOnCpu = false;
     Provenance provenance;
 
-    /// Returns a row with the plan's name and size, and nothing measured. Throws if the plan does not fit the tree.
+    /// Returns a comparison row with only the plan's name and size. Throws if the plan does not fit the module tree.
     static PlanFigures of(const NamedPlan& named, const ModuleTree& tree);
     void take(const RunReport& report);
     void take(const BenchmarkReport& report);
     std::string text(Column column) const;
-    /// Returns the row as `halfwise compare --json` prints it.
+    /// Returns this plan's results as `halfwise compare --json` prints it.
     OrderedJson toJson() const;
 
     static std::string heading(Column column, const std::vector<PlanFigures>& plans);
@@ -39,7 +39,7 @@ struct PlanFigures {
 };
 
 struct CompareRequest {
-    /// The rows to fill in. Each has its plan in `provenance`, and keeps the figures that it already has.
+    /// The plans to compare, each in its row's `provenance`. Results that a row already has are not measured again.
     std::vector<PlanFigures> plans;
     RunSettings settings;
     bool benchmarks = false;

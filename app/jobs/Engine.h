@@ -22,11 +22,11 @@ public:
 
     /// Returns the host name of a remote engine that has answered, and otherwise an empty text.
     virtual std::string host() const = 0;
-    /// Opens a MODEL so that it can run here. With `carriesPlan`, the result has the plan that it was exported with.
+    /// Opens the named model for this engine to run. If `carriesPlan`, also reads the plan it was exported with.
     virtual OpenModel open(const CaptureRequest& named, bool carriesPlan, const Progress& progress) = 0;
-    /// Opens a source that the client has already captured, and reuses that capture if the engine can read it.
+    /// Opens a model that was already captured on the user's machine, reusing the capture if this engine can read it.
     virtual OpenModel openCaptured(const Model& captured, const Progress& progress) = 0;
-    /// Returns the files with the further traces that the plan needs, and makes those that are missing.
+    /// Returns the files of extra traces that the plan needs, such as those under autocast, and makes any missing ones.
     virtual std::vector<std::string> supplementsFor(const Model& model, const Plan& plan, const Progress& progress) = 0;
     virtual bool hasLoss(const Model& model, const Progress& progress) = 0;
     /// Compares an exact run of the plan with the live model under `halfwise.apply`. If they differ, the plan gets a

@@ -10,8 +10,8 @@ namespace halfwise {
 struct ExportOptions {
     RunSettings settings;
     std::filesystem::path path; ///< The destination, whose extension picks the format.
-    bool verify = false;        ///< True to verify the plan first, which needs a source.
-    Verification verification;  ///< An earlier verification of this plan, if any, which is not made again.
+    bool verify = false;        ///< True to compare the plan's run with the live model in PyTorch before exporting.
+    Verification verification;  ///< The result of verifying this plan earlier, if any. The export then reuses it.
     /// The options of a run of this plan that the user is looking at. If verifying shows that the run's traces were
     /// wrong, the job repeats the run and returns it as `correctedRun`.
     std::optional<RunOptions> shownRun;
@@ -22,7 +22,7 @@ struct ExportOptions {
     std::function<void(const std::string&)> acceptFixedShapes;
     std::optional<std::uint64_t> maxShardBytes;
     bool wholePipeline = false; ///< True to write the whole diffusers pipeline that the model is a component of.
-    std::optional<SnippetOptimizer> optimizer; ///< Set to add a training step to a .py export.
+    std::optional<SnippetOptimizer> optimizer; ///< The optimiser for a .py export's training code, if it has any.
     InputFiles inputs; ///< The files that the caller reads beside the model, which the export must not replace.
 
     bool needsVerification() const { return verify && !verification.equal.has_value(); }
@@ -32,13 +32,13 @@ struct ExportResult {
     Provenance provenance;
     ExportSummary summary;
     std::optional<std::vector<PlanRepair>> repairs; ///< The plan's repairs, or nothing if the plan could not be run.
-    std::string fixedShapes;       ///< Set if a .pt2 file was not written because its shapes would be fixed; says why.
+    std::string fixedShapes;       ///< Why a .pt2 export was refused for needing fixed input shapes, or empty.
     std::vector<Finding> findings; ///< A finding for each tensor that the plan destroys.
     Verification verification;
     std::optional<RunResult>
         correctedRun; ///< The repeated run that `ExportOptions::shownRun` asks for, if it was needed.
 
-    /// Returns sentences for the user on what happened and what to do next.
+    /// Returns sentences for the user on how the export ended and what to do next.
     std::string describe(std::string_view fileName) const;
 };
 

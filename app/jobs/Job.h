@@ -13,7 +13,7 @@ struct JobInput {
     Model model;
     std::shared_ptr<const ModuleTree> tree;
     Plan plan;
-    /// The plan's repairs, if a run has already found them.
+    /// The repairs to the calls that PyTorch would refuse under the plan, if a run has already found them.
     std::optional<std::vector<PlanRepair>> repairs;
 
     /// Returns the plan with its known repairs, from a run or from its file, without running anything.
@@ -23,16 +23,16 @@ struct JobInput {
     Engine& engineIn(Engines& engines) const;
 };
 
-/// The plan and the settings that made a result.
+/// The plan and the run settings under which a job's result was computed.
 struct Provenance {
     Plan plan;
     RunSettings settings;
     std::string device;          ///< The device that `settings.device` stood for, such as "cuda:0" for "auto".
     bool coversTraining = false; ///< True if the result also depends on the plan's loss scale and master weights.
 
-    /// Returns true if the result would be the same under the other plan.
+    /// Returns true if a job's result, computed under `plan`, would be the same under `other`.
     bool matches(const Plan& other) const { return coversTraining ? plan.trainsLike(other) : plan.runsLike(other); }
-    /// Returns true if the result would be the same under the other settings.
+    /// Returns true if a job's result, computed under `settings`, would be the same under `other`.
     bool matches(RunSettings other) const
     {
         if (other.device == device)

@@ -95,7 +95,7 @@ Verification LocalEngine::verify(const Model& model, const Plan& plan, const Run
 
     const ScratchFile outputs;
     OrderedJson job = jobOn(model, "eager", plan, outputs.path());
-    job["device"] = exact.device;
+    job.update(OrderedJson(exact));
     const Json eager = askPython(job, progress);
     if (eager.contains("obstacle"))
         return {std::nullopt, false, eager["obstacle"]};

@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// The engine and the Python on this machine.
+/// An `Engine` that runs halfwise-engine and Python as child processes on this machine.
 class LocalEngine : public Engine
 {
 public:

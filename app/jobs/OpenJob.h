@@ -7,10 +7,10 @@
 
 namespace halfwise {
 
-/// Opens a project's model: in the project's engine if it can run, and otherwise as a bare checkpoint.
+/// Opens a project's model: on the project's engine if `project.runs`, and otherwise as a bare checkpoint.
 OpenModel openProjectModel(Engines& engines, const Project& project, bool carriesPlan, const Progress& progress);
 
-/// Captures a model's source again on the same machine, in training mode if `train`.
+/// Captures a model again from its code or hub id, on the engine that opened it, in training mode if `train`.
 OpenModel captureAgain(Engines& engines, const Model& model, bool train, const Progress& progress);
 
 /// Opens a MODEL on this machine for an export. A checkpoint opens as bare weights, with no PyTorch, unless

@@ -8,16 +8,16 @@
 namespace halfwise {
 
 struct TrainRequest {
-    TrainOptions options;           ///< The job takes the recipe's loss scale and master weights from the plan.
-    std::shared_ptr<Record> record; ///< An empty record that receives each step, or null. The caller commits it.
-    std::vector<std::string> notes; ///< Sentences to add to the report's own notes.
+    TrainOptions options;           ///< How to train. The plan overrides its loss scale and master weights.
+    std::shared_ptr<Record> record; ///< An empty record file for the training steps, or null. The caller commits it.
+    std::vector<std::string> notes; ///< Sentences to add to the training report's notes.
     /// Holds the capture in training mode, if the job has to make one. Pass the same pointer to later jobs on the same
     /// model, and they reuse the capture.
     std::shared_ptr<std::optional<Model>> trainingCapture = std::make_shared<std::optional<Model>>();
 };
 
 struct TrainResult : JobResult<TrainingReport> {
-    /// The error or cancellation that ended the training early, or null. The report has the steps made until then.
+    /// The error or cancellation that ended the training early, or null. The report still covers the steps made.
     std::exception_ptr interruption;
 };
 

@@ -24,7 +24,7 @@ public:
     ChildProcess(const ChildProcess&) = delete;
     ChildProcess& operator=(const ChildProcess&) = delete;
 
-    /// Queues a message, from any thread, and never blocks. `awaitResult` writes what the pipe does not take at once.
+    /// Sends a message to the child, from any thread, without blocking. `awaitResult` writes what has to wait.
     void send(const OrderedJson& message);
     /// Waits for the child's result and passes its progress on. Throws an Error if the child fails, dies or is
     /// cancelled. `onPart` receives partial results, even after a request to stop.
@@ -39,10 +39,10 @@ protected:
 
     /// How much time and stray output the child is allowed.
     struct Allowances {
-        /// The time to answer a cancellation. The child is ended if a single operation takes longer.
+        /// How long the child process may take to answer a cancellation before it is terminated.
         Clock::duration toCancel = std::chrono::milliseconds(400);
-        Clock::duration toEnd{}; ///< The time to exit by itself once its input is closed.
-        bool preamble = false;   ///< True if text between messages is treated like standard error.
+        Clock::duration toEnd{}; ///< How long the child process may take to exit once its stdin is closed.
+        bool preamble = false;   ///< True to treat the child's stdout text between messages as its stderr.
     };
 
     void allow(const Allowances& allowances) { m_allowances = allowances; }
@@ -56,7 +56,7 @@ protected:
 private:
     /// Waits briefly for the child's output and reads it. Returns false once the child has closed its output.
     bool pump();
-    /// Writes as much of the queued messages as the pipe takes. Returns true if some bytes are left.
+    /// Writes queued messages to the child's stdin until its pipe is full. Returns true if some bytes are left.
     bool flush();
     void forwardDiagnostics();
     void noteDiagnostics(std::string_view text);

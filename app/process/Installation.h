@@ -10,9 +10,9 @@ namespace halfwise {
 /// Returns the path of "halfwise", "halfwise-gui", "halfwise-engine", or "halfwise-python", which is the interpreter
 /// that imports torch and halfwise.
 std::filesystem::path programPath(std::string_view name);
-/// Returns true if this program runs from a folder that installer/server has made, and not from a build.
+/// Returns true if this program runs from a server installation made by installer/server, and not from a build.
 bool isServerFolder();
-/// Returns true if a Debian package or pip installed the programs, in which case their PyTorch may be missing.
+/// Returns true if a Debian package or pip installed Halfwise, in which case PyTorch may not be set up yet.
 bool isInstalled();
 /// Returns the path of the first example's capture, which is made at build time.
 std::filesystem::path examplePath();

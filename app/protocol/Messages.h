@@ -19,9 +19,9 @@ bool sendMessage(int descriptor, const OrderedJson& message);
 class MessageReader
 {
 public:
-    /// Reads from the descriptor once, and waits if it has no bytes yet. Returns false at the end of the stream.
+    /// Appends the bytes of one blocking read to the message buffer. Returns false at end of stream or on an error.
     bool receive(int descriptor);
-    /// Takes the next message if all of it has arrived. Throws for another protocol version, or for other bytes.
+    /// Moves the next whole message, if any, into `message`. Throws for malformed bytes or another protocol version.
     bool take(Json& message);
     /// Removes and returns the text that comes before the next message, such as a login's greeting.
     std::string takePreamble();

@@ -7,7 +7,7 @@
 
 namespace halfwise {
 
-/// Returns a request of the given type, which has the keys of all the parts.
+/// Returns a JSON request to the engine, with the given "type" and the JSON fields of all `parts` merged into it.
 template <class... Parts>
 OrderedJson makeRequest(std::string_view type, const Parts&... parts)
 {

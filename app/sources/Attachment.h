@@ -9,8 +9,8 @@
 
 namespace halfwise {
 
-/// The losses of torch.nn.functional that a source can be given by name. app/python/halfwise/attaching/__init__.py has
-/// the same list.
+/// The losses of torch.nn.functional that the user can pick by name when attaching a model.
+/// app/python/halfwise/attaching/__init__.py has the same list.
 inline constexpr std::array kStandardLosses{"cross_entropy",        "nll_loss", "binary_cross_entropy_with_logits",
                                             "binary_cross_entropy", "mse_loss", "l1_loss",
                                             "smooth_l1_loss"};
@@ -22,19 +22,19 @@ struct Outline {
         std::string name;
         std::string shapes;
     };
-    /// A class or a function that may make the model.
+    /// A class or a function in the user's Python file that may build their PyTorch model.
     struct Maker {
         std::string name;
-        bool isSource = false; ///< True if it returns a model with its inputs, so that no source has to be written.
+        bool isSource = false; ///< True if this function returns both a model and its inputs, and needs no wrapper.
         std::string arguments;
         std::vector<Method> methods;
     };
 
-    std::vector<Maker> makers;        ///< The candidates for the model, with the likeliest first.
-    std::vector<std::string> entries; ///< The checkpoint's entries, spelled as a maker's arguments refer to them.
+    std::vector<Maker> makers;        ///< The classes and functions that may build the model, the likeliest first.
+    std::vector<std::string> entries; ///< Python expressions for the checkpoint's entries that are not weights.
 };
 
-/// The user's choices for a source. A member that is absent or empty takes the suggestion of the file's outline.
+/// The user's choices for generating a Python file that builds their model. Empty members take suggested values.
 struct Attachment {
     std::string code;
     std::string weights;
@@ -43,16 +43,16 @@ struct Attachment {
     std::string maker;
     std::optional<std::string> arguments;
     std::string method = "forward";
-    std::string inputs; ///< A file of inputs, which takes the place of `shapes`.
+    std::string inputs; ///< The path of a file with the model's inputs. If given, `shapes` is not used.
     std::optional<std::string> shapes;
     std::string targets;
-    std::string loss = "auto"; ///< "auto", "none", or one of kStandardLosses
+    std::string loss = "auto"; ///< The loss function: "auto", "none", or one of `kStandardLosses`.
     int batchSize = 8;
 
     Outline outline(const Progress& progress) const;
-    /// Writes the source and returns the request that captures it. Refuses to replace a file that a user has edited.
+    /// Writes the Python that builds the model, and returns a request to capture it. Never replaces an edited file.
     CaptureRequest writeSource(const std::filesystem::path& output, const Progress& progress) const;
-    /// Returns the default path of the source: beside the code, and named after the checkpoint.
+    /// Returns the default path of the generated Python file: beside the user's code, and named after the checkpoint.
     std::filesystem::path usualOutput() const;
 };
 

@@ -22,16 +22,16 @@ class CacheEntry
 public:
     using Pointer = std::shared_ptr<const CacheEntry>;
 
-    /// The file that records what an entry was made from. An entry without it is never reused, and is soon removed.
+    /// The name of the file that says what a cache entry was made from. Entries without it are removed, not reused.
     static constexpr const char* kReceipt = "receipt.json";
 
-    /// Creates an entry whose folder's name starts with `prefix`. Listings of the cache show it as `label`.
+    /// Creates a cache entry whose folder's name starts with `prefix`. Listings of the cache show it as `label`.
     static Pointer create(CacheArea area, const std::string& prefix, const std::string& label);
-    /// Opens and holds an existing entry. Returns null if it has been removed.
+    /// Opens a cache entry and locks it against removal. Returns null if it has already been removed.
     static Pointer open(const std::filesystem::path& folder);
-    /// Opens and holds the entry that contains the file. Returns null for a file outside the cache.
+    /// Opens and locks the cache entry that contains the file. Returns null for a file outside the cache.
     static Pointer containing(const std::filesystem::path& file);
-    /// Returns the folders of the entries that were created with this prefix.
+    /// Returns the folders of the cache entries that were created with this prefix.
     static std::vector<std::filesystem::path> find(CacheArea area, const std::string& prefix);
 
     /// Releases the entry, records this moment as its last use, and trims the cache.
@@ -55,22 +55,22 @@ struct CacheItem {
     std::filesystem::path path;
     CacheArea area;
     std::uint64_t bytes = 0;
-    std::chrono::seconds idle{}; ///< The time since the item was last used.
+    std::chrono::seconds idle{}; ///< The time since this cache item was last used.
 
     /// Returns true if the item is a `CacheEntry`'s folder.
     bool isEntry() const;
-    /// Returns true if a running process, this one included, holds the item.
+    /// Returns true if a running process, this one included, has this cache item locked.
     bool isInUse() const;
     std::string label() const;
-    /// Returns "capture", "weights" or "scratch".
+    /// Returns the name of the item's cache area: "capture", "weights" or "scratch".
     std::string_view kind() const;
-    /// Returns "in use", or a phrase such as "3 hours ago".
+    /// Returns when the cache item was last used, as text: "in use", or a phrase such as "3 hours ago".
     std::string lastUse() const;
 };
 
 struct CacheContents {
     std::filesystem::path folder;
-    std::uint64_t limit = 0;      ///< The size limit in bytes: HALFWISE_CACHE_SIZE, or 10 GB.
+    std::uint64_t limit = 0;      ///< The cache's size limit in bytes: HALFWISE_CACHE_SIZE, or 10 GB.
     std::vector<CacheItem> items; ///< The cache's items, with the most recently used first.
 
     std::uint64_t bytes() const;

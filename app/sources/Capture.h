@@ -16,19 +16,19 @@ struct Server {
     bool sharesFile = false; ///< True if this machine has the same file under the same path.
 };
 
-/// The file of a model, and where it came from.
+/// The capture or checkpoint file of a PyTorch model, with its origin and the machine that holds it.
 struct Model {
     std::filesystem::path file;
-    /// The source that `file` was captured from. Absent if the user named a file, which has no live model to run.
+    /// The code or hub id that the model was captured from. Absent if the user opened a checkpoint or a .pt2 file.
     std::optional<CaptureRequest> source;
-    std::string weights; ///< The checkpoint that the request or its source named, or empty.
-    /// Set if a remote engine opened the model. `file`, `source` and `weights` are then paths on the server.
+    std::string weights; ///< The checkpoint that the user or the model's code named for its weights, or empty.
+    /// The server whose engine opened the model, if any. `file`, `source` and `weights` are then paths on that server.
     std::optional<Server> server;
     std::optional<CaptureRequest> named;   ///< The model as the user named it, by which another engine can find it.
-    std::vector<CacheEntry::Pointer> held; ///< Keeps the model's files in the cache.
-    std::vector<std::string> readFiles;    ///< The files that a Python source opened or imported.
+    std::vector<CacheEntry::Pointer> held; ///< Locks that keep the model's files from being removed from the cache.
+    std::vector<std::string> readFiles;    ///< The files that the model's Python code opened or imported.
 
-    /// Throws unless the model has a source. `work` begins the message, as in "Verifying".
+    /// Throws unless the model was built from code or a hub id. `work` begins the error message, as in "Verifying".
     void requireSource(std::string_view work) const;
     /// Returns true if this machine can read the values of the model's tensors.
     bool hasWeightsHere() const { return !server || server->sharesFile; }
@@ -38,7 +38,7 @@ struct Model {
     std::string shellArguments() const { return source.value_or(CaptureRequest{file}).shellArguments(); }
 };
 
-/// Returns true if a MODEL names a source to capture, and false if it names a checkpoint file.
+/// Returns true if a MODEL argument names code or a hub model to capture, and false if it names a checkpoint file.
 bool isSource(const std::string& model);
 
 /// If the request names a weights file or a config.json in a folder that has a model's configuration, returns the
@@ -58,7 +58,7 @@ void captureTo(const CaptureRequest& request, const std::filesystem::path& outpu
 /// capture with other weights or inputs. A user's Python file is captured every time, since it may read anything.
 Model locateModel(const CaptureRequest& request, const Progress& progress);
 
-/// Returns the path for further traces of a cached capture. The file lies in the capture's entry, and goes with it.
+/// Returns the path for a file of extra traces of a cached capture. It lies in the same cache entry as the capture.
 std::filesystem::path supplementPath(const Model& model, const std::string& key);
 
 } // namespace halfwise

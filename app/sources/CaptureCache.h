@@ -10,10 +10,10 @@ namespace halfwise {
 
 struct CachedFile {
     std::filesystem::path path;
-    CacheEntry::Pointer entry; ///< Keeps the file in the cache. It is null for a file outside the cache.
+    CacheEntry::Pointer entry; ///< A lock that keeps the file in the cache, or null for a file outside the cache.
 };
 
-/// Writes a capture to the given path. Returns the "hub_file" of Python's answer, which is null for a local model.
+/// A callback that writes a capture to a path. It returns Python's "hub_file" for revision checks, or null if local.
 using CaptureMaker = std::function<Json(const std::filesystem::path&)>;
 
 /// Returns a cached capture if `isReusable`, the capture is undamaged, its inputs are unchanged and the hub has no

@@ -10,9 +10,9 @@ namespace halfwise {
 /// A model as the user names it. An empty text means that the option was not given. Each member has a row in
 /// `kSourceOptions`.
 struct CaptureRequest {
-    std::string source; ///< A Hugging Face id or folder, "timm:NAME", "file.py:function", "example:NAME", or a file.
-    std::string data;   ///< Samples for the model's own tokenizer or processor.
-    std::string inputs; ///< A file of arrays that go to the model as they are.
+    std::string source; ///< The model: a hub id, a folder, a file, "timm:NAME", "file.py:function" or "example:NAME".
+    std::string data;   ///< The path of text, images or audio for the model's own tokenizer or processor.
+    std::string inputs; ///< The path of a file of arrays that are passed to the model with no preprocessing.
     std::string weights;
     bool train = false;
     bool trustRemoteCode = false;

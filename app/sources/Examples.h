@@ -5,13 +5,13 @@
 
 namespace halfwise {
 
-/// A model that ships with Halfwise, and the plan under which it shows its fault.
+/// A model that ships with Halfwise, and the plan under which it shows a precision problem.
 struct Example {
     std::string name;
     std::string title;
-    std::string source; ///< "file.py:function" with an absolute path, or "timm:NAME"
+    std::string source; ///< What builds the example's model: "file.py:function" (absolute) or "timm:NAME".
     Plan plan;
-    std::optional<Recipe> recipe; ///< Set if the example's fault only shows in training.
+    std::optional<Recipe> recipe; ///< How to train the example, if its precision problem only shows in training.
 
     /// Returns the MODEL that names the example on the command line.
     std::string model() const { return "example:" + name; }

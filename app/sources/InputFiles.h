@@ -10,15 +10,15 @@ namespace halfwise {
 class InputFiles
 {
 public:
-    /// Adds a file, or every file in a folder and its subfolders.
+    /// Protects a file, or every file in a folder and its subfolders, from being overwritten.
     void add(const std::filesystem::path& path) { m_paths.push_back(path); }
-    /// Adds the request's samples, and the files of its model that are known before the model is opened.
+    /// Protects from overwriting the request's samples, and those of its model's files that are known before opening.
     void add(const CaptureRequest& request);
-    /// Adds all files of an open model, including those that its source reads and the weights that its capture links
-    /// to.
+    /// Protects all files of an open model from being overwritten, including those that its Python code reads and the
+    /// weights that its capture links to.
     void add(const Model& model, const Checkpoint& checkpoint);
 
-    /// Throws if the path is an input, or cannot be written. `writer` begins the message, as "--report" does.
+    /// Throws if the output `path` is an input file or is unwritable. `writer`, such as "--report", begins the error.
     void checkOutput(std::string_view writer, const std::filesystem::path& path) const { checkOutputs(writer, {path}); }
     void checkOutputs(std::string_view writer, const std::vector<std::filesystem::path>& paths) const;
 

@@ -7,12 +7,12 @@
 
 namespace halfwise {
 
-/// A model with its module tree.
+/// An opened PyTorch model or checkpoint, with its module tree and the plan that came with it.
 struct OpenModel {
     Model model;
     std::shared_ptr<const ModuleTree> tree;
     Plan carried;                   ///< The plan that the model was exported with, or an empty plan.
-    std::vector<std::string> notes; ///< Sentences for the user, such as on rules of `carried` that match nothing.
+    std::vector<std::string> notes; ///< Remarks for the user from opening the model, such as on unmatched rules.
 };
 
 /// Returns true if the request names a file or a folder of weights, and has no option that needs a forward pass.
@@ -21,7 +21,7 @@ bool namesCheckpoint(const CaptureRequest& request);
 /// Returns the source that builds a checkpoint's model, if its configuration lies beside it and PyTorch is set up.
 std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint);
 
-/// Returns true if a capture would show everything that the checkpoint holds, and leave most of the memory free.
+/// Returns true if capturing a checkpoint's model would hide none of its content, and leave most of the RAM free.
 bool isWorthCapturing(const Checkpoint& checkpoint);
 
 /// Returns a title for a checkpoint: the name of its file or folder or, in the hub's cache, of its repository.

@@ -26,7 +26,7 @@ struct Project {
     Plan plan;
     std::vector<NamedPlan> plans;
 
-    /// Returns a project for the model, with no plans. Paths on this machine are made absolute.
+    /// Returns a new project that names `model` and has no plans. Paths on this machine are made absolute.
     static Project about(const Model& model, bool runs, std::string title);
     /// Returns a phrase for each program or piece of code that opening the project would run. The user has to agree to
     /// those first.
@@ -41,9 +41,9 @@ struct Project {
     static Project load(const std::filesystem::path& path);
 };
 
-/// Returns the name under which the model opens again, on this machine or another.
+/// Returns a request that opens the same model again, on this machine or another.
 CaptureRequest portableName(const Model& model);
-/// Returns the first example's prebuilt capture if `model` names that example and `engine` is empty, and else `model`.
+/// Returns `model`, or a request for its faster prebuilt capture if it is the first example and `engine` is local ("").
 CaptureRequest quickestName(const CaptureRequest& model, const std::string& engine);
 
 } // namespace halfwise

@@ -20,12 +20,12 @@ struct OpenRequest {
 };
 HALFWISE_DECLARE_JSON(OpenRequest);
 
-/// Returns a request of the given type about a model that a remote engine has opened.
+/// Returns a JSON request of this type for a remote engine, which names a model that this engine has opened.
 OrderedJson requestAbout(std::string_view type, const Model& model);
 /// Returns the model that a request from `requestAbout` names. Throws if its file has changed since it was opened.
 Model modelInRequest(const Json& request);
 
-/// Returns a remote engine's answer to `open`.
+/// Encodes an opened model as the JSON with which a remote engine answers an `open` request.
 OrderedJson openModelToJson(const OpenModel& opened);
 /// Reads a remote engine's answer to `open`. The tree comes from the model's file if this machine shares it; otherwise
 /// reading a tensor's values throws.

@@ -19,7 +19,7 @@ public:
         std::stop_token stop;
     };
 
-    /// Heartbeats go to the descriptor `output` while a request is being answered.
+    /// Creates the inbox, which writes heartbeats to the descriptor `output` while a request is being answered.
     explicit Inbox(int output) : m_output(output) {}
 
     [[noreturn]] void listen();

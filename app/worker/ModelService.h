@@ -12,7 +12,7 @@ class ModelService
 public:
     explicit ModelService(Engine& engine) : m_engine(engine) {}
 
-    /// Returns the result of a request, or nothing if the request is of another kind.
+    /// Answers a client's request that involves files or Python. Returns nothing for any other type of request.
     std::optional<OrderedJson> answer(const Json& request, const Progress& progress);
 
 private:

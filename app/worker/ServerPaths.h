@@ -8,9 +8,9 @@ namespace halfwise {
 
 std::string hostName();
 
-/// Replaces each path in the request by the first of these that exists here: the path that the client would mean, that
-/// path with this machine's home folder for the client's, and the path from the engine's working folder. Throws if none
-/// exists, unless the text may be a hub id or the name of a program.
+/// Translates the paths that a user typed on a client to paths on this server. Each is tried from the client's working
+/// folder, then with the client's home folder replaced by the server's, then from the engine's working folder. Throws
+/// if a path is not found, unless it may be a hub id or a program's name.
 CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& client);
 
 } // namespace halfwise

@@ -20,7 +20,7 @@ struct RunStatistics {
 class Analysis
 {
 public:
-    /// `weightOverflows` holds, for each of the tree's tensors, the finite values that its conversion made infinite.
+    /// `weightOverflows` counts, for each of the tree's tensors, the values that the plan's cast made infinite.
     Analysis(const ModuleTree& tree, const Resolution& resolution, std::vector<std::uint64_t> weightOverflows);
 
     /// Analyses the pass over one batch. `harmless` holds the module calls that overflow and still give the right

@@ -10,7 +10,7 @@ namespace halfwise {
 /// The slots and the operations of a program that depend on one value.
 struct Dependents {
     std::vector<bool> slots;
-    std::set<std::size_t> readers; ///< The steps of the operations that read a dependent slot.
+    std::set<std::size_t> readers; ///< The indices of the program steps that read the value or one derived from it.
 };
 
 /// Returns what depends on the value in `slot`, through writes to views and through every operation for which

@@ -15,11 +15,11 @@ namespace halfwise {
 struct IntegerDifference {
     std::uint64_t changed = 0;
     std::uint64_t total = 0;
-    std::uint64_t nonZero = 0; ///< The number of non-zero values in the reference.
+    std::uint64_t nonZero = 0; ///< The number of non-zero values in the reference's tensor.
     std::uint64_t wrapped = 0; ///< The number of values that are off by over half of their dtype's range.
-    double squares = 0;        ///< The sum of the squared differences.
+    double squares = 0;        ///< The sum of the squared differences from the reference's values.
     double referenceSquares = 0;
-    bool isNarrow = false; ///< True if the dtype has fewer bits than PyTorch's indices, as for pixels and sound.
+    bool isNarrow = false; ///< True if the integer dtype is narrower than int64, as for pixels and audio samples.
 
     double share() const { return static_cast<double>(changed) / std::max(static_cast<double>(total), 1.0); }
     /// Returns a boolean tensor's changes relative to the rarer of its true and false values, so that sparse results
@@ -65,7 +65,7 @@ struct MeasuredChoice {
 struct MeasuredOutput {
     std::optional<double> error;               ///< A floating output's error, infinite if its shape is wrong.
     std::optional<IntegerDifference> integers; ///< How an integer or boolean output differs.
-    std::string reshaped;                      ///< A clause on how the shape differs from the reference's.
+    std::string reshaped;                      ///< A clause on how the shape differs from the reference's, or empty.
     std::uint64_t values = 0;
     bool finite = true;
     bool referenceIsFinite = true;

@@ -12,14 +12,14 @@ namespace halfwise {
 class FindingLog
 {
 public:
-    /// The step of a finding that belongs to no step, and is listed after all that do.
+    /// The sort key of a finding that belongs to no program step, which lists it after all others.
     static constexpr std::size_t kAfterAllSteps = std::numeric_limits<std::size_t>::max();
 
     struct Entry {
         Finding finding;
-        std::size_t step = 0;      ///< The index of the step by which the finding is sorted.
-        double worst = 0;          ///< The largest magnitude or error so far, for the detector's message.
-        DType dtype = DType::Fp32; ///< The dtype that `worst` was measured in.
+        std::size_t step = 0;      ///< The index of the program step by which the finding is sorted.
+        double worst = 0;          ///< The largest magnitude or error seen for this finding, for its message.
+        DType dtype = DType::Fp32; ///< The dtype in which the finding's largest magnitude or error was measured.
     };
 
     /// One sighting of a finding at a step of one pass.
@@ -29,7 +29,7 @@ public:
         const Step& step;
         std::size_t index; ///< The step's index in its program.
         std::uint64_t count;
-        /// True if a finding at the same source line of an earlier module may take this module into its `alsoIn`.
+        /// True to merge this into an earlier module's finding at the same source line, if there is one.
         bool mayJoin = false;
     };
 

@@ -13,7 +13,7 @@ class Forecast
 public:
     explicit Forecast(const Graph& graph) : m_graph(graph) {}
 
-    /// Returns true if a plan has no half dtype and no autocast, so that its run measures the true values everywhere.
+    /// Returns true if a run of this plan can give a forecast: the plan has no half dtype and no autocast.
     static bool isPossible(const Plan& plan, const Resolution& resolution);
 
     void add(const MeasuredPass& pass, std::size_t batch);
@@ -25,7 +25,7 @@ private:
     struct Entry {
         Prediction prediction;
         std::size_t step = 0;
-        double extreme = 0; ///< The largest magnitude of an overflow, or the largest share of a norm that is lost.
+        double extreme = 0; ///< The largest overflowing magnitude or, for an underflow, share of the L2 norm lost.
     };
 
     void addFor(DType dtype, const MeasuredPass& pass, std::size_t batch);

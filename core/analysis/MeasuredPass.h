@@ -8,11 +8,11 @@
 
 namespace halfwise {
 
-/// The negative number of least magnitude that model code writes to mean "minus infinity". It may be a true value, so
-/// unlike `kMaskedBelow` it only excuses an overflow, and does not hide the value from ranges and errors.
+/// Values at or below this may be a model's way to write "minus infinity" in an attention mask. They may also be true
+/// values, so they only excuse an overflow; unlike those below `kMaskedBelow`, they count in ranges and errors.
 constexpr double kMaskConstant = -1e9;
 
-/// Returns true if some value's magnitude exceeds `limit`, leaving out the huge negative values of a mask.
+/// Returns true if some value's magnitude exceeds `limit`, ignoring the huge negative values of an attention mask.
 inline bool reachesBeyond(const Statistics& values, double limit)
 {
     return values.max > limit || (values.min < -limit && values.min > kMaskConstant);
@@ -49,7 +49,7 @@ struct MeasuredPass {
     const StepMeasurement* referenceOf(std::size_t step) const;
     /// Returns how many values a step made infinite, leaving out those that its operands or the reference explain.
     std::uint64_t overflowsAt(std::size_t step) const;
-    /// Returns the keys of the module calls in which a step overflows.
+    /// Returns the module calls, as values of `Step::call`, in which some step overflows.
     std::set<std::size_t> overflowingCalls() const;
 };
 

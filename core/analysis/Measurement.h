@@ -9,7 +9,7 @@
 
 namespace halfwise {
 
-/// Values that flush to zero are reported once they held this share of a result's L2 norm.
+/// An underflow is reported if the values flushed to zero held more than this share of the tensor's L2 norm.
 constexpr double kNotableFlushedShare = 0.01;
 
 /// What a step lost to overflow and underflow, found by comparing its result with the same work in a wider dtype.
@@ -28,11 +28,11 @@ struct Repair {
     std::string refusal; ///< The error that PyTorch raises, or would raise on a GPU.
     std::string action;
     std::string device;          ///< "cuda" or "cpu" if PyTorch raises on that device alone.
-    std::vector<DType> operands; ///< The dtypes of the floating operands.
-    std::uint64_t values = 0;    ///< The number of values in the first floating operand.
+    std::vector<DType> operands; ///< The dtypes of the refused call's floating operands.
+    std::uint64_t values = 0;    ///< The element count of the repaired call's first floating operand.
     bool isFinding = true;       ///< False if only the CPU raises in a stand-in run, or only CUDA in an exact one.
-    DType dtype = DType::Fp32;   ///< The dtype that the operands were cast to, or that constants had to fit.
-    DType result = DType::Fp32;  ///< The module's dtype, which the result of mixed operands was cast to.
+    DType dtype = DType::Fp32;   ///< The dtype that the repair cast the operands to, or clamped constants to fit.
+    DType result = DType::Fp32;  ///< The module's dtype, to which a repair of mixed dtypes casts the call's result.
     bool writes = false;
 
     /// Adds this repair of `step` to a plan's list of repairs, unless the list has it already.
@@ -43,7 +43,7 @@ struct Repair {
 struct StepMeasurement {
     Statistics results; ///< The statistics of all floating results of the step together.
     DType dtype = DType::Fp32;
-    std::optional<StepDiagnosis> diagnosis; ///< Present if a result holds inf or NaN, or zeros that may be new.
+    std::optional<StepDiagnosis> diagnosis; ///< What overflowed or underflowed, if a result has inf, NaN or zeros.
     std::vector<Repair> repairs;
     bool computes = false; ///< False if the step only moves or selects values, and so rounds none.
     bool guardFailed = false;

@@ -17,7 +17,7 @@ private:
     using Place = std::tuple<std::size_t, std::string_view, std::string_view>;
 
     std::vector<OperationReport> m_operations;
-    /// Each place's calls in a pass, as indices into `m_operations`.
+    /// For each module, operator and source line, the indices in `m_operations` of its calls, in the order of a pass.
     std::map<Place, std::vector<std::size_t>> m_calls;
 };
 

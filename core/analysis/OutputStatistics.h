@@ -14,9 +14,9 @@ class OutputStatistics
 public:
     struct Output {
         OutputReport report;
-        std::optional<IntegerDifference> integers; ///< Present for an integer or boolean output.
-        std::optional<double> finiteError;         ///< The worst error in the batches without new inf or NaN.
-        std::string reshaped;                      ///< A clause on how the shape differs from the reference's.
+        std::optional<IntegerDifference> integers; ///< How an integer or boolean output differs from the reference.
+        std::optional<double> finiteError;         ///< The output's worst error in batches without new inf or NaN.
+        std::string reshaped;                      ///< How the output's shape differs from the reference's, or empty.
         std::uint64_t values = 0;
     };
 

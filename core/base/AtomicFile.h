@@ -30,7 +30,7 @@ public:
     /// Throws if the disk has no room for this many bytes, so that a long write fails before it starts.
     void expect(std::uint64_t bytes) const;
 
-    /// Copies the mode, the owner and the access list of the file `other`, if that exists.
+    /// Gives this file the mode, the owner and the access list of the file `other`, if that exists.
     void takePermissionsOf(const std::filesystem::path& other) const;
 
     /// Appends bytes to the file.
@@ -40,10 +40,10 @@ public:
     /// Reads bytes back from the file. A range that was never written reads as zeros.
     void readAt(std::uint64_t position, std::span<std::byte> bytes) const;
     void resize(std::uint64_t bytes);
-    /// Maps what has been written so far into memory. The mapping may outlive this object.
+    /// Maps the file's content so far into memory. The mapping may outlive this object.
     SharedBytes map() const;
 
-    /// Waits until the content is on the disk. After a flush, `commit` is quick and needs no more space.
+    /// Waits until the file's content is on the disk. After a flush, `commit` is quick and needs no more space.
     void flush();
     /// Flushes the file and renames it to its destination.
     void commit();

@@ -11,7 +11,7 @@
 
 namespace halfwise {
 
-/// Converts between C++ values and JSON as the library does, apart from the types that JsonFields.h specialises.
+/// Converts between C++ values and JSON as nlohmann::json does, apart from the types that JsonFields.h specialises.
 template <class Value, class = void>
 struct JsonSerializer;
 
@@ -29,7 +29,7 @@ using OrderedJson = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std
 
 /// The deepest nesting that `parseJson` accepts. The limit keeps recursive readers within the stack.
 constexpr int kMaxJsonDepth = 128;
-/// The most bytes that one parsed JSON document may take, which can be thirty times the size of its text.
+/// The memory limit for one parsed JSON document, in bytes. Parsing can take thirty times the size of the text.
 constexpr std::uint64_t kMaxJsonMemory = 700'000'000;
 
 /// Parses JSON from a user's file. Throws a bad-input error that names `subject` and the place of the fault, or the
@@ -49,7 +49,7 @@ struct IntegerRange {
     std::int64_t most = std::numeric_limits<std::int64_t>::max();
 };
 
-/// Reads an integer whose range is narrower than that of its C++ type, and throws the library's type error outside it.
+/// Reads a JSON integer, and throws the JSON library's type error if it lies outside `range`.
 std::int64_t integerFromJson(const Json& value, IntegerRange range);
 std::vector<std::int64_t> integersFromJson(const Json& list, IntegerRange range);
 

@@ -17,7 +17,7 @@ template <class Value, class>
 struct JsonSerializer : nlohmann::adl_serializer<Value> {
 };
 
-/// Refuses a number that the integer type cannot hold, which the library would cut off or wrap around.
+/// Reads an integer from JSON, and refuses a number that its type cannot hold, which nlohmann::json would cut or wrap.
 template <class Integer>
 struct JsonSerializer<Integer, std::enable_if_t<std::is_integral_v<Integer> && !std::is_same_v<Integer, bool>>>
     : nlohmann::adl_serializer<Integer> {
@@ -41,8 +41,8 @@ struct JsonSerializer<Integer, std::enable_if_t<std::is_integral_v<Integer> && !
     }
 };
 
-/// JSON has no non-finite numbers, so they are the strings "inf", "-inf" and "nan". Reading also takes the longer
-/// spellings of torch.export.
+/// Converts a double to and from JSON, with the strings "inf", "-inf" and "nan" for non-finite values. Reading also
+/// takes torch.export's "Infinity", "-Infinity" and "NaN".
 template <>
 struct JsonSerializer<double> {
     template <class AnyJson>
@@ -88,9 +88,9 @@ struct JsonSerializer<std::optional<Value>> {
 /// Says when a field of HALFWISE_JSON may lack a value. A field is empty if it equals its type's default value.
 enum class JsonKey {
     Required,
-    Defaulted,      ///< Always written. If the key is missing or null, the member keeps its value.
-    NullIfEmpty,    ///< Read as `Defaulted`, and written as null if the field is empty.
-    OmittedIfEmpty, ///< Read as `Defaulted`, and left out if the field is empty.
+    Defaulted,      ///< The JSON key is always written. Reading a missing or null key leaves the member as it is.
+    NullIfEmpty,    ///< An empty field is written as JSON's null. Reading is as for `Defaulted`.
+    OmittedIfEmpty, ///< An empty field's JSON key is not written. Reading is as for `Defaulted`.
 };
 
 template <JsonKey presence = JsonKey::Required, class Field>

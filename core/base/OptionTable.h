@@ -12,8 +12,8 @@ namespace halfwise {
 /// page, shell completion and the JSON of `Values` all follow from the rows.
 template <class Values>
 struct Option {
-    const char* key; ///< The JSON key. With dashes for its underscores, it is also the option's name.
-    /// What --help shows after the name: a placeholder such as "PATH", or the allowed values, as in "cpu|cuda:N".
+    const char* key; ///< The option's JSON key. With dashes for underscores, it is its command-line name.
+    /// What --help shows after the option: a placeholder such as "PATH", or the allowed values, as in "cpu|cuda:N".
     const char* valueName = "";
     const char* help = "";
 
@@ -23,9 +23,9 @@ struct Option {
     std::string (*format)(const Values&) = nullptr;
     void (*parse)(Values&, const std::string&) = nullptr;
 
-    bool isPath = false; ///< True if `text` may name a file, which a project saves relative to its own folder.
+    bool isPath = false; ///< True if the option's value may be a path, which a project file saves as relative.
 
-    /// Returns the name on the command line, such as "--weights-set".
+    /// Returns the option's name on the command line, such as "--weights-set".
     std::string name() const
     {
         std::string dashed = std::string("--") + key;
@@ -33,7 +33,7 @@ struct Option {
         return dashed;
     }
 
-    /// Returns the allowed values, in which a final N stands for a number, or nothing if any text is allowed.
+    /// Returns the option's allowed values, or none if any text is allowed. The N in "cuda:N" stands for a number.
     std::vector<std::string> choices() const
     {
         std::vector<std::string> words(1);
@@ -58,7 +58,7 @@ struct Option {
     }
 };
 
-/// Returns a JSON object with a key for each row of the table.
+/// Returns a JSON object with the key and the value of each option in `table`.
 template <class AnyJson, class Table, class Values>
 AnyJson optionsToJson(const Table& table, const Values& values)
 {
@@ -68,8 +68,8 @@ AnyJson optionsToJson(const Table& table, const Values& values)
     return json;
 }
 
-/// Reads the table's keys from a JSON object. A missing key leaves its member as it is, so a file that was saved before
-/// an option existed still opens.
+/// Reads the options in `table` from a JSON object. A missing key leaves its member as it is, so a file that was saved
+/// before an option existed still opens.
 template <class AnyJson, class Table, class Values>
 void optionsFromJson(const Table& table, const AnyJson& json, Values& values)
 {

@@ -18,8 +18,8 @@ struct StoredTensor {
     TensorRole role = TensorRole::Unknown;
     bool persistent = true; ///< True if the tensor is part of the state dict.
     bool requiresGrad = false;
-    std::optional<std::size_t> tiedTo; ///< For a tied tensor's further names, the index of its first name.
-    bool isFixed = false; ///< True for a part of a quantised weight or tensor subclass, which keeps its dtype.
+    std::optional<std::size_t> tiedTo; ///< The index of an earlier tensor that is the same weight, if there is one.
+    bool isFixed = false; ///< True if no plan may convert the tensor: it is part of a quantised weight or subclass.
     std::size_t shard = 0;
 
     /// Returns whether a plan can change the tensor's dtype.
@@ -29,7 +29,7 @@ struct StoredTensor {
 struct StoredModule {
     std::string path;
     std::string type;
-    std::optional<std::string> sameAs; ///< For a module that is registered under several paths, the first of them.
+    std::optional<std::string> sameAs; ///< The module's first path, if it is registered under several.
 };
 
 /// A file's metadata as strings by key. Safetensors holds any keys; the other formats hold only Halfwise's own.
@@ -40,7 +40,7 @@ inline bool isOwnMetadata(std::string_view key)
     return key.starts_with("halfwise_");
 }
 
-/// The metadata keys under which an export keeps what `halfwise.load` needs.
+/// The metadata key of an export's plan. The keys below hold the other things that `halfwise.load` needs.
 inline const std::string kPlanMetadataKey = "halfwise_plan";
 inline const std::string kNamesMetadataKey = "halfwise_names";
 inline const std::string kBuffersMetadataKey = "halfwise_buffers";
@@ -50,14 +50,14 @@ inline const std::string kKeptMetadataKey = "halfwise_kept";
 struct SideFile {
     std::string name; ///< A relative path that stays within the model's folder.
     SharedBytes content;
-    std::shared_ptr<const MappedFile> origin; ///< The file that was read, or null if the content lies inside a capture.
+    std::shared_ptr<const MappedFile> origin; ///< The file on disk that `content` came from. Null for a capture's copy.
 };
 
 /// What a capture keeps of the repository that its model came from, so that an export can have the same layout.
 struct Origin {
     std::vector<SideFile> files;
-    std::map<std::string, std::string> names; ///< For each key of the repository's checkpoint, the model's name for it.
-    std::vector<StoredTensor> extras;         ///< The tensors that the model dropped or reshaped while loading.
+    std::map<std::string, std::string> names; ///< The model's name for each tensor, by its key in the repository.
+    std::vector<StoredTensor> extras;         ///< The repository's tensors that the model's loader dropped or reshaped.
 };
 
 /// One file of a sharded checkpoint.
@@ -73,7 +73,7 @@ struct WeightSet {
     std::string path;
     Kind kind;
 
-    /// Returns the set's kind as JSON names it: "model", "ema" or "optimizer".
+    /// Returns the weight set's kind as JSON names it: "model", "ema" or "optimizer".
     std::string_view key() const;
     std::string_view label() const;
     bool holds(std::string_view name) const
@@ -88,8 +88,8 @@ struct Checkpoint {
     std::vector<Shard> shards;
     /// The further files that hold tensors: those that a capture links to, or the parts of a distributed checkpoint.
     std::vector<std::shared_ptr<const MappedFile>> linkedFiles;
-    std::filesystem::path folder;                           ///< The folder that was opened, or empty if a file was.
-    const FileFormat* format = &formatNamed("safetensors"); ///< A row of `fileFormats()`, never null.
+    std::filesystem::path folder;                           ///< The checkpoint's folder, if it was opened as a folder.
+    const FileFormat* format = &formatNamed("safetensors"); ///< The checkpoint's file format. Never null.
 
     std::vector<StoredTensor> tensors;
     /// The model's modules, parents first. Empty where the format knows only the tensors' names.
@@ -97,10 +97,10 @@ struct Checkpoint {
     std::vector<WeightSet> sets;
     Metadata metadata;
     std::vector<std::string> notes; ///< Sentences to show to whoever opens the checkpoint.
-    /// Names the content that is not a tensor, which an export to another format loses.
+    /// The names of what the checkpoint holds beside tensors, which an export to another format loses.
     std::vector<std::string> otherContent;
-    /// Writes a copy of the file with everything that it holds, and with the dtypes of a conversion of `tensors` in
-    /// their order. Empty for a format that holds nothing but tensors and metadata.
+    /// Writes a full copy of the checkpoint's file with new dtypes. The `Conversion` must list `tensors` in their
+    /// order. Empty for a format that holds nothing but tensors and metadata.
     std::function<void(Conversion&, AtomicFile&)> rewrite;
 
     bool hasGraph = false;
@@ -108,7 +108,7 @@ struct Checkpoint {
     std::vector<std::string> methods; ///< The model's methods that were captured, apart from `forward`.
     Origin origin;
 
-    /// Returns the file or the folder that was opened.
+    /// Returns the path by which the checkpoint was opened: its folder or its file.
     const std::filesystem::path& path() const { return folder.empty() ? file->path() : folder; }
     /// Returns the size of all tensors, with a tied tensor counted once.
     std::uint64_t byteCount() const;

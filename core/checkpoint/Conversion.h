@@ -5,7 +5,7 @@
 
 namespace halfwise {
 
-/// One tensor of an export: its key in the new file, its source and its new dtype.
+/// One tensor of an export: its key in the new file, the stored tensor that it is made from, and its new dtype.
 struct ExportedTensor {
     std::string key;
     const StoredTensor* stored;
@@ -46,13 +46,13 @@ public:
     /// Reports progress for bytes that a writer has copied without `produce`. Throws if the export is cancelled.
     void advance(std::uint64_t bytes);
 
-    /// Fills `overflows` by converting all tensors without writing any. `produce` calls this at the first overflow.
+    /// Finds every tensor that overflows its new dtype, writing nothing. `produce` calls this at the first overflow.
     void examine();
     const std::vector<WeightOverflow>& overflows() const { return m_overflows; }
 
-    Metadata metadata;                ///< The metadata that the writer is to embed.
-    std::vector<std::string> notes;   ///< Sentences for the user, which the writer adds.
-    std::vector<std::string> leftOut; ///< The source's content that the writer had no place for.
+    Metadata metadata;                ///< The metadata to store in the exported file.
+    std::vector<std::string> notes;   ///< Sentences for the user about the export, which the format's writer adds.
+    std::vector<std::string> leftOut; ///< What the original checkpoint holds and the exported format cannot.
 
 private:
     std::vector<ExportedTensor> m_tensors;

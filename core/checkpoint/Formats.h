@@ -38,7 +38,7 @@ private:
 
 /// One row of the table of checkpoint formats: how to recognise, read and write the format, and what it can hold.
 struct FileFormat {
-    std::string_view name;  ///< The identifier that `inspect` prints, such as "hdf5".
+    std::string_view name;  ///< The format's identifier, which `halfwise inspect` prints, such as "hdf5".
     std::string_view label; ///< The format's name in sentences and menus, such as "HDF5".
     /// The format's extensions, in lower case and the usual one first. They choose an export's format and filter file
     /// dialogs; opening goes by content. A variant of another format has none, and lists of formats leave it out.
@@ -53,15 +53,15 @@ struct FileFormat {
 
     /// The name of a second format that `Checkpoint::rewrite` can write from a file of this one, if there is one.
     std::string_view rewritesAs;
-    /// What a file of this format needs beyond tensors, in words. Only a source of the same format can supply that.
+    /// What this format needs beyond tensors, such as "a Keras model's configuration". Empty if it needs nothing more.
     std::string_view requiredContent;
-    /// The Python function that loads an export from its path. Empty where that is `halfwise.load`.
+    /// The name of the Python function that loads a file of this format. Empty where that is `halfwise.load`.
     std::string_view pythonLoader;
-    bool holdsTies = true;         ///< False if each name of a tied tensor must be written as a copy.
-    bool holdsAnyMetadata = false; ///< True if an export keeps the source's metadata, and not only Halfwise's keys.
+    bool holdsTies = true;         ///< True if the format can store a tied tensor once under several names.
+    bool holdsAnyMetadata = false; ///< True if the format stores any metadata key, and not only Halfwise's own.
     bool isStateDict = false;      ///< True if PyTorch code loads the file as a state dict, with no help from Halfwise.
 
-    /// Returns whether an export can have this format, from any source or from a source of the same format.
+    /// Returns whether an export can have this format, from any checkpoint or only from one of this format.
     bool isExportable() const { return write != nullptr || !requiredContent.empty(); }
 };
 
@@ -78,7 +78,7 @@ std::string_view knownExtensionOf(std::string_view fileName);
 std::string readableFormatList();
 /// Lists the usual extension of each format that an export can have, for a sentence: ".safetensors, .pt, ...".
 std::string exportExtensionList();
-/// Returns a file dialog's patterns, "*.safetensors *.pt ...", for all formats or for those that have an ability.
+/// Returns a file dialog's patterns, "*.safetensors *.pt ...", for all formats or those whose `ability` flag is true.
 std::string filePatterns(bool FileFormat::*ability = nullptr);
 
 } // namespace halfwise

@@ -10,7 +10,7 @@ namespace halfwise {
 
 /// The largest safetensors header, as in the format's own library, and the largest index or configuration of a folder.
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;
-/// The largest JSON file within a .pt2 archive, and the largest compressed pickle.
+/// The size limit for a JSON file within a .pt2 archive. `kMaxPickleBytes` is the limit for a compressed pickle.
 constexpr std::uint64_t kMaxProgramBytes = 256'000'000;
 constexpr std::uint64_t kMaxPickleBytes = 4'000'000'000;
 /// The most memory for the parsed values of one pickle, which can take over a hundred times its size.

@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// Returns the main snapshot if the folder is a repository in the hub's cache, and otherwise the folder itself.
+/// Returns the snapshot of the "main" revision for a repository in the Hugging Face cache, and otherwise `folder`.
 std::filesystem::path snapshotOf(const std::filesystem::path& folder);
 /// Returns the file or index in a folder that `from_pretrained` would load, or else the folder's only variant or
 /// checkpoint. The path is empty if the folder has none, or has several to choose from.

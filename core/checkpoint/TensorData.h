@@ -26,11 +26,11 @@ struct Storage {
     SharedBytes mapped;
     /// Reads a range of a compressed storage, for which `mapped` is empty. Every piece but the last has `kPieceBytes`.
     std::function<void(std::uint64_t offset, std::uint64_t length, const ByteSink&)> inflate;
-    ChecksumCheck checksum; ///< Empty where the file has no checksum. `read` and `whole` call it.
+    ChecksumCheck checksum; ///< Verifies the stored bytes for `read` and `whole`. Empty if the file has no checksum.
 
     Storage part(std::uint64_t offset, std::uint64_t length) const;
     void read(const ByteSink& consume) const;
-    /// Returns all bytes as one range. A large compressed storage is inflated into a scratch file, and not into memory.
+    /// Returns the storage's bytes as one range. A large compressed storage is inflated into a scratch file.
     SharedBytes whole() const;
     /// Returns this storage without its checksum, so that a header can be read without the values that follow it.
     Storage unchecked() const;
@@ -41,11 +41,11 @@ struct TensorData {
     DType dtype = DType::Fp32;
     std::vector<std::int64_t> shape;
     std::vector<std::int64_t> strides; ///< The strides, counted in values and not in bytes.
-    Bytes bytes; ///< The memory from the first value to the end of the last. Empty if `decode` is set.
+    Bytes bytes; ///< The tensor's memory, from its first value to the end of its last. Empty if `decode` is set.
     std::shared_ptr<const void> owner; ///< The object that keeps `bytes` valid.
-    /// Produces the values for `read` if they cannot be used in place, as when they are compressed or byte-swapped.
+    /// Produces the tensor's values if they cannot be used in place, as when they are compressed or byte-swapped.
     std::function<void(const ByteSink&)> decode;
-    ChecksumCheck checksum; ///< Empty where the file has no checksum.
+    ChecksumCheck checksum; ///< Verifies the tensor's stored bytes. Empty if the file has no checksum.
 
     /// Returns a view of `storage` that starts `offset` values in, or throws if it does not fit. Empty strides mean
     /// row-major. `subject` names the tensor in errors.
@@ -60,9 +60,9 @@ struct TensorData {
     /// Returns how many values of its storage the tensor spans, from its first value to its last.
     std::uint64_t extent() const;
     bool isRowMajor() const;
-    /// Throws if the values fail their checksum. `read` checks by itself; call this before using `bytes` directly.
+    /// Throws if the tensor's values fail their checksum. `read` checks by itself; call this before using `bytes`.
     void verify() const;
-    /// Passes the values to `consume` in row-major order, in pieces that split no value. Any thread may call this.
+    /// Passes the tensor's values to `consume` in row-major order, in pieces that split no value. Thread-safe.
     void read(const ByteSink& consume) const;
     /// Returns this tensor with its values in `bytes`, decoding them if need be.
     TensorData inMemory() const;

@@ -31,7 +31,7 @@ struct WeightProfile {
 
     std::uint64_t finite() const { return count - infinities - nans; }
     const CastEffect& in(DType dtype) const { return effects[dtype]; }
-    /// Returns the relative L2 distance between the values and their cast to `dtype`, or infinity if any overflows.
+    /// Returns the relative L2 error of casting the profiled weights to `dtype`, or infinity if any overflows.
     double errorIn(DType dtype) const;
     void merge(const WeightProfile& other);
 };

@@ -17,7 +17,7 @@ namespace halfwise {
 class RunCache;
 std::shared_ptr<RunCache> makeRunCache();
 
-/// Runs every batch under the plan, measured against the reference. Every failure is an Error.
+/// Runs every batch under the plan, and measures it against the reference. Throws only `Error`.
 RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
                   RunCache* cache = nullptr, const PreviewListener& listener = {});
 

@@ -8,15 +8,15 @@
 
 namespace halfwise {
 
-/// Returns the plan as its file holds it: with its repairs, and with the dtype of each tensor, so that it also applies
+/// Returns the plan to save in a file: with its repairs, and with the dtype of each tensor, so that it also applies
 /// to a bare checkpoint.
 Plan savedForm(const PlanToWrite& given, const ModuleTree& tree);
 
 /// Returns the plan in an export, or nothing for any other checkpoint. Throws if the plan is damaged.
 std::optional<Plan> embeddedPlan(const Checkpoint& checkpoint);
 
-/// Returns the plan that an export reopens with. The plan is empty for any other file, and for a .pt2, whose graph
-/// already makes the casts. If the embedded plan no longer fits the file, it is ignored and `notes` says why.
+/// Returns the plan to start with when a file is opened: an export's embedded plan, or else an empty one. A .pt2 gets
+/// an empty one too, since its graph makes the casts. A plan that no longer fits is ignored, and `notes` says why.
 Plan startingPlan(const ModuleTree& tree, std::vector<std::string>& notes);
 
 /// Returns the plan with each repair's source path cut to its file name, so that an export reveals no local folders.

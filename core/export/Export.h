@@ -25,16 +25,16 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
 
 /// The outcome of an export.
 struct ExportSummary {
-    bool written = false; ///< False if the export was refused because of `overflows`.
+    bool written = false; ///< True if the export was written, and false if weights that overflow stopped it.
     std::size_t tensors = 0;
     std::size_t converted = 0;
     std::uint64_t fileBytes = 0;
-    bool mixed = false; ///< True if the tensors, modules and inputs have more than one floating-point dtype.
+    bool mixed = false; ///< True if the exported tensors, modules and inputs have several floating-point dtypes.
     std::vector<WeightOverflow> overflows;
     std::vector<std::string> notes;   ///< Sentences for the user on how to load the export, and on what it lacks.
-    std::vector<std::string> leftOut; ///< The content that the source holds and the export does not.
+    std::vector<std::string> leftOut; ///< What the original checkpoint holds and the export does not.
 
-    /// Adds items to `leftOut`, and lists them in the first note.
+    /// Adds to the list of what the export leaves out, and names those items in the first of `notes`.
     void leaveOut(const std::vector<std::string>& more);
     /// Returns a message for the user that says what was written or refused, and what to do next.
     std::string describe(std::string_view fileName) const;
@@ -53,11 +53,11 @@ ExportSummary exportModel(const ModuleTree& tree, const PlanToWrite& plan, const
 
 struct FolderOptions {
     bool allowOverflow = false;
-    std::optional<std::uint64_t> maxShardBytes; ///< The largest shard. By default the shards are those of the source.
+    std::optional<std::uint64_t> maxShardBytes; ///< The limit on a shard's size. If absent, the original shards stay.
     const Checkpoint* original = nullptr;       ///< The checkpoint that a capture was made from, whose layout to keep.
     /// The folder of the model's configuration, if that is not beside its checkpoint.
     std::filesystem::path modelFolder;
-    const Checkpoint* copied = nullptr; ///< A checkpoint that the destination may be a plain copy of, as in a pipeline.
+    const Checkpoint* copied = nullptr; ///< A checkpoint whose unconverted copy the export may overwrite.
 };
 
 /// Writes the weights under the plan to a folder as safetensors, beside the other files that the model needs. In a

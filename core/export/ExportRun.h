@@ -7,15 +7,15 @@
 
 namespace halfwise {
 
-/// Carries out the steps that every export of weights shares. No file gets its final name before all are on the disk.
+/// Does the work that every export of weights shares. No file gets its final name before all are on the disk.
 class ExportRun
 {
 public:
     struct Destination {
         ExportFormat kind;
-        const FileFormat* format; ///< The format of the file, or of a folder's weights.
+        const FileFormat* format; ///< The format of the exported file, or of an exported folder's weights.
         std::filesystem::path path;
-        bool rewrites = false; ///< True if the export is a copy of the source's file, made by `Checkpoint::rewrite`.
+        bool rewrites = false; ///< True if the export is a copy of the original file, made by `Checkpoint::rewrite`.
         bool allowOverflow = false;
     };
 
@@ -42,7 +42,7 @@ private:
     std::deque<AtomicFile> m_files;
 };
 
-/// Returns the source's metadata with `own` in place of all of Halfwise's earlier keys.
+/// Returns the metadata `source` with all of its "halfwise_" entries replaced by those of `own`.
 Metadata mergedMetadata(Metadata source, const Metadata& own);
 
 } // namespace halfwise

@@ -7,14 +7,14 @@
 
 namespace halfwise {
 
-/// Returns the configuration with its "dtype" and "torch_dtype" entries set to a dtype.
+/// Returns a model's JSON configuration with its "dtype" and "torch_dtype" entries set to `dtype`.
 std::string withDType(std::string_view config, DType dtype);
 
-/// Returns the configuration with "transformers_weights" set to `name`, if it has that entry.
+/// Returns a model's JSON configuration with "transformers_weights" set to `name`, if it has that entry.
 std::string withWeightsName(std::string_view config, const std::string& name);
 
-/// Returns the configuration with each absolute path cut to its last name, or to the hub id if it is in the hub's
-/// cache.
+/// Returns a model's JSON configuration with each absolute path cut to its last component, or to the hub id for a path
+/// in the Hugging Face cache.
 std::string withoutLocalPaths(std::string_view config);
 
 /// Returns a configuration file with its absolute paths shortened. Any other file is returned unchanged.

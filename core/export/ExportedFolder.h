@@ -26,11 +26,11 @@ public:
     /// Returns whether an export has written the folder, or was killed while writing it.
     static bool isExport(const std::filesystem::path& folder);
 
-    /// Returns the earlier export's weight files. The index, or the only file, comes first.
+    /// Returns the weight files that an earlier export wrote to the folder. The index, or the only file, comes first.
     const std::vector<std::string>& weights() const { return m_weights; }
-    /// Returns the earlier export's files other than weights, whether or not they still exist.
+    /// Returns the non-weight files that an earlier export wrote to the folder, whether or not they still exist.
     std::set<std::string> sideFiles() const;
-    /// Returns whether the earlier export lists its checksums. Killed exports and the first release's have none.
+    /// Returns whether the export in the folder lists its files' checksums. Killed and first-release exports do not.
     bool hasList() const { return m_hasList; }
     /// Returns whether a file in the folder is still as an export wrote it.
     bool isUnedited(const std::string& name, const Progress& progress) const;

@@ -12,10 +12,10 @@ inline const std::string kAdapterConfigName = "adapter_config.json";
 /// The files that go into an exported folder beside the converted weights.
 struct FolderContents {
     std::vector<SideFile> files;
-    std::vector<std::string> leftOut; ///< The source's entries that are not exported. A folder's name ends in a slash.
+    std::vector<std::string> leftOut; ///< The model's files and folders that are not exported. Folders end in a slash.
     std::vector<std::string> notes;
 
-    /// Returns the file of this name, or null.
+    /// Returns the file with this name among those to export beside the weights, or null.
     const SideFile* find(std::string_view name) const;
 };
 

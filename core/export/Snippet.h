@@ -5,7 +5,7 @@
 
 namespace halfwise {
 
-/// The optimiser of an exported training step, which is no part of the plan.
+/// The optimiser that exported Python code trains with. A plan does not store it.
 struct SnippetOptimizer {
     bool isSgd = false;
     double learningRate = 1e-3;

@@ -11,19 +11,19 @@ namespace halfwise {
 
 class Pt2Archive;
 
-/// The traces for batches that have one shape and take one path through the model's branches: the index of the trace of
-/// the model as stored, and of one for each dtype.
+/// The traces for batches that have one shape and take one path through the model's branches, as indices into
+/// `Graph::traces`: one trace of the model in its stored dtypes, and one for each dtype.
 struct Form {
     std::size_t stored = 0;
     PerPlanDType<std::optional<std::size_t>> byDType;
 };
 
-/// A set of additional traces: of the stored model under autocast, or of the model under one particular plan.
+/// Additional traces of a captured model: either in its stored dtypes under autocast, or under one particular plan.
 struct Variant {
     std::optional<DType> autocast;
     bool cudaRules = false; ///< True if the traces used CUDA's autocast lists, and not the CPU's.
     std::optional<std::vector<Rule>> rules;
-    /// The trace's index for each form or, if `rules` is set, for each batch. Absent where tracing failed.
+    /// An index into `Graph::traces` for each `Form` or, if `rules` is set, each batch. Absent where tracing failed.
     std::vector<std::optional<std::size_t>> traces;
 };
 
@@ -42,9 +42,9 @@ struct BatchInput {
 struct Batch {
     std::size_t form = 0;
     std::vector<BatchInput> inputs;
-    /// For inputs that were never traced, the forms that have their shape. The engine has to choose one of them.
+    /// For a batch that was never traced, the indices of the `Graph::forms` with its shape. The engine chooses one.
     std::vector<std::size_t> candidates;
-    bool hasLoss = true; ///< False if the target is a placeholder, so that the loss means nothing.
+    bool hasLoss = true; ///< True if the batch has a real target for the loss function, and not a placeholder.
 };
 
 /// Opens a checkpoint that has a graph. For one with only weights, throws an error that says how to name its model.
@@ -62,7 +62,7 @@ struct Graph {
     std::vector<Variant> variants;
     std::vector<Batch> batches;
     std::vector<std::string> notes;         ///< Sentences that every report on this model should show.
-    std::vector<std::string> trainingNotes; ///< Further sentences for a report on a training run.
+    std::vector<std::string> trainingNotes; ///< Sentences about the model that only a training run's report shows.
 
     /// Loads a .pt2 file's graph, and throws a bad-input error if it has none or that cannot be run. `supplements` are
     /// files with additional traces of the same capture.

@@ -14,9 +14,9 @@ struct Site {
     };
     struct Operand {
         enum class Form {
-            Name,     ///< A name, which can be repeated at no cost, as in `x.dtype`.
-            Call,     ///< An expression to which a method call can be appended.
-            Compound, ///< An expression that needs parentheses before a method call.
+            Name,     ///< A Python name, which can be repeated at no cost, as in `x.dtype`.
+            Call,     ///< A Python expression to which a call such as `.float()` can be appended.
+            Compound, ///< A Python expression that needs parentheses before a call such as `.float()`.
             Several,  ///< A tuple or a list of tensors.
         };
 
@@ -29,23 +29,23 @@ struct Site {
     };
 
     std::string text;
-    bool isSimple = true;     ///< False if the statement is the head of a block, such as an `if`.
-    bool knowsTorch = true;   ///< True if the name `torch` is defined in the statement's file.
-    bool givesTensor = false; ///< True if the expression's value is one floating-point tensor.
+    bool isSimple = true;     ///< True unless the Python statement is the head of a block, such as an `if`.
+    bool knowsTorch = true;   ///< True if the name `torch` is defined in the Python statement's file.
+    bool givesTensor = false; ///< True if the operation's Python expression gives one floating-point tensor.
     Span expression{};
-    std::vector<Operand> operands;   ///< The expression's floating-point operands.
-    std::vector<Constant> constants; ///< The expression's numeric constants that exceed fp16's range.
-    std::string dtypeVariable;       ///< A local variable that holds a tensor of the module's dtype, or empty.
+    std::vector<Operand> operands;   ///< The floating-point operands of the operation's Python expression.
+    std::vector<Constant> constants; ///< The numbers beyond fp16's range in the operation's Python expression.
+    std::string dtypeVariable;       ///< The name of a Python local that holds a tensor of the module's dtype, if any.
 
-    /// The module that the expression calls, if the operation lies inside a module of torch.nn.
+    /// Where the Python statement names the torch.nn module that it calls, if the operation lies inside one.
     std::optional<Span> callee;
-    std::vector<Span> arguments; ///< The arguments of the call to `callee`, or none if it has keyword arguments.
-    std::string weight;          ///< A Python expression for the first parameter of `callee`, or empty.
+    std::vector<Span> arguments; ///< The arguments in the Python call of a torch.nn module. None if any has a keyword.
+    std::string weight;          ///< A Python expression for the called torch.nn module's first parameter, or empty.
 
     std::string at(Span span) const { return text.substr(span.start, span.end - span.start); }
 };
 
-/// Reads a site from a captured trace. Throws if one of its spans lies outside its text.
+/// Reads an operation's parsed Python statement from a capture's JSON. Throws if a span lies outside its text.
 std::shared_ptr<const Site> readSite(const Json& json);
 
 } // namespace halfwise

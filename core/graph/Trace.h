@@ -14,7 +14,7 @@ struct Argument {
     enum class Kind { None, Bool, Integer, Real, Complex, Text, ScalarType, Device, Layout, MemoryFormat, Value, List };
 
     Kind kind = Kind::None;
-    /// Holds an Integer, a Bool, a DType, a ValueId, or torch.export's code for a layout or format.
+    /// The argument's value, if it is an integer, a bool, a DType, a ValueId, or torch.export's layout or format code.
     std::int64_t integer = 0;
     std::complex<double> number;
     std::string text;
@@ -42,26 +42,26 @@ struct AutocastBlocks {
 
 /// One operator call in a trace.
 struct Operation {
-    /// The `target` of a guard: an operation whose tensor was true when the model's code branched on it.
+    /// The `Operation::target` that marks a guard: a check that a tensor which the model branched on is still true.
     static constexpr std::string_view kGuard = "guard";
 
     std::string target; ///< An operator such as "aten.add.Tensor", "python.mul" for arithmetic on sizes, or `kGuard`.
     std::vector<std::pair<std::string, Argument>> inputs;
     std::vector<Argument> outputs;
-    std::vector<ValueId> operands; ///< The traced values among the inputs, in order.
-    std::vector<ValueId> results;  ///< The traced values among the outputs, in order.
-    std::string source;            ///< The Python line that made the call, as "file:line".
+    std::vector<ValueId> operands; ///< The traced values among the operator's inputs, in order.
+    std::vector<ValueId> results;  ///< The traced values among the operator's outputs, in order.
+    std::string source;            ///< The Python line that called the operator, as "file:line".
     AutocastBlocks autocast;
-    bool withoutGradient = false;     ///< True inside a `no_grad` block of the model's own code.
-    std::optional<DType> tracedDType; ///< The dtype of the first result when traced, if the file records it.
+    bool withoutGradient = false;     ///< True if the operator ran in a `no_grad` block of the model's own code.
+    std::optional<DType> tracedDType; ///< The dtype of the operator's first result when traced, if the file has it.
     std::shared_ptr<const Site> site;
-    /// For each floating-point tensor that Python passed, its index in `Site::operands`, or -1.
+    /// For each floating-point tensor that Python passed to the operator, its index in `Site::operands`, or -1.
     std::vector<int> siteOperands;
 };
 
 /// A value that crosses a module boundary, as an argument or a result. It has one ID on each side.
 struct Crossing {
-    /// The value's positions among the call's tensor arguments or results, which all traces share.
+    /// The crossing value's positions among the module call's tensor arguments or results, the same in every trace.
     std::vector<int> positions;
     ValueId from;
     ValueId to;
@@ -72,12 +72,12 @@ struct Crossing {
 struct Call {
     struct Item {
         bool isCall;
-        std::size_t index; ///< An index into the trace's calls or operations.
+        std::size_t index; ///< An index into `Trace::calls` if `isCall`, and otherwise into `Trace::operations`.
     };
 
     std::size_t module = 0;
     std::size_t parent = 0;
-    std::size_t key = 0; ///< An identifier that this call has in every trace of the model.
+    std::size_t key = 0; ///< An identifier that this module call has in every trace of the model.
     std::vector<Crossing> arguments;
     std::vector<Item> items;
     std::vector<Crossing> results;
@@ -88,8 +88,8 @@ struct Value {
     enum class Origin { Weight, Constant, Input, Operation, Argument, Result };
 
     Origin origin;
-    std::size_t index;    ///< The index of the weight, constant, input, operation or crossing, according to `origin`.
-    std::size_t call = 0; ///< The module call that holds the value's operation or crossing.
+    std::size_t index;    ///< The index of the weight, constant, input, operation or `Crossing` that gives the value.
+    std::size_t call = 0; ///< The index of the module call that computes, receives or returns the traced value.
 };
 
 /// One recorded forward pass, as a tree of module calls.
@@ -104,7 +104,7 @@ struct Trace {
     std::size_t inputCount = 0;
     bool onCuda = false;
     std::vector<ValueId> outputs; ///< The model's output tensors.
-    /// For each output, its keys and positions in the model's result, or "output".
+    /// The name of each output tensor: its keys and positions in the model's result, or else "output".
     std::vector<std::string> outputNames;
     std::optional<ValueId> loss;
 

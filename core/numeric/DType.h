@@ -145,7 +145,7 @@ struct FloatLimits {
 /// Returns the range and the precision of one of `kPlanDTypes`.
 FloatLimits limitsOf(DType dtype);
 
-/// In JSON a dtype is its name. Reading an unknown name throws a bad-input error.
+/// Writes a dtype to JSON as its name. Reading an unknown name throws a bad-input error.
 template <class AnyJson>
 void to_json(AnyJson& json, DType dtype) // NOLINT(readability-identifier-naming): the JSON library's name
 {

@@ -34,12 +34,12 @@ HALFWISE_PORTABLE bool isSoundInFloats(float squares, float largest)
 struct Deviation {
     using Count = unsigned long long; // the type that CUDA's atomics take
 
-    double squares = 0; ///< The sum of the squares of the finite differences.
+    double squares = 0; ///< The sum of the squares of a tensor's finite differences from its reference.
     double referenceSquares = 0;
     double flushedSquares = 0; ///< The sum of the reference's squares where the value was flushed to zero.
-    double peak = 0;           ///< The reference's largest finite magnitude, masks included.
-    Count nonFinite = 0;       ///< The number of differences that are inf or NaN.
-    Count overflowed = 0;      ///< The number of infinite values whose reference is finite, masks included.
+    double peak = 0;           ///< The reference tensor's largest finite magnitude, attention masks included.
+    Count nonFinite = 0;       ///< The number of values whose difference from their reference is inf or NaN.
+    Count overflowed = 0;      ///< The number of infinite values whose reference is finite, attention masks included.
     Count flushed = 0;         ///< The number of zeros whose reference is nonzero and too small for the dtype.
 
     /// Adds one value and its reference. This function defines what the SIMD code and the CUDA kernel must compute.
@@ -94,7 +94,7 @@ struct Deviation {
     /// Returns the share of the reference's L2 norm that was lost in values flushed to zero.
     double flushedShare() const { return flushedSquares > 0 ? std::sqrt(flushedSquares / referenceSquares) : 0; }
 
-    /// Returns whether two results have equal counts, and sums that differ only as the order of addition explains.
+    /// Returns whether two deviations have equal counts, and sums that differ only as the order of addition explains.
     bool agreesWith(const Deviation& other) const
     {
         const auto close = [](double a, double b) { return !std::isfinite(a) || std::abs(a - b) <= 1e-5 * a; };

@@ -18,14 +18,14 @@ struct ExponentHistogram {
     /// Makes the histogram from `Statistics::exponents`, whose bins are indexed by biased fp32 exponent.
     static ExponentHistogram of(std::span<const std::uint64_t, kExponentBins> bins);
 
-    /// Returns the exponent that follows the last bin's.
+    /// Returns one more than the binary exponent of the histogram's last bin.
     int end() const { return first + static_cast<int>(counts.size()); }
     std::uint64_t at(int exponent) const
     {
         return exponent >= first && exponent < end() ? counts[static_cast<std::size_t>(exponent - first)] : 0;
     }
     std::uint64_t total() const;
-    /// Returns the number of values in the bins that lie wholly below `magnitude`.
+    /// Returns the number of values in the histogram's bins that lie wholly below `magnitude`.
     std::uint64_t below(double magnitude) const;
     /// Estimates the share of the sum of squares that the `count` smallest values hold, from the middles of their bins.
     double squaresOfSmallest(std::uint64_t count) const;

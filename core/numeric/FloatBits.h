@@ -94,9 +94,9 @@ HALFWISE_PORTABLE std::uint16_t toFp16(float value)
 /// Counts the finite, nonzero values that a cast would take out of a dtype's normal range.
 template <class Count>
 struct RangeCounts {
-    Count overflow = 0;    ///< Values that become infinite.
-    Count belowNormal = 0; ///< Values that become subnormal or zero.
-    Count flushed = 0;     ///< Values that become zero.
+    Count overflow = 0;    ///< The number of values that the cast makes infinite.
+    Count belowNormal = 0; ///< The number of nonzero values that the cast makes subnormal or zero.
+    Count flushed = 0;     ///< The number of nonzero values that the cast makes zero.
 
     template <class Other>
     HALFWISE_PORTABLE void add(const RangeCounts<Other>& other)

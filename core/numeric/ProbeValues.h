@@ -15,8 +15,8 @@ enum class ProbeKind {
     Activations, ///< Normally distributed values.
     Gradients,   ///< Values around fp16's subnormals, with many zeros.
     Masked,      ///< Values of which half are minus infinity.
-    Thresholds,  ///< Values within a few steps of where a cast starts to overflow or underflow.
-    AnyBits,     ///< Random bit patterns, so every exponent and NaNs too.
+    Thresholds,  ///< Values within a few fp32 ulps of where a cast starts to overflow or underflow.
+    AnyBits,     ///< Random bit patterns, which cover every exponent and include NaNs.
 };
 
 inline constexpr std::array kProbeKinds{ProbeKind::Activations, ProbeKind::Gradients, ProbeKind::Masked,

@@ -13,9 +13,9 @@ struct Rounding {
     double fp16 = 0;
     double bf16 = 0;
     double fp32 = 0;
-    RangeCounts<std::uint64_t> fp32Counts; ///< The values that leave fp32's normal range. Only fp64 values are counted.
+    RangeCounts<std::uint64_t> fp32Counts; ///< Counts the fp64 values that a cast takes out of fp32's normal range.
 
-    /// Adds one value that is stored as `dtype`. This function defines what the SIMD code must compute.
+    /// Adds the cast errors of one value stored as `dtype`. This function defines what the SIMD code must compute.
     void add(double value, DType dtype);
     void merge(const Rounding& other);
 };

@@ -22,7 +22,7 @@ struct Statistics {
     std::uint64_t nans = 0;
     double min = kInfinity;
     double max = -kInfinity;
-    double smallest = kInfinity; ///< The smallest nonzero magnitude.
+    double smallest = kInfinity; ///< The smallest nonzero magnitude among the values.
     double sum = 0;
     double squares = 0;
     RangeCounts<std::uint64_t> fp16;
@@ -35,7 +35,7 @@ struct Statistics {
     double absMax() const { return finite() > 0 ? std::max(std::abs(min), std::abs(max)) : 0; }
     double rms() const { return finite() > 0 ? std::sqrt(squares / static_cast<double>(finite())) : 0; }
 
-    /// Adds one value. This function defines what the SIMD code and the CUDA kernel must compute.
+    /// Adds one value to the statistics. This function defines what the SIMD code and the CUDA kernel must compute.
     void add(double value)
     {
         ++count;
@@ -75,7 +75,7 @@ struct Statistics {
             exponents[bin] += other.exponents[bin];
     }
 
-    /// Returns whether two results have equal counts and ranges, and sums that differ only by the order of addition.
+    /// Returns whether two scans found equal counts and ranges, and sums that differ only by the order of addition.
     bool agreesWith(const Statistics& other) const
     {
         const auto same = [](const auto& a, const auto& b) {

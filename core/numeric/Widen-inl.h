@@ -18,10 +18,10 @@ namespace halfwise::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// The number of values handled at a time. Several buffers of this length fit the first-level cache together.
+/// The number of values that a SIMD loop handles at a time. Several buffers of this length fit the L1 cache together.
 constexpr std::size_t kBlock = 2048;
 
-/// True if the target converts fp16 in hardware. Highway's emulation lacks infinities and rounding to nearest.
+/// True if the instruction set converts fp16 in hardware. Highway's emulation lacks infinities and rounding to nearest.
 constexpr bool kHasFp16Instructions = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 template <class T>

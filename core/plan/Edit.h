@@ -8,7 +8,7 @@ namespace halfwise {
 
 /// One edit of a plan: a precision for a module, a tensor or an input, given by name.
 struct Edit {
-    /// What an edit applies to. Rules are written in this order, so a later kind overrides an earlier one.
+    /// What a plan edit applies to. Edits become rules in this order, so a later kind overrides an earlier one.
     enum class Reach { Subtree, OwnCode, Tensor, Input };
 
     Reach reach;

@@ -10,7 +10,7 @@ struct LossScale {
     enum class Kind { None, Static, Dynamic };
 
     Kind kind = Kind::None;
-    double value = 1; ///< The factor at the first step. A dynamic scale changes it afterwards.
+    double value = 1; ///< The loss scale at the first training step. A dynamic scale changes afterwards.
 
     /// Parses "none", "dynamic" or a number, or throws an error that lists those choices.
     static LossScale parse(std::string_view text);
@@ -21,7 +21,7 @@ struct LossScale {
 /// The loss scale that a training run recommends.
 struct ScaleAdvice {
     std::optional<double> scale;
-    std::string reason; ///< A sentence or two for the user.
+    std::string reason; ///< A sentence or two for the user on why this loss scale, or none, is advised.
 };
 
 } // namespace halfwise

@@ -11,10 +11,10 @@ struct Module {
     std::string path;
     std::string type;       ///< The class name, or empty where the file has none.
     std::size_t parent = 0; ///< The index of the parent module. The root is its own parent.
-    /// The index of this module's first entry, which is its own unless the module is registered under several names.
+    /// The tree index of the module's first name, which differs from this entry's only for a module with several names.
     std::size_t identity = 0;
     std::vector<std::size_t> children;
-    std::vector<std::size_t> tensors; ///< The tensors that the module owns directly.
+    std::vector<std::size_t> tensors; ///< The indices of the tensors that the module owns directly.
 };
 
 /// A checkpoint's modules and tensors as a tree. The root has index 0, and a parent comes before its children.
@@ -42,12 +42,12 @@ public:
     std::size_t identityOf(std::size_t tensor) const { return m_facts[tensor].identity; }
     /// Returns the indices of all names of a tensor, including the given one.
     const std::vector<std::size_t>& namesOf(std::size_t tensor) const { return m_names[identityOf(tensor)]; }
-    /// Returns a module's description for the tree: its class, the kind of weight set that it is, or both.
+    /// Returns a label for a module: its class, preceded by the kind of weight set, such as an EMA, if it is one.
     std::string kindOf(std::size_t module) const;
     bool hasTypes() const { return !m_checkpoint->modules.empty(); }
 
 private:
-    /// The fields that loops over all tensors read, packed so that they stay in the processor's cache.
+    /// The most often read properties of one tensor, packed so that a loop over all tensors stays in the CPU's cache.
     struct Facts {
         std::uint64_t count;
         std::uint32_t owner;
@@ -64,7 +64,7 @@ private:
     std::vector<Facts> m_facts;
     std::vector<std::vector<std::size_t>> m_names;
     std::unordered_map<std::string, std::size_t> m_moduleIndex;
-    std::unordered_map<std::string_view, std::size_t> m_tensorIndex; ///< The keys point into the checkpoint.
+    std::unordered_map<std::string_view, std::size_t> m_tensorIndex; ///< By name. The checkpoint owns the names.
 };
 
 } // namespace halfwise

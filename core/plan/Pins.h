@@ -4,15 +4,15 @@
 
 namespace halfwise {
 
-/// Marks the modules and tensors that a search must leave as they are, by the tree's indices.
+/// Marks the modules and tensors that a plan search must leave as they are, by their indices in the `ModuleTree`.
 struct Pinned {
     std::vector<bool> modules;
     std::vector<bool> tensors;
 
-    /// Marks what the pins reach. A pin is a match as in a rule, but one that matches nothing is no error.
+    /// Returns the modules and tensors that `pins` match. A pin is written like `Rule::match`, but may match nothing.
     static Pinned by(const std::vector<std::string>& pins, const ModuleTree& tree);
 
-    /// Unpins the modules and tensors that these matches reach.
+    /// Unpins the modules and tensors that these patterns match. Each is written like `Rule::match`.
     void release(const std::vector<std::string>& matches, const ModuleTree& tree);
     /// Returns a list of pins that reaches exactly the pinned modules and tensors.
     std::vector<std::string> matches(const ModuleTree& tree) const;

@@ -14,7 +14,7 @@ namespace halfwise {
 
 /// One rule of a plan, which gives a precision to everything that its match reaches.
 struct Rule {
-    std::string match; ///< One of GLOB, type:GLOB, own:GLOB and input:NAME.
+    std::string match; ///< What the rule applies to: one of GLOB, type:GLOB, own:GLOB and input:NAME.
     Precision precision = DType::Fp32;
 
     /// Parses a rule from "MATCH=DTYPE".
@@ -50,7 +50,7 @@ struct SavedResolution {
     std::optional<DType> autocast;
     std::map<std::string, DType> tensors;
     std::set<std::string> asStored; ///< The tensors that no rule reached, which keep any checkpoint's own dtype.
-    std::optional<std::vector<PlanRepair>> repairs; ///< Absent if the file was saved from an unchecked plan.
+    std::optional<std::vector<PlanRepair>> repairs; ///< The plan's repairs. Absent if it was saved unchecked.
 
     bool operator==(const SavedResolution&) const = default;
 };
@@ -65,7 +65,7 @@ struct Plan {
     std::vector<std::string> methods; ///< The methods of the model that the plan was saved for, apart from `forward`.
     LossScale lossScale;
     bool masterWeights = false;
-    std::vector<std::string> pins; ///< Matches for the modules and tensors that a search leaves as they are.
+    std::vector<std::string> pins; ///< Patterns for the modules and tensors that a plan search leaves as they are.
 
     /// Returns the plan that puts the whole model in one dtype.
     static Plan uniform(DType dtype) { return {{{"*", dtype}}}; }
@@ -84,13 +84,13 @@ struct Plan {
         return runsLike(other) && lossScale == other.lossScale && masterWeights == other.masterWeights;
     }
 
-    /// Returns only what a forward pass depends on, which is the same for a plan and for its saved form.
+    /// Returns a copy of the plan with only what a forward pass depends on. Saving the plan does not change that part.
     Plan rulesAndAutocast() const { return {.rules = rules, .autocast = autocast}; }
 
-    /// Adds a rule at the end, and drops the earlier ones that it plainly overrides.
+    /// Appends a rule to the plan, and drops earlier rules that it overrides by having the same match or "*".
     void assign(const Rule& rule) { assign(std::vector{rule.match}, rule.precision); }
     void assign(const std::vector<std::string>& matches, Precision precision);
-    /// Replaces the rules, and drops `saved` if the rules that it describes have changed.
+    /// Replaces the plan's rules, and drops the saved dtypes and repairs if the rules that gave them have changed.
     void setRules(std::vector<Rule> edited);
 
     /// Returns the repairs that the plan's file lists, unless its rules or its autocast have been edited since.

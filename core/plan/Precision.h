@@ -5,14 +5,14 @@
 
 namespace halfwise {
 
-/// What a rule assigns to a module, and what a lane of the window holds. A format for the module's weights or for its
-/// inputs belongs here, beside the dtype that it computes in.
+/// What a plan's rule assigns to a module: today, only the dtype that the module computes in. A future number format
+/// for its weights or its inputs belongs here too.
 struct Precision {
     constexpr Precision(DType dtype) : compute(dtype) {} // NOLINT(google-explicit-constructor): a dtype is a precision
 
     DType compute;
 
-    /// Returns the text that `parse` reads, and that rules, lanes and plan files show.
+    /// Returns the precision's name, such as "fp16", which `parse` reads and which rules, lanes and plan files show.
     std::string_view name() const { return dtypeName(compute); }
     /// Reads a precision as people type it, or throws an error that lists the choices.
     static Precision parse(std::string_view text) { return parsePlanDType(text); }
@@ -21,7 +21,7 @@ struct Precision {
     friend bool operator<(const Precision& left, const Precision& right) { return left.compute < right.compute; }
 };
 
-/// In JSON a precision is its name. Reading an unknown name throws a bad-input error.
+/// Converts a precision to and from JSON, as its name. Reading an unknown name throws a bad-input error.
 template <>
 struct JsonSerializer<Precision> {
     // NOLINTBEGIN(readability-identifier-naming): the JSON library's names
@@ -33,12 +33,12 @@ struct JsonSerializer<Precision> {
 /// How the window and the terminal present one precision.
 struct LaneStyle {
     Precision precision;
-    char key;            ///< The key that moves the selection to this lane.
-    std::uint32_t color; ///< 0xRRGGBB, from a palette that colour-blind readers can tell apart.
-    int terminalColor;   ///< The nearest of a terminal's 256 colours.
+    char key;            ///< The keyboard key that gives this precision to the selected modules.
+    std::uint32_t color; ///< The precision's colour as 0xRRGGBB, from a palette safe for colour-blind readers.
+    int terminalColor;   ///< The precision's colour as the nearest of a terminal's 256 colours.
 };
 
-/// The window's lanes, from left to right.
+/// The styles of the window's lanes, one column for each precision, from left to right.
 inline constexpr std::array<LaneStyle, 4> kLanes{{
     {DType::Fp16, '1', 0xE69F00, 172},
     {DType::Bf16, '2', 0x009E73, 36},

@@ -5,14 +5,14 @@
 
 namespace halfwise {
 
-/// The precision that a plan gives to each module, tensor and input of one model. The vectors follow the tree's
-/// indices.
+/// The precision that a plan gives to each module, tensor and input of one model. The vectors are indexed like the
+/// `ModuleTree`'s modules and tensors.
 struct Resolution {
     std::vector<Precision> modules;
     std::vector<bool> reached; ///< For each module, whether a rule reaches it. One that none reaches runs as stored.
     std::vector<DType> tensors;
     std::map<std::string, DType> inputs;
-    std::vector<bool> reachedTensors; ///< For each tensor's first name, whether a rule reaches the tensor.
+    std::vector<bool> reachedTensors; ///< Whether a rule reaches each tensor. Index it by `ModuleTree::identityOf`.
 
     /// Returns the dtype that a module computes in.
     DType dtypeOf(std::size_t module) const { return modules[module].compute; }
@@ -22,7 +22,7 @@ struct Resolution {
 /// nothing.
 Resolution resolve(const Plan& plan, const ModuleTree& tree);
 
-/// The modules and tensors that one match reaches, in ascending order. Each is given by the index of its first name.
+/// The modules and tensors that one rule's match reaches, as ascending indices of their first names in the tree.
 struct Reach {
     std::vector<std::size_t> modules;
     std::vector<std::size_t> tensors;

@@ -26,19 +26,19 @@ private:
     struct GroupMatch {
         std::string match;
         std::vector<std::size_t> modules;
-        std::optional<std::size_t> subtree; ///< The module that the match names, unless it is a pattern.
+        std::optional<std::size_t> subtree; ///< The root module of the matched subtree. Absent for a class or pattern.
     };
 
     /// Returns rules that set `base` everywhere, then use up to `groupRules` group matches, then name the remaining
     /// modules.
     std::vector<Rule> writeFrom(DType base, std::size_t groupRules, const Wanted& wanted) const;
-    /// Returns the group match and dtype that correct the most modules, net of those that they make wrong. Returns
-    /// nothing if no match gains enough to be worth a rule.
+    /// Returns the match and dtype of the rule that moves the most modules from `now` to their wanted dtype, net of
+    /// those that it moves away. Returns nothing if no match gains enough to be worth a rule.
     std::optional<std::pair<const GroupMatch*, DType>> bestGroupMatch(const std::vector<DType>& now,
                                                                       const Wanted& wanted) const;
 
     const ModuleTree& m_tree;
-    std::vector<GroupMatch> m_groupMatches; ///< The candidate matches, simplest first.
+    std::vector<GroupMatch> m_groupMatches; ///< The subtrees, classes and patterns for rules, simplest first.
 };
 
 } // namespace halfwise

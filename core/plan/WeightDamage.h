@@ -9,8 +9,8 @@ namespace halfwise {
 
 /// The harm that a cast does to one tensor.
 struct CastDamage {
-    std::uint64_t count = 0; ///< The number of values that become zero, or become equal to another.
-    std::string effect;      ///< A clause to follow "In fp16, ", such as "97% of its values become zero".
+    std::uint64_t count = 0; ///< The number of values that the cast makes zero, or makes equal to another.
+    std::string effect;      ///< The harm, to follow "In fp16, ", such as "97% of its values become zero".
 };
 
 /// Returns the damage of casting a tensor to `dtype`. Returns nothing for a harmless cast, and for one that overflows,
@@ -20,7 +20,7 @@ std::optional<CastDamage> damageOfCast(const StoredTensor& tensor, DType dtype, 
                                        const Progress& progress = {});
 
 struct WeightDamage : CastDamage {
-    std::size_t tensor = 0; ///< The index of the tensor's first name.
+    std::size_t tensor = 0; ///< The damaged tensor's index in the `ModuleTree`; for a tied one, its first name's.
 };
 
 /// Returns the tensors that a resolved plan ruins, in the tree's order. It reads their values, and needs no engine.

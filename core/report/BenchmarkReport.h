@@ -10,17 +10,17 @@ namespace halfwise {
 /// The time and the peak memory of one way to run a model in eager PyTorch.
 struct BenchmarkVariant {
     std::string name;    ///< "plan", "fp32" or "autocast"
-    std::string failure; ///< Says why the variant could not be measured. It is empty if it was.
+    std::string failure; ///< Why this way of running the model could not be measured, or empty if it was.
     double seconds = 0;  ///< The median time of a pass or a training step.
     int passes = 0;
     std::uint64_t peakBytes = 0;
-    std::uint64_t casts = 0; ///< The number of casts between floating dtypes in one pass or step.
-    bool repaired = false;   ///< True if PyTorch raised without repairs, so that the time includes making them.
+    std::uint64_t casts = 0; ///< The casts between floating dtypes in one forward pass or training step.
+    bool repaired = false;   ///< True if the model ran only with repairs, whose cost `seconds` includes.
 
     bool isMeasured() const { return failure.empty(); }
 };
 
-/// The plan beside fp32 and autocast, for inference or for a training step.
+/// The time and memory of the plan, of fp32 and of autocast, for inference or for a training step.
 struct BenchmarkComparison {
     bool trains = false;
     BenchmarkVariant plan;
@@ -34,7 +34,7 @@ struct BenchmarkComparison {
 struct BenchmarkReport {
     std::string device;
     std::string torchVersion;
-    std::string batch; ///< The shapes of the inputs that were measured.
+    std::string batch; ///< The shapes of the batch that the benchmark ran on, as text.
     DType autocastDType = DType::Bf16;
     std::vector<BenchmarkComparison> comparisons;
 

@@ -13,7 +13,7 @@ std::string_view severityName(Severity severity);
 /// The three parts of a training step.
 enum class Phase { Forward, Backward, Optimizer };
 
-/// The step and the phase of a training run at which something first happened.
+/// The training step, and the phase within it, at which a finding first showed.
 struct Moment {
     std::size_t step = 0;
     Phase phase = Phase::Forward;
@@ -35,17 +35,17 @@ struct Finding {
     std::vector<Rule> fix;           ///< The rules that removed the finding when they were added to the plan.
     Edits edits;                     ///< The proposed edits, which become `fix` once a run has confirmed them.
     std::optional<Moment> moment;    ///< The training step and phase that first showed it. Absent in a forward run.
-    std::string code;                ///< The statement at `source`, if the capture holds it.
+    std::string code;                ///< The text of the Python statement at fault, if the capture holds it.
     std::string replacement;         ///< For a repair, the statement rewritten so that PyTorch accepts it.
     std::vector<std::string> inputs; ///< The model's inputs whose cast causes the finding.
 
-    /// Returns `module` followed by `alsoIn`.
+    /// Returns the paths of all modules that the finding names: `module`, then `alsoIn`.
     std::vector<std::string> modules() const;
     /// Adds a module to `alsoIn`, unless the finding names it already.
     void addModule(const std::string& path);
     /// Describes the finding in a few lower-case words, such as "values vanish in fc".
     std::string gist() const;
-    /// Returns a sentence on `alsoIn`, with a space before it, or an empty string if there are no such modules.
+    /// Returns a space and a sentence that names the finding's further modules, or an empty string if it has none.
     std::string alsoInSentence() const;
 };
 HALFWISE_DECLARE_JSON(Finding);

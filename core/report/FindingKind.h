@@ -46,17 +46,17 @@ struct FindingKindInfo {
     };
 
     FindingKind kind;
-    std::string_view key; ///< The kind's name in JSON, in records and on the terminal.
+    std::string_view key; ///< The finding kind's name in JSON, in records and on the terminal.
     /// A few words that describe the finding in a sentence. {module} and {inputs} stand for those of the finding.
     std::string_view gist;
     Role role = Role::Plain;
     /// How the verdict begins if the finding is the first cause, with {module} and {reference} filled in. Empty stands
     /// for "The result is wrong: " and the gist.
     std::string_view headline;
-    /// A kind that the verdict names in place of this one, if a run's first finding is of that kind.
+    /// The kind of finding that can cause this one. The verdict names it if a run's first finding is of that kind.
     std::optional<FindingKind> causedBy;
     std::optional<TrainingFix> trainingFix;
-    bool countsWeights = false; ///< True if the count is of stored values, and so is not summed over training steps.
+    bool countsWeights = false; ///< True if `Finding::count` counts weights, and is not summed over training steps.
 };
 
 /// Returns the row of `kFindingKinds` for a kind.

@@ -21,23 +21,23 @@ struct ModuleReport {
     DType dtype = DType::Fp32;
     std::optional<std::size_t> order; ///< The module's rank in the order of execution, if it made any result.
     std::optional<double> absMax;
-    std::optional<double> absMin; ///< The least magnitude that is not zero.
+    std::optional<double> absMin; ///< The least non-zero magnitude among the module's results.
     std::optional<double> rms;
     std::optional<double> referenceAbsMax;
-    std::uint64_t infinities = 0; ///< The infinite results, whether made here or inherited.
+    std::uint64_t infinities = 0; ///< The number of infinite values in the module's results, new or inherited.
     std::uint64_t nans = 0;
-    std::uint64_t overflow = 0;           ///< The values that this module made infinite.
-    std::uint64_t underflow = 0;          ///< The values that this module flushed to zero.
+    std::uint64_t overflow = 0;           ///< The number of values that this module made infinite.
+    std::uint64_t underflow = 0;          ///< The number of values that this module flushed to zero.
     std::optional<double> error;          ///< The relative distance of the module's results from the reference's.
     std::optional<double> ownError;       ///< The error that the module alone adds, from the reference's inputs.
     std::optional<double> inheritedError; ///< The relative distance of the module's arguments from the reference's.
     std::optional<double> peak;           ///< `absMax`, ignoring attention masks and results in a wider dtype.
-    /// How many times larger the module's results could be, each in its own dtype and leaving out masks. It is 0 after
-    /// an overflow.
+    /// The factor by which the module's results could grow before they overflow their dtypes, ignoring attention masks.
+    /// It is 0 after an overflow.
     std::optional<double> headroom;
     std::uint64_t values = 0;
-    ExponentHistogram exponents; ///< The histogram of the results, if the run was asked for details.
-    /// A range for each dtype that the module has results in, which autocast and its own casts may make several.
+    ExponentHistogram exponents; ///< The results' binary exponents, counted if `RunOptions::details` is set.
+    /// The range of the module's results in each dtype. Autocast or the module's own casts may give it several dtypes.
     std::vector<DTypeRange> ranges;
 
     /// Returns the dtype of the module's largest result, whose limits are the ones to compare `absMax` with.
@@ -52,7 +52,7 @@ struct OperationReport {
     std::string module;
     std::string op;
     std::string source;
-    std::string code; ///< The statement at `source`, if the capture holds it.
+    std::string code; ///< The text of the Python statement that calls the operator, if the capture holds it.
     DType dtype = DType::Fp32;
     std::uint64_t values = 0;
     std::optional<double> absMax;

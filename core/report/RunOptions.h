@@ -42,19 +42,19 @@ inline constexpr Option<RunSettings> kSettingOptions[] = {
 /// What a run of forward passes measures and writes.
 struct RunOptions {
     RunSettings settings;
-    int repeat = 0;          ///< The number of further passes to time.
+    int repeat = 0;          ///< The number of extra forward passes to run for timing.
     std::string saveOutputs; ///< The file for the first batch's outputs, or empty to save none.
     bool fixes = true;       ///< True to look for edits that remove the findings, which takes further runs.
     bool ownErrors = false;  ///< True to measure each module on the reference's inputs too, which takes one more pass.
-    bool preview = false;    ///< True to send the figures for the plots ahead of the findings.
+    bool preview = false;    ///< True to send ranges, errors and losses before the findings are ready.
     bool details = false;    ///< True to report each operation, and each module's histogram of exponents.
 };
 HALFWISE_DECLARE_JSON(RunOptions);
 
-/// What a check does beside finding a plan's repairs. A check runs the plan and takes no statistics.
+/// The options of `checkPlan`, which runs a plan without statistics to find the repairs that it needs.
 struct CheckOptions {
     RunSettings settings;
-    /// The absolute path of a safetensors file to compare with, which holds output i of batch b as "b/i", or empty.
+    /// The absolute path of a safetensors file of expected outputs, with output i of batch b as "b/i", or empty.
     std::string expectedOutputs;
     std::string programFile; ///< The absolute path to write the first batch's program to, or empty.
 };

@@ -32,11 +32,11 @@ struct TriedFix {
     std::string outcome() const;
 };
 
-/// The result of comparing an exact run with the live model in eager PyTorch.
+/// The result of comparing the outputs of Halfwise's engine with those of the live model in eager PyTorch.
 struct Verification {
-    std::optional<bool> equal; ///< True if the outputs were equal, and empty if none were compared.
-    bool retraced = false;     ///< True if the merged traces were wrong, and a trace of this very plan replaced them.
-    std::string detail;        ///< A clause on what differs, or on why nothing could be compared.
+    std::optional<bool> equal; ///< True if the engine's outputs equal eager PyTorch's. Empty if not compared.
+    bool retraced = false;     ///< True if the model had to be traced again under this plan to get a correct graph.
+    std::string detail;        ///< A clause on how the outputs differ from PyTorch's, or why none were compared.
 
     std::string_view mark() const { return equal.value_or(false) ? "Verified" : "Predicted"; }
     /// Returns a sentence that says whether the run is verified or only predicted, and why.
@@ -57,16 +57,16 @@ struct RunReport {
     bool exact = false;
     std::optional<DType> reference;
     std::vector<BatchReport> batches;
-    std::vector<ModuleReport> modules; ///< One for each module, in tree order.
+    std::vector<ModuleReport> modules; ///< The measurements of each module, in tree order.
     std::vector<Finding> findings;     ///< The findings, in the order of execution.
     std::vector<std::string> notes;
     std::vector<double> passSeconds;
     std::optional<DType> autocast;
     std::vector<PlanRepair> repairs; ///< The repairs that the plan needs, on a GPU or on the CPU.
     std::optional<TriedFix> fix;
-    std::optional<std::vector<Prediction>> forecast; ///< Present only if the whole run was in fp32 or fp64.
+    std::optional<std::vector<Prediction>> forecast; ///< What an fp32 or fp64 run predicts for fp16 and bf16.
     Verification verification;
-    std::vector<OperationReport> operations; ///< The operations in order, if the run was asked for details.
+    std::vector<OperationReport> operations; ///< Each operator call's figures, if `RunOptions::details` is set.
     std::vector<OutputReport> outputs;
 
     /// Returns the indices of the modules that made a result, in the order of their first result.
@@ -79,11 +79,11 @@ struct RunReport {
     std::optional<double> referenceLoss() const;
     /// Returns the worst error over batches and outputs, a loss included.
     std::optional<double> error() const;
-    /// Returns the worst error of the outputs other than a loss. The loss counts if it is the only one, or not finite.
+    /// Returns the worst relative error of the outputs, counting a loss only if it is the sole output or not finite.
     std::optional<double> resultError() const;
     /// Returns the first finding that is an error, or null if the plan is safe.
     const Finding* firstError() const { return firstErrorIn(findings); }
-    /// Returns the first error or, if that only follows from something else, the first finding that may explain it.
+    /// Returns the finding that the verdict blames: the first error, or the finding that may explain it. Null if safe.
     const Finding* firstCause() const;
     /// Returns true if the run used the made-up inputs of an exported program, and so says nothing about real ones.
     bool ranOnPlaceholders() const;
@@ -91,7 +91,7 @@ struct RunReport {
     bool hasWarnings() const;
     /// Sums up the run in a sentence on the first cause, and one on the outputs.
     std::string verdict() const;
-    /// Returns a sentence with each output's error, the worst first, or an empty string unless several have one.
+    /// Returns a sentence that lists the outputs' errors, worst first. It is empty unless several outputs have one.
     std::string errorsByOutput() const;
     /// Sums up the forecast in a sentence or two, or returns an empty string if the run has none.
     std::string forecastSummary() const;

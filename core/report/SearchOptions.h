@@ -10,7 +10,7 @@ struct SearchGoal {
     std::optional<double> tolerance;
     /// The limit on the weights' bytes. If set, the plan with the least error wins; otherwise the smallest plan does.
     std::optional<std::uint64_t> maxBytes;
-    double headroom = 2;      ///< How many times larger the values may be on other data.
+    double headroom = 2;      ///< The factor by which values must be able to grow on other data without overflowing.
     bool ignoresLoss = false; ///< True if an output that is the loss only has to be finite.
 
     bool isMetBy(double error, std::uint64_t bytes) const;

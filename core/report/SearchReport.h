@@ -28,13 +28,13 @@ struct OutputMetrics {
 struct WideModule {
     std::string path;
     DType dtype = DType::Fp32;
-    std::uint64_t bytes = 0; ///< The size of the module's own tensors.
+    std::uint64_t bytes = 0; ///< The bytes of the module's tensors, without its children's.
     std::string reason;
 };
 
 /// A plan that a search has run.
 struct Candidate {
-    std::optional<DType> plain; ///< Set if the plan puts everything but the pins in this one dtype.
+    std::optional<DType> plain; ///< The dtype of all unpinned modules, if this is a single-dtype plan.
     std::vector<Rule> rules;
     std::uint64_t bytes = 0;
     std::vector<OutputMetrics> batches;
@@ -71,8 +71,7 @@ struct SearchReport {
         return options.goal.isMetBy(candidate.error(), candidate.bytes);
     }
     std::string verdict() const;
-    /// Returns a sentence on a candidate's metrics on the batches that chose the plan, and one for any that were held
-    /// out.
+    /// Returns a sentence on a plan's metrics over the batches that the search used, and one over any held-out batches.
     std::vector<std::string> evidence(const Candidate& candidate) const;
 };
 HALFWISE_DECLARE_JSON(SearchReport);

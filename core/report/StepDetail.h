@@ -16,9 +16,9 @@ struct GradientProfile {
     double absMax = 0;
     std::uint64_t compared = 0; ///< The number of gradient values known to be nonzero in fp32 or fp64.
     std::uint64_t flushed = 0;  ///< The number of `compared` values that were flushed to zero.
-    double flushedNorm = 0;     ///< The flushed values' share of the L2 norm.
+    double flushedNorm = 0;     ///< The share of the gradients' L2 norm that was flushed to zero.
     ExponentHistogram exponents;
-    ExponentHistogram referenceExponents; ///< The reference's gradients, which have no loss scale.
+    ExponentHistogram referenceExponents; ///< The binary exponents of the reference's unscaled gradients.
 
     /// Returns the share of non-zero gradients that were flushed to zero, or nothing if there was nothing to compare
     /// with.
@@ -42,7 +42,7 @@ struct StepDetail {
     std::vector<ModuleReport> forward;
     std::vector<ModuleTraining> backward;
 };
-/// The JSON of a step is an array of measures for each module, without the names and dtypes that all steps share.
+/// Converts a `StepDetail` to and from JSON: an array of numbers for each module, without its name and dtype.
 HALFWISE_DECLARE_JSON(StepDetail);
 
 /// Returns whichever of two plan dtypes has the smaller range, and so overflows and flushes to zero first.

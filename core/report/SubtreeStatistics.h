@@ -14,7 +14,7 @@ struct SubtreeStatistics {
     std::uint64_t nonFinite = 0;
     DType narrowest = DType::Fp64; ///< The dtype of least range among the subtree's modules.
     std::vector<OperationReport> operations;
-    std::optional<std::size_t> firstOverflow; ///< The index in `operations` of the first that overflows.
+    std::optional<std::size_t> firstOverflow; ///< The index in `operations` of the first operation that overflows.
 };
 
 } // namespace halfwise

@@ -11,7 +11,7 @@ enum class OptimizerKind { AdamW, Sgd };
 
 /// Returns the name that --optimizer takes, such as "adamw".
 std::string_view optimizerKey(OptimizerKind kind);
-/// Returns the name to show in a sentence, such as "AdamW".
+/// Returns the optimiser's name for a sentence, such as "AdamW".
 std::string_view optimizerName(OptimizerKind kind);
 
 // Each of these functions reads what a user typed, or throws a bad-input error that says what is allowed.

@@ -15,7 +15,7 @@ struct StepSummary {
     double gradientNorm = 0;
     std::optional<double> referenceGradientNorm;
     bool skipped = false;
-    double seconds = 0; ///< The time since the step before, including the reference's step.
+    double seconds = 0; ///< The duration of this training step, including the reference's.
 };
 
 /// One module's totals over the training steps so far, or until inf or NaN reached the weights.
@@ -30,7 +30,7 @@ struct ModuleTotals {
 /// The findings and totals of a training run so far. Its size does not grow with the number of steps.
 struct TrainingOutcome {
     std::string device;
-    std::vector<Finding> findings; ///< Sorted by the step and phase at which each first showed.
+    std::vector<Finding> findings; ///< The findings, by the training step and phase at which each first showed.
     /// The finding that first made the loss or the weights inf or NaN, if any did.
     std::optional<Finding> breakdown;
     ScaleAdvice advice;

@@ -16,8 +16,8 @@ public:
 
     /// Returns the assignment that keeps in fp32 only the units which cannot be in the target dtype.
     const Assignment& smallest() const { return m_smallest; }
-    /// Returns the cheapest assignment found whose estimated error is at most `error`, or no worse than that of the
-    /// pins alone.
+    /// Returns the cheapest assignment found whose estimated error is at most `error`, or at most that with every
+    /// unpinned unit in fp32.
     Assignment within(double error) const;
     /// Returns the assignment of least estimated error found within `bytes`, or `smallest()` if nothing fits.
     Assignment ofSize(std::uint64_t bytes) const;

@@ -28,10 +28,10 @@ public:
     void add(const Program& reference, const Program& narrow, const Probe& probe);
     /// Marks a unit as needing fp32, for the given reason. Returns false if it was marked before, or is pinned.
     bool require(std::size_t unit, std::string reason);
-    /// Marks every unit that receives a mask as needing fp32. Returns false if that marks no further unit.
+    /// Marks every unit that receives an attention mask as needing fp32. Returns false if that marks no further unit.
     bool requireMaskCarriers();
-    /// Calibrates the model: the error that a run `measured` beyond its estimate is put down to the roundings whose
-    /// effect gradients may miss.
+    /// Calibrates the estimates by a run of `assignment`. Any `measured` error beyond the estimate is put down to the
+    /// roundings that have no gradient or lead to a choice.
     void attribute(const Assignment& assignment, double measured);
 
     const Units& units() const { return m_units; }
@@ -41,8 +41,8 @@ public:
     /// Returns why a unit needs fp32, or an empty string. A pinned unit may have a reason too, and keeps its dtype.
     const std::string& need(std::size_t unit) const { return m_needs[unit].reason; }
     std::size_t operationsIn(std::size_t unit) const { return m_operations[unit]; }
-    /// Returns, by neighbouring unit, how many floating tensors pass between the two. Each is a cast if their dtypes
-    /// differ.
+    /// Returns, for each neighbour of `unit`, how many floating tensors pass between the two units. Each needs a cast
+    /// if their dtypes differ.
     const std::map<std::size_t, std::size_t>& crossingsOf(std::size_t unit) const { return m_crossings[unit]; }
 
 private:
@@ -51,7 +51,7 @@ private:
         double peak = 0;
     };
 
-    /// Where the values in a slot came from.
+    /// The operation and the search units that a tensor's values came from.
     struct Lineage {
         std::vector<std::size_t> units; ///< The units that made or passed on the values, sorted.
         std::string maker;

@@ -5,18 +5,18 @@
 
 namespace halfwise {
 
-/// A squared relative error for each of a model's first four floating outputs. Further outputs are added to these in
-/// turn.
+/// The squared relative error that a rounding causes in each of a model's floating outputs. Output i adds to element i
+/// % 4.
 using Effect = std::array<double, 4>;
 
 /// What rounding one value of the reference pass to a search's target dtype would do.
 struct ProbedValue {
-    bool isMeasured = false; ///< True if the value is a floating tensor.
+    bool isMeasured = false; ///< True if the probed slot holds a floating tensor, so that its rounding was measured.
     double peak = 0;         ///< The largest finite magnitude, without an attention mask's huge negative values.
     bool holdsMask = false;
     bool leadsToDecision = false;
     double squaredError = 0; ///< The squared rounding error, relative to the value itself.
-    Effect effect{};         ///< The first-order effect on the outputs, through the uses of this slot alone.
+    Effect effect{};         ///< The squared output errors that rounding this slot causes, to first order.
 };
 
 /// The sensitivity of the outputs to rounding each value, as measured by one batch's reference pass and its backward

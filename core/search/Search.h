@@ -18,11 +18,11 @@ public:
 
     virtual ~PlanEvaluator() = default;
 
-    /// Probes the batches from `first` up to but not including `end`, and adds them to the error model.
+    /// Measures how rounding each value moves the outputs in the batches [first, end), and adds that to `model`.
     virtual void probe(std::size_t first, std::size_t end, ErrorModel& model) = 0;
     /// Runs a plan on every batch. A plan that cannot run gets an infinite error.
     virtual Outcome run(const Plan& plan) = 0;
-    /// Returns the number of passes so far over the batch that has had the most.
+    /// Returns the most forward and backward passes that have run so far over any one batch.
     virtual std::size_t passes() const = 0;
 };
 

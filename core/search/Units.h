@@ -21,8 +21,8 @@ struct Unit {
 class Units
 {
 public:
-    /// `start` supplies the pins and the dtypes of what they match. Throws a bad-input error for a pin that matches
-    /// nothing.
+    /// Divides the graph's model into units, keeping the pins of the plan `start`. Throws a bad-input error for a pin
+    /// that matches nothing.
     Units(const Graph& graph, const Plan& start);
 
     const ModuleTree& tree() const { return m_tree; }

@@ -8,13 +8,13 @@ namespace halfwise {
 
 /// One gradient tensor of a backward pass: a parameter's, or what one step hands back to one of its operands.
 struct GradientSite {
-    /// The program's step. A parameter has the first step that reads it, and the loss has one past the last step.
+    /// The index of the gradient's program step: for a parameter its first reader, for the loss one past the last.
     std::size_t step = 0;
-    std::size_t operand = 0;              ///< The index among the step's floating operands.
+    std::size_t operand = 0;              ///< The index of the floating operand that receives this gradient.
     std::optional<std::size_t> parameter; ///< The parameter's index among the tree's tensors.
-    DType dtype = DType::Fp32;            ///< The dtype of least range that the gradient has here.
+    DType dtype = DType::Fp32;            ///< The dtype of least range that the gradient passes through at this step.
     Statistics values;
-    std::optional<Statistics> beforeCast; ///< The gradient before the cast, if the step is only a cast.
+    std::optional<Statistics> beforeCast; ///< For a cast step, the gradient's statistics before it is cast back.
     /// True if this is the gradient of one of the step's results, summed over its uses. `operand` indexes the results.
     bool isIncoming = false;
     /// The number of gradient values that are zero because a divisor inside the operator's derivative overflowed.
@@ -39,10 +39,10 @@ struct GradientFault {
     DType dtype = DType::Fp32;
     std::uint64_t count = 0;
     bool isNan = false;
-    /// How bad the fault is: the share of a norm that flushed to zero, the share of values that were cancelled, or the
-    /// true peak of an overflow if that is known.
+    /// The size of a gradient fault: for an underflow the share of the L2 norm lost, for a derivative that overflows
+    /// internally the share of values zeroed, and for an overflow the true peak if that is known.
     double size = 0;
-    std::size_t step = 0; ///< The index of the program's step.
+    std::size_t step = 0; ///< The index of the program step whose gradient went wrong.
 };
 
 /// The result of comparing one backward pass with the reference's.

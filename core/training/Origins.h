@@ -6,13 +6,13 @@
 
 namespace halfwise {
 
-/// Returns each step's module, followed by that of the loss. A loss function's steps get the module whose result they
-/// take.
+/// Returns the module to blame for each program step, with one more entry for the loss. A step of the loss function is
+/// blamed on the module whose result it takes.
 std::vector<std::size_t> modulesByStep(const Program& program);
 
 struct Use {
     std::size_t step;
-    bool isFork; ///< True if other steps read the value too.
+    bool isFork; ///< True if several program steps read the value, and `step` is only the first.
 };
 
 /// Returns the first step that computes with the value in `slot`, or hands it to several others, across module
@@ -26,8 +26,8 @@ std::optional<std::size_t> originOfNonFiniteLoss(const MeasuredPass& pass);
 /// Returns the overflowing step whose infinity `step` reads or makes, and so saves for its derivative, if there is one.
 std::optional<std::size_t> overflowReaching(const MeasuredPass& pass, std::size_t step);
 
-/// Returns the first site, in the order of the backward pass, of a chain that carries inf or NaN to a parameter's
-/// gradient. A chain that is masked on the way does not count. Returns null if those gradients are finite.
+/// Returns the gradient at which the backward pass first made an inf or NaN that reaches a parameter's gradient.
+/// Returns null if the parameters' gradients are finite.
 const GradientSite* originOfNonFiniteGradients(const Program& program, const BackwardMeasurement& sites);
 
 } // namespace halfwise

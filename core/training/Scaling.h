@@ -8,7 +8,7 @@
 
 namespace halfwise {
 
-/// Holds the loss scale from step to step. A dynamic scale follows `torch.amp.GradScaler` with its defaults.
+/// Holds a training run's loss scale. A dynamic scale follows `torch.amp.GradScaler` with its defaults.
 class LossScaler
 {
 public:
@@ -32,7 +32,7 @@ public:
     /// Adds gradients that were multiplied by `scale`. Pass true for `areWhole` to count them in the histogram, which
     /// is right only if none has flushed to zero or been added before.
     void add(const Statistics& values, double scale, bool areWhole);
-    /// Notes whether a step with a finite loss had finite gradients at this loss scale.
+    /// Notes whether a training step with a finite loss had finite gradients at this loss scale.
     void noteStep(double scale, bool gradientsAreFinite);
     /// Notes that some gradient passes through fp16, whether or not its true values are known.
     void noteFp16() { m_usesFp16 = true; }
@@ -46,7 +46,7 @@ private:
     double m_peak = 0;
     double m_leastFailed = Statistics::kInfinity; ///< The least loss scale at which gradients were not finite.
     double m_leastPassed = Statistics::kInfinity;
-    ExponentHistogram m_exponents; ///< The gradients' exponents, divided by the scale's nearest power of two.
+    ExponentHistogram m_exponents; ///< The binary exponents of the gradients, with the loss scale taken out.
 };
 
 } // namespace halfwise

@@ -31,7 +31,7 @@ struct MeasuredStep {
 class TrainingAnalysis
 {
 public:
-    /// `start` supplies the device and the notes of the outcome.
+    /// Starts the analysis of a training run. `start` is its initial outcome, with the device's name and the notes.
     TrainingAnalysis(const ModuleTree& tree, const Resolution& resolution, std::vector<std::uint64_t> weightOverflows,
                      const Recipe& recipe, TrainingOutcome start);
 

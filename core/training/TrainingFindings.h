@@ -14,10 +14,10 @@ struct BufferOverflow {
 /// How far a half buffer lags behind the values that the same updates give in fp32. The figures are L2 norms.
 struct BufferLag {
     std::size_t tensor = 0;
-    std::uint64_t count = 0; ///< The number of values that stood still in a step that moved them in fp32.
-    double lag = 0;          ///< The distance of the stuck values from their fp32 counterparts.
-    double movement = 0;     ///< How far the fp32 values have moved since the first step.
-    /// The norm of the fp32 values, times the share of the way to its limit that a moving average has covered so far.
+    std::uint64_t count = 0; ///< The number of buffer values that an update left unchanged but would move in fp32.
+    double lag = 0;          ///< The L2 distance of the buffer's stuck values from what fp32 would hold.
+    double movement = 0;     ///< The L2 distance that the buffer's fp32 copy has moved since training began.
+    /// The L2 norm of the buffer's fp32 copy, times the share of the way to its limit that a moving average has come.
     /// `lag / reach` is the relative error at which the average settles. A counter has no limit, and a reach of 0.
     double reach = 0;
 };
@@ -32,7 +32,7 @@ struct BufferMeasurement {
 struct Skips {
     std::size_t count = 0;
     std::size_t step = 0; ///< The index of the latest training step, whether or not it was skipped.
-    double scale = 1;     ///< The loss scale of the latest step.
+    double scale = 1;     ///< The loss scale of the latest training step.
 };
 
 /// Writes the findings of a training run, and keeps each cause once, at the first step that showed it. A method that
@@ -43,7 +43,7 @@ public:
     TrainingFindings(const ModuleTree& tree, const Recipe& recipe) : m_tree(tree), m_recipe(recipe) {}
 
     Finding addForward(Finding finding, std::size_t step);
-    /// Returns the one of a step's `findings` that made the loss inf or NaN, or else adds a new finding for that.
+    /// Returns the finding in `findings` that made a training step's loss inf or NaN. If none did, adds a new one.
     Finding explainNonFiniteLoss(const MeasuredPass& pass, const std::vector<Finding>& findings, std::size_t step);
     Finding addBufferOverflow(const BufferOverflow& buffer, DType dtype, std::size_t step);
     /// Reports an overflow at the program's step `origin` that leaves its module's result right, but that the backward
@@ -60,13 +60,13 @@ public:
     void addNonFiniteReferenceLoss(const MeasuredPass& reference, std::size_t step);
     void addNonFiniteReferenceGradient(const GradientFault& fault, std::size_t step);
     void addUnderflows(const GradientComparison& gradients, double scale, std::size_t step);
-    /// Reports a module whose updates are rounded away, judged by the `total` of all steps, or withdraws that finding.
+    /// Reports a module whose updates are rounded away, judged by the `total` of all training steps, or withdraws that.
     void setLostUpdates(std::size_t module, DType dtype, const UpdateCounts& total, std::size_t step);
     /// Reports the buffers whose updates are rounded away, or withdraws the findings of those that have caught up.
     void setBufferLags(const std::vector<BufferLag>& lags, const Resolution& resolution, std::size_t step);
 
-    /// Returns all findings in the order of their moments. A dynamic scale's skips are notes, unless `skips` shows that
-    /// they prevent training.
+    /// Returns all findings, by training step and phase. Updates that a dynamic loss scale skipped are only notes,
+    /// unless `skips` shows that they prevent training.
     std::vector<Finding> all(const Skips& skips) const;
 
 private:

@@ -39,7 +39,7 @@ inline thread_local HostIndex threadIdx;
 inline thread_local HostIndex blockIdx;
 inline thread_local HostIndex gridDim;
 
-/// A barrier that sleeps at once, unlike std::barrier, which suits hundreds of threads on a few cores.
+/// A thread barrier that sleeps at once, where std::barrier spins. That suits hundreds of threads on a few cores.
 class HostBarrier
 {
 public:
@@ -56,7 +56,7 @@ private:
 struct HostBlock {
     HostBarrier everyone;
     std::vector<HostBarrier> warps;
-    /// Two buffers that shuffles alternate between, so none overwrites what a slower lane has yet to read.
+    /// Two buffers that warp shuffles alternate between, so none overwrites what a slower lane has yet to read.
     std::vector<double> offered[2];
 };
 
@@ -198,7 +198,7 @@ private:
     }
 
     HostBlock m_block;
-    HostBarrier m_withCaller; ///< Joins the threads with the caller at the start and end of each launch.
+    HostBarrier m_withCaller; ///< Where the worker threads meet the caller at the start and end of each kernel launch.
     unsigned m_blocks = 0;
     const std::function<void()>* m_body = nullptr; ///< The kernel to run. Null tells the threads to exit.
     std::vector<std::jthread> m_threads;

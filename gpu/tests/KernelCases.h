@@ -15,11 +15,11 @@ struct Rig {
 
 // These functions check both kernels against the definitions in core/numeric. Each prints and counts its failures.
 
-/// Checks every dtype, pair of dtypes and kind of values, at odd sizes and offsets, in chosen and seeded random views.
+/// Tests the kernels on each dtype, pair of dtypes and `ProbeKind`, at odd sizes, offsets and fixed or random strides.
 int checkViews(const Rig& rig);
-/// Checks `count` contiguous values of every dtype and kind.
+/// Tests the kernels on `count` contiguous values of each plan dtype and `ProbeKind`.
 int checkLength(const Rig& rig, std::int64_t count);
-/// Checks counts, positions and offsets past 2^32. It allocates 8 GiB, and writes to a few pages of them.
+/// Tests the kernels on counts, positions and offsets past 2^32. It allocates 8 GiB, and writes to a few pages of them.
 int checkPast32Bits(const Rig& rig);
 
 } // namespace halfwise::gpu

@@ -31,9 +31,12 @@ private slots:
     void releasedProjectsKeepEverySetting()
     {
         const std::filesystem::path folder = RELEASED;
-        for (const char* name : {"project.halfwise", "project-remote.halfwise"})
-            QCOMPARE(dumpJson(Project::load(folder / name).toJson(folder)),
-                     dumpJson(OrderedJson::parse(std::ifstream(folder / name))));
+        for (const char* name : {"project.halfwise", "project-remote.halfwise"}) {
+            // Saving again may add the keys of newer options, and must change nothing else.
+            const Json released = Json::parse(std::ifstream(folder / name));
+            for (const Json& change : Json::diff(released, Json(Project::load(folder / name).toJson(folder))))
+                QVERIFY2(change.at("op") == "add", change.dump().c_str());
+        }
     }
 
     /// Fails for a row that is added to an option table and that a project's file does not take.

@@ -12,7 +12,7 @@ class CompareModel : public TableModel
     Q_OBJECT
 
 public:
-    /// The role that gives a cell's number as a share of the largest in its column.
+    /// The Qt data role that gives a cell's number divided by the largest number in its column.
     static constexpr int kShareRole = Qt::UserRole;
     static constexpr int kSortRole = Qt::UserRole + 1;
 

@@ -18,10 +18,10 @@ public:
     /// Attaches the model that the checkpoint's configuration describes. Returns false if there is no such model, or
     /// if attaching it has been tried already.
     bool attachFromConfiguration();
-    /// Shows and runs a source that is already captured. Given `set`, the path of a weight set or "" for the main one,
-    /// the model takes over the open checkpoint's plans for that set.
+    /// Opens and runs a model that is already captured. If `set` names one of the open checkpoint's weight sets ("" for
+    /// the main one), the plans made for that weight set are carried over to the model.
     void showCaptured(const Model& captured, const std::optional<std::string>& set);
-    /// Captures the open model's source again, and keeps the plans.
+    /// Captures the open model again from its Python code or hub id, and keeps the plans.
     void recapture();
     /// Returns the Python file that the open model comes from, or "" if it has none.
     QString sourceFile() const;
@@ -29,7 +29,7 @@ public:
     void edit(const QString& file);
 
 signals:
-    /// Asks the main window to call `recapture`, after the user's consent to lose any unsaved training runs.
+    /// Asks the main window to capture the model again, once the user agrees to lose any unsaved training runs.
     void recaptureWanted();
 
 private:

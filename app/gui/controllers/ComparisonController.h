@@ -12,7 +12,7 @@ class ComparisonController : public Controller
 public:
     using Controller::Controller;
 
-    /// Runs each compared plan that has no figures yet. If `benchmarks`, also times each plan that has no time yet.
+    /// Runs the named and the current plans that have no results yet. If `benchmarks`, also times those not yet timed.
     void compare(bool benchmarks);
     /// Measures the time and the peak memory of inference and of a training step under the current plan.
     void benchmark(const SnippetOptimizer& optimizer);

@@ -28,7 +28,7 @@ public:
     Messages& messages() const { return m_messages; }
     /// True if a job that runs the model in the engine can start now.
     bool canRunModel() const { return m_jobs.acceptsJobs() && m_state.model.canRun(); }
-    /// True if a job that needs the live model in Python can start now.
+    /// True if a job can start now and the open model has a source (code or a hub id) that Python can build it from.
     bool canUseSource() const { return m_jobs.acceptsJobs() && m_state.model.model().source; }
 
 protected:

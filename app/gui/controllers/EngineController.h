@@ -12,9 +12,9 @@ class EngineController : public Controller
 public:
     using Controller::Controller;
 
-    /// Chooses the engine that the command starts, if it answers, and then calls `moveModel`. "" is this computer's.
+    /// Switches to the engine that this shell command starts ("" for the local one), and moves the open model there.
     void connectTo(const std::string& command);
-    /// Has the chosen engine open the model on show, unless it already runs there. Then posts `news`, if there is any.
+    /// Reopens the open model on the chosen engine, unless it runs there already. Then shows any `news` to the user.
     void moveModel(const QString& news = {});
 
 signals:

@@ -13,9 +13,9 @@ class ExportController : public Controller
 public:
     using Controller::Controller;
 
-    /// Starts an export with the choices of the export dialog. If a risk stops it, the message offers to export anyway.
+    /// Starts an export. If damaged weights or fixed shapes stop it, a message offers to export anyway.
     void exportTo(const ExportOptions& chosen);
-    /// Copies code that applies the plan. Given an optimiser, the code also has a training step.
+    /// Copies Python that applies the current plan to the clipboard. Given an optimiser, it includes a training step.
     void copyAsPython(const std::optional<SnippetOptimizer>& optimizer);
 
 private:

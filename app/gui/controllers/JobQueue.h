@@ -14,13 +14,13 @@ class JobQueue : public QObject
     Q_OBJECT
 
 public:
-    /// The step that a job returns to publish its result. It runs on the window's thread.
+    /// The callback that a job returns to publish its result. It runs on the window's thread.
     using Completion = std::function<void()>;
     using Job = std::function<Completion(const Progress&)>;
     /// The kind of a job, which decides what the window allows while that job runs.
     enum class Kind { Run, AutomaticRun, Opening, Attachment, Search, Other };
 
-    /// `niceness` lowers the priority of the jobs' thread, so that the window stays responsive.
+    /// Creates an idle queue. `niceness` lowers the priority of its thread, so that the window stays responsive.
     explicit JobQueue(int niceness = 5) : m_niceness(niceness) {}
 
     /// Starts a job, with `stage` as its first line of progress.
@@ -34,7 +34,7 @@ public:
     bool isBusy() const { return m_thread.joinable(); }
     bool isDoing(Kind kind) const { return isBusy() && m_kind == kind; }
     bool isRunningModel() const { return isDoing(Kind::Run) || isDoing(Kind::AutomaticRun); }
-    /// True if a request may start a job now. Only a run or an attachment gives way; the user must cancel any other.
+    /// True if a new job may start: the queue is idle, or its job may be interrupted (a run, or attaching a model).
     bool acceptsJobs() const { return !isBusy() || isRunningModel() || isDoing(Kind::Attachment); }
     /// Returns the kind of the job that was started last, even if it has ended.
     Kind lastKind() const { return m_kind; }

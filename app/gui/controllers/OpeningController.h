@@ -13,15 +13,15 @@ class OpeningController : public Controller
     Q_OBJECT
 
 public:
-    /// `others` are the controllers that take over a project, a record, an attachment or an example's first run.
+    /// Creates the controller. It calls on `others` to open projects and records, attach models and run examples.
     OpeningController(const Context& context, Controllers& others) : Controller(context), m_others(others) {}
 
     /// Opens a model, and then adds the training runs in the files `records`. A checkpoint shows at once, and the model
     /// that its configuration describes is attached next, unless it is large.
     void open(const CaptureRequest& given, const QStringList& records = {});
-    /// Opens a checkpoint or a record under `plan`, or with none under the plan that the file was exported with.
+    /// Opens a checkpoint or a record file under `plan`. If `plan` is absent, uses the plan stored with the file.
     void openCheckpointFile(const std::filesystem::path& path, const std::optional<Plan>& plan);
-    /// Opens an example under its plan, and starts its run or its training run.
+    /// Opens a bundled example model with the example's plan, and starts running or training it.
     void openExample(const Example& example);
     /// Opens an entry of the recent list: the project `file`, or if that is "" the model that `project` names.
     void openRecent(const Project& project, const QString& file);
@@ -30,8 +30,7 @@ signals:
     /// Asks the main window to let the user choose among the components of the diffusers pipeline that the request
     /// names.
     void componentWanted(const halfwise::CaptureRequest& request, const QStringList& components);
-    /// Asks the main window to let the user choose a class, since the request names a Python file and no function in
-    /// it.
+    /// Asks the main window to let the user choose the model's class, when `request` names only a Python file.
     void classWanted(const halfwise::CaptureRequest& request);
 
 private:

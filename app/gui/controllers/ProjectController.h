@@ -10,7 +10,7 @@ class ProjectController : public Controller
     Q_OBJECT
 
 public:
-    /// Where a project comes from: its file, the list of recent models, or the work that a crash has left.
+    /// Where a project is opened from: a project file, the list of recent models, or a crash recovery file.
     enum class Origin { File, Recents, Recovery };
 
     ProjectController(const Context& context, RecordController& records) : Controller(context), m_records(records) {}
@@ -30,7 +30,7 @@ public:
 signals:
     /// Asks the main window to call `proceed` once the user has agreed to lose the unsaved edits.
     void consentWanted(const std::function<void()>& proceed);
-    /// Emitted once a project from `Origin::Recovery` shows.
+    /// Emitted once the window has opened a project from a crash recovery file.
     void recovered();
 
 private:

@@ -12,14 +12,14 @@ class RunController : public Controller
 public:
     explicit RunController(const Context& context);
 
-    /// Returns the options of a run that measures all that the pages show.
+    /// Returns run options that turn on every measurement that the window displays.
     static RunOptions optionsFor(const RunSettings& settings)
     {
         return {.settings = settings, .ownErrors = true, .details = true};
     }
 
     void run() { start(false, JobQueue::Kind::Run); }
-    /// Starts a run that the user has not asked for, which therefore turns no page and hides no message.
+    /// Starts a run that the user has not asked for. It leaves the window's current tab and message as they are.
     void runAutomatically() { start(false, JobQueue::Kind::AutomaticRun); }
     /// Compares the plan's run with the live model in PyTorch, and marks the report with the outcome.
     void verifyAndRun() { start(true, JobQueue::Kind::Run); }

@@ -12,8 +12,8 @@ class SearchController : public Controller
 public:
     using Controller::Controller;
 
-    /// Starts a search. The current plan changes only through `adopt`, and a cancelled search keeps its candidates.
-    /// Throws if the run settings have no reference.
+    /// Starts a search for a plan that meets `goal`, without changing the current plan. A cancelled search keeps the
+    /// plans tried so far. Throws if the run settings turn the reference pass off.
     void search(const SearchGoal& goal);
     /// Makes the search's candidate at this index the current plan.
     void adopt(std::size_t candidate);

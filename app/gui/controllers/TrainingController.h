@@ -12,7 +12,7 @@ class TrainingController : public Controller
 public:
     explicit TrainingController(const Context& context);
 
-    /// Trains under the current plan, with the plan's loss scale and master weights. A cancelled run keeps its steps.
+    /// Starts training the open model under the current plan. If cancelled, the training steps made so far are kept.
     void train(const Recipe& recipe);
 
 private:

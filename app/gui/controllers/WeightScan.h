@@ -20,8 +20,8 @@ struct WeightTally {
 struct WeightRisks {
     WeightTally overflows;
     WeightTally flushed;
-    WeightTally nonFinite;  ///< Values that are stored as inf or NaN.
-    WeightTally beyondHalf; ///< Values that fp16 would make infinite, whatever the plan.
+    WeightTally nonFinite;  ///< The weights that are already inf or NaN in the checkpoint.
+    WeightTally beyondHalf; ///< The weights that a cast to fp16 would make infinite, whatever the plan says.
     bool changesAny = false;
 };
 
@@ -33,11 +33,11 @@ class WeightScan : public QObject
 public:
     explicit WeightScan(const ModelState& modelState, const PlanState& plan, QObject* parent = nullptr);
 
-    /// Starts the scan, unless it has already started or this computer cannot read the weights.
+    /// Starts gathering the weights' statistics, unless that has started or this computer cannot read the weights.
     void start();
     bool isFinished() const { return m_state == State::Finished; }
     double fraction() const { return m_fraction; }
-    /// Returns the error that stopped the scan, or "" if there was none.
+    /// Returns the error that stopped the scan of the weights, or "" if there was none.
     const QString& failure() const { return m_failure; }
 
     /// Returns a tensor's statistics, or null if the tensor is not scanned yet or no plan can change its dtype.
@@ -65,10 +65,10 @@ private:
     double m_fraction = 0;
     QString m_failure;
     std::vector<std::optional<WeightProfile>> m_profiles;
-    std::vector<DType> m_damageDTypes; ///< The tensors' dtypes that `m_damage` was found for.
+    std::vector<DType> m_damageDTypes; ///< Each tensor's planned dtype when `m_damage` was computed.
     std::optional<std::vector<Finding>> m_damage;
     JobQueue m_damageJobs;
-    JobQueue m_jobs{15}; ///< Has a low priority, so that the scan does not slow the engine.
+    JobQueue m_jobs{15}; ///< Scans the weights at a low priority, so that it does not slow the engine.
 };
 
 } // namespace halfwise

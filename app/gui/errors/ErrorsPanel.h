@@ -28,7 +28,7 @@ private:
     Banner* m_advice = new Banner(Banner::Closing::Never);
     QWidget* m_results = nullptr;
     ModuleTable* m_table;
-    bool m_isListed = false; ///< False while the table is out of date, since it is filled only when the page shows.
+    bool m_isListed = false; ///< True if the table of errors is up to date. A hidden page does not refill it.
 };
 
 } // namespace halfwise

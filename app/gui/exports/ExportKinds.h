@@ -17,13 +17,13 @@ struct ExportKind {
     const FileFormat* fileFormat() const { return formatWithExtension(suffix.toStdString()); }
 };
 
-/// Returns the formats that the open model can be exported in. The first keeps all that its checkpoint holds.
+/// Returns the formats that the open model can be exported in. The first loses none of the checkpoint's content.
 std::vector<ExportKind> exportKindsOf(const WindowState& state);
 /// Returns a file name's suffix with its dot, or "" unless it is the suffix of a known format.
 QString knownSuffixOf(const QString& name);
 /// Returns a name for an export of the open model, such as "gpt2-fp16", with no suffix.
 QString suggestedExportName(const WindowState& state);
-/// Returns the Python that loads an export, with a comment on whether plain loading would do.
+/// Returns the Python that loads an export, with a comment on whether it can be loaded without Halfwise.
 QString loadingCode(const WindowState& state, const ExportKind& kind, const QString& path);
 
 } // namespace halfwise

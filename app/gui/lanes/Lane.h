@@ -35,10 +35,10 @@ private:
     LaneModel m_model;
     QLabel* m_total = new QLabel;
     QLabel* m_hint = new QLabel;
-    QLabel* m_preview = new QLabel; ///< Shows the bytes that a drop would add, while a drag hovers.
+    QLabel* m_preview = new QLabel; ///< Shows how many bytes the dragged items would add to this lane.
     QTableView* m_list = new QTableView;
     bool m_hovered = false;
-    /// The move that the hovering drag would make. Any change of the plan discards it.
+    /// The plan edit that dropping the dragged items on this lane would make. Any change of the plan discards it.
     std::optional<PlanState::Edit> m_previewed;
 };
 

@@ -5,7 +5,7 @@
 
 namespace halfwise {
 
-/// A table with a row for each of the given operations of a run.
+/// A Qt table model with a row for each operator call that a run measured in one module's subtree.
 class OperationsModel : public TableModel
 {
     Q_OBJECT

@@ -15,8 +15,8 @@ public:
 
     explicit RulesModel(const ModelState& modelState, PlanState& plan, QObject* parent = nullptr);
 
-    /// Edits the rules as one undo step. If `change` throws or the new rules do not fit the model, emits `refused`,
-    /// changes nothing and returns false.
+    /// Edits the plan's rules as one undo step. If `change` throws or the new rules do not fit the open network, emits
+    /// `refused`, changes nothing and returns false.
     bool edit(const QString& description, const std::function<void(std::vector<Rule>&)>& change);
 
     QVariant cellData(const QModelIndex& index, int role) const override;

@@ -19,7 +19,7 @@ public:
     void focusNewRule() { m_new->setFocus(); }
 
 private:
-    /// Adds the table's actions, and returns those that also get a button.
+    /// Adds the actions that edit rules to the rule table, and returns those that also get a button.
     QList<QAction*> buildActions();
     /// Returns the indices of the selected rules, in ascending order.
     std::vector<std::size_t> selectedRules() const;

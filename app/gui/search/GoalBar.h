@@ -16,7 +16,7 @@ class GoalBar : public QWidget
 public:
     explicit GoalBar(QWidget* parent = nullptr);
 
-    /// Returns the goal in the fields, or throws a bad-input error that says what a field allows.
+    /// Returns the search goal that the user has entered. Throws, naming the allowed values, if an entry is invalid.
     SearchGoal goal() const;
 
 signals:

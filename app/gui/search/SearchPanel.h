@@ -10,7 +10,7 @@
 
 namespace halfwise {
 
-/// The Find a Plan page, which starts a search and shows the plans tried, with the modules that one keeps in fp32.
+/// The Find a Plan page, which starts a search and shows the plans tried and a chosen plan's fp32 modules.
 class SearchPanel : public QWidget
 {
     Q_OBJECT
@@ -23,7 +23,7 @@ public:
 private:
     void refresh();
     void showVerdict(const SearchReport& report);
-    /// Shows the details of the candidate in use, or else of the best candidate.
+    /// Shows the details of the search's candidate that matches the current plan, or else of its best candidate.
     void showCandidate(const SearchReport* report);
 
     WindowState& m_state;
@@ -33,7 +33,7 @@ private:
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QTextBrowser* m_evidence = new QTextBrowser;
     ModuleTable* m_wide;
-    /// The candidate that the table shows. The pointer is only compared, and may dangle.
+    /// The search's candidate plan whose fp32 modules are listed. The pointer is only compared, and may dangle.
     const Candidate* m_listed = nullptr;
 };
 

@@ -14,7 +14,7 @@ public:
                           QWidget* parent = nullptr);
 
     Sheet sheet() const override;
-    /// Returns the position of a candidate's point, in the widget's pixels.
+    /// Returns the pixel position at which the search's candidate plan with this index is plotted.
     QPoint placeOf(std::size_t candidate) const;
 
 private:
@@ -27,7 +27,7 @@ private:
     void plotGoal(const SearchGoal& goal);
 
     const SearchState& m_search;
-    /// The point of each candidate. An error of zero lies at the bottom, and an infinite one at the top.
+    /// The plotted (size, error) of each plan tried. An error of zero lies at the bottom, an infinite one at the top.
     std::vector<QPointF> m_points;
     QCPRange m_sizes{0, 1};
 };

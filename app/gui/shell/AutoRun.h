@@ -12,7 +12,7 @@ namespace halfwise {
 class AutoRun : public QObject
 {
 public:
-    /// Creates the menu's action that turns automatic runs on and off, as a child of `window`.
+    /// Starts watching `state` for edits that call for a run. `window` owns the action that turns automatic runs off.
     AutoRun(WindowState& state, RunController& runs, QObject& window);
 
     /// Returns the action that is checked while automatic runs are on. The preferences keep that choice.
@@ -26,8 +26,8 @@ private:
     RunController& m_runs;
     QAction* m_action;
     QTimer m_pause;
-    bool m_isWanted = false; ///< True from an edit until a run starts, so that a failed run is not repeated.
-    Provenance m_wanted;     ///< The plan and the settings for which a run was last wanted.
+    bool m_isWanted = false; ///< True if an automatic run is due. Cleared when a run starts, even if it then fails.
+    Provenance m_wanted;     ///< The plan and the settings for which an automatic run was last due.
 };
 
 } // namespace halfwise

@@ -22,11 +22,11 @@ public:
     void train() { m_training->train(); }
     void measure();
     void namePlan();
-    /// Shows the search page. Also starts a search if that page was already showing, or has an earlier search.
+    /// Shows the Find a Plan page. Also starts a search if that page was already showing, or has an earlier search.
     void search();
     /// Returns the Training page's optimiser if the user works with training or the plan has training settings.
     std::optional<SnippetOptimizer> optimizer() const;
-    /// Returns what Save Record would save while the current page shows.
+    /// Returns what the Save Record command saves: the training run on the Training page, and otherwise the last run.
     RecordController::Subject recordSubject() const
     {
         return currentWidget() == m_training ? RecordController::Subject::Training : RecordController::Subject::Run;

@@ -44,7 +44,7 @@ private:
     /// opens a file, or a folder if there is no filter.
     void askForFile(const QString& title, const QString& filter, const QString& suggested,
                     const std::function<void(const QString&)>& use);
-    /// Returns a file name for the open model, with no extension.
+    /// Returns the open model's name, with no extension, for suggesting the names of saved files.
     QString baseName() const;
 
     QWidget& m_window;

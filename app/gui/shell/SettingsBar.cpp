@@ -1,9 +1,11 @@
 #include "app/gui/shell/SettingsBar.h"
 
 #include "app/gui/widgets/Style.h"
+#include "core/base/Error.h"
 
 #include <QCheckBox>
 #include <QComboBox>
+#include <QToolTip>
 
 namespace halfwise {
 namespace {
@@ -72,7 +74,7 @@ void SettingsBar::addComboBox(const Option<RunSettings>& option, SettingsState& 
     auto* box = new QComboBox;
     box->setObjectName(option.key);
     box->setToolTip(toolTipOf(option));
-
+    box->setEditable(option.choices().empty());
     for (const std::string& choice : option.choices()) {
         if (!choice.ends_with('N')) // "cuda:N" is a pattern and no value
             box->addItem(qt(choice));
@@ -87,10 +89,15 @@ void SettingsBar::addComboBox(const Option<RunSettings>& option, SettingsState& 
     };
     show();
     connect(&settings, &SettingsState::runChanged, box, show);
-    connect(box, &QComboBox::currentIndexChanged, this, [box, &option, &settings] {
+    connect(box, &QComboBox::currentIndexChanged, this, [box, show, &option, &settings] {
         RunSettings edited = settings.run();
-        option.set(edited, box->currentText().toStdString());
-        settings.setRun(edited);
+        try {
+            option.set(edited, box->currentText().toStdString());
+            settings.setRun(edited);
+        } catch (const Error& error) { // only a typed value can be bad
+            QToolTip::showText(box->mapToGlobal(QPoint()), plainToolTip({error.what()}), box);
+            show();
+        }
     });
 }
 

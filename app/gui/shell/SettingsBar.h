@@ -8,7 +8,7 @@
 namespace halfwise {
 
 /// The toolbar's controls for the plan's autocast and for the run settings. Each row of `kSettingOptions` gets a
-/// check box or a list of its choices, so a new setting needs no change to the window.
+/// check box, a list of its choices or a field, so a new setting needs no change to the window.
 class SettingsBar : public QWidget
 {
     Q_OBJECT

@@ -10,7 +10,7 @@
 
 namespace halfwise {
 
-/// Writes a source for the user's own class, and captures it. After a failure the dialog stays open with the error.
+/// A dialog that writes a Python file to build the user's model class, and captures it. It stays open after an error.
 class AttachDialog : public QDialog
 {
     Q_OBJECT
@@ -18,7 +18,7 @@ class AttachDialog : public QDialog
 public:
     explicit AttachDialog(QWidget* parent = nullptr);
 
-    /// Opens the dialog with these paths filled in. An empty path leaves its field unchanged.
+    /// Opens the dialog with the paths of the model's code, checkpoint and interpreter. "" leaves a field unchanged.
     void askFor(const std::string& code, const std::string& weights, const std::string& python);
     Attachment attachment() const { return m_form->attachment(); }
     bool isBusy() const { return m_jobs.isBusy(); }
@@ -34,7 +34,7 @@ private:
     void readOutline();
     void attach();
     void refresh();
-    /// True if the user has changed the source file since this dialog wrote it.
+    /// True if the user has edited the generated Python file since this dialog wrote it.
     bool isOutputEdited() const;
 
     AttachForm* m_form = new AttachForm;

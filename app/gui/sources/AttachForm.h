@@ -9,7 +9,7 @@
 
 namespace halfwise {
 
-/// The form for an `Attachment`. The outline of the user's code supplies its choices and suggestions.
+/// The form in which the user picks the class, checkpoint, inputs and loss of a model in their own Python code.
 class AttachForm : public QWidget
 {
     Q_OBJECT
@@ -19,16 +19,16 @@ public:
 
     /// Fills in the paths of the code, the checkpoint and the interpreter. An empty path leaves its field unchanged.
     void start(const std::string& code, const std::string& weights, const std::string& python);
-    /// Offers the classes and functions of an outline, and keeps the text that the user has typed.
+    /// Offers the classes and functions found in the user's Python file, and keeps the text that the user has typed.
     void setOutline(Outline outline);
 
     Attachment attachment() const;
     std::string output() const { return m_output->path(); }
-    /// True if the chosen function returns a model with its inputs, so that no source file has to be written.
+    /// True if the chosen function returns a model with its inputs, so that no Python file has to be generated.
     bool namesSource() const;
 
 signals:
-    /// Emitted when the code, the checkpoint or the interpreter changes, which makes the outline out of date.
+    /// Emitted when the user picks another Python file, checkpoint or interpreter, so the file must be parsed again.
     void filesChanged();
 
 private:

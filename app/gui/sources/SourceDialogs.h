@@ -19,9 +19,9 @@ public:
 
     SourceDialogs(QWidget& window, WindowState& state, Controllers& controllers, Consent consent);
 
-    /// Asks for a model by its name: the model of the checkpoint `weights`, or any model if that is "".
+    /// Opens the dialog in which the user names a model, such as by hub id. `weights` is its checkpoint, or "".
     void askForName(const std::string& weights = {});
-    /// Asks for a class in the user's code. With no `weights`, an open bare checkpoint is offered as its weights.
+    /// Opens the dialog for picking a model class in the file `code`. `weights` defaults to the open bare checkpoint.
     void askForCode(const std::string& code = {}, const std::string& weights = {});
 
 private:

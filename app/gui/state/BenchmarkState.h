@@ -13,7 +13,7 @@ class BenchmarkState : public QObject
 public:
     explicit BenchmarkState(const PlanState& plan) : m_plan(plan) {}
 
-    /// Returns the report, or null before the first benchmark.
+    /// Returns the last benchmark's report, or null before the first benchmark.
     const BenchmarkReport* report() const { return m_result ? &m_result->report : nullptr; }
     bool isStale() const { return m_result && !m_result->provenance.matches(m_plan.current()); }
 

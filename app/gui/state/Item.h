@@ -17,14 +17,14 @@ struct Item {
     };
 
     Kind kind = Kind::Module;
-    std::size_t index = 0; ///< The index among the tree's modules or, for a tensor, among its tensors.
+    std::size_t index = 0; ///< The item's index in `ModuleTree::modules` or, for a tensor, in `ModuleTree::tensors`.
 
     bool operator==(const Item&) const = default;
 };
 
 constexpr const char* kItemsMimeType = "application/x-halfwise-items";
 
-/// The role under which an item model gives the Item of a row.
+/// The Qt data role that gives the `Item`, a module or a tensor, that a row shows.
 constexpr int kItemRole = Qt::UserRole;
 
 /// Packs the items of some rows for a drag. `generation` is the open model's `ModelState::generation`, since the items'

@@ -19,12 +19,12 @@ public:
     const std::shared_ptr<const ModuleTree>& tree() const { return m_tree; }
     const Model& model() const { return m_model; }
     const QString& title() const { return m_title; }
-    /// Returns a number that grows each time a model is opened, so that late results and drags can be told apart.
+    /// Returns a counter that grows each time a model is opened. It reveals results and drags from an earlier model.
     int generation() const { return m_generation; }
     bool canRun() const { return m_tree && m_tree->checkpoint().hasGraph; }
     /// True if a run record is open: it has a module tree and no weights.
     bool isRecord() const { return m_tree && Record::isRecord(m_tree->checkpoint()); }
-    /// True if a checkpoint is open that has no model attached, and so cannot run.
+    /// True if the open file is a checkpoint with weights but no graph, which cannot run.
     bool isBareCheckpoint() const { return m_tree && !canRun() && !isRecord(); }
     std::uint64_t storedBytes() const { return m_storedBytes; }
     std::string nameOf(Item item) const
@@ -35,7 +35,7 @@ public:
 
 signals:
     void aboutToOpen();
-    /// Emitted once all parts of the `WindowState` describe the new model. They emit no signals of their own for that.
+    /// Emitted once a model has been opened and the whole `WindowState` reset. No other signal reports that reset.
     void opened();
 
 private:

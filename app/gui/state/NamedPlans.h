@@ -21,18 +21,18 @@ public:
     std::vector<NamedPlan> withCurrent() const;
     /// Returns `name`, with a number added if a plan already has that name.
     std::string freeName(const std::string& name) const;
-    /// Replaces the list as one undo step.
+    /// Replaces all named plans as one undo step.
     void replace(std::vector<NamedPlan> plans, const QString& description);
     bool isSaved() const { return m_plans == m_saved; }
     void markSaved() { m_saved = m_plans; }
-    /// Takes the named plans of a newly opened model.
+    /// Replaces the named plans, with no undo step, when another model is opened.
     void reset(std::vector<NamedPlan> plans, bool areSaved);
 
-    /// Returns a row of the comparison for each plan, with whatever has been measured of it.
+    /// Returns each plan's row for the Compare page: its size, and any results of its run and its benchmark.
     std::vector<PlanFigures> figuresOf(const std::vector<NamedPlan>& plans) const;
-    /// Lets `update` change the figures that are kept for a plan.
+    /// Calls `update` to change the run and benchmark results that are stored for `plan`.
     void updateFigures(const Plan& plan, const std::function<void(PlanFigures&)>& update);
-    /// Drops all figures, which another model or other run settings have made stale.
+    /// Drops every plan's run and benchmark results. Call it when the open model or the run settings change.
     void clearFigures() { m_figures.clear(); }
 
 signals:

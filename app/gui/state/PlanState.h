@@ -16,7 +16,7 @@ class PlanState : public QObject
     Q_OBJECT
 
 public:
-    /// An edit that is resolved against the model and not yet applied.
+    /// A change to the current plan that is not yet applied, with the dtypes that it would give the open model.
     struct Edit {
         Plan plan;
         Resolution resolution;
@@ -28,11 +28,11 @@ public:
     const Plan& current() const { return m_plan; }
     const Resolution& resolution() const { return m_resolution; }
     const Totals& totals(std::size_t module) const { return m_totals[module]; }
-    /// Returns the dtype of a module's subtree under the plan, or nothing if its movable parts differ in dtype.
+    /// Returns the dtype that the current plan gives a module's whole subtree, or nothing if the subtree is mixed.
     std::optional<DType> uniformDType(std::size_t module) const;
-    /// Returns the dtype in which the movable tensors of a module's subtree are stored, or nothing if they differ.
+    /// Returns the checkpoint's dtype for the tensors under a module that a plan can cast, or nothing if they differ.
     std::optional<DType> storedDType(std::size_t module) const;
-    /// True if any movable part of the module's subtree has this precision under the plan.
+    /// True if the current plan gives this precision to any module or castable tensor in the module's subtree.
     bool holds(std::size_t module, Precision precision) const;
     /// True if a plan can change the dtype of the item, or of anything in its subtree.
     bool isMovable(Item item) const;
@@ -44,21 +44,21 @@ public:
 
     /// Returns the edit that would move the items to a lane, so that a drag can show its effect before the drop.
     Edit prepareMove(const std::vector<Item>& items, Precision precision) const;
-    /// Applies a prepared move as one undo step, unless it changes no dtype.
+    /// Applies a plan edit from `prepareMove` as one undo step, unless it changes no dtype.
     void move(Edit prepared);
     void move(const std::vector<Item>& items, Precision precision) { move(prepareMove(items, precision)); }
     /// Replaces the plan as one undo step. Throws, and changes nothing, if the new plan does not fit the model.
     void replace(const Plan& plan, const QString& description);
     /// Adds rules to the end of the plan as one undo step.
     void append(const std::vector<Rule>& rules, const QString& description);
-    /// Pins the items as one undo step, or unpins them if all are pinned.
+    /// Pins the items so that a search leaves them as they are, or unpins them if all are pinned. It is one undo step.
     void togglePins(const std::vector<Item>& items);
-    /// Adds a step to the undo history and runs `redo`. The named plans share the history this way.
+    /// Adds an entry to the plan's undo history and calls `redo`. `NamedPlans` makes its edits undoable this way.
     void pushUndoStep(const QString& description, std::function<void()> redo, std::function<void()> undo);
     /// Drops the `input:` rules of an edited plan if the model is a bare checkpoint, in which they match nothing.
     Plan withoutUnmatchedInputs(Plan edited) const;
 
-    /// Takes the plan of a newly opened model, and clears the undo history.
+    /// Sets the current plan when another model is opened, and clears the undo history.
     void reset(const Plan& plan, Resolution resolution);
 
 signals:
@@ -70,7 +70,7 @@ private:
 
     void push(Edit edit);
     void set(const Plan& plan, Resolution resolution);
-    /// Returns for each module the lanes of its subtree's movable tensors and, if `withCode`, of its modules' code.
+    /// Returns for each module the precisions of the castable tensors in its subtree (and modules, if `withCode`).
     std::vector<LaneSet> lanesOfSubtrees(const Resolution& resolution, bool withCode) const;
     const ModuleTree& tree() const { return *m_modelState.tree(); }
     std::string matchOf(Item item) const;

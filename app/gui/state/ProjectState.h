@@ -24,13 +24,13 @@ public:
         m_history.setClean();
         emit saved();
     }
-    /// Notes that an export or a plan file now holds the current plan. That counts as saved only with no project file.
+    /// Marks the current plan as saved after it is exported or written to a plan file, unless a project file is open.
     void markPlanWritten()
     {
         if (m_file.isEmpty())
             m_history.setClean();
     }
-    /// Notes a change of the run settings, which only a project file holds.
+    /// Marks the open project file, if any, as having unsaved changes after the run settings change.
     void markSettingsChanged()
     {
         if (!m_file.isEmpty())

@@ -16,18 +16,18 @@ public:
     RunState(const ModelState& modelState, const PlanState& plan, const SettingsState& settings,
              const SearchState& search, NamedPlans& namedPlans);
 
-    /// Returns the last run, or null before the first one and while a preview takes its place.
+    /// Returns the last run, or null before the first run and while a newer run's partial results are shown.
     const RunResult* result() const { return m_result && !m_preview ? &*m_result : nullptr; }
     const RunReport* report() const { return result() ? &m_result->report : nullptr; }
-    /// Returns the report of the last run if it is not stale, and otherwise null.
+    /// Returns the last run's report, or null if there is none or the plan or the settings have changed since.
     const RunReport* currentReport() const { return isStale() ? nullptr : report(); }
-    /// Returns what the plots show: the preview of a run whose findings are still to come, or else the last report.
+    /// Returns the report to plot: the partial one of a run in progress, or else the last run's, or else null.
     const RunReport* figures() const { return shown() ? &shown()->report : nullptr; }
-    /// True if the plan or the settings are no longer those that made `figures`.
+    /// True if the plan or the run settings have changed since the run that the window shows.
     bool isStale() const { return shown() && !isCurrent(*shown()); }
     /// Returns a sentence that says why the run is stale, or "" if it is not.
     QString staleness() const;
-    /// Returns the verification of the current plan, which is empty if that plan has not been verified.
+    /// Returns how the current plan's run compared with the live model in PyTorch, or an empty result if not compared.
     Verification verification() const;
     /// Returns the open model and the current plan for a job, with the plan's repairs if a run or a search has found
     /// them.
@@ -35,7 +35,7 @@ public:
 
     void setResult(RunResult result);
     void setPreview(RunResult preview);
-    /// Brings back the last run, after the run that sent a preview has failed or been cancelled.
+    /// Discards the partial results of a failed or cancelled run, so that the last finished run shows again.
     void dropPreview();
     void setVerification(const JobResult<Verification>& verified);
     void reset();

@@ -13,16 +13,16 @@ class SearchState : public QObject
 public:
     SearchState(const ModelState& modelState, PlanState& plan) : m_modelState(modelState), m_plan(plan) {}
 
-    /// Returns null before the first search. The report of a running or cancelled search has no best plan.
+    /// Returns the last search's report, or null if there is none. A running or cancelled search has no best plan.
     const SearchReport* report() const { return m_report.get(); }
-    /// Returns the candidate that runs like the current plan, or null if none does.
+    /// Returns the plan tried by the last search that is equivalent to the current plan, or null if none is.
     const Candidate* candidateInUse() const;
-    /// True if the user has chosen a candidate of this search.
+    /// True if the user has made one of the last search's candidates the current plan.
     bool hasAdopted() const { return m_hasAdopted; }
 
     void setReport(SearchReport report);
     void addCandidate(Candidate candidate);
-    /// Makes a candidate the current plan, as one undo step. Throws, and changes nothing, if it moves a pinned item.
+    /// Makes a search's candidate the current plan, as one undo step. Throws if that would change a pinned item.
     void adopt(const Candidate& candidate);
     void reset() { m_report.reset(); }
 

@@ -29,9 +29,9 @@ public:
 
 signals:
     void changed();
-    /// Any view emits this to have the Operations page show the selection.
+    /// Asks the Operations page to show the operations of the selected module.
     void operationsWanted();
-    /// Any view emits this to have the tree select the selection's counterparts in every block.
+    /// Asks the module tree to select the selected module or tensor in every repeated block of the network.
     void everyBlockWanted();
 
 private:

@@ -21,11 +21,11 @@ public:
             emit runChanged();
     }
 
-    /// Returns the interpreter that imports the next model's code, or "" for Halfwise's own.
+    /// Returns the interpreter for the code of models opened from now on, or "" for Halfwise's own.
     const std::string& python() const { return m_python; }
     void setPython(const std::string& python) { m_python = python; }
 
-    /// Returns the command that starts the engine for the next model, or "" for this computer's engine.
+    /// Returns the command that starts the engine for models opened from now on, or "" for the local engine.
     const std::string& engine() const { return m_engine; }
     void setEngine(const std::string& command)
     {

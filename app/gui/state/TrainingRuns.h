@@ -11,7 +11,7 @@ namespace halfwise {
 /// One training run of the open model.
 struct TrainingRun {
     TrainingReport report;
-    std::shared_ptr<Record> record; ///< Holds the details of each step. Null before the first step.
+    std::shared_ptr<Record> record; ///< The file with each training step's measurements. Null before the first step.
     QColor color;
     bool isShown = true;
     bool isRunning = false;
@@ -35,9 +35,9 @@ public:
     const TrainingRun* current() const { return m_runs.empty() ? nullptr : &m_runs[m_current]; }
     std::size_t currentIndex() const { return m_current; }
     bool isRunning() const { return !m_runs.empty() && m_runs.back().isRunning; }
-    /// Returns the step that the user chose, or else the step at which training broke down, or else the latest step.
+    /// Returns the training step to show: the user's choice, or else the one where training broke down, or the latest.
     std::size_t step() const;
-    /// Returns the measurements of the selected step, or null if there is no step or it cannot be read.
+    /// Returns the measurements of the selected training step, or null if there is none or it cannot be read.
     const StepDetail* detail() const { return m_detail ? &*m_detail : nullptr; }
 
     void clear();
@@ -57,7 +57,7 @@ signals:
     /// Emitted after a training run has been added or removed.
     void relisted();
     void added();
-    /// Emitted after any change of the runs or the selected step, and a few times a second while a run grows.
+    /// Emitted when the training runs or the selected training step change, and a few times a second during training.
     void changed();
     void failed(const QString& message);
 

@@ -15,24 +15,24 @@ namespace halfwise {
 struct WindowState {
     WindowState();
 
-    /// The part of a project that is opened along with its model and its current plan.
+    /// What `open` takes from a project besides the model and the plan: its path, saved state and named plans.
     struct ProjectContents {
         QString file;
         bool isSaved;
         std::vector<NamedPlan> namedPlans;
     };
 
-    /// Shows another model, and resets every part but the settings. Throws, and changes nothing, if `startingPlan`
-    /// does not fit the model.
+    /// Opens another model, and resets all of the window's state but the settings. Throws, and changes nothing, if
+    /// `startingPlan` does not fit the model.
     void open(Model source, std::shared_ptr<const ModuleTree> tree, QString title, const Plan& startingPlan,
               ProjectContents contents = {{}, true, {}});
-    /// Shows the same model as another machine has opened it. The plans, the undo history and the training runs stay.
+    /// Swaps the open model for its copy on another engine. The plans, the undo history and the training runs stay.
     void relocate(Model source, std::shared_ptr<const ModuleTree> tree);
 
     Project toProject() const;
-    /// Returns the open records and, if `withProject`, the project file. No output may replace them.
+    /// Returns the open record files and, if `withProject`, the project file. No output may replace them.
     InputFiles filesBesideModel(bool withProject = true) const;
-    /// Returns `filesBesideModel` together with the files of the model.
+    /// Returns the files that no output may replace: the model's, the open records and, if `withProject`, the project.
     InputFiles inputFiles(bool withProject = true) const;
 
     ModelState model;
@@ -47,7 +47,7 @@ struct WindowState {
     TrainingRuns training;
 
 private:
-    /// Replaces the model, and drops all that was measured or selected on the one before.
+    /// Replaces the open model, and drops the results and the selection that belong to the previous one.
     void replaceModel(Model source, std::shared_ptr<const ModuleTree> tree);
 };
 

@@ -9,7 +9,7 @@
 
 namespace halfwise {
 
-/// The fields for a training run's recipe. The loss scale and the master weights among them belong to the plan.
+/// The input fields for a training run's steps, optimiser and learning rate, and the plan's training settings.
 class RecipeBar : public QWidget
 {
     Q_OBJECT
@@ -17,14 +17,14 @@ class RecipeBar : public QWidget
 public:
     explicit RecipeBar(QWidget* parent = nullptr);
 
-    /// Returns the steps, optimiser and learning rate in the fields. Throws if the learning rate is not valid.
+    /// Returns the training steps, optimiser and learning rate that the user entered. Throws for an invalid rate.
     Recipe recipe() const;
     /// Shows a recipe's steps, optimiser and learning rate.
     void setRecipe(const Recipe& recipe);
     void showPlan(const Plan& plan);
-    /// Returns `plan` with the loss scale and master weights in the fields. Throws if the loss scale is not valid.
+    /// Returns `plan` with the loss scale and master weights that the user entered. Throws for an invalid loss scale.
     Plan edited(Plan plan) const;
-    /// Adds a recommended loss scale to the list of choices, in place of any earlier recommendation.
+    /// Adds a recommended loss scale to the loss scale's drop-down list, in place of any earlier recommendation.
     void offerScale(std::optional<double> scale);
 
 signals:

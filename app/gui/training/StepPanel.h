@@ -18,9 +18,9 @@ class StepPanel : public QTabWidget
 public:
     explicit StepPanel(WindowState& state, QWidget* parent = nullptr);
 
-    /// Turns to the Activations tab if the Findings tab shows, since findings are the same for every step.
+    /// Reveals the chosen training step: switches from the Findings tab, which is the same for all, to Activations.
     void showStep();
-    /// Selects the finding's step and module, and turns to the tab for its phase, forward or backward.
+    /// Selects the finding's training step and module, and shows the tab of its pass: Activations or Gradients.
     void showPlaceOf(const Finding& finding);
 
 signals:
@@ -31,7 +31,7 @@ private:
     void listFindings(const TrainingReport* report);
 
     WindowState& m_state;
-    RunReport m_forward; ///< The forward pass of the chosen step, in the form that the plots take.
+    RunReport m_forward; ///< The chosen training step's forward pass, as a report for the plots.
     FindingsList* m_findings = new FindingsList(m_state.model, m_state.selection);
     RangePlot* m_ranges = new RangePlot(m_state.model, m_state.run, m_state.selection);
     CountPlot* m_counts = new CountPlot(m_state.model, m_state.run, m_state.selection);

@@ -19,9 +19,9 @@ class TrainingPanel : public QWidget
 public:
     TrainingPanel(WindowState& state, TrainingController& controller, QWidget* parent = nullptr);
 
-    /// Starts a training run with the recipe in the page's fields.
+    /// Starts a training run with the steps, optimiser and learning rate entered on the Training page.
     void train();
-    /// Returns the optimiser in the page's fields, or the default one while the learning rate is not valid.
+    /// Returns the optimiser entered on the Training page, or the default one if the entered learning rate is invalid.
     SnippetOptimizer optimizer() const;
 
 signals:
@@ -29,7 +29,7 @@ signals:
 
 private:
     QWidget* buildResults();
-    /// Puts the fields' loss scale and master weights into the plan. Posts a message and returns false on failure.
+    /// Copies the entered loss scale and master weights to the current plan. On failure, says why and returns false.
     bool editPlan();
     void refresh();
     void showVerdict(const TrainingRun& run);

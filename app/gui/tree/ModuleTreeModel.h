@@ -17,9 +17,9 @@ class ModuleTreeModel : public QAbstractItemModel
 
 public:
     enum Role {
-        /// Gives the DType that a cell shows as a coloured label, as an int.
+        /// The role for the DType that a cell shows as a coloured label, as an int.
         ChipRole = kItemRole + 1,
-        /// Gives a list of a mixed module's bytes in each lane, summed over its subtree.
+        /// The role for a mixed-precision module's list of bytes in each precision, summed over its subtree.
         MixtureRole,
         PinnedRole,
         TiedRole,

@@ -32,7 +32,7 @@ private:
     const PlanState& m_plan;
     const RunState& m_run;
     const WeightScan& m_scan;
-    mutable std::vector<Figures> m_modules; ///< The figures by module, computed when they are first needed.
+    mutable std::vector<Figures> m_modules; ///< Each module's peak, headroom and error, computed when first needed.
 };
 
 } // namespace halfwise

@@ -13,7 +13,7 @@ class TreeRows
 public:
     using Sorter = std::function<void(std::vector<Item>&)>;
 
-    /// Starts over with a tree. If `matches` is given, those items are the only rows, in one flat list.
+    /// Rebuilds the rows for a module tree. If `matches` is given, those items are the only rows, in one flat list.
     void reset(const ModuleTree& tree, std::optional<std::vector<Item>> matches, Sorter sorter);
 
     const std::optional<std::vector<Item>>& matches() const { return m_matches; }

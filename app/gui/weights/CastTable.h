@@ -7,7 +7,7 @@
 
 namespace halfwise {
 
-/// Shows the range of some weights, and what a cast to each floating dtype would do to them.
+/// Shows the range of the selected weights, and what a cast to each floating dtype would do to them.
 class CastTable : public QFrame
 {
     Q_OBJECT

@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// A table with a row for each floating tensor, and the statistics that the scan has found so far.
+/// A Qt table model with a row for each floating-point tensor, with the statistics gathered on its values so far.
 class WeightTableModel : public ItemTableModel
 {
     Q_OBJECT
@@ -31,7 +31,7 @@ private:
 
     const PlanState& m_plan;
     const WeightScan& m_scan;
-    std::vector<std::size_t> m_tensors; ///< The tensor in each row.
+    std::vector<std::size_t> m_tensors; ///< For each table row, its tensor's index in the module tree.
     int m_sortColumn = Name;
     Qt::SortOrder m_sortOrder = Qt::AscendingOrder;
 };

@@ -11,7 +11,7 @@ class Recents : public QObject
 
 public:
     struct Entry {
-        Project project; ///< Names the model and its engine, and holds no plans.
+        Project project; ///< A project with no plans, which names the recent model and its engine.
         QString file;    ///< The project's file, or "" for a model that was opened by itself.
 
         QString title() const;
@@ -20,7 +20,7 @@ public:
 
     explicit Recents(WindowState& state);
 
-    /// Returns the entries whose files still exist, the latest first.
+    /// Returns the recently opened models and projects whose files still exist, the latest first.
     static std::vector<Entry> all();
     void clear();
 
@@ -31,7 +31,7 @@ private:
     void addOpenModel();
 
     WindowState& m_state;
-    /// The title of the bare checkpoint that was opened last, whose entry gives way to that of its attached model.
+    /// The title of the last bare checkpoint opened. Attaching a model to it replaces its entry in the recent list.
     QString m_bareTitle;
 };
 

@@ -25,7 +25,7 @@ public:
 
     /// Returns the recovery files of windows that no longer run, the latest first.
     static std::vector<Leftover> leftovers();
-    /// Opens recovered work. Its recovery file is deleted once this window has written its own.
+    /// Opens the project that a crashed window left, and deletes that file once this window has written its own copy.
     void recover(const Leftover& leftover);
     void discard(const Leftover& leftover);
 
@@ -42,7 +42,7 @@ private:
     QTimer m_pause;
     QString m_recovering;
     QString m_recovered;
-    std::optional<JobQueue> m_writer; ///< Writes the file on another thread, since a write waits for the disk.
+    std::optional<JobQueue> m_writer; ///< Writes the recovery file on another thread, so the window does not wait.
 };
 
 } // namespace halfwise

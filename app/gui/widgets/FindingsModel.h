@@ -7,7 +7,7 @@
 
 namespace halfwise {
 
-/// A list model with a paragraph of text for each finding and each note.
+/// A Qt list model with a paragraph of text for each finding and each note.
 class FindingsModel : public QAbstractListModel
 {
     Q_OBJECT

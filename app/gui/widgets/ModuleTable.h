@@ -9,7 +9,7 @@
 
 namespace halfwise {
 
-/// A sortable table of modules, whose rows drag a module without its children. It shows and sets the selection.
+/// A sortable table of modules that follows and sets the window's selection. A dragged row leaves out its children.
 class ModuleTable : public QTableView
 {
 public:
@@ -23,8 +23,8 @@ public:
         std::vector<Cell> cells;
     };
 
-    /// Creates a table with `columns` after a first column of module names, which sorts the rows into their given
-    /// order.
+    /// Creates a table with a column of module names followed by `columns`. Sorting by the name column restores the
+    /// order that `setRows` was given.
     ModuleTable(const ModelState& modelState, PlanState& plan, Selection& selection,
                 const std::vector<TableModel::Heading>& columns, QWidget* parent = nullptr);
 

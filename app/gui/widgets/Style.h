@@ -41,7 +41,7 @@ QIcon applicationIcon();
 
 /// Gives a table tight rows that are selected whole, with no grid and no frame.
 void styleAsList(QTableView& table);
-/// Makes a table keep its model's order until a heading is clicked. A third click brings that order back.
+/// Makes a table keep its rows' original order until a heading is clicked. A third click brings that order back.
 void sortOnRequest(QTableView& table);
 
 /// Returns a bold label that shows its text as plain text.

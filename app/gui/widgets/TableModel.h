@@ -6,14 +6,14 @@
 
 namespace halfwise {
 
-/// The base of the window's flat tables. It answers for the header and the dimensions from a list of columns.
+/// The base of the window's Qt table models. It supplies the header and the column count from a list of headings.
 class TableModel : public QAbstractTableModel
 {
 public:
     struct Heading {
         QString title;
         QString explanation;   ///< The heading's tooltip.
-        bool isNumber = false; ///< A column of numbers is aligned to the right.
+        bool isNumber = false; ///< True if the column holds numbers, which are aligned to the right.
         /// The order that the first click on the heading sorts into.
         Qt::SortOrder firstOrder = isNumber ? Qt::DescendingOrder : Qt::AscendingOrder;
     };
@@ -59,7 +59,7 @@ protected:
         update();
         keepsRows ? emit dataChanged(index(0, 0), index(rowCount({}) - 1, columnCount({}) - 1)) : endResetModel();
     }
-    /// Returns the number of rows.
+    /// Returns the number of rows in the table.
     virtual std::size_t size() const = 0;
     const Heading& heading(int column) const { return m_headings.at(static_cast<std::size_t>(column)); }
 

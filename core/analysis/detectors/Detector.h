@@ -11,7 +11,7 @@ namespace halfwise {
 struct RunContext {
     const ModuleTree& tree;
     const Resolution& resolution;
-    /// For each of the tree's tensors, the number of finite values that its conversion made infinite.
+    /// For each of the model's tensors, the number of finite values that the cast to the plan's dtype made infinite.
     const std::vector<std::uint64_t>& weightOverflows;
     const OutputStatistics& outputs;
     FindingLog& log;
@@ -21,7 +21,7 @@ struct RunContext {
 
 /// What is known so far about the results of one step of a pass.
 struct StepState {
-    bool inheritsError = false; ///< True if an operand descends from an error, so that a bad result is no new cause.
+    bool inheritsError = false; ///< True if an operand derives from an earlier failure, so the step is no new cause.
     bool madeError = false;     ///< True if a finding says that the step made inf or NaN that does harm.
     bool isExplained = false;   ///< True if a finding accounts for the distance of the results from the reference.
 };
@@ -29,10 +29,10 @@ struct StepState {
 /// A step at which a pass goes wrong, and whose cause may lie earlier in the pass.
 struct Symptom {
     std::size_t step;
-    double error;                   ///< A relative error, a share of changed choices, or infinity for inf and NaN.
-    bool isNotable = true;          ///< False for a slight change, until a detector finds that it does harm.
+    double error;                   ///< The symptom's size: a relative error, a share of changed choices, or infinity.
+    bool isNotable = true;          ///< False if the symptom is slight and no detector has found that it does harm.
     std::set<std::size_t> affected; ///< The later steps whose error this symptom would account for.
-    /// Set once a detector has reported an earlier cause: the edits that remove that cause.
+    /// The plan edits that remove the symptom's earlier cause, once a detector has reported that cause.
     std::optional<Edits> causeEdits;
 };
 
@@ -42,15 +42,15 @@ struct PassContext : RunContext {
     const std::set<std::size_t>& harmlessCalls; ///< The module calls that overflow and still give the right result.
     const ErrorsWithin& errorsWithin;
     const ErrorsFromInput& errorsFromInput;
-    std::vector<StepState> states; ///< The state of each step of the pass.
+    std::vector<StepState> states; ///< What the detectors know so far about each program step's results.
     std::vector<Symptom> symptoms;
 
     FixAdvisor advisor() const { return {tree, resolution, pass}; }
     /// Records a warning at a step with the edits that should remove it, and returns the finding. If the finding was
     /// first seen in another module, it keeps that module's message.
     Finding& warn(FindingKind kind, std::size_t index, std::uint64_t count, std::string message, Edits edits);
-    /// If a step is the cast on entering the model, adds to `finding` the inputs that `isCause` accepts and their
-    /// fixes.
+    /// Adds to `finding` the model inputs that `isCause` accepts, with their fixes. Does nothing unless the program
+    /// step `index` is the cast on entering the model.
     void blameInputs(std::size_t index, Finding& finding, bool (*isCause)(const InputCast&)) const;
 };
 
@@ -63,15 +63,15 @@ public:
 
     /// Inspects one step of a pass. The steps come in the order of execution.
     virtual void inspectStep(PassContext& /*context*/, std::size_t /*index*/) {}
-    /// Adds to `context.symptoms` what a later detector may be able to trace to an earlier cause.
+    /// Adds to `context.symptoms` the steps at which the pass goes wrong, for other detectors to trace to a cause.
     virtual void findSymptoms(PassContext& /*context*/) {}
-    /// Reports what only shows in a pass as a whole, once all its symptoms are known.
+    /// Reports the findings that need a whole pass, once every detector has added its symptoms.
     virtual void inspectPass(PassContext& /*context*/) {}
-    /// Reports what can only be judged over all batches.
+    /// Reports the findings that need all batches, after the last pass.
     virtual void finish(RunContext& /*context*/) {}
 };
 
-/// Names what acts in a finding, to begin a sentence: its operator, a boundary's cast, or the cast of some inputs.
+/// Returns the subject of a finding's message: its operator, a boundary's cast, or the cast of some inputs.
 std::string actorOf(const Finding& finding);
 
 } // namespace halfwise

@@ -14,18 +14,18 @@ public:
     {
     }
 
-    /// Moves every module that carries a step's overflowing values to a wider dtype. Moving only the step's own module
-    /// would not help, since its result would overflow in the cast back.
+    /// Returns edits that give a wider dtype to every module that carries a step's overflowing values. The step's own
+    /// module alone would not do, since its result would overflow in the cast back.
     Edits forOverflow(std::size_t step) const;
-    /// Moves every module that carries a step's vanishing values to a wider dtype.
+    /// Returns edits that give a wider dtype to every module that carries a step's underflowing values.
     Edits forUnderflow(std::size_t step) const;
     /// Returns the edits with which PyTorch accepts a step that needed a repair.
     Edits forRepair(std::size_t step, const Repair& repair) const;
-    /// Moves the modules that compute the scores behind a step's choice to a wider dtype.
+    /// Returns edits that give a wider dtype to the modules that compute the scores behind a step's choice.
     Edits forChoice(std::size_t step) const;
-    /// Keeps an input in a wider dtype, with the modules on its way to `step`, at which its rounding does harm.
+    /// Returns edits that keep a model input in a wider dtype, with the modules up to `step`, where rounding harms.
     Edits forInput(const InputCast& cast, std::optional<std::size_t> step) const;
-    /// Moves a step's module, without its children, to a wider dtype.
+    /// Returns edits that give a wider dtype to a step's module, without its children.
     Edits forOwnCode(std::size_t step) const;
 
 private:

@@ -9,7 +9,7 @@ namespace halfwise::hdf5 {
 
 /// The attribute that names the dtype of a bf16 or fp8 dataset, which HDF5 stores as opaque bytes.
 inline const std::string kDTypeAttribute = "dtype";
-/// The attribute that holds a tensor's name, where the dataset's path would read as another name.
+/// The HDF5 attribute that holds a tensor's name, if that name cannot be recovered from its dataset's path.
 inline const std::string kNameAttribute = "halfwise_name";
 
 /// Returns whether the file is a whole model in Keras's older .h5 format. Keras writes bf16 there with no attribute,
@@ -19,7 +19,7 @@ inline bool isOlderKerasFile(const File& file)
     return file.check(H5Aexists(file, "keras_version")) > 0;
 }
 
-/// Returns a dataset's dtype, or nothing for text, records, references and opaque bytes of an unknown kind.
+/// Returns a dataset's dtype, or nothing for text, compound types, references and opaque bytes of an unknown kind.
 std::optional<DType> dtypeOf(const File& file, hid_t dataset);
 /// Returns a dataset's HDF5 type in this machine's byte order.
 Id memoryTypeOf(const File& file, hid_t dataset);

@@ -41,14 +41,14 @@ private:
     hid_t m_id;
 };
 
-/// An open HDF5 file, which the library accesses through Halfwise's own driver. The driver hides a source that has
-/// changed and a full disk from the library, which could not close the file after either.
+/// An open HDF5 file, which the library accesses through Halfwise's own driver. The driver hides two failures from the
+/// library, which could not close the file after either: an input file that has changed, and a full disk.
 class File
 {
 public:
-    /// Opens a file for reading. `content` is all of `source`, or a part of it that may have been inflated.
+    /// Opens an HDF5 file for reading. `content` is all of `source`, or a part of it that may have been inflated.
     File(SharedBytes content, std::shared_ptr<const MappedFile> source);
-    /// Creates a file in `output`. `creation` is a list of file creation properties.
+    /// Creates an HDF5 file in `output`. `creation` is a list of file creation properties.
     File(AtomicFile& output, hid_t creation);
     File(const File&) = delete;
     File& operator=(const File&) = delete;
@@ -56,7 +56,7 @@ public:
     operator hid_t() const { return m_id; }
     const std::string& name() const { return m_name; }
     const SharedBytes& content() const { return m_medium.content; }
-    /// Closes a written file, and throws if a write has failed. Every other identifier in the file must be closed
+    /// Closes a written HDF5 file, and throws if a write has failed. Its groups, datasets and attributes must be closed
     /// first.
     void finish();
 
@@ -78,7 +78,7 @@ public:
     /// Returns the names of a group's links, in the order of their creation if the file records that.
     std::vector<std::string> linksOf(hid_t group) const;
     std::vector<std::string> attributesOf(hid_t object) const;
-    /// Returns an object's address, which is unique within the file.
+    /// Returns the address of an HDF5 group or dataset, which is unique within its file.
     hobj_ref_t addressOf(hid_t object) const;
     /// Returns the HDF5 type for UTF-8 strings of any length.
     Id textType() const;

@@ -12,8 +12,8 @@ void fixQuantisationScales(std::vector<StoredTensor>& tensors);
 /// Returns whether one part of a dotted name, such as "exp_avg_sq", marks optimiser state wherever it occurs.
 bool isNamedAsOptimizerSlot(std::string_view part);
 
-/// Returns a training checkpoint's model, EMA and optimiser sets, in the file's order. The list is empty if the file
-/// holds nothing but model weights. An optimiser's set may lie at any depth, and holds no tensor of a model.
+/// Returns a training checkpoint's weight sets (model, EMA, optimiser state), in the file's order, or none if the file
+/// holds only model weights. Optimiser state may lie at any depth of the names, and includes no tensor of a model.
 std::vector<WeightSet> findWeightSets(const std::vector<StoredTensor>& tensors);
 
 /// Throws for a checkpoint that consists of DeepSpeed ZeRO-3's placeholders, and adds a note to one that has a few.

@@ -13,7 +13,7 @@ enum class TensorUse {
     Scale,       ///< A factor for each channel, or a variance to which an epsilon is added.
     Divisor,     ///< A tensor that the model divides by, so that no value may become zero.
     RouterBias,  ///< A router's bias, whose differences choose among experts.
-    Table,       ///< A table, such as a noise schedule or positions.
+    Table,       ///< A tensor of looked-up values, such as a noise schedule or positions.
     Frequencies, ///< The frequencies of a position encoding.
 };
 

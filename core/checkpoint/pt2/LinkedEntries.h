@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// The zip entries of a capture whose bytes were left in the source checkpoint's files. See docs/formats.md.
+/// The zip entries of a capture whose bytes stay in the original checkpoint's files. See docs/formats.md.
 class LinkedEntries
 {
 public:
@@ -16,7 +16,7 @@ public:
 
     static bool existIn(const ZipArchive& zip);
 
-    /// Returns the bytes of a linked entry, or null for an entry that the archive holds itself.
+    /// Returns the bytes of a capture's zip entry that lie in another file, or null if the capture holds them itself.
     const SharedBytes* find(const std::string& entry) const;
     const std::vector<std::shared_ptr<const MappedFile>>& files() const { return m_files; }
 

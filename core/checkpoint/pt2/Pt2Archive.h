@@ -49,12 +49,12 @@ public:
     /// Sets `tiedTo` on tensors that are equal views of the same bytes, which is how an archive records a tie.
     static void findTies(std::vector<StoredTensor>& tensors);
     static DType dtypeOfScalarType(const Json& code);
-    /// Returns the module calls that enclose a node of the program, outermost first.
+    /// Returns the module calls that enclose a node of a torch.export graph, outermost first.
     static std::vector<ModuleFrame> moduleStack(const Json& node);
 
 private:
     void readPayloadTable(const std::string& folder);
-    /// Returns an entry's bytes, from the archive or from the file that the entry links to.
+    /// Returns a zip entry's bytes, from the .pt2 archive or from the checkpoint file that the entry links to.
     Storage readValues(const std::string& entry) const;
     StoredTensor storedTensor(const std::string& name, TensorRole role, bool persistent) const;
     void describeCapture(Checkpoint& checkpoint) const;
@@ -63,7 +63,7 @@ private:
 
     std::shared_ptr<const ZipArchive> m_zip;
     std::string m_name;
-    std::string m_model; ///< The program's name in the archive, which is "model" by default.
+    std::string m_model; ///< The exported program's name in the .pt2 archive, which is "model" by default.
     std::unique_ptr<Json> m_manifest;
     std::unique_ptr<Json> m_payloads;
     std::unique_ptr<const LinkedEntries> m_links;

@@ -18,9 +18,9 @@ struct SafetensorsEntry {
     std::function<void(const ByteSink&)> produce;
 };
 
-/// Writes all of a conversion's tensors, with its metadata.
+/// Writes all of a conversion's tensors, with its metadata, as one safetensors file.
 void writeSafetensors(Conversion& conversion, AtomicFile& file);
-/// Writes some of a conversion's tensors, as for one shard. The format has no ties, so each name gets its own copy.
+/// Writes only `tensors` as a safetensors file, such as one shard. Each name of a tied tensor gets its own copy.
 void writeSafetensors(Conversion& conversion, std::span<const ExportedTensor> tensors, Metadata metadata,
                       AtomicFile& file);
 /// Writes the entries to a safetensors file, which replaces `path` only once it is complete.

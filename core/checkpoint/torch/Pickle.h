@@ -11,23 +11,23 @@
 
 namespace halfwise {
 
-/// One value of a pickle. Nothing is imported or called: a call is kept as a record of what would have been called.
+/// One value of a pickle. Nothing is imported or called: a call is kept as its callee's name and its arguments.
 struct PickleValue {
     enum class Kind : std::uint8_t { Other, Integer, Real, Text, Global, Sequence, Dictionary, Call, Reference };
     using Values = std::vector<const PickleValue*>;
 
     Kind kind = Kind::Other;
-    std::int64_t integer = 0; ///< The value of an Integer, or the bits of a Real.
-    std::string_view text;    ///< The value of a Text, or the name of a Global or of a Call's callee.
-    std::string_view module;  ///< The Python module of a Global or of a Call's callee.
-    /// A Sequence's elements, or what was appended to a Call's result.
+    std::int64_t integer = 0; ///< The pickled integer, or the bits of the pickled float, according to `kind`.
+    std::string_view text;    ///< The pickled string, or the name of the pickled global or called function.
+    std::string_view module;  ///< The Python module of the pickled global or called function.
+    /// The elements of a pickled sequence, or those that the pickle appends to a call's result.
     Values items;
-    /// A Dictionary's keys and values in turn, or those that were set on a Call's result.
+    /// The keys and values, alternating, of a pickled dict, or those that the pickle sets on a call's result.
     Values entries;
-    const PickleValue* arguments = nullptr; ///< A Call's arguments, or a Reference's persistent identifier.
-    const PickleValue* state = nullptr;     ///< The state that was set on a Call's result afterwards.
-    /// The byte range of the instructions that make a Reference, or that make the first two elements of a tuple of more
-    /// than three. A rewrite replaces that range.
+    const PickleValue* arguments = nullptr; ///< A pickled call's arguments, or a reference's persistent ID.
+    const PickleValue* state = nullptr;     ///< The state that the pickle's BUILD gives to a call's result.
+    /// The start of the pickle bytes that an export replaces to change a dtype: the instructions that make a persistent
+    /// reference, or the first two elements of a tuple of more than three.
     std::uint32_t headBegin = 0;
     std::uint32_t headEnd = 0;
 

@@ -11,7 +11,7 @@ namespace halfwise {
 
 struct PickleOp {
     char code = 0;
-    std::string_view argument; ///< The instruction's argument, without its length prefix or its last line end.
+    std::string_view argument; ///< The pickle opcode's argument, without its length prefix or its last line end.
     std::size_t begin = 0;
     std::size_t end = 0;
 };

@@ -20,7 +20,7 @@ struct StorageId {
 
     /// Reads a storage's reference from a pickle's value, or returns nothing if the value is no such reference.
     static std::optional<StorageId> of(const PickleValue& value, std::string_view subject);
-    /// Returns the pickle instructions for this reference in the zip format, which has no view.
+    /// Returns the pickle instructions for this storage reference in torch.save's zip format.
     std::string pickled() const;
 };
 
@@ -31,10 +31,10 @@ struct TensorCall {
     std::int64_t offset;
     TensorData data;
     bool isQuantised;
-    bool isRetypable; ///< True if the dtype is among `kPlanDTypes`, and only the storage's type names it.
+    bool isRetypable; ///< True if an export can convert the pickled tensor: its dtype is among `kPlanDTypes`.
 };
 
-/// A storage of a rewritten torch.save file: its key, its source values and the dtype to write them in.
+/// A storage of a rewritten torch.save file: its key, its original values and the dtype to write them in.
 struct OutputStorage {
     std::string key;
     TensorData values;
@@ -51,7 +51,7 @@ public:
 
     const PickleValue& root() const { return m_pickle->root(); }
     const std::string& subject() const { return m_subject; }
-    /// Returns the calls that rebuild tensors, in the pickle's order.
+    /// Returns the pickled calls that rebuild tensors, in the pickle's order.
     const std::vector<TensorCall>& calls() const { return m_calls; }
     /// Returns the index in `calls` of a pickle's value, or nothing if the value rebuilds no tensor.
     std::optional<std::size_t> callOf(const PickleValue& value) const;
@@ -81,7 +81,7 @@ private:
     Storages m_storages;
     std::string m_subject;
     std::vector<TensorCall> m_calls;
-    /// Each call's index, by its pickled value and by its arguments.
+    /// The index in `m_calls` of each tensor's pickled call, keyed both by the call and by its argument tuple.
     std::unordered_map<const PickleValue*, std::size_t> m_callIndex;
     std::set<std::string> m_unknownDTypes;
 };
@@ -90,7 +90,7 @@ private:
 /// for an enormous tree.
 void checkTensorCount(std::size_t count, std::size_t nameBytes, std::string_view subject);
 
-/// Returns the dtype that PyTorch names so, such as "float32" for `torch.float32`, or nothing for an unknown name.
+/// Returns the dtype for one of PyTorch's names, such as "float32", or nothing for an unknown name.
 std::optional<DType> dtypeFromTorchName(std::string_view name);
 
 /// Returns the pickle instructions that rebuild a row-major tensor from a storage that holds nothing else.

@@ -34,7 +34,7 @@ public:
     std::vector<std::string> names() const;
     /// Returns the first entry's name that has this prefix and suffix, or an empty string.
     std::string find(const std::string& prefix, std::string_view suffix) const;
-    /// Returns an entry without reading it. The first use of its bytes verifies its checksum, unless that is 0.
+    /// Returns a zip entry without reading it. The first use of its bytes verifies its checksum, unless that is 0.
     Storage storage(const std::string& name) const;
     /// Returns an entry's verified bytes: in place if they are uncompressed, and otherwise inflated. Throws if the
     /// entry is larger than `limit`.

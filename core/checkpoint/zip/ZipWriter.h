@@ -13,7 +13,7 @@ public:
     /// Starts a zip in `file`. `root` is put before the name of every entry.
     ZipWriter(AtomicFile& file, std::string root) : m_file(file), m_root(std::move(root)) {}
 
-    /// Adds an entry. `produce` must pass exactly `size` bytes to its argument.
+    /// Adds an entry to the zip. `produce` must pass exactly `size` bytes to its argument.
     void add(const std::string& name, std::uint64_t size, const std::function<void(const ByteSink&)>& produce);
     void add(const std::string& name, const Storage& content);
     void add(const std::string& name, std::string_view text) { add(name, SharedBytes{asBytes(text)}); }

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "core/engine/device/Scanner.h"
-#include "core/engine/exec/Invocation.h"
-#include "core/report/RunOptions.h"
+#include "core/engine/exec/PlannedModel.h"
 
 namespace halfwise {
 
@@ -13,9 +12,10 @@ struct DeviceContext {
     std::string caveat;       ///< A note for the user if a GPU cannot use the CUDA kernels, and otherwise empty.
     std::uint64_t memory = 0; ///< The bytes that a GPU had free when the engine first used it.
 
-    GpuEmulation emulation(bool exact) const
+    /// Returns how a model runs on this device. A CPU stands in for a GPU unless the settings are exact.
+    Execution under(const RunSettings& settings) const
     {
-        return device.is_cpu() && !exact ? GpuEmulation::Full : GpuEmulation::None;
+        return {device, device.is_cpu() && !settings.exact ? GpuEmulation::Full : GpuEmulation::None, settings};
     }
 };
 

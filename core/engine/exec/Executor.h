@@ -12,7 +12,7 @@ class StepObserver
 public:
     virtual ~StepObserver() = default;
 
-    /// Runs the operation, by `invocation.run(arguments)`, and returns its results.
+    /// Must run a step's operator by calling `invocation.run(arguments)`, and return its results.
     virtual Values operation(std::size_t step, Invocation& invocation, const Values& arguments) = 0;
     /// Casts one tensor at a module boundary. The tensor may already have the dtype.
     virtual at::Tensor cast(std::size_t /*step*/, std::size_t /*passage*/, const at::Tensor& tensor,
@@ -36,7 +36,7 @@ struct TrainingPass {
 class Executor
 {
 public:
-    using Passed = std::map<int, at::Tensor>; ///< A call's arguments or results, keyed by position.
+    using Passed = std::map<int, at::Tensor>; ///< A module call's arguments or results, keyed by position.
 
     Executor(PlannedModel& model, const Graph& graph, std::size_t batch, const Progress& progress,
              std::optional<TrainingPass> training = {});
@@ -48,7 +48,7 @@ public:
 
     const Program& program() const { return m_compiled.program; }
     const CompiledProgram& compiled() const { return m_compiled; }
-    /// Returns the index of the next step to run.
+    /// Returns the index of the next program step to run.
     std::size_t position() const { return m_position; }
     /// Returns the tensors that crossed the most recent module boundary.
     const Passed& passed() const { return m_passed; }
@@ -81,7 +81,7 @@ private:
     Values m_table;
     std::size_t m_position = 0;
     std::vector<std::vector<CastArgument>> m_castArguments; ///< The cast arguments of each module call under way.
-    std::map<std::size_t, std::uint64_t> m_draws;           ///< Counts each module call's random operations so far.
+    std::map<std::size_t, std::uint64_t> m_draws;           ///< The random operators run so far in each module call.
     Passed m_passed;
 };
 

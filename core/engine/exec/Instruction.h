@@ -14,7 +14,7 @@ namespace halfwise {
 class Instruction
 {
 public:
-    /// Throws a bad-input error for an operator that this PyTorch lacks, or that a graph may not call.
+    /// Looks up a step's operator. Throws a bad-input error if this PyTorch lacks it, or a graph may not call it.
     Instruction(const Step& step, at::Device device);
 
     /// Returns every argument of the operator's schema, with the step's operands taken from `table`.
@@ -44,7 +44,7 @@ public:
 private:
     /// One argument of the operator's schema.
     struct Parameter {
-        const Argument* given = nullptr; ///< The graph's argument, or null if `fixed` holds the value.
+        const Argument* given = nullptr; ///< The argument as the graph gives it, or null if `fixed` holds its value.
         std::size_t firstOperand = 0;
         c10::TypePtr type;
         c10::IValue fixed;

@@ -14,12 +14,12 @@ enum class GpuEmulation {
     Full,     ///< CUDA's refusals, autocast lists and rounding of products are all reproduced.
 };
 
-/// The changes that let a call run where PyTorch would raise. They apply in the order of the members.
+/// The changes that let an operator call run where PyTorch would raise. They apply in the order of the members.
 struct RepairActions {
-    std::optional<at::ScalarType> saturate; ///< Constants are clamped to the range of this dtype.
-    std::optional<at::ScalarType> unify;    ///< The floating operands are cast to this dtype.
-    bool runInFp32 = false;                 ///< The operator runs in fp32, without autocast.
-    std::optional<at::ScalarType> result;   ///< The floating results are cast to this dtype.
+    std::optional<at::ScalarType> saturate; ///< If set, the dtype to whose range the call's constants are clamped.
+    std::optional<at::ScalarType> unify;    ///< If set, the dtype that the call's floating operands are cast to.
+    bool runInFp32 = false;                 ///< True to run the operator in fp32, without autocast.
+    std::optional<at::ScalarType> result;   ///< If set, the dtype that the call's floating results are cast to.
 };
 
 /// Makes one call of an operator, repairs it where PyTorch would raise, and emulates a GPU if the run asks for that.
@@ -30,7 +30,7 @@ public:
         at::Device device;
         GpuEmulation emulation;
         at::ScalarType moduleType;
-        /// The seed of every attempt at the call, so that a repair or a replay draws the same random numbers.
+        /// The random seed of the operator call. Every repair and replay reuses it, and so draws the same numbers.
         std::uint64_t seed;
         PlannedWeights& weights;
         bool trains = false;
@@ -70,7 +70,7 @@ private:
     Context m_context;
     std::vector<Repair> m_repairs;
     RepairActions m_actions;
-    Values m_wide; ///< The fp32 results before rounding, if `run` computed them.
+    Values m_wide; ///< The operator's results before rounding, if `run` computed them in fp32.
 };
 
 } // namespace halfwise

@@ -6,38 +6,38 @@ namespace halfwise {
 
 /// What the engine knows about an operator beyond its schema.
 struct OperatorTraits {
-    /// A GPU computes the operator in fp32 and rounds once: matrix products, convolutions, attention and recurrent
-    /// layers.
+    /// True if a GPU computes the operator in fp32 and rounds once: matrix products, convolutions, attention and
+    /// recurrent layers.
     bool accumulatesWide = false;
-    /// The operator gathers terms into sums or products, which a GPU may round after each term.
+    /// True if the operator gathers terms into sums or products, which a GPU may round after each term.
     bool accumulatesInTurn = false;
-    /// CUDA refuses the operator on operands of mixed dtypes, which the CPU accepts.
+    /// True if CUDA refuses the operator on operands of mixed dtypes, which the CPU accepts.
     bool uniformOnCuda = false;
-    /// CUDA has no half kernel for the operator, though the CPU has.
+    /// True if CUDA has no half kernel for the operator, though the CPU has.
     bool noHalfOnCuda = false;
-    /// CUDA runs the operator on half operands that the CPU refuses.
+    /// True if CUDA runs the operator on half operands that the CPU refuses.
     bool acceptedOnCuda = false;
     bool isConvolution = false;
-    /// The operator is a Fourier transform, which CUDA runs in fp16 if its size is a power of two, and the CPU never.
+    /// True for a Fourier transform, which CUDA runs in fp16 if its size is a power of two, and the CPU never.
     bool isFft = false;
-    /// The operator only moves or selects values, so it rounds nothing if its operands have one dtype.
+    /// True if the operator only moves or selects values, and so rounds nothing when its operands have one dtype.
     bool movesValues = false;
-    /// The operator's result holds all values of its first argument, each equally often.
+    /// True if the operator's result holds all values of its first argument, each equally often.
     bool copiesValues = false;
-    /// The operator cannot underflow: a sum of two values is exact near zero, thanks to subnormals.
+    /// True if the operator cannot underflow, as a sum of two values cannot, thanks to subnormals.
     bool neverFlushes = false;
-    /// The operator does no more than change the dtype of its first argument.
+    /// True if the operator only changes the dtype of its first argument.
     bool casts = false;
-    /// The operator is a step function, such as `floor`, or has no derivative at all.
+    /// True if the operator is piecewise constant, as `floor` is, or has no derivative at all.
     bool isStepwise = false;
-    /// The operator fills its result with random values of a floating dtype.
+    /// True if the operator fills its result with random values of a floating dtype.
     bool drawsValues = false;
     bool isDropout = false;
-    /// The operator writes to running statistics, although its schema does not say so.
+    /// True if the operator writes to running statistics, although its schema does not say so.
     bool updatesStatistics = false;
-    /// The operator returns uninitialised memory, as `empty` does.
+    /// True if the operator returns uninitialised memory, as `empty` does.
     bool uninitialised = false;
-    /// The operator reads or writes a file, or prints, so a graph may not call it.
+    /// True if the operator reads or writes a file, or prints, so that a graph may not call it.
     bool forbidden = false;
 
     /// Looks up an operator by its name without namespace or overload, such as "add_".

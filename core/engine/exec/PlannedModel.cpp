@@ -45,10 +45,9 @@ std::vector<std::size_t> storagesOf(const CompiledProgram& compiled, bool throug
     return storages;
 }
 
-PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, at::Device device, GpuEmulation emulation,
-                           WeightStore* store)
-    : m_graph(graph), m_plan(plan), m_resolution(resolve(plan, *graph.tree)), m_device(device), m_emulation(emulation),
-      m_weights(*graph.tree, m_resolution.tensors, device, store)
+PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, const Execution& execution, WeightStore* store)
+    : m_graph(graph), m_plan(plan), m_resolution(resolve(plan, *graph.tree)), m_execution(execution),
+      m_weights(*graph.tree, m_resolution.tensors, execution.device, store)
 {
 }
 
@@ -93,7 +92,7 @@ const CompiledProgram& PlannedModel::programFor(std::size_t batch)
         compiled.program = Program::link(m_graph, batch, m_plan, followsCudaRules());
         for (const Step& step : compiled.program.steps) {
             const bool computes = step.operation && step.operation->target != Operation::kGuard;
-            compiled.instructions.push_back(computes ? std::make_unique<Instruction>(step, m_device) : nullptr);
+            compiled.instructions.push_back(computes ? std::make_unique<Instruction>(step, device()) : nullptr);
         }
         compiled.written = writtenSlots(compiled);
         compiled.storages = storagesOf(compiled, false);

@@ -102,13 +102,13 @@ CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& 
     workAt(options.settings.device, [&](const DeviceContext& place) {
         // An exported program must hold PyTorch's own autocast, and stays an exact run's in all but a GPU's repairs.
         const bool exports = !options.programFile.empty();
-        const GpuEmulation emulation = options.settings.exact || !place.device.is_cpu() ? GpuEmulation::None
-                                       : exports                                        ? GpuEmulation::Refusals
-                                                                                        : GpuEmulation::Full;
+        Execution execution = place.under(options.settings);
+        if (exports && execution.emulation == GpuEmulation::Full)
+            execution.emulation = GpuEmulation::Refusals;
         graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Converting the weights");
-        WeightStore store(*graph.tree, place.device, emulation, MemoryBudget::usualLimit(place.memory));
-        PlannedModel model(graph, plan, place.device, emulation, &store);
+        WeightStore store(*graph.tree, place.device, execution.emulation, MemoryBudget::usualLimit(place.memory));
+        PlannedModel model(graph, plan, execution, &store);
         const auto expected = options.expectedOutputs.empty() ? nullptr : openCheckpoint(options.expectedOutputs);
 
         std::set<const Program*> seen;
@@ -141,8 +141,8 @@ void chooseForms(Graph& graph, const std::string& device, const Progress& progre
         return;
     workAt(device, [&](const DeviceContext& place) {
         progress.report(-1, "Fitting the batches to the graph");
-        WeightStore store(*graph.tree, place.device, place.emulation(false), MemoryBudget::usualLimit(place.memory));
-        PlannedModel stored(graph, {}, place.device, place.emulation(false), &store);
+        WeightStore store(*graph.tree, place.device, place.under({}).emulation, MemoryBudget::usualLimit(place.memory));
+        PlannedModel stored(graph, {}, place.under({}), &store);
         for (std::size_t index = 0; index < graph.batches.size(); ++index) {
             std::optional<std::string> line;
             for (const std::size_t form : std::exchange(graph.batches[index].candidates, {})) {

@@ -26,7 +26,7 @@ public:
     Run(const DeviceContext& place, const Graph& graph, const Plan& plan, const RunOptions& options,
         const Progress& progress, RunCache& cache)
         : m_place(place), m_graph(graph), m_plan(plan), m_options(options), m_progress(progress), m_cache(cache),
-          m_planned(graph, plan, place.device, place.emulation(options.settings.exact), &cache.weights()),
+          m_planned(graph, plan, place.under(options.settings), &cache.weights()),
           m_analysis(*graph.tree, m_planned.resolution(), m_planned.weights().overflows()),
           m_needs(graph.batches.size()),
           m_isOwnReference(options.settings.reference && m_planned.isAllIn(*options.settings.reference))
@@ -99,9 +99,7 @@ private:
 
     PlannedModel& uniformModel(DType dtype)
     {
-        return m_uniform
-            .try_emplace(dtype, m_graph, Plan::uniform(dtype), m_place.device, m_planned.emulation(),
-                         &m_cache.weights())
+        return m_uniform.try_emplace(dtype, m_graph, Plan::uniform(dtype), m_planned.execution(), &m_cache.weights())
             .first->second;
     }
 

@@ -40,7 +40,7 @@ class SearchPasses : public PlanEvaluator
 public:
     SearchPasses(const DeviceContext& place, const Graph& graph, const SearchOptions& options, const Progress& progress)
         : m_place(place), m_graph(graph), m_options(options), m_progress(progress),
-          m_store(*graph.tree, place.device, place.emulation(options.settings.exact),
+          m_store(*graph.tree, place.device, place.under(options.settings).emulation,
                   MemoryBudget::usualLimit(place.memory)),
           m_passes(graph.batches.size())
     {
@@ -99,10 +99,7 @@ private:
         Choices choices;
     };
 
-    PlannedModel convert(const Plan& plan)
-    {
-        return {m_graph, plan, m_place.device, m_place.emulation(m_options.settings.exact), &m_store};
-    }
+    PlannedModel convert(const Plan& plan) { return {m_graph, plan, m_place.under(m_options.settings), &m_store}; }
 
     Reference runReference(PlannedModel& model, std::size_t batch)
     {

@@ -17,14 +17,14 @@ public:
     Training(const DeviceContext& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
              const Progress& progress)
         : m_place(place), m_graph(graph), m_options(options), m_scaler(options.recipe.lossScale),
-          m_planned(place, graph, plan, place.emulation(options.settings.exact), options.recipe, progress),
+          m_planned(place, graph, plan, place.under(options.settings), options.recipe, progress),
           m_analysis(*graph.tree, m_planned.model().resolution(), m_planned.model().weights().overflows(),
                      options.recipe, {.device = place.device.str(), .notes = m_planned.model().notes(place.caveat)})
     {
         const bool scales = options.recipe.lossScale.kind != LossScale::Kind::None;
         if (options.settings.reference && (scales || !m_planned.model().isAllIn(*options.settings.reference)))
-            m_reference.emplace(place, graph, Plan::uniform(*options.settings.reference),
-                                place.emulation(options.settings.exact), options.recipe, progress);
+            m_reference.emplace(place, graph, Plan::uniform(*options.settings.reference), place.under(options.settings),
+                                options.recipe, progress);
     }
 
     TrainingStep step(std::size_t index)
@@ -92,7 +92,7 @@ private:
             }
         }
         if (!calls.empty()) {
-            PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_place.device, m_planned.model().emulation());
+            PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_planned.model().execution());
             wide.weights().takeValuesOf(m_planned.model().weights());
             std::erase_if(known.harmless, [&](std::size_t call) { return calls.contains(call); });
             known.harmless.merge(findHarmlessCalls(m_planned.forwardPassOnCopies(m_planned.model(), index),

@@ -9,7 +9,7 @@ namespace halfwise {
 /// changed, or all values if the sizes are equal.
 IntegerDifference compareIntegers(const at::Tensor& value, const at::Tensor& reference);
 
-/// Records the choices of one pass: the indices, masks and integer casts that it computes from floating operands.
+/// Records the choices of one pass: the indices, booleans and integer casts that it computes from floating operands.
 class Choices
 {
 public:

@@ -41,8 +41,8 @@ std::vector<MeasuredOutput> measureOutputs(const std::vector<at::Tensor>& output
 /// Returns the inputs of the executor's batch whose values change when they are cast on entering the model.
 std::vector<InputCast> measureInputCasts(Executor& executor, const Batch& batch, const Scanner::Factory& scanner);
 
-/// Returns a mask of the elements that an output's error leaves out: those that the reference masks, or has inf or NaN
-/// in.
+/// Returns a boolean tensor of the elements that an output's error leaves out: those where the reference is inf, NaN or
+/// as hugely negative as an attention mask.
 at::Tensor maskedOutIn(const at::Tensor& reference);
 
 /// Returns true if every value differs from the fp32 one by at most 1% of (its fp32 magnitude + the fp32 result's RMS).

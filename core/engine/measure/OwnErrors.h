@@ -16,8 +16,8 @@ public:
 
     /// Runs up to and including the module boundary `step`, and goes on from the reference's tensors at that boundary.
     void cross(std::size_t step, const Executor::Passed& reference);
-    /// Returns each call's own error, keyed by its last step, or nothing if the model's code failed on the reference's
-    /// values.
+    /// Returns the error that each module call adds by itself, keyed by its last program step. The map is empty if the
+    /// model's code failed on the reference's values.
     std::map<std::size_t, double> collect();
 
 private:

@@ -16,8 +16,8 @@ class Prober : private StepObserver
 public:
     Prober(Executor executor, const Scanner::Factory& scanner, const SearchGoal& goal, const Progress& progress);
 
-    /// Runs the passes; call it once. Without gradients it gives only ranges and rounding errors. With them it throws
-    /// if autograd does.
+    /// Measures each value's range and rounding error and, `withGradients`, its effect on the outputs. Call it once.
+    /// With gradients it throws if autograd does.
     Probe measure(bool withGradients, std::uint64_t seed);
     std::size_t passes() const { return m_passes; }
 
@@ -43,10 +43,10 @@ private:
     const Progress& m_progress;
     bool m_withGradients = false;
     Probe m_probe;
-    /// Each slot's rounding error. A weight's slot holds the weight, to save memory.
+    /// Each slot's rounding error. For a weight it is the weight itself, from which the error is recomputed.
     std::vector<at::Tensor> m_roundings;
     std::size_t m_passes = 0;
-    std::size_t m_output = 0; ///< The index in an `Effect` that the backward pass under way adds to.
+    std::size_t m_output = 0; ///< The `Effect` element of the output that the current backward pass measures.
     double m_share = 1;
     at::Tensor m_lastWeight; ///< The weight whose gradient is freed once the next gradient arrives.
 };

@@ -29,7 +29,7 @@ private:
         const void* storage;
         at::ScalarType type;
         std::int64_t offset;
-        std::vector<std::pair<std::int64_t, std::int64_t>> runs; ///< Pairs of stride and length, by rising stride.
+        std::vector<std::pair<std::int64_t, std::int64_t>> runs; ///< The tensor's axes as (stride, length), by stride.
 
         explicit Places(const at::Tensor& tensor);
         std::int64_t count() const;
@@ -40,7 +40,7 @@ private:
         }
     };
 
-    /// The scans that make up one tensor's statistics, each with the number of times that it counts.
+    /// The scanner's tickets whose statistics add up to one tensor's, each with the number of times that it counts.
     using Parts = std::vector<std::pair<Scanner::Ticket, std::int64_t>>;
 
     struct Known {

@@ -32,18 +32,18 @@ public:
 
     /// Waits for the device and returns the measurements of the pass. The watcher cannot be used afterwards.
     PassMeasurement finish();
-    /// Returns the measurements as `finish` does, after a second pass from `restart` if a needed diagnosis was missed.
+    /// Returns the pass's measurements. If a step missed a diagnosis, first repeats the pass on `restart`'s executor.
     PassMeasurement complete(const std::function<Executor()>& restart);
     /// Returns, after the pass, the steps that needed a diagnosis, which another pass like this one should expect.
     const Needs& needs() const { return m_needs; }
 
 private:
     struct Result {
-        at::Tensor values; ///< The result itself, kept only until its step is diagnosed.
+        at::Tensor values; ///< The step's result tensor, kept only until the step is diagnosed.
         ScanOnce::Ticket ticket;
         bool mayChangeValues;
         bool mayFlush;
-        bool isNarrow; ///< True if a wider dtype could hold more than the result's.
+        bool isNarrow; ///< True if the tensor's dtype has a wider one in which the step can be repeated.
         std::optional<Scanner::Ticket> deviation;
     };
 
@@ -55,9 +55,9 @@ private:
         Need met;
     };
 
-    /// Returns what an event's diagnosis has to find out, or nothing if the event needs none.
+    /// Returns the checks for overflow and underflow that an operation or cast needs, or nothing if it needs none.
     static std::optional<Need> needOf(const Event& event, const std::function<Statistics(const Result&)>& statistics);
-    /// Returns what an event's diagnosis has to find out, as far as that is known during the pass.
+    /// Returns the checks for overflow and underflow that an operation or cast needs, as known before the pass ends.
     Need needNow(const Event& event) const;
     Need expectedAt(std::size_t step) const;
     ScanOnce::Ticket scanResult(const Instruction& instruction, const Values& arguments, const at::Tensor& result);

@@ -10,13 +10,13 @@ namespace halfwise {
 class BoundaryRecord
 {
 public:
-    /// Makes an empty record, which may take at most `limit` bytes of the store's budget.
+    /// Starts with no tensors, and may keep at most `limit` bytes of them within the store's memory budget.
     BoundaryRecord(WeightStore& store, std::uint64_t limit) : m_store(store), m_limit(limit), m_share(store.budget()) {}
 
     /// Runs the executor's next step and, if that is a module boundary, keeps the tensors that cross it.
     void step(Executor& executor, StepObserver* observer);
-    /// Ends the record, and charges the outputs and `otherBytes` to its budget. Returns false if the tensors had to be
-    /// dropped.
+    /// Stops keeping tensors, and charges the outputs and `otherBytes` to the memory budget. Returns false if the
+    /// tensors had to be dropped.
     bool close(const std::vector<at::Tensor>& outputs, std::uint64_t otherBytes);
 
     Executor::Passed passedAt(std::size_t step) const;
@@ -37,8 +37,8 @@ private:
     MemoryBudget::Share m_share;
     bool m_isWhole = true;
     std::vector<Kept> m_kept;
-    std::map<std::size_t, std::map<int, std::size_t>> m_steps; ///< Indices into `m_kept`, by step and position.
-    /// Indices into `m_kept` of the tensors that the model can still write to.
+    std::map<std::size_t, std::map<int, std::size_t>> m_steps; ///< `m_kept` indices, by boundary and position.
+    /// The indices into `m_kept` of the tensors that the model can still write to, by the address of their storage.
     std::unordered_map<const void*, std::vector<std::size_t>> m_byStorage;
 };
 

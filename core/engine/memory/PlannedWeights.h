@@ -28,7 +28,7 @@ public:
     void own();
     /// Detaches the buffers from the autograd history that a training pass gave them.
     void detachBuffers();
-    /// Copies the current values of another model's weights, converted to this one's dtypes.
+    /// Overwrites these weights with the current values of `other`, each cast to its dtype under this plan.
     void takeValuesOf(const PlannedWeights& other);
 
 private:

@@ -11,11 +11,14 @@ std::shared_ptr<RunCache> makeRunCache()
 
 void RunCache::prepare(const Graph& graph, const DeviceContext& place, const RunOptions& options)
 {
-    const GpuEmulation emulation = place.emulation(options.settings.exact);
+    const GpuEmulation emulation = place.under(options.settings).emulation;
     const Setting setting{&graph, place.device, emulation};
-    if (setting != m_setting || options.settings.reference.value_or(m_referenceDType) != m_referenceDType)
+    // A cached reference pass holds only under the settings that made it. A run with no reference leaves it in place.
+    RunSettings wanted = options.settings;
+    wanted.device = place.device.str();
+    wanted.reference = wanted.reference ? wanted.reference : m_referenceSettings.reference;
+    if (std::exchange(m_referenceSettings, wanted) != wanted || setting != m_setting)
         m_references.clear();
-    m_referenceDType = options.settings.reference.value_or(m_referenceDType);
     if (setting == m_setting)
         return;
     if (m_setting && std::get<at::Device>(*m_setting) != place.device)

@@ -13,7 +13,7 @@ struct ReferenceResult {
     PassMeasurement steps;
     std::vector<at::Tensor> outputs;
     std::optional<double> loss;
-    std::unique_ptr<BoundaryRecord> boundaries; ///< If present, lets later runs skip the reference pass.
+    std::unique_ptr<BoundaryRecord> boundaries; ///< The tensors at each module boundary, if kept for replay.
     Choices choices;
 };
 
@@ -21,7 +21,7 @@ struct ReferenceResult {
 class RunCache
 {
 public:
-    /// Drops whatever a run of this graph, on this device and with these options cannot use.
+    /// Drops the cached weights and reference passes that a run of this graph, device and options cannot use.
     void prepare(const Graph& graph, const DeviceContext& place, const RunOptions& options);
     /// Drops everything and stops caching, as after running out of memory. Returns false if caching had already
     /// stopped.
@@ -35,7 +35,7 @@ public:
     WeightStore& weights() { return *m_weights; }
     /// Returns a batch's cached reference pass, or null.
     std::shared_ptr<ReferenceResult> reference(std::size_t batch) const;
-    /// Returns an empty record for a reference pass. All such records together may fill half of the budget.
+    /// Returns an empty keeper of a reference pass's boundary tensors. All of them together may fill half the budget.
     std::unique_ptr<BoundaryRecord> newRecord();
     /// Caches a batch's reference pass if its boundaries fit the budget, and otherwise drops its tensors.
     void offer(std::size_t batch, const std::shared_ptr<ReferenceResult>& result);
@@ -48,8 +48,8 @@ private:
     const Graph* m_graph = nullptr;
     std::optional<std::vector<Prediction>> m_weightForecast;
     std::unique_ptr<WeightStore> m_weights;
-    DType m_referenceDType = DType::Fp32;
-    std::map<std::size_t, std::shared_ptr<ReferenceResult>> m_references; ///< The cached passes, by batch.
+    RunSettings m_referenceSettings;
+    std::map<std::size_t, std::shared_ptr<ReferenceResult>> m_references; ///< The cached reference passes, by batch.
 };
 
 } // namespace halfwise

@@ -18,15 +18,15 @@ public:
         bool wasUsed = false;
     };
 
-    /// One entry for each of the tree's tensors, and null for a tied one.
+    /// A cached weight for each of the model's tensors, and null for a tensor that is tied to another.
     using Entries = std::vector<std::shared_ptr<Entry>>;
 
-    /// The entries that one plan holds. Each list is complete or empty, since caching part of a model that is too large
-    /// would gain little.
+    /// The cached weights that one plan keeps from being dropped. Each list is complete or empty, since caching part of
+    /// a model that is too large would gain little.
     struct Lease {
         Entries weights;
         Entries fp32Copies;              ///< The half parameters in fp32, for a CPU that emulates a GPU.
-        MemoryBudget::Share workingRoom; ///< Room for the largest weight that is converted at each use.
+        MemoryBudget::Share workingRoom; ///< Memory reserved for the largest weight that is converted at each use.
     };
 
     WeightStore(const ModuleTree& tree, at::Device device, GpuEmulation emulation, std::uint64_t limit);
@@ -49,7 +49,7 @@ private:
     struct Key {
         std::size_t tensor;
         DType dtype;
-        DType through; ///< The dtype that the values are rounded to first: the stored one, except for an fp32 copy.
+        DType through; ///< The dtype that the weight is rounded to before `dtype`: a half one for its fp32 copy.
 
         bool operator<(const Key& other) const
         {

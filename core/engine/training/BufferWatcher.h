@@ -34,7 +34,7 @@ private:
         at::Tensor before;              ///< The buffer's values at the start of the last pass.
         at::Tensor assigned;            ///< The tensor that replaces the buffer after this pass.
         std::uint64_t nonFinite = 0;    ///< The most inf and NaN values that the buffer has held.
-        std::optional<WideBuffer> wide; ///< A half buffer's fp32 shadow, from its first update on.
+        std::optional<WideBuffer> wide; ///< What a half buffer would hold in fp32, from its first update on.
     };
 
     /// The buffers that one program changes and the steps that do so. A buffer is its index among the tree's tensors.

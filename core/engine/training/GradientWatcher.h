@@ -13,7 +13,7 @@ namespace halfwise {
 class GradientWatcher : public StepObserver
 {
 public:
-    /// Every step is passed on to `forward`, which measures the forward pass.
+    /// Watches the gradients of one pass. It passes every program step on to `forward`, which measures the results.
     GradientWatcher(const PlannedModel& model, const CompiledProgram& compiled, const Scanner::Factory& scanner,
                     StepObserver& forward);
 

@@ -10,7 +10,7 @@ class Optimizer
 {
 public:
     struct Options {
-        /// True to update in tiles that stay in the CPU's cache, and false to update whole tensors on their device.
+        /// True to update weights in pieces that fit the CPU cache, and false to update them whole on their device.
         bool inTiles;
         /// True if SGD multiplies by the learning rate in fp32, as a GPU does. PyTorch's CPU kernel rounds the rate
         /// first.

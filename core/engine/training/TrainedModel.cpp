@@ -10,10 +10,11 @@
 
 namespace halfwise {
 
-TrainedModel::TrainedModel(const DeviceContext& place, const Graph& graph, const Plan& plan, GpuEmulation emulation,
+TrainedModel::TrainedModel(const DeviceContext& place, const Graph& graph, const Plan& plan, const Execution& execution,
                            const Recipe& recipe, const Progress& progress)
-    : m_place(place), m_graph(graph), m_progress(progress), m_model(graph, plan, place.device, emulation),
-      m_optimizer(recipe, {place.device.is_cpu() && !place.scanner()->defers(), emulation == GpuEmulation::Full}),
+    : m_place(place), m_graph(graph), m_progress(progress), m_model(graph, plan, execution),
+      m_optimizer(recipe,
+                  {place.device.is_cpu() && !place.scanner()->defers(), execution.emulation == GpuEmulation::Full}),
       m_buffers(m_model, graph, place.scanner)
 {
     refuseIfUntrainable(graph, m_model);

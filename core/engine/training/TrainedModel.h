@@ -22,17 +22,17 @@ public:
         BufferMeasurement buffers;
     };
 
-    /// Throws a bad-input error if the model cannot be trained.
-    TrainedModel(const DeviceContext& place, const Graph& graph, const Plan& plan, GpuEmulation emulation,
+    /// Copies the model's weights for training. Throws a bad-input error if the model cannot be trained.
+    TrainedModel(const DeviceContext& place, const Graph& graph, const Plan& plan, const Execution& execution,
                  const Recipe& recipe, const Progress& progress);
 
-    /// Runs one step's forward and backward pass, and leaves the gradients of the loss times `scale` for the optimiser.
+    /// Runs a training step's forward and backward pass, and leaves the gradients, times `scale`, for the optimiser.
     Passes differentiate(std::size_t step, double scale, Watcher::Diagnose diagnose);
-    /// Repeats the last step's passes at a loss scale of zero, without changing the model. A gradient that is inf or
-    /// NaN even then is so at every scale.
+    /// Repeats the last training step's passes at a loss scale of zero, without changing the model. A gradient that is
+    /// inf or NaN even then is so at every scale.
     BackwardMeasurement differentiateAtZero(std::size_t step);
-    /// Returns an executor that repeats the last step's forward pass on `model`, with the same random numbers and on
-    /// copies of the buffers.
+    /// Returns an executor that repeats the last training step's forward pass on `model`, with the same random numbers
+    /// and on copies of the buffers.
     Executor forwardPassOnCopies(PlannedModel& model, std::size_t step) const;
 
     PlannedModel& model() { return m_model; }

@@ -41,9 +41,9 @@ private:
     /// The buffer in fp32 and, during the first pass, a second copy that starts from other values to measure
     /// `m_retention`.
     std::vector<Version> m_versions;
-    /// The share of each old value that a pass keeps: 1 for a counter, and the decay for a moving average.
+    /// The share of each old buffer value that an update keeps: 1 for a counter, and the decay for a moving average.
     at::Tensor m_retention;
-    at::Tensor m_stuck; ///< Marks the values that have stood still in a pass that moved them in fp32.
+    at::Tensor m_stuck; ///< True for each buffer value that an update left unchanged but would move in fp32.
     int m_passes = 0;
 };
 

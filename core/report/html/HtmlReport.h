@@ -12,7 +12,7 @@ struct HtmlReport {
 
     std::string model;
     std::shared_ptr<const ModuleTree> tree;
-    Plan plan; ///< The plan of `run`, if there is a run.
+    Plan plan; ///< The plan that the reported forward run used, if there is such a run.
     std::optional<RunReport> run;
     std::vector<TrainingReport> trainings;
     Table comparison; ///< The table that compares named plans.

@@ -26,7 +26,7 @@ public:
     explicit Record(const Checkpoint& file);
     ~Record();
 
-    /// Returns true if a file that was opened as a checkpoint is a record.
+    /// Returns true if an opened file is the `.h5` record of a run, and not a model's weights.
     static bool isRecord(const Checkpoint& file);
 
     /// Throws a bad-input error if a record at `path` would replace a file that is neither empty nor a record.
@@ -42,7 +42,7 @@ public:
     /// Finishes the file and moves it to its destination. Nothing can be added to the record or read from it
     /// afterwards.
     void commit();
-    /// Writes a copy of all that the record holds so far.
+    /// Writes all measurements so far to a second `.h5` file.
     void copyTo(const std::filesystem::path& destination);
 
     /// Returns the report of a forward run, or nothing if the record is of a training run.

@@ -15,10 +15,10 @@ public:
 
     struct Content {
         ExponentHistogram values;
-        std::uint64_t count = 0; ///< The number of values, zeros included.
+        std::uint64_t count = 0; ///< The number of values that the histogram covers, zeros included.
         QString whenEmpty;       ///< The text to show if there is nothing to draw.
         DType dtype = DType::Fp16;
-        ExponentHistogram reference; ///< The reference's histogram, which is drawn as an outline.
+        ExponentHistogram reference; ///< The histogram of the reference pass, which is drawn as an outline.
         double referenceScale = 1;
         std::uint64_t nonFinite = 0;
     };

@@ -7,7 +7,7 @@
 
 namespace halfwise {
 
-/// A plot with a column for each module that made a result, in the order of execution. A click selects the module.
+/// A plot with a column for each module that computed a value, in the order of execution. A click selects the module.
 class ModulePlot : public ReportPlot
 {
     Q_OBJECT
@@ -35,7 +35,7 @@ private:
 
     const ModelState& m_modelState;
     Selection& m_selection;
-    std::vector<std::size_t> m_modules; ///< The module in each column.
+    std::vector<std::size_t> m_modules; ///< For each column of the plot, its module's index in the module tree.
     QPointer<QCPItemRect> m_highlight;
 };
 

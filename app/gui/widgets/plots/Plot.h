@@ -37,10 +37,10 @@ protected:
     virtual std::vector<std::string> describe(int point) const = 0;
     void rebuild();
 
-    /// False while the plot is hidden and has put off a rebuild.
+    /// True if the plot's contents are up to date. A hidden plot puts off rebuilding them until it shows.
     bool isCurrent() const { return m_isCurrent; }
     bool isAlone() const { return m_isAlone; }
-    /// Handles the Left key (-1) and the Right key (1).
+    /// Responds to the Left key (`direction` is -1) or the Right key (1). By default, pans the plot that way.
     virtual void step(int direction);
 
     bool event(QEvent* event) override;

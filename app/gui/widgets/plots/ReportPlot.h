@@ -15,7 +15,7 @@ public:
         connect(&run, &RunState::changed, this, &ReportPlot::rebuild);
     }
 
-    /// Shows this report instead of the last run. Call it again whenever the report changes.
+    /// Plots `report` instead of the last run's report. Call it again whenever the report changes.
     void follow(const RunReport* report)
     {
         m_other = report;
