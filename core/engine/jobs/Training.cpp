@@ -16,7 +16,7 @@ class Training
 public:
     Training(const DeviceContext& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
              const Progress& progress)
-        : m_place(place), m_graph(graph), m_options(options), m_scaler(options.recipe.lossScale),
+        : m_graph(graph), m_options(options), m_scaler(options.recipe.lossScale),
           m_planned(place, graph, plan, place.under(options.settings), options.recipe, progress),
           m_analysis(*graph.tree, m_planned.model().resolution(), m_planned.model().weights().overflows(),
                      options.recipe, {.device = place.device.str(), .notes = m_planned.model().notes(place.caveat)})
@@ -101,7 +101,6 @@ private:
         return known.harmless;
     }
 
-    const DeviceContext& m_place;
     const Graph& m_graph;
     const TrainOptions& m_options;
     LossScaler m_scaler;
