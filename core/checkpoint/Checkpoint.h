@@ -120,8 +120,8 @@ struct Checkpoint {
 /// that says what the file seems to be.
 std::shared_ptr<const Checkpoint> openCheckpoint(const std::filesystem::path& path);
 
-/// Reads one file with its format's reader. Unlike `openCheckpoint`, it checks no limits on the whole, and does not
-/// look for weight sets or quantisation scales.
+/// Reads one file with its format's reader. Unlike `openCheckpoint`, it does not limit the number of tensors or their
+/// total size, and does not look for weight sets or quantisation scales.
 Checkpoint readCheckpointFile(const std::shared_ptr<const MappedFile>& file);
 
 } // namespace halfwise

@@ -28,7 +28,7 @@ struct ModuleReport {
     std::uint64_t nans = 0;
     std::uint64_t overflow = 0;           ///< The number of values that this module made infinite.
     std::uint64_t underflow = 0;          ///< The number of values that this module flushed to zero.
-    std::optional<double> error;          ///< The relative distance of the module's results from the reference's.
+    std::optional<double> error;          ///< The results' relative L2 distance from the reference's.
     std::optional<double> ownError;       ///< The error that the module alone adds, from the reference's inputs.
     std::optional<double> inheritedError; ///< The relative distance of the module's arguments from the reference's.
     std::optional<double> peak;           ///< `absMax`, ignoring attention masks and results in a wider dtype.

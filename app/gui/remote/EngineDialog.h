@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// Asks for the machine that the engine runs on. The preferences keep the commands that were used.
+/// Asks whether the engine runs locally or on a server, and for the shell command that starts it on the server.
 class EngineDialog : public QDialog
 {
     Q_OBJECT
