@@ -2,6 +2,7 @@
 
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
+#include <fmt/core.h>
 
 namespace halfwise {
 namespace {

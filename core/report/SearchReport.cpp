@@ -3,6 +3,7 @@
 #include "core/base/ByteSize.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
