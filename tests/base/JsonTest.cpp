@@ -75,7 +75,7 @@ private slots:
 
     void aCommentCannotHideValuesFromTheMemoryLimit()
     {
-        const std::string flood(15'000'000, ',');
+        const std::string flood(15'000'000, ','); // NOLINT(bugprone-string-constructor): the size is the point
         for (const char* start : {"", "/* \" */", "// \"\n", "[\"\\\"\", /* \" */"})
             VERIFY_CONTAINS(refusal([&] { parseJson(start + flood, "it", true); }), "700.0 MB");
         QVERIFY(parseJson("\"/" + flood + '"', "it", true).is_string());

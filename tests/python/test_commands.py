@@ -42,7 +42,7 @@ def test_a_conversion_that_overflows_is_refused_with_its_tensors():
     result = answer("convert", "in.safetensors", "--set", "*=half", "-o", "out.safetensors", status=1)
     assert (result["output"], result["overflows"]) == (None, [{"tensor": "var", "dtype": "fp16", "count": 2}])
     assert not Path("out.safetensors").exists()
-    assert "must end in .safetensors" in complaint("convert", "in.safetensors", "-o", "out.npz")
+    assert "ends in .safetensors" in complaint("convert", "in.safetensors", "-o", "out.npz")
     assert "no forward pass" in complaint("run", "in.safetensors")
 
 
