@@ -70,7 +70,13 @@ private:
         const std::size_t plain =
             m_resolution.reached[module] ? m_form.byDType[dtype].value_or(m_form.stored) : m_form.stored;
         const bool asStored = plain == m_form.stored && m_resolution.dtypeOf(module) == m_stored.dtypeOf(module);
-        return asStored ? m_variants.autocast.value_or(plain) : plain;
+        return asStored && autocastOf(module) ? m_variants.autocast.value_or(plain) : plain;
+    }
+
+    /// Returns the dtype of the plan's autocast in a module, unless that module runs without.
+    std::optional<DType> autocastOf(std::size_t module) const
+    {
+        return m_resolution.withoutAutocast[module] ? std::nullopt : m_autocast;
     }
 
     void emitItems(Place place)
@@ -100,8 +106,10 @@ private:
     std::vector<std::optional<DType>> autocastsIn(Place place) const
     {
         const std::vector<const Operation*> operations = operationsOf(place);
-        const auto twin =
-            m_variants.autocast && !m_variants.wholePlan ? find(*m_variants.autocast, place.call->key) : std::nullopt;
+        const std::optional<DType> planned = place.call->key == 0 ? std::nullopt : autocastOf(place.call->module);
+        const auto twin = planned && m_variants.autocast && !m_variants.wholePlan
+                              ? find(*m_variants.autocast, place.call->key)
+                              : std::nullopt;
         const std::vector<const Operation*> theirs = twin ? operationsOf(*twin) : std::vector<const Operation*>();
         const Counterparts aligned = alignOperations(operations, theirs, Likeness::Operator);
 
@@ -110,7 +118,7 @@ private:
             AutocastBlocks::Block block = blockAround(*operations[i], place.trace);
             if (!block && aligned[i])
                 block = blockAround(*theirs[*aligned[i]], twin->trace);
-            autocasts.push_back(block.value_or(place.call->key == 0 ? std::nullopt : m_autocast));
+            autocasts.push_back(block.value_or(planned));
         }
         return autocasts;
     }
@@ -143,9 +151,10 @@ private:
         const bool isRoot = caller.key == 0;
         const bool planned = m_resolution.reached[module] || m_resolution.reached[caller.module];
         const bool casts = planned && (isRoot || inner != outer);
+        const bool leavesAutocast = m_autocast && !autocastOf(module) && (isRoot || autocastOf(caller.module));
 
-        Step enter =
-            boundary(Step::Kind::Enter, asCalled, own, &Call::arguments, casts ? std::optional(inner) : std::nullopt);
+        Step enter = boundary(Step::Kind::Enter, asCalled, own, &Call::arguments,
+                              casts || leavesAutocast ? std::optional(inner) : std::nullopt);
         for (std::size_t i = 0; isRoot && i < enter.operands.size(); ++i) {
             const Slot& slot = m_program.slots[enter.operands[i]];
             const auto named = slot.kind == Slot::Kind::Input

@@ -82,6 +82,7 @@ public:
             m_result.tensors.push_back(tensor.data.dtype);
         m_result.reached.resize(tree.modules().size());
         m_result.reachedTensors.resize(tree.tensors().size());
+        m_result.withoutAutocast.resize(tree.modules().size());
         for (const Module& module : tree.modules())
             m_result.modules.emplace_back(storedDType(module));
     }

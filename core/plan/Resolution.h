@@ -12,7 +12,8 @@ struct Resolution {
     std::vector<bool> reached; ///< For each module, whether a rule reaches it. One that none reaches runs as stored.
     std::vector<DType> tensors;
     std::map<std::string, DType> inputs;
-    std::vector<bool> reachedTensors; ///< Whether a rule reaches each tensor. Index it by `ModuleTree::identityOf`.
+    std::vector<bool> reachedTensors;  ///< Whether a rule reaches each tensor. Index it by `ModuleTree::identityOf`.
+    std::vector<bool> withoutAutocast; ///< For each module, whether the plan runs it with autocast off.
 
     /// Returns the dtype that a module computes in.
     DType dtypeOf(std::size_t module) const { return modules[module].compute; }

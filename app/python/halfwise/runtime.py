@@ -211,7 +211,7 @@ def _call_repaired(func: Any, given: Arguments, repaired: Arguments, result_dtyp
     return destinations[0] if isinstance(result, torch.Tensor) else type(result)(destinations)
 
 
-def _repair_after_refusal(func: Any, given: Arguments, refusal: Exception, module_dtype: torch.dtype) -> Any:
+def repair_after_refusal(func: Any, given: Arguments, refusal: Exception, module_dtype: torch.dtype) -> Any:
     """Tries each repair once, the smallest first, in the engine's order. Raises the refusal if none applies."""
     arguments, cause, is_saturated, is_unified = given, str(refusal), False, False
     while True:
@@ -346,7 +346,7 @@ class _RepairMode(TorchFunctionMode):
             raise
         except RuntimeError as error:
             refusal = error
-        return _repair_after_refusal(func, (args, kwargs), refusal, _thread.calls[-1].boundary.dtype)
+        return repair_after_refusal(func, (args, kwargs), refusal, _thread.calls[-1].boundary.dtype)
 
 
 def with_recurrent_input_cast(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:

@@ -55,10 +55,9 @@ bool PlannedModel::isAllIn(DType dtype) const
 {
     const auto differs = [&](Precision other) { return isPlanDType(other.compute) && other != dtype; };
     const auto tracedApart = [&](const Form& form) { return form.byDType[dtype].value_or(form.stored) != form.stored; };
-    const auto& [modules, reached, tensors, inputs, reachedTensors] = m_resolution;
-    const bool allReached = std::find(reached.begin(), reached.end(), false) == reached.end();
-    return !m_plan.autocast && std::none_of(modules.begin(), modules.end(), differs) &&
-           std::none_of(tensors.begin(), tensors.end(), differs) && inputs.empty() &&
+    const bool allReached = std::ranges::count(m_resolution.reached, false) == 0;
+    return !m_plan.autocast && std::ranges::none_of(m_resolution.modules, differs) &&
+           std::ranges::none_of(m_resolution.tensors, differs) && m_resolution.inputs.empty() &&
            (allReached || std::none_of(m_graph.forms.begin(), m_graph.forms.end(), tracedApart));
 }
 
