@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from halfwise.live.large_products import LargeProducts
+from halfwise.live.weight_copies import WeightCopies
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
@@ -18,8 +20,6 @@ from driving import Lambda, answer, assert_bit_equal, complaint, convert, eager,
 from halfwise.capturing.captures import write_capture
 from halfwise.io.capture_reader import CaptureReader
 from halfwise.io.origins import find_origin
-from halfwise.live.large_products import LargeProducts
-from halfwise.live.weight_copies import WeightCopies
 from halfwise.live.workloads import Workload
 from halfwise.sources.loading import load_source
 from halfwise.sources.request import Request

@@ -3,7 +3,7 @@
 The exception is `halfwise.runtime`: exports carry its text, so it can import nothing from the package.
 """
 
-import json
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,15 +12,14 @@ from unittest import mock
 import torch
 from torch import nn
 from torch._dynamo.eval_frame import OptimizedModule
-from torch._export.serde import serialize
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._export.serde import schema, serialize
+from torch._ops import HigherOrderOperator
 from torch.export import ExportedProgram
-from torch.fx.experimental import proxy_tensor
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._sympy.value_ranges import bound_sympy
 
-__all__ = ["FakeTensorMode", "TorchDispatchMode", "bound_sympy", "pytree"]
+__all__ = ["HigherOrderOperator", "TorchDispatchMode", "bound_sympy", "pytree"]
 
 # Modules
 
@@ -93,6 +92,11 @@ ASSERT_ASYNC = torch.ops.aten._assert_async.msg
 ASSERT_TENSOR_METADATA = torch.ops.aten._assert_tensor_metadata.default
 
 
+def assert_in_graph(condition: Any) -> None:
+    """Has the program that is being exported check a condition on its numbers."""
+    torch._check(condition)
+
+
 def is_operator(target: object) -> bool:
     """Whether a graph node's target is an operator with a schema, such as `aten.add.Tensor`."""
     return isinstance(target, torch._ops.OpOverload)
@@ -103,24 +107,95 @@ def operator_parameters(operator: Any) -> list[Any]:
     return list(operator._schema.arguments)
 
 
+def operator_results(operator: Any) -> list[Any]:
+    return list(operator._schema.returns)
+
+
+def operator_named(name: str) -> Any:
+    """Returns the ATen operator with a name such as "pow.Scalar" or "conv1d"."""
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.aten, packet), overload or "default")
+
+
+def call_in_python(operator: HigherOrderOperator, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Runs the eager implementation of an operator such as `cond`, which otherwise refuses to run under a mode."""
+    kernel = operator.py_kernels[_KEY.CompositeExplicitAutograd]
+    with mock.patch.dict(kernel.__globals__, _get_current_dispatch_mode=lambda: None):
+        return kernel(*args, **kwargs)
+
+
+def has_python_kernel(operator: HigherOrderOperator) -> bool:
+    return _KEY.CompositeExplicitAutograd in operator.py_kernels
+
+
+# Dispatch
+
+_KEY = torch._C.DispatchKey
+_KEYS = torch._C.DispatchKeySet
+_SPARE_KEY = "AutocastPrivateUse1"
+
+_AUTOCAST_KEYS = _KEYS(_KEY.AutocastCPU) | _KEYS(_KEY.AutocastCUDA)
+_DECOMPOSING_KEYS = functools.reduce(
+    _KEYS.add,
+    (_KEY.AutogradFunctionality, _KEY.AutogradOther, _KEY.AutogradNestedTensor, _KEY.ADInplaceOrView),
+    _AUTOCAST_KEYS,
+)
+
+excluded_keys = torch._C._dispatch_tls_local_exclude_set
+"""Returns the layers of the dispatcher that this thread skips now."""
+is_any_autocast_enabled = torch._C._is_any_autocast_enabled
+
+
+class UncompiledDispatchMode(TorchDispatchMode):
+    """A dispatch mode for code that never runs under Dynamo, which spares each call a wrapper that turns Dynamo off."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+
+def keeping_operators_whole() -> Any:
+    """Returns a context without autograd and autocast, in which a dispatch mode gets `linear` and not its parts."""
+    return torch._C._ExcludeDispatchKeyGuard(_DECOMPOSING_KEYS)
+
+
+def excluding_only(keys: Any) -> Any:
+    """Returns a context in which the dispatcher skips the layers in `keys`, which are from `excluded_keys`."""
+    return torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), keys)
+
+
+def spare_key_library() -> torch.library.Library:
+    """Returns a registry for kernels that apply only under `with_spare_key`. Other operators pass that key by."""
+    return torch.library.Library("aten", "IMPL", _SPARE_KEY)
+
+
+def with_spare_key(enabled: bool) -> Any:
+    """Returns a context without PyTorch's own autocast, in which the kernels of `spare_key_library` apply or not."""
+    key, included = getattr(_KEY, _SPARE_KEY), torch._C._dispatch_tls_local_include_set()
+    excluded = excluded_keys() | _AUTOCAST_KEYS
+    return torch._C._ForceDispatchKeyGuard(included.add(key), excluded.remove(key) if enabled else excluded.add(key))
+
+
+def has_cpu_autocast(operator: Any) -> bool:
+    return bool(operator.has_kernel_for_dispatch_key(_KEY.AutocastCPU))
+
+
+def is_in_function_transform() -> bool:
+    """Whether `vmap`, `grad` or another transform of `torch.func` is running."""
+    return torch._C._functorch.peek_interpreter_stack() is not None
+
+
+def wraps_other_tensors(tensor: torch.Tensor) -> bool:
+    """Whether the tensor is of a subclass that implements operators itself, as quantised and sharded ones do."""
+    return torch._C._dispatch_keys(tensor).has(_KEY.Python)
+
+
 # Tracing
 
 
 def allowing_compiled_modules() -> Any:
     """Returns a context in which a trace may pass through a module that was compiled in place."""
     return torch._dynamo.config.patch(error_on_nested_fx_trace=False)
-
-
-@contextmanager
-def tracing_for_device(device: str | None) -> Iterator[None]:
-    """Lets fake tensors stand on a type of device that need not be present."""
-    # Tensors that the model keeps in plain attributes stay behind, and the engine moves them.
-    with (
-        torch._functorch.config.patch(fake_tensor_prefer_device_type=device),
-        # The tracer would compute with small constants for real, on that device.
-        mock.patch.object(proxy_tensor, "CONSTANT_NUMEL_LIMIT", -1),
-    ):
-        yield
 
 
 @contextmanager
@@ -146,15 +221,18 @@ def refresh_size_conditions(program: ExportedProgram) -> None:
 # The schema of .pt2 files
 
 
-def graph_in_schema(program: ExportedProgram) -> Any:
-    """Returns the JSON of the program's graph module, without its weights."""
-    serializer = serialize.GraphModuleSerializer(program.graph_signature, program.module_call_graph)
-    return json.loads(serialize._to_json_bytes(serializer.serialize(program.graph_module)))
+DTYPE_CODES: dict[torch.dtype, int] = {x: int(code) for x, code in serialize._TORCH_TO_SERIALIZE_DTYPE.items()}
+LAYOUT_CODES: dict[torch.layout, int] = {x: int(code) for x, code in serialize._TORCH_TO_SERIALIZE_LAYOUT.items()}
+MEMORY_FORMAT_CODES = {x: int(code) for x, code in serialize._TORCH_TO_SERIALIZE_MEMORY_FORMAT.items()}
 
 
-def tensor_meta_in_schema(tensor: torch.Tensor) -> Any:
-    """Returns the JSON that describes the tensor's dtype, sizes and strides."""
-    return json.loads(serialize._to_json_bytes(serialize.serialize_tensor_meta(tensor)))
+def program_versions() -> dict[str, Any]:
+    """Returns the keys with which a program's JSON names the versions that wrote it."""
+    return {
+        "opset_version": {"aten": torch._C._get_max_operator_version()},
+        "schema_version": dict(zip(("major", "minor"), schema.SCHEMA_VERSION, strict=True)),
+        "torch_version": str(torch.__version__),
+    }
 
 
 def dtype_from_schema(number: Any) -> torch.dtype:

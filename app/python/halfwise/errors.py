@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 BAD_INPUT = 2
 SYSTEM_FAILURE = 3
+CANCELLED = 130
 
 
 class HalfwiseError(Exception):

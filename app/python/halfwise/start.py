@@ -1,4 +1,4 @@
-"""The entry of the Python process that does one job for the command line or the window.
+"""The entry of the Python process that does jobs for the command line or the window.
 
 It may run in any environment that a user names, so it imports PyTorch only after it has checked that environment.
 docs/formats.md describes the messages.
@@ -9,57 +9,81 @@ from __future__ import annotations
 import gc
 import json
 import os
+import select
 import signal
 import struct
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from halfwise.base.environment import interpreter_problem
-from halfwise.errors import BAD_INPUT, SYSTEM_FAILURE, causes, lack_of_room
+from halfwise.errors import BAD_INPUT, CANCELLED, SYSTEM_FAILURE, causes, lack_of_room
 
 PROTOCOL_VERSION = 1
 
 _HEADER = struct.Struct("<4sII")
 
 
-def _answer(job: dict[str, Any], send: Callable[..., None]) -> dict[str, Any]:
+class _Cancelled(BaseException):
+    """The client no longer wants the job's result. The model's `except Exception` lets it through."""
+
+
+class _Client:
+    """The pipes to the program that started this process. The user's code can neither print into them nor read them."""
+
+    def __init__(self) -> None:
+        self._input, self._output = os.dup(0), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+
+    def receive(self) -> dict[str, Any]:
+        """Waits for the next message. Raises EOFError if the client has gone."""
+        _, _, length = _HEADER.unpack(self._read(_HEADER.size))
+        return dict(json.loads(self._read(length)))
+
+    def send(self, **message: Any) -> None:
+        sys.stdout.flush()
+        body = json.dumps(message).encode()
+        self._output.write(_HEADER.pack(b"HWMS", PROTOCOL_VERSION, len(body)) + body)
+        self._output.flush()
+
+    def check(self) -> None:
+        """Raises if the client has cancelled the job or has gone. It sends nothing else while a job is under way."""
+        if select.select([self._input], [], [], 0)[0]:
+            raise _Cancelled
+
+    def _read(self, size: int) -> bytes:
+        content = b""
+        while len(content) < size:
+            if not (piece := os.read(self._input, size - len(content))):
+                raise EOFError
+            content += piece
+        return content
+
+
+def _answer(job: dict[str, Any], client: _Client) -> dict[str, Any]:
     """Does the job, and returns the final message: its result or its error."""
     if job["type"] == "revision":  # it precedes each use of a hub model's capture, so it does without PyTorch
         from halfwise.io.hub_files import is_newest
 
         return {"type": "result", "value": is_newest(job["hub_file"])}
-    send(type="progress", fraction=-1, stage="Importing PyTorch")
+    client.send(
+        type="progress", fraction=-1, stage="Waiting for Python" if "torch" in sys.modules else "Importing PyTorch"
+    )
     gc.disable()  # the imports make many objects, and little garbage
     if problem := interpreter_problem():
         return {"type": "error", "status": BAD_INPUT, "message": problem}
     from halfwise.worker.jobs import perform
 
     gc.enable()
-    return perform(job, send)
+    return perform(job, client.send, client.check)
 
 
-def main() -> int:
-    """Does the one job that comes on standard input, and returns the exit status."""
-    _, _, length = _HEADER.unpack(sys.stdin.buffer.read(_HEADER.size))
-    job = json.loads(sys.stdin.buffer.read(length))
-    # Whatever the user's code prints must not land among the messages, and it must not wait for an answer.
-    channel = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    sys.stdin = open(os.devnull)  # noqa: SIM115
-    # Unwinding removes the half-written file.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-    def send(**message: Any) -> None:
-        sys.stdout.flush()
-        body = json.dumps(message).encode()
-        channel.write(_HEADER.pack(b"HWMS", PROTOCOL_VERSION, len(body)) + body)
-        channel.flush()
-
+def _serve(job: dict[str, Any], client: _Client) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinding removes a half-written file
     try:
-        answer = _answer(job, send)
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        answer = _answer(job, client)
+    except _Cancelled:
+        answer = {"type": "error", "status": CANCELLED, "message": "Cancelled."}
     except MemoryError:
         advice = "Python ran out of memory. Use smaller batches or, if it was the GPU's, the CPU."
         answer = {"type": "error", "status": SYSTEM_FAILURE, "message": advice}
@@ -70,5 +94,19 @@ def main() -> int:
         advice = f"Python could not write{file}: {cause}. Free some space, or raise the limit."
         answer = {"type": "error", "status": SYSTEM_FAILURE, "message": advice}
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    send(**answer)
-    return 0
+    client.send(**answer)
+
+
+def main() -> int:
+    """Does the jobs that come on standard input, one after another, until that closes. Returns the exit status."""
+    client = _Client()
+    try:
+        while True:
+            try:
+                job = client.receive()
+            except EOFError:
+                return 0
+            if job["type"] != "cancel":
+                _serve(job, client)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

@@ -7,12 +7,21 @@ import torch
 from torch import nn
 
 from halfwise._torch_compat import buffer_table, parameter_table
+from halfwise.base.tensors import is_storable
 
 
 def own_tensors(module: nn.Module) -> list[tuple[str, torch.Tensor]]:
     """Returns the module's parameters and then its buffers, by name, without those of its children."""
     named = [*parameter_table(module).items(), *buffer_table(module).items()]
     return [(name, tensor) for name, tensor in named if tensor is not None]
+
+
+def stored_tensors(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, torch.Tensor]]:
+    """Yields the path, the owner, the key and the tensor for each name of a parameter or buffer that a capture holds."""
+    for path, module in model.named_modules(remove_duplicate=False):
+        for key, tensor in own_tensors(module):
+            if is_storable(tensor):
+                yield f"{path}.{key}" if path else key, module, key, tensor
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Tells the user's code from PyTorch's and Halfwise's, so that errors and traces name the user's own lines."""
 
+import functools
 import linecache
 import logging
 import os
@@ -23,7 +24,7 @@ _LIBRARY_FILES = (os.sep + "contextlib.py", os.sep + "functools.py", os.path.joi
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Silences logging, warnings and standard error, where torch.export prints whole graphs."""
+    """Silences logging, warnings and standard error, where each pass would repeat the same lines."""
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
@@ -34,6 +35,7 @@ def quiet() -> Iterator[None]:
         logging.disable(level)
 
 
+@functools.cache
 def is_model_code(filename: str) -> bool:
     """Whether a file belongs to the user or to a model library, and not to PyTorch, Halfwise or Python's wrappers."""
     return not filename.startswith(_LIBRARY_PREFIXES) and not filename.endswith(_LIBRARY_FILES)

@@ -1,1 +1,1 @@
-"""Traces a model with torch.export, and writes the traces, weights and batches as a capture."""
+"""Writes a model's recorded traces, its weights and its batches as a capture."""

@@ -1,25 +1,32 @@
-"""Writes a capture: a valid .pt2 file, with further traces and the batches under halfwise/. See docs/formats.md."""
+"""Writes a capture: a .pt2 archive, with the traces and the batches under halfwise/. See docs/formats.md."""
 
+import io
 import json
+import sys
 import zipfile
 from typing import IO, Any
 
 import torch
 from torch import nn
 
-from halfwise._torch_compat import graph_in_schema, non_persistent_buffers, parameter_table
+from halfwise._torch_compat import non_persistent_buffers, parameter_table
 from halfwise.base.dtypes import dtype_name
-from halfwise.base.model_state import own_tensors
-from halfwise.capturing.tracing import Conditions, Trace
+from halfwise.base.model_state import stored_tensors
+from halfwise.base.tensors import spanned_bytes, tensor_meta
+from halfwise.capturing.own_program import own_program
+from halfwise.data.batches import Batch
+from halfwise.errors import first_line
 from halfwise.io.capture_reader import MANIFEST, SIZES
-from halfwise.io.links import LINKS, describe_links, spanned_bytes
+from halfwise.io.links import LINKS, Link, describe_links
 from halfwise.io.origins import Origin
-from halfwise.io.program_saving import save_program
-from halfwise.live.guards import GuardValues
+from halfwise.io.program_saving import OpenArchive
 from halfwise.live.workloads import Workload
+from halfwise.recording.passes import Trace
+from halfwise.recording.schema import Json, tensor_argument, weight_spec
 
-FORMAT_VERSION = 1
-FORMAT_VERSION_WITH_LINKS = 2
+FORMAT_VERSION = 3
+
+_PT2_ENTRIES = {"archive_format": "pt2", "archive_version": "0", ".data/version": "6\n", "byteorder": sys.byteorder}
 
 
 def _describe_model(model: nn.Module) -> dict[str, Any]:
@@ -29,38 +36,28 @@ def _describe_model(model: nn.Module) -> dict[str, Any]:
         first = first_names.setdefault(id(thing), name)
         return None if first == name else first
 
-    modules, tensors = [], []
-    for path, module in model.named_modules(remove_duplicate=False):
-        modules.append({"path": path, "type": type(module).__name__, "same_as": earlier_name(module, path)})
-        for key, tensor in own_tensors(module):
-            name = f"{path}.{key}" if path else key
-            tensors.append(
-                {
-                    "name": name,
-                    "role": "parameter" if key in parameter_table(module) else "buffer",
-                    "persistent": key not in non_persistent_buffers(module),
-                    "tied_to": earlier_name(tensor, name),
-                }
-            )
+    modules = [
+        {"path": path, "type": type(module).__name__, "same_as": earlier_name(module, path)}
+        for path, module in model.named_modules(remove_duplicate=False)
+    ]
+    tensors = [
+        {
+            "name": name,
+            "role": "parameter" if key in parameter_table(module) else "buffer",
+            "persistent": key not in non_persistent_buffers(module),
+            "tied_to": earlier_name(tensor, name),
+        }
+        for name, module, key, tensor in stored_tensors(model)
+    ]
     return {"modules": modules, "tensors": tensors}
-
-
-def _without_details(graph: dict[str, Any]) -> dict[str, Any]:
-    """Returns a graph's JSON without the shapes and stack traces, which are most of it and of no use to the engine."""
-    for node in graph["nodes"]:
-        tags = json.loads(node.pop("metadata").get("custom", "{}"))
-        node["halfwise"] = {key.removeprefix("halfwise_"): tags[key] for key in tags if key.startswith("halfwise_")}
-        result = node["outputs"][0].get("as_tensor") if node["outputs"] else None
-        if result and result["name"] in graph["tensor_values"]:
-            node["halfwise"]["dtype"] = graph["tensor_values"][result["name"]]["dtype"]
-        for argument in node["inputs"]:
-            if "as_graph" in argument["arg"]:
-                argument["arg"]["as_graph"]["graph"] = _without_details(argument["arg"]["as_graph"]["graph"])
-    return {key: graph[key] for key in ("inputs", "outputs", "nodes")}
 
 
 def _describe_tensor(entry: str, tensor: torch.Tensor) -> dict[str, Any]:
     return {"file": entry, "dtype": dtype_name(tensor.dtype), "shape": tensor.shape, "strides": tensor.stride()}
+
+
+def _encoded(value: Any) -> bytes:
+    return json.dumps(value, check_circular=False, separators=(",", ":")).encode()
 
 
 class ExtraFiles:
@@ -77,7 +74,7 @@ class ExtraFiles:
         return name
 
     def add_json(self, name: str, value: Any) -> None:
-        self.entries[name] = json.dumps(value).encode()
+        self.entries[name] = _encoded(value)
 
     def add_tensor(self, tensor: torch.Tensor) -> dict[str, Any]:
         dense = tensor.detach().to("cpu", copy=True)
@@ -85,21 +82,89 @@ class ExtraFiles:
 
     def write(self, archive: zipfile.ZipFile, root: str) -> None:
         for name, content in self.entries.items():
-            archive.writestr(
-                root + name, content, zipfile.ZIP_DEFLATED if name.endswith(".json") else zipfile.ZIP_STORED
-            )
+            is_json = name.endswith(".json")
+            archive.writestr(root + name, content, zipfile.ZIP_DEFLATED if is_json else zipfile.ZIP_STORED, 1)
 
 
 class CaptureWriter:
-    """Collects traces and batches. The first trace becomes the archive's own program and supplies the weights."""
+    """Collects traces and batches, for a capture or for a supplement to one."""
 
     def __init__(self) -> None:
-        self._program: torch.export.ExportedProgram | None = None
         self._files = ExtraFiles("halfwise/data")
+        self._indices: dict[tuple[bytes, bytes], int] = {}
         self.manifest: dict[str, Any] = {"halfwise_capture": FORMAT_VERSION}
-        self.manifest.update(traces=[], forms=[], answers=[], variants=[], batches=[], notes=[], training_notes=[])
+        self.manifest |= {key: [] for key in ("traces", "forms", "answers", "variants", "recordings", "batches")}
+        self.manifest.update(notes=[], training_notes=[])
 
-    def describe(self, workload: Workload) -> None:
+    def add_trace(self, trace: Trace) -> int:
+        """Returns the trace's index, which is that of an earlier trace if the two are the same."""
+        entry = {
+            "device": trace.device.type,
+            "calls": trace.calls,
+            "outputs": trace.outputs,
+            "drops_outputs": trace.drops_outputs,
+            "loss": trace.loss,
+            "length": len(trace.graph.nodes),
+            "unportable": trace.graph.unportable,
+            "constants": {key: self._files.add_tensor(tensor) for key, tensor in trace.graph.constants.items()},
+        }
+        graph = {"outputs": [*map(tensor_argument, trace.results)], "nodes": trace.graph.nodes}
+        content = _encoded(
+            {"graph": graph, "signature": {"input_specs": trace.graph.input_specs}, "sites": trace.sites}
+        )
+        index = self._indices.setdefault((content, _encoded(entry)), len(self._indices))
+        if index == len(self.manifest["traces"]):
+            self.manifest["traces"].append({"file": f"halfwise/traces/{index}.json", **entry})
+            self._files.entries[f"halfwise/traces/{index}.json"] = content
+        return index
+
+    def add_batch(self, form: int, names: list[str | None], tensors: list[torch.Tensor]) -> None:
+        inputs = [{"name": name, **self._files.add_tensor(tensor)} for name, tensor in zip(names, tensors, strict=True)]
+        self.manifest["batches"].append({"form": form, "inputs": inputs})
+
+    def add_sizes(self, sizes: dict[str, Any]) -> None:
+        self._files.add_json(SIZES, sizes)
+
+    def add_note(self, note: str, key: str = "notes") -> None:
+        if note not in self.manifest.setdefault(key, []):
+            self.manifest[key].append(note)
+
+    def write(self, file: IO[bytes], workload: Workload, first: Trace | None, links: bool) -> str:
+        """Writes the capture. With `links`, tensors that the origin's files hold unchanged stay in those files.
+
+        The trace `first` becomes the archive's own program. Returns why that is not possible, or an empty text.
+        """
+        self._describe(workload)
+        origin = workload.origin or Origin()
+        by_key = origin.links if links else {}
+        by_name = {name: by_key[key] for key, name in origin.names.items() if key in by_key}
+        batch = workload.batches[0].exportable()
+        with zipfile.ZipFile(file, "w") as entries:
+            archive = OpenArchive(entries, "model/")
+            self._files.entries |= {name: text.encode() for name, text in _PT2_ENTRIES.items()}
+            obstacle = self._add_sample(batch) or (first.graph.unportable if first else "")
+            constants = first.graph.constants if first and not obstacle else {}
+            weights = self._add_weights(archive, workload.subject.model, constants, by_name)
+            if first and not obstacle:
+                try:
+                    self._files.add_json("models/model.json", own_program(first, batch, weights))
+                except NotImplementedError as error:  # a container of inputs whose class has no name in files
+                    obstacle = first_line(error)
+            for index, (key, tensor) in enumerate(origin.extras.items()):
+                entry = f"halfwise/extras/{index}"
+                self.manifest["origin"]["extras"][key] = _describe_tensor(entry, tensor)
+                archive.add(entry, tensor, by_key.get(key))
+            if archive.links:
+                self._files.add_json(LINKS, describe_links(archive.links))
+            self._write_extras(entries, archive.root)
+        return obstacle
+
+    def write_supplement(self, file: IO[bytes]) -> None:
+        """Writes only the traces, as a supplement to a capture that already exists."""
+        with zipfile.ZipFile(file, "w") as archive:
+            self._write_extras(archive, "supplement/")
+
+    def _describe(self, workload: Workload) -> None:
         first, *further = methods = workload.subject.methods
         self.manifest.update(
             _describe_model(workload.subject.model), missing=workload.missing, method=methods if further else first
@@ -115,76 +180,51 @@ class CaptureWriter:
                 "notes": origin.notes,
             }
 
-    def add_trace(self, trace: Trace) -> int:
-        program = trace.program
-        self._program = self._program or program
-        module = graph_in_schema(program)
-        constants = program.graph_signature.inputs_to_lifted_tensor_constants.values()
-        index = len(self.manifest["traces"])
-        entry = {
-            "file": f"halfwise/traces/{index}.json",
-            "device": trace.device,
-            "calls": trace.calls,
-            "outputs": trace.outputs,
-            "drops_outputs": trace.drops_outputs,
-            "loss": trace.loss,
-            "constants": {key: self._files.add_tensor(program.constants[key]) for key in constants},
-        }
-        graph = {"graph": _without_details(module["graph"]), "signature": module["signature"], "sites": trace.sites}
-        self._files.add_json(str(entry["file"]), graph)
-        self.manifest["traces"].append(entry)
-        return index
+    def _add_sample(self, batch: Batch) -> str:
+        content = io.BytesIO()
+        try:
+            torch.save((batch.args, batch.kwargs), content)
+        except Exception as error:  # a container of inputs whose class pickle cannot name
+            return first_line(error)
+        self._files.entries["data/sample_inputs/model.pt"] = content.getvalue()
+        return ""
 
-    def add_variant(self, conditions: Conditions, traces: list[int | None], whole_plan: bool = False) -> None:
-        """Lists a trace for each form under autocast or, with `whole_plan`, for each batch under the whole plan."""
-        plan = conditions.plan
-        rules = [{"match": match, "dtype": dtype_name(dtype)} for match, dtype in plan.rules]
-        self.manifest["variants"].append(
-            {
-                "autocast": plan.autocast and dtype_name(plan.autocast),
-                "device": conditions.device,
-                "rules": rules if whole_plan else None,
-                "traces": traces,
+    def _add_weights(
+        self, archive: OpenArchive, model: nn.Module, constants: dict[str, torch.Tensor], links: dict[str, Link]
+    ) -> dict[str, tuple[Json, Json]]:
+        """Writes the tensors and their two tables. Returns the signature's entry and the description of each weight."""
+        tables: dict[str, Json] = {"weights": {}, "constants": {}}
+        entries: dict[tuple[str, int], str] = {}
+        named = [(name, weight_spec(name, module, key), x) for name, module, key, x in stored_tensors(model)]
+        linked = {id(tensor): links[name] for name, _, tensor in named if name in links}  # also for its tied names
+
+        def add(folder: str, name: str, tensor: torch.Tensor) -> Json:
+            if (key := (folder, id(tensor))) not in entries:
+                entries[key] = f"{'weight' if folder == 'weights' else 'tensor'}_{len(entries)}"
+                values = tensor.detach().resolve_conj().cpu()
+                archive.add(f"data/{folder}/{entries[key]}", values, linked.get(id(tensor)))
+            meta = tensor_meta(tensor if tensor.is_cpu else tensor.cpu()) | {"requires_grad": tensor.requires_grad}
+            is_parameter = isinstance(tensor, nn.Parameter)
+            tables[folder][name] = {
+                "path_name": entries[key],
+                "is_param": is_parameter,
+                "use_pickle": False,
+                "tensor_meta": meta,
             }
-        )
+            return meta
 
-    def add_form(self, traces: dict[str, int], guard_values: GuardValues) -> int:
-        """Lists the traces, by dtype, for one batch shape and one set of guard values. Returns the form's index."""
-        self.manifest["forms"].append(traces)
-        self.manifest["answers"].append(guard_values)
-        return len(self.manifest["forms"]) - 1
-
-    def add_batch(self, form: int, names: list[str | None], tensors: list[torch.Tensor]) -> None:
-        inputs = [{"name": name, **self._files.add_tensor(tensor)} for name, tensor in zip(names, tensors, strict=True)]
-        self.manifest["batches"].append({"form": form, "inputs": inputs})
-
-    def add_sizes(self, sizes: dict[str, Any]) -> None:
-        self._files.add_json(SIZES, sizes)
-
-    def add_note(self, note: str, key: str = "notes") -> None:
-        if note not in self.manifest.setdefault(key, []):
-            self.manifest[key].append(note)
-
-    def write(self, file: IO[bytes], origin: Origin, links: bool) -> None:
-        """Writes the capture. With `links`, tensors that the origin's files hold unchanged stay in those files."""
-        assert self._program is not None
-        by_key = origin.links if links else {}
-        by_name = {name: by_key[key] for key, name in origin.names.items() if key in by_key}
-        archive = save_program(self._program, file, by_name)
-        with archive.zip:
-            for index, (key, tensor) in enumerate(origin.extras.items()):
-                entry = f"halfwise/extras/{index}"
-                self.manifest["origin"]["extras"][key] = _describe_tensor(entry, tensor)
-                archive.add(entry, tensor, by_key.get(key))
-            if archive.links:
-                self.manifest["halfwise_capture"] = FORMAT_VERSION_WITH_LINKS
-                self._files.add_json(LINKS, describe_links(archive.links))
-            self._write_extras(archive.zip, archive.root)
-
-    def write_supplement(self, file: IO[bytes]) -> None:
-        """Writes only the traces, as a supplement to a capture that already exists."""
-        with zipfile.ZipFile(file, "w") as archive:
-            self._write_extras(archive, "supplement/")
+        weights = {
+            name: (
+                spec,
+                add("weights" if spec.get("buffer", {}).get("persistent", True) else "constants", name, tensor),
+            )
+            for name, spec, tensor in named
+        }
+        for name, tensor in constants.items():
+            add("constants", name, tensor)
+        for folder, table in tables.items():
+            self._files.add_json(f"data/{folder}/model_{folder}_config.json", {"config": table})
+        return weights
 
     def _write_extras(self, archive: zipfile.ZipFile, root: str) -> None:
         self._files.add_json(MANIFEST, self.manifest)

@@ -1,8 +1,10 @@
 """`halfwise.capture`: decides which traces a model and its batches need, makes them, and writes the file."""
 
+import glob
+import itertools
 import os
-from collections.abc import Callable, Hashable, Sequence
-from enum import IntEnum
+import warnings
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,89 +16,34 @@ from halfwise.base.progress import Progress
 from halfwise.base.user_code import describe, quiet
 from halfwise.base.wrappers import bare
 from halfwise.capturing.capture_writer import CaptureWriter
+from halfwise.capturing.recordings import Recordings
 from halfwise.capturing.size_tracing import trace_sizes
-from halfwise.capturing.tracing import Conditions, Trace, trace
-from halfwise.data.batches import Batch
-from halfwise.errors import CaptureError, HalfwiseError, first_line, listing
+from halfwise.errors import CaptureError, HalfwiseError, listing
 from halfwise.io.atomic_files import atomic_file
-from halfwise.io.origins import Origin
-from halfwise.live.eager_passes import record_guards
-from halfwise.live.gradient_flow import TakesDerivative
+from halfwise.live.captured import Captured
 from halfwise.live.gradient_hooks import registered_hooks
-from halfwise.live.guards import GuardValues, UnrecordedGuard
 from halfwise.live.rng import layer_drops
-from halfwise.live.subjects import Subject
 from halfwise.live.workloads import Workload
+from halfwise.recording.passes import Conditions, Trace
+from halfwise.recording.sites import Sites
 from halfwise.runtime import HALVES, PLAN_DTYPES, Plan, is_convertible
-
-_AUTOCASTS = [Conditions(Plan(autocast=dtype), device) for dtype in HALVES for device in ("cpu", "cuda")]
-
-
-class _Untraceable(CaptureError):
-    """The model runs in eager PyTorch, and torch.export cannot trace it."""
-
-    cause = ""
-
-
-class _EagerExtent(IntEnum):
-    """How much of an eager pass must run to record the values of the model's guards."""
-
-    NOTHING = 0
-    START = 1
-    WHOLE = 2
-
-
-def trace_like(subject: Subject, batch: Batch, conditions: Conditions, guard_values: GuardValues) -> Trace:
-    """Traces with the stored model's guard values, or with newly recorded ones if the conditions reach other guards."""
-    try:
-        return trace(subject, batch, conditions, guard_values)
-    except UnrecordedGuard:
-        return trace(subject, batch, conditions, record_guards(subject, batch, conditions.plan))
 
 
 class _Capture:
-    """Traces a model once per dtype for each form: each distinct batch shape and set of guard values."""
+    """Records the model as stored on every batch. Batches that give the same trace share a form."""
 
-    def __init__(self, workload: Workload, autocast: bool, progress: Progress) -> None:
+    def __init__(self, workload: Workload, sites: Sites, is_standalone: bool, progress: Progress) -> None:
         self.writer = CaptureWriter()
-        self._workload = workload
+        self.first: Trace | None = None
+        self.captured = Captured(workload, [], [])
         self._subject = workload.subject
-        self._progress = progress
-        self._forms: dict[Hashable, int] = {}
-        self._autocasts: list[tuple[Conditions, list[int | None]]] = [(c, []) for c in _AUTOCASTS if autocast]
-        self._extent = _EagerExtent.NOTHING
-        self._traces_done = 0
-        shapes = {batch.signature() for batch in workload.batches}
-        self._traces_expected = len(shapes) * (len(PLAN_DTYPES) + len(self._autocasts))
-
-        for batch in workload.batches:
-            self._add(batch)
-        for conditions, traces in self._autocasts:
-            self.writer.add_variant(conditions, traces)
-
-    def _add(self, batch: Batch) -> None:
-        guard_values = self._guard_values(batch, self._extent) if self._extent else {}
-        key = (batch.signature(), repr(guard_values))
-        if key not in self._forms:
-            try:
-                self._forms[key] = self._trace_form(batch, guard_values)
-            except UnrecordedGuard as place:
-                if self._extent is _EagerExtent.WHOLE:
-                    raise CaptureError(
-                        f"{place} branches on a value while it is traced, and not when it runs eagerly. "
-                        "Make that code take one path in both cases."
-                    ) from None
-                self._extent = _EagerExtent(self._extent + 1)
-                self._traces_done -= 1
-                self._add(batch)
-                return
-        names = batch.input_names(self._subject.entry())
-        self.writer.add_batch(self._forms[key], names, batch.tensors())
-
-    def _guard_values(self, batch: Batch, extent: _EagerExtent) -> GuardValues:
+        self._foreign_weights: set[str] = set()
+        self._recordings = Recordings(self.captured, self.writer, sites, progress)
         try:
-            return record_guards(self._subject, batch, Plan(), stops_early=extent is _EagerExtent.START)
-        except HalfwiseError:
+            stored = self._recordings.of_batches(
+                Conditions(general=is_standalone), "as stored", self._inspect, is_standalone
+            )
+        except (HalfwiseError, MemoryError, torch.OutOfMemoryError):
             raise
         except Exception as error:
             raise CaptureError(
@@ -104,102 +51,113 @@ class _Capture:
                 "Check the inputs' names, shapes and dtypes."
             ) from error
 
-    def _trace_stored(self, batch: Batch, guard_values: GuardValues) -> int:
-        self._announce("as stored")
-        try:
-            stored = trace(self._subject, batch, Conditions(), guard_values)
-        except HalfwiseError:
-            raise
-        except Exception as error:
-            self._guard_values(batch, _EagerExtent.WHOLE)
-            failure = _Untraceable(
-                f"The model runs in PyTorch, but torch.export cannot record it. It stopped at {describe(error)}\n"
-                "Keep that step in tensor operations (no NumPy, no float() of a tensor), or capture a submodule."
+        model, forms = self._subject.model, self.writer.manifest["forms"]
+        for batch, index in zip(workload.batches, stored["traces"], strict=True):
+            if index == len(forms):
+                tensors = [*model.parameters(), *model.buffers(), *batch.without_target().tensors()]
+                dtypes = {dtype_name(tensor.dtype) for tensor in tensors if is_convertible(tensor)}
+                forms.append(dict.fromkeys(["stored", *(dtypes if len(dtypes) == 1 else ())], index))
+            self.captured.forms.append(index)
+            self.writer.add_batch(index, batch.input_names(self._subject.entry()), batch.tensors())
+        self.writer.manifest["answers"] = self.captured.guard_values
+        self.writer.manifest["recordings"] = [] if is_standalone else [stored]
+
+    def add_other_dtypes(self) -> None:
+        forms = self.writer.manifest["forms"]
+        for name, dtype in PLAN_DTYPES.items():
+            if all(name in form for form in forms):
+                continue
+            indices, failure = self._recordings.of_forms(Conditions(Plan([("*", dtype)]), general=True), f"in {name}")
+            for form, index in zip(forms, indices, strict=True):
+                form |= {} if index is None else {name: index}
+            if failure:
+                self.writer.add_note(
+                    f"The model fails in {name} ({failure}). Modules in {name} follow the stored trace, with its "
+                    "dtypes replaced, so their results are less certain."
+                )
+
+    def add_mixed_dtypes(self) -> None:
+        """Records the modules that read the dtype of another module's weight, with that weight in each other dtype."""
+        pairs = itertools.permutations((torch.float32, *HALVES), 2) if self._foreign_weights else ()
+        for own, other in pairs:
+            plan = Plan([("*", own), *((glob.escape(name), other) for name in sorted(self._foreign_weights))])
+            indices, _ = self._recordings.of_forms(Conditions(plan, general=True), "in mixed dtypes")
+            for form, index in zip(self.writer.manifest["forms"], indices, strict=True):
+                form.setdefault("mixed", []).extend([] if index is None else [index])
+
+    def add_autocasts(self) -> None:
+        for dtype, device in itertools.product(HALVES, ("cpu", "cuda")):
+            conditions = Conditions(Plan(autocast=dtype), cuda_autocast=device == "cuda", general=True)
+            if device == "cpu" and self.first and self.first.device.type != "cpu":
+                conditions = Conditions(conditions.plan, "cpu", cuda_autocast=False, general=True)
+            indices, _ = self._recordings.of_forms(conditions, f"under {device} autocast to {dtype_name(dtype)}")
+            self.writer.manifest["variants"].append(
+                {"autocast": dtype_name(dtype), "device": device, "traces": indices}
             )
-            failure.cause = describe(error).splitlines()[0]
-            raise failure from error
-        if needed := sorted(stored.weights_read() & set(self._workload.missing)):
+
+    def _inspect(self, stored: Trace, index: int) -> None:
+        if needed := sorted(stored.weights_read() & set(self.captured.workload.missing)):
             raise CaptureError(
                 f"The weights lack {listing(needed)}, which the model reads. Halfwise never runs on made-up weights: "
                 "use a checkpoint of this very model."
             )
-        self._note_what_is_missed(stored)
-        return self.writer.add_trace(stored)
+        self.first = self.first or stored
+        self.captured.longest_trace = max(self.captured.longest_trace, len(stored.graph.nodes))
+        self._foreign_weights |= stored.foreign_weights
+        if index == len(self.captured.guard_values):
+            self.captured.guard_values.append(stored.guard_values)
+            self._note_what_is_missed(stored)
 
     def _note_what_is_missed(self, stored: Trace) -> None:
+        note = self.writer.add_note
         if self._subject.train and layer_drops(self._subject.model):
-            self.writer.add_note("Layer drop is turned off, so every layer runs in every pass.")
+            note("Layer drop is turned off, so every layer runs in every pass.")
         if stored.drew_from_python:
-            self.writer.add_note("The model draws from NumPy or Python's random, and every pass repeats one draw.")
-        if stored.misses_assignment:
-            self.writer.add_note("The model assigns to the .data of a tensor, which a run misses. Use copy_ there.")
+            note("The model draws from NumPy or Python's random, and every pass repeats one draw.")
+        for name, line in stored.graph.opaque.items():
+            note(f"Halfwise cannot see inside {name}, at {os.path.basename(line)}, and measures its result.")
+            note(f"{name} at {os.path.basename(line)}", "opaque")
+        if stored.replaces_weight:
+            note(
+                "The model assigns to the .data of a weight, which the next step misses. Use copy_ there.",
+                "training_notes",
+            )
         if not self._subject.train:
-            self.writer.add_note(
+            note(
                 "The model was captured in eval mode, so dropout is off and batch normalisation uses its stored "
                 "statistics. Train its source, or capture it with --train.",
                 "training_notes",
             )
-        for name in stored.own_functions + registered_hooks([self._subject.model, self._subject.loss]):
-            self.writer.add_note(name, "own_backward")
+        for name in stored.own_backward + registered_hooks([self._subject.model, self._subject.loss]):
+            note(name, "own_backward")
 
-    def _trace_form(self, batch: Batch, guard_values: GuardValues) -> int:
-        form = {"stored": self._trace_stored(batch, guard_values)}
-        model = self._subject.model
-        tensors = [*model.parameters(), *model.buffers(), *batch.without_target().tensors()]
-        stored_dtypes = {tensor.dtype for tensor in tensors if is_convertible(tensor)}
-        for name, dtype in PLAN_DTYPES.items():
-            if stored_dtypes == {dtype}:
-                form[name] = form["stored"]
-                continue
-            self._announce(f"in {name}")
-            try:
-                form[name] = self.writer.add_trace(
-                    trace_like(self._subject, batch, Conditions(Plan([("*", dtype)])), guard_values)
-                )
-            except (Exception, UnrecordedGuard) as error:
-                self.writer.add_note(
-                    f"The model could not be traced in {name} ({first_line(error)}). Modules in {name} "
-                    "follow the stored trace, with its dtypes replaced, so their results are less certain."
-                )
-        for conditions, traces in self._autocasts:
-            assert conditions.plan.autocast
-            self._announce(f"under {conditions.device} autocast to {dtype_name(conditions.plan.autocast)}")
-            try:
-                traces.append(self.writer.add_trace(trace_like(self._subject, batch, conditions, guard_values)))
-            except (Exception, UnrecordedGuard):
-                traces.append(None)  # a run that needs it says so
-        return self.writer.add_form(form, guard_values)
 
-    def _announce(self, what: str) -> None:
-        self._traces_done += 1
-        self._progress((self._traces_done - 1) / max(self._traces_expected, self._traces_done), f"Tracing {what}")
+def write_cached_capture(workload: Workload, path: Path, sites: Sites, progress: Progress) -> Captured:
+    """Captures a source as stored, with links to its checkpoint. Supplements add what each run needs."""
+    with atomic_file(path) as file, quiet():
+        made = _Capture(workload, sites, False, progress)
+        made.writer.write(file, workload, None, links=True)
+    return made.captured
 
 
 def write_capture(workload: Workload, path: Path, autocast: bool, sizes: bool, links: bool, progress: Progress) -> None:
-    """Captures the workload to `path`. A loss that cannot be traced is left out, with a note.
+    """Captures the workload with the traces for any plan, so that the file runs without the model's source.
 
     With `links`, weights that a checkpoint's files hold unchanged stay in those files.
     """
-    with atomic_file(path) as file:
-        with quiet():
-            try:
-                writer = _Capture(workload, autocast, progress).writer
-            except (_Untraceable, TakesDerivative) as failure:
-                if not workload.has_loss():
-                    raise
-                workload = workload.without_loss()
-                try:
-                    writer = _Capture(workload, autocast, progress).writer
-                except CaptureError:
-                    raise failure from failure.__cause__
-                writer.add_note(f"The loss cannot be traced ({failure.cause}), so the capture leaves it out.")
-                writer.manifest["without_loss"] = True
-        if sizes:
+    with atomic_file(path) as file, quiet():
+        made = _Capture(workload, Sites(), True, progress)
+        made.add_other_dtypes()
+        made.add_mixed_dtypes()
+        if autocast:
+            made.add_autocasts()
+        if sizes and made.first and not made.first.graph.unportable:
             progress(1, "Finding the sizes that the model takes")
-            writer.add_sizes(trace_sizes(workload.subject, workload.batches[0], writer.manifest["answers"][0]))
+            made.writer.add_sizes(trace_sizes(workload.subject, workload.batches[0], made.captured.guard_values[0]))
         progress(1, "Writing the capture")
-        writer.describe(workload)
-        writer.write(file, workload.origin or Origin(), links)
+        obstacle = made.writer.write(file, workload, made.first, links)
+    if obstacle:
+        warnings.warn(f"Halfwise runs {path}, and torch.export.load cannot read it, since {obstacle}.", stacklevel=3)
 
 
 def capture(
@@ -230,7 +188,7 @@ def capture(
         targets: One entry per batch, given in the same way as `inputs`.
         train: Whether dropout and batch normalisation behave as in training.
         method: The method to call in the place of `forward`.
-        autocast: Whether to add the traces that a run under autocast needs, which doubles the time.
+        autocast: Whether to add the traces that a run under autocast needs, which can double the time.
         sizes: Whether to add the trace that lets an exported .pt2 take inputs of other sizes.
         notes: Sentences that every report on this capture repeats.
         progress: Called with the fraction done and the current stage.

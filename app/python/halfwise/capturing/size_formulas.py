@@ -60,7 +60,7 @@ def operator_nodes(module: fx.GraphModule) -> Iterator[fx.Node]:
     for node in module.graph.nodes:
         if node.op == "get_attr" and isinstance(block := getattr(module, node.target, None), fx.GraphModule):
             yield from operator_nodes(block)
-        elif is_operator(node.target) and "halfwise_call" in node.meta.get("custom", {}):
+        elif is_operator(node.target) and "halfwise_module" in node.meta.get("custom", {}):
             yield node
 
 

@@ -1,6 +1,6 @@
 """Finds which numbers in a trace are sizes of its inputs, through one more trace in which those sizes are symbols.
 
-The engine's traces hold plain numbers, which is several times faster to capture. The result is the table of sizes.json,
+Recorded traces hold plain numbers. The result is the table of sizes.json,
 whose fields docs/formats.md lists.
 """
 
@@ -35,7 +35,7 @@ from halfwise.capturing.size_formulas import (
     operator_nodes,
     symbols_in,
 )
-from halfwise.capturing.tracing import Conditions, Trace, trace
+from halfwise.capturing.symbolic_traces import SymbolicTrace, trace
 from halfwise.data.batches import Batch
 from halfwise.live.guards import GuardValues, UnrecordedGuard
 from halfwise.live.subjects import Subject
@@ -77,12 +77,12 @@ def _symbolic_len(model: nn.Module) -> Iterator[None]:
         yield
 
 
-def _operations(traced: Trace, symbols: set[str]) -> list[dict[str, Any]]:
+def _operations(traced: SymbolicTrace, symbols: set[str]) -> list[dict[str, Any]]:
     """Lists the calls that take one of the symbols, and those with the same key, with their arguments' formulas."""
     found = []
     for node in operator_nodes(traced.program.graph_module):
         tags, result = node.meta["custom"], node.meta.get("val")
-        if "halfwise_mark" in tags or result is None or isinstance(result, (*SYMBOLIC, int)):
+        if result is None or isinstance(result, (*SYMBOLIC, int)):
             continue
         names = [parameter.name for parameter in operator_parameters(node.target)]
         given = {**dict(zip(names, node.args, strict=False)), **node.kwargs}
@@ -90,10 +90,9 @@ def _operations(traced: Trace, symbols: set[str]) -> list[dict[str, Any]]:
             name: [*map(formula_in, value if isinstance(value, (list, tuple)) else [value])]
             for name, value in given.items()
         }
-        module = traced.calls[tags["halfwise_call"]]["module"]
         found.append(
             {
-                "key": (module, tags.get("halfwise_source", ""), str(node.target)),
+                "key": (tags["halfwise_module"], tags["halfwise_source"], str(node.target)),
                 "arguments": {name: items for name, items in formulas.items() if any(x is not None for x in items)},
                 "symbols": sorted(symbols & {s for items in formulas.values() for x in items for s in symbols_in(x)}),
             }
@@ -108,13 +107,13 @@ def _is_real(guard: Any) -> bool:
     return not (is_pytorchs and is_about_strides(guard.expr))
 
 
-def _input_shapes(traced: Trace) -> list[Any]:
+def _input_shapes(traced: SymbolicTrace) -> list[Any]:
     program = traced.program
     inputs = [node.meta.get("val") for node in program.graph.nodes if node.name in program.graph_signature.user_inputs]
     return [tensor.shape for tensor in inputs if isinstance(tensor, torch.Tensor)]
 
 
-def _sizes_by_symbol(traced: Trace, batch: Batch) -> dict[str, int]:
+def _sizes_by_symbol(traced: SymbolicTrace, batch: Batch) -> dict[str, int]:
     axes = [
         pair
         for shape, x in zip(_input_shapes(traced), batch.tensors(), strict=True)
@@ -123,7 +122,7 @@ def _sizes_by_symbol(traced: Trace, batch: Batch) -> dict[str, int]:
     return {symbol: size for axis, size in axes if isinstance(symbol := formula_in(axis), str)}
 
 
-def _table(traced: Trace) -> dict[str, Any]:
+def _table(traced: SymbolicTrace) -> dict[str, Any]:
     shapes = _input_shapes(traced)
     axes = [[*map(formula_in, shape)] for shape in shapes]
     symbols = {symbol for shape in axes for size in shape for symbol in symbols_in(size)}
@@ -133,9 +132,8 @@ def _table(traced: Trace) -> dict[str, Any]:
     return {"axes": axes, "conditions": conditions, "operations": _operations(traced, symbols)}
 
 
-def _lines(traced: Trace, mark: str | None = None) -> set[str]:
-    tags = [node.meta["custom"] for node in operator_nodes(traced.program.graph_module)]
-    return {x.get("halfwise_source", "") for x in tags if x.get("halfwise_mark", {}).get("kind") == mark}
+def _lines(traced: SymbolicTrace) -> set[str]:
+    return {node.meta["custom"]["halfwise_source"] for node in operator_nodes(traced.program.graph_module)}
 
 
 def _shortcuts_not_taken(subject: Subject, batch: Batch, guard_values: GuardValues) -> list[str]:
@@ -145,22 +143,20 @@ def _shortcuts_not_taken(subject: Subject, batch: Batch, guard_values: GuardValu
     """
     declined = {line for line, given in guard_values.items() if all(value is False for value in given)}
     try:
-        asked = (
-            _lines(trace(subject, batch, Conditions(admits_tracing=True), guard_values), "guard") if declined else set()
-        )
+        asked = trace(subject, batch, guard_values, admits_tracing=True).guarded_lines if declined else set()
     except (Exception, UnrecordedGuard):
         return []
     return sorted(declined - asked)
 
 
-class _SymbolicTrace:
+class _FreeTrace:
     """One trace with free sizes, and the comparisons of sizes that the model made in it."""
 
     def __init__(self, subject: Subject, batch: Batch, guard_values: GuardValues, free_axes: int) -> None:
         self._batch = batch
-        self._again = lambda other: _SymbolicTrace(subject, other, guard_values, free_axes)
+        self._again = lambda other: _FreeTrace(subject, other, guard_values, free_axes)
         with _symbolic_len(subject.model), recorded_comparisons() as comparisons:
-            self.trace = trace(subject, batch, Conditions(free_axes=free_axes), guard_values)
+            self.trace = trace(subject, batch, guard_values, free_axes)
         self.comparisons: list[Comparison] = comparisons
         self.sizes = _sizes_by_symbol(self.trace, batch)
 
@@ -193,11 +189,11 @@ def _symbolic_table(
     subject: Subject, batch: Batch, guard_values: GuardValues, free_axes: int, length: int | None
 ) -> Any:
     other = without_last_item(with_two_samples(batch), length)
-    symbolic = _SymbolicTrace(subject, other, guard_values, free_axes)
+    symbolic = _FreeTrace(subject, other, guard_values, free_axes)
     least = symbolic.least_sizes()
     is_below = any(size < least.get(symbol, 0) for symbol, size in _sizes_by_symbol(symbolic.trace, batch).items())
     is_other = other.signature() != batch.signature()
-    if is_below or (is_other and _lines(trace(subject, batch, Conditions(), guard_values)) - _lines(symbolic.trace)):
+    if is_below or (is_other and _lines(trace(subject, batch, guard_values)) - _lines(symbolic.trace)):
         raise ValueError("the model takes another path for a batch of another size")
     return _table(symbolic.trace) | {"shortened": length, "least": least}
 

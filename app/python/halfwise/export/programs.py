@@ -147,6 +147,6 @@ class Export:
     def write(self, output: Path, plan: str) -> None:
         scrub_program(self._exported)
         with atomic_file(output) as destination, quiet():
-            archive = save_program(self._exported, destination, {}, self._extra_files | {_PLAN_FILE: plan})
+            archive = save_program(self._exported, destination, self._extra_files | {_PLAN_FILE: plan})
             with archive.zip:
                 describe_placeholders(self._exported).write(archive.zip, archive.root)

@@ -13,6 +13,7 @@ from torch import nn
 from halfwise._torch_compat import (
     ASSERT_ASYNC,
     ASSERT_TENSOR_METADATA,
+    assert_in_graph,
     buffer_table,
     child_table,
     layout_from_schema,
@@ -24,7 +25,7 @@ from halfwise._torch_compat import (
 )
 from halfwise.base.dtypes import dtype_named
 from halfwise.capturing.size_formulas import evaluate
-from halfwise.capturing.tracing import export_with_free_axes
+from halfwise.capturing.symbolic_traces import export_with_free_axes
 from halfwise.export.free_sizes import FreeSizes
 from halfwise.runtime import Casts, cast_floats, in_fp32, saturated
 
@@ -155,6 +156,8 @@ def _by_autocast(steps: list[dict[str, Any]]) -> list[tuple[str | None, list[dic
 def _run(step: dict[str, Any], values: dict[int, Any], open_calls: list[Casts]) -> None:
     if step["kind"] == "call":
         _store(step["results"], _call(step, values), values)
+    elif step["kind"] == "guard" and "number" in step:
+        assert_in_graph(values[step["value"]] == step["number"])
     elif step["kind"] == "guard":
         ASSERT_ASYNC(values[step["value"]].all(), step["message"])
     else:

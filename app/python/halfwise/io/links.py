@@ -1,7 +1,6 @@
 """Links: entries of a capture whose bytes stay in a checkpoint's files. See docs/formats.md."""
 
 import bisect
-import ctypes
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 import torch
 
+from halfwise.base.tensors import spanned_bytes
 from halfwise.errors import HalfwiseError
 
 LINKS = "halfwise/links.json"
@@ -42,15 +42,6 @@ class Link:
     file: LinkedFile
     offset: int
     size: int
-
-
-def spanned_bytes(tensor: torch.Tensor) -> memoryview:
-    """Returns a view of a CPU tensor's memory, from its first value to the end of its last, which keeps it alive."""
-    extent = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    size = (extent + 1) * tensor.element_size() if tensor.numel() else 0
-    content: Any = (ctypes.c_ubyte * size).from_address(tensor.data_ptr())
-    content.owner = tensor
-    return memoryview(content).cast("B")
 
 
 class MappedFiles:

@@ -1,13 +1,12 @@
 """Saves an exported program whose weights need not fit in memory.
 
-`torch.export.save` alone would copy each weight, and can leave none out.
+`torch.export.save` alone would copy each weight.
 """
 
 import json
 import struct
 import warnings
 import zipfile
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import IO
@@ -16,8 +15,8 @@ from unittest import mock
 import torch
 from torch import nn
 
-from halfwise._torch_compat import tensor_meta_in_schema
-from halfwise.io.links import Link, spanned_bytes
+from halfwise.base.tensors import spanned_bytes, tensor_meta
+from halfwise.io.links import Link
 
 _WEIGHTS = "data/weights/"
 _SMALLEST_STREAMED = 2**20
@@ -44,7 +43,7 @@ class OpenArchive:
     links: dict[str, Link] = field(default_factory=dict)
     """The entries that were not written, since their bytes stay in other files."""
 
-    def add(self, entry: str, tensor: torch.Tensor, link: Link | None) -> None:
+    def add(self, entry: str, tensor: torch.Tensor, link: Link | None = None) -> None:
         if link:
             self.links[entry] = link
             return
@@ -64,7 +63,7 @@ def _is_streamed(tensor: torch.Tensor) -> bool:
     return is_plain and tensor.nbytes >= _SMALLEST_STREAMED
 
 
-def _add_weights(archive: OpenArchive, weights: dict[str, torch.Tensor], links: Mapping[str, Link]) -> None:
+def _add_weights(archive: OpenArchive, weights: dict[str, torch.Tensor]) -> None:
     """Writes the weights, and points the archive's table at them instead of the placeholder that PyTorch saved."""
     table = next(x for x in archive.zip.namelist() if x.startswith(archive.root + _WEIGHTS) and x.endswith(".json"))
     content = json.loads(archive.zip.read(table))
@@ -75,29 +74,19 @@ def _add_weights(archive: OpenArchive, weights: dict[str, torch.Tensor], links: 
         key = (tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
         if key not in entries:
             entries[key] = f"weight_apart_{len(entries)}"
-            archive.add(_WEIGHTS + entries[key], tensor, links.get(name))
+            archive.add(_WEIGHTS + entries[key], tensor)
         content["config"][name].update(
             path_name=entries[key],
             is_param=isinstance(tensor, nn.Parameter),
-            tensor_meta=tensor_meta_in_schema(tensor) | {"storage_offset": {"as_int": 0}},
+            tensor_meta=tensor_meta(tensor),
         )
     archive.zip.writestr(table, json.dumps(content))
 
 
-def save_program(
-    program: torch.export.ExportedProgram,
-    file: IO[bytes],
-    links: Mapping[str, Link],
-    extra_files: dict[str, str] | None = None,
-) -> OpenArchive:
-    """Writes the program, and returns the archive, which the caller completes and closes.
-
-    The weights in `links` get no entry, so PyTorch refuses a file that has any.
-    """
+def save_program(program: torch.export.ExportedProgram, file: IO[bytes], extra_files: dict[str, str]) -> OpenArchive:
+    """Writes the program, and returns the archive, which the caller completes and closes."""
     state = program.state_dict
-    by_tensor = {id(state[name]): link for name, link in links.items() if name in state}
-    links = {name: by_tensor[id(x)] for name, x in state.items() if id(x) in by_tensor}  # with the tied names
-    streamed = {name: tensor for name, tensor in state.items() if name in links or _is_streamed(tensor)}
+    streamed = {name: tensor for name, tensor in state.items() if _is_streamed(tensor)}
     with warnings.catch_warnings(), mock.patch.dict(state, dict.fromkeys(streamed, nn.Parameter(torch.zeros(1)))):
         warnings.filterwarnings("ignore", "No complete tensor found")
         torch.export.save(program, file, extra_files=extra_files)
@@ -105,6 +94,6 @@ def save_program(
         opened = on_failure.enter_context(zipfile.ZipFile(file, "a"))
         archive = OpenArchive(opened, opened.namelist()[0].partition("/")[0] + "/")
         if streamed:
-            _add_weights(archive, streamed, links)
+            _add_weights(archive, streamed)
         on_failure.pop_all()
     return archive

@@ -16,7 +16,7 @@ _SMALLEST_IN_FILE = 2**16
 _MAKERS = {torch.empty, torch.cat, torch.stack, torch.Tensor.to, torch.Tensor.contiguous, torch.Tensor.clone}
 
 
-def _budget() -> float:
+def memory_budget() -> float:
     """Returns HALFWISE_MEMORY in bytes, or a default. A value that is no size is left for the engine to refuse."""
     typed = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(ib|b|)\s*", os.environ.get("HALFWISE_MEMORY", "").lower())
     if not typed:
@@ -38,27 +38,13 @@ def _in_file(like: torch.Tensor) -> torch.Tensor | None:
     return values.new_empty(0).set_(values.untyped_storage(), 0, like.shape, like.stride())
 
 
-class Scratch:
-    """Lets tensors take memory up to a budget, and gives the later ones files in the cache while that has room."""
-
-    def __init__(self) -> None:
-        self._left = _budget()
-
-    def file_for(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor | None:
-        """Returns an uninitialised tensor like `tensor` in a file, or None if the caller should use memory."""
-        if not tensor.is_cpu or tensor.layout != torch.strided or tensor.numel() * dtype.itemsize < _SMALLEST_IN_FILE:
-            return None
-        like = torch.empty_like(tensor, dtype=dtype, device="meta")
-        self._left -= like.nbytes
-        return _in_file(like) if self._left < 0 else None
-
-
 class LoadingIntoScratch(TorchFunctionMode):
-    """A mode around a library's model loader, which moves the weights that the loader allocates into a `Scratch`."""
+    """A mode around a library's model loader. The weights that the loader allocates take memory up to a budget, and
+    the later ones get files in the cache while that has room."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._scratch = Scratch()
+        self._left = memory_budget()
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
@@ -68,5 +54,8 @@ class LoadingIntoScratch(TorchFunctionMode):
         is_new = func in _MAKERS and "out" not in kwargs and not (args and result is args[0])
         if not is_new or type(result) is not torch.Tensor or result.requires_grad or result.is_quantized:
             return result
-        place = self._scratch.file_for(result, result.dtype)
+        if not result.is_cpu or result.layout != torch.strided or result.nbytes < _SMALLEST_IN_FILE:
+            return result
+        self._left -= result.nbytes
+        place = _in_file(torch.empty_like(result, device="meta")) if self._left < 0 else None
         return result if place is None else place if func is torch.empty else place.copy_(result)

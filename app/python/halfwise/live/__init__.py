@@ -1,1 +1,1 @@
-"""Runs the user's model in eager PyTorch: applies a plan to it, verifies a run against it, and times it."""
+"""Runs the user's model in eager PyTorch: applies a plan to it, times it, and sets up repeatable passes."""

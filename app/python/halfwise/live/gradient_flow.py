@@ -12,9 +12,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.hooks import RemovableHandle
 from torch.utils.weak import WeakIdKeyDictionary
 
-from halfwise._torch_compat import pytree, view_base, without_function_modes
+from halfwise._torch_compat import view_base, without_function_modes
+from halfwise.base.tensors import tensors_in
 from halfwise.base.user_code import model_line
-from halfwise.errors import CaptureError
 from halfwise.live.gradient_hooks import hook_name, may_change_gradient
 from halfwise.runtime import destinations_of
 
@@ -23,19 +23,8 @@ _DERIVATIVES = {
     torch.autograd.backward: "torch.autograd.backward",
     torch.Tensor.backward: "backward",
 }
+_is_grad_enabled = torch.is_grad_enabled  # a training pass replaces the function
 _HOOK_METHODS = (torch.Tensor.register_hook, torch.Tensor.register_post_accumulate_grad_hook)
-
-
-class TakesDerivative(CaptureError):
-    """The model or its loss runs a backward pass of its own, as a gradient penalty does."""
-
-    def __init__(self, function: str, line: str) -> None:
-        self.cause = f"it takes a derivative with {function} at {line}"
-        super().__init__(
-            f"The model cannot be captured, since {self.cause}. PyTorch runs that, but a capture holds forward "
-            "operations only. Capture the model without that term, such as a gradient penalty, or capture the "
-            "submodule that is differentiated."
-        )
 
 
 def _is_asked_by_model(frame: FrameType | None) -> bool:
@@ -66,7 +55,7 @@ class GradientFlow(TorchFunctionMode):
     def reaches(self, value: Any) -> bool:
         """Whether a tensor in the value would require a gradient."""
         with without_function_modes():
-            tensors = [x for x in pytree.tree_leaves(value) if isinstance(x, torch.Tensor)]
+            tensors = tensors_in(value)
             # A view that is made with gradients off inherits the flag of its base, and has no history all the same.
             return any(x in self._derived or (x.requires_grad and view_base(x) is None) for x in tensors)
 
@@ -75,11 +64,11 @@ class GradientFlow(TorchFunctionMode):
     ) -> Any:
         kwargs = kwargs or {}
         if func in _DERIVATIVES:
-            raise TakesDerivative(_DERIVATIVES[func], model_line(inspect.currentframe(), None))
-        if func in _HOOK_METHODS:
-            return self._note_hook(args[1]) if self.reaches(args[0]) else RemovableHandle(OrderedDict())
-        if func is torch.Tensor.retain_grad:
-            return None
+            line = os.path.basename(model_line(inspect.currentframe(), None))
+            self._own_code.add(f"the derivative that {_DERIVATIVES[func]} takes at {line}")
+        if func in _HOOK_METHODS or func is torch.Tensor.retain_grad:
+            handle = self._note_hook(args[1]) if args[1:] and self.reaches(args[0]) else RemovableHandle(OrderedDict())
+            return func(*args, **kwargs) if _is_grad_enabled() and args[0].requires_grad else handle
 
         name = getattr(func, "__name__", "")
         name = getattr(func.__self__, "__name__", "") if name in ("__get__", "__set__") else name
@@ -97,7 +86,7 @@ class GradientFlow(TorchFunctionMode):
         return result
 
     def _pass_on(self, arguments: Any, result: Any, written: list[torch.Tensor]) -> None:
-        tensors = [x for x in pytree.tree_leaves(result) if isinstance(x, torch.Tensor)] + written
+        tensors = tensors_in(result) + written
         if not tensors or not self.reaches(arguments):
             return
         with without_function_modes():

@@ -1,7 +1,7 @@
 """A workload: a model with its batches, checked and ready to be captured or run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,15 @@ from halfwise.io.hub_files import HubFile
 from halfwise.io.origins import Origin
 from halfwise.live.subjects import Subject
 
-_LABELS = "labels"
+
+def _initialise_lazy_modules(subject: Subject, batch: Batch) -> None:
+    """Makes the first call, in which modules such as `LazyLinear` get their weights."""
+    modes = {module: module.training for module in subject.model.modules()}
+    subject.model.eval()
+    with torch.no_grad():
+        subject.call(*batch.args, **batch.kwargs)
+    for module, is_training in modes.items():
+        module.training = is_training
 
 
 @dataclass
@@ -55,11 +63,7 @@ class Workload:
         subject, notes = Subject(model, (method,), loss, train), [*notes]
         if is_loader(inputs):
             inputs, targets = read_loader(inputs, targets, subject.entry(), loss is not None, notes)
-        return Workload(subject, read_batches(inputs, targets, loss is not None), notes)
-
-    def has_loss(self) -> bool:
-        return self.subject.loss is not None or _LABELS in self.batches[0].kwargs
-
-    def without_loss(self) -> "Workload":
-        batches = [batch.without_target().without(_LABELS) for batch in self.batches]
-        return replace(self, subject=replace(self.subject, loss=None), batches=batches)
+        batches = read_batches(inputs, targets, loss is not None)
+        if any(map(nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
+            _initialise_lazy_modules(subject, batches[0].without_target().copy())
+        return Workload(subject, batches, notes)

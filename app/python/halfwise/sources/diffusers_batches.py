@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,11 @@ from torch import nn
 from torch.nn import functional
 
 from halfwise.base.user_code import quiet
-from halfwise.capturing.tracing import Conditions, trace
 from halfwise.data import samples
 from halfwise.errors import HalfwiseError, first_line
-from halfwise.live.guards import UnrecordedGuard
 from halfwise.live.subjects import named_outputs
 from halfwise.live.workloads import Workload
+from halfwise.recording.passes import Conditions, Recorder
 from halfwise.runtime import cast_floats
 from halfwise.sources.given_inputs import with_inputs
 
@@ -183,8 +181,8 @@ def _denoiser(model: Any, data: Path | None, sibling: Sibling, notes: list[str])
 
 def _try_without_values(workload: Workload) -> None:
     """Raises if the model refuses the shapes of the first batch. A real pass could take minutes on a CPU."""
-    with suppress(UnrecordedGuard), quiet():
-        trace(replace(workload.subject, loss=None), workload.batches[0].without_target(), Conditions(), {})
+    with quiet():
+        Recorder(replace(workload.subject, loss=None), Conditions()).record(workload.batches[0].without_target())
 
 
 def workload_for(model: Any, data: Path | None, inputs: Path | None, sibling: Sibling, notes: list[str]) -> Workload:

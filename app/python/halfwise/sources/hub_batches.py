@@ -14,7 +14,7 @@ from halfwise.data.input_files import read_inputs, refuse_unknown, split_batches
 from halfwise.data.loaders import TARGET_NAMES
 from halfwise.errors import HalfwiseError
 from halfwise.io.tensor_files import Tensors
-from halfwise.live.large_products import LargeProducts
+from halfwise.live.stand_in import WideProducts
 from halfwise.runtime import is_convertible
 
 BATCH_SIZE = 2
@@ -151,7 +151,7 @@ def own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any,
     classifies = any(_is_for_task(model, f"{kind}_CLASSIFICATION") for kind in ("SEQUENCE", "TOKEN", "IMAGE", "AUDIO"))
     classifies = classifies and config.num_labels > 1 and config.problem_type in (None, "single_label_classification")
     try:
-        with torch.no_grad(), LargeProducts():
+        with torch.no_grad(), WideProducts():
             if "input_ids" in batches[0] and (
                 _is_for_task(model, "CAUSAL_LM") or _is_for_task(model, "SEQ_TO_SEQ_CAUSAL_LM")
             ):

@@ -1,6 +1,7 @@
 """The jobs that the command line and the window send to Python. docs/formats.md lists their fields."""
 
 import dataclasses
+import gc
 import json
 import platform
 from collections.abc import Callable
@@ -14,28 +15,35 @@ import torch
 from halfwise.attaching.outlines import outline
 from halfwise.attaching.source_writer import write_source
 from halfwise.base.user_code import explanation
-from halfwise.capturing.captures import write_capture
+from halfwise.capturing.captures import write_cached_capture, write_capture
 from halfwise.capturing.rebinding import rebind
+from halfwise.capturing.recordings import write_supplement
 from halfwise.capturing.size_tracing import trace_sizes
-from halfwise.capturing.supplements import write_supplement
 from halfwise.errors import BAD_INPUT, SYSTEM_FAILURE, HalfwiseError, SystemFailure, lack_of_room
 from halfwise.export.programs import Export
 from halfwise.live.benchmark import measure_variants
+from halfwise.live.captured import Captured, as_captured
 from halfwise.live.plans import parse_plan
-from halfwise.live.verifying import Captured, as_captured, write_eager_outputs
 from halfwise.live.workloads import Workload
+from halfwise.recording.passes import Conditions
+from halfwise.recording.sites import Sites
 from halfwise.runtime import Plan
 from halfwise.sources.loading import load_source
 from halfwise.sources.opened_files import opened_files
 from halfwise.sources.request import Request
 
+_live: dict[str, Captured] = {}
+"""The model that this process has loaded, by the path of its capture. A process serves one model."""
+_sites = Sites()
+
 
 @dataclasses.dataclass
 class Job:
-    """The fields of one request, and the function that sends messages back while it runs."""
+    """The fields of one request, and the functions that send messages back and that raise if it is cancelled."""
 
     fields: dict[str, Any]
     send: Callable[..., None]
+    check: Callable[[], None]
 
     def __getitem__(self, key: str) -> Any:
         return self.fields[key]
@@ -57,10 +65,14 @@ class Job:
         given: dict[str, Any] = {
             x.name: self.path(x.name) if x.type == Path | None else self[x.name] for x in dataclasses.fields(Request)
         }
-        return load_source(Request(**given), self["train"])
+        workload = load_source(Request(**given), self["train"])
+        gc.freeze()  # or the collections during a recording would walk all that the libraries have imported
+        return workload
 
     def captured(self) -> Captured:
-        return as_captured(self.workload(), Path(self["capture"]))
+        if (capture := str(Path(self["capture"]).absolute())) not in _live:
+            _live[capture] = as_captured(self.workload(), Path(capture))
+        return _live[capture]
 
 
 def _describe(job: Job) -> dict[str, Any]:
@@ -80,7 +92,10 @@ def _capture(job: Job) -> dict[str, Any]:
     output = Path(job["output"])
     if output.exists() and any(map(output.samefile, read)):
         raise HalfwiseError(f"The capture would write over {output}, which the source reads. Name another file.")
-    write_capture(workload, output, job["complete"], job["complete"], job["link_weights"], job.progress)
+    if job["complete"]:
+        write_capture(workload, output, True, True, job["link_weights"], job.progress)
+    else:
+        _live[str(output)] = write_cached_capture(workload, output, _sites, job.progress)
     weights = str(Path(workload.weights).absolute()) if workload.weights else ""
     return {"weights": weights, "hub_file": workload.hub_file, "read_files": read}
 
@@ -90,22 +105,25 @@ def _rebind(job: Job) -> None:
     rebind(Path(job["source"]), Path(job["output"]), job.path("weights"), job["weights_set"], job.path("inputs"))
 
 
-def _run_eagerly(job: Job) -> dict[str, Any]:
-    answer = write_eager_outputs(job.captured().workload, job.plan(), job["device"], Path(job["output"]), job.progress)
-    return answer | {"torch": str(torch.__version__)}
+def _load(job: Job) -> None:
+    job.captured()
 
 
-def _supplement(job: Job) -> dict[str, str]:
-    failure = write_supplement(job.captured(), job.plan(), job["whole_plan"], Path(job["output"]), job.progress)
-    return {"failure": failure}
+def _record(job: Job) -> None:
+    captured = job.captured()
+    torch.set_num_threads(job["threads"])  # kernels split their sums by the number of threads
+    conditions = Conditions(
+        job.plan(), job["device"], job["exact"], general=job["general"], needs_outputs=job["needs_outputs"]
+    )
+    write_supplement(captured, conditions, job["dtype"], Path(job["output"]), _sites, job.progress, job.check)
 
 
 def _export(job: Job) -> dict[str, Any]:
     sizes = None
     if job["source"]:
-        workload, _, guard_values = job.captured()
+        captured = job.captured()
         job.progress(-1, "Finding the sizes that the model takes")
-        sizes = trace_sizes(workload.subject, workload.batches[0], guard_values[0])
+        sizes = trace_sizes(captured.workload.subject, captured.workload.batches[0], captured.guard_values[0])
     job.progress(-1, "Recording the program")
     export = Export(Path(job["capture"]), Path(job["program"]), sizes)
     if export.limitation:
@@ -125,8 +143,8 @@ _JOBS: dict[str, Callable[[Job], Any]] = {
     "describe": _describe,
     "capture": _capture,
     "rebind": _rebind,
-    "eager": _run_eagerly,
-    "supplement": _supplement,
+    "load": _load,
+    "record": _record,
     "export": _export,
     "measure": _measure,
     "outline": lambda job: outline(Path(job["code"]), job.path("weights"), job["weights_set"]),
@@ -134,10 +152,10 @@ _JOBS: dict[str, Callable[[Job], Any]] = {
 }
 
 
-def perform(fields: dict[str, Any], send: Callable[..., None]) -> dict[str, Any]:
+def perform(fields: dict[str, Any], send: Callable[..., None], check: Callable[[], None]) -> dict[str, Any]:
     """Does the job, and returns the message with its result or its failure."""
     try:
-        return {"type": "result", "value": _JOBS[fields["type"]](Job(fields, send))}
+        return {"type": "result", "value": _JOBS[fields["type"]](Job(fields, send, check))}
     except SystemFailure as error:
         return {"type": "error", "status": SYSTEM_FAILURE, "message": str(error)}
     except (HalfwiseError, ModuleNotFoundError) as error:

@@ -7,23 +7,23 @@ import ast
 import functools
 import inspect
 import itertools
-import json
 import linecache
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any
 
 import torch
 from torch import nn
 
-from halfwise._torch_compat import pytree
-from halfwise.runtime import is_convertible
+from halfwise.base.tensors import tensors_in
+from halfwise.runtime import PLAN_DTYPES, is_convertible
 
 Pairs = list[tuple[ast.expr, Any]]
 
 _LONGEST_STATEMENT = 2000
+_FLOATING = frozenset(PLAN_DTYPES.values())
 _FP16_LIMIT = torch.finfo(torch.float16).max
 
 
@@ -151,89 +151,146 @@ def _weight_of(callee: str, module: nn.Module) -> str:
     return "" if name is None else f"next({callee}.parameters())" if "." in name else f"{callee}.{name}"
 
 
-@dataclass
+@dataclass(slots=True)
 class Use:
     """One evaluation of a site, with the operand that each tensor came from."""
 
     index: int
     site: dict[str, Any]
     place: tuple[int, int]
-    origins: dict[int, tuple[int, torch.Tensor]] = field(default_factory=dict)
+    origins: dict[int, tuple[int, torch.Tensor]]
 
-    def follow(self, before: list[Any], after: list[Any]) -> None:
+    def is_at(self, frame: FrameType) -> bool:
+        """Whether the frame is still evaluating this site, so that only PyTorch's code has run since."""
+        return self.place == (id(frame), frame.f_lasti)
+
+    def follow(self, before: list[torch.Tensor], after: list[torch.Tensor]) -> None:
         """Gives each tensor in `after` the operand of the one in `before` that it replaces, as at a boundary."""
         for old, new in zip(before, after, strict=False):
             if id(old) in self.origins:
                 self.origins[id(new)] = (self.origins[id(old)][0], new)
 
-    def tag(self, arguments: Any) -> list[int]:
-        """Returns the site's index, and then the operand of each floating tensor among the arguments, or -1."""
-        floats = filter(is_convertible, pytree.tree_leaves(arguments))
-        return [self.index, *(self.origins.get(id(tensor), (-1,))[0] for tensor in floats)]
+    def tag(self, tensors: list[torch.Tensor]) -> list[int]:
+        """Returns the site's index, and then the operand of each floating tensor among a call's tensors, or -1."""
+        return [self.index, *[self.origins.get(id(x), (-1,))[0] for x in tensors if x.dtype in _FLOATING]]
 
-    def note_result(self, arguments: Any, result: Any) -> None:
+    def note_result(self, tensors: list[torch.Tensor], result: Any) -> None:
         """Notes whether the result is a tensor. One that is made of a single tensor counts as that tensor's operand."""
-        self.site["gives_tensor"] = is_convertible(result)
-        floats = [*filter(is_convertible, pytree.tree_leaves(arguments))]
-        if len(floats) == 1 and is_convertible(result):
+        gives_tensor = self.site["gives_tensor"] = is_convertible(result)
+        if gives_tensor and "callee" in self.site and len(floats := [*filter(is_convertible, tensors)]) == 1:
             self.follow(floats, [result])
 
 
+def _kind(value: Any) -> Any:
+    """Returns what a site's description depends on in an argument."""
+    if isinstance(value, torch.Tensor):
+        return value.dtype
+    if type(value) in (tuple, list):
+        return tuple(map(_kind, value))
+    return (abs(value) > _FP16_LIMIT) * (1 if value > 0 else -1) if type(value) in (int, float) else None
+
+
+_Description = tuple[dict[str, Any], list[tuple[int, int]]]
+"""A site, and for each of the call's tensors that is an operand of the site, its position and that operand's index."""
+
+
 class Sites:
-    """Collects the sites of one trace. `module_dtype` gives the dtype of the module whose code is running."""
+    """Collects the sites of one trace."""
 
-    def __init__(self, module_dtype: Callable[[], torch.dtype | None]) -> None:
-        self._module_dtype = module_dtype
+    def __init__(self, known: dict[Hashable, _Description | None] | None = None) -> None:
         self.described: list[dict[str, Any]] = []
-        self._indices: dict[str, int] = {}
+        self._known = {} if known is None else known
+        self._indices: dict[int, int] = {}
 
-    def of_operation(self, frame: FrameType, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Use | None:
-        found = self._find(frame, getattr(func, "__name__", ""))
-        return found and self._use(frame, *found, _operation_pairs(*found, func, args, kwargs), None)
+    def for_new_trace(self) -> "Sites":
+        """Returns an empty collection that need not describe again what this one or its relatives have."""
+        return Sites(self._known)
+
+    def of_operation(
+        self,
+        frame: FrameType,
+        func: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        tensors: list[torch.Tensor],
+        dtype: torch.dtype,
+    ) -> Use | None:
+        """`tensors` are those among the arguments, and `dtype` is that of the module whose code is running."""
+        name = getattr(func, "__name__", "")
+        key = (frame.f_code, frame.f_lasti, name, dtype, _kind((*args, *kwargs.values())))
+        if key not in self._known:
+            found = _find(frame, name)
+            self._known[key] = found and _describe(
+                frame, *found, _operation_pairs(*found, func, args, kwargs), tensors, dtype
+            )
+        return self._use(frame, self._known[key], tensors)
 
     def of_module(
-        self, frame: FrameType, path: str, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        frame: FrameType,
+        path: str,
+        module: nn.Module,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        tensors: list[torch.Tensor],
+        dtype: torch.dtype,
     ) -> Use | None:
         """Returns the site of a module's call, which stands for the operations inside a module of torch.nn."""
-        found = self._find(frame, path.rpartition(".")[2])
-        if not found or not isinstance(node := found[1], ast.Call):
-            return None
-        is_direct = len(node.args) == len(args) and {keyword.arg for keyword in node.keywords} == {*kwargs}
-        return self._use(frame, *found, _argument_pairs(node, args, kwargs, []) if is_direct else [], module)
+        key = (frame.f_code, frame.f_lasti, type(module), dtype, _kind((*args, *kwargs.values())))
+        if key not in self._known:
+            self._known[key] = None
+            found = _find(frame, path.rpartition(".")[2])
+            if found and isinstance(node := found[1], ast.Call):
+                is_direct = len(node.args) == len(args) and {keyword.arg for keyword in node.keywords} == {*kwargs}
+                pairs = _argument_pairs(node, args, kwargs, []) if is_direct else []
+                self._known[key] = _describe(frame, *found, pairs, tensors, dtype, module)
+        return self._use(frame, self._known[key], tensors)
 
-    @staticmethod
-    def _find(frame: FrameType, name: str) -> tuple[ast.stmt, ast.expr] | None:
-        return _locate(frame.f_code.co_filename, frame.f_code, frame.f_lasti, frame.f_lineno, name)
-
-    def _use(
-        self, frame: FrameType, statement: ast.stmt, node: ast.expr, pairs: Pairs, module: nn.Module | None
-    ) -> Use | None:
-        text = _Text(frame.f_code.co_filename, statement, node)
-        if len(text.content) > _LONGEST_STATEMENT:
+    def _use(self, frame: FrameType, description: _Description | None, tensors: list[torch.Tensor]) -> Use | None:
+        if description is None:
             return None
-        pairs = list(_unpacked(pairs))
-        operands = [(part, value) for part, value in pairs if _is_floating(value)]
-        numbers = [(part, value) for part, value in pairs if type(value) in (int, float)]
-        dtype = self._module_dtype()
-        alike = [name for name, x in frame.f_locals.items() if is_convertible(x) and x.dtype == dtype]
-        site = {
-            "text": text.content.decode().rstrip(),
-            "simple": text.is_simple,
-            "expression": text.span(node),
-            "operands": [[*text.span(part), _form(part, value)] for part, value in operands],
-            "constants": [[*text.span(part), x < 0] for part, x in numbers if _FP16_LIMIT < abs(x) < math.inf],
-            "witness": next(filter(str.isidentifier, alike), ""),
-            "knows_torch": frame.f_globals.get("torch") is torch,
-        }
-        if module is not None and isinstance(node, ast.Call):
-            callee = ast.unparse(node.func)
-            site.update(
-                callee=text.span(node.func),
-                arguments=[text.span(argument) for argument in node.args] if not node.keywords else [],
-                weight=_weight_of(callee, module),
-            )
-        index = self._indices.setdefault(json.dumps(site), len(self.described))
+        site, operands = description
+        index = self._indices.setdefault(id(site), len(self.described))
         if index == len(self.described):
             self.described.append(site)
-        origins = {id(x): (place, x) for place, (_, value) in enumerate(operands) for x in pytree.tree_leaves(value)}
-        return Use(index, self.described[index], (id(frame), frame.f_lasti), origins)
+        origins = {id(tensors[place]): (operand, tensors[place]) for place, operand in operands if place < len(tensors)}
+        return Use(index, site, (id(frame), frame.f_lasti), origins)
+
+
+def _find(frame: FrameType, name: str) -> tuple[ast.stmt, ast.expr] | None:
+    return _locate(frame.f_code.co_filename, frame.f_code, frame.f_lasti, frame.f_lineno, name)
+
+
+def _describe(
+    frame: FrameType,
+    statement: ast.stmt,
+    node: ast.expr,
+    pairs: Pairs,
+    tensors: list[torch.Tensor],
+    dtype: torch.dtype,
+    module: nn.Module | None = None,
+) -> _Description | None:
+    text = _Text(frame.f_code.co_filename, statement, node)
+    if len(text.content) > _LONGEST_STATEMENT:
+        return None
+    pairs = list(_unpacked(pairs))
+    operands = [(part, value) for part, value in pairs if _is_floating(value)]
+    numbers = [(part, value) for part, value in pairs if type(value) in (int, float)]
+    alike = [name for name, x in frame.f_locals.items() if is_convertible(x) and x.dtype == dtype]
+    site = {
+        "text": text.content.decode().rstrip(),
+        "simple": text.is_simple,
+        "expression": text.span(node),
+        "operands": [[*text.span(part), _form(part, value)] for part, value in operands],
+        "constants": [[*text.span(part), x < 0] for part, x in numbers if _FP16_LIMIT < abs(x) < math.inf],
+        "witness": next(filter(str.isidentifier, alike), ""),
+        "knows_torch": frame.f_globals.get("torch") is torch,
+    }
+    if module is not None and isinstance(node, ast.Call):
+        site.update(
+            callee=text.span(node.func),
+            arguments=[text.span(argument) for argument in node.args] if not node.keywords else [],
+            weight=_weight_of(ast.unparse(node.func), module),
+        )
+    origins = {id(x): index for index, (_, value) in enumerate(operands) for x in tensors_in(value)}
+    return site, [(place, origins[id(x)]) for place, x in enumerate(tensors) if id(x) in origins]

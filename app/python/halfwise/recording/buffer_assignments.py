@@ -1,4 +1,4 @@
-"""Records `self.buffer = value` in a trace. torch.export drops such an assignment, except in the root module."""
+"""Records `self.buffer = value` in a trace, so that training carries the value into the next step."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,0 +1,85 @@
+"""Gives a model's tensors a plan's dtypes for one pass after another, and leaves the stored values as they are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+from halfwise.base.tensors import is_storable
+from halfwise.io.scratch import memory_budget
+from halfwise.runtime import HALVES, Resolution
+
+_ALIGNMENT = 64
+_SMALLEST_DEFERRED = 2**14
+
+
+class PlannedWeights:
+    """Converts a large parameter only when an operator needs it. Until then it has its dtype and shape, and no values.
+
+    If the converted parameters together exceed the memory budget, each is dropped again when its module call ends.
+    """
+
+    def __init__(self, model: nn.Module, resolution: Resolution, device: torch.device, stands_in: bool) -> None:
+        self._device = device
+        self._buffers = {id(x): (x, resolution.tensors.get(x, x.dtype)) for x in model.buffers()}
+        self._changed: dict[int, tuple[torch.Tensor, torch.dtype]] = {}
+        self._stored = {id(x): (x, x.data, x.grad) for x in (*model.parameters(), *model.buffers())}
+        for parameter in model.parameters():
+            dtype = resolution.tensors.get(parameter, parameter.dtype)
+            # Kernels choose their order of addition by alignment, which a mapped checkpoint does not keep.
+            meets_kernels = is_storable(parameter) and not (stands_in and dtype in HALVES)
+            if (dtype, device) != (parameter.dtype, parameter.device) or (
+                meets_kernels and parameter.data_ptr() % _ALIGNMENT
+            ):
+                self._changed[id(parameter)] = (parameter, dtype)
+        budget = torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else memory_budget()
+        self._keeps_all = sum(x.numel() * dtype.itemsize for x, dtype in self._changed.values()) <= budget
+        self._converted: dict[int, torch.Tensor] = {}
+        self.waiting: set[int] = set()
+        """The ids of the parameters that have no values now."""
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        """Assigns to `.data`, as `halfwise.apply` does, so that ties and the model's own references still hold."""
+        try:
+            for tensor, _, gradient in self._stored.values():
+                if gradient is not None:
+                    tensor.grad = None
+            for buffer, dtype in self._buffers.values():  # a pass may write to a buffer
+                buffer.data = buffer.data.to(self._device, dtype, copy=True)
+            for key, (parameter, _) in self._changed.items():
+                if key in self._converted or parameter.numel() < _SMALLEST_DEFERRED or not is_storable(parameter):
+                    parameter.data = self._values(key, keeps=True)
+                else:
+                    self.unload(parameter)
+            yield
+        finally:
+            self.waiting.clear()
+            for tensor, values, gradient in self._stored.values():
+                tensor.data = values
+                if gradient is not None or tensor.grad is not None:
+                    tensor.grad = gradient
+
+    def load(self, parameter: torch.Tensor) -> bool:
+        """Gives a waiting parameter its values. Returns whether the caller should `unload` it after its module call."""
+        self.waiting.remove(id(parameter))
+        parameter.data = self._values(id(parameter), self._keeps_all)
+        return not self._keeps_all and not torch.is_grad_enabled()
+
+    def unload(self, parameter: torch.Tensor) -> None:
+        dtype = self._changed[id(parameter)][1]
+        parameter.data = torch.zeros((), dtype=dtype, device=self._device).expand(parameter.shape)
+        self.waiting.add(id(parameter))
+
+    def is_contiguous(self, parameter: torch.Tensor) -> bool:
+        """Whether the parameter is contiguous once it has its values."""
+        return self._stored[id(parameter)][1].is_contiguous()
+
+    def _values(self, key: int, keeps: bool) -> torch.Tensor:
+        values = self._converted.get(key)
+        if values is None:
+            values = self._stored[key][1].to(self._device, self._changed[key][1], copy=True)
+        if keeps:
+            self._converted[key] = values
+        return values
