@@ -19,7 +19,7 @@ std::string examplesFor(std::string_view command)
   halfwise inspect last.ckpt --stats        what fp16 and bf16 would do to each tensor)"},
                                                                        {"attach", R"(
   halfwise attach model.py --weights best.pth --inputs val.npz --python .venv
-  halfwise run best_source.py:build --python .venv --autocast bf16 --verify)"},
+  halfwise run best_source.py:build --python .venv --autocast bf16)"},
                                                                        {"capture", R"(
   halfwise capture timm:resnet18.a1_in1k -o resnet.pt2
   halfwise capture distilbert/distilgpt2 --data lines.txt --train -o gpt.pt2)"},

@@ -48,7 +48,7 @@ std::uint64_t parseShardSize(const std::string& typed)
 void addVerifyOption(CLI::App& command, Arguments& arguments)
 {
     command.add_flag("--verify", arguments.verify,
-                     "Compare an exact run with the live model in PyTorch; needs a source");
+                     "Insist on a comparison with the live model in PyTorch, which needs a source");
 }
 
 template <class Value>

@@ -8,9 +8,9 @@
 namespace halfwise {
 namespace {
 
-EngineInput inputFor(Engine& engine, const Model& model, const Plan& plan, const Progress& progress)
+EngineInput inputFor(const Model& model, const Plan& plan)
 {
-    return {std::filesystem::absolute(model.file), engine.supplementsFor(model, plan, progress), plan};
+    return {std::filesystem::absolute(model.file), plan, model.source.has_value()};
 }
 
 } // namespace
@@ -22,7 +22,7 @@ RunReport Engine::run(const Model& model, const Plan& plan, RunOptions options, 
     if (!options.saveOutputs.empty())
         options.saveOutputs = std::filesystem::absolute(options.saveOutputs);
     const auto onPart = [&](const Json& part) { listener(part.get<RunReport>()); };
-    const Json answer = ask(makeRequest("run", inputFor(*this, model, plan, progress), options), progress, onPart);
+    const Json answer = askAbout(model, makeRequest("run", inputFor(model, plan), options), progress, onPart);
     return answer.get<RunReport>();
 }
 
@@ -31,7 +31,7 @@ void Engine::train(const Model& model, const Plan& plan, const TrainOptions& opt
 {
     const std::size_t steps = options.recipe.steps;
     std::size_t done = 0;
-    ask(makeRequest("train", inputFor(*this, model, plan, progress), options), progress, [&](const Json& part) {
+    askAbout(model, makeRequest("train", inputFor(model, plan), options), progress, [&](const Json& part) {
         TrainingStep step;
         try {
             step = part.get<TrainingStep>();
@@ -49,18 +49,17 @@ void Engine::train(const Model& model, const Plan& plan, const TrainOptions& opt
 SearchReport Engine::search(const Model& model, const Plan& start, const SearchOptions& options,
                             const Progress& progress, const CandidateListener& listener)
 {
-    supplementsFor(model, {}, progress); // a search uses none, but a server checks here that the model is unchanged
-    const EngineInput input{std::filesystem::absolute(model.file), {}, start};
-    const Json answer = ask(makeRequest("search", input, options), progress, [&](const Json& part) {
-        if (listener)
-            listener(part.get<Candidate>());
-    });
+    const Json answer =
+        askAbout(model, makeRequest("search", inputFor(model, start), options), progress, [&](const Json& part) {
+            if (listener)
+                listener(part.get<Candidate>());
+        });
     return answer.get<SearchReport>();
 }
 
 CheckReport Engine::check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress)
 {
-    return ask(makeRequest("check", inputFor(*this, model, plan, progress), options), progress, {}).get<CheckReport>();
+    return askAbout(model, makeRequest("check", inputFor(model, plan), options), progress, {}).get<CheckReport>();
 }
 
 std::string Engine::resolveDevice(const std::string& device, const Progress& progress)
@@ -73,14 +72,20 @@ EngineInfo Engine::describe(const Progress& progress)
     return ask(makeRequest("describe"), progress, {}).get<EngineInfo>();
 }
 
-Json Engine::ask(const OrderedJson& request, const Progress& progress, const PartListener& onPart)
+ChildProcess& Engine::process(const Progress& progress)
 {
     if (!m_process || !m_process->isRunning()) {
         m_process.reset();
         m_process = start(progress);
     }
+    return *m_process;
+}
+
+Json Engine::ask(const OrderedJson& request, const Progress& progress, const PartListener& onPart)
+{
+    ChildProcess& engine = process(progress);
     try {
-        return m_process->ask(request, progress, onPart);
+        return engine.ask(request, progress, onPart);
     } catch (const Error& error) {
         if (error.kind() == Error::Kind::System) // a CUDA error, for one, leaves the process unusable
             m_process.reset();

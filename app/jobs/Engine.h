@@ -26,13 +26,9 @@ public:
     virtual OpenModel open(const CaptureRequest& named, bool carriesPlan, const Progress& progress) = 0;
     /// Opens a model that was already captured on the user's machine, reusing the capture if this engine can read it.
     virtual OpenModel openCaptured(const Model& captured, const Progress& progress) = 0;
-    /// Returns the files of extra traces that the plan needs, such as those under autocast, and makes any missing ones.
-    virtual std::vector<std::string> supplementsFor(const Model& model, const Plan& plan, const Progress& progress) = 0;
+    /// Starts, without waiting, what the model's first run and its next capture would otherwise wait for.
+    virtual void warmUp(const Model& model, const Progress& progress) = 0;
     virtual bool hasLoss(const Model& model, const Progress& progress) = 0;
-    /// Compares an exact run of the plan with the live model under `halfwise.apply`. If they differ, the plan gets a
-    /// trace of its own, which later runs use, and is compared again. Throws if the model has no source.
-    virtual Verification verify(const Model& model, const Plan& plan, const RunSettings& settings,
-                                const Progress& progress) = 0;
     /// Sends a request to the Python on the engine's machine, and returns its result.
     virtual Json askPython(const OrderedJson& request, const Progress& progress) = 0;
 
@@ -52,6 +48,11 @@ protected:
     virtual std::unique_ptr<ChildProcess> start(const Progress& progress) = 0;
     /// Sends a request to halfwise-engine and returns its result. docs/formats.md lists the requests.
     virtual Json ask(const OrderedJson& request, const Progress& progress, const PartListener& onPart);
+    /// Sends a request about a model, and has that model recorded whenever the engine needs it.
+    virtual Json askAbout(const Model& model, OrderedJson request, const Progress& progress,
+                          const PartListener& onPart) = 0;
+    /// Returns the engine's process, and starts it unless it is running.
+    ChildProcess& process(const Progress& progress);
 
 private:
     std::unique_ptr<ChildProcess> m_process;

@@ -74,7 +74,8 @@ Json writeProgram(const Model& model, const ModuleTree& tree, const CheckedPlan&
                     {"program", program.path().string()},
                     {"plan", withoutLocalPaths(savedForm(plan, tree)).toJson()},
                     {"allow_fixed_shapes", options.acceptFixedShapes != nullptr}});
-    return askPython(request, progress, [&](const Json& limitation) {
+    const std::shared_ptr<PythonProcess> python = model.python ? model.python : std::make_shared<PythonProcess>();
+    return python->ask(request, progress, [&](const Json& limitation) {
         if (options.acceptFixedShapes)
             options.acceptFixedShapes(limitation);
     });
@@ -98,7 +99,7 @@ void exportProgram(Engine& local, const JobInput& input, const ExportOptions& op
     for (const std::string& line : checked.changedBranches)
         summary.notes.push_back(fmt::format(
             "Under this plan the model takes another branch at {}, and the program keeps the captured one, so the two "
-            "differ. Export the model's source with verification, which traces this very plan.",
+            "differ. Export the model's source, which is recorded under this very plan.",
             line));
 
     const Json answer =
@@ -149,12 +150,12 @@ ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOpti
     const Resolution resolution = resolve(input.plan, tree);
 
     ExportResult result{.provenance = {input.plan, options.settings, {}, true}, .verification = options.verification};
+    std::optional<std::vector<PlanRepair>> verifiedRepairs;
     if (options.needsVerification()) {
-        result.verification = engine.verify(input.model, input.plan, options.settings, progress);
-        if (options.shownRun && result.verification.retraced) {
-            result.correctedRun = runJob(engines, input, *options.shownRun, progress);
-            result.correctedRun->report.verification = result.verification;
-        }
+        input.model.requireSource("Verifying");
+        const CheckReport checked = engine.check(input.model, input.plan, {options.settings, true}, progress);
+        result.verification = checked.verification;
+        verifiedRepairs = checked.repairs;
     }
 
     const ExportFormat format = exportFormatOf(options.path);
@@ -167,15 +168,12 @@ ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOpti
         return result;
     }
 
-    Plan plan = input.plan;
-    if (result.verification.retraced) // saved repairs may come from the traces that were wrong
-        plan.saved.repairs.reset();
+    const JobInput known{input.model, input.tree, input.plan, verifiedRepairs};
     std::vector<std::string> notes;
     if (format == ExportFormat::Pt2) {
-        exportProgram(engines.at({}), {input.model, input.tree, plan}, options, result, progress);
+        exportProgram(engines.at({}), known, options, result, progress);
     } else {
-        const PlanToWrite checked =
-            withRepairs(engines, {input.model, input.tree, plan}, options.settings, notes, progress);
+        const PlanToWrite checked = withRepairs(engines, known, options.settings, notes, progress);
         result.repairs = checked.repairs;
         summary = format == ExportFormat::Python ? writeSnippet(tree, checked, options)
                                                  : writeWeights(input.model, tree, checked, options, progress);

@@ -12,9 +12,6 @@ struct ExportOptions {
     std::filesystem::path path; ///< The destination, whose extension picks the format.
     bool verify = false;        ///< True to compare the plan's run with the live model in PyTorch before exporting.
     Verification verification;  ///< The result of verifying this plan earlier, if any. The export then reuses it.
-    /// The options of a run of this plan that the user is looking at. If verifying shows that the run's traces were
-    /// wrong, the job repeats the run and returns it as `correctedRun`.
-    std::optional<RunOptions> shownRun;
     bool allowOverflow = false;
     bool allowDamage = false;
     /// Called with an explanation before a .pt2 file is written whose batch size or lengths have to be fixed. Without
@@ -35,8 +32,6 @@ struct ExportResult {
     std::string fixedShapes;       ///< Why a .pt2 export was refused for needing fixed input shapes, or empty.
     std::vector<Finding> findings; ///< A finding for each tensor that the plan destroys.
     Verification verification;
-    std::optional<RunResult>
-        correctedRun; ///< The repeated run that `ExportOptions::shownRun` asks for, if it was needed.
 
     /// Returns sentences for the user on how the export ended and what to do next.
     std::string describe(std::string_view fileName) const;

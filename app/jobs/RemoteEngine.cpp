@@ -31,25 +31,21 @@ OpenModel RemoteEngine::openCaptured(const Model& captured, const Progress& prog
     return open(captured.source.value(), false, progress);
 }
 
-std::vector<std::string> RemoteEngine::supplementsFor(const Model& model, const Plan& plan, const Progress& progress)
+void RemoteEngine::warmUp(const Model& model, const Progress& progress)
 {
-    OrderedJson request = requestAbout("prepare", model);
-    request["plan"] = plan.rulesAndAutocast();
-    return ask(request, progress, {}).get<std::vector<std::string>>();
+    ask(requestAbout("warm_up", model), progress, {});
+}
+
+Json RemoteEngine::askAbout(const Model& model, OrderedJson request, const Progress& progress,
+                            const PartListener& onPart)
+{
+    request.update(requestAbout(request.at("type").get<std::string>(), model));
+    return ask(request, progress, onPart);
 }
 
 bool RemoteEngine::hasLoss(const Model& model, const Progress& progress)
 {
     return ask(requestAbout("has_loss", model), progress, {}).get<bool>();
-}
-
-Verification RemoteEngine::verify(const Model& model, const Plan& plan, const RunSettings& settings,
-                                  const Progress& progress)
-{
-    OrderedJson request = requestAbout("verify", model);
-    request["plan"] = plan.rulesAndAutocast();
-    request.update(OrderedJson(settings));
-    return ask(request, progress, {}).get<Verification>();
 }
 
 Json RemoteEngine::askPython(const OrderedJson& request, const Progress& progress)

@@ -13,14 +13,14 @@ public:
     std::string host() const override { return m_host; }
     OpenModel open(const CaptureRequest& named, bool carriesPlan, const Progress& progress) override;
     OpenModel openCaptured(const Model& captured, const Progress& progress) override;
-    std::vector<std::string> supplementsFor(const Model& model, const Plan& plan, const Progress& progress) override;
+    void warmUp(const Model& model, const Progress& progress) override;
     bool hasLoss(const Model& model, const Progress& progress) override;
-    Verification verify(const Model& model, const Plan& plan, const RunSettings& settings,
-                        const Progress& progress) override;
     Json askPython(const OrderedJson& request, const Progress& progress) override;
 
 private:
     std::unique_ptr<ChildProcess> start(const Progress& progress) override;
+    Json askAbout(const Model& model, OrderedJson request, const Progress& progress,
+                  const PartListener& onPart) override;
 
     std::string m_command;
     std::string m_host;

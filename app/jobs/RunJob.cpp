@@ -1,7 +1,5 @@
 #include "app/jobs/RunJob.h"
 
-#include "core/analysis/fixes/TryFixes.h"
-
 namespace halfwise {
 
 RunResult runJob(Engines& engines, const JobInput& input, const RunOptions& options, const Progress& progress,
@@ -13,27 +11,6 @@ RunResult runJob(Engines& engines, const JobInput& input, const RunOptions& opti
     const PreviewListener listener = [&](const RunReport& preview) { onPreview(resultOf(preview)); };
     return resultOf(
         input.engineIn(engines).run(input.model, input.plan, options, progress, onPreview ? listener : nullptr));
-}
-
-RunResult verifiedRunJob(Engines& engines, const JobInput& input, const RunOptions& options, const Progress& progress)
-{
-    Engine& engine = input.engineIn(engines);
-    const Verification verification = engine.verify(input.model, input.plan, options.settings, progress);
-    RunResult result = runJob(engines, input, options, progress);
-    RunReport& report = result.report;
-    report.verification = verification;
-    if (!report.fix || !verification.equal.value_or(false))
-        return result;
-
-    // A fix changes dtypes, which is where the merged traces can be wrong.
-    bool equal = false;
-    tryFixes(report, *input.tree, input.plan, [&](const Plan& edited) {
-        equal = engine.verify(input.model, edited, options.settings, progress).equal.value_or(false);
-        return engine.run(input.model, edited, {.settings = options.settings, .fixes = false}, progress);
-    });
-    if (report.fix)
-        report.fix->verified = equal;
-    return result;
 }
 
 CheckedPlan checkJob(Engines& engines, const JobInput& input, const RunSettings& settings, const Progress& progress)

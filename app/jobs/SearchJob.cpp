@@ -6,40 +6,43 @@
 namespace halfwise {
 namespace {
 
-/// Verifies the plan that a search chose. If that takes a trace of the plan's own, its figures are measured again.
+/// Gives the plan that a search chose the figures of a run on the live model.
 void verifyChosen(Engine& engine, const Model& model, const RunSettings& settings, SearchReport& report,
                   const Progress& progress)
 {
     Candidate& chosen = report.tried.at(report.best.value());
-    const Plan plan{chosen.rules};
-    report.verification = engine.verify(model, plan, settings, progress);
-    if (report.verification.retraced) {
-        const RunReport again = engine.run(model, plan, {.settings = settings, .fixes = false}, progress);
-        const bool changesIntegers =
-            std::ranges::any_of(again.outputs, [](const OutputReport& output) { return output.changed > 0; });
-        for (std::size_t index = 0; index < chosen.batches.size(); ++index) {
-            const BatchReport& batch = again.batches.at(index);
-            chosen.batches[index] = {1, changesIntegers ? HUGE_VAL : batch.error.value_or(0), batch.loss,
-                                     batch.referenceLoss};
-        }
-        chosen.repairs = again.repairs;
-        report.notes.emplace_back(
-            "The merged traces mispredicted this plan, so its figures come from a trace of its own.");
+    const RunReport run = engine.run(model, {chosen.rules}, {.settings = settings, .fixes = false}, progress);
+    report.verification = run.verification;
+    chosen.repairs = run.repairs;
+    const bool changesIntegers =
+        std::ranges::any_of(run.outputs, [](const OutputReport& output) { return output.changed > 0; });
+    bool differs = false;
+    for (std::size_t index = 0; index < chosen.batches.size(); ++index) {
+        const BatchReport& batch = run.batches.at(index);
+        const double error = changesIntegers ? HUGE_VAL : batch.error.value_or(0);
+        // A run's error includes that of the loss, which a search may ignore.
+        if (batch.loss == chosen.batches[index].loss &&
+            (error == chosen.batches[index].error || (batch.loss && report.options.goal.ignoresLoss)))
+            continue;
+        chosen.batches[index] = {1, error, batch.loss, batch.referenceLoss};
+        differs = true;
     }
+    if (differs)
+        report.notes.emplace_back("The merged traces mispredicted this plan, so its figures come from the live model.");
     report.met = report.verification.equal.value_or(true) && report.passesGoal(chosen);
 }
 
 } // namespace
 
-SearchResult searchJob(Engines& engines, const JobInput& input, const SearchOptions& options, bool verifies,
-                       const Progress& progress, const CandidateListener& onCandidate)
+SearchResult searchJob(Engines& engines, const JobInput& input, const SearchOptions& options, const Progress& progress,
+                       const CandidateListener& onCandidate)
 {
-    if (verifies)
-        input.model.requireSource("Verifying");
     Engine& engine = input.engineIn(engines);
     SearchReport report = engine.search(input.model, input.plan, options, progress, onCandidate);
-    if (verifies && report.met)
-        verifyChosen(engine, input.model, options.settings, report, progress);
+    RunSettings settings = options.settings;
+    settings.reference = options.reference();
+    if (input.model.source && report.met)
+        verifyChosen(engine, input.model, settings, report, progress);
     return {{input.plan, options.settings, report.options.settings.device}, std::move(report)};
 }
 

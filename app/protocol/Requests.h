@@ -3,6 +3,7 @@
 // The bodies of the requests to the engine. The options of each kind of work are declared in core/report.
 
 #include "core/base/JsonFields.h"
+#include "core/graph/LiveModel.h"
 #include "core/report/RunReport.h"
 
 namespace halfwise {
@@ -16,13 +17,11 @@ OrderedJson makeRequest(std::string_view type, const Parts&... parts)
     return json;
 }
 
-HALFWISE_DECLARE_JSON(Plan);
-
 /// The capture and the plan that a `run`, `check`, `train` or `search` request is about.
 struct EngineInput {
-    std::string model;                    ///< The absolute path of the capture.
-    std::vector<std::string> supplements; ///< The absolute paths of files with further traces of the capture.
+    std::string model; ///< The absolute path of the capture.
     Plan plan;
+    bool hasSource = false; ///< True if the engine can have the live model recorded.
 };
 HALFWISE_DECLARE_JSON(EngineInput);
 
@@ -32,7 +31,5 @@ struct Greeting {
     std::string host;
 };
 HALFWISE_DECLARE_JSON(Greeting);
-
-HALFWISE_DECLARE_JSON(Verification);
 
 } // namespace halfwise

@@ -74,13 +74,13 @@ CaptureRequest checked(CaptureRequest request, CacheEntry::Pointer& weights, con
 }
 
 /// Has Python capture the source, and returns its answer. Unless `isComplete`, further traces are made on demand.
-Json capture(const CaptureRequest& request, const fs::path& output, bool isComplete, bool linksWeights,
-             const Progress& progress)
+Json capture(PythonProcess& python, const CaptureRequest& request, const fs::path& output, bool isComplete,
+             bool linksWeights, const Progress& progress)
 {
     OrderedJson job = request.pythonRequest("capture", output);
     job["complete"] = isComplete;
     job["link_weights"] = linksWeights;
-    return askPython(job, progress);
+    return python.ask(job, progress);
 }
 
 CachedFile withOtherValues(const CaptureRequest& request, const Progress& progress)
@@ -157,7 +157,8 @@ void captureTo(const CaptureRequest& request, const fs::path& output, const Prog
         throw badInput("{} cannot be written: its folder does not exist.", output.string());
 
     CacheEntry::Pointer weights;
-    capture(checked(request, weights, progress), output, true, linksWeights, progress);
+    PythonProcess python;
+    capture(python, checked(request, weights, progress), output, true, linksWeights, progress);
 }
 
 Model locateModel(const CaptureRequest& given, const Progress& progress)
@@ -178,8 +179,9 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
 
     std::string named; // the checkpoint that a Python source loaded
     std::vector<std::string> readFiles;
+    const auto python = std::make_shared<PythonProcess>();
     const auto make = [&](const fs::path& output) {
-        const Json answer = capture(request, output, false, true, progress);
+        const Json answer = capture(*python, request, output, false, true, progress);
         named = answer.at("weights");
         answer.at("read_files").get_to(readFiles);
         return answer.at("hub_file");
@@ -189,7 +191,8 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
             .source = request,
             .weights = request.weights.empty() ? named : given.weights,
             .held = {cached.entry, weights},
-            .readFiles = readFiles};
+            .readFiles = readFiles,
+            .python = python};
 }
 
 fs::path supplementPath(const Model& model, const std::string& key)

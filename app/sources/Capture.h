@@ -8,6 +8,8 @@
 
 namespace halfwise {
 
+class PythonProcess;
+
 /// The machine on which a remote engine has opened a model.
 struct Server {
     std::string command; ///< The shell command that starts the engine.
@@ -27,6 +29,8 @@ struct Model {
     std::optional<CaptureRequest> named;   ///< The model as the user named it, by which another engine can find it.
     std::vector<CacheEntry::Pointer> held; ///< Locks that keep the model's files from being removed from the cache.
     std::vector<std::string> readFiles;    ///< The files that the model's Python code opened or imported.
+    /// The process that holds the live model, for a model with a `source` on this machine. Only jobs use it.
+    std::shared_ptr<PythonProcess> python;
 
     /// Throws unless the model was built from code or a hub id. `work` begins the error message, as in "Verifying".
     void requireSource(std::string_view work) const;

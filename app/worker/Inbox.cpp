@@ -35,6 +35,13 @@ Inbox::Request Inbox::next()
     return request;
 }
 
+Json Inbox::nextAnswer()
+{
+    std::unique_lock lock(m_mutex);
+    m_changed.wait(lock, [&] { return m_answer.has_value(); });
+    return std::exchange(m_answer, std::nullopt).value();
+}
+
 bool Inbox::awaitInput() const
 {
     pollfd input{STDIN_FILENO, POLLIN, 0};
@@ -52,8 +59,12 @@ void Inbox::deliver(Json message)
         m_latest.request_stop();
         return;
     }
-    m_latest = {};
-    m_requests.push_back({std::move(message), m_latest.get_token()});
+    if (message["type"] == "answer") {
+        m_answer = std::move(message);
+    } else {
+        m_latest = {};
+        m_requests.push_back({std::move(message), m_latest.get_token()});
+    }
     m_changed.notify_all();
 }
 

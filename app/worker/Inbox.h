@@ -25,6 +25,8 @@ public:
     [[noreturn]] void listen();
     /// Marks the previous request as answered, and waits for the next one.
     Request next();
+    /// Waits for the client's answer to a question of the request under way.
+    Json nextAnswer();
 
 private:
     /// Waits for input. Returns false if the client has been silent for too long.
@@ -37,6 +39,7 @@ private:
     std::mutex m_mutex;
     std::condition_variable m_changed;
     std::deque<Request> m_requests;
+    std::optional<Json> m_answer;
     std::stop_source m_latest;
     bool m_isBusy = false;
     std::optional<std::chrono::milliseconds> m_patience; ///< How long a remote client may stay silent.

@@ -1,5 +1,6 @@
 #include "app/worker/ModelService.h"
 
+#include "app/process/PythonProcess.h"
 #include "app/protocol/Requests.h"
 #include "app/worker/ServerPaths.h"
 
@@ -8,16 +9,14 @@ namespace halfwise {
 std::optional<OrderedJson> ModelService::answer(const Json& request, const Progress& progress)
 {
     const Json& type = request.at("type");
-    const auto model = [&] { return hold(modelInRequest(request)); }; // an earlier connection may have opened it
-    const auto plan = [&] { return request.at("plan").get<Plan>(); };
     if (type == "hello")
         return OrderedJson(Greeting{HALFWISE_VERSION, hostName()});
-    if (type == "prepare")
-        return OrderedJson(m_engine.supplementsFor(model(), plan(), progress));
     if (type == "has_loss")
-        return OrderedJson(m_engine.hasLoss(model(), progress));
-    if (type == "verify")
-        return OrderedJson(m_engine.verify(model(), plan(), request.get<RunSettings>(), progress));
+        return OrderedJson(m_engine.hasLoss(modelIn(request), progress));
+    if (type == "warm_up") {
+        m_engine.warmUp(modelIn(request), progress);
+        return OrderedJson();
+    }
     if (type == "python")
         return OrderedJson(m_engine.askPython(OrderedJson(request.at("job")), progress));
     if (type != "open")
@@ -35,6 +34,12 @@ Model ModelService::hold(Model model)
     for (const std::string& file : {model.file.string(), model.source ? model.source->weights : ""}) {
         if (!m_held.contains(file))
             m_held[file] = CacheEntry::containing(file);
+    }
+    if (model.source) {
+        auto& [file, python] = m_pythons[model.source->train];
+        if (std::exchange(file, model.file) != model.file || model.python)
+            python = model.python ? model.python : std::make_shared<PythonProcess>();
+        model.python = python;
     }
     return model;
 }

@@ -18,11 +18,11 @@
 namespace halfwise {
 namespace {
 
-/// Answers requests. As a LocalEngine it serves a remote client, and computes in this process instead of a child.
+/// Answers requests. As a LocalEngine it opens a remote client's models and runs their Python.
 class Worker : public LocalEngine
 {
 public:
-    explicit Worker(int output) : m_output(output) {}
+    Worker(int output, Inbox& inbox) : m_output(output), m_inbox(inbox) {}
 
     void answer(const Inbox::Request& request)
     {
@@ -44,9 +44,19 @@ public:
     }
 
 private:
-    Json ask(const OrderedJson& request, const Progress& progress, const PartListener& /*onPart*/) override
+    OpenModel open(const CaptureRequest& named, bool carriesPlan, const Progress& progress) override
     {
-        return Json(compute(Json(request), progress));
+        return openToRun(named, carriesPlan, progress);
+    }
+
+    /// Has a local client's Python record the model.
+    Supplement askClientToRecord(const RecordingRequest& request)
+    {
+        sendPart({{"record", request}});
+        const Json answer = m_inbox.nextAnswer();
+        if (!answer.contains("value"))
+            throw Error(answer.at("status").get<Error::Kind>(), answer.at("message"));
+        return answer["value"];
     }
 
     OrderedJson compute(const Json& message, const Progress& progress)
@@ -64,16 +74,20 @@ private:
                 message["type"].dump());
 
         const auto input = message.get<EngineInput>();
+        const auto remote = message.contains("opened") ? std::optional(m_service.modelIn(message)) : std::nullopt;
+        m_recorder = [&](const RecordingRequest& request) {
+            return remote ? recordModel(*remote, request, progress) : askClientToRecord(request);
+        };
         const Graph& graph = graphFor(input, message.get<RunSettings>().device, progress);
         if (message["type"] == "run")
             return answerRun(graph, input.plan, message, progress);
         m_cache.reset(); // other work needs the room
         if (message["type"] == "check")
-            return checkPlan(graph, input.plan, message.get<CheckOptions>(), progress);
+            return checkPlan(graph, input.plan, message.get<CheckOptions>(), progress, m_live.get());
         const auto onPart = [this](const auto& part) { sendPart(OrderedJson(part)); };
         if (message["type"] == "search")
-            return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart);
-        trainPlan(graph, input.plan, message.get<TrainOptions>(), progress, onPart);
+            return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart, m_live.get());
+        trainPlan(graph, input.plan, message.get<TrainOptions>(), progress, onPart, m_live.get());
         return {};
     }
 
@@ -86,8 +100,8 @@ private:
         if (!m_cache)
             m_cache = makeRunCache();
         const PreviewListener sendPreview = [this](const RunReport& report) { sendPart(toEngineJson(report)); };
-        const RunReport report =
-            runPlan(graph, plan, options, progress, m_cache.get(), options.preview ? sendPreview : nullptr);
+        const RunReport report = runPlan(graph, plan, options, progress, m_cache.get(),
+                                         options.preview ? sendPreview : nullptr, m_live.get());
         if (outputs)
             sendFile(outputs->path(), progress);
         return toEngineJson(report);
@@ -108,17 +122,21 @@ private:
 
     const Graph& graphFor(const EngineInput& input, const std::string& device, const Progress& progress)
     {
+        constexpr std::size_t kMostSupplements = 64; // a graph that is read anew starts without them
         const MappedFile* open = m_graph ? m_graph->tree->checkpoint().file.get() : nullptr;
         if (!open || open->path() != input.model || FileStamp::of(input.model) != open->stamp() ||
-            m_supplements != input.supplements) {
+            input.hasSource != (m_live != nullptr) || (m_live && m_live->supplementCount() > kMostSupplements)) {
             progress.report(-1, "Reading the graph");
             m_cache.reset();
+            m_live.reset();
             m_graph.reset();
-            auto graph = std::make_unique<Graph>(Graph::load(input.model, input.supplements));
+            auto graph = std::make_unique<Graph>(Graph::load(input.model));
             graph->verify(progress);
             chooseForms(*graph, device, progress);
             m_graph = std::move(graph);
-            m_supplements = input.supplements;
+            if (input.hasSource)
+                m_live =
+                    std::make_unique<LiveModel>(*m_graph, [this](const auto& request) { return m_recorder(request); });
         }
         return *m_graph;
     }
@@ -134,10 +152,12 @@ private:
     }
 
     int m_output;
+    Inbox& m_inbox;
     ModelService m_service{*this};
     std::unique_ptr<Graph> m_graph; ///< kept from one run to the next
     std::shared_ptr<RunCache> m_cache;
-    std::vector<std::string> m_supplements;
+    std::unique_ptr<LiveModel> m_live;
+    LiveModel::Recorder m_recorder; ///< Records for the request under way.
     std::string m_stage;
     std::chrono::steady_clock::time_point m_lastReport;
 };
@@ -160,6 +180,6 @@ int main(int argc, char** /*argv*/)
 
     halfwise::Inbox inbox(output);
     std::thread([&] { inbox.listen(); }).detach();
-    for (halfwise::Worker worker(output);;)
+    for (halfwise::Worker worker(output, inbox);;)
         worker.answer(inbox.next());
 }

@@ -3,7 +3,7 @@
 // The engine's public face. It names nothing of LibTorch.
 
 #include "core/base/Progress.h"
-#include "core/graph/Graph.h"
+#include "core/graph/LiveModel.h"
 #include "core/plan/Plan.h"
 #include "core/report/RunOptions.h"
 #include "core/report/RunReport.h"
@@ -17,20 +17,23 @@ namespace halfwise {
 class RunCache;
 std::shared_ptr<RunCache> makeRunCache();
 
+// Given the graph's `LiveModel`, a job has the model recorded under the plans that it runs.
+
 /// Runs every batch under the plan, and measures it against the reference. Throws only `Error`.
 RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
-                  RunCache* cache = nullptr, const PreviewListener& listener = {});
+                  RunCache* cache = nullptr, const PreviewListener& listener = {}, LiveModel* live = nullptr);
 
 /// Trains a copy of the weights under the plan, beside the reference. The listener is called after each step.
 void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
-               const StepListener& listener);
+               const StepListener& listener, LiveModel* live = nullptr);
 
 /// Finds the plan that best meets the goal, and keeps what `start` pins. The listener receives each plan that is run.
 SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
-                        const CandidateListener& listener);
+                        const CandidateListener& listener, LiveModel* live = nullptr);
 
 /// Runs the plan without taking statistics, to find its repairs, compare its outputs or write its program.
-CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress);
+CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress,
+                      LiveModel* live = nullptr);
 
 /// Assigns each untraced batch to the traced form of the graph whose branches it takes. Throws if a batch fits none.
 void chooseForms(Graph& graph, const std::string& device, const Progress& progress);

@@ -8,7 +8,11 @@
 
 namespace halfwise {
 
-HALFWISE_JSON_READER(Variant, ("autocast", autocast), ("rules", rules), ("traces", traces))
+HALFWISE_JSON_READER(Variant, ("autocast", autocast), ("traces", traces))
+HALFWISE_JSON_READER(Recording, ("traces", traces, Defaulted), ("outputs", outputs, Defaulted),
+                     ("has_outputs", hasOutputs, Defaulted), ("general", isGeneral, Defaulted),
+                     ("device", device, Defaulted), ("exact", exact, Defaulted), ("failure", failure, Defaulted),
+                     ("obstacle", obstacle, Defaulted))
 // Only a batch that was added after the capture has these keys.
 HALFWISE_JSON_READER(Batch, ("forms", candidates, Defaulted), ("has_loss", hasLoss, Defaulted))
 
@@ -16,7 +20,20 @@ namespace {
 
 const std::string kOtherBatches = "halfwise/batches.json";
 
-void readTraces(const Pt2Archive& archive, Graph& graph)
+/// Gives each module call a key that is the same in all traces.
+void assignCallKeys(Trace& trace, Graph& graph)
+{
+    std::map<std::pair<std::size_t, std::size_t>, std::size_t> earlier;
+    for (std::size_t index = 1; index < trace.calls.size(); ++index) {
+        Call& call = trace.calls[index];
+        const std::size_t caller = trace.calls[call.parent].key;
+        const std::tuple identity{caller, call.module, earlier[{caller, call.module}]++};
+        call.key = graph.callKeys.try_emplace(identity, graph.callKeys.size() + 1).first->second;
+    }
+}
+
+/// Adds the traces of a capture or a supplement with the forms and variants that list them, and returns its recordings.
+std::vector<Recording> readTraces(const Pt2Archive& archive, Graph& graph)
 {
     const Json& manifest = *archive.manifest();
     const std::size_t first = graph.traces.size();
@@ -24,7 +41,7 @@ void readTraces(const Pt2Archive& archive, Graph& graph)
     for (const Json& trace : manifest.at("traces")) {
         if (!files.insert(trace.at("file").get<std::string>()).second) // a small file could fill any memory so
             throw badInput("it lists one trace twice");
-        graph.traces.push_back(readCapturedTrace(archive, *graph.tree, trace));
+        assignCallKeys(graph.traces.emplace_back(readCapturedTrace(archive, *graph.tree, trace)), graph);
     }
     for (const Json& entry : manifest.at("variants")) {
         Variant& variant = graph.variants.emplace_back(entry.get<Variant>());
@@ -32,6 +49,21 @@ void readTraces(const Pt2Archive& archive, Graph& graph)
         for (std::optional<std::size_t>& trace : variant.traces)
             trace = trace ? std::optional(first + *trace) : std::nullopt;
     }
+    for (std::size_t index = 0; const Json& entry : manifest.at("forms")) {
+        Form& form = first == 0 ? graph.forms.emplace_back(Form{entry.at("stored")}) : graph.forms.at(index++);
+        for (const DType dtype : kPlanDTypes) {
+            if (const auto trace = entry.find(dtypeName(dtype)); trace != entry.end())
+                form.byDType[dtype] = first + trace->get<std::size_t>();
+        }
+        for (const Json& trace : entry.value("mixed", Json::array()))
+            form.mixed.push_back(first + trace.get<std::size_t>());
+    }
+    auto recordings = manifest.value("recordings", Json::array()).get<std::vector<Recording>>();
+    for (Recording& recording : recordings) {
+        for (std::size_t& trace : recording.traces)
+            trace += first;
+    }
+    return recordings;
 }
 
 void readBatches(const Pt2Archive& archive, const Json& description, Graph& graph)
@@ -49,22 +81,14 @@ void readBatches(const Pt2Archive& archive, const Json& description, Graph& grap
 
 void readCapture(const Pt2Archive& archive, Graph& graph)
 {
-    readTraces(archive, graph);
-    for (const Json& entry : archive.manifest()->at("forms")) {
-        Form& form = graph.forms.emplace_back();
-        form.stored = entry.at("stored").get<std::size_t>();
-        for (const DType dtype : kPlanDTypes) {
-            if (const auto trace = entry.find(dtypeName(dtype)); trace != entry.end())
-                form.byDType[dtype] = trace->get<std::size_t>();
-        }
-    }
+    graph.recordings = readTraces(archive, graph);
     readBatches(archive, *archive.manifest(), graph);
     archive.manifest()->at("training_notes").get_to(graph.trainingNotes);
 }
 
 void readPlainExport(const Pt2Archive& archive, Graph& graph)
 {
-    graph.traces.push_back(readPlainTrace(archive, *graph.tree));
+    assignCallKeys(graph.traces.emplace_back(readPlainTrace(archive, *graph.tree)), graph);
     graph.forms.emplace_back();
 
     std::vector<TensorData> samples = archive.readSampleInputs();
@@ -77,23 +101,7 @@ void readPlainExport(const Pt2Archive& archive, Graph& graph)
     }
 }
 
-/// Gives each module call a key that is the same in all traces. A call is identified by its caller, its module, and how
-/// often that caller has called the module before.
-void assignCallKeys(std::vector<Trace>& traces)
-{
-    std::map<std::tuple<std::size_t, std::size_t, std::size_t>, std::size_t> keys;
-    for (Trace& trace : traces) {
-        std::map<std::pair<std::size_t, std::size_t>, std::size_t> earlier;
-        for (std::size_t index = 1; index < trace.calls.size(); ++index) {
-            Call& call = trace.calls[index];
-            const std::size_t caller = trace.calls[call.parent].key;
-            call.key = keys.try_emplace({caller, call.module, earlier[{caller, call.module}]++}, keys.size() + 1)
-                           .first->second;
-        }
-    }
-}
-
-void checkIndices(const Graph& graph)
+void checkIndices(const Graph& graph, const std::vector<Recording>& recordings)
 {
     if (graph.batches.empty())
         throw badInput("it holds no batch");
@@ -103,13 +111,39 @@ void checkIndices(const Graph& graph)
         for (const std::size_t form : batch.candidates.empty() ? std::vector{batch.form} : batch.candidates) {
             traces.emplace_back(graph.forms.at(form).stored);
             traces.insert(traces.end(), graph.forms[form].byDType.begin(), graph.forms[form].byDType.end());
+            traces.insert(traces.end(), graph.forms[form].mixed.begin(), graph.forms[form].mixed.end());
             for (const Variant& variant : graph.variants)
-                traces.push_back(variant.traces.at(variant.rules ? index : form));
+                traces.push_back(variant.traces.at(form));
+        }
+        for (const Recording& recording : recordings) {
+            if (recording.traces.size() != recording.outputs.size())
+                throw badInput("a recording does not fit its batches");
+            if (!recording.traces.empty())
+                traces.emplace_back(recording.traces.at(index));
         }
         for (const auto& trace : traces) {
             if (trace && graph.traces.at(*trace).inputCount != batch.inputs.size())
                 throw badInput("a batch does not fit its trace");
         }
+    }
+}
+
+/// Calls `read`, and words its failure as one of the graph in `path`.
+void explainingFailure(const std::filesystem::path& path, const std::function<void()>& read)
+{
+    try {
+        read();
+    } catch (const ChecksumMismatch&) {
+        throw;
+    } catch (const Error& error) {
+        const bool isSentence = std::string_view(error.what()).ends_with('.');
+        throw Error(error.kind(),
+                    fmt::format("The graph in {} cannot be run: {}{}", printable(path.string()), error.what(),
+                                isSentence ? "" : ". Capture the model again with Halfwise."));
+    } catch (const std::bad_alloc&) {
+        throw;
+    } catch (const std::exception& error) {
+        throw badInput("The graph in {} is damaged: {}. Capture it again.", path.string(), jsonProblem(error));
     }
 }
 
@@ -141,44 +175,41 @@ std::optional<std::string> whyGraphCannotRun(const Checkpoint& checkpoint)
     return std::nullopt;
 }
 
-Graph Graph::load(const std::filesystem::path& path, const std::vector<std::string>& supplements)
+Graph Graph::load(const std::filesystem::path& path)
 {
     const std::shared_ptr<const Checkpoint> checkpoint = openRunnable(path);
     Graph graph;
     graph.tree = std::make_shared<const ModuleTree>(checkpoint);
     const Pt2Archive archive(checkpoint->file);
-    try {
+    explainingFailure(path, [&] {
         if (archive.manifest())
             readCapture(archive, graph);
         else
             readPlainExport(archive, graph);
-        if (archive.contains(kOtherBatches))
+        if (archive.contains(kOtherBatches)) {
             readBatches(archive, archive.readJson(kOtherBatches), graph);
+            graph.recordings.clear();
+        }
         if (!archive.manifest())
             graph.notes.emplace_back(
                 "This is a plain torch.export file, traced in one dtype. The dtypes that its code names "
                 "are assumed to follow the module. Capture the model with Halfwise to be sure.");
-        for (const std::string& file : supplements) {
-            const Pt2Archive supplement(std::make_shared<const MappedFile>(file));
-            if (!supplement.manifest())
-                throw badInput("{} holds no traces", file);
-            readTraces(supplement, graph);
-        }
-        checkIndices(graph);
-    } catch (const ChecksumMismatch&) {
-        throw;
-    } catch (const Error& error) {
-        const bool isSentence = std::string_view(error.what()).ends_with('.');
-        throw Error(error.kind(),
-                    fmt::format("The graph in {} cannot be run: {}{}", printable(path.string()), error.what(),
-                                isSentence ? "" : ". Capture the model again with Halfwise."));
-    } catch (const std::bad_alloc&) {
-        throw;
-    } catch (const std::exception& error) {
-        throw badInput("The graph in {} is damaged: {}. Capture it again.", path.string(), jsonProblem(error));
-    }
-    assignCallKeys(graph.traces);
+        checkIndices(graph, graph.recordings);
+    });
     return graph;
+}
+
+std::optional<Recording> Graph::supplement(const std::filesystem::path& path)
+{
+    std::vector<Recording> added;
+    explainingFailure(path, [&] {
+        const Pt2Archive archive(std::make_shared<const MappedFile>(path));
+        if (!archive.manifest())
+            throw badInput("it holds no traces");
+        added = readTraces(archive, *this);
+        checkIndices(*this, added);
+    });
+    return added.empty() ? std::nullopt : std::optional(added[0]);
 }
 
 void Graph::verify(const Progress& progress) const
@@ -187,8 +218,15 @@ void Graph::verify(const Progress& progress) const
         progress.throwIfCancelled();
         tensor.data.verify();
     }
-    for (const Trace& trace : traces)
+    for (const Trace& trace : traces) {
         std::ranges::for_each(trace.constants, &TensorData::verify);
+        for (const Operation& operation : trace.operations) {
+            if (operation.recorded)
+                std::ranges::for_each(*operation.recorded, &TensorData::verify);
+            if (operation.randomState)
+                operation.randomState->bytes.verify();
+        }
+    }
     for (const Batch& batch : batches)
         std::ranges::for_each(batch.inputs, &TensorData::verify, &BatchInput::data);
 }
@@ -196,14 +234,14 @@ void Graph::verify(const Progress& progress) const
 VariantChoice Graph::variantsFor(std::size_t batch, const Plan& plan, bool cudaRules) const
 {
     VariantChoice choice;
+    for (const Recording& recording : recordings) {
+        if (!recording.traces.empty() && recording.plan.runsLike(plan))
+            return {recording.traces[batch], !recording.isGeneral};
+    }
     for (const Variant& variant : variants) {
-        const std::optional<std::size_t> trace = variant.traces[variant.rules ? batch : batches[batch].form];
-        const bool ownDevice = !plan.autocast || variant.cudaRules == cudaRules;
-        if (!trace || variant.autocast != plan.autocast)
-            continue;
-        if (variant.rules == plan.rules && ownDevice) {
-            choice.wholePlan = trace;
-        } else if (!variant.rules && (ownDevice || !choice.autocast)) {
+        const std::optional<std::size_t> trace = variant.traces[batches[batch].form];
+        const bool ownDevice = variant.cudaRules == cudaRules;
+        if (trace && variant.autocast == plan.autocast && (ownDevice || !choice.autocast)) {
             choice.autocast = trace;
             choice.autocastIsOtherDevices = !ownDevice;
         }

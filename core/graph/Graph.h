@@ -6,6 +6,7 @@
 #include "core/plan/Plan.h"
 
 #include <array>
+#include <deque>
 
 namespace halfwise {
 
@@ -16,20 +17,37 @@ class Pt2Archive;
 struct Form {
     std::size_t stored = 0;
     PerPlanDType<std::optional<std::size_t>> byDType;
+    /// Traces in which a weight has another dtype than the module whose code reads that dtype.
+    std::vector<std::size_t> mixed;
 };
 
-/// Additional traces of a captured model: either in its stored dtypes under autocast, or under one particular plan.
+/// The traces of a captured model in its stored dtypes under one autocast.
 struct Variant {
     std::optional<DType> autocast;
     bool cudaRules = false; ///< True if the traces used CUDA's autocast lists, and not the CPU's.
-    std::optional<std::vector<Rule>> rules;
-    /// An index into `Graph::traces` for each `Form` or, if `rules` is set, each batch. Absent where tracing failed.
+    /// An index into `Graph::traces` for each `Form`. Absent where the pass failed.
     std::vector<std::optional<std::size_t>> traces;
+};
+
+/// The passes of the live model over every batch under one plan.
+struct Recording {
+    Plan plan;
+    std::vector<std::size_t> traces; ///< An index into `Graph::traces` for each batch. Empty if a pass failed.
+    /// The digests of each batch's outputs. Absent for a batch that shares the trace of an earlier one, or ran dry.
+    std::vector<std::optional<std::vector<std::string>>> outputs;
+    bool hasOutputs = false; ///< True if each trace has the outputs of at least one batch.
+    bool isGeneral = false;  ///< True if the traces also hold for other inputs and weights.
+    std::string device;
+    std::optional<bool> exact; ///< Whether the passes ran without the stand-in. Absent if that made no difference.
+    std::string failure;       ///< A clause on where the model raises under the plan, or empty.
+    std::string obstacle;      ///< A clause on why the passes did not run on `device`, or empty.
+    bool isNew = false;        ///< True if Python made the passes for this process, and false if they were cached.
 };
 
 /// The additional traces that apply to one batch under one plan, as indices into `Graph::traces`.
 struct VariantChoice {
     std::optional<std::size_t> wholePlan;
+    bool isLiteral = false; ///< True if `wholePlan` is the very pass over this batch, and not a general trace.
     std::optional<std::size_t> autocast;
     bool autocastIsOtherDevices = false;
 };
@@ -57,16 +75,21 @@ std::optional<std::string> whyGraphCannotRun(const Checkpoint& checkpoint);
 /// A model's captured forward pass, with its sample batches.
 struct Graph {
     std::shared_ptr<const ModuleTree> tree;
-    std::vector<Trace> traces;
+    std::deque<Trace> traces; ///< Programs point into these, while supplements add more.
     std::vector<Form> forms;
     std::vector<Variant> variants;
+    std::vector<Recording> recordings; ///< At most one for a plan, which a program of that plan is linked from.
     std::vector<Batch> batches;
     std::vector<std::string> notes;         ///< Sentences that every report on this model should show.
     std::vector<std::string> trainingNotes; ///< Sentences about the model that only a training run's report shows.
 
-    /// Loads a .pt2 file's graph, and throws a bad-input error if it has none or that cannot be run. `supplements` are
-    /// files with additional traces of the same capture.
-    static Graph load(const std::filesystem::path& path, const std::vector<std::string>& supplements = {});
+    /// The key of each module call, by its caller's key, its module, and how often that caller has called it before.
+    std::map<std::tuple<std::size_t, std::size_t, std::size_t>, std::size_t> callKeys;
+
+    /// Loads a .pt2 file's graph, and throws a bad-input error if it has none or that cannot be run.
+    static Graph load(const std::filesystem::path& path);
+    /// Adds the traces of a supplement to this capture, and returns its recording if it has one.
+    std::optional<Recording> supplement(const std::filesystem::path& path);
 
     /// Reads every weight, constant and input once, and throws if one does not fit its checksum.
     void verify(const Progress& progress) const;

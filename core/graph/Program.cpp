@@ -28,10 +28,6 @@ public:
           m_variants(graph.variantsFor(batch, plan, cudaRules)), m_autocast(plan.autocast), m_cudaRules(cudaRules),
           m_resolution(resolve(plan, *graph.tree)), m_stored(resolve({}, *graph.tree))
     {
-        for (std::size_t trace = 0; trace < graph.traces.size(); ++trace) {
-            for (const Call& call : graph.traces[trace].calls)
-                m_calls[{trace, call.key}] = &call;
-        }
     }
 
     Program link()
@@ -58,8 +54,54 @@ private:
 
     std::optional<Place> find(std::size_t trace, std::size_t key) const
     {
-        const auto found = m_calls.find({trace, key});
-        return found == m_calls.end() ? std::nullopt : std::optional(Place{trace, found->second});
+        const auto [calls, isNew] = m_calls.try_emplace(trace);
+        for (std::size_t index = 0; isNew && index < m_graph.traces[trace].calls.size(); ++index)
+            calls->second[m_graph.traces[trace].calls[index].key] = &m_graph.traces[trace].calls[index];
+        const auto found = calls->second.find(key);
+        return found == calls->second.end() ? std::nullopt : std::optional(Place{trace, found->second});
+    }
+
+    /// Returns the replacement for the dtypes that a call names, if its module has no trace in its own dtype.
+    std::optional<std::pair<DType, DType>> retypeIn(Place place) const
+    {
+        const std::pair change{m_stored.dtypeOf(place.call->module), m_resolution.dtypeOf(place.call->module)};
+        const bool isNeeded = !m_variants.wholePlan && place.trace == m_form.stored && place.call->key != 0 &&
+                              change.first != change.second;
+        return isNeeded ? std::optional(change) : std::nullopt;
+    }
+
+    /// Returns true if the operation guards the dtype of a weight, and the plan gives that weight the expected dtype.
+    bool isMetDTypeGuard(const Operation& operation, Place place) const
+    {
+        if (!operation.guard || operation.guard->kind != Guard::Kind::DType)
+            return false;
+        const Step retyped{.retype = retypeIn(place)};
+        const std::size_t weight = m_graph.traces[place.trace].values[operation.operands[0]].index;
+        return m_resolution.tensors[weight] == retyped.literal(operation.guard->dtype);
+    }
+
+    bool meetsDTypeGuards(Place place) const
+    {
+        return std::ranges::all_of(place.call->items, [&](Call::Item item) {
+            const Operation* operation = item.isCall ? nullptr : &m_graph.traces[place.trace].operations[item.index];
+            return !operation || !operation->guard || operation->guard->kind != Guard::Kind::DType ||
+                   isMetDTypeGuard(*operation, place);
+        });
+    }
+
+    /// Returns the trace of a call in its module's dtype, and in those of the weights whose dtypes its code reads.
+    Place placeFor(Place asCalled) const
+    {
+        const Call& call = *asCalled.call;
+        const Place usual = find(traceFor(call.module), call.key).value_or(asCalled);
+        if (m_form.mixed.empty() || m_variants.wholePlan || meetsDTypeGuards(usual))
+            return usual;
+        for (const std::size_t trace : m_form.mixed) {
+            const std::optional<Place> place = find(trace, call.key);
+            if (place && place->call->dtype == m_resolution.dtypeOf(call.module) && meetsDTypeGuards(*place))
+                return *place;
+        }
+        return usual;
     }
 
     std::size_t traceFor(std::size_t module) const
@@ -125,13 +167,15 @@ private:
 
     void emitOperation(Place place, const Operation& operation, std::optional<DType> autocast)
     {
-        const std::size_t module = place.call->module;
-        Step step{Step::Kind::Operation, module, place.call->key};
+        // What Python made of floating-point values in the very pass that is replayed holds by definition.
+        if (isMetDTypeGuard(operation, place) ||
+            (m_variants.isLiteral && operation.guard && operation.guard->isOnFloats()))
+            return;
+        Step step{Step::Kind::Operation, place.call->module, place.call->key};
         step.operation = &operation;
         step.source = operation.source;
         step.autocast = autocast;
-        if (place.trace == m_form.stored && step.call != 0 && m_stored.dtypeOf(module) != m_resolution.dtypeOf(module))
-            step.retype = {m_stored.dtypeOf(module), m_resolution.dtypeOf(module)};
+        step.retype = retypeIn(place);
         for (const ValueId operand : operation.operands)
             step.operands.push_back(slotOf(place.trace, operand));
         for (const ValueId result : operation.results)
@@ -143,7 +187,7 @@ private:
     void emitCall(Place asCalled, const Call& caller)
     {
         const std::size_t module = asCalled.call->module;
-        const Place own = find(traceFor(module), asCalled.call->key).value_or(asCalled);
+        const Place own = placeFor(asCalled);
         m_chosen[own.call->key] = own;
 
         const DType inner = m_resolution.dtypeOf(module);
@@ -308,8 +352,8 @@ private:
     const Resolution m_resolution;
     const Resolution m_stored;
     Program m_program;
-    std::map<std::pair<std::size_t, std::size_t>, const Call*> m_calls; ///< by trace and key
-    std::map<std::size_t, Place> m_chosen;                              ///< by key: where each call runs from
+    mutable std::map<std::size_t, std::map<std::size_t, const Call*>> m_calls; ///< by trace and key, filled on demand
+    std::map<std::size_t, Place> m_chosen;                                     ///< by key: where each call runs from
     std::map<std::pair<std::size_t, ValueId>, std::size_t> m_bound;
     std::map<std::tuple<Slot::Kind, std::size_t, const TensorData*>, std::size_t> m_shared;
 };

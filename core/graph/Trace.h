@@ -40,12 +40,38 @@ struct AutocastBlocks {
     Block cuda;
 };
 
+/// What a guard checks: something that the model's Python read, and on which the rest of the trace depends.
+struct Guard {
+    enum class Kind {
+        Condition, ///< The operand, a boolean tensor, is true.
+        Number,    ///< The operand, a number, equals `Guard::number`.
+        Values,    ///< The operand, a tensor, has the digest `Guard::text`.
+        DType,     ///< The operand, a weight, has the dtype `Guard::dtype`.
+        Device,    ///< The run is on the type of device `Guard::text`, "cpu" or "cuda". There is no operand.
+    };
+
+    Kind kind = Kind::Condition;
+    Argument number;
+    std::string text;
+    DType dtype = DType::Fp32;
+
+    /// Returns true if the guard is on floating-point values, which almost any change of precision alters.
+    bool isOnFloats() const { return kind == Kind::Values || number.kind == Argument::Kind::Real; }
+};
+
+/// The state of PyTorch's generator just before a random operator was recorded.
+struct RandomState {
+    TensorData bytes;
+    bool onCuda;
+};
+
 /// One operator call in a trace.
 struct Operation {
-    /// The `Operation::target` that marks a guard: a check that a tensor which the model branched on is still true.
+    /// The `Operation::target` of a guard.
     static constexpr std::string_view kGuard = "guard";
 
-    std::string target; ///< An operator such as "aten.add.Tensor", "python.mul" for arithmetic on sizes, or `kGuard`.
+    /// An operator such as "aten.add.Tensor", "python.mul" for arithmetic on sizes, `kGuard`, or an opaque step's name.
+    std::string target;
     std::vector<std::pair<std::string, Argument>> inputs;
     std::vector<Argument> outputs;
     std::vector<ValueId> operands; ///< The traced values among the operator's inputs, in order.
@@ -57,6 +83,10 @@ struct Operation {
     std::shared_ptr<const Site> site;
     /// For each floating-point tensor that Python passed to the operator, its index in `Site::operands`, or -1.
     std::vector<int> siteOperands;
+    std::optional<Guard> guard;
+    /// The recorded results of an opaque step, such as a custom operator, which the engine cannot compute.
+    std::optional<std::vector<TensorData>> recorded;
+    std::optional<RandomState> randomState;
 };
 
 /// A value that crosses a module boundary, as an argument or a result. It has one ID on each side.
@@ -81,6 +111,7 @@ struct Call {
     std::vector<Crossing> arguments;
     std::vector<Item> items;
     std::vector<Crossing> results;
+    std::optional<DType> dtype; ///< The module's dtype when this call was recorded, if the file has it.
 };
 
 /// Says where a traced value comes from.

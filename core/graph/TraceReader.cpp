@@ -182,6 +182,8 @@ protected:
             operation.outputs.push_back(readArgument("", output, define));
             operation.outputs.back().collectValues(operation.results);
         }
+        if (operation.recorded && operation.recorded->size() != operation.results.size())
+            throw badInput("{} lacks some of its recorded results", operation.target);
         trace.calls[call].items.push_back({false, index});
         trace.operations.push_back(std::move(operation));
     }
@@ -258,8 +260,8 @@ private:
         } else if (target == "higher_order.wrap_with_set_grad_enabled") {
             region.withoutGradient = lookUp(inputs.at(0).at("arg"), scope).integer == 0;
         } else {
-            throw badInput("it uses torch's '{}', and the engine runs ATen operators only. Write that part as "
-                           "plain Python, whose branches a capture records.",
+            throw badInput("it uses torch's '{}', and the engine runs ATen operators only. Run the model's source, or "
+                           "capture it with Halfwise.",
                            lastPart(target));
         }
 
@@ -310,6 +312,14 @@ private:
             const std::vector<int> numbers = smallIntegers(*site, -1);
             operation.siteOperands.assign(numbers.begin() + 1, numbers.end());
         }
+        if (tags.contains("autocast"))
+            operation.autocast = {blockIn(tags["autocast"], "cpu"), blockIn(tags["autocast"], "cuda")};
+        if (tags.contains("random"))
+            operation.randomState = {constant(tags["random"]), m_description.at("device") == "cuda"};
+        if (tags.contains("recorded"))
+            readRecordedResults(tags["recorded"], operation);
+        if (tags.contains("guard"))
+            readGuard(tags["guard"], operation);
         if (!tags.contains("mark")) {
             addOperation(node.at("outputs"), std::move(operation), call, scope);
             return;
@@ -318,13 +328,51 @@ private:
         const std::string kind = tags["mark"].at("kind");
         ValueId value = operation.operands.at(0);
         if (kind == "guard") {
-            operation.target = Operation::kGuard;
+            readGuard(Json::object(), operation);
             addOperation(Json::array(), std::move(operation), call, scope);
         } else if (kind != "skip") {
             value = trace.addCrossing(call, kind == "enter" ? Value::Origin::Argument : Value::Origin::Result, value,
                                       smallIntegers(tags["mark"].at("positions"), 0), operation.source);
         }
         scope[node.at("outputs").at(0).at("as_tensor").at("name")] = valueArgument(value);
+    }
+
+    static AutocastBlocks::Block blockIn(const Json& blocks, const char* device)
+    {
+        return blocks.contains(device)
+                   ? AutocastBlocks::Block(std::in_place, blocks[device].get<std::optional<DType>>())
+                   : std::nullopt;
+    }
+
+    void readRecordedResults(const Json& names, Operation& operation)
+    {
+        constexpr std::string_view kUsualOverload = ".default";
+        if (operation.target.ends_with(kUsualOverload))
+            operation.target.resize(operation.target.size() - kUsualOverload.size());
+        operation.recorded.emplace();
+        for (const Json& name : names)
+            operation.recorded->push_back(constant(name));
+    }
+
+    void readGuard(const Json& expected, Operation& operation) const
+    {
+        using enum Guard::Kind;
+        Guard guard;
+        if (expected.contains("number")) {
+            const auto refuse = [](const std::string&) -> Argument { throw badInput("a guard is malformed"); };
+            guard = {Number, readArgument("", expected["number"], refuse)};
+        } else if (expected.contains("digest")) {
+            guard = {.kind = Values, .text = expected["digest"]};
+        } else if (expected.contains("dtype")) {
+            guard = {.kind = DType, .dtype = expected["dtype"]};
+        } else if (expected.contains("device")) {
+            guard = {.kind = Device, .text = expected["device"]};
+        }
+        if (operation.operands.size() != (guard.kind == Device ? 0 : 1) ||
+            (guard.kind == DType && trace.values[operation.operands[0]].origin != Value::Origin::Weight))
+            throw badInput("a guard is malformed");
+        operation.target = Operation::kGuard;
+        operation.guard = guard;
     }
 
     /// A call joins its parent's items when its first node comes.
@@ -337,6 +385,8 @@ private:
             const std::size_t parent =
                 call.at("parent").is_null() ? Trace::kOutside : callAt(call["parent"].get<std::size_t>(), depth + 1);
             m_calls[recorded] = trace.addCall(moduleAt(call.at("module")), parent);
+            if (call.contains("dtype"))
+                trace.calls.back().dtype = call["dtype"].get<DType>();
         }
         return m_calls[recorded];
     }

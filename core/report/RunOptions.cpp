@@ -15,9 +15,10 @@ void from_json(const Json& json, RunSettings& value)
 }
 
 HALFWISE_JSON(RunOptions, (kInline, settings), ("repeat", repeat), ("save_outputs", saveOutputs), ("fixes", fixes),
-              ("own_errors", ownErrors), ("preview", preview, Defaulted), ("details", details, Defaulted))
-HALFWISE_JSON(CheckOptions, (kInline, settings), ("expected_outputs", expectedOutputs), ("program_file", programFile))
-HALFWISE_JSON(CheckReport, ("repairs", repairs), ("difference", difference), ("changed_branches", changedBranches))
+              ("own_errors", ownErrors), ("preview", preview, Defaulted), ("details", details, Defaulted),
+              ("predicts", predicts, Defaulted))
+HALFWISE_JSON(CheckOptions, (kInline, settings), ("verifies", verifies), ("program_file", programFile))
+HALFWISE_JSON(CheckReport, ("repairs", repairs), ("verification", verification), ("changed_branches", changedBranches))
 HALFWISE_JSON(DeviceInfo, ("name", name), ("description", description), ("statistics", statistics),
               ("self_test", selfTestPassed))
 HALFWISE_JSON(EngineInfo, ("torch", torchVersion), ("torch_has_cuda", torchHasCuda), ("cuda_kernel", hasCudaKernel),

@@ -2,6 +2,7 @@
 
 #include "core/base/OptionTable.h"
 #include "core/plan/Plan.h"
+#include "core/report/Verification.h"
 
 #include <set>
 #include <string>
@@ -48,21 +49,22 @@ struct RunOptions {
     bool ownErrors = false;  ///< True to measure each module on the reference's inputs too, which takes one more pass.
     bool preview = false;    ///< True to send ranges, errors and losses before the findings are ready.
     bool details = false;    ///< True to report each operation, and each module's histogram of exponents.
+    /// True to answer from merged traces where the live model would first have to run. No fixes are tried then.
+    bool predicts = false;
 };
 HALFWISE_DECLARE_JSON(RunOptions);
 
 /// The options of `checkPlan`, which runs a plan without statistics to find the repairs that it needs.
 struct CheckOptions {
     RunSettings settings;
-    /// The absolute path of a safetensors file of expected outputs, with output i of batch b as "b/i", or empty.
-    std::string expectedOutputs;
+    bool verifies = false;   ///< True to compare the outputs of every batch with those of the live model.
     std::string programFile; ///< The absolute path to write the first batch's program to, or empty.
 };
 HALFWISE_DECLARE_JSON(CheckOptions);
 
 struct CheckReport {
     std::vector<PlanRepair> repairs;
-    std::string difference; ///< Describes the first output that differs from the expected one, if any.
+    Verification verification;
     std::set<std::string>
         changedBranches; ///< The source lines at which the plan takes another branch than the capture.
 };

@@ -32,11 +32,14 @@ HALFWISE_JSON(Prediction, (kInline, finding), ("dtype", dtype))
 HALFWISE_JSON(TriedFix, ("rules", rules), ("safe", safe), ("error", error), ("bytes", bytes), ("verified", verified),
               ("outputs", outputs, Defaulted))
 
+/// The key under which the engine tells its client all of a `Verification`.
+constexpr const char* kWholeVerification = "verification_state";
+
 namespace fields {
 HALFWISE_JSON(RunReport, ("device", device), ("exact", exact), ("reference", referenceName()), ("finite", finite()),
               ("loss", loss()), ("reference_loss", referenceLoss()), ("error", error()),
               ("outputs", outputs, Defaulted), ("autocast", autocast), ("verified", verification.equal),
-              ("retraced", verification.retraced), ("verification", verification.sentence()),
+              ("retraced", verification.isRecorded), ("verification", verification.sentence()),
               ("pass_seconds", passSeconds), ("notes", notes), ("findings", findings), ("fix", fix),
               ("repairs", repairs), ("forecast", forecast), ("batches", batches), ("modules", modules),
               ("operations", operations, OmittedIfEmpty))
@@ -50,6 +53,7 @@ void to_json(OrderedJson& json, const RunReport& value)
 void from_json(const Json& json, RunReport& value)
 {
     fields::from_json(json, value);
+    value.verification = json.value(kWholeVerification, value.verification);
     value.reference = json.at("reference") == "none" ? std::nullopt : std::optional(json["reference"].get<DType>());
     if (!isHalf(value.autocast.value_or(DType::Fp16)) ||
         (value.forecast && !std::ranges::all_of(*value.forecast, isHalf, &Prediction::dtype)))
@@ -59,6 +63,7 @@ void from_json(const Json& json, RunReport& value)
 OrderedJson toEngineJson(const RunReport& report)
 {
     OrderedJson json(report);
+    json[kWholeVerification] = report.verification;
     for (std::size_t index = 0; index < report.findings.size(); ++index)
         json["findings"][index] = toEngineJson(report.findings[index]);
     return json;
@@ -76,17 +81,6 @@ std::string describeSetting(std::optional<DType> autocast, const std::string& de
     const std::string_view cpu = exact ? "the CPU, with PyTorch's own kernels" : "the CPU, standing in for a GPU";
     return fmt::format("{} on {}", autocast ? fmt::format(" under {} autocast", dtypeName(*autocast)) : "",
                        device == "cpu" ? cpu : device);
-}
-
-std::string Verification::sentence() const
-{
-    if (equal.value_or(false))
-        return fmt::format("Verified: an exact run equals eager PyTorch bit for bit{}.",
-                           retraced ? ", on a trace of this very plan" : "");
-    if (equal)
-        return fmt::format("Predicted, and PyTorch disagrees: {}.", detail);
-    return detail.empty() ? "Predicted from the traces, and not verified against the live model."
-                          : fmt::format("Predicted. It cannot be verified, since {}.", detail);
 }
 
 std::vector<std::size_t> RunReport::executionOrder() const

@@ -3,6 +3,7 @@
 #include "core/report/Finding.h"
 #include "core/report/ModuleReport.h"
 #include "core/report/RunOptions.h"
+#include "core/report/Verification.h"
 
 #include <functional>
 
@@ -25,22 +26,11 @@ struct TriedFix {
     std::optional<double> error;
     bool safe = false; ///< True if the run with the fixes had no finding that is an error.
     std::uint64_t bytes = 0;
-    bool verified = false; ///< True if the run with the fixes was also compared with PyTorch.
+    bool verified = false; ///< True if the run with the fixes was verified on the live model too.
     std::vector<OutputReport> outputs;
 
     /// Describes the run with the fixes in a sentence or two.
     std::string outcome() const;
-};
-
-/// The result of comparing the outputs of Halfwise's engine with those of the live model in eager PyTorch.
-struct Verification {
-    std::optional<bool> equal; ///< True if the engine's outputs equal eager PyTorch's. Empty if not compared.
-    bool retraced = false;     ///< True if the model had to be traced again under this plan to get a correct graph.
-    std::string detail;        ///< A clause on how the outputs differ from PyTorch's, or why none were compared.
-
-    std::string_view mark() const { return equal.value_or(false) ? "Verified" : "Predicted"; }
-    /// Returns a sentence that says whether the run is verified or only predicted, and why.
-    std::string sentence() const;
 };
 
 /// The loss and the worst output error of one batch.

@@ -28,7 +28,7 @@ class WarmEngine:
     def run(self, rules, **options):
         """Returns a run's report. Also sets `preview`, `stages`, and the seconds that preview and report took."""
         plan = {"halfwise_plan": 1, "rules": [{"match": match, "dtype": dtype} for match, dtype in rules]}
-        request = {"type": "run", "model": self.model, "supplements": [], "plan": plan, "device": "cpu", "exact": False}
+        request = {"type": "run", "model": self.model, "plan": plan, "device": "cpu", "exact": False}
         request |= {"reference": "fp32", "repeat": 0, "save_outputs": "", "fixes": True, "own_errors": True}
         body = json.dumps(request | {"preview": True} | options).encode()
         self.preview, self.stages = None, set()

@@ -61,7 +61,7 @@ int convertCommand(const Arguments& arguments)
                          {"bytes", summary.fileBytes},
                          {"mixed", summary.mixed},
                          {"verified", outcome.verification.equal},
-                         {"retraced", outcome.verification.retraced},
+                         {"retraced", outcome.verification.isRecorded},
                          {"repairs", outcome.repairs},
                          {"notes", summary.notes},
                          {"left_out", summary.leftOut},

@@ -76,7 +76,7 @@ void examinePython(Checkup& checkup, const Progress& progress)
         .push_back(fmt::format("The engine was built for PyTorch {}, and Python has {}. {}",
                                checkup.engine->torchVersion, torch,
                                isOwn ? fmt::format("To mend that, {}.", checkup.rebuild())
-                                     : "That works, but --verify may find other roundings."));
+                                     : "That works, but verification may find other roundings."));
 }
 
 void printCheckupAsJson(const Checkup& checkup)

@@ -9,8 +9,9 @@ int runCommand(const Arguments& arguments)
     const JobInput& input = job.input;
     RunOptions options = arguments.run;
     options.details = !arguments.record.empty() || !arguments.htmlReport.empty() || !arguments.style.operations.empty();
-    RunResult run = arguments.verify ? verifiedRunJob(job.engines, input, options, line.progress())
-                                     : runJob(job.engines, input, options, line.progress());
+    if (arguments.verify)
+        input.model.requireSource("Verifying");
+    RunResult run = runJob(job.engines, input, options, line.progress());
     line.clear();
 
     RunReport& report = run.report;

@@ -86,7 +86,9 @@ int searchCommand(const Arguments& arguments)
     const SearchOptions options = SearchOptions::of(arguments.run.settings, arguments.goal);
     ProgressLine line;
     PreparedJob job(withPins(arguments), line.progress());
-    const SearchReport report = searchJob(job.engines, job.input, options, arguments.verify, line.progress()).report;
+    if (arguments.verify)
+        job.input.model.requireSource("Verifying");
+    const SearchReport report = searchJob(job.engines, job.input, options, line.progress()).report;
     line.clear();
 
     if (report.met && !arguments.output.empty())

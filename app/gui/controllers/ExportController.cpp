@@ -1,7 +1,5 @@
 #include "app/gui/controllers/ExportController.h"
 
-#include "app/gui/controllers/RunController.h"
-
 #include <QClipboard>
 #include <QGuiApplication>
 
@@ -14,19 +12,14 @@ void ExportController::exportTo(const ExportOptions& chosen)
     options.verify = chosen.verify && m_state.model.model().source;
     options.verification = m_state.run.verification();
     options.inputs = m_state.filesBesideModel();
-    if (m_state.run.currentReport())
-        options.shownRun = RunController::optionsFor(options.settings);
     m_jobs.start(tr("Exporting"), [=, this, input = m_state.run.jobInput()](const Progress& progress) {
         return [=, this, result = exportJob(m_engines, input, options, progress)] {
-            if (result.correctedRun)
-                m_state.run.setResult(*result.correctedRun);
-            m_state.run.setVerification({{input.plan, options.settings}, result.verification});
             if (result.summary.written && input.plan == m_state.plan.current())
                 m_state.project.markPlanWritten();
             report(chosen, result);
         };
     });
-    if (options.needsVerification()) { // PyTorch's own half kernels can take minutes on a CPU
+    if (options.needsVerification()) { // a large model can take minutes
         ExportOptions unverified = chosen;
         unverified.verify = false;
         m_jobs.onCancel([this, unverified] {
@@ -54,9 +47,8 @@ void ExportController::report(ExportOptions chosen, const ExportResult& result)
     chosen.allowDamage = !result.findings.empty();
     if (!result.summary.written)
         m_messages.fail(message, retry(tr("Export Anyway"), chosen));
-    else if (result.correctedRun || result.verification.equal == false)
-        m_messages.warn(message +
-                        (result.correctedRun ? tr("\nThe results below were corrected, so look again.") : ""));
+    else if (result.verification.equal == false)
+        m_messages.warn(message);
     else
         m_messages.succeed(message);
 }

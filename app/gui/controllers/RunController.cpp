@@ -9,10 +9,10 @@ RunController::RunController(const Context& context) : Controller(context)
     connect(&m_jobs, &JobQueue::failed, &m_state.run, &RunState::dropPreview);
 }
 
-void RunController::start(bool verifies, JobQueue::Kind kind)
+void RunController::start(JobQueue::Kind kind)
 {
-    const auto job = [this, verifies, input = m_state.run.jobInput(), options = optionsFor(m_state.settings.run()),
-                      known = m_state.run.verification()](const Progress& progress) {
+    const auto job = [this, input = m_state.run.jobInput(),
+                      options = optionsFor(m_state.settings.run())](const Progress& progress) {
         // A completion is copied on its way to the window's thread, and a report can be large.
         const auto showPreview = [&](RunResult preview) {
             post([this, shared = std::make_shared<RunResult>(std::move(preview)), stop = progress.stop] {
@@ -20,14 +20,24 @@ void RunController::start(bool verifies, JobQueue::Kind kind)
                     m_state.run.setPreview(std::move(*shared));
             });
         };
-        const auto result =
-            std::make_shared<RunResult>(verifies ? verifiedRunJob(m_engines, input, options, progress)
-                                                 : runJob(m_engines, input, options, progress, showPreview));
-        if (!verifies)
-            result->report.verification = known;
+        RunOptions quick = options;
+        quick.predicts = true;
+        auto result = std::make_shared<RunResult>(runJob(m_engines, input, quick, progress, showPreview));
+        if (result->report.verification.isPending) {
+            post([this, result, stop = progress.stop] {
+                if (!stop.stop_requested())
+                    m_state.run.setResult(std::move(*result));
+            });
+            const auto confirming = [&](double fraction, const std::string&) {
+                progress.listener(fraction, tr("Confirming on the live model").toStdString());
+            };
+            result = std::make_shared<RunResult>(runJob(m_engines, input, options, {confirming, progress.stop}));
+        }
+        if (input.model.source) // only now, since the processes would compete with the run
+            input.engineIn(m_engines).warmUp(input.model, progress);
         return [this, result] { m_state.run.setResult(std::move(*result)); };
     };
-    m_jobs.start(verifies ? tr("Verifying") : tr("Running"), job, kind);
+    m_jobs.start(tr("Running"), job, kind);
     emit started();
 }
 

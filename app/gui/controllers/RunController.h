@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// Runs the open model under the current plan.
+/// Runs the open model under the current plan. A prediction shows first, and the live model then confirms it.
 class RunController : public Controller
 {
     Q_OBJECT
@@ -18,11 +18,9 @@ public:
         return {.settings = settings, .ownErrors = true, .details = true};
     }
 
-    void run() { start(false, JobQueue::Kind::Run); }
+    void run() { start(JobQueue::Kind::Run); }
     /// Starts a run that the user has not asked for. It leaves the window's current tab and message as they are.
-    void runAutomatically() { start(false, JobQueue::Kind::AutomaticRun); }
-    /// Compares the plan's run with the live model in PyTorch, and marks the report with the outcome.
-    void verifyAndRun() { start(true, JobQueue::Kind::Run); }
+    void runAutomatically() { start(JobQueue::Kind::AutomaticRun); }
     /// Adds a fix's rules to the plan as one undo step, and runs the model.
     void applyFix(const std::vector<Rule>& rules);
 
@@ -30,7 +28,7 @@ signals:
     void started();
 
 private:
-    void start(bool verifies, JobQueue::Kind kind);
+    void start(JobQueue::Kind kind);
 };
 
 } // namespace halfwise

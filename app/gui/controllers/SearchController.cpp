@@ -11,7 +11,7 @@ void SearchController::search(const SearchGoal& goal)
         const auto show = [this](const Candidate& candidate) {
             post([this, candidate] { m_state.search.addCandidate(candidate); });
         };
-        return [this, result = searchJob(m_engines, input, options, false, progress, show)] {
+        return [this, result = searchJob(m_engines, input, options, progress, show)] {
             m_state.search.setReport(result.report);
         };
     };

@@ -40,7 +40,7 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
         risks->addWidget(risk);
     }
     m_verify->setObjectName("verifyFirst");
-    m_verify->setText(tr("Compare with the &live model first, bit for bit. That can take minutes on a CPU."));
+    m_verify->setText(tr("Compare with the &live model first, bit for bit."));
     m_verify->setChecked(true);
     m_verification->setTextFormat(Qt::PlainText);
     m_verification->setWordWrap(true);

@@ -173,10 +173,6 @@ void Menus::addRunning(QMenu& menu)
     run->setIconText(tr("▶ Run"));
     connect(&m_pages, &Pages::runRequested, run, &QAction::trigger);
     menu.addAction(&m_autoRun.action());
-    add(menu, "verify", tr("&Verify"), Qt::CTRL | Qt::SHIFT | Qt::Key_R, m_hasSource,
-        [this] { m_controllers.runs.verifyAndRun(); })
-        ->setToolTip(tr("<p>Runs the plan, and compares it bit for bit with the live model in PyTorch. "
-                        "This needs a model that was opened by its name or its code.</p>"));
     menu.addSeparator();
     add(menu, "search", tr("&Find a Plan"), Qt::CTRL | Qt::SHIFT | Qt::Key_F, m_canRun, [this] { m_pages.search(); });
     add(menu, "train", tr("&Train"), Qt::CTRL | Qt::Key_T, m_canRun, [this] { m_pages.train(); });
@@ -217,7 +213,7 @@ void Menus::buildToolBar()
     addGroup({"open", "export"});
     addGroup({"undo", "redo"});
     addGroup({"allFp16", "allBf16", "normsInFp32"});
-    addGroup({"run", "verify"});
+    addGroup({"run"});
     QAction& automatic = m_autoRun.action();
     auto* box = new QCheckBox(automatic.iconText());
     box->setToolTip(automatic.toolTip());

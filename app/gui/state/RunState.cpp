@@ -17,7 +17,6 @@ void RunState::reset()
 {
     m_result.reset();
     m_preview.reset();
-    m_verified = {};
 }
 
 bool RunState::isCurrent(const RunResult& run) const
@@ -37,13 +36,14 @@ QString RunState::staleness() const
 
 Verification RunState::verification() const
 {
-    return m_verified.provenance.matches(m_plan.current()) ? m_verified.report : Verification();
+    return m_result && isCurrent(*m_result) ? m_result->report.verification : Verification();
 }
 
 JobInput RunState::jobInput() const
 {
     JobInput input{m_modelState.model(), m_modelState.tree(), m_plan.current()};
-    if (m_result && isCurrent(*m_result)) // also while a preview hides that result
+    if (m_result && isCurrent(*m_result) &&
+        !m_result->report.verification.isPending) // also while a preview hides that result
         input.repairs = m_result->report.repairs;
     else if (const Candidate* adopted = m_search.hasAdopted() ? m_search.candidateInUse() : nullptr)
         input.repairs = adopted->repairs;
@@ -54,7 +54,6 @@ void RunState::setResult(RunResult result)
 {
     if (m_modelState.isRecord() || result.provenance.matches(m_settings.run()))
         m_namedPlans.updateFigures(result.provenance.plan, [&](PlanFigures& row) { row.take(result.report); });
-    m_verified = {result.provenance, result.report.verification};
     m_result = std::move(result);
     m_preview.reset();
     emit changed();
@@ -70,15 +69,6 @@ void RunState::dropPreview()
 {
     if (std::exchange(m_preview, std::nullopt))
         emit changed();
-}
-
-void RunState::setVerification(const JobResult<Verification>& verified)
-{
-    m_verified = verified;
-    if (m_result && m_result->provenance.matches(verified.provenance.plan)) {
-        m_result->report.verification = verified.report;
-        emit changed();
-    }
 }
 
 } // namespace halfwise

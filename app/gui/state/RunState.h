@@ -7,7 +7,7 @@
 
 namespace halfwise {
 
-/// The last run of the open model, the preview of a run in progress, and the last verification.
+/// The last run of the open model, and the preview of a run in progress.
 class RunState : public QObject
 {
     Q_OBJECT
@@ -37,7 +37,6 @@ public:
     void setPreview(RunResult preview);
     /// Discards the partial results of a failed or cancelled run, so that the last finished run shows again.
     void dropPreview();
-    void setVerification(const JobResult<Verification>& verified);
     void reset();
 
 signals:
@@ -56,7 +55,6 @@ private:
     NamedPlans& m_namedPlans;
     std::optional<RunResult> m_result;
     std::optional<RunResult> m_preview;
-    JobResult<Verification> m_verified;
 };
 
 } // namespace halfwise

@@ -58,8 +58,9 @@ Pt2Archive::Pt2Archive(std::shared_ptr<const ZipArchive> zip)
     if (program.empty() && !m_zip->contains(kManifest))
         throw badInput("{} holds no program from torch.export.save of PyTorch 2.11 or later.", m_name);
     try {
-        if (!program.empty()) { // a supplement holds traces alone
-            m_model = program.substr(kModels.size(), program.rfind('.') - kModels.size());
+        // A capture need not have a program of its own, and a supplement has no weights either.
+        if (!program.empty() || !m_zip->find("data/weights/", ".json").empty()) {
+            m_model = program.empty() ? "model" : program.substr(kModels.size(), program.rfind('.') - kModels.size());
             readPayloadTable("weights");
             readPayloadTable("constants");
         }

@@ -19,7 +19,7 @@ struct ModuleFrame {
 class Pt2Archive
 {
 public:
-    static constexpr int kCaptureVersion = 2;
+    static constexpr int kCaptureVersion = 3;
 
     static constexpr int kSchemaVersion = 8;
 

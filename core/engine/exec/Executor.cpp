@@ -4,6 +4,7 @@
 #include "core/engine/device/DeviceFailure.h"
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <c10/util/hash.h>
 
 namespace halfwise {
@@ -60,8 +61,10 @@ void Executor::runUntil(std::size_t end, StepObserver* observer)
         const Step& step = program().steps[m_position];
         m_passed.clear();
         fetched.clear();
+        const bool readsOnlyDType =
+            step.operation && step.operation->guard && step.operation->guard->kind == Guard::Kind::DType;
         for (const std::size_t slot : step.operands) {
-            if (load(slot))
+            if (!readsOnlyDType && load(slot))
                 fetched.push_back(slot);
         }
         if (!step.operation)
@@ -69,12 +72,32 @@ void Executor::runUntil(std::size_t end, StepObserver* observer)
         else if (m_compiled.instructions[m_position])
             runOperation(step, observer);
         else if (observer)
-            observer->guard(m_position, m_table[step.operands.at(0)].toTensor());
+            observer->guard(m_position, conditionOf(step));
         for (const std::size_t slot : fetched)
             m_table[slot] = {};
         for (const std::size_t slot : step.releases)
             m_table[slot] = {};
     }
+}
+
+at::Tensor Executor::conditionOf(const Step& step) const
+{
+    const Guard guard = step.operation->guard.value_or(Guard());
+    const c10::IValue operand = step.operands.empty() ? c10::IValue() : m_table[step.operands[0]];
+    bool holds = false; // the linker has left out the guards on dtypes that hold
+    if (guard.kind == Guard::Kind::Condition && operand.isTensor())
+        return operand.toTensor();
+    if (guard.kind == Guard::Kind::Device) {
+        holds = m_model.device().is_cpu() == (guard.text == "cpu");
+    } else if (guard.kind == Guard::Kind::Values) {
+        holds = operand.isTensor() && digestOf(operand.toTensor()) == guard.text;
+    } else if (guard.kind == Guard::Kind::Number && operand.isScalar()) {
+        const double value = operand.toScalar().toDouble();
+        const double expected =
+            guard.isOnFloats() ? guard.number.number.real() : static_cast<double>(guard.number.integer);
+        holds = value == expected || (std::isnan(value) && std::isnan(expected));
+    }
+    return at::scalar_tensor(holds, at::kBool);
 }
 
 void Executor::runOperation(const Step& step, StepObserver* observer)
@@ -85,13 +108,18 @@ void Executor::runOperation(const Step& step, StepObserver* observer)
         instruction.isRandom() ? c10::get_hash(m_training ? m_training->step : m_batch, step.call, m_draws[step.call]++)
                                : 0;
     const DType moduleType = step.call == 0 ? DType::Fp32 : m_model.resolution().dtypeOf(step.module);
+    const std::optional<RandomState>& state = step.operation->randomState;
+    const bool drawsAsRecorded = state && !m_training && state->onCuda != m_model.device().is_cpu();
     Invocation invocation(instruction, {m_model.device(), m_model.emulation(), scalarTypeOf(moduleType), seed,
-                                        m_model.weights(), m_training.has_value()});
+                                        m_model.weights(), m_training.has_value(), m_model.execution().drawsInFp32,
+                                        m_model.execution().asLivePass, drawsAsRecorded ? &state->bytes : nullptr});
     const at::AutoGradMode asInTheModel(at::GradMode::is_enabled() && !step.operation->withoutGradient);
     const Values arguments = instruction.arguments(m_table);
     try {
-        instruction.store(observer ? observer->operation(m_position, invocation, arguments) : invocation.run(arguments),
-                          m_table);
+        Values results = observer ? observer->operation(m_position, invocation, arguments) : invocation.run(arguments);
+        if (instruction.traits().uninitialised) // as in a recorded pass, so that no result shows what the memory held
+            results.at(0).toTensor().zero_();
+        instruction.store(results, m_table);
     } catch (const Error&) {
         throw;
     } catch (const std::exception& error) { // oneDNN has a class of its own

@@ -22,7 +22,7 @@ public:
     }
     /// Reports that a tensor has crossed a module boundary. `after` is `before` itself unless it was cast.
     virtual void passage(std::size_t /*step*/, const at::Tensor& /*before*/, const at::Tensor& /*after*/) {}
-    /// Reports the condition of a branch in the model's code, which was true when the model was captured.
+    /// Reports the condition of a guard, which was true when the model was recorded.
     virtual void guard(std::size_t /*step*/, const at::Tensor& /*condition*/) {}
 };
 
@@ -69,6 +69,8 @@ private:
     /// Loads a weight into its slot if that is empty. Returns true if the weight can be fetched again, and so need not
     /// stay.
     bool load(std::size_t slot);
+    /// Returns a boolean tensor that is true if the guard of a step holds.
+    at::Tensor conditionOf(const Step& step) const;
     void runOperation(const Step& step, StepObserver* observer);
     void runBoundary(const Step& step, StepObserver* observer);
 

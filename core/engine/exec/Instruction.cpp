@@ -5,6 +5,7 @@
 
 #include <ATen/ScalarOps.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/core/grad_mode.h>
 
 namespace halfwise {
 namespace {
@@ -118,6 +119,10 @@ at::MemoryFormat memoryFormatOf(std::int64_t code)
 Instruction::Instruction(const Step& step, at::Device device) : m_step(step), m_device(device)
 {
     const Operation& operation = *step.operation;
+    if (operation.recorded) {
+        m_parameters.resize(step.operands.size());
+        return;
+    }
     if (operation.target.starts_with("python.")) {
         m_arithmetic = sizeFunction(lastPart(operation.target));
         std::size_t operand = 0;
@@ -134,8 +139,8 @@ Instruction::Instruction(const Step& step, at::Device device) : m_step(step), m_
         throw badInput("The graph calls {}, which reaches outside the model. The engine only computes.",
                        operation.target);
     if (!m_operator && !m_arithmetic)
-        throw badInput("The graph calls {} at {}, and the engine has only the ATen operators of its own PyTorch. Write "
-                       "that step with standard operators, or capture with the engine's PyTorch.",
+        throw badInput("The graph calls {} at {}, and the engine has only the ATen operators of its own PyTorch. Run "
+                       "the model's source, or capture it with Halfwise and the engine's PyTorch.",
                        operation.target, operation.source);
     if (m_operator)
         bindBySchema();
@@ -234,6 +239,11 @@ Values Instruction::arguments(const Values& table) const
 {
     Values arguments;
     arguments.reserve(m_parameters.size());
+    if (m_step.operation->recorded) {
+        for (const std::size_t slot : m_step.operands)
+            arguments.push_back(table[slot]);
+        return arguments;
+    }
     for (const Parameter& parameter : m_parameters) {
         std::size_t operand = parameter.firstOperand;
         arguments.push_back(parameter.given ? box(*parameter.given, parameter.type, table, operand) : parameter.fixed);
@@ -243,8 +253,27 @@ Values Instruction::arguments(const Values& table) const
     return arguments;
 }
 
+Values Instruction::recordedResults(const Values& arguments) const
+{
+    const std::vector<at::Tensor> operands = floatsIn(arguments);
+    Values results;
+    for (const TensorData& data : *m_step.operation->recorded) {
+        const auto options = at::TensorOptions(m_device).dtype(scalarTypeOf(m_step.literal(data.dtype)));
+        at::Tensor result = storedTensor(data, Alignment::OfOneValue).to(options, false, true);
+        // A search ranks modules by gradients, for which the step counts as passing an operand of its shape on.
+        const auto source = std::ranges::find_if(
+            operands, [&](const at::Tensor& x) { return x.requires_grad() && x.sizes() == result.sizes(); });
+        if (source != operands.end() && at::GradMode::is_enabled() && isConvertible(result))
+            result = result.add(source->sub(source->detach()).nan_to_num().to(result.scalar_type()));
+        results.emplace_back(result);
+    }
+    return results;
+}
+
 Values Instruction::call(const Values& arguments) const
 {
+    if (m_step.operation->recorded)
+        return recordedResults(arguments);
     if (m_arithmetic)
         return {m_arithmetic(arguments)};
     Values stack = arguments;
@@ -259,6 +288,11 @@ Values Instruction::call(const Values& arguments) const
 void Instruction::store(const Values& results, Values& table) const
 {
     auto slot = m_step.results.begin();
+    if (m_step.operation->recorded) {
+        for (const c10::IValue& result : results)
+            table[*slot++] = result;
+        return;
+    }
     const auto& outputs = m_step.operation->outputs;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
         if (outputs[i].kind == Kind::Value)

@@ -19,7 +19,8 @@ public:
 
     /// Returns every argument of the operator's schema, with the step's operands taken from `table`.
     Values arguments(const Values& table) const;
-    /// Calls the operator as PyTorch does on this device, with no repair or emulation.
+    /// Calls the operator as PyTorch does on this device, with no repair or emulation. An opaque step gives
+    /// the results that were recorded.
     Values call(const Values& arguments) const;
     /// Puts an operator's results into the step's slots of `table`.
     void store(const Values& results, Values& table) const;
@@ -55,6 +56,7 @@ private:
 
     void resolve(const std::string& target);
     void bindBySchema();
+    Values recordedResults(const Values& arguments) const;
     c10::IValue box(const Argument& argument, const c10::TypePtr& type, const Values& table,
                     std::size_t& operand) const;
 

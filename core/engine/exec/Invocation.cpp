@@ -124,7 +124,8 @@ Values Invocation::run(const Values& arguments)
     std::exception_ptr firstRefusal;
     // Each repair is tried once, the smallest first. Operators check their dtypes before they write anything.
     while (true) {
-        std::optional<Repair> onCuda = m_context.device.is_cpu() ? cudaRefusal(current) : std::nullopt;
+        std::optional<Repair> onCuda =
+            m_context.device.is_cpu() && !m_context.asLivePass ? cudaRefusal(current) : std::nullopt;
         Repair repair = onCuda.value_or(Repair());
         try {
             TORCH_CHECK(!onCuda || m_context.emulation == GpuEmulation::None, repair.refusal);
@@ -206,12 +207,13 @@ Values Invocation::attempt(const Values& arguments)
 {
     // What is drawn depends on the dtype, and on a GPU so does a dropout's mask. A run shares both with its reference.
     const OperatorTraits& traits = m_instruction.traits();
-    if (traits.drawsValues || (traits.isDropout && m_context.trains && !m_context.device.is_cpu())) {
+    if (m_context.drawsInFp32 &&
+        (traits.drawsValues || (traits.isDropout && m_context.trains && !m_context.device.is_cpu()))) {
         const at::ScalarType type = resultType(arguments).value_or(at::kFloat);
         if (isHalfType(type) || (type == at::kDouble && traits.drawsValues))
             return narrowed(wideCall(arguments), arguments, type);
     }
-    if (m_context.emulation == GpuEmulation::Full && traits.accumulatesInTurn) {
+    if (m_context.emulation == GpuEmulation::Full && traits.accumulatesInTurn && !m_context.asLivePass) {
         if (std::optional<Values> results = accumulateAsCuda(m_instruction, arguments))
             return std::move(*results);
     }
@@ -232,7 +234,10 @@ Values Invocation::plainCall(const Values& arguments) const
     if (m_instruction.isRandom()) {
         at::Generator generator = at::globalContext().defaultGenerator(m_context.device);
         const std::scoped_lock lock(generator.mutex());
-        generator.set_current_seed(m_context.seed);
+        if (m_context.randomState)
+            generator.set_state(storedTensor(*m_context.randomState));
+        else
+            generator.set_current_seed(m_context.seed);
     }
     return m_instruction.call(arguments);
 }

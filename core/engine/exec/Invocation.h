@@ -34,6 +34,10 @@ public:
         std::uint64_t seed;
         PlannedWeights& weights;
         bool trains = false;
+        bool drawsInFp32 = true;
+        bool asLivePass = false;
+        /// The state from which the recorded pass drew, which then takes the place of `seed`.
+        const TensorData* randomState = nullptr;
     };
 
     Invocation(const Instruction& instruction, Context context) : m_instruction(instruction), m_context(context) {}

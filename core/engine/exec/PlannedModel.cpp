@@ -72,9 +72,13 @@ std::vector<std::string> PlannedModel::notes(const std::string& caveat) const
                              ? "The model could be traced only under the other device's autocast, so a cast to "
                                "another tensor's dtype may be wrong here."
                              : "The graph has no trace under this autocast, so the run misses code that reacts to "
-                               "autocast. Verify it against the model's source to be sure.");
+                               "autocast. Run the model's source to be sure.");
         break;
     }
+    const auto draws = [](const Operation& operation) { return operation.randomState.has_value(); };
+    if (!m_execution.drawsInFp32 && std::ranges::count(m_resolution.modules, Precision(DType::Fp64)) > 0 &&
+        std::ranges::any_of(m_graph.traces[0].operations, draws))
+        all.emplace_back("In fp64 PyTorch draws other random numbers than the reference does, which counts as error.");
     if (!caveat.empty())
         all.push_back(caveat);
     return all;

@@ -23,6 +23,13 @@ struct Execution {
     at::Device device;
     GpuEmulation emulation;
     RunSettings settings;
+    /// True to draw random values in fp32 and round them, so that passes in any two dtypes draw the same.
+    bool drawsInFp32 = !settings.exact;
+    /// True to emulate only what a live pass in Python does: a GPU's products and its autocast lists.
+    bool asLivePass = false;
+
+    /// Returns the execution of a pass that this one's results are measured against.
+    Execution forReference() const { return {device, emulation, settings, true}; }
 };
 
 /// A graph under one plan on one device: its converted weights, and a program for each form of batch.

@@ -6,7 +6,9 @@
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
+#include <zlib.h>
 
 namespace halfwise {
 namespace {
@@ -141,6 +143,14 @@ std::pair<at::Tensor, at::Tensor> denseAlike(const at::Tensor& first, const at::
     const at::Tensor a = dense(first);
     const at::Tensor b = dense(second);
     return a.strides() == b.strides() ? std::pair(a, b) : std::pair(a.contiguous(), b.contiguous());
+}
+
+std::string digestOf(const at::Tensor& tensor)
+{
+    const at::Tensor values = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous();
+    const uLong checksum = ::crc32_z(0, static_cast<const Bytef*>(values.const_data_ptr()), values.nbytes());
+    return fmt::format("{}[{}] {:08x}", dtypeName(dtypeOf(values.scalar_type())), fmt::join(values.sizes(), ", "),
+                       checksum);
 }
 
 void saveTensors(const std::filesystem::path& path, const std::vector<at::Tensor>& tensors)

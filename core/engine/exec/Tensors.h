@@ -43,6 +43,9 @@ at::Tensor dense(const at::Tensor& tensor);
 /// Returns two tensors of one shape with contiguous values and equal strides, copying them if need be.
 std::pair<at::Tensor, at::Tensor> denseAlike(const at::Tensor& first, const at::Tensor& second);
 
+/// Returns the tensor's dtype, its shape and a checksum of its bits, as `digest` in Python does.
+std::string digestOf(const at::Tensor& tensor);
+
 void saveTensors(const std::filesystem::path& path, const std::vector<at::Tensor>& tensors);
 
 } // namespace halfwise

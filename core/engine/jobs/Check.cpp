@@ -6,9 +6,8 @@
 #include "core/base/Text.h"
 #include "core/engine/device/Devices.h"
 #include "core/engine/exec/Executor.h"
+#include "core/engine/jobs/LivePasses.h"
 #include "core/engine/jobs/ProgramFile.h"
-
-#include <ATen/ops/view_as_real.h>
 
 namespace halfwise {
 namespace {
@@ -46,36 +45,6 @@ private:
     std::vector<PlanRepair>& m_repairs;
 };
 
-/// Describes how two tensors differ, or returns an empty text if they are equal. NaN equals NaN.
-std::string differenceOf(const at::Tensor& output, const at::Tensor& wanted)
-{
-    const at::Tensor got = dense(output.is_complex() ? at::view_as_real(output.resolve_conj()) : output).cpu();
-    if (got.scalar_type() != wanted.scalar_type() || got.sizes() != wanted.sizes())
-        return fmt::format("is {} here and {} in PyTorch", describeTensors({got}), describeTensors({wanted}));
-    const at::Tensor bothNan = got.ne(got).logical_and(wanted.ne(wanted));
-    const auto count = got.ne(wanted).logical_and(bothNan.logical_not()).count_nonzero().item<std::int64_t>();
-    return count == 0
-               ? ""
-               : fmt::format("differs from PyTorch's in {} of {}", formatCount(static_cast<std::uint64_t>(count)),
-                             formatCount(static_cast<std::uint64_t>(got.numel()), "value", "values"));
-}
-
-std::string differenceOf(const std::vector<at::Tensor>& outputs, const Checkpoint& expected, std::size_t batch)
-{
-    std::vector<at::Tensor> wanted;
-    for (const StoredTensor& tensor : expected.tensors) { // they come in natural order
-        if (tensor.name.starts_with(fmt::format("{}/", batch)))
-            wanted.push_back(storedTensor(tensor.data));
-    }
-    if (wanted.size() != outputs.size())
-        return fmt::format("batch {} has {} outputs here and {} in PyTorch", batch + 1, outputs.size(), wanted.size());
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-        if (const std::string difference = differenceOf(outputs[i], wanted[i]); !difference.empty())
-            return fmt::format("output {} of batch {} {}", i, batch + 1, difference);
-    }
-    return {};
-}
-
 /// Returns the line of the first branch that the batch does not take as its form did, if there is one.
 std::optional<std::string> otherBranch(PlannedModel& model, const Graph& graph, std::size_t batch,
                                        const Progress& progress)
@@ -85,7 +54,7 @@ std::optional<std::string> otherBranch(PlannedModel& model, const Graph& graph, 
     CheckObserver observer(executor.program(), *graph.tree, repairs);
     for (std::size_t index = 0; index < executor.program().steps.size(); ++index) {
         const Step& step = executor.program().steps[index];
-        if (step.operatorName() != Operation::kGuard)
+        if (step.operatorName() != Operation::kGuard || step.operation->guard->kind == Guard::Kind::Device)
             continue;
         executor.runUntil(index + 1, &observer);
         if (!observer.decisions.failedGuards.empty())
@@ -96,7 +65,8 @@ std::optional<std::string> otherBranch(PlannedModel& model, const Graph& graph, 
 
 } // namespace
 
-CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress)
+CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress,
+                      LiveModel* live)
 {
     CheckReport report;
     workAt(options.settings.device, [&](const DeviceContext& place) {
@@ -106,28 +76,39 @@ CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& 
         if (exports && execution.emulation == GpuEmulation::Full)
             execution.emulation = GpuEmulation::Refusals;
         graph.tree->checkpoint().throwIfChanged();
-        progress.report(-1, "Converting the weights");
         WeightStore store(*graph.tree, place.device, execution.emulation, MemoryBudget::usualLimit(place.memory));
-        PlannedModel model(graph, plan, execution, &store);
-        const auto expected = options.expectedOutputs.empty() ? nullptr : openCheckpoint(options.expectedOutputs);
 
-        std::set<const Program*> seen;
-        const std::size_t count = exports ? 1 : graph.batches.size();
-        for (std::size_t batch = 0; batch < count && report.difference.empty(); ++batch) {
-            if (!seen.insert(&model.programFor(batch).program).second && !expected)
-                continue; // repairs depend on dtypes alone
-            progress.report(static_cast<double>(batch) / static_cast<double>(count),
-                            expected ? fmt::format("Verifying: batch {} of {} in the engine", batch + 1, count)
-                                     : "Finding the repairs");
-            Executor executor(model, graph, batch, progress);
-            CheckObserver observer(executor.program(), *graph.tree, report.repairs);
-            executor.finish(&observer);
-            if (expected)
-                report.difference = differenceOf(executor.outputs(), *expected, batch);
-            for (const std::size_t guard : observer.decisions.failedGuards)
-                report.changedBranches.emplace(executor.program().steps[guard].source);
-            if (exports)
-                writeProgramFile(options.programFile, graph, model, batch, observer.decisions);
+        const auto replay = [&](const Recording* recording) {
+            progress.report(-1, "Converting the weights");
+            PlannedModel model(graph, plan, execution, &store);
+            std::string difference;
+            std::set<const Program*> seen;
+            const std::size_t count = exports ? 1 : graph.batches.size();
+            for (std::size_t batch = 0; batch < count; ++batch) {
+                const bool compares = recording && recording->outputs[batch] && difference.empty();
+                if (!seen.insert(&model.programFor(batch).program).second && !compares)
+                    continue; // repairs depend on dtypes alone
+                progress.report(static_cast<double>(batch) / static_cast<double>(count),
+                                compares ? "Verifying" : "Finding the repairs");
+                Executor executor(model, graph, batch, progress);
+                CheckObserver observer(executor.program(), *graph.tree, report.repairs);
+                executor.finish(&observer);
+                if (compares)
+                    difference = differenceFrom(*recording, batch, executor.outputs());
+                for (const std::size_t guard : observer.decisions.failedGuards)
+                    report.changedBranches.emplace(executor.program().steps[guard].source);
+                if (exports)
+                    writeProgramFile(options.programFile, graph, model, batch, observer.decisions);
+            }
+            return difference;
+        };
+        const LivePasses passes(live, graph, execution, progress);
+        if (options.verifies) {
+            report.verification = passes.verify(plan, replay, [&]() -> WeightStore& { return store; });
+        } else {
+            report.verification =
+                passes.record(plan, exports ? LivePasses::Purpose::General : LivePasses::Purpose::Replay);
+            replay(nullptr);
         }
         graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along
     });
@@ -152,8 +133,8 @@ void chooseForms(Graph& graph, const std::string& device, const Progress& progre
             }
             if (line)
                 throw badInput(
-                    "Batch {} takes a branch that the capture never took, at {}. Run the model's source with "
-                    "these inputs and weights, which captures it anew.",
+                    "Batch {} takes a branch that the capture never took, or hands other values to code outside "
+                    "PyTorch, at {}. Run the model's source with these inputs and weights, which captures it anew.",
                     index + 1, *line);
         }
     });

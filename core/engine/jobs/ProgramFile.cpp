@@ -1,5 +1,6 @@
 #include "core/engine/jobs/ProgramFile.h"
 
+#include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/checkpoint/safetensors/Safetensors.h"
 
@@ -77,6 +78,30 @@ Json boundaryToJson(const Step& step)
     return {{"kind", step.kind == Step::Kind::Enter ? "enter" : "leave"}, {"passages", std::move(passages)}};
 }
 
+/// Throws if the step is one that no program can hold: it would give the recorded result on any input.
+void refuseIfRecorded(const Step& step)
+{
+    const Operation* operation = step.operation;
+    if (operation && (operation->recorded || (operation->guard && operation->guard->isOnFloats())))
+        throw badInput("A .pt2 program cannot hold this model, since {} at {}. Export safetensors, a folder or Python, "
+                       "which keep the model's own code.",
+                       operation->recorded ? fmt::format("it calls {}", operation->target)
+                                           : "code outside PyTorch's own operators reads a tensor's values",
+                       step.source);
+}
+
+Json guardToJson(const Step& step)
+{
+    const Guard guard = step.operation->guard.value_or(Guard());
+    Json json{{"kind", "guard"},
+              {"value", step.operands.at(0)},
+              {"message", fmt::format("These inputs take another branch than the exported one, at {}",
+                                      std::filesystem::path(step.source).filename().string())}};
+    if (auto none = step.operands.end(); guard.kind == Guard::Kind::Number)
+        json["number"] = argumentToJson(guard.number, step, none);
+    return json;
+}
+
 /// The loss function, which is no part of the model, is left out.
 Json stepsToJson(const CompiledProgram& compiled, const ModuleTree& tree, const Decisions& decisions)
 {
@@ -84,7 +109,10 @@ Json stepsToJson(const CompiledProgram& compiled, const ModuleTree& tree, const 
     for (std::size_t index = 0; index < compiled.program.steps.size(); ++index) {
         const Step& step = compiled.program.steps[index];
         const auto remedy = decisions.repairs.find(index);
-        if (step.call == 0 || decisions.failedGuards.contains(index))
+        if (step.call != 0)
+            refuseIfRecorded(step);
+        const bool guardsDevice = step.operatorName() == Operation::kGuard && step.operands.empty();
+        if (step.call == 0 || guardsDevice || decisions.failedGuards.contains(index))
             continue;
         if (!step.operation)
             steps.push_back(boundaryToJson(step));
@@ -92,10 +120,7 @@ Json stepsToJson(const CompiledProgram& compiled, const ModuleTree& tree, const 
             steps.push_back(
                 callToJson(*instruction, remedy == decisions.repairs.end() ? RepairActions() : remedy->second));
         else
-            steps.push_back({{"kind", "guard"},
-                             {"value", step.operands.at(0)},
-                             {"message", fmt::format("These inputs take another branch than the exported one, at {}",
-                                                     std::filesystem::path(step.source).filename().string())}});
+            steps.push_back(guardToJson(step));
         steps.back().update({{"module", tree.modules()[step.module].path}, {"source", step.source}});
         if (step.kind == Step::Kind::Leave && step.module == ModuleTree::kRoot && step.caller == ModuleTree::kRoot)
             break;

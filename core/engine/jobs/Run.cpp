@@ -6,6 +6,7 @@
 #include "core/analysis/OperationLog.h"
 #include "core/analysis/fixes/TryFixes.h"
 #include "core/base/Text.h"
+#include "core/engine/jobs/LivePasses.h"
 #include "core/engine/measure/Comparison.h"
 #include "core/engine/measure/HarmCheck.h"
 #include "core/engine/measure/OperationErrors.h"
@@ -24,16 +25,25 @@ class Run
 {
 public:
     Run(const DeviceContext& place, const Graph& graph, const Plan& plan, const RunOptions& options,
-        const Progress& progress, RunCache& cache)
+        const Progress& progress, RunCache& cache, const LivePasses& live, const Recording* recording)
         : m_place(place), m_graph(graph), m_plan(plan), m_options(options), m_progress(progress), m_cache(cache),
-          m_planned(graph, plan, place.under(options.settings), &cache.weights()),
+          m_live(live), m_recording(recording), m_planned(graph, plan, place.under(options.settings), &cache.weights()),
           m_analysis(*graph.tree, m_planned.resolution(), m_planned.weights().overflows()),
           m_needs(graph.batches.size()),
           m_isOwnReference(options.settings.reference && m_planned.isAllIn(*options.settings.reference))
     {
-        if (Forecast::isPossible(plan, m_planned.resolution()))
-            m_forecast.emplace(graph);
     }
+
+    /// Has the report predict what would overflow or vanish in half precision, if the plan has none.
+    void addForecast()
+    {
+        if (Forecast::isPossible(m_plan, m_planned.resolution()))
+            m_forecast.emplace(m_graph);
+    }
+
+    bool streamsWeights() const { return m_planned.weights().streams(); }
+    /// Describes the first output that differs from the recording's, after `measure`.
+    const std::string& difference() const { return m_difference; }
 
     RunReport measure(const PreviewListener& listener = {})
     {
@@ -99,7 +109,10 @@ private:
 
     PlannedModel& uniformModel(DType dtype)
     {
-        return m_uniform.try_emplace(dtype, m_graph, Plan::uniform(dtype), m_planned.execution(), &m_cache.weights())
+        if (!m_uniform.contains(dtype))
+            m_live.recordReference(dtype, LivePasses::Purpose::Replay);
+        return m_uniform
+            .try_emplace(dtype, m_graph, Plan::uniform(dtype), m_planned.execution().forReference(), &m_cache.weights())
             .first->second;
     }
 
@@ -130,11 +143,8 @@ private:
         const auto isCast = [&](const BatchInput& input) {
             return isPlanDType(input.data.dtype) && input.data.dtype != dtype;
         };
-        const auto isTracedApart = [&](const Plan& plan) {
-            return m_graph.variantsFor(batch, plan, m_planned.followsCudaRules()).wholePlan.has_value();
-        };
-        return std::none_of(inputs.begin(), inputs.end(), isCast) && !isTracedApart(m_plan) &&
-               !isTracedApart(Plan::uniform(dtype));
+        return std::none_of(inputs.begin(), inputs.end(), isCast) &&
+               (dtype == DType::Fp32 || m_planned.execution().drawsInFp32);
     }
 
     MeasuredBatch measureBatch(std::size_t batch)
@@ -168,7 +178,8 @@ private:
                 record ? record->step(planned, &watcher) : planned.runUntil(index + 1, &watcher);
             } catch (const Error& error) {
                 m_progress.throwIfCancelled();
-                if (!reference || !followsFromChoice(choices, *reference->finish(), measured, index))
+                if (!watcher.hasFailedGuard() &&
+                    (!reference || !followsFromChoice(choices, *reference->finish(), measured, index)))
                     throw;
                 measured.inference.refusal = {index, std::string(firstLineOf(error.what()))};
                 m_isRefused = true;
@@ -187,6 +198,8 @@ private:
         }
         const bool isWhole = !measured.inference.refusal;
         const std::vector<at::Tensor> outputs = isWhole ? planned.outputs() : std::vector<at::Tensor>();
+        if (m_recording && m_difference.empty())
+            m_difference = differenceFrom(*m_recording, batch, outputs);
         measured.reference = reference ? reference->finish() : nullptr;
         measured.steps = isWhole ? watcher.complete([&] { return start(m_planned, batch); }) : watcher.finish();
         if (measured.reference)
@@ -316,8 +329,11 @@ private:
                 return measureErrorsFromInput(pass.program, startWide(), startWide(), cast, lastStep, m_place.scanner);
             };
             m_analysis.add(pass, harmlessCalls(pass, measured.index), errorsWithin, errorsFromInput);
-            if (m_forecast)
+            if (m_forecast) {
+                for (const DType dtype : {DType::Fp16, DType::Bf16})
+                    m_live.recordDTypesOf(Plan::uniform(dtype));
                 m_forecast->add(pass, measured.index);
+            }
             if (m_options.details)
                 m_log.add(*m_graph.tree, pass);
         }
@@ -351,6 +367,8 @@ private:
     const RunOptions& m_options;
     const Progress& m_progress;
     RunCache& m_cache;
+    const LivePasses& m_live;
+    const Recording* m_recording; ///< The live passes to compare the outputs with, or null.
     PlannedModel m_planned;
     std::map<DType, PlannedModel> m_uniform;
     Analysis m_analysis;
@@ -358,37 +376,113 @@ private:
     std::optional<Forecast> m_forecast;
     std::vector<Watcher::Needs> m_needs; ///< by batch
     bool m_isOwnReference;
-    bool m_isRefused = false; ///< a changed choice has ended a pass
+    bool m_isRefused = false; ///< a changed choice or path has ended a pass
     std::string m_referenceNote;
+    std::string m_difference;
+};
+
+/// Makes the runs of one request: that of the plan, and those of its fixes.
+class Runs
+{
+public:
+    Runs(const DeviceContext& place, const Graph& graph, RunCache& cache, LiveModel* live)
+        : m_place(place), m_graph(graph), m_cache(cache), m_live(live)
+    {
+    }
+
+    /// Runs the plan as recorded from the live model, or from merged traces if the graph has no source.
+    RunReport verified(const Plan& plan, const RunOptions& options, const Progress& progress,
+                       const PreviewListener& listener = {})
+    {
+        const LivePasses live(m_live, m_graph, m_place.under(options.settings), progress);
+        if (m_streams && live.mustRecord(plan)) // Python needs room for its own pass
+            m_cache.clear();
+        RunReport report;
+        const auto replay = [&](const Recording* recording) {
+            return measure(report, plan, options, progress, live, recording, listener);
+        };
+        const Verification verification =
+            live.verify(plan, replay, [&]() -> WeightStore& { return m_cache.weights(); });
+        report.verification = verification;
+        if (verification.equal == false && !verification.isRecorded)
+            report.findings.push_back(
+                {.kind = FindingKind::ModelRaises, .op = "python", .count = 1, .message = verification.detail + '.'});
+        return report;
+    }
+
+    /// Runs the plan from merged traces, if that is quicker than recording it and they fit together.
+    std::optional<RunReport> predicted(const Plan& plan, const RunOptions& options, const Progress& progress,
+                                       const PreviewListener& listener)
+    {
+        const LivePasses live(m_live, m_graph, m_place.under(options.settings), progress);
+        if (plan.autocast || !live.mustRecord(plan))
+            return std::nullopt;
+        live.recordDTypesOf(plan);
+        RunReport report;
+        try {
+            measure(report, plan, options, progress, live, nullptr, listener);
+        } catch (const Error&) {
+            progress.throwIfCancelled();
+            return std::nullopt;
+        }
+        // The recording is about to take the other path.
+        std::erase_if(report.findings, [](const Finding& finding) { return finding.kind == FindingKind::PathChanged; });
+        report.verification.isPending = true;
+        return report;
+    }
+
+    /// Leaves the forecast out of the later runs, which only try fixes.
+    void endForecasts() { m_forecasts = false; }
+
+private:
+    /// Fills in the report, and returns how the outputs differ from the recording's.
+    std::string measure(RunReport& report, const Plan& plan, const RunOptions& options, const Progress& progress,
+                        const LivePasses& live, const Recording* recording, const PreviewListener& listener)
+    {
+        progress.report(-1, "Converting the weights");
+        while (true) {
+            try {
+                m_cache.prepare(m_graph, m_place, options);
+                Run run(m_place, m_graph, plan, options, progress, m_cache, live, recording);
+                if (m_forecasts)
+                    run.addForecast();
+                report = run.measure(listener);
+                m_streams = run.streamsWeights();
+                return run.difference();
+            } catch (const c10::OutOfMemoryError&) { // the pass itself may fit, with the weights streaming
+                if (!m_cache.giveUp())
+                    throw;
+            }
+        }
+    }
+
+    const DeviceContext& m_place;
+    const Graph& m_graph;
+    RunCache& m_cache;
+    LiveModel* m_live;
+    bool m_forecasts = true;
+    bool m_streams = false; ///< True if the model's weights did not fit the memory budget in the last run.
 };
 
 } // namespace
 
 RunReport runPlanAt(const DeviceContext& place, const Graph& graph, const Plan& plan, const RunOptions& options,
-                    const Progress& progress, RunCache* cache, const PreviewListener& listener)
+                    const Progress& progress, RunCache* cache, const PreviewListener& listener, LiveModel* live)
 {
     const at::NoGradGuard noGrad;
     graph.tree->checkpoint().throwIfChanged();
     keepFreedMemory();
     RunCache own;
     RunCache& kept = cache ? *cache : own;
-    const auto measure = [&](const Plan& tried, const RunOptions& how, const Progress& shown,
-                             const PreviewListener& onPreview) {
-        while (true) {
-            try {
-                kept.prepare(graph, place, how);
-                return Run(place, graph, tried, how, shown, kept).measure(onPreview);
-            } catch (const c10::OutOfMemoryError&) { // the pass itself may fit, with the weights streaming
-                if (!kept.giveUp())
-                    throw;
-            }
-        }
-    };
-    progress.report(-1, "Converting the weights");
-    RunReport report = measure(plan, options, progress, listener);
+    Runs runs(place, graph, kept, live);
+    if (std::optional<RunReport> predicted =
+            options.predicts ? runs.predicted(plan, options, progress, listener) : std::nullopt)
+        return *predicted;
+    RunReport report = runs.verified(plan, options, progress, listener);
     if (!options.fixes)
         return report;
 
+    runs.endForecasts();
     // The runs of fixes leave `fixes` on, so that each keeps the reference's results for the next.
     const RunOptions forFixes{options.settings};
     RunOptions withReference = forFixes;
@@ -399,8 +493,15 @@ RunReport runPlanAt(const DeviceContext& place, const Graph& graph, const Plan& 
     try { // wider activations may not fit the device, and that must not cost the run that is already done
         // Only a reference shows how far the large values travel.
         if (!options.settings.reference && report.firstError())
-            adoptEdits(report, measure(plan, withReference, trying, {}));
-        tryFixes(report, *graph.tree, plan, [&](const Plan& edited) { return measure(edited, forFixes, trying, {}); });
+            adoptEdits(report, runs.verified(plan, withReference, trying));
+        bool isVerified = false; // of the last run, which is that of the fix that is offered
+        tryFixes(report, *graph.tree, plan, [&](const Plan& edited) {
+            RunReport rerun = runs.verified(edited, forFixes, trying);
+            isVerified = rerun.verification.equal.value_or(false);
+            return rerun;
+        });
+        if (report.fix)
+            report.fix->verified = isVerified;
     } catch (const std::exception& error) {
         progress.throwIfCancelled();
         report.notes.push_back(
@@ -412,11 +513,11 @@ RunReport runPlanAt(const DeviceContext& place, const Graph& graph, const Plan& 
 }
 
 RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
-                  RunCache* cache, const PreviewListener& listener)
+                  RunCache* cache, const PreviewListener& listener, LiveModel* live)
 {
     RunReport report;
     workAt(options.settings.device, [&](const DeviceContext& place) {
-        report = runPlanAt(place, graph, plan, options, progress, cache, listener);
+        report = runPlanAt(place, graph, plan, options, progress, cache, listener, live);
     });
     return report;
 }

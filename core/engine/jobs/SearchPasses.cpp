@@ -6,6 +6,7 @@
 #include "core/analysis/MeasuredPass.h"
 #include "core/base/Text.h"
 #include "core/engine/device/Devices.h"
+#include "core/engine/jobs/LivePasses.h"
 #include "core/engine/measure/ClassScores.h"
 #include "core/engine/measure/Comparison.h"
 #include "core/engine/measure/Prober.h"
@@ -38,8 +39,10 @@ private:
 class SearchPasses : public PlanEvaluator
 {
 public:
-    SearchPasses(const DeviceContext& place, const Graph& graph, const SearchOptions& options, const Progress& progress)
+    SearchPasses(const DeviceContext& place, const Graph& graph, const SearchOptions& options, const Progress& progress,
+                 LiveModel* live)
         : m_place(place), m_graph(graph), m_options(options), m_progress(progress),
+          m_live(live, graph, place.under(options.settings), progress),
           m_store(*graph.tree, place.device, place.under(options.settings).emulation,
                   MemoryBudget::usualLimit(place.memory)),
           m_passes(graph.batches.size())
@@ -48,6 +51,8 @@ public:
 
     void probe(std::size_t first, std::size_t end, ErrorModel& model) override
     {
+        m_live.recordReference(m_options.reference(), LivePasses::Purpose::Replay);
+        m_live.recordDTypesOf(Plan::uniform(m_options.goal.target));
         PlannedModel reference = convert(Plan::uniform(m_options.reference()));
         for (std::size_t batch = m_references.size(); batch < m_passes.size(); ++batch)
             m_references.push_back(runReference(reference, batch));
@@ -59,24 +64,38 @@ public:
         }
     }
 
+    /// Merged traces serve a source until they fail once. From then on, each plan is recorded.
     Outcome run(const Plan& plan) override
     {
         const std::size_t count = m_passes.size();
-        Outcome outcome{std::vector(count, OutputMetrics{1, Statistics::kInfinity}),
-                        std::vector<std::vector<FailureSite>>(count)};
         const std::string stage = fmt::format("Trying plan {}", ++m_plans);
-        PlannedModel model = convert(plan);
-        for (std::size_t batch = 0; batch < count; ++batch) {
-            announce(stage, batch);
-            ++m_passes[batch];
-            try {
-                runBatch(model, batch, outcome);
-            } catch (const Error& error) {
-                m_progress.throwIfCancelled();
-                noteOnce(m_refusal, "A plan that was tried could not run", error);
+        for (std::size_t& passes : m_passes)
+            ++passes;
+        while (true) {
+            Outcome outcome{std::vector(count, OutputMetrics{1, Statistics::kInfinity}),
+                            std::vector<std::vector<FailureSite>>(count)};
+            const bool predicts = m_live.hasSource() && !m_recordsEachPlan;
+            const bool raises = m_recordsEachPlan && m_live.record(plan, LivePasses::Purpose::Replay).equal == false;
+            m_live.recordDTypesOf(predicts ? plan : Plan());
+            PlannedModel model = convert(plan);
+            bool holds = true;
+            for (std::size_t batch = 0; batch < count && (holds || !predicts); ++batch) {
+                announce(stage, batch);
+                try {
+                    holds = runBatch(model, batch, outcome);
+                } catch (const Error& error) {
+                    m_progress.throwIfCancelled();
+                    holds = false;
+                    if (!predicts)
+                        noteOnce(m_refusal, "A plan that was tried could not run", error);
+                }
+                if (raises)
+                    outcome.batches[batch].error = Statistics::kInfinity;
             }
+            if (holds || !predicts)
+                return outcome;
+            m_recordsEachPlan = true;
         }
-        return outcome;
     }
 
     std::size_t passes() const override { return *std::max_element(m_passes.begin(), m_passes.end()); }
@@ -99,7 +118,11 @@ private:
         Choices choices;
     };
 
-    PlannedModel convert(const Plan& plan) { return {m_graph, plan, m_place.under(m_options.settings), &m_store}; }
+    /// Every plan draws the random numbers of the one reference.
+    PlannedModel convert(const Plan& plan)
+    {
+        return {m_graph, plan, m_place.under(m_options.settings).forReference(), &m_store};
+    }
 
     Reference runReference(PlannedModel& model, std::size_t batch)
     {
@@ -145,7 +168,8 @@ private:
         }
     }
 
-    void runBatch(PlannedModel& model, std::size_t batch, Outcome& outcome)
+    /// Returns false if a guard has failed.
+    bool runBatch(PlannedModel& model, std::size_t batch, Outcome& outcome)
     {
         Executor executor(model, m_graph, batch, m_progress);
         Watcher watcher(executor.compiled(), m_place.scanner, Watcher::Diagnose::Never);
@@ -199,6 +223,7 @@ private:
         outcome.failures[batch] = findFailureSites(program, measured, nonFinite);
         if (!changed.empty() && nonFinite.empty())
             blameChoices(executor.compiled(), choices, reference, changed, outcome.failures[batch]);
+        return std::ranges::none_of(measured, &StepMeasurement::guardFailed);
     }
 
     /// Adds a fault for each module that computes the scores of a choice which has changed one of these slots.
@@ -243,6 +268,8 @@ private:
     const Graph& m_graph;
     const SearchOptions& m_options;
     const Progress& m_progress;
+    LivePasses m_live;
+    bool m_recordsEachPlan = false;
     WeightStore m_store;
     std::vector<std::size_t> m_passes; ///< by batch
     std::vector<Reference> m_references;
@@ -256,13 +283,13 @@ private:
 } // namespace
 
 SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
-                        const CandidateListener& listener)
+                        const CandidateListener& listener, LiveModel* live)
 {
     SearchReport report;
     workAt(options.settings.device, [&](const DeviceContext& place) {
         graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Scanning the weights");
-        SearchPasses passes(place, graph, options, progress);
+        SearchPasses passes(place, graph, options, progress, live);
         report = search(graph, start, options, passes, listener);
         report.options.settings.device = place.device.str();
         passes.addNotes(report.notes);

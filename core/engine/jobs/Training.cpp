@@ -1,5 +1,6 @@
 #include "core/engine/jobs/Training.h"
 
+#include "core/engine/jobs/LivePasses.h"
 #include "core/engine/measure/HarmCheck.h"
 #include "core/engine/memory/Heap.h"
 #include "core/engine/training/TrainedModel.h"
@@ -23,8 +24,8 @@ public:
     {
         const bool scales = options.recipe.lossScale.kind != LossScale::Kind::None;
         if (options.settings.reference && (scales || !m_planned.model().isAllIn(*options.settings.reference)))
-            m_reference.emplace(place, graph, Plan::uniform(*options.settings.reference), place.under(options.settings),
-                                options.recipe, progress);
+            m_reference.emplace(place, graph, Plan::uniform(*options.settings.reference),
+                                place.under(options.settings).forReference(), options.recipe, progress);
     }
 
     TrainingStep step(std::size_t index)
@@ -92,7 +93,7 @@ private:
             }
         }
         if (!calls.empty()) {
-            PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_planned.model().execution());
+            PlannedModel wide(m_graph, Plan::uniform(DType::Fp32), m_planned.model().execution().forReference());
             wide.weights().takeValuesOf(m_planned.model().weights());
             std::erase_if(known.harmless, [&](std::size_t call) { return calls.contains(call); });
             known.harmless.merge(findHarmlessCalls(m_planned.forwardPassOnCopies(m_planned.model(), index),
@@ -114,11 +115,15 @@ private:
 } // namespace
 
 void trainPlanAt(const DeviceContext& place, const Graph& graph, const Plan& plan, const TrainOptions& options,
-                 const Progress& progress, const StepListener& listener)
+                 const Progress& progress, const StepListener& listener, LiveModel* live)
 {
     using Clock = std::chrono::steady_clock;
     const at::NoGradGuard noGrad;
     graph.tree->checkpoint().throwIfChanged();
+    const LivePasses passes(live, graph, place.under(options.settings), progress);
+    const Verification recorded = passes.record(plan, LivePasses::Purpose::General);
+    for (const DType dtype : {options.settings.reference.value_or(DType::Fp32), DType::Fp32})
+        passes.recordReference(dtype, LivePasses::Purpose::General);
     progress.report(-1, "Copying the weights");
     const HeapKeeper keeper;
     Training training(place, graph, plan, options, progress);
@@ -132,15 +137,17 @@ void trainPlanAt(const DeviceContext& place, const Graph& graph, const Plan& pla
         const Clock::time_point now = Clock::now();
         step.summary.seconds = std::chrono::duration<double>(now - std::exchange(last, now)).count();
         step.outcome.notes.insert(step.outcome.notes.end(), graph.trainingNotes.begin(), graph.trainingNotes.end());
+        if (recorded.equal == false)
+            step.outcome.notes.push_back(recorded.sentence());
         listener(step);
     }
 }
 
 void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
-               const StepListener& listener)
+               const StepListener& listener, LiveModel* live)
 {
     workAt(options.settings.device,
-           [&](const DeviceContext& place) { trainPlanAt(place, graph, plan, options, progress, listener); });
+           [&](const DeviceContext& place) { trainPlanAt(place, graph, plan, options, progress, listener, live); });
 }
 
 } // namespace halfwise

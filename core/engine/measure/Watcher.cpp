@@ -35,10 +35,8 @@ Values Watcher::operation(std::size_t step, Invocation& invocation, const Values
     const Instruction& instruction = *m_compiled.instructions[step];
     const OperatorTraits& traits = instruction.traits();
     const Step& place = instruction.step();
-    if (place.call == 0) // a loss function is no part of the model
+    if (place.call == 0 || traits.uninitialised) // a loss function is no part of the model
         return invocation.run(arguments);
-    if (traits.uninitialised) // views of it are scanned before they are filled, and must not show what the memory held
-        return mapFloats(invocation.run(arguments), [](const at::Tensor& tensor) { return tensor.zero_(); });
 
     const std::vector<at::Tensor> operands = floatsIn(arguments);
     const bool mayDiagnose = m_diagnose == Diagnose::WhereNeeded && instruction.writes() && !traits.movesValues &&
@@ -126,6 +124,11 @@ void Watcher::passage(std::size_t step, const at::Tensor& before, const at::Tens
 void Watcher::guard(std::size_t step, const at::Tensor& condition)
 {
     m_guards.emplace_back(step, condition);
+}
+
+bool Watcher::hasFailedGuard() const
+{
+    return std::ranges::any_of(m_guards, [](const auto& guard) { return !guard.second.all().template item<bool>(); });
 }
 
 std::optional<Watcher::Need> Watcher::needOf(const Event& event,

@@ -30,6 +30,8 @@ public:
     /// Makes the watcher also record the pass's integer and boolean results in `choices`, which must outlive the pass.
     void recordChoicesIn(Choices& choices) { m_choices = &choices; }
 
+    /// Waits for the device, and returns true if a guard has failed so far.
+    bool hasFailedGuard() const;
     /// Waits for the device and returns the measurements of the pass. The watcher cannot be used afterwards.
     PassMeasurement finish();
     /// Returns the pass's measurements. If a step missed a diagnosis, first repeats the pass on `restart`'s executor.

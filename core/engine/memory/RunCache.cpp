@@ -2,6 +2,8 @@
 
 #include "core/engine/Engine.h"
 
+#include <malloc.h>
+
 namespace halfwise {
 
 std::shared_ptr<RunCache> makeRunCache()
@@ -30,12 +32,18 @@ void RunCache::prepare(const Graph& graph, const DeviceContext& place, const Run
     m_setting = setting;
 }
 
-bool RunCache::giveUp()
+void RunCache::clear()
 {
-    const bool hadRoom = m_weights && m_weights->budget().limit() > 0;
     m_references.clear();
     m_weights.reset();
     m_setting.reset();
+    ::malloc_trim(0);
+}
+
+bool RunCache::giveUp()
+{
+    const bool hadRoom = m_weights && m_weights->budget().limit() > 0;
+    clear();
     m_hasGivenUp = true;
     return hadRoom;
 }

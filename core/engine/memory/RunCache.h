@@ -23,6 +23,8 @@ class RunCache
 public:
     /// Drops the cached weights and reference passes that a run of this graph, device and options cannot use.
     void prepare(const Graph& graph, const DeviceContext& place, const RunOptions& options);
+    /// Drops everything, and returns the memory to the system.
+    void clear();
     /// Drops everything and stops caching, as after running out of memory. Returns false if caching had already
     /// stopped.
     bool giveUp();

@@ -2,6 +2,7 @@
 
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
+#include "core/base/Text.h"
 #include "core/checkpoint/pt2/Pt2Archive.h"
 
 #include <fmt/format.h>
@@ -9,15 +10,20 @@
 namespace halfwise {
 namespace {
 
+/// Returns the entries of a list of names in the capture's manifest.
+std::vector<std::string> listedIn(const Graph& graph, const char* key)
+{
+    const Pt2Archive archive(graph.tree->checkpoint().file);
+    std::vector<std::string> names;
+    for (const Json& name : archive.manifest() ? archive.manifest()->value(key, Json::array()) : Json::array())
+        names.push_back(name.is_string() ? name.get<std::string>() : name.dump());
+    return names;
+}
+
 /// The autograd functions and the hooks that decide the model's gradients.
 std::vector<std::string> ownBackwardCode(const Graph& graph)
 {
-    const Pt2Archive archive(graph.tree->checkpoint().file);
-    const Json listed = archive.manifest() ? archive.manifest()->value("own_backward", Json::array()) : Json::array();
-    std::vector<std::string> names;
-    for (const Json& name : listed)
-        names.push_back(name.is_string() ? name.get<std::string>() : name.dump());
-
+    std::vector<std::string> names = listedIn(graph, "own_backward");
     // A capture without that key has them in its notes.
     constexpr std::string_view kFunctions = "The backward code of ";
     for (const std::string& note : graph.trainingNotes) {
@@ -61,6 +67,11 @@ void refuseIfUntrainable(const Graph& graph, PlannedModel& model)
                        "adamw' writes.",
                        fmt::join(names, ", "));
     }
+    if (const std::vector<std::string> names = listedIn(graph, "opaque"); !names.empty())
+        throw badInput("The model calls {}, whose results Halfwise has recorded and cannot compute for other weights. "
+                       "Train in your own loop, with the step that 'halfwise convert -o step.py --optimizer adamw' "
+                       "writes.",
+                       listing(names, kNamesShown));
     for (std::size_t batch = 0; batch < graph.batches.size(); ++batch)
         requireLoss(graph, model, batch);
     for (std::size_t index = 0; index < graph.tree->tensors().size(); ++index) {
