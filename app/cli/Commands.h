@@ -7,6 +7,7 @@
 #include "app/sources/Examples.h"
 #include "app/sources/Opening.h"
 #include "core/plan/Presets.h"
+#include "core/plan/Resolution.h"
 #include "core/report/SearchOptions.h"
 
 namespace halfwise {
@@ -20,6 +21,7 @@ struct Arguments {
     std::vector<std::string> rules;
     std::vector<std::string> pins;
     std::string autocast;
+    std::vector<std::string> noAutocast;
     std::optional<LossScale> lossScale;
     std::optional<bool> masterWeights;
     Attachment attachment;
@@ -48,7 +50,7 @@ struct Arguments {
     bool namesPipeline = false; ///< True if --component was given; `model` is then that component's folder.
 
     /// Builds the plan from the plan file (or else an example's plan, or else `carried`), then the presets, and then
-    /// the rules of --set. Without a tree, the presets are left out.
+    /// the rules of --set. Without a tree, the presets are left out, and the matches of --no-autocast are not checked.
     Plan plan(const ModuleTree* tree = nullptr, const Plan& carried = {}) const
     {
         const std::optional<Example> example = exampleNamed(model.source);
@@ -61,6 +63,12 @@ struct Arguments {
             result.pin(pin);
         if (!autocast.empty())
             result.autocast = parseAutocast(autocast);
+        if (tree && !noAutocast.empty()) {
+            if (!result.autocast)
+                throw badInput("--no-autocast takes modules out of autocast, and the plan has none. Add --autocast.");
+            checkNoAutocast(noAutocast, *tree);
+        }
+        result.leaveAutocast(noAutocast);
         result.lossScale = lossScale.value_or(result.lossScale);
         result.masterWeights = masterWeights.value_or(result.masterWeights);
         return result;

@@ -110,6 +110,16 @@ void addPlanOptions(CLI::App& command, Arguments& arguments)
         ->type_name("MATCH=DTYPE")
         ->allow_extra_args(false);
     command.add_option("--autocast", arguments.autocast, "Run under torch.autocast")->type_name("fp16|bf16|none");
+    command
+        .add_option_function<std::vector<std::string>>(
+            "--no-autocast",
+            [&](const std::vector<std::string>& matches) {
+                for (const std::string& match : matches)
+                    arguments.noAutocast.emplace_back(trimmed(match));
+            },
+            "Run these modules with autocast off. MATCH is GLOB, type:CLASS or own:GLOB")
+        ->type_name("MATCH")
+        ->allow_extra_args(false);
     addParsed(command, "--loss-scale", "none|dynamic|NUMBER", arguments.lossScale, LossScale::parse,
               "For training; dynamic follows GradScaler (default none)");
     command.add_flag_callback(

@@ -17,7 +17,7 @@ std::vector<Finding> weightFindings(const ModuleTree& tree, const Resolution& re
         finding.message = fmt::format("{} is destroyed in {}: {}.", tensor.name,
                                       dtypeName(resolution.tensors[damage.tensor]), damage.effect);
         finding.edits = {{Edit::Reach::Tensor, tensor.data.dtype, tensor.name}};
-        finding.fix = rulesOf(finding.edits);
+        finding.fix = fixOf(finding.edits);
     }
     return findings;
 }
@@ -27,7 +27,7 @@ std::vector<Rule> combinedFix(const std::vector<Finding>& findings)
     Edits edits;
     for (const Finding& finding : findings)
         edits.insert(finding.edits.begin(), finding.edits.end());
-    return rulesOf(edits);
+    return fixOf(edits).rules;
 }
 
 std::string listWeightFindings(const std::vector<Finding>& findings)

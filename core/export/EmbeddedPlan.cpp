@@ -54,7 +54,10 @@ Plan savedForm(const PlanToWrite& given, const ModuleTree& tree)
 {
     Plan plan = given.plan;
     const Resolution resolution = resolve(plan, tree);
-    plan.saved = {.ruleCount = plan.rules.size(), .autocast = plan.autocast, .repairs = given.repairs};
+    plan.saved = {.ruleCount = plan.rules.size(),
+                  .autocast = plan.autocast,
+                  .repairs = given.repairs,
+                  .noAutocast = plan.noAutocast};
     const auto save = [&](const std::string& name, DType dtype, bool isReached) {
         if (isPlanDType(dtype) && plan.saved.tensors.emplace(name, dtype).second && !isReached)
             plan.saved.asStored.insert(name);
@@ -116,6 +119,7 @@ Plan planToEmbed(const PlanToWrite& given, const ModuleTree& tree)
     std::erase_if(embedded.saved.asStored,
                   [&](const std::string& name) { return !earlier.saved.asStored.contains(name); });
     embedded.autocast = embedded.saved.autocast = plan.autocast ? plan.autocast : earlier.autocast;
+    embedded.noAutocast = embedded.saved.noAutocast = plan.autocast ? plan.noAutocast : earlier.noAutocast;
     embedded.methods = plan.methods.empty() ? earlier.methods : plan.methods;
     embedded.saved.repairs = plan.rules.empty() && !plan.autocast ? earlier.savedRepairs() : std::nullopt;
     return embedded;

@@ -162,6 +162,9 @@ std::string planCode(const ModuleTree& tree, const Plan& plan, const std::vector
     std::string methods;
     for (const std::string& method : plan.methods)
         methods += literal(method) + ',';
+    std::string noAutocast;
+    for (const std::string& match : plan.noAutocast)
+        noAutocast += literal(match) + ',';
 
     return fmt::format("# The plan's own tables follow the general code, at \"DTYPES\".\n{}{}", kRuntime,
                        filled(kSnippet, {},
@@ -170,6 +173,7 @@ std::string planCode(const ModuleTree& tree, const Plan& plan, const std::vector
                                {"INPUTS", inputs},
                                {"REPAIRS", repairRows(repairs)},
                                {"AUTOCAST", plan.autocast ? torchDType(*plan.autocast) : "None"},
+                               {"NO_AUTOCAST", noAutocast},
                                {"METHODS", methods}}));
 }
 

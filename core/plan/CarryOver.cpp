@@ -35,8 +35,12 @@ std::vector<std::string> readingsOf(const std::string& match, const ModuleTree& 
 
 Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::string>& lost, const std::string& set)
 {
-    const auto fits = matchTester(tree);
-    const auto refitted = [&](const std::string& match) {
+    const auto fitsRule = matchTester(tree);
+    const auto fitsModule = [&](const std::string& match) {
+        const std::vector<bool> reached = modulesMatching({match}, tree);
+        return std::find(reached.begin(), reached.end(), true) != reached.end();
+    };
+    const auto refitted = [&](const std::string& match, const auto& fits) {
         const std::vector<std::string> readings = readingsOf(match, tree, set);
         const auto fitting = std::find_if(readings.begin(), readings.end(), std::cref(fits));
         if (fitting == readings.end())
@@ -48,12 +52,16 @@ Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::stri
     result.lossScale = plan.lossScale;
     result.masterWeights = plan.masterWeights;
     for (const Rule& rule : plan.rules) {
-        if (const std::optional<std::string> match = refitted(rule.match))
+        if (const std::optional<std::string> match = refitted(rule.match, fitsRule))
             result.rules.push_back({*match, rule.precision});
     }
     for (const std::string& pin : plan.pins) {
-        if (const std::optional<std::string> match = refitted(pin))
+        if (const std::optional<std::string> match = refitted(pin, fitsRule))
             result.pins.push_back(*match);
+    }
+    for (const std::string& exception : plan.noAutocast) {
+        if (const std::optional<std::string> match = refitted(exception, fitsModule))
+            result.noAutocast.push_back(*match);
     }
     return result;
 }

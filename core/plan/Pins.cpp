@@ -41,20 +41,7 @@ void Pinned::release(const std::vector<std::string>& matches, const ModuleTree& 
 
 std::vector<std::string> Pinned::matches(const ModuleTree& tree) const
 {
-    std::vector<bool> whole = modules;
-    for (std::size_t module = whole.size(); module-- > 1;) {
-        const std::size_t parent = tree.modules()[module].parent;
-        whole[parent] = whole[parent] && whole[module];
-    }
-    if (whole[ModuleTree::kRoot])
-        return {"*"};
-
-    std::vector<std::string> pins;
-    for (std::size_t index = 0; index < modules.size(); ++index) {
-        const Module& module = tree.modules()[index];
-        if (modules[index] && !whole[module.parent])
-            pins.push_back((whole[index] ? "" : "own:") + literalMatch(module.path));
-    }
+    std::vector<std::string> pins = matchesOfModules(modules, tree);
     for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
         if (tensors[tensor] && !modules[tree.ownerOf(tensor)])
             pins.push_back(literalMatch(tree.tensors()[tensor].name));

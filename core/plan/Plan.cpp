@@ -84,6 +84,15 @@ std::vector<Rule> readRules(const Json& json, std::string_view subject)
     return rules;
 }
 
+std::vector<std::string> readMatches(const Json& json, const char* key, std::string_view subject)
+{
+    const Json& list = memberOf(json, key);
+    std::vector<std::string> matches = textsIn(list);
+    if (json.contains(key) && (!list.is_array() || matches.size() != list.size()))
+        throw badInput(R"({}: "{}" is a list of matches, as in ["lm_head", "type:LayerNorm"].)", subject, key);
+    return matches;
+}
+
 void readTrainingSettings(const Json& json, std::string_view subject, Plan& plan)
 {
     const Json& master = memberOf(json, "master_weights");
@@ -116,9 +125,11 @@ void readResolved(const Json& json, std::string_view subject, Plan& plan)
     plan.saved.asStored.insert(asStored.begin(), asStored.end());
     plan.saved.ruleCount = saved.size();
     plan.saved.autocast = plan.autocast;
+    plan.saved.noAutocast = plan.noAutocast;
     try {
         if (json.contains("repairs") && saved.size() == rules.size() &&
-            memberOf(resolved, "autocast") == memberOf(json, "autocast"))
+            memberOf(resolved, "autocast") == memberOf(json, "autocast") &&
+            textsIn(memberOf(resolved, "no_autocast")) == plan.noAutocast)
             plan.saved.repairs = json["repairs"].get<std::vector<PlanRepair>>();
     } catch (const Json::exception& error) {
         throw badInput(R"({} has a damaged list of "repairs" ({}). Remove it.)", subject, jsonProblem(error));
@@ -169,6 +180,10 @@ std::string Plan::label() const
         parts.push_back(fmt::format("{}={}", printable(rule->match), rule->precision.name()));
     if (autocast)
         parts.push_back(fmt::format("{} autocast", dtypeName(*autocast)));
+    if (autocast && noAutocast.size() > 2)
+        parts.back() += fmt::format(" with {} exceptions", formatCount(noAutocast.size()));
+    else if (autocast && !noAutocast.empty())
+        parts.back() += printable(fmt::format(" except in {}", fmt::join(noAutocast, " and ")));
     return parts.empty() ? "as stored" : fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -176,6 +191,15 @@ void Plan::pin(const std::string& match)
 {
     if (std::find(pins.begin(), pins.end(), match) == pins.end())
         pins.push_back(match);
+}
+
+void Plan::leaveAutocast(const std::vector<std::string>& matches)
+{
+    std::unordered_set<std::string> known(noAutocast.begin(), noAutocast.end());
+    for (const std::string& match : matches) {
+        if (known.insert(match).second)
+            noAutocast.push_back(match);
+    }
 }
 
 void Plan::assign(const std::vector<std::string>& matches, Precision precision)
@@ -219,10 +243,8 @@ Plan Plan::fromJson(const Json& json, std::string_view subject)
     plan.rules = readRules(json["rules"], subject);
     plan.methods = textsIn(memberOf(json, "method"));
     readTrainingSettings(json, subject, plan);
-    const Json& pins = memberOf(json, "pins");
-    plan.pins = textsIn(pins);
-    if (json.contains("pins") && (!pins.is_array() || plan.pins.size() != pins.size()))
-        throw badInput(R"({}: "pins" is a list of matches, as in ["lm_head", "type:LayerNorm"].)", subject);
+    plan.pins = readMatches(json, "pins", subject);
+    plan.noAutocast = readMatches(json, "no_autocast", subject);
     try {
         if (const Json& autocast = memberOf(json, "autocast"); !autocast.is_null())
             plan.autocast = parseAutocast(wordIn(autocast));
@@ -259,6 +281,8 @@ OrderedJson Plan::toJson() const
     OrderedJson json{{"halfwise_plan", kVersion}, {"rules", rules}};
     if (autocast)
         json["autocast"] = dtypeName(*autocast);
+    if (!noAutocast.empty())
+        json["no_autocast"] = noAutocast;
     if (masterWeights)
         json["master_weights"] = true;
     if (lossScale.kind != LossScale::Kind::None)
@@ -282,6 +306,8 @@ OrderedJson Plan::toJson() const
             json["resolved"]["as_stored"] = saved.asStored;
         if (autocast)
             json["resolved"]["autocast"] = json["autocast"];
+        if (!noAutocast.empty())
+            json["resolved"]["no_autocast"] = noAutocast;
     }
     return json;
 }

@@ -51,6 +51,7 @@ struct SavedResolution {
     std::map<std::string, DType> tensors;
     std::set<std::string> asStored; ///< The tensors that no rule reached, which keep any checkpoint's own dtype.
     std::optional<std::vector<PlanRepair>> repairs; ///< The plan's repairs. Absent if it was saved unchecked.
+    std::vector<std::string> noAutocast;            ///< The plan's `noAutocast` when its repairs were found.
 
     bool operator==(const SavedResolution&) const = default;
 };
@@ -66,6 +67,8 @@ struct Plan {
     LossScale lossScale;
     bool masterWeights = false;
     std::vector<std::string> pins; ///< Patterns for the modules and tensors that a plan search leaves as they are.
+    /// Matches for the modules that run with autocast off. A plan without autocast keeps them, and they do nothing.
+    std::vector<std::string> noAutocast;
 
     /// Returns the plan that puts the whole model in one dtype.
     static Plan uniform(DType dtype) { return {{{"*", dtype}}}; }
@@ -75,8 +78,13 @@ struct Plan {
 
     void append(const std::vector<Rule>& more) { rules.insert(rules.end(), more.begin(), more.end()); }
     void pin(const std::string& match);
+    /// Adds matches to `noAutocast`, apart from those that it has.
+    void leaveAutocast(const std::vector<std::string>& matches);
     /// Returns whether a forward pass is the same under both plans.
-    bool runsLike(const Plan& other) const { return rules == other.rules && autocast == other.autocast; }
+    bool runsLike(const Plan& other) const
+    {
+        return rules == other.rules && autocast == other.autocast && (!autocast || noAutocast == other.noAutocast);
+    }
 
     /// Returns whether a training step is the same under both plans.
     bool trainsLike(const Plan& other) const
@@ -85,7 +93,10 @@ struct Plan {
     }
 
     /// Returns a copy of the plan with only what a forward pass depends on. Saving the plan does not change that part.
-    Plan rulesAndAutocast() const { return {.rules = rules, .autocast = autocast}; }
+    Plan rulesAndAutocast() const
+    {
+        return {.rules = rules, .autocast = autocast, .noAutocast = autocast ? noAutocast : std::vector<std::string>()};
+    }
 
     /// Appends a rule to the plan, and drops earlier rules that it overrides by having the same match or "*".
     void assign(const Rule& rule) { assign(std::vector{rule.match}, rule.precision); }
@@ -96,7 +107,9 @@ struct Plan {
     /// Returns the repairs that the plan's file lists, unless its rules or its autocast have been edited since.
     std::optional<std::vector<PlanRepair>> savedRepairs() const
     {
-        return saved.ruleCount == rules.size() && saved.autocast == autocast ? saved.repairs : std::nullopt;
+        const bool isAsSaved =
+            saved.ruleCount == rules.size() && saved.autocast == autocast && saved.noAutocast == noAutocast;
+        return isAsSaved ? saved.repairs : std::nullopt;
     }
 
     /// Reads a plan from JSON that a user may have edited. `subject` names the file in errors.

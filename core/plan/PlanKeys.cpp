@@ -19,11 +19,12 @@ const KnownKeys& knownKeysOf(const std::string& kind)
                 keys[owner][name];
         };
         keys["plan"] = {{"rules", "rule"}, {"repairs", "repair"}, {"resolved", "resolved"}};
-        addPlain("plan", {"halfwise_plan", "autocast", "master_weights", "loss_scale", "pins", "method"});
+        addPlain("plan",
+                 {"halfwise_plan", "autocast", "no_autocast", "master_weights", "loss_scale", "pins", "method"});
         addPlain("rule", {"match", "dtype"});
         addPlain("repair", {"kind", "module", "op", "source"});
         keys["resolved"] = {{"rules", "rule"}};
-        addPlain("resolved", {"tensors", "as_stored", "autocast"});
+        addPlain("resolved", {"tensors", "as_stored", "autocast", "no_autocast"});
 
         keys["project"] = keys["plan"];
         keys["project"].insert({"plans", "named plan"});

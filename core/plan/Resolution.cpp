@@ -117,6 +117,29 @@ public:
         return {std::exchange(m_modules, {}), std::exchange(m_tensors, {})};
     }
 
+    /// Returns the modules that a match reaches without following ties, unsorted and with repeats.
+    std::vector<std::size_t> modulesOf(const Match& match)
+    {
+        m_namesOptimizer = false;
+        if (match.kind != Match::Kind::Input)
+            select(match);
+        m_tensors.clear();
+        return std::exchange(m_modules, {});
+    }
+
+    /// Returns for each module whether one of the matches reaches it under any of its names.
+    std::vector<bool> markModules(const std::vector<std::string>& matches)
+    {
+        std::vector<bool> marked(m_tree.modules().size());
+        for (const std::string& match : matches) {
+            for (const std::size_t module : modulesOf(Match(match)))
+                marked[m_tree.modules()[module].identity] = true;
+        }
+        for (std::size_t module = 0; module < marked.size(); ++module)
+            marked[module] = marked[m_tree.modules()[module].identity];
+        return marked;
+    }
+
     /// Applies the plan's saved dtypes. A module takes the dtype of its first tensor, since a bare checkpoint says no
     /// more.
     void applySaved(const Plan& plan)
@@ -167,8 +190,11 @@ public:
         return differs;
     }
 
-    Resolution finish()
+    Resolution finish(const Plan& plan)
     {
+        m_result.autocast = plan.autocast;
+        if (plan.autocast && !plan.noAutocast.empty())
+            m_result.withoutAutocast = markModules(plan.noAutocast);
         for (std::size_t index = 0; index < m_tree.modules().size(); ++index) {
             m_result.modules[index] = m_result.modules[m_tree.modules()[index].identity];
             m_result.reached[index] = m_result.reached[m_tree.modules()[index].identity];
@@ -291,13 +317,35 @@ void checkGlob(const std::string& match)
         throw badInput("'{}' has [^...] or [[:class:]], which a plan does not know. Write [!0] or [0-9].", match);
 }
 
-[[noreturn]] void refuse(const Rule& rule, const ModuleTree& tree)
+/// Throws for a match that reaches nothing, with the nearest names of its kind.
+[[noreturn]] void refuseWithNearest(const std::string& text, const ModuleTree& tree, bool withTensors)
 {
-    const Match match(rule.match);
+    const Match match(text);
     if (match.kind == Match::Kind::Type && !tree.hasTypes())
         throw badInput("'{}' matches by class, and this checkpoint holds no class names. Match by name, or use a "
                        "capture of the model or a plan saved from one.",
-                       rule.match);
+                       text);
+
+    std::vector<std::string> names;
+    if (match.kind == Match::Kind::Input) {
+        names = tree.checkpoint().inputs;
+    } else {
+        for (const Module& module : tree.modules())
+            names.push_back(match.kind == Match::Kind::Type ? module.type : module.path);
+        for (std::size_t i = 0; withTensors && match.kind == Match::Kind::Name && i < tree.tensors().size(); ++i)
+            names.push_back(tree.tensors()[i].name);
+        std::erase(names, "");
+    }
+    if (names.empty())
+        throw badInput("'{}' matches nothing: the file holds no {}.", text,
+                       match.kind == Match::Kind::Input ? "floating-point inputs" : "such names");
+    throw badInput("'{}' matches nothing. The nearest names are: {}.", text,
+                   fmt::join(nearestNames(match.glob.pattern(), names, 3), ", "));
+}
+
+[[noreturn]] void refuse(const Rule& rule, const ModuleTree& tree)
+{
+    const Match match(rule.match);
     const std::optional<std::size_t> tensor = tree.findTensor(rule.match);
     if (tensor && isPlanDType(tree.tensors()[*tensor].data.dtype))
         throw badInput("'{}' belongs to a quantised weight or a tensor subclass, so a plan does not change it.",
@@ -314,22 +362,7 @@ void checkGlob(const std::string& match)
                            "it. Begin the match with the optimiser's path.",
                            rule.match, printable(name));
     }
-
-    std::vector<std::string> names;
-    if (match.kind == Match::Kind::Input) {
-        names = tree.checkpoint().inputs;
-    } else {
-        for (const Module& module : tree.modules())
-            names.push_back(match.kind == Match::Kind::Type ? module.type : module.path);
-        for (std::size_t i = 0; match.kind == Match::Kind::Name && i < tree.tensors().size(); ++i)
-            names.push_back(tree.tensors()[i].name);
-        std::erase(names, "");
-    }
-    if (names.empty())
-        throw badInput("'{}' matches nothing: the file holds no {}.", rule.match,
-                       match.kind == Match::Kind::Input ? "floating-point inputs" : "such names");
-    throw badInput("'{}' matches nothing. The nearest names are: {}.", rule.match,
-                   fmt::join(nearestNames(match.glob.pattern(), names, 3), ", "));
+    refuseWithNearest(rule.match, tree, true);
 }
 
 } // namespace
@@ -348,7 +381,10 @@ Resolution resolve(const Plan& plan, const ModuleTree& tree)
         resolver.applySaved(plan);
         index = plan.saved.ruleCount - 1;
     }
-    return resolver.finish();
+    std::ranges::for_each(plan.noAutocast, checkGlob);
+    if (tree.checkpoint().hasGraph && !plan.noAutocast.empty())
+        checkNoAutocast(plan.noAutocast, tree);
+    return resolver.finish(plan);
 }
 
 std::function<bool(const std::string&)> matchTester(const ModuleTree& tree)
@@ -371,6 +407,44 @@ std::vector<Reach> reachesOf(const std::vector<std::string>& matches, const Modu
         }
     }
     return reaches;
+}
+
+std::vector<bool> modulesMatching(const std::vector<std::string>& matches, const ModuleTree& tree)
+{
+    return Resolver(tree).markModules(matches);
+}
+
+std::vector<std::string> matchesOfModules(const std::vector<bool>& modules, const ModuleTree& tree)
+{
+    std::vector<bool> whole = modules;
+    for (std::size_t module = whole.size(); module-- > 1;) {
+        const std::size_t parent = tree.modules()[module].parent;
+        whole[parent] = whole[parent] && whole[module];
+    }
+    if (whole[ModuleTree::kRoot])
+        return {"*"};
+
+    std::vector<std::string> matches;
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        const Module& module = tree.modules()[index];
+        if (modules[index] && !whole[module.parent])
+            matches.push_back((whole[index] ? "" : "own:") + literalMatch(module.path));
+    }
+    return matches;
+}
+
+void checkNoAutocast(const std::vector<std::string>& matches, const ModuleTree& tree)
+{
+    Resolver resolver(tree);
+    for (const std::string& text : matches) {
+        const Match match(text);
+        if (!resolver.modulesOf(match).empty())
+            continue;
+        if (match.kind == Match::Kind::Input || tree.findTensor(text))
+            throw badInput("'{}' is no module, and only a module can leave autocast. Name the module that uses it.",
+                           text);
+        refuseWithNearest(text, tree, false);
+    }
 }
 
 } // namespace halfwise

@@ -36,8 +36,8 @@ HALFWISE_JSON_AS(Severity, severityName(value), enumNamed<Severity>(json, kSever
 namespace fields {
 HALFWISE_JSON(Finding, ("kind", kind), ("severity", severity), ("module", module), ("op", op), ("count", count),
               ("source", source), ("message", message), ("also_in", alsoIn), ("device", device, NullIfEmpty),
-              ("fix", fix), ("code", code, NullIfEmpty), ("replacement", replacement, NullIfEmpty),
-              ("inputs", inputs, OmittedIfEmpty))
+              ("fix", fix.rules), ("no_autocast", fix.noAutocast, OmittedIfEmpty), ("code", code, NullIfEmpty),
+              ("replacement", replacement, NullIfEmpty), ("inputs", inputs, OmittedIfEmpty))
 } // namespace fields
 
 void to_json(OrderedJson& json, const Finding& value)
@@ -54,16 +54,18 @@ void from_json(const Json& json, Finding& value)
     if (json.contains("step"))
         value.moment = {json["step"], enumNamed<Phase>(json.at("phase"), kPhaseNames)};
     for (const Json& edit : json.value("edits", Json::array()))
-        value.edits.insert({enumNamed<Edit::Reach>(edit.at(0), kReachNames),
-                            Precision::parse(edit.at(1).get<std::string>()), edit.at(2)});
+        value.edits.insert(
+            {enumNamed<Edit::Reach>(edit.at(0), kReachNames),
+             edit.at(1).is_null() ? std::nullopt : std::optional(Precision::parse(edit.at(1).get<std::string>())),
+             edit.at(2)});
 }
 
 OrderedJson toEngineJson(const Finding& finding)
 {
     OrderedJson json(finding);
     for (const Edit& edit : finding.edits)
-        json["edits"].push_back(
-            {kReachNames.at(static_cast<std::size_t>(edit.reach)), edit.precision.name(), edit.name});
+        json["edits"].push_back({kReachNames.at(static_cast<std::size_t>(edit.reach)),
+                                 edit.precision ? OrderedJson(edit.precision->name()) : OrderedJson(), edit.name});
     return json;
 }
 

@@ -32,7 +32,7 @@ struct Finding {
     std::string message;
     std::vector<std::string> alsoIn; ///< Later modules in which the same source line has the same effect.
     std::string device;              ///< "cuda" or "cpu" if the finding holds on that device alone.
-    std::vector<Rule> fix;           ///< The rules that removed the finding when they were added to the plan.
+    Fix fix;                         ///< What removed the finding when it was added to the plan.
     Edits edits;                     ///< The proposed edits, which become `fix` once a run has confirmed them.
     std::optional<Moment> moment;    ///< The training step and phase that first showed it. Absent in a forward run.
     std::string code;                ///< The text of the Python statement at fault, if the capture holds it.

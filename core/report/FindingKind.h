@@ -31,7 +31,7 @@ enum class FindingKind {
 HALFWISE_DECLARE_JSON(FindingKind);
 
 /// The usual fix for a finding of a training run. Unlike the fix of a forward run's finding, it has not been tried.
-enum class TrainingFix { MasterWeights, DynamicScale };
+enum class TrainingFix { MasterWeights, DynamicScale, NoAutocast };
 
 /// One row of `kFindingKinds`: all that reports, verdicts and the window need to know about a kind of finding.
 struct FindingKindInfo {

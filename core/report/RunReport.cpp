@@ -29,8 +29,8 @@ std::optional<double> meanOf(const std::vector<BatchReport>& batches, std::optio
 HALFWISE_JSON(OutputReport, ("name", name), ("error", error), ("changed", changed), ("is_loss", isLoss))
 HALFWISE_JSON(BatchReport, ("finite", finite), ("loss", loss), ("reference_loss", referenceLoss), ("error", error))
 HALFWISE_JSON(Prediction, (kInline, finding), ("dtype", dtype))
-HALFWISE_JSON(TriedFix, ("rules", rules), ("safe", safe), ("error", error), ("bytes", bytes), ("verified", verified),
-              ("outputs", outputs, Defaulted))
+HALFWISE_JSON(TriedFix, ("rules", changes.rules), ("no_autocast", changes.noAutocast, OmittedIfEmpty), ("safe", safe),
+              ("error", error), ("bytes", bytes), ("verified", verified), ("outputs", outputs, Defaulted))
 
 namespace fields {
 HALFWISE_JSON(RunReport, ("device", device), ("exact", exact), ("reference", referenceName()), ("finite", finite()),

@@ -21,7 +21,7 @@ struct OutputReport {
 
 /// The fixes of all findings together, and the result of a run with them.
 struct TriedFix {
-    std::vector<Rule> rules;
+    Fix changes;
     std::optional<double> error;
     bool safe = false; ///< True if the run with the fixes had no finding that is an error.
     std::uint64_t bytes = 0;

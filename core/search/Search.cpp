@@ -25,6 +25,8 @@ public:
     {
         if (start.autocast)
             m_report.notes.emplace_back("The plans run without autocast, which would choose dtypes in their place.");
+        if (!start.noAutocast.empty())
+            m_report.notes.emplace_back("The plans drop the exceptions to autocast. Pin a module to keep it in fp32.");
     }
 
     SearchReport run()

@@ -5,9 +5,25 @@
 #include <algorithm>
 
 namespace halfwise {
+namespace {
+
+/// Returns whether a finding is about values that left their dtype's range in a forward pass under the plan's autocast.
+bool isOutOfAutocastsRange(const Finding& finding, const Plan& plan, const ModuleTree& tree)
+{
+    const std::optional<std::size_t> module = tree.findModule(finding.module);
+    if ((finding.kind != FindingKind::Overflow && finding.kind != FindingKind::Underflow) || !module ||
+        finding.severity == Severity::Note || !finding.moment || finding.moment->phase != Phase::Forward)
+        return false;
+    const Resolution resolution = resolve(plan, tree);
+    return resolution.autocastOf(*module) == DType::Fp16 && resolution.dtypeOf(*module) != DType::Fp16;
+}
+
+} // namespace
 
 std::optional<TrainingFix> trainingFixFor(const Finding& finding, const Plan& plan, const ModuleTree& tree)
 {
+    if (isOutOfAutocastsRange(finding, plan, tree))
+        return TrainingFix::NoAutocast;
     const std::optional<TrainingFix> fix = infoOf(finding.kind).trainingFix;
     if (fix == TrainingFix::DynamicScale)
         return plan.lossScale.kind == LossScale::Kind::Dynamic ? std::nullopt : fix;
@@ -23,11 +39,18 @@ std::optional<TrainingFix> trainingFixFor(const Finding& finding, const Plan& pl
 
 std::string_view trainingFixName(TrainingFix fix)
 {
-    return fix == TrainingFix::MasterWeights ? "master weights" : "a dynamic loss scale";
+    constexpr std::array kNames{"master weights", "a dynamic loss scale", "autocast off there"};
+    return kNames.at(static_cast<std::size_t>(fix));
 }
 
-Plan withTrainingFix(Plan plan, TrainingFix fix)
+Plan withTrainingFix(Plan plan, TrainingFix fix, const Finding& finding)
 {
+    if (fix == TrainingFix::NoAutocast) {
+        Edits edits;
+        for (const std::string& module : finding.modules())
+            edits.insert(Edit::leavingAutocast(Edit::Reach::Subtree, module));
+        return withFix(std::move(plan), fixOf(edits));
+    }
     if (fix == TrainingFix::MasterWeights)
         plan.masterWeights = true;
     else

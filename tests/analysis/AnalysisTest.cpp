@@ -71,7 +71,7 @@ QString described(const Edits& edits)
 {
     QStringList parts;
     for (const Edit& edit : edits) {
-        for (const Rule& rule : rulesOf({edit}))
+        for (const Rule& rule : fixOf({edit}).rules)
             parts << QString::fromStdString(rule.match + '=' + std::string(rule.precision.name()));
     }
     return parts.join(' ');
@@ -85,7 +85,7 @@ QString messageOf(const Finding& finding)
 /// Returns the findings that remain once the edits of a report's first finding are made.
 QString foundAfterFix(const ToyModel& model, const Plan& plan, const ToyValues& input)
 {
-    return found(run(model, with(plan, rulesOf(run(model, plan, input).findings.at(0).edits)), input));
+    return found(run(model, with(plan, fixOf(run(model, plan, input).findings.at(0).edits).rules), input));
 }
 
 } // namespace
@@ -335,7 +335,7 @@ private slots:
         tryFixes(report, *model.graph.tree, kAllFp16, [&](const Plan& plan) { return run(model, plan, {1}); });
         QVERIFY(report.fix && report.fix->safe);
         QCOMPARE(described(report.findings[0].edits), "own:a=fp32 own:b=fp32");
-        QCOMPARE(found(run(model, with(kAllFp16, report.findings[0].fix), {1})), "");
+        QCOMPARE(found(run(model, withFix(kAllFp16, report.findings[0].fix), {1})), "");
     }
 
     void aFixThatFailsGrowsToSubtreesAndIsThenWithdrawn()
@@ -396,7 +396,7 @@ private slots:
             ++overflows;
             QCOMPARE(report.findings[0].module, predictions[0].finding.module);
             tryFixes(report, *model.graph.tree, kAllFp16, [&](const Plan& plan) { return run(model, plan, {1}); });
-            QCOMPARE(found(run(model, with(kAllFp16, report.findings[0].fix), {1})), "");
+            QCOMPARE(found(run(model, withFix(kAllFp16, report.findings[0].fix), {1})), "");
         }
         QVERIFY(overflows > 20 && overflows < 80);
     }

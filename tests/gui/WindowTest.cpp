@@ -352,6 +352,44 @@ private slots:
         QCOMPARE(autocast.currentText(), "fp16");
     }
 
+    void aModuleIsDraggedOutOfAutocastAndBackAndAFixTakesItOut()
+    {
+        const Scratch scratch;
+        qputenv("XDG_CACHE_HOME", scratch.path("cache").c_str());
+        const auto code = scratch.write("net.py", "import torch\nfrom torch import nn\ndef build():\n"
+                                                  "    big = nn.Linear(2, 2)\n    nn.init.constant_(big.weight, 1e3)\n"
+                                                  "    block = nn.Sequential(big, nn.ReLU())\n"
+                                                  "    return nn.Sequential(nn.Identity(), block), torch.full((1, 2), 99.)\n");
+        WindowDriver user;
+        user.window.controllers().opening.open({code.string() + ":build"});
+        QVERIFY(user.settle());
+        QVERIFY(!user.part<Lane>("no autocastLane").isVisible());
+        QTest::keyClick(&user.part<QComboBox>("autocast"), Qt::Key_Down);
+        const auto exceptions = [&] { return qt(optionsOf(user.window.state().plan.current())).mid(16); };
+
+        QVERIFY(user.drop(user.clickInTree("1"), "no autocast"));
+        QCOMPARE(user.current(TreeCells::Planned), "fp32, no autocast");
+        QCOMPARE(user.rowsOf("autocast"), QStringList({"(model) itself", "0"}));
+        QVERIFY(user.drop(user.clickInTree("1.0"), "autocast"));
+        QCOMPARE(user.rowsOf("no autocast"), QStringList({"1 itself", "1.1"}));
+        QVERIFY(!user.drop(user.clickInTree("1.0.weight"), "no autocast"));
+        QVERIFY(user.trigger("undo"));
+        QCOMPARE(exceptions(), "--no-autocast 1");
+        QVERIFY(user.press(user.clickInLane("no autocast", "1"), Qt::Key_A));
+        QCOMPARE(exceptions(), "");
+
+        QVERIFY(user.trigger("run"));
+        VERIFY_CONTAINS(WindowDriver::cellsOf(user.part<QListView>("findings")).at(0), "Fix: take 1.0 out of autocast.");
+        QTest::mouseClick(&user.part<QPushButton>("fix"), Qt::LeftButton);
+        QVERIFY(user.settle());
+        QCOMPARE(exceptions(), "--no-autocast 1.0");
+        QVERIFY(user.window.state().run.currentReport()->findings.empty());
+        user.clickInTree("1.1");
+        QCOMPARE(user.current(TreeCells::Planned), "fp32 → fp32");
+        QVERIFY(user.trigger("undo"));
+        QCOMPARE(user.current(TreeCells::Planned), "fp32 → fp16");
+    }
+
     void weightsGetTheirModelAttachedAndAnExportIsVerified()
     {
         const Scratch scratch;

@@ -343,6 +343,44 @@ private slots:
                         "saved for another model");
     }
 
+    void modulesLeaveAutocastByAnyNameButNotThroughTiedTensors()
+    {
+        const auto outside = [](std::vector<std::string> matches, std::optional<DType> autocast = DType::Fp16) {
+            QString marks;
+            for (const bool isOut : resolve({.autocast = autocast, .noAutocast = std::move(matches)}, sampleTree()).withoutAutocast)
+                marks += isOut ? 'x' : '.';
+            return marks;
+        };
+        QCOMPARE(outside({"block"}), "..xxxx.x");
+        QCOMPARE(outside({"own:block", "embed"}), ".xx.....");
+        QCOMPARE(outside({"alias", "type:ReLU"}), "...xx..x");
+        QCOMPARE(outside({"block"}, std::nullopt), "........");
+        VERIFY_CONTAINS(refusal([&] { outside({"blok"}); }), "nearest names are: block");
+        VERIFY_CONTAINS(refusal([&] { outside({"input:x"}); }), "only a module");
+    }
+
+    void leavingAutocastIsSavedAndMakesRunsAndRepairsStale()
+    {
+        const Plan plan{.autocast = DType::Fp16, .noAutocast = {"block.act"}};
+        QCOMPARE(plan.label(), "fp16 autocast except in block.act");
+        QVERIFY(!plan.runsLike({.autocast = DType::Fp16}) && plan.rulesAndAutocast() == plan);
+        QVERIFY(Plan{.noAutocast = {"block"}}.runsLike({}));
+
+        const Plan saved = savedForm(CheckedPlan(plan, {}), sampleTree());
+        Plan reopened = Plan::parse(dumpJson(saved.toJson()), "It");
+        QVERIFY(reopened == saved && reopened.savedRepairs());
+        QCOMPARE(resolve(reopened, sampleTree(false)).autocastOf(0), DType::Fp16); // it has no block.act
+        reopened.leaveAutocast({"head"});
+        QVERIFY(!reopened.savedRepairs());
+        OrderedJson edited = saved.toJson();
+        edited["no_autocast"].push_back("head");
+        QVERIFY(!Plan::parse(dumpJson(edited), "It").savedRepairs());
+
+        std::vector<std::string> lost;
+        const Plan carried = carriedOver({.noAutocast = {"fc", "head.bias"}}, sampleTree(), lost);
+        QVERIFY(carried.noAutocast == std::vector<std::string>{"block.fc"} && lost.size() == 1);
+    }
+
     void aGlobThatPythonReadsOtherwiseIsRefused()
     {
         for (const char* rules : {"blocks.[^0]=fp16", "blocks.[[:digit:]]=fp16"})

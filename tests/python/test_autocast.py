@@ -1,14 +1,18 @@
 """Runs under `torch.autocast`: the CPU's own with --exact, and otherwise CUDA's."""
 
 import copy
+import json
+import shlex
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import halfwise
-from driving import Lambda, assert_bit_equal, complaint, eager, found, run, under_saved_plan
+from driving import Lambda, answer, assert_bit_equal, command, complaint, convert, eager, found, run, scale, train, under_saved_plan
 
 
 def rotary():
@@ -78,6 +82,100 @@ def test_a_cuda_block_in_the_model_applies_to_a_gpu_alone():
 def test_an_overflow_under_autocast_is_found_and_a_missing_trace_is_noted():
     halfwise.capture(Lambda(lambda self, x: x @ x), torch.full((2, 2), 300.0), "model.pt2", autocast=False)
     report = run({}, "--autocast", "fp16")[0]
-    assert (found(report), report["findings"][0]["fix"]) == ([("error", "overflow", "")], [])
+    assert (found(report), report["findings"][0]["no_autocast"]) == ([("error", "overflow", "")], ["*"])
     assert "no trace under this autocast" in report["notes"][0]
     assert "fp16 or bf16" in complaint("run", "model.pt2", "--autocast", "fp32")
+
+
+def captured_peak():
+    """`up` makes values beyond fp16, which `act` and the root hand on, and `down` brings back."""
+    model = Lambda(
+        lambda self, x: self.last(self.down(self.act(self.up(self.first(x))))),
+        first=scale(1.5),
+        up=scale(1000),
+        act=nn.ReLU(),
+        down=scale(1e-3),
+        last=scale(0.5),
+    )
+    x = torch.tensor([[100.0], [300.0]])
+    halfwise.capture(model, x, "model.pt2", sizes=False)
+    return model, x
+
+
+def test_an_overflow_is_fixed_by_leaving_autocast_and_every_file_keeps_that():
+    model, x = captured_peak()
+    report = run({}, "--autocast=fp16")[0]
+    [finding], fix = report["findings"], report["fix"]
+    assert (finding["fix"], finding["no_autocast"]) == ([], ["down", "up"])
+    assert (fix["rules"], fix["no_autocast"], fix["safe"]) == ([], ["down", "up"], True)
+    printed = command("run", "model.pt2", "--autocast=fp16").stdout
+    options = shlex.split(printed.partition("fix: ")[2].splitlines()[0])
+    report, shown = run({}, "--autocast=fp16", *options, "--exact", "--record=run.h5", "--report=run.html")
+    assert not report["findings"] and not answer("report", "run.h5")["findings"]
+    wanted = "--autocast fp16 --no-autocast down --no-autocast up"
+    assert wanted in Path("run.html").read_text()
+
+    convert("model.pt2", {}, "out.safetensors", "--plan=plan.json")
+    assert wanted in command("inspect", "out.safetensors").stdout
+    convert("out.safetensors", {}, "again.safetensors")
+    assert_bit_equal(eager(halfwise.load(copy.deepcopy(model), "again.safetensors"), x), shown)
+    assert train({}, 2, "sgd", 1e-9, "--plan=plan.json")["first_nonfinite_step"] is None
+    assert train({}, 2, "sgd", 1e-9, "--autocast=fp16")["first_nonfinite_step"] == 0
+    notes = answer("search", "model.pt2", "--plan=plan.json", "--tolerance=0.1")["notes"]
+    assert any("exceptions to autocast" in note for note in notes)
+
+    # Without autocast the matches stay in the plan, and do nothing.
+    assert_bit_equal(run({}, "--plan=plan.json", "--autocast=none")[1], eager(model, x))
+    assert json.loads(Path("plan.json").read_text())["no_autocast"] == ["down", "up"]
+
+
+def test_a_half_module_under_autocast_is_both_moved_and_taken_out():
+    captured_peak()
+    fix = run({"*": "fp16"}, "--autocast=fp16")[0]["fix"]
+    assert fix["safe"] and fix["no_autocast"] == ["down", "up"] and {rule["dtype"] for rule in fix["rules"]} == {"fp32"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "code"),
+    [
+        ("underflow", "fp16", lambda self, x: (x * 1e-5) @ (x * 1e-5) * 1e10),
+        ("precision_loss", "bf16", lambda self, x: functional.linear(x + 300, torch.eye(8) - torch.eye(8).roll(1, 0))),
+    ],
+)
+def test_a_warning_is_fixed_by_leaving_autocast(kind, dtype, code):
+    halfwise.capture(nn.Sequential(Lambda(code)), torch.rand(8, 8), "model.pt2", sizes=False)
+    report = run({}, f"--autocast={dtype}")[0]
+    finding = report["findings"][0]
+    assert (finding["kind"], finding["fix"], finding["no_autocast"]) == (kind, [], ["0"])
+    assert report["fix"]["error"] < 1e-5
+
+
+def test_a_match_that_reaches_no_module_is_refused():
+    model, _ = captured_peak()
+    assert "Add --autocast" in complaint("run", "model.pt2", "--no-autocast=up")
+    assert "nearest names are: down" in complaint("run", "model.pt2", "--autocast=fp16", "--no-autocast=dwn")
+    assert "only a module" in complaint("run", "model.pt2", "--autocast=fp16", "--no-autocast=up.weight")
+    for matches, message in ((["dwn"], "nearest names are: down"), ("up", "a list of matches")):
+        Path("plan.json").write_text(json.dumps({"halfwise_plan": 1, "rules": [], "no_autocast": matches}))
+        assert message in complaint("run", "model.pt2", "--plan=plan.json")
+        with pytest.raises(halfwise.HalfwiseError, match=message):
+            under_saved_plan(model)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("match", ["block", "own:block", "own:"])
+def test_a_checkpointed_call_is_repeated_with_the_same_autocast(match, reentrant):
+    plan = {"halfwise_plan": 1, "rules": [], "autocast": "bf16", "no_autocast": [match]}
+    Path("plan.json").write_text(json.dumps(plan))
+    block = Lambda(lambda self, x: self.fc(x @ x.T @ x), fc=nn.Linear(4, 4))
+    model, x = Lambda(None, first=nn.Linear(4, 4), block=block), torch.randn(3, 4)
+
+    def gradients(call):
+        model.code = lambda self, x: call(self.block, self.first(x))
+        planned = under_saved_plan(model)
+        planned(x).float().square().sum().backward()
+        return [parameter.grad for parameter in planned.parameters()]
+
+    checkpointed = gradients(lambda block, y: checkpoint(block, y, use_reentrant=reentrant))
+    assert_bit_equal(checkpointed, gradients(lambda block, y: block(y)))
+    assert not torch.is_autocast_enabled("cpu")

@@ -48,7 +48,7 @@ def small():
     return nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 2))
 
 
-@pytest.mark.parametrize(("rules", "more"), [(MIXED, {}), ({"input:input": "bf16"}, {}), ({}, {"autocast": "bf16"})])
+@pytest.mark.parametrize(("rules", "more"), [(MIXED, {}), ({"input:input": "bf16"}, {}), ({}, {"autocast": "bf16"}), ({}, {"autocast": "bf16", "no_autocast": ["3"]}), ({}, {"autocast": "bf16", "no_autocast": ["own:", "1"]}),],)
 def test_one_whole_graph_gives_the_eager_outputs_and_gradients(rules, more):
     model, x, graphs = planned(small(), rules, **more), torch.randn(3, 4), []
 
@@ -62,6 +62,27 @@ def test_one_whole_graph_gives_the_eager_outputs_and_gradients(rules, more):
     assert len(graphs) == 1
     program = torch.export.export(model.eval(), (x,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)).module()
     assert_bit_equal(eager(program, x[:2]), eager(model, x[:2]))
+
+
+@pytest.mark.parametrize("breaks", [False, True])
+def test_the_models_own_autocast_block_holds_in_a_module_that_left_autocast(breaks):
+    def code(self, x):
+        if breaks:
+            torch._dynamo.graph_break()
+        with torch.autocast("cpu", enabled=False):
+            wide = self.fc(x)
+        return wide, self.fc(x), x @ x
+
+    model = planned(nn.Sequential(Lambda(code, fc=nn.Linear(4, 4))), {}, autocast="bf16", no_autocast=["own:0"])
+    x = torch.randn(4, 4)
+    outputs = eager(torch.compile(lambda x: model(x), backend="aot_eager", fullgraph=not breaks), x)
+    assert [output.dtype for output in outputs] == [torch.float32, torch.bfloat16, torch.float32]
+    assert_bit_equal(outputs, eager(model, x))
+
+
+def test_a_torchscript_submodule_gets_no_boundary():
+    model = nn.Sequential(nn.Linear(4, 4), torch.jit.script(nn.Linear(4, 4)))
+    assert eager(planned(model, {"0": "fp64"}), torch.randn(3, 4))[0].dtype == torch.float32
 
 
 def test_the_default_compiler_runs_a_mixed_plan():

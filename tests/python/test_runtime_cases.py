@@ -27,6 +27,7 @@ class Case:
     wanted: Callable | None = None
     """Computes the outputs by hand from the stored model and its input."""
     autocast: str | None = None
+    no_autocast: tuple = ()
 
 
 def linear(layer, x, dtype):
@@ -159,6 +160,59 @@ def norm_in_fp32(model, x):
     return [y.half(), *statistics]
 
 
+def nested():
+    """`block` has a product of its own and a child, and gets the result of `first`. `head` is tied to `first`."""
+
+    def block(self, x):
+        return self.inner(x @ self.table), x @ self.table
+
+    def code(self, x):
+        y, own = self.block(self.first(x))
+        return self.head(y), own, x @ x.T
+
+    inner = Lambda(block, inner=nn.Linear(4, 4), table=nn.Parameter(torch.randn(4, 4)))
+    model = Lambda(code, first=nn.Linear(4, 4), block=inner, head=nn.Linear(4, 4))
+    model.head.weight = model.first.weight
+    return model.eval(), torch.randn(3, 4)
+
+
+def nested_in(first=torch.bfloat16, block=torch.bfloat16, inner=torch.bfloat16, root=torch.bfloat16):
+    """Returns the outputs of `nested` by hand, with each module's products in the given dtype."""
+
+    def wanted(model, x):
+        own = linear(model.first, x, first).to(block) @ model.block.table.to(block)
+        y = linear(model.block.inner, own, inner)
+        return [linear(model.head, y, torch.bfloat16), own, x.to(root) @ x.to(root).T]
+
+    return wanted
+
+
+def block_in_fp16(model, x):
+    head, own, square = nested_in(block=torch.half, inner=torch.half)(model, x)
+    return [head, own.float(), square]
+
+
+def own_blocks():
+    """The model's own autocast blocks lie around the calls of its modules."""
+
+    def code(self, x):
+        with torch.autocast("cpu", enabled=False):
+            wide = self.wide(x)
+        with torch.autocast("cpu", torch.float16):
+            return wide, self.narrow(x)
+
+    inner = Lambda(code, wide=nn.Linear(4, 4), narrow=nn.Linear(4, 4))
+    return Lambda(lambda self, x: self.inner(x), inner=inner).eval(), torch.randn(3, 4)
+
+
+def in_own_blocks(model, x):
+    return [model.inner.wide(x), linear(model.inner.narrow, x, torch.float16)]
+
+
+def without_autocast(*matches, wanted, build=nested, rules=None):
+    return Case(build, rules or {}, wanted=wanted, autocast="bf16", no_autocast=matches)
+
+
 CASES = {
     "one dtype": Case(chain, {"*": "bf16"}, wanted=lambda model, x: [model.bfloat16()(x.bfloat16())]),
     "arguments, results and a named input": Case(
@@ -177,6 +231,16 @@ CASES = {
         autocast="bf16",
         wanted=lambda m, x: [linear(m[2], linear(m[0], x, torch.bfloat16).tanh(), torch.float64).float()],
     ),
+    "a subtree without autocast": without_autocast("block", wanted=nested_in(block=torch.float, inner=torch.float)),
+    "a child that returns to autocast": without_autocast("own:block", wanted=nested_in(block=torch.float)),
+    "a root without autocast": without_autocast("own:", wanted=nested_in(root=torch.float)),
+    "leaving autocast follows no tie": without_autocast("first", wanted=nested_in(first=torch.float)),
+    "a class without autocast": without_autocast("type:Lambda", wanted=lambda model, x: list(model(x))),
+    "a rule on a module without autocast": without_autocast(
+        "block", rules={"block": "fp16"}, wanted=block_in_fp16
+    ),
+    "own blocks in a module without autocast": without_autocast("own:inner", build=own_blocks, wanted=in_own_blocks),
+    "own blocks around modules without autocast": without_autocast("inner.*", build=own_blocks, wanted=in_own_blocks),
     "an empty plan": Case(mixed_as_stored, {}, wanted=lambda model, x: list(model(x))),
     "a tie": Case(mixed_as_stored, {"c": "fp64"}, wanted=tied_in_fp64),
     "containers, repeats and writes": Case(arguments, {"callee": "bf16"}, wanted=arguments_in_bf16),
@@ -219,6 +283,7 @@ def test_the_engine_apply_and_the_export_agree(case, captures, tmp_path):
     (tmp_path / "model.pt2").symlink_to(path)
 
     options = ["--exact", "--no-fixes", f"--autocast={case.autocast or 'none'}"]
+    options += [f"--no-autocast={match}" for match in case.no_autocast]
     report, shown = run(case.rules, *options)
     assert {(x["module"], x["kind"], x["op"].split(".")[1]) for x in report["repairs"]} == case.repairs
     assert {("warning", kind, module) for module, kind, _ in case.repairs} <= set(found(report))

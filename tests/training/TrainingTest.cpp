@@ -3,6 +3,7 @@
 #include "core/numeric/Convert.h"
 #include "core/report/TrainingReport.h"
 #include "core/training/Scaling.h"
+#include "core/training/TrainingFix.h"
 #include "tests/support/Fixtures.h"
 
 #include <random>
@@ -121,6 +122,21 @@ private slots:
             QVERIFY(peak * scale <= 65504 / 2.0 && peak * scale > 65504 / 4.0);
         }
         VERIFY_CONTAINS(QString::fromStdString(ScaleAdvisor().advice().reason), "no loss scale is needed");
+    }
+
+    void aForwardOverflowUnderAutocastIsFixedByLeavingIt()
+    {
+        const auto checkpoint = std::make_shared<Checkpoint>();
+        checkpoint->modules = {{"", "Net"}, {"a", "Linear"}, {"b", "Linear"}};
+        const ModuleTree tree(checkpoint);
+        const Plan plan{.autocast = DType::Fp16};
+        Finding finding{.kind = FindingKind::Overflow, .module = "a", .moment = Moment{3, Phase::Forward}};
+        QCOMPARE(trainingFixFor(finding, plan, tree), TrainingFix::NoAutocast);
+        const Plan fixed = withTrainingFix(plan, TrainingFix::NoAutocast, finding);
+        QCOMPARE(fixed.label(), "fp16 autocast except in a");
+        QVERIFY(!trainingFixFor(finding, fixed, tree) && !trainingFixFor(finding, {}, tree));
+        finding.moment->phase = Phase::Backward;
+        QVERIFY(!trainingFixFor(finding, plan, tree));
     }
 
     void aLabelTellsRunsApart()

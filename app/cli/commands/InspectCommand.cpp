@@ -170,8 +170,7 @@ void printSummary(const ModuleTree& tree, const std::vector<Totals>& totals)
         say(fmt::format("It also holds {}.", listing(checkpoint.otherContent, 12)));
     const auto [notes, plan, obstacle] = Remarks(tree);
     if (plan && (!plan->rules.empty() || plan->autocast))
-        say(fmt::format("Exported with the plan: {}{}", asOptions(plan->rules),
-                        plan->autocast ? fmt::format(" --autocast {}", dtypeName(*plan->autocast)) : ""));
+        say("Exported with the plan: " + optionsOf(*plan));
     for (const std::string& note : notes)
         say("Note: " + note);
 }

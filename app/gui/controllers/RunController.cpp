@@ -31,9 +31,9 @@ void RunController::start(bool verifies, JobQueue::Kind kind)
     emit started();
 }
 
-void RunController::applyFix(const std::vector<Rule>& rules)
+void RunController::applyFix(const Fix& fix)
 {
-    m_state.plan.append(rules, tr("apply a fix"));
+    m_state.plan.append(fix, tr("apply a fix"));
     if (canRunModel())
         run();
 }

@@ -24,7 +24,7 @@ public:
     /// Compares the plan's run with the live model in PyTorch, and marks the report with the outcome.
     void verifyAndRun() { start(true, JobQueue::Kind::Run); }
     /// Adds a fix's rules to the plan as one undo step, and runs the model.
-    void applyFix(const std::vector<Rule>& rules);
+    void applyFix(const Fix& fix);
 
 signals:
     void started();

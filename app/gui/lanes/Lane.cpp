@@ -2,7 +2,6 @@
 
 #include "app/gui/widgets/MoveActions.h"
 #include "app/gui/widgets/Style.h"
-#include "core/base/Text.h"
 
 #include <QBoxLayout>
 #include <QDragEnterEvent>
@@ -17,22 +16,15 @@ constexpr double kHoverTint = 0.28;
 
 } // namespace
 
-Lane::Lane(const ModelState& modelState, PlanState& plan, Selection& selection, const LaneStyle& style, QWidget* parent)
-    : QWidget(parent), m_modelState(modelState), m_plan(plan), m_selection(selection), m_precision(style.precision),
-      m_model(modelState, plan, m_precision)
+Lane::Lane(const ModelState& modelState, PlanState& plan, Selection& selection, const QString& name, QWidget* parent)
+    : QWidget(parent), m_modelState(modelState), m_plan(plan), m_selection(selection),
+      m_model(modelState, plan, [this](std::vector<LaneModel::Row>& rows) { collect(ModuleTree::kRoot, rows); }),
+      m_title(headingLabel(name))
 {
-    const QString name = qt(m_precision.name());
     setObjectName(name + "Lane");
     setAcceptDrops(true);
-
-    QLabel* title = headingLabel(name);
-    const FloatLimits limits = limitsOf(m_precision.compute);
-    title->setToolTip(tr("Holds %1 to %2, in steps of up to %3 of the value")
-                          .arg(qt(formatNumber(limits.smallestSubnormal, 2)), qt(formatNumber(limits.largest)),
-                               qt(formatNumber(limits.epsilon, 2))));
     m_total->setObjectName("total");
 
-    m_hint->setText(tr("Drag modules here,\nor select them and press %1").arg(style.key));
     m_hint->setAlignment(Qt::AlignCenter);
     m_hint->setWordWrap(true);
     m_hint->setForegroundRole(QPalette::PlaceholderText);
@@ -52,7 +44,7 @@ Lane::Lane(const ModelState& modelState, PlanState& plan, Selection& selection, 
 
     auto* heading = new QHBoxLayout;
     heading->setContentsMargins(4, 0, 4, 0);
-    heading->addWidget(title);
+    heading->addWidget(m_title);
     heading->addStretch();
     heading->addWidget(m_total);
     auto* layout = new QVBoxLayout(this);
@@ -77,15 +69,20 @@ Lane::Lane(const ModelState& modelState, PlanState& plan, Selection& selection, 
 
 void Lane::refresh()
 {
-    const Totals& totals = m_plan.totals(ModuleTree::kRoot);
-    m_total->setText(qt(formatBytes(totals.bytes[m_precision.compute])));
+    const Look shown = look();
+    m_title->setText(shown.title);
+    m_title->setToolTip(shown.explanation);
+    m_total->setText(shown.total);
+    m_hint->setText(shown.hint);
+    if (std::exchange(m_color, shown.color) != shown.color)
+        update();
     const bool empty = m_model.rowCount({}) == 0;
     // The list may be where the drag began, so it is covered and not hidden.
     m_list->setVisible(!empty);
     m_hint->setVisible(empty);
     m_preview->setVisible(m_hovered);
     if (m_hovered) {
-        m_preview->setPalette(QPalette(tinted(palette().color(QPalette::Base), laneColor(m_precision), kHoverTint)));
+        m_preview->setPalette(QPalette(tinted(palette().color(QPalette::Base), m_color, kHoverTint)));
         m_preview->setGeometry(rect().adjusted(3, m_total->geometry().bottom() + 2, -3, -3));
         m_preview->raise();
     }
@@ -102,18 +99,16 @@ void Lane::setHovered(bool hovered)
 void Lane::dragEnterEvent(QDragEnterEvent* event)
 {
     const std::vector<Item> items = unpackItems(event->mimeData(), m_modelState.generation());
-    if (items.empty())
+    std::optional<PlanState::Edit> edit = items.empty() ? std::nullopt : editFor(items);
+    if (!edit)
         return;
     event->acceptProposedAction();
     setHovered(true);
 
-    m_previewed = m_plan.prepareMove(items, m_precision);
-    const Totals& now = m_plan.totals(ModuleTree::kRoot);
-    const Totals after = sumOfAll(*m_modelState.tree(), m_previewed->resolution);
-    const std::uint64_t gain =
-        std::max(after.bytes[m_precision.compute], now.bytes[m_precision.compute]) - now.bytes[m_precision.compute];
-    m_total->setText(qt("→ " + formatBytes(after.bytes[m_precision.compute])));
-    m_preview->setText(tr("+%1 here\n%2 in all").arg(qt(formatBytes(gain)), qt(formatBytes(after.allBytes()))));
+    const Preview preview = previewOf(edit->resolution);
+    m_previewed = std::move(edit);
+    m_total->setText(preview.total);
+    m_preview->setText(preview.effect);
 }
 
 void Lane::dragLeaveEvent(QDragLeaveEvent* /*event*/)
@@ -125,8 +120,11 @@ void Lane::dropEvent(QDropEvent* event)
 {
     std::optional<PlanState::Edit> previewed = std::move(m_previewed);
     setHovered(false);
-    if (const std::vector<Item> items = unpackItems(event->mimeData(), m_modelState.generation()); !items.empty()) {
-        m_plan.move(previewed ? std::move(*previewed) : m_plan.prepareMove(items, m_precision));
+    const std::vector<Item> items = unpackItems(event->mimeData(), m_modelState.generation());
+    if (!previewed && !items.empty())
+        previewed = editFor(items);
+    if (previewed && !items.empty()) {
+        m_plan.move(std::move(*previewed));
         event->acceptProposedAction();
     }
 }
@@ -134,7 +132,7 @@ void Lane::dropEvent(QDropEvent* event)
 void Lane::paintEvent(QPaintEvent* /*event*/)
 {
     const QColor base = palette().color(QPalette::Base);
-    const QColor color = laneColor(m_precision);
+    const QColor color = m_color;
     QPainterPath card;
     card.addRoundedRect(QRectF(rect()).adjusted(0.5, 0.5, -0.5, -0.5), 5, 5);
 

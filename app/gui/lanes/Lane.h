@@ -9,16 +9,42 @@
 
 namespace halfwise {
 
-/// A card that lists the parts of the model in one precision. Items that are dropped on it move to that precision.
+/// A card that lists the parts of the model that run in one way. Items that are dropped on it then run that way.
 class Lane : public QWidget
 {
     Q_OBJECT
 
-public:
-    Lane(const ModelState& modelState, PlanState& plan, Selection& selection, const LaneStyle& style,
-         QWidget* parent = nullptr);
-
 protected:
+    /// What a lane shows beside its rows.
+    struct Look {
+        QString title;
+        QString explanation; ///< The title's tooltip.
+        QColor color;
+        QString total;
+        QString hint; ///< Stands in place of an empty list.
+    };
+
+    /// What a lane shows while items are dragged over it.
+    struct Preview {
+        QString total;
+        QString effect;
+    };
+
+    /// `name` begins the names by which tests and screen readers know the lane.
+    Lane(const ModelState& modelState, PlanState& plan, Selection& selection, const QString& name, QWidget* parent);
+
+    virtual Look look() const = 0;
+    /// Appends the lane's rows for a module's subtree.
+    virtual void collect(std::size_t module, std::vector<LaneModel::Row>& rows) const = 0;
+    /// Returns the plan edit that dropping the items would make, or nothing if the lane does not take them.
+    virtual std::optional<PlanState::Edit> editFor(const std::vector<Item>& items) const = 0;
+    virtual Preview previewOf(const Resolution& after) const = 0;
+
+    const ModelState& modelState() const { return m_modelState; }
+    const PlanState& plan() const { return m_plan; }
+    /// Hides the column of sizes.
+    void showNamesOnly() { m_list->hideColumn(LaneModel::SizeColumn); }
+
     void dragEnterEvent(QDragEnterEvent* event) override;
     void dragLeaveEvent(QDragLeaveEvent* event) override;
     void dropEvent(QDropEvent* event) override;
@@ -31,11 +57,12 @@ private:
     const ModelState& m_modelState;
     PlanState& m_plan;
     Selection& m_selection;
-    Precision m_precision;
     LaneModel m_model;
+    QColor m_color;
+    QLabel* m_title;
     QLabel* m_total = new QLabel;
     QLabel* m_hint = new QLabel;
-    QLabel* m_preview = new QLabel; ///< Shows how many bytes the dragged items would add to this lane.
+    QLabel* m_preview = new QLabel; ///< Shows what dropping the dragged items would do.
     QTableView* m_list = new QTableView;
     bool m_hovered = false;
     /// The plan edit that dropping the dragged items on this lane would make. Any change of the plan discards it.

@@ -8,8 +8,8 @@
 
 namespace halfwise {
 
-LaneModel::LaneModel(const ModelState& modelState, const PlanState& plan, Precision precision, QObject* parent)
-    : ItemTableModel(modelState, {Heading{}, Heading{.isNumber = true}}, parent), m_plan(plan), m_precision(precision)
+LaneModel::LaneModel(const ModelState& modelState, const PlanState& plan, RowSource rowSource, QObject* parent)
+    : ItemTableModel(modelState, {Heading{}, Heading{.isNumber = true}}, parent), m_rowSource(std::move(rowSource))
 {
     connect(&modelState, &ModelState::opened, this, &LaneModel::rebuild);
     connect(&plan, &PlanState::changed, this, &LaneModel::rebuild);
@@ -19,33 +19,8 @@ void LaneModel::rebuild()
 {
     beginResetModel();
     m_rows.clear();
-    collect(ModuleTree::kRoot);
+    m_rowSource(m_rows);
     endResetModel();
-}
-
-void LaneModel::collect(std::size_t index)
-{
-    if (!m_plan.holds(index, m_precision))
-        return;
-    if (m_plan.uniformDType(index)) {
-        m_rows.push_back({{Item::Kind::Module, index}, m_plan.totals(index).bytes[m_precision.compute]});
-        return;
-    }
-    const Module& module = m_modelState.tree()->modules()[index];
-    const bool runsHere = m_modelState.canRun() && m_plan.resolution().modules[index] == m_precision;
-    if (runsHere)
-        m_rows.push_back({{Item::Kind::OwnCode, index}, 0});
-    for (const std::size_t tensor : module.tensors) {
-        if (m_plan.resolution().tensors[tensor] != m_precision || !m_plan.isMovable({Item::Kind::Tensor, tensor}))
-            continue;
-        const std::uint64_t bytes = byteSize(m_precision.compute, m_modelState.tree()->countOf(tensor));
-        if (runsHere)
-            m_rows.back().bytes += bytes;
-        else
-            m_rows.push_back({{Item::Kind::Tensor, tensor}, bytes});
-    }
-    for (const std::size_t child : module.children)
-        collect(child);
 }
 
 QVariant LaneModel::cellData(const QModelIndex& index, int role) const

@@ -5,7 +5,7 @@
 
 namespace halfwise {
 
-/// The rows of one lane. A module whose whole subtree has the lane's precision takes a single row.
+/// The rows of one lane. A module whose whole subtree belongs to the lane takes a single row.
 class LaneModel : public ItemTableModel
 {
     Q_OBJECT
@@ -13,22 +13,22 @@ class LaneModel : public ItemTableModel
 public:
     enum Column { NameColumn, SizeColumn, ColumnCount };
 
-    LaneModel(const ModelState& modelState, const PlanState& plan, Precision precision, QObject* parent = nullptr);
+    struct Row {
+        Item item;
+        std::uint64_t bytes;
+    };
+    /// Appends the lane's rows under the current plan.
+    using RowSource = std::function<void(std::vector<Row>&)>;
+
+    LaneModel(const ModelState& modelState, const PlanState& plan, RowSource rowSource, QObject* parent = nullptr);
 
     QVariant cellData(const QModelIndex& index, int role) const override;
 
 private:
     std::size_t size() const override { return m_rows.size(); }
-    struct Row {
-        Item item;
-        std::uint64_t bytes;
-    };
-
     void rebuild();
-    void collect(std::size_t index);
 
-    const PlanState& m_plan;
-    Precision m_precision;
+    RowSource m_rowSource;
     std::vector<Row> m_rows;
 };
 

@@ -14,7 +14,7 @@ FindingsPanel::FindingsPanel(const ModelState& modelState, const RunState& run, 
     m_fixAll->setObjectName("fixAll");
     m_fixAll->setText(tr("Fix All"));
     connect(m_list, &FindingsList::fixRequested, this, &FindingsPanel::fixRequested);
-    connect(m_fixAll, &QPushButton::clicked, this, [this] { emit fixRequested(m_run.report()->fix->rules); });
+    connect(m_fixAll, &QPushButton::clicked, this, [this] { emit fixRequested(m_run.report()->fix->changes); });
 
     auto* heading = new QHBoxLayout;
     heading->setContentsMargins(5, 0, 4, 0);

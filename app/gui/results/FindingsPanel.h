@@ -18,7 +18,7 @@ public:
                            QWidget* parent = nullptr);
 
 signals:
-    void fixRequested(const std::vector<halfwise::Rule>& rules);
+    void fixRequested(const halfwise::Fix& fix);
 
 private:
     void listFindings();

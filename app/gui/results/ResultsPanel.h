@@ -21,7 +21,7 @@ public:
 signals:
     void runRequested();
     void sourceRequested();
-    void fixRequested(const std::vector<halfwise::Rule>& rules);
+    void fixRequested(const halfwise::Fix& fix);
 
 private:
     QWidget* buildPlaceholder();

@@ -1,6 +1,7 @@
 #include "app/gui/shell/MainWindow.h"
 
-#include "app/gui/lanes/Lane.h"
+#include "app/gui/lanes/AutocastLane.h"
+#include "app/gui/lanes/PrecisionLane.h"
 #include "app/gui/remote/EngineButton.h"
 #include "app/gui/rules/RulesPanel.h"
 #include "app/gui/shell/Layout.h"
@@ -100,7 +101,9 @@ QWidget* MainWindow::buildWorkspace()
     auto* row = new QHBoxLayout(lanes);
     row->setContentsMargins({});
     for (const LaneStyle& lane : kLanes)
-        row->addWidget(new Lane(m_state.model, m_state.plan, m_state.selection, lane), 1);
+        row->addWidget(new PrecisionLane(m_state.model, m_state.plan, m_state.selection, lane), 1);
+    for (const bool isOn : {true, false})
+        row->addWidget(new AutocastLane(m_state.model, m_state.plan, m_state.selection, isOn), 1);
     QSplitter* right = splitterOf(Qt::Vertical, {{lanes, 17}, {m_pages, 83}});
 
     QSplitter* both = splitterOf(Qt::Horizontal, {{left, 39}, {right, 61}});

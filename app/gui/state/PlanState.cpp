@@ -42,6 +42,7 @@ void PlanState::reset(const Plan& plan, Resolution resolution)
     m_storedLanes = lanesOfSubtrees(resolve({}, tree()), false);
     set(plan, std::move(resolution));
     m_undoStack.clear();
+    emit wasReset();
 }
 
 void PlanState::set(const Plan& plan, Resolution resolution)
@@ -52,6 +53,13 @@ void PlanState::set(const Plan& plan, Resolution resolution)
     m_pinned = Pinned::by(m_plan.pins, tree());
     // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
     m_plannedLanes = lanesOfSubtrees(m_resolution, m_modelState.canRun());
+    m_uniformAutocast.resize(tree().modules().size());
+    for (std::size_t module = 0; module < m_uniformAutocast.size(); ++module)
+        m_uniformAutocast[module] = m_resolution.autocastOf(module).has_value();
+    for (std::size_t module = m_uniformAutocast.size(); module-- > 1;) {
+        if (auto& parent = m_uniformAutocast[tree().modules()[module].parent]; parent != m_uniformAutocast[module])
+            parent.reset();
+    }
 }
 
 std::vector<PlanState::LaneSet> PlanState::lanesOfSubtrees(const Resolution& resolution, bool withCode) const
@@ -96,6 +104,11 @@ std::string PlanState::matchOf(Item item) const
     return item == Item() ? "*" : literalMatch(m_modelState.nameOf(item));
 }
 
+QString PlanState::nameOf(const std::vector<Item>& items) const
+{
+    return items.size() == 1 ? qt(m_modelState.nameOf(items[0])).replace('&', "&&") : tr("%1 items").arg(items.size());
+}
+
 PlanState::Edit PlanState::prepareMove(const std::vector<Item>& items, Precision precision) const
 {
     // A module's own code moves first, and leaves behind those of its tensors that stand in another lane.
@@ -118,9 +131,49 @@ PlanState::Edit PlanState::prepareMove(const std::vector<Item>& items, Precision
     plan.assign(fewMatches(tree(), modules, tensors), precision);
     plan = withoutUnmatchedInputs(std::move(plan));
     Resolution resolution = resolve(plan, tree());
-    const QString what =
-        items.size() == 1 ? qt(m_modelState.nameOf(items[0])).replace('&', "&&") : tr("%1 items").arg(items.size());
-    return {std::move(plan), std::move(resolution), tr("move %1 to %2").arg(what, qt(precision.name()))};
+    return {std::move(plan), std::move(resolution), tr("move %1 to %2").arg(nameOf(items), qt(precision.name()))};
+}
+
+PlanState::Edit PlanState::prepareAutocast(const std::vector<Item>& items, bool isOn) const
+{
+    std::vector<std::size_t> subtrees;
+    std::vector<std::string> matches;
+    for (const Item item : items) {
+        if (item.kind == Item::Kind::Module)
+            subtrees.push_back(item.index);
+        else if (item.kind == Item::Kind::OwnCode)
+            matches.push_back(matchOf(item));
+    }
+    for (std::string& match : fewMatches(tree(), subtrees, {}))
+        matches.push_back(std::move(match));
+
+    // An earlier match stays as it was written, unless the items cover it, or a part of it returns to autocast.
+    const std::vector<bool> moved = modulesMatching(matches, tree());
+    Plan plan = m_plan;
+    plan.noAutocast.clear();
+    for (const std::string& match : m_plan.noAutocast) {
+        const std::vector<bool> reached = modulesMatching({match}, tree());
+        std::vector<bool> rest(reached.size());
+        std::transform(reached.begin(), reached.end(), moved.begin(), rest.begin(), std::greater());
+        const bool isCovered = std::find(rest.begin(), rest.end(), true) == rest.end();
+        plan.leaveAutocast(rest == reached || (!isOn && !isCovered) ? std::vector{match}
+                                                                    : matchesOfModules(rest, tree()));
+    }
+    if (!isOn)
+        plan.leaveAutocast(matches);
+    Resolution resolution = resolve(plan, tree());
+    return {std::move(plan), std::move(resolution),
+            (isOn ? tr("put %1 under autocast") : tr("take %1 out of autocast")).arg(nameOf(items))};
+}
+
+void PlanState::toggleAutocast(const std::vector<Item>& items)
+{
+    const auto isOut = [&](Item item) {
+        return item.kind == Item::Kind::Module
+                   ? uniformAutocast(item.index) == false
+                   : item.kind == Item::Kind::Tensor || !m_resolution.autocastOf(item.index);
+    };
+    move(prepareAutocast(items, std::ranges::all_of(items, isOut)));
 }
 
 Plan PlanState::withoutUnmatchedInputs(Plan edited) const
@@ -133,7 +186,8 @@ Plan PlanState::withoutUnmatchedInputs(Plan edited) const
 
 void PlanState::move(Edit prepared)
 {
-    if (prepared.resolution.modules != m_resolution.modules || prepared.resolution.tensors != m_resolution.tensors)
+    if (prepared.resolution.modules != m_resolution.modules || prepared.resolution.tensors != m_resolution.tensors ||
+        prepared.resolution.withoutAutocast != m_resolution.withoutAutocast)
         push(std::move(prepared));
 }
 
@@ -142,11 +196,9 @@ void PlanState::replace(const Plan& plan, const QString& description)
     push({plan, resolve(plan, tree()), description});
 }
 
-void PlanState::append(const std::vector<Rule>& rules, const QString& description)
+void PlanState::append(const Fix& fix, const QString& description)
 {
-    Plan plan = m_plan;
-    plan.append(rules);
-    replace(plan, description);
+    replace(withFix(m_plan, fix), description);
 }
 
 void PlanState::push(Edit edit)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/gui/state/ModelState.h"
+#include "core/plan/Edit.h"
 #include "core/plan/Pins.h"
 #include "core/plan/Totals.h"
 
@@ -36,6 +37,8 @@ public:
     bool holds(std::size_t module, Precision precision) const;
     /// True if a plan can change the dtype of the item, or of anything in its subtree.
     bool isMovable(Item item) const;
+    /// Returns whether a module's whole subtree runs under the plan's autocast, or nothing if only a part of it does.
+    std::optional<bool> uniformAutocast(std::size_t module) const { return m_uniformAutocast[module]; }
     bool isPinned(Item item) const
     {
         return item.kind == Item::Kind::Tensor ? m_pinned.tensors[item.index] : m_pinned.modules[item.index];
@@ -44,13 +47,17 @@ public:
 
     /// Returns the edit that would move the items to a lane, so that a drag can show its effect before the drop.
     Edit prepareMove(const std::vector<Item>& items, Precision precision) const;
-    /// Applies a plan edit from `prepareMove` as one undo step, unless it changes no dtype.
+    /// Returns the edit that would turn the plan's autocast on or off in the modules among the items.
+    Edit prepareAutocast(const std::vector<Item>& items, bool isOn) const;
+    /// Takes the modules among the items out of autocast, or puts them back if all are out. It is one undo step.
+    void toggleAutocast(const std::vector<Item>& items);
+    /// Applies a prepared plan edit as one undo step, unless it changes no dtype and no module's autocast.
     void move(Edit prepared);
     void move(const std::vector<Item>& items, Precision precision) { move(prepareMove(items, precision)); }
     /// Replaces the plan as one undo step. Throws, and changes nothing, if the new plan does not fit the model.
     void replace(const Plan& plan, const QString& description);
-    /// Adds rules to the end of the plan as one undo step.
-    void append(const std::vector<Rule>& rules, const QString& description);
+    /// Adds a fix to the end of the plan as one undo step.
+    void append(const Fix& fix, const QString& description);
     /// Pins the items so that a search leaves them as they are, or unpins them if all are pinned. It is one undo step.
     void togglePins(const std::vector<Item>& items);
     /// Adds an entry to the plan's undo history and calls `redo`. `NamedPlans` makes its edits undoable this way.
@@ -63,6 +70,8 @@ public:
 
 signals:
     void changed();
+    /// Emitted by `reset`, while the new model is still being opened.
+    void wasReset();
 
 private:
     /// A set of lanes, by their positions in `kLanes`.
@@ -74,6 +83,8 @@ private:
     std::vector<LaneSet> lanesOfSubtrees(const Resolution& resolution, bool withCode) const;
     const ModuleTree& tree() const { return *m_modelState.tree(); }
     std::string matchOf(Item item) const;
+    /// Names the items for the text of an undo step.
+    QString nameOf(const std::vector<Item>& items) const;
 
     const ModelState& m_modelState;
     Plan m_plan;
@@ -81,6 +92,7 @@ private:
     std::vector<Totals> m_totals;
     std::vector<LaneSet> m_plannedLanes;
     std::vector<LaneSet> m_storedLanes;
+    std::vector<std::optional<bool>> m_uniformAutocast;
     Pinned m_pinned;
     QUndoStack m_undoStack;
 };

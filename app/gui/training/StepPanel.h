@@ -24,7 +24,7 @@ public:
     void showPlaceOf(const Finding& finding);
 
 signals:
-    void trainingFixRequested(halfwise::TrainingFix fix);
+    void trainingFixRequested(halfwise::TrainingFix fix, const halfwise::Finding& finding);
 
 private:
     void refresh();

@@ -41,11 +41,11 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     connect(m_recipe, &RecipeBar::planEdited, this, &TrainingPanel::editPlan);
     connect(&state.model, &ModelState::opened, this, [this] { m_recipe->showPlan(m_state.plan.current()); });
     connect(&state.plan, &PlanState::changed, this, [this] { m_recipe->showPlan(m_state.plan.current()); });
-    connect(m_steps, &StepPanel::trainingFixRequested, this, [this, &runs](TrainingFix fix) {
+    connect(m_steps, &StepPanel::trainingFixRequested, this, [this, &runs](TrainingFix fix, const Finding& finding) {
         if (!m_controller.canRunModel())
             return;
         const Recipe recipe = runs.current()->report.options.recipe;
-        m_state.plan.replace(withTrainingFix(runs.current()->report.plan, fix), tr("apply a fix"));
+        m_state.plan.replace(withTrainingFix(runs.current()->report.plan, fix, finding), tr("apply a fix"));
         m_controller.train(recipe);
     });
     connect(m_save, &QPushButton::clicked, this, &TrainingPanel::saveRequested);

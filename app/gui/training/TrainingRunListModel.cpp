@@ -57,7 +57,7 @@ QVariant TrainingRunListModel::cellData(const QModelIndex& index, int role) cons
     if (role == Qt::DisplayRole)
         return qt(textOf(report, index.column()));
     if (role == Qt::ToolTipRole)
-        return plainToolTip({report.label(), asOptions(report.plan.rules),
+        return plainToolTip({report.label(), optionsOf(report.plan),
                              report.steps.empty() ? "" : report.runDescription(), report.verdict()});
     if (role == Qt::ForegroundRole && index.column() == Loss && report.outcome.breakdown)
         return severityColor(Severity::Error);

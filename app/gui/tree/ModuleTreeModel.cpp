@@ -200,6 +200,8 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
     }
     if (const auto chip = role == ChipRole ? m_cells.chipOf(item, column) : std::nullopt)
         return static_cast<int>(*chip);
+    if (const auto effect = role == AutocastRole ? m_cells.autocastOf(item) : std::nullopt)
+        return QVariant::fromValue(*effect);
     if (role == MixtureRole && isModule && !m_state.plan.uniformDType(item.index) && m_state.plan.isMovable(item)) {
         QVariantList bytes;
         for (const LaneStyle& lane : kLanes)

@@ -21,6 +21,8 @@ public:
         ChipRole = kItemRole + 1,
         /// The role for a mixed-precision module's list of bytes in each precision, summed over its subtree.
         MixtureRole,
+        /// The role for a module's `TreeCells::AutocastEffect`, if it has one.
+        AutocastRole,
         PinnedRole,
         TiedRole,
     };

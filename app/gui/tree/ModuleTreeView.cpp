@@ -36,6 +36,8 @@ ModuleTreeView::ModuleTreeView(WindowState& state, WeightScan& scan, QWidget* pa
         }
         restoreRows();
     });
+    connect(&state.model, &ModelState::opened, this, &ModuleTreeView::followAutocast);
+    connect(&state.plan, &PlanState::changed, this, &ModuleTreeView::followAutocast);
     connect(&m_model, &ModuleTreeModel::modelReset, this, &ModuleTreeView::restoreRows);
     connect(this, &QTreeView::expanded, this,
             [this](const QModelIndex& index) { m_expanded.insert(ModuleTreeModel::itemAt(index).index); });
@@ -108,6 +110,17 @@ void ModuleTreeView::fitColumns()
         setColumnHidden(column, !isShown);
         header()->actions()[column - 1]->setChecked(isShown);
     }
+}
+
+void ModuleTreeView::followAutocast()
+{
+    const bool hasAutocast = m_state.plan.current().autocast.has_value();
+    if (std::exchange(m_showsAutocast, hasAutocast) == hasAutocast)
+        return;
+    const int room = fontMetrics().horizontalAdvance("→ fp16 fp32") + 24;
+    m_widths.at(TreeCells::Planned) += hasAutocast ? room : -room;
+    header()->resizeSection(TreeCells::Planned, m_widths.at(TreeCells::Planned));
+    fitColumns();
 }
 
 void ModuleTreeView::resizeEvent(QResizeEvent* event)

@@ -27,6 +27,8 @@ protected:
 private:
     void buildHeader();
     void fitColumns();
+    /// Widens the Dtype column while the plan has autocast, whose dtypes stand there too.
+    void followAutocast();
     /// Expands and selects the rows that were expanded and selected before the item model was reset.
     void restoreRows();
     void showSelection();
@@ -37,6 +39,7 @@ private:
     std::array<int, TreeCells::ColumnCount> m_widths{};
     /// Whether the user has shown or hidden each column. A column with no choice shows if it fits.
     std::array<std::optional<bool>, TreeCells::ColumnCount> m_chosen;
+    bool m_showsAutocast = false;
     bool m_selecting = false; ///< True while the view and the shared selection update each other.
 };
 

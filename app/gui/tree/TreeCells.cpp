@@ -3,7 +3,7 @@
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace halfwise {
 namespace {
@@ -19,6 +19,13 @@ void sortItemsBy(std::vector<Item>& items, const auto& keyOf, const Less& less)
     std::transform(keyed.begin(), keyed.end(), items.begin(), [](const auto& entry) { return entry.second; });
 }
 
+std::string dtypeListing(const std::vector<DType>& dtypes)
+{
+    std::vector<std::string_view> names(dtypes.size());
+    std::ranges::transform(dtypes, names.begin(), [](DType dtype) { return dtypeName(dtype); });
+    return fmt::format("{}", fmt::join(names, " and "));
+}
+
 } // namespace
 
 QString TreeCells::heading(int column)
@@ -31,7 +38,8 @@ QString TreeCells::explanation(int column)
 {
     return QStringList{
         tr("Modules, and their tensors in italics. A third click brings back the model's own order."),
-        tr("The dtype under the plan. A bar shows the mix of bytes beneath a module."),
+        tr("The dtype under the plan. A bar shows the mix of bytes beneath a module. Under autocast, an arrow leads to "
+           "the dtypes that it computes in."),
         tr("The dtype in the file"),
         tr("A module's class, or a tensor's shape"),
         tr("Bytes under the plan, summed per module. Tied tensors count once."),
@@ -50,6 +58,21 @@ std::optional<DType> TreeCells::chipOf(Item item, int column) const
         return m_state.plan.resolution().tensors[item.index];
     return m_state.model.canRun() ? m_state.plan.resolution().dtypeOf(item.index)
                                   : m_state.plan.uniformDType(item.index);
+}
+
+std::optional<TreeCells::AutocastEffect> TreeCells::autocastOf(Item item) const
+{
+    const std::optional<DType> autocast = m_state.plan.current().autocast;
+    if (!autocast || item.kind == Item::Kind::Tensor)
+        return std::nullopt;
+    if (m_state.plan.uniformAutocast(item.index) == false)
+        return AutocastEffect();
+    if (!m_state.run.figures() || m_state.run.isStale()) // autocast leaves fp64 alone
+        return AutocastEffect{{m_state.plan.uniformDType(item.index) == DType::Fp64 ? DType::Fp64 : *autocast}};
+    const std::set<DType> measured = m_figures.of(item).resultDTypes;
+    if (measured.empty())
+        return std::nullopt;
+    return AutocastEffect{{measured.begin(), measured.end()}, true};
 }
 
 std::optional<double> TreeCells::number(Item item, int column) const
@@ -77,7 +100,11 @@ std::string TreeCells::text(Item item, int column) const
         if (!chip)
             return m_state.plan.isMovable(item) ? "mixed" : "fixed";
         const bool isUniform = isTensor || column == Stored || m_state.plan.uniformDType(item.index);
-        return fmt::format("{}{}", dtypeName(*chip), isUniform ? "" : ", mixed");
+        const std::optional<AutocastEffect> effect = column == Planned ? autocastOf(item) : std::nullopt;
+        return fmt::format("{}{}{}", dtypeName(*chip), isUniform ? "" : ", mixed",
+                           !effect                  ? ""
+                           : effect->dtypes.empty() ? ", no autocast"
+                                                    : " → " + dtypeListing(effect->dtypes));
     }
     const std::optional<double> value = number(item, column);
     if (!value || (column == Size && !isTensor && *value == 0))
@@ -136,13 +163,34 @@ std::vector<std::string> TreeCells::describeTensor(std::size_t index) const
                              : ""};
 }
 
+std::string TreeCells::describeAutocast(std::size_t module) const
+{
+    const std::optional<AutocastEffect> effect = autocastOf({Item::Kind::Module, module});
+    if (!effect)
+        return {};
+    if (effect->dtypes.empty())
+        return "It runs with autocast off, on arguments cast to its dtype.";
+    const std::string_view exception = m_state.plan.uniformAutocast(module) ? ""
+                                       : m_state.plan.resolution().withoutAutocast[module]
+                                           ? " Its own code runs with autocast off."
+                                           : " Some modules beneath it run with autocast off.";
+    if (effect->isMeasured)
+        return fmt::format("In the run under autocast, it computed in {}.{}", dtypeListing(effect->dtypes), exception);
+    return fmt::format("Under autocast its products run in {}. A run shows what it computes in.{}",
+                       dtypeListing(effect->dtypes), exception);
+}
+
 std::vector<std::string> TreeCells::describeModule(std::size_t index) const
 {
     const ModuleTree& tree = *m_state.model.tree();
     const Module& module = tree.modules()[index];
     std::vector<std::string> lines{tree.kindOf(index)};
+    const Resolution& resolution = m_state.plan.resolution();
     if (m_state.model.canRun())
-        lines.push_back(fmt::format("Its own code runs in {}.", dtypeName(m_state.plan.resolution().dtypeOf(index))));
+        lines.push_back(fmt::format("{} {}.",
+                                    resolution.autocastOf(index) ? "Its own dtype is" : "Its own code runs in",
+                                    dtypeName(resolution.dtypeOf(index))));
+    lines.push_back(describeAutocast(index));
     if (module.identity != index)
         lines.push_back("The same module as " + moduleLabel(tree.modules()[module.identity].path));
     if (const Candidate* found = m_state.search.candidateInUse();

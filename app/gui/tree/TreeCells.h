@@ -15,6 +15,12 @@ class TreeCells
 public:
     enum Column { Name, Planned, Stored, Shape, Size, Peak, Headroom, Error, ColumnCount };
 
+    /// What the plan's autocast does in a module's subtree.
+    struct AutocastEffect {
+        std::vector<DType> dtypes; ///< What the subtree computes in. Empty if all of it runs with autocast off.
+        bool isMeasured = false;   ///< False without a run of the current plan. `dtypes` then holds autocast's dtype.
+    };
+
     TreeCells(const WindowState& state, const WeightScan& scan)
         : m_state(state), m_figures(state.model, state.plan, state.run, scan)
     {
@@ -25,6 +31,8 @@ public:
 
     /// Returns the dtype that a cell shows as a coloured label, or nothing if no single dtype describes the item.
     std::optional<DType> chipOf(Item item, int column) const;
+    /// Returns nothing for a tensor, for a module that the run never called, and for a plan without autocast.
+    std::optional<AutocastEffect> autocastOf(Item item) const;
     /// Returns the value of a cell in the Size, Peak, Headroom or Error column, if it is known.
     std::optional<double> number(Item item, int column) const;
     std::string text(Item item, int column) const;
@@ -36,6 +44,7 @@ public:
 
 private:
     std::vector<std::string> describeTensor(std::size_t index) const;
+    std::string describeAutocast(std::size_t module) const;
     std::vector<std::string> describeModule(std::size_t index) const;
 
     const WindowState& m_state;

@@ -55,7 +55,8 @@ public:
     }
 };
 
-/// A chip with the dtype's name and, for a mixed module, a bar of its subtree's bytes in each lane.
+/// A chip with the dtype's name, then what autocast makes of it, and for a mixed module a bar of its subtree's bytes in
+/// each lane.
 class DTypeDelegate : public PaddedDelegate
 {
 public:
@@ -70,21 +71,47 @@ public:
 
         painter->save();
         painter->setRenderHint(QPainter::Antialiasing);
-        QRectF box = QRectF(option.rect).adjusted(2.5, 2.5, 0, -2.5);
-        box.setWidth(std::min(option.fontMetrics.horizontalAdvance(name) + 12, option.rect.width() - 5));
-        painter->setPen(laneColor(dtype));
-        painter->setBrush(tinted(option.palette.color(QPalette::Base), laneColor(dtype), 0.25));
-        painter->drawRoundedRect(box, 4, 4);
-        painter->setPen(option.palette.color(QPalette::Text));
-        painter->drawText(box, Qt::AlignCenter, name);
-        paintMixture(*painter,
-                     QRectF(QPointF(box.right() + 5, box.center().y() - 3),
-                            QPointF(option.rect.right() - 4, box.center().y() + 3)),
+        painter->setClipRect(option.rect);
+        double right = paintChip(*painter, option, option.rect.left() + 2.5, dtype, name);
+        if (const QVariant effect = index.data(ModuleTreeModel::AutocastRole); effect.isValid())
+            right = paintAutocast(*painter, option, right, effect.value<TreeCells::AutocastEffect>());
+        const double middle = QRectF(option.rect).center().y();
+        paintMixture(*painter, QRectF(QPointF(right + 5, middle - 3), QPointF(option.rect.right() - 4, middle + 3)),
                      index.data(ModuleTreeModel::MixtureRole).toList());
         painter->restore();
     }
 
 private:
+    /// Draws a dtype's label from `left` on, and returns its right edge. One that is only expected is dashed and pale.
+    static double paintChip(QPainter& painter, const QStyleOptionViewItem& option, double left, DType dtype,
+                            const QString& name, bool isKnown = true)
+    {
+        const QRectF box(left, option.rect.top() + 2.5, option.fontMetrics.horizontalAdvance(name) + 12,
+                         option.rect.height() - 5);
+        painter.setPen(QPen(laneColor(dtype), 1, isKnown ? Qt::SolidLine : Qt::DashLine));
+        painter.setBrush(tinted(option.palette.color(QPalette::Base), laneColor(dtype), isKnown ? 0.25 : 0));
+        painter.drawRoundedRect(box, 4, 4);
+        painter.setPen(isKnown ? option.palette.color(QPalette::Text) : mutedText(option.palette));
+        painter.drawText(box, Qt::AlignCenter, name);
+        return box.right();
+    }
+
+    /// Draws an arrow to the dtypes that autocast computes in, or says that it is off. Returns the right edge.
+    static double paintAutocast(QPainter& painter, const QStyleOptionViewItem& option, double left,
+                                const TreeCells::AutocastEffect& effect)
+    {
+        const QString text = effect.dtypes.empty() ? QObject::tr("no autocast") : QStringLiteral("→");
+        const QRectF box(left + 4, option.rect.top(), option.fontMetrics.horizontalAdvance(text) + 1,
+                         option.rect.height());
+        painter.setPen(option.state.testFlag(QStyle::State_Selected) ? option.palette.color(QPalette::HighlightedText)
+                                                                     : mutedText(option.palette));
+        painter.drawText(box, Qt::AlignCenter, text);
+        double right = box.right();
+        for (const DType dtype : effect.dtypes)
+            right = paintChip(painter, option, right + 3, dtype, qt(dtypeName(dtype)), effect.isMeasured);
+        return right;
+    }
+
     static void paintMixture(QPainter& painter, const QRectF& bar, const QVariantList& bytes)
     {
         constexpr double kLeastWidth = 3; // a norm's few bytes must still show

@@ -26,6 +26,7 @@ void TreeFigures::gather() const
         if (part.headroom)
             sum.headroom = std::min(sum.headroom.value_or(HUGE_VAL), *part.headroom);
         sum.error = worseError(sum.error, part.error);
+        sum.resultDTypes.insert(part.resultDTypes.begin(), part.resultDTypes.end());
     };
     m_modules.resize(tree.modules().size());
     for (std::size_t tensor = 0; !report && tensor < tree.tensors().size(); ++tensor)
@@ -34,6 +35,8 @@ void TreeFigures::gather() const
         if (report && index < report->modules.size()) {
             const ModuleReport& module = report->modules[index];
             add(m_modules[index], {module.peak, module.headroom});
+            for (const DTypeRange& range : module.ranges)
+                m_modules[index].resultDTypes.insert(range.dtype);
             // The error of a module's results covers its subtree. A ModuleList is never called, and has no results.
             m_modules[index].error = module.error ? module.error : m_modules[index].error;
         }

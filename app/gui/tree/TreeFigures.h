@@ -15,6 +15,7 @@ public:
         std::optional<double> peak;
         std::optional<double> headroom;
         std::optional<double> error;
+        std::set<DType> resultDTypes; ///< The dtypes of the results that the run measured in a module's subtree.
     };
 
     TreeFigures(const ModelState& modelState, const PlanState& plan, const RunState& run, const WeightScan& scan)

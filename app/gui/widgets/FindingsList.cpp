@@ -28,11 +28,11 @@ public:
         button->setAccessibleName(FindingsList::tr("Fix: %1").arg(qt(m_model.findingAt(index).gist())));
         button->setToolTip(FindingsList::tr("Adds this fix to the plan, and runs again."));
         connect(button, &QPushButton::clicked, &m_list, [this, row = QPersistentModelIndex(index)] {
-            const std::vector<Rule> rules = m_model.findingAt(row).fix; // a copy: the fix replaces the rows
+            const Finding finding = m_model.findingAt(row); // a copy: the fix replaces the rows
             if (const std::optional<TrainingFix> fix = m_model.trainingFixAt(row))
-                emit m_list.trainingFixRequested(*fix);
+                emit m_list.trainingFixRequested(*fix, finding);
             else
-                emit m_list.fixRequested(rules);
+                emit m_list.fixRequested(finding.fix);
         });
         return button;
     }

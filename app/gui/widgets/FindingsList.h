@@ -25,8 +25,8 @@ public:
 
 signals:
     void chosen(const halfwise::Finding& finding);
-    void fixRequested(const std::vector<halfwise::Rule>& rules);
-    void trainingFixRequested(halfwise::TrainingFix fix);
+    void fixRequested(const halfwise::Fix& fix);
+    void trainingFixRequested(halfwise::TrainingFix fix, const halfwise::Finding& finding);
 
 private:
     /// Returns the selected finding, or null if no row is selected.

@@ -12,27 +12,41 @@ namespace halfwise {
 
 namespace {
 
-/// Describes a short fix by the names in its rules, and a long one by the number of modules that it moves.
-std::string fixLine(const std::vector<Rule>& fix, const ModuleTree& tree, Plan plan, const Resolution& before,
+/// Describes a few matches by their names, and more by the number of modules that differ between the two lists.
+template <class State>
+std::string subjectOfFix(const std::vector<std::string>& matches, const std::vector<State>& before,
+                         const std::vector<State>& after)
+{
+    const std::uint64_t moved = std::inner_product(before.begin(), before.end(), after.begin(), std::uint64_t{0},
+                                                   std::plus(), std::not_equal_to());
+    if (moved > 0 && (matches.size() > 2 || matches.back().find('[') != std::string::npos))
+        return formatCount(moved, "module", "modules");
+    std::string what;
+    for (const std::string& match : matches) {
+        const std::string name = match.starts_with("input:") ? "the input " + match.substr(6)
+                                                             : match.substr(match.starts_with("own:") ? 4 : 0);
+        what += (what.empty() ? "" : " and ") + (name == "*" ? "everything" : moduleLabel(name));
+    }
+    return what;
+}
+
+std::string fixLine(const Fix& fix, const ModuleTree& tree, const Plan& plan, const Resolution& before,
                     std::uint64_t earlier)
 {
-    plan.append(fix);
-    const Resolution after = resolve(plan, tree);
-    const std::uint64_t moved = std::inner_product(before.modules.begin(), before.modules.end(), after.modules.begin(),
-                                                   std::uint64_t{0}, std::plus(), std::not_equal_to());
-    std::string what = formatCount(moved, "module", "modules");
-    if (moved == 0 || (fix.size() <= 2 && fix.back().match.find('[') == std::string::npos)) {
-        what.clear();
-        for (const Rule& rule : fix) {
-            const std::string name = rule.match.starts_with("input:")
-                                         ? "the input " + rule.match.substr(6)
-                                         : rule.match.substr(rule.match.starts_with("own:") ? 4 : 0);
-            what += (what.empty() ? "" : " and ") + (name == "*" ? "everything" : moduleLabel(name));
-        }
+    const Resolution after = resolve(withFix(plan, fix), tree);
+    std::string line = "\nFix: ";
+    if (!fix.noAutocast.empty())
+        line += fmt::format("take {} out of autocast{}",
+                            subjectOfFix(fix.noAutocast, before.withoutAutocast, after.withoutAutocast),
+                            fix.rules.empty() ? "" : ", and ");
+    if (!fix.rules.empty()) {
+        std::vector<std::string> matches(fix.rules.size());
+        std::ranges::transform(fix.rules, matches.begin(), &Rule::match);
+        line += fmt::format("move {} to {}", subjectOfFix(matches, before.modules, after.modules),
+                            fix.rules[0].precision.name());
     }
     const std::uint64_t bytes = sumOfAll(tree, after).allBytes();
-    return fmt::format("\nFix: move {} to {}{}.", what, fix[0].precision.name(),
-                       bytes > earlier ? ", which adds " + formatBytes(bytes - earlier) : "");
+    return line + (bytes > earlier ? ", which adds " + formatBytes(bytes - earlier) : "") + '.';
 }
 
 /// Returns the source line of a repair and its replacement. Other findings call for no change to the code.

@@ -16,10 +16,17 @@ void addMoveActions(QAbstractItemView& view, PlanState& plan, Selection& selecti
             if (const std::vector<Item> items = selectedItems(view); !items.empty())
                 act(items);
         });
+        return action;
     };
     for (const LaneStyle& lane : kLanes)
         add(QObject::tr("Move to %1").arg(qt(lane.precision.name())), lane.key,
             [&plan, &lane](const std::vector<Item>& items) { plan.move(items, lane.precision); });
+    QAction* autocast = add(QObject::tr("Turn Autocast Off or On"), Qt::Key_A,
+                            [&plan](const std::vector<Item>& items) { plan.toggleAutocast(items); });
+    const auto follow = [autocast, &plan] { autocast->setVisible(plan.current().autocast.has_value()); };
+    follow();
+    QObject::connect(&plan, &PlanState::changed, autocast, follow);
+    QObject::connect(&plan, &PlanState::wasReset, autocast, follow);
     view.addAction(QString())->setSeparator(true);
     const auto ask = [&selection](void (Selection::*request)()) {
         return [&selection, request](const std::vector<Item>& items) {

@@ -11,7 +11,7 @@ void showWeightDamage(Banner& banner, const std::vector<Finding>& damage, PlanSt
     banner.display(Banner::tr("The plan destroys %1:%2")
                        .arg(qt(formatCount(damage.size(), "tensor", "tensors")), qt(listWeightFindings(damage))),
                    severityColor(Severity::Error), Banner::tr("Keep as Stored"), [&plan, rules = combinedFix(damage)] {
-                       plan.append(rules, Banner::tr("keep the destroyed tensors as stored"));
+                       plan.append({.rules = rules}, Banner::tr("keep the destroyed tensors as stored"));
                    });
 }
 

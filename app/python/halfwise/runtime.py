@@ -25,6 +25,7 @@ PLAN_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.floa
 HALVES = (torch.float16, torch.bfloat16)
 
 Rules = list[tuple[str, torch.dtype]]
+NamedModules = list[tuple[str, nn.Module]]
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
@@ -38,6 +39,8 @@ class Plan:
     """The module, kind and operator of each repair that a run needed. With None, every module is watched."""
     watches_all_in_training: bool = True
     """Whether training mode watches every module for repairs, since it takes paths that the run may not have seen."""
+    no_autocast: tuple[str, ...] = ()
+    """Matches for the modules that run with autocast off. They do nothing in a plan without autocast."""
 
 
 @dataclass
@@ -49,6 +52,25 @@ class Resolution:
     """The modules that a rule reaches. The others run as stored, with no boundary between two of them."""
     tensors: dict[torch.Tensor, torch.dtype] = field(default_factory=dict)
     inputs: Rules = field(default_factory=list)
+    names: NamedModules = field(default_factory=list)
+    """Each name by which the plan knows a module. Without any, it knows the model's own."""
+
+
+def split_match(match: str) -> tuple[str, str]:
+    """Returns a match's kind, which is "type", "own", "input" or empty, and its glob."""
+    kind, _, glob = match.partition(":") if match.startswith(("type:", "own:", "input:")) else ("", "", match)
+    return kind, glob
+
+
+def modules_matching(match: str, names: NamedModules) -> set[nn.Module]:
+    """Returns the modules that a match reaches by their names or classes, without following tied tensors."""
+    kind, glob = split_match(match)
+    matched = {
+        module
+        for name, module in names
+        if kind != "input" and fnmatchcase(type(module).__name__ if kind == "type" else name, glob)
+    }
+    return matched if kind == "own" else {inner for module in matched for inner in module.modules()}
 
 
 # Casts
@@ -363,11 +385,11 @@ def with_recurrent_input_cast(module: nn.Module, args: tuple[Any, ...], kwargs: 
 
 
 class _TraceableAutocast:
-    """Turns autocast on until `__exit__`. Dynamo follows `torch.autocast` itself only in a `with` statement."""
+    """Turns autocast on or off until `__exit__`. Dynamo follows `torch.autocast` itself only in a `with` statement."""
 
-    def __init__(self, device: str, dtype: torch.dtype) -> None:
+    def __init__(self, device: str, dtype: torch.dtype, enabled: bool) -> None:
         self._earlier = device, torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)
-        torch.set_autocast_enabled(device, True)
+        torch.set_autocast_enabled(device, enabled)
         torch.set_autocast_dtype(device, dtype)
 
     def __exit__(self, *details: object) -> None:
@@ -377,15 +399,31 @@ class _TraceableAutocast:
         torch.clear_autocast_cache()
 
 
-def _enter_autocast(module: nn.Module, arguments: Arguments, dtype: torch.dtype) -> Any:
-    """Turns autocast on for the device of the module's parameters, or else of its arguments. Returns the context."""
+def _autocast_device(module: nn.Module, arguments: Arguments) -> str:
+    """Returns the type of the device of the module's parameters, or else of its arguments."""
     tensors = [next(module.parameters(), None), *pytree.tree_leaves(arguments)]
-    device = next(iter([x.device.type for x in tensors if isinstance(x, torch.Tensor)]), "cpu")
-    if torch.compiler.is_dynamo_compiling():
-        return _TraceableAutocast(device, dtype)
-    context = torch.autocast(device, dtype)
-    context.__enter__()
-    return context
+    return next(iter([x.device.type for x in tensors if isinstance(x, torch.Tensor)]), "cpu")
+
+
+def _autocast_depth() -> int:
+    """Returns the number of open `torch.autocast` blocks, which alone shows a block that turns autocast off again."""
+    torch.autocast_increment_nesting()
+    return torch.autocast_decrement_nesting()
+
+
+# As torch.compiler.assume_constant_result does, which would import Dynamo.
+vars(_autocast_depth)["_dynamo_marked_constant"] = True
+
+
+@dataclass
+class _SuspendedAutocast:
+    """What a call found when it left the plan's autocast, for the modules beneath it that return to autocast."""
+
+    device: str
+    was_on: bool
+    """False if a block of the model's own had taken the place of the plan's autocast."""
+    depth: int
+    """The number of open autocast blocks. Any further one is the model's own."""
 
 
 class _ModuleCall:
@@ -394,15 +432,25 @@ class _ModuleCall:
     def __init__(self, boundary: "Boundary", is_watched: bool, frame: FrameType | None) -> None:
         self.boundary, self.is_watched, self.frame = boundary, is_watched, frame
         self.casts = Casts()
-        self.autocast: Any = None
+        self.autocasts: list[Any] = []
+        self.suspended: _SuspendedAutocast | None = None
+        """Present while the call's module runs outside the plan's autocast."""
         self.repair_mode: _RepairMode | None = None
         self.disabled_fast_path = False
+
+    def switch_autocast(self, device: str, dtype: torch.dtype, enabled: bool) -> None:
+        """Turns autocast on or off until the call closes."""
+        if torch.compiler.is_dynamo_compiling():
+            self.autocasts.append(_TraceableAutocast(device, dtype, enabled))
+        else:
+            self.autocasts.append(torch.autocast(device, dtype, enabled))
+            self.autocasts[-1].__enter__()
 
     def close(self) -> None:
         if self.repair_mode is not None:
             self.repair_mode.__exit__(None, None, None)
-        if self.autocast is not None:
-            self.autocast.__exit__(None, None, None)
+        for context in self.autocasts[::-1]:
+            context.__exit__(None, None, None)
         if self.disabled_fast_path:
             torch.backends.mha.set_fastpath_enabled(True)
 
@@ -455,6 +503,8 @@ class Boundary:
     """Stands for the caller when a call does not come through the root, as in a checkpointed recomputation."""
     inputs: Rules
     autocast: torch.dtype | None
+    without_autocast: bool
+    """Whether the module runs with the plan's autocast off. Never true in a plan without autocast."""
     watches_eval: bool
     watches_training: bool
     saved_repairs: tuple[str, ...]
@@ -480,8 +530,10 @@ class Boundary:
         crosses = self._differs_from(caller.boundary) if caller else self.reached or self._differs_from(self.parent)
         call = _ModuleCall(self, caller is not None and caller.is_watched, frame)
         calls.append(call)
-        if self.autocast and not caller:
-            call.autocast = _enter_autocast(module, (args, kwargs), self.autocast)
+        if self.autocast and (not caller or self.without_autocast or caller.suspended):
+            self._set_autocast(call, caller, self.autocast, module, (args, kwargs))
+            outer = caller.boundary if caller else self.parent
+            crosses = crosses or (self.without_autocast and not (outer and outer.without_autocast))
         if self.has_fast_path and not torch.compiler.is_dynamo_compiling():
             call.disabled_fast_path = torch.backends.mha.get_fastpath_enabled()
             if call.disabled_fast_path:  # otherwise the user or another call has turned it off, and restores it
@@ -509,6 +561,31 @@ class Boundary:
         call.casts.copy_back()
         caller = calls[-1].boundary if calls else self.parent
         return Casts().cast(result, caller.dtype) if caller and self._differs_from(caller) else result
+
+    def _set_autocast(
+        self,
+        call: _ModuleCall,
+        caller: _ModuleCall | None,
+        dtype: torch.dtype,
+        module: nn.Module,
+        arguments: Arguments,
+    ) -> None:
+        """Turns the plan's autocast on or off for a call. An autocast block of the model's own around the call wins."""
+        suspended = caller.suspended if caller else None
+        if suspended and self.without_autocast:
+            call.suspended = suspended
+        elif suspended:
+            if suspended.was_on and suspended.depth == _autocast_depth():
+                call.switch_autocast(suspended.device, dtype, True)
+        else:
+            device = _autocast_device(module, arguments)
+            if not caller:
+                call.switch_autocast(device, dtype, True)
+            if self.without_autocast:
+                is_on = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == dtype
+                if is_on:
+                    call.switch_autocast(device, dtype, False)
+                call.suspended = _SuspendedAutocast(device, is_on, _autocast_depth())
 
     def _differs_from(self, caller: "Boundary | None") -> bool:
         return caller is not None and self.dtype != caller.dtype and (self.reached or caller.reached)
@@ -572,6 +649,8 @@ def make_boundaries(
     operators = {(kind, op.removeprefix("aten.").partition(".")[0]) for _, kind, op in plan.repairs or ()}
     saved = tuple(sorted(f"{kind} {_operator_name(name)}" for kind, name in operators))
     trace_calls: list[_ModuleCall] | None = [] if for_trace else None
+    names = resolution.names or list(model.named_modules(remove_duplicate=False))
+    exceptions = {module for match in plan.no_autocast if plan.autocast for module in modules_matching(match, names)}
     boundaries: dict[nn.Module, Boundary] = {}
 
     def visit(module: nn.Module, parent: Boundary | None) -> None:
@@ -581,6 +660,7 @@ def make_boundaries(
             parent,
             resolution.inputs if module is model else [],
             plan.autocast,
+            without_autocast=module in exceptions,
             watches_eval=repair and module in watched,
             watches_training=repair and (plan.watches_all_in_training or module in watched),
             saved_repairs=saved,
@@ -597,9 +677,14 @@ def make_boundaries(
 
 
 def install_boundaries(model: nn.Module, plan: Plan, resolution: Resolution, repair: bool) -> None:
-    """Hooks every module, in the place of an earlier plan's hooks, also those from another copy of this file."""
+    """Hooks every module, in the place of an earlier plan's hooks, also those from another copy of this file.
+
+    A TorchScript module takes no hooks, so it gets no boundary.
+    """
     boundaries = make_boundaries(model, plan, resolution, repair)
     for path, module in model.named_modules():
+        if isinstance(module, torch.jit.ScriptModule):
+            continue
         boundary = boundaries[module]
         for handle in vars(module).get("_plan_handles", ()):
             handle.remove()
@@ -613,7 +698,7 @@ def install_boundaries(model: nn.Module, plan: Plan, resolution: Resolution, rep
     for name in plan.methods:
         if name != "forward" and hasattr(type(model), name):
             vars(model)[name] = entry = _EntryMethod(model, name, boundaries[model])
-            vars(model)["_plan_handles"].append(entry)
+            vars(model).setdefault("_plan_handles", []).append(entry)
 
 
 def replace_values(tensor: torch.Tensor, values: torch.Tensor) -> None:

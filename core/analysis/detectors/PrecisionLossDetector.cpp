@@ -87,9 +87,7 @@ private:
                 "grows most at {}.",
                 formatNumber(call.error * 100, 2), inputs, dtypeName(call.dtype), entry->finding.op);
         }
-        if (const auto wider = widerThan(call.dtype); wider && !place.autocast)
-            entry->finding.edits.insert(
-                {Edit::Reach::Subtree, std::max(*wider, context.resolution.dtypeOf(place.module)), path});
+        entry->finding.edits.merge(context.advisor().forPrecisionLoss(place.module, blamed, call.dtype));
     }
 
     std::vector<Loss> m_losses; ///< The losses of the pass under way.

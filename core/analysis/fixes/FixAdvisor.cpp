@@ -10,6 +10,15 @@ namespace {
 /// Other data may reach larger values, so a value within this factor of a dtype's limit counts as too large.
 constexpr double kHeadroom = 2;
 
+/// Returns whether autocast casts a step's operands down, as it does for products. Other operators keep or widen them.
+bool isLoweredByAutocast(const Step& step)
+{
+    constexpr std::array kNameParts{"linear", "conv",      "mm",    "mv",   "matmul", "einsum", "dot",
+                                    "addr",   "attention", "prelu", "lstm", "gru",    "rnn"};
+    return std::ranges::any_of(
+        kNameParts, [&](const char* part) { return step.operatorName().find(part) != std::string_view::npos; });
+}
+
 } // namespace
 
 Edits FixAdvisor::forOverflow(std::size_t step) const
@@ -31,6 +40,7 @@ Edits FixAdvisor::forChoice(std::size_t step) const
     for (const std::size_t module : modulesBehindChoice(m_pass.program, m_tree, step)) {
         if (isHalf(m_resolution.dtypeOf(module)))
             moveToWiderDType(module, m_resolution.dtypeOf(module), edits);
+        leaveAutocast(module, m_resolution.autocast, edits);
     }
     return edits;
 }
@@ -58,6 +68,20 @@ Edits FixAdvisor::forOwnCode(std::size_t step) const
     const std::size_t module = m_pass.program.steps[step].module;
     const bool measured = m_pass.steps[step].results.count > 0;
     moveToWiderDType(module, measured ? m_pass.steps[step].dtype : m_resolution.dtypeOf(module), edits);
+    leaveAutocast(module, m_pass.program.steps[step].autocast, edits);
+    return edits;
+}
+
+Edits FixAdvisor::forPrecisionLoss(std::size_t module, std::size_t step, DType narrow) const
+{
+    const std::string& path = m_tree.modules()[module].path;
+    const DType own = m_resolution.dtypeOf(module);
+    const std::optional<DType> autocast = m_pass.program.steps[step].autocast;
+    Edits edits;
+    if (autocast && autocast == m_resolution.autocast)
+        edits.insert(Edit::leavingAutocast(Edit::Reach::Subtree, path));
+    if (const auto wider = widerThan(narrow); wider && (!autocast || (!edits.empty() && isHalf(own))))
+        edits.insert({Edit::Reach::Subtree, std::max(*wider, own), path});
     return edits;
 }
 
@@ -65,9 +89,13 @@ Edits FixAdvisor::forRepair(std::size_t index, const Repair& repair) const
 {
     const Step& step = m_pass.program.steps[index];
     const DType own = m_resolution.dtypeOf(step.module);
-    if (repair.kind != FindingKind::DTypeMismatch)
-        return own == DType::Fp32 ? Edits()
-                                  : Edits{{Edit::Reach::OwnCode, DType::Fp32, m_tree.modules()[step.module].path}};
+    Edits edits;
+    if (repair.kind != FindingKind::DTypeMismatch) {
+        if (own != DType::Fp32)
+            edits.insert({Edit::Reach::OwnCode, DType::Fp32, m_tree.modules()[step.module].path});
+        leaveAutocast(step.module, step.autocast, edits);
+        return edits;
+    }
     std::vector<std::size_t> weights;
     std::multiset<DType> activations(repair.operands.begin(), repair.operands.end());
     for (const std::size_t operand : step.operands) {
@@ -78,7 +106,6 @@ Edits FixAdvisor::forRepair(std::size_t index, const Repair& repair) const
     }
 
     // The odd one out is an input that a rule names, a weight, or else something that the module's code made.
-    Edits edits;
     const DType root = m_resolution.dtypeOf(ModuleTree::kRoot);
     for (const auto& [name, dtype] : m_resolution.inputs) {
         if (dtype != root && dtype != own && activations.contains(dtype))
@@ -101,14 +128,22 @@ Edits FixAdvisor::forRepair(std::size_t index, const Repair& repair) const
 Edits FixAdvisor::movePathToWiderDType(std::size_t index, const IsOutOfRange& isOutOfRange) const
 {
     const Step& step = m_pass.program.steps[index];
-    std::set<std::size_t> modules;
-    if (const auto counterpart = m_pass.counterparts ? (*m_pass.counterparts)[index] : std::nullopt)
-        modules = carriers(*counterpart, isOutOfRange);
-    modules.insert({step.module, step.operation ? step.module : step.caller});
-
     Edits edits;
-    for (const std::size_t module : modules)
-        moveToWiderDType(module, m_pass.steps[index].dtype, edits);
+    const DType narrow = m_pass.steps[index].dtype;
+    const auto widen = [&](const Step& carrier, bool mayLeaveAutocast) {
+        moveToWiderDType(carrier.module, narrow, edits);
+        if (!carrier.operation)
+            moveToWiderDType(carrier.caller, narrow, edits);
+        else if (mayLeaveAutocast)
+            leaveAutocast(carrier.module, narrow, edits);
+    };
+    widen(step, step.autocast.has_value());
+    if (const auto counterpart = m_pass.counterparts ? (*m_pass.counterparts)[index] : std::nullopt) {
+        for (const std::size_t position : carriers(*counterpart, isOutOfRange)) {
+            const Step& carrier = m_pass.referenceProgram->steps[position];
+            widen(carrier, isLoweredByAutocast(carrier));
+        }
+    }
     return edits;
 }
 
@@ -129,11 +164,11 @@ std::set<std::size_t> FixAdvisor::carriers(std::size_t start, const IsOutOfRange
         }
     }
 
-    std::set<std::size_t> modules;
+    std::set<std::size_t> steps;
     for (std::vector<std::size_t> open{start}; !open.empty();) {
         const Step& step = program.steps[open.back()];
+        steps.insert(open.back());
         open.pop_back();
-        modules.insert({step.module, step.operation ? step.module : step.caller});
         for (const auto* slots : {&step.operands, &step.results}) {
             for (const std::size_t slot : *slots) {
                 if (pending[slot])
@@ -142,14 +177,22 @@ std::set<std::size_t> FixAdvisor::carriers(std::size_t start, const IsOutOfRange
             }
         }
     }
-    return modules;
+    return steps;
 }
 
 void FixAdvisor::moveToWiderDType(std::size_t module, DType narrow, Edits& edits) const
 {
-    // A module of another dtype got this one from autocast or from its own code, which no plan changes.
+    // A module of another dtype got this one from autocast or from its own code, which no rule changes.
     if (const auto wider = widerThan(narrow); wider && m_resolution.dtypeOf(module) == narrow)
         edits.insert({Edit::Reach::OwnCode, *wider, m_tree.modules()[module].path});
+}
+
+void FixAdvisor::leaveAutocast(std::size_t module, std::optional<DType> narrow, Edits& edits) const
+{
+    const Module& own = m_tree.modules()[module];
+    if (narrow && m_resolution.autocastOf(module) == narrow) // a leaf's name alone makes the plainer match
+        edits.insert(
+            Edit::leavingAutocast(own.children.empty() ? Edit::Reach::Subtree : Edit::Reach::OwnCode, own.path));
 }
 
 } // namespace halfwise

@@ -6,6 +6,7 @@
 namespace halfwise {
 
 /// Proposes the plan edits that should remove a finding, from the program and one pass's measurements. It runs nothing.
+/// Where autocast chose the dtype that is too narrow, a module gets a wider one by leaving autocast.
 class FixAdvisor
 {
 public:
@@ -27,14 +28,18 @@ public:
     Edits forInput(const InputCast& cast, std::optional<std::size_t> step) const;
     /// Returns edits that give a wider dtype to a step's module, without its children.
     Edits forOwnCode(std::size_t step) const;
+    /// Returns edits that give a module's subtree more digits than `narrow`, which `step` loses most of.
+    Edits forPrecisionLoss(std::size_t module, std::size_t step, DType narrow) const;
 
 private:
     using IsOutOfRange = std::function<bool(const Statistics&)>;
 
     Edits movePathToWiderDType(std::size_t step, const IsOutOfRange& isOutOfRange) const;
-    /// Returns the modules that make, use or hand on the out-of-range values around the reference's step `start`.
+    /// Returns the reference's steps that make, use or hand on the out-of-range values around its step `start`.
     std::set<std::size_t> carriers(std::size_t start, const IsOutOfRange& isOutOfRange) const;
     void moveToWiderDType(std::size_t module, DType narrow, Edits& edits) const;
+    /// Takes a module's own code out of the plan's autocast, if that computes in `narrow` there.
+    void leaveAutocast(std::size_t module, std::optional<DType> narrow, Edits& edits) const;
 
     const ModuleTree& m_tree;
     const Resolution& m_resolution;

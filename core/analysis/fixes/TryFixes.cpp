@@ -34,20 +34,39 @@ Edits allEdits(const RunReport& report)
     return edits;
 }
 
+/// Adds the edits with which a module's whole subtree computes in fp32 or wider.
+void widenSubtree(std::size_t module, const ModuleTree& tree, const Resolution& resolution, Edits& edits)
+{
+    bool hasHalf = false;
+    bool hasAutocast = false;
+    for (std::size_t inner = module; inner < tree.modules().size(); ++inner) {
+        if (!tree.isWithin(inner, module))
+            continue;
+        hasAutocast = hasAutocast || resolution.autocastOf(inner);
+        hasHalf = hasHalf || isHalf(resolution.dtypeOf(inner)) ||
+                  std::ranges::any_of(tree.modules()[inner].tensors,
+                                      [&](std::size_t tensor) { return isHalf(resolution.tensors[tensor]); });
+    }
+    const std::string& path = tree.modules()[module].path;
+    if (hasAutocast)
+        edits.insert(Edit::leavingAutocast(Edit::Reach::Subtree, path));
+    if (hasHalf || !hasAutocast)
+        edits.insert({Edit::Reach::Subtree, std::max(resolution.dtypeOf(module), DType::Fp32), path});
+}
+
 /// Extends a fix that failed: by what the last run proposes for the finding, or else by a subtree that grows with each
 /// attempt.
 void escalate(Finding& finding, const Finding& remaining, int attempt, const ModuleTree& tree, const Resolution& first)
 {
     const std::size_t before = finding.edits.size();
     std::copy_if(remaining.edits.begin(), remaining.edits.end(), std::inserter(finding.edits, finding.edits.end()),
-                 [](const Edit& edit) { return edit.precision != DType::Fp64; });
+                 [](const Edit& edit) { return edit.precision != Precision(DType::Fp64); });
     if (finding.edits.size() > before)
         return;
     for (const std::string& path : remaining.modules()) {
         std::size_t module = tree.findModule(path).value_or(ModuleTree::kRoot);
         module = attempt > 1 ? tree.modules()[module].parent : module;
-        finding.edits.insert(
-            {Edit::Reach::Subtree, std::max(first.dtypeOf(module), DType::Fp32), tree.modules()[module].path});
+        widenSubtree(module, tree, first, finding.edits);
     }
 }
 
@@ -79,11 +98,10 @@ void tryFixes(RunReport& report, const ModuleTree& tree, const Plan& plan,
     const Resolution resolution = resolve(plan, tree);
     report.fix.reset();
     for (Finding& finding : report.findings)
-        finding.fix.clear();
+        finding.fix = {};
     for (int attempt = 1; !allEdits(report).empty(); ++attempt) {
         const Edits tried = allEdits(report);
-        Plan edited = plan;
-        edited.append(rulesOf(tried));
+        const Plan edited = withFix(plan, fixOf(tried));
         const RunReport rerun = run(edited);
 
         for (Finding& finding : report.findings) {
@@ -99,10 +117,10 @@ void tryFixes(RunReport& report, const ModuleTree& tree, const Plan& plan,
             continue;
 
         for (Finding& finding : report.findings)
-            finding.fix = sameFindingIn(rerun, finding) ? std::vector<Rule>() : rulesOf(finding.edits);
+            finding.fix = sameFindingIn(rerun, finding) ? Fix() : fixOf(finding.edits);
         const auto isFixed = [](const Finding& finding) { return !finding.fix.empty(); };
         if (std::any_of(report.findings.begin(), report.findings.end(), isFixed))
-            report.fix = {rulesOf(tried),
+            report.fix = {fixOf(tried),
                           rerun.error(),
                           !rerun.firstError(),
                           sumPerModule(tree, resolve(edited, tree))[ModuleTree::kRoot].allBytes(),

@@ -94,9 +94,9 @@ std::string planHtml(const ModuleTree& tree, Plan plan)
     sizes.push_back({"All", formatBytes(stored.allBytes()), formatBytes(planned.allBytes())});
     plan.saved = {};
     return element("h2", "Plan") +
-           (plan.rules.empty() ? element("p", "It has no rules: every weight is as stored.")
-                               : element("pre", asOptions(plan.rules))) +
-           htmlTable(sizes) + folded("As a file for --plan", element("pre", dumpJson(plan.toJson(), 2)));
+           element("p", plan.rules.empty() ? "It has no rules: every weight is as stored." : "") +
+           element("pre", optionsOf(plan)) + htmlTable(sizes) +
+           folded("As a file for --plan", element("pre", dumpJson(plan.toJson(), 2)));
 }
 
 std::string modulesHtml(const RunReport& report)

@@ -23,13 +23,13 @@ _STRING_OR_COMMENT = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|//[^\r\n]*|/\*.*?\
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 
 _PLAN_KEYS = {"rules": "rule", "repairs": "repair", "resolved": "resolved"} | dict.fromkeys(
-    ("halfwise_plan", "autocast", "master_weights", "loss_scale", "pins", "method"), ""
+    ("halfwise_plan", "autocast", "no_autocast", "master_weights", "loss_scale", "pins", "method"), ""
 )
 _KEYS: dict[str, dict[str, str]] = {
     "plan": _PLAN_KEYS,
     "rule": dict.fromkeys(("match", "dtype"), ""),
     "repair": dict.fromkeys(("kind", "module", "op", "source"), ""),
-    "resolved": {"rules": "rule"} | dict.fromkeys(("tensors", "as_stored", "autocast"), ""),
+    "resolved": {"rules": "rule"} | dict.fromkeys(("tensors", "as_stored", "autocast", "no_autocast"), ""),
     "project": _PLAN_KEYS
     | {"plans": "named plan"}
     | dict.fromkeys(("halfwise_project", "title", "model", "runs", "engine", "device", "exact", "reference"), ""),
@@ -120,14 +120,15 @@ def _is_loss_scale(value: Any) -> bool:
 
 
 def _check_settings(plan: dict[str, Any], subject: str) -> None:
-    """Checks a plan's settings for training and searching, although nothing in Python uses them."""
+    """Checks a plan's lists of matches, and its settings for training, although nothing in Python uses those."""
     if not isinstance(plan.get("master_weights"), bool | None):
         raise HalfwiseError(f'{subject}: "master_weights" is true or false.')
     if not _is_loss_scale(plan.get("loss_scale")):
         raise HalfwiseError(f'{subject}: "loss_scale" is none, dynamic, or a positive number that fits fp32.')
-    pins = plan.get("pins", [])
-    if not isinstance(pins, list) or not all(isinstance(pin, str) for pin in pins):
-        raise HalfwiseError(f'{subject}: "pins" is a list of matches, as in ["lm_head", "type:LayerNorm"].')
+    for key in ("pins", "no_autocast"):
+        matches = plan.get(key, [])
+        if not isinstance(matches, list) or not all(isinstance(match, str) for match in matches):
+            raise HalfwiseError(f'{subject}: "{key}" is a list of matches, as in ["lm_head", "type:LayerNorm"].')
 
 
 def read_plan_json(content: str | bytes, subject: str) -> dict[str, Any]:

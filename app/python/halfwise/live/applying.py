@@ -17,8 +17,8 @@ from halfwise.errors import HalfwiseError, listing
 from halfwise.io.export_metadata import read_metadata
 from halfwise.io.tensor_files import Tensors, read_tensors
 from halfwise.io.weights import best_prefixes
-from halfwise.live.plans import parse_plan, resolve, stored_dtypes
-from halfwise.runtime import Plan, Resolution, convert_model, replace_values
+from halfwise.live.plans import check_no_autocast, parse_plan, resolve, stored_dtypes
+from halfwise.runtime import Plan, Resolution, convert_model, modules_matching, replace_values
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -48,6 +48,7 @@ def apply(model: Model, plan: str | os.PathLike[str], *, repair: bool = True) ->
     parsed = parse_plan(content, str(plan))
     with bare(model) as inner:
         resolution = resolve(inner, parsed.rules)
+        check_no_autocast(parsed, resolution)
         _refuse_change_under_ddp(model, resolution)
         convert_model(inner, parsed, resolution, repair)
     return model
@@ -98,9 +99,10 @@ def _resolve_as_exported(
     if not fitting:
         return resolve(model, plan.rules)
 
-    def misfit(found: Resolution) -> tuple[int, int]:
+    def misfit(found: Resolution) -> tuple[int, int, int]:
         wrong = sum(stored.get(x, dtype) != dtype for x, dtype in found.tensors.items())
-        return wrong, -len(found.reached) if outer else 0
+        unmatched = sum(not modules_matching(match, found.names) for match in plan.no_autocast)
+        return wrong, unmatched, -len(found.reached) if outer else 0
 
     return min(fitting, key=misfit)
 
@@ -138,6 +140,8 @@ def _load(model: nn.Module, wrapped: nn.Module, path: Path, repair: bool) -> Non
     kept = set(json.loads(metadata.get(_KEPT_METADATA_KEY, "[]")))
     dtypes = {tensor: stored[key].dtype for tensor, key in sources.items() if key not in kept}
     resolution = _resolve_as_exported(model, plan, outer, dtypes)
+    if not outer:  # in a nested checkpoint, a match may be meant for another part
+        check_no_autocast(plan, resolution)
     for scale in sources.keys() - dtypes.keys():
         resolution.tensors.pop(scale, None)
     _refuse_change_under_ddp(wrapped, resolution)

@@ -11,7 +11,7 @@ from halfwise.base.dtypes import dtype_name
 from halfwise.base.model_state import own_tensors
 from halfwise.errors import HalfwiseError
 from halfwise.io.plan_files import autocast_at, dtype_at, read_plan_json
-from halfwise.runtime import Plan, Resolution, Rules, is_convertible
+from halfwise.runtime import NamedModules, Plan, Resolution, Rules, is_convertible, modules_matching, split_match
 
 
 def _saved_repairs(plan: dict[str, Any], rules: Rules, subject: str) -> list[dict[str, str]] | None:
@@ -25,6 +25,8 @@ def _saved_repairs(plan: dict[str, Any], rules: Rules, subject: str) -> list[dic
     for name, dtype in resolved["tensors"].items():
         dtype_at(dtype, f"{subject}, tensor {name!r}")
     if "repairs" not in plan or saved != spelled or resolved.get("autocast") != plan.get("autocast"):
+        return None
+    if resolved.get("no_autocast", []) != plan.get("no_autocast", []):
         return None
     repairs = plan["repairs"]
     if not isinstance(repairs, list) or not all(
@@ -46,11 +48,32 @@ def parse_plan(content: str | bytes, subject: str) -> Plan:
         autocast_at(plan.get("autocast"), subject),
         methods or ("forward",),
         None if repairs is None else frozenset((repair["module"], repair["kind"], repair["op"]) for repair in repairs),
+        no_autocast=tuple(plan.get("no_autocast", ())),
     )
 
 
 def _own_floats(module: nn.Module) -> list[tuple[str, torch.Tensor]]:
     return [(name, tensor) for name, tensor in own_tensors(module) if is_convertible(tensor)]
+
+
+def _check_glob(match: str) -> None:
+    if "[^" in match or "[[:" in match:  # a shell reads these otherwise than fnmatch does
+        raise HalfwiseError(f"{match!r} has [^...] or [[:class:]], which a plan does not know. Use [!0] or [0-9].")
+
+
+def _unmatched(match: str, modules: NamedModules) -> HalfwiseError:
+    kind, glob = split_match(match)
+    names = {type(module).__name__ if kind == "type" else path for path, module in modules}
+    nearest = difflib.get_close_matches(glob, names - {""}, cutoff=0)
+    return HalfwiseError(f"{match!r} matches nothing in this model. The nearest names are: {', '.join(nearest)}.")
+
+
+def check_no_autocast(plan: Plan, resolution: Resolution) -> None:
+    """Raises for a match of the plan's `no_autocast` that reaches none of the resolved model's modules."""
+    for match in plan.no_autocast:
+        _check_glob(match)
+        if not modules_matching(match, resolution.names):
+            raise _unmatched(match, resolution.names)
 
 
 def resolve(model: nn.Module, rules: Rules, prefix: str = "", outer: str = "") -> Resolution:
@@ -63,32 +86,24 @@ def resolve(model: nn.Module, rules: Rules, prefix: str = "", outer: str = "") -
         ((outer + path.removeprefix(prefix)).removesuffix("."), module)
         for path, module in model.named_modules(remove_duplicate=False)
     ]
-    around = [outer[:end] for end, character in enumerate(outer) if character == "."]
+    around = [(outer[:end], model) for end, character in enumerate(outer) if character == "."]
     tensors = [(f"{path}.{name}" if path else name, x) for path, module in modules for name, x in _own_floats(module)]
     owners: dict[torch.Tensor, set[nn.Module]] = {}
     for _, module in modules:
         for _, tensor in _own_floats(module):
             owners.setdefault(tensor, set()).add(module)
 
-    resolution = Resolution(stored_dtypes(model))
+    resolution = Resolution(stored_dtypes(model), names=modules + around)
     for match, dtype in rules:
-        kind, _, glob = match.partition(":") if match.startswith(("type:", "own:", "input:")) else ("", "", match)
-        if "[^" in glob or "[[:" in glob:  # a shell reads these otherwise than fnmatch does
-            raise HalfwiseError(f"{match!r} has [^...] or [[:class:]], which a plan does not know. Use [!0] or [0-9].")
+        _check_glob(match)
+        kind, glob = split_match(match)
         if kind == "input":
             resolution.inputs.append((glob, dtype))
             continue
-        names = [type(module).__name__ if kind == "type" else path for path, module in modules]
-        matched = {module for name, (_, module) in zip(names, modules, strict=True) if fnmatchcase(name, glob)}
-        if not kind and any(fnmatchcase(name, glob) for name in around):
-            matched.add(model)
-        reached = matched if kind == "own" else {inner for module in matched for inner in module.modules()}
+        reached = modules_matching(match, modules if kind else resolution.names)
         moved = {tensor for name, tensor in tensors if not kind and fnmatchcase(name, glob)}
         if not reached and not moved and not outer:
-            nearest = difflib.get_close_matches(glob, set(names) - {""}, cutoff=0)
-            raise HalfwiseError(
-                f"{match!r} matches nothing in this model. The nearest names are: {', '.join(nearest)}."
-            )
+            raise _unmatched(match, modules)
 
         moved |= {tensor for module in reached for _, tensor in _own_floats(module)}
         sharers = {owner for tensor in moved if len(owners[tensor]) > 1 for owner in owners[tensor]}
