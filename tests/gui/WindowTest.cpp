@@ -356,10 +356,11 @@ private slots:
     {
         const Scratch scratch;
         qputenv("XDG_CACHE_HOME", scratch.path("cache").c_str());
-        const auto code = scratch.write("net.py", "import torch\nfrom torch import nn\ndef build():\n"
-                                                  "    big = nn.Linear(2, 2)\n    nn.init.constant_(big.weight, 1e3)\n"
-                                                  "    block = nn.Sequential(big, nn.ReLU())\n"
-                                                  "    return nn.Sequential(nn.Identity(), block), torch.full((1, 2), 99.)\n");
+        const auto code =
+            scratch.write("net.py", "import torch\nfrom torch import nn\ndef build():\n"
+                                    "    big = nn.Linear(2, 2)\n    nn.init.constant_(big.weight, 1e3)\n"
+                                    "    block = nn.Sequential(big, nn.ReLU())\n"
+                                    "    return nn.Sequential(nn.Identity(), block), torch.full((1, 2), 99.)\n");
         WindowDriver user;
         user.window.controllers().opening.open({code.string() + ":build"});
         QVERIFY(user.settle());
@@ -379,7 +380,8 @@ private slots:
         QCOMPARE(exceptions(), "");
 
         QVERIFY(user.trigger("run"));
-        VERIFY_CONTAINS(WindowDriver::cellsOf(user.part<QListView>("findings")).at(0), "Fix: take 1.0 out of autocast.");
+        VERIFY_CONTAINS(WindowDriver::cellsOf(user.part<QListView>("findings")).at(0),
+                        "Fix: take 1.0 out of autocast.");
         QTest::mouseClick(&user.part<QPushButton>("fix"), Qt::LeftButton);
         QVERIFY(user.settle());
         QCOMPARE(exceptions(), "--no-autocast 1.0");

@@ -347,7 +347,8 @@ private slots:
     {
         const auto outside = [](std::vector<std::string> matches, std::optional<DType> autocast = DType::Fp16) {
             QString marks;
-            for (const bool isOut : resolve({.autocast = autocast, .noAutocast = std::move(matches)}, sampleTree()).withoutAutocast)
+            for (const bool isOut :
+                 resolve({.autocast = autocast, .noAutocast = std::move(matches)}, sampleTree()).withoutAutocast)
                 marks += isOut ? 'x' : '.';
             return marks;
         };

@@ -12,7 +12,22 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import halfwise
-from driving import Lambda, answer, assert_bit_equal, command, complaint, convert, eager, found, run, scale, train, under_saved_plan
+from driving import (
+    Lambda,
+    answer,
+    assert_bit_equal,
+    command,
+    complaint,
+    convert,
+    eager,
+    found,
+    run,
+    scale,
+    train,
+    under_saved_plan,
+)
+from halfwise.live.plans import resolve
+from halfwise.runtime import Plan, make_boundaries
 
 
 def rotary():
@@ -98,7 +113,7 @@ def captured_peak():
         last=scale(0.5),
     )
     x = torch.tensor([[100.0], [300.0]])
-    halfwise.capture(model, x, "model.pt2", sizes=False)
+    halfwise.capture(model, x, "model.pt2", loss=lambda y, target: (y - target).mean() / 1e3, targets=x, sizes=False)
     return model, x
 
 
@@ -179,3 +194,12 @@ def test_a_checkpointed_call_is_repeated_with_the_same_autocast(match, reentrant
     checkpointed = gradients(lambda block, y: checkpoint(block, y, use_reentrant=reentrant))
     assert_bit_equal(checkpointed, gradients(lambda block, y: block(y)))
     assert not torch.is_autocast_enabled("cpu")
+
+
+def test_the_boundaries_of_a_trace_leave_autocast_too():
+    model = nn.Sequential(nn.Linear(4, 4), Lambda(lambda self, x: (x, x @ x.T, self.fc(x)), fc=nn.Linear(4, 4)))
+    plan = Plan(autocast=torch.bfloat16, no_autocast=("own:1",))
+    for module, boundary in make_boundaries(model, plan, resolve(model, []), repair=False, for_trace=True).items():
+        module.register_forward_pre_hook(boundary.enter, with_kwargs=True)
+        module.register_forward_hook(boundary.leave)
+    assert [x.dtype for x in eager(model, torch.randn(3, 4))] == [torch.float32, torch.float32, torch.bfloat16]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
+from torch.jit._script import script  # PyTorch 2.16 has no public name for it
 
 import halfwise
 from driving import PROGRAMS, Lambda, assert_bit_equal, convert, eager, run
@@ -48,7 +49,16 @@ def small():
     return nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.GELU(), nn.Linear(8, 2))
 
 
-@pytest.mark.parametrize(("rules", "more"), [(MIXED, {}), ({"input:input": "bf16"}, {}), ({}, {"autocast": "bf16"}), ({}, {"autocast": "bf16", "no_autocast": ["3"]}), ({}, {"autocast": "bf16", "no_autocast": ["own:", "1"]}),],)
+@pytest.mark.parametrize(
+    ("rules", "more"),
+    [
+        (MIXED, {}),
+        ({"input:input": "bf16"}, {}),
+        ({}, {"autocast": "bf16"}),
+        ({}, {"autocast": "bf16", "no_autocast": ["3"]}),
+        ({}, {"autocast": "bf16", "no_autocast": ["own:", "1"]}),
+    ],
+)
 def test_one_whole_graph_gives_the_eager_outputs_and_gradients(rules, more):
     model, x, graphs = planned(small(), rules, **more), torch.randn(3, 4), []
 
@@ -80,8 +90,9 @@ def test_the_models_own_autocast_block_holds_in_a_module_that_left_autocast(brea
     assert_bit_equal(outputs, eager(model, x))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_a_torchscript_submodule_gets_no_boundary():
-    model = nn.Sequential(nn.Linear(4, 4), torch.jit.script(nn.Linear(4, 4)))
+    model = nn.Sequential(nn.Linear(4, 4), script(nn.Linear(4, 4)))
     assert eager(planned(model, {"0": "fp64"}), torch.randn(3, 4))[0].dtype == torch.float32
 
 

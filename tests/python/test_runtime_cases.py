@@ -236,9 +236,7 @@ CASES = {
     "a root without autocast": without_autocast("own:", wanted=nested_in(root=torch.float)),
     "leaving autocast follows no tie": without_autocast("first", wanted=nested_in(first=torch.float)),
     "a class without autocast": without_autocast("type:Lambda", wanted=lambda model, x: list(model(x))),
-    "a rule on a module without autocast": without_autocast(
-        "block", rules={"block": "fp16"}, wanted=block_in_fp16
-    ),
+    "a rule on a module without autocast": without_autocast("block", rules={"block": "fp16"}, wanted=block_in_fp16),
     "own blocks in a module without autocast": without_autocast("own:inner", build=own_blocks, wanted=in_own_blocks),
     "own blocks around modules without autocast": without_autocast("inner.*", build=own_blocks, wanted=in_own_blocks),
     "an empty plan": Case(mixed_as_stored, {}, wanted=lambda model, x: list(model(x))),

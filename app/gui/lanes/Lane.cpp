@@ -129,6 +129,12 @@ void Lane::dropEvent(QDropEvent* event)
     }
 }
 
+void Lane::resizeEvent(QResizeEvent* /*event*/)
+{
+    const bool leavesRoomForNames = width() > fontMetrics().horizontalAdvance("(model) itself 999.9 MB");
+    m_list->setColumnHidden(LaneModel::SizeColumn, !m_hasSizes || !leavesRoomForNames);
+}
+
 void Lane::paintEvent(QPaintEvent* /*event*/)
 {
     const QColor base = palette().color(QPalette::Base);

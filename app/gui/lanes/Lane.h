@@ -42,12 +42,13 @@ protected:
 
     const ModelState& modelState() const { return m_modelState; }
     const PlanState& plan() const { return m_plan; }
-    /// Hides the column of sizes.
-    void showNamesOnly() { m_list->hideColumn(LaneModel::SizeColumn); }
+    /// Hides the column of sizes at any width.
+    void showNamesOnly() { m_hasSizes = false; }
 
     void dragEnterEvent(QDragEnterEvent* event) override;
     void dragLeaveEvent(QDragLeaveEvent* event) override;
     void dropEvent(QDropEvent* event) override;
+    void resizeEvent(QResizeEvent* event) override;
     void paintEvent(QPaintEvent* event) override;
 
 private:
@@ -64,6 +65,7 @@ private:
     QLabel* m_hint = new QLabel;
     QLabel* m_preview = new QLabel; ///< Shows what dropping the dragged items would do.
     QTableView* m_list = new QTableView;
+    bool m_hasSizes = true;
     bool m_hovered = false;
     /// The plan edit that dropping the dragged items on this lane would make. Any change of the plan discards it.
     std::optional<PlanState::Edit> m_previewed;

@@ -5,9 +5,10 @@
 
 namespace halfwise {
 
-PrecisionLane::PrecisionLane(const ModelState& modelState, PlanState& plan, Selection& selection, const LaneStyle& style,
-                             QWidget* parent)
-    : Lane(modelState, plan, selection, qt(style.precision.name()), parent), m_precision(style.precision), m_key(style.key)
+PrecisionLane::PrecisionLane(const ModelState& modelState, PlanState& plan, Selection& selection,
+                             const LaneStyle& style, QWidget* parent)
+    : Lane(modelState, plan, selection, qt(style.precision.name()), parent), m_precision(style.precision),
+      m_key(style.key)
 {
 }
 
@@ -57,8 +58,9 @@ Lane::Preview PrecisionLane::previewOf(const Resolution& after) const
     const std::uint64_t now = plan().totals(ModuleTree::kRoot).bytes[m_precision.compute];
     const Totals totals = sumOfAll(*modelState().tree(), after);
     const std::uint64_t then = totals.bytes[m_precision.compute];
-    return {qt("→ " + formatBytes(then)),
-            tr("+%1 here\n%2 in all").arg(qt(formatBytes(std::max(then, now) - now)), qt(formatBytes(totals.allBytes())))};
+    return {
+        qt("→ " + formatBytes(then)),
+        tr("+%1 here\n%2 in all").arg(qt(formatBytes(std::max(then, now) - now)), qt(formatBytes(totals.allBytes())))};
 }
 
 } // namespace halfwise

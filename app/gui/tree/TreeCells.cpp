@@ -67,12 +67,15 @@ std::optional<TreeCells::AutocastEffect> TreeCells::autocastOf(Item item) const
         return std::nullopt;
     if (m_state.plan.uniformAutocast(item.index) == false)
         return AutocastEffect();
-    if (!m_state.run.figures() || m_state.run.isStale()) // autocast leaves fp64 alone
-        return AutocastEffect{{m_state.plan.uniformDType(item.index) == DType::Fp64 ? DType::Fp64 : *autocast}};
-    const std::set<DType> measured = m_figures.of(item).resultDTypes;
-    if (measured.empty())
-        return std::nullopt;
-    return AutocastEffect{{measured.begin(), measured.end()}, true};
+    if (m_state.run.figures() && !m_state.run.isStale()) {
+        const TreeFigures::Figures measured = m_figures.of(item);
+        if (!measured.hasResults)
+            return std::nullopt;
+        if (!measured.resultDTypes.empty())
+            return AutocastEffect{{measured.resultDTypes.begin(), measured.resultDTypes.end()}, true};
+    }
+    const bool isLeftAlone = m_state.plan.uniformDType(item.index) == DType::Fp64; // autocast never casts fp64
+    return AutocastEffect{{isLeftAlone ? DType::Fp64 : *autocast}};
 }
 
 std::optional<double> TreeCells::number(Item item, int column) const
@@ -176,7 +179,7 @@ std::string TreeCells::describeAutocast(std::size_t module) const
                                            : " Some modules beneath it run with autocast off.";
     if (effect->isMeasured)
         return fmt::format("In the run under autocast, it computed in {}.{}", dtypeListing(effect->dtypes), exception);
-    return fmt::format("Under autocast its products run in {}. A run shows what it computes in.{}",
+    return fmt::format("Under autocast its products run in {}. No run of this plan has measured its values.{}",
                        dtypeListing(effect->dtypes), exception);
 }
 

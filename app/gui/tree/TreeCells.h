@@ -18,7 +18,7 @@ public:
     /// What the plan's autocast does in a module's subtree.
     struct AutocastEffect {
         std::vector<DType> dtypes; ///< What the subtree computes in. Empty if all of it runs with autocast off.
-        bool isMeasured = false;   ///< False without a run of the current plan. `dtypes` then holds autocast's dtype.
+        bool isMeasured = false;   ///< False if `dtypes` holds autocast's dtype, for want of measured values.
     };
 
     TreeCells(const WindowState& state, const WeightScan& scan)
@@ -31,7 +31,7 @@ public:
 
     /// Returns the dtype that a cell shows as a coloured label, or nothing if no single dtype describes the item.
     std::optional<DType> chipOf(Item item, int column) const;
-    /// Returns nothing for a tensor, for a module that the run never called, and for a plan without autocast.
+    /// Returns nothing for a tensor, for a module that made no result in the run, and for a plan without autocast.
     std::optional<AutocastEffect> autocastOf(Item item) const;
     /// Returns the value of a cell in the Size, Peak, Headroom or Error column, if it is known.
     std::optional<double> number(Item item, int column) const;

@@ -27,6 +27,7 @@ void TreeFigures::gather() const
             sum.headroom = std::min(sum.headroom.value_or(HUGE_VAL), *part.headroom);
         sum.error = worseError(sum.error, part.error);
         sum.resultDTypes.insert(part.resultDTypes.begin(), part.resultDTypes.end());
+        sum.hasResults = sum.hasResults || part.hasResults;
     };
     m_modules.resize(tree.modules().size());
     for (std::size_t tensor = 0; !report && tensor < tree.tensors().size(); ++tensor)
@@ -34,7 +35,7 @@ void TreeFigures::gather() const
     for (std::size_t index = m_modules.size(); index-- > 0;) {
         if (report && index < report->modules.size()) {
             const ModuleReport& module = report->modules[index];
-            add(m_modules[index], {module.peak, module.headroom});
+            add(m_modules[index], {.peak = module.peak, .headroom = module.headroom, .hasResults = module.values > 0});
             for (const DTypeRange& range : module.ranges)
                 m_modules[index].resultDTypes.insert(range.dtype);
             // The error of a module's results covers its subtree. A ModuleList is never called, and has no results.

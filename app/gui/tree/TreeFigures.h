@@ -15,7 +15,8 @@ public:
         std::optional<double> peak;
         std::optional<double> headroom;
         std::optional<double> error;
-        std::set<DType> resultDTypes; ///< The dtypes of the results that the run measured in a module's subtree.
+        std::set<DType> resultDTypes; ///< The dtypes of the finite, non-zero results in a module's subtree.
+        bool hasResults = false;      ///< True if the run measured any result in a module's subtree.
     };
 
     TreeFigures(const ModelState& modelState, const PlanState& plan, const RunState& run, const WeightScan& scan)
