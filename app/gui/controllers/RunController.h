@@ -22,7 +22,7 @@ public:
     /// Starts a run that the user has not asked for. It leaves the window's current tab and message as they are.
     void runAutomatically() { start(JobQueue::Kind::AutomaticRun); }
     /// Adds a fix's rules to the plan as one undo step, and runs the model.
-    void applyFix(const std::vector<Rule>& rules);
+    void applyFix(const Fix& fix);
 
 signals:
     void started();
