@@ -21,8 +21,7 @@ void addWindowOptions(CLI::App& app, Arguments& arguments)
     app.add_option("RECORDS", arguments.moreRecords, "Records of training runs, to show their curves with it")
         ->check(CLI::ExistingFile.description(""))
         ->type_name("");
-    for (const char* key : {"weights", "python"})
-        addSourceOption(app, arguments.model, key);
+    addSourceOptions(app, arguments.model);
 }
 
 void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)

@@ -82,7 +82,7 @@ void addSettingOptions(CLI::App& command, Arguments& arguments, const std::set<s
 void addSourceOptions(CLI::App& command, CaptureRequest& model)
 {
     for (const Option<CaptureRequest>& option : kSourceOptions) {
-        if (option.text != &CaptureRequest::source && option.flag != &CaptureRequest::train)
+        if (isCommonOption(option))
             addOption(command, option, model);
     }
 }

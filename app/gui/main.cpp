@@ -7,6 +7,37 @@
 #include <QApplication>
 #include <QCommandLineParser>
 
+namespace {
+
+QString optionName(const halfwise::Option<halfwise::CaptureRequest>& option)
+{
+    return halfwise::qt(option.name().substr(2));
+}
+
+void addModelOptions(QCommandLineParser& parser)
+{
+    for (const auto& option : halfwise::kSourceOptions) {
+        if (halfwise::isCommonOption(option))
+            parser.addOption({optionName(option), option.help, option.valueName});
+    }
+}
+
+halfwise::CaptureRequest modelNamedIn(const QCommandLineParser& parser)
+{
+    halfwise::CaptureRequest model{parser.positionalArguments().value(0).toStdString()};
+    for (const auto& option : halfwise::kSourceOptions) {
+        if (!halfwise::isCommonOption(option))
+            continue;
+        if (option.flag)
+            model.*option.flag = parser.isSet(optionName(option));
+        else
+            option.set(model, parser.value(optionName(option)).toStdString());
+    }
+    return model;
+}
+
+} // namespace
+
 int main(int argc, char** argv)
 {
     const QApplication application(argc, argv);
@@ -19,10 +50,9 @@ int main(int argc, char** argv)
     parser.addVersionOption();
     parser.addPositionalArgument("model", "A checkpoint, a source, a project or a record.", "[model]");
     parser.addPositionalArgument("records", "Records of training runs, to show with it.", "[records...]");
-    const QCommandLineOption python("python", "The interpreter that imports the model's code.", "path");
-    const QCommandLineOption weights("weights", "Other weights for the model.", "checkpoint");
+    addModelOptions(parser);
     const QCommandLineOption engine("engine", "Starts the engine, such as 'ssh HOST halfwise-engine'.", "command");
-    parser.addOptions({python, weights, engine});
+    parser.addOption(engine);
     parser.process(application);
 
     // ssh would otherwise ask for a password on a terminal, which nobody is watching.
@@ -34,13 +64,12 @@ int main(int argc, char** argv)
     halfwise::installStyle();
     halfwise::MainWindow window;
     window.show();
-    window.state().settings.setPython(parser.value(python).toStdString());
+    const halfwise::CaptureRequest model = modelNamedIn(parser);
+    window.state().settings.setPython(model.python);
     window.state().settings.setEngine(parser.value(engine).trimmed().toStdString());
-    const QStringList names = parser.positionalArguments();
-    const std::string checkpoint = parser.value(weights).toStdString();
-    if (!names.isEmpty())
-        window.controllers().opening.open({.source = names.first().toStdString(), .weights = checkpoint}, names.mid(1));
-    else if (!checkpoint.empty())
-        window.controllers().opening.open({checkpoint});
+    if (!model.source.empty())
+        window.controllers().opening.open(model, parser.positionalArguments().mid(1));
+    else if (!model.weights.empty())
+        window.controllers().opening.open({model.weights});
     return QApplication::exec();
 }

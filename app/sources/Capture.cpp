@@ -47,6 +47,7 @@ bool standsForFolder(const fs::path& file, const fs::path& folder)
 /// place. `weights` gets the cache entry of any copy that Python reads in the place of the request's weights.
 CaptureRequest checked(CaptureRequest request, CacheEntry::Pointer& weights, const Progress& progress)
 {
+    checkRevision(request);
     for (const auto& [path, option] :
          {std::pair{&request.data, "--data"}, {&request.inputs, "--inputs"}, {&request.weights, "--weights"}}) {
         if (std::error_code ignored; !path->empty() && !fs::exists(*path, ignored))
@@ -112,6 +113,30 @@ bool isSource(const std::string& model)
         return model.ends_with(".py");
     return model.starts_with("timm:") || model.starts_with("example:") || isPythonSource(model) ||
            fs::is_directory(model, ignored) || looksLikeHubId(model);
+}
+
+void checkRevision(const CaptureRequest& request)
+{
+    const std::string& source = request.source;
+    const std::string& revision = request.revision;
+    if (revision.empty())
+        return;
+    std::error_code ignored;
+    const std::string_view kind = source.starts_with("example:")      ? "an example"
+                                  : fs::is_directory(source, ignored) ? "a local folder"
+                                  : isPythonSource(source)            ? "a Python source"
+                                  : fs::exists(source, ignored)       ? "a local file"
+                                  : !isSource(source)                 ? "no hub id"
+                                                                      : "";
+    if (!kind.empty())
+        throw badInput("--revision applies to a model on the Hugging Face hub, and {} is {}. Leave the revision out, "
+                       "or name the model's hub id.",
+                       source, kind);
+    // Git allows none of these, and the hub's cache uses the name as a path.
+    const auto isBlank = [](unsigned char letter) { return letter <= ' '; };
+    if (revision.starts_with('/') || revision.find("..") != std::string::npos ||
+        revision.find_first_of("~^:?*[\\") != std::string::npos || std::ranges::any_of(revision, isBlank))
+        throw badInput("--revision is '{}', which cannot name a branch, a tag or a commit.", revision);
 }
 
 std::optional<CaptureRequest> sourceBeside(const CaptureRequest& request)

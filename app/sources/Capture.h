@@ -41,6 +41,9 @@ struct Model {
 /// Returns true if a MODEL argument names code or a hub model to capture, and false if it names a checkpoint file.
 bool isSource(const std::string& model);
 
+/// Throws if the request has a revision that is malformed, or that is for anything other than a hub model.
+void checkRevision(const CaptureRequest& request);
+
 /// If the request names a weights file or a config.json in a folder that has a model's configuration, returns the
 /// request with that folder as its source.
 std::optional<CaptureRequest> sourceBeside(const CaptureRequest& request);

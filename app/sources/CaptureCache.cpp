@@ -209,10 +209,11 @@ fs::path checksumPath(fs::path file)
 CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const CaptureMaker& make,
                          const Progress& progress)
 {
-    const CacheOrder order{CacheArea::Captures, request.source, fileNameFor(request.source) + ".pt2",
-                           dumpJson(request.pythonRequest("capture", {})), dependenciesOf(request)};
+    const CacheOrder order{CacheArea::Captures, request.withRevision(request.source),
+                           fileNameFor(request.source) + ".pt2", dumpJson(request.pythonRequest("capture", {})),
+                           dependenciesOf(request)};
     const auto isNewestRevision = [&](const Receipt& receipt) {
-        return receipt.hubFile.is_null() ||
+        return receipt.hubFile.is_null() || request.pinsCommit() ||
                askPython({{"type", "revision"}, {"hub_file", OrderedJson(receipt.hubFile)}, {"python", request.python}},
                          progress) == true;
     };

@@ -16,8 +16,8 @@ struct CachedFile {
 /// A callback that writes a capture to a path. It returns Python's "hub_file" for revision checks, or null if local.
 using CaptureMaker = std::function<Json(const std::filesystem::path&)>;
 
-/// Returns a cached capture if `isReusable`, the capture is undamaged, its inputs are unchanged and the hub has no
-/// newer revision. Otherwise makes a new one with `make`.
+/// Returns a cached capture if `isReusable`, the capture is undamaged, its inputs are unchanged and a hub model's
+/// branch or tag has not moved. Otherwise makes a new one with `make`.
 CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const CaptureMaker& make,
                          const Progress& progress);
 

@@ -22,16 +22,29 @@ OrderedJson CaptureRequest::pythonRequest(std::string_view type, const std::file
     return json;
 }
 
+bool CaptureRequest::pinsCommit() const
+{
+    return revision.size() == 40 && revision.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+std::vector<std::string> CaptureRequest::optionWords() const
+{
+    std::vector<std::string> words;
+    for (const Option<CaptureRequest>& option : kSourceOptions) {
+        if (!isCommonOption(option) || (option.flag ? !(this->*option.flag) : option.get(*this).empty()))
+            continue;
+        words.push_back(option.name());
+        if (!option.flag)
+            words.push_back(option.get(*this));
+    }
+    return words;
+}
+
 std::string CaptureRequest::shellArguments() const
 {
     std::string words = shellWord(source.starts_with('-') ? "./" + source : source); // or it would read as an option
-    for (const Option<CaptureRequest>& option : kSourceOptions) {
-        // Only `capture` takes --train in this meaning.
-        if (option.text == &CaptureRequest::source || option.flag == &CaptureRequest::train)
-            continue;
-        if (option.flag ? this->*option.flag : !option.get(*this).empty())
-            words += ' ' + option.name() + (option.flag ? "" : ' ' + shellWord(option.get(*this)));
-    }
+    for (const std::string& word : optionWords())
+        words += ' ' + shellWord(word);
     return words;
 }
 

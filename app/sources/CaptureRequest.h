@@ -19,7 +19,14 @@ struct CaptureRequest {
     std::string weightsSet; ///< The key of one set of weights in a training checkpoint.
     std::string component;  ///< The name of one part of a diffusers pipeline.
     std::string python;     ///< The interpreter that imports the model's code.
+    std::string revision;   ///< A branch, a tag or a commit of a hub model.
 
+    /// Returns true if `revision` is a whole commit hash, which names the same files for ever.
+    bool pinsCommit() const;
+    /// Returns `name` followed by the revision, if there is one, as in "gpt2@v1".
+    std::string withRevision(const std::string& name) const { return revision.empty() ? name : name + '@' + revision; }
+    /// Returns the options that are set, and their values, as the words of a command line.
+    std::vector<std::string> optionWords() const;
     /// Returns a request to Python about this model, whose result goes to `output`. docs/formats.md lists the types.
     OrderedJson pythonRequest(std::string_view type, const std::filesystem::path& output) const;
     /// Returns the MODEL and the options that name this model in a shell command.
@@ -31,6 +38,10 @@ HALFWISE_DECLARE_JSON(CaptureRequest);
 
 inline constexpr Option<CaptureRequest> kSourceOptions[] = {
     {.key = "source", .text = &CaptureRequest::source, .isPath = true}, // the positional MODEL
+    {.key = "revision",
+     .valueName = "NAME",
+     .help = "The branch, tag or commit of a hub model (default main)",
+     .text = &CaptureRequest::revision},
     {.key = "data",
      .valueName = "PATH",
      .help = "Your samples: a text file, or a folder of images or WAV files",
@@ -64,5 +75,12 @@ inline constexpr Option<CaptureRequest> kSourceOptions[] = {
      .text = &CaptureRequest::python,
      .isPath = true},
 };
+
+/// Returns true for the rows that every command with a source, and the window, take as options. The source itself is
+/// positional, and only `capture` takes --train in this meaning.
+constexpr bool isCommonOption(const Option<CaptureRequest>& option)
+{
+    return option.text != &CaptureRequest::source && option.flag != &CaptureRequest::train;
+}
 
 } // namespace halfwise

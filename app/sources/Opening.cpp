@@ -15,7 +15,8 @@ bool namesCheckpoint(const CaptureRequest& request)
 {
     std::error_code ignored;
     return request.data.empty() && request.inputs.empty() && request.weights.empty() && request.weightsSet.empty() &&
-           !request.source.ends_with(".py") && std::filesystem::exists(request.source, ignored);
+           request.revision.empty() && !request.source.ends_with(".py") &&
+           std::filesystem::exists(request.source, ignored);
 }
 
 std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint)

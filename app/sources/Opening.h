@@ -15,7 +15,7 @@ struct OpenModel {
     std::vector<std::string> notes; ///< Remarks for the user from opening the model, such as on unmatched rules.
 };
 
-/// Returns true if the request names a file or a folder of weights, and has no option that needs a forward pass.
+/// Returns true if the request names a file or a folder of weights, and has no option that needs a source.
 bool namesCheckpoint(const CaptureRequest& request);
 
 /// Returns the source that builds a checkpoint's model, if its configuration lies beside it and PyTorch is set up.

@@ -75,7 +75,7 @@ std::vector<std::string> Project::programs() const
     if (model.source.find(".py") != std::string::npos && isSource(model.source))
         found.push_back("the code of " + printable(model.source));
     if (model.trustRemoteCode)
-        found.push_back("the code in the repository " + printable(model.source));
+        found.push_back("the code in the repository " + printable(model.withRevision(model.source)));
     return found;
 }
 

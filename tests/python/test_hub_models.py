@@ -1,21 +1,23 @@
 """The model that is loaded is the one that a folder or a hub holds: its dtypes, its files and its revision."""
 
 import json
+import re
 from pathlib import Path
 
 import diffusers
 import pytest
 import timm
+import tokenizers
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
 import halfwise
-from driving import answer, assert_bit_equal, complaint, convert
+from driving import PROGRAMS, answer, assert_bit_equal, complaint, convert
 from halfwise.io.folder_weights import default_weights
 from halfwise.sources.loading import load_source
 from halfwise.sources.request import Request
-from mock_hub import serving
+from mock_hub import commit_of, files_in, serving
 
 TINY = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 20}
 
@@ -147,6 +149,132 @@ def test_a_hub_model_is_captured_once_for_each_revision(hub, monkeypatch):
     assert_bit_equal(weights, dict(newer.state_dict()))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert exported()[1] == second != first
+
+
+def paths_of_main(hub):
+    """The requests that asked for the default branch."""
+    return [x for x in hub.requests if "/main" in x or re.fullmatch(r"/api/models/[^/]+/[^/]+", x)]
+
+
+@pytest.mark.cold
+def test_a_branch_is_followed_and_a_commit_is_never_asked_about(hub, monkeypatch):
+    def exported(revision):
+        convert("acme/tiny", {}, "out.safetensors", "--inputs=ids.safetensors", f"--revision={revision}")
+        return load_file("out.safetensors")
+
+    def captures():
+        return set(Path("cache").rglob("*.pt2"))
+
+    branch = Path("hub/acme/tiny@refs%2Fpr%2F1")
+    llama().save_pretrained("hub/acme/tiny")
+    first, second = llama(), llama()
+    first.save_pretrained(branch)
+    commit = commit_of(files_in(branch))
+    assert_bit_equal(exported("refs/pr/1"), dict(first.state_dict()))
+    second.save_pretrained(branch)
+    assert_bit_equal(exported("refs/pr/1"), dict(second.state_dict()))
+    assert_bit_equal(exported(commit), dict(first.state_dict()))
+    assert not paths_of_main(hub)
+    both = captures()
+    assert len(both) == 2
+    assert any(x["name"] == "acme/tiny@refs/pr/1" for x in answer("cache")["entries"])
+
+    hub.requests.clear()
+    assert_bit_equal(exported(commit), dict(first.state_dict()))
+    assert not hub.requests
+    assert_bit_equal(exported("refs/pr/1"), dict(second.state_dict()))
+    assert sum("acme/tiny" in x for x in hub.requests) == 1
+
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert_bit_equal(exported("refs/pr/1"), dict(second.state_dict()))
+    assert captures() == both
+    answer("cache", "--clear")
+    assert_bit_equal(exported("refs/pr/1"), dict(second.state_dict()))
+    assert "'v9' of acme/tiny has not been downloaded" in complaint("run", "acme/tiny", "--revision=v9")
+
+
+SCALING_CODE = """
+import torch, transformers
+
+class Config(transformers.PretrainedConfig):
+    model_type = "own"
+
+class Net(transformers.PreTrainedModel):
+    config_class = Config
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.gain = torch.nn.Parameter(torch.ones(1))
+        self.post_init()
+
+    def forward(self, input_ids, **others):
+        return input_ids * self.gain * self.config.factor * {factor}
+"""
+
+
+@pytest.mark.cold
+def test_code_configuration_tokenizer_and_side_files_come_from_the_revision(hub):
+    for name, (code, config, token, gain) in {"own": (1, 1, 1, 1.0), "own@v2": (2, 3, 5, 7.0)}.items():
+        folder = Path("hub/acme", name)
+        words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "word": token}, "?"))
+        transformers.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="?").save_pretrained(folder)
+        (folder / "net.py").write_text(SCALING_CODE.format(factor=code))
+        classes = {"AutoConfig": "net.Config", "AutoModel": "net.Net"}
+        (folder / "config.json").write_text(json.dumps({"model_type": "own", "factor": config, "auto_map": classes}))
+        save_file({"gain": torch.tensor([gain])}, folder / "model.safetensors", {"format": "pt"})
+    Path("words.txt").write_text("word")
+    options = ["--revision=v2", "--trust-remote-code", "--data=words.txt"]
+    report = answer("run", "acme/own", *options, f"--engine={PROGRAMS / 'halfwise-engine'}", status=0)
+    assert report["modules"][0]["abs_max"] == 2 * 3 * 5 * 7
+    convert("acme/own", {}, "out", *options)
+    for name in ("net.py", "tokenizer.json"):
+        assert Path("out", name).read_bytes() == Path("hub/acme/own@v2", name).read_bytes()
+    assert not paths_of_main(hub)
+
+
+@pytest.mark.cold
+def test_a_timm_model_has_the_revisions_configuration_and_weights(hub):
+    repository = timm.get_pretrained_cfg("test_vit").hf_hub_id
+    for name, classes in ((repository, 1000), (repository + "@v2", 3)):
+        Path("hub", name).mkdir(parents=True)
+        model = timm.create_model("test_vit", num_classes=classes)
+        timm.models.save_for_hf(model, Path("hub", name), safe_serialization=True)
+    convert("timm:test_vit", {}, "out.safetensors", "--revision=v2")
+    assert_bit_equal(load_file("out.safetensors"), dict(model.state_dict()))
+    assert not paths_of_main(hub)
+
+
+@pytest.mark.cold
+def test_a_pipelines_component_comes_from_the_revision(hub):
+    for name in ("pipe", "pipe@v2"):
+        model = autoencoder()
+        model.save_pretrained(f"hub/acme/{name}/vae")
+        Path(f"hub/acme/{name}/model_index.json").write_text('{"vae": ["diffusers", "AutoencoderKL"]}')
+    convert("acme/pipe", {}, "out.safetensors", "--component=vae", "--revision=v2")
+    assert_bit_equal(load_file("out.safetensors"), dict(model.state_dict()))
+    assert not paths_of_main(hub)
+
+
+@pytest.mark.cold
+def test_an_unknown_revision_is_refused_with_the_known_ones(hub):
+    for name in ("tiny", "tiny@v1"):
+        llama().config.save_pretrained(f"hub/acme/{name}")
+    assert "no branch, tag or commit named 'v9'. It has: main, v1." in complaint("run", "acme/tiny", "--revision=v9")
+    assert "no model named acme/gone" in complaint("run", "acme/gone", "--revision=v1")
+
+
+def test_a_revision_is_refused_where_it_cannot_apply():
+    llama().save_pretrained("llama")
+    save_file({"weight": torch.ones(1)}, "bare.safetensors")
+    kinds = {"llama": "a local folder", "bare.safetensors": "a local file", "net.py:build": "a Python source"}
+    for source, kind in (kinds | {"example:lstm_state": "an example", "./gone": "no hub id"}).items():
+        for words in ([], ["run"], ["convert", "-o", "out.safetensors"]):
+            assert f"{source} is {kind}" in complaint(*words, source, "--revision=v1")
+    assert "cannot name a branch" in complaint("run", "acme/tiny", "--revision=../v1")
+    assert "--revision applies to a model. Name one" in complaint("--revision=v1")
+    assert "with no options" in complaint("work.halfwise", "--revision=v1")
+    assert "is a local folder" in complaint("run", "timm:local-dir:llama", "--revision=v1")
+    assert "Give one of them" in complaint("run", "timm:hf-hub:acme/net@v2", "--revision=v1")
 
 
 @pytest.mark.cold

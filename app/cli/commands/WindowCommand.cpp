@@ -15,8 +15,20 @@ int windowCommand(const Arguments& arguments)
         return value && *value != '\0';
     };
     const CaptureRequest& model = arguments.model;
-    if (model.source.ends_with(Project::kExtension) && !(model.python + model.weights + arguments.engine).empty())
-        throw badInput("A project names its own weights, Python and engine. Open it with no options.");
+    std::vector<std::string> options = model.optionWords();
+    if (!arguments.engine.empty())
+        options.insert(options.end(), {"--engine", arguments.engine});
+    if (model.source.ends_with(Project::kExtension) && !options.empty())
+        throw badInput("A project names its own weights, Python and engine, and its model's other options. Open it "
+                       "with no options.");
+    if (model.source.empty()) {
+        CaptureRequest unused = model;
+        unused.weights = unused.python = ""; // with no model, the window opens the one and remembers the other
+        if (const std::vector<std::string> words = unused.optionWords(); !words.empty())
+            throw badInput("{} applies to a model. Name one, as in 'halfwise MODEL {} ...'.", words[0], words[0]);
+    }
+    if (arguments.engine.empty())
+        checkRevision(model);
     if (isServerFolder())
         throw systemFailure("This folder is for a server, and has no window. Open the window on your own computer, "
                             "with --engine, or see 'halfwise --help' for the commands.");
@@ -26,12 +38,8 @@ int windowCommand(const Arguments& arguments)
 
     const std::string program = programPath("halfwise-gui");
     std::vector<const char*> words{program.c_str()};
-    for (const auto& [option, value] : {std::pair{"--python", &arguments.model.python},
-                                        {"--weights", &arguments.model.weights},
-                                        {"--engine", &arguments.engine}}) {
-        if (!value->empty())
-            words.insert(words.end(), {option, value->c_str()});
-    }
+    for (const std::string& word : options)
+        words.push_back(word.c_str());
     words.push_back("--");
     if (!arguments.model.source.empty())
         words.push_back(arguments.model.source.c_str());

@@ -27,6 +27,8 @@ void OpeningController::open(const CaptureRequest& given, const QStringList& rec
     m_others.records.addAfterOpening(records);
     m_messages.attempt([&] {
         const bool isHere = m_state.settings.engine().empty() || QFileInfo::exists(qt(given.source));
+        if (isHere || given.source.ends_with(".py") || exampleNamed(given.source)) // a server checks the rest
+            checkRevision(given);
         CaptureRequest request = isHere ? withinPipeline(given) : given;
         request.python = m_state.settings.python();
         if (const std::filesystem::path file = request.source; file.filename() == kPipelineIndex)

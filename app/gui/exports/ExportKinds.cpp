@@ -64,7 +64,7 @@ std::vector<ExportKind> exportKindsOf(const WindowState& state)
 QString suggestedExportName(const WindowState& state)
 {
     QString name = state.model.title();
-    name.remove(QRegularExpression(R"(^timm:|^Example: |\.index\.json$|\.py:\w+$|^.*/)"));
+    name.remove(QRegularExpression(R"(^timm:|^Example: |\.index\.json$|\.py:\w+$|^[^@]*/)"));
     name.chop(knownSuffixOf(name).size());
     name.replace(QRegularExpression(R"([^\w.]+)", QRegularExpression::UseUnicodePropertiesOption), "-");
     const ModuleTree& tree = *state.model.tree();

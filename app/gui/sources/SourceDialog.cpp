@@ -37,10 +37,13 @@ SourceDialog::SourceDialog(QWidget* parent)
         source->setSelection(static_cast<int>(source->text().size() - function.size()),
                              static_cast<int>(function.size()));
     });
+    m_revision->setObjectName("revision");
+    m_revision->setPlaceholderText(QStringLiteral("main"));
     m_trust->setText(tr("&Run the Python code in the model's repository"));
     m_trust->setToolTip(tr("Some Hugging Face models bring their own code. Read it before you allow this."));
-    // Trust is given to one model.
-    connect(source, &QLineEdit::textChanged, m_trust, [this] { m_trust->setChecked(false); });
+    // Trust is given to one revision of one model.
+    for (const QLineEdit* field : {source, m_revision})
+        connect(field, &QLineEdit::textChanged, m_trust, [this] { m_trust->setChecked(false); });
 
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Open | QDialogButtonBox::Cancel);
     QPushButton* open = buttons->button(QDialogButtonBox::Open);
@@ -62,6 +65,7 @@ SourceDialog::SourceDialog(QWidget* parent)
         form->addRow(QString(), hint);
     };
     addRow(tr("&Model"), m_source, tr("A Hugging Face id or folder, timm:NAME, file.py:function, or a .pt2 graph"));
+    addRow(tr("Re&vision"), m_revision, tr("Only for a hub model: a branch, a tag or a commit"));
     addRow(tr("&Component"), m_component, tr("Only for a diffusers pipeline: such as vae or unet"));
     addRow(tr("&Weights"), m_weights, tr("A checkpoint of this model, also from a training run"));
     addRow(tr("&Samples"), m_samples,
@@ -89,6 +93,7 @@ CaptureRequest SourceDialog::request() const
     (holdsArrays(m_samples->line()) ? request.inputs : request.data) = m_samples->path();
     request.weights = m_weights->path();
     request.trustRemoteCode = m_trust->isChecked();
+    request.revision = m_revision->text().trimmed().toStdString();
     request.component = m_component->text().trimmed().toStdString();
     request.python = m_python->interpreter();
     return request;

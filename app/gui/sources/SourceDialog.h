@@ -26,6 +26,7 @@ private:
     PathField* m_source;
     PathField* m_weights;
     PathField* m_samples;
+    QLineEdit* m_revision = new QLineEdit;
     QLineEdit* m_component = new QLineEdit;
     PythonPicker* m_python = new PythonPicker;
     QCheckBox* m_trust = new QCheckBox;

@@ -35,8 +35,9 @@ QString Recents::Entry::title() const
 
 QString Recents::Entry::place() const
 {
+    const CaptureRequest& model = project.model;
     QString text =
-        !file.isEmpty() ? file : qt(project.model.weights.empty() ? project.model.source : project.model.weights);
+        !file.isEmpty() ? file : qt(model.withRevision(model.weights.empty() ? model.source : model.weights));
     if (text.startsWith(QDir::homePath() + '/'))
         text.replace(0, QDir::homePath().size(), '~');
     return project.engine.empty() ? text : Recents::tr("%1, through %2").arg(text, qt(project.engine));

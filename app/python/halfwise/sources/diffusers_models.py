@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from halfwise.errors import HalfwiseError, listing
-from halfwise.io import hub_files
 from halfwise.io.folder_weights import default_weights, variant_of, weights_in
+from halfwise.io.hub_files import Repository
 from halfwise.io.origins import find_origin
 from halfwise.io.scratch import LoadingIntoScratch
 from halfwise.io.tensor_files import read_tensors
@@ -27,12 +27,13 @@ def is_component(folder: Path) -> bool:
     return config.is_file() and "_diffusers_version" in json.loads(config.read_bytes())
 
 
-def download(name: str, component: str) -> Path | None:
+def download(repository: Repository, component: str) -> Path | None:
     """Downloads a component from the hub, and returns its folder, or None if the repository is not of diffusers."""
-    if not component and (config := hub_files.fetch(name, "config.json")):
+    name = repository.name
+    if not component and (config := repository.fetch("config.json")):
         if not is_component(config.parent):
             return None
-    elif index := hub_files.fetch(name, _INDEX):
+    elif index := repository.fetch(_INDEX):
         parts = [key for key, value in json.loads(index.read_bytes()).items() if isinstance(value, list) and value[0]]
         models = [part for part in parts if not any(word in part for word in ("tokenizer", "scheduler", "extractor"))]
         if component not in models:
@@ -43,12 +44,12 @@ def download(name: str, component: str) -> Path | None:
         return None
 
     within = f"{component}/" if component else ""
-    root = hub_files.download(name, ["*.json", "tokenizer*/*"], fallback=within + "config.json")
-    files = [file.removeprefix(within) for file in hub_files.file_names(name, root) if file.startswith(within)]
+    root = repository.download(["*.json", "tokenizer*/*"], fallback=within + "config.json")
+    files = [file.removeprefix(within) for file in repository.file_names(root) if file.startswith(within)]
     if weights := default_weights(files):
         is_index = weights.endswith(".json")
         shards = json.loads((root / component / weights).read_bytes())["weight_map"].values() if is_index else [weights]
-        root = hub_files.download(name, [within + shard for shard in set(shards)])
+        root = repository.download([within + shard for shard in set(shards)])
     return root / component
 
 

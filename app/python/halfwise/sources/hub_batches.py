@@ -13,6 +13,7 @@ from halfwise.data import samples
 from halfwise.data.input_files import read_inputs, refuse_unknown, split_batches
 from halfwise.data.loaders import TARGET_NAMES
 from halfwise.errors import HalfwiseError
+from halfwise.io.hub_files import Repository
 from halfwise.io.tensor_files import Tensors
 from halfwise.live.large_products import LargeProducts
 from halfwise.runtime import is_convertible
@@ -95,16 +96,19 @@ def _noise(model: Any) -> Tensors:
 
 
 def sample_batches(
-    model: Any, name: str, data: Path | None, trust_remote_code: bool, notes: list[str]
+    model: Any, repository: Repository, data: Path | None, trust_remote_code: bool, notes: list[str]
 ) -> list[Tensors]:
     import transformers
 
+    name = repository.name
     # A text encoder of a diffusers pipeline has its tokenizer in a folder beside it.
     beside = Path(name).resolve().parent / Path(name).resolve().name.replace("text_encoder", "tokenizer")
     name = str(beside) if Path(name).is_dir() and beside.is_dir() else name
 
     def load(kind: str) -> Any:
-        return getattr(transformers, kind).from_pretrained(name, trust_remote_code=trust_remote_code)
+        return getattr(transformers, kind).from_pretrained(
+            name, revision=repository.commit, trust_remote_code=trust_remote_code
+        )
 
     makers = {"input_ids": _tokens, "pixel_values": _pixels, "input_values": _sounds, "input_features": _sounds}
     if model.main_input_name not in makers:

@@ -20,6 +20,7 @@ from halfwise.data.input_files import split_batches
 from halfwise.errors import HalfwiseError, listing
 from halfwise.io import hub_files
 from halfwise.io.folder_weights import default_weights, variant_of, weights_in
+from halfwise.io.hub_files import Repository
 from halfwise.io.origins import ADAPTER_CONFIG, MODULE_WEIGHTS, SIDE_FILES, find_origin
 from halfwise.io.scratch import LoadingIntoScratch
 from halfwise.io.tensor_files import Tensors, read_tensors
@@ -34,19 +35,17 @@ from halfwise.sources.stored_dtypes import dtypes_by_size, with_stored_dtypes
 _MERGE_ADVICE = "To include it, save the model after merge_and_unload()."
 
 
-def _folder_of(name: str) -> Path:
+def _folder_of(repository: Repository) -> Path:
     """Returns a model's local folder. For a hub model, it first downloads the side files that loading did not need."""
-    if Path(name).is_dir():
-        return Path(name)
-    folder = hub_files.download(name, SIDE_FILES, fallback="config.json")
+    if repository.is_local():
+        return Path(repository.name)
+    folder = repository.download(SIDE_FILES, fallback="config.json")
     if modules := hub_files.module_folders(folder):
-        files = [
-            file for file in hub_files.file_names(name, folder) if file.startswith(tuple(x + "/" for x in modules))
-        ]
+        files = [file for file in repository.file_names(folder) if file.startswith(tuple(x + "/" for x in modules))]
         safe, pickled = MODULE_WEIGHTS
         wanted = [file for file in files if any(Path(file).match(pattern) for pattern in [*SIDE_FILES, safe])]
         wanted += [file for file in files if file.endswith(pickled) and file.replace(pickled, safe) not in files]
-        folder = hub_files.download(name, wanted) if wanted else folder
+        folder = repository.download(wanted) if wanted else folder
     return folder
 
 
@@ -55,6 +54,34 @@ def is_timm_folder(folder: Path) -> bool:
     return (
         config.is_file() and "model_type" not in (keys := json.loads(config.read_bytes())) and "pretrained_cfg" in keys
     )
+
+
+def _timm_repository(name: str, revision: str) -> Repository | None:
+    """Returns the hub model or the folder that holds a timm model's weights, or None if timm has them elsewhere."""
+    import timm
+
+    kind, _, place = name.partition(":")
+    if kind.lower() == "local-dir":
+        return Repository.at(place, revision)
+    place = place or getattr(timm.get_pretrained_cfg(name), "hf_hub_id", None) or ""
+    hub_id, _, own = place.partition("@")  # timm's own way to name a revision
+    if revision and not hub_id:
+        raise HalfwiseError(f"timm has no weights for {name} on the Hugging Face hub, so --revision does not apply.")
+    if revision and own and revision != own:
+        raise HalfwiseError(f"{place} names the revision '{own}', and --revision names '{revision}'. Give one of them.")
+    return Repository.at(hub_id, revision or own) if hub_id else None
+
+
+def _timm_arguments(name: str, repository: Repository | None) -> dict[str, Any]:
+    """Returns the arguments with which `timm.create_model` takes the model from the repository's revision."""
+    if not repository or not repository.commit:
+        return {"model_name": name}
+    pinned = f"{repository.name}@{repository.commit}"
+    config = repository.fetch("config.json")
+    if ":" in name or (config and is_timm_folder(config.parent)):
+        return {"model_name": f"hf-hub:{pinned}"}
+    # Another library's repository has only the weights, and timm's own table has the configuration.
+    return {"model_name": name, "pretrained_cfg_overlay": {"hf_hub_id": pinned}}
 
 
 def from_timm(name: str, request: Request) -> Workload:
@@ -66,7 +93,8 @@ def from_timm(name: str, request: Request) -> Workload:
         raise HalfwiseError(f"timm has no model named {name!r}. The nearest names are: {', '.join(nearest)}.")
     notes: list[str] = []
     pictures = [] if request.inputs else samples.images(request.data, notes)
-    model = timm.create_model(name, pretrained=request.weights is None).eval()
+    repository = _timm_repository(name, request.revision)
+    model = timm.create_model(**_timm_arguments(name, repository), pretrained=request.weights is None).eval()
     if request.weights:
         load_weights(model, request.weights, notes, request.weights_set)
     settings = timm.data.resolve_model_data_config(model)
@@ -84,39 +112,42 @@ def from_timm(name: str, request: Request) -> Workload:
         workload = Workload.of(
             model, [batch.args for batch in workload.batches], functional.cross_entropy, targets, notes=notes
         )
-    repository = name.partition(":")[2] or model.pretrained_cfg.get("hf_hub_id")
     if repository and not request.weights:
         folder = _folder_of(repository)
-        workload.hub_file = hub_files.loaded_file(repository)
         if weights := weights_in(folder):
             stored = read_tensors(weights)
             workload.origin = find_origin(model, folder, stored)
             workload = with_stored_dtypes(workload, stored)
             dtype = dtypes_by_size(model.state_dict())[0]
             workload.batches = [replace(batch, args=cast_floats(batch.args, dtype)) for batch in workload.batches]
+    if repository and (repository.revision or not request.weights):
+        workload.hub_file = repository.loaded_file()
     return with_inputs(workload, request.inputs) if request.inputs else workload
 
 
-def _refuse_bare_adapter(name: str) -> None:
-    found = Path(name, ADAPTER_CONFIG) if Path(name).is_dir() else hub_files.fetch(name, ADAPTER_CONFIG)
+def _refuse_bare_adapter(repository: Repository) -> None:
+    name = repository.name
+    found = Path(name, ADAPTER_CONFIG) if repository.is_local() else repository.fetch(ADAPTER_CONFIG)
     if found and found.is_file():
         base = json.loads(found.read_bytes()).get("base_model_name_or_path") or "another model"
         raise HalfwiseError(f"{name} holds only an adapter for {base}, which Halfwise cannot run. {_MERGE_ADVICE}")
 
 
-def _load_config(request: Request) -> Any:
+def _load_config(repository: Repository, request: Request) -> Any:
     import transformers
 
     name = request.source
     try:
-        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=request.trust_remote_code)
+        return transformers.AutoConfig.from_pretrained(
+            name, revision=repository.commit, trust_remote_code=request.trust_remote_code
+        )
     except (OSError, ValueError) as error:
         if "trust_remote_code" in str(error):
             raise HalfwiseError(
                 f"{name} brings Python code of its own, which Halfwise does not run unasked. "
                 "Read that code, and pass --trust-remote-code if you trust it."
             ) from error
-        _refuse_bare_adapter(name)
+        _refuse_bare_adapter(repository)
         what = (
             "is no folder that transformers can load"
             if Path(name).is_dir()
@@ -128,7 +159,7 @@ def _load_config(request: Request) -> Any:
         ) from error
 
 
-def _model_class(config: Any, request: Request) -> Any:
+def _model_class(config: Any, repository: Repository, request: Request) -> Any:
     import transformers
     from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
@@ -136,7 +167,7 @@ def _model_class(config: Any, request: Request) -> Any:
     own = [x for key, x in getattr(config, "auto_map", {}).items() if key.startswith("AutoModel")]
     if own and request.trust_remote_code:
         reference = next((x for x in own if x.endswith("." + architecture)), own[0])
-        return get_class_from_dynamic_module(reference, request.source)
+        return get_class_from_dynamic_module(reference, repository.name, revision=repository.commit)
     return getattr(transformers, architecture, None) or transformers.MODEL_MAPPING[type(config)]
 
 
@@ -154,14 +185,14 @@ def _own_keys(model_class: Any, config: Any, path: Path, chosen: str) -> Tensors
     return {key.removeprefix(prefix): tensor for key, tensor in stored.items() if key.startswith(prefix)}
 
 
-def _weights_name(name: str, config: Any) -> str | None:
-    """Returns the name of the weights file or the index to load from the folder or the hub model `name`."""
+def _weights_name(repository: Repository, config: Any) -> str | None:
+    """Returns the name of the weights file or the index to load from the folder or the hub model."""
     if named := getattr(config, "transformers_weights", None):
         return str(named)
-    if Path(name).is_dir():
-        return weights.name if (weights := weights_in(Path(name))) else None
-    local = hub_files.fetch(name, "config.json", is_offline=True)
-    return default_weights(hub_files.file_names(name, local.parent)) if local else None
+    if repository.is_local():
+        return weights.name if (weights := weights_in(Path(repository.name))) else None
+    local = repository.fetch("config.json", is_offline=True)
+    return default_weights(repository.file_names(local.parent)) if local else None
 
 
 @contextmanager
@@ -174,18 +205,18 @@ def _without_adapters() -> Iterator[None]:
         yield
 
 
-def from_hugging_face(request: Request) -> Workload:
+def from_hugging_face(repository: Repository, request: Request) -> Workload:
     """Loads a transformers model from a hub id or a folder, with its batches and its loss."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    config = _load_config(request)
-    model_class = _model_class(config, request)
+    config = _load_config(repository, request)
+    model_class = _model_class(config, repository, request)
     given = _own_keys(model_class, config, request.weights, request.weights_set) if request.weights else None
-    weights = None if given else _weights_name(request.source, config)
+    weights = None if given else _weights_name(repository, config)
     if not given and not weights:
-        _refuse_bare_adapter(request.source)
+        _refuse_bare_adapter(repository)
     variant = None if getattr(config, "transformers_weights", None) else variant_of(weights or "")
 
     def load(dtype: Any) -> Any:
@@ -193,6 +224,7 @@ def from_hugging_face(request: Request) -> Workload:
         with mock.patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"), LoadingIntoScratch(), _without_adapters():
             return model_class.from_pretrained(
                 None if given else request.source,
+                revision=repository.commit or "main",
                 config=copy.deepcopy(config),
                 state_dict=given and dict(given),
                 dtype=dtype,
@@ -204,11 +236,11 @@ def from_hugging_face(request: Request) -> Workload:
     try:
         model, report = load("auto")
     except OSError:
-        if weights and not Path(request.source).is_dir():
-            hub_files.fetch(request.source, weights)  # raises for a gated file, which transformers calls missing
+        if weights and not repository.is_local():
+            repository.fetch(weights)  # raises for a gated file, which transformers calls missing
         raise
-    folder = _folder_of(request.source)
-    hub_file = hub_files.loaded_file(request.source)
+    folder = _folder_of(repository)
+    hub_file = repository.loaded_file()
     # For a hub model, transformers may have fetched a conversion to safetensors from another revision.
     file = folder / weights if weights and (folder / weights).is_file() else None
     stored = given or (read_tensors(file) if file else {})
@@ -250,7 +282,7 @@ def from_hugging_face(request: Request) -> Workload:
         batches = split_batches(own_inputs(model, request.inputs), BATCH_SIZE)
         notes.append(f"The inputs are those of {request.inputs.name}.")
     else:
-        batches = sample_batches(model, request.source, request.data, request.trust_remote_code, notes)
+        batches = sample_batches(model, repository, request.data, request.trust_remote_code, notes)
     workload = Workload.of(model, batches, *own_loss(model, batches, notes), notes=notes)
     workload.missing, workload.origin, workload.hub_file = missing, origin, hub_file
     return with_stored_dtypes(workload, stored, narrows=request.has_own_weights())

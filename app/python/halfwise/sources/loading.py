@@ -66,12 +66,13 @@ def _from_library(request: Request) -> Workload:
         return hub_models.from_timm(source.removeprefix("timm:"), request)
     if hub_models.is_timm_folder(Path(source)):
         return hub_models.from_timm(f"local-dir:{source}", request)
-    if not Path(source).is_dir() and (copy := diffusers_models.download(source, request.component)):
-        loaded = hub_files.loaded_file(source, Path(request.component, "config.json").as_posix())
-        return replace(_from_library(replace(request, source=str(copy))), hub_file=loaded)
+    repository = hub_files.Repository.at(source, request.revision)
+    if not repository.is_local() and (copy := diffusers_models.download(repository, request.component)):
+        loaded = repository.loaded_file(Path(request.component, "config.json").as_posix())
+        return replace(_from_library(replace(request, source=str(copy), revision="")), hub_file=loaded)
     if diffusers_models.is_component(Path(request.source)):
         return diffusers_models.from_diffusers(request)
-    return hub_models.from_hugging_face(request)
+    return hub_models.from_hugging_face(repository, request)
 
 
 def _page_of(source: str) -> str:

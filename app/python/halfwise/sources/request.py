@@ -18,6 +18,7 @@ class Request:
     trust_remote_code: bool = False
     weights_set: str = ""
     component: str = ""
+    revision: str = ""
 
     def has_own_weights(self) -> bool:
         """Whether the weights are the source's, or a file in its folder, and so keep their dtypes."""
