@@ -146,7 +146,7 @@ private slots:
                         .plan = {{{"fc", DType::Fp16}, {"gone", DType::Fp64}}}};
         project.save(scratch.path("old.halfwise"));
         QVERIFY(user.chooseFile("open", scratch.path("old.halfwise")));
-        VERIFY_CONTAINS(user.message(), "1 rule could not be carried over, such as gone");
+        VERIFY_CONTAINS(user.message(), "1 rule could not be carried over, since the model has no such names: gone=");
         QCOMPARE(user.rules(), QStringList{"fc=fp16"});
     }
 

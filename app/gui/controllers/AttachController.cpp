@@ -26,11 +26,10 @@ std::string mainSetOf(const ModuleTree& tree, const ModuleTree& model)
 QString titleOf(const CaptureRequest& request)
 {
     const QFileInfo file(qt(request.source));
-    return file.isAbsolute() || file.isFile() ? file.fileName() : qt(request.source);
+    return file.isAbsolute() || file.isFile() ? file.fileName() : qt(request.withRevision(request.source));
 }
 
-AttachController::AttachController(const Context& context, ProjectController& projects, RunController& runs)
-    : Controller(context), m_projects(projects), m_runs(runs)
+AttachController::AttachController(const Context& context, RunController& runs) : Controller(context), m_runs(runs)
 {
     connect(&m_jobs, &JobQueue::aboutToStart, this, [this] {
         if (m_jobs.isDoing(JobQueue::Kind::Attachment)) // a cancelled attempt has not failed, and may be repeated
@@ -60,22 +59,28 @@ void AttachController::attach(const CaptureRequest& request)
     m_jobs.start(tr("Attaching the model"), job, JobQueue::Kind::Attachment);
 }
 
-void AttachController::replaceModel(const OpenModel& opened, const std::string& set)
+bool AttachController::replaceModel(const OpenModel& opened, const std::string& set)
 {
-    m_projects.show(opened, m_state.toProject(), m_state.project.file(), !m_state.project.hasUnsavedPlans(), set);
+    // A checkpoint's keys often have another prefix than its model's names, which is no news.
+    const bool tellsOfRenaming = m_state.model.canRun();
+    QString warning;
+    const bool isReplaced = m_messages.attempt([&] {
+        const PlanCarrier account = m_state.reload(opened.model, opened.tree, set);
+        warning = (account.lostText() + '\n' + (tellsOfRenaming ? account.renamedText() : QString())).trimmed();
+    });
+    if (!warning.isEmpty())
+        m_messages.warn(warning);
+    return isReplaced && warning.isEmpty();
 }
 
 void AttachController::showCaptured(const Model& captured, const std::optional<std::string>& set)
 {
     const auto job = [=, this, command = m_state.settings.engine()](const Progress& progress) {
         return [=, this, opened = m_engines.at(command).openCaptured(captured, progress)] {
-            const std::size_t rulesBefore = m_state.plan.current().rules.size();
-            if (set)
-                replaceModel(opened, set->empty() ? mainSetOf(*m_state.model.tree(), *opened.tree) : *set);
-            else
+            if (!set)
                 m_state.open(opened.model, opened.tree, titleOf(*opened.model.source), {});
-            if (set && m_state.plan.current().rules.size() < rulesBefore) // a run would hide the warning of lost rules
-                return;
+            else if (!replaceModel(opened, set->empty() ? mainSetOf(*m_state.model.tree(), *opened.tree) : *set))
+                return; // a run would hide the message
             m_runs.run();
             m_messages.note(
                 tr("The model is built and fed by %1. Edit it to give it a loss or a DataLoader of your own.")

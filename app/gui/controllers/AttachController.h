@@ -1,6 +1,5 @@
 #pragma once
 
-#include "app/gui/controllers/ProjectController.h"
 #include "app/gui/controllers/RunController.h"
 
 namespace halfwise {
@@ -11,7 +10,7 @@ class AttachController : public Controller
     Q_OBJECT
 
 public:
-    AttachController(const Context& context, ProjectController& projects, RunController& runs);
+    AttachController(const Context& context, RunController& runs);
 
     /// Opens the model that the open checkpoint belongs to, and carries the plans over to it.
     void attach(const CaptureRequest& request);
@@ -21,7 +20,7 @@ public:
     /// Opens and runs a model that is already captured. If `set` names one of the open checkpoint's weight sets ("" for
     /// the main one), the plans made for that weight set are carried over to the model.
     void showCaptured(const Model& captured, const std::optional<std::string>& set);
-    /// Captures the open model again from its Python code or hub id, and keeps the plans.
+    /// Captures the open model again from its Python code or hub id, and keeps the work on it.
     void recapture();
     /// Returns the Python file that the open model comes from, or "" if it has none.
     QString sourceFile() const;
@@ -29,19 +28,19 @@ public:
     void edit(const QString& file);
 
 signals:
-    /// Asks the main window to capture the model again, once the user agrees to lose any unsaved training runs.
+    /// Asks the main window to capture the model again, if it can start a job now.
     void recaptureWanted();
 
 private:
     /// Shows `opened` in place of the open model, and carries over the plans for the weight set at the path `set`.
-    void replaceModel(const OpenModel& opened, const std::string& set);
+    /// Returns false if it has posted a warning or a failure.
+    bool replaceModel(const OpenModel& opened, const std::string& set);
 
-    ProjectController& m_projects;
     RunController& m_runs;
     int m_triedGeneration = 0; ///< The `ModelState::generation` for which `attachFromConfiguration` was last tried.
 };
 
-/// Returns the title of a model that is opened by this request: its file's name, or its hub id.
+/// Returns the title of a model that is opened by this request: its file's name, or its hub id and revision.
 QString titleOf(const CaptureRequest& request);
 
 } // namespace halfwise

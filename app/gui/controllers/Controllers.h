@@ -6,6 +6,7 @@
 #include "app/gui/controllers/ExportController.h"
 #include "app/gui/controllers/OpeningController.h"
 #include "app/gui/controllers/PlanController.h"
+#include "app/gui/controllers/ProjectController.h"
 #include "app/gui/controllers/SearchController.h"
 #include "app/gui/controllers/TrainingController.h"
 
@@ -30,7 +31,7 @@ struct Controllers {
     ExportController exports{context};
     RecordController records{context};
     ProjectController projects{context, records};
-    AttachController attaching{context, projects, runs};
+    AttachController attaching{context, runs};
     OpeningController opening{context, *this};
 
 private:

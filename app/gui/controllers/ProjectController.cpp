@@ -3,7 +3,6 @@
 #include "app/jobs/OpenJob.h"
 #include "app/jobs/SaveJob.h"
 #include "core/base/Text.h"
-#include "core/plan/CarryOver.h"
 
 namespace halfwise {
 
@@ -43,7 +42,7 @@ void ProjectController::open(const Project& project, Origin origin, const QStrin
                 shown.plan = opened.carried;
             else
                 m_state.settings.setRun(project.settings);
-            show(opened, shown, file, origin != Origin::Recovery, std::nullopt);
+            show(opened, shown, file, origin != Origin::Recovery);
             if (origin == Origin::Recovery)
                 emit recovered();
         };
@@ -51,30 +50,25 @@ void ProjectController::open(const Project& project, Origin origin, const QStrin
     m_jobs.start(tr("Opening %1").arg(qt(project.title)), job, JobQueue::Kind::Opening);
 }
 
-void ProjectController::show(const OpenModel& opened, Project project, const QString& file, bool isSaved,
-                             const std::optional<std::string>& set)
+void ProjectController::show(const OpenModel& opened, Project project, const QString& file, bool isSaved)
 {
-    std::vector<std::string> lost;
-    const auto fit = [&](Plan& plan) {
+    PlanCarrier carrier(*opened.tree);
+    const auto fit = [&](Plan& plan, const std::string& name) {
         try {
-            if (!set) {
-                resolve(plan, *opened.tree);
-                return;
-            }
+            resolve(plan, *opened.tree);
         } catch (const Error&) { // the model has changed since the plan was saved, and the warning below says so
+            plan = carrier.carry(plan, name);
         }
-        plan = carriedOver(plan, *opened.tree, lost, set.value_or(""));
     };
-    fit(project.plan);
+    fit(project.plan, {});
     for (NamedPlan& named : project.plans)
-        fit(named.plan);
+        fit(named.plan, named.name);
     m_state.open(opened.model, opened.tree, qt(project.title.empty() ? project.model.source : project.title),
                  isSaved ? project.plan : Plan(), {file, isSaved, project.plans});
     if (!isSaved)
         m_state.plan.replace(project.plan, tr("carry the plan over"));
-    if (!lost.empty())
-        m_messages.warn(tr("The model has other names, so %1 could not be carried over, such as %2.")
-                            .arg(qt(formatCount(lost.size(), "rule", "rules")), qt(lost[0])));
+    if (carrier.hasLostAny())
+        m_messages.warn(carrier.lostText());
 }
 
 bool ProjectController::save(const QString& file)

@@ -18,10 +18,6 @@ public:
     /// Opens a project file. A project that would run a program or the user's code waits for the user's trust.
     void open(const QString& file);
     void open(const Project& project, Origin origin, const QString& file = {});
-    /// Shows a model under a project's plans, and warns of the rules that do not fit it. Given `set`, the path of a
-    /// weight set in the checkpoint that the plans were made for, the rules for that set are carried over.
-    void show(const OpenModel& opened, Project project, const QString& file, bool isSaved,
-              const std::optional<std::string>& set);
     /// Saves the project. Returns false, after posting a message, if that fails.
     bool save(const QString& file);
     /// Saves a web page with the last run, the training runs that are shown, and the named plans.
@@ -34,6 +30,9 @@ signals:
     void recovered();
 
 private:
+    /// Shows a model under a project's plans, and warns of the rules that do not fit it.
+    void show(const OpenModel& opened, Project project, const QString& file, bool isSaved);
+
     RecordController& m_records;
 };
 

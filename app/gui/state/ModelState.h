@@ -35,7 +35,7 @@ public:
 
 signals:
     void aboutToOpen();
-    /// Emitted once a model has been opened and the whole `WindowState` reset. No other signal reports that reset.
+    /// Emitted once a model has been opened or reloaded. No other signal reports what that does to the `WindowState`.
     void opened();
 
 private:

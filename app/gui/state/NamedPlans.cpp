@@ -4,10 +4,10 @@
 
 namespace halfwise {
 
-void NamedPlans::reset(std::vector<NamedPlan> plans, bool areSaved)
+void NamedPlans::reset(std::vector<NamedPlan> plans, std::vector<NamedPlan> saved)
 {
     m_plans = std::move(plans);
-    m_saved = areSaved ? m_plans : std::vector<NamedPlan>();
+    m_saved = std::move(saved);
 }
 
 void NamedPlans::replace(std::vector<NamedPlan> plans, const QString& description)

@@ -23,10 +23,12 @@ public:
     std::string freeName(const std::string& name) const;
     /// Replaces all named plans as one undo step.
     void replace(std::vector<NamedPlan> plans, const QString& description);
+    /// Returns the named plans as they were last saved.
+    const std::vector<NamedPlan>& saved() const { return m_saved; }
     bool isSaved() const { return m_plans == m_saved; }
     void markSaved() { m_saved = m_plans; }
     /// Replaces the named plans, with no undo step, when another model is opened.
-    void reset(std::vector<NamedPlan> plans, bool areSaved);
+    void reset(std::vector<NamedPlan> plans, std::vector<NamedPlan> saved);
 
     /// Returns each plan's row for the Compare page: its size, and any results of its run and its benchmark.
     std::vector<PlanFigures> figuresOf(const std::vector<NamedPlan>& plans) const;

@@ -2,9 +2,34 @@
 
 #include "core/base/Error.h"
 
+#include <fmt/core.h>
+
 #include <numeric>
 
 namespace halfwise {
+namespace {
+
+/// Returns a step's measurements in the order of `tree`'s modules. A module that the step lacks has no measurements.
+StepDetail arrangedFor(const ModuleTree& tree, StepDetail recorded)
+{
+    StepDetail detail{{}, std::vector<ModuleTraining>(tree.modules().size())};
+    for (const Module& module : tree.modules())
+        detail.forward.push_back({module.path, module.type});
+    for (std::size_t index = 0; index < recorded.forward.size(); ++index) {
+        if (const std::optional<std::size_t> module = tree.findModule(recorded.forward[index].path)) {
+            detail.forward[*module] = std::move(recorded.forward[index]);
+            detail.backward[*module] = std::move(recorded.backward[index]);
+        }
+    }
+    return detail;
+}
+
+} // namespace
+
+std::string TrainingRun::label() const
+{
+    return isEarlier() ? fmt::format("{} (before reload {})", report.label(), endedByReload) : report.label();
+}
 
 double TrainingRun::seconds() const
 {
@@ -12,7 +37,7 @@ double TrainingRun::seconds() const
                            [](double sum, const StepSummary& step) { return sum + step.seconds; });
 }
 
-TrainingRuns::TrainingRuns()
+TrainingRuns::TrainingRuns(const ModelState& modelState) : m_modelState(modelState)
 {
     m_pause.setSingleShot(true);
     m_pause.setInterval(150);
@@ -38,6 +63,8 @@ void TrainingRuns::refresh()
         try {
             if (wanted.first)
                 m_detail = wanted.first->detailAt(wanted.second);
+            if (m_detail && wanted.first->heading().tree != m_modelState.tree())
+                m_detail = arrangedFor(*m_modelState.tree(), std::move(*m_detail));
         } catch (const Error& error) {
             emit failed(qt(error.what()));
         }
@@ -50,8 +77,27 @@ void TrainingRuns::clear()
     emit aboutToRelist();
     m_runs.clear();
     m_current = 0;
+    m_reloads = 0;
     emit relisted();
     refresh();
+}
+
+void TrainingRuns::beginReload(bool isNewCapture)
+{
+    if (isNewCapture && !std::ranges::all_of(m_runs, &TrainingRun::isEarlier)) {
+        ++m_reloads;
+        for (TrainingRun& run : m_runs) {
+            if (run.isEarlier())
+                continue;
+            run.endedByReload = m_reloads;
+            run.report.outcome.notes.push_back(
+                fmt::format("This run was made before reload {}, so it shows the model's earlier code.", m_reloads));
+        }
+    }
+    m_pause.stop();
+    m_detail.reset();
+    m_detailOf = {};
+    emit changed();
 }
 
 /// Returns the least used colour. A plan that is one precision and nothing else prefers its lane's colour.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/gui/state/ModelState.h"
 #include "core/report/record/Record.h"
 
 #include <QColor>
@@ -16,7 +17,13 @@ struct TrainingRun {
     bool isShown = true;
     bool isRunning = false;
     bool isSaved = false;
+    /// The number of the reload that replaced the capture on which this run was made, or 0 if that is still open.
+    int endedByReload = 0;
 
+    /// True if the run was made on an earlier capture of the source, whose code may differ from the open model's.
+    bool isEarlier() const { return endedByReload > 0; }
+    /// Returns the run's name in lists and legends.
+    std::string label() const;
     double seconds() const;
     /// True if the run is unsaved and took so long that the user is asked before it is discarded.
     bool needsConsentToDiscard() const { return !isSaved && seconds() > 30; }
@@ -28,7 +35,7 @@ class TrainingRuns : public QObject
     Q_OBJECT
 
 public:
-    TrainingRuns();
+    explicit TrainingRuns(const ModelState& modelState);
 
     const std::vector<TrainingRun>& all() const { return m_runs; }
     /// Returns the selected training run, or null if there are no runs.
@@ -37,10 +44,15 @@ public:
     bool isRunning() const { return !m_runs.empty() && m_runs.back().isRunning; }
     /// Returns the training step to show: the user's choice, or else the one where training broke down, or the latest.
     std::size_t step() const;
-    /// Returns the measurements of the selected training step, or null if there is none or it cannot be read.
+    /// Returns the measurements of the selected training step, or null if there is none or it cannot be read. They
+    /// are indexed like the open model's modules, even for a run of an earlier capture.
     const StepDetail* detail() const { return m_detail ? &*m_detail : nullptr; }
 
     void clear();
+    /// Hides the selected step's measurements while the model is reloaded. If `isNewCapture`, the runs so far become
+    /// earlier ones.
+    void beginReload(bool isNewCapture);
+    void endReload() { refresh(); }
     /// Adds a training run and selects it. No run may be added while another is in progress.
     void add(TrainingRun run);
     void extend(const StepSummary& summary, const TrainingOutcome& outcome, std::shared_ptr<Record> record);
@@ -65,7 +77,9 @@ private:
     void refresh();
     QColor colorFor(const TrainingReport& report) const;
 
+    const ModelState& m_modelState;
     std::vector<TrainingRun> m_runs;
+    int m_reloads = 0; ///< The number of reloads that have turned runs into earlier ones.
     std::size_t m_current = 0;
     std::optional<std::size_t> m_chosenStep;
     std::optional<StepDetail> m_detail;

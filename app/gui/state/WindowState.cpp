@@ -1,6 +1,20 @@
 #include "app/gui/state/WindowState.h"
 
+#include "app/gui/state/PlanHistory.h"
+
 namespace halfwise {
+namespace {
+
+/// Returns the module or tensor of `to` that has the name of `item` in `from`, if there is one.
+std::optional<Item> namesakeOf(Item item, const ModuleTree& from, const ModuleTree& to)
+{
+    const std::optional<std::size_t> index = item.kind == Item::Kind::Tensor
+                                                 ? to.findTensor(from.tensors()[item.index].name)
+                                                 : to.findModule(from.modules()[item.index].path);
+    return index ? std::optional(Item{item.kind, *index}) : std::nullopt;
+}
+
+} // namespace
 
 WindowState::WindowState()
 {
@@ -17,7 +31,7 @@ void WindowState::open(Model source, std::shared_ptr<const ModuleTree> tree, QSt
     model.m_title = std::move(title);
     project.reset(contents.file);
     plan.reset(startingPlan, std::move(resolution));
-    namedPlans.reset(std::move(contents.namedPlans), contents.isSaved);
+    namedPlans.reset(contents.namedPlans, contents.isSaved ? contents.namedPlans : std::vector<NamedPlan>());
     emit model.opened();
 }
 
@@ -25,6 +39,24 @@ void WindowState::relocate(Model source, std::shared_ptr<const ModuleTree> tree)
 {
     replaceModel(std::move(source), std::move(tree));
     emit model.opened();
+}
+
+PlanCarrier WindowState::reload(Model source, std::shared_ptr<const ModuleTree> tree, const std::string& set)
+{
+    PlanHistory history(plan, namedPlans);
+    PlanCarrier account = history.carryOver(*tree, set);
+    const std::optional<Item> before = selection.item();
+    const std::optional<Item> selected = before ? namesakeOf(*before, *model.tree(), *tree) : std::nullopt;
+
+    // An unchanged hub model or folder comes back from the cache as the same file.
+    training.beginReload(model.canRun() && source.file != model.model().file);
+    replaceModel(std::move(source), std::move(tree));
+    history.restore(*model.tree(), plan, namedPlans);
+    emit model.opened();
+    training.endReload();
+    if (selected)
+        selection.select(*selected);
+    return account;
 }
 
 void WindowState::replaceModel(Model source, std::shared_ptr<const ModuleTree> tree)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/gui/state/BenchmarkState.h"
+#include "app/gui/state/PlanCarrier.h"
 #include "app/gui/state/ProjectState.h"
 #include "app/gui/state/RunState.h"
 #include "app/gui/state/SearchState.h"
@@ -28,6 +29,10 @@ struct WindowState {
               ProjectContents contents = {{}, true, {}});
     /// Swaps the open model for its copy on another engine. The plans, the undo history and the training runs stay.
     void relocate(Model source, std::shared_ptr<const ModuleTree> tree);
+    /// Swaps the open model for a new capture of it, or a checkpoint for its model, whose weights have the path `set`
+    /// in that checkpoint. The plans, the undo history and the selection are fitted to it, and the training runs stay.
+    /// Returns the account of the rules that changed. Throws, and changes nothing, if a plan cannot be fitted.
+    PlanCarrier reload(Model source, std::shared_ptr<const ModuleTree> tree, const std::string& set);
 
     Project toProject() const;
     /// Returns the open record files and, if `withProject`, the project file. No output may replace them.
@@ -44,7 +49,7 @@ struct WindowState {
     SearchState search{model, plan};
     RunState run{model, plan, settings, search, namedPlans};
     BenchmarkState benchmark{plan};
-    TrainingRuns training;
+    TrainingRuns training{model};
 
 private:
     /// Replaces the open model, and drops the results and the selection that belong to the previous one.

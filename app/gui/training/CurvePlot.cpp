@@ -118,8 +118,9 @@ int CurvePlot::addContent()
     int row = 0;
     for (std::size_t index = 0; index < shown.size(); ++index) {
         const Curve& curve = curves[2 * index];
-        QCPGraph* line = addCurve(curve, QPen(shown[index]->color, shown[index] == runs.current() ? 2.2 : 1.3));
-        line->setName(qt(shown[index]->report.label()));
+        QCPGraph* line = addCurve(curve, QPen(shown[index]->color, shown[index] == runs.current() ? 2.2 : 1.3,
+                                              shown[index]->isEarlier() ? Qt::DashLine : Qt::SolidLine));
+        line->setName(qt(shown[index]->label()));
         if (isAlone() && !curve.empty()) // in the window, the list of runs is the legend
             line->addToLegend();
         if (m_quantity == Quantity::Scale)
@@ -272,7 +273,7 @@ std::vector<std::string> CurvePlot::describe(int point) const
         if (!run.isShown || index >= own.size())
             continue;
         const StepSummary& step = run.report.steps[index];
-        lines.push_back(fmt::format("{}: {}{}{}", run.report.label(),
+        lines.push_back(fmt::format("{}: {}{}{}", run.label(),
                                     formatNumber(m_quantity == Quantity::Scale ? step.lossScale : own[index], 5),
                                     reference.empty() ? "" : ", reference " + formatNumber(reference[index], 5),
                                     step.skipped ? ", skipped" : ""));

@@ -45,8 +45,10 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
         if (!m_controller.canRunModel())
             return;
         const Recipe recipe = runs.current()->report.options.recipe;
-        m_state.plan.replace(withTrainingFix(runs.current()->report.plan, fix), tr("apply a fix"));
-        m_controller.train(recipe);
+        m_controller.messages().attempt([&] { // an earlier run's plan may name modules that the model has lost
+            m_state.plan.replace(withTrainingFix(runs.current()->report.plan, fix), tr("apply a fix"));
+            m_controller.train(recipe);
+        });
     });
     connect(m_save, &QPushButton::clicked, this, &TrainingPanel::saveRequested);
     connect(&runs, &TrainingRuns::added, this,
@@ -137,6 +139,7 @@ void TrainingPanel::showVerdict(const TrainingRun& run)
 {
     const TrainingReport& report = run.report;
     m_verdict->setMark(run.isRunning         ? tr("Training")
+                       : run.isEarlier()     ? tr("Earlier code")
                        : report.isComplete() ? QString()
                                              : tr("Stopped"),
                        {}, mutedText(palette()));

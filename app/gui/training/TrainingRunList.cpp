@@ -38,6 +38,7 @@ TrainingRunList::TrainingRunList(PlanState& plan, TrainingRuns& runs, QWidget* p
     setModel(&m_model);
     styleAsList(*this);
     setSelectionMode(SingleSelection);
+    setTextElideMode(Qt::ElideMiddle); // the end of a label tells the runs of earlier code apart
     setIconSize({12, 12});
     setMinimumHeight(verticalHeader()->defaultSectionSize() * 2 + 6);
     horizontalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);

@@ -9,11 +9,12 @@
 namespace halfwise {
 namespace {
 
-std::string textOf(const TrainingReport& report, int column)
+std::string textOf(const TrainingRun& run, int column)
 {
+    const TrainingReport& report = run.report;
     const Recipe& recipe = report.options.recipe;
     switch (column) {
-    case TrainingRunListModel::Label: return report.label();
+    case TrainingRunListModel::Label: return run.label();
     case TrainingRunListModel::Optimizer:
         return fmt::format("{} {}", optimizerName(recipe.optimizer), formatNumber(recipe.learningRate));
     case TrainingRunListModel::Steps: return formatCount(report.steps.size());
@@ -55,12 +56,17 @@ QVariant TrainingRunListModel::cellData(const QModelIndex& index, int role) cons
     const TrainingRun& run = m_runs.all().at(static_cast<std::size_t>(index.row()));
     const TrainingReport& report = run.report;
     if (role == Qt::DisplayRole)
-        return qt(textOf(report, index.column()));
+        return qt(textOf(run, index.column()));
     if (role == Qt::ToolTipRole)
-        return plainToolTip({report.label(), asOptions(report.plan.rules),
+        return plainToolTip({run.label(), asOptions(report.plan.rules),
                              report.steps.empty() ? "" : report.runDescription(), report.verdict()});
     if (role == Qt::ForegroundRole && index.column() == Loss && report.outcome.breakdown)
         return severityColor(Severity::Error);
+    if (role == Qt::FontRole && run.isEarlier()) {
+        QFont font;
+        font.setItalic(true);
+        return font;
+    }
     if (role == Qt::DecorationRole && index.column() == Label)
         return swatch(run.color);
     if (role == Qt::CheckStateRole && index.column() == Label)
