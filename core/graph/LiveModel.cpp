@@ -29,7 +29,8 @@ const Recording* LiveModel::find(const RecordingRequest& request) const
 {
     const Plan plan = simplest(request.plan);
     const auto found = std::find_if(m_recordings.rbegin(), m_recordings.rend(), [&](const Recording& known) {
-        const bool hasEnough = known.hasOutputs || !request.needsOutputs || known.traces.empty() || !known.obstacle.empty();
+        const bool hasEnough =
+            known.hasOutputs || !request.needsOutputs || known.traces.empty() || !known.obstacle.empty();
         return known.plan.runsLike(plan) && known.isGeneral == request.isGeneral && known.device == request.device &&
                known.exact.value_or(request.exact) == request.exact && hasEnough && (known.isNew || !request.mustBeNew);
     });

@@ -25,7 +25,7 @@ class Linker
 public:
     Linker(const Graph& graph, std::size_t batch, const Plan& plan, bool cudaRules)
         : m_graph(graph), m_batch(graph.batches[batch]), m_form(graph.forms[m_batch.form]),
-          m_variants(graph.variantsFor(batch, plan, cudaRules)), m_autocast(plan.autocast), m_cudaRules(cudaRules),
+          m_variants(graph.variantsFor(batch, plan, cudaRules)), m_cudaRules(cudaRules),
           m_resolution(resolve(plan, *graph.tree)), m_stored(resolve({}, *graph.tree))
     {
     }
@@ -112,13 +112,7 @@ private:
         const std::size_t plain =
             m_resolution.reached[module] ? m_form.byDType[dtype].value_or(m_form.stored) : m_form.stored;
         const bool asStored = plain == m_form.stored && m_resolution.dtypeOf(module) == m_stored.dtypeOf(module);
-        return asStored && autocastOf(module) ? m_variants.autocast.value_or(plain) : plain;
-    }
-
-    /// Returns the dtype of the plan's autocast in a module, unless that module runs without.
-    std::optional<DType> autocastOf(std::size_t module) const
-    {
-        return m_resolution.withoutAutocast[module] ? std::nullopt : m_autocast;
+        return asStored && m_resolution.autocastOf(module) ? m_variants.autocast.value_or(plain) : plain;
     }
 
     void emitItems(Place place)
@@ -148,7 +142,8 @@ private:
     std::vector<std::optional<DType>> autocastsIn(Place place) const
     {
         const std::vector<const Operation*> operations = operationsOf(place);
-        const std::optional<DType> planned = place.call->key == 0 ? std::nullopt : autocastOf(place.call->module);
+        const std::optional<DType> planned =
+            place.call->key == 0 ? std::nullopt : m_resolution.autocastOf(place.call->module);
         const auto twin = planned && m_variants.autocast && !m_variants.wholePlan
                               ? find(*m_variants.autocast, place.call->key)
                               : std::nullopt;
@@ -195,7 +190,8 @@ private:
         const bool isRoot = caller.key == 0;
         const bool planned = m_resolution.reached[module] || m_resolution.reached[caller.module];
         const bool casts = planned && (isRoot || inner != outer);
-        const bool leavesAutocast = m_autocast && !autocastOf(module) && (isRoot || autocastOf(caller.module));
+        const bool leavesAutocast = m_resolution.autocast && !m_resolution.autocastOf(module) &&
+                                    (isRoot || m_resolution.autocastOf(caller.module));
 
         Step enter = boundary(Step::Kind::Enter, asCalled, own, &Call::arguments,
                               casts || leavesAutocast ? std::optional(inner) : std::nullopt);
@@ -347,7 +343,6 @@ private:
     const Batch& m_batch;
     const Form& m_form;
     const VariantChoice m_variants;
-    const std::optional<DType> m_autocast;
     const bool m_cudaRules;
     const Resolution m_resolution;
     const Resolution m_stored;

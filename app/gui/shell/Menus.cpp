@@ -96,9 +96,8 @@ void Menus::addOpening(QMenu& menu, Recents& recents)
         menu, "editSource", tr("E&dit the Source"), {},
         [this] { return !m_controllers.attaching.sourceFile().isEmpty(); },
         [this] { m_controllers.attaching.edit(m_controllers.attaching.sourceFile()); });
-    QAction* recapture = add(menu, "recapture", tr("&Capture Again"), QKeySequence::Refresh, m_hasSource, [this] {
-        m_prompts.afterConsent([this] { m_controllers.attaching.recapture(); }, false);
-    });
+    QAction* recapture = add(menu, "recapture", tr("&Capture Again"), QKeySequence::Refresh, m_hasSource,
+                             [this] { m_controllers.attaching.recapture(); });
     connect(&m_controllers.attaching, &AttachController::recaptureWanted, recapture, &QAction::trigger);
     add(menu, "engine", tr("En&gine…"), {}, m_isFree,
         [this] { emit m_controllers.engine.dialogWanted(qt(m_state.settings.engine())); });

@@ -17,34 +17,34 @@ Prompts::Prompts(QWidget& window, WindowState& state, Controllers& controllers, 
             [this](const std::function<void()>& proceed) { afterConsent(proceed); });
 }
 
-QString Prompts::unsavedWork(bool withPlans) const
+QString Prompts::unsavedWork() const
 {
     const std::vector<TrainingRun>& runs = m_state.training.all();
     QStringList sentences;
-    if (withPlans && !m_state.namedPlans.isSaved())
+    if (!m_state.namedPlans.isSaved())
         sentences += tr("The named plans have changes that are not saved.");
-    else if (withPlans && m_state.project.hasUnsavedPlans() && !m_state.project.file().isEmpty())
+    else if (m_state.project.hasUnsavedPlans() && !m_state.project.file().isEmpty())
         sentences += tr("The project has changes that are not saved.");
-    else if (withPlans && m_state.project.hasUnsavedPlans())
+    else if (m_state.project.hasUnsavedPlans())
         sentences += tr("The plan has changes that are neither saved nor exported.");
     if (std::any_of(runs.begin(), runs.end(), std::mem_fn(&TrainingRun::needsConsentToDiscard)))
         sentences += tr("There are training steps whose record is not saved.");
     return sentences.join('\n');
 }
 
-void Prompts::afterConsent(const std::function<void()>& proceed, bool losesPlans)
+void Prompts::afterConsent(const std::function<void()>& proceed)
 {
-    if (unsavedWork(losesPlans).isEmpty()) {
+    if (unsavedWork().isEmpty()) {
         proceed();
         return;
     }
-    auto* question = new QMessageBox(QMessageBox::Question, tr("Unsaved Work"), unsavedWork(losesPlans),
+    auto* question = new QMessageBox(QMessageBox::Question, tr("Unsaved Work"), unsavedWork(),
                                      QMessageBox::Discard | QMessageBox::Cancel, &m_window);
     question->setAttribute(Qt::WA_DeleteOnClose);
     question->setDefaultButton(QMessageBox::Cancel);
     question->button(QMessageBox::Discard)->setText(tr("&Discard Them"));
     connect(question->button(QMessageBox::Discard), &QAbstractButton::clicked, this, proceed, Qt::QueuedConnection);
-    if (losesPlans && m_state.project.hasUnsavedPlans() && !m_state.model.isRecord()) {
+    if (m_state.project.hasUnsavedPlans() && !m_state.model.isRecord()) {
         QPushButton* save = question->addButton(QMessageBox::Save);
         save->setText(tr("&Save the Project"));
         question->setDefaultButton(save);

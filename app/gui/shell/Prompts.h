@@ -18,9 +18,9 @@ public:
 
     SourceDialogs& sources() { return m_sources; }
     /// Returns sentences that name the unsaved plans and long training runs, or "" if nothing would be lost.
-    QString unsavedWork(bool withPlans = true) const;
+    QString unsavedWork() const;
     /// Calls `proceed`, after asking the user if there is unsaved work that it would lose.
-    void afterConsent(const std::function<void()>& proceed, bool losesPlans = true);
+    void afterConsent(const std::function<void()>& proceed);
 
     /// Opens a model, a project, a record or the user's code, or loads a plan for the open model.
     void openPath(const QString& path);

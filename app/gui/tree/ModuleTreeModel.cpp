@@ -49,7 +49,8 @@ std::vector<const Finding*> ModuleTreeModel::findings() const
     };
     if (const RunReport* report = m_state.run.currentReport())
         add(report->findings);
-    if (const TrainingRun* run = m_state.training.current(); run && run->report.plan.trainsLike(m_state.plan.current()))
+    if (const TrainingRun* run = m_state.training.current();
+        run && !run->isEarlier() && run->report.plan.trainsLike(m_state.plan.current()))
         add(run->report.outcome.findings);
     return all;
 }

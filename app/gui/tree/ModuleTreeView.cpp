@@ -25,11 +25,16 @@ ModuleTreeView::ModuleTreeView(WindowState& state, WeightScan& scan, QWidget* pa
     addMoveActions(*this, state.plan, state.selection);
     buildHeader();
 
-    connect(&state.model, &ModelState::aboutToOpen, this, [this] { m_expanded.clear(); });
+    connect(&state.model, &ModelState::aboutToOpen, this, [this] {
+        for (const std::size_t module : std::exchange(m_expanded, {}))
+            m_expandedBefore.push_back(m_state.model.tree()->modules()[module].path);
+    });
     connect(&state.model, &ModelState::opened, this, [this] {
         constexpr std::size_t kFewModules = 40;
         const std::vector<Module>& modules = m_state.model.tree()->modules();
         m_expanded.insert(ModuleTree::kRoot);
+        for (const std::string& path : std::exchange(m_expandedBefore, {}))
+            m_expanded.insert(m_state.model.tree()->findModule(path).value_or(ModuleTree::kRoot));
         for (const std::size_t child : modules[ModuleTree::kRoot].children) {
             if (modules.size() <= kFewModules || modules[ModuleTree::kRoot].children.size() <= 2)
                 m_expanded.insert(child);

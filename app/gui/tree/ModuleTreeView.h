@@ -36,6 +36,7 @@ private:
     WindowState& m_state;
     ModuleTreeModel m_model;
     std::set<std::size_t> m_expanded;
+    std::vector<std::string> m_expandedBefore; ///< The paths of the expanded modules, while another model opens.
     std::array<int, TreeCells::ColumnCount> m_widths{};
     /// Whether the user has shown or hidden each column. A column with no choice shows if it fits.
     std::array<std::optional<bool>, TreeCells::ColumnCount> m_chosen;

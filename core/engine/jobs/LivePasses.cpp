@@ -9,7 +9,8 @@ namespace halfwise {
 RecordingRequest LivePasses::requestFor(const Plan& plan) const
 {
     // The program of an export has the CPU's own autocast, which the stand-in lacks.
-    const bool isExact = m_execution.settings.exact || (m_execution.emulation == GpuEmulation::Refusals && plan.autocast);
+    const bool isExact =
+        m_execution.settings.exact || (m_execution.emulation == GpuEmulation::Refusals && plan.autocast);
     return {.plan = plan, .device = m_execution.device.str(), .exact = isExact, .threads = at::get_num_threads()};
 }
 
@@ -53,7 +54,8 @@ void LivePasses::recordDTypesOf(const Plan& plan) const
     }
 }
 
-Verification LivePasses::verify(const Plan& plan, const Replay& replay, const std::function<WeightStore&()>& store) const
+Verification LivePasses::verify(const Plan& plan, const Replay& replay,
+                                const std::function<WeightStore&()>& store) const
 {
     if (!m_live) {
         replay(nullptr);
@@ -97,7 +99,8 @@ std::string differenceFrom(const Recording& recording, std::size_t batch, const 
     if (!digests)
         return {};
     if (digests->size() != outputs.size())
-        return fmt::format("batch {} has {} outputs here and {} in PyTorch", batch + 1, outputs.size(), digests->size());
+        return fmt::format("batch {} has {} outputs here and {} in PyTorch", batch + 1, outputs.size(),
+                           digests->size());
     const auto withoutChecksum = [](const std::string& digest) { return digest.substr(0, digest.rfind(' ')); };
     for (std::size_t index = 0; index < outputs.size(); ++index) {
         const std::string digest = digestOf(outputs[index]);

@@ -17,7 +17,7 @@ def own_tensors(module: nn.Module) -> list[tuple[str, torch.Tensor]]:
 
 
 def stored_tensors(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, torch.Tensor]]:
-    """Yields the path, the owner, the key and the tensor for each name of a parameter or buffer that a capture holds."""
+    """Yields the path, the owner, the key and the tensor for each name of a weight that a capture holds."""
     for path, module in model.named_modules(remove_duplicate=False):
         for key, tensor in own_tensors(module):
             if is_storable(tensor):
