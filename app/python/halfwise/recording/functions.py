@@ -80,7 +80,7 @@ def with_whole_slices(tensor: Tensor, index: Any) -> Tensor:
 
 
 def _assign_items(tensor: Tensor, index: Any, value: Any) -> None:
-    """Assigns as `tensor[index] = value`. A number that the dtype cannot hold fails in an operator, which is repaired."""
+    """Assigns as `tensor[index] = value`. A number beyond the dtype fails in an operator, which is repaired."""
     if is_convertible(tensor) and type(value) in (int, float) and saturated(value, tensor.dtype) != value:
         value = tensor.new_full((2,), value)[0]
     Tensor.__setitem__(tensor, index, value)
@@ -234,7 +234,7 @@ class FunctionRecorder(TorchFunctionMode):
         return result
 
     def _call_in_parts(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Runs one of PyTorch's Python functions under this mode, which then sees the sizes and numbers that it uses."""
+        """Runs one of PyTorch's Python functions under this mode, which then sees the numbers that it uses."""
         self._running_composites.add(func)  # a Tensor method that calls its C++ base arrives again as itself
         try:
             with self:

@@ -289,7 +289,7 @@ class OperatorRecorder(UncompiledDispatchMode):
         return [followed(axis, size) for axis, size in enumerate(tensor.shape)]
 
     def _add_read(self, operator: Operator, inputs: dict[str, Json], operands: list[torch.Tensor], result: Any) -> None:
-        """Records an operator that gives Python a number. Those that only tell sizes or check something need no node."""
+        """Records an operator that gives Python a number. One that only tells sizes or checks needs no node."""
         graph = self._graph
         if operator.name in ("item", "_local_scalar_dense") and type(result) in (int, float):
             graph.need_values(operands)

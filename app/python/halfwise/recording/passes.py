@@ -140,8 +140,8 @@ class Recorder:
                 return self._record(batch, attempt, graph, state)
             except Endless:
                 raise CaptureError(
-                    f"The pass has not ended after {self._conditions.most_nodes:,} operations, as when a loop waits for "
-                    "a value that has become inf or NaN."
+                    f"The pass has not ended after {self._conditions.most_nodes:,} operations, as when a loop waits "
+                    "for a value that has become inf or NaN."
                 ) from None
             except (NeedsValues, Exception) as error:
                 if not state or isinstance(error, (MemoryError, torch.OutOfMemoryError)):
