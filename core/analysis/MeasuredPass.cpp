@@ -23,6 +23,26 @@ std::uint64_t MeasuredPass::overflowsAt(std::size_t step) const
     return infinities - std::min(infinities, reference->results.infinities);
 }
 
+bool MeasuredPass::overflowMisleadsChildOf(std::size_t call) const
+{
+    constexpr double kRuined = 0.5;
+    std::vector<std::size_t> open;
+    bool hasOverflowed = false;
+    for (std::size_t index = 0; index < steps.size(); ++index) {
+        const Step& step = program.steps[index];
+        const double error = steps[index].error.value_or(0);
+        const bool isWrong = std::isfinite(error) && error > kRuined;
+        if (step.kind == Step::Kind::Enter && isWrong && (step.call == call || (!open.empty() && open.back() == call)))
+            return hasOverflowed; // before the overflow, something else is the cause
+        if (step.kind == Step::Kind::Enter)
+            open.push_back(step.call);
+        else if (step.kind == Step::Kind::Leave)
+            open.pop_back();
+        hasOverflowed = hasOverflowed || (step.call == call && overflowsAt(index) > 0);
+    }
+    return false;
+}
+
 std::set<std::size_t> MeasuredPass::overflowingCalls() const
 {
     std::set<std::size_t> calls;

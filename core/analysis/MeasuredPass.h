@@ -51,6 +51,9 @@ struct MeasuredPass {
     std::uint64_t overflowsAt(std::size_t step) const;
     /// Returns the module calls, as values of `Step::call`, in which some step overflows.
     std::set<std::size_t> overflowingCalls() const;
+    /// Returns true if, after an overflow, a call hands a submodule finite values that are far from the reference's.
+    /// The call's own result may hide that, as behind a bias, and the submodule has lost its input all the same.
+    bool overflowMisleadsChildOf(std::size_t call) const;
 };
 
 } // namespace halfwise

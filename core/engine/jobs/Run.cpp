@@ -341,7 +341,8 @@ private:
 
     std::set<std::size_t> harmlessCalls(const MeasuredPass& pass, std::size_t batch)
     {
-        const std::set<std::size_t> calls = pass.overflowingCalls();
+        std::set<std::size_t> calls = pass.overflowingCalls();
+        std::erase_if(calls, [&](std::size_t call) { return pass.overflowMisleadsChildOf(call); });
         if (calls.empty() || pass.inference->refusal)
             return {};
         return findHarmlessCalls(start(m_planned, batch), start(uniformModel(DType::Fp32), batch), calls,
