@@ -37,7 +37,8 @@ SHRUNK = {
     16: "head_dim d_kv d_head kv_lora_rank q_lora_rank rotary_dim",
     4: "num_attention_heads n_head n_heads num_heads encoder_attention_heads decoder_attention_heads "
     "num_key_value_heads num_experts num_local_experts n_routed_experts",
-    2: "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers num_decoder_layers num_experts_per_tok",
+    2: "num_hidden_layers n_layer n_layers num_layers encoder_layers decoder_layers num_decoder_layers "
+    "num_experts_per_tok",
     1: "n_group topk_group first_k_dense_replace",
     300: "vocab_size vocab_size_per_layer_input",
 }
@@ -109,7 +110,11 @@ def torchvision_models():
         if list(models.get_model_weights(name)):
             families.setdefault(models.get_model_builder(name).__module__, []).append(name)
     for family, names in sorted(families.items()):
-        name, options, side = min(names, key=size), {}, 224 if "maxvit" in family or "vision_transformer" in family else 96
+        name, options, side = (
+            min(names, key=size),
+            {},
+            224 if "maxvit" in family or "vision_transformer" in family else 96,
+        )
         inputs = (torch.rand(1, 3, side, side),)
         if ".detection" in family:
             options = {"weights_backbone": None, "num_classes": 3}
@@ -143,7 +148,9 @@ def torch_modules():
     from torch.testing._internal.common_modules import module_db
 
     for info in module_db:
-        sample = info.module_inputs_func(info, device="cpu", dtype=torch.float32, requires_grad=False, training=False)[0]
+        sample = info.module_inputs_func(info, device="cpu", dtype=torch.float32, requires_grad=False, training=False)[
+            0
+        ]
         model = Holder(info.module_cls(*sample.constructor_input.args, **sample.constructor_input.kwargs)).eval()
         yield info.name, model, sample.forward_input.args, sample.forward_input.kwargs
 
@@ -166,7 +173,9 @@ def outcome(engine, model, batch, rules, folder):
     if not report["verified"]:
         return report["verification"]
     saved = load_file(folder / "outputs.safetensors")
-    wanted = [torch.view_as_real(x) if x.is_complex() and not saved[str(i)].is_complex() else x for i, x in enumerate(wanted)]
+    wanted = [
+        torch.view_as_real(x) if x.is_complex() and not saved[str(i)].is_complex() else x for i, x in enumerate(wanted)
+    ]
     torch.testing.assert_close([saved[str(i)] for i in range(len(saved))], wanted, rtol=0, atol=0, equal_nan=True)
     report = engine.run(rules, **options)
     return "equal" if report["verified"] else f"On the stand-in: {report['verification']}"
@@ -177,7 +186,7 @@ def outcomes(engine, name, model, args, kwargs):
     paths = [path for path, _ in model.named_modules() if path]
     moved = [(path, chance.choice(DTYPES)) for path in chance.sample(paths, min(len(paths), 5))]
     with tempfile.TemporaryDirectory() as folder:
-        workload = Workload.of(model, args if not kwargs else kwargs)
+        workload = Workload.of(model, kwargs or args)
         workload.batches = [type(workload.batches[0])(tuple(args), kwargs).copy()]
         for rules in ([("*", "bf16")], [("*", "fp32"), *moved]):
             try:
@@ -195,7 +204,11 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.backends.mha.set_fastpath_enabled(False)
-    print("| Zoo | Models | Runs that are equal | Runs in which PyTorch raises, as reported | Others |\n" + "|---" * 5 + "|")
+    print(
+        "| Zoo | Models | Runs that are equal | Runs in which PyTorch raises, as reported | Others |\n"
+        + "|---" * 5
+        + "|"
+    )
     for zoo in arguments.zoos:
         counts = Counter()
         torch.manual_seed(0)
@@ -205,4 +218,7 @@ if __name__ == "__main__":
                     counts[found if found in ("equal", "raises") else "other"] += 1
                     if found != "equal":
                         print(f"{name}: {found}", file=sys.stderr, flush=True)
-        print(f"| {zoo} | {counts.total() // 2} | {counts['equal']} | {counts['raises']} | {counts['other']} |", flush=True)
+        print(
+            f"| {zoo} | {counts.total() // 2} | {counts['equal']} | {counts['raises']} | {counts['other']} |",
+            flush=True,
+        )

@@ -49,7 +49,6 @@ def test_a_data_loader_gives_inputs_and_targets_to_another_method():
     ("code", "options", "cause"),
     [
         (lambda self, x: x @ torch.ones(7), {}, r"plain PyTorch too, at .*test_capture.py:\d+"),
-        (lambda self, x: x * float(x.sum()), {}, r"(?s)cannot record it.*test_capture.py:\d+.*float\(x.sum"),
         (lambda self, x: None, {}, "holds no tensor"),
         (lambda self, x: x, {"loss": lambda y: y}, "one value"),
         (lambda self, x: x, {"targets": torch.ones(2)}, "without a loss"),
@@ -128,7 +127,7 @@ def test_graphs_that_cannot_be_run_are_refused():
     halfwise.capture(nn.Tanh(), torch.ones(2), "model.pt2")
     assert "only computes" in complaint("run", rewritten("traces/0.json", calling("aten.from_file.default")))
     assert "mine.fused" in complaint("run", rewritten("traces/0.json", calling("mine.fused.default")))
-    assert "Update Halfwise" in complaint("run", rewritten("capture.json", lambda m: {**m, "halfwise_capture": 3}))
+    assert "Update Halfwise" in complaint("run", rewritten("capture.json", lambda m: {**m, "halfwise_capture": 4}))
     assert "damaged" in complaint("run", rewritten("capture.json", lambda m: {**m, "forms": []}))
     Path("cut.pt2").write_bytes(Path("model.pt2").read_bytes()[:-100])
     assert "incomplete" in complaint("inspect", "cut.pt2")

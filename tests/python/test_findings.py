@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from torch import nn
 
 import halfwise
@@ -126,5 +127,6 @@ def test_a_mask_in_the_outputs_hides_neither_their_error_nor_new_infinities():
 
 
 def test_an_index_out_of_range_is_bad_input():
-    halfwise.capture(nn.Sequential(nn.Embedding(4, 2)), torch.tensor([1, 9]), "model.pt2", autocast=False, sizes=False)
-    assert "Check that the inputs suit the model" in complaint("run", "model.pt2", "--device=cpu")
+    halfwise.capture(nn.Sequential(nn.Embedding(4, 2)), torch.tensor([1, 3]), "model.pt2", autocast=False, sizes=False)
+    save_file({"input": torch.tensor([1, 9])}, "inputs.safetensors")
+    assert "Check that the inputs suit the model" in complaint("run", "model.pt2", "--inputs=inputs.safetensors")

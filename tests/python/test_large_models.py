@@ -1,7 +1,6 @@
 """Captures that leave their weights in the checkpoint, and what keeps a large model out of memory."""
 
 import json
-import os
 import random
 import shutil
 import zipfile
@@ -9,8 +8,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from halfwise.live.large_products import LargeProducts
-from halfwise.live.weight_copies import WeightCopies
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn import functional
@@ -20,7 +17,10 @@ from driving import Lambda, answer, assert_bit_equal, complaint, convert, eager,
 from halfwise.capturing.captures import write_capture
 from halfwise.io.capture_reader import CaptureReader
 from halfwise.io.origins import find_origin
+from halfwise.live.stand_in import WideProducts
 from halfwise.live.workloads import Workload
+from halfwise.recording.passes import Conditions, Recorder
+from halfwise.runtime import Plan
 from halfwise.sources.loading import load_source
 from halfwise.sources.request import Request
 
@@ -182,32 +182,24 @@ def test_large_weights_are_streamed_into_a_file_that_pytorch_loads():
         assert [program.state_dict[f"{i}.weight"].requires_grad for i in range(3)] == [True, True, False]
 
 
-class Counting(nn.Linear):
-    """Counts the products that it has computed on real values."""
-
-    def __init__(self):
-        super().__init__(1024, 512)
-        self.products = torch.zeros(()).numpy()
-
-    def forward(self, x):
-        result = super().forward(x)
-        self.products += type(result) is torch.Tensor
-        return result
-
-
 @pytest.mark.parametrize(
-    ("code", "products"),
+    ("code", "is_dry"),
     [
-        (lambda self, x: self.layer(x if x.sum() > 0 else x * 2), 0),
-        (lambda self, x: y if x.sum() > 0 and (y := self.layer(x)).sum() > 0 else -self.layer(x), None),
+        (lambda self, x: self.layer(x) * (1 if x.sum() > 0 else 2), True),
+        (lambda self, x: y if (y := self.layer(x)).sum() > 0 else -y, False),
     ],
 )
-def test_an_eager_pass_goes_only_as_far_as_the_branches_need(code, products):
-    model = Lambda(code, layer=Counting().bfloat16())
+def test_a_pass_skips_large_products_unless_a_branch_needs_them(code, is_dry):
+    model = Lambda(code, layer=nn.Linear(1024, 512).bfloat16())
     nn.init.uniform_(model.layer.weight)
     batches = [torch.ones(1, 1024).bfloat16(), -torch.ones(1, 1024).bfloat16()]
+    workload = Workload.of(model, batches)
+    dry, real = (
+        Recorder(workload.subject, Conditions(needs_outputs=x)).record(workload.batches[1]) for x in (False, True)
+    )
+    assert (dry.digests is None, dry.graph.nodes) == (is_dry, real.graph.nodes)
+
     halfwise.capture(model, batches, "model.pt2", autocast=False)
-    assert model.layer.products == 0 if products == 0 else model.layer.products > 0
     report, outputs = run({}, "--exact")
     assert "path_changed" not in [kind for _, kind, _ in found(report)]
     assert_bit_equal(outputs, eager(model, batches[0]))
@@ -219,7 +211,7 @@ def test_a_large_half_product_is_computed_in_fp32_and_rounded_once():
     # Sums of small integers are exact in fp32, in any order.
     weight, bias, x = (torch.randint(-9, 9, shape).bfloat16() for shape in ((4200, 1024), (4200,), (2, 3, 1024)))
     weight, wanted = nn.Parameter(weight), functional.linear(x.float(), weight.float(), bias.float()).bfloat16()
-    with torch.no_grad(), LargeProducts():
+    with torch.no_grad(), WideProducts():
         assert_bit_equal(functional.linear(x, weight, bias=bias), wanted)
         assert_bit_equal(torch.addmm(bias, x[0], nn.Parameter(weight.T)), wanted[0])
         with pytest.raises(RuntimeError, match="dtype"):
@@ -230,19 +222,19 @@ def is_in_file(tensor):
     return tensor.untyped_storage().filename is not None
 
 
-def test_copies_of_weights_go_to_nameless_files_past_the_budget(monkeypatch):
-    monkeypatch.setenv("HALFWISE_MEMORY", "0.2 MB")
-    first, second = nn.Parameter(torch.randn(200, 300)), nn.Parameter(torch.randn(60001)[1:].view(200, 300).T)
-    copies = WeightCopies(aligned=True)
-    with torch.no_grad():
-        made = [copies.of(first, torch.float16), copies.of(second, torch.float64), copies.of(second, torch.float32)]
-        assert copies.of(second, torch.float64) is made[1] and copies.of(first, torch.float32) is first
-        assert_bit_equal(made, [first.half(), second.double(), second])
-        assert [(is_in_file(x), x.data_ptr() % 64) for x in made] == [(False, 0), (True, 0), (True, 0)]
-        assert made[1].stride() == second.stride() and not any(Path("cache/halfwise/scratch").iterdir())
-
-        monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
-        assert_bit_equal(copies.of(first, torch.float64), first.double())
+def test_past_the_budget_a_pass_holds_one_converted_weight_at_a_time(monkeypatch):
+    model = nn.Sequential(*(nn.Linear(200, 200) for _ in range(3)))
+    workload, conditions = (
+        Workload.of(model, torch.randn(2, 200)),
+        Conditions(Plan([("*", torch.float64)]), needs_outputs=True),
+    )
+    digests, strides = [], []
+    model[2].register_forward_pre_hook(lambda *_: strides.append([layer.weight.stride(0) for layer in model]))
+    for budget in ("1 GB", "0.5 MB"):
+        monkeypatch.setenv("HALFWISE_MEMORY", budget)
+        digests.append(Recorder(workload.subject, conditions).record(workload.batches[0]).digests)
+    assert strides == [[200, 200, 0], [0, 0, 0]]  # a weight with no values has strides of 0
+    assert digests[0] == digests[1] and model[0].weight.dtype == torch.float32
 
 
 def test_experts_that_loading_joins_lie_in_files_and_go_into_the_capture(monkeypatch):

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import halfwise
-from driving import HALF, Lambda, assert_bit_equal, complaint, eager, run, train
+from driving import Lambda, assert_bit_equal, complaint, run, train
 from halfwise.live.gradient_hooks import may_change_gradient
 
 seen = []
@@ -191,15 +191,13 @@ def penalty(score, of):
     return score.sum() + torch.autograd.grad(score.sum(), of, create_graph=True)[0].norm()
 
 
-def test_a_derivative_inside_the_model_or_the_loss_is_refused_for_that_reason():
-    for code, words in [
-        (lambda y: penalty(y.tanh(), y), "derivative with torch.autograd.grad at .*test_own_backward.py"),
-        (lambda y: y.sum().backward(retain_graph=True) or y, "derivative with backward"),
-    ]:
-        with pytest.raises(halfwise.HalfwiseError, match=words):
-            capture(after_layer(code))
+def test_a_model_that_takes_a_derivative_runs_and_is_not_trained():
+    model = after_layer(lambda y: penalty(y.tanh(), y))
+    x = capture(model)
+    assert "derivative that torch.autograd.grad takes at test_own_backward.py" in complaint("train", "model.pt2")
+    assert_bit_equal(run({"*": "bf16"}, "--exact")[1], [model.bfloat16()(x.bfloat16()).detach()])
 
     model = nn.Linear(4, 4)
     x = capture(model, lambda y: penalty(y, model.weight))
-    assert "takes a derivative with torch.autograd.grad" in " ".join(complaint("train", "model.pt2").split())
-    assert_bit_equal(run(HALF, "--exact")[1], eager(model.half(), x.half()))
+    assert "derivative that torch.autograd.grad takes" in complaint("train", "model.pt2")
+    assert run({}, "--exact")[0]["loss"] == penalty(model(x), model.weight).item()

@@ -140,6 +140,7 @@ def on_loopback(monkeypatch):
 
 def test_targets_that_do_not_suit_the_loss_are_named_as_the_cause():
     halfwise.capture(
-        Masked(), torch.ones(1, 4), "model.pt2", functional.cross_entropy, torch.tensor([7]), autocast=False
+        Masked(), torch.ones(1, 4), "model.pt2", functional.cross_entropy, torch.tensor([0]), autocast=False
     )
-    assert "The loss function fails" in complaint("run", "model.pt2")
+    torch.save({"x": torch.ones(1, 4), "target": torch.tensor([7])}, "inputs.pt")
+    assert "The loss function fails" in complaint("run", "model.pt2", "--inputs=inputs.pt")

@@ -63,11 +63,10 @@ def test_a_capture_that_finds_no_room_at_any_point_leaves_the_earlier_file():
 
 
 @pytest.mark.cold
-@pytest.mark.parametrize(("size", "options"), [(2000, []), (500_000, ["--verify"])])
-def test_a_job_that_finds_no_room_is_the_systems_failure(size, options):
+def test_a_job_that_finds_no_room_is_the_systems_failure():
     Path("source.py").write_text(SOURCE)
-    words = [PROGRAMS / "halfwise", "run", "source.py:build", "--device=cpu", *options]
-    with files_up_to(size):
+    words = [PROGRAMS / "halfwise", "run", "source.py:build", "--device=cpu"]
+    with files_up_to(2000):
         done = subprocess.run(words, capture_output=True, text=True)
     assert done.returncode == 3 and "File too large" in done.stderr and done.stderr.count("\n") == 1
     assert not [*Path("cache").rglob("*.part"), *Path("cache").glob("*/scratch/*")]

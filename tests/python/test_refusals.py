@@ -101,22 +101,17 @@ def test_a_program_is_refused_for_a_buffer_outside_the_state_dict_too():
 def test_a_graph_that_branches_in_torchs_own_way():
     model = Lambda(lambda self, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)))
     torch.export.save(torch.export.export(model, (torch.ones(2),)), "model.pt2")
-    assert "Write that part as plain Python" in complaint("run", "model.pt2")
-
-
-@torch.library.custom_op("refusals::fused", mutates_args=())
-def fused(x: torch.Tensor) -> torch.Tensor:
-    return x * 2
-
-
-fused.register_fake(torch.empty_like)
+    assert "Run the model's source" in complaint("run", "model.pt2")
 
 
 def test_a_search_survives_a_plan_that_cannot_run():
-    model = Lambda(
-        lambda self, x: fused(self.fc(x)) if x.dtype == torch.float16 else self.fc(x) * 2, fc=nn.Linear(2, 2)
-    )
+    model = Lambda(lambda self, x: self.fc(x).tanh() if x.dtype == torch.float16 else self.fc(x), fc=nn.Linear(2, 2))
     capture(model, [torch.randn(2) for _ in range(3)])
+    with zipfile.ZipFile("model.pt2") as archive:
+        entries = {name: archive.read(name).replace(b"aten.tanh.", b"mine.fused.") for name in archive.namelist()}
+    with zipfile.ZipFile("model.pt2", "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
     done = command("search", "model.pt2", "--tolerance=0.01", "--device=cpu")
     assert done.returncode == 0 and "A plan that was tried could not run" in done.stdout, done.stderr
 

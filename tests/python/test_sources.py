@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 import halfwise
-from driving import HALF, Lambda, answer, assert_bit_equal, complaint, eager, found, run
+from driving import Lambda, answer, assert_bit_equal, complaint, eager, found, run
 from halfwise.io.tensor_files import read_tensors
 from halfwise.io.weights import load_weights
 from halfwise.sources.loading import load_source
@@ -146,19 +146,19 @@ def training():
 """
 
 
-def test_verification_traces_the_very_plan_where_the_merged_traces_are_wrong():
+def test_a_source_is_verified_with_no_flag():
     Path("net.py").write_text(SOURCE)
-    plain = answer("run", "net.py:build", "--autocast", "bf16", "--verify", status=0)
-    assert (plain["verified"], plain["retraced"], plain["notes"]) == (True, False, [])
+    plain = answer("run", "net.py:build", "--autocast", "bf16", status=0)
+    assert (plain["verified"], plain["retraced"], plain["notes"]) == (True, True, [])
     mixed = answer("convert", "net.py:build", "--set=*=bf16", "--set=proj=fp64", "--verify", "-o", "out.pt2", status=0)
     assert (mixed["verified"], mixed["retraced"]) == (True, True)
-    random = answer("run", "net.py:training", "--verify", status=0)
-    assert (random["verified"], "random numbers" in random["verification"]) == (None, True)
+    assert answer("run", "net.py:training", status=0)["verified"] is True
+    assert answer("search", "net.py:build", "--tolerance=0.1", status=0)["verified"] is True
 
 
 def test_a_verified_run_offers_a_fix_that_works_in_pytorch():
     Path("net.py").write_text(SOURCE)
-    report = answer("run", "net.py:overflowing", "--set=*=fp16", "--verify", status=1)
+    report = answer("run", "net.py:overflowing", "--set=*=fp16", status=1)
     assert (report["fix"]["verified"], report["fix"]["safe"]) == (True, True)
     assert {"match": "0", "dtype": "fp32"} in report["findings"][0]["fix"]
 
@@ -177,14 +177,6 @@ def test_a_source_takes_inputs_of_any_length_and_keeps_its_other_arguments():
         np.savez("inputs.npz", **arrays)
         with pytest.raises(halfwise.HalfwiseError, match=cause):
             load_source(Request("net.py:build", inputs=Path("inputs.npz")), train=False)
-
-
-def test_a_loss_that_cannot_be_traced_is_left_out_with_a_note():
-    halfwise.capture(
-        nn.Tanh(), torch.ones(2), "model.pt2", loss=lambda y: torch.tensor(y.numpy().sum()), autocast=False
-    )
-    report = run(HALF)[0]
-    assert (report["loss"], "test_sources.py" in report["notes"][0]) == (None, True)
 
 
 @pytest.fixture
@@ -288,4 +280,8 @@ def test_a_speech_model_gets_built_in_recordings_and_a_loss():
     transformers.Wav2Vec2FeatureExtractor().save_pretrained("speech")
     workload = load_source(Request("speech"), train=False)
     sounds = torch.cat([batch.kwargs["input_values"] for batch in workload.batches])
-    assert (len(sounds), sounds.shape[1] > 2 * 16000, workload.has_loss()) == (3, True, True)
+    assert (
+        len(sounds),
+        sounds.shape[1] > 2 * 16000,
+        "labels" in workload.batches[0].kwargs or workload.subject.loss is not None,
+    ) == (3, True, True)

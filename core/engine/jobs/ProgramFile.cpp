@@ -78,16 +78,23 @@ Json boundaryToJson(const Step& step)
     return {{"kind", step.kind == Step::Kind::Enter ? "enter" : "leave"}, {"passages", std::move(passages)}};
 }
 
-/// Throws if the step is one that no program can hold: it would give the recorded result on any input.
-void refuseIfRecorded(const Step& step)
+/// Throws if the model has a step that no program can hold, since it would give the recorded result on any input.
+void refuseRecordedSteps(const Program& program)
 {
-    const Operation* operation = step.operation;
-    if (operation && (operation->recorded || (operation->guard && operation->guard->isOnFloats())))
-        throw badInput("A .pt2 program cannot hold this model, since {} at {}. Export safetensors, a folder or Python, "
-                       "which keep the model's own code.",
-                       operation->recorded ? fmt::format("it calls {}", operation->target)
-                                           : "code outside PyTorch's own operators reads a tensor's values",
-                       step.source);
+    std::string obstacle;
+    for (const Step& step : program.steps) {
+        const Operation* operation = step.call == 0 ? nullptr : step.operation;
+        if (operation && operation->recorded) {
+            obstacle = fmt::format("it calls {} at {}", operation->target, step.source);
+            break;
+        }
+        if (operation && operation->guard && operation->guard->isOnFloats() && obstacle.empty())
+            obstacle = fmt::format("its Python reads a tensor's values at {}", step.source);
+    }
+    if (!obstacle.empty())
+        throw badInput("A .pt2 program cannot hold this model, since {}. Export safetensors, a folder or Python, which "
+                       "keep the model's own code.",
+                       obstacle);
 }
 
 Json guardToJson(const Step& step)
@@ -109,8 +116,6 @@ Json stepsToJson(const CompiledProgram& compiled, const ModuleTree& tree, const 
     for (std::size_t index = 0; index < compiled.program.steps.size(); ++index) {
         const Step& step = compiled.program.steps[index];
         const auto remedy = decisions.repairs.find(index);
-        if (step.call != 0)
-            refuseIfRecorded(step);
         const bool guardsDevice = step.operatorName() == Operation::kGuard && step.operands.empty();
         if (step.call == 0 || guardsDevice || decisions.failedGuards.contains(index))
             continue;
@@ -134,6 +139,7 @@ void writeProgramFile(const std::filesystem::path& path, const Graph& graph, Pla
                       const Decisions& decisions)
 {
     const CompiledProgram& compiled = model.programFor(batch);
+    refuseRecordedSteps(compiled.program);
     Json json{{"steps", stepsToJson(compiled, *graph.tree, decisions)}, {"outputs", compiled.program.outputs}};
     for (const char* list : {"weights", "inputs", "slots"})
         json[list] = Json::array();

@@ -116,15 +116,16 @@ def _on_device_or_cpu(recordings: Recordings, conditions: Conditions) -> Json:
     on_gpu = conditions.device != "cpu"
     obstacle = "the model's Python has a PyTorch without CUDA"
     try:
-        if not on_gpu or torch.cuda.is_available():
+        if on_gpu:  # as in the engine
             torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        if not on_gpu or torch.cuda.is_available():
             return recordings.of_batches(conditions, "under the plan")
     except Exception as error:
         if isinstance(error, MemoryError):  # a later try may succeed, so the failure must not be cached
             raise
         if not on_gpu:
             cause = str(error) if isinstance(error, CaptureError) else f"PyTorch raises at {describe(error)}"
-            return {"failure": cause}
+            return {"failure": " ".join(cause.split()).removesuffix(".")}
         obstacle = f"the model's Python fails on the GPU ({first_line(error)})"
     on_cpu = dataclasses.replace(conditions, device="cpu", exact=False, needs_outputs=False)
     return _on_device_or_cpu(recordings, on_cpu) | {"obstacle": f"{obstacle}, so the pass was recorded on the CPU"}

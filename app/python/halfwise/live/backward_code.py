@@ -49,7 +49,7 @@ class BackwardCode:
         self.gradients_flow = True
         """Whether gradients would be on at this point of a training step."""
         self._train = train
-        self._flow = GradientFlow(lambda: self.gradients_flow, train, self.own_functions)
+        self.flow = GradientFlow(lambda: self.gradients_flow, train, self.own_functions)
 
     @contextmanager
     def followed(self) -> Iterator[None]:
@@ -69,7 +69,7 @@ class BackwardCode:
                 patches.enter_context(mock.patch.multiple(kind, **self._following(kind, inside)))
             if self._train:
                 patches.enter_context(mock.patch.object(torch, "is_grad_enabled", self._answering()))
-            with self._flow:
+            with self.flow:
                 yield
 
     def _answering(self) -> Callable[[], bool]:
@@ -82,7 +82,7 @@ class BackwardCode:
 
         @functools.wraps(plain_forward)
         def forward(*args: Any, **kwargs: Any) -> Any:
-            if self.gradients_flow and self._flow.reaches((args, kwargs)):  # otherwise its backward never runs
+            if self.gradients_flow and self.flow.reaches((args, kwargs)):  # otherwise its backward never runs
                 self.own_functions.add(function.__name__)
             return plain_forward(*args, **kwargs)
 

@@ -59,6 +59,12 @@ class GradientFlow(TorchFunctionMode):
             # A view that is made with gradients off inherits the flag of its base, and has no history all the same.
             return any(x in self._derived or (x.requires_grad and view_base(x) is None) for x in tensors)
 
+    def follow(self, before: list[torch.Tensor], after: list[torch.Tensor]) -> None:
+        """Notes that each tensor in `after` was made from the one in `before` by a call that this mode has not seen."""
+        for old, new in zip(before, after, strict=True):
+            if new is not old and self.reaches(old):
+                self._derived[new] = True
+
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:

@@ -23,7 +23,6 @@ from halfwise._torch_compat import (
     keeping_operators_whole,
     without_function_modes,
 )
-from halfwise.base.dtypes import dtype_name
 from halfwise.base.tensors import is_storable, tensors_in
 from halfwise.base.user_code import is_model_code, model_frame, model_line
 from halfwise.live.backward_code import BackwardCode
@@ -120,7 +119,7 @@ class FunctionRecorder(TorchFunctionMode):
         self._graph = graph
         self._operators = operators
         self._sites = sites
-        self._backward = backward
+        self.backward = backward
         self._outermost = outermost
         self._steering = GuardReplay(steering)
         self._follows_numbers = follows_numbers
@@ -156,7 +155,7 @@ class FunctionRecorder(TorchFunctionMode):
         tags: Json = {"source": model_line(frame, self._outermost)}
         if (index := self._graph.calls[-1].index) is not None:
             tags["call"] = index
-        if self._backward and not self._backward.gradients_flow:
+        if self.backward and not self.backward.gradients_flow:
             tags["no_grad"] = True
         if not is_whole and is_any_autocast_enabled():
             tags["autocast"] = {"cpu": None, "cuda": None}
@@ -244,6 +243,9 @@ class FunctionRecorder(TorchFunctionMode):
 
     def _differentiate(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.takes_derivative = True
+        with self.paused():  # the backward pass computes for other modules, in the dtypes that they have now
+            for weight in self._graph.used_weights:
+                self._graph.guard_dtype(weight)
         return self._call(func, args, kwargs)
 
     def _copy(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
@@ -318,7 +320,7 @@ class FunctionRecorder(TorchFunctionMode):
         if graph.calls[-1].index not in readers:
             readers.add(graph.calls[-1].index)
             with self.paused():
-                graph.add_guard(tensor_argument(graph.weight_name(tensor)), dtype=dtype_name(tensor.dtype))
+                graph.guard_dtype(tensor)
 
     @staticmethod
     def _asking_frame() -> FrameType:

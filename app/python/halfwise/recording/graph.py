@@ -8,9 +8,11 @@ from typing import Any
 import torch
 
 from halfwise._torch_compat import DTYPE_CODES
+from halfwise.base.dtypes import dtype_name
 from halfwise.base.tensors import digest, is_storable, tensor_meta
 from halfwise.recording.memory import Memory
 from halfwise.recording.schema import LITERALS, Json, list_argument, number_argument, tensor_argument
+from halfwise.runtime import is_convertible
 
 _NODES_BETWEEN_CHECKS = 32
 
@@ -56,6 +58,7 @@ class Graph:
         """With `describes`, the JSON of each tensor's dtype and sizes, and the value of each number."""
         self.memory = Memory()
         self.weights = weights
+        self.used_weights: list[torch.Tensor] = []
         self.calls = [ModuleCall(None, torch.float32)]
         self.tags: Callable[[], Json] = dict
         """Returns the tags that say where the model's code is now."""
@@ -125,6 +128,7 @@ class Graph:
             [(kind, spec)] = self.weights[id(tensor)].items()
             name = self._weight_names[id(tensor)] = self.new_name(tensor)
             self.input_specs.append({kind: {"arg": {"name": name}, **spec}})
+            self.used_weights.append(tensor)
         return self._weight_names[id(tensor)]
 
     def _introduce(self, tensor: torch.Tensor) -> str:
@@ -183,6 +187,10 @@ class Graph:
         self.need_values([tensor])
         if is_storable(tensor):
             self.add_guard(tensor_argument(self.name_of(tensor)), digest=digest(tensor))
+
+    def guard_dtype(self, weight: torch.Tensor) -> None:
+        if id(weight) in self.weights and is_convertible(weight):
+            self.add_guard(tensor_argument(self.weight_name(weight)), dtype=dtype_name(weight.dtype))
 
     def guard_number(self, name: str, value: float) -> None:
         if isinstance(value, float):

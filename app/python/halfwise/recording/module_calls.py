@@ -97,13 +97,21 @@ class CallRecorder:
     def call_root(
         self, call: Callable[..., Any], entry: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        args, kwargs = self._enter("", self._model, args, kwargs, entry)
-        return self._leave(self._model, args, call(*args, **kwargs))
+        try:
+            args, kwargs = self._enter("", self._model, args, kwargs, entry)
+            return self._leave(self._model, args, call(*args, **kwargs))
+        finally:  # a pass that fails would leave the plan's autocast on
+            with self._functions.paused():
+                while open_calls := self._boundaries[self._model].trace_calls:
+                    open_calls.pop().close()
 
     def _enter(self, path: str, module: nn.Module, args: Any, kwargs: dict[str, Any], method: Any = None) -> Any:
         graph, boundary = self._graph, self._boundaries[module]
         if graph.is_paused or is_in_function_transform():  # its operators, and any casts, count as the caller's
             self._passed.append(None)
+            with self._functions.paused():
+                for parameter in module.parameters(recurse=False):
+                    graph.guard_dtype(parameter)
             return boundary.enter(module, args, kwargs, method)
 
         with self._functions.paused():
@@ -176,6 +184,8 @@ class CallRecorder:
     ) -> None:
         """Adds a node for each tensor that crosses the boundary, which gives the tensor its name on the other side."""
         graph = self._graph
+        if self._functions.backward:
+            self._functions.backward.flow.follow(before, after)
         positions: dict[int, list[int]] = {}
         for position, tensor in enumerate(before):
             positions.setdefault(id(tensor), []).append(position)

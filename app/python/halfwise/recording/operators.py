@@ -227,8 +227,7 @@ class OperatorRecorder(UncompiledDispatchMode):
         numbers = self.call and self.call.numbers
         for name, value in given.items():
             try:
-                if not isinstance(value, torch.Generator):
-                    inputs[name] = self._argument(value, numbers if name in operator.amounts else None)
+                inputs[name] = self._argument(value, numbers if name in operator.amounts else None)
             except KeyError:
                 is_whole = False
         return inputs, is_whole

@@ -1,6 +1,8 @@
 """Writes operators and their arguments in the JSON of torch.export's schema, which traces use too."""
 
 import functools
+import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -73,12 +75,18 @@ def describe_operator(operator: Any) -> Operator:
     )
 
 
+def _real(value: float) -> float | str:
+    """JSON has no number for inf and NaN, so the schema has them as the texts "Infinity", "-Infinity" and "NaN"."""
+    return value if math.isfinite(value) else json.dumps(value)
+
+
 LITERALS: dict[type, Callable[[Any], Json]] = {
     type(None): lambda _: {"as_none": True},
+    torch.Generator: lambda _: {"as_none": True},  # a node has its state instead
     bool: lambda x: {"as_bool": x},
     int: lambda x: {"as_int": x},
-    float: lambda x: {"as_float": x},
-    complex: lambda x: {"as_complex": {"real": x.real, "imag": x.imag}},
+    float: lambda x: {"as_float": _real(x)},
+    complex: lambda x: {"as_complex": {"real": _real(x.real), "imag": _real(x.imag)}},
     str: lambda x: {"as_string": x},
     torch.dtype: lambda x: {"as_scalar_type": DTYPE_CODES[x]},
     torch.device: lambda x: {"as_device": {"type": x.type, "index": x.index}},
