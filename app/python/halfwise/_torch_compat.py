@@ -164,13 +164,18 @@ def excluding_only(keys: Any) -> Any:
     return torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), keys)
 
 
-def spare_key_library() -> torch.library.Library:
-    """Returns a registry for kernels that apply only under `with_spare_key`. Other operators pass that key by."""
-    return torch.library.Library("aten", "IMPL", _SPARE_KEY)
+def register_under_spare_key(kernels: dict[str, Callable[..., Any]]) -> object:
+    """Registers kernels for ATen's operators that apply only under `with_spare_key`, while the result lives."""
+    aten, others = (torch.library.Library(namespace, "IMPL", _SPARE_KEY) for namespace in ("aten", "_"))
+    for name, kernel in kernels.items():
+        aten.impl(name, kernel)
+    if not torch._C._dispatch_has_backend_fallback(getattr(_KEY, _SPARE_KEY)):
+        others.fallback(torch.library.fallthrough_kernel)
+    return aten, others
 
 
 def with_spare_key(enabled: bool) -> Any:
-    """Returns a context without PyTorch's own autocast, in which the kernels of `spare_key_library` apply or not."""
+    """Returns a context without PyTorch's own autocast, in which the spare key's kernels apply or not."""
     key, included = getattr(_KEY, _SPARE_KEY), torch._C._dispatch_tls_local_include_set()
     excluded = excluded_keys() | _AUTOCAST_KEYS
     return torch._C._ForceDispatchKeyGuard(included.add(key), excluded.remove(key) if enabled else excluded.add(key))

@@ -405,9 +405,10 @@ public:
         const Verification verification =
             live.verify(plan, replay, [&]() -> WeightStore& { return m_cache.weights(); });
         report.verification = verification;
-        if (verification.equal == false && !verification.isRecorded)
-            report.findings.push_back(
-                {.kind = FindingKind::ModelRaises, .op = "python", .count = 1, .message = verification.detail + '.'});
+        if (verification.equal == false && !verification.isRecorded) {
+            report.findings.push_back({.kind = FindingKind::ModelRaises, .op = "python", .message = verification.detail + '.'});
+            report.verification.detail = "the live model does not finish under this plan";
+        }
         return report;
     }
 

@@ -124,8 +124,9 @@ def _on_device_or_cpu(recordings: Recordings, conditions: Conditions) -> Json:
         if isinstance(error, MemoryError):  # a later try may succeed, so the failure must not be cached
             raise
         if not on_gpu:
-            cause = str(error) if isinstance(error, CaptureError) else f"PyTorch raises at {describe(error)}"
-            return {"failure": " ".join(cause.split()).removesuffix(".")}
+            place = "".join(f" at {line}" for line in describe(error).splitlines()[:-1][:1])
+            cause = str(error) if isinstance(error, CaptureError) else f"PyTorch raises {first_line(error)}"
+            return {"failure": cause.removesuffix(".") + place}
         obstacle = f"the model's Python fails on the GPU ({first_line(error)})"
     on_cpu = dataclasses.replace(conditions, device="cpu", exact=False, needs_outputs=False)
     return _on_device_or_cpu(recordings, on_cpu) | {"obstacle": f"{obstacle}, so the pass was recorded on the CPU"}

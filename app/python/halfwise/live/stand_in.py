@@ -18,7 +18,7 @@ from halfwise._torch_compat import (
     operator_named,
     operator_parameters,
     pytree,
-    spare_key_library,
+    register_under_spare_key,
     with_spare_key,
 )
 from halfwise.runtime import HALVES, cast_floats, destinations_of, in_fp32, is_convertible
@@ -101,7 +101,7 @@ def _autocast_kernel(operator: Any, policy: str, *args: Any, **kwargs: Any) -> A
 
 
 @functools.cache
-def _cuda_autocast_kernels() -> torch.library.Library:
+def _cuda_autocast_kernels() -> object:
     """Registers CUDA's autocast for CPU tensors. The lists are read from the header that comes with PyTorch."""
     header = Path(torch.__file__).with_name("include").joinpath("ATen", "autocast_mode.h").read_text()
     lists = {
@@ -111,12 +111,12 @@ def _cuda_autocast_kernels() -> torch.library.Library:
         "PROMOTE": [],
         "BANNED": ["binary_cross_entropy"],
     }
-    library = spare_key_library()
+    kernels: dict[str, Any] = {}
     for policy, names in lists.items():
         listed = header.partition(f"#define AT_FORALL_{policy}(_)")[2].partition("\n\n")[0]
         for name in names + [x.replace(", ", ".") for x in re.findall(r"_\((.*?)\)", listed)]:
-            library.impl(name, functools.partial(_autocast_kernel, operator_named(name), policy))
-    return library
+            kernels[name] = functools.partial(_autocast_kernel, operator_named(name), policy)
+    return register_under_spare_key(kernels)
 
 
 class StandIn:
