@@ -13,6 +13,7 @@ from timing import in_turns, median_seconds, seconds_of, watched_seconds
 from transformers.debug_utils import DebugUnderflowOverflow
 
 import halfwise
+from halfwise.live.workloads import Workload
 
 TESTS = Path(__file__).parents[1]
 HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
@@ -47,45 +48,43 @@ def watched_rows(name, model, x, capture):
 
 
 def incremental_rows(name, model, x, capture):
-    """Each drag brings a plan that the engine has not seen. The options are the window's."""
+    """Each drag brings a plan that the engine has not seen. The options are the window's, on a model with a source."""
     sys.path.append(str(TESTS / "python"))
     from warm_engine import WarmEngine
 
     def eager():
         model(x)
 
-    def cold_seconds():
-        with WarmEngine(capture) as fresh:
-            fresh.run([("*", "fp16")])
-            return fresh.preview_seconds
+    workload, cached = Workload.of(model, x), capture.with_name("cached.pt2")
 
     def all_at_once():
-        with WarmEngine(capture) as engine:
-            engine.run([])
-            engine.run([("*", "fp16")])
+        with WarmEngine(cached, workload) as engine:
+            engine.run([], predicts=True)
+            engine.run([("*", "fp16")], predicts=True)
             return engine.preview_seconds
 
-    peer = f"A new engine: {cold_seconds() / median_seconds(eager):.1f}"
-    with WarmEngine(capture) as engine:
+    with WarmEngine(cached, workload) as engine:
+        engine.run([], predicts=True)
         rules = [("*", "fp16")]
         engine.run(rules)
         moves = zip(itertools.count(), itertools.cycle(["bf16", "fp32"]))
 
         def drag():
             block, dtype = next(moves)
-            rules.append((f"transformer.h.{block}", dtype))
-            engine.run(rules)
+            rules.append((f"transformer.h.{block % 12}", dtype))
+            engine.run(rules, predicts=True)
             return engine
 
+        def confirmed():
+            seconds = drag().seconds
+            engine.run(rules, preview=False)
+            return seconds + engine.seconds
+
         plots = in_turns(lambda: drag().preview_seconds, eager)
-        yield [f"{name} in fp16: fresh plots after a block is dragged", peer, plots, "2"]
-        yield [
-            "The same, until the findings and own errors are there too",
-            "",
-            in_turns(lambda: drag().seconds, eager),
-            "",
-        ]
-    yield [f"{name} in fp32: fresh plots after all of it is dragged to fp16", peer, in_turns(all_at_once, eager), "2"]
+        yield [f"{name} in fp16: fresh plots after a block is dragged", "", plots, "2"]
+        yield ["The same, until the findings and own errors are there", "", in_turns(lambda: drag().seconds, eager), ""]
+        yield ["The same, until the live model has confirmed them", "", in_turns(confirmed, eager), ""]
+    yield [f"{name} in fp32: fresh plots after all of it is dragged to fp16", "", in_turns(all_at_once, eager), "2"]
 
 
 def rows():

@@ -159,16 +159,17 @@ def _growth_row(what: str, values: list[float], unit: str) -> list[str]:
 
 def _growth_rows(folder: Path) -> Iterator[list[str]]:
     costs: dict[str, list[Cost]] = {"Capture": [], "Run in fp16 against fp32": []}
+    prelude = f"import halfwise, runpy, torch; chain = runpy.run_path({__file__!r})['chain']"
     for count in OPERATION_COUNTS:
         capture = folder / f"chain{count}.pt2"
-        # The traces that `halfwise run` takes of a source.
-        code = (
-            f"import halfwise, runpy; chain = runpy.run_path({__file__!r})['chain']; "
-            f"halfwise.capture(*chain({count}), {str(capture)!r}, autocast=False, sizes=False)"
-        )
+        code = f"{prelude}; halfwise.capture(*chain({count}), {str(capture)!r}, autocast=False, sizes=False)"
         commands = [sys.executable, "-c", code], [_program(), "run", capture, "--set=*=fp16", "--device=cpu"]
         for found, command in zip(costs.values(), commands, strict=True):
             found.append(cost_of([*command], folder / "cache"))
+    export = f"{prelude}; model, x = chain({count}); torch.export.export(model, (x,))"
+    peer, own = cost_of([sys.executable, "-c", export], folder / "cache").seconds, costs["Capture"][-1].seconds
+    figure = f"**{own / peer:.2f}** ({own:.1f} s)"
+    yield [f"Capture of {count:,} operations in four dtypes", f"One `torch.export`: {peer:.1f} s", figure, "21 s"]
     for what, found in costs.items():
         yield _growth_row(f"{what}: processor time", [cost.processor_seconds for cost in found], "s")
         yield _growth_row(f"{what}: anonymous memory", [cost.peak_bytes / 1e6 for cost in found], "MB")

@@ -7,6 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from halfwise.base.collector import rare_collections
 from halfwise.capturing.captures import write_cached_capture
 from halfwise.capturing.recordings import write_supplement
 from halfwise.live.plans import parse_plan
@@ -67,7 +68,14 @@ class WarmEngine:
         path = Path(f"{self.model}.{self.recordings}.traces")
         plan = parse_plan(json.dumps(request["plan"]), "The plan")
         kinds = {key: request[key] for key in ("device", "exact", "general", "needs_outputs")}
-        write_supplement(
-            self.captured, Conditions(plan, **kinds), request["dtype"], path, self.sites, lambda *_: None, lambda: None
-        )
+        with rare_collections():
+            write_supplement(
+                self.captured,
+                Conditions(plan, **kinds),
+                request["dtype"],
+                path,
+                self.sites,
+                lambda *_: None,
+                lambda: None,
+            )
         self._send({"type": "answer", "value": {"path": str(path), "new": True}})

@@ -6,7 +6,6 @@ docs/formats.md describes the messages.
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import select
@@ -15,6 +14,7 @@ import struct
 import sys
 from typing import Any
 
+from halfwise.base.collector import rare_collections
 from halfwise.base.environment import interpreter_problem
 from halfwise.errors import BAD_INPUT, CANCELLED, SYSTEM_FAILURE, causes, lack_of_room
 
@@ -69,19 +69,18 @@ def _answer(job: dict[str, Any], client: _Client) -> dict[str, Any]:
     client.send(
         type="progress", fraction=-1, stage="Waiting for Python" if "torch" in sys.modules else "Importing PyTorch"
     )
-    gc.disable()  # the imports make many objects, and little garbage
     if problem := interpreter_problem():
         return {"type": "error", "status": BAD_INPUT, "message": problem}
     from halfwise.worker.jobs import perform
 
-    gc.enable()
     return perform(job, client.send, client.check)
 
 
 def _serve(job: dict[str, Any], client: _Client) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinding removes a half-written file
     try:
-        answer = _answer(job, client)
+        with rare_collections():
+            answer = _answer(job, client)
     except _Cancelled:
         answer = {"type": "error", "status": CANCELLED, "message": "Cancelled."}
     except MemoryError:

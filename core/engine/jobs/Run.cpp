@@ -17,6 +17,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include <chrono>
+#include <future>
 
 namespace halfwise {
 namespace {
@@ -396,17 +397,22 @@ public:
                        const PreviewListener& listener = {})
     {
         const LivePasses live(m_live, m_graph, m_place.under(options.settings), progress);
+        std::future<void> conversion;
         if (m_streams && live.mustRecord(plan)) // Python needs room for its own pass
             m_cache.clear();
+        else if (live.mustRecord(plan))
+            conversion = std::async(std::launch::async, [&] { convertWeights(plan, options); });
         RunReport report;
         const auto replay = [&](const Recording* recording) {
+            conversion = {}; // waits for it
             return measure(report, plan, options, progress, live, recording, listener);
         };
         const Verification verification =
             live.verify(plan, replay, [&]() -> WeightStore& { return m_cache.weights(); });
         report.verification = verification;
         if (verification.equal == false && !verification.isRecorded) {
-            report.findings.push_back({.kind = FindingKind::ModelRaises, .op = "python", .message = verification.detail + '.'});
+            report.findings.push_back(
+                {.kind = FindingKind::ModelRaises, .op = "python", .message = verification.detail + '.'});
             report.verification.detail = "the live model does not finish under this plan";
         }
         return report;
@@ -437,6 +443,15 @@ public:
     void endForecasts() { m_forecasts = false; }
 
 private:
+    /// Fills the cache with a plan's weights while Python records. If that fails, the run meets the same failure.
+    void convertWeights(const Plan& plan, const RunOptions& options)
+    {
+        const at::NoGradGuard noGrad;
+        m_cache.prepare(m_graph, m_place, options);
+        if (m_place.device.is_cpu()) // on a GPU, Python needs the room
+            PlannedModel(m_graph, plan, m_place.under(options.settings), &m_cache.weights());
+    }
+
     /// Fills in the report, and returns how the outputs differ from the recording's.
     std::string measure(RunReport& report, const Plan& plan, const RunOptions& options, const Progress& progress,
                         const LivePasses& live, const Recording* recording, const PreviewListener& listener)

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from halfwise.base.collector import rare_collections
 from halfwise.base.dtypes import dtype_name
 from halfwise.base.progress import Progress
 from halfwise.base.user_code import describe, quiet
@@ -194,5 +195,5 @@ def capture(
         progress: Called with the fraction done and the current stage.
     """
     workload = Workload.of(model, inputs, loss, targets, train, method, notes)
-    with bare(model):
+    with bare(model), rare_collections():
         write_capture(workload, Path(path), autocast, sizes, False, progress or (lambda fraction, stage: None))

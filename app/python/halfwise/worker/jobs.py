@@ -1,7 +1,6 @@
 """The jobs that the command line and the window send to Python. docs/formats.md lists their fields."""
 
 import dataclasses
-import gc
 import json
 import platform
 from collections.abc import Callable
@@ -65,9 +64,7 @@ class Job:
         given: dict[str, Any] = {
             x.name: self.path(x.name) if x.type == Path | None else self[x.name] for x in dataclasses.fields(Request)
         }
-        workload = load_source(Request(**given), self["train"])
-        gc.freeze()  # or the collections during a recording would walk all that the libraries have imported
-        return workload
+        return load_source(Request(**given), self["train"])
 
     def captured(self) -> Captured:
         if (capture := str(Path(self["capture"]).absolute())) not in _live:
