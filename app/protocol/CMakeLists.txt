@@ -1,1 +1,1 @@
-halfwise_library(protocol PUBLIC halfwise::report Threads::Threads)
+halfwise_library(protocol PUBLIC halfwise::graph halfwise::report Threads::Threads)

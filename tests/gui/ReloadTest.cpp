@@ -98,9 +98,9 @@ private slots:
         const Scratch scratch;
         WindowState state;
         state.open({}, treeWithLayers(scratch, "a.safetensors", "body", "head"), "net", {});
-        state.plan.append({{"body", DType::Fp16}}, "first");
+        state.plan.append({{{"body", DType::Fp16}}}, "first");
         state.project.markSaved("net.halfwise");
-        state.plan.append({{"head", DType::Bf16}}, "second");
+        state.plan.append({{{"head", DType::Bf16}}}, "second");
         state.plan.undoStack().undo();
 
         const auto wrapped = treeWithLayers(scratch, "b.safetensors", "net.body", "net.head");

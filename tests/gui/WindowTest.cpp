@@ -392,7 +392,7 @@ private slots:
         QCOMPARE(user.current(TreeCells::Planned), "fp32 → fp16");
     }
 
-    void weightsGetTheirModelAttachedAndAnExportIsVerified()
+    void weightsGetTheirModelAttachedAndAPredictionIsConfirmed()
     {
         const Scratch scratch;
         qputenv("XDG_CACHE_HOME", scratch.path("cache").c_str());
@@ -413,13 +413,16 @@ private slots:
         QVERIFY(user.trigger("run"));
         QCOMPARE(user.window.state().run.report()->modules.back().absMax, 5.0);
         const QLabel& mark = *user.part<Banner>("verdict").findChild<QLabel*>("mark");
-        QCOMPARE(mark.text(), "Predicted");
-        QVERIFY(user.exportTo(scratch.path("out.pt2")));
-        VERIFY_CONTAINS(user.part<Banner>("messages").text(), "bit for bit");
         QCOMPARE(mark.text(), "Verified");
+        QVERIFY(user.exportTo(scratch.path("out.pt2")));
+        VERIFY_CONTAINS(user.part<Banner>("messages").text(), "the same bits");
+
         QVERIFY(user.drop(user.clickInTree(""), "fp16"));
+        QStringList marks;
+        connect(&user.window.state().run, &RunState::changed, &mark, [&] { marks << mark.text(); });
         QVERIFY(user.trigger("run"));
-        QCOMPARE(mark.text(), "Predicted");
+        marks.removeAll("");
+        QCOMPARE(marks.mid(marks.size() - 2), QStringList({"Predicted", "Verified"}));
     }
 };
 
