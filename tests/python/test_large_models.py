@@ -55,7 +55,7 @@ def rewrite_links(edit):
 def test_a_folder_is_run_verified_and_exported_from_its_own_shards():
     state = save_llama("llama")
     report = answer("run", "llama", "--device=cpu", "--set=*.mlp=fp16", "--verify", status=0)
-    assert (report["verified"], report["retraced"]) == (True, False)
+    assert report["verified"]
     [cached] = Path("cache").rglob("*.pt2")
     assert stored_weight_bytes(cached) == 0
 

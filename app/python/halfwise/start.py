@@ -12,15 +12,17 @@ import select
 import signal
 import struct
 import sys
+from contextlib import nullcontext
 from typing import Any
 
-from halfwise.base.collector import rare_collections
+from halfwise.base.collector import collect_all, lasting_objects, rare_collections
 from halfwise.base.environment import interpreter_problem
 from halfwise.errors import BAD_INPUT, CANCELLED, SYSTEM_FAILURE, causes, lack_of_room
 
 PROTOCOL_VERSION = 1
 
 _HEADER = struct.Struct("<4sII")
+_IDLE_SECONDS = 5
 
 
 class _Cancelled(BaseException):
@@ -48,8 +50,11 @@ class _Client:
 
     def check(self) -> None:
         """Raises if the client has cancelled the job or has gone. It sends nothing else while a job is under way."""
-        if select.select([self._input], [], [], 0)[0]:
+        if self.has_sent(within=0):
             raise _Cancelled
+
+    def has_sent(self, within: float) -> bool:
+        return bool(select.select([self._input], [], [], within)[0])
 
     def _read(self, size: int) -> bytes:
         content = b""
@@ -69,9 +74,10 @@ def _answer(job: dict[str, Any], client: _Client) -> dict[str, Any]:
     client.send(
         type="progress", fraction=-1, stage="Waiting for Python" if "torch" in sys.modules else "Importing PyTorch"
     )
-    if problem := interpreter_problem():
-        return {"type": "error", "status": BAD_INPUT, "message": problem}
-    from halfwise.worker.jobs import perform
+    with nullcontext() if "halfwise.worker.jobs" in sys.modules else lasting_objects():
+        if problem := interpreter_problem():
+            return {"type": "error", "status": BAD_INPUT, "message": problem}
+        from halfwise.worker.jobs import perform
 
     return perform(job, client.send, client.check)
 
@@ -101,6 +107,8 @@ def main() -> int:
     client = _Client()
     try:
         while True:
+            if not client.has_sent(within=_IDLE_SECONDS):
+                collect_all()
             try:
                 job = client.receive()
             except EOFError:

@@ -6,7 +6,9 @@
 #include "core/engine/jobs/MeasuredRun.h"
 #include "core/engine/memory/Heap.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/core/grad_mode.h>
+#include <omp.h>
 
 #include <future>
 
@@ -30,7 +32,7 @@ public:
         std::future<void> conversion;
         if (m_streams && live.mustRecord(plan)) // Python needs room for its own pass
             m_cache.clear();
-        else if (live.mustRecord(plan))
+        else if (m_place.device.is_cpu() && live.mustRecord(plan))
             conversion = std::async(std::launch::async, [&] { convertWeights(plan, options); });
         RunReport report;
         const auto replay = [&](const Recording* recording) {
@@ -73,13 +75,18 @@ public:
     void endForecasts() { m_forecasts = false; }
 
 private:
-    /// Fills the cache with a plan's weights while Python records. If that fails, the run meets the same failure.
+    /// Fills the cache with a run's weights while Python records. If that fails, the run meets the same failure.
     void convertWeights(const Plan& plan, const RunOptions& options)
     {
         const at::NoGradGuard noGrad;
+        at::internal::lazy_init_num_threads();
+        ::omp_set_num_threads(1); // a team's threads would wait for each other on the cores that Python uses
         m_cache.prepare(m_graph, m_place, options);
-        if (m_place.device.is_cpu()) // on a GPU, Python needs the room
-            PlannedModel(m_graph, plan, m_place.under(options.settings), &m_cache.weights());
+        const Execution execution = m_place.under(options.settings);
+        PlannedModel planned(m_graph, plan, execution, &m_cache.weights());
+        if (const std::optional<DType> reference = options.settings.reference; reference && !m_cache.reference(0))
+            PlannedModel(m_graph, Plan::uniform(*reference), execution.forReference(), &m_cache.weights());
+        planned.weights().cacheFp32Copies();
     }
 
     /// Fills in the report, and returns how the outputs differ from the recording's.

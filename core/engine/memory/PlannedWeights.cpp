@@ -64,6 +64,16 @@ at::Tensor PlannedWeights::asFp32(const at::Tensor& tensor)
     return wide.detach().as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
 }
 
+void PlannedWeights::cacheFp32Copies()
+{
+    std::uint64_t none = 0;
+    for (const auto& [storage, tensor] : m_cachedInFp32) {
+        WeightStore::Entry& entry = *m_lease->fp32Copies[tensor];
+        if (!entry.values.defined())
+            entry.values = convertedAsExported(m_held[tensor], DType::Fp32, none);
+    }
+}
+
 void PlannedWeights::hold(std::size_t tensor, const at::Tensor& values)
 {
     m_held[tensor] = values;

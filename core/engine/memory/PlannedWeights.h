@@ -21,6 +21,8 @@ public:
     bool isParameter(const at::TensorBase& tensor) const { return m_parameters.contains(tensor.unsafeGetTensorImpl()); }
     /// Returns `tensor.to(at::kFloat)`. For a half parameter or a view of one, the copy is cached if there is room.
     at::Tensor asFp32(const at::Tensor& tensor);
+    /// Makes now the fp32 copies that `asFp32` would cache later.
+    void cacheFp32Copies();
     /// Returns, for each of the tree's tensors, how many finite values its conversion makes infinite.
     const std::vector<std::uint64_t>& overflows() const { return m_overflows; }
 

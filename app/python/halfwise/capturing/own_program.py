@@ -93,7 +93,8 @@ class _Program:
         inputs, outputs = [*map(tensor_argument, names)], [*map(tensor_argument, results)]
         block = {"name": f"block_{len(self.nodes)}", "graph": self.graph(inputs, outputs, [node], names + results)}
         dtype = DTYPE_CODES[dtype_named(tags["autocast"][self._device])]
-        settings = [{"as_string": self._device}, {"as_scalar_type": dtype}, {"as_bool": True}, {"as_bool": False}]
+        settings: list[Json] = [{"as_string": self._device}, {"as_scalar_type": dtype}]
+        settings += [{"as_bool": True}, {"as_bool": False}]  # enabled, with no cache of weights
         arguments = [("", argument) for argument in (*settings, {"as_graph": block}, *inputs)]
         self.nodes.append(
             _node("torch.ops.higher_order.wrap_with_autocast", arguments, outputs)

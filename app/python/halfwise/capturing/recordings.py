@@ -12,6 +12,7 @@ from halfwise.capturing.capture_writer import CaptureWriter
 from halfwise.errors import CaptureError, first_line
 from halfwise.io.atomic_files import atomic_file
 from halfwise.live.captured import Captured
+from halfwise.recording.graph import KnownPath
 from halfwise.recording.passes import MOST_NODES, Conditions, Recorder, Trace
 from halfwise.recording.schema import Json
 from halfwise.recording.sites import Sites
@@ -45,20 +46,23 @@ class Recordings:
     ) -> Json:
         """Records each batch on its own path, and returns the entry for the manifest's "recordings".
 
-        A pass in which Python reads no value serves all later batches of the same shapes.
+        A trace also serves the later batches of its shapes from which the model's Python reads the same values.
         """
         recorder, batches = self._recorder(conditions), self._captured.workload.batches
         entry: Json = {"traces": [], "outputs": [], "general": conditions.general, "exact": None, "has_outputs": True}
-        unguarded: dict[Hashable, int] = {}
+        paths: dict[Hashable, dict[int, list[Json]]] = {}
         for number, batch in enumerate(batches):
             self._progress(number / len(batches), f"Recording batch {number + 1} of {len(batches)} {stage}")
-            index, digests = unguarded.get(signature := batch.signature()), None
-            if index is None:
-                trace = recorder.record(batch, describes=describes_first and number == 0)
+            known_paths = paths.setdefault(batch.signature(), {})
+            try:
+                trace = recorder.record(batch, describes=describes_first and number == 0, known_paths=known_paths)
+            except KnownPath as known:
+                index, digests = known.trace, None
+            else:
                 index, digests = self._writer.add_trace(trace), trace.digests
                 inspect(trace, index)
-                if not trace.graph.has_guards:
-                    unguarded[signature] = index
+                if not trace.graph.opaque:  # a recorded result is that of one batch
+                    known_paths[index] = trace.graph.path()
                 entry["device"] = str(trace.device)
                 entry["has_outputs"] &= digests is not None
                 entry["exact"] = conditions.exact if trace.depends_on_exact else entry["exact"]

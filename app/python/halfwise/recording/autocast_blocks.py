@@ -40,7 +40,7 @@ class AutocastBlocks:
     def tags(self) -> dict[str, str | None]:
         """Returns the dtype of the innermost block for each device that has one, or None if it turns autocast off."""
         dtypes = {device: autocast_dtype(device) for device in sorted(self.open)}
-        return {device: dtype and dtype_name(dtype) for device, dtype in dtypes.items()}
+        return {device: dtype_name(dtype) if dtype else None for device, dtype in dtypes.items()}
 
     @contextmanager
     def followed(self, as_on_gpu: bool, planned: torch.dtype | None) -> Iterator[None]:

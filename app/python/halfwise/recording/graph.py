@@ -25,6 +25,13 @@ class Endless(BaseException):
     """Ends a pass that has made too many operations, as a loop does whose condition has become NaN."""
 
 
+class KnownPath(BaseException):
+    """Ends a pass that has passed all guards of an earlier trace alike, so that the rest can only repeat that trace."""
+
+    def __init__(self, trace: int) -> None:
+        self.trace = trace
+
+
 @dataclass(slots=True)
 class ModuleCall:
     """A module's call that is under way. The first stands for the code around the model, such as a loss function."""
@@ -48,9 +55,16 @@ class Graph:
         weights: The input specification of each parameter and buffer, by its id.
         describes: Whether to keep each value's dtype and sizes, which only a program for PyTorch needs.
         check: Called now and then with the number of nodes. It may raise to end the pass.
+        known_paths: The `path` of earlier traces for inputs of the same shapes, by each trace's index.
     """
 
-    def __init__(self, weights: dict[int, Json], describes: bool, check: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        weights: dict[int, Json],
+        describes: bool,
+        check: Callable[[int], None],
+        known_paths: dict[int, list[Json]],
+    ) -> None:
         self.nodes: list[Json] = []
         self.input_specs: list[Json] = []
         self.constants: dict[str, torch.Tensor] = {}
@@ -70,14 +84,27 @@ class Graph:
         """For each step that the engine cannot repeat, such as a custom operator, the first line that calls it."""
         self.unportable = ""
         """Why no program of torch.export can hold the pass, or an empty text."""
-        self.has_guards = False
         self.has_skipped = False
         """Whether a dry pass has made up a result, so that what follows from it means nothing."""
         self._describes = describes
         self._check = check
+        self._known_paths = known_paths
+        self._path_length = 0
+        self._same_as: int | None = None
         self._names: dict[int, tuple[weakref.ref[torch.Tensor], str]] = {}
         self._weight_names: dict[int, str] = {}
         self._count = 0
+
+    def path(self) -> list[Json]:
+        """Returns the nodes up to the last guard of a value. They decide all that the model's Python does later."""
+        return self.nodes[: self._path_length]
+
+    def end_if_known(self) -> None:
+        """Raises `KnownPath` if the pass has taken one, also after the model's code has caught the first exception."""
+        if self._same_as is None:
+            self._same_as = next((trace for trace, path in self._known_paths.items() if path == self.nodes), None)
+        if self._same_as is not None:
+            raise KnownPath(self._same_as)
 
     def is_made_up(self, tensors: Sequence[torch.Tensor]) -> bool:
         return self.has_skipped and any(not is_storable(x) or self.memory.is_made_up(x) for x in tensors)
@@ -177,8 +204,10 @@ class Graph:
 
     def add_guard(self, operand: Json | None, **expected: Any) -> None:
         """Adds a check that the model's Python would read the same again."""
-        self.has_guards = self.has_guards or not expected.keys() & {"dtype", "device"}
         self.add("guard", {"self": operand} if operand else {}, [], {**self.tags(), "guard": expected})
+        if not expected.keys() & {"dtype", "device"}:
+            self._path_length = len(self.nodes)
+            self.end_if_known()
 
     def note_unportable(self, what: str) -> None:
         self.unportable = self.unportable or f"{what} at {self.tags().get('source')}"

@@ -95,11 +95,11 @@ _add_methods()
 
 
 # PyTorch's bindings take these two base classes wherever they take a number, and then pass the call to the recorder.
-class _FollowedInt(Followed, torch.SymInt):  # type: ignore[misc]
+class _FollowedInt(Followed, torch.SymInt):
     pass
 
 
-class _FollowedFloat(Followed, torch.SymFloat):  # type: ignore[misc]
+class _FollowedFloat(Followed, torch.SymFloat):
     pass
 
 

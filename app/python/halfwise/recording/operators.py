@@ -224,7 +224,7 @@ class OperatorRecorder(UncompiledDispatchMode):
     def _inputs(self, operator: Operator, given: Json) -> tuple[dict[str, Json], bool]:
         """Returns the arguments that a trace can hold, and whether those are all."""
         inputs, is_whole = {}, True
-        numbers = self.call and self.call.numbers
+        numbers = self.call.numbers if self.call else None
         for name, value in given.items():
             try:
                 inputs[name] = self._argument(value, numbers if name in operator.amounts else None)

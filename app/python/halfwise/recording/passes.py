@@ -125,16 +125,24 @@ class Recorder:
         self._weights: PlannedWeights | None = None
         self._is_dry = not conditions.needs_outputs
 
-    def record(self, batch: Batch, steering: GuardValues | None = None, describes: bool = False) -> Trace:
+    def record(
+        self,
+        batch: Batch,
+        steering: GuardValues | None = None,
+        describes: bool = False,
+        known_paths: dict[int, list[Json]] | None = None,
+    ) -> Trace:
         """Records a pass. Raises what the model raises.
 
         Args:
             steering: The guard values of another trace, whose branches this one is to take.
             describes: Whether to keep each value's dtype and sizes.
+            known_paths: As for `Graph`. If the pass takes one of them, this raises `KnownPath`.
         """
         attempt = _Attempt(self._is_dry, self._conditions.general, steering or {})
         while True:
-            graph = Graph(self._specs, describes, self._check_length)
+            graph = Graph(self._specs, describes, self._check_length, known_paths or {})
+            graph.end_if_known()
             state: list[FunctionRecorder] = []
             try:
                 return self._record(batch, attempt, graph, state)
@@ -144,6 +152,7 @@ class Recorder:
                     "for a value that has become inf or NaN."
                 ) from None
             except (NeedsValues, Exception) as error:
+                graph.end_if_known()
                 if not state or isinstance(error, (MemoryError, torch.OutOfMemoryError)):
                     raise
                 if state[0].takes_derivative and not attempt.has_gradients:
@@ -170,7 +179,7 @@ class Recorder:
         with (
             prepared(self._subject),
             torch.random.fork_rng(gpus),
-            torch.jit.optimized_execution(False),  # a fused kernel would hide its operators
+            torch.jit.optimized_execution(False),  # type: ignore[attr-defined]  # fused kernels hide their operators
             self._weights.installed(),
             autocast_state(device.type, None),
         ):
@@ -222,6 +231,7 @@ class Recorder:
                     loss = subject.loss_of(output, target)
                 graph.is_paused = True
 
+            graph.end_if_known()
             outputs = [
                 (name, x) for name, x in named_outputs(output) if x.layout is torch.strided and graph.can_name(x)
             ]

@@ -236,7 +236,7 @@ class Sites:
         dtype: torch.dtype,
     ) -> Use | None:
         """Returns the site of a module's call, which stands for the operations inside a module of torch.nn."""
-        key = (frame.f_code, frame.f_lasti, type(module), dtype, _kind((*args, *kwargs.values())))
+        key: Any = (frame.f_code, frame.f_lasti, type(module), dtype, _kind((*args, *kwargs.values())))
         if key not in self._known:
             self._known[key] = None
             found = _find(frame, path.rpartition(".")[2])

@@ -13,6 +13,7 @@ import torch
 
 from halfwise.attaching.outlines import outline
 from halfwise.attaching.source_writer import write_source
+from halfwise.base.collector import lasting_objects
 from halfwise.base.user_code import explanation
 from halfwise.capturing.captures import write_cached_capture, write_capture
 from halfwise.capturing.rebinding import rebind
@@ -64,7 +65,8 @@ class Job:
         given: dict[str, Any] = {
             x.name: self.path(x.name) if x.type == Path | None else self[x.name] for x in dataclasses.fields(Request)
         }
-        return load_source(Request(**given), self["train"])
+        with nullcontext() if ".py" in self["source"] else lasting_objects():  # the user's code may make much garbage
+            return load_source(Request(**given), self["train"])
 
     def captured(self) -> Captured:
         if (capture := str(Path(self["capture"]).absolute())) not in _live:
