@@ -99,7 +99,7 @@ void copyStatisticsBack(const Instruction& instruction, const Values& given, con
 /// gigabytes in fp32. Otherwise empty.
 std::vector<Values> byRowsOfWeight(const Values& arguments)
 {
-    constexpr std::int64_t kMostValues = std::int64_t{1} << 26;
+    constexpr std::int64_t kMostValues = std::int64_t{1} << 24;
     constexpr std::int64_t kValuesPerBand = kMostValues / 4;
     constexpr auto kRowStep = static_cast<std::int64_t>(kAllocatedAlignment); // so that each band is aligned
     const at::Tensor& weight = arguments.at(1).toTensor();

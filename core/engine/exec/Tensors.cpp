@@ -43,12 +43,13 @@ constexpr std::array<AtenDType, 21> kAtenDTypes{{
     {DType::Fp8E8M0, at::kFloat8_e8m0fnu},
 }};
 
+constexpr std::size_t kHugePage = std::size_t{2} << 20U;
+
 /// Room for a weight. A large one gets pages of its own: on the heap, small things would settle in the gap that it
 /// leaves, and a pass that streams would grow with each layer. They are huge pages, since faults take longer than
 /// filling does.
 at::Tensor roomFor(std::int64_t count, at::ScalarType type)
 {
-    constexpr std::size_t kHugePage = std::size_t{2} << 20U;
     const std::size_t bytes = static_cast<std::size_t>(count) * at::elementSize(type);
     const std::size_t length = bytes + kHugePage;
     void* pages = bytes < kHugePage
@@ -119,12 +120,17 @@ at::Tensor storedTensor(const TensorData& data, Alignment alignment)
     return copy.as_strided(data.shape, data.strides).detach();
 }
 
-at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint64_t& overflows)
+at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint64_t& overflows, at::Tensor* scratch)
 {
     if (tensor.scalar_type() == scalarTypeOf(dtype))
         return tensor;
     const at::Tensor source = dense(tensor);
-    at::Tensor result = roomFor(source.numel(), scalarTypeOf(dtype));
+    const at::ScalarType type = scalarTypeOf(dtype);
+    const bool isLarge = static_cast<std::size_t>(source.numel()) * at::elementSize(type) >= kHugePage;
+    const bool isFree = isLarge && scratch && (!scratch->defined() || scratch->storage().use_count() == 1);
+    if (isFree && (!scratch->defined() || scratch->scalar_type() != type || scratch->numel() < source.numel()))
+        *scratch = roomFor(source.numel(), type);
+    at::Tensor result = isFree ? scratch->variable_data() : roomFor(source.numel(), type);
     result.unsafeGetTensorImpl()->set_sizes_and_strides(source.sizes(), source.strides());
     overflows += convertValues(dtypeOf(source.scalar_type()), source.const_data_ptr(), dtype, result.data_ptr(),
                                static_cast<std::size_t>(source.numel()));

@@ -36,7 +36,9 @@ at::Tensor storedTensor(const TensorData& data, Alignment alignment = Alignment:
 
 /// Converts a CPU tensor with the code that writes exports, keeping a dense layout as `Tensor.to` does.
 /// Adds the finite values that became infinite to `overflows`.
-at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint64_t& overflows);
+/// With `scratch`, a large result reuses the memory of an earlier one that is no longer held, which spares page faults.
+at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint64_t& overflows,
+                               at::Tensor* scratch = nullptr);
 
 /// Returns the tensor itself if its values are contiguous in some order of its axes, and otherwise such a copy.
 at::Tensor dense(const at::Tensor& tensor);

@@ -51,17 +51,20 @@ at::Tensor PlannedWeights::asFp32(const at::Tensor& tensor)
     if (known == m_cachedInFp32.end() || tensor.scalar_type() != m_held[known->second].scalar_type() ||
         tensor.storage_offset() * sizeof(float) % kAllocatedAlignment != 0) {
         const bool isWeight = isParameter(tensor) || (tensor.is_view() && isParameter(tensor._base()));
-        return isWeight && isConvertible(tensor) ? convertedAsExported(tensor, DType::Fp32, none)
+        return isWeight && isConvertible(tensor) ? convertedAsExported(tensor, DType::Fp32, none, &m_scratch)
                                                  : tensor.to(at::kFloat);
     }
     // Memory that the process has never touched costs more than the conversion. So the first copy is not kept: the next
     // weight takes its place, and the first pass, which the user waits for, ends sooner.
     WeightStore::Entry& entry = *m_lease->fp32Copies[known->second];
-    const at::Tensor wide =
-        entry.values.defined() ? entry.values : convertedAsExported(m_held[known->second], DType::Fp32, none);
-    if (std::exchange(entry.wasUsed, true))
-        entry.values = wide;
-    return wide.detach().as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
+    const at::Tensor& whole = m_held[known->second];
+    if (!entry.values.defined() && !entry.wasUsed) {
+        entry.wasUsed = tensor.storage_offset() + tensor.numel() >= whole.numel(); // after the last band of its rows
+        return convertedAsExported(tensor, DType::Fp32, none, &m_scratch);
+    }
+    if (!entry.values.defined())
+        entry.values = convertedAsExported(whole, DType::Fp32, none);
+    return entry.values.detach().as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
 }
 
 void PlannedWeights::cacheFp32Copies()

@@ -47,6 +47,7 @@ private:
     std::vector<std::uint64_t> m_overflows;
     std::unordered_set<const void*> m_parameters;
     std::unordered_map<const void*, std::size_t> m_cachedInFp32; ///< The weights whose fp32 copy is cached, by storage.
+    at::Tensor m_scratch;                                        ///< The memory of the fp32 copies that are not cached.
 };
 
 } // namespace halfwise

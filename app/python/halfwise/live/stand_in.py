@@ -31,7 +31,7 @@ _ACCUMULATE_WIDE = {
 }
 _DRAW_VALUES = {"rand", "randn", "rand_like", "randn_like", "normal", "uniform", "exponential", "cauchy", "log_normal"}
 
-_MOST_VALUES_AT_ONCE = 2**26
+_MOST_VALUES_AT_ONCE = 2**24
 _ROW_STEP = 64
 
 _autocast = threading.local()
