@@ -38,7 +38,7 @@ def run(model, rules, *options):
 
 
 def outcome(report):
-    return "differs" if not report["verified"] else "retraced" if report["retraced"] else "equal"
+    return "equal" if report["verified"] else "differs"
 
 
 def row(model):
@@ -48,11 +48,11 @@ def row(model):
     for index in range(MIXED_PLANS):
         moved = [f"{path}={chance.choice(DTYPES)}" for path in chance.sample(paths, MOVED_MODULES)]
         plans.append([f"*={DTYPES[index % len(DTYPES)]}", *moved])
-    reports = [run(model, rules, "--exact", "--verify") for rules in plans]
+    reports = [run(model, rules, "--exact") for rules in plans]
 
     uniform = [f"{outcome(report)}, {float(report['error']):.2%}" for report in reports[:2]]
     outcomes = [outcome(report) for report in reports[2:]]
-    mixed = ", ".join(f"{outcomes.count(word)} {word}" for word in ("equal", "retraced", "differs") if word in outcomes)
+    mixed = ", ".join(f"{outcomes.count(word)} {word}" for word in ("equal", "differs") if word in outcomes)
     return f"| `{model}` | {len(reports[0]['batches'])} | {' | '.join(uniform)} | {mixed} |"
 
 

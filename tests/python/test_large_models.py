@@ -14,6 +14,7 @@ from torch.nn import functional
 
 import halfwise
 from driving import Lambda, answer, assert_bit_equal, complaint, convert, eager, found, run
+from halfwise.base.tensors import digest
 from halfwise.capturing.captures import write_capture
 from halfwise.io.capture_reader import CaptureReader
 from halfwise.io.origins import find_origin
@@ -261,3 +262,12 @@ def test_the_cache_captures_again_when_a_checkpoint_has_gone():
     Path("other.safetensors").symlink_to("moved")
     assert_bit_equal(run({}, "--weights", "other.safetensors")[1], outputs)
     assert len([*Path("cache").rglob("*.pt2")]) == 1
+
+
+def test_a_pass_converts_only_the_rows_of_an_embedding_that_it_reads():
+    model, tokens = nn.Sequential(nn.Embedding(2000, 16)), torch.tensor([[3, 1999, 3]])
+    workload, strides = Workload.of(model, tokens), []
+    model[0].register_forward_hook(lambda table, *_: strides.append(table.weight.stride(0)))
+    recorder = Recorder(workload.subject, Conditions(Plan([("*", torch.float16)]), needs_outputs=True))
+    assert recorder.record(workload.batches[0]).digests == [digest(model[0].weight[tokens].half())]
+    assert strides == [0]

@@ -313,3 +313,37 @@ def test_the_stand_in_of_a_live_pass_has_cudas_autocast():
         report = answer("run", "mine.py:build", f"--autocast={dtype}", "--save-outputs=outputs.safetensors", status=0)
         assert report["verified"] is True
         assert [x.dtype for x in saved_outputs()] == [PLAN_DTYPES[dtype], *[torch.float32] * 3]
+
+
+@pytest.mark.parametrize("swallows", [False, True])
+def test_a_trace_serves_the_batches_that_take_its_path(engine, swallows):
+    finished = []
+
+    def code(self, x):
+        try:
+            is_positive = bool(x.sum() > 0)
+        except BaseException:
+            if not swallows:
+                raise
+            return x
+        finished.append(is_positive)
+        return self.fc(x) if is_positive else self.fc(-x) * 3
+
+    model = Lambda(code, fc=nn.Linear(2, 2))
+    batches = [torch.full((1, 2), value) for value in (1.0, -1.0, 2.0, -2.0)] + [torch.ones(3, 2)]
+    engine.open("model.pt2", Workload.of(model, batches, loss=torch.sum))
+    finished.clear()
+    report = engine.run([("*", "bf16")], exact=True, fixes=False)
+    assert (report["verified"], finished) == (True, [True, False, True])
+    expected = [live_outputs(model, x, [("*", "bf16")])[0].float().sum().item() for x in batches]
+    assert [batch["loss"] for batch in report["batches"]] == pytest.approx(expected, rel=1e-6)
+
+
+def test_an_opaque_result_is_recorded_for_each_batch(engine):
+    model = Lambda(
+        lambda self, x: self.fc(torch.quantize_per_tensor(x, 0.5, 0, torch.qint8).dequantize()), fc=nn.Linear(2, 2)
+    )
+    batches = [torch.ones(1, 2), torch.full((1, 2), 3.0)]
+    engine.open("model.pt2", Workload.of(model, batches, loss=torch.sum))
+    report = engine.run([], fixes=False)
+    assert [batch["loss"] for batch in report["batches"]] == [eager(model, x)[0].sum().item() for x in batches]

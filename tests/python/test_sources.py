@@ -18,6 +18,7 @@ import halfwise
 from driving import Lambda, answer, assert_bit_equal, complaint, eager, found, run
 from halfwise.io.tensor_files import read_tensors
 from halfwise.io.weights import load_weights
+from halfwise.live.subjects import split_target
 from halfwise.sources.loading import load_source
 from halfwise.sources.request import Request
 
@@ -285,3 +286,10 @@ def test_a_speech_model_gets_built_in_recordings_and_a_loss():
         sounds.shape[1] > 2 * 16000,
         "labels" in workload.batches[0].kwargs or workload.subject.loss is not None,
     ) == (3, True, True)
+
+    model, batch = workload.subject.model.eval(), workload.batches[0]
+    inputs, [target] = split_target(batch.kwargs)
+    model.config.ctc_loss_reduction = "mean"
+    with torch.no_grad():
+        output = model(**inputs, labels=target)
+    assert workload.subject.loss(output, target) == pytest.approx(output.loss)

@@ -154,6 +154,11 @@ class UncompiledDispatchMode(TorchDispatchMode):
         return False
 
 
+def without_dispatch_modes() -> Any:
+    """Returns a context in which no `TorchDispatchMode` sees any call."""
+    return torch._C._DisableTorchDispatch()
+
+
 def keeping_operators_whole() -> Any:
     """Returns a context without autograd and autocast, in which a dispatch mode gets `linear` and not its parts."""
     return torch._C._ExcludeDispatchKeyGuard(_DECOMPOSING_KEYS)

@@ -6,6 +6,7 @@ docs/formats.md describes the messages.
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import select
@@ -99,6 +100,7 @@ def _serve(job: dict[str, Any], client: _Client) -> None:
         advice = f"Python could not write{file}: {cause}. Free some space, or raise the limit."
         answer = {"type": "error", "status": SYSTEM_FAILURE, "message": advice}
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    ctypes.CDLL(None).malloc_trim(0)  # the engine works next, and may need the memory that a pass has freed
     client.send(**answer)
 
 

@@ -45,11 +45,15 @@ def _floats_in(arguments: Any) -> list[torch.Tensor]:
 def _wide_linear(input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     """Computes `linear` in fp32. A weight as large as a vocabulary's is converted in bands of rows."""
     is_whole = weight.dim() != 2 or weight.numel() <= _MOST_VALUES_AT_ONCE or not weight.is_contiguous()
-    if is_whole or (bias is not None and bias.shape != weight.shape[:1]):
+    if is_whole or torch.is_grad_enabled() or (bias is not None and bias.shape != weight.shape[:1]):
         return torch.nn.functional.linear(input.float(), weight.float(), None if bias is None else bias.float())
     rows = max(_MOST_VALUES_AT_ONCE // 4 // weight.shape[1] // _ROW_STEP, 1) * _ROW_STEP
-    bands = [slice(first, first + rows) for first in range(0, len(weight), rows)]
-    return torch.cat([_wide_linear(input, weight[x], None if bias is None else bias[x]) for x in bands], -1)
+    # All bands share one buffer. With one each, the small results between them would keep the heap from shrinking.
+    wide_input, buffer, columns = input.float(), weight.new_empty(rows, weight.shape[1], dtype=torch.float32), []
+    for first in range(0, len(weight), rows):
+        band, wide_bias = weight[first : first + rows], None if bias is None else bias[first : first + rows].float()
+        columns.append(torch.nn.functional.linear(wide_input, buffer[: len(band)].copy_(band), wide_bias))
+    return torch.cat(columns, -1)
 
 
 def _rounded_once(function: Any, name: str, args: Any, kwargs: dict[str, Any], dtype: torch.dtype) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from halfwise._torch_compat import is_in_function_transform, pytree
+from halfwise._torch_compat import is_in_function_transform, pytree, without_dispatch_modes
 from halfwise.base.dtypes import dtype_name
 from halfwise.base.tensors import tensors_in
 from halfwise.base.user_code import model_frame
@@ -46,7 +46,8 @@ def _views_of(tensors: list[torch.Tensor]) -> dict[int, torch.Tensor]:
     views = {}
     for tensor in tensors:
         if type(tensor) in (torch.Tensor, nn.Parameter) and tensor.layout is torch.strided and id(tensor) not in views:
-            view = views[id(tensor)] = torch.ops.aten.alias.default(tensor)
+            with without_dispatch_modes():
+                view = views[id(tensor)] = torch.ops.aten.alias.default(tensor)
             vars(view).update(vars(tensor))
     return views
 
@@ -156,7 +157,10 @@ class CallRecorder:
                     graph.name_of(argument)
             tags = self._functions.tags_at(sys._getframe(), True)  # noqa: SLF001
             call = graph.calls.pop()
-            if self._aliases and (views := _views_of(before)):
+            views = _views_of(before) if self._aliases else {}
+            if id(result) in views:  # the usual case, for which pytree is slow
+                result = views[id(result)]
+            elif views:
                 leaves, structure = pytree.tree_flatten(result)
                 result = pytree.tree_unflatten([views.get(id(leaf), leaf) for leaf in leaves], structure)
             result = boundary.leave(module, args, result)

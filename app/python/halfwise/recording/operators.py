@@ -118,7 +118,8 @@ class OperatorRecorder(UncompiledDispatchMode):
             return func(*args, **kwargs)
         operands = tensors_in(given)
         is_skipped = self._is_dry and self._can_skip(func, given)
-        for operand in operands if self._weights.waiting and not is_skipped else ():
+        looks_up = func is _aten.embedding.default and id(args[0]) in self._weights.waiting
+        for operand in operands if self._weights.waiting and not is_skipped and not looks_up else ():
             self.load(operand, stays=bool(written) or operator.returns_view)
         if self.call is None:  # an extension calls the operator, and may also read and write memory by itself
             graph.need_values()
@@ -136,7 +137,10 @@ class OperatorRecorder(UncompiledDispatchMode):
         state = generator.get_state() if operator.is_random else None
         if state is not None:
             self.generators.setdefault(generator, state)
-        result = self._made_up(func, args) if is_skipped else self._run(func, operator, args, kwargs)
+        if looks_up:
+            result = self._weights.rows_of(*args[:2])
+        else:
+            result = self._made_up(func, args) if is_skipped else self._run(func, operator, args, kwargs)
         if operator.name in _UNINITIALISED and is_storable(result):  # as in the engine
             result.zero_()
         if self._aliases and not written and any(result is x for x in operands) and type(result) is not bool:

@@ -72,6 +72,11 @@ class PlannedWeights:
         parameter.data = torch.zeros((), dtype=dtype, device=self._device).expand(parameter.shape)
         self.waiting.add(id(parameter))
 
+    def rows_of(self, table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+        """Looks up the rows of a waiting embedding table, and converts only those."""
+        stored = self._stored[id(table)][1]
+        return torch.embedding(stored, indices.to(stored.device)).to(self._device, table.dtype)
+
     def is_contiguous(self, parameter: torch.Tensor) -> bool:
         """Whether the parameter is contiguous once it has its values."""
         return self._stored[id(parameter)][1].is_contiguous()

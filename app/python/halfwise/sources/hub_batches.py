@@ -1,5 +1,6 @@
 """Makes batches and a loss for a transformers model, with the model's own tokenizer or processor."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -136,6 +137,23 @@ def _cross_entropy_of_logits(output: Any, target: torch.Tensor) -> torch.Tensor:
     return functional.cross_entropy(output["logits"].flatten(0, -2), target.flatten())
 
 
+def _ctc_loss(blank: int, output: Any, target: torch.Tensor) -> torch.Tensor:
+    scores = output["logits"].log_softmax(-1).transpose(0, 1)
+    lengths = (target != IGNORED_LABEL).sum(-1)
+    return functional.ctc_loss(scores, target.clamp(min=0), torch.full_like(lengths, len(scores)), lengths, blank)
+
+
+def _transcripts(logits: list[torch.Tensor], blank: int) -> list[torch.Tensor]:
+    """Decodes each batch greedily, as CTC does. The rows are padded to the number of frames."""
+    batches = [torch.full(scores.shape[:2], IGNORED_LABEL) for scores in logits]
+    for rows, scores in zip(batches, logits, strict=True):
+        for row, frames in zip(rows, scores.argmax(-1), strict=True):
+            tokens = frames.unique_consecutive()
+            tokens = tokens[tokens != blank]
+            row[: len(tokens)] = tokens
+    return batches
+
+
 def _add_generated_labels(model: Any, batches: list[Tensors]) -> None:
     settings = {"max_new_tokens": 16, "use_cache": True, "do_sample": False, "return_dict_in_generate": True}
     made = [model.generate(**batch, **settings)["sequences"][:, 1:] for batch in batches]
@@ -147,7 +165,7 @@ def _add_generated_labels(model: Any, batches: list[Tensors]) -> None:
 def own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any, Any]:
     """Adds to the batches the labels that the model's own loss takes, and returns (None, None).
 
-    For a task whose own loss cannot be traced, it returns another loss function and its targets.
+    For CTC and detection it returns a loss function and its targets, so that a .pt2 export takes no labels.
     """
     config = model.config
     if "labels" in batches[0]:
@@ -170,10 +188,14 @@ def own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any,
             elif config.is_encoder_decoder and model.can_generate():
                 _add_generated_labels(model, batches)
                 notes.append(samples.OWN_LABELS)
-            elif _is_for_task(model, "CTC") or _is_for_task(model, "OBJECT_DETECTION"):
+            elif _is_for_task(model, "CTC"):
+                notes.append(samples.OWN_LABELS)
+                blank = config.pad_token_id or 0
+                return functools.partial(_ctc_loss, blank), _transcripts([model(**x).logits for x in batches], blank)
+            elif _is_for_task(model, "OBJECT_DETECTION"):
                 notes.append(
-                    "The loss of this task cannot be traced. The loss shown is the cross-entropy of each frame or "
-                    "query against the stored model's own top prediction."
+                    "The samples have no boxes, so the loss is the cross-entropy of each query against the stored "
+                    "model's own top prediction."
                 )
                 return _cross_entropy_of_logits, [model(**batch).logits.argmax(-1) for batch in batches]
             elif config.is_encoder_decoder and "input_ids" in batches[0]:
