@@ -12,7 +12,7 @@ HALFWISE_JSON_READER(Variant, ("autocast", autocast), ("traces", traces))
 HALFWISE_JSON_READER(Recording, ("traces", traces, Defaulted), ("outputs", outputs, Defaulted),
                      ("has_outputs", hasOutputs, Defaulted), ("general", isGeneral, Defaulted),
                      ("device", device, Defaulted), ("exact", exact, Defaulted), ("failure", failure, Defaulted),
-                     ("obstacle", obstacle, Defaulted))
+                     ("obstacle", obstacle, Defaulted), ("torch", torchVersion, Defaulted))
 // Only a batch that was added after the capture has these keys.
 HALFWISE_JSON_READER(Batch, ("forms", candidates, Defaulted), ("has_loss", hasLoss, Defaulted))
 

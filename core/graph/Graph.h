@@ -41,7 +41,8 @@ struct Recording {
     std::optional<bool> exact; ///< Whether the passes ran without the stand-in. Absent if that made no difference.
     std::string failure;       ///< A clause on where the model raises under the plan, or empty.
     std::string obstacle;      ///< A clause on why the passes did not run on `device`, or empty.
-    bool isNew = false;        ///< True if Python made the passes for this process, and false if they were cached.
+    std::string torchVersion;
+    bool isNew = false; ///< True if Python made the passes for this process, and false if they were cached.
 };
 
 /// The additional traces that apply to one batch under one plan, as indices into `Graph::traces`.

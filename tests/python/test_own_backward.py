@@ -1,5 +1,6 @@
 """A model whose own code decides its gradients still runs, and is refused for training by the name of that code."""
 
+import copy
 import functools
 import json
 import zipfile
@@ -187,17 +188,27 @@ def test_hooks_that_only_log_are_told_from_those_that_may_change_a_gradient():
     assert all(map(may_change_gradient, changing))
 
 
-def penalty(score, of):
-    return score.sum() + torch.autograd.grad(score.sum(), of, create_graph=True)[0].norm()
+@pytest.mark.parametrize("create_graph", [True, False])
+@pytest.mark.parametrize("activation", [torch.tanh, torch.relu_, lambda y: y.softmax(1) * y.detach(), nn.LayerNorm(4)])
+def test_a_gradient_penalty_trains_as_in_pytorch(activation, create_graph):
+    def code(self, x):
+        x = x.detach().requires_grad_()
+        score = self.out(self.activation(self.fc(x))).sum()
+        return score + torch.autograd.grad(score, x, create_graph=create_graph, retain_graph=True)[0].norm()
 
-
-def test_a_model_that_takes_a_derivative_runs_and_is_not_trained():
-    model = after_layer(lambda y: penalty(y.tanh(), y))
+    model = Lambda(code, fc=nn.Linear(4, 4), activation=copy.deepcopy(activation), out=nn.Linear(4, 1))
     x = capture(model)
-    assert "derivative that torch.autograd.grad takes at test_own_backward.py" in complaint("train", "model.pt2")
-    assert_bit_equal(run({"*": "bf16"}, "--exact")[1], [model.bfloat16()(x.bfloat16()).detach()])
+    report, stepper, losses = train({}, 3, "sgd", 0.02), torch.optim.SGD(model.parameters(), 0.02), []
+    for _ in range(3):
+        stepper.zero_grad()
+        (loss := model(x)).backward()
+        losses.append(loss.item())
+        stepper.step()
+    assert report["loss"] == pytest.approx(losses, rel=1e-5)
 
-    model = nn.Linear(4, 4)
-    x = capture(model, lambda y: penalty(y, model.weight))
-    assert "derivative that torch.autograd.grad takes" in complaint("train", "model.pt2")
-    assert run({}, "--exact")[0]["loss"] == penalty(model(x), model.weight).item()
+
+def test_a_model_that_calls_backward_runs_and_is_not_trained():
+    model = after_layer(lambda y: y.sum().backward(retain_graph=True) or y.tanh())
+    x = capture(model)
+    assert "the call of backward at test_own_backward.py" in complaint("train", "model.pt2")
+    assert_bit_equal(run({"*": "bf16"}, "--exact")[1], [model.bfloat16()(x.bfloat16()).detach()])

@@ -3,6 +3,7 @@
 #include "core/engine/exec/Executor.h"
 
 #include <ATen/Parallel.h>
+#include <torch/version.h>
 
 namespace halfwise {
 
@@ -71,6 +72,10 @@ Verification LivePasses::verify(const Plan& plan, const Replay& replay,
             return known;
         if (!difference.empty() && m_execution.emulation == GpuEmulation::Full)
             difference = differenceAsLivePass(recording, store());
+        if (!difference.empty() && !recording.torchVersion.starts_with(TORCH_VERSION))
+            difference += fmt::format(" (PyTorch {} may round otherwise than the engine's {}, which HALFWISE_PYTHON "
+                                      "can build against yours)",
+                                      recording.torchVersion, TORCH_VERSION);
         if (difference.empty() || recording.isNew)
             return {difference.empty(), true, difference};
     }

@@ -50,6 +50,7 @@ class Recordings:
         """
         recorder, batches = self._recorder(conditions), self._captured.workload.batches
         entry: Json = {"traces": [], "outputs": [], "general": conditions.general, "exact": None, "has_outputs": True}
+        entry["torch"] = str(torch.__version__)
         paths: dict[Hashable, dict[int, list[Json]]] = {}
         for number, batch in enumerate(batches):
             self._progress(number / len(batches), f"Recording batch {number + 1} of {len(batches)} {stage}")

@@ -18,11 +18,6 @@ from halfwise.base.user_code import model_line
 from halfwise.live.gradient_hooks import hook_name, may_change_gradient
 from halfwise.runtime import destinations_of
 
-_DERIVATIVES = {
-    torch.autograd.grad: "torch.autograd.grad",
-    torch.autograd.backward: "torch.autograd.backward",
-    torch.Tensor.backward: "backward",
-}
 _is_grad_enabled = torch.is_grad_enabled  # a training pass replaces the function
 _HOOK_METHODS = (torch.Tensor.register_hook, torch.Tensor.register_post_accumulate_grad_hook)
 
@@ -69,9 +64,9 @@ class GradientFlow(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if func in _DERIVATIVES:
+        if func in (torch.autograd.backward, torch.Tensor.backward):  # which leaves gradients in the parameters
             line = os.path.basename(model_line(inspect.currentframe(), None))
-            self._own_code.add(f"the derivative that {_DERIVATIVES[func]} takes at {line}")
+            self._own_code.add(f"the call of backward at {line}")
         if func in _HOOK_METHODS or func is torch.Tensor.retain_grad:
             handle = self._note_hook(args[1]) if args[1:] and self.reaches(args[0]) else RemovableHandle(OrderedDict())
             return func(*args, **kwargs) if _is_grad_enabled() and args[0].requires_grad else handle

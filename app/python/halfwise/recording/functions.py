@@ -209,6 +209,9 @@ class FunctionRecorder(TorchFunctionMode):
             tags["site"] = use.tag(tensors)
         on_gpu = (autocast_dtype("cuda"),) if self._as_on_gpu and "cuda" in self.blocks.open else None
         call = PythonCall(tags, excluded_keys() if is_whole else None, on_gpu, numbers=numbers)
+        if func is torch.autograd.grad:
+            call.differentiates = True
+            tags |= {} if kwargs.get("create_graph") or not self.backward else {"no_grad": True}
         call.takes_array = bool(graph.calls[-1].exposed) and any(type(x).__module__ == "numpy" for x in args)
 
         if run is None and func is Tensor.__getitem__ and (is_dynamic or self._follows_numbers):

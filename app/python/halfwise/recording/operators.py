@@ -50,6 +50,7 @@ class PythonCall:
     cuda_autocast: tuple[torch.dtype | None] | None
     """The dtype of a block of CUDA's autocast that the CPU is to follow, if the call lies in one."""
     takes_array: bool = False
+    differentiates: bool = False
     numbers: GivenNumbers | None = None
 
 
@@ -80,6 +81,8 @@ class OperatorRecorder(UncompiledDispatchMode):
         self._stand_in = stand_in
         self._aliases = aliases
         self._is_dry = is_dry
+        self._detached: dict[str | None, dict[str, Json]] = {}
+        """The inputs of each `detach`, by the name of its result."""
         self._generator = (
             torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
         )
@@ -164,7 +167,10 @@ class OperatorRecorder(UncompiledDispatchMode):
             )
             if state is not None and not state.equal(generator.get_state()):
                 tags["random"] = graph.add_constant(state)
-            self._add(operator, inputs, operands, result, tags)
+            if func is _aten.detach.default:
+                self._add_detach(inputs, args[0], result, tags)
+            else:
+                self._add(operator, inputs, operands, result, tags)
         return result
 
     # Running
@@ -281,6 +287,13 @@ class OperatorRecorder(UncompiledDispatchMode):
             return graph.bind(tensor, name)
 
         graph.add(operator.target, inputs, self._outputs(operator, result, name_of), tags)
+
+    def _add_detach(self, inputs: dict[str, Json], operand: torch.Tensor, result: torch.Tensor, tags: Json) -> None:
+        """Autograd detaches a result to save it, and again to give it back with its history. That pair is no cut."""
+        saved = self._detached.get(self._graph.known_name(operand)) if self.call and self.call.differentiates else None
+        operator = describe_operator(_aten.alias.default if saved else _aten.detach.default)
+        self._add(operator, saved or inputs, [operand], result, tags)
+        self._detached[self._graph.known_name(result)] = saved or inputs
 
     def sizes_of(self, tensor: torch.Tensor) -> list[Followed]:
         graph, operand = self._graph, tensor_argument(self._graph.name_of(tensor))
