@@ -3,7 +3,7 @@
 #include "core/engine/exec/Executor.h"
 
 #include <ATen/Parallel.h>
-#include <torch/version.h>
+#include <torch/headeronly/version.h>
 
 namespace halfwise {
 
