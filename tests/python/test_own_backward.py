@@ -204,7 +204,7 @@ def test_a_gradient_penalty_trains_as_in_pytorch(activation, create_graph):
         (loss := model(x)).backward()
         losses.append(loss.item())
         stepper.step()
-    assert report["loss"] == pytest.approx(losses, rel=1e-5)
+    assert report["loss"] == pytest.approx(losses, abs=1e-5)
 
 
 def test_a_model_that_calls_backward_runs_and_is_not_trained():

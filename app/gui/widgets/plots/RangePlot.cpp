@@ -161,7 +161,7 @@ void RangePlot::plotMarks(const RunReport& report, const Columns& columns)
         if (module.overflow + module.infinities + module.nans > 0)
             (module.overflow > 0 ? overflows : inherited)->addData(x, top);
         if (first && first->module == module.path) {
-            const bool onTheLeft = column > columns.size() / 3;
+            const bool onTheLeft = column > columns.size() / 2; // the side with more room
             QCPItemText* label = addLabel(qt(moduleLabel(module.path)), red,
                                           (onTheLeft ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
             QFont bold = label->font();
