@@ -33,9 +33,9 @@ struct Variant {
 struct Recording {
     Plan plan;
     std::vector<std::size_t> traces; ///< An index into `Graph::traces` for each batch. Empty if a pass failed.
-    /// The digests of each batch's outputs. Absent for a batch that shares the trace of an earlier one, or ran dry.
+    /// The digests of each batch's outputs. Absent for a batch that ran dry.
     std::vector<std::optional<std::vector<std::string>>> outputs;
-    bool hasOutputs = false; ///< True if each trace has the outputs of at least one batch.
+    bool hasOutputs = false; ///< True if no batch ran dry.
     bool isGeneral = false;  ///< True if the traces also hold for other inputs and weights.
     std::string device;
     std::optional<bool> exact; ///< Whether the passes ran without the stand-in. Absent if that made no difference.

@@ -1,5 +1,6 @@
 """Whatever runs in eager PyTorch is recorded, and a run of its source is what PyTorch gives."""
 
+import collections
 import copy
 import dataclasses
 import json
@@ -112,6 +113,44 @@ IDIOMS = {
             y = F.dropout(self.a(x), 0.5, True) + torch.rand_like(x)
             return self.b(y) + torch.randn(x.shape, generator=own, dtype=x.dtype)""",
     "a running sum": "def step(self, x): return self.b(self.a(x).repeat(40, 1).cumsum(0) / float(x.max()))",
+    "a list of tensors": """
+        def step(self, x):
+            y = self.a(x)
+            return self.b(y) * torch.tensor([[y.max()], [2.5]]).sum().to(y.dtype) + y.new_tensor([y[0, :1]] * 8)""",
+    "a typed constructor": "def step(self, x): return self.b(x) * torch.FloatTensor([self.a(x).max()]).to(x.dtype)",
+    "a size from a tensor": """
+        def step(self, x):
+            places = torch.arange((self.a(x)[:, 0] > 0).sum())
+            return self.b(x)[: places.size(0)] * places[:, None]""",
+    "the type of a number": "def step(self, x): return self.b(x) if np.isscalar(self.a(x).max().item()) else x * 2",
+    "a pool of threads": """
+        from concurrent.futures import ThreadPoolExecutor
+        def step(self, x):
+            with ThreadPoolExecutor(2) as pool:
+                return self.c(sum(pool.map(lambda layer: layer(x), (self.a, self.b))))""",
+    "a thread": """
+        import threading
+        def step(self, x):
+            made = []
+            worker = threading.Thread(target=lambda: made.append(self.a(x).detach()))
+            worker.start(), worker.join()
+            return self.b(made[0])""",
+    "a caught failure": """
+        def step(self, x):
+            y = self.a(x).float()
+            try:
+                return torch.linalg.cholesky(-y @ y.T)
+            except RuntimeError:
+                return self.b(x)""",
+    "nested tensors": """
+        def step(self, x):
+            rows = torch.nested.as_nested_tensor([self.a(x)[:2], x[:3]], layout=torch.jagged)
+            return self.b(rows).values() + torch.nested.as_nested_tensor([self.c(x)[:5]]).to_padded_tensor(0)[0]""",
+    "a write through NumPy to an older tensor": """
+        KEPT = torch.zeros(12, 8)
+        def step(self, x):
+            KEPT.numpy()[:] = self.a(x).float().numpy()
+            return self.b(KEPT.to(x.dtype))""",
     "identity": "def step(self, x): y = x.to(x.dtype); return self.a(y) if y is x else self.b(y)",
 }
 
@@ -315,35 +354,63 @@ def test_the_stand_in_of_a_live_pass_has_cudas_autocast():
         assert [x.dtype for x in saved_outputs()] == [PLAN_DTYPES[dtype], *[torch.float32] * 3]
 
 
-@pytest.mark.parametrize("swallows", [False, True])
-def test_a_trace_serves_the_batches_that_take_its_path(engine, swallows):
-    finished = []
+READS = {
+    "a branch": lambda y: y * (2 if y.sum() > 0 else 3),
+    "text": lambda y: y * float(f"{y.max():.2f}"),
+    "a quantised tensor": lambda y: torch.quantize_per_tensor(y, 0.5, 0, torch.qint8).dequantize(),
+    "DLPack": lambda y: torch.from_dlpack(torch.to_dlpack(y + 1)),
+    "a list of tensors": lambda y: y * torch.tensor([y.max(), y.min()]).sum(),
+    "a sparse tensor's count": lambda y: y * y.relu().to_sparse().values().numel(),
+    "the axes after a squeeze": lambda y: y * (y[0, :2] > 0).nonzero().squeeze().dim(),
+}
 
-    def code(self, x):
-        try:
-            is_positive = bool(x.sum() > 0)
-        except BaseException:
-            if not swallows:
-                raise
-            return x
-        finished.append(is_positive)
-        return self.fc(x) if is_positive else self.fc(-x) * 3
 
-    model = Lambda(code, fc=nn.Linear(2, 2))
-    batches = [torch.full((1, 2), value) for value in (1.0, -1.0, 2.0, -2.0)] + [torch.ones(3, 2)]
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("read", READS)
+def test_each_batch_and_the_reference_have_their_own_values_after_a_large_product(engine, read):
+    model = Lambda(lambda self, x: READS[read](self.fc(x)), fc=nn.Linear(256, 256))
+    batches = [torch.randn(1, 256) * scale for scale in (1, -2, 3, -4)]
     engine.open("model.pt2", Workload.of(model, batches, loss=torch.sum))
-    finished.clear()
-    report = engine.run([("*", "bf16")], exact=True, fixes=False)
-    assert (report["verified"], finished) == (True, [True, False, True])
-    expected = [live_outputs(model, x, [("*", "bf16")])[0].float().sum().item() for x in batches]
-    assert [batch["loss"] for batch in report["batches"]] == pytest.approx(expected, rel=1e-6)
+    report = engine.run([("fc", "fp64")], exact=True, fixes=False)
+    losses = [[batch[key] for batch in report["batches"]] for key in ("loss", "reference_loss")]
+    wanted = [live_outputs(model, x, [("fc", "fp64")])[0] for x in batches], [eager(model, x)[0] for x in batches]
+    assert (report["verified"], losses) == (True, [[y.sum().item() for y in outputs] for outputs in wanted])
 
 
-def test_an_opaque_result_is_recorded_for_each_batch(engine):
-    model = Lambda(
-        lambda self, x: self.fc(torch.quantize_per_tensor(x, 0.5, 0, torch.qint8).dequantize()), fc=nn.Linear(2, 2)
-    )
-    batches = [torch.ones(1, 2), torch.full((1, 2), 3.0)]
-    engine.open("model.pt2", Workload.of(model, batches, loss=torch.sum))
-    report = engine.run([], fixes=False)
-    assert [batch["loss"] for batch in report["batches"]] == [eager(model, x)[0].sum().item() for x in batches]
+class Cache:
+    def __init__(self):
+        self.layers, self.calls = [{"keys": collections.deque()}], 0
+
+    def grown(self, keys):
+        self.layers[0]["keys"].append(keys)
+        self.calls += 1
+        return torch.cat([*self.layers[0]["keys"]]).sum(0) * self.calls
+
+
+def test_every_pass_starts_from_the_same_state_of_attributes_and_arguments(engine):
+    def code(self, x, given):
+        self.total.data = self.total + 1
+        return self.own["cache"].grown(self.fc(x)) + given.grown(x) * self.total
+
+    model, given = Lambda(code, fc=nn.Linear(2, 2), own={"cache": Cache()}, total=torch.zeros(())), Cache()
+    wanted = eager(copy.deepcopy(model), torch.ones(3, 2), Cache())[0].sum().item()
+    engine.open("model.pt2", Workload.of(model, [(torch.ones(3, 2), given)] * 2, loss=torch.sum))
+    report = engine.run([("*", "fp64")], fixes=False)
+    assert [(batch["loss"], batch["reference_loss"]) for batch in report["batches"]] == [
+        pytest.approx((wanted, wanted))
+    ] * 2
+    assert (given.calls, len(given.layers[0]["keys"]), model.own["cache"].calls, model.total.item()) == (0, 0, 0, 0)
+
+
+def test_a_tensor_that_is_passed_twice_is_one_in_a_run_and_two_in_a_program(engine):
+    model, x = Lambda(lambda self, x, y: self.fc(x) * (2 if x is y else 3) + y, fc=nn.Linear(2, 2)), torch.ones(1, 2)
+    engine.open("model.pt2", Workload.of(model, (x, x), loss=torch.sum))
+    assert engine.run([])["loss"] == eager(model, x, x)[0].sum().item()
+    halfwise.capture(model, (x, x), "whole.pt2", autocast=False)
+    assert_bit_equal(eager(torch.export.load("whole.pt2").module(), x, 5 * x), eager(model, x, 5 * x))
+
+
+def test_a_list_of_tensors_follows_new_inputs_in_a_program():
+    model, x = write_source(IDIOMS["a list of tensors"])
+    convert("mine.py:build", {}, "out.pt2")
+    assert_bit_equal(eager(torch.export.load("out.pt2").module(), 3 * x), eager(model, 3 * x))

@@ -1,13 +1,26 @@
 """Temporary changes to a user's model, each undone on the way out."""
 
-from collections.abc import Callable, Iterator
+import argparse
+import functools
+import operator
+import sys
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 import torch
 from torch import nn
 
 from halfwise._torch_compat import buffer_table, parameter_table
 from halfwise.base.tensors import is_storable
+
+_MUTABLE = (OrderedDict, dict, list, set, deque)
+_PLAIN = {*_MUTABLE, tuple}
+_ATOMS = {int, float, bool, str, bytes, type(None), torch.Tensor, nn.Parameter}
+_ALWAYS_STATE = (nn.Module, SimpleNamespace, argparse.Namespace)
+_MOST_SEARCHED_ITEMS = 100_000
 
 
 def own_tensors(module: nn.Module) -> list[tuple[str, torch.Tensor]]:
@@ -24,29 +37,57 @@ def stored_tensors(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, torc
                 yield f"{path}.{key}" if path else key, module, key, tensor
 
 
+@functools.cache
+def _keeps_state(kind: type) -> bool:
+    """Whether an object's attributes may be a model's state. A file's or a logger's, for example, are not."""
+    is_standard = str(kind.__module__).partition(".")[0] in sys.stdlib_module_names
+    return issubclass(kind, _ALWAYS_STATE) or not (is_standard or issubclass(kind, (torch.Tensor, type, ModuleType)))
+
+
+def _is_shared_with_threads(attributes: dict[str, Any]) -> bool:
+    return any(type(value).__module__ in ("_thread", "threading", "queue") for value in attributes.values())
+
+
+def _containers_in(roots: Iterable[Any]) -> Iterator[Any]:
+    """Yields each dict, list, set and deque that the roots lead to, with the attributes of objects as dicts."""
+    waiting, seen = list(roots), set()
+    while waiting:
+        item = waiting.pop()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, _MUTABLE):
+            yield item
+        if isinstance(item, (*_MUTABLE, tuple)) and 0 < len(item) <= _MOST_SEARCHED_ITEMS:
+            values = dict.values(item) if isinstance(item, dict) else item
+            waiting += [value for value in values if type(value) not in _ATOMS]
+        if type(item) not in _PLAIN and _keeps_state(type(item)) and type(own := getattr(item, "__dict__", 0)) is dict:
+            waiting += [own] if isinstance(item, nn.Module) or not _is_shared_with_threads(own) else []
+
+
+def _content(container: Any) -> list[Any]:
+    return [*container.keys(), *container.values()] if isinstance(container, dict) else [*container]
+
+
 @contextmanager
-def preserved(model: nn.Module) -> Iterator[None]:
-    """Restores on exit each attribute, hook and tensor that the block assigned, such as a cache of `forward`."""
-    saved = [
-        (
-            module,
-            dict(vars(module)),
-            [(value, value.copy()) for value in vars(module).values() if isinstance(value, (dict, list, set))],
-        )
-        for module in model.modules()
-    ]
+def preserved(*roots: Any) -> Iterator[None]:
+    """Restores on exit each attribute, hook and item that the block assigned within the roots, such as a cache."""
+    saved = [(container, _content(container) if container else ()) for container in _containers_in(roots)]
     try:
         yield
     finally:
-        for module, attributes, containers in saved:
-            vars(module).clear()
-            vars(module).update(attributes)
-            for container, content in containers:
-                if isinstance(container, list):
-                    container[:] = content
-                elif type(container).__module__ in ("builtins", "collections"):
-                    container.clear()
-                    container.update(content)
+        for container, content in saved:
+            now = _content(container) if container else ()
+            if len(now) == len(content) and all(map(operator.is_, now, content)):
+                continue
+            # A subclass may refuse these calls, as the outputs of transformers do.
+            base: Any = next(kind for kind in _MUTABLE if isinstance(container, kind))
+            base.clear(container)
+            if isinstance(container, dict):
+                for key, value in zip(content[: len(content) // 2], content[len(content) // 2 :], strict=True):
+                    base.__setitem__(container, key, value)
+            else:
+                (base.update if base is set else base.extend)(container, content)
 
 
 def replace_tensors(model: nn.Module, make: Callable[[torch.Tensor], torch.Tensor]) -> None:

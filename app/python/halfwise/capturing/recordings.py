@@ -1,7 +1,7 @@
 """Records all batches or all forms of a workload under one plan, for a capture or for a supplement to one."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -12,7 +12,6 @@ from halfwise.capturing.capture_writer import CaptureWriter
 from halfwise.errors import CaptureError, first_line
 from halfwise.io.atomic_files import atomic_file
 from halfwise.live.captured import Captured
-from halfwise.recording.graph import KnownPath
 from halfwise.recording.passes import MOST_NODES, Conditions, Recorder, Trace
 from halfwise.recording.schema import Json
 from halfwise.recording.sites import Sites
@@ -46,29 +45,21 @@ class Recordings:
     ) -> Json:
         """Records each batch on its own path, and returns the entry for the manifest's "recordings".
 
-        A trace also serves the later batches of its shapes from which the model's Python reads the same values.
+        Batches of one shape get a pass each too, since Python may read values in a way that leaves no guard.
         """
         recorder, batches = self._recorder(conditions), self._captured.workload.batches
         entry: Json = {"traces": [], "outputs": [], "general": conditions.general, "exact": None, "has_outputs": True}
         entry["torch"] = str(torch.__version__)
-        paths: dict[Hashable, dict[int, list[Json]]] = {}
         for number, batch in enumerate(batches):
             self._progress(number / len(batches), f"Recording batch {number + 1} of {len(batches)} {stage}")
-            known_paths = paths.setdefault(batch.signature(), {})
-            try:
-                trace = recorder.record(batch, describes=describes_first and number == 0, known_paths=known_paths)
-            except KnownPath as known:
-                index, digests = known.trace, None
-            else:
-                index, digests = self._writer.add_trace(trace), trace.digests
-                inspect(trace, index)
-                if not trace.graph.opaque:  # a recorded result is that of one batch
-                    known_paths[index] = trace.graph.path()
-                entry["device"] = str(trace.device)
-                entry["has_outputs"] &= digests is not None
-                entry["exact"] = conditions.exact if trace.depends_on_exact else entry["exact"]
+            trace = recorder.record(batch, describes=describes_first and number == 0)
+            index = self._writer.add_trace(trace)
+            inspect(trace, index)
             entry["traces"].append(index)
-            entry["outputs"].append(digests)
+            entry["outputs"].append(trace.digests)
+            entry["device"] = str(trace.device)
+            entry["has_outputs"] &= trace.digests is not None
+            entry["exact"] = conditions.exact if trace.depends_on_exact else entry["exact"]
         return entry
 
     def of_forms(self, conditions: Conditions, stage: str) -> tuple[list[int | None], str]:

@@ -155,10 +155,10 @@ def trace(
         free_axes: How many of the first axes of each input are symbols, as far as the model's code allows.
         admits_tracing: Whether the model's code may find out that it is traced.
     """
-    inputs = batch.copy()
+    inputs = batch.copy(keeps_identity=False)
     # Stack traces take a sixth of the time.
     without_stacks = mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True, create=True)
-    with prepared(subject), as_if_with_gpu(), without_stacks:
+    with prepared(subject, inputs), as_if_with_gpu(), without_stacks:
         root = _TracedRoot(subject, inputs, guard_values, admits_tracing)
         plain = Batch(tuple(inputs.tensors()), {})
         program = export_with_free_axes(root, plain, [range(min(x.dim(), free_axes)) for x in plain.tensors()])

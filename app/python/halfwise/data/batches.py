@@ -56,9 +56,16 @@ class Batch:
     def tensors(self) -> list[torch.Tensor]:
         return [leaf for leaf in pytree.tree_leaves((self.args, self.kwargs)) if isinstance(leaf, torch.Tensor)]
 
-    def copy(self) -> "Batch":
-        """Returns the batch with clones of its tensors, since a model may write to its inputs."""
-        return self.with_tensors([tensor.detach().clone() for tensor in self.tensors()])
+    def copy(self, device: str | None = None, keeps_identity: bool = True) -> "Batch":
+        """Returns the batch with copies of its tensors, since a model may write to its inputs.
+
+        With `keeps_identity`, a tensor that is passed twice is copied once.
+        """
+        tensors = self.tensors()
+        keys = [*map(id, tensors)] if keeps_identity else range(len(tensors))
+        originals = dict(zip(keys, tensors, strict=True))
+        copies = {key: x.detach().to(device or x.device, copy=True) for key, x in originals.items()}
+        return self.with_tensors([copies[key] for key in keys])
 
     def with_tensors(self, tensors: list[torch.Tensor]) -> "Batch":
         """Returns the batch with the given tensors in the place of `tensors()`."""

@@ -43,7 +43,8 @@ def as_captured(workload: Workload, capture: Path) -> Captured:
             own = workload.batches[index].tensors()
             if len(own) != len(stored["inputs"]):
                 raise changed
-            tensors = [reader.tensor(entry).to(x.device) for entry, x in zip(stored["inputs"], own, strict=True)]
+            read = {id(x): reader.tensor(entry).to(x.device) for entry, x in zip(stored["inputs"], own, strict=True)}
+            tensors = [read[id(x)] for x in own]
             workload.batches[index] = workload.batches[index].with_tensors(tensors)
     forms, longest = [batch["form"] for batch in manifest["batches"]], max(x["length"] for x in manifest["traces"])
     return Captured(workload, forms, manifest["answers"], longest)

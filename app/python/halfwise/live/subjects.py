@@ -74,13 +74,13 @@ def named_outputs(value: Any, name: str = "") -> list[tuple[str, torch.Tensor]]:
 
 
 @contextmanager
-def prepared(subject: Subject) -> Iterator[None]:
-    """Sets up a repeatable pass with no gradients, compilation or fused attention, and restores the model on exit."""
+def prepared(subject: Subject, *inputs: Any) -> Iterator[None]:
+    """Sets up a repeatable pass with no gradients, compilation or fused attention, and undoes what it assigns."""
     fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
         with (
-            preserved(subject.model),
+            preserved(subject.model, *inputs),
             torch.no_grad(),
             torch.random.fork_rng(devices=[]),
             repeatable_draws(subject.model),

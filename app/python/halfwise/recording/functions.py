@@ -21,6 +21,7 @@ from halfwise._torch_compat import (
     is_any_autocast_enabled,
     is_in_function_transform,
     keeping_operators_whole,
+    pytree,
     without_function_modes,
 )
 from halfwise.base.tensors import is_storable, tensors_in
@@ -29,7 +30,7 @@ from halfwise.live.backward_code import BackwardCode
 from halfwise.live.guards import GUARD_FUNCTIONS, GuardReplay, GuardValues, guard_condition, is_guard
 from halfwise.recording.autocast_blocks import AutocastBlocks, autocast_dtype
 from halfwise.recording.graph import Graph
-from halfwise.recording.numbers import GivenNumbers
+from halfwise.recording.numbers import GivenNumbers, plain_number
 from halfwise.recording.operators import OperatorRecorder, PythonCall
 from halfwise.recording.schema import Json, tensor_argument
 from halfwise.recording.sites import Sites
@@ -131,7 +132,10 @@ class FunctionRecorder(TorchFunctionMode):
             (GUARD_FUNCTIONS, self._read_condition),
             ([*_getters("shape"), *_methods("size", "numel", "nelement", "__len__"), torch.numel], self._read_size),
             ([*_getters("dtype"), *_methods("element_size")], self._read_dtype),
-            (_methods("to", "type", "new", "new_tensor"), self._take_dtype),
+            (_getters("nbytes"), self._read_byte_count),
+            (_methods("to", "type", "new"), self._take_dtype),
+            ([torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor], self._construct),
+            (_methods("__float__", "__complex__"), self._read_number),
             (_getters("device", "is_cuda", "is_cpu"), self._read_device),
             (_methods("numpy", "__array__", "__dlpack__", "__reduce_ex__"), self._read_memory),
             (_methods("data_ptr", "untyped_storage", "storage"), self._read_address),
@@ -244,6 +248,32 @@ class FunctionRecorder(TorchFunctionMode):
         finally:
             self._running_composites.remove(func)
 
+    def _construct(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Handles a list of tensors as the data of a new one, whose values PyTorch reads with no operator."""
+        if func is Tensor.new_tensor:
+            self._guard_dtype(args[0])
+        data = next(iter(args[func is Tensor.new_tensor :]), kwargs.get("data", kwargs.get("obj")))
+        if not isinstance(data, (list, tuple)) or not (parts := tensors_in(data)):
+            return self._call(func, args, kwargs)
+        with self.paused():
+            for part in parts:
+                self._operators.load(part)
+            made, leaves = func(*args, **kwargs), pytree.tree_leaves(data)
+            if len(leaves) != made.numel():  # it has arrays among its numbers
+                for part in parts:
+                    self._graph.guard_values(part)
+                return made
+
+        def stack(*_: Any, **__: Any) -> Tensor:
+            options = {"dtype": made.dtype, "device": made.device}
+            items = [
+                x.detach().reshape(()).to(**options) if isinstance(x, Tensor) else torch.tensor(x, **options)
+                for x in map(plain_number, leaves)
+            ]
+            return torch.stack(items).view(made.shape).requires_grad_(made.requires_grad)
+
+        return self._call(func, (parts,), {}, stack)
+
     def _differentiate(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.takes_derivative = True
         with self.paused():  # the backward pass computes for other modules, in the dtypes that they have now
@@ -272,6 +302,7 @@ class FunctionRecorder(TorchFunctionMode):
         with self.paused():
             for operand in args:
                 self._operators.load(operand, stays=True)
+            self._graph.memory.back_up_data(tensor)
             func(tensor, values)
             self._graph.bind(tensor, self._graph.name_of(values))
 
@@ -299,6 +330,17 @@ class FunctionRecorder(TorchFunctionMode):
 
         self._call(func, args, kwargs, add_guard)
         return value
+
+    def _read_number(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        length, result = len(self._graph.nodes), self._call(func, args, kwargs)
+        if len(self._graph.nodes) == length:  # a constructor such as FloatTensor hides the read from dispatch modes
+            with self.paused():
+                self._graph.guard_values(args[0])
+                self._graph.note_unportable("its Python reads a tensor's value")
+        return result
+
+    def _read_byte_count(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._read_size(Tensor.numel, args, {}) * self._read_dtype(Tensor.element_size, args, {})
 
     def _read_size(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         graph, result = self._graph, func(*args, **kwargs)
@@ -368,7 +410,11 @@ class FunctionRecorder(TorchFunctionMode):
             if func is not Tensor.tolist and is_storable(tensor) and not is_in_function_transform():
                 graph.need_values([tensor])
                 self._operators.load(tensor, stays=True)
-                graph.name_of(tensor)
+                name = graph.name_of(tensor)
+                # An extension takes the address of every weight, and backups would double their memory.
+                if id(tensor) not in graph.weights and not graph.memory.block_of(tensor):
+                    graph.memory.back_up(tensor)
+                    graph.memory.add(tensor, name)
                 graph.memory.expose(tensor)
                 if not any(tensor is x for x in graph.calls[-1].exposed):
                     graph.calls[-1].exposed.append(tensor)
@@ -376,5 +422,6 @@ class FunctionRecorder(TorchFunctionMode):
 
     def _print(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with self.paused():
+            self._graph.need_values([args[0]])
             self._operators.load(args[0])
             return func(*args, **kwargs)

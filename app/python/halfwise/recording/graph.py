@@ -25,13 +25,6 @@ class Endless(BaseException):
     """Ends a pass that has made too many operations, as a loop does whose condition has become NaN."""
 
 
-class KnownPath(BaseException):
-    """Ends a pass that has passed all guards of an earlier trace alike, so that the rest can only repeat that trace."""
-
-    def __init__(self, trace: int) -> None:
-        self.trace = trace
-
-
 @dataclass(slots=True)
 class ModuleCall:
     """A module's call that is under way. The first stands for the code around the model, such as a loss function."""
@@ -55,16 +48,9 @@ class Graph:
         weights: The input specification of each parameter and buffer, by its id.
         describes: Whether to keep each value's dtype and sizes, which only a program for PyTorch needs.
         check: Called now and then with the number of nodes. It may raise to end the pass.
-        known_paths: The `path` of earlier traces for inputs of the same shapes, by each trace's index.
     """
 
-    def __init__(
-        self,
-        weights: dict[int, Json],
-        describes: bool,
-        check: Callable[[int], None],
-        known_paths: dict[int, list[Json]],
-    ) -> None:
+    def __init__(self, weights: dict[int, Json], describes: bool, check: Callable[[int], None]) -> None:
         self.nodes: list[Json] = []
         self.input_specs: list[Json] = []
         self.constants: dict[str, torch.Tensor] = {}
@@ -88,23 +74,9 @@ class Graph:
         """Whether a dry pass has made up a result, so that what follows from it means nothing."""
         self._describes = describes
         self._check = check
-        self._known_paths = known_paths
-        self._path_length = 0
-        self._same_as: int | None = None
         self._names: dict[int, tuple[weakref.ref[torch.Tensor], str]] = {}
         self._weight_names: dict[int, str] = {}
         self._count = 0
-
-    def path(self) -> list[Json]:
-        """Returns the nodes up to the last guard of a value. They decide all that the model's Python does later."""
-        return self.nodes[: self._path_length]
-
-    def end_if_known(self) -> None:
-        """Raises `KnownPath` if the pass has taken one, also after the model's code has caught the first exception."""
-        if self._same_as is None:
-            self._same_as = next((trace for trace, path in self._known_paths.items() if path == self.nodes), None)
-        if self._same_as is not None:
-            raise KnownPath(self._same_as)
 
     def is_made_up(self, tensors: Sequence[torch.Tensor]) -> bool:
         return self.has_skipped and any(not is_storable(x) or self.memory.is_made_up(x) for x in tensors)
@@ -146,7 +118,9 @@ class Graph:
 
     def add_constant(self, tensor: torch.Tensor) -> str:
         key = f"halfwise_constant_{len(self.constants)}"
-        self.constants[key] = tensor.detach().resolve_conj().resolve_neg().to("cpu", copy=True)
+        values = self.constants[key] = tensor.detach().resolve_conj().resolve_neg().to("cpu", copy=True)
+        if self.has_skipped and values.isnan().any():  # made-up values have got here by a way that no mode sees
+            raise NeedsValues
         return key
 
     def weight_name(self, tensor: torch.Tensor) -> str:
@@ -205,9 +179,6 @@ class Graph:
     def add_guard(self, operand: Json | None, **expected: Any) -> None:
         """Adds a check that the model's Python would read the same again."""
         self.add("guard", {"self": operand} if operand else {}, [], {**self.tags(), "guard": expected})
-        if not expected.keys() & {"dtype", "device"}:
-            self._path_length = len(self.nodes)
-            self.end_if_known()
 
     def note_unportable(self, what: str) -> None:
         self.unportable = self.unportable or f"{what} at {self.tags().get('source')}"

@@ -42,6 +42,7 @@ class Memory:
 
     def __init__(self) -> None:
         self._backups: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
+        self._earlier_data: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def block_of(self, tensor: torch.Tensor) -> Block | None:
         """Returns the tensor's memory, or None if this pass did not allocate it."""
@@ -82,7 +83,14 @@ class Memory:
             if id(storage) not in self._backups:
                 self._backups[id(storage)] = (storage, storage.clone())
 
+    def back_up_data(self, tensor: torch.Tensor) -> None:
+        """Call this before an assignment to the tensor's `.data`, which `restore` takes back."""
+        if not self.block_of(tensor):
+            self._earlier_data.append((tensor, tensor.data))
+
     def restore(self) -> None:
+        while self._earlier_data:
+            tensor, tensor.data = self._earlier_data.pop()
         for storage, content in self._backups.values():
             if storage.nbytes() == content.nbytes():
                 storage.copy_(content)

@@ -20,6 +20,7 @@ from halfwise.recording.operators import OperatorRecorder
 from halfwise.recording.planned_weights import PlannedWeights
 from halfwise.recording.schema import Json, tensor_argument
 from halfwise.recording.sites import Sites
+from halfwise.recording.threads import OtherThreads
 from halfwise.runtime import Boundary, with_recurrent_input_cast
 
 
@@ -67,6 +68,7 @@ class CallRecorder:
         functions: FunctionRecorder,
         operators: OperatorRecorder,
         weights: PlannedWeights,
+        threads: OtherThreads,
         sites: Sites,
         outermost: FrameType | None,
         aliases: bool,
@@ -78,6 +80,7 @@ class CallRecorder:
         self._functions = functions
         self._operators = operators
         self._weights = weights
+        self._threads = threads
         self._sites = sites
         self._outermost = outermost
         self._aliases = aliases
@@ -108,6 +111,8 @@ class CallRecorder:
 
     def _enter(self, path: str, module: nn.Module, args: Any, kwargs: dict[str, Any], method: Any = None) -> Any:
         graph, boundary = self._graph, self._boundaries[module]
+        if self._threads.is_other():
+            return boundary.enter(module, args, kwargs, method)
         if graph.is_paused or is_in_function_transform():  # its operators, and any casts, count as the caller's
             self._passed.append(None)
             with self._functions.paused():
@@ -146,7 +151,7 @@ class CallRecorder:
 
     def _leave(self, module: nn.Module, args: Any, result: Any) -> Any:
         graph, boundary = self._graph, self._boundaries[module]
-        if (passed := self._passed.pop()) is None:
+        if self._threads.is_other() or (passed := self._passed.pop()) is None:
             return boundary.leave(module, args, result)
 
         with self._functions.paused():
@@ -194,7 +199,9 @@ class CallRecorder:
         for position, tensor in enumerate(before):
             positions.setdefault(id(tensor), []).append(position)
         for places in positions.values():
-            if (outer := names[places[0]]) is None:
+            if (outer := names[places[0]]) is None:  # such as a nested tensor, which no merged program can cast
+                for weight in graph.used_weights:
+                    graph.guard_dtype(weight)
                 continue
             name = graph.new_name(before[places[0]])
             for place in places:

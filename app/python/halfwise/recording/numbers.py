@@ -60,6 +60,11 @@ class Followed:
         result = Followed.of(self._graph, value, make)
         return result.guarded() if name in _COMPARISONS else result
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Lets `isinstance(x.item(), float)` hold, as it does in a plain pass."""
+        return type(self.value)
+
     def __neg__(self) -> Any:
         return self._apply("neg", self)
 

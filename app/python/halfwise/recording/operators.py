@@ -1,6 +1,7 @@
 """The dispatch mode of the recorder: it runs each operator, repairs it as a plan does, and adds its node."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +31,6 @@ _SKIPPED_WHEN_DRY = {
 }
 """For each operator that a dry pass may skip, the axis of its result that the weight's rows make."""
 _SMALLEST_SKIPPED = 2**16
-_MADE_UP_VALUE = 0.37
 
 
 def _shares_memory(tensor: torch.Tensor, others: list[torch.Tensor]) -> bool:
@@ -140,10 +140,16 @@ class OperatorRecorder(UncompiledDispatchMode):
         state = generator.get_state() if operator.is_random else None
         if state is not None:
             self.generators.setdefault(generator, state)
-        if looks_up:
-            result = self._weights.rows_of(*args[:2])
-        else:
-            result = self._made_up(func, args) if is_skipped else self._run(func, operator, args, kwargs)
+        try:
+            if looks_up:
+                result = self._weights.rows_of(*args[:2])
+            else:
+                result = self._made_up(func, args) if is_skipped else self._run(func, operator, args, kwargs)
+        except RuntimeError as error:  # the model may catch it, as when it falls back from a Cholesky factor
+            graph.need_values(operands)
+            for operand in operands if isinstance(error, torch.linalg.LinAlgError) else ():
+                graph.guard_values(operand)
+            raise
         if operator.name in _UNINITIALISED and is_storable(result):  # as in the engine
             result.zero_()
         if self._aliases and not written and any(result is x for x in operands) and type(result) is not bool:
@@ -154,7 +160,12 @@ class OperatorRecorder(UncompiledDispatchMode):
         if is_skipped or (graph.has_skipped and takes_values and any(map(graph.memory.is_made_up, operands))):
             for tensor in written or [x for x in results if not _shares_memory(x, operands)]:
                 graph.memory.mark_made_up(tensor)
-        if is_opaque:
+        if any(x.layout is not torch.strided for x in results):  # values decide how many it stores
+            graph.need_values(operands)
+        if results and not written and all(x.is_nested or x.dtype not in DTYPE_CODES for x in results):
+            for operand in () if is_opaque else operands:  # the operators that take such a result are opaque
+                graph.guard_values(operand)
+        elif is_opaque:
             self._add_opaque(operator, inputs, operands, result, written)
         elif not results and not written:
             self._add_read(operator, inputs, operands, result)
@@ -220,13 +231,13 @@ class OperatorRecorder(UncompiledDispatchMode):
         )
 
     def _made_up(self, func: Any, args: Any) -> torch.Tensor:
-        """Returns a tensor with the dtype and the shape of a product's result, from a product with one row."""
+        """Returns NaN with the dtype and the shape of a product's result, from a product with one row."""
         rows = [None if x is None else x.new_zeros(1, *x.shape[1:]) for x in args[1:3]]
         narrow = self._run(func, describe_operator(func), (args[0], *rows, *args[3:]), {})
         shape = [*narrow.shape]
         shape[_SKIPPED_WHEN_DRY[func]] = len(args[1])
         self._graph.has_skipped = True
-        made: torch.Tensor = narrow.new_full(shape, _MADE_UP_VALUE)
+        made: torch.Tensor = narrow.new_full(shape, math.nan)
         return made
 
     # Nodes
@@ -249,6 +260,8 @@ class OperatorRecorder(UncompiledDispatchMode):
             return tensor_argument(self._graph.name_of(value))
         if type(value) in (list, tuple):
             return list_argument([self._argument(item, numbers) for item in value])
+        if type(value) is float and math.isnan(value):  # it may be a made-up value that Python has read unseen
+            self._graph.need_values()
         return (numbers and type(value) in (int, float) and numbers.argument_for(value)) or LITERALS[type(value)](value)
 
     def _outputs(self, operator: Operator, result: Any, name_of: Any) -> list[Json]:
@@ -273,6 +286,15 @@ class OperatorRecorder(UncompiledDispatchMode):
         for operand in dynamic if type(result) is list and not is_dynamic else ():  # its sizes decide the list's length
             for size in self.sizes_of(operand):
                 size.guarded()
+        if operator.name == "squeeze" and dynamic:  # its sizes decide the number of axes
+            for size in self.sizes_of(operands[0]):
+                bool(size == 1)
+        if operator.name == "tensor_split" and operands[1:]:
+            graph.guard_values(operands[1])
+        numbers = self.call.numbers.followed if self.call and self.call.numbers else []
+        takes_size = any(type(x.value) is int or operator.name == "arange" for x in numbers)
+        for number in numbers if type(result) is list else ():
+            number.guarded()
 
         def name_of(tensor: torch.Tensor) -> str | None:
             if tensor.is_nested or tensor.dtype not in DTYPE_CODES:  # the operators that take it are opaque
@@ -282,7 +304,9 @@ class OperatorRecorder(UncompiledDispatchMode):
                 graph.memory.add(tensor, name, is_exposed=self.call is None)
             elif earlier and not operator.written:
                 graph.calls[-1].outer_names.append((tensor, earlier))
-            if is_dynamic or (dynamic and tensor.dim() and (earlier in graph.dynamic or not operator.written)):
+            if is_dynamic or (
+                (dynamic or takes_size) and tensor.dim() and (earlier in graph.dynamic or not operator.written)
+            ):
                 graph.dynamic.add(name)
             return graph.bind(tensor, name)
 

@@ -28,6 +28,7 @@ from halfwise.recording.operators import OperatorRecorder
 from halfwise.recording.planned_weights import PlannedWeights
 from halfwise.recording.schema import Json, weight_spec
 from halfwise.recording.sites import Sites
+from halfwise.recording.threads import OtherThreads
 from halfwise.runtime import Plan, make_boundaries
 
 MOST_NODES = 500_000
@@ -125,24 +126,16 @@ class Recorder:
         self._weights: PlannedWeights | None = None
         self._is_dry = not conditions.needs_outputs
 
-    def record(
-        self,
-        batch: Batch,
-        steering: GuardValues | None = None,
-        describes: bool = False,
-        known_paths: dict[int, list[Json]] | None = None,
-    ) -> Trace:
+    def record(self, batch: Batch, steering: GuardValues | None = None, describes: bool = False) -> Trace:
         """Records a pass. Raises what the model raises.
 
         Args:
             steering: The guard values of another trace, whose branches this one is to take.
             describes: Whether to keep each value's dtype and sizes.
-            known_paths: As for `Graph`. If the pass takes one of them, this raises `KnownPath`.
         """
         attempt = _Attempt(self._is_dry, self._conditions.general, steering or {})
         while True:
-            graph = Graph(self._specs, describes, self._check_length, known_paths or {})
-            graph.end_if_known()
+            graph = Graph(self._specs, describes, self._check_length)
             state: list[FunctionRecorder] = []
             try:
                 return self._record(batch, attempt, graph, state)
@@ -152,7 +145,6 @@ class Recorder:
                     "for a value that has become inf or NaN."
                 ) from None
             except (NeedsValues, Exception) as error:
-                graph.end_if_known()
                 if not state or isinstance(error, (MemoryError, torch.OutOfMemoryError)):
                     raise
                 if state[0].takes_derivative and not attempt.has_gradients:
@@ -172,12 +164,12 @@ class Recorder:
             raise Endless
 
     @contextmanager
-    def _prepared(self, device: torch.device, graph: Graph) -> Iterator[PlannedWeights]:
+    def _prepared(self, device: torch.device, graph: Graph, inputs: Batch) -> Iterator[PlannedWeights]:
         stands_in = device.type == "cpu" and not self._conditions.exact
         self._weights = self._weights or PlannedWeights(self._subject.model, self._resolution, device, stands_in)
         gpus = [device] if device.type == "cuda" else []
         with (
-            prepared(self._subject),
+            prepared(self._subject, inputs),
             torch.random.fork_rng(gpus),
             torch.jit.optimized_execution(False),  # type: ignore[attr-defined]  # fused kernels hide their operators
             self._weights.installed(),
@@ -194,7 +186,8 @@ class Recorder:
     def _record(self, batch: Batch, attempt: _Attempt, graph: Graph, state: list[FunctionRecorder]) -> Trace:
         subject, conditions, frame = self._subject, self._conditions, sys._getframe()  # noqa: SLF001
         device = self._device or next(iter([*batch.tensors(), torch.empty(0)])).device
-        inputs = batch.with_tensors([x.detach().to(conditions.device or x.device, copy=True) for x in batch.tensors()])
+        # A general trace must also hold where two arguments that are one tensor here are two.
+        inputs = batch.copy(conditions.device, keeps_identity=not conditions.general)
         kwargs, target = split_target(inputs.kwargs)
         for tensor in inputs.tensors():
             graph.add_input(tensor)
@@ -203,14 +196,24 @@ class Recorder:
         backward = BackwardCode(subject.train) if conditions.general or subject.train else None
         sites = self._sites.for_new_trace()
 
-        with self._prepared(device, graph) as weights:
+        with self._prepared(device, graph, inputs) as weights:
             boundaries = make_boundaries(subject.model, conditions.plan, self._resolution, repair=False, for_trace=True)
             operators = OperatorRecorder(graph, weights, stand_in, device, conditions.general, attempt.is_dry)
             functions = FunctionRecorder(
                 graph, operators, sites, backward, frame, attempt.steering, attempt.follows_numbers, as_on_gpu
             )
+            threads = OtherThreads(graph, weights, frame)
             calls = CallRecorder(
-                subject.model, boundaries, graph, functions, operators, weights, sites, frame, conditions.general
+                subject.model,
+                boundaries,
+                graph,
+                functions,
+                operators,
+                weights,
+                threads,
+                sites,
+                frame,
+                conditions.general,
             )
             state.append(functions)
             rng_state = python_rng_state()
@@ -219,6 +222,7 @@ class Recorder:
                 recording.callback(functions.close)
                 recording.enter_context(torch.set_grad_enabled(attempt.has_gradients))
                 recording.enter_context(calls.hooked())
+                recording.enter_context(threads.followed())
                 recording.enter_context(functions)
                 if backward:
                     recording.enter_context(backward.followed())
@@ -231,7 +235,7 @@ class Recorder:
                     loss = subject.loss_of(output, target)
                 graph.is_paused = True
 
-            graph.end_if_known()
+            threads.add_step(inputs.tensors())
             outputs = [
                 (name, x) for name, x in named_outputs(output) if x.layout is torch.strided and graph.can_name(x)
             ]

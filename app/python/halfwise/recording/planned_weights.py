@@ -67,6 +67,15 @@ class PlannedWeights:
         parameter.data = self._values(id(parameter), self._keeps_all)
         return not self._keeps_all and not torch.is_grad_enabled()
 
+    def load_all(self) -> None:
+        """Gives every parameter its values for good, whatever the budget."""
+        self._keeps_all = True
+        for key in list(self.waiting):
+            self.load(self._changed[key][0])
+
+    def parameters(self) -> list[torch.Tensor]:
+        return [tensor for key, (tensor, _, _) in self._stored.items() if key not in self._buffers]
+
     def unload(self, parameter: torch.Tensor) -> None:
         dtype = self._changed[id(parameter)][1]
         parameter.data = torch.zeros((), dtype=dtype, device=self._device).expand(parameter.shape)
