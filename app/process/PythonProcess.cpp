@@ -111,6 +111,8 @@ Json PythonProcess::exchange(const OrderedJson& request, const Progress& progres
     const std::string interpreter = interpreterAt(request.value("python", ""));
     if (!m_child)
         progress.report(-1, "Starting Python");
+    if (!m_child && request.at("type") == "measure") // a spare process has tuned OpenMP for recordings
+        m_child = std::make_unique<Child>(interpreter);
     start(interpreter);
     if (m_child->owesAnswer) {
         try {

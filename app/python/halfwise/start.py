@@ -75,6 +75,8 @@ def _answer(job: dict[str, Any], client: _Client) -> dict[str, Any]:
     client.send(
         type="progress", fraction=-1, stage="Waiting for Python" if "torch" in sys.modules else "Importing PyTorch"
     )
+    if job["type"] != "measure":  # the engine works beside a recording, on the core where OpenMP would wait busily
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     with nullcontext() if "halfwise.worker.jobs" in sys.modules else lasting_objects():
         if problem := interpreter_problem():
             return {"type": "error", "status": BAD_INPUT, "message": problem}

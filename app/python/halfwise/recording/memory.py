@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 _SAMPLE_BYTES = 64
+_Sample = ctypes.c_char * _SAMPLE_BYTES
 _ATTRIBUTE = "halfwise_memory"
 _MADE_UP_ATTRIBUTE = "halfwise_made_up_in"
 
@@ -24,17 +25,17 @@ class Block:
     sample: bytes | int = b""
 
 
-def _sample(storage: torch.UntypedStorage, whole: bool) -> bytes | int:
+def _sample(storage: torch.UntypedStorage, is_cpu: bool, whole: bool) -> bytes | int:
     """Returns some of the bytes, or a checksum of all. Reading a GPU's memory is too slow to do for every operand."""
-    if storage.device.type != "cpu":
-        return _sample(storage.cpu(), whole) if whole else b""
+    if not is_cpu:
+        return _sample(storage.cpu(), True, whole) if whole else b""
     address, size = storage.data_ptr(), storage.nbytes()
     if whole:
         return zlib.crc32((ctypes.c_ubyte * size).from_address(address))
     if size <= 3 * _SAMPLE_BYTES:
         return ctypes.string_at(address, size)
-    read, last = ctypes.string_at, address + size - _SAMPLE_BYTES
-    return read(address, _SAMPLE_BYTES) + read(address + size // 2, _SAMPLE_BYTES) + read(last, _SAMPLE_BYTES)
+    at = _Sample.from_address
+    return at(address).raw + at(address + size // 2).raw + at(address + size - _SAMPLE_BYTES).raw
 
 
 class Memory:
@@ -54,7 +55,8 @@ class Memory:
     def add(self, tensor: torch.Tensor, name: str, is_exposed: bool = False) -> None:
         if tensor.layout is torch.strided:
             storage = tensor.untyped_storage()
-            setattr(storage, _ATTRIBUTE, Block(self, name, tensor.dtype, is_exposed, _sample(storage, is_exposed)))
+            sample = _sample(storage, tensor.is_cpu, is_exposed)
+            setattr(storage, _ATTRIBUTE, Block(self, name, tensor.dtype, is_exposed, sample))
 
     def expose(self, tensor: torch.Tensor) -> None:
         if block := self.block_of(tensor):
@@ -65,7 +67,7 @@ class Memory:
         """Whether the tensor's memory differs from when this was last asked."""
         if not (block := self.block_of(tensor)):
             return False
-        earlier, block.sample = block.sample, _sample(tensor.untyped_storage(), block.is_exposed)
+        earlier, block.sample = block.sample, _sample(tensor.untyped_storage(), tensor.is_cpu, block.is_exposed)
         return earlier != block.sample
 
     def mark_made_up(self, tensor: torch.Tensor) -> None:
