@@ -61,7 +61,8 @@ def _containers_in(roots: Iterable[Any]) -> Iterator[Any]:
         if isinstance(item, (*_MUTABLE, tuple)) and 0 < len(item) <= _MOST_SEARCHED_ITEMS:
             values = dict.values(item) if isinstance(item, dict) else item
             waiting += [value for value in values if type(value) not in _ATOMS]
-        if type(item) not in _PLAIN and _keeps_state(type(item)) and type(own := getattr(item, "__dict__", 0)) is dict:
+        kind: Any = type(item)
+        if kind not in _PLAIN and _keeps_state(kind) and type(own := getattr(item, "__dict__", 0)) is dict:
             waiting += [own] if isinstance(item, nn.Module) or not _is_shared_with_threads(own) else []
 
 

@@ -92,7 +92,8 @@ class Memory:
 
     def restore(self) -> None:
         while self._earlier_data:
-            tensor, tensor.data = self._earlier_data.pop()
+            tensor, values = self._earlier_data.pop()
+            tensor.data = values
         for storage, content in self._backups.values():
             if storage.nbytes() == content.nbytes():
                 storage.copy_(content)

@@ -140,28 +140,14 @@ class OperatorRecorder(UncompiledDispatchMode):
         state = generator.get_state() if operator.is_random else None
         if state is not None:
             self.generators.setdefault(generator, state)
-        try:
-            if looks_up:
-                result = self._weights.rows_of(*args[:2])
-            else:
-                result = self._made_up(func, args) if is_skipped else self._run(func, operator, args, kwargs)
-        except RuntimeError as error:  # the model may catch it, as when it falls back from a Cholesky factor
-            graph.need_values(operands)
-            for operand in operands if isinstance(error, torch.linalg.LinAlgError) else ():
-                graph.guard_values(operand)
-            raise
-        if operator.name in _UNINITIALISED and is_storable(result):  # as in the engine
-            result.zero_()
-        if self._aliases and not written and any(result is x for x in operands) and type(result) is not bool:
-            result = _aten.alias.default(result)
+        if looks_up:
+            result = self._weights.rows_of(*args[:2])
+        elif is_skipped:
+            result = self._made_up(func, args)
+        else:
+            result = self._computed(func, operator, args, kwargs, operands, written)
 
         results = tensors_in(result)
-        takes_values = not operator.name.startswith("new_") and not operator.name.endswith("_like")
-        if is_skipped or (graph.has_skipped and takes_values and any(map(graph.memory.is_made_up, operands))):
-            for tensor in written or [x for x in results if not _shares_memory(x, operands)]:
-                graph.memory.mark_made_up(tensor)
-        if any(x.layout is not torch.strided for x in results):  # values decide how many it stores
-            graph.need_values(operands)
         if results and not written and all(x.is_nested or x.dtype not in DTYPE_CODES for x in results):
             for operand in () if is_opaque else operands:  # the operators that take such a result are opaque
                 graph.guard_values(operand)
@@ -170,12 +156,9 @@ class OperatorRecorder(UncompiledDispatchMode):
         elif not results and not written:
             self._add_read(operator, inputs, operands, result)
         elif not any(x.is_meta for x in results):
-            tags = self.call.tags if self.call else graph.tags()
-            tags = (
-                {**tags, "dtype": DTYPE_CODES[results[0].dtype]}
-                if results and results[0].dtype in DTYPE_CODES
-                else {**tags}
-            )
+            tags = dict(graph.tags())
+            if results and results[0].dtype in DTYPE_CODES:
+                tags["dtype"] = DTYPE_CODES[results[0].dtype]
             if state is not None and not state.equal(generator.get_state()):
                 tags["random"] = graph.add_constant(state)
             if func is _aten.detach.default:
@@ -185,6 +168,37 @@ class OperatorRecorder(UncompiledDispatchMode):
         return result
 
     # Running
+
+    def _computed(
+        self,
+        func: Any,
+        operator: Operator,
+        args: Any,
+        kwargs: Json,
+        operands: list[torch.Tensor],
+        written: list[torch.Tensor],
+    ) -> Any:
+        """Runs the operator, and notes whether its results come from made-up values."""
+        graph = self._graph
+        try:
+            result = self._run(func, operator, args, kwargs)
+        except RuntimeError as error:  # the model may catch it, as when it falls back from a Cholesky factor
+            graph.need_values(operands)
+            for operand in operands if isinstance(error, torch.linalg.LinAlgError) else ():  # type: ignore[attr-defined]
+                graph.guard_values(operand)
+            raise
+        if operator.name in _UNINITIALISED and is_storable(result):  # as in the engine
+            result.zero_()
+        if self._aliases and not written and any(result is x for x in operands):
+            result = _aten.alias.default(result)
+
+        takes_values = not operator.name.startswith("new_") and not operator.name.endswith("_like")
+        if graph.has_skipped and takes_values and any(map(graph.memory.is_made_up, operands)):
+            for tensor in written or [x for x in tensors_in(result) if not _shares_memory(x, operands)]:
+                if tensor.layout is not torch.strided:  # values decide how many it stores
+                    graph.need_values(operands)
+                graph.memory.mark_made_up(tensor)
+        return result
 
     def _run(self, func: Any, operator: Operator, args: Any, kwargs: Json) -> Any:
         """Runs the operator in the state in which Python called it, so that autocast and versions work as usual."""
@@ -238,6 +252,7 @@ class OperatorRecorder(UncompiledDispatchMode):
         shape[_SKIPPED_WHEN_DRY[func]] = len(args[1])
         self._graph.has_skipped = True
         made: torch.Tensor = narrow.new_full(shape, math.nan)
+        self._graph.memory.mark_made_up(made)
         return made
 
     # Nodes
@@ -283,18 +298,9 @@ class OperatorRecorder(UncompiledDispatchMode):
         if is_dynamic:
             graph.need_values(operands[1:] if operator.name == "index" else operands)
         dynamic = [x for x in operands if graph.known_name(x) in graph.dynamic] if graph.dynamic else []
-        for operand in dynamic if type(result) is list and not is_dynamic else ():  # its sizes decide the list's length
-            for size in self.sizes_of(operand):
-                size.guarded()
-        if operator.name == "squeeze" and dynamic:  # its sizes decide the number of axes
-            for size in self.sizes_of(operands[0]):
-                bool(size == 1)
-        if operator.name == "tensor_split" and operands[1:]:
-            graph.guard_values(operands[1])
         numbers = self.call.numbers.followed if self.call and self.call.numbers else []
-        takes_size = any(type(x.value) is int or operator.name == "arange" for x in numbers)
-        for number in numbers if type(result) is list else ():
-            number.guarded()
+        self._guard_structure(operator, operands, result, [] if is_dynamic else dynamic, numbers)
+        follows_sizes = dynamic or any(type(x.value) is int or operator.name == "arange" for x in numbers)
 
         def name_of(tensor: torch.Tensor) -> str | None:
             if tensor.is_nested or tensor.dtype not in DTYPE_CODES:  # the operators that take it are opaque
@@ -304,13 +310,29 @@ class OperatorRecorder(UncompiledDispatchMode):
                 graph.memory.add(tensor, name, is_exposed=self.call is None)
             elif earlier and not operator.written:
                 graph.calls[-1].outer_names.append((tensor, earlier))
-            if is_dynamic or (
-                (dynamic or takes_size) and tensor.dim() and (earlier in graph.dynamic or not operator.written)
-            ):
+            if is_dynamic or (follows_sizes and tensor.dim() and (earlier in graph.dynamic or not operator.written)):
                 graph.dynamic.add(name)
             return graph.bind(tensor, name)
 
         graph.add(operator.target, inputs, self._outputs(operator, result, name_of), tags)
+
+    def _guard_structure(
+        self,
+        operator: Operator,
+        operands: list[torch.Tensor],
+        result: Any,
+        dynamic: list[torch.Tensor],
+        numbers: list[Followed],
+    ) -> None:
+        """Guards the values that decide how many results or axes there are, which a trace cannot vary."""
+        if type(result) is list:
+            for number in [*numbers, *(size for operand in dynamic for size in self.sizes_of(operand))]:
+                number.guarded()
+            if operator.name == "tensor_split" and operands[1:]:
+                self._graph.guard_values(operands[1])
+        elif operator.name == "squeeze" and dynamic:
+            for size in self.sizes_of(operands[0]):
+                size.__eq__(1)  # a comparison is a guard
 
     def _add_detach(self, inputs: dict[str, Json], operand: torch.Tensor, result: torch.Tensor, tags: Json) -> None:
         """Autograd detaches a result to save it, and again to give it back with its history. That pair is no cut."""
