@@ -10,8 +10,8 @@ from torch import nn
 from torch.nn import functional
 
 from halfwise.attaching.entries import read_entry
-from halfwise.data.batches import read_batches
-from halfwise.data.loaders import MAX_LOADER_BATCHES
+from halfwise.base.tensors import tensors_in
+from halfwise.data.batches import batch_of
 from halfwise.errors import HalfwiseError, listing
 from halfwise.io.tensor_files import read_tensors
 from halfwise.live.subjects import Subject, named_outputs, prepared
@@ -25,15 +25,13 @@ LOSSES = (*_OF_CLASSES, *_OF_PROBABILITIES, "mse_loss", "l1_loss", "smooth_l1_lo
 
 
 def read_array(path: str | os.PathLike[str], name: str, batch_size: int) -> list[torch.Tensor]:
-    """Returns the first batches of one array in a file. NumPy's float64 and int32 become float32 and int64."""
+    """Returns the batches of one array in a file. NumPy's float64 and int32 become float32 and int64."""
     arrays = read_tensors(Path(path))
     if name not in arrays:
         raise HalfwiseError(f"{path} holds no array named {name!r}. It has: {listing([*arrays], 8)}.")
-    batches = arrays[name][: batch_size * MAX_LOADER_BATCHES].split(batch_size)
     usual = dict.fromkeys([torch.int16, torch.int32, torch.uint16, torch.uint32, torch.uint64], torch.int64)
     usual[torch.float64] = torch.float32
-    # A short last batch would need traces of its own.
-    return [x.to(usual.get(x.dtype, x.dtype)) for x in batches if len(x) == len(batches[0])]
+    return list(arrays[name].to(usual.get(arrays[name].dtype, arrays[name].dtype)).split(batch_size))
 
 
 def _prediction(output: Any) -> torch.Tensor:
@@ -82,11 +80,17 @@ def own_loss(output: Any) -> torch.Tensor:
 
 def random_targets(model: nn.Module, inputs: list[Any], loss: str, method: str = "forward") -> list[torch.Tensor]:
     """Makes a random target for each batch, to suit the loss and the output. Of three axes, the last is the class."""
-    subject = Subject(model, (method,))
-    batch = read_batches(inputs, None, False)[0]
-    with prepared(subject):
-        shape = [*_prediction(subject.call(*batch.args, **batch.kwargs)).shape]
-    if loss in _OF_CLASSES:
-        classes = shape.pop(1 if len(shape) > 3 else -1)
-        return [torch.randint(max(classes, 2), shape) for _ in inputs]
-    return [torch.rand(shape).round() if loss in _OF_PROBABILITIES else torch.randn(shape) for _ in inputs]
+    subject, shapes = Subject(model, (method,)), dict[str, list[int]]()
+
+    def target(item: Any) -> torch.Tensor:
+        if (layout := str([x.shape for x in tensors_in(item)])) not in shapes:
+            batch = batch_of(item, {})
+            with prepared(subject):
+                shapes[layout] = [*_prediction(subject.call(*batch.args, **batch.kwargs)).shape]
+        shape = [*shapes[layout]]
+        if loss in _OF_CLASSES:
+            classes = shape.pop(1 if len(shape) > 3 else -1)
+            return torch.randint(max(classes, 2), shape)
+        return torch.rand(shape).round() if loss in _OF_PROBABILITIES else torch.randn(shape)
+
+    return [*map(target, inputs)]

@@ -3,8 +3,13 @@
 import codecs
 
 
+def encoding_of(start: bytes) -> str:
+    """Returns the encoding of a file that begins so: UTF-16 if it has that byte order mark, and otherwise UTF-8."""
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def decode_text(content: bytes, errors: str = "strict") -> str:
-    """Decodes UTF-8, or UTF-16 with a byte order mark. Drops the mark, and a trailing odd byte of UTF-16."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    """Decodes a whole file. Drops a byte order mark, and a trailing odd byte of UTF-16."""
+    if encoding_of(content) == "utf-16":
         return content[: len(content) // 2 * 2].decode("utf-16")
     return content.decode("utf-8-sig", errors)

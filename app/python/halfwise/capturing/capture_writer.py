@@ -1,5 +1,6 @@
 """Writes a capture: a .pt2 archive, with the traces and the batches under halfwise/. See docs/formats.md."""
 
+import dataclasses
 import io
 import json
 import sys
@@ -171,6 +172,7 @@ class CaptureWriter:
         )
         left_out = workload.origin.notes if workload.origin else []
         self.manifest["notes"] = list(dict.fromkeys(workload.notes + left_out + self.manifest["notes"]))
+        self.manifest["samples"] = dataclasses.asdict(workload.choice)
         self.manifest["objects_with_tensors"] = workload.batches[0].objects_with_tensors(workload.subject.entry())
         if origin := workload.origin:
             self.manifest["origin"] = {

@@ -134,14 +134,17 @@ def rebind(source: Path, output: Path, weights: Path | None, chosen: str, inputs
     check_archive(source)
     with CaptureReader(source) as reader:
         files = ExtraFiles("halfwise/inputs")
-        notes = list((reader.json(BATCHES) if BATCHES in reader.entries else reader.manifest or {}).get("notes", []))
+        earlier = reader.json(BATCHES) if BATCHES in reader.entries else reader.manifest or {}
+        notes = list(earlier.get("notes", []))
         values = _new_weights(reader, weights, chosen, notes) if weights else {}
         stored = _stored_batches(reader, files)
         batches = _new_batches(inputs, stored, files, notes) if inputs else stored
         # Other values may take other branches, so the engine chooses among the forms of a batch's shape.
         for batch in batches:
             batch["forms"] = sorted({x["form"] for x in stored if _layout(x["inputs"]) == _layout(batch["inputs"])})
-        files.add_json(BATCHES, {"batches": batches, "notes": notes})
+        files.add_json(
+            BATCHES, {"batches": batches, "notes": notes, "samples": None if inputs else earlier.get("samples")}
+        )
 
         replaced: dict[str, list[str]] = {}
         for name in values.keys() & reader.payloads.keys():

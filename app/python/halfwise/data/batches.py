@@ -102,7 +102,10 @@ class Batch:
         return [None if name == TARGET_ARGUMENT else name for name in names]
 
 
-def _batch(inputs: Any, target_argument: dict[str, Any]) -> Batch:
+def batch_of(inputs: Any, target_argument: dict[str, Any]) -> Batch:
+    """Makes a batch of copies of a tensor, a tuple of arguments or a dict of keyword arguments."""
+    if isinstance(inputs, Batch):
+        return Batch(inputs.args, inputs.kwargs | target_argument).copy()
     if isinstance(inputs, Mapping):
         return Batch((), {**inputs, **target_argument}).copy()
     if isinstance(inputs, torch.Tensor):
@@ -112,17 +115,3 @@ def _batch(inputs: Any, target_argument: dict[str, Any]) -> Batch:
     raise CaptureError(
         f"A batch is a tensor, a tuple of arguments or a dict of keyword arguments, not {type(inputs).__name__}."
     )
-
-
-def read_batches(inputs: Any, targets: Any, has_loss: bool) -> list[Batch]:
-    """Makes batches of `inputs`, which is one batch or a list of them, and of `targets`, which has the same form."""
-    if not isinstance(inputs, list):
-        inputs, targets = [inputs], None if targets is None else [targets]
-
-    if not inputs:
-        raise CaptureError("There are no inputs. Give at least one batch.")
-    if targets is not None and (not isinstance(targets, list) or len(targets) != len(inputs)):
-        raise CaptureError(f"There are {len(inputs)} batches, so targets must be a list of {len(inputs)} entries.")
-    return [
-        _batch(item, {TARGET_ARGUMENT: targets[i]} if has_loss and targets else {}) for i, item in enumerate(inputs)
-    ]

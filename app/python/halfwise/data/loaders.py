@@ -2,20 +2,12 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader
 
 TARGET_NAMES = ("target", "targets", "labels", "label", "y")
-
-# A capture stores its batches, and a loader may hold a whole data set or never end.
-MAX_LOADER_BATCHES = 16
-
-
-def is_loader(inputs: Any) -> bool:
-    return isinstance(inputs, (DataLoader, Iterator))
 
 
 def _divide_mapping(item: Mapping[str, Any], parameters: list[inspect.Parameter], has_loss: bool) -> tuple[Any, Any]:
@@ -35,7 +27,8 @@ def _divide_mapping(item: Mapping[str, Any], parameters: list[inspect.Parameter]
     return (rest[0] if len(rest) == 1 and "batch" not in declared else dict(item),), item[key] if key else dict(item)
 
 
-def _divide(item: Any, parameters: list[inspect.Parameter], has_loss: bool) -> tuple[Any, Any]:
+def divide_item(item: Any, parameters: list[inspect.Parameter], has_loss: bool) -> tuple[Any, Any]:
+    """Returns the inputs for a function with these parameters, and the target or None."""
     if isinstance(item, Mapping):
         return _divide_mapping(item, parameters, has_loss)
     if not isinstance(item, (tuple, list)) or len(item) < 2:
@@ -48,22 +41,3 @@ def _divide(item: Any, parameters: list[inspect.Parameter], has_loss: bool) -> t
     ]
     count = min(len(item) - 1, len(tensors) or len(item))
     return item[0] if count == 1 else item[:count], item[count]
-
-
-def read_loader(
-    loader: Iterable[Any], targets: Any, function: Callable[..., Any], has_loss: bool, notes: list[str]
-) -> tuple[list[Any], Any]:
-    """Returns the inputs of the loader's first batches for `function`, and their targets, unless `targets` is given."""
-    items = list(itertools.islice(loader, MAX_LOADER_BATCHES))
-    if len(items) == MAX_LOADER_BATCHES:
-        notes.append(f"The capture holds the DataLoader's first {MAX_LOADER_BATCHES} batches.")
-    if targets is not None:
-        return items, targets
-    pairs = [_divide(item, [*inspect.signature(function).parameters.values()], has_loss) for item in items]
-    if items and has_loss and isinstance(items[0], (tuple, list)) and len(items[0]) > 2:
-        place = next(index for index, part in enumerate(items[0]) if part is pairs[0][1])
-        notes.append(
-            f"Of the {len(items[0])} parts of each item of the loader, part {place + 1} is taken as the target."
-        )
-    found = [target for _, target in pairs]
-    return [inputs for inputs, _ in pairs], found if any(target is not None for target in found) else None

@@ -1,19 +1,19 @@
-"""Reads the texts, images and sounds for a hub model, from the user's `--data` or from the built-in samples."""
+"""Gets the texts, pictures and sounds for a hub model: from the process that reads `--data`, or the built-in ones."""
 
-import importlib.util
-import wave
+import os
+import pickle
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
+from halfwise.base.progress import Progress
+from halfwise.errors import HalfwiseError, SystemFailure
+from halfwise.reading.messages import Columns, DataOptions, Needs, Order, Sample, Survey
 
-from halfwise.base.text import decode_text
-from halfwise.errors import HalfwiseError
-
-# A capture stores its batches, and each new shape costs four traces.
-MAX_SAMPLES = 32
-
-MAX_SECONDS = 30
+WATCHED_SAMPLES = 32
+"""The size of a watched run's spread. A capture stores its batches, and each is recorded under every plan."""
 
 OWN_LABELS = "The samples have no labels, so the loss is taken against the stored model's own top predictions."
 NOISE = "The inputs are random, since the folder holds no tokenizer or processor. Real data reaches other values."
@@ -29,10 +29,19 @@ _SENTENCES = [
     "The old bridge was closed for repairs, so we took the ferry instead.",
 ]
 
-# Photographs that scikit-image installs.
-_PHOTOGRAPHS = ["astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png", "camera.png"]
-_PHOTOGRAPHS += ["coins.png", "brick.png"]
-_IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".tif", ".tiff"}
+_BUILT_IN = {"text": "sentences", "image": "photographs", "audio": "sentences in a synthetic voice"}
+
+# The working directory leaves Python's path, where a user's datasets.py would shadow the library.
+_START = "import sys; sys.path = [p for p in sys.path if p]; from halfwise.reading.process import main; main()"
+
+
+@dataclass
+class SampleChoice:
+    """Which samples a watched run has."""
+
+    used: list[int]
+    of: int | None
+    """How many the data has. None for an iterator that was not read to its end."""
 
 
 def is_sample_note(note: str) -> bool:
@@ -40,92 +49,100 @@ def is_sample_note(note: str) -> bool:
     return note == OWN_LABELS or note.startswith(("The inputs are", "Samples are cut", "The loss is that of"))
 
 
-def _limited(items: list[Any], data: Path, notes: list[str]) -> list[Any]:
-    if len(items) > MAX_SAMPLES:
-        notes.append(f"The inputs are the first {MAX_SAMPLES} of the {len(items)} samples in {data}.")
-    return items[:MAX_SAMPLES]
+class SampleReader:
+    """One pass over the data, as a context. `most` is the size of a spread, or None for every sample.
 
+    The files are read by Halfwise's own Python, so the user's environment needs none of the libraries for that.
+    """
 
-def _files(data: Path, suffixes: set[str], what: str, notes: list[str]) -> list[Path]:
-    candidates = sorted(data.rglob("*")) if data.is_dir() else [data]
-    files = [path for path in candidates if path.suffix.lower() in suffixes and not path.name.startswith(".")]
-    if not files:
-        raise HalfwiseError(f"This model takes {what}, and {data} holds none. Give --data a folder of {what}.")
-    return _limited(files, data, notes)
+    def __init__(self, options: DataOptions, needs: Needs, most: int | None) -> None:
+        self.columns = Columns()
+        """Set by `survey`, also if that raises because a column is unclear."""
+        self._order = Order(options, needs, most)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._built_in: list[Sample] = []
+        self._count = 0
 
+    def __enter__(self) -> "SampleReader":
+        if self._order.options.data or self._order.needs.kind != "text":
+            python = Path(os.environ["HALFWISE_EXECUTABLE"]).with_name("halfwise-python")
+            self._process = subprocess.Popen([python, "-c", _START], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            assert self._process.stdin
+            with self._process.stdin as orders:
+                pickle.dump(self._order, orders, protocol=4)
+        return self
 
-def texts(data: Path | None, notes: list[str]) -> list[str]:
-    """Returns the lines of the text file `data`, or else the built-in sentences."""
-    if data is None:
-        notes.append("The inputs are built-in sentences. Your own data may reach other values.")
-        return _SENTENCES
-    if data.is_dir():
-        raise HalfwiseError(f"This model takes text, and {data} is a folder. Give --data a file with a sample a line.")
-    content = data.read_bytes()
-    try:
-        text = decode_text(content)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise HalfwiseError(f"{data} is not UTF-8 text (see line {line}). Save it as UTF-8.") from error
-    if "\0" in text:
-        raise HalfwiseError(f"{data} holds zero bytes, so it is not UTF-8 text. Save it as UTF-8.")
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if not lines:
-        raise HalfwiseError(f"{data} is empty. Put one sample on each line.")
-    return _limited(lines, data, notes)
+    def __exit__(self, *details: object) -> None:
+        if self._process:
+            with self._process:
+                self._process.terminate()
 
+    def survey(self, progress: Progress = lambda fraction, stage: None) -> Survey:
+        """Waits until every row has been checked. Call it once, before iterating."""
+        options = self._order.options
+        survey = self._await_survey(progress) if self._process else self._choose_sentences()
+        self._count = survey.chosen
+        if not options.data:
+            what = _BUILT_IN[self._order.needs.kind]
+            survey.notes = [f"The inputs are built-in {what}. Your own data may reach other values."]
+        return survey
 
-def images(data: Path | None, notes: list[str]) -> list[Any]:
-    """Returns the images in `data`, or else the built-in photographs, as upright PIL images in RGB."""
-    from PIL import Image, ImageOps
+    def __iter__(self) -> Iterator[Sample]:
+        return (self._receive() for _ in range(self._count)) if self._process else iter(self._built_in)
 
-    if data is not None:
-        files = _files(data, _IMAGE_SUFFIXES, "images", notes)
-    elif (package := importlib.util.find_spec("skimage")) and package.origin:
-        files = [Path(package.origin).with_name("data") / name for name in _PHOTOGRAPHS]
-        notes.append("The inputs are built-in photographs. Your own data may reach other values.")
-    else:
-        raise HalfwiseError("The built-in photographs come with scikit-image. Install it, or give --data.")
+    def _await_survey(self, progress: Progress) -> Survey:
+        progress(-1, "Reading the data")
+        self.columns = self._receive()
+        while not isinstance(answer := self._receive(), Survey):
+            progress(-1, f"Reading the data: {answer:,} samples")
+        return answer
 
-    def load(path: Path) -> Any:
+    def _choose_sentences(self) -> Survey:
+        every, only = [Sample(*pair) for pair in enumerate(_SENTENCES)], self._order.options.only_sample
+        self._built_in = every[int(only) : int(only) + 1] if only else every[: self._order.most]
+        if not self._built_in:
+            raise HalfwiseError(f"--only-sample is {only}, and the built-in sentences are 0 to {len(every) - 1}.")
+        return Survey(len(every), len(self._built_in), {"text"}, [])
+
+    def _receive(self) -> Any:
+        assert self._process and self._process.stdout
         try:
-            with Image.open(path) as image:
-                if image.mode in ("I", "F"):
-                    raise HalfwiseError(f"{path} has 32-bit values of no fixed range. Give your arrays with --inputs.")
-                upright = ImageOps.exif_transpose(image)
-                if image.mode.startswith("I;16"):  # converting would clip it at 255
-                    upright = upright.convert("I").point(lambda value: value / 257)
-                return upright.convert("RGB")
-        except OSError as error:
-            raise HalfwiseError(f"{path} cannot be read as an image. Remove it or save it again.") from error
-
-    return [load(path) for path in files]
+            answer = pickle.load(self._process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            status = self._process.wait()
+            raise SystemFailure(f"The process that reads the data stopped unexpectedly, with {status=}.") from None
+        if isinstance(answer, HalfwiseError):
+            raise answer
+        return answer
 
 
-def _read_wav(path: Path, rate: int) -> Any:
+@dataclass
+class WatchedSamples:
+    samples: list[Sample]
+    choice: SampleChoice
+
+    def files(self) -> list[str]:
+        return [sample.path for sample in self.samples if sample.path]
+
+
+def watched_samples(
+    options: DataOptions, needs: Needs, notes: list[str], usual: int = WATCHED_SAMPLES
+) -> WatchedSamples:
+    """Returns the spread for a watched run, of `usual` samples unless the user has chosen a number."""
+    with SampleReader(options, needs, options.samples or usual) as reader:
+        survey = reader.survey()
+        samples = list(reader)
+    notes += survey.notes
+    return WatchedSamples(samples, SampleChoice([sample.index for sample in samples], survey.count))
+
+
+def picture_of(sample: Sample) -> Any:
+    from PIL import Image
+
+    return Image.frombytes("RGB", sample.size, sample.content)
+
+
+def sound_of(sample: Sample) -> Any:
     import numpy as np
 
-    try:
-        with wave.open(str(path)) as file:
-            width, channels, own_rate = file.getsampwidth(), file.getnchannels(), file.getframerate()
-            frames = np.frombuffer(file.readframes(file.getnframes()), np.uint8).reshape(-1, channels, width)
-    except (wave.Error, EOFError, ValueError) as error:
-        raise HalfwiseError(f"{path} cannot be read ({error}). Save it as a 16-bit PCM WAV file.") from error
-    if frames.size == 0:
-        raise HalfwiseError(f"{path} holds no sound. Remove it.")
-    padded = np.zeros((len(frames), channels, 4), np.uint8)
-    padded[..., 4 - width :] = frames ^ 0x80 if width == 1 else frames  # 8-bit samples alone are unsigned
-    mono = torch.from_numpy(padded.view("<i4").mean(axis=(1, 2)) / 2**31)
-    length = max(1, round(len(mono) * rate / own_rate))
-    return (torch.fft.irfft(torch.fft.rfft(mono), length) * length / len(mono)).float().numpy()
-
-
-def recordings(data: Path | None, rate: int, notes: list[str]) -> list[Any]:
-    """Returns the WAV files in `data`, or else the built-in speech, as mono waveforms with `rate` samples a second."""
-    if data is None:
-        notes.append("The inputs are built-in sentences in a synthetic voice. Your own data may reach other values.")
-    files = _files(data or Path(__file__).with_name("speech"), {".wav"}, "WAV files", notes)
-    sounds = [_read_wav(path, rate) for path in files]
-    if any(len(sound) > MAX_SECONDS * rate for sound in sounds):
-        notes.append(f"Samples are cut at {MAX_SECONDS} seconds.")
-    return [sound[: MAX_SECONDS * rate] for sound in sounds]
+    return np.frombuffer(sample.content, np.float32).copy()

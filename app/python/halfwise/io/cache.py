@@ -17,10 +17,24 @@ def cache_folder(name: str) -> Path:
     return root / name
 
 
+def _locked(folder: Path) -> IO[bytes]:
+    lock = open(folder / "lock", "a+b")  # noqa: SIM115
+    with suppress(OSError):  # some file systems have no locks
+        fcntl.flock(lock, fcntl.LOCK_SH)
+    return lock
+
+
 def new_entry(area: str, prefix: str) -> tuple[Path, IO[bytes]]:
     """Returns a new folder in the cache and its lock file. The folder stays while any process has that file open."""
     folder = Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=cache_folder(area)))
-    lock = open(folder / "lock", "x+b")  # noqa: SIM115
-    with suppress(OSError):  # some file systems have no locks
-        fcntl.flock(lock, fcntl.LOCK_SH)
+    return folder, _locked(folder)
+
+
+def lasting_entry(area: str, name: str, label: str) -> tuple[Path, IO[bytes]]:
+    """Like `new_entry`, for a folder that later commands find again, until the cache's limit displaces it."""
+    folder = cache_folder(area) / name
+    folder.mkdir(mode=0o700, exist_ok=True)
+    lock = _locked(folder)
+    (folder / "lock").write_text(label)
+    (folder / "receipt.json").write_text('{"dependencies": [], "hub_file": null}')
     return folder, lock

@@ -10,17 +10,16 @@ from torch.overrides import TorchFunctionMode
 
 from halfwise.io.cache import cache_folder
 
-_USUAL_BUDGET = 2**30
 _SMALLEST_IN_FILE = 2**16
 # What loaders make, join and convert weights with.
 _MAKERS = {torch.empty, torch.cat, torch.stack, torch.Tensor.to, torch.Tensor.contiguous, torch.Tensor.clone}
 
 
-def memory_budget() -> float:
-    """Returns HALFWISE_MEMORY in bytes, or a default. A value that is no size is left for the engine to refuse."""
+def memory_budget(usual: float = 2**30) -> float:
+    """Returns HALFWISE_MEMORY in bytes, or `usual`. A value that is no size is left for the engine to refuse."""
     typed = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(ib|b|)\s*", os.environ.get("HALFWISE_MEMORY", "").lower())
     if not typed:
-        return _USUAL_BUDGET
+        return usual
     return float(typed[1]) * float(1024 if typed[3] == "ib" else 1000) ** ["", *"kmgt"].index(typed[2])
 
 

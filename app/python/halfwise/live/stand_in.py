@@ -21,7 +21,15 @@ from halfwise._torch_compat import (
     register_under_spare_key,
     with_spare_key,
 )
-from halfwise.runtime import HALVES, cast_floats, destinations_of, in_fp32, is_convertible
+from halfwise.runtime import (
+    HALVES,
+    cast_floats,
+    destinations_of,
+    in_fp32,
+    is_composite,
+    is_convertible,
+    without_override_checks,
+)
 
 _ACCUMULATE_WIDE = {
     *("linear", "bilinear", "matmul", "mm", "bmm", "mv", "dot", "inner", "addmm", "addbmm", "addmv", "baddbmm"),
@@ -45,6 +53,7 @@ def _floats_in(arguments: Any) -> list[torch.Tensor]:
 def _wide_linear(input: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     """Computes `linear` in fp32. A weight as large as a vocabulary's is converted in bands of rows."""
     is_whole = weight.dim() != 2 or weight.numel() <= _MOST_VALUES_AT_ONCE or not weight.is_contiguous()
+    is_whole = is_whole or weight.dtype == torch.float32
     if is_whole or torch.is_grad_enabled() or (bias is not None and bias.shape != weight.shape[:1]):
         return torch.nn.functional.linear(input.float(), weight.float(), None if bias is None else bias.float())
     rows = max(_MOST_VALUES_AT_ONCE // 4 // weight.shape[1] // _ROW_STEP, 1) * _ROW_STEP
@@ -128,6 +137,8 @@ class StandIn:
 
     def __init__(self, on_cpu: bool, cuda_autocast: bool) -> None:
         self.was_needed = False
+        self.widened: dict[int, torch.Tensor] = {}
+        """Copies in fp32 of half weights, by the weights' ids, which spare each product their conversion."""
         self._on_cpu = on_cpu
         self._cuda_autocast = cuda_autocast
 
@@ -150,18 +161,31 @@ class StandIn:
                     return _lowered(operator, name, args, kwargs, _autocast.dtype)
         elif self._on_cpu and (dtype := _half_of_product(name, args, kwargs)):
             self.was_needed = True
-            return _rounded_once(operator, name, args, kwargs, dtype)
+            return _rounded_once(operator, name, [self.widened.get(id(x), x) for x in args], kwargs, dtype)
         return operator(*args, **kwargs)
 
 
-class WideProducts(TorchFunctionMode):
-    """A mode in which a pass that is not recorded computes its half products on the CPU in fp32, rounded once."""
+class StandingIn(TorchFunctionMode):
+    """A mode that gives the stand-in to a pass that is not recorded."""
+
+    def __init__(self, stand_in: StandIn | None) -> None:
+        super().__init__()
+        self._stand_in = stand_in
+        self._running_composites: set[Any] = set()
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        kwargs, name = kwargs or {}, getattr(func, "__name__", "").strip("_")
-        dtype = _half_of_product(name, args, kwargs)
-        if dtype and _floats_in([*args, *kwargs.values()])[0].is_cpu and not torch.is_autocast_enabled("cpu"):
-            return _rounded_once(func, name, args, kwargs, dtype)
-        return func(*args, **kwargs)
+        if is_composite(func) and func not in self._running_composites:
+            self._running_composites.add(func)  # a Tensor method that calls its C++ base arrives here again as itself
+            try:
+                with self:
+                    return without_override_checks(func)(*args, **(kwargs or {}))
+            finally:
+                self._running_composites.remove(func)
+        return self.call(func, args, kwargs or {})
+
+    def call(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._stand_in is None:
+            return func(*args, **kwargs)
+        return self._stand_in.call(func, getattr(func, "__name__", "").strip("_"), args, kwargs)

@@ -9,12 +9,15 @@ import torch
 from torch import nn
 
 from halfwise.base.wrappers import unwrapped
-from halfwise.data.batches import Batch, read_batches
-from halfwise.data.loaders import is_loader, read_loader
+from halfwise.data.batches import Batch
+from halfwise.data.own_batches import OwnBatches
+from halfwise.data.preprocessors import Preprocessor, Task
+from halfwise.data.samples import SampleChoice
 from halfwise.errors import CaptureError
 from halfwise.io.hub_files import HubFile
 from halfwise.io.origins import Origin
 from halfwise.live.subjects import Subject
+from halfwise.reading.messages import DataOptions
 
 
 def _initialise_lazy_modules(subject: Subject, batch: Batch) -> None:
@@ -34,6 +37,14 @@ class Workload:
     subject: Subject
     batches: list[Batch]
     notes: list[str]
+    data: OwnBatches | Preprocessor
+    """All that `batches` is a spread of: the source's own batches, or the way from `--data` to a hub model."""
+    choice: SampleChoice
+    task: Task = "other"
+    folder: Path | None = None
+    """The folder with a hub model's configuration."""
+    sample_files: list[str] = field(default_factory=list)
+    """The pictures and sounds that `batches` were made of, which a table may name anywhere."""
     missing: list[str] = field(default_factory=list)
     """The tensors that the checkpoint had no values for. The forward pass must not read them."""
     origin: Origin | None = None
@@ -51,19 +62,22 @@ class Workload:
         train: bool = False,
         method: str = "forward",
         notes: Sequence[str] = (),
+        *,
+        options: DataOptions | None = None,
+        again: Callable[[], Any] | None = None,
     ) -> "Workload":
-        """Checks the arguments of `halfwise.capture`, and makes a workload of them."""
+        """Checks the arguments of `halfwise.capture`, and makes a workload of them. `OwnBatches` has the last two."""
         if not isinstance(model, nn.Module):
             raise CaptureError(f"The model must be a torch.nn.Module, not {type(model).__name__}.")
         model = unwrapped(model)
         if not callable(getattr(model, method, None)):
             raise CaptureError(f"{type(model).__name__} has no method named {method!r}.")
-        if targets is not None and loss is None:
+        if targets is not None and loss is None and options is None:  # a source's targets also serve its metrics
             raise CaptureError("Targets were given without a loss. Pass loss=, or put the labels among the inputs.")
         subject, notes = Subject(model, (method,), loss, train), [*notes]
-        if is_loader(inputs):
-            inputs, targets = read_loader(inputs, targets, subject.entry(), loss is not None, notes)
-        batches = read_batches(inputs, targets, loss is not None)
+        data = OwnBatches(inputs, targets, subject.entry(), loss is not None, options, again)
+        watched, choice = data.watched(notes)
+        batches = [own.batch(loss is not None) for own in watched]
         if any(map(nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
             _initialise_lazy_modules(subject, batches[0].without_target().copy())
-        return Workload(subject, batches, notes)
+        return Workload(subject, batches, notes, data, choice)

@@ -20,7 +20,9 @@ class PlannedWeights:
     If the converted parameters together exceed the memory budget, each is dropped again when its module call ends.
     """
 
-    def __init__(self, model: nn.Module, resolution: Resolution, device: torch.device, stands_in: bool) -> None:
+    def __init__(
+        self, model: nn.Module, resolution: Resolution, device: torch.device, stands_in: bool, budget: float = 0
+    ) -> None:
         self._device = device
         self._buffers = {id(x): (x, resolution.tensors.get(x, x.dtype)) for x in model.buffers()}
         self._changed: dict[int, tuple[torch.Tensor, torch.dtype]] = {}
@@ -33,8 +35,8 @@ class PlannedWeights:
                 meets_kernels and parameter.data_ptr() % _ALIGNMENT
             ):
                 self._changed[id(parameter)] = (parameter, dtype)
-        budget = torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else memory_budget()
-        self._keeps_all = sum(x.numel() * dtype.itemsize for x, dtype in self._changed.values()) <= budget
+        budget = budget or (torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else memory_budget())
+        self.keeps_all = sum(x.numel() * dtype.itemsize for x, dtype in self._changed.values()) <= budget
         self._converted: dict[int, torch.Tensor] = {}
         self.waiting: set[int] = set()
         """The ids of the parameters that have no values now."""
@@ -64,12 +66,12 @@ class PlannedWeights:
     def load(self, parameter: torch.Tensor) -> bool:
         """Gives a waiting parameter its values. Returns whether the caller should `unload` it after its module call."""
         self.waiting.remove(id(parameter))
-        parameter.data = self._values(id(parameter), self._keeps_all)
-        return not self._keeps_all and not torch.is_grad_enabled()
+        parameter.data = self._values(id(parameter), self.keeps_all)
+        return not self.keeps_all and not torch.is_grad_enabled()
 
     def load_all(self) -> None:
         """Gives every parameter its values for good, whatever the budget."""
-        self._keeps_all = True
+        self.keeps_all = True
         for key in list(self.waiting):
             self.load(self._changed[key][0])
 

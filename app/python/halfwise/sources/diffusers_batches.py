@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from halfwise.data import samples
 from halfwise.errors import HalfwiseError, first_line
 from halfwise.live.subjects import named_outputs
 from halfwise.live.workloads import Workload
+from halfwise.reading.messages import DataOptions, Needs, Sample
 from halfwise.recording.passes import Conditions, Recorder
 from halfwise.runtime import cast_floats
 from halfwise.sources.given_inputs import with_inputs
@@ -30,17 +31,33 @@ _PROMPT_TOKENS = 77
 _SHARES_OF_THE_SCHEDULE = (1, 0.75, 0.5, 0.25, 0)
 
 
+@dataclass
+class _Data:
+    """The user's choice of samples, and then which of them were taken."""
+
+    options: DataOptions
+    taken: samples.WatchedSamples | None = None
+
+    def take(self, kind: str, notes: list[str], usual: int) -> list[Sample]:
+        """Returns a spread of `--data` if that is of the kind, and otherwise the first built-in samples."""
+        is_text = Path(self.options.data).suffix.lower() == ".txt"
+        if self.options.data and is_text == (kind == "text"):
+            self.taken = samples.watched_samples(self.options, Needs((kind,)), notes, usual)
+            return self.taken.samples
+        return samples.watched_samples(DataOptions(), Needs((kind,)), notes).samples[: min(usual, _PICTURES)]
+
+
 def _sides(model: Any, largest: int) -> list[int]:
     size = model.config.get("sample_size") or largest // 2
     return [min(side, largest) for side in ([size, size] if isinstance(size, int) else size)]
 
 
-def _pictures(data: Path | None, channels: int, sides: list[int], notes: list[str]) -> list[torch.Tensor]:
+def _pictures(taken: list[Sample], channels: int, sides: list[int]) -> list[torch.Tensor]:
     """Returns each picture as a batch of one, with values from -1 to 1."""
     from PIL import ImageOps
 
     batches = []
-    for picture in samples.images(data, notes)[: None if data else _PICTURES]:
+    for picture in map(samples.picture_of, taken):
         pixels = torch.frombuffer(bytearray(ImageOps.fit(picture, (sides[1], sides[0])).tobytes()), dtype=torch.uint8)
         colours = pixels.view(1, *sides, 3).permute(0, 3, 1, 2) / 127.5 - 1
         batches.append(colours[:, torch.arange(channels) % 3].contiguous())
@@ -69,10 +86,11 @@ def _first_output_loss(output: Any, target: torch.Tensor) -> torch.Tensor:
     return functional.mse_loss(named_outputs(output)[0][1][:, : target.shape[1]], target)
 
 
-def _autoencoder(model: Any, data: Path | None, notes: list[str]) -> Workload:
+def _autoencoder(model: Any, data: _Data, notes: list[str]) -> Workload:
     first = next(m for m in model.encoder.modules() if isinstance(m, (nn.Conv1d, nn.Conv2d, nn.Conv3d)))
     sides = _sides(model, _LARGEST_PICTURE)
-    pictures = _pictures(data, model.config.get("in_channels", first.in_channels), sides, notes)
+    taken = data.take("image", notes, samples.WATCHED_SAMPLES)
+    pictures = _pictures(taken, model.config.get("in_channels", first.in_channels), sides)
     if isinstance(first, nn.Conv3d):
         pictures = [picture[:, :, None].repeat(1, 1, _FRAMES, 1, 1) for picture in pictures]
     notes.append(f"Samples are cut to {sides[0]} by {sides[1]} pixels. Larger ones, by --inputs, reach other values.")
@@ -82,33 +100,34 @@ def _autoencoder(model: Any, data: Path | None, notes: list[str]) -> Workload:
     )
 
 
-def _clean_samples(model: Any, data: Path | None, sibling: Sibling, notes: list[str]) -> list[torch.Tensor]:
+def _clean_samples(model: Any, data: _Data, sibling: Sibling, notes: list[str]) -> list[torch.Tensor]:
     """Returns the samples to add noise to: pictures, encoded by the pipeline's autoencoder if it has one."""
     channels, sides = model.config["in_channels"], _sides(model, _LARGEST_LATENT)
     autoencoder = sibling("vae") or sibling("vqvae")
+    taken = data.take("image", notes, len(_SHARES_OF_THE_SCHEDULE))
     if autoencoder is None:
-        return _pictures(data, channels, sides, notes)
+        return _pictures(taken, channels, sides)
     config = autoencoder.config
     factor = 2 ** (len(config.get("block_out_channels", [0])) - 1)
-    pictures = _pictures(data, config.get("in_channels", 3), [side * factor for side in sides], notes)
+    pictures = _pictures(taken, config.get("in_channels", 3), [side * factor for side in sides])
     latents = [_latents_of(autoencoder.encode(picture)) for picture in pictures[: len(_SHARES_OF_THE_SCHEDULE)]]
     shift, scale = config.get("shift_factor") or 0, config.get("scaling_factor") or 1
     return [((x - shift) * scale)[:, torch.arange(channels) % x.shape[1]] for x in latents]
 
 
-def _prompt(width: int, data: Path | None, sibling: Sibling, notes: list[str]) -> torch.Tensor:
+def _prompt(width: int, data: _Data, sibling: Sibling, notes: list[str]) -> torch.Tensor:
     tokenizer = sibling("tokenizer")
     encoder = tokenizer and sibling("text_encoder")
     if encoder is not None and encoder.config.hidden_size == width:
         length = min(_PROMPT_TOKENS, tokenizer.model_max_length)
-        tokens = tokenizer(samples.texts(data, [])[0], padding="max_length", truncation=True, max_length=length)
+        tokens = tokenizer(data.take("text", [], 1)[0].text, padding="max_length", truncation=True, max_length=length)
         states: torch.Tensor = encoder(torch.tensor([tokens["input_ids"]]))[0]
         return states
     notes.append("The inputs are conditioned on noise in the place of a prompt. Real prompts reach other values.")
     return torch.randn(1, _PROMPT_TOKENS, width)
 
 
-def _conditioning(model: Any, data: Path | None, sibling: Sibling, notes: list[str]) -> dict[str, Any]:
+def _conditioning(model: Any, data: _Data, sibling: Sibling, notes: list[str]) -> dict[str, Any]:
     """Makes a denoiser's further arguments, from the names in its `forward` and the keys of its configuration."""
     config, takes = model.config, inspect.signature(model.forward).parameters
     keys = ("encoder_hid_dim", "caption_channels", "joint_attention_dim", "cross_attention_dim")
@@ -131,7 +150,8 @@ def _conditioning(model: Any, data: Path | None, sibling: Sibling, notes: list[s
     if "controlnet_cond" in takes:
         factor = 2 ** (len(config["conditioning_embedding_out_channels"]) - 1)
         sides = [side * factor for side in _sides(model, _LARGEST_LATENT)]
-        given["controlnet_cond"] = _pictures(None, config.get("conditioning_channels", 3), sides, [])[0] / 2 + 0.5
+        picture = _Data(DataOptions()).take("image", [], 1)
+        given["controlnet_cond"] = _pictures(picture, config.get("conditioning_channels", 3), sides)[0] / 2 + 0.5
     return given
 
 
@@ -147,11 +167,10 @@ def _noised(sample: torch.Tensor, step: int, schedule: dict[str, Any]) -> tuple[
     return scheduler.add_noise(sample, noise, timestep), wanted.get(scheduler.config.prediction_type, noise)
 
 
-def _denoiser(model: Any, data: Path | None, sibling: Sibling, notes: list[str]) -> Workload:
+def _denoiser(model: Any, data: _Data, sibling: Sibling, notes: list[str]) -> Workload:
     takes = inspect.signature(model.forward).parameters
-    prompts = data if data and data.is_file() and data.suffix == ".txt" else None
-    clean = _clean_samples(model, None if prompts else data, sibling, notes)
-    conditioning = _conditioning(model, prompts, sibling, notes)
+    clean = _clean_samples(model, data, sibling, notes)
+    conditioning = _conditioning(model, data, sibling, notes)
     usual = "FlowMatchEulerDiscreteScheduler" if "pooled_projections" in takes else "DDPMScheduler"
     schedule: dict[str, Any] = {"_class_name": usual, "num_train_timesteps": 1000} | (sibling("scheduler") or {})
     steps = [round(share * (schedule["num_train_timesteps"] - 1)) for share in _SHARES_OF_THE_SCHEDULE]
@@ -185,18 +204,20 @@ def _try_without_values(workload: Workload) -> None:
         Recorder(replace(workload.subject, loss=None), Conditions()).record(workload.batches[0].without_target())
 
 
-def workload_for(model: Any, data: Path | None, inputs: Path | None, sibling: Sibling, notes: list[str]) -> Workload:
+def workload_for(model: Any, options: DataOptions, inputs: Path | None, sibling: Sibling, notes: list[str]) -> Workload:
     takes = inspect.signature(model.forward).parameters
     is_autoencoder = hasattr(model, "encode") and hasattr(model, "decode")
     if inputs:
         stand_in = torch.zeros(1, dtype=model.dtype)
         workload = Workload.of(model, stand_in if is_autoencoder else {}, _first_output_loss, stand_in, notes=notes)
-        return with_inputs(_round_trip(workload) if is_autoencoder else workload, inputs)
-    cause = ""
+        return with_inputs(_round_trip(workload) if is_autoencoder else workload, inputs, options)
+    cause, data = "", _Data(options)
     try:
         if is_autoencoder or ("timestep" in takes and model.config.get("in_channels")):
             workload = _autoencoder(model, data, notes) if is_autoencoder else _denoiser(model, data, sibling, notes)
             _try_without_values(workload)
+            if data.taken:
+                workload.choice, workload.sample_files = data.taken.choice, data.taken.files()
             return workload
     except HalfwiseError:
         raise

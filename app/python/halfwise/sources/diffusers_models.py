@@ -101,5 +101,5 @@ def from_diffusers(request: Request) -> Workload:
         return _load(path, weights).float() if (weights := weights_in(path)) else None
 
     with torch.no_grad():
-        workload = workload_for(model, request.data, request.inputs, sibling, notes)
+        workload = workload_for(model, request.data_options(), request.inputs, sibling, notes)
     return with_stored_dtypes(replace(workload, origin=find_origin(model, folder, stored if own else {})), stored)

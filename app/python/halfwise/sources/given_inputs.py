@@ -9,12 +9,15 @@ import torch
 from halfwise.data.batches import TARGET_ARGUMENT, Batch
 from halfwise.data.input_files import NO_TARGET, read_inputs, refuse_unknown, split_batches, to_input_dtype
 from halfwise.data.loaders import TARGET_NAMES
+from halfwise.data.own_batches import OwnBatches
+from halfwise.data.samples import is_sample_note
 from halfwise.errors import HalfwiseError
 from halfwise.live.workloads import Workload
+from halfwise.reading.messages import DataOptions
 from halfwise.runtime import positional_names
 
 
-def with_inputs(workload: Workload, path: Path) -> Workload:
+def with_inputs(workload: Workload, path: Path, options: DataOptions) -> Workload:
     """Returns the workload with the file's arrays as its batches. The batch size and non-tensor arguments stay."""
     subject, first = workload.subject, workload.batches[0]
     function = subject.entry()
@@ -25,15 +28,13 @@ def with_inputs(workload: Workload, path: Path) -> Workload:
     known = list(dict.fromkeys([*sample, *declared]))
 
     arrays = read_inputs(path)
-    notes = [*workload.notes, f"The inputs are those of {path.name}."]
-    if TARGET_ARGUMENT in sample:
-        known.remove(TARGET_ARGUMENT)
-        target = next((name for name in TARGET_NAMES if name in arrays and name not in known), None)
-        if target:
-            arrays[TARGET_ARGUMENT] = arrays.pop(target)
-        else:
-            subject = replace(subject, loss=None)
-            notes.append(NO_TARGET)
+    notes = [*(x for x in workload.notes if not is_sample_note(x)), f"The inputs are those of {path.name}."]
+    known = [name for name in known if name != TARGET_ARGUMENT]
+    if target := next((name for name in TARGET_NAMES if name in arrays and name not in known), None):
+        arrays[TARGET_ARGUMENT] = arrays.pop(target)
+    elif TARGET_ARGUMENT in sample:
+        subject = replace(subject, loss=None)
+        notes.append(NO_TARGET)
     refuse_unknown(path, {name: array for name, array in arrays.items() if name != TARGET_ARGUMENT}, known)
 
     fixed = {name: value for name, value in sample.items() if not Batch((value,), {}).tensors()}
@@ -43,9 +44,11 @@ def with_inputs(workload: Workload, path: Path) -> Workload:
         if name in arrays and isinstance(value, torch.Tensor):
             arrays[name] = to_input_dtype(arrays[name], value.dtype).to(value.device)
 
-    size = next((len(tensor) for tensor in first.tensors() if tensor.dim()), 1)
-    batches = []
-    for part in split_batches(arrays, size):
-        arguments = {**fixed, **part}
-        batches.append(Batch(tuple(arguments.pop(name) for name in positional), arguments).copy())
-    return replace(workload, subject=subject, batches=batches, notes=notes)
+    size = options.batch_size or next((len(tensor) for tensor in first.tensors() if tensor.dim()), 1)
+    parts = split_batches(arrays, size)
+    targets = [part.pop(TARGET_ARGUMENT) for part in parts] if target else None
+    inputs = [Batch(tuple(x.pop(name) for name in positional), x) for x in (fixed | part for part in parts)]
+    data = OwnBatches(inputs, targets, function, subject.loss is not None, options)
+    watched, choice = data.watched(notes)
+    batches = [own.batch(subject.loss is not None) for own in watched]
+    return replace(workload, subject=subject, batches=batches, notes=notes, data=data, choice=choice)

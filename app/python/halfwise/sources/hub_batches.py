@@ -1,8 +1,9 @@
-"""Makes batches and a loss for a transformers model, with the model's own tokenizer or processor."""
+"""Makes batches and a loss for a transformers or timm model, with the model's own tokenizer or processor."""
 
 import functools
 import inspect
-from collections.abc import Callable
+import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +14,30 @@ from halfwise.base.user_code import describe
 from halfwise.data import samples
 from halfwise.data.input_files import read_inputs, refuse_unknown, split_batches
 from halfwise.data.loaders import TARGET_NAMES
+from halfwise.data.own_batches import OwnBatches
+from halfwise.data.preprocessors import (
+    BATCH_SIZE,
+    IGNORED_LABEL,
+    PicturePreprocessor,
+    Preprocessor,
+    SoundPreprocessor,
+    Task,
+    TextPreprocessor,
+)
 from halfwise.errors import HalfwiseError
 from halfwise.io.hub_files import Repository
 from halfwise.io.tensor_files import Tensors
-from halfwise.live.stand_in import WideProducts
-from halfwise.runtime import is_convertible
+from halfwise.live.stand_in import StandIn, StandingIn
+from halfwise.live.workloads import Workload
+from halfwise.reading.messages import Needs
+from halfwise.runtime import cast_floats, is_convertible
+from halfwise.sources.given_inputs import with_inputs
+from halfwise.sources.request import Request
 
-BATCH_SIZE = 2
-MAX_TOKENS = 128
-IGNORED_LABEL = -100
-
-# Detectors take pictures 15 times the size of a classifier's.
-_LARGE_PICTURE = 512 * 512
 _LARGE_PICTURES_BUILT_IN = 2
 _TOKENIZER_FILES = ["tokenizer*", "vocab*", "*.model", "*.spm", "*.tiktoken"]
-
-Preprocessor = Callable[[str], Any]
+_KINDS = {"input_ids": "text", "pixel_values": "image", "input_values": "audio", "input_features": "audio"}
+_ANY_LENGTH = 2**20
 
 
 def _is_for_task(model: Any, task: str) -> bool:
@@ -45,41 +54,47 @@ def _is_for_task(model: Any, task: str) -> bool:
     )
 
 
-def _tokens(model: Any, load: Preprocessor, data: Path | None, notes: list[str]) -> list[Tensors]:
-    lines = samples.texts(data, notes)
-    tokenizer = load("AutoTokenizer")
+def _has_classes(model: Any, *kinds: str) -> bool:
+    """Whether the model chooses one of several classes, for each sample or token."""
+    is_single = model.config.num_labels > 1 and model.config.problem_type in (None, "single_label_classification")
+    return is_single and any(_is_for_task(model, f"{kind}_CLASSIFICATION") for kind in kinds)
+
+
+def _task_of(model: Any) -> Task:
+    if _has_classes(model, "SEQUENCE", "IMAGE", "AUDIO"):
+        return "classes"
+    if model.config.is_encoder_decoder:
+        return "seq2seq" if model.can_generate() else "other"
+    if _is_for_task(model, "MASKED_LM") and not getattr(model.config, "is_decoder", False):
+        return "masked"
+    if model.main_input_name == "input_ids" and (_is_for_task(model, "CAUSAL_LM") or model.can_generate()):
+        return "causal"
+    return "ctc" if _is_for_task(model, "CTC") else "other"
+
+
+def _needs_of(model: Any, task: Task) -> Needs:
+    kind = _KINDS[model.main_input_name]
+    roles = [kind, *["target"] * (task in ("causal", "seq2seq", "ctc")), *["label"] * (task == "classes")]
+    if kind == "text":  # a model without a head embeds one text at a time
+        roles += ["messages", *["text_pair"] * (model.base_model is not model)]
+    names = model.config.id2label if task == "classes" else {}
+    return Needs(tuple(roles), tuple(str(names[index]) for index in sorted(names)))
+
+
+def _text_preprocessor(model: Any, task: Task, tokenizer: Any, folder: Path) -> TextPreprocessor:
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    limit = min(MAX_TOKENS, tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", MAX_TOKENS))
-    inputs = dict(tokenizer(lines, padding=True, truncation=True, max_length=limit, return_tensors="pt"))
-    if inputs["input_ids"].shape[1] == limit:
-        notes.append(f"Samples are cut at {limit} tokens.")
-
-    if _is_for_task(model, "MASKED_LM") and tokenizer.mask_token_id is not None and not model.config.is_encoder_decoder:
-        ids = inputs["input_ids"]
-        hidden = (torch.arange(ids.shape[1]) % 5 == 1) & (inputs["attention_mask"] != 0)
-        inputs["labels"] = ids.masked_fill(~hidden, IGNORED_LABEL)
-        inputs["input_ids"] = ids.masked_fill(hidden, tokenizer.mask_token_id)
-        notes.append("The loss is that of guessing every fifth token.")
-    return split_batches(inputs, BATCH_SIZE)
-
-
-def _pixels(model: Any, load: Preprocessor, data: Path | None, notes: list[str]) -> list[Tensors]:
-    pictures = samples.images(data, notes)
-    processor = load("AutoImageProcessor")
-    large = processor(pictures[:1], return_tensors="pt")["pixel_values"].shape[-2:].numel() > _LARGE_PICTURE
-    if large and data is None:
-        pictures = pictures[:_LARGE_PICTURES_BUILT_IN]
-    return split_batches(dict(processor(pictures, return_tensors="pt")), 1 if large else BATCH_SIZE)
-
-
-def _sounds(model: Any, load: Preprocessor, data: Path | None, notes: list[str]) -> list[Tensors]:
-    extractor = load("AutoFeatureExtractor")
-    sounds = samples.recordings(data, extractor.sampling_rate, notes)
-    # Whisper's extractor pads to the one length that its model takes, and the others must be asked.
-    padding = {} if hasattr(extractor, "n_samples") else {"padding": True}
-    return split_batches(
-        dict(extractor(sounds, sampling_rate=extractor.sampling_rate, return_tensors="pt", **padding)), 1
-    )
+    config = model.config.get_text_config()
+    positions = getattr(config, "max_position_embeddings", None) or -1
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    if (reserved := getattr(table, "padding_idx", None)) is not None:  # positions then begin after it
+        positions -= reserved + 1
+    usual = int(min(tokenizer.model_max_length, _ANY_LENGTH))
+    if (settings := folder / "sentence_bert_config.json").is_file():
+        usual = json.loads(settings.read_bytes()).get("max_seq_length") or usual
+    # A decoder that classifies finds each row's last token by the padding's id.
+    can_pad = task != "classes" or getattr(config, "pad_token_id", None) is not None
+    needs = _needs_of(model, task)
+    return TextPreprocessor(task, needs, tokenizer, positions if positions > 0 else _ANY_LENGTH, usual, can_pad)
 
 
 def _noise(model: Any) -> Tensors:
@@ -96,9 +111,8 @@ def _noise(model: Any) -> Tensors:
     return {name: torch.randn(BATCH_SIZE, *shape, generator=generator)}
 
 
-def sample_batches(
-    model: Any, repository: Repository, data: Path | None, trust_remote_code: bool, notes: list[str]
-) -> list[Tensors]:
+def _preprocessor(model: Any, repository: Repository, folder: Path, request: Request) -> Preprocessor | None:
+    """Returns None for a folder that holds no tokenizer or processor."""
     import transformers
 
     name = repository.name
@@ -106,26 +120,33 @@ def sample_batches(
     beside = Path(name).resolve().parent / Path(name).resolve().name.replace("text_encoder", "tokenizer")
     name = str(beside) if Path(name).is_dir() and beside.is_dir() else name
 
-    def load(kind: str) -> Any:
+    @functools.cache
+    def load(kind: str = "AutoTokenizer") -> Any:
         return getattr(transformers, kind).from_pretrained(
-            name, revision=repository.commit, trust_remote_code=trust_remote_code
+            name, revision=repository.commit, trust_remote_code=request.trust_remote_code
         )
 
-    makers = {"input_ids": _tokens, "pixel_values": _pixels, "input_values": _sounds, "input_features": _sounds}
-    if model.main_input_name not in makers:
+    if model.main_input_name not in _KINDS:
         raise HalfwiseError(f"{name} takes {model.main_input_name}, for which there are no samples. Give --inputs.")
-    needed = _TOKENIZER_FILES if model.main_input_name == "input_ids" else ["*processor_config.json"]
+    kind, task = _KINDS[model.main_input_name], _task_of(model)
+    needed = _TOKENIZER_FILES if kind == "text" else ["*processor_config.json"]
     if Path(name).is_dir() and not any(any(Path(name).glob(pattern)) for pattern in needed):
-        if data is not None:
+        if request.data:
             raise HalfwiseError(f"{name} holds no tokenizer or processor for --data. Save one there, or give --inputs.")
-        notes.append(samples.NOISE)
-        batches = [_noise(model)]
-    else:
-        batches = makers[model.main_input_name](model, load, data, notes)
-    return [{key: x.to(model.dtype) if is_convertible(x) else x for key, x in batch.items()} for batch in batches]
+        return None
+    if kind == "text":
+        return _text_preprocessor(model, task, load(), folder)
+    if kind == "image":
+        processor = load("AutoImageProcessor")
+        return PicturePreprocessor(
+            task, _needs_of(model, task), lambda x: dict(processor(x, return_tensors="pt")), load
+        )
+    extractor = load("AutoFeatureExtractor")
+    needs = replace(_needs_of(model, task), sampling_rate=extractor.sampling_rate)
+    return SoundPreprocessor(task, needs, extractor, load)
 
 
-def own_inputs(model: Any, path: Path) -> Tensors:
+def _own_inputs(model: Any, path: Path) -> Tensors:
     """Reads the arrays of `--inputs`, in the dtypes that a tokenizer or a processor would give."""
     arrays = {"labels" if name in TARGET_NAMES else name: x for name, x in read_inputs(path).items()}
     refuse_unknown(path, arrays, [name for name in inspect.signature(model.forward).parameters if name != "kwargs"])
@@ -162,7 +183,7 @@ def _add_generated_labels(model: Any, batches: list[Tensors]) -> None:
         batch["labels"] = functional.pad(labels, (0, length - labels.shape[1]), value=IGNORED_LABEL)
 
 
-def own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any, Any]:
+def _own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any, Any]:
     """Adds to the batches the labels that the model's own loss takes, and returns (None, None).
 
     For CTC and detection it returns a loss function and its targets, so that a .pt2 export takes no labels.
@@ -170,10 +191,9 @@ def own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any,
     config = model.config
     if "labels" in batches[0]:
         return None, None
-    classifies = any(_is_for_task(model, f"{kind}_CLASSIFICATION") for kind in ("SEQUENCE", "TOKEN", "IMAGE", "AUDIO"))
-    classifies = classifies and config.num_labels > 1 and config.problem_type in (None, "single_label_classification")
+    classifies = _has_classes(model, "SEQUENCE", "TOKEN", "IMAGE", "AUDIO")
     try:
-        with torch.no_grad(), WideProducts():
+        with torch.no_grad(), StandingIn(StandIn(on_cpu=True, cuda_autocast=True)):
             if "input_ids" in batches[0] and (
                 _is_for_task(model, "CAUSAL_LM") or _is_for_task(model, "SEQ_TO_SEQ_CAUSAL_LM")
             ):
@@ -204,3 +224,65 @@ def own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any,
     except (RuntimeError, ValueError, IndexError) as error:
         raise HalfwiseError(f"The model fails on these inputs in plain PyTorch, at {describe(error)}") from error
     return None, None
+
+
+def transformers_workload(
+    model: Any, repository: Repository, folder: Path, request: Request, notes: list[str]
+) -> Workload:
+    """Returns the model with the batches of a watched run and its loss. `folder` holds its configuration."""
+    options, files = request.data_options(), list[str]()
+    data: Preprocessor | OwnBatches | None = (
+        None if request.inputs else _preprocessor(model, repository, folder, request)
+    )
+    if isinstance(data, Preprocessor):
+        watched = samples.watched_samples(options, data.needs, notes)
+        is_built_in = not options.data and not options.samples
+        if is_built_in and isinstance(data, PicturePreprocessor) and data.is_large(watched.samples[0]):
+            del watched.samples[_LARGE_PICTURES_BUILT_IN:], watched.choice.used[_LARGE_PICTURES_BUILT_IN:]
+        batches = cast_floats(data.watched(watched.samples, options, notes), model.dtype)
+        choice, files = watched.choice, watched.files()
+    else:
+        notes.append(f"The inputs are those of {request.inputs.name}." if request.inputs else samples.NOISE)
+        arrays = _own_inputs(model, request.inputs) if request.inputs else cast_floats(_noise(model), model.dtype)
+        data = OwnBatches(split_batches(arrays, options.batch_size or BATCH_SIZE), None, model.forward, False, options)
+        own, choice = data.watched(notes)
+        batches = [dict(batch.inputs) for batch in own]
+    workload = Workload.of(model, batches, *_own_loss(model, batches, notes), notes=notes)
+    if samples.OWN_LABELS in notes and isinstance(data, Preprocessor) and watched.samples[0].target is not None:
+        workload.notes[notes.index(samples.OWN_LABELS)] = "The loss is that of the stored model's own transcripts."
+    return replace(workload, data=data, choice=choice, task=_task_of(model), folder=folder, sample_files=files)
+
+
+def _timm_classes(model: Any) -> tuple[str, ...]:
+    import timm.data
+
+    count, subset = getattr(model, "num_classes", 0), timm.data.infer_imagenet_subset(model)
+    names = model.pretrained_cfg.get("label_names") or []
+    names = names or (timm.data.ImageNetInfo(subset).label_descriptions(detailed=False) if subset else [])
+    return tuple(map(str, names if len(names) == count else range(count)))
+
+
+def timm_workload(model: Any, request: Request, notes: list[str]) -> Workload:
+    import timm.data
+
+    settings, classes = timm.data.resolve_model_data_config(model), _timm_classes(model)
+    options, loss = request.data_options(), functional.cross_entropy if classes else None
+    task: Task = "classes" if classes else "other"
+    if request.inputs:
+        target = torch.zeros(BATCH_SIZE, dtype=torch.int64) if classes else None
+        stand_in = torch.zeros(BATCH_SIZE, *settings["input_size"], dtype=next(model.parameters()).dtype)
+        workload = Workload.of(model, stand_in, loss, target, notes=notes)
+        return replace(with_inputs(workload, request.inputs, options), task=task)
+
+    transform = timm.data.create_transform(**settings)
+    needs = Needs(("image", *["label"] * bool(classes)), classes)
+    data = PicturePreprocessor(task, needs, lambda x: {"pixel_values": torch.stack([*map(transform, x)])})
+    watched = samples.watched_samples(options, needs, notes)
+    batches = data.watched(watched.samples, options, notes)
+    if classes and "labels" not in batches[0]:
+        notes.append(samples.OWN_LABELS)
+        with torch.no_grad():
+            batches = [batch | {"labels": model(batch["pixel_values"]).argmax(-1)} for batch in batches]
+    targets = [batch["labels"] for batch in batches] if classes else None
+    workload = Workload.of(model, [batch["pixel_values"] for batch in batches], loss, targets, notes=notes)
+    return replace(workload, data=data, choice=watched.choice, task=task, sample_files=watched.files())

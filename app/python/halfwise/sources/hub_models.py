@@ -13,10 +13,7 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch.nn import functional
 
-from halfwise.data import samples
-from halfwise.data.input_files import split_batches
 from halfwise.errors import HalfwiseError, listing
 from halfwise.io import hub_files
 from halfwise.io.folder_weights import default_weights, variant_of, weights_in
@@ -27,8 +24,7 @@ from halfwise.io.tensor_files import Tensors, read_tensors
 from halfwise.io.weights import best_prefixes, load_weights, read_weights
 from halfwise.live.workloads import Workload
 from halfwise.runtime import cast_floats
-from halfwise.sources.given_inputs import with_inputs
-from halfwise.sources.hub_batches import BATCH_SIZE, own_inputs, own_loss, sample_batches
+from halfwise.sources.hub_batches import timm_workload, transformers_workload
 from halfwise.sources.request import Request
 from halfwise.sources.stored_dtypes import dtypes_by_size, with_stored_dtypes
 
@@ -86,32 +82,16 @@ def _timm_arguments(name: str, repository: Repository | None) -> dict[str, Any]:
 
 def from_timm(name: str, request: Request) -> Workload:
     import timm
-    import timm.data
 
     if ":" not in name and not timm.is_model(name):
         nearest = difflib.get_close_matches(name, timm.list_models(pretrained=True), cutoff=0)
         raise HalfwiseError(f"timm has no model named {name!r}. The nearest names are: {', '.join(nearest)}.")
     notes: list[str] = []
-    pictures = [] if request.inputs else samples.images(request.data, notes)
     repository = _timm_repository(name, request.revision)
     model = timm.create_model(**_timm_arguments(name, repository), pretrained=request.weights is None).eval()
     if request.weights:
         load_weights(model, request.weights, notes, request.weights_set)
-    settings = timm.data.resolve_model_data_config(model)
-    if request.inputs:
-        workload = Workload.of(model, torch.zeros(BATCH_SIZE, *settings["input_size"]), notes=notes)
-    else:
-        transform = timm.data.create_transform(**settings)
-        pixels = torch.stack([transform(picture) for picture in pictures])
-        workload = Workload.of(model, list(pixels.split(BATCH_SIZE)), notes=notes)
-
-    if getattr(model, "num_classes", 0):
-        with torch.no_grad():
-            targets = [model(*batch.args).argmax(-1) for batch in workload.batches]
-        notes += [] if request.inputs else [samples.OWN_LABELS]
-        workload = Workload.of(
-            model, [batch.args for batch in workload.batches], functional.cross_entropy, targets, notes=notes
-        )
+    workload = timm_workload(model, request, notes)
     if repository and not request.weights:
         folder = _folder_of(repository)
         if weights := weights_in(folder):
@@ -122,7 +102,7 @@ def from_timm(name: str, request: Request) -> Workload:
             workload.batches = [replace(batch, args=cast_floats(batch.args, dtype)) for batch in workload.batches]
     if repository and (repository.revision or not request.weights):
         workload.hub_file = repository.loaded_file()
-    return with_inputs(workload, request.inputs) if request.inputs else workload
+    return workload
 
 
 def _refuse_bare_adapter(repository: Repository) -> None:
@@ -278,11 +258,6 @@ def from_hugging_face(repository: Repository, request: Request) -> Workload:
             f"installed. {_MERGE_ADVICE}"
         )
 
-    if request.inputs:
-        batches = split_batches(own_inputs(model, request.inputs), BATCH_SIZE)
-        notes.append(f"The inputs are those of {request.inputs.name}.")
-    else:
-        batches = sample_batches(model, repository, request.data, request.trust_remote_code, notes)
-    workload = Workload.of(model, batches, *own_loss(model, batches, notes), notes=notes)
+    workload = transformers_workload(model, repository, folder, request, notes)
     workload.missing, workload.origin, workload.hub_file = missing, origin, hub_file
     return with_stored_dtypes(workload, stored, narrows=request.has_own_weights())

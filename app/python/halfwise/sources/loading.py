@@ -9,15 +9,23 @@ import torch
 
 from halfwise.base.user_code import describe
 from halfwise.base.wrappers import unwrap_children
+from halfwise.data.own_batches import OwnBatches
 from halfwise.errors import HalfwiseError
 from halfwise.io import hub_files
 from halfwise.io.weights import load_weights
 from halfwise.live.rng import seed_python_rngs
 from halfwise.live.workloads import Workload
+from halfwise.reading.messages import DataOptions
 from halfwise.sources import diffusers_models, hub_models
 from halfwise.sources.given_inputs import with_inputs
 from halfwise.sources.importing import import_file
 from halfwise.sources.request import Request
+
+
+def _seed() -> None:
+    """A source is loaded again to verify a run, and should then draw what it drew before."""
+    seed_python_rngs()
+    torch.manual_seed(0)
 
 
 def _arguments_from(path: Path, function: str) -> dict[str, Any]:
@@ -28,7 +36,7 @@ def _arguments_from(path: Path, function: str) -> dict[str, Any]:
     result = getattr(module, function)()
     if isinstance(result, tuple) and len(result) == 2:
         return {"model": result[0], "inputs": result[1]}
-    allowed = {*inspect.signature(Workload.of).parameters, "weights", "weights_set"}
+    allowed = {"model", "inputs", "loss", "targets", "train", "method", "notes", "weights", "weights_set"}
     if isinstance(result, dict) and {"model", "inputs"} <= result.keys() <= allowed:
         return dict(result)
     found = f"a dict of {', '.join(map(str, result))}" if isinstance(result, dict) else type(result).__name__
@@ -39,17 +47,27 @@ def _arguments_from(path: Path, function: str) -> dict[str, Any]:
 
 
 def _from_python_file(path: Path, function: str, request: Request) -> Workload:
-    if request.data is not None:
+    if request.data:
         raise HalfwiseError(f"{request.source} brings its own inputs, so --data does not apply. Give --inputs.")
+
+    whole_path = path.absolute()  # the code may change the working directory
+
+    def inputs_again() -> Any:
+        _seed()
+        return _arguments_from(whole_path, function)["inputs"]
+
     try:
         arguments = _arguments_from(path, function)
         weights, chosen = arguments.pop("weights", None), arguments.pop("weights_set", None)
-        workload = Workload.of(**arguments)  # a DataLoader runs the user's code too
+        options = DataOptions() if request.inputs else request.data_options()
+        workload = Workload.of(**arguments, options=options, again=inputs_again)  # a loader runs the user's code too
     except HalfwiseError:
         raise
     except (Exception, SystemExit) as error:
         raise HalfwiseError(f"{path}:{function} failed at {describe(error)}") from error
 
+    if options.batch_size and not (isinstance(workload.data, OwnBatches) and workload.data.can_regroup()):
+        raise HalfwiseError(f"{request.source} makes its own batches, so --batch-size does not apply.")
     unwrap_children(workload.subject.model)
     if request.weights or weights:
         workload.weights = request.weights or Path(weights).absolute()
@@ -57,7 +75,7 @@ def _from_python_file(path: Path, function: str, request: Request) -> Workload:
         load_weights(workload.subject.model, workload.weights, workload.notes, chosen)
     elif request.weights_set:
         raise HalfwiseError("--weights-set picks one set from a checkpoint. Name that checkpoint with --weights.")
-    return with_inputs(workload, request.inputs) if request.inputs else workload
+    return with_inputs(workload, request.inputs, request.data_options()) if request.inputs else workload
 
 
 def _from_library(request: Request) -> Workload:
@@ -106,8 +124,6 @@ def _load(request: Request) -> Workload:
 
 def load_source(request: Request, train: bool) -> Workload:
     """Loads "file.py:function", "timm:NAME", or an id or a folder of transformers or diffusers."""
-    # A source is loaded again to verify a run, and should then draw what it drew before.
-    seed_python_rngs()
-    torch.manual_seed(0)
+    _seed()
     workload = _load(request)
     return replace(workload, subject=replace(workload.subject, train=True)) if train else workload

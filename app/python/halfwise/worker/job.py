@@ -36,19 +36,25 @@ class Job:
     def progress(self, fraction: float, stage: str) -> None:
         self.send(type="progress", fraction=fraction, stage=stage)
 
+    def checked_progress(self, fraction: float, stage: str) -> None:
+        """Reports progress, or raises if the job is cancelled."""
+        self.check()
+        self.progress(fraction, stage)
+
     def plan(self) -> Plan:
         return parse_plan(json.dumps(self["plan"]), "The plan")
+
+    def request(self) -> Request:
+        readers: dict[Any, Callable[[str], Any]] = {Path | None: self.path, int: lambda key: int(self[key] or 0)}
+        return Request(**{x.name: readers.get(x.type, self.__getitem__)(x.name) for x in dataclasses.fields(Request)})
 
     def workload(self) -> Workload:
         self.progress(-1, f"Loading {self['source']}")
         if ".py" in self["source"]:  # it may change the working directory
-            paths = ("data", "inputs", "weights", "output", "capture", "program")
+            paths = ("inputs", "weights", "output", "capture", "program")
             self.fields |= {key: str(Path(self[key]).absolute()) for key in paths if self.fields.get(key)}
-        given: dict[str, Any] = {
-            x.name: self.path(x.name) if x.type == Path | None else self[x.name] for x in dataclasses.fields(Request)
-        }
         with nullcontext() if ".py" in self["source"] else lasting_objects():  # the user's code may make much garbage
-            return load_source(Request(**given), self["train"])
+            return load_source(self.request(), self["train"])
 
     def captured(self) -> Captured:
         if (capture := str(Path(self["capture"]).absolute())) not in live_models:

@@ -1,5 +1,6 @@
 """The jobs that the command line and the window send to Python. docs/formats.md lists their fields."""
 
+import dataclasses
 import platform
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -11,11 +12,14 @@ import torch
 
 from halfwise.attaching.outlines import outline
 from halfwise.attaching.source_writer import write_source
+from halfwise.base.dtypes import dtype_named
 from halfwise.base.user_code import explanation
 from halfwise.capturing.captures import write_cached_capture, write_capture
 from halfwise.capturing.rebinding import rebind
 from halfwise.capturing.recordings import write_supplement
 from halfwise.errors import BAD_INPUT, SYSTEM_FAILURE, HalfwiseError, SystemFailure, lack_of_room
+from halfwise.evaluation.data_views import view_data
+from halfwise.evaluation.evaluating import Evaluation, Settings
 from halfwise.live.benchmark import measure_variants
 from halfwise.recording.passes import Conditions
 from halfwise.recording.sites import Sites
@@ -48,7 +52,7 @@ def _capture(job: Job) -> dict[str, Any]:
     else:
         live_models[str(output)] = write_cached_capture(workload, output, _sites, job.progress)
     weights = str(Path(workload.weights).absolute()) if workload.weights else ""
-    return {"weights": weights, "hub_file": workload.hub_file, "read_files": read}
+    return {"weights": weights, "hub_file": workload.hub_file, "read_files": read + workload.sample_files}
 
 
 def _rebind(job: Job) -> None:
@@ -73,6 +77,29 @@ def _measure(job: Job) -> dict[str, Any]:
     return measure_variants(job.captured().workload, job["variants"], job["device"], job.progress)
 
 
+def _evaluate(job: Job) -> None:
+    settings = Settings(
+        job.plan(),
+        dtype_named(job["reference"]),
+        job["device"],
+        job["exact"],
+        job.request().data_options(),
+        job["metrics"],
+        job["required"],
+        job["max_new_tokens"],
+        job["with_media"],
+        Path(job["output"]),
+        job["store_bytes"],
+    )
+    workload = job.captured().workload
+    Evaluation(workload, settings, job.checked_progress, lambda x: job.send(type="part", value=x), job.check).run()
+
+
+def _view_data(job: Job) -> dict[str, Any]:
+    wanted = dataclasses.replace(job, fields=job["wanted"]).request().data_options()
+    return view_data(job.captured().workload, wanted, job.checked_progress)
+
+
 _JOBS: dict[str, Callable[[Job], Any]] = {
     "describe": _describe,
     "capture": _capture,
@@ -80,6 +107,8 @@ _JOBS: dict[str, Callable[[Job], Any]] = {
     "load": _load,
     "record": _record,
     "measure": _measure,
+    "evaluate": _evaluate,
+    "view_data": _view_data,
     "outline": lambda job: outline(Path(job["code"]), job.path("weights"), job["weights_set"]),
     "attach": lambda job: write_source(job.fields),
     **EXPORT_JOBS,
