@@ -64,12 +64,21 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     addMeasuringOptions(run, arguments);
     addRunOptions(run, arguments);
 
+    CLI::App& evaluate =
+        add("evaluate", "Judge a plan by its metrics on all your data, beside the reference", evaluateCommand);
+    require(evaluate, "SOURCE", arguments.model.source, kSourceHelp);
+    addPlanOptions(evaluate, arguments);
+    addMetricOptions(evaluate, arguments.goal.measure, true);
+    addSourceOptions(evaluate, arguments.model);
+    addSettingOptions(evaluate, arguments);
+    evaluate.add_flag("--all", arguments.style.all, "List every sample whose answer changed");
+
     CLI::App& train = add("train", "Train a copy of the weights under a plan, beside the reference", trainCommand);
     require(train, "MODEL", arguments.model.source, "A source to capture, or a .pt2 file that has a loss");
     addMeasuringOptions(train, arguments);
     addTrainOptions(train, arguments);
 
-    CLI::App& search = add("search", "Find the smallest plan that meets a tolerance", searchCommand);
+    CLI::App& search = add("search", "Find the smallest plan that meets a tolerance or a requirement", searchCommand);
     require(search, "MODEL", arguments.model.source, kModelHelp);
     search.add_option("-o,--output", arguments.output, "The plan file to write, if a plan passes")->type_name("FILE");
     addSearchOptions(search, arguments);
@@ -83,7 +92,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     addOptimizerOptions(bench, arguments);
 
     CLI::App& compare =
-        add("compare", "Set plans side by side: size, error, loss, findings, time and memory", compareCommand);
+        add("compare", "Set plans side by side: size, error, findings, metrics, time and memory", compareCommand);
     require(compare, "MODEL", arguments.model.source, kModelHelp);
     compare
         .add_option("PLANS", arguments.compared, "Plan files, projects, presets such as fp16,norms-fp32, or 'stored'")
@@ -91,6 +100,9 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
         ->type_name("");
     addSourceOptions(compare, arguments.model);
     addSettingOptions(compare, arguments);
+    addMetricOptions(compare, arguments.goal.measure, false);
+    compare.add_flag("--no-metrics", arguments.skipsMetrics, "Do not evaluate the plans on all of --data")
+        ->excludes("--metric");
     compare.add_flag("--measure", arguments.measure, "Also measure time and memory in plain PyTorch; needs a source");
 
     CLI::App& report = add("report", "Print what run or train recorded, with no engine", reportCommand);
@@ -103,11 +115,11 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
             ->add_option("--operations", arguments.style.operations,
                          "List these modules' operations, with their source lines")
             ->type_name("MATCH");
-    for (CLI::App* command : {&run, &train, &compare, &report})
+    for (CLI::App* command : {&run, &evaluate, &train, &compare, &report})
         command->add_option("--report", arguments.htmlReport, "Write one page with the results, for a colleague")
             ->type_name("FILE.html");
-    for (CLI::App* command : {&run, &train, &report})
-        command->add_option("--csv", arguments.csv, "Write the figures of each module, or of each training step")
+    for (CLI::App* command : {&run, &evaluate, &train, &report})
+        command->add_option("--csv", arguments.csv, "Write the figures of each module, sample or training step")
             ->type_name("FILE.csv");
 
     CLI::App& convert = add("convert", "Write the model under a plan", convertCommand);
@@ -123,7 +135,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     doctor.add_flag("--install", arguments.install,
                     "First put the engine's PyTorch into your cache: a download of some 3 GB");
     addSourceOption(doctor, arguments.model, "python");
-    for (CLI::App* command : {&app, &run, &train, &search, &bench, &compare, &doctor})
+    for (CLI::App* command : {&app, &run, &evaluate, &train, &search, &bench, &compare, &doctor})
         addRemoteOption(*command, arguments);
 }
 

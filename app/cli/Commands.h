@@ -33,7 +33,7 @@ struct Arguments {
     std::vector<std::string> compared;    ///< The plan files, projects and presets to compare.
     std::vector<std::string> moreRecords; ///< The records to open in the window beside MODEL.
     RunOptions run{.ownErrors = true};
-    SearchGoal goal;
+    SearchGoal goal; ///< Its measure also serves `evaluate` and `compare`.
     /// One function for each training option that was given, which sets that option in a recipe.
     std::vector<std::function<void(Recipe&)>> recipeEdits;
     std::optional<std::uint64_t> maxShardBytes;
@@ -44,6 +44,7 @@ struct Arguments {
     bool linkWeights = false;
     bool verify = false;
     bool measure = false;
+    bool skipsMetrics = false;
     bool install = false;
     bool clearsCache = false;
     bool training = false;      ///< True if `bench` or `convert` is to cover training.
@@ -91,6 +92,7 @@ int inspectCommand(const Arguments& arguments);
 int convertCommand(const Arguments& arguments);
 int captureCommand(const Arguments& arguments);
 int runCommand(const Arguments& arguments);
+int evaluateCommand(const Arguments& arguments);
 int trainCommand(const Arguments& arguments);
 int searchCommand(const Arguments& arguments);
 int benchCommand(const Arguments& arguments);

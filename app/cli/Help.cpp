@@ -29,12 +29,18 @@ std::string examplesFor(std::string_view command)
   halfwise run google/flan-t5-small --preset fp16 --operations 'encoder.block.7.*'
   halfwise run resnet.pt2 --set '*=fp16' --set type:BatchNorm2d=fp32 --save-plan plan.json
   halfwise run llama.pt2 --preset bf16 --engine 'ssh gpu1 halfwise/bin/halfwise-engine')"},
+                                                                       {"evaluate", R"(
+  halfwise evaluate distilbert/distilgpt2 --preset fp16 --data lines.txt
+  halfwise evaluate my-chat-model --preset bf16 --data chats.jsonl --metric generation --report replies.html
+  halfwise evaluate timm:resnet18.a1_in1k --plan plan.json --data val/ --require 'accuracy>=0.7'
+  halfwise evaluate mine.py:build --preset bf16 --metric mine.py:dice --csv samples.csv)"},
                                                                        {"train", R"(
   halfwise train distilbert/distilgpt2 --preset bf16 --lr 5e-5 --steps 50 --record pure.h5
   halfwise train distilbert/distilgpt2 --autocast fp16 --loss-scale dynamic --lr 5e-5 --report mixed.html)"},
                                                                        {"search", R"(
   halfwise search google/flan-t5-small --target fp16 --tolerance 0.002 -o plan.json
-  halfwise search google/flan-t5-small --max-bytes 160MB --pin lm_head=fp32 -o plan.json)"},
+  halfwise search google/flan-t5-small --max-bytes 160MB --pin lm_head=fp32 -o plan.json
+  halfwise search my-classifier --target bf16 --data dev.csv --require 'agreement>=0.999' -o plan.json)"},
                                                                        {"bench", R"(
   halfwise bench timm:resnet18.a1_in1k --preset bf16
   halfwise bench best_source.py:build --python .venv --plan plan.json --train)"},

@@ -26,6 +26,15 @@ void addOption(CLI::App& command, const Option<Values>& option, Values& values)
         command.add_flag(option.name(), values.*option.flag, option.help);
         return;
     }
+    if (option.repeats) {
+        const auto setAll = [&option, &values](const std::vector<std::string>& typed) {
+            option.set(values, fmt::format("{}", fmt::join(typed, "\n")));
+        };
+        command.add_option_function<std::vector<std::string>>(option.name(), setAll, option.help)
+            ->type_name(option.valueName)
+            ->allow_extra_args(false);
+        return;
+    }
     const auto set = [&option, &values](const std::string& typed) { option.set(values, typed); };
     CLI::Option* added = command.add_option_function<std::string>(option.name(), set, option.help);
     added->type_name(option.valueName);
@@ -176,6 +185,37 @@ void addRunOptions(CLI::App& command, Arguments& arguments)
         "--no-fixes", [&] { arguments.run.fixes = false; }, "Skip the further runs that look for fixes");
 }
 
+void addMetricOptions(CLI::App& command, Measure& measure, bool canRequire)
+{
+    std::vector<std::string_view> names;
+    for (const MetricInfo& metric : kMetrics)
+        names.push_back(metric.name);
+    const auto setMetrics = [&measure](const std::vector<std::string>& typed) {
+        for (const std::string& text : typed) {
+            const std::string metric = text.find(':') == std::string::npos ? lowerCase(trimmed(text)) : text;
+            if (std::ranges::count(measure.metrics, metric) == 0)
+                measure.metrics.push_back(metric);
+        }
+    };
+    command
+        .add_option_function<std::vector<std::string>>("--metric", setMetrics,
+                                                       fmt::format("{} or file.py:function", fmt::join(names, ", ")))
+        ->type_name("NAME")
+        ->allow_extra_args(false);
+    const auto setRequirements = [&measure](const std::vector<std::string>& typed) {
+        std::ranges::transform(typed, std::back_inserter(measure.requirements), Requirement::parse);
+    };
+    if (canRequire)
+        command
+            .add_option_function<std::vector<std::string>>("--require", setRequirements,
+                                                           "A bound on a metric, such as 'accuracy>=0.9' or 'kl<=0.01'")
+            ->type_name("BOUND")
+            ->allow_extra_args(false);
+    command.add_option("--max-new-tokens", measure.maxNewTokens, "The longest reply to generate (default 64)")
+        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->type_name("N");
+}
+
 void addSearchOptions(CLI::App& command, Arguments& arguments)
 {
     SearchGoal& goal = arguments.goal;
@@ -187,6 +227,7 @@ void addSearchOptions(CLI::App& command, Arguments& arguments)
               "Find the least error within this size, such as 500MB");
     addParsed(command, "--headroom", "X", goal.headroom, SearchGoal::parseHeadroom,
               "How many times larger values may get on other data (default 2)");
+    addMetricOptions(command, goal.measure, true);
     command.add_flag("--ignore-loss", goal.ignoresLoss, "Leave a loss that the model returns out of the error");
     command.add_option("--pin", arguments.pins, "Leave these modules as they are, or with =DTYPE in that dtype")
         ->type_name("MATCH[=DTYPE]")

@@ -24,6 +24,8 @@ void addOptimizerOptions(CLI::App& command, Arguments& arguments);
 void addMeasuringOptions(CLI::App& command, Arguments& arguments);
 void addRunOptions(CLI::App& command, Arguments& arguments);
 void addTrainOptions(CLI::App& command, Arguments& arguments);
+/// Adds --metric and --max-new-tokens, and with `canRequire` also --require.
+void addMetricOptions(CLI::App& command, Measure& measure, bool canRequire);
 void addSearchOptions(CLI::App& command, Arguments& arguments);
 void addConvertOptions(CLI::App& command, Arguments& arguments);
 void addAttachOptions(CLI::App& command, Attachment& attachment);

@@ -25,6 +25,10 @@ void checkOutputPaths(const Arguments& arguments, InputFiles inputs)
     inputs.add(arguments.runnableModel());
     for (const std::string& plan : arguments.compared)
         inputs.add(plan);
+    for (const std::string& metric : arguments.goal.measure.metrics) {
+        if (const std::size_t colon = metric.rfind(".py:"); colon != std::string::npos)
+            inputs.add(metric.substr(0, colon + 3));
+    }
     std::map<std::filesystem::path, std::string_view> writers;
     for (const auto& [option, path] : {std::pair<std::string_view, std::string>{"-o", arguments.output},
                                        {"--record", arguments.record},
@@ -56,13 +60,14 @@ void saveReports(const Arguments& arguments, const HtmlReport& report)
 {
     if (!arguments.htmlReport.empty())
         saveHtmlReport(report, arguments.htmlReport);
-    if (!arguments.csv.empty())
+    if (!arguments.csv.empty() && !report.evaluation) // an evaluation writes its rows as they come
         saveText(arguments.csv, (report.run ? moduleSheet(*report.run) : stepSheet({&report.trainings.at(0)})).csv());
 }
 
 PreparedJob::PreparedJob(const Arguments& arguments, const Progress& progress)
 {
     arguments.plan(); // refuses a damaged plan before the capture
+    arguments.goal.measure.check();
     checkOutputPaths(arguments);
     const OpenModel opened = engines.at(arguments.engine).open(arguments.model, arguments.planFile.empty(), progress);
     const Model& model = opened.model;

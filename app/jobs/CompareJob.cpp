@@ -56,6 +56,27 @@ std::string PlanFigures::text(Column column) const
     return kinds.empty() ? "none" : listing(kinds, 2);
 }
 
+std::optional<MetricResult> PlanFigures::metric(const std::string& metricName) const
+{
+    for (const MetricResult& result : evaluation ? evaluation->metrics() : std::vector<MetricResult>()) {
+        if (result.name() == metricName)
+            return result;
+    }
+    return std::nullopt;
+}
+
+std::vector<std::string> PlanFigures::metricNames(const std::vector<PlanFigures>& plans)
+{
+    std::vector<std::string> names;
+    for (const PlanFigures& plan : plans) {
+        for (const MetricResult& result : plan.evaluation ? plan.evaluation->metrics() : std::vector<MetricResult>()) {
+            if (std::ranges::count(names, result.name()) == 0)
+                names.push_back(result.name());
+        }
+    }
+    return names;
+}
+
 OrderedJson PlanFigures::toJson() const
 {
     const bool isTimed = benchmark && benchmark->isMeasured();
@@ -68,7 +89,8 @@ OrderedJson PlanFigures::toJson() const
             {"warnings", run ? OrderedJson(run->warnings) : OrderedJson()},
             {"seconds", isTimed ? OrderedJson(benchmark->seconds) : OrderedJson()},
             {"peak_bytes", isTimed ? OrderedJson(benchmark->peakBytes) : OrderedJson()},
-            {"estimated", isTimed ? OrderedJson(isTimedOnCpu) : OrderedJson()}};
+            {"estimated", isTimed ? OrderedJson(isTimedOnCpu) : OrderedJson()},
+            {"metrics", evaluation ? evaluation->metricsJson() : OrderedJson()}};
 }
 
 std::string PlanFigures::heading(Column column, const std::vector<PlanFigures>& plans)
@@ -96,6 +118,13 @@ std::vector<std::vector<std::string>> PlanFigures::table(const std::vector<PlanF
         for (std::size_t plan = 0; plan < plans.size(); ++plan)
             rows[plan + 1].push_back(plans[plan].text(column));
     }
+    for (const std::string& name : metricNames(plans)) {
+        rows[0].push_back(name);
+        for (std::size_t plan = 0; plan < plans.size(); ++plan) {
+            const std::optional<MetricResult> result = plans[plan].metric(name);
+            rows[plan + 1].push_back(result ? result->format(result->plan) : "");
+        }
+    }
     return rows;
 }
 
@@ -104,12 +133,7 @@ std::vector<PlanFigures> compareJob(Engines& engines, const JobInput& input, Com
 {
     for (PlanFigures& row : request.plans) {
         JobInput withPlan{input.model, input.tree, row.provenance.plan};
-        const Progress named{
-            [&](double fraction, const std::string& stage) {
-                if (progress.listener) // `report` would throw on a cancellation, before the engine has heard of it
-                    progress.listener(fraction, row.name + ": " + stage);
-            },
-            progress.stop};
+        const Progress named = progress.prefixed(row.name);
         const auto take = [&](const auto& result) {
             row.take(result.report);
             row.provenance = {withPlan.plan, request.settings, result.provenance.device};
@@ -123,6 +147,12 @@ std::vector<PlanFigures> compareJob(Engines& engines, const JobInput& input, Com
         }
         if (request.benchmarks && !row.benchmark)
             take(benchmarkJob(engines, withPlan, {request.settings}, named));
+        if (request.measure && (!row.evaluation || row.evaluation->measure() != *request.measure)) {
+            const EvaluateResult result = evaluateJob(engines, withPlan, {request.settings, *request.measure}, named);
+            if (result.interruption)
+                std::rethrow_exception(result.interruption);
+            take(result);
+        }
     }
     return std::move(request.plans);
 }

@@ -31,6 +31,9 @@ public:
     virtual bool hasLoss(const Model& model, const Progress& progress) = 0;
     /// Sends a request to the Python on the engine's machine, and returns its result.
     virtual Json askPython(const OrderedJson& request, const Progress& progress) = 0;
+    /// Sends a request to the Python that holds the live model, which stays loaded, and returns its result.
+    virtual Json askLiveModel(const Model& model, const OrderedJson& job, const Progress& progress,
+                              const PartListener& onPart) = 0;
 
     RunReport run(const Model& model, const Plan& plan, RunOptions options, const Progress& progress,
                   const PreviewListener& listener = {});

@@ -61,6 +61,17 @@ Json LocalEngine::askPython(const OrderedJson& request, const Progress& progress
     return halfwise::askPython(request, progress);
 }
 
+Json LocalEngine::askLiveModel(const Model& model, const OrderedJson& job, const Progress& progress,
+                               const PartListener& onPart)
+{
+    OrderedJson request = jobOn(model, {}, model.file.parent_path() / "reference");
+    request.update(job);
+    request["store_bytes"] = readCache().limit / 2; // the other half is left to captures
+    Json answer = model.python->askAndKeepAlive(request, progress, onPart);
+    trimCache();
+    return answer;
+}
+
 void LocalEngine::warmUp(const Model& model, const Progress& /*progress*/)
 {
     if (!model.source)

@@ -5,6 +5,16 @@
 #include "app/sources/RemoteModel.h"
 
 namespace halfwise {
+namespace {
+
+ClientFolders ownFolders()
+{
+    std::error_code ignored;
+    const char* home = std::getenv("HOME");
+    return {std::filesystem::current_path(ignored), home ? home : ""};
+}
+
+} // namespace
 
 std::unique_ptr<ChildProcess> RemoteEngine::start(const Progress& progress)
 {
@@ -17,9 +27,7 @@ std::unique_ptr<ChildProcess> RemoteEngine::start(const Progress& progress)
 
 OpenModel RemoteEngine::open(const CaptureRequest& named, bool carriesPlan, const Progress& progress)
 {
-    std::error_code ignored;
-    const char* home = std::getenv("HOME");
-    const OpenRequest request{named, {std::filesystem::current_path(ignored), home ? home : ""}, carriesPlan};
+    const OpenRequest request{named, ownFolders(), carriesPlan};
     const Json answer = ask(makeRequest("open", request), progress, {});
     OpenModel opened = openModelFromJson(answer, {m_command, m_host});
     opened.model.named = named;
@@ -46,6 +54,12 @@ Json RemoteEngine::askAbout(const Model& model, OrderedJson request, const Progr
 bool RemoteEngine::hasLoss(const Model& model, const Progress& progress)
 {
     return ask(requestAbout("has_loss", model), progress, {}).get<bool>();
+}
+
+Json RemoteEngine::askLiveModel(const Model& model, const OrderedJson& job, const Progress& progress,
+                                const PartListener& onPart)
+{
+    return askAbout(model, {{"type", "live_model"}, {"job", job}, {"client", ownFolders()}}, progress, onPart);
 }
 
 Json RemoteEngine::askPython(const OrderedJson& request, const Progress& progress)

@@ -16,6 +16,8 @@ public:
     void warmUp(const Model& model, const Progress& progress) override;
     bool hasLoss(const Model& model, const Progress& progress) override;
     Json askPython(const OrderedJson& request, const Progress& progress) override;
+    Json askLiveModel(const Model& model, const OrderedJson& job, const Progress& progress,
+                      const PartListener& onPart) override;
 
 private:
     std::unique_ptr<ChildProcess> start(const Progress& progress) override;

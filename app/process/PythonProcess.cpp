@@ -131,9 +131,9 @@ Json PythonProcess::ask(const OrderedJson& request, const Progress& progress, co
     return exchange(request, progress, onPart, false);
 }
 
-Json PythonProcess::askAndKeepAlive(const OrderedJson& request, const Progress& progress)
+Json PythonProcess::askAndKeepAlive(const OrderedJson& request, const Progress& progress, const PartListener& onPart)
 {
-    return exchange(request, progress, {}, true);
+    return exchange(request, progress, onPart, true);
 }
 
 void PythonProcess::warmUp(const OrderedJson& request)

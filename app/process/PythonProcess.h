@@ -16,7 +16,7 @@ public:
     /// ends the process.
     Json ask(const OrderedJson& request, const Progress& progress, const PartListener& onPart = {});
     /// Like `ask`, but a cancellation returns at once and leaves Python to wind the request up.
-    Json askAndKeepAlive(const OrderedJson& request, const Progress& progress);
+    Json askAndKeepAlive(const OrderedJson& request, const Progress& progress, const PartListener& onPart = {});
     /// Starts the process with a request whose result nobody needs, unless it has been started before.
     void warmUp(const OrderedJson& request);
 

@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kLockFile = "lock"; // holds the entry's label; app/python/halfwise/io/cache.py makes one too
-constexpr std::array<const char*, 3> kAreaFolders{"captures", "weights", "scratch"};
+constexpr std::array<const char*, 4> kAreaFolders{"captures", "weights", "scratch", "data"};
 constexpr std::uint64_t kDefaultCacheBytes = 10'000'000'000;
 constexpr std::chrono::hours kAbandonedAfter{1};
 constexpr std::chrono::days kUnusedAfter{30};
@@ -241,7 +241,7 @@ std::string CacheContents::summary() const
 CacheContents readCache()
 {
     CacheContents contents{cacheRoot(), cacheLimit()};
-    for (const CacheArea area : {CacheArea::Captures, CacheArea::Weights, CacheArea::Scratch}) {
+    for (const CacheArea area : {CacheArea::Captures, CacheArea::Weights, CacheArea::Scratch, CacheArea::Data}) {
         for (const fs::path& path : childrenOf(areaFolder(area))) {
             CacheItem item{path, area, 0, std::chrono::seconds::max()};
             measureInto(item, path);

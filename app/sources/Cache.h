@@ -13,7 +13,7 @@
 
 namespace halfwise {
 
-enum class CacheArea { Captures, Weights, Scratch };
+enum class CacheArea { Captures, Weights, Scratch, Data };
 
 /// A folder in the cache, which no process removes while this object lives. It holds a shared lock on the folder's
 /// file "lock", so a kill releases it too.
@@ -62,7 +62,7 @@ struct CacheItem {
     /// Returns true if a running process, this one included, has this cache item locked.
     bool isInUse() const;
     std::string label() const;
-    /// Returns the name of the item's cache area: "capture", "weights" or "scratch".
+    /// Returns the name of the item's cache area: "capture", "weights", "scratch" or "data".
     std::string_view kind() const;
     /// Returns when the cache item was last used, as text: "in use", or a phrase such as "3 hours ago".
     std::string lastUse() const;

@@ -48,13 +48,13 @@ bool standsForFolder(const fs::path& file, const fs::path& folder)
 CaptureRequest checked(CaptureRequest request, CacheEntry::Pointer& weights, const Progress& progress)
 {
     checkRevision(request);
+    request.checkOptions();
+    const std::string dataPath = namesHubData(request) ? "" : request.data;
     for (const auto& [path, option] :
-         {std::pair{&request.data, "--data"}, {&request.inputs, "--inputs"}, {&request.weights, "--weights"}}) {
-        if (std::error_code ignored; !path->empty() && !fs::exists(*path, ignored))
-            throw badInput("{} does not exist. Check the path after {}.", *path, option);
+         {std::pair{dataPath, "--data"}, {request.inputs, "--inputs"}, {request.weights, "--weights"}}) {
+        if (std::error_code ignored; !path.empty() && !fs::exists(path, ignored))
+            throw badInput("{} does not exist. Check the path after {}.", path, option);
     }
-    if (!request.data.empty() && !request.inputs.empty())
-        throw badInput("--data and --inputs both replace the built-in samples. Give one of them.");
     if (!request.weightsSet.empty() && request.weights.empty() && !isPythonSource(request.source))
         throw badInput("--weights-set picks one set from a checkpoint. Name that checkpoint with --weights.");
     request = withinPipeline(std::move(request));
@@ -113,6 +113,15 @@ bool isSource(const std::string& model)
         return model.ends_with(".py");
     return model.starts_with("timm:") || model.starts_with("example:") || isPythonSource(model) ||
            fs::is_directory(model, ignored) || looksLikeHubId(model);
+}
+
+bool namesHubData(const CaptureRequest& request)
+{
+    static const std::set<std::string> fileKinds{".txt", ".csv", ".tsv", ".jsonl", ".parquet", ".gz", ".wav", ".png"};
+    const std::string id = request.data.substr(0, request.data.find(':'));
+    std::error_code ignored;
+    return id.find('/') != std::string::npos && looksLikeHubId(id) && !fs::exists(request.data, ignored) &&
+           !fileKinds.contains(lowerCase(fs::path(id).extension().string()));
 }
 
 void checkRevision(const CaptureRequest& request)
@@ -196,6 +205,10 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
                 "{} has no tokenizer or processor, so --data does not apply. Give it when capturing, or give "
                 "arrays with --inputs.",
                 request.source);
+        if (request.choosesSamples())
+            throw badInput("{} holds the batches that it was captured with. Choose samples when capturing, or name the "
+                           "model's source.",
+                           request.source);
         const bool asItIs = request.inputs.empty() && request.weights.empty();
         const CachedFile graph = asItIs ? CachedFile{request.source, CacheEntry::containing(request.source)}
                                         : withOtherValues(request, progress);
@@ -209,9 +222,10 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
         const Json answer = capture(*python, request, output, false, true, progress);
         named = answer.at("weights");
         answer.at("read_files").get_to(readFiles);
-        return answer.at("hub_file");
+        return answer;
     };
-    const CachedFile cached = cachedCapture(request, !isPythonSource(given.source), make, progress);
+    const bool isReusable = !isPythonSource(given.source) && !namesHubData(request);
+    const CachedFile cached = cachedCapture(request, isReusable, make, progress);
     return {.file = cached.path,
             .source = request,
             .weights = request.weights.empty() ? named : given.weights,

@@ -28,7 +28,7 @@ struct Model {
     std::optional<Server> server;
     std::optional<CaptureRequest> named;   ///< The model as the user named it, by which another engine can find it.
     std::vector<CacheEntry::Pointer> held; ///< Locks that keep the model's files from being removed from the cache.
-    std::vector<std::string> readFiles;    ///< The files that the model's Python code opened or imported.
+    std::vector<std::string> readFiles;    ///< The files that Python opened or imported for the model.
     /// The process that holds the live model, for a model with a `source` on this machine. Only jobs use it.
     std::shared_ptr<PythonProcess> python;
 
@@ -44,6 +44,9 @@ struct Model {
 
 /// Returns true if a MODEL argument names code or a hub model to capture, and false if it names a checkpoint file.
 bool isSource(const std::string& model);
+
+/// Returns true if --data is no path, and reads as OWNER/NAME or OWNER/NAME:CONFIG.
+bool namesHubData(const CaptureRequest& request);
 
 /// Throws if the request has a revision that is malformed, or that is for anything other than a hub model.
 void checkRevision(const CaptureRequest& request);

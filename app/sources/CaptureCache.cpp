@@ -220,9 +220,14 @@ CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const C
     if (const std::optional<CachedFile> found = isReusable ? findCached(order, isNewestRevision) : std::nullopt)
         return *found;
     return makeCached(order, [&](const fs::path& path, Receipt& receipt) {
-        receipt.hubFile = make(path);
+        const Json answer = make(path);
         if (!isReusable)
             return false;
+        if (answer.is_object()) {
+            receipt.hubFile = answer.at("hub_file");
+            for (const Json& file : answer.at("read_files"))
+                receipt.dependencies.push_back(withFingerprint({file}));
+        }
         const std::shared_ptr<const Checkpoint> capture = openCheckpoint(path);
         for (const auto& linked : capture->linkedFiles)
             receipt.dependencies.push_back(withFingerprint({linked->path()}));

@@ -13,7 +13,8 @@ struct CachedFile {
     CacheEntry::Pointer entry; ///< A lock that keeps the file in the cache, or null for a file outside the cache.
 };
 
-/// A callback that writes a capture to a path. It returns Python's "hub_file" for revision checks, or null if local.
+/// A callback that writes a capture to a path, and returns Python's answer. For a source, that has "hub_file" for
+/// revision checks, and "read_files".
 using CaptureMaker = std::function<Json(const std::filesystem::path&)>;
 
 /// Returns a cached capture if `isReusable`, the capture is undamaged, its inputs are unchanged and a hub model's

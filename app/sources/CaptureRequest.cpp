@@ -1,7 +1,11 @@
 #include "app/sources/CaptureRequest.h"
 
-#include "core/base/Escaping.h"
+#include "core/base/Error.h"
 #include "core/base/JsonFields.h"
+#include "core/base/Text.h"
+
+#include <set>
+#include <sstream>
 
 namespace halfwise {
 
@@ -22,9 +26,42 @@ OrderedJson CaptureRequest::pythonRequest(std::string_view type, const std::file
     return json;
 }
 
+CaptureRequest CaptureRequest::withSamplesOf(const CaptureRequest& other) const
+{
+    using Request = CaptureRequest;
+    Request changed = *this;
+    for (const auto member : {&Request::data, &Request::inputs, &Request::columns, &Request::split, &Request::samples,
+                              &Request::onlySample, &Request::maxTokens, &Request::batchSize})
+        changed.*member = other.*member;
+    return changed;
+}
+
+void CaptureRequest::setSamplePath(const std::string& path)
+{
+    static const std::set<std::string> ofArrays{".safetensors", ".npz", ".npy", ".h5", ".hdf5", ".pt"};
+    (ofArrays.contains(lowerCase(std::filesystem::path(path).extension().string())) ? inputs : data) = path;
+}
+
 bool CaptureRequest::pinsCommit() const
 {
     return revision.size() == 40 && revision.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+void CaptureRequest::checkOptions() const
+{
+    constexpr std::size_t kMostDigits = 9;
+    for (const Option<CaptureRequest>& option : kSourceOptions) {
+        const std::string typed = option.least ? option.get(*this) : "";
+        if (!typed.empty() &&
+            (typed.size() > kMostDigits || typed.find_first_not_of("0123456789") != std::string::npos ||
+             std::stoul(typed) < option.least))
+            throw badInput("{} is '{}'. Give a whole number from {} to 999999999.", option.name(), typed,
+                           option.least.value_or(0));
+    }
+    if (!data.empty() && !inputs.empty())
+        throw badInput("--data and --inputs both replace the built-in samples. Give one of them.");
+    if (data.empty() && !(columns + split).empty())
+        throw badInput("{} is about the samples of --data. Name those too.", split.empty() ? "--column" : "--split");
 }
 
 std::vector<std::string> CaptureRequest::optionWords() const
@@ -33,9 +70,13 @@ std::vector<std::string> CaptureRequest::optionWords() const
     for (const Option<CaptureRequest>& option : kSourceOptions) {
         if (!isCommonOption(option) || (option.flag ? !(this->*option.flag) : option.get(*this).empty()))
             continue;
-        words.push_back(option.name());
-        if (!option.flag)
-            words.push_back(option.get(*this));
+        if (option.flag) {
+            words.push_back(option.name());
+            continue;
+        }
+        std::istringstream values(option.get(*this));
+        for (std::string value; std::getline(values, value, option.repeats ? '\n' : '\0');)
+            words.insert(words.end(), {option.name(), value});
     }
     return words;
 }

@@ -11,7 +11,8 @@ namespace halfwise {
 /// `kSourceOptions`.
 struct CaptureRequest {
     std::string source; ///< The model: a hub id, a folder, a file, "timm:NAME", "file.py:function" or "example:NAME".
-    std::string data;   ///< The path of text, images or audio for the model's own tokenizer or processor.
+    /// A path, or the id of a hub data set, with samples for the model's own tokenizer or processor.
+    std::string data;
     std::string inputs; ///< The path of a file of arrays that are passed to the model with no preprocessing.
     std::string weights;
     bool train = false;
@@ -20,11 +21,25 @@ struct CaptureRequest {
     std::string component;  ///< The name of one part of a diffusers pipeline.
     std::string python;     ///< The interpreter that imports the model's code.
     std::string revision;   ///< A branch, a tag or a commit of a hub model.
+    std::string columns;    ///< A line of ROLE=NAME for each column of `data` that the user has named.
+    std::string split;
+    std::string samples;    ///< The number of samples to take as a spread.
+    std::string onlySample; ///< The index of the one sample that a watched run takes.
+    std::string maxTokens;
+    std::string batchSize;
 
+    /// Returns true if an option says which samples to take, or how to batch them.
+    bool choosesSamples() const { return !(columns + split + samples + onlySample + maxTokens + batchSize).empty(); }
+    /// Returns this request with the data, the inputs and the choice of samples of another.
+    CaptureRequest withSamplesOf(const CaptureRequest& other) const;
+    /// Sets `inputs` if the path's extension is that of a file of arrays, and otherwise `data`.
+    void setSamplePath(const std::string& path);
     /// Returns true if `revision` is a whole commit hash, which names the same files for ever.
     bool pinsCommit() const;
     /// Returns `name` followed by the revision, if there is one, as in "gpt2@v1".
     std::string withRevision(const std::string& name) const { return revision.empty() ? name : name + '@' + revision; }
+    /// Throws if an option that takes a number has anything else, or if options contradict each other.
+    void checkOptions() const;
     /// Returns the options that are set, and their values, as the words of a command line.
     std::vector<std::string> optionWords() const;
     /// Returns a request to Python about this model, whose result goes to `output`. docs/formats.md lists the types.
@@ -44,9 +59,38 @@ inline constexpr Option<CaptureRequest> kSourceOptions[] = {
      .text = &CaptureRequest::revision},
     {.key = "data",
      .valueName = "PATH",
-     .help = "Your samples: a text file, or a folder of images or WAV files",
+     .help = "Your samples: text, a table, a folder of pictures or sound, or a hub data set",
      .text = &CaptureRequest::data,
      .isPath = true},
+    {.key = "column",
+     .valueName = "ROLE=NAME",
+     .help = "The column for text, text_pair, target, label, messages, image or audio",
+     .text = &CaptureRequest::columns,
+     .repeats = true},
+    {.key = "split",
+     .valueName = "NAME",
+     .help = "The split of the data (default: validation, test or train)",
+     .text = &CaptureRequest::split},
+    {.key = "samples",
+     .valueName = "N",
+     .help = "Take a spread of this many samples (default: 32 to watch, all to evaluate)",
+     .text = &CaptureRequest::samples,
+     .least = 1},
+    {.key = "only_sample",
+     .valueName = "INDEX",
+     .help = "Watch this sample alone, counted from 0",
+     .text = &CaptureRequest::onlySample,
+     .least = 0},
+    {.key = "max_tokens",
+     .valueName = "N",
+     .help = "Cut each text at this length (default: the model's own)",
+     .text = &CaptureRequest::maxTokens,
+     .least = 1},
+    {.key = "batch_size",
+     .valueName = "N",
+     .help = "The samples in a batch",
+     .text = &CaptureRequest::batchSize,
+     .least = 1},
     {.key = "inputs",
      .valueName = "FILE",
      .help = "Your arrays, named after the model's inputs: safetensors, .npz or HDF5",

@@ -8,8 +8,8 @@
 
 namespace halfwise {
 
-HALFWISE_JSON(OpenRequest, (kInline, model), ("folder", client.working), ("home", client.home),
-              ("carries_plan", carriesPlan))
+HALFWISE_JSON(ClientFolders, ("working", working), ("home", home))
+HALFWISE_JSON(OpenRequest, (kInline, model), ("client", client), ("carries_plan", carriesPlan))
 
 namespace {
 

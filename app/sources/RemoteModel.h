@@ -11,6 +11,7 @@ struct ClientFolders {
     std::string working;
     std::string home;
 };
+HALFWISE_DECLARE_JSON(ClientFolders);
 
 /// The body of an `open` request to a remote engine.
 struct OpenRequest {

@@ -2,9 +2,8 @@
 
 namespace halfwise {
 
-ScratchFile::ScratchFile()
-    : m_entry(CacheEntry::create(CacheArea::Scratch, "job", "Tensors of a job")),
-      m_path(m_entry->folder() / "tensors.safetensors")
+ScratchFile::ScratchFile(const std::string& name)
+    : m_entry(CacheEntry::create(CacheArea::Scratch, "job", "A file of a job")), m_path(m_entry->folder() / name)
 {
 }
 

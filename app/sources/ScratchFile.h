@@ -8,7 +8,7 @@ namespace halfwise {
 class ScratchFile
 {
 public:
-    ScratchFile();
+    explicit ScratchFile(const std::string& name = "tensors.safetensors");
     ~ScratchFile();
     ScratchFile(const ScratchFile&) = delete;
     ScratchFile& operator=(const ScratchFile&) = delete;

@@ -6,7 +6,8 @@
 
 namespace halfwise {
 
-std::optional<OrderedJson> ModelService::answer(const Json& request, const Progress& progress)
+std::optional<OrderedJson> ModelService::answer(const Json& request, const Progress& progress,
+                                                const PartListener& onPart)
 {
     const Json& type = request.at("type");
     if (type == "hello")
@@ -19,6 +20,10 @@ std::optional<OrderedJson> ModelService::answer(const Json& request, const Progr
     }
     if (type == "python")
         return OrderedJson(m_engine.askPython(OrderedJson(request.at("job")), progress));
+    if (type == "live_model") {
+        const OrderedJson job = jobWithServerPaths(request.at("job"), request.at("client").get<ClientFolders>());
+        return OrderedJson(m_engine.askLiveModel(modelIn(request), job, progress, onPart));
+    }
     if (type != "open")
         return std::nullopt;
 

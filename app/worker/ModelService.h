@@ -14,7 +14,7 @@ public:
     explicit ModelService(Engine& engine) : m_engine(engine) {}
 
     /// Answers a client's request that involves files or Python. Returns nothing for any other type of request.
-    std::optional<OrderedJson> answer(const Json& request, const Progress& progress);
+    std::optional<OrderedJson> answer(const Json& request, const Progress& progress, const PartListener& onPart);
     /// Returns the model that a client's request names, with the Python that holds it. Throws if its file has changed.
     Model modelIn(const Json& request) { return hold(modelInRequest(request)); }
 

@@ -1,6 +1,7 @@
 #include "app/worker/ServerPaths.h"
 
 #include "app/sources/Capture.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
 #include <unistd.h>
@@ -67,7 +68,8 @@ CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& clie
         source = located(source, client, isSource(source));
     for (const Option<CaptureRequest>& option : kSourceOptions) {
         if (option.isPath && option.text != &CaptureRequest::source && option.text != &CaptureRequest::python)
-            option.set(request, located(option.get(request), client, false));
+            option.set(request, located(option.get(request), client,
+                                        option.text == &CaptureRequest::data && namesHubData(request)));
     }
     // A bare name may be a program on the PATH, whatever folder of that name there is.
     const bool isBare = request.python.find('/') == std::string::npos;
@@ -76,6 +78,18 @@ CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& clie
         !isBare || !fs::is_directory(python, ignored) || fs::exists(python / "bin/python", ignored))
         request.python = python;
     return request;
+}
+
+OrderedJson jobWithServerPaths(const Json& given, const ClientFolders& client)
+{
+    OrderedJson job(given);
+    if (given.contains("wanted"))
+        job["wanted"] = withServerPaths(given["wanted"].get<CaptureRequest>(), client);
+    for (std::size_t index = 0; index < given.value("metrics", Json::array()).size(); ++index) {
+        if (const std::string metric = given["metrics"][index]; metric.find(".py:") != std::string::npos)
+            job["metrics"][index] = withServerPaths({metric}, client).source;
+    }
+    return job;
 }
 
 } // namespace halfwise

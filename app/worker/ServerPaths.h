@@ -12,5 +12,7 @@ std::string hostName();
 /// folder, then with the client's home folder replaced by the server's, then from the engine's working folder. Throws
 /// if a path is not found, unless it may be a hub id or a program's name.
 CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& client);
+/// Does the same for the files of metrics, and for the data, that a job about the live model names.
+OrderedJson jobWithServerPaths(const Json& given, const ClientFolders& client);
 
 } // namespace halfwise

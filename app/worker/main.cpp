@@ -61,7 +61,8 @@ private:
 
     OrderedJson compute(const Json& message, const Progress& progress)
     {
-        if (std::optional<OrderedJson> answer = m_service.answer(message, progress))
+        const auto onPart = [this](const auto& part) { sendPart(OrderedJson(part)); };
+        if (std::optional<OrderedJson> answer = m_service.answer(message, progress, onPart))
             return std::move(*answer);
         if (message["type"] == "describe")
             return describeEngine();
@@ -84,7 +85,6 @@ private:
         m_cache.reset(); // other work needs the room
         if (message["type"] == "check")
             return checkPlan(graph, input.plan, message.get<CheckOptions>(), progress, m_live.get());
-        const auto onPart = [this](const auto& part) { sendPart(OrderedJson(part)); };
         if (message["type"] == "search")
             return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart, m_live.get());
         trainPlan(graph, input.plan, message.get<TrainOptions>(), progress, onPart, m_live.get());

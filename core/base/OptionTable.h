@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +23,10 @@ struct Option {
     std::string (*format)(const Values&) = nullptr;
     void (*parse)(Values&, const std::string&) = nullptr;
 
-    bool isPath = false; ///< True if the option's value may be a path, which a project file saves as relative.
+    /// If set, `text` holds a whole number of at least this value, or nothing.
+    std::optional<unsigned> least;
+    bool repeats = false; ///< True if the option may be given several times. `text` then has a line for each value.
+    bool isPath = false;  ///< True if the option's value may be a path, which a project file saves as relative.
 
     /// Returns the option's name on the command line, such as "--weights-set".
     std::string name() const

@@ -27,6 +27,16 @@ struct Progress {
         if (listener)
             listener(fraction, stage);
     }
+
+    /// Returns a progress for a part of the task, whose stages begin with its name. It must not outlive this one.
+    Progress prefixed(const std::string& name) const
+    {
+        const auto named = [this, name](double fraction, const std::string& stage) {
+            if (listener) // `report` would throw on a cancellation, before the engine has heard of it
+                listener(fraction, name + ": " + stage);
+        };
+        return {named, stop};
+    }
 };
 
 } // namespace halfwise

@@ -77,6 +77,7 @@ void readBatches(const Pt2Archive& archive, const Json& description, Graph& grap
                 {input.at("name").is_null() ? "" : input["name"], archive.readCapturedTensor(input)});
     }
     description.at("notes").get_to(graph.notes);
+    graph.samples = description.value("samples", Json()).get<std::optional<SampleChoice>>();
 }
 
 void readCapture(const Pt2Archive& archive, Graph& graph)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/Progress.h"
+#include "core/base/SampleChoice.h"
 #include "core/graph/Trace.h"
 #include "core/plan/ModuleTree.h"
 #include "core/plan/Plan.h"
@@ -81,6 +82,7 @@ struct Graph {
     std::vector<Variant> variants;
     std::vector<Recording> recordings; ///< At most one for a plan, which a program of that plan is linked from.
     std::vector<Batch> batches;
+    std::optional<SampleChoice> samples;    ///< Absent if the file does not say.
     std::vector<std::string> notes;         ///< Sentences that every report on this model should show.
     std::vector<std::string> trainingNotes; ///< Sentences about the model that only a training run's report shows.
 

@@ -27,6 +27,8 @@ enum class FindingKind {
     GradientUnderflow,
     UpdateLost,
     OptimizerNonfinite,
+    MetricChanged,
+    RequirementUnmet,
     Count, ///< The number of kinds. No finding has this value.
 };
 HALFWISE_DECLARE_JSON(FindingKind);
@@ -108,6 +110,8 @@ inline constexpr auto kFindingKinds = [] {
          .gist = "the optimiser overflows in {module}",
          .role = TrainingOnly,
          .trainingFix = TrainingFix::MasterWeights},
+        {MetricChanged, "metric_changed", "a metric changes beyond the noise"},
+        {RequirementUnmet, "requirement_unmet", "a requirement is not met"},
     });
 }();
 static_assert(kFindingKinds.size() == static_cast<std::size_t>(FindingKind::Count), "Each kind needs one row.");

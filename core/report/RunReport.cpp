@@ -38,11 +38,11 @@ constexpr const char* kWholeVerification = "verification_state";
 namespace fields {
 HALFWISE_JSON(RunReport, ("device", device), ("exact", exact), ("reference", referenceName()), ("finite", finite()),
               ("loss", loss()), ("reference_loss", referenceLoss()), ("error", error()),
-              ("outputs", outputs, Defaulted), ("autocast", autocast), ("verified", verification.equal),
-              ("retraced", verification.isRecorded), ("verification", verification.sentence()),
-              ("pass_seconds", passSeconds), ("notes", notes), ("findings", findings), ("fix", fix),
-              ("repairs", repairs), ("forecast", forecast), ("batches", batches), ("modules", modules),
-              ("operations", operations, OmittedIfEmpty))
+              ("outputs", outputs, Defaulted), ("samples", samples, Defaulted), ("autocast", autocast),
+              ("verified", verification.equal), ("retraced", verification.isRecorded),
+              ("verification", verification.sentence()), ("pass_seconds", passSeconds), ("notes", notes),
+              ("findings", findings), ("fix", fix), ("repairs", repairs), ("forecast", forecast), ("batches", batches),
+              ("modules", modules), ("operations", operations, OmittedIfEmpty))
 } // namespace fields
 
 void to_json(OrderedJson& json, const RunReport& value)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/SampleChoice.h"
 #include "core/report/Finding.h"
 #include "core/report/ModuleReport.h"
 #include "core/report/RunOptions.h"
@@ -58,6 +59,7 @@ struct RunReport {
     Verification verification;
     std::vector<OperationReport> operations; ///< Each operator call's figures, if `RunOptions::details` is set.
     std::vector<OutputReport> outputs;
+    std::optional<SampleChoice> samples;
 
     /// Returns the indices of the modules that made a result, in the order of their first result.
     std::vector<std::size_t> executionOrder() const;

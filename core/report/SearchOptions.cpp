@@ -8,7 +8,8 @@
 namespace halfwise {
 
 HALFWISE_JSON(SearchOptions, (kInline, settings), ("target", goal.target), ("tolerance", goal.tolerance),
-              ("max_bytes", goal.maxBytes), ("headroom", goal.headroom), ("ignore_loss", goal.ignoresLoss))
+              ("max_bytes", goal.maxBytes), ("headroom", goal.headroom), ("ignore_loss", goal.ignoresLoss),
+              ("require", goal.measure.requirements, OmittedIfEmpty))
 
 bool SearchGoal::isMetBy(double error, std::uint64_t bytes) const
 {
@@ -53,8 +54,10 @@ double SearchGoal::parseHeadroom(std::string_view text)
 
 SearchOptions SearchOptions::of(const RunSettings& settings, const SearchGoal& goal)
 {
-    if (!goal.tolerance && !goal.maxBytes)
-        throw badInput("A search needs a goal. Give --tolerance, such as 0.01, or --max-bytes, such as 500MB.");
+    if (!goal.tolerance && !goal.maxBytes && goal.measure.requirements.empty())
+        throw badInput("A search needs a goal. Give --tolerance, such as 0.01, --max-bytes, such as 500MB, or "
+                       "--require, such as 'agreement>=0.99'.");
+    goal.measure.check();
     if (!settings.reference)
         throw badInput("A search measures each plan against the reference. Choose the reference fp32 or fp64.");
     return {settings, goal};

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "core/report/RunOptions.h"
+#include "core/report/Metrics.h"
 
 namespace halfwise {
 
-/// What a search is to find. A goal needs a tolerance, a size, or both.
+/// What a search is to find. A goal needs a tolerance, a size or a requirement.
 struct SearchGoal {
     DType target = DType::Fp16;
     std::optional<double> tolerance;
@@ -12,6 +12,7 @@ struct SearchGoal {
     std::optional<std::uint64_t> maxBytes;
     double headroom = 2;      ///< The factor by which values must be able to grow on other data without overflowing.
     bool ignoresLoss = false; ///< True if an output that is the loss only has to be finite.
+    Measure measure; ///< What an evaluation on all the data has to show. Its requirements are part of the goal.
 
     bool isMetBy(double error, std::uint64_t bytes) const;
 

@@ -25,11 +25,11 @@ HALFWISE_JSON(OutputMetrics, ("error", error), ("loss", loss), ("reference_loss"
               ("top1_agreement", agreement), ("kl_divergence", divergence))
 HALFWISE_JSON(WideModule, ("path", path), ("dtype", dtype), ("bytes", bytes), ("reason", reason))
 HALFWISE_JSON(Candidate, ("plain", plain), ("error", error()), ("bytes", bytes), ("rules", rules), ("repairs", repairs),
-              ("batches", batches), ("wide", wide))
+              ("batches", batches), ("wide", wide), ("metrics", metricsJson(), OmittedIfEmpty))
 
 namespace fields {
 HALFWISE_JSON(SearchReport, ("verified", verification.equal), ("verification", verification.sentence()),
-              ("notes", notes), ("best", best), ("tried", tried))
+              ("notes", notes), ("best", best), ("tried", tried), ("ladder", ladder, OmittedIfEmpty))
 } // namespace fields
 
 void to_json(OrderedJson& json, const SearchReport& value)
@@ -84,6 +84,11 @@ std::string OutputMetrics::summary() const
     return text;
 }
 
+OrderedJson Candidate::metricsJson() const
+{
+    return evaluation ? evaluation->metricsJson() : OrderedJson();
+}
+
 std::string Candidate::label() const
 {
     if (plain)
@@ -109,9 +114,14 @@ std::string SearchReport::verdict() const
         fmt::format("takes {}, {}", formatBytes(plan.bytes),
                     std::isfinite(plan.error()) ? "with an error of " + formatNumber(plan.error())
                                                 : "and its outputs are not finite, or change a choice or a branch");
-    const std::string tolerance = goal.tolerance ? "meets the tolerance of " + formatNumber(*goal.tolerance, 6) : "";
-    const std::string size = goal.maxBytes ? "fits " + formatBytes(*goal.maxBytes) : "";
-    const std::string wish = tolerance + (goal.tolerance && goal.maxBytes ? " and " : "") + size;
+    std::vector<std::string> wishes;
+    if (goal.tolerance)
+        wishes.push_back("meets the tolerance of " + formatNumber(*goal.tolerance, 6));
+    if (goal.maxBytes)
+        wishes.push_back("fits " + formatBytes(*goal.maxBytes));
+    for (const Requirement& requirement : goal.measure.requirements)
+        wishes.push_back("meets " + requirement.text());
+    const std::string wish = listing(wishes, wishes.size());
     if (!met)
         return fmt::format("No plan was found that {}{}. The best {}.", goal.tolerance ? "" : "holds the values and ",
                            wish, figures);
@@ -125,6 +135,9 @@ std::vector<std::string> SearchReport::evidence(const Candidate& candidate) cons
     if (unseen)
         lines.push_back(
             fmt::format("On {} held out: {}.", formatCount(heldOut, "batch", "batches"), unseen->summary()));
+    if (candidate.evaluation)
+        lines.push_back(fmt::format("On {}: {}", formatCount(candidate.evaluation->samples(), "sample", "samples"),
+                                    candidate.evaluation->verdict()));
     return lines;
 }
 

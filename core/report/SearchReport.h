@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/plan/CheckedPlan.h"
+#include "core/report/EvaluationReport.h"
 #include "core/report/RunReport.h"
 #include "core/report/SearchOptions.h"
 
@@ -39,9 +40,12 @@ struct Candidate {
     std::uint64_t bytes = 0;
     std::vector<OutputMetrics> batches;
     std::vector<PlanRepair> repairs;
-    std::vector<WideModule> wide; ///< The modules that are not in the target dtype, in tree order.
+    std::vector<WideModule> wide;               ///< The modules that are not in the target dtype, in tree order.
+    std::optional<EvaluationReport> evaluation; ///< Present if the goal has a measure, and the plan was judged by it.
 
     double error() const { return OutputMetrics::over(batches).error; }
+    /// Returns the metrics of the evaluation, or null.
+    OrderedJson metricsJson() const;
     /// Returns a short name for the candidate, such as "plain fp16" or "12 wide modules".
     std::string label() const;
     /// Returns the candidate as a plan, with the pins and the training settings of the plan that the search started
@@ -64,11 +68,14 @@ struct SearchReport {
     std::size_t heldOut = 0; ///< How many of the last batches were not used to choose the plan.
     std::vector<std::string> notes;
     Verification verification;
+    /// For a goal with requirements: plans that have not been run, from the next wider than the winner to all in fp32.
+    std::vector<Candidate> ladder;
 
     const Candidate& chosen() const { return tried.at(best.value()); }
     bool passesGoal(const Candidate& candidate) const
     {
-        return options.goal.isMetBy(candidate.error(), candidate.bytes);
+        return options.goal.isMetBy(candidate.error(), candidate.bytes) &&
+               (!candidate.evaluation || candidate.evaluation->passes());
     }
     std::string verdict() const;
     /// Returns a sentence on a plan's metrics over the batches that the search used, and one over any held-out batches.

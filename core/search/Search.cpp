@@ -52,6 +52,8 @@ public:
         m_report.met = passes(*m_report.best);
         m_report.passes = m_evaluator.passes();
         m_report.heldOut = m_batches - m_fitted;
+        if (!m_goal.measure.requirements.empty() && !m_goal.maxBytes)
+            buildLadder();
         explainLimits();
         return std::move(m_report);
     }
@@ -73,8 +75,9 @@ private:
     {
         for (m_ranOutOfPasses = false;;) {
             const std::optional<Assignment> assignment = !isTried(m_chooser->smallest()) ? m_chooser->smallest()
-                                                         : m_goal.maxBytes ? m_chooser->ofSize(*m_goal.maxBytes)
-                                                                           : nextWithinTolerance();
+                                                         : m_goal.maxBytes  ? m_chooser->ofSize(*m_goal.maxBytes)
+                                                         : m_goal.tolerance ? nextWithinTolerance()
+                                                                            : std::nullopt;
             if (!assignment || isTried(*assignment))
                 return;
             m_ranOutOfPasses = m_evaluator.passes() >= passLimit;
@@ -84,14 +87,39 @@ private:
         }
     }
 
-    void attempt(const Assignment& assignment, std::optional<DType> plain)
+    Candidate candidateFor(const Assignment& assignment, std::optional<DType> plain, DType narrow) const
     {
-        const DType narrow = plain && isHalf(*plain) ? *plain : m_goal.target;
         Candidate candidate{plain, m_units.rulesFor(assignment, narrow)};
         const Resolution resolution = resolve({candidate.rules}, m_units.tree());
         candidate.bytes = sumPerModule(m_units.tree(), resolution)[ModuleTree::kRoot].allBytes();
         if (plain != DType::Fp32)
             candidate.wide = wideModules(assignment, resolution);
+        return candidate;
+    }
+
+    /// Lists ever wider plans than the winner by falling estimates, among which evaluations can then bisect.
+    void buildLadder()
+    {
+        constexpr int kRungs = 30;
+        constexpr double kStep = 0.8;
+        const Assignment& widest = m_evaluations[0].assignment;
+        Assignment last = m_evaluations[*m_report.best].assignment;
+        double aim = m_model.estimate(last);
+        for (int rung = 0; rung < kRungs && last != widest; ++rung) {
+            aim = kStep * std::min(aim, m_model.estimate(last));
+            Assignment next = m_chooser->within(aim);
+            if (next != last && next != widest)
+                m_report.ladder.push_back(candidateFor(next, std::nullopt, m_goal.target));
+            last = std::move(next);
+        }
+        if (m_report.best != 0)
+            m_report.ladder.push_back(candidateFor(widest, DType::Fp32, m_goal.target));
+    }
+
+    void attempt(const Assignment& assignment, std::optional<DType> plain)
+    {
+        const DType narrow = plain && isHalf(*plain) ? *plain : m_goal.target;
+        Candidate candidate = candidateFor(assignment, plain, narrow);
         PlanEvaluator::Outcome outcome = m_evaluator.run({candidate.rules});
         candidate.batches = std::move(outcome.batches);
         candidate.repairs = std::move(outcome.repairs);

@@ -54,6 +54,9 @@ int compareCommand(const Arguments& arguments)
     if (arguments.measure)
         job.input.model.requireSource("--measure");
     CompareRequest request{.settings = arguments.run.settings, .benchmarks = arguments.measure};
+    const bool hasData = !arguments.model.data.empty() && arguments.run.settings.reference;
+    if (!arguments.skipsMetrics && (hasData || arguments.goal.measure != Measure()))
+        request.measure = arguments.goal.measure;
     for (const std::string& word : arguments.compared) {
         for (const NamedPlan& named : plansNamed(word, job.input.tree.get()))
             request.plans.push_back(PlanFigures::of(named, *job.input.tree));

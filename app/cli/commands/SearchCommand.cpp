@@ -13,13 +13,19 @@ constexpr std::size_t kWideModulesShown = 12;
 
 void printTried(const SearchReport& report)
 {
-    Table table("lrrl", {"Plans tried", "Size", "Error"});
+    const std::vector<MetricResult> metrics = report.chosen().evaluation.value_or(EvaluationReport()).metrics();
+    std::vector<std::string> heading{"Plans tried", "Size", "Error"};
+    for (const MetricResult& metric : metrics)
+        heading.push_back(metric.name());
+    Table table("lrr" + std::string(metrics.size(), 'r') + 'l', heading);
     for (std::size_t index = 0; index < report.tried.size(); ++index) {
         const Candidate& candidate = report.tried[index];
-        table.add({candidate.label(), formatBytes(candidate.bytes), formatNumber(candidate.error()),
-                   index != report.best ? ""
-                   : report.met         ? "chosen"
-                                        : "best"});
+        std::vector row{candidate.label(), formatBytes(candidate.bytes), formatNumber(candidate.error())};
+        for (const MetricResult& metric : candidate.evaluation.value_or(EvaluationReport()).metrics())
+            row.push_back(metric.format(metric.plan));
+        row.resize(heading.size());
+        row.emplace_back(index != report.best ? "" : report.met ? "chosen" : "best");
+        table.add(row);
     }
     table.print();
 }

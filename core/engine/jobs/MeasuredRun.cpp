@@ -47,6 +47,7 @@ public:
         report.exact = m_options.settings.exact;
         report.reference = m_options.settings.reference;
         report.autocast = m_plan.autocast;
+        report.samples = m_graph.samples;
         report.notes = m_planned.notes(m_place.caveat);
 
         // Findings take further passes, which wait for the preview while the measurements take little memory.

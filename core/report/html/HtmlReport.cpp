@@ -25,6 +25,7 @@ h1 { margin-bottom: 0 } h2 { margin-top: 1.8em; font-size: 1.2em } summary { cur
 table { border-collapse: collapse; font-variant-numeric: tabular-nums } pre { white-space: pre-wrap; margin: .3em 0 }
 td, th { padding: .2em 1.4em .2em 0; border-bottom: 1px solid var(--rule); text-align: right; white-space: nowrap }
 td:first-child, th:first-child { text-align: left; white-space: normal }
+.prose td, .prose th { text-align: left; white-space: pre-wrap; vertical-align: top; min-width: 4em }
 svg text { font-size: 12px; fill: var(--muted) } .grid { stroke: var(--rule) } .heat { fill: var(--heat) }
 .bad { fill: #d3262e } .faint { fill: #7466c9 } .hover { fill: transparent } .hover:hover { fill: #8884 }
 .cross { stroke: #d3262e; fill: none } .dots { stroke: var(--text); stroke-width: 3; stroke-linecap: round }
@@ -33,7 +34,7 @@ svg text { font-size: 12px; fill: var(--muted) } .grid { stroke: var(--rule) } .
 
 constexpr std::string_view kContents =
     "This page contains the model's name, the names and statistics of its modules, the plan, and any lines of code and "
-    "file paths that its findings and notes quote. It contains no weights and no samples.";
+    "file paths that its findings and notes quote. It contains no weights";
 
 std::string element(std::string_view tag, std::string_view text, std::string_view style = {})
 {
@@ -157,11 +158,36 @@ std::string trainingHtml(const TrainingReport& report)
            findingsHtml(report.outcome.findings);
 }
 
+std::string evaluationHtml(const EvaluationReport& report)
+{
+    constexpr std::size_t kMostChanges = 200;
+    const std::optional<Severity> severity = report.severity();
+    std::string html = element("h2", "Quality") +
+                       element("p", report.verdict(), severity ? severityName(*severity) : "good") +
+                       htmlTable(report.table()) + element("p", fmt::format("Evaluated {}.", report.runDescription()));
+    for (const std::string& note : report.notes())
+        html += element("p", note, "muted");
+    if (report.changed().empty())
+        return html;
+    html += element("h2", "Changed samples") +
+            "<table class=\"prose\"><tr><th>Sample</th><th>Input</th><th>Reference</th><th>Plan</th></tr>\n";
+    for (const ChangedSample& change :
+         std::span(report.changed()).first(std::min(report.changed().size(), kMostChanges))) {
+        const std::string start = element("span", change.shared, "muted");
+        html += fmt::format("<tr><td>{0}</td><td>{1}</td><td>{2}<b>{3}</b></td><td>{2}<b>{4}</b></td></tr>\n",
+                            change.shown.sample, htmlText(change.shown.input), start.substr(0, start.size() - 1),
+                            htmlText(change.rest(change.reference)), htmlText(change.rest(change.plan)));
+    }
+    return html + "</table>\n" +
+           element("p",
+                   report.changed().size() > kMostChanges ? fmt::format("These are the first {}.", kMostChanges) : "");
+}
+
 } // namespace
 
 std::string HtmlReport::page() const
 {
-    std::string body = run ? runHtml(*run) : "";
+    std::string body = (run ? runHtml(*run) : "") + (evaluation ? evaluationHtml(*evaluation) : "");
     for (const TrainingReport& training : trainings)
         body += trainingHtml(training);
     if (!body.empty() || comparison.size() <= 1)
@@ -176,7 +202,11 @@ std::string HtmlReport::page() const
 )",
                        element("title", model + " – Halfwise"), kStyleSheet, element("h1", model),
                        element("div", "A precision report by Halfwise " HALFWISE_VERSION, "muted") +
-                           element("div", kContents, "muted"),
+                           element("div",
+                                   std::string(kContents) + (evaluation && !evaluation->changed().empty()
+                                                                 ? ", and it quotes the samples whose answer changed."
+                                                                 : " and no samples."),
+                                   "muted"),
                        body);
 }
 

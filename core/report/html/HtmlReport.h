@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/plan/ModuleTree.h"
+#include "core/report/EvaluationReport.h"
 #include "core/report/TrainingReport.h"
 
 namespace halfwise {
@@ -16,6 +17,7 @@ struct HtmlReport {
     std::optional<RunReport> run;
     std::vector<TrainingReport> trainings;
     Table comparison; ///< The table that compares named plans.
+    std::optional<EvaluationReport> evaluation;
 
     std::string page() const;
 };
