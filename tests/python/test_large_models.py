@@ -18,7 +18,7 @@ from halfwise.base.tensors import digest
 from halfwise.capturing.captures import write_capture
 from halfwise.io.capture_reader import CaptureReader
 from halfwise.io.origins import find_origin
-from halfwise.live.stand_in import WideProducts
+from halfwise.live.stand_in import StandIn, StandingIn
 from halfwise.live.workloads import Workload
 from halfwise.recording.passes import Conditions, Recorder
 from halfwise.runtime import Plan
@@ -212,7 +212,7 @@ def test_a_large_half_product_is_computed_in_fp32_and_rounded_once():
     # Sums of small integers are exact in fp32, in any order.
     weight, bias, x = (torch.randint(-9, 9, shape).bfloat16() for shape in ((4200, 1024), (4200,), (2, 3, 1024)))
     weight, wanted = nn.Parameter(weight), functional.linear(x.float(), weight.float(), bias.float()).bfloat16()
-    with torch.no_grad(), WideProducts():
+    with torch.no_grad(), StandingIn(StandIn(on_cpu=True, cuda_autocast=True)):
         assert_bit_equal(functional.linear(x, weight, bias=bias), wanted)
         assert_bit_equal(torch.addmm(bias, x[0], nn.Parameter(weight.T)), wanted[0])
         with pytest.raises(RuntimeError, match="dtype"):

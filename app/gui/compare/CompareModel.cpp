@@ -55,18 +55,42 @@ CompareModel::CompareModel(const PlanState& plan, NamedPlans& namedPlans, QObjec
 void CompareModel::refresh()
 {
     std::vector<NamedPlan> plans = m_namedPlans.withCurrent();
-    updateRows(plans.size() == m_plans.size(), [&] {
-        m_figures = m_namedPlans.figuresOf(plans);
+    std::vector<PlanFigures> figures = m_namedPlans.figuresOf(plans);
+    std::vector<std::string> metrics = PlanFigures::metricNames(figures);
+    updateRows(plans.size() == m_plans.size() && metrics == m_metrics, [&] {
+        std::vector<Heading> headings;
+        for (const std::string& name : metrics)
+            headings.push_back({qt(printable(name)), tr("On all the data"), true});
+        setFurtherHeadings(PlanFigures::ColumnCount, headings);
+        m_figures = std::move(figures);
         m_plans = std::move(plans);
+        m_metrics = std::move(metrics);
     });
     emit headerDataChanged(Qt::Horizontal, PlanFigures::Time, PlanFigures::Memory);
+}
+
+QVariant CompareModel::metricData(const PlanFigures& plan, std::size_t metric, int role) const
+{
+    const std::optional<MetricResult> result = plan.metric(m_metrics.at(metric));
+    if (result && role == Qt::DisplayRole)
+        return qt(result->format(result->plan));
+    if (result && role == kSortRole)
+        return std::isnan(result->plan) ? HUGE_VAL : result->plan;
+    if (result && role == Qt::ToolTipRole)
+        return plainToolTip({fmt::format("The reference has {}. The change is {} at 95%.",
+                                         result->format(result->reference), result->intervalText())});
+    if (result && role == Qt::ForegroundRole && result->isWorse() && !result->info().isLikeness)
+        return severityColor(Severity::Warning);
+    return {};
 }
 
 QVariant CompareModel::cellData(const QModelIndex& index, int role) const
 {
     const auto row = static_cast<std::size_t>(index.row());
-    const auto column = static_cast<PlanFigures::Column>(index.column());
     const PlanFigures& plan = m_figures.at(row);
+    if (index.column() >= PlanFigures::ColumnCount)
+        return metricData(plan, static_cast<std::size_t>(index.column() - PlanFigures::ColumnCount), role);
+    const auto column = static_cast<PlanFigures::Column>(index.column());
     if (role == Qt::DisplayRole || (role == kSortRole && column == PlanFigures::Name))
         return qt(plan.text(column));
     if (role == kSortRole)

@@ -28,11 +28,13 @@ public:
     Qt::ItemFlags flags(const QModelIndex& index) const override;
 
 private:
+    QVariant metricData(const PlanFigures& plan, std::size_t metric, int role) const;
     std::size_t size() const override { return m_plans.size(); }
     const PlanState& m_plan;
     NamedPlans& m_namedPlans;
     std::vector<NamedPlan> m_plans;
     std::vector<PlanFigures> m_figures;
+    std::vector<std::string> m_metrics; ///< The names of the columns that follow `PlanFigures::ColumnCount`.
 };
 
 } // namespace halfwise

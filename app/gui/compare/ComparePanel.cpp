@@ -46,6 +46,9 @@ ComparePanel::ComparePanel(WindowState& state, ComparisonController& controller,
         set(m_measure, "measureAll", tr("Measure All"),
             tr("Also times each in plain PyTorch, which needs a model that was opened by its name or its code."),
             [this] { m_controller.compare(true); }));
+    top->addWidget(set(m_evaluate, "evaluateAll", tr("Evaluate All"),
+                       tr("Also takes the Quality page's metrics of each, on all the data."),
+                       [this] { m_controller.compare(false, m_state.quality.measure()); }));
     top->addSpacing(16);
     top->addWidget(m_name, 1);
     top->addWidget(set(m_keep, "keepPlan", tr("Keep the Current Plan"),
@@ -137,6 +140,14 @@ void ComparePanel::refresh()
     if (!isVisible() || !m_state.model.tree())
         return;
     m_model.refresh();
+    // Metrics take the room of the columns that are empty.
+    const bool hasMetrics = m_model.columnCount({}) > PlanFigures::ColumnCount;
+    const bool isTimed =
+        std::ranges::any_of(m_model.figures(), [](const auto& plan) { return plan.benchmark.has_value(); });
+    for (const int column : {PlanFigures::Time, PlanFigures::Memory})
+        m_table->setColumnHidden(column, hasMetrics && !isTimed);
+    for (int column = PlanFigures::ColumnCount; column < m_model.columnCount({}); ++column)
+        m_table->horizontalHeader()->setSectionResizeMode(column, QHeaderView::ResizeToContents);
     m_name->setPlaceholderText(qt(m_state.plan.current().label()));
     refreshButtons();
 }
@@ -147,6 +158,9 @@ void ComparePanel::refreshButtons()
     const auto any = [&](const auto& lacks) { return std::any_of(all.begin(), all.end(), lacks); };
     m_run->setEnabled(m_controller.canRunModel() && any([](const auto& plan) { return !plan.run; }));
     m_measure->setEnabled(m_controller.canUseSource() && any([](const auto& plan) { return !plan.benchmark; }));
+    m_evaluate->setEnabled(m_controller.canUseSource() && any([this](const auto& plan) {
+                               return !plan.evaluation || plan.evaluation->measure() != m_state.quality.measure();
+                           }));
     const std::optional<std::size_t> row = chosen();
     m_use->setEnabled(row && m_state.namedPlans.all()[*row].plan != m_state.plan.current());
     m_remove->setEnabled(row.has_value());

@@ -42,6 +42,7 @@ private:
     QPushButton* m_keep = new QPushButton;
     QPushButton* m_run = new QPushButton;
     QPushButton* m_measure = new QPushButton;
+    QPushButton* m_evaluate = new QPushButton;
     QPushButton* m_use = new QPushButton;
     QPushButton* m_remove = new QPushButton;
 };

@@ -93,9 +93,23 @@ void AttachController::showCaptured(const Model& captured, const std::optional<s
 
 void AttachController::recapture()
 {
-    m_jobs.start(tr("Capturing again"), [this, model = m_state.model.model()](const Progress& progress) {
-        return [this, opened = captureAgain(m_engines, model, model.source.value().train, progress)] {
+    recaptureWith(m_state.model.model().source.value(), [] {});
+}
+
+void AttachController::recaptureWith(const CaptureRequest& wanted, const std::function<void()>& then)
+{
+    Model model = m_state.model.model();
+    if (const CaptureRequest changed = model.source.value().withSamplesOf(wanted); changed != model.source) {
+        model.source = changed;
+        if (model.named)
+            model.named = model.named->withSamplesOf(wanted);
+    }
+    m_jobs.start(tr("Capturing again"), [=, this](const Progress& progress) {
+        return [=, this, opened = captureAgain(m_engines, model, model.source.value().train, progress)] {
+            const int generation = m_state.model.generation();
             replaceModel(opened, {});
+            if (m_state.model.generation() != generation)
+                then();
         };
     });
 }

@@ -22,6 +22,8 @@ public:
     void showCaptured(const Model& captured, const std::optional<std::string>& set);
     /// Captures the open model again from its Python code or hub id, and keeps the work on it.
     void recapture();
+    /// Does so with the samples that `wanted` names. Once the window shows that capture, it calls `then`.
+    void recaptureWith(const CaptureRequest& wanted, const std::function<void()>& then);
     /// Returns the Python file that the open model comes from, or "" if it has none.
     QString sourceFile() const;
     /// Opens a file in the desktop's editor.

@@ -2,10 +2,10 @@
 
 namespace halfwise {
 
-void ComparisonController::compare(bool benchmarks)
+void ComparisonController::compare(bool benchmarks, const std::optional<Measure>& measure)
 {
     const CompareRequest request{m_state.namedPlans.figuresOf(m_state.namedPlans.withCurrent()), m_state.settings.run(),
-                                 benchmarks};
+                                 benchmarks, measure};
     m_jobs.start(tr("Comparing"), [this, request, input = m_state.run.jobInput()](const Progress& progress) {
         compareJob(m_engines, input, request, progress, [&](const PlanFigures& figures) {
             post([this, figures, settings = request.settings] {

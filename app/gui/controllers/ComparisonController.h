@@ -12,8 +12,9 @@ class ComparisonController : public Controller
 public:
     using Controller::Controller;
 
-    /// Runs the named and the current plans that have no results yet. If `benchmarks`, also times those not yet timed.
-    void compare(bool benchmarks);
+    /// Runs the named and the current plans that have no results yet. If `benchmarks`, also times those not yet timed,
+    /// and given a `measure` evaluates those that lack it.
+    void compare(bool benchmarks, const std::optional<Measure>& measure = {});
     /// Measures the time and the peak memory of inference and of a training step under the current plan.
     void benchmark(const SnippetOptimizer& optimizer);
 };

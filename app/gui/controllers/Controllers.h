@@ -7,6 +7,7 @@
 #include "app/gui/controllers/OpeningController.h"
 #include "app/gui/controllers/PlanController.h"
 #include "app/gui/controllers/ProjectController.h"
+#include "app/gui/controllers/QualityController.h"
 #include "app/gui/controllers/SearchController.h"
 #include "app/gui/controllers/TrainingController.h"
 
@@ -32,6 +33,7 @@ struct Controllers {
     RecordController records{context};
     ProjectController projects{context, records};
     AttachController attaching{context, runs};
+    QualityController quality{context, attaching, runs};
     OpeningController opening{context, *this};
 
 private:

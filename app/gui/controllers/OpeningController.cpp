@@ -37,14 +37,15 @@ void OpeningController::open(const CaptureRequest& given, const QStringList& rec
         for (const std::string& component : pipelineComponents(snapshotOf(request.source)))
             components += qt(component);
         const CaptureRequest source = sourceBeside(request).value_or(request);
-        const bool namesOnlyModel = request.data.empty() && request.inputs.empty() && request.weights.empty();
+        const bool namesOnlyModel =
+            request.data.empty() && request.inputs.empty() && request.weights.empty() && !request.choosesSamples();
         if (const std::optional<Example> example = exampleNamed(request.source); example && namesOnlyModel)
             openExample(*example);
         else if (!components.isEmpty())
             emit componentWanted(request, components);
         else if (request.source.ends_with(".py"))
             emit classWanted(request);
-        else if (namesCheckpoint(request))
+        else if (namesCheckpoint(request) && !request.choosesSamples())
             openCheckpointFile(request.source, std::nullopt);
         else
             openToRun(source, titleOf(source), {}, {});

@@ -89,6 +89,9 @@ void ProjectController::saveReport(const QString& path)
         report.run = last->report;
         report.plan = last->provenance.plan;
     }
+    if (const QualityState::Result& quality = m_state.quality.result();
+        quality && quality->provenance.matches(report.plan))
+        report.evaluation = quality->report;
     for (const TrainingRun& run : m_state.training.all()) {
         if (run.isShown && !run.report.steps.empty())
             report.trainings.push_back(run.report);
@@ -100,6 +103,10 @@ void ProjectController::saveReport(const QString& path)
         if (last && m_state.run.isStale())
             m_messages.warn(tr("Saved %1, which shows the last run and its plan. %2")
                                 .arg(fileNameOf(path), m_state.run.staleness()));
+        else if (report.evaluation && !report.evaluation->changed().empty())
+            m_messages.succeed(tr("Saved the report as %1. It quotes lines of code with their paths, and the samples "
+                                  "whose answer changed.")
+                                   .arg(fileNameOf(path)));
         else
             m_messages.succeed(
                 tr("Saved the report as %1. It quotes lines of code with their paths, and has no weights or samples.")

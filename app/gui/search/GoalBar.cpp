@@ -13,8 +13,8 @@ GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
     m_target->setToolTip(tr("Each module goes to this dtype or to fp32."));
     m_kind->setObjectName("goalKind");
     m_kind->setAccessibleName(tr("Goal"));
-    m_kind->addItems({tr("Error up to"), tr("Size up to")});
-    m_kind->setToolTip(tr("The smallest plan within an error, or the most exact one within a size"));
+    m_kind->addItems({tr("Error up to"), tr("Size up to"), tr("Require")});
+    m_kind->setToolTip(tr("The smallest plan within an error or a requirement, or the most exact one within a size"));
 
     const auto prepare = [this](QLineEdit* field, const char* name, const QString& title, int digits,
                                 const QString& explanation) {
@@ -27,6 +27,11 @@ GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
     prepare(m_tolerance, "tolerance", tr("Tolerance"), 9,
             tr("The outputs' relative L2 error that no batch may exceed, such as 0.01 or 1%"));
     prepare(m_size, "maxBytes", tr("Size"), 9, tr("The most that the weights may take, such as 500 MB"));
+    prepare(m_requirements, "searchRequirements", tr("Requirements"), 16,
+            tr("Bounds on metrics over all the data, with commas between. Name a function of your own on the Quality "
+               "page."));
+    m_requirements->setText("agreement>=0.99");
+    m_requirements->hide();
     prepare(m_headroom, "headroom", tr("Headroom"), 4,
             tr("How many times larger the values may get on other data before they overflow"));
     m_tolerance->setText("0.01");
@@ -36,7 +41,7 @@ GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
     auto* layout = new QHBoxLayout(this);
     layout->setContentsMargins(4, 0, 0, 0);
     addLabelled(*layout, tr("Target"), m_target);
-    for (QWidget* field : std::initializer_list<QWidget*>{m_kind, m_tolerance, m_size})
+    for (QWidget* field : std::initializer_list<QWidget*>{m_kind, m_tolerance, m_size, m_requirements})
         layout->addWidget(field);
     layout->addSpacing(4);
     addLabelled(*layout, tr("Headroom"), m_headroom);
@@ -48,7 +53,8 @@ GoalBar::GoalBar(QWidget* parent) : QWidget(parent)
     m_size->hide();
     connect(m_kind, &QComboBox::currentIndexChanged, this, [this](int kind) {
         m_tolerance->setVisible(kind == 0);
-        m_size->setVisible(kind != 0);
+        m_size->setVisible(kind == 1);
+        m_requirements->setVisible(kind == 2);
     });
 }
 
@@ -59,8 +65,10 @@ SearchGoal GoalBar::goal() const
     goal.ignoresLoss = m_ignoresLoss->isChecked();
     if (m_kind->currentIndex() == 0)
         goal.tolerance = SearchGoal::parseTolerance(m_tolerance->text().toStdString());
-    else
+    else if (m_kind->currentIndex() == 1)
         goal.maxBytes = SearchGoal::parseSize(m_size->text().toStdString());
+    else
+        goal.measure.requirements = Requirement::parseList(m_requirements->text().toStdString());
     return goal;
 }
 

@@ -27,6 +27,7 @@ private:
     QComboBox* m_kind = new QComboBox;
     QLineEdit* m_tolerance = new QLineEdit;
     QLineEdit* m_size = new QLineEdit;
+    QLineEdit* m_requirements = new QLineEdit;
     QLineEdit* m_headroom = new QLineEdit;
     QCheckBox* m_ignoresLoss = new QCheckBox;
 };

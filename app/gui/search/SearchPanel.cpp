@@ -53,7 +53,11 @@ SearchPanel::SearchPanel(WindowState& state, SearchController& controller, QWidg
 void SearchPanel::search()
 {
     try {
-        m_controller.search(m_goal->goal());
+        SearchGoal goal = m_goal->goal();
+        if (!goal.measure.requirements.empty())
+            goal.measure = {m_state.quality.measure().metrics, goal.measure.requirements,
+                            m_state.quality.measure().maxNewTokens};
+        m_controller.search(goal);
     } catch (const Error& error) {
         m_verdict->display(qt(error.what()), severityColor(Severity::Error));
     }

@@ -1,5 +1,6 @@
 #include "app/gui/shell/MainWindow.h"
 
+#include "app/gui/data/DataPanel.h"
 #include "app/gui/lanes/AutocastLane.h"
 #include "app/gui/lanes/PrecisionLane.h"
 #include "app/gui/remote/EngineButton.h"
@@ -12,8 +13,6 @@
 #include "app/gui/widgets/Style.h"
 
 #include <QCloseEvent>
-#include <QDir>
-#include <QMimeData>
 #include <QSplitter>
 #include <QToolBar>
 
@@ -27,13 +26,6 @@ QColor colorOf(Message::Kind kind)
                            : severityColor(kind == Failure   ? Severity::Error
                                            : kind == Warning ? Severity::Warning
                                                              : Severity::Note);
-}
-
-/// Returns the path that a drag holds, or "" unless it holds exactly one local file or folder.
-QString droppedPath(const QDropEvent& event)
-{
-    const QList<QUrl> urls = event.mimeData()->urls();
-    return urls.size() == 1 ? urls[0].toLocalFile() : QString();
 }
 
 } // namespace
@@ -54,7 +46,7 @@ MainWindow::MainWindow(QWidget* parent)
     setStatusBar(new StatusBar(m_state.model, m_state.plan, m_controllers.jobs));
     statusBar()->addPermanentWidget(new EngineButton(m_state.model, m_state.settings, m_controllers.engine));
     for (QWidget* part : centre->findChildren<QWidget*>()) // a field would take a dropped file for its name
-        part->setAcceptDrops(qobject_cast<Lane*>(part) != nullptr);
+        part->setAcceptDrops(qobject_cast<Lane*>(part) || qobject_cast<DataPanel*>(part));
     setAcceptDrops(true);
     m_menus.claimKeysFrom(*centre);
     restoreLayout(*this);
@@ -190,7 +182,7 @@ void MainWindow::dropEvent(QDropEvent* event)
 {
     event->setDropAction(Qt::CopyAction);
     event->accept();
-    m_prompts.openPath(QDir::cleanPath(droppedPath(*event)));
+    m_prompts.openPath(droppedPath(*event));
 }
 
 } // namespace halfwise

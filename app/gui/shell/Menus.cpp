@@ -173,6 +173,8 @@ void Menus::addRunning(QMenu& menu)
     connect(&m_pages, &Pages::runRequested, run, &QAction::trigger);
     menu.addAction(&m_autoRun.action());
     menu.addSeparator();
+    add(menu, "evaluate", tr("&Evaluate"), Qt::CTRL | Qt::SHIFT | Qt::Key_E, m_hasSource,
+        [this] { m_pages.evaluate(); });
     add(menu, "search", tr("&Find a Plan"), Qt::CTRL | Qt::SHIFT | Qt::Key_F, m_canRun, [this] { m_pages.search(); });
     add(menu, "train", tr("&Train"), Qt::CTRL | Qt::Key_T, m_canRun, [this] { m_pages.train(); });
     add(menu, "measure", tr("&Measure Time and Memory"), Qt::CTRL | Qt::Key_M, m_hasSource,

@@ -1,5 +1,6 @@
 #include "app/gui/shell/Pages.h"
 
+#include "app/gui/data/DataPanel.h"
 #include "app/gui/errors/ErrorsPanel.h"
 #include "app/gui/operations/OperationsPanel.h"
 #include "app/gui/results/ResultsPanel.h"
@@ -12,7 +13,8 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     : QTabWidget(parent), m_state(state), m_controllers(controllers),
       m_search(new SearchPanel(state, controllers.search)), m_compare(new ComparePanel(state, controllers.comparison)),
       m_training(new TrainingPanel(state, controllers.training)),
-      m_benchmark(new BenchmarkPanel(state.model, state.plan, state.benchmark, controllers.comparison))
+      m_benchmark(new BenchmarkPanel(state.model, state.plan, state.benchmark, controllers.comparison)),
+      m_quality(new QualityPanel(state, controllers.quality))
 {
     auto* weights = new WeightsPanel(state, scan);
     auto* operations = new OperationsPanel(state);
@@ -23,6 +25,8 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     addTab(operations, tr("&Operations"));
     addTab(errors, tr("&Errors"));
     addTab(weights, tr("&Weights"));
+    addTab(new DataPanel(state, controllers.quality), tr("&Data"));
+    addTab(m_quality, tr("&Quality"));
     addTab(m_search, tr("F&ind a Plan"));
     addTab(m_compare, tr("&Compare"));
     addTab(m_training, tr("&Training"));
@@ -87,6 +91,12 @@ void Pages::search()
     setCurrentWidget(m_search);
     if (knowsGoal)
         m_search->search();
+}
+
+void Pages::evaluate()
+{
+    setCurrentWidget(m_quality);
+    m_quality->evaluate();
 }
 
 void Pages::namePlan()

@@ -4,6 +4,7 @@
 #include "app/gui/compare/ComparePanel.h"
 #include "app/gui/controllers/Controllers.h"
 #include "app/gui/controllers/WeightScan.h"
+#include "app/gui/quality/QualityPanel.h"
 #include "app/gui/search/SearchPanel.h"
 #include "app/gui/training/TrainingPanel.h"
 
@@ -21,6 +22,7 @@ public:
 
     void train() { m_training->train(); }
     void measure();
+    void evaluate();
     void namePlan();
     /// Shows the Find a Plan page. Also starts a search if that page was already showing, or has an earlier search.
     void search();
@@ -45,6 +47,7 @@ private:
     ComparePanel* m_compare;
     TrainingPanel* m_training;
     BenchmarkPanel* m_benchmark;
+    QualityPanel* m_quality;
     QString m_title; ///< The open model's title, which stays the same when a checkpoint gets its model attached.
     bool m_turnsToResults = false; ///< True to switch to the Activations page when a run's results next arrive.
 };

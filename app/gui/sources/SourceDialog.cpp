@@ -11,20 +11,13 @@ namespace {
 
 constexpr PathField::Kind kAny = PathField::Kind::FileOrFolder;
 
-bool holdsArrays(const QLineEdit& field)
-{
-    static const QStringList suffixes{"safetensors", "npz", "npy", "h5", "hdf5", "pt"};
-    return suffixes.contains(QFileInfo(field.text().trimmed()).suffix(), Qt::CaseInsensitive);
-}
-
 } // namespace
 
 SourceDialog::SourceDialog(QWidget* parent)
     : QDialog(parent),
       m_source(new PathField("source", kAny, tr("Models (*.py *.pt2 config.json)"), "google/flan-t5-small")),
       m_weights(new PathField("weights", kAny, tr("Checkpoints (%1)").arg(qt(filePatterns())), tr("The model's own"))),
-      m_samples(new PathField("samples", kAny, tr("Samples (*.txt *.wav *.png *.jpg *.safetensors *.npz *.h5 *.hdf5)"),
-                              tr("Built-in samples")))
+      m_samples(new PathField("samples", kAny, sampleFileFilter(), tr("Built-in samples")))
 {
     QLineEdit* source = &m_source->line();
     source->setMinimumWidth(fontMetrics().averageCharWidth() * 60);
@@ -69,7 +62,7 @@ SourceDialog::SourceDialog(QWidget* parent)
     addRow(tr("&Component"), m_component, tr("Only for a diffusers pipeline: such as vae or unet"));
     addRow(tr("&Weights"), m_weights, tr("A checkpoint of this model, also from a training run"));
     addRow(tr("&Samples"), m_samples,
-           tr("A text file, a folder of images or WAV files, or arrays in safetensors, .npz or HDF5"));
+           tr("Text, a table, a folder of pictures or sound, a hub data set, or a file of arrays"));
     addRow(tr("&Python"), m_python, tr("The environment that has the model's packages"));
     form->addRow(QString(), m_trust);
     form->addRow(buttons);
@@ -90,7 +83,7 @@ void SourceDialog::askFor(const QString& weights, const std::string& python, boo
 CaptureRequest SourceDialog::request() const
 {
     CaptureRequest request{m_source->path()};
-    (holdsArrays(m_samples->line()) ? request.inputs : request.data) = m_samples->path();
+    request.setSamplePath(m_samples->path());
     request.weights = m_weights->path();
     request.trustRemoteCode = m_trust->isChecked();
     request.revision = m_revision->text().trimmed().toStdString();

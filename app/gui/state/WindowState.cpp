@@ -69,6 +69,8 @@ void WindowState::replaceModel(Model source, std::shared_ptr<const ModuleTree> t
     run.reset();
     benchmark.reset();
     search.reset();
+    data.reset();
+    quality.reset();
     selection.reset();
     namedPlans.clearFigures();
 }

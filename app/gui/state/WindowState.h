@@ -1,8 +1,10 @@
 #pragma once
 
 #include "app/gui/state/BenchmarkState.h"
+#include "app/gui/state/DataState.h"
 #include "app/gui/state/PlanCarrier.h"
 #include "app/gui/state/ProjectState.h"
+#include "app/gui/state/QualityState.h"
 #include "app/gui/state/RunState.h"
 #include "app/gui/state/SearchState.h"
 #include "app/gui/state/Selection.h"
@@ -50,6 +52,8 @@ struct WindowState {
     RunState run{model, plan, settings, search, namedPlans};
     BenchmarkState benchmark{plan};
     TrainingRuns training{model};
+    DataState data;
+    QualityState quality{plan, settings};
 
 private:
     /// Replaces the open model, and drops the results and the selection that belong to the previous one.

@@ -3,8 +3,10 @@
 #include "app/gui/widgets/Style.h"
 
 #include <QBoxLayout>
+#include <QDropEvent>
 #include <QFileDialog>
 #include <QMenu>
+#include <QMimeData>
 #include <QPushButton>
 
 namespace halfwise {
@@ -13,6 +15,18 @@ std::string typedPath(const QString& text)
 {
     const QString path = text.trimmed();
     return (path.startsWith("~/") ? QDir::homePath() + path.mid(1) : path).toStdString();
+}
+
+QString droppedPath(const QDropEvent& event)
+{
+    const QList<QUrl> urls = event.mimeData()->urls();
+    return urls.size() == 1 && urls[0].isLocalFile() ? QDir::cleanPath(urls[0].toLocalFile()) : QString();
+}
+
+QString sampleFileFilter()
+{
+    return PathField::tr("Samples (%1)")
+        .arg("*.txt *.csv *.tsv *.json *.jsonl *.parquet *.gz *.wav *.flac *.mp3 *.png *.jpg *.safetensors *.npz *.h5");
 }
 
 PathField::PathField(const char* name, Kind kind, QString filter, const QString& placeholder)

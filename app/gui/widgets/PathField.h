@@ -7,6 +7,11 @@ namespace halfwise {
 /// Returns a path that the user has typed, with "~/" expanded as a shell would.
 std::string typedPath(const QString& text);
 
+/// Returns the path that a drag holds, or "" unless it holds exactly one local file or folder.
+QString droppedPath(const QDropEvent& event);
+/// Returns a file dialog's filter for the files that --data and --inputs take.
+QString sampleFileFilter();
+
 /// A field for a path, which the user types or chooses in a file dialog.
 class PathField : public QWidget
 {

@@ -59,6 +59,12 @@ protected:
         update();
         keepsRows ? emit dataChanged(index(0, 0), index(rowCount({}) - 1, columnCount({}) - 1)) : endResetModel();
     }
+    /// Replaces the headings from the column `first` on. Call it within an `updateRows` that does not keep the rows.
+    void setFurtherHeadings(std::size_t first, const std::vector<Heading>& headings)
+    {
+        m_headings.resize(first);
+        m_headings.insert(m_headings.end(), headings.begin(), headings.end());
+    }
     /// Returns the number of rows in the table.
     virtual std::size_t size() const = 0;
     const Heading& heading(int column) const { return m_headings.at(static_cast<std::size_t>(column)); }
