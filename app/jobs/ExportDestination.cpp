@@ -44,7 +44,7 @@ std::filesystem::path ownWeights(const Model& model, const ModuleTree& tree)
 void checkReplaced(const Model& model, const ModuleTree& tree, const std::vector<std::filesystem::path>& replaced,
                    ExportFormat format, InputFiles inputs)
 {
-    const bool writesWeights = format != ExportFormat::Pt2 && format != ExportFormat::Python;
+    const bool writesWeights = !isProgram(format) && format != ExportFormat::Python;
     const std::filesystem::path own =
         writesWeights && !replaced.empty() && std::filesystem::exists(replaced[0]) ? ownWeights(model, tree) : "";
     const auto original = own.empty() ? nullptr : openCheckpoint(own);
@@ -71,10 +71,11 @@ void checkExportDestination(const Model& model, const ModuleTree& tree, const Ex
 {
     const std::filesystem::path& path = options.path;
     const ExportFormat format = exportFormatOf(path);
-    if (format == ExportFormat::Pt2 && !tree.checkpoint().hasGraph)
-        throw badInput("A .pt2 file holds a forward pass, and {} has weights only. Convert the model's source or its "
-                       "capture, with this file as --weights.",
-                       model.file.string());
+    if (isProgram(format) && !tree.checkpoint().hasGraph)
+        throw badInput(
+            "A file that ends in {} holds a forward pass, and {} has weights only. Convert the model's source or its "
+            "capture, with this file as --weights.",
+            lowerCase(path.extension().string()), model.file.string());
     const std::filesystem::path named = path.has_filename() ? path : path.parent_path();
     if (!std::filesystem::is_directory(std::filesystem::absolute(named).parent_path()))
         throw badInput("{} cannot be written: its folder does not exist.", path.string());
@@ -102,7 +103,10 @@ void checkExportDestination(const Model& model, const ModuleTree& tree, const Ex
                            "edited. Write the plan's Python to another file.",
                            path.string());
     }
-    checkReplaced(model, tree, {path}, format, options.inputs);
+    std::vector<std::filesystem::path> replaced{path};
+    if (format == ExportFormat::Onnx)
+        replaced.emplace_back(path.string() + ".data");
+    checkReplaced(model, tree, replaced, format, options.inputs);
 }
 
 } // namespace halfwise

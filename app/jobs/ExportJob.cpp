@@ -25,7 +25,7 @@ ExportSummary writeSnippet(const ModuleTree& tree, const PlanToWrite& plan, cons
         true, 0, 0, code.size(), false, {}, {"It needs nothing but PyTorch, and its first lines say how to use it."}};
 }
 
-ExportSummary writeWeights(const Model& model, const ModuleTree& tree, const PlanToWrite& plan,
+ExportSummary writeWeights(const Model& model, const ModuleTree& tree, const PlanToWrite& plan, const Loader& loader,
                            const ExportOptions& options, const Progress& progress)
 {
     const std::filesystem::path& path = options.path;
@@ -38,6 +38,8 @@ ExportSummary writeWeights(const Model& model, const ModuleTree& tree, const Pla
     FolderOptions settings{options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr};
     if (std::error_code ignored; !lendsFolder && std::filesystem::is_directory(request.source, ignored))
         settings.modelFolder = request.source;
+    if (loader.kind == Loader::Kind::PlanCode)
+        settings.planCode = folderSnippet(tree, plan, !model.source || request.trustRemoteCode);
     const auto component = options.wholePipeline ? componentFolder(model, tree) : std::nullopt;
     ExportSummary summary = exportFormatOf(path) != ExportFormat::Folder
                                 ? exportModel(tree, plan, path, options.allowOverflow, progress)
@@ -65,7 +67,7 @@ PlanToWrite withRepairs(Engines& engines, const JobInput& input, const RunSettin
     return input.plan;
 }
 
-/// Has Python turn the program file of a checked plan into a .pt2 file, and returns Python's answer.
+/// Has Python turn the program file of a checked plan into a .pt2 or .onnx file, and returns Python's answer.
 Json writeProgram(const Model& model, const ModuleTree& tree, const CheckedPlan& plan, const ScratchFile& program,
                   const ExportOptions& options, const Progress& progress)
 {
@@ -81,11 +83,10 @@ Json writeProgram(const Model& model, const ModuleTree& tree, const CheckedPlan&
     });
 }
 
-/// Exports a .pt2 file and fills in the result. It needs the local engine, since a server cannot see the scratch file.
+/// Exports a program and fills in the result. It needs the local engine, since a server cannot see the scratch file.
 void exportProgram(Engine& local, const JobInput& input, const ExportOptions& options, ExportResult& result,
                    const Progress& progress)
 {
-    result.repairs = input.planToWrite().repairs;
     ExportSummary& summary = result.summary = examineExport(*input.tree, input.plan, progress);
     if (!summary.overflows.empty() && !options.allowOverflow)
         return;
@@ -110,8 +111,48 @@ void exportProgram(Engine& local, const JobInput& input, const ExportOptions& op
         return;
     }
     summary.written = true;
-    summary.fileBytes = std::filesystem::file_size(options.path);
+    summary.fileBytes = answer.at("bytes");
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
+}
+
+/// Compares the plan's run with the live model, and returns the repairs that the run needed, if it could be made.
+std::optional<std::vector<PlanRepair>> verifyRun(Engine& engine, const JobInput& input, const RunSettings& settings,
+                                                 Verification& verification, const Progress& progress)
+{
+    try {
+        const CheckReport checked = engine.check(input.model, input.plan, {settings, true}, progress);
+        verification = checked.verification;
+        return checked.repairs;
+    } catch (const Error& error) {
+        progress.throwIfCancelled();
+        if (error.kind() != Error::Kind::System) // such as a device that does not exist
+            throw;
+        verification.detail = fmt::format("the run failed ({})", firstLineOf(error.what()));
+        return std::nullopt;
+    }
+}
+
+/// Loads a written export again if there is a check, and ends its notes with how to load it and what is known of that.
+void addLoading(const JobInput& input, const ExportOptions& options, const std::optional<ExportCheck>& check,
+                ExportResult& result, const Progress& progress)
+{
+    const auto component = options.wholePipeline ? componentFolder(input.model, *input.tree) : std::nullopt;
+    if (check)
+        result.loading =
+            check->load(result.loader, component ? options.path / component->filename() : options.path, progress);
+    else
+        result.loading = LoadingReport::unverified(
+            options.verify ? "that needs the live model: a Hugging Face id or folder, timm:NAME or file.py:function"
+                           : "it was not loaded again");
+    if (!result.loading.autoClass.empty())
+        result.loader.name = result.loading.autoClass;
+
+    std::vector<std::string>& notes = result.summary.notes;
+    if (const std::string sentences = result.loader.sentences(); !sentences.empty())
+        notes.push_back(sentences);
+    if (result.verification.equal == false || (check && !result.verification.equal))
+        notes.push_back(result.verification.sentence());
+    notes.insert(notes.end(), result.loading.notes.begin(), result.loading.notes.end());
 }
 
 } // namespace
@@ -151,12 +192,9 @@ ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOpti
 
     ExportResult result{.provenance = {input.plan, options.settings, {}, true}, .verification = options.verification};
     std::optional<std::vector<PlanRepair>> verifiedRepairs;
-    if (options.needsVerification()) {
-        input.model.requireSource("Verifying");
-        const CheckReport checked = engine.check(input.model, input.plan, {options.settings, true}, progress);
-        result.verification = checked.verification;
-        verifiedRepairs = checked.repairs;
-    }
+    const bool verifies = options.verify && input.model.source;
+    if (verifies && !result.verification.equal)
+        verifiedRepairs = verifyRun(engine, input, options.settings, result.verification, progress);
 
     const ExportFormat format = exportFormatOf(options.path);
     ExportSummary& summary = result.summary;
@@ -170,17 +208,23 @@ ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOpti
 
     const JobInput known{input.model, input.tree, input.plan, verifiedRepairs};
     std::vector<std::string> notes;
-    if (format == ExportFormat::Pt2) {
+    const PlanToWrite checked =
+        isProgram(format) ? known.planToWrite() : withRepairs(engines, known, options.settings, notes, progress);
+    result.repairs = checked.repairs;
+    result.loader = loaderOf(tree, checked, options.path, options.wholePipeline && componentFolder(input.model, tree));
+    std::optional<ExportCheck> check;
+    if (verifies)
+        check.emplace(input, options.settings, result.loader, progress);
+
+    if (isProgram(format))
         exportProgram(engines.at({}), known, options, result, progress);
-    } else {
-        const PlanToWrite checked = withRepairs(engines, known, options.settings, notes, progress);
-        result.repairs = checked.repairs;
-        summary = format == ExportFormat::Python ? writeSnippet(tree, checked, options)
-                                                 : writeWeights(input.model, tree, checked, options, progress);
-    }
+    else if (format == ExportFormat::Python)
+        summary = writeSnippet(tree, checked, options);
+    else
+        summary = writeWeights(input.model, tree, checked, result.loader, options, progress);
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
-    if (tree.checkpoint().hasGraph && (notes.empty() || result.verification.equal))
-        summary.notes.push_back(result.verification.sentence());
+    if (summary.written)
+        addLoading(input, options, check, result, progress);
     return result;
 }
 

@@ -1,6 +1,6 @@
 halfwise_library(export PUBLIC halfwise::plan PRIVATE PkgConfig::zlib)
 
-foreach(template Snippet TrainingSnippet UniformSnippet)
+foreach(template FolderSnippet Snippet TrainingSnippet UniformSnippet)
     file(READ ${template}.py.in ${template})
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${template}.py.in)
 endforeach()

@@ -34,19 +34,26 @@ bool keepsEverything(const Checkpoint& checkpoint, const FileFormat& format)
 ExportFormat exportFormatOf(const std::filesystem::path& path)
 {
     // Nobody who types one of these means a folder.
-    static const std::set<std::string> others{".npy", ".onnx", ".gguf", ".json", ".safetensor", ".tar", ".zip"};
+    static const std::set<std::string> others{".npy", ".gguf", ".json", ".safetensor", ".tar", ".zip"};
     const std::string extension = lowerCase(path.extension().string());
     const FileFormat* format = formatOfName(path);
     if (format == &formatNamed("pt2"))
         return ExportFormat::Pt2;
+    if (extension == ".onnx")
+        return ExportFormat::Onnx;
     if (format && format->isExportable())
         return ExportFormat::Weights;
     if (format || others.contains(extension))
-        throw badInput(
-            "Halfwise does not write {} files. Use a name that ends in {}, .pt2 or .py, or one with no extension "
-            "for a Hugging Face folder.",
-            extension, exportExtensionList());
+        throw badInput("Halfwise does not write {} files. Use a name that ends in {}, .pt2, .onnx or .py, or one with "
+                       "no extension "
+                       "for a Hugging Face folder.",
+                       extension, exportExtensionList());
     return extension == ".py" ? ExportFormat::Python : ExportFormat::Folder;
+}
+
+bool rewritesOwnFile(const Checkpoint& checkpoint, const std::filesystem::path& path)
+{
+    return exportFormatOf(path) == ExportFormat::Weights && rewritesAs(checkpoint, *formatOfName(path));
 }
 
 void ExportSummary::leaveOut(const std::vector<std::string>& more)

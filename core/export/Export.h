@@ -12,12 +12,22 @@ enum class ExportFormat {
     Weights, ///< One checkpoint file, in a format of `fileFormats()`.
     Folder,  ///< A Hugging Face folder.
     Pt2,     ///< A program for `torch.export.load`.
+    Onnx,    ///< That program for ONNX Runtime and TensorRT.
     Python,  ///< The plan as Python code.
 };
 
 /// Returns what an export to `path` writes, by its extension. A name with no known extension is a Hugging Face folder.
 /// Throws a bad-input error for the extension of a format that Halfwise does not write.
 ExportFormat exportFormatOf(const std::filesystem::path& path);
+
+/// Returns whether the format holds a forward pass, and so needs a model that can run.
+constexpr bool isProgram(ExportFormat format)
+{
+    return format == ExportFormat::Pt2 || format == ExportFormat::Onnx;
+}
+
+/// Returns whether an export to the file `path` is a copy of the checkpoint's own file, with more than its tensors.
+bool rewritesOwnFile(const Checkpoint& checkpoint, const std::filesystem::path& path);
 
 /// Returns the tensors that an export writes, with their dtypes under a plan. They have the keys of the checkpoint
 /// that the model came from where those are known, and otherwise the keys of the state dict.
@@ -58,6 +68,7 @@ struct FolderOptions {
     /// The folder of the model's configuration, if that is not beside its checkpoint.
     std::filesystem::path modelFolder;
     const Checkpoint* copied = nullptr; ///< A checkpoint whose unconverted copy the export may overwrite.
+    std::string planCode;               ///< The result of `folderSnippet`, for a folder that carries its plan as code.
 };
 
 /// Writes the weights under the plan to a folder as safetensors, beside the other files that the model needs. In a

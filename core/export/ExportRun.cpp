@@ -180,7 +180,7 @@ ExportSummary ExportRun::write(const std::function<void(Conversion&)>& writer,
     }
     result.written = true;
     result.leaveOut(leftOut());
-    for (const std::string& note : notes(result.mixed)) {
+    for (const std::string& note : notes()) {
         if (std::count(result.notes.begin(), result.notes.end(), note) == 0)
             result.notes.push_back(note);
     }
@@ -229,7 +229,7 @@ std::vector<std::string> ExportRun::leftOut() const
     return items;
 }
 
-std::vector<std::string> ExportRun::notes(bool mixed) const
+std::vector<std::string> ExportRun::notes() const
 {
     const Checkpoint& checkpoint = m_tree.checkpoint();
     const std::vector<std::size_t> firsts = m_conversion.firstOfTies();
@@ -254,13 +254,6 @@ std::vector<std::string> ExportRun::notes(bool mixed) const
                                     listing(kept, 3)));
     if (m_destination.rewrites && !checkpoint.format->isStateDict) // halfwise.load does not apply to such a file
         return notes;
-
-    const std::string_view need = mixed                 ? "Its dtypes are mixed"
-                                  : m_embedded.autocast ? "It runs under autocast"
-                                  : m_embedded.saved.repairs && !m_embedded.saved.repairs->empty() ? "It needs repairs"
-                                                                                                   : "";
-    if (!need.empty())
-        notes.push_back(fmt::format("{}, so load it with halfwise.load(model, path).", need));
     if (!m_embedded.saved.repairs)
         notes.emplace_back("Its repairs are unchecked: no run has shown whether PyTorch accepts every call.");
     return notes;

@@ -31,7 +31,7 @@ public:
 private:
     ExportSummary summary() const;
     std::vector<std::string> leftOut() const;
-    std::vector<std::string> notes(bool mixed) const;
+    std::vector<std::string> notes() const;
 
     const ModuleTree& m_tree;
     Destination m_destination;

@@ -316,6 +316,15 @@ FolderContents modelFilesIn(const fs::path& folder, const std::set<fs::path>& we
     return FolderSurvey(folder.has_filename() ? folder : folder.parent_path(), weights).take();
 }
 
+std::string modelConfigOf(const Checkpoint& checkpoint)
+{
+    if (!checkpoint.hasGraph)
+        return modelConfigIn(checkpoint.folder.empty() ? fs::absolute(checkpoint.file->path()).parent_path()
+                                                       : checkpoint.folder);
+    const auto found = std::ranges::find(checkpoint.origin.files, kConfigName, &SideFile::name);
+    return found == checkpoint.origin.files.end() ? "" : std::string(asText(found->content.bytes));
+}
+
 FolderContents folderContentsOf(const Checkpoint& checkpoint)
 {
     if (checkpoint.hasGraph)

@@ -34,4 +34,7 @@ FolderContents modelFilesIn(const std::filesystem::path& folder, const std::set<
 /// Collects the files that a checkpoint's model needs beside its weights, from its folder or from a capture's copies.
 FolderContents folderContentsOf(const Checkpoint& checkpoint);
 
+/// Returns the text of the config.json among those files, or an empty text.
+std::string modelConfigOf(const Checkpoint& checkpoint);
+
 } // namespace halfwise

@@ -20,21 +20,6 @@ namespace fs = std::filesystem;
 /// The shard size at which transformers splits a model by default.
 constexpr std::uint64_t kUsualShardBytes = 50'000'000'000;
 
-/// Returns the dtype that holds all weights, since `from_pretrained` gives them one. Absent if no weight has changed.
-std::optional<DType> commonDType(const std::vector<ExportedTensor>& tensors)
-{
-    std::set<DType> dtypes;
-    bool changed = false;
-    for (const ExportedTensor& tensor : tensors) {
-        if (tensor.identity && tensor.stored->isConvertible())
-            dtypes.insert(tensor.dtype);
-        changed = changed || tensor.dtype != tensor.stored->data.dtype;
-    }
-    if (!changed || dtypes.empty())
-        return std::nullopt;
-    return dtypes.size() == 1 ? *dtypes.begin() : dtypes.contains(DType::Fp64) ? DType::Fp64 : DType::Fp32;
-}
-
 struct OutputShard {
     std::vector<ExportedTensor> tensors;
     Metadata metadata;
@@ -94,7 +79,7 @@ std::string indexFor(const std::vector<OutputShard>& shards, const Checkpoint& s
 bool areAlike(std::string_view first, std::string_view second)
 {
     const auto plain = [](std::string_view text) {
-        return withWeightsName(withDType(withoutLocalPaths(text), DType::Fp32), "");
+        return withWeightsName(withDType(withoutPlanCode(withoutLocalPaths(text)), DType::Fp32), "");
     };
     return plain(first) == plain(second);
 }
@@ -117,6 +102,11 @@ public:
                                                  : modelFilesIn(options.modelFolder, filesOf(source))),
           m_stem(weightsStem(source, m_contents.files))
     {
+        // The code of an earlier export's plan, which this export replaces or drops.
+        std::erase_if(m_contents.files, [](const SideFile& file) { return file.name == kPlanCodeName; });
+        std::erase(m_contents.leftOut, kPlanCodeName);
+        if (!options.planCode.empty())
+            m_contents.files.push_back(sideFileOf(kPlanCodeName, options.planCode));
     }
 
     ExportSummary write()
@@ -193,8 +183,9 @@ private:
             file = withoutLocalPaths(file);
             if (file.name != kConfigName)
                 continue;
-            const std::string text = withWeightsName(asText(file.content.bytes), entryName());
-            file.content = sideFileOf(file.name, dtype ? withDType(text, *dtype) : text).content;
+            std::string text = withWeightsName(withoutPlanCode(asText(file.content.bytes)), entryName());
+            text = dtype ? withDType(text, *dtype) : text;
+            file.content = sideFileOf(file.name, m_options.planCode.empty() ? text : withPlanCode(text)).content;
         }
     }
 

@@ -1,7 +1,10 @@
 #include "core/export/Snippet.h"
 
 #include "SnippetTemplates.h"
+#include "core/export/EmbeddedPlan.h"
+#include "core/export/ExportedConfig.h"
 #include "core/export/ExportedFolder.h"
+#include "core/export/FolderContents.h"
 #include "core/plan/NameGroups.h"
 
 #include <fmt/format.h>
@@ -27,15 +30,33 @@ std::string torchDType(DType dtype)
     return fmt::format("torch.{}", torchName(dtype));
 }
 
+std::string tupleItems(const std::vector<std::string>& texts)
+{
+    std::string items;
+    for (const std::string& text : texts)
+        items += literal(text) + ',';
+    return items;
+}
+
+/// Returns each precision's dtype in Python, or an empty text for one that no plan changes.
+template <class Precisions>
+std::vector<std::string> spelled(const Precisions& precisions)
+{
+    std::vector<std::string> names(precisions.size());
+    std::ranges::transform(precisions, names.begin(), [](Precision precision) {
+        return isPlanDType(precision.compute) ? torchDType(precision.compute) : std::string();
+    });
+    return names;
+}
+
 /// Fills a template: keeps a line that starts with "@part " only for a wanted part, and replaces each $FIELD. A "$"
-/// within a field's value stays text.
+/// within a field's value stays text, and so does a decorator, which has no space.
 std::string filled(std::string_view text, const std::set<std::string>& parts, const Fields& fields)
 {
     std::string result;
     std::istringstream lines{std::string(text)};
     for (std::string line; std::getline(lines, line);) {
-        if (line.starts_with('@')) {
-            const std::size_t end = std::min(line.find(' '), line.size());
+        if (const std::size_t end = line.find(' '); line.starts_with('@') && end != std::string::npos) {
             if (!parts.contains(line.substr(1, end - 1)))
                 continue;
             line.erase(0, end + 1);
@@ -146,25 +167,12 @@ std::string planCode(const ModuleTree& tree, const Plan& plan, const std::vector
         return filled(kUniformSnippet, {}, {{"DTYPE", torchDType(dtype)}, {"CAST", std::string(castMethod(dtype))}});
     }
 
-    const auto spelled = [](const auto& precisions) {
-        std::vector<std::string> names(precisions.size());
-        std::ranges::transform(precisions, names.begin(), [](Precision precision) {
-            return isPlanDType(precision.compute) ? torchDType(precision.compute) : std::string();
-        });
-        return names;
-    };
     std::vector<std::string> reached(resolution.reached.size());
     std::transform(resolution.reached.begin(), resolution.reached.end(), reached.begin(),
                    [](bool isReached) { return isReached ? "True" : "False"; });
     std::string inputs;
     for (const auto& [name, dtype] : resolution.inputs)
         inputs += fmt::format("{}({}, {})", inputs.empty() ? "" : ", ", literal(literalMatch(name)), torchDType(dtype));
-    std::string methods;
-    for (const std::string& method : plan.methods)
-        methods += literal(method) + ',';
-    std::string noAutocast;
-    for (const std::string& match : plan.noAutocast)
-        noAutocast += literal(match) + ',';
 
     return fmt::format("# The plan's own tables follow the general code, at \"DTYPES\".\n{}{}", kRuntime,
                        filled(kSnippet, {},
@@ -173,8 +181,19 @@ std::string planCode(const ModuleTree& tree, const Plan& plan, const std::vector
                                {"INPUTS", inputs},
                                {"REPAIRS", repairRows(repairs)},
                                {"AUTOCAST", plan.autocast ? torchDType(*plan.autocast) : "None"},
-                               {"NO_AUTOCAST", noAutocast},
-                               {"METHODS", methods}}));
+                               {"NO_AUTOCAST", tupleItems(plan.noAutocast)},
+                               {"METHODS", tupleItems(plan.methods)}}));
+}
+
+/// Returns the dtype in which a source's model is built: that of its weights, or one that holds them all.
+DType dtypeToBuildIn(const ModuleTree& tree)
+{
+    std::set<DType> dtypes;
+    for (const StoredTensor& tensor : tree.tensors()) {
+        if (tensor.persistent && tensor.isConvertible())
+            dtypes.insert(tensor.data.dtype);
+    }
+    return dtypes.size() == 1 ? *dtypes.begin() : dtypes.contains(DType::Fp64) ? DType::Fp64 : DType::Fp32;
 }
 
 std::string withFirstLine(std::string_view rest)
@@ -184,6 +203,30 @@ std::string withFirstLine(std::string_view rest)
 }
 
 } // namespace
+
+std::string folderSnippet(const ModuleTree& tree, const PlanToWrite& given, bool runsOwnCode)
+{
+    // Rules, where a .py export has patterns: a bare checkpoint does not show the model's ties or all of its modules.
+    const Plan plan = planToEmbed(given, tree);
+    std::string rules;
+    for (const Rule& rule : plan.rules)
+        rules += fmt::format("    ({}, {}),\n", literal(rule.match), torchDType(rule.precision.compute));
+    const auto& repairs = plan.saved.repairs;
+    return fmt::format(
+        "# This folder's plan from Halfwise, which from_pretrained(folder, trust_remote_code=True) applies.\n"
+        "# The plan and its loader follow the general code, at \"RULES\".\n{}{}",
+        kRuntime,
+        filled(kFolderSnippet, {},
+               {{"RULES", rules},
+                {"STORED", patternRows(tree, spelled(resolve({}, tree).modules))},
+                {"BUILT_IN", torchDType(dtypeToBuildIn(tree))},
+                {"AUTOCAST", plan.autocast ? torchDType(*plan.autocast) : "None"},
+                {"NO_AUTOCAST", tupleItems(plan.noAutocast)},
+                {"REPAIRS", repairs ? '[' + repairRows(*repairs) + ']' : "None"},
+                {"CLASS", literal(architectureOf(modelConfigOf(tree.checkpoint())))},
+                {"RUNS_OWN_CODE", runsOwnCode ? "True" : "False"},
+                {"MODULE", kPlanCodeModule}}));
+}
 
 bool isUneditedSnippet(std::string_view text)
 {

@@ -17,6 +17,11 @@ struct SnippetOptimizer {
 std::string pythonSnippet(const ModuleTree& tree, const PlanToWrite& plan,
                           std::optional<SnippetOptimizer> optimizer = {});
 
+/// Returns the module in which an exported folder carries its plan: the text of runtime.py, the plan's rules, and the
+/// loaders for the Auto classes of transformers. `runsOwnCode` is false for a model that was built without its own
+/// code.
+std::string folderSnippet(const ModuleTree& tree, const PlanToWrite& plan, bool runsOwnCode);
+
 /// Returns whether the text is a result of `pythonSnippet` that still fits the checksum in its first line.
 bool isUneditedSnippet(std::string_view text);
 

@@ -33,6 +33,33 @@ ExportOptions exportOptionsOf(const Arguments& arguments)
     return options;
 }
 
+/// Opens the model. A checkpoint whose model is needed only to verify is opened bare if that cannot be built.
+OpenModel openToConvert(const Arguments& arguments, ExportFormat format, const Progress& progress)
+{
+    const bool needsModel = isProgram(format) || format == ExportFormat::Python;
+    try {
+        return openToExport(arguments.model, arguments.plan(), needsModel || arguments.verify, progress);
+    } catch (const Error& error) {
+        progress.throwIfCancelled();
+        if (needsModel || !arguments.verify || !namesCheckpoint(arguments.model))
+            throw;
+        OpenModel weights = openToExport(arguments.model, arguments.plan(), false, progress);
+        weights.notes.push_back(fmt::format("Its model could not be built: {}", error.what()));
+        return weights;
+    }
+}
+
+OrderedJson loadingJson(const ExportResult& outcome, const std::string& path)
+{
+    const Loader& loader = outcome.loader;
+    OrderedJson json{{"loader", loader.key()}, {"code", loader.code(path)}};
+    if (loader.kind == Loader::Kind::PlanCode)
+        json.update({{"bytes", loader.plannedBytes}, {"plain_bytes", loader.plainBytes}});
+    json.update(OrderedJson(outcome.loading));
+    json.erase("notes");
+    return json;
+}
+
 } // namespace
 
 int convertCommand(const Arguments& arguments)
@@ -43,9 +70,7 @@ int convertCommand(const Arguments& arguments)
         line.clear();
         printLines(stderr, limitation);
     };
-    const ExportFormat format = exportFormatOf(options.path);
-    const bool needsForwardPass = format == ExportFormat::Pt2 || format == ExportFormat::Python || options.verify;
-    const OpenModel opened = openToExport(arguments.model, arguments.plan(), needsForwardPass, line.progress());
+    const OpenModel opened = openToConvert(arguments, exportFormatOf(options.path), line.progress());
 
     Engines engines;
     const JobInput input{opened.model, opened.tree, arguments.plan(opened.tree.get(), opened.carried)};
@@ -60,8 +85,9 @@ int convertCommand(const Arguments& arguments)
                          {"converted", summary.converted},
                          {"bytes", summary.fileBytes},
                          {"mixed", summary.mixed},
-                         {"verified", outcome.verification.equal},
+                         {"verified", outcome.isVerified()},
                          {"retraced", outcome.verification.isRecorded},
+                         {"loading", summary.written ? loadingJson(outcome, arguments.output) : OrderedJson()},
                          {"repairs", outcome.repairs},
                          {"notes", summary.notes},
                          {"left_out", summary.leftOut},

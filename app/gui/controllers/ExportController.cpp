@@ -9,7 +9,6 @@ void ExportController::exportTo(const ExportOptions& chosen)
 {
     ExportOptions options = chosen;
     options.settings = m_state.settings.run();
-    options.verify = chosen.verify && m_state.model.model().source;
     options.verification = m_state.run.verification();
     options.inputs = m_state.filesBesideModel();
     m_jobs.start(tr("Exporting"), [=, this, input = m_state.run.jobInput()](const Progress& progress) {
@@ -19,7 +18,7 @@ void ExportController::exportTo(const ExportOptions& chosen)
             report(chosen, result);
         };
     });
-    if (options.needsVerification()) { // a large model can take minutes
+    if (options.verify && m_state.model.model().source) { // a large model can take minutes
         ExportOptions unverified = chosen;
         unverified.verify = false;
         m_jobs.onCancel([this, unverified] {
@@ -47,7 +46,7 @@ void ExportController::report(ExportOptions chosen, const ExportResult& result)
     chosen.allowDamage = !result.findings.empty();
     if (!result.summary.written)
         m_messages.fail(message, retry(tr("Export Anyway"), chosen));
-    else if (result.verification.equal == false)
+    else if (result.isVerified() == false)
         m_messages.warn(message);
     else
         m_messages.succeed(message);

@@ -32,6 +32,12 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
     place->addWidget(m_path, 1);
     place->addWidget(browse);
     m_sizes->setObjectName("exportSizes");
+    m_plainSize->setObjectName("plainSize");
+    m_plainSize->setWordWrap(true);
+    auto* sizes = new QVBoxLayout;
+    sizes->setSpacing(3);
+    sizes->addWidget(m_sizes);
+    sizes->addWidget(m_plainSize);
     auto* risks = new QVBoxLayout;
     risks->setSpacing(3);
     for (const auto& [risk, name] :
@@ -40,7 +46,7 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
         risks->addWidget(risk);
     }
     m_verify->setObjectName("verifyFirst");
-    m_verify->setText(tr("Compare with the &live model first, bit for bit."));
+    m_verify->setText(tr("&Load the export in a fresh process, and compare it with the live model"));
     m_verify->setChecked(true);
     m_verification->setTextFormat(Qt::PlainText);
     m_verification->setWordWrap(true);
@@ -74,7 +80,7 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
     };
     addRow(tr("Format"), alone(m_format), Qt::AlignVCenter);
     addRow(tr("Save as"), place, Qt::AlignVCenter);
-    addRow(tr("Size"), alone(m_sizes), Qt::AlignTop);
+    addRow(tr("Size"), sizes, Qt::AlignTop);
     addRow(tr("Risks"), risks, Qt::AlignTop);
     addRow(tr("Verification"), verification, Qt::AlignTop);
     addRow(tr("To load it"), alone(m_code), Qt::AlignTop);
@@ -92,6 +98,10 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
     connect(browse, &QPushButton::clicked, this, &ExportDialog::browse);
     connect(m_format, &QComboBox::activated, this, &ExportDialog::followFormat);
     connect(m_path, &QLineEdit::textChanged, this, &ExportDialog::followName);
+    const auto forgetLoaders = [this] { m_loaders.clear(); };
+    connect(&state.run, &RunState::changed, this, forgetLoaders);
+    connect(&state.plan, &PlanState::changed, this, forgetLoaders);
+    connect(&state.model, &ModelState::opened, this, forgetLoaders);
     connect(&scan, &WeightScan::changed, this, &ExportDialog::showWeightRisk);
     connect(&state.run, &RunState::changed, this, &ExportDialog::showRunRisk);
     connect(&state.run, &RunState::changed, this, &ExportDialog::followName); // the run may have found repairs
@@ -156,6 +166,8 @@ void ExportDialog::followName()
         const auto fits = [&](const ExportKind& other) { return other.format == named && other.fileFormat() == file; };
         if (const auto found = std::ranges::find_if(m_kinds, fits); !fits(kind()) && found != m_kinds.end())
             m_format->setCurrentIndex(static_cast<int>(found - m_kinds.begin()));
+        if (!fits(kind()) && isProgram(named))
+            throw badInput("That format holds a forward pass, and these weights have none. Attach their model first.");
         showDestination();
     } catch (const Error& error) {
         m_fileRisk->display(qt(error.what()), severityColor(Severity::Error));
@@ -193,7 +205,27 @@ void ExportDialog::showDestination()
         m_fileRisk->display(risks.join('\n'), severityColor(Severity::Warning));
     m_export->setText(replaces ? tr("&Replace") : tr("&Export"));
     m_export->setEnabled(!m_path->text().trimmed().isEmpty() && !m_path->text().endsWith('/'));
-    m_code->setPlainText(loadingCode(m_state, kind(), file.fileName()));
+    showLoader(file.fileName());
+}
+
+void ExportDialog::showLoader(const QString& name)
+{
+    const ModuleTree& tree = *m_state.model.tree();
+    const auto component = kind().wholePipeline ? componentFolder(m_state.model.model(), tree) : std::nullopt;
+    if (!m_loaders.contains(&kind())) {
+        try {
+            m_loaders[&kind()] = loaderOf(tree, m_state.run.jobInput().planToWrite(),
+                                          "export" + kind().suffix.toStdString(), component.has_value());
+        } catch (const Error& error) { // the model's configuration cannot be read, which the export would report too
+            m_fileRisk->display(qt(error.what()), severityColor(Severity::Error));
+            return;
+        }
+    }
+    const Loader& loader = m_loaders.at(&kind());
+    m_code->setPlainText(qt(loader.code(name.toStdString() + (component ? '/' + component->filename().string() : ""))));
+    m_plainSize->setVisible(loader.kind == Loader::Kind::PlanCode);
+    m_plainSize->setText(tr("The folder carries its plan as code. Loaded without that code, it takes %1 in %2.")
+                             .arg(qt(formatBytes(loader.plainBytes)), qt(dtypeName(loader.plainDType))));
 }
 
 void ExportDialog::showSizes()
@@ -226,12 +258,12 @@ void ExportDialog::showRunRisk()
                            severityColor(m_state.model.canRun() ? Severity::Warning : Severity::Note));
 
     const Verification known = m_state.run.verification();
-    const bool canVerify = m_state.model.model().source && !known.equal;
+    const bool canVerify = m_state.model.model().source.has_value();
     m_verify->setVisible(canVerify);
-    m_verification->setVisible(!canVerify);
-    m_verification->setText(known.equal
-                                ? qt(known.sentence())
-                                : tr("Not possible: that needs a model that was opened by its name or its code."));
+    m_verification->setVisible(!canVerify || known.equal == false);
+    m_verification->setText(
+        canVerify ? qt(known.sentence())
+                  : tr("It will be unverified: that needs a model that was opened by its name or its code."));
 }
 
 void ExportDialog::showWeightRisk()

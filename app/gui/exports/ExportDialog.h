@@ -36,6 +36,8 @@ private:
     void followName();
     void browse();
     void showDestination();
+    /// Shows how the export of this name is loaded.
+    void showLoader(const QString& name);
     void showSizes();
     void showRunRisk();
     void showWeightRisk();
@@ -44,9 +46,11 @@ private:
     WeightScan& m_scan;
     QString m_folder;
     std::vector<ExportKind> m_kinds;
+    std::map<const ExportKind*, Loader> m_loaders; ///< Kept while a name is typed, since each resolves the plan.
     QComboBox* m_format = new QComboBox;
     QLineEdit* m_path = new QLineEdit;
     QLabel* m_sizes = new QLabel;
+    QLabel* m_plainSize = new QLabel;
     Banner* m_runRisk = new Banner(Banner::Closing::Never);
     Banner* m_weightRisk = new Banner(Banner::Closing::Never);
     Banner* m_fileRisk = new Banner(Banner::Closing::Never);

@@ -7,22 +7,14 @@
 #include <QRegularExpression>
 
 namespace halfwise {
-namespace {
-
-QString pythonLiteral(const QString& text)
-{
-    QString literal = "\"";
-    for (const QChar c : text)
-        literal += c < ' ' ? QStringLiteral("\\x%1").arg(int{c.unicode()}, 2, 16, QChar('0'))
-                           : QString(c == '"' || c == '\\' ? "\\" : "") + c;
-    return literal + '"';
-}
-
-} // namespace
 
 QString knownSuffixOf(const QString& name)
 {
-    return name.endsWith(".py", Qt::CaseInsensitive) ? name.right(3) : qt(knownExtensionOf(name.toStdString()));
+    for (const QString suffix : {".py", ".onnx"}) {
+        if (name.endsWith(suffix, Qt::CaseInsensitive))
+            return name.right(suffix.size());
+    }
+    return qt(knownExtensionOf(name.toStdString()));
 }
 
 std::vector<ExportKind> exportKindsOf(const WindowState& state)
@@ -42,8 +34,10 @@ std::vector<ExportKind> exportKindsOf(const WindowState& state)
                   {QObject::tr("Hugging Face folder, in shards of %1").arg(qt(formatBytes(kShardBytes))),
                    ExportFormat::Folder, "", kShardBytes}});
     kinds.push_back({QObject::tr("The plan as Python"), ExportFormat::Python, ".py"});
-    if (state.model.canRun())
+    if (state.model.canRun()) {
         kinds.push_back({QObject::tr("Program for stock PyTorch (.pt2)"), ExportFormat::Pt2, ".pt2"});
+        kinds.push_back({QObject::tr("Program for ONNX Runtime and TensorRT (.onnx)"), ExportFormat::Onnx, ".onnx"});
+    }
 
     const bool isFolder = !checkpoint.folder.empty() || !checkpoint.shards.empty() || !checkpoint.origin.files.empty();
     const FileFormat* keepsAll = checkpoint.format->isExportable() || checkpoint.format->rewritesAs.empty()
@@ -73,27 +67,6 @@ QString suggestedExportName(const WindowState& state)
         state.plan.current().rules[0].match == "*") // only an optimiser's state differs
         dtype = state.plan.current().rules[0].precision.compute;
     return name + '-' + (dtype ? qt(dtypeName(*dtype)) : "mixed");
-}
-
-QString loadingCode(const WindowState& state, const ExportKind& kind, const QString& path)
-{
-    const auto component =
-        kind.wholePipeline ? componentFolder(state.model.model(), *state.model.tree()) : std::nullopt;
-    const QString literal = pythonLiteral(component ? path + '/' + qt(component->filename().string()) : path);
-    if (kind.format == ExportFormat::Pt2)
-        return "import torch\n\nmodel = torch.export.load(" + literal + ").module()";
-    if (kind.format == ExportFormat::Python)
-        return "import runpy\n\n# With your model as it is stored:\nrunpy.run_path(" + literal +
-               ")[\"apply_plan\"](model)";
-    if (const QString loader = kind.fileFormat() ? qt(kind.fileFormat()->pythonLoader) : ""; !loader.isEmpty())
-        return "import " + loader.section('.', 0, 0) + "\n\nmodel = " + loader + '(' + literal + ')';
-    const PlanToWrite plan = state.run.jobInput().planToWrite();
-    const bool needsLoad = isMixed(*state.model.tree(), state.plan.resolution()) || plan.plan.autocast ||
-                           (plan.repairs && !plan.repairs->empty());
-    return "import halfwise\n\n# Build the model as you always do, and then:\nhalfwise.load(model, " + literal + ")" +
-           (needsLoad                               ? "\n# Plain loading alone would not give you this plan."
-            : plan.repairs || !state.model.canRun() ? "\n# In one dtype, it also loads like any other checkpoint."
-                                                    : "");
 }
 
 } // namespace halfwise

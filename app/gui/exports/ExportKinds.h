@@ -23,7 +23,5 @@ std::vector<ExportKind> exportKindsOf(const WindowState& state);
 QString knownSuffixOf(const QString& name);
 /// Returns a name for an export of the open model, such as "gpt2-fp16", with no suffix.
 QString suggestedExportName(const WindowState& state);
-/// Returns the Python that loads an export, with a comment on whether it can be loaded without Halfwise.
-QString loadingCode(const WindowState& state, const ExportKind& kind, const QString& path);
 
 } // namespace halfwise

@@ -54,6 +54,8 @@ class Resolution:
     inputs: Rules = field(default_factory=list)
     names: NamedModules = field(default_factory=list)
     """Each name by which the plan knows a module. Without any, it knows the model's own."""
+    unmatched: list[str] = field(default_factory=list)
+    """The matches of the rules that reach nothing."""
 
 
 def split_match(match: str) -> tuple[str, str]:
@@ -71,6 +73,67 @@ def modules_matching(match: str, names: NamedModules) -> set[nn.Module]:
         if kind != "input" and fnmatchcase(type(module).__name__ if kind == "type" else name, glob)
     }
     return matched if kind == "own" else {inner for module in matched for inner in module.modules()}
+
+
+def stored_dtypes(model: nn.Module) -> dict[nn.Module, torch.dtype]:
+    """Returns each module's dtype under an empty plan: that of its first own floating parameter, else its parent's.
+
+    A root with no such parameter takes the dtype of the model's first.
+    """
+    dtypes: dict[nn.Module, torch.dtype] = {}
+
+    def visit(module: nn.Module, inherited: torch.dtype) -> None:
+        if module not in dtypes:
+            dtypes[module] = next((p.dtype for p in module.parameters(recurse=False) if is_convertible(p)), inherited)
+            for child in module.children():
+                visit(child, dtypes[module])
+
+    visit(model, next((p.dtype for p in model.parameters() if is_convertible(p)), torch.float32))
+    return dtypes
+
+
+def _own_floats(module: nn.Module) -> list[tuple[str, torch.Tensor]]:
+    parameters = module.named_parameters(recurse=False, remove_duplicate=False)
+    buffers = module.named_buffers(recurse=False, remove_duplicate=False)
+    return [(name, tensor) for name, tensor in (*parameters, *buffers) if is_convertible(tensor)]
+
+
+def resolve_rules(model: nn.Module, rules: Rules, prefix: str = "", outer: str = "") -> Resolution:
+    """Returns the dtypes that the rules give to the model's modules and tensors. Call it before any is converted.
+
+    `prefix` begins the model's names and not those in the rules. `outer` begins those in the rules, where the model is
+    one part of a larger one.
+    """
+    modules = [
+        ((outer + path.removeprefix(prefix)).removesuffix("."), module)
+        for path, module in model.named_modules(remove_duplicate=False)
+    ]
+    around = [(outer[:end], model) for end, character in enumerate(outer) if character == "."]
+    floats = {module: _own_floats(module) for _, module in modules}
+    tensors = [(f"{path}.{name}" if path else name, x) for path, module in modules for name, x in floats[module]]
+    owners: dict[torch.Tensor, set[nn.Module]] = {}
+    for module, own in floats.items():
+        for _, tensor in own:
+            owners.setdefault(tensor, set()).add(module)
+
+    resolution = Resolution(stored_dtypes(model), names=modules + around)
+    for match, dtype in rules:
+        kind, glob = split_match(match)
+        if kind == "input":
+            resolution.inputs.append((glob, dtype))
+            continue
+        reached = modules_matching(match, modules if kind else resolution.names)
+        moved = {tensor for name, tensor in tensors if not kind and fnmatchcase(name, glob)}
+        if not reached and not moved:
+            resolution.unmatched.append(match)
+
+        moved |= {tensor for module in reached for _, tensor in floats[module]}
+        sharers = {owner for tensor in moved if len(owners[tensor]) > 1 for owner in owners[tensor]}
+        moved |= {tensor for module in sharers for _, tensor in floats[module]}
+        resolution.modules.update(dict.fromkeys(reached | sharers, dtype))
+        resolution.reached |= reached | sharers
+        resolution.tensors.update(dict.fromkeys(moved, dtype))
+    return resolution
 
 
 # Casts

@@ -14,6 +14,8 @@ namespace halfwise {
 namespace {
 
 constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
+/// PyTorch's alignment of a tensor's memory. Its kernels add in another order at other addresses.
+constexpr std::size_t kAlignment = 64;
 
 void checkSize(const Placement& placement, const std::string& file)
 {
@@ -75,7 +77,7 @@ std::string headerFor(const std::vector<SafetensorsEntry>& entries, const Metada
         offset = end;
     }
     header += '}';
-    header.append((kLengthBytes - header.size() % kLengthBytes) % kLengthBytes, ' ');
+    header.append((kAlignment - (kLengthBytes + header.size()) % kAlignment) % kAlignment, ' ');
     if (header.size() > kMaxHeaderBytes)
         throw badInput(
             "The header would have {}, and safetensors allows {}. Export to a folder, with --max-shard-size.",
@@ -85,10 +87,13 @@ std::string headerFor(const std::vector<SafetensorsEntry>& entries, const Metada
 
 void writeEntries(std::vector<SafetensorsEntry> entries, const Metadata& metadata, AtomicFile& file)
 {
-    // With the widest first, every tensor starts at a multiple of its width, and readers can map it in place.
-    std::stable_sort(entries.begin(), entries.end(), [](const SafetensorsEntry& a, const SafetensorsEntry& b) {
-        return bitWidth(a.dtype) > bitWidth(b.dtype);
-    });
+    // With the widest first, every tensor starts at a multiple of its width, and readers can map it in place. Those
+    // that keep the next one aligned come before the rest, so that nearly all lie as PyTorch would allocate them.
+    const auto rank = [](const SafetensorsEntry& entry) {
+        const std::uint64_t bytes = TensorData{entry.dtype, entry.shape, {}, {}, {}}.byteCount();
+        return std::pair{bytes % kAlignment == 0, bitWidth(entry.dtype)};
+    };
+    std::ranges::stable_sort(entries, std::greater(), rank);
     const std::string header = headerFor(entries, metadata);
     file.write(littleEndian(header.size(), kLengthBytes));
     file.write(header);

@@ -23,11 +23,11 @@ from halfwise._torch_compat import (
     parameter_table,
     pytree,
 )
-from halfwise.base.dtypes import dtype_named
+from halfwise.base.dtypes import dtype_name, dtype_named
 from halfwise.capturing.size_formulas import evaluate
 from halfwise.capturing.symbolic_traces import export_with_free_axes
 from halfwise.export.free_sizes import FreeSizes
-from halfwise.runtime import Casts, cast_floats, in_fp32, saturated
+from halfwise.runtime import Casts, cast_floats, in_fp32, is_convertible, saturated
 
 _LITERALS: dict[str, Any] = {
     "real": float,
@@ -99,7 +99,11 @@ class _Replay(nn.Module):
     """A module that holds the model's tensors under their own names, and whose `forward` runs the program's steps."""
 
     def __init__(
-        self, program: dict[str, Any], tensors: dict[str, torch.Tensor], output_names: list[str], sizes: FreeSizes
+        self,
+        program: dict[str, Any],
+        tensors: dict[str, torch.Tensor],
+        output_names: list[str] | None,
+        sizes: FreeSizes,
     ) -> None:
         super().__init__()
         vars(self)["halfwise_context"] = lambda: (program, tensors, output_names, sizes)
@@ -129,12 +133,19 @@ class _Replay(nn.Module):
         }
         values = {slot: sources[kind](which) for slot, kind, which in program["slots"]} | sizes.sizes_of(inputs)
         open_calls: list[Casts] = []
+        holds = torch.ones((), dtype=torch.bool) if names is None else None
         for autocast, steps in _by_autocast(program["steps"]):
             with torch.autocast("cpu", dtype_named(autocast)) if autocast else nullcontext():
                 for step in steps:
-                    _run(step, values, open_calls)
+                    if holds is None:
+                        _run(step, values, open_calls)
+                        continue
+                    holds = holds & _holds(step, values) if step["kind"] == "guard" else holds
+                    _run_for_onnx(step, values, open_calls)
 
         outputs = [values[slot] for slot in program["outputs"]]
+        if names is None:
+            return (*outputs, holds)
         if len(names) == len(outputs) and not any(name.partition(".")[0].isdigit() for name in names):
             return outputs[0] if names == ["output"] else dict(zip(names, outputs, strict=True))
         return outputs[0] if len(outputs) == 1 and not names else tuple(outputs)
@@ -151,6 +162,35 @@ def _by_autocast(steps: list[dict[str, Any]]) -> list[tuple[str | None, list[dic
             runs.append((step["autocast"], []))
         runs[-1][1].append(step)
     return runs
+
+
+def _with_norm_unified(step: dict[str, Any], values: dict[int, Any]) -> dict[str, Any]:
+    """Spells out the casts of a norm whose weights are wider than its input, which PyTorch takes and ONNX does not."""
+    if step["kind"] != "call" or not step["target"].split(".")[1].endswith("_norm") or any(step["remedy"].values()):
+        return step
+    dtypes = [x.dtype for _, described in step["arguments"] if is_convertible(x := _argument(described, values))]
+    if len(set(dtypes)) < 2:
+        return step
+    widest = functools.reduce(torch.promote_types, dtypes)
+    return step | {"remedy": step["remedy"] | {"unify": dtype_name(widest), "result": dtype_name(dtypes[0])}}
+
+
+def _run_for_onnx(step: dict[str, Any], values: dict[int, Any], open_calls: list[Casts]) -> None:
+    _run(_with_norm_unified(step, values), values, open_calls)
+    # The exporter lays attention's result out in two ways, and a view that suits the one would fail on the other.
+    if step["kind"] == "call" and "scaled_dot_product_attention" in step["target"]:
+        for slot in filter(values.__contains__, step["results"]):
+            values[slot] = values[slot].clone(memory_format=torch.contiguous_format)
+
+
+def _holds(guard: dict[str, Any], values: dict[int, Any]) -> torch.Tensor:
+    value = values[guard["value"]]
+    if "number" in guard:
+        return (
+            torch.scalar_tensor(value, dtype=torch.float64 if type(guard["number"]) is float else torch.int64)
+            == guard["number"]
+        )
+    return torch.as_tensor(value.all())
 
 
 def _run(step: dict[str, Any], values: dict[int, Any], open_calls: list[Casts]) -> None:
@@ -179,9 +219,13 @@ def _store(slots: list[Any], result: Any, values: dict[int, Any]) -> None:
 
 
 def record_program(
-    program: dict[str, Any], tensors: dict[str, torch.Tensor], names: list[str], sizes: FreeSizes
+    program: dict[str, Any], tensors: dict[str, torch.Tensor], names: list[str] | None, sizes: FreeSizes
 ) -> torch.export.ExportedProgram:
-    """Replays the engine's program under torch.export. `names` are those of the model's outputs."""
+    """Replays the engine's program under torch.export. `names` are those of the model's outputs.
+
+    With None, the program is for ONNX, which has no assertions: it returns a flat tuple, and last in that whether the
+    inputs take the recorded branches.
+    """
     replay = _Replay(program, tensors, names, sizes)
     # The conditions on sizes are saved as Python, which cannot be loaded again if it names *args or **kwargs.
     forward: Any = functools.partial(_Replay.forward, replay)

@@ -17,8 +17,8 @@ from halfwise.errors import HalfwiseError, listing
 from halfwise.io.export_metadata import read_metadata
 from halfwise.io.tensor_files import Tensors, read_tensors
 from halfwise.io.weights import best_prefixes
-from halfwise.live.plans import check_no_autocast, parse_plan, resolve, stored_dtypes
-from halfwise.runtime import Plan, Resolution, convert_model, modules_matching, replace_values
+from halfwise.live.plans import check_no_autocast, parse_plan, resolve
+from halfwise.runtime import Plan, Resolution, convert_model, modules_matching, replace_values, stored_dtypes
 
 Model = TypeVar("Model", bound=nn.Module)
 
