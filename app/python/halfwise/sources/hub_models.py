@@ -22,6 +22,7 @@ from halfwise.io import hub_files
 from halfwise.io.folder_weights import default_weights, variant_of, weights_in
 from halfwise.io.hub_files import Repository
 from halfwise.io.origins import ADAPTER_CONFIG, MODULE_WEIGHTS, SIDE_FILES, find_origin
+from halfwise.io.plan_code import ignore_plan_code
 from halfwise.io.scratch import LoadingIntoScratch
 from halfwise.io.tensor_files import Tensors, read_tensors
 from halfwise.io.weights import best_prefixes, load_weights, read_weights
@@ -211,6 +212,7 @@ def from_hugging_face(repository: Repository, request: Request) -> Workload:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    ignore_plan_code()
     config = _load_config(repository, request)
     model_class = _model_class(config, repository, request)
     given = _own_keys(model_class, config, request.weights, request.weights_set) if request.weights else None
