@@ -29,7 +29,7 @@ _PAGE = 4096
 _OPSET, _OPSET_FOR_BF16 = 20, 22  # the first in which convolutions and pools take bf16
 _LARGEST_FOLDED = 1024
 _RUNTIME_NOTES = {
-    torch.float16: "ONNX Runtime's CPU kernels compute fp16 in fp32, which hides overflow. Trust the run on that.",
+    torch.float16: "ONNX Runtime's CPU kernels compute fp16 in fp32, so they hide what overflows on a GPU.",
     torch.bfloat16: "ONNX Runtime has few CPU kernels for bf16, so this graph needs a GPU.",
     torch.float64: "TensorRT has no fp64, and ONNX Runtime has it for only some operators.",
 }
@@ -236,7 +236,8 @@ class OnnxExport:
         described = describe_shapes(export.program)
         signature = ", ".join(f"{name}={described[place]}" for name, place in zip(taken, places, strict=True))
         self.notes = [
-            f"Load it with onnxruntime.InferenceSession(path), or in a strongly typed TensorRT build. It takes: {signature}.",
+            f"Load it with onnxruntime.InferenceSession(path), or in a strongly typed TensorRT build. "
+            f"It takes: {signature}.",
             *(text for dtype, text in _RUNTIME_NOTES.items() if dtype in _dtypes_in(export.program)),
         ]
         if unchecked:

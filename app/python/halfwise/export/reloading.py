@@ -144,7 +144,8 @@ class Reloading:
         report.plain_loaded_bytes = bytes_of(subject.model)
         others = {name: x for name, x in dtypes_of(subject.model).items() if wanted.dtypes.get(name, x) != x}
         dtypes = " and ".join(sorted({*map(dtype_name, others.values())}))
-        keeps = f", with {listing([*others], 2)} in {dtypes}" if others else ""
+        which = listing([*others], 2) if len(others) < len(wanted.dtypes) / 2 else "most tensors"
+        keeps = f", and keeps {which} in {dtypes}" if others else ""
         start = f"{way} takes {format_bytes(report.plain_loaded_bytes)}{keeps}"
         # No hook casts the inputs of a plain model, so its user does.
         dtype = next((x.dtype for x in subject.model.parameters() if x.is_floating_point()), torch.float32)
