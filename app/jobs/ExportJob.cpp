@@ -33,10 +33,13 @@ ExportSummary writeWeights(const Model& model, const ModuleTree& tree, const Pla
     const CaptureRequest request = model.source.value_or(CaptureRequest());
     const std::string& weights = model.weights.empty() ? request.source : model.weights;
     const auto original = namesCheckpoint({weights}) ? openCheckpoint(weights) : nullptr;
-    const bool lendsFolder = original && model.weights.empty() && !tree.checkpoint().origin.names.empty();
+    // With an adapter, the model's files come from two folders, and only the capture has them together.
+    const bool isOneFolder = !appliesAdapter(request);
+    const bool lendsFolder =
+        isOneFolder && original && model.weights.empty() && !tree.checkpoint().origin.names.empty();
 
     FolderOptions settings{options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr};
-    if (std::error_code ignored; !lendsFolder && std::filesystem::is_directory(request.source, ignored))
+    if (std::error_code ignored; isOneFolder && !lendsFolder && std::filesystem::is_directory(request.source, ignored))
         settings.modelFolder = request.source;
     if (loader.kind == Loader::Kind::PlanCode)
         settings.planCode = folderSnippet(tree, plan, !model.source || request.trustRemoteCode);

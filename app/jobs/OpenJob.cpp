@@ -1,5 +1,6 @@
 #include "app/jobs/OpenJob.h"
 
+#include "core/checkpoint/ModelFolder.h"
 #include "core/plan/Resolution.h"
 
 namespace halfwise {
@@ -15,11 +16,13 @@ OpenModel openWeightsOrModel(const CaptureRequest& named, const Plan& plan, bool
 {
     if (!needsForwardPass && namesCheckpoint(named)) {
         OpenModel weights = withTree({named.source});
+        const Checkpoint& checkpoint = weights.tree->checkpoint();
         try {
             resolve(plan, *weights.tree);
-            return weights;
+            if (!appliesAdapter(named) || isAdapter(checkpoint)) // only the model joins an adapter to its base
+                return weights;
         } catch (const Error&) { // the model has classes, inputs and names that its files lack
-            if (weights.tree->checkpoint().folder.empty() || !modelBehind(weights.tree->checkpoint()))
+            if (checkpoint.folder.empty() || !modelBehind(checkpoint))
                 throw;
         }
     }

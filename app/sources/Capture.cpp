@@ -205,6 +205,8 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
                 "{} has no tokenizer or processor, so --data does not apply. Give it when capturing, or give "
                 "arrays with --inputs.",
                 request.source);
+        if (!request.adapter.empty())
+            throw badInput("{} is no model's folder or hub id, so --adapter does not apply.", request.source);
         if (request.choosesSamples())
             throw badInput("{} holds the batches that it was captured with. Choose samples when capturing, or name the "
                            "model's source.",

@@ -27,6 +27,7 @@ struct CaptureRequest {
     std::string onlySample; ///< The index of the one sample that a watched run takes.
     std::string maxTokens;
     std::string batchSize;
+    std::string adapter; ///< What becomes of a PEFT adapter: "keep", which an empty text also means, "merge" or "drop".
 
     /// Returns true if an option says which samples to take, or how to batch them.
     bool choosesSamples() const { return !(columns + split + samples + onlySample + maxTokens + batchSize).empty(); }
@@ -109,6 +110,10 @@ inline constexpr Option<CaptureRequest> kSourceOptions[] = {
      .valueName = "NAME",
      .help = "The part of a diffusers pipeline, such as vae or unet",
      .text = &CaptureRequest::component},
+    {.key = "adapter",
+     .valueName = "keep|merge|drop",
+     .help = "Keep a PEFT adapter beside the weights (default), merge it into them, or drop it",
+     .text = &CaptureRequest::adapter},
     {.key = "train", .help = "Dropout and batch normalisation as in training", .flag = &CaptureRequest::train},
     {.key = "trust_remote_code",
      .help = "Run the Python code in a model's repository",

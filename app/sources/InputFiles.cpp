@@ -26,7 +26,7 @@ void addModelFiles(const fs::path& path, PathSet& files)
         return;
     for (const SideFile& file : modelFilesIn(path, {}).files)
         files.insert(path / file.name);
-    files.insert({path / kAdapterConfigName, path / "adapter_model.safetensors", path / "adapter_model.bin"});
+    files.insert({path / kAdapterConfigName, path / kAdapterWeightsName, path / "adapter_model.bin"});
 }
 
 /// Adds the files of all parts of a diffusers pipeline, since the other parts make a component's inputs.

@@ -2,6 +2,7 @@
 
 #include "app/process/Installation.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/ModelFolder.h"
 #include "core/graph/Graph.h"
 #include "core/plan/CarryOver.h"
 
@@ -15,8 +16,13 @@ bool namesCheckpoint(const CaptureRequest& request)
 {
     std::error_code ignored;
     return request.data.empty() && request.inputs.empty() && request.weights.empty() && request.weightsSet.empty() &&
-           request.revision.empty() && !request.source.ends_with(".py") &&
-           std::filesystem::exists(request.source, ignored);
+           request.revision.empty() && (request.adapter.empty() || request.adapter == "drop") &&
+           !request.source.ends_with(".py") && std::filesystem::exists(request.source, ignored);
+}
+
+bool appliesAdapter(const CaptureRequest& request)
+{
+    return request.adapter != "drop" && !request.source.empty() && holdsAdapter(snapshotOf(request.source));
 }
 
 std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint)
@@ -26,6 +32,8 @@ std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint)
         !checkpoint.format->isStateDict || !std::filesystem::exists(programPath("halfwise-python"), ignored) ||
         (!checkpoint.sets.empty() && std::none_of(checkpoint.sets.begin(), checkpoint.sets.end(), isModel)))
         return std::nullopt;
+    if (isAdapter(checkpoint))
+        return CaptureRequest{std::filesystem::absolute(checkpoint.file->path()).parent_path()};
     return sourceBeside({checkpoint.file->path()});
 }
 
@@ -38,8 +46,9 @@ bool isWorthCapturing(const Checkpoint& checkpoint)
         values += tensor.data.count();
     }
     const auto memory = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-    return !checkpoint.hasGraph && checkpoint.sets.empty() && checkpoint.otherContent.empty() &&
-           byteSize(DType::Fp32, values) < memory / 4;
+    // An adapter does not tell the size of its base model.
+    return !checkpoint.hasGraph && !isAdapter(checkpoint) && checkpoint.sets.empty() &&
+           checkpoint.otherContent.empty() && byteSize(DType::Fp32, values) < memory / 4;
 }
 
 std::string nameOf(const Checkpoint& checkpoint)
@@ -58,7 +67,10 @@ Plan planCarriedBy(const CaptureRequest& model, const ModuleTree& tree, std::vec
         return startingPlan(tree, notes);
     if (!model.weights.empty() || !namesCheckpoint({model.source}))
         return {};
-    const Plan plan = startingPlan(ModuleTree(openCheckpoint(model.source)), notes);
+    const std::shared_ptr<const Checkpoint> files = openCheckpoint(model.source);
+    // The rules may name an adapter's modules, which the weights of its base model lack.
+    const Plan plan =
+        appliesAdapter(model) ? embeddedPlan(*files).value_or(Plan()) : startingPlan(ModuleTree(files), notes);
     std::vector<std::string> lost;
     Plan carried = carriedOver(plan, tree, lost);
     if (!lost.empty())

@@ -18,6 +18,9 @@ struct OpenModel {
 /// Returns true if the request names a file or a folder of weights, and has no option that needs a source.
 bool namesCheckpoint(const CaptureRequest& request);
 
+/// Returns true if the request names a local folder with a PEFT adapter, and does not drop that.
+bool appliesAdapter(const CaptureRequest& request);
+
 /// Returns the source that builds a checkpoint's model, if its configuration lies beside it and PyTorch is set up.
 std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint);
 

@@ -19,7 +19,7 @@ const std::string kIndexSuffix = ".index.json";
 /// The usual names of a model's weights, in the order in which `from_pretrained` looks for them.
 const std::vector<std::string> kModelWeights{"model.safetensors", "pytorch_model.bin",
                                              "diffusion_pytorch_model.safetensors", "diffusion_pytorch_model.bin"};
-const std::vector<std::string> kAdapterWeights{"adapter_model.safetensors", "adapter_model.bin"};
+const std::vector<std::string> kAdapterWeights{kAdapterWeightsName, "adapter_model.bin"};
 
 /// Returns whether a name is an index's: "model.safetensors.index.json", or a variant's
 /// "model.safetensors.index.fp16.json".
@@ -206,6 +206,17 @@ void sortByName(std::vector<StoredTensor>& tensors)
 
 } // namespace
 
+bool holdsAdapter(const fs::path& folder)
+{
+    return isPresent(folder / kAdapterConfigName) && !firstPresent(folder, kAdapterWeights).empty();
+}
+
+bool isAdapter(const Checkpoint& checkpoint)
+{
+    const fs::path file = fs::absolute(checkpoint.file->path());
+    return std::ranges::count(kAdapterWeights, file.filename().string()) > 0 && holdsAdapter(file.parent_path());
+}
+
 fs::path snapshotOf(const fs::path& folder)
 {
     std::error_code ignored;
@@ -263,10 +274,9 @@ Checkpoint readModelFolder(const fs::path& given)
     Checkpoint checkpoint = isIndexName(weights) ? readShards(file) : readCheckpointFile(file);
     checkpoint.folder = folder;
     if (const fs::path adapter = firstPresent(folder, kAdapterWeights); !adapter.empty() && adapter != weights)
-        checkpoint.notes.push_back(
-            fmt::format("The adapter {} lies beside these weights and is not applied, though from_pretrained applies "
-                        "it where PEFT is installed. To include it, save the model after merge_and_unload().",
-                        adapter.filename().string()));
+        checkpoint.notes.push_back(fmt::format(
+            "The adapter {} lies beside these weights and is not among them. The folder's model runs with it.",
+            adapter.filename().string()));
     return checkpoint;
 }
 

@@ -6,6 +6,14 @@
 
 namespace halfwise {
 
+inline const std::string kAdapterConfigName = "adapter_config.json";
+inline const std::string kAdapterWeightsName = "adapter_model.safetensors";
+
+/// Returns whether a folder holds a PEFT adapter, by itself or beside its base model.
+bool holdsAdapter(const std::filesystem::path& folder);
+/// Returns whether a checkpoint is the weights file of a PEFT adapter.
+bool isAdapter(const Checkpoint& checkpoint);
+
 /// Returns the snapshot of the "main" revision for a repository in the Hugging Face cache, and otherwise `folder`.
 std::filesystem::path snapshotOf(const std::filesystem::path& folder);
 /// Returns the file or index in a folder that `from_pretrained` would load, or else the folder's only variant or

@@ -229,8 +229,11 @@ private:
 };
 
 /// A capture has kept the small files of its repository, some of which the model does not need.
-FolderContents filesOfCapture(const std::vector<SideFile>& kept)
+FolderContents filesOfCapture(const Origin& origin)
 {
+    const std::vector<SideFile>& kept = origin.files;
+    const bool hasAdapter =
+        std::ranges::any_of(origin.names, [](const auto& entry) { return isAdapterKey(entry.first); });
     const FolderContents all{kept};
     std::vector<std::string> candidates;
     for (const SideFile& file : kept) {
@@ -244,8 +247,8 @@ FolderContents filesOfCapture(const std::vector<SideFile>& kept)
     FolderContents contents;
     for (const SideFile& file : kept) {
         const std::string name = fs::path(file.name).filename();
-        if ((isLoaderFile(name) && name != kAdapterConfigName) || isLicenceOrCard(name) || code.contains(file.name) ||
-            (name != file.name && isWeightsFile(name)) || name.ends_with(".jinja"))
+        if ((isLoaderFile(name) && (hasAdapter || name != kAdapterConfigName)) || isLicenceOrCard(name) ||
+            code.contains(file.name) || (name != file.name && isWeightsFile(name)) || name.ends_with(".jinja"))
             contents.files.push_back(file);
         else
             contents.leftOut.push_back(file.name);
@@ -328,7 +331,7 @@ std::string modelConfigOf(const Checkpoint& checkpoint)
 FolderContents folderContentsOf(const Checkpoint& checkpoint)
 {
     if (checkpoint.hasGraph)
-        return filesOfCapture(checkpoint.origin.files);
+        return filesOfCapture(checkpoint.origin);
     if (!checkpoint.folder.empty())
         return modelFilesIn(checkpoint.folder, filesOf(checkpoint));
     const fs::path folder = fs::absolute(checkpoint.file->path()).parent_path();

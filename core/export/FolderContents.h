@@ -7,7 +7,6 @@
 namespace halfwise {
 
 inline const std::string kConfigName = "config.json";
-inline const std::string kAdapterConfigName = "adapter_config.json";
 
 /// The files that go into an exported folder beside the converted weights.
 struct FolderContents {
@@ -33,6 +32,12 @@ FolderContents modelFilesIn(const std::filesystem::path& folder, const std::set<
 
 /// Collects the files that a checkpoint's model needs beside its weights, from its folder or from a capture's copies.
 FolderContents folderContentsOf(const Checkpoint& checkpoint);
+
+/// Returns whether a key is one of a PEFT adapter, whose file names each tensor as within PEFT's two wrappers.
+inline bool isAdapterKey(std::string_view key)
+{
+    return key.starts_with("base_model.model.");
+}
 
 /// Returns the text of the config.json among those files, or an empty text.
 std::string modelConfigOf(const Checkpoint& checkpoint);

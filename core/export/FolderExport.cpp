@@ -135,6 +135,7 @@ public:
     }
 
 private:
+    bool hasBaseAndAdapter() const { return m_source.hasGraph && m_contents.find(kAdapterConfigName); }
     bool hasIndex() const { return m_shards.size() > 1; }
     /// The file that makes the folder open as a model.
     std::string entryName() const { return m_stem + (hasIndex() ? ".safetensors.index.json" : ".safetensors"); }
@@ -161,10 +162,12 @@ private:
 
     void cutShards(const Conversion& conversion)
     {
-        m_shards =
-            !m_source.shards.empty() && !m_options.maxShardBytes
-                ? shardsAsInSource(conversion.tensors(), m_source)
-                : shardsBySize(conversion.tensors(), m_source, m_options.maxShardBytes.value_or(kUsualShardBytes));
+        std::vector<ExportedTensor> tensors;
+        for (const ExportedTensor& tensor : conversion.tensors())
+            (hasBaseAndAdapter() && isAdapterKey(tensor.key) ? m_adapter : tensors).push_back(tensor);
+        m_shards = !m_source.shards.empty() && !m_options.maxShardBytes
+                       ? shardsAsInSource(tensors, m_source)
+                       : shardsBySize(tensors, m_source, m_options.maxShardBytes.value_or(kUsualShardBytes));
         for (std::size_t index = 0; index < m_shards.size(); ++index)
             m_shards[index].name = m_stem +
                                    (hasIndex() ? fmt::format("-{:05}-of-{:05}", index + 1, m_shards.size()) : "") +
@@ -176,7 +179,7 @@ private:
         const std::optional<DType> dtype = commonDType(conversion.tensors());
         for (SideFile& file : m_contents.files) {
             const std::string_view before = asText(file.content.bytes);
-            if (file.name == kAdapterConfigName && withoutLocalPaths(before) != before)
+            if (file.name == kAdapterConfigName && !hasBaseAndAdapter() && withoutLocalPaths(before) != before)
                 m_contents.notes.emplace_back(
                     "The adapter named its base by a path of this machine, and keeps only the "
                     "last name of it. Load the base first, and the adapter into it.");
@@ -230,8 +233,12 @@ private:
             else
                 refuseToReplace(file.name);
         }
+        const bool replacesAdapter = !m_adapter.empty() && isPresent(kAdapterWeightsName);
+        if (replacesAdapter && !m_earlier.isUnedited(kAdapterWeightsName, m_progress))
+            refuseToReplace(kAdapterWeightsName);
         for (const std::string& name : m_earlier.sideFiles()) {
-            if (m_contents.find(name) || !m_earlier.isUnedited(name, m_progress))
+            if (m_contents.find(name) || (replacesAdapter && name == kAdapterWeightsName) ||
+                !m_earlier.isUnedited(name, m_progress))
                 continue;
             throwIfWriteProtected(m_folder / name);
             m_stale.insert(name);
@@ -276,6 +283,11 @@ private:
             if (file.origin)
                 file.origin->throwIfChanged();
         }
+        if (!m_adapter.empty()) {
+            AtomicFile& file = stage(kAdapterWeightsName);
+            writeSafetensors(conversion, m_adapter, {{"format", "pt"}}, file);
+            m_checksums[kAdapterWeightsName] = checksumOf(file.map().bytes, m_progress);
+        }
         const std::string index = hasIndex() ? indexFor(m_shards, m_source) : "";
         if (hasIndex())
             m_checksums[entryName()] = checksumOf(asBytes(index));
@@ -318,8 +330,12 @@ private:
         conversion.leftOut = m_contents.leftOut;
         notes.insert(notes.end(), m_contents.notes.begin(), m_contents.notes.end());
         if (std::count(m_contents.leftOut.begin(), m_contents.leftOut.end(), kAdapterConfigName) > 0)
-            notes.emplace_back("The export is the base model, without the adapter beside it. To export both, merge "
-                               "them first with PEFT's merge_and_unload().");
+            notes.emplace_back("The export is the base model, without the adapter beside it.");
+        if (!m_adapter.empty())
+            notes.emplace_back("The adapter lies beside its base model, and from_pretrained applies it where peft is "
+                               "installed.");
+        else if (m_contents.find(kAdapterConfigName))
+            notes.emplace_back("The export is the adapter alone. --adapter keep or merge adds its base model.");
     }
 
     ExportRun& m_run;
@@ -331,7 +347,8 @@ private:
     FolderContents m_contents;
     std::string m_stem;
     std::vector<OutputShard> m_shards;
-    std::set<std::string> m_upToDate; ///< side files that the folder holds already
+    std::vector<ExportedTensor> m_adapter; ///< The tensors of an adapter that goes into a file beside its base model.
+    std::set<std::string> m_upToDate;      ///< side files that the folder holds already
     /// Side files that the user has edited or added, in a folder that is its own source.
     std::set<std::string> m_usersOwn;
     std::set<std::string> m_stale; ///< The earlier export's side files that this export lacks.

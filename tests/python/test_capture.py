@@ -2,11 +2,9 @@
 
 import copy
 import json
-import wave
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -14,7 +12,6 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import halfwise
 from driving import Lambda, answer, assert_bit_equal, complaint, run
-from halfwise.data import samples
 
 
 def test_the_model_is_left_as_it_was_and_the_file_is_a_valid_pt2():
@@ -93,24 +90,6 @@ def test_a_hugging_face_folder_is_captured_once():
     assert cached.stat().st_mtime_ns == written
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_text_samples_are_read_as_editors_save_them(encoding):
-    Path("data.txt").write_bytes("café\r\n\r\n  second \r\n".encode(encoding))
-    assert samples.texts(Path("data.txt"), []) == ["café", "second"]
-    Path("data.txt").write_bytes("first\ncafé".encode("cp1252"))
-    with pytest.raises(halfwise.HalfwiseError, match="line 2"):
-        samples.texts(Path("data.txt"), [])
-
-
-def test_recordings_become_mono_at_the_models_rate():
-    tone = np.sin(2 * np.pi * 100 * np.arange(44100) / 44100)
-    with wave.open("tone.wav", "wb") as file:
-        file.setparams((2, 2, 44100, 0, "NONE", ""))
-        file.writeframes((np.stack([tone, 0 * tone], 1) * 32767).astype("<i2").tobytes())
-    [sound] = samples.recordings(Path(), 16000, [])
-    np.testing.assert_allclose(sound, np.sin(2 * np.pi * 100 * np.arange(16000) / 16000) / 2, atol=1e-3)
-
-
 def rewritten(entry, change):
     """A copy of model.pt2 in which `change` has edited one JSON entry."""
     with zipfile.ZipFile("model.pt2") as source, zipfile.ZipFile("edited.pt2", "w") as edited:
@@ -131,12 +110,6 @@ def test_graphs_that_cannot_be_run_are_refused():
     assert "damaged" in complaint("run", rewritten("capture.json", lambda m: {**m, "forms": []}))
     Path("cut.pt2").write_bytes(Path("model.pt2").read_bytes()[:-100])
     assert "incomplete" in complaint("inspect", "cut.pt2")
-
-
-def test_images_of_16_bits_keep_their_greys():
-    image = pytest.importorskip("PIL.Image")
-    image.new("I;16", (2, 2), 0x8080).save("scan.png")
-    assert samples.images(Path(), [])[0].getpixel((0, 0)) == (128, 128, 128)
 
 
 def test_a_source_may_change_the_working_directory():

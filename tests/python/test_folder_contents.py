@@ -77,7 +77,7 @@ def test_an_adapter_goes_with_its_own_weights_and_not_with_its_base():
     assert sorted(os.listdir("adapter")) == ["adapter_config.json", "adapter_model.safetensors"]
 
     folder_with({"config.json": {"model_type": "x"}, "model.safetensors": ""})
-    report = convert("in", {"*": "fp16"}, "out")
+    report = convert("in", {"*": "fp16"}, "out", "--adapter=drop")
     assert exported() == {"config.json", "model.safetensors"}
     assert report["left_out"] == ["adapter_config.json", "adapter_model.safetensors"]
     assert any("without the adapter" in note for note in report["notes"])

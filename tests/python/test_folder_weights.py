@@ -77,6 +77,6 @@ def test_the_configuration_names_the_weights(named, wanted):
 def test_an_adapter_beside_its_base_is_named():
     folder = folder_of("model.safetensors", "adapter_model.bin")
     [note] = answer("inspect", folder)["notes"]
-    assert note.startswith("The adapter adapter_model.bin lies beside these weights and is not applied")
+    assert note.startswith("The adapter adapter_model.bin lies beside these weights and is not among them")
     (folder / "model.safetensors").unlink()
     assert answer("inspect", folder)["notes"] == []

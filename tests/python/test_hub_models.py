@@ -12,7 +12,6 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-import halfwise
 from driving import PROGRAMS, answer, assert_bit_equal, complaint, convert
 from halfwise.io.folder_weights import default_weights
 from halfwise.sources.loading import load_source
@@ -113,23 +112,6 @@ def test_the_weights_that_the_configuration_names_are_loaded_and_linked():
     workload = loaded("llama")
     assert_bit_equal(workload.subject.model.state_dict(), tuned)
     assert workload.origin.names.keys() == workload.origin.links.keys() == tuned.keys()
-
-
-def test_an_adapter_is_named_and_left_out_also_where_peft_is_installed(monkeypatch):
-    model = llama()
-    model.save_pretrained("llama")
-    Path("llama/adapter_config.json").write_text('{"peft_type": "LORA", "base_model_name_or_path": "acme/base"}')
-    save_file({"lora_A.weight": torch.ones(2, 8)}, "llama/adapter_model.safetensors")
-    for words in (["run"], ["train", "--steps=1"], ["search", "--tolerance=0.5"]):
-        assert "adapter beside these weights is not applied" in " ".join(answer(*words, "llama")["notes"])
-
-    monkeypatch.setattr("transformers.integrations.peft.is_peft_available", lambda: True)
-    workload = loaded("llama")
-    assert_bit_equal(workload.subject.model.state_dict(), model.state_dict())
-    assert "adapter_config.json" not in workload.origin.files
-    Path("llama/model.safetensors").unlink()
-    with pytest.raises(halfwise.HalfwiseError, match="only an adapter for acme/base"):
-        loaded("llama")
 
 
 @pytest.mark.cold

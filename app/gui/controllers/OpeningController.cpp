@@ -45,7 +45,7 @@ void OpeningController::open(const CaptureRequest& given, const QStringList& rec
             emit componentWanted(request, components);
         else if (request.source.ends_with(".py"))
             emit classWanted(request);
-        else if (namesCheckpoint(request) && !request.choosesSamples())
+        else if (namesCheckpoint(request) && !request.choosesSamples() && request.adapter.empty())
             openCheckpointFile(request.source, std::nullopt);
         else
             openToRun(source, titleOf(source), {}, {});

@@ -32,6 +32,10 @@ SourceDialog::SourceDialog(QWidget* parent)
     });
     m_revision->setObjectName("revision");
     m_revision->setPlaceholderText(QStringLiteral("main"));
+    m_adapter->setObjectName("adapter");
+    m_adapter->addItem(tr("Keep it beside the weights"), "");
+    m_adapter->addItem(tr("Merge it into the weights"), "merge");
+    m_adapter->addItem(tr("Drop it"), "drop");
     m_trust->setText(tr("&Run the Python code in the model's repository"));
     m_trust->setToolTip(tr("Some Hugging Face models bring their own code. Read it before you allow this."));
     // Trust is given to one revision of one model.
@@ -60,6 +64,7 @@ SourceDialog::SourceDialog(QWidget* parent)
     addRow(tr("&Model"), m_source, tr("A Hugging Face id or folder, timm:NAME, file.py:function, or a .pt2 graph"));
     addRow(tr("Re&vision"), m_revision, tr("Only for a hub model: a branch, a tag or a commit"));
     addRow(tr("&Component"), m_component, tr("Only for a diffusers pipeline: such as vae or unet"));
+    addRow(tr("&Adapter"), m_adapter, tr("Only for a PEFT adapter, by itself or beside its base model"));
     addRow(tr("&Weights"), m_weights, tr("A checkpoint of this model, also from a training run"));
     addRow(tr("&Samples"), m_samples,
            tr("Text, a table, a folder of pictures or sound, a hub data set, or a file of arrays"));
@@ -88,6 +93,7 @@ CaptureRequest SourceDialog::request() const
     request.trustRemoteCode = m_trust->isChecked();
     request.revision = m_revision->text().trimmed().toStdString();
     request.component = m_component->text().trimmed().toStdString();
+    request.adapter = m_adapter->currentData().toString().toStdString();
     request.python = m_python->interpreter();
     return request;
 }

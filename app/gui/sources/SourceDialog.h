@@ -5,6 +5,7 @@
 #include "app/sources/Capture.h"
 
 #include <QCheckBox>
+#include <QComboBox>
 #include <QDialog>
 #include <QLabel>
 
@@ -28,6 +29,7 @@ private:
     PathField* m_samples;
     QLineEdit* m_revision = new QLineEdit;
     QLineEdit* m_component = new QLineEdit;
+    QComboBox* m_adapter = new QComboBox;
     PythonPicker* m_python = new PythonPicker;
     QCheckBox* m_trust = new QCheckBox;
     QLabel* m_serverNote = new QLabel;

@@ -176,7 +176,10 @@ class CaptureWriter:
         self.manifest["objects_with_tensors"] = workload.batches[0].objects_with_tensors(workload.subject.entry())
         if origin := workload.origin:
             self.manifest["origin"] = {
-                "files": {name: self._files.add_bytes(path.read_bytes()) for name, path in origin.files.items()},
+                "files": {
+                    name: self._files.add_bytes(x if isinstance(x, bytes) else x.read_bytes())
+                    for name, x in origin.files.items()
+                },
                 "names": origin.names,
                 "extras": {},
                 "notes": origin.notes,

@@ -5,6 +5,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
+ADAPTER_PREFIX = "base_model.model."
+"""What PEFT puts before each key of an adapter."""
+
 # In the order in which `from_pretrained` looks for them.
 _USUAL = [
     "model.safetensors",

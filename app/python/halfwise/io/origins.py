@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from halfwise.base.dtypes import same_values
+from halfwise.io.folder_weights import ADAPTER_CONFIG
 from halfwise.io.hub_files import module_folders
 from halfwise.io.links import Link, MappedFiles
 
@@ -34,7 +35,6 @@ SIDE_FILES += [
     "LICENSE*",
 ]
 MODULE_WEIGHTS = ["model.safetensors", "pytorch_model.bin"]
-ADAPTER_CONFIG = "adapter_config.json"
 _LARGEST_SIDE_FILE = 64 * 2**20
 
 
@@ -42,8 +42,8 @@ _LARGEST_SIDE_FILE = 64 * 2**20
 class Origin:
     """The side files and the checkpoint keys of the repository that a model was loaded from."""
 
-    files: dict[str, Path] = field(default_factory=dict)
-    """The configuration, the tokenizer and the like, by their names in the folder."""
+    files: dict[str, Path | bytes] = field(default_factory=dict)
+    """The configuration, the tokenizer and the like, by their names in the folder. An edited file is its content."""
     names: dict[str, str] = field(default_factory=dict)
     """For each key of the checkpoint, the model's name of that tensor."""
     extras: dict[str, torch.Tensor] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Origin:
     """Sentences on what the repository holds and the model lacks, which reports and exports repeat."""
 
 
-def _side_files(folder: Path) -> dict[str, Path]:
+def side_files(folder: Path) -> dict[str, Path | bytes]:
     """Finds the files beside the weights, and those of sentence-transformers' further modules with their weights."""
     config = folder / "config.json"
     patterns = SIDE_FILES + ["*.py"] * (config.is_file() and b'"auto_map"' in config.read_bytes())
@@ -75,7 +75,7 @@ def find_origin(model: nn.Module, folder: Path, checkpoint: Mapping[str, torch.T
     state = {name: value for name, value in model.state_dict().items() if isinstance(value, torch.Tensor)}
     unclaimed = dict(state)
     base = getattr(model, "base_model_prefix", "") + "."
-    origin = Origin(_side_files(folder))
+    origin = Origin(side_files(folder))
     renamed = []
     for key, stored in checkpoint.items():
         names = [name for name in (key, base + key, key.removeprefix(base)) if name in unclaimed]

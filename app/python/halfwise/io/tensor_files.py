@@ -15,7 +15,7 @@ import torch
 from halfwise.errors import HalfwiseError, first_line
 from halfwise.io import inert_pickle
 from halfwise.io.capture_reader import CaptureReader
-from halfwise.io.folder_weights import weights_in
+from halfwise.io.folder_weights import ADAPTER_WEIGHTS, weights_in
 
 Tensors = dict[str, torch.Tensor]
 
@@ -162,7 +162,7 @@ def _weights_in(path: Path) -> Path | None:
     """Returns `path` if it is a file, and otherwise the weights or their index in that Hugging Face folder."""
     if not path.is_dir():
         return path
-    return weights_in(path) or next(path.glob("adapter_model.safetensors"), None)
+    return weights_in(path) or next(path.glob(ADAPTER_WEIGHTS[0]), None)
 
 
 def _weight_map(path: Path) -> dict[str, str] | None:

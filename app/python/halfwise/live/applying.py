@@ -15,6 +15,7 @@ from halfwise.base.dtypes import dtype_named
 from halfwise.base.wrappers import bare
 from halfwise.errors import HalfwiseError, listing
 from halfwise.io.export_metadata import read_metadata
+from halfwise.io.folder_weights import ADAPTER_PREFIX, ADAPTER_WEIGHTS
 from halfwise.io.tensor_files import Tensors, read_tensors
 from halfwise.io.weights import best_prefixes
 from halfwise.live.plans import check_no_autocast, parse_plan, resolve
@@ -135,6 +136,8 @@ def _load(model: nn.Module, wrapped: nn.Module, path: Path, repair: bool) -> Non
     plan = parse_plan(metadata[_PLAN_METADATA_KEY], f"The plan in {path}")
     stored = read_tensors(path)
     naming = json.loads(metadata.get(_NAMES_METADATA_KEY, '{"keys": {}, "absent": []}'))
+    if path.is_dir() and any(key.startswith(ADAPTER_PREFIX) and key not in stored for key in naming["keys"]):
+        stored |= read_tensors(path / ADAPTER_WEIGHTS[0])
     sources, outer = _match_keys(model, stored, naming, path)
 
     kept = set(json.loads(metadata.get(_KEPT_METADATA_KEY, "[]")))

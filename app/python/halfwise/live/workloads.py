@@ -43,8 +43,8 @@ class Workload:
     task: Task = "other"
     folder: Path | None = None
     """The folder with a hub model's configuration."""
-    sample_files: list[str] = field(default_factory=list)
-    """The pictures and sounds that `batches` were made of, which a table may name anywhere."""
+    read_files: list[str] = field(default_factory=list)
+    """The files that were read though the request does not name them: a table's pictures, or an adapter's base."""
     missing: list[str] = field(default_factory=list)
     """The tensors that the checkpoint had no values for. The forward pass must not read them."""
     origin: Origin | None = None

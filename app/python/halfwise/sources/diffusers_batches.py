@@ -217,7 +217,7 @@ def workload_for(model: Any, options: DataOptions, inputs: Path | None, sibling:
             workload = _autoencoder(model, data, notes) if is_autoencoder else _denoiser(model, data, sibling, notes)
             _try_without_values(workload)
             if data.taken:
-                workload.choice, workload.sample_files = data.taken.choice, data.taken.files()
+                workload.choice, workload.read_files = data.taken.choice, data.taken.files()
             return workload
     except HalfwiseError:
         raise

@@ -250,7 +250,7 @@ def transformers_workload(
     workload = Workload.of(model, batches, *_own_loss(model, batches, notes), notes=notes)
     if samples.OWN_LABELS in notes and isinstance(data, Preprocessor) and watched.samples[0].target is not None:
         workload.notes[notes.index(samples.OWN_LABELS)] = "The loss is that of the stored model's own transcripts."
-    return replace(workload, data=data, choice=choice, task=_task_of(model), folder=folder, sample_files=files)
+    return replace(workload, data=data, choice=choice, task=_task_of(model), folder=folder, read_files=files)
 
 
 def _timm_classes(model: Any) -> tuple[str, ...]:
@@ -285,4 +285,4 @@ def timm_workload(model: Any, request: Request, notes: list[str]) -> Workload:
             batches = [batch | {"labels": model(batch["pixel_values"]).argmax(-1)} for batch in batches]
     targets = [batch["labels"] for batch in batches] if classes else None
     workload = Workload.of(model, [batch["pixel_values"] for batch in batches], loss, targets, notes=notes)
-    return replace(workload, data=data, choice=watched.choice, task=task, sample_files=watched.files())
+    return replace(workload, data=data, choice=watched.choice, task=task, read_files=watched.files())

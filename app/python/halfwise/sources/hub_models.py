@@ -16,20 +16,19 @@ import torch
 
 from halfwise.errors import HalfwiseError, listing
 from halfwise.io import hub_files
-from halfwise.io.folder_weights import default_weights, variant_of, weights_in
+from halfwise.io.folder_weights import ADAPTER_CONFIG, default_weights, variant_of, weights_in
 from halfwise.io.hub_files import Repository
-from halfwise.io.origins import ADAPTER_CONFIG, MODULE_WEIGHTS, SIDE_FILES, find_origin
+from halfwise.io.origins import MODULE_WEIGHTS, SIDE_FILES, find_origin
 from halfwise.io.plan_code import ignore_plan_code
 from halfwise.io.scratch import LoadingIntoScratch
 from halfwise.io.tensor_files import Tensors, read_tensors
 from halfwise.io.weights import best_prefixes, load_weights, read_weights
 from halfwise.live.workloads import Workload
 from halfwise.runtime import cast_floats
+from halfwise.sources.adapters import Adapter
 from halfwise.sources.hub_batches import timm_workload, transformers_workload
 from halfwise.sources.request import Request
 from halfwise.sources.stored_dtypes import dtypes_by_size, with_stored_dtypes
-
-_MERGE_ADVICE = "To include it, save the model after merge_and_unload()."
 
 
 def _folder_of(repository: Repository) -> Path:
@@ -106,18 +105,10 @@ def from_timm(name: str, request: Request) -> Workload:
     return workload
 
 
-def _refuse_bare_adapter(repository: Repository) -> None:
-    name = repository.name
-    found = Path(name, ADAPTER_CONFIG) if repository.is_local() else repository.fetch(ADAPTER_CONFIG)
-    if found and found.is_file():
-        base = json.loads(found.read_bytes()).get("base_model_name_or_path") or "another model"
-        raise HalfwiseError(f"{name} holds only an adapter for {base}, which Halfwise cannot run. {_MERGE_ADVICE}")
-
-
 def _load_config(repository: Repository, request: Request) -> Any:
     import transformers
 
-    name = request.source
+    name = repository.name
     try:
         return transformers.AutoConfig.from_pretrained(
             name, revision=repository.commit, trust_remote_code=request.trust_remote_code
@@ -128,7 +119,6 @@ def _load_config(repository: Repository, request: Request) -> Any:
                 f"{name} brings Python code of its own, which Halfwise does not run unasked. "
                 "Read that code, and pass --trust-remote-code if you trust it."
             ) from error
-        _refuse_bare_adapter(repository)
         what = (
             "is no folder that transformers can load"
             if Path(name).is_dir()
@@ -178,7 +168,7 @@ def _weights_name(repository: Repository, config: Any) -> str | None:
 
 @contextmanager
 def _without_adapters() -> Iterator[None]:
-    """Keeps transformers from applying an adapter in the folder, which it does only where PEFT is installed."""
+    """Keeps transformers from applying an adapter in the folder, which `Adapter` does once the base is loaded."""
     with ExitStack() as patches:
         for name in ("transformers.integrations.peft", "transformers.modeling_utils"):
             if hasattr(module := importlib.import_module(name), "is_peft_available"):
@@ -187,25 +177,27 @@ def _without_adapters() -> Iterator[None]:
 
 
 def from_hugging_face(repository: Repository, request: Request) -> Workload:
-    """Loads a transformers model from a hub id or a folder, with its batches and its loss."""
+    """Loads a transformers model from a hub id or a folder, with its adapter, its batches and its loss."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     ignore_plan_code()
+    adapter = Adapter.of(repository, request)
+    repository = adapter.base if adapter else repository
     config = _load_config(repository, request)
+    if adapter and request.adapter != "drop":
+        adapter.choose_head(config)
     model_class = _model_class(config, repository, request)
     given = _own_keys(model_class, config, request.weights, request.weights_set) if request.weights else None
     weights = None if given else _weights_name(repository, config)
-    if not given and not weights:
-        _refuse_bare_adapter(repository)
     variant = None if getattr(config, "transformers_weights", None) else variant_of(weights or "")
 
     def load(dtype: Any) -> Any:
         # The loader's own threads would convert tensors out of the mode's sight, and all at once.
         with mock.patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"), LoadingIntoScratch(), _without_adapters():
             return model_class.from_pretrained(
-                None if given else request.source,
+                None if given else repository.name,
                 revision=repository.commit or "main",
                 config=copy.deepcopy(config),
                 state_dict=given and dict(given),
@@ -229,13 +221,15 @@ def from_hugging_face(repository: Repository, request: Request) -> Workload:
     main, *others = dtypes_by_size(stored) or [model.dtype]
     # A checkpoint in one dtype loads as stored. A mixed one loads in one dtype until its labels are made.
     dtype = main if request.has_own_weights() and not others else torch.promote_types(main, model.dtype)
+    if adapter and request.adapter == "merge":
+        dtype = torch.promote_types(dtype, torch.float32)
     if dtype != model.dtype:
         del model
         model, report = load(dtype)
     model.eval().config.use_cache = False
     if misfits := sorted(entry[0] for entry in report["mismatched_keys"]):
         raise HalfwiseError(
-            f"The weights do not fit the configuration of {request.source}: {listing(misfits)} would need another "
+            f"The weights do not fit the configuration of {repository.name}: {listing(misfits)} would need another "
             "shape. Use a checkpoint of this very model."
         )
 
@@ -243,23 +237,25 @@ def from_hugging_face(repository: Repository, request: Request) -> Workload:
     missing = sorted(state.keys() & report["missing_keys"])
     for name in missing:
         state[name].zero_()  # some are left as the allocator gave them
+    origin = find_origin(model, folder, stored)
+    if adapter and request.adapter != "drop":
+        stored, missing = adapter.apply(model, origin, stored, missing, merges=request.adapter == "merge")
+    elif adapter:
+        origin.notes.append("The adapter is dropped, so this is its base model.")
     notes = [f"The weights lack {listing(missing)}, which this pass does not read."] if missing else []
     if request.weights:
         notes.append(f"The weights are those of {request.weights.name}.")
         if unused := sorted(report["unexpected_keys"]):
             notes.append(f"The model has no place for {listing(unused)} of {request.weights.name}.")
-    origin = find_origin(model, folder, stored)
     if variant:
         notes.append(f"The weights are those of {weights}.")
     # The Normalize module of sentence-transformers has no files.
     if lost := [x for x in hub_files.module_folders(folder) if not (folder / x).is_dir() and "Normalize" not in x]:
         origin.notes.append(f"modules.json names {listing(lost)}, which is missing here, and so from any export.")
-    if (folder / ADAPTER_CONFIG).is_file():
-        origin.notes.append(
-            "The adapter beside these weights is not applied, though from_pretrained applies it where PEFT is "
-            f"installed. {_MERGE_ADVICE}"
-        )
 
-    workload = transformers_workload(model, repository, folder, request, notes)
+    workload = transformers_workload(model, adapter.preprocessors() if adapter else repository, folder, request, notes)
+    if adapter:
+        workload.read_files += [str(path) for path in folder.iterdir() if path.is_file()]
+        hub_file = adapter.repository.loaded_file(ADAPTER_CONFIG) or hub_file
     workload.missing, workload.origin, workload.hub_file = missing, origin, hub_file
     return with_stored_dtypes(workload, stored, narrows=request.has_own_weights())

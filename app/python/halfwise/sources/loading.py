@@ -126,4 +126,6 @@ def load_source(request: Request, train: bool) -> Workload:
     """Loads "file.py:function", "timm:NAME", or an id or a folder of transformers or diffusers."""
     _seed()
     workload = _load(request)
+    if request.adapter in ("keep", "merge") and not workload.folder:
+        raise HalfwiseError(f"{request.source} is no transformers model, so --adapter does not apply.")
     return replace(workload, subject=replace(workload.subject, train=True)) if train else workload

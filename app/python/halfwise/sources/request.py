@@ -20,6 +20,7 @@ class Request(DataOptions):
     weights_set: str = ""
     component: str = ""
     revision: str = ""
+    adapter: str = ""
 
     def data_options(self) -> DataOptions:
         return DataOptions(**{field.name: getattr(self, field.name) for field in fields(DataOptions)})

@@ -52,7 +52,7 @@ def _capture(job: Job) -> dict[str, Any]:
     else:
         live_models[str(output)] = write_cached_capture(workload, output, _sites, job.progress)
     weights = str(Path(workload.weights).absolute()) if workload.weights else ""
-    return {"weights": weights, "hub_file": workload.hub_file, "read_files": read + workload.sample_files}
+    return {"weights": weights, "hub_file": workload.hub_file, "read_files": read + workload.read_files}
 
 
 def _rebind(job: Job) -> None:

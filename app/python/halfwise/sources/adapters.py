@@ -1,0 +1,206 @@
+"""Puts a PEFT adapter on its base model, as layers of its own or merged into the weights."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from halfwise.base.dtypes import dtype_name, same_values
+from halfwise.base.tensors import digest
+from halfwise.base.user_code import quiet
+from halfwise.errors import HalfwiseError, first_line, listing
+from halfwise.io.folder_weights import ADAPTER_CONFIG, ADAPTER_PREFIX, ADAPTER_WEIGHTS, default_weights
+from halfwise.io.hub_files import Repository
+from halfwise.io.origins import SIDE_FILES, Origin, side_files
+from halfwise.io.tensor_files import Tensors, read_tensors, reading
+from halfwise.sources.request import Request
+
+_HEADS = {
+    "CAUSAL_LM": "CAUSAL_LM",
+    "SEQ_2_SEQ_LM": "SEQ_TO_SEQ_CAUSAL_LM",
+    "SEQ_CLS": "SEQUENCE_CLASSIFICATION",
+    "TOKEN_CLS": "TOKEN_CLASSIFICATION",
+    "QUESTION_ANS": "QUESTION_ANSWERING",
+}
+"""transformers' name for each of PEFT's task types."""
+
+
+def _base_of(adapter: Repository, folder: Path, settings: dict[str, Any]) -> Repository:
+    """Returns the adapter's own folder if that holds a model, or else the model that its configuration names."""
+    if (folder / "config.json").is_file() and default_weights(adapter.file_names(folder)):
+        return adapter
+    name = settings.get("base_model_name_or_path") or ""
+    is_id = name.count("/") == 1 and not name.startswith(("/", ".", "~"))
+    # A path is that of the machine that trained the adapter, and the two folders may since have moved together.
+    for place in [Path(name).expanduser(), *[folder.absolute().parent / Path(name).name] * (not is_id)]:
+        if name and (place / "config.json").is_file():
+            return Repository(str(place))
+    if not is_id and (not name or "/" in name):
+        fault = f"{name} is not here" if name else "is not named"
+        raise HalfwiseError(
+            f"{adapter.name} holds only an adapter, and its base model {fault}. Put the base model's folder beside "
+            f"it, or name that as base_model_name_or_path in {ADAPTER_CONFIG}."
+        )
+    return Repository.at(name, settings.get("revision") or "")
+
+
+def _rounding_of(changes: list[tuple[torch.Tensor, torch.Tensor]], dtype: torch.dtype) -> str:
+    """Says what a cast leaves of the difference within each pair of a stored and a merged weight."""
+    changed = undone = error = size = 0.0
+    for stored, merged in changes:
+        wanted, left = merged - stored.to(merged.dtype), merged.to(dtype).to(merged.dtype) - stored.to(dtype)
+        changed += int(wanted.count_nonzero())
+        undone += int(((wanted != 0) & (left == 0)).sum())
+        error += float(torch.linalg.vector_norm(left - wanted, dtype=torch.float64)) ** 2
+        size += float(torch.linalg.vector_norm(wanted, dtype=torch.float64)) ** 2
+    return (
+        f"In {dtype_name(dtype)}, {undone / changed:.1%} of the values that it changes round back to the base "
+        f"model's, and the change that is left is off by {math.sqrt(error / size):.1%} (relative L2)."
+    )
+
+
+def _state_of(model: Any) -> Tensors:
+    return {name: x for name, x in model.state_dict(keep_vars=True).items() if isinstance(x, torch.Tensor)}
+
+
+@dataclass
+class Adapter:
+    """The adapter in a repository, with the repository of its base model, which may be the same one."""
+
+    repository: Repository
+    folder: Path
+    settings: dict[str, Any]
+    stored: Tensors
+    base: Repository
+    _config_changes: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, repository: Repository, request: Request) -> "Adapter | None":
+        """Returns None for a repository with no adapter."""
+        file = Path(repository.name, ADAPTER_CONFIG) if repository.is_local() else repository.fetch(ADAPTER_CONFIG)
+        names = repository.file_names(file.parent) if file and file.is_file() else []
+        weights = next((name for name in ADAPTER_WEIGHTS if name in names), None)
+        if not file or not weights:
+            if request.adapter in ("keep", "merge"):
+                raise HalfwiseError(f"{repository.name} holds no PEFT adapter, so --adapter does not apply.")
+            return None
+        folder = file.parent if repository.is_local() else repository.download([*SIDE_FILES, weights], weights)
+        with reading(file):
+            settings = dict(json.loads(file.read_bytes()))
+        stored = {} if request.adapter == "drop" else read_tensors(folder / weights)
+        return cls(repository, folder, settings, stored, _base_of(repository, folder, settings))
+
+    def preprocessors(self) -> Repository:
+        """Returns the repository with the tokenizer or the processor, which training may have changed."""
+        has_own = any((self.folder / f"{kind}_config.json").is_file() for kind in ("tokenizer", "preprocessor"))
+        return self.repository if has_own else self.base
+
+    def choose_head(self, config: Any) -> None:
+        """Gives the base model's configuration the class and the labels that the adapter was trained with."""
+        from transformers.models.auto import modeling_auto
+
+        task = _HEADS.get(self.settings.get("task_type") or "")
+        wanted = task and getattr(modeling_auto, f"MODEL_FOR_{task}_MAPPING_NAMES").get(config.model_type)
+        generates = task in ("CAUSAL_LM", "SEQ_TO_SEQ_CAUSAL_LM")
+        if not wanted or (generates and not (config.architectures or ["Model"])[0].endswith(("Model", "MaskedLM"))):
+            return
+        if config.architectures != [wanted]:
+            config.architectures = self._config_changes["architectures"] = [wanted]
+        ends = ("classifier.weight", "score.weight", "out_proj.weight")
+        heads = [len(x) for key, x in self.stored.items() if key.endswith(ends) and "lora_" not in key]
+        if task and task.endswith("CLASSIFICATION") and heads and min(heads) != config.num_labels:
+            config.num_labels = min(heads)  # the layers before the last one are as wide as the model
+            self._config_changes |= {"id2label": config.id2label, "label2id": config.label2id}
+
+    def apply(
+        self, model: Any, origin: Origin, stored: Tensors, missing: list[str], merges: bool
+    ) -> tuple[Tensors, list[str]]:
+        """Changes the model and its origin. Returns what an export stores, and the tensors that still lack values."""
+        before = _state_of(model)
+        keyed = {before[name] for name in origin.names.values()}
+        unkeyed = {name: digest(x) for name, x in before.items() if merges and x not in keyed}
+        wrapper, names = self._load(model)
+        if self.base != self.repository:
+            origin.notes.append(f"The base model of this adapter is {self.base.name}.")
+            own = side_files(self.folder)
+            origin.files |= {name: file for name, file in own.items() if name not in ("config.json", "README.md")}
+        if merges:
+            try:
+                with quiet():
+                    wrapper.merge_and_unload(safe_merge=True)
+            except (AttributeError, NotImplementedError, ValueError) as error:
+                raise HalfwiseError(f"peft cannot merge this adapter: {first_line(error)}") from error
+            stored = stored | self._merged(model, origin, stored, before, unkeyed)
+            missing = [name for name in missing if name not in origin.names.values()]
+        else:
+            renamed = {x: name for name, x in reversed(_state_of(model).items())}
+            origin.names = {key: renamed[before[name]] for key, name in origin.names.items()} | names
+            origin.files[ADAPTER_CONFIG] = self.folder / ADAPTER_CONFIG
+            origin.notes.append(f"The {self.settings.get('peft_type', 'PEFT')} adapter runs beside the weights.")
+            stored, missing = stored | self.stored, [renamed[before[name]] for name in missing]
+        if self._config_changes:
+            config = origin.files["config.json"]
+            settings = json.loads(config if isinstance(config, bytes) else config.read_bytes()) | self._config_changes
+            origin.files["config.json"] = json.dumps(settings, indent=2).encode() + b"\n"
+        return stored, missing
+
+    def _load(self, model: Any) -> tuple[Any, dict[str, str]]:
+        """Adds the adapter's layers. Returns PEFT's wrapper, and the model's name for each key of the adapter."""
+        import peft
+
+        try:
+            with quiet():
+                if peft.PeftConfig.from_pretrained(str(self.folder)).is_prompt_learning:
+                    raise HalfwiseError(
+                        f"{self.repository.name} is a learned prompt, which is no part of its model. Return the "
+                        "PeftModel from a file.py:function source, or pass --adapter drop."
+                    )
+                wrapper = peft.PeftModel.from_pretrained(model, str(self.folder), torch_device="cpu")
+        except (KeyError, RuntimeError, TypeError, ValueError) as error:
+            cause = " ".join(str(error).split())[:300]
+            raise HalfwiseError(
+                f"The adapter in {self.repository.name} does not fit {self.base.name}: {cause}\n"
+                "Check its base model, or pass --adapter drop."
+            ) from error
+        model.eval()
+        live = {}
+        for name in _state_of(model):
+            plain = ADAPTER_PREFIX + f"{name}.".replace(".modules_to_save.", ".").replace(".default.", ".")[:-1]
+            # DoRA's vectors are modules in the model, and bare tensors in the file.
+            live[plain if plain in self.stored else plain.removesuffix(".weight")] = name
+        lacking = [name for key, name in live.items() if ".default." in f"{name}." and key not in self.stored]
+        unused = [key for key in self.stored if key not in live]
+        if unused or (lacking := [name for name in lacking if ".modules_to_save." not in name]):
+            fault = f"the model has no place for {listing(unused)}" if unused else f"it lacks {listing(lacking)}"
+            raise HalfwiseError(
+                f"The adapter in {self.repository.name} does not fit {self.base.name}: {fault}. Check its base "
+                "model, or pass --adapter drop."
+            )
+        return wrapper, {key: live[key] for key in self.stored}
+
+    def _merged(self, model: Any, origin: Origin, stored: Tensors, before: Tensors, unkeyed: dict[str, str]) -> Tensors:
+        """Returns the tensors that merging has changed, by their keys, and notes what half precision leaves of that."""
+        state, changed, pairs = _state_of(model), {}, []
+        for key, name in origin.names.items():
+            if not same_values(state[name], stored[key]):
+                changed[key] = state[name].detach()
+                origin.links.pop(key, None)
+                pairs += [(stored[key], changed[key])] * (state[name] is before[name])  # not a head that it replaces
+        keyed = {state[name] for name in origin.names.values()}
+        for name, tensor in state.items():
+            if tensor in keyed or (name in unkeyed and digest(tensor) == unkeyed[name]):
+                continue
+            if tensor is before.get(name):
+                raise HalfwiseError(
+                    f"transformers rearranges {name} while it loads it, so no export could hold its merged values. "
+                    "Pass --adapter keep."
+                )
+            origin.names[name], changed[name] = name, tensor.detach()
+        if len({*state.values()}) > len({*before.values()}):
+            model.config.tie_word_embeddings = self._config_changes["tie_word_embeddings"] = False
+        figures = [_rounding_of(pairs, dtype) for dtype in (torch.bfloat16, torch.float16) if pairs]
+        origin.notes.append(" ".join([f"The adapter is merged into {len(changed)} tensors, in fp32.", *figures]))
+        return changed
