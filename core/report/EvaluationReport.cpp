@@ -81,6 +81,7 @@ std::vector<SampleRow> EvaluationReport::take(const Json& part)
     m_failure = part.value("raises", m_failure);
     m_notes = part.value("notes", m_notes);
     m_reusedBatches = part.value("reused_batches", m_reusedBatches);
+    m_seconds = part.value("seconds", m_seconds);
     auto rows = part.value("rows", Json::array()).get<std::vector<SampleRow>>();
     for (const SampleRow& row : rows)
         add(row);
@@ -272,6 +273,7 @@ OrderedJson EvaluationReport::toJson() const
                  {"findings", findings()},
                  {"notes", m_notes},
                  {"reused_batches", m_reusedBatches},
+                 {"seconds", m_seconds},
                  {"changed", m_changed}});
     return json;
 }

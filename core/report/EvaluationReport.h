@@ -101,6 +101,7 @@ private:
     std::uint64_t m_samples = 0;
     std::optional<std::uint64_t> m_of;
     std::uint64_t m_reusedBatches = 0;
+    double m_seconds = 0; ///< The time from the first batch on, without loading the model.
     Tally m_nonFinite;
     Tally m_referenceNonFinite;
     std::string m_failure; ///< Where the model raises under the plan, or empty.

@@ -7,7 +7,7 @@ import sys
 import torch
 from timing import print_table
 
-PARTS = ["first_answer", "passes", "gpu", "scale"]
+PARTS = ["first_answer", "passes", "evaluation", "gpu", "scale"]
 
 if __name__ == "__main__":
     parts = sys.argv[1:] or PARTS

@@ -81,7 +81,7 @@ private slots:
         user.turnTo("Data");
         QVERIFY(user.settle());
         QVERIFY(user.dropOnData(scratch.write("t.csv", "Words;Label\n<b>calm;No\n<b>calm loud;YES\n<b>calm ?;no\n")));
-        VERIFY_CONTAINS(user.part<Banner>("dataStatus").text(), "'Words' and 'Label'");
+        VERIFY_CONTAINS(user.part<Banner>("dataStatus").text(), "'Words', 'Label'");
         QVERIFY(state.model.model().source->data.empty());
         QVERIFY(user.chooseColumn("text", "Words"));
         const auto& samples = user.part<QTableView>("dataSamples");

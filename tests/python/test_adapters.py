@@ -90,7 +90,9 @@ def test_merging_rounds_once_and_says_how_much_is_lost():
     undone = (after.bfloat16() == before)[after != before].float().mean()
     error = (after.bfloat16() - after).norm() / (after - before).norm()
     said = re.search(r"In bf16, ([\d.]+)%.*? off by ([\d.]+)%", " ".join(report["notes"]))
-    assert undone > 0.05 and [*map(float, said.groups())] == pytest.approx([100 * undone, 100 * error], abs=0.06)
+    assert undone > 0.05 and [*map(float, said.groups())] == pytest.approx(
+        [100 * float(x) for x in (undone, error)], abs=0.06
+    )
 
 
 @pytest.mark.parametrize("way", ["keep", "merge"])

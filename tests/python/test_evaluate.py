@@ -107,7 +107,9 @@ def test_language_metrics_are_those_of_plain_pytorch_and_the_reference_is_reused
     perplexities = [metrics["perplexity"][key] for key in ("reference", "plan")]
     assert perplexities == pytest.approx((sums[:2] / sums[2]).exp().tolist(), rel=1e-5)
     assert [metrics[key]["plan"] for key in ("kl", "agreement")] == pytest.approx((sums[3:5] / sums[5]).tolist(), 1e-3)
-    assert sorted(int(row["sample"]) for row in csv.DictReader(Path("rows.csv").open())) == [*range(40)]
+    assert sorted(int(row["sample"]) for row in csv.DictReader(Path("rows.csv").read_text().splitlines())) == [
+        *range(40)
+    ]
     assert "perplexity" in Path("page.html").read_text()
 
     again = answer(*words, "--batch-size=1")
@@ -133,8 +135,8 @@ def test_changed_replies_are_listed_and_the_printed_command_watches_one():
     report = answer(*words, "--require=generation>=100%", status=1)
     assert {change["sample"]: change["position"] for change in report["changed"]} == positions
     assert "requirement_unmet" in [finding["kind"] for finding in report["findings"]]
-    [line] = [line for line in command(*words).stdout.splitlines() if line.startswith("halfwise run")]
-    watched = subprocess.run(f"{PROGRAMS}/{line} --json", shell=True, capture_output=True, check=False)
+    [line] = [line for line in command(*words).stdout.splitlines() if line.startswith("  halfwise run")]
+    watched = subprocess.run(f"{PROGRAMS}/{line.strip()} --json", shell=True, capture_output=True, check=False)
     assert json.loads(watched.stdout)["samples"] == {"used": [min(positions)], "of": 24}
 
 

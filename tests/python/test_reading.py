@@ -103,7 +103,7 @@ def test_json_and_parquet_tables():
 
 def test_what_is_unclear_or_damaged_is_named():
     table("t.csv", [("north", "south"), ("a", "1"), ("b", "maybe")])
-    assert "'north' and 'south'" in refusal("t.csv", CLASSES)
+    assert "'north', 'south'" in refusal("t.csv", CLASSES)
     assert "no column named 'east'" in refusal("t.csv", CLASSES, column="text=east")
     assert "row 3 has the unknown label 'maybe'" in refusal("t.csv", CLASSES, column="text=north\nlabel=south")
     assert labelled("t.csv", column="text=North") == [("a", None), ("b", None)]
@@ -172,7 +172,7 @@ def test_a_data_set_laid_out_as_on_the_hub_gives_its_validation_split_and_its_cl
         rows.to_parquet(f"set/data/{split}-00000-of-00001.parquet")
     assert labelled("set") == [("unseen", 1), ("other", 0)]
     assert labelled("set", split="train[:1]") == [("seen", 1)]
-    assert "It has: train and validation" in refusal("set", CLASSES, split="test")
+    assert "It has: train, validation" in refusal("set", CLASSES, split="test")
 
 
 @pytest.mark.parametrize("seed", range(20))

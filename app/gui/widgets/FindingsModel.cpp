@@ -2,6 +2,7 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
+#include "core/plan/Totals.h"
 
 #include <QGuiApplication>
 #include <fmt/core.h>

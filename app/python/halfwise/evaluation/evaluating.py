@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -103,7 +104,7 @@ class Evaluation:
             items = self._checked(stream.items)
             if (first := next(items, None)) is None:
                 raise HalfwiseError("There are no samples to evaluate on.")
-            names = self._choose_metrics(first, stream)
+            start, names = time.perf_counter(), self._choose_metrics(first, stream)
             observer, key = self._observer(names, first)
             store = cleanup.enter_context(ReferenceStore(self._settings.store, key, self._settings.store_bytes))
             answers = Answers(self._workload, "replies" in observer.fields)
@@ -122,7 +123,8 @@ class Evaluation:
                     self._send({"raises": str(failure)})
                     return
                 done += len(rows)
-                self._send({"rows": rows, "notes": stream.all_notes() + self._notes, "reused_batches": store.reused})
+                notes, seconds = stream.all_notes() + self._notes, time.perf_counter() - start
+                self._send({"rows": rows, "notes": notes, "reused_batches": store.reused, "seconds": seconds})
 
     def _checked(self, items: Iterator[Item]) -> Iterator[Item]:
         try:

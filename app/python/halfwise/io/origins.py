@@ -1,7 +1,7 @@
 """Records the repository that a model came from, so that an export can have the same files and keys."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -67,13 +67,16 @@ def side_files(folder: Path) -> dict[str, Path | bytes]:
     return {path.relative_to(folder).as_posix(): path for path in sorted(found)}
 
 
-def find_origin(model: nn.Module, folder: Path, checkpoint: Mapping[str, torch.Tensor]) -> Origin:
+def find_origin(
+    model: nn.Module, folder: Path, checkpoint: Mapping[str, torch.Tensor], missing: Collection[str] = ()
+) -> Origin:
     """Matches the checkpoint's keys to the model's tensors, and collects the folder's side files.
 
     A loader may rename keys in any way, so values decide. Among tensors with equal values, the nearest name wins.
+    No key is that of a tensor in `missing`, which the loader did not fill.
     """
     state = {name: value for name, value in model.state_dict().items() if isinstance(value, torch.Tensor)}
-    unclaimed = dict(state)
+    unclaimed = {name: value for name, value in state.items() if name not in missing}
     base = getattr(model, "base_model_prefix", "") + "."
     origin = Origin(side_files(folder))
     renamed = []

@@ -139,7 +139,7 @@ class Adapter:
             renamed = {x: name for name, x in reversed(_state_of(model).items())}
             origin.names = {key: renamed[before[name]] for key, name in origin.names.items()} | names
             origin.files[ADAPTER_CONFIG] = self.folder / ADAPTER_CONFIG
-            origin.notes.append(f"The {self.settings.get('peft_type', 'PEFT')} adapter runs beside the weights.")
+            origin.notes.append("The adapter runs as layers of its own, unmerged. See --adapter.")
             stored, missing = stored | self.stored, [renamed[before[name]] for name in missing]
         if self._config_changes:
             config = origin.files["config.json"]

@@ -237,7 +237,7 @@ def from_hugging_face(repository: Repository, request: Request) -> Workload:
     missing = sorted(state.keys() & report["missing_keys"])
     for name in missing:
         state[name].zero_()  # some are left as the allocator gave them
-    origin = find_origin(model, folder, stored)
+    origin = find_origin(model, folder, stored, missing)
     if adapter and request.adapter != "drop":
         stored, missing = adapter.apply(model, origin, stored, missing, merges=request.adapter == "merge")
     elif adapter:
