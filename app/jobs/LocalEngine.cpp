@@ -66,6 +66,10 @@ Json LocalEngine::askLiveModel(const Model& model, const OrderedJson& job, const
 {
     OrderedJson request = jobOn(model, {}, model.file.parent_path() / "reference");
     request.update(job);
+    for (std::size_t index = 0; index < job.value("metrics", OrderedJson::array()).size(); ++index) {
+        if (const std::string metric = job["metrics"][index]; metric.find(".py:") != std::string::npos)
+            request["metrics"][index] = std::filesystem::absolute(metric); // the source may change Python's directory
+    }
     request["store_bytes"] = readCache().limit / 2; // the other half is left to captures
     Json answer = model.python->askAndKeepAlive(request, progress, onPart);
     trimCache();

@@ -28,6 +28,11 @@ EvaluationReport reportOf(const std::string& metric, const std::vector<std::pair
     return report;
 }
 
+QString verdictOf(const EvaluationReport& report)
+{
+    return QString::fromStdString(report.verdict());
+}
+
 /// Returns 200 answers, of which the plan has lost and gained so many.
 std::vector<std::pair<double, double>> answers(std::size_t lost, std::size_t gained)
 {
@@ -76,13 +81,13 @@ private slots:
 
     void theVerdictTellsNoiseFromHarm()
     {
-        VERIFY_CONTAINS(reportOf("accuracy", answers(3, 2)).verdict(), "which is within the noise");
-        VERIFY_CONTAINS(reportOf("accuracy", answers(20, 2)).verdict(), "90% against 99%, which is worse");
-        VERIFY_CONTAINS(reportOf("accuracy", answers(2, 20)).verdict(), "better");
+        VERIFY_CONTAINS(verdictOf(reportOf("accuracy", answers(3, 2))), "which is within the noise");
+        VERIFY_CONTAINS(verdictOf(reportOf("accuracy", answers(20, 2))), "90% against 99%, which is worse");
+        VERIFY_CONTAINS(verdictOf(reportOf("accuracy", answers(2, 20))), "better");
         QCOMPARE(reportOf("accuracy", answers(20, 2)).findings().at(0).kind, FindingKind::MetricChanged);
         QVERIFY(reportOf("accuracy", answers(2, 20)).findings().empty());
         QVERIFY(reportOf("accuracy", answers(0, 0)).metrics()[0].interval[0] < 0);
-        VERIFY_CONTAINS(reportOf("accuracy", {{0, 1}}).verdict(), "One sample");
+        VERIFY_CONTAINS(verdictOf(reportOf("accuracy", {{0, 1}})), "One sample");
     }
 
     void onlyAWholeEvaluationMeetsARequirement()
@@ -93,7 +98,7 @@ private slots:
         met.setComplete();
         missed.setComplete();
         QVERIFY(met.passes() && !missed.passes());
-        VERIFY_CONTAINS(missed.verdict(), "misses accuracy>=0.93, with 0.925");
+        VERIFY_CONTAINS(verdictOf(missed), "misses accuracy>=0.93, with 0.925");
         QVERIFY(!Requirement::parse("kl<=1").isMetBy(NAN) && !Requirement::parse("kl>=1").isMetBy(NAN));
         for (const char* text : {"kl", "kl<1", ">=1", "kl<=", "kl<=nan", "kl<=1 or so"})
             QVERIFY_THROWS_EXCEPTION(Error, Requirement::parse(text));

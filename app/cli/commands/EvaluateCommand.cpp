@@ -106,7 +106,10 @@ int evaluateCommand(const Arguments& arguments)
     if (!arguments.model.onlySample.empty())
         throw badInput("--only-sample is for a watched run. Give 'evaluate' --samples N for a part of the data.");
     ProgressLine line;
-    PreparedJob job(arguments, line.progress());
+    Arguments opening = arguments;
+    if (!arguments.model.data.empty()) // nothing is watched, so the capture need not record a whole spread
+        opening.model.onlySample = "0";
+    PreparedJob job(opening, line.progress());
     std::optional<AtomicFile> csv;
     if (!arguments.csv.empty())
         csv.emplace(arguments.csv);

@@ -42,7 +42,9 @@ def usual_metrics(workload: Workload, first: Item, wants_replies: bool, output: 
     """Returns the metrics that suit the model and the data. `output` runs the reference on the `first` batch."""
     task, labels, has_texts = workload.task, outputs.labels_of(first), isinstance(first.target, list) and first.samples
     if task != "other":
-        own = ["wer"] if has_texts else [] if labels is None else ["accuracy" if task == "classes" else "perplexity"]
+        turns = first.samples[0].messages if first.samples else None
+        has_answers = labels is not None and not (turns and turns[-1]["role"] != "assistant")
+        own = ["wer"] if has_texts else [] if not has_answers else ["accuracy" if task == "classes" else "perplexity"]
         return [*own, "kl", "agreement", *["generation"] * (task == "seq2seq" or (task == "causal" and wants_replies))]
     result = output()
     own = ["loss"] * (workload.subject.loss is not None and not first.samples and not workload.folder)

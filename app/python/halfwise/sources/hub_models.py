@@ -82,7 +82,9 @@ def _timm_arguments(name: str, repository: Repository | None) -> dict[str, Any]:
 
 def from_timm(name: str, request: Request) -> Workload:
     import timm
+    from huggingface_hub.utils import disable_progress_bars
 
+    disable_progress_bars()
     if ":" not in name and not timm.is_model(name):
         nearest = difflib.get_close_matches(name, timm.list_models(pretrained=True), cutoff=0)
         raise HalfwiseError(f"timm has no model named {name!r}. The nearest names are: {', '.join(nearest)}.")

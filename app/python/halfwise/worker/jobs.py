@@ -17,6 +17,7 @@ from halfwise.base.user_code import explanation
 from halfwise.capturing.captures import write_cached_capture, write_capture
 from halfwise.capturing.rebinding import rebind
 from halfwise.capturing.recordings import write_supplement
+from halfwise.data.own_batches import OwnBatches
 from halfwise.errors import BAD_INPUT, SYSTEM_FAILURE, HalfwiseError, SystemFailure, lack_of_room
 from halfwise.evaluation.data_views import view_data
 from halfwise.evaluation.evaluating import Evaluation, Settings
@@ -37,7 +38,8 @@ def _describe(job: Job) -> dict[str, Any]:
         except metadata.PackageNotFoundError:
             return None
 
-    packages = {name: version(name) for name in ("torch", "transformers", "timm", "diffusers", "scikit-image")}
+    readers = [] if job.fields.get("python") else ["datasets", "soundfile", "scikit-image"]  # only Halfwise's own reads
+    packages = {name: version(name) for name in ("torch", "transformers", "timm", "diffusers", "peft", *readers)}
     return {"version": platform.python_version(), "torch": str(torch.__version__), "packages": packages}
 
 
@@ -92,6 +94,8 @@ def _evaluate(job: Job) -> None:
         job["store_bytes"],
     )
     workload = job.captured().workload
+    if job["data"] and job["only_sample"] and isinstance(workload.data, OwnBatches):  # it was made of that one sample
+        workload = dataclasses.replace(job, fields=job.fields | {"only_sample": ""}).workload()
     Evaluation(workload, settings, job.checked_progress, lambda x: job.send(type="part", value=x), job.check).run()
 
 
