@@ -58,7 +58,9 @@ std::string PlanFigures::text(Column column) const
 
 std::optional<MetricResult> PlanFigures::metric(const std::string& metricName) const
 {
-    for (const MetricResult& result : evaluation ? evaluation->metrics() : std::vector<MetricResult>()) {
+    if (!evaluation || !evaluation->isComplete()) // the samples before a failure would flatter the plan
+        return std::nullopt;
+    for (const MetricResult& result : evaluation->metrics()) {
         if (result.name() == metricName)
             return result;
     }
@@ -90,7 +92,7 @@ OrderedJson PlanFigures::toJson() const
             {"seconds", isTimed ? OrderedJson(benchmark->seconds) : OrderedJson()},
             {"peak_bytes", isTimed ? OrderedJson(benchmark->peakBytes) : OrderedJson()},
             {"estimated", isTimed ? OrderedJson(isTimedOnCpu) : OrderedJson()},
-            {"metrics", evaluation ? evaluation->metricsJson() : OrderedJson()}};
+            {"metrics", evaluation && evaluation->isComplete() ? evaluation->metricsJson() : OrderedJson()}};
 }
 
 std::string PlanFigures::heading(Column column, const std::vector<PlanFigures>& plans)

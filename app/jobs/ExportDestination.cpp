@@ -1,7 +1,9 @@
 #include "app/jobs/ExportDestination.h"
 
 #include "core/base/Text.h"
+#include "core/checkpoint/ModelFolder.h"
 #include "core/export/ExportedFolder.h"
+#include "core/export/FolderContents.h"
 
 namespace halfwise {
 namespace {
@@ -88,6 +90,11 @@ void checkExportDestination(const Model& model, const ModuleTree& tree, const Ex
         if (component && !ExportedFolder::isExport(folder)) // a copied component, which checkExportPipeline has checked
             return;
         const ExportedFolder earlier(folder);
+        const Checkpoint& checkpoint = tree.checkpoint();
+        const bool isOwnFolder = isSameFile(model.source ? model.source->source : checkpoint.folder.string(), folder);
+        if (isOwnFolder && holdsAdapter(folder) && !isAdapter(checkpoint) && !hasAdapterKeys(checkpoint.origin))
+            throw badInput("{} holds an adapter, which this export of it would remove. Name another folder.",
+                           folder.string());
         std::vector<std::filesystem::path> weights;
         for (const std::string& name : earlier.weights())
             weights.push_back(folder / name);

@@ -34,7 +34,7 @@ ExportSummary writeWeights(const Model& model, const ModuleTree& tree, const Pla
     const std::string& weights = model.weights.empty() ? request.source : model.weights;
     const auto original = namesCheckpoint({weights}) ? openCheckpoint(weights) : nullptr;
     // With an adapter, the model's files come from two folders, and only the capture has them together.
-    const bool isOneFolder = !appliesAdapter(request);
+    const bool isOneFolder = !appliesAdapter(request) && !(original && isAdapter(*original));
     const bool lendsFolder =
         isOneFolder && original && model.weights.empty() && !tree.checkpoint().origin.names.empty();
 

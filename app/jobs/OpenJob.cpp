@@ -19,7 +19,8 @@ OpenModel openWeightsOrModel(const CaptureRequest& named, const Plan& plan, bool
         const Checkpoint& checkpoint = weights.tree->checkpoint();
         try {
             resolve(plan, *weights.tree);
-            if (!appliesAdapter(named) || isAdapter(checkpoint)) // only the model joins an adapter to its base
+            if (isAdapter(checkpoint) ? named.adapter.empty()
+                                      : !appliesAdapter(named)) // only the model joins an adapter to its base
                 return weights;
         } catch (const Error&) { // the model has classes, inputs and names that its files lack
             if (checkpoint.folder.empty() || !modelBehind(checkpoint))

@@ -274,9 +274,8 @@ Checkpoint readModelFolder(const fs::path& given)
     Checkpoint checkpoint = isIndexName(weights) ? readShards(file) : readCheckpointFile(file);
     checkpoint.folder = folder;
     if (const fs::path adapter = firstPresent(folder, kAdapterWeights); !adapter.empty() && adapter != weights)
-        checkpoint.notes.push_back(fmt::format(
-            "The adapter {} lies beside these weights and is not among them. The folder's model runs with it.",
-            adapter.filename().string()));
+        checkpoint.notes.push_back(fmt::format("The adapter {} lies beside these weights and is not among them.",
+                                               adapter.filename().string()));
     return checkpoint;
 }
 

@@ -164,9 +164,13 @@ std::string withoutLocalPaths(std::string_view config)
 SideFile withoutLocalPaths(SideFile file)
 {
     const std::string name = std::filesystem::path(file.name).filename();
-    if (!name.ends_with(".json") || (name.find("config") == std::string::npos && name != kPipelineIndex))
+    const std::string_view text = asText(file.content.bytes);
+    const bool isCard = name == "README.md" && text.find("base_model:") != std::string_view::npos;
+    if (!isCard && (!name.ends_with(".json") || (name.find("config") == std::string::npos && name != kPipelineIndex)))
         return file;
-    SideFile edited = sideFileOf(file.name, withoutLocalPaths(asText(file.content.bytes)));
+    static const std::regex base(R"((base_model:( |adapter:))/([^\n]{0,999}/)?)"); // as PEFT writes its card
+    SideFile edited =
+        sideFileOf(file.name, isCard ? std::regex_replace(std::string(text), base, "$1") : withoutLocalPaths(text));
     edited.origin = std::move(file.origin);
     return edited;
 }

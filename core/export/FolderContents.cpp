@@ -232,8 +232,7 @@ private:
 FolderContents filesOfCapture(const Origin& origin)
 {
     const std::vector<SideFile>& kept = origin.files;
-    const bool hasAdapter =
-        std::ranges::any_of(origin.names, [](const auto& entry) { return isAdapterKey(entry.first); });
+    const bool hasAdapter = hasAdapterKeys(origin);
     const FolderContents all{kept};
     std::vector<std::string> candidates;
     for (const SideFile& file : kept) {

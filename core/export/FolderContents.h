@@ -39,6 +39,12 @@ inline bool isAdapterKey(std::string_view key)
     return key.starts_with("base_model.model.");
 }
 
+/// Returns whether a capture's model has an adapter beside its base model's weights.
+inline bool hasAdapterKeys(const Origin& origin)
+{
+    return std::ranges::any_of(origin.names, [](const auto& entry) { return isAdapterKey(entry.first); });
+}
+
 /// Returns the text of the config.json among those files, or an empty text.
 std::string modelConfigOf(const Checkpoint& checkpoint);
 

@@ -332,8 +332,8 @@ private:
         if (std::count(m_contents.leftOut.begin(), m_contents.leftOut.end(), kAdapterConfigName) > 0)
             notes.emplace_back("The export is the base model, without the adapter beside it.");
         if (!m_adapter.empty())
-            notes.emplace_back("The adapter lies beside its base model, and from_pretrained applies it where peft is "
-                               "installed.");
+            notes.emplace_back("The adapter lies beside its base model, and transformers applies it where peft is "
+                               "installed. PEFT's own AutoPeftModel would load the original base instead.");
         else if (m_contents.find(kAdapterConfigName))
             notes.emplace_back("The export is the adapter alone. --adapter keep or merge adds its base model.");
     }

@@ -2,6 +2,7 @@
 
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/ModelFolder.h"
 #include "core/export/EmbeddedPlan.h"
 #include "core/export/ExportedConfig.h"
 #include "core/export/FolderContents.h"
@@ -69,7 +70,7 @@ void addSizes(Loader& loader, const std::vector<ExportedTensor>& tensors, const 
 std::string_view Loader::key() const
 {
     constexpr std::string_view kKeys[] = {"halfwise", "transformers", "plan_code", "foreign",
-                                          "snippet",  "program",      "onnx"};
+                                          "adapter",  "snippet",      "program",   "onnx"};
     return kKeys[static_cast<std::size_t>(kind)];
 }
 
@@ -91,6 +92,8 @@ std::string Loader::code(const std::string& path) const
         return fmt::format("import runpy\n\n# With your model as it is stored:\n"
                            "runpy.run_path({})[\"apply_plan\"](model)",
                            literal);
+    case Kind::Adapter:
+        return fmt::format("import peft\n\nmodel = peft.PeftModel.from_pretrained(base_model, {})", literal);
     case Kind::Program: return fmt::format("import torch\n\nmodel = torch.export.load({}).module()", literal);
     case Kind::Onnx: return fmt::format("import onnxruntime\n\nsession = onnxruntime.InferenceSession({})", literal);
     case Kind::Foreign:
@@ -118,6 +121,9 @@ std::string Loader::sentences() const
         return fmt::format("Load it with {}(path). That may keep some tensors in fp32, which halfwise.load(model, "
                            "path) then converts.",
                            call);
+    if (kind == Kind::Adapter)
+        return "Load it with peft.PeftModel.from_pretrained(base_model, path), which widens it to fp32 unless you pass "
+               "autocast_adapter_dtype=False.";
     if (kind == Kind::Foreign)
         return name.empty() ? "It loads as its original does." : fmt::format("Load it with {}(path).", name);
     if (kind != Kind::Halfwise)
@@ -145,8 +151,12 @@ Loader loaderOf(const ModuleTree& tree, const PlanToWrite& plan, const std::file
         const bool isForeign =
             !loader.name.empty() || (rewritesOwnFile(checkpoint, path) && !checkpoint.format->isStateDict);
         loader.kind = isForeign ? Kind::Foreign : Kind::Halfwise;
+        if (hasAdapterKeys(checkpoint.origin))
+            loader.need = "It holds a PeftModel's base and adapter";
         return loader;
     }
+    if (isAdapter(checkpoint))
+        return {Kind::Adapter};
 
     const std::string config = modelConfigOf(checkpoint);
     // A quantised model's loader decides on its dtypes.

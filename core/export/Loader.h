@@ -11,6 +11,7 @@ struct Loader {
         Transformers, ///< `from_pretrained` of a folder in one dtype.
         PlanCode,     ///< `from_pretrained` of a folder that carries its plan as code.
         Foreign,      ///< The library of a file that holds no state dict, such as Keras.
+        Adapter,      ///< PEFT, for an adapter without its base model.
         Snippet,
         Program,
         Onnx,

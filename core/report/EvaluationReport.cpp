@@ -26,6 +26,9 @@ std::string signedText(double change, bool isShare)
 
 std::string comparisonSentence(const MetricResult& metric)
 {
+    if (std::isnan(metric.reference))
+        return fmt::format("Even the reference's {} has no value: no sample counts for it, or one gives NaN.",
+                           metric.name());
     const std::string_view judgement = metric.isWithinNoise()                            ? "within the noise"
                                        : !metric.isWorse()                               ? "better, beyond the noise"
                                        : metric.info().goal == MetricInfo::Goal::Unknown ? "beyond the noise"
@@ -59,7 +62,8 @@ std::string MetricResult::format(double value) const
 
 std::string MetricResult::changeText() const
 {
-    return signedText(plan - reference, info().isShare) + (info().isShare ? " points" : "");
+    const std::string change = signedText(plan - reference, info().isShare);
+    return change + (!info().isShare ? "" : change.substr(1) == "1" ? " point" : " points");
 }
 
 std::string MetricResult::intervalText() const
@@ -117,6 +121,10 @@ std::vector<MetricResult> EvaluationReport::metrics() const
             for (double& end : result.interval)
                 end = result.reference * std::expm1(end);
         }
+        for (double& end : result.interval) { // a share of right answers changes by 100 points at most
+            if (info.isShare && info.goal == MetricInfo::Goal::Higher && std::isfinite(end))
+                end = std::clamp(end, -1.0, 1.0);
+        }
         if (info.isLikeness) { // no plan is more like the reference than the reference
             double& end = result.interval[info.goal == MetricInfo::Goal::Higher ? 1 : 0];
             end = info.goal == MetricInfo::Goal::Higher ? std::min(end, 0.0) : std::max(end, 0.0);
@@ -149,7 +157,7 @@ std::vector<Finding> EvaluationReport::findings() const
                 add(FindingKind::RequirementUnmet, Severity::Error, m_samples,
                     fmt::format("The plan misses {}, with {}.", requirement.text(), formatNumber(metric.plan, 6)));
         }
-        if (isFinite && !metric.info().isLikeness && std::isfinite(metric.plan) && metric.isWorse())
+        if (isFinite && !metric.info().isLikeness && metric.isWorse())
             add(FindingKind::MetricChanged, Severity::Warning, m_samples, comparisonSentence(metric));
     }
     return found;
@@ -178,9 +186,11 @@ std::string EvaluationReport::verdict() const
     if (all.empty())
         return "No sample was evaluated.";
 
-    // A metric with a right answer leads, and among those one that has got worse.
-    const MetricResult& lead = *std::ranges::max_element(
-        all, {}, [](const MetricResult& metric) { return std::pair(!metric.info().isLikeness, metric.isWorse()); });
+    // A metric with a right answer leads, and then a share of unchanged answers, since a distance is never 0.
+    const MetricResult& lead = *std::ranges::max_element(all, {}, [](const MetricResult& metric) {
+        const MetricInfo info = metric.info();
+        return std::tuple(!info.isLikeness, info.isLikeness && info.isShare, metric.isWorse());
+    });
     const bool listsReplies = std::ranges::count(m_names, "generation") > 0;
     if (m_isReference)
         say("The plan is the reference itself, so nothing changes.");
@@ -188,11 +198,9 @@ std::string EvaluationReport::verdict() const
         say("One sample cannot tell a change from noise.");
     else if (!lead.info().isLikeness)
         say(comparisonSentence(lead));
-    else if (!m_changed.empty() || !lead.isWithinNoise()) // a rerun would change the same answers
-        say(fmt::format("The plan departs from the reference beyond the noise: its {} is {}.", lead.name(),
-                        lead.format(lead.plan)));
     else
-        say(fmt::format("The plan's {} is {}, which is within the noise.", lead.name(), lead.format(lead.plan)));
+        say(fmt::format("The plan's {} is {}, which {} the noise.", lead.name(), lead.format(lead.plan),
+                        lead.isWithinNoise() ? "is within" : "differs from the reference's beyond"));
     if (!m_changed.empty())
         say(fmt::format("{} of {} {}.", formatCount(m_changed.size()),
                         listsReplies ? formatCount(m_samples, "reply", "replies")
@@ -200,8 +208,8 @@ std::string EvaluationReport::verdict() const
                         listsReplies            ? (m_changed.size() == 1 ? "differs" : "differ")
                         : m_changed.size() == 1 ? "gets another answer"
                                                 : "get another answer"));
-    else if (listsReplies && !m_isReference)
-        say("Every reply is the same.");
+    else if (!m_isReference && (listsReplies || (lead.info().isLikeness && !lead.isWithinNoise())))
+        say(listsReplies ? "Every reply is the same." : "No sample is over 10% off, or gets another answer.");
     if (passes() && !m_measure.requirements.empty())
         say(m_measure.requirements.size() == 1 ? "It meets " + m_measure.requirements[0].text() + '.'
                                                : "It meets every requirement.");

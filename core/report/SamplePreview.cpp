@@ -4,7 +4,8 @@
 
 namespace halfwise {
 
-HALFWISE_JSON(SamplePreview, ("sample", sample), ("input", input, OmittedIfEmpty), ("length", length, OmittedIfEmpty),
+HALFWISE_JSON(SamplePreview, ("sample", sample), ("input", input, OmittedIfEmpty),
+              ("question", question, OmittedIfEmpty), ("length", length, OmittedIfEmpty),
               ("label", label, OmittedIfEmpty), ("picture", picture, OmittedIfEmpty),
               ("picture_width", pictureWidth, OmittedIfEmpty), ("sound", sound, OmittedIfEmpty))
 HALFWISE_JSON(DataView, ("roles", roles, Defaulted), ("columns", columns, Defaulted), ("assigned", assigned, Defaulted),

@@ -11,12 +11,15 @@ namespace halfwise {
 /// A sample as the model gets it.
 struct SamplePreview {
     std::uint64_t sample = 0;
-    std::string input;   ///< The tokens as text, a file's name, or the tensors' shapes.
-    std::string length;  ///< Such as "41 tokens" or "3.2 s".
-    std::string label;   ///< The right class, target or transcript.
-    std::string picture; ///< Rows of RGB bytes in base64. Only the window asks for pictures and sounds.
+    std::string input;    ///< The tokens as text, a file's name, or the tensors' shapes.
+    std::string question; ///< A conversation's last turn of the user, which tells it from others in one line.
+    std::string length;   ///< Such as "41 tokens" or "3.2 s".
+    std::string label;    ///< The right class, target or transcript.
+    std::string picture;  ///< Rows of RGB bytes in base64. Only the window asks for pictures and sounds.
     unsigned pictureWidth = 0;
     std::string sound; ///< A WAV file in base64.
+
+    const std::string& gist() const { return question.empty() ? input : question; }
 };
 HALFWISE_DECLARE_JSON(SamplePreview);
 

@@ -27,10 +27,13 @@ def inputs_and_modules(monkeypatch, tmp_path):
         monkeypatch.setattr(module, "HF_MODULES_CACHE", str(tmp_path.parent / "modules"))
 
 
-def tuned(base=None, kind=hf.AutoModelForCausalLM, size=0.1, options=(), **settings):
+def tuned(base=None, kind=hf.AutoModelForCausalLM, size=0.1, options=(), tokens=None, **settings):
     """Saves base/ and an adapter/ for it with random weights, and returns PEFT's model."""
     (base or hf.LlamaForCausalLM(hf.LlamaConfig(**TINY))).save_pretrained("base")
-    model = peft.get_peft_model(kind.from_pretrained("base", **dict(options)), peft.LoraConfig(r=2, **settings))
+    loaded = kind.from_pretrained("base", **dict(options))
+    if tokens:
+        loaded.resize_token_embeddings(tokens, mean_resizing=False)
+    model = peft.get_peft_model(loaded, peft.LoraConfig(r=2, **settings))
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data += size * torch.randn_like(parameter)
@@ -69,9 +72,10 @@ def test_an_export_holds_the_adapter_beside_its_base_and_loads_as_it_ran():
     assert_bit_equal(load_file("out/adapter_model.safetensors"), load_file("adapter/adapter_model.safetensors"))
     assert load_file("out/model.safetensors").keys() == load_file("base/model.safetensors").keys()
     assert_bit_equal(logits(hf.AutoModelForCausalLM.from_pretrained("out", trust_remote_code=True)), wanted)
-    assert_bit_equal(logits(halfwise.load(model.get_base_model(), "out")), wanted)
+    assert_bit_equal(logits(halfwise.load(model, "out")), wanted)
     assert_bit_equal(run("out")[1], wanted)
 
+    assert "would remove" in complaint("convert", "out", "--adapter=drop", "-o", "out")
     convert("base", {"*": "fp16"}, "out")
     assert {x.dtype for x in load_file("out/adapter_model.safetensors").values()} == {torch.float16}
     convert("base", {"*": "fp16"}, "out", "--adapter=drop")
@@ -101,6 +105,36 @@ def test_an_adapter_brings_its_own_head(way):
     model = tuned(base, kind, options={"num_labels": 3}, task_type="SEQ_CLS", modules_to_save=["pooler"])
     convert("adapter", {}, "out", f"--adapter={way}", INPUTS)
     torch.testing.assert_close(logits(kind.from_pretrained("out")), logits(model))
+
+
+@pytest.mark.parametrize("way", ["keep", "merge"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"target_modules": ["c_attn"], "bias": "all"},
+        {"target_modules": ["wte"]},
+        {"target_modules": ["lm_head"]},
+        {"target_modules": ["c_attn"], "trainable_token_indices": [3, 7]},
+        {"target_modules": ["c_attn"], "modules_to_save": ["wte", "lm_head"], "tokens": 23},
+    ],
+    ids=["biases", "tied table", "tied head", "tokens", "further tokens"],
+)
+def test_an_adapter_that_changes_its_base_or_one_side_of_a_tie(way, settings):
+    model = tuned(hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=20, n_embd=8, n_layer=1, n_head=2)), **settings)
+    convert("adapter", {}, "out", f"--adapter={way}", INPUTS)
+    torch.testing.assert_close(logits(hf.AutoModelForCausalLM.from_pretrained("out")), logits(model))
+
+
+def test_an_adapter_alone_is_exported_alone_and_names_no_local_path():
+    model = tuned()
+    card = Path("adapter/README.md")
+    card.write_text("---\nbase_model: /home/me/base\ntags:\n- base_model:adapter:/home/me/base\n---\n")
+    assert convert("adapter", {"*": "fp32"}, "out")["loading"]["loader"] == "adapter"
+    assert Path("out/README.md").read_text() == card.read_text().replace("/home/me/", "")
+    again = peft.PeftModel.from_pretrained(hf.AutoModelForCausalLM.from_pretrained("base"), "out")
+    assert_bit_equal(logits(again), logits(model))
+    convert("adapter", {}, "plain", "--adapter=drop", INPUTS)
+    assert_bit_equal(load_file("plain/model.safetensors"), load_file("base/model.safetensors"))
 
 
 def test_a_base_that_is_missing_or_does_not_fit_is_named():

@@ -187,6 +187,74 @@ def test_a_function_of_the_users_own_is_measured_required_searched_for_and_compa
     assert "returns 'good'" in complaint("evaluate", own[0], "--metric=mine.py:wordy")
 
 
+HEADS = """
+import torch, transformers
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+def source(model, x, y, **more):
+    return dict(model=model, inputs=DataLoader(TensorDataset(x, y), batch_size=4), **more)
+
+def sigmoid():
+    model, x = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid()), torch.randn(41, 8)
+    return source(model, x, (model(x)[:, 0] > 0.5).long())
+
+def softmax():
+    model, x = nn.Sequential(nn.Linear(8, 5), nn.Softmax(1)), 9 * torch.randn(41, 8)
+    return source(model, x, model(x).argmax(1))
+
+def pixels():
+    model, x = nn.Conv2d(2, 3, 1), torch.randn(9, 2, 4, 4)
+    y = model(x).argmax(1)
+    y[:, 0] = 255
+    return source(model, x, y, loss=nn.CrossEntropyLoss(ignore_index=255))
+
+def autoencoder():
+    return source(nn.Sequential(nn.Linear(16, 4), nn.Linear(4, 16)), torch.randn(9, 16), torch.arange(9))
+
+def tokens():
+    model = transformers.AutoModelForCausalLM.from_pretrained("model")
+    rows = [dict(input_ids=x, labels=x) for x in torch.arange(96).view(8, 12) ** 2 % 14]
+    return dict(model=model, inputs=DataLoader(rows, batch_size=4))
+
+def wrapped_tokens():
+    return tokens() | dict(loss=lambda output, target: output.loss)
+"""
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "softmax", "pixels"])
+def test_a_sources_scores_are_read_as_its_last_layer_means_them(name):
+    Path("heads.py").write_text(HEADS)
+    metrics = answer("evaluate", f"heads.py:{name}", "--set=*=fp16", "--require=perplexity<=1.9")["metrics"]
+    assert metrics["accuracy"]["reference"] == 1
+    assert name != "softmax" or metrics["perplexity"]["reference"] < 1.6
+
+
+def test_labels_do_not_make_scores_of_a_reconstruction():
+    Path("heads.py").write_text(HEADS)
+    assert [*answer("evaluate", "heads.py:autoencoder", "--set=*=fp16")["metrics"]] == ["error"]
+
+
+@pytest.mark.parametrize("name", ["tokens", "wrapped_tokens"])
+def test_a_sources_language_model_predicts_the_next_token(name):
+    Path("heads.py").write_text(HEADS)
+    ids = torch.arange(96).view(8, 12) ** 2 % 14
+    wanted = llama()[0](ids, labels=ids).loss.exp().item()
+    metrics = answer("evaluate", f"heads.py:{name}", "--set=*=fp16")["metrics"]
+    assert metrics["perplexity"]["reference"] == pytest.approx(wanted, rel=1e-4)
+
+
+def test_each_label_of_a_multi_label_classifier_is_a_choice():
+    config = hf.BertConfig(**TINY, id2label={0: "rude", 1: "long"}, problem_type="multi_label_classification")
+    model = hf.BertForSequenceClassification(config)
+    model.classifier.weight.data.zero_()
+    model.classifier.bias.data = torch.tensor([1e-9, 5])
+    saved(model, sentences(4))
+    report = answer("evaluate", "model", "--data=data.txt", "--set=*=fp16")
+    assert report["metrics"]["agreement"]["plan"] == 0.5
+    assert (report["changed"][0]["reference"], report["changed"][0]["plan"]) == ("rude: yes", "rude: no")
+
+
 def test_an_overflow_in_one_sample_of_many_is_named(monkeypatch):
     monkeypatch.setenv("SPIKE", "1e6")
     regression()

@@ -91,14 +91,54 @@ def test_a_spreadsheets_file_gives_what_a_clean_one_does(seed):
     assert labelled(table("t.csv", title + rows, chance.choice(["utf-8", "utf-8-sig", "utf-16"]), **dialect)) == REVIEWS
 
 
+@pytest.mark.parametrize(
+    ("content", "wanted"),
+    [
+        ("text,kind\nfirst,a\n\nquestion,comment\nlast,b", ["first", "question", "last"]),
+        ("Review\ntext,score\nfirst,1\nlast,2", ["first", "last"]),
+        ("Exported,March\n\ntext,score\nfirst,1", ["first"]),
+        ("text\nfirst\nquestion\nlast", ["first", "question", "last"]),
+    ],
+)
+def test_a_sample_or_a_title_that_spells_a_columns_name_is_no_header(content, wanted):
+    Path("t.csv").write_text(content)
+    assert [sample.text for sample in read("t.csv")[1]] == wanted
+
+
+def test_a_header_that_is_unknown_is_not_looked_for_among_the_samples():
+    Path("t.csv").write_text("utterance\nbook a flight\nquestion\nbye")
+    assert "'utterance'" in refusal("t.csv")
+    Path("t.txt").write_text("first\nquestion\tanswer\nthird\nlast")
+    assert read("t.txt")[0].count == 4
+
+
+def test_a_folders_files_give_what_each_gives_alone_and_none_is_dropped_unnamed():
+    for name in ("set/test-1.csv", "set/test-2.csv", "set/extra.csv"):
+        table(name, [("text", "label"), *REVIEWS], delimiter=";")
+    survey, samples = read("set", CLASSES)
+    assert [(x.text, x.label) for x in samples] == 2 * REVIEWS and "extra.csv" in " ".join(survey.notes)
+    for name in ("pictures/a.png", "pictures/test/b.png"):
+        picture(name)
+    assert read("pictures", PICTURES)[0].count == 2
+
+
 def test_json_and_parquet_tables():
     import pyarrow.parquet
 
     rows = [{"id": i, "sentence": text, "label": label} for i, (text, label) in enumerate(REVIEWS)]
     Path("t.json").write_text(json.dumps(rows, indent=1))
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), "t.parquet")
-    for name in ("t.json", "t.parquet", json_lines("t.jsonl", rows)):
+    Path("nested.json").write_text(json.dumps({"data": rows}))
+    for name in ("t.json", "nested.json", "t.parquet", json_lines("t.jsonl", rows)):
         assert labelled(name) == REVIEWS
+
+
+def test_json_rows_may_differ_in_their_types_and_keys():
+    rows = [{"text": "a/b é", "label": "positive"}, {"text": 42, "label": 0}]
+    Path("t.json").write_text(json.dumps(rows))
+    assert labelled("t.json") == labelled(json_lines("lines.json", rows)) == [("a/b é", 1), ("42", 0)]
+    late = [{"text": "a" * 2000, "label": 1}] * 6000 + [{"text": 7, "label": "negative", "remark": []}]
+    assert labelled(json_lines("t.jsonl", late), only_sample="6000") == [("7", 0)]
 
 
 def test_what_is_unclear_or_damaged_is_named():
@@ -106,6 +146,7 @@ def test_what_is_unclear_or_damaged_is_named():
     assert "'north', 'south'" in refusal("t.csv", CLASSES)
     assert "no column named 'east'" in refusal("t.csv", CLASSES, column="text=east")
     assert "row 3 has the unknown label 'maybe'" in refusal("t.csv", CLASSES, column="text=north\nlabel=south")
+    assert "takes no label" in refusal("t.csv", TEXT, column="label=south")
     assert labelled("t.csv", column="text=North") == [("a", None), ("b", None)]
     assert "row 3 has no 'text'" in refusal(table("t.csv", [("text", "label"), ("a", 1), ("", 0)]), CLASSES)
     Path("t.csv").write_text("label,text\n1,fine\n0,cut, by a comma\n")
@@ -123,7 +164,8 @@ def test_conversations_in_either_usual_form():
     json_lines("a.jsonl", [{"messages": wanted}])
     json_lines("b.jsonl", [{"conversations": shared}])
     table("c.csv", [("id", "Messages"), (1, json.dumps(wanted))])
-    for name in ("a.jsonl", "b.jsonl", "c.csv"):
+    json_lines("d.jsonl", [{"prompt": wanted[:1], "completion": wanted[1:]}])
+    for name in ("a.jsonl", "b.jsonl", "c.csv", "d.jsonl"):
         assert [sample.messages for sample in read(name)[1]] == [wanted]
 
 

@@ -41,7 +41,7 @@ OpenModel openToConvert(const Arguments& arguments, ExportFormat format, const P
         return openToExport(arguments.model, arguments.plan(), needsModel || arguments.verify, progress);
     } catch (const Error& error) {
         progress.throwIfCancelled();
-        if (needsModel || !arguments.verify || !namesCheckpoint(arguments.model))
+        if (needsModel || !arguments.verify || !namesCheckpoint(arguments.model) || appliesAdapter(arguments.model))
             throw;
         OpenModel weights = openToExport(arguments.model, arguments.plan(), false, progress);
         weights.notes.push_back(fmt::format("Its model could not be built: {}", error.what()));

@@ -33,7 +33,7 @@ void printChange(const ChangedSample& change)
         if (!text.empty())
             printLines(stdout, fmt::format("  {:<11}{}", label, text));
     };
-    print("input:", excerpt(change.shown.input, kLineBytes, true));
+    print("input:", excerpt(change.shown.gist(), kLineBytes, change.shown.question.empty()));
     print("expected:", excerpt(change.shown.label, kLineBytes, false));
     const std::string start = excerpt(change.shared, kLineBytes / 3, true) + (change.shared.empty() ? "" : "│");
     print("reference:", start + excerpt(change.rest(change.reference), kLineBytes * 2 / 3, false));

@@ -34,7 +34,7 @@ DataPanel::DataPanel(WindowState& state, QualityController& controller, QWidget*
         });
     };
     addOption("split", tr("Split"), tr("automatic"));
-    addOption("samples", tr("Samples"), tr("all"));
+    addOption("samples", tr("Samples"), tr("automatic"));
     addOption("max_tokens", tr("Tokens"), tr("the model's"));
     addOption("batch_size", tr("Batch"), tr("automatic"));
     auto* path = new QHBoxLayout;

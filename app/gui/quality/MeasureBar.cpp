@@ -40,11 +40,11 @@ MeasureBar::MeasureBar(QWidget* parent) : QWidget(parent)
         connect(field, &QLineEdit::textChanged, this, &MeasureBar::edited);
         connect(field, &QLineEdit::returnPressed, this, &MeasureBar::returnPressed);
     };
-    add(m_own, "ownMetric", tr("Own"), "file.py:function",
+    add(m_own, "ownMetric", tr("Own metric"), "file.py:function",
         tr("Your function(output, target), which returns a batch's number"));
     add(m_requirements, "requirements", tr("Require"), "kl<=0.01",
         tr("Bounds such as accuracy>=0.9, with commas between"));
-    add(m_tokens, "maxNewTokens", tr("Reply"), "64", tr("The most tokens to generate for each prompt"));
+    add(m_tokens, "maxNewTokens", tr("New tokens"), "64", tr("The most tokens to generate for each prompt"));
     m_tokens->setValidator(new QIntValidator(1, 1'000'000, m_tokens));
     m_tokens->setFixedWidth(fontMetrics().horizontalAdvance("000000"));
 }

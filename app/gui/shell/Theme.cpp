@@ -14,10 +14,17 @@
 namespace halfwise {
 namespace {
 
-/// Qt outlines a check box in a shade darker than the window, which nobody sees on a dark one.
-class OutlinedStyle : public QProxyStyle
+class WindowStyle : public QProxyStyle
 {
 public:
+    /// Narrows the tabs, so that all pages fit on a laptop's screen.
+    int pixelMetric(PixelMetric metric, const QStyleOption* option, const QWidget* widget) const override
+    {
+        const int usual = QProxyStyle::pixelMetric(metric, option, widget);
+        return metric == PM_TabBarTabHSpace ? usual * 2 / 3 : usual;
+    }
+
+    /// Qt outlines a check box in a shade darker than the window, which nobody sees on a dark one.
     void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
                        const QWidget* widget) const override
     {
@@ -72,7 +79,7 @@ void applyTheme(const QString& name)
 
 void installStyle()
 {
-    QApplication::setStyle(new OutlinedStyle);
+    QApplication::setStyle(new WindowStyle);
 }
 
 void addThemeActions(QMenu& menu)

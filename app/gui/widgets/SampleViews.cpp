@@ -72,7 +72,7 @@ public:
     explicit Model(QObject* parent)
         : TableModel({{SampleTable::tr("Sample"), SampleTable::tr("Its index in the data, from 0"), true},
                       {SampleTable::tr("Input"), SampleTable::tr("As the model gets it")},
-                      {SampleTable::tr("Length"), {}, true},
+                      {SampleTable::tr("Length"), {}},
                       {SampleTable::tr("Expected"), SampleTable::tr("The label, target or transcript in the data")},
                       {SampleTable::tr("Reference"), SampleTable::tr("From the first token that differs")},
                       {SampleTable::tr("Plan"), SampleTable::tr("From the first token that differs")}},
@@ -100,7 +100,7 @@ private:
         const std::string gap = row.shared.empty() ? "" : "…";
         switch (index.column()) {
         case IndexColumn: return QString::number(row.shown.sample);
-        case InputColumn: return oneLine(row.shown.input);
+        case InputColumn: return oneLine(row.shown.gist());
         case LengthColumn: return oneLine(row.shown.length);
         case LabelColumn: return oneLine(row.shown.label);
         case ReferenceColumn: return oneLine(gap + row.rest(row.reference));
@@ -117,6 +117,7 @@ SampleTable::SampleTable(bool hasAnswers, QWidget* parent) : QTableView(parent),
     styleAsList(*this);
     setSelectionMode(SingleSelection);
     setWordWrap(false);
+    setTextElideMode(Qt::ElideRight);
     horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
     for (const auto& [column, widest] : {std::pair{IndexColumn, "Sample"}, {LengthColumn, "9,999 tokens"}}) {
         horizontalHeader()->setSectionResizeMode(column, QHeaderView::Fixed);

@@ -93,6 +93,8 @@ class OwnBatches:
         self._options, self._again = options or DataOptions(), again
         self._usual = _WATCHED_OF_A_LOADER if self._is_loader else _WATCHED_OF_A_LIST if options else len(inputs)
         self._notes: list[str] = []
+        self.spread_note = ""
+        """What `watched` has said of its choice, which does not hold for `every`."""
         self._keys = _sampler_batches(inputs) if targets is None else None
         if (size := self._options.batch_size) and self._keys:
             keys = [key for batch in self._keys for key in batch]
@@ -130,7 +132,8 @@ class OwnBatches:
         if len(used) != total:
             whole = f"the first {_MOST_READ_OF_AN_ITERATOR} batches" if total is None else f"the {total:,} samples"
             spread = f"a spread of {len(used):,} samples in {len(batches)} batches, of {whole}"
-            notes.append(f"The inputs are {f'the batch with sample {only}' if only else spread}.")
+            self.spread_note = f"The inputs are {f'the batch with sample {only}' if only else spread}."
+            notes.append(self.spread_note)
         notes += self._notes
         return batches, SampleChoice(used, total)
 

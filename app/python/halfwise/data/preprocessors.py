@@ -101,7 +101,8 @@ class TextPreprocessor(Preprocessor):
         batch = dict(self.tokenizer.pad(inputs, padding, length, padding_side=side, return_tensors="pt", verbose=False))
         if self.task == "masked" and self.tokenizer.mask_token_id is not None:
             ids = batch["input_ids"]
-            hidden = (torch.arange(ids.shape[1]) % 5 == 1) & (batch["attention_mask"] != 0)
+            is_word = ~torch.isin(ids, torch.tensor(self.tokenizer.all_special_ids)) & (batch["attention_mask"] != 0)
+            hidden = (torch.arange(ids.shape[1]) % 5 == 1) & is_word
             batch["labels"] = ids.masked_fill(~hidden, IGNORED_LABEL)
             batch["input_ids"] = ids.masked_fill(hidden, self.tokenizer.mask_token_id)
         elif rows[0].target is not None:

@@ -11,6 +11,7 @@ from halfwise.evaluation.streams import Item
 from halfwise.live.workloads import Workload
 
 _CONTEXT_TOKENS = 12
+_YES = ("no", "yes")
 _WRONG_BEYOND = 0.1
 """The relative error at which embeddings and other values count as another answer."""
 
@@ -20,7 +21,8 @@ def _shared_length(*sequences: Sequence[Any]) -> int:
 
 
 class Answers:
-    def __init__(self, workload: Workload, spells_replies: bool) -> None:
+    def __init__(self, workload: Workload, spells_replies: bool, are_independent: bool) -> None:
+        self._are_independent = are_independent
         self._task = workload.task
         data, writes = workload.data, workload.task in ("causal", "masked", "seq2seq", "ctc")
         self._tokenizer: Any = None
@@ -69,6 +71,9 @@ class Answers:
         if not (places := (plan != reference).nonzero()).numel():
             return None
         place = int(places[0])
+        if self._are_independent and len(plan) > 1:
+            shared = f"{self._names[place]}: " if len(self._names) == len(plan) else f"at {place}: "
+            return {"plan": shared + _YES[plan[place]], "reference": shared + _YES[reference[place]], "shared": shared}
         if self._tokenizer is None:
             classes, shared = pair.reference.scores[pair.row].shape[1], f"at {place}: " * (len(plan) > 1)
             names = self._names if len(self._names) == classes else range(classes)

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from halfwise.errors import HalfwiseError
 from halfwise.evaluation import outputs
 from halfwise.evaluation.metrics import LACKS, METRICS
 from halfwise.evaluation.observing import OwnMetric
+from halfwise.evaluation.scoring import Scoring
 from halfwise.evaluation.streams import Item
 from halfwise.live.workloads import Workload
 from halfwise.sources.importing import import_file
@@ -38,20 +38,20 @@ def own_metric(name: str) -> tuple[OwnMetric, Any]:
     return found, (name, stamp, os.getpid(), id(module))
 
 
-def usual_metrics(workload: Workload, first: Item, wants_replies: bool, output: Callable[[], Any]) -> list[str]:
-    """Returns the metrics that suit the model and the data. `output` runs the reference on the `first` batch."""
+def usual_metrics(
+    workload: Workload, first: Item, roles: set[str], scoring: Scoring, output: Any, wants_replies: bool
+) -> list[str]:
+    """Returns the metrics that suit the model and the data. `output` is as `Scoring.of` returns it."""
     task, labels, has_texts = workload.task, outputs.labels_of(first), isinstance(first.target, list) and first.samples
     if task != "other":
-        turns = first.samples[0].messages if first.samples else None
-        has_answers = labels is not None and not (turns and turns[-1]["role"] != "assistant")
-        own = ["wer"] if has_texts else [] if not has_answers else ["accuracy" if task == "classes" else "perplexity"]
+        has_answers = labels is not None and ("messages" not in roles or "answer" in roles)
+        own = ["wer"] if has_texts else ["accuracy" if task == "classes" else "perplexity"] * has_answers
         return [*own, "kl", "agreement", *["generation"] * (task == "seq2seq" or (task == "causal" and wants_replies))]
-    result = output()
     own = ["loss"] * (workload.subject.loss is not None and not first.samples and not workload.folder)
-    if (scores := outputs.class_scores(result, labels, must_be_classes=False)) is not None:
+    if scoring.are_shown and (scores := scoring.scores(output, first)) is not None:
         is_labelled = labels is not None and labels.numel() == scores[..., 0].numel()
-        return [*["accuracy"] * is_labelled, *own, "kl", "agreement"]
-    return [*own, "cosine" if outputs.has_embeddings(result) else "error"]
+        return [*["perplexity" if scoring.predicts_next else "accuracy"] * is_labelled, *own, "kl", "agreement"]
+    return [*own, "cosine" if outputs.has_embeddings(output) else "error"]
 
 
 def check_metric(name: str, workload: Workload, first: Item) -> None:

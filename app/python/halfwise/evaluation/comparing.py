@@ -41,6 +41,8 @@ class Pair:
     plan: Observation
     reference: Observation
     row: int
+    index: int
+    """The sample's index in the data."""
     sample: Sample | None
     truth: torch.Tensor | None
     texts: tuple[str, str] = ("", "")
@@ -51,9 +53,14 @@ class Pair:
         positions, classes = self.reference.scores[self.row].shape
         truth = torch.full([positions], IGNORED_LABEL) if self.truth is None else self.truth
         if len(truth) != positions:
-            raise HalfwiseError(f"A sample has {len(truth)} labels, and the model scores {positions} positions of it.")
+            raise HalfwiseError(
+                f"Sample {self.index} has {len(truth)} labels, and the model scores {positions} positions of it."
+            )
         if (unknown := truth[(truth != IGNORED_LABEL) & ((truth < 0) | (truth >= classes))]).numel():
-            raise HalfwiseError(f"A sample has the label {unknown[0]}, and the model's classes are 0 to {classes - 1}.")
+            raise HalfwiseError(
+                f"Sample {self.index} has the label {unknown[0]}, and the model's classes are 0 to {classes - 1}. If "
+                "it marks what to leave out, make it -100 or the ignore_index of the source's loss."
+            )
         return truth
 
     @functools.cached_property

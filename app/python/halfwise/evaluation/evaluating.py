@@ -17,7 +17,6 @@ from halfwise.base.tensors import digest, is_storable, tensors_in
 from halfwise.base.user_code import describe, quiet
 from halfwise.data.preprocessors import TextPreprocessor
 from halfwise.errors import HalfwiseError
-from halfwise.evaluation import outputs
 from halfwise.evaluation.answers import Answers
 from halfwise.evaluation.choosing import check_metric, own_metric, usual_metrics
 from halfwise.evaluation.comparing import Pair
@@ -28,6 +27,7 @@ from halfwise.evaluation.observing import Observation, Observer, OwnMetric
 from halfwise.evaluation.pooling import Pooling
 from halfwise.evaluation.previews import preview
 from halfwise.evaluation.reference_store import ReferenceStore
+from halfwise.evaluation.scoring import Scoring
 from halfwise.evaluation.streams import Item, Stream
 from halfwise.live.rng import seed_python_rngs
 from halfwise.live.workloads import Workload
@@ -85,6 +85,8 @@ class Evaluation:
     ) -> None:
         self._workload, self._settings, self._progress, self._send = workload, settings, progress, send
         self._notes: list[str] = []
+        self._done = 0
+        self._count: int | None = None
         self._device = torch.device(settings.device)
         if self._device.type == "cuda" and not torch.cuda.is_available():
             self._device = torch.device("cpu")
@@ -104,27 +106,32 @@ class Evaluation:
             items = self._checked(stream.items)
             if (first := next(items, None)) is None:
                 raise HalfwiseError("There are no samples to evaluate on.")
-            start, names = time.perf_counter(), self._choose_metrics(first, stream)
-            observer, key = self._observer(names, first)
+            start = time.perf_counter()
+            names, scoring = self._choose_metrics(first, stream)
+            observer, key = self._observer(names, first, scoring)
             store = cleanup.enter_context(ReferenceStore(self._settings.store, key, self._settings.store_bytes))
-            answers = Answers(self._workload, "replies" in observer.fields)
+            answers = Answers(self._workload, "replies" in observer.fields, scoring.are_independent)
             is_reference = self._plan.dtypes() == self._reference.dtypes()
             self._send(
                 {"metrics": names, "of": stream.count, "device": str(self._device), "is_reference": is_reference}
             )
 
-            done = 0
+            self._count = stream.count
             for item in itertools.chain([first], items):
-                whole = f" of {stream.count:,}" if stream.count else ""
-                self._progress(done / stream.count if stream.count else -1, f"Evaluated {done:,}{whole} samples")
+                self._report()
                 try:
                     rows = self._rows(item, names, observer, store, answers, is_reference)
                 except _PlanRaises as failure:
                     self._send({"raises": str(failure)})
                     return
-                done += len(rows)
+                self._done += len(rows)
                 notes, seconds = stream.all_notes() + self._notes, time.perf_counter() - start
                 self._send({"rows": rows, "notes": notes, "reused_batches": store.reused, "seconds": seconds})
+
+    def _report(self, token: int = 0) -> None:
+        stage = f"Evaluated {self._done:,}{f' of {self._count:,}' if self._count else ''} samples"
+        fraction = self._done / self._count if self._count else -1
+        self._progress(fraction, stage + f", generating token {token:,}" * bool(token))
 
     def _checked(self, items: Iterator[Item]) -> Iterator[Item]:
         try:
@@ -134,19 +141,21 @@ class Evaluation:
         except Exception as error:
             raise HalfwiseError(f"A batch could not be made of the data, at {describe(error)}") from error
 
-    def _choose_metrics(self, first: Item, stream: Stream) -> list[str]:
+    def _choose_metrics(self, first: Item, stream: Stream) -> tuple[list[str], Scoring]:
         settings = self._settings
 
-        def output() -> Any:
+        def run_reference() -> Any:
             with _blaming(first, is_reference=True):
                 return Observer(self._workload, self._device, set(), {}).output(self._reference, first, [])
 
         wants_replies = bool(settings.max_new_tokens or stream.roles & {"messages", "target"})
         wants_replies = wants_replies or bool(first.samples and not settings.data.data)
-        names = settings.metrics or usual_metrics(self._workload, first, wants_replies, output)
-        return [*names, *(x for x in settings.required if x not in [name.rpartition(":")[2] for name in names])]
+        scoring, output = Scoring.of(self._workload, first, run_reference)
+        names = settings.metrics or usual_metrics(self._workload, first, stream.roles, scoring, output, wants_replies)
+        further = [x for x in settings.required if x not in [name.rpartition(":")[2] for name in names]]
+        return [*names, *further], scoring
 
-    def _observer(self, names: list[str], first: Item) -> tuple[Observer, Any]:
+    def _observer(self, names: list[str], first: Item, scoring: Scoring) -> tuple[Observer, Any]:
         """Returns the observer for the metrics, and all that its observations of the reference depend on."""
         workload, settings = self._workload, self._settings
         functions, keys = dict[str, OwnMetric](), list[Any]()
@@ -160,12 +169,14 @@ class Evaluation:
                 functions[name] = lambda output, target: workload.subject.loss_of(
                     output, [target] * (target is not None)
                 )[0]
-        observer = Observer(workload, self._device, {METRICS[x].field for x in names if x in METRICS}, functions)
+        observer = Observer(
+            workload, self._device, {METRICS[x].field for x in names if x in METRICS}, functions, scoring
+        )
 
         lacks_target = workload.task == "seq2seq" and not {"labels", "decoder_input_ids"} & first.batch.kwargs.keys()
         if lacks_target or ("replies" in observer.fields and workload.task != "ctc"):
             limit = workload.data.limit(settings.data) if isinstance(workload.data, TextPreprocessor) else 0
-            observer.generator = Generator(workload, settings.max_new_tokens, limit)
+            observer.generator = Generator(workload, settings.max_new_tokens, limit, self._report)
             most = observer.generator.most_tokens
             keys.append(most)
             self._notes += [f"Replies are greedy, of up to {most:,} tokens."] if most else []
@@ -199,7 +210,7 @@ class Evaluation:
 
         truths = None
         if {"perplexity", "accuracy"} & {*names} or self._workload.task == "seq2seq":
-            truths = outputs.truths_of(item, self._workload.task == "causal", observer.mask_of(item, reference.replies))
+            truths = observer.scoring.truths(item, observer.mask_of(item, reference.replies))
         make = functools.partial(self._row, item, names, answers, plan, reference)
         return [make(row, truths[row] if truths else None) for row in range(len(item.indices))]
 
@@ -213,7 +224,10 @@ class Evaluation:
         row: int,
         truth: torch.Tensor | None,
     ) -> dict[str, Any]:
-        pair, count = Pair(plan, reference, row, item.samples[row] if item.samples else None, truth), len(item.indices)
+        pair, count = (
+            Pair(plan, reference, row, item.indices[row], item.samples[row] if item.samples else None, truth),
+            len(item.indices),
+        )
         pair.texts = answers.texts(pair)
 
         def figures(name: str) -> list[Any]:

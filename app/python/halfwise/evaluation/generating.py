@@ -1,5 +1,6 @@
 """Greedy replies, through the model's own `generate` and its cache."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,18 +17,23 @@ USUAL_NEW_TOKENS = 64
 class _FiniteScores:
     """A logits processor that changes nothing, and notes for each step which rows have no NaN or +inf."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_token: Callable[[int], None]) -> None:
         self.steps: list[torch.Tensor] = []
+        self._on_token = on_token
 
     def __call__(self, tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         self.steps.append(scores.amax(-1) < torch.inf)
+        self._on_token(len(self.steps))
         return scores
 
 
 class Generator:
-    """`most_tokens` is the user's limit on a reply's length, or 0."""
+    """`most_tokens` is the user's limit on a reply's length, or 0. `on_token` gets a batch's steps so far."""
 
-    def __init__(self, workload: Workload, most_tokens: int, prompt_limit: int) -> None:
+    def __init__(
+        self, workload: Workload, most_tokens: int, prompt_limit: int, on_token: Callable[[int], None]
+    ) -> None:
+        self._on_token = on_token
         model: Any = workload.subject.model
         self._model = model
         self._text = workload.data if isinstance(workload.data, TextPreprocessor) else None
@@ -60,7 +66,7 @@ class Generator:
                 "input_ids": pad_sequence(prompts, True, self._padding, "left"),
                 "attention_mask": pad_sequence([*map(torch.ones_like, prompts)], True, 0, "left"),
             }
-        finite, length = _FiniteScores(), {"max_new_tokens": self.most_tokens} if self.most_tokens else {}
+        finite, length = _FiniteScores(self._on_token), {"max_new_tokens": self.most_tokens} if self.most_tokens else {}
         sequences = self._model.generate(
             **inputs,
             **length,

@@ -15,6 +15,7 @@ from halfwise.evaluation import outputs
 from halfwise.evaluation.generating import Generator
 from halfwise.evaluation.live_runs import LiveRun
 from halfwise.evaluation.pooling import Pooling
+from halfwise.evaluation.scoring import Scoring
 from halfwise.evaluation.streams import Item
 from halfwise.live.workloads import Workload
 
@@ -42,6 +43,7 @@ class Observer:
     fields: set[str]
     """The lists of an `Observation` to fill."""
     functions: dict[str, OwnMetric]
+    scoring: Scoring = field(default_factory=Scoring)
     generator: Generator | None = None
     pooling: Pooling | None = None
 
@@ -78,7 +80,7 @@ class Observer:
         output, mask = self.output(run, item, replies), self.mask_of(item, replies)
         seen.finite = [*map(min, seen.finite, outputs.are_finite(output, item, mask))]
         if "scores" in self.fields or self.workload.task == "ctc":
-            scores = outputs.class_scores(output, outputs.labels_of(item), must_be_classes=True)
+            scores = self.scoring.scores(output, item)
             if scores is None:
                 raise HalfwiseError(
                     "The model returns no scores for classes or tokens. Choose --metric error or cosine."

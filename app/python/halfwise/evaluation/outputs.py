@@ -1,11 +1,10 @@
-"""Finds each sample's class scores, embedding and values in what a model returns, and the labels that go with them."""
+"""Finds each sample's embedding and values in what a model returns, and the labels that go with them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from halfwise.data.preprocessors import IGNORED_LABEL
 from halfwise.evaluation.pooling import Pooling
 from halfwise.evaluation.streams import Item
 from halfwise.live.subjects import named_outputs
@@ -24,26 +23,6 @@ def labels_of(item: Item) -> torch.Tensor | None:
     )
 
 
-def class_scores(output: Any, labels: torch.Tensor | None, must_be_classes: bool) -> torch.Tensor | None:
-    """Returns the scores with the classes on their last axis, or None if nothing shows that the model has classes."""
-    floats = floats_of(output)
-    if {"start_logits", "end_logits"} <= floats.keys():
-        return torch.stack([floats["start_logits"], floats["end_logits"]], 1)
-    scores = floats.get("logits", next(iter(floats.values()), None))
-    if scores is None or not scores.dim():
-        return None
-    if labels is not None and labels.numel() == scores.numel():  # one logit stands for two classes
-        is_binary = bool(((labels == 0) | (labels == 1)).all()) and scores.numel() == len(scores)
-        return torch.stack([torch.zeros_like(scores), scores], -1) if is_binary and must_be_classes else None
-    if scores.dim() < 2:
-        return None
-    fits_last = labels is not None and labels.squeeze().shape == scores[..., 0].squeeze().shape
-    fits_second = labels is not None and labels.squeeze().shape == scores[:, 0].squeeze().shape
-    scores = scores.movedim(1, -1) if not fits_last and (fits_second or scores.dim() > 3) else scores
-    is_shown = fits_last or fits_second or "logits" in floats or must_be_classes
-    return scores if is_shown and scores.shape[-1] > 1 else None
-
-
 def token_mask(item: Item) -> torch.Tensor | None:
     mask = item.batch.kwargs.get("attention_mask")
     return mask != 0 if isinstance(mask, torch.Tensor) and mask.dim() == 2 else None
@@ -57,14 +36,6 @@ def by_sample(tensor: torch.Tensor, count: int, mask: torch.Tensor | None) -> li
         return [*tensor]
     lengths = mask.sum(1).tolist()
     return [x[:n] if kept[:n].all() else x[kept.to(x.device)] for x, kept, n in zip(tensor, mask, lengths, strict=True)]
-
-
-def truths_of(item: Item, is_causal: bool, mask: torch.Tensor | None) -> list[torch.Tensor] | None:
-    """Returns each sample's right class at each position, which is -100 where none counts."""
-    if (labels := labels_of(item)) is None:
-        return None
-    rows = [row.flatten() for row in by_sample(labels, len(item.indices), mask)]
-    return [torch.cat([row[1:], row.new_full([1], IGNORED_LABEL)]) for row in rows] if is_causal else rows
 
 
 def has_embeddings(output: Any) -> bool:

@@ -52,6 +52,8 @@ def preview(workload: Workload, item: Item, row: int, with_media: bool) -> dict[
     if isinstance(data, TextPreprocessor):
         tokens = by_sample(item.batch.kwargs["input_ids"], len(item.indices), token_mask(item))[row]
         shown |= {"input": _shortened(data.tokenizer.decode(tokens)), "length": f"{len(tokens):,} tokens"}
+        if asked := [turn["content"] for turn in (sample and sample.messages) or () if turn["role"] == "user"]:
+            shown["question"] = _shortened(str(asked[-1]))
     else:
         shapes = ", ".join(f"{dtype_name(x.dtype)}{[*x.shape]}" for x in inputs[:4])
         shown |= {"input": sample.file if sample and sample.file else shapes, "length": ""}

@@ -86,9 +86,7 @@ class Stream:
         return self.notes + [cut] * bool(self._cut)
 
     def _own(self, data: OwnBatches) -> Iterator[Item]:
-        self.notes = [
-            note for note in self._workload.notes if note.startswith(("The inputs are those", "The inputs are r"))
-        ]
+        self.notes = [x for x in self._workload.notes if x.startswith("The inputs are") and x != data.spread_note]
         for own in data.every():
             if self._workload.folder and isinstance(own.inputs, dict):
                 yield item_of(self._workload, own.inputs, own.indices, [])
@@ -98,7 +96,7 @@ class Stream:
     def _texts(self, data: TextPreprocessor, samples: Iterator[Sample]) -> Iterator[Item]:
         """Batches texts of like length, so that little is padding."""
         limit, size = data.limit(self._options), self._options.batch_size if data.can_pad else 1
-        self._cut_at, kind = f"{limit:,} tokens", self._device.type
+        self._cut_at, kind = f"{limit:,} token{'s' * (limit > 1)}", self._device.type
 
         def item(rows: list[Tokenised]) -> Item:
             own = [row.sample for row in rows]

@@ -240,6 +240,11 @@ class OnnxExport:
             f"It takes: {signature}.",
             *(text for dtype, text in _RUNTIME_NOTES.items() if dtype in _dtypes_in(export.program)),
         ]
+        if export.has_added_labels and "labels" in taken:
+            self.notes.append(
+                "Its decoder reads the labels, shifted by one. To generate with it, export with --inputs that hold "
+                "decoder_input_ids."
+            )
         if unchecked:
             self.notes.append(f"It holds only where {listing([x[:120] for x in unchecked])}, and cannot check that.")
 

@@ -183,7 +183,7 @@ def _run_for_onnx(step: dict[str, Any], values: dict[int, Any], open_calls: list
             values[slot] = values[slot].clone(memory_format=torch.contiguous_format)
 
 
-def _holds(guard: dict[str, Any], values: dict[int, Any]) -> torch.Tensor:
+def _holds(guard: dict[str, Any], values: dict[int, Any]) -> Any:
     value = values[guard["value"]]
     if "number" in guard:
         return (

@@ -136,8 +136,9 @@ def _load(model: nn.Module, wrapped: nn.Module, path: Path, repair: bool) -> Non
     plan = parse_plan(metadata[_PLAN_METADATA_KEY], f"The plan in {path}")
     stored = read_tensors(path)
     naming = json.loads(metadata.get(_NAMES_METADATA_KEY, '{"keys": {}, "absent": []}'))
-    if path.is_dir() and any(key.startswith(ADAPTER_PREFIX) and key not in stored for key in naming["keys"]):
-        stored |= read_tensors(path / ADAPTER_WEIGHTS[0])
+    if adapter := {key for key, name in naming["keys"].items() if key.startswith(ADAPTER_PREFIX) and name}:
+        stored |= read_tensors(path / ADAPTER_WEIGHTS[0]) if path.is_dir() and adapter - stored.keys() else {}
+        model = getattr(model, "get_base_model", lambda: model)()  # the plan names what lies within a PeftModel
     sources, outer = _match_keys(model, stored, naming, path)
 
     kept = set(json.loads(metadata.get(_KEPT_METADATA_KEY, "[]")))

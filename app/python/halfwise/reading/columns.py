@@ -81,9 +81,13 @@ def _usual_column(role: str, free: list[str], table: Table, needs: Needs) -> str
 def assign_roles(table: Table, needs: Needs, named: dict[str, str]) -> dict[str, str]:
     """Returns the column of each role that the model can use and the table has. Raises if one is unclear."""
     if needs.kind != "text" and "text" in named:  # what is said or shown
-        named = {"target": named["text"]} | named
-    given = {role: _column_named(name, table) for role, name in named.items() if name}
-    roles = {role: column for role, column in given.items() if role in needs.roles}
+        named = {"target" if role == "text" else role: name for role, name in named.items()}
+    if foreign := [role for role, name in named.items() if name and role not in needs.roles]:
+        raise HalfwiseError(
+            f"This model takes no {foreign[0]} from --data, only: {', '.join(needs.roles)}. Leave --column "
+            f"{foreign[0]}= out, or feed the model from a file.py:function source."
+        )
+    roles = {role: _column_named(name, table) for role, name in named.items() if name}
     free = {plain_name(column): column for column in table.columns if column not in roles.values()}
 
     def find(role: str) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import itertools
 import json
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from halfwise.base.text import encoding_of
-from halfwise.errors import HalfwiseError, causes, first_line, lack_of_room
+from halfwise.errors import HalfwiseError, causes, first_line, lack_of_room, listing
 from halfwise.reading.spreadsheets import Layout, find_layout, first_misquoted_line
 from halfwise.reading.table import Row, Table
 
@@ -33,7 +34,10 @@ def is_table_file(path: Path) -> bool:
 def rows_of(data_set: Any) -> Iterator[Row]:
     """Yields a data set's rows as they are stored, so that pictures and sounds stay encoded."""
     for batch in data_set.with_format("arrow").iter(_ROWS_AT_ONCE):
-        yield from batch.to_pylist()
+        # A column of mixed types arrives as JSON text.
+        mixed = [x.name for x in batch.schema if getattr(x.type, "extension_name", "") == "arrow.json"]
+        for row in batch.to_pylist():
+            yield row | {name: json.loads(row[name]) for name in mixed if row[name] is not None}
 
 
 def class_names_of(data_set: Any) -> dict[str, list[str]]:
@@ -54,19 +58,14 @@ def _plain_file(path: Path, is_text: bool, scratch: Path) -> Path:
     return plain
 
 
-def _first_bad_line(path: Path, is_json: bool) -> str:
-    """Says which line is no UTF-8 or, of JSON Lines, no JSON. The libraries count only within their last chunk."""
+def _first_bad_line(path: Path) -> str:
+    """Says which line is no UTF-8. The libraries count only within their last chunk."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
-                text = line.decode("utf-8-sig").strip()
-                is_json = is_json and (number > 1 or (text.startswith("{") and text != "{"))
-                if is_json and text:
-                    json.loads(text)
+                line.decode()
             except UnicodeDecodeError:
                 return f"is not UTF-8 text (see line {number}). Save it as UTF-8, or from a spreadsheet as 'CSV UTF-8'"
-            except ValueError:
-                return f"has no valid JSON on line {number}. Correct or remove that line"
     return ""
 
 
@@ -83,7 +82,7 @@ def _explained(path: Path, kind: str) -> Iterator[None]:
             raise HalfwiseError(f"{path} cannot be read: {error.strerror}.") from None
         with path.open("rb") as file:
             is_plain = encoding_of(file.read(2)) != "utf-16" and path.suffix.lower() != ".gz"
-        found = _first_bad_line(path, kind == "json") if is_plain and kind not in ("parquet", "arrow") else ""
+        found = _first_bad_line(path) if is_plain and kind not in ("parquet", "arrow") else ""
         cause = f"cannot be read as {kind} ({first_line([*causes(error)][-1])}). Save it again"
         raise HalfwiseError(f"{path} {found or cause}.") from None
 
@@ -137,7 +136,48 @@ def _spreadsheet(path: Path, plain: Path, layout: Layout) -> Table:
             yield {name: row[place] for place, name in named.items()}
 
     table = Table(str(path), [*named.values()], rows, first_row=layout.header_row + 2, has_header=False)
+    if layout.titles:
+        table.notes.append(
+            f"The inputs are without {listing([repr(x[:40]) for x in layout.titles])}, above the header."
+        )
     return table
+
+
+def _lines(plain: Path) -> Any:
+    return _stream("text", plain, encoding="utf-8-sig", chunksize=_BYTES_AT_ONCE)
+
+
+def _has_json_lines(path: Path, start: bytes) -> bool:
+    first, _, rest = start.removeprefix(b"\xef\xbb\xbf").strip().partition(b"\n")
+    if _suffix(path) == ".json":
+        return first.startswith(b"{") and first.rstrip().endswith(b"}") and rest.lstrip().startswith(b"{")
+    return first.strip() != b"{" and not first.startswith(b"[")
+
+
+def _json_lines(path: Path, plain: Path) -> Table:
+    """Parses each line by itself, since the JSON reader of `datasets` refuses a key or a type that first comes late."""
+    lines = _lines(plain)
+
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(rows_of(lines), 1):
+            try:
+                row = json.loads(line["text"].strip() or "{}")
+            except ValueError:
+                row = None
+            if not isinstance(row, dict):
+                raise HalfwiseError(f"{path} has no JSON object on line {number:,}. Correct or remove that line.")
+            yield row
+
+    keys = {key: None for row in itertools.islice(rows(), _ROWS_AT_ONCE) for key in row}
+    return Table(str(path), [*keys], rows, "line", keeps_spaces=True)
+
+
+def _field_of_rows(stream: Any, columns: list[str]) -> str | None:
+    """Returns the key of the samples in a JSON file of the form {"data": [...]}, unless they are one conversation."""
+    rows = [*itertools.islice(rows_of(stream), 2)]
+    items = rows[0][columns[0]] if len(rows) == len(columns) == 1 else None
+    is_turn = isinstance(items, list) and items and isinstance(items[0], dict) and {"role", "from"} & items[0].keys()
+    return columns[0] if isinstance(items, list) and not is_turn else None
 
 
 def _table(path: Path, kind: str, telling: set[str], scratch: Path) -> Table:
@@ -153,13 +193,20 @@ def _table(path: Path, kind: str, telling: set[str], scratch: Path) -> Table:
     if kind in ("text", "csv"):
         # A spreadsheet saves "Unicode text" as a .txt file with tabs.
         layout = find_layout(plain, telling, "\t")
-        if layout and layout.known_names > 1:
+        if layout and layout.known_names > 1 and layout.fitting_rows >= 0:
             return _spreadsheet(path, plain, layout)
-        lines = _stream("text", plain, encoding="utf-8-sig", chunksize=_BYTES_AT_ONCE)
+        lines = _lines(plain)
         return Table(str(path), ["text"], lambda: rows_of(lines), "line")
+    if kind == "json" and _has_json_lines(path, start):
+        return _json_lines(path, plain)
     stream = _stream(kind, plain, **({"parse_agent_traces": False} if kind == "json" else {}))
     columns = stream.column_names or [*next(rows_of(stream), {})]
-    return Table(str(path), columns, lambda: rows_of(stream), class_names=class_names_of(stream))
+    if kind == "json" and (field := _field_of_rows(stream, columns)):
+        stream = _stream(kind, plain, field=field, parse_agent_traces=False)
+        columns = stream.column_names or [*next(rows_of(stream), {})]
+    if not columns:
+        raise HalfwiseError(f"{path} holds no table. Save a list of objects, each with the columns of one sample.")
+    return Table(str(path), columns, lambda: rows_of(stream), class_names=class_names_of(stream), keeps_spaces=True)
 
 
 def file_table(path: Path, telling: set[str], scratch: Path) -> Table:

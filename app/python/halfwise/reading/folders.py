@@ -7,7 +7,7 @@ from pathlib import Path
 from halfwise.base.text import decode_text
 from halfwise.errors import HalfwiseError, listing
 from halfwise.reading.files import file_table, is_table_file
-from halfwise.reading.hub_data import SPLITS, choose_split
+from halfwise.reading.hub_data import SPLITS, choose_split, is_saved_data_set
 from halfwise.reading.media import SUFFIXES
 from halfwise.reading.table import Row, Table
 
@@ -56,9 +56,10 @@ def listing_table(folder: Path, files: list[Path], kind: str) -> Table:
     return Table(str(folder), [kind, *["label"] * has_labels], rows, unit="", folder=folder)
 
 
-def _within_split(folder: Path, split: str) -> Path:
+def _within_split(folder: Path, kind: str, split: str) -> Path:
     subfolders = [path.name for path in folder.iterdir() if path.is_dir() and _is_visible(path.name)]
-    has_splits = subfolders and all(name.lower() in SPLITS for name in subfolders)
+    has_samples = kind != "text" and any(path.suffix.lower() in SUFFIXES[kind] for path in folder.iterdir())
+    has_splits = subfolders and not has_samples and all(name.lower() in SPLITS for name in subfolders)
     return folder / choose_split(str(folder), subfolders, split) if has_splits or split in subfolders else folder
 
 
@@ -70,7 +71,9 @@ def _metadata_in(folder: Path) -> Path | None:
 
 def folder_table(top: Path, kind: str, split: str, telling: set[str], scratch: Path) -> Table | None:
     """Returns None for a folder whose samples are not one to a file, such as a copy of a hub data set."""
-    folder = top if _metadata_in(top) else _within_split(top, split)
+    if is_saved_data_set(top):
+        return None
+    folder = top if _metadata_in(top) else _within_split(top, kind, split)
     files = list(_files_in(folder))
     samples = [path for path in files if path.suffix.lower() in SUFFIXES[kind]]
     metadata = _metadata_in(folder)

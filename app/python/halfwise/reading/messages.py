@@ -78,5 +78,5 @@ class Survey:
     count: int
     chosen: int
     roles: set[str]
-    """The roles that the samples fill."""
+    """The roles that the samples fill, with "answer" if a conversation ends in one."""
     notes: list[str]

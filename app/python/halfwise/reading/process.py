@@ -63,12 +63,12 @@ def _open(order: Order, cleanup: ExitStack) -> Table:
     if path.is_dir():
         if table := folder_table(path, kind, options.split, telling, scratch):
             return table
-        return hub_table(str(path.absolute()), options.split, scratch)
+        return hub_table(str(path.absolute()), options.split, scratch, lambda x: file_table(x, telling, scratch))
     if not path.exists():
         copies, lock = lasting_entry("data", f"{zlib.crc32(options.data.encode()):08x}", options.data)
         cleanup.enter_context(lock)
         os.environ["HF_HUB_CACHE"] = str(copies / "downloads")
-        return hub_table(options.data, options.split, copies)
+        return hub_table(options.data, options.split, copies, None)
     if options.split:
         raise HalfwiseError(f"{path} is one file, so --split does not apply.")
     if kind != "text" and not is_table_file(path):
@@ -85,7 +85,7 @@ def _survey(order: Order, table: Table, rows: Rows, report: Callable[[int], None
         sample = rows.sample(position, row)
         spread.add(count, rows.group_of(row, sample), rows.length_of(position, row, sample))
         if sample.messages:
-            roles.add("messages")
+            roles |= {"messages", *["answer"] * (sample.messages[-1]["role"] == "assistant")}
         count += 1
         if time.monotonic() > reported + _SECONDS_BETWEEN_REPORTS:
             report(count)

@@ -137,11 +137,14 @@ class Rows:
                 f"{self._place(position, row)} has no text in {self.roles[role]!r}, but a {type(cell).__name__}. "
                 f"Choose another column with --column {role}=NAME."
             )
-        return "" if cell is None else str(cell).strip().replace("\r\n", "\n")
+        text = "" if cell is None else str(cell)
+        return text if self._table.keeps_spaces else text.strip().replace("\r\n", "\n")
 
     def _messages(self, position: int, row: Row) -> list[dict[str, Any]]:
         given = _parsed(row[self._input])
-        turns = [*map(_turn, given)] if isinstance(given, list) else []
+        answer = row.get(self.roles.get("target", "")) or []  # as TRL keeps a prompt and its completion
+        answer = answer if isinstance(answer, list) else [{"role": "assistant", "content": str(answer)}]
+        turns = [*map(_turn, given + answer)] if isinstance(given, list) else []
         if not turns or None in turns:
             raise HalfwiseError(
                 f"{self._place(position, row)} has no conversation in {self._input!r}. Give a list of turns, each with "

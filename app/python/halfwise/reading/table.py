@@ -22,6 +22,8 @@ class Table:
     """Where the paths of pictures and sounds start from."""
     has_header: bool = True
     """False if `columns` may really be the first sample."""
+    keeps_spaces: bool = False
+    """Whether a text is taken as it is. The space around a line or a spreadsheet's cell is no part of it."""
     class_names: dict[str, list[str]] = field(default_factory=dict)
     """The data set's own names for the indices in a column."""
     notes: list[str] = field(default_factory=list)

@@ -1,21 +1,19 @@
 """Puts a PEFT adapter on its base model, as layers of its own or merged into the weights."""
 
 import json
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from halfwise.base.dtypes import dtype_name, same_values
-from halfwise.base.tensors import digest
 from halfwise.base.user_code import quiet
-from halfwise.errors import HalfwiseError, first_line, listing
+from halfwise.errors import HalfwiseError, listing
 from halfwise.io.folder_weights import ADAPTER_CONFIG, ADAPTER_PREFIX, ADAPTER_WEIGHTS, default_weights
 from halfwise.io.hub_files import Repository
 from halfwise.io.origins import SIDE_FILES, Origin, side_files
 from halfwise.io.tensor_files import Tensors, read_tensors, reading
+from halfwise.sources.adapter_merging import Merging, changed_tensors, state_of
 from halfwise.sources.request import Request
 
 _HEADS = {
@@ -45,25 +43,6 @@ def _base_of(adapter: Repository, folder: Path, settings: dict[str, Any]) -> Rep
             f"it, or name that as base_model_name_or_path in {ADAPTER_CONFIG}."
         )
     return Repository.at(name, settings.get("revision") or "")
-
-
-def _rounding_of(changes: list[tuple[torch.Tensor, torch.Tensor]], dtype: torch.dtype) -> str:
-    """Says what a cast leaves of the difference within each pair of a stored and a merged weight."""
-    changed = undone = error = size = 0.0
-    for stored, merged in changes:
-        wanted, left = merged - stored.to(merged.dtype), merged.to(dtype).to(merged.dtype) - stored.to(dtype)
-        changed += int(wanted.count_nonzero())
-        undone += int(((wanted != 0) & (left == 0)).sum())
-        error += float(torch.linalg.vector_norm(left - wanted, dtype=torch.float64)) ** 2
-        size += float(torch.linalg.vector_norm(wanted, dtype=torch.float64)) ** 2
-    return (
-        f"In {dtype_name(dtype)}, {undone / changed:.1%} of the values that it changes round back to the base "
-        f"model's, and the change that is left is off by {math.sqrt(error / size):.1%} (relative L2)."
-    )
-
-
-def _state_of(model: Any) -> Tensors:
-    return {name: x for name, x in model.state_dict(keep_vars=True).items() if isinstance(x, torch.Tensor)}
 
 
 @dataclass
@@ -119,28 +98,25 @@ class Adapter:
         self, model: Any, origin: Origin, stored: Tensors, missing: list[str], merges: bool
     ) -> tuple[Tensors, list[str]]:
         """Changes the model and its origin. Returns what an export stores, and the tensors that still lack values."""
-        before = _state_of(model)
-        keyed = {before[name] for name in origin.names.values()}
-        unkeyed = {name: digest(x) for name, x in before.items() if merges and x not in keyed}
+        self._add_tokens(model)
+        stored = stored | changed_tensors(model, origin, stored)
+        before = state_of(model)
+        merging = Merging(model, origin) if merges else None
         wrapper, names = self._load(model)
         if self.base != self.repository:
             origin.notes.append(f"The base model of this adapter is {self.base.name}.")
             own = side_files(self.folder)
             origin.files |= {name: file for name, file in own.items() if name not in ("config.json", "README.md")}
-        if merges:
-            try:
-                with quiet():
-                    wrapper.merge_and_unload(safe_merge=True)
-            except (AttributeError, NotImplementedError, ValueError) as error:
-                raise HalfwiseError(f"peft cannot merge this adapter: {first_line(error)}") from error
-            stored = stored | self._merged(model, origin, stored, before, unkeyed)
+        if merging:
+            stored |= merging.merge(wrapper, stored)
             missing = [name for name in missing if name not in origin.names.values()]
+            if merging.has_untied:
+                model.config.tie_word_embeddings = self._config_changes["tie_word_embeddings"] = False
         else:
-            renamed = {x: name for name, x in reversed(_state_of(model).items())}
-            origin.names = {key: renamed[before[name]] for key, name in origin.names.items()} | names
-            origin.files[ADAPTER_CONFIG] = self.folder / ADAPTER_CONFIG
-            origin.notes.append("The adapter runs as layers of its own, unmerged. See --adapter.")
-            stored, missing = stored | self.stored, [renamed[before[name]] for name in missing]
+            renamed = {x: name for name, x in reversed(state_of(model).items())}
+            origin.names = {key: renamed[before[name]] for key, name in origin.names.items()}
+            stored |= self._beside(model, origin, stored, names)
+            missing = [renamed[before[name]] for name in missing]
         if self._config_changes:
             config = origin.files["config.json"]
             settings = json.loads(config if isinstance(config, bytes) else config.read_bytes()) | self._config_changes
@@ -166,14 +142,16 @@ class Adapter:
                 "Check its base model, or pass --adapter drop."
             ) from error
         model.eval()
-        live = {}
-        for name in _state_of(model):
-            plain = ADAPTER_PREFIX + f"{name}.".replace(".modules_to_save.", ".").replace(".default.", ".")[:-1]
-            # DoRA's vectors are modules in the model, and bare tensors in the file.
-            live[plain if plain in self.stored else plain.removesuffix(".weight")] = name
-        lacking = [name for key, name in live.items() if ".default." in f"{name}." and key not in self.stored]
+        state, live = state_of(model), {}
+        for name in state:
+            key = ADAPTER_PREFIX + f"{name}.".replace(".default.", ".")[:-1]
+            # A saved module may be stored under two keys. DoRA's vectors are modules here, and bare tensors there.
+            live |= dict.fromkeys([key, key.replace(".modules_to_save.", "."), key.removesuffix(".weight")], name)
+        filled = {state[name] for key, name in live.items() if key in self.stored}
+        own = [name for name in state if ".default." in f"{name}." and ".modules_to_save." not in name]
+        lacking = [name for name in own if state[name] not in filled]
         unused = [key for key in self.stored if key not in live]
-        if unused or (lacking := [name for name in lacking if ".modules_to_save." not in name]):
+        if unused or lacking:
             fault = f"the model has no place for {listing(unused)}" if unused else f"it lacks {listing(lacking)}"
             raise HalfwiseError(
                 f"The adapter in {self.repository.name} does not fit {self.base.name}: {fault}. Check its base "
@@ -181,26 +159,27 @@ class Adapter:
             )
         return wrapper, {key: live[key] for key in self.stored}
 
-    def _merged(self, model: Any, origin: Origin, stored: Tensors, before: Tensors, unkeyed: dict[str, str]) -> Tensors:
-        """Returns the tensors that merging has changed, by their keys, and notes what half precision leaves of that."""
-        state, changed, pairs = _state_of(model), {}, []
-        for key, name in origin.names.items():
-            if not same_values(state[name], stored[key]):
-                changed[key] = state[name].detach()
-                origin.links.pop(key, None)
-                pairs += [(stored[key], changed[key])] * (state[name] is before[name])  # not a head that it replaces
-        keyed = {state[name] for name in origin.names.values()}
-        for name, tensor in state.items():
-            if tensor in keyed or (name in unkeyed and digest(tensor) == unkeyed[name]):
-                continue
-            if tensor is before.get(name):
-                raise HalfwiseError(
-                    f"transformers rearranges {name} while it loads it, so no export could hold its merged values. "
-                    "Pass --adapter keep."
-                )
-            origin.names[name], changed[name] = name, tensor.detach()
-        if len({*state.values()}) > len({*before.values()}):
-            model.config.tie_word_embeddings = self._config_changes["tie_word_embeddings"] = False
-        figures = [_rounding_of(pairs, dtype) for dtype in (torch.bfloat16, torch.float16) if pairs]
-        origin.notes.append(" ".join([f"The adapter is merged into {len(changed)} tensors, in fp32.", *figures]))
-        return changed
+    def _add_tokens(self, model: Any) -> None:
+        """Resizes the embeddings for an adapter that was trained with further tokens, and so holds the whole table."""
+        tables = [name for name, x in model.named_modules() if isinstance(x, torch.nn.Embedding)]
+        for name in tables:
+            keys = [f"{ADAPTER_PREFIX}{name}.{end}" for end in ("weight", "base_layer.weight")]
+            rows = next((len(self.stored[key]) for key in keys if key in self.stored), 0)
+            table = model.get_submodule(name)
+            if rows not in (0, len(table.weight)) and table is model.get_input_embeddings():
+                model.resize_token_embeddings(rows, mean_resizing=False)
+                self._config_changes["vocab_size"] = rows
+
+    def _beside(self, model: Any, origin: Origin, stored: Tensors, names: dict[str, str]) -> Tensors:
+        """Adds the adapter's keys to the origin. Returns their tensors, and the base's that the adapter has trained."""
+        state, changed = state_of(model), changed_tensors(model, origin, stored)
+        trained, of_base = ({state[name] for name in some.values()} for some in (names, origin.names))
+        if rewritten := [key for key in changed if state[origin.names[key]] not in trained]:
+            raise HalfwiseError(
+                f"Loading this adapter rewrites {listing(rewritten)} of its base model, so the two cannot be kept "
+                "apart. Pass --adapter merge."
+            )
+        origin.names |= names
+        origin.files[ADAPTER_CONFIG] = self.folder / ADAPTER_CONFIG
+        origin.notes.append("The adapter runs as layers of its own, unmerged. See --adapter.")
+        return self.stored | changed | {key: state[x].detach() for key, x in names.items() if state[x] in of_base}

@@ -60,7 +60,7 @@ def _has_classes(model: Any, *kinds: str) -> bool:
     return is_single and any(_is_for_task(model, f"{kind}_CLASSIFICATION") for kind in kinds)
 
 
-def _task_of(model: Any) -> Task:
+def task_of(model: Any) -> Task:
     if _has_classes(model, "SEQUENCE", "IMAGE", "AUDIO"):
         return "classes"
     if model.config.is_encoder_decoder:
@@ -128,7 +128,7 @@ def _preprocessor(model: Any, repository: Repository, folder: Path, request: Req
 
     if model.main_input_name not in _KINDS:
         raise HalfwiseError(f"{name} takes {model.main_input_name}, for which there are no samples. Give --inputs.")
-    kind, task = _KINDS[model.main_input_name], _task_of(model)
+    kind, task = _KINDS[model.main_input_name], task_of(model)
     needed = _TOKENIZER_FILES if kind == "text" else ["*processor_config.json"]
     if Path(name).is_dir() and not any(any(Path(name).glob(pattern)) for pattern in needed):
         if request.data:
@@ -250,7 +250,7 @@ def transformers_workload(
     workload = Workload.of(model, batches, *_own_loss(model, batches, notes), notes=notes)
     if samples.OWN_LABELS in notes and isinstance(data, Preprocessor) and watched.samples[0].target is not None:
         workload.notes[notes.index(samples.OWN_LABELS)] = "The loss is that of the stored model's own transcripts."
-    return replace(workload, data=data, choice=choice, task=_task_of(model), folder=folder, read_files=files)
+    return replace(workload, data=data, choice=choice, task=task_of(model), folder=folder, read_files=files)
 
 
 def _timm_classes(model: Any) -> tuple[str, ...]:

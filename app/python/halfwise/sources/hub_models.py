@@ -82,7 +82,7 @@ def _timm_arguments(name: str, repository: Repository | None) -> dict[str, Any]:
 
 def from_timm(name: str, request: Request) -> Workload:
     import timm
-    from huggingface_hub.utils import disable_progress_bars
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
     if ":" not in name and not timm.is_model(name):

@@ -1,6 +1,7 @@
 """Loads a SOURCE, as the command line spells it, as a model with its batches."""
 
 import inspect
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from halfwise.base.user_code import describe
 from halfwise.base.wrappers import unwrap_children
 from halfwise.data.own_batches import OwnBatches
+from halfwise.data.preprocessors import Task
 from halfwise.errors import HalfwiseError
 from halfwise.io import hub_files
 from halfwise.io.weights import load_weights
@@ -18,6 +20,7 @@ from halfwise.live.workloads import Workload
 from halfwise.reading.messages import DataOptions
 from halfwise.sources import diffusers_models, hub_models
 from halfwise.sources.given_inputs import with_inputs
+from halfwise.sources.hub_batches import task_of
 from halfwise.sources.importing import import_file
 from halfwise.sources.request import Request
 
@@ -46,6 +49,15 @@ def _arguments_from(path: Path, function: str) -> dict[str, Any]:
     )
 
 
+def _task_of_source(workload: Workload) -> Task:
+    """Returns the task of a transformers model that the source calls as its library would, and otherwise "other"."""
+    subject, library = workload.subject, sys.modules.get("transformers.modeling_utils")
+    model: Any = subject.model
+    if not library or not isinstance(model, library.PreTrainedModel) or subject.loss or subject.methods != ("forward",):
+        return "other"
+    return task_of(model) if model.main_input_name in workload.batches[0].kwargs else "other"
+
+
 def _from_python_file(path: Path, function: str, request: Request) -> Workload:
     if request.data:
         raise HalfwiseError(f"{request.source} brings its own inputs, so --data does not apply. Give --inputs.")
@@ -69,6 +81,7 @@ def _from_python_file(path: Path, function: str, request: Request) -> Workload:
     if options.batch_size and not (isinstance(workload.data, OwnBatches) and workload.data.can_regroup()):
         raise HalfwiseError(f"{request.source} makes its own batches, so --batch-size does not apply.")
     unwrap_children(workload.subject.model)
+    workload.task = _task_of_source(workload)
     if request.weights or weights:
         workload.weights = request.weights or Path(weights).absolute()
         chosen = request.weights_set or ("" if request.weights else chosen or "")
