@@ -415,7 +415,7 @@ private slots:
         const QLabel& mark = *user.part<Banner>("verdict").findChild<QLabel*>("mark");
         QCOMPARE(mark.text(), "Verified");
         QVERIFY(user.exportTo(scratch.path("out.pt2")));
-        VERIFY_CONTAINS(user.part<Banner>("messages").text(), "the same bits");
+        VERIFY_CONTAINS(user.part<Banner>("messages").text(), "gives the run's bits");
 
         QVERIFY(user.drop(user.clickInTree(""), "fp16"));
         QStringList marks;

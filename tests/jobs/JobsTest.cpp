@@ -58,16 +58,18 @@ private slots:
         QCOMPARE(openCheckpoint(options.path)->tensors.at(0).data.dtype, DType::Fp16);
     }
 
-    void anExportChecksItsDestinationBeforeItVerifies()
+    void anExportWithNoSourceIsWrittenAndCalledUnverified()
     {
         const Scratch scratch;
         const JobInput input = weightsWith(scratch, 1);
         Engines engines;
         const auto exportTo = [&](const std::string& name) {
-            return refusal([&] { exportJob(engines, input, {.path = scratch.path(name), .verify = true}, {}); });
+            return exportJob(engines, input, {.path = scratch.path(name), .verify = true}, {});
         };
-        VERIFY_CONTAINS(exportTo("missing/out.safetensors"), "folder does not exist");
-        VERIFY_CONTAINS(exportTo("out.safetensors"), "Verifying runs the live model");
+        VERIFY_CONTAINS(refusal([&] { exportTo("missing/out.safetensors"); }), "folder does not exist");
+        const ExportResult result = exportTo("out.safetensors");
+        QVERIFY(result.summary.written && !result.isVerified());
+        VERIFY_CONTAINS(QString::fromStdString(result.describe("out.safetensors")), "unverified");
     }
 
     void aModelThatWasReplacedIsNotRun()

@@ -1,4 +1,5 @@
 import gc
+import inspect
 import os
 import subprocess
 import sys
@@ -34,3 +35,15 @@ def isolated(tmp_path, monkeypatch, request, warm_python):
         monkeypatch.setenv("PYTHONPATH", str(WARM_PYTHON), prepend=os.pathsep)
         monkeypatch.setenv("WARM_PYTHON", sys.executable)
         monkeypatch.setenv("WARM_PYTHON_SOCKET", warm_python)
+
+
+@pytest.fixture
+def plain_transformers(monkeypatch, tmp_path):
+    """transformers as a user has it, also after another test has loaded a source here, and with no way to prompt."""
+    import transformers
+
+    read = inspect.unwrap(transformers.PretrainedConfig.get_config_dict.__func__)
+    monkeypatch.setattr(transformers.PretrainedConfig, "get_config_dict", classmethod(read))
+    for module in (transformers.dynamic_module_utils, transformers.utils.hub):
+        monkeypatch.setattr(module, "HF_MODULES_CACHE", str(tmp_path.parent / "modules"))
+    monkeypatch.setattr("builtins.input", lambda _: pytest.fail("transformers asked for trust"))

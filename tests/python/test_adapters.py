@@ -21,10 +21,8 @@ INPUTS = "--inputs=ids.safetensors"
 
 
 @pytest.fixture(autouse=True)
-def inputs_and_modules(monkeypatch, tmp_path):
+def inputs(plain_transformers):
     save_file({"input_ids": IDS}, "ids.safetensors")
-    for module in (hf.dynamic_module_utils, hf.utils.hub):
-        monkeypatch.setattr(module, "HF_MODULES_CACHE", str(tmp_path.parent / "modules"))
 
 
 def tuned(base=None, kind=hf.AutoModelForCausalLM, size=0.1, options=(), tokens=None, **settings):

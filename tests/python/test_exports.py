@@ -149,7 +149,6 @@ def test_exports_that_cannot_be_made_leave_nothing_behind():
     for name in ("out.pt2", "folder"):
         assert answer("convert", "model.pt2", "--set", "*=fp16", "-o", name, status=1)["output"] is None
     assert "weights only" in complaint("convert", "in.safetensors", "-o", "out.pt2")
-    assert "Name the model's source" in complaint("convert", "model.pt2", "--verify", "-o", "out.pt2")
     assert "folder does not exist" in complaint("convert", "model.pt2", "-o", "nowhere/out.pt2")
     assert {path.name for path in Path().iterdir()} - {"cache"} == {"model.pt2", "in.safetensors"}
 
@@ -167,7 +166,7 @@ def test_a_saved_plan_lists_its_repairs_until_it_is_edited():
     carried = answer("convert", "in.safetensors", "--plan", "plan.json", "-o", "out.safetensors")
     assert {repair["kind"] for repair in carried["repairs"]} == {"constant_overflow", "no_kernel", "dtype_mismatch"}
     unchecked = answer("convert", "in.safetensors", "--plan", "edited.json", "-o", "out.safetensors")
-    assert (unchecked["repairs"], "unchecked" in unchecked["notes"][-1]) == (None, True)
+    assert (unchecked["repairs"], "unchecked" in " ".join(unchecked["notes"])) == (None, True)
 
 
 def write_plan(rules, **more):

@@ -52,7 +52,7 @@ def test_the_manual_page_and_the_completion_know_the_options(prefix):
         return subprocess.check_output(["bash", "-c", script, "-", file, prefix / "bin/halfwise", *words], text=True)
 
     assert completions("co").split() == ["compare", "convert"]
-    assert completions("convert", "x", "--o").split() == ["--output", "--optimizer"]
+    assert completions("convert", "x", "--o").split() == ["--output", "--only-sample", "--optimizer"]
     assert completions("run", "--device", "c").split() == ["cpu", "cuda"]
 
 

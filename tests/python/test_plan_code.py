@@ -36,11 +36,8 @@ class OwnModel(transformers.PreTrainedModel):
 
 
 @pytest.fixture(autouse=True)
-def inputs_and_modules(monkeypatch, tmp_path):
+def inputs(plain_transformers):
     save_file({"input_ids": IDS}, "ids.safetensors")
-    for module in (hf.dynamic_module_utils, hf.utils.hub):
-        monkeypatch.setattr(module, "HF_MODULES_CACHE", str(tmp_path.parent / "modules"))
-    monkeypatch.setattr("builtins.input", lambda _: pytest.fail("transformers asked for trust"))
 
 
 def saved(model, folder="in"):

@@ -172,7 +172,7 @@ def test_a_source_takes_inputs_of_any_length_and_keeps_its_other_arguments():
         (size, torch.float32, 3) for size in (2, 2, 1)
     ]
     for arrays, cause in [
-        ({"y": np.ones((2, 4))}, "no input of the model.*x, gain"),
+        ({"z": np.ones((2, 4))}, "no input of the model.*x, gain"),
         ({"x": np.ones((2, 4)), "gain": np.ones(3)}, "x has 2, gain has 3"),
     ]:
         np.savez("inputs.npz", **arrays)
@@ -208,6 +208,7 @@ def test_a_bare_checkpoint_finds_its_config_and_a_folder_keeps_the_files_keys(gp
         assert {path.name for path in Path(folder).iterdir()} == {
             "config.json",
             "generation_config.json",
+            "halfwise_plan.py",
             "model.safetensors",
         }
         model = transformers.AutoModelForCausalLM.from_pretrained(folder)
@@ -280,12 +281,8 @@ def test_a_speech_model_gets_built_in_recordings_and_a_loss():
     transformers.Wav2Vec2ForCTC(transformers.Wav2Vec2Config(**sizes, **layers)).save_pretrained("speech")
     transformers.Wav2Vec2FeatureExtractor().save_pretrained("speech")
     workload = load_source(Request("speech"), train=False)
-    sounds = torch.cat([batch.kwargs["input_values"] for batch in workload.batches])
-    assert (
-        len(sounds),
-        sounds.shape[1] > 2 * 16000,
-        "labels" in workload.batches[0].kwargs or workload.subject.loss is not None,
-    ) == (3, True, True)
+    lengths = [len(sound) for batch in workload.batches for sound in batch.kwargs["input_values"]]
+    assert len({*lengths}) == 3 and min(lengths) > 2 * 16000
 
     model, batch = workload.subject.model.eval(), workload.batches[0]
     inputs, [target] = split_target(batch.kwargs)

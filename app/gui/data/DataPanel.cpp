@@ -39,6 +39,7 @@ DataPanel::DataPanel(WindowState& state, QualityController& controller, QWidget*
     addOption("batch_size", tr("Batch"), tr("automatic"));
     auto* path = new QHBoxLayout;
     addLabelled(*path, tr("Data"), m_path);
+    m_path->line().setAccessibleName(tr("Data"));
     path->setStretchFactor(m_path, 1);
     m_path->line().setClearButtonEnabled(true);
     QVBoxLayout* fields = panelLayout(m_fields);

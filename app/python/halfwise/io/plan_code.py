@@ -26,6 +26,7 @@ def ignore_plan_code() -> None:
 
     read = PretrainedConfig.get_config_dict.__func__
 
+    @functools.wraps(read)
     def get_config_dict(cls: Any, *args: Any, **kwargs: Any) -> Any:
         config, unused = read(cls, *args, **kwargs)
         _remove_entries(config)
