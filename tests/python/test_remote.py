@@ -131,6 +131,13 @@ def test_a_source_is_captured_verified_and_timed_on_the_server(server: Server) -
     assert not list(Path("cache").rglob("*.pt2"))
 
 
+def test_an_evaluation_takes_the_servers_own_metric_and_writes_its_rows_here(server: Server) -> None:
+    (server.home / "code.py").write_text(SOURCE + "def width(output, target): return output.element_size()\n")
+    words = ("evaluate", "code.py:build", "--set=*=bf16", "--metric=code.py:width", "--csv=rows.csv")
+    width = answer(*words, "--device=cpu", server.engine(), status=0)["metrics"]["width"]
+    assert (width["plan"], width["reference"], len(Path("rows.csv").read_text().splitlines())) == (2, 4, 3)
+
+
 def test_paths_mean_what_the_user_meant(server: Server, capture: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     def opened(name: object) -> str:
         return answer("run", name, "--device=cpu", server.engine())["notes"][-1]

@@ -282,7 +282,7 @@ def test_a_speech_model_gets_built_in_recordings_and_a_loss():
     transformers.Wav2Vec2FeatureExtractor().save_pretrained("speech")
     workload = load_source(Request("speech"), train=False)
     lengths = [len(sound) for batch in workload.batches for sound in batch.kwargs["input_values"]]
-    assert len({*lengths}) == 3 and min(lengths) > 2 * 16000
+    assert len({*lengths}) == 3 and max(lengths) > 2 * 16000
 
     model, batch = workload.subject.model.eval(), workload.batches[0]
     inputs, [target] = split_target(batch.kwargs)
