@@ -130,15 +130,22 @@ def _answers(order: Order, report: Callable[[int], None], cleanup: ExitStack) ->
 def main() -> None:
     output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinding removes the scratch folder
     warnings.simplefilter("ignore")
+    cleanup = ExitStack()
+
+    def end(*details: object) -> None:
+        cleanup.close()
+        os._exit(0)  # Arrow's threads can hang an orderly exit while a stream is open
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, end)
 
     def send(answer: Any) -> None:
         pickle.dump(answer, output, protocol=4)
         output.flush()
 
     try:
-        with ExitStack() as cleanup:
+        with cleanup:
             for answer in _answers(pickle.load(sys.stdin.buffer), send, cleanup):
                 send(answer)
     except HalfwiseError as error:
@@ -147,10 +154,10 @@ def main() -> None:
         package = _DISTRIBUTIONS.get(error.name or "", error.name or "")
         command = f"{shlex.quote(sys.executable)} -m pip install {shlex.quote(package)}"
         send(HalfwiseError(f"Reading these samples needs the package {package}, which is missing. Run: {command}"))
-    except (KeyboardInterrupt, BrokenPipeError):
+    except BrokenPipeError:
         pass
     except Exception as error:
         if not (cause := lack_of_room(error)):
             raise
         send(SystemFailure(f"The data could not be copied into the cache: {cause}. Free some space."))
-    os._exit(0)  # Arrow's threads can hang an orderly exit while a stream is open
+    end()
