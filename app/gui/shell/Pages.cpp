@@ -31,11 +31,10 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     addTab(m_compare, tr("&Compare"));
     addTab(m_training, tr("&Training"));
     addTab(m_benchmark, tr("Time and &Memory"));
-    auto* attach = new QToolButton;
+    auto* attach = new QToolButton(this);
     attach->setObjectName("attach");
     attach->setText(tr("Attach a Model…"));
     attach->setToolTip(tr("Weights alone cannot run. Name their model to see its activations."));
-    setCornerWidget(attach);
     attach->hide();
 
     tabBar()->setAccessibleName(tr("Pages"));
@@ -58,9 +57,11 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     connect(m_benchmark, &BenchmarkPanel::measureRequested, this, &Pages::measure);
     connect(m_training, &TrainingPanel::saveRequested, this, &Pages::saveRequested);
 
-    const auto offerAttaching = [=, &state, &controllers] {
+    const auto offerAttaching = [=, this, &state, &controllers] {
         results->setActivity(controllers.jobs.isDoing(JobQueue::Kind::Attachment), controllers.jobs.isRunningModel());
-        attach->setVisible(state.model.isBareCheckpoint() && !controllers.jobs.isDoing(JobQueue::Kind::Attachment));
+        const bool offers = state.model.isBareCheckpoint() && !controllers.jobs.isDoing(JobQueue::Kind::Attachment);
+        setCornerWidget(offers ? attach : nullptr); // a hidden one would still take room from the tabs
+        attach->setVisible(offers);
     };
     connect(&controllers.jobs, &JobQueue::busyChanged, this, offerAttaching);
     connect(&state.model, &ModelState::opened, this, [=, this, &state] {

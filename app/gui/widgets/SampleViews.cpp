@@ -13,7 +13,7 @@ namespace {
 
 enum SampleColumn { IndexColumn, InputColumn, LengthColumn, LabelColumn, ReferenceColumn, PlanColumn };
 
-constexpr QSize kWaveSize(224, 64);
+constexpr QSize kWaveSize(112, 56);
 
 QByteArray fromBase64(const std::string& text)
 {
@@ -97,14 +97,17 @@ private:
         }
         if (role != Qt::DisplayRole)
             return {};
-        const std::string gap = row.shared.empty() ? "" : "…";
+        const auto restOf = [&](const std::string& answer) {
+            const std::string rest = row.rest(answer);
+            return oneLine(row.shared.empty() ? rest : rest.empty() ? "(ends here)" : "…" + rest);
+        };
         switch (index.column()) {
         case IndexColumn: return QString::number(row.shown.sample);
         case InputColumn: return oneLine(row.shown.gist());
         case LengthColumn: return oneLine(row.shown.length);
         case LabelColumn: return oneLine(row.shown.label);
-        case ReferenceColumn: return oneLine(gap + row.rest(row.reference));
-        default: return oneLine(gap + row.rest(row.plan));
+        case ReferenceColumn: return restOf(row.reference);
+        default: return restOf(row.plan);
         }
     }
 

@@ -58,6 +58,8 @@ class Answers:
             return None
         same = tokens[0][: _shared_length(*tokens)]
         shared = pair.texts[0][: _shared_length(*pair.texts, *[self.spelled(same)] * (self._task != "ctc"))]
+        if self._task == "ctc":  # its tokens are letters, and people compare words
+            shared = shared[: shared.rfind(" ") + 1]
         position = None if self._task == "ctc" else len(same) - (self._task == "seq2seq")
         return {"plan": pair.texts[0], "reference": pair.texts[1], "shared": shared, "position": position}
 
