@@ -142,7 +142,7 @@ class Adapter:
                 "Check its base model, or pass --adapter drop."
             ) from error
         model.eval()
-        state, live = state_of(model), {}
+        state, live = state_of(model), dict[str, str]()
         for name in state:
             key = ADAPTER_PREFIX + f"{name}.".replace(".default.", ".")[:-1]
             # A saved module may be stored under two keys. DoRA's vectors are modules here, and bare tensors there.
