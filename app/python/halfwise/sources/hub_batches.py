@@ -194,7 +194,11 @@ def _own_loss(model: Any, batches: list[Tensors], notes: list[str]) -> tuple[Any
     classifies = _has_classes(model, "SEQUENCE", "TOKEN", "IMAGE", "AUDIO")
     try:
         with torch.no_grad(), StandingIn(StandIn(on_cpu=True, cuda_autocast=True)):
-            if "input_ids" in batches[0] and (
+            if "decoder_input_ids" in batches[0] and model.can_generate():
+                for batch in batches:
+                    batch["labels"] = functional.pad(batch["decoder_input_ids"][:, 1:], (0, 1), value=IGNORED_LABEL)
+                notes.append("The loss is that of predicting each next token of decoder_input_ids.")
+            elif "input_ids" in batches[0] and (
                 _is_for_task(model, "CAUSAL_LM") or _is_for_task(model, "SEQ_TO_SEQ_CAUSAL_LM")
             ):
                 for batch in batches:
