@@ -18,7 +18,7 @@ function(halfwise_test path library)
 endfunction()
 
 # Each tests/PART/*Test.cpp is a suite for core/PART or app/PART.
-foreach(part base numeric checkpoint plan graph export report analysis search training process sources jobs)
+foreach(part base numeric checkpoint plan graph export report analysis search training watch process sources jobs)
     file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${part}/*Test.cpp)
     foreach(suite IN LISTS suites)
         cmake_path(REMOVE_EXTENSION suite)
@@ -39,7 +39,7 @@ if(HALFWISE_PYTHON)
 
     # The window's suites are one program, which is compiled in a fraction of the time of one for each.
     set(suites OwnModelTest PlansTest PlotsTest ProjectTest QualityPageTest ReloadTest RemoteEngineTest
-        SearchPageTest TrainingPageTest TreeTest WeightsPageTest WindowTest)
+        SearchPageTest TrainingPageTest TreeTest WatchPageTest WeightsPageTest WindowTest)
     add_executable(WindowSuites gui/Suites.cpp)
     foreach(suite IN LISTS suites)
         target_sources(WindowSuites PRIVATE gui/${suite}.cpp)

@@ -78,6 +78,9 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     addMeasuringOptions(train, arguments);
     addTrainOptions(train, arguments);
 
+    CLI::App& watch = add("watch", "Run your own program unchanged, and find its first inf or NaN", watchCommand);
+    addWatchOptions(watch, arguments);
+
     CLI::App& search = add("search", "Find the smallest plan that meets a tolerance or a requirement", searchCommand);
     require(search, "MODEL", arguments.model.source, kModelHelp);
     search.add_option("-o,--output", arguments.output, "The plan file to write, if a plan passes")->type_name("FILE");
@@ -89,7 +92,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     addSourceOptions(bench, arguments.model);
     addSettingOptions(bench, arguments, {"exact", "reference"});
     bench.add_flag("--train", arguments.training, "Measure a training step, and not inference");
-    addOptimizerOptions(bench, arguments);
+    addOptimizerOptions(bench, arguments, {"accumulate", "warmup"});
 
     CLI::App& compare =
         add("compare", "Set plans side by side: size, error, findings, metrics, time and memory", compareCommand);
@@ -105,9 +108,9 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
         ->excludes("--metric");
     compare.add_flag("--measure", arguments.measure, "Also measure time and memory in plain PyTorch; needs a source");
 
-    CLI::App& report = add("report", "Print what run or train recorded, with no engine", reportCommand);
+    CLI::App& report = add("report", "Print what run, train or watch recorded, with no engine", reportCommand);
     require(report, "RECORD", arguments.model.source, "A file that --record or the window wrote");
-    for (CLI::App* command : {&run, &train, &report})
+    for (CLI::App* command : {&run, &train, &watch, &report})
         command->add_flag("--all", arguments.style.all, "List every module and every step");
     search.add_flag("--all", arguments.style.all, "List every module that stays in a wider dtype");
     for (CLI::App* command : {&run, &report})

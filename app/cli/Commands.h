@@ -3,6 +3,7 @@
 // Each command returns its exit status, or throws an Error that carries one.
 
 #include "app/cli/Printing.h"
+#include "app/jobs/WatchJob.h"
 #include "app/sources/Attachment.h"
 #include "app/sources/Examples.h"
 #include "app/sources/Opening.h"
@@ -37,7 +38,9 @@ struct Arguments {
     /// One function for each training option that was given, which sets that option in a recipe.
     std::vector<std::function<void(Recipe&)>> recipeEdits;
     std::optional<std::uint64_t> maxShardBytes;
+    WatchRequest watch;
     PrintStyle style;
+    bool showsWindow = false;
     bool stats = false;
     bool allowOverflow = false;
     bool allowDamage = false;
@@ -81,6 +84,7 @@ struct Arguments {
         Recipe result = exampleNamed(model.source).value_or(Example()).recipe.value_or(Recipe());
         for (const auto& edit : recipeEdits)
             edit(result);
+        result.optimizer.check();
         return result;
     }
 
@@ -94,6 +98,7 @@ int captureCommand(const Arguments& arguments);
 int runCommand(const Arguments& arguments);
 int evaluateCommand(const Arguments& arguments);
 int trainCommand(const Arguments& arguments);
+int watchCommand(const Arguments& arguments);
 int searchCommand(const Arguments& arguments);
 int benchCommand(const Arguments& arguments);
 int compareCommand(const Arguments& arguments);
@@ -101,6 +106,8 @@ int attachCommand(const Arguments& arguments);
 int reportCommand(const Arguments& arguments);
 int cacheCommand(const Arguments& arguments);
 int doctorCommand(const Arguments& arguments);
+/// Throws if this installation has no window, or there is no display for it.
+void requireWindow();
 /// Replaces this process with halfwise-gui, and returns only by throwing.
 int windowCommand(const Arguments& arguments);
 

@@ -10,6 +10,7 @@ std::string examplesFor(std::string_view command)
   halfwise                                  the window
   halfwise google/flan-t5-small             the window, on a model
   halfwise mixed.h5 pure.h5                 the window, with the curves of two records
+  halfwise watch -- python train.py         the first NaN in your own program
   halfwise inspect model.safetensors --stats
   halfwise run google/flan-t5-small --preset fp16
   halfwise convert last.ckpt --set state_dict=bf16 -o last-bf16.ckpt
@@ -37,6 +38,10 @@ std::string examplesFor(std::string_view command)
                                                                        {"train", R"(
   halfwise train distilbert/distilgpt2 --preset bf16 --lr 5e-5 --steps 50 --record pure.h5
   halfwise train distilbert/distilgpt2 --autocast fp16 --loss-scale dynamic --lr 5e-5 --report mixed.html)"},
+                                                                       {"watch", R"(
+  halfwise watch --record run.h5 -- python train.py --any --flags
+  halfwise watch --every 10 --stop-on-fault -- torchrun --nproc-per-node 8 train.py
+  halfwise watch --plan plan.json --window -- python train.py)"},
                                                                        {"search", R"(
   halfwise search google/flan-t5-small --target fp16 --tolerance 0.002 -o plan.json
   halfwise search google/flan-t5-small --max-bytes 160MB --pin lm_head=fp32 -o plan.json

@@ -60,16 +60,6 @@ void addVerifyOption(CLI::App& command, Arguments& arguments)
                      "Insist on a comparison with the live model in PyTorch, which needs a source");
 }
 
-template <class Value>
-void addRecipeOption(CLI::App& command, Arguments& arguments, const char* name, const char* type,
-                     Value Recipe::*setting, Value (*parse)(std::string_view), const char* description)
-{
-    const auto note = [&arguments, setting, parse](const std::string& text) {
-        arguments.recipeEdits.emplace_back([setting, value = parse(text)](Recipe& recipe) { recipe.*setting = value; });
-    };
-    command.add_option_function<std::string>(name, note, description)->type_name(type);
-}
-
 /// Adds an option whose text goes through `parse`, which throws for a bad one.
 template <class Value, class Parse>
 void addParsed(CLI::App& command, const char* name, const char* type, Value& value, Parse parse, const char* help)
@@ -101,7 +91,7 @@ void addSourceOption(CLI::App& command, CaptureRequest& model, std::string_view 
     addOption(command, sourceOption(key), model);
 }
 
-void addPlanOptions(CLI::App& command, Arguments& arguments)
+void addRuleOptions(CLI::App& command, Arguments& arguments)
 {
     command.add_option("--plan", arguments.planFile, "A plan file")->type_name("FILE");
     command
@@ -129,6 +119,11 @@ void addPlanOptions(CLI::App& command, Arguments& arguments)
             "Run these modules with autocast off. MATCH is GLOB, type:CLASS or own:GLOB")
         ->type_name("MATCH")
         ->allow_extra_args(false);
+}
+
+void addPlanOptions(CLI::App& command, Arguments& arguments)
+{
+    addRuleOptions(command, arguments);
     addParsed(command, "--loss-scale", "none|dynamic|NUMBER", arguments.lossScale, LossScale::parse,
               "For training; dynamic follows GradScaler (default none)");
     command.add_flag_callback(
@@ -158,19 +153,49 @@ void addMeasuringOptions(CLI::App& command, Arguments& arguments)
         ->type_name("FILE");
 }
 
-void addOptimizerOptions(CLI::App& command, Arguments& arguments)
+void addOptimizerOptions(CLI::App& command, Arguments& arguments, const std::set<std::string_view>& except)
 {
-    addRecipeOption(command, arguments, "--optimizer", "sgd|adamw", &Recipe::optimizer, parseOptimizer,
-                    "With PyTorch's defaults (default adamw)");
-    addRecipeOption(command, arguments, "--lr", "X", &Recipe::learningRate, parseLearningRate,
-                    "The learning rate (default 1e-3)");
+    for (const Option<OptimizerSettings>& option : optimizerOptions()) {
+        const auto note = [&arguments, &option](const std::vector<std::string>& words) {
+            arguments.recipeEdits.emplace_back([&option, text = fmt::format("{}", fmt::join(words, " "))](
+                                                   Recipe& recipe) { option.set(recipe.optimizer, text); });
+            Recipe trial;
+            arguments.recipeEdits.back()(trial); // a bad value is refused before any work
+        };
+        if (!except.contains(option.key))
+            command.add_option_function<std::vector<std::string>>(option.name(), note, option.help)
+                ->type_name(option.valueName)
+                ->expected(1, std::string_view(option.key) == "betas" ? 2 : 1)
+                ->allow_extra_args(std::string_view(option.key) == "betas");
+    }
 }
 
 void addTrainOptions(CLI::App& command, Arguments& arguments)
 {
-    addRecipeOption(command, arguments, "--steps", "N", &Recipe::steps, parseSteps,
-                    "Step i uses batch i modulo their number (default 50)");
+    const auto note = [&arguments](const std::string& text) {
+        arguments.recipeEdits.emplace_back(
+            [steps = parseStepCount(text, 1, "number of steps")](Recipe& recipe) { recipe.steps = steps; });
+    };
+    command.add_option_function<std::string>("--steps", note, "The steps go through the batches in turn (default 50)")
+        ->type_name("N");
     addOptimizerOptions(command, arguments);
+}
+
+void addWatchOptions(CLI::App& command, Arguments& arguments)
+{
+    command.add_option("COMMAND", arguments.watch.command, "Your program with its arguments, after --")
+        ->required()
+        ->type_name("");
+    addRuleOptions(command, arguments);
+    command.add_option("--record", arguments.record, "Keep an HDF5 file of the measurements up to date")
+        ->type_name("FILE.h5");
+    addParsed(
+        command, "--every", "N", arguments.watch.every,
+        [](const std::string& text) { return parseStepCount(text, 1, "number of steps"); },
+        "Watch the operators of one step in N, and the loss and the gradients of all");
+    command.add_flag("--stop-on-fault", arguments.watch.stopsOnFault,
+                     "End the program at the first fault, after its snapshot");
+    command.add_flag("--window", arguments.showsWindow, "Follow the run in the window");
 }
 
 void addRunOptions(CLI::App& command, Arguments& arguments)

@@ -17,13 +17,17 @@ void addSourceOptions(CLI::App& command, CaptureRequest& model);
 /// Adds the option for the one row of `kSourceOptions` that has this key.
 void addSourceOption(CLI::App& command, CaptureRequest& model, std::string_view key);
 
+/// Adds the options of a plan that a forward pass depends on.
+void addRuleOptions(CLI::App& command, Arguments& arguments);
 void addPlanOptions(CLI::App& command, Arguments& arguments);
 void addRemoteOption(CLI::App& command, Arguments& arguments);
-void addOptimizerOptions(CLI::App& command, Arguments& arguments);
+/// Adds an option for each row of `optimizerOptions`, apart from those with the keys in `except`.
+void addOptimizerOptions(CLI::App& command, Arguments& arguments, const std::set<std::string_view>& except = {});
 /// Adds the command-line options that `halfwise run` and `halfwise train` share.
 void addMeasuringOptions(CLI::App& command, Arguments& arguments);
 void addRunOptions(CLI::App& command, Arguments& arguments);
 void addTrainOptions(CLI::App& command, Arguments& arguments);
+void addWatchOptions(CLI::App& command, Arguments& arguments);
 /// Adds --metric and --max-new-tokens, and with `canRequire` also --require.
 void addMetricOptions(CLI::App& command, Measure& measure, bool canRequire);
 void addSearchOptions(CLI::App& command, Arguments& arguments);

@@ -80,7 +80,9 @@ PreparedJob::PreparedJob(const Arguments& arguments, const Progress& progress)
         notes.push_back(fmt::format("The model is {} on {}.", model.source ? model.source->source : model.file.string(),
                                     model.server->host));
     if (opened.carried != Plan())
-        notes.emplace_back("The plan begins with the one that the model was exported with.");
+        notes.emplace_back(opened.tree->checkpoint().snapshotPlan.empty()
+                               ? "The plan begins with the one that the model was exported with."
+                               : "The plan begins with the one under which the program made this call.");
 
     input = {model, opened.tree, arguments.plan(opened.tree.get(), opened.carried)};
     resolve(input.plan, *input.tree);

@@ -62,28 +62,11 @@ void printModules(const RunReport& report, bool all)
 }
 
 /// Prints lines of code, with the label before the first and the same indent before the others.
-void printCode(std::string_view label, const std::string& code)
+void printCode(std::FILE* stream, std::string_view label, const std::string& code)
 {
     std::istringstream lines(code);
     for (std::string line; std::getline(lines, line); label = {})
-        printLines(stdout, fmt::format("  {:<7}{}", label, line));
-}
-
-void printFinding(std::string_view label, const Finding& finding)
-{
-    printLines(stdout,
-               fmt::format("\n{}: {} in {}{}, {}", label, infoOf(finding.kind).key,
-                           printable(moduleLabel(finding.module)),
-                           finding.moment ? fmt::format(" from step {}", finding.moment->step) : "",
-                           formatCount(finding.count, "value", "values")),
-               toneOf(finding.severity));
-    printLines(stdout, "  " + printable(finding.message));
-    if (!finding.source.empty())
-        printLines(stdout, "  at " + printable(finding.source));
-    printCode("line:", finding.code);
-    printCode("write:", finding.replacement);
-    if (!finding.fix.empty())
-        printLines(stdout, "  fix: " + printable(asOptions(finding.fix)));
+        printLines(stream, fmt::format("  {:<7}{}", label, line));
 }
 
 void printOperations(const RunReport& report)
@@ -103,9 +86,9 @@ void printText(const RunReport& report, const PrintStyle& style)
     else
         printOperations(report);
     for (const Finding& finding : report.findings)
-        printFinding(severityName(finding.severity), finding);
+        printFinding(stdout, severityName(finding.severity), finding);
     for (const Prediction& prediction : report.forecast.value_or(std::vector<Prediction>()))
-        printFinding(fmt::format("forecast for {}", dtypeName(prediction.dtype)), prediction.finding);
+        printFinding(stdout, fmt::format("forecast for {}", dtypeName(prediction.dtype)), prediction.finding);
     fmt::print("\n");
     if (report.forecast)
         fmt::print("{}\n", report.forecastSummary());
@@ -135,17 +118,23 @@ void printText(const RunReport& report, const PrintStyle& style)
 void printSteps(const TrainingReport& report, bool all)
 {
     const std::size_t count = report.steps.size();
-    const std::size_t stride = all ? 1 : (count + kStepsShown - 1) / kStepsShown;
-    const std::size_t firstNonFinite = report.firstNonFiniteLoss().value_or(0);
+    const std::size_t stride = all ? 1 : (report.stepCount() + kStepsShown - 1) / kStepsShown;
+    const auto& cause = report.outcome.breakdown;
+    const std::size_t firstBad = report.firstNonFiniteLoss().value_or(cause && cause->moment ? cause->moment->step : 0);
     const bool scales = report.options.recipe.lossScale.kind != LossScale::Kind::None;
+    if (std::ranges::none_of(report.steps, &StepSummary::hasLoss))
+        return;
     Table table("rrrrrl", {"Step", "Loss", report.options.settings.reference ? "Reference" : "", "Gradient norm",
                            scales ? "Loss scale" : ""});
-    for (std::size_t index = 0; index < count; ++index) {
+    for (std::size_t index = 0, next = 0; index < count; ++index) {
         const StepSummary& step = report.steps[index];
-        if (index % stride == 0 || index + 1 == count || index == firstNonFinite || index + 1 == firstNonFinite)
-            table.add({std::to_string(index), formatNumber(step.loss, 5),
-                       step.referenceLoss ? formatNumber(*step.referenceLoss, 5) : "", formatNumber(step.gradientNorm),
-                       scales ? formatNumber(step.lossScale, 8) : "", step.skipped ? "skipped" : ""});
+        if (!step.hasLoss ||
+            !(step.step >= next || index + 1 == count || step.step == firstBad || step.step + 1 == firstBad))
+            continue;
+        next = (step.step / stride + 1) * stride;
+        table.add({std::to_string(step.step), formatNumber(step.loss, 5),
+                   step.referenceLoss ? formatNumber(*step.referenceLoss, 5) : "", formatNumber(step.gradientNorm),
+                   scales ? formatNumber(step.lossScale, 8) : "", step.skipped ? "skipped" : ""});
     }
     table.print();
 }
@@ -184,11 +173,17 @@ void printText(const TrainingReport& report, const PrintStyle& style)
     printSteps(report, style.all);
     printModules(report, style.all);
     for (const Finding& finding : report.outcome.findings)
-        printFinding(severityName(finding.severity), finding);
+        printFinding(stdout, severityName(finding.severity), finding);
     fmt::print("\n");
     for (const std::string& note : report.notes())
         printLines(stdout, "Note: " + note);
-    printLines(stdout, fmt::format("Ran {}.\n{}", report.runDescription(), report.outcome.advice.reason));
+    const std::optional<WatchedProgram>& program = report.outcome.program;
+    const std::string& advice = report.outcome.advice.reason;
+    printLines(stdout, fmt::format("{} {}.{}{}", program ? "Watched" : "Ran", report.runDescription(),
+                                   advice.empty() ? "" : "\n", advice));
+    if (program && !program->snapshot.empty())
+        printLines(stdout,
+                   "The snapshot is " + printable(program->snapshot) + ". 'halfwise run' and the window open it.");
     printLines(stdout, report.verdict(),
                report.worstSeverity() != Severity::Note ? toneOf(report.worstSeverity()) : Tone::Good);
 }
@@ -205,6 +200,26 @@ int print(const Report& report, const PrintStyle& style)
 
 } // namespace
 
+void printFinding(std::FILE* stream, std::string_view label, const Finding& finding)
+{
+    printLines(stream,
+               fmt::format("\n{}: {} in {}{}{}, {}", label, infoOf(finding.kind).key,
+                           printable(moduleLabel(finding.module)),
+                           finding.moment ? fmt::format(" from step {}", finding.moment->step) : "",
+                           finding.rank > 0 ? fmt::format(" on rank {}", *finding.rank) : "",
+                           formatCount(finding.count, "value", "values")),
+               toneOf(finding.severity));
+    printLines(stream, "  " + printable(finding.message));
+    if (!finding.source.empty())
+        printLines(stream, "  at " + printable(finding.source));
+    printCode(stream, "line:", finding.code);
+    if (!finding.forwardSource.empty() && finding.forwardSource != finding.source)
+        printLines(stream, "  for the forward pass at " + printable(finding.forwardSource));
+    printCode(stream, "write:", finding.replacement);
+    if (!finding.fix.empty())
+        printLines(stream, "  fix: " + printable(asOptions(finding.fix)));
+}
+
 int printReport(RunReport report, const ModuleTree& tree, const PrintStyle& style)
 {
     const std::vector<std::size_t> wanted =
@@ -220,7 +235,8 @@ int printReport(RunReport report, const ModuleTree& tree, const PrintStyle& styl
 
 int printReport(const TrainingReport& report, const PrintStyle& style)
 {
-    return print(report, style);
+    const int status = print(report, style);
+    return status == 0 && report.hasProgramFailed() ? static_cast<int>(Error::Kind::System) : status;
 }
 
 } // namespace halfwise

@@ -11,6 +11,9 @@ struct PrintStyle {
     std::string operations; ///< A pattern, as in a plan's rule, for the modules whose operations are printed.
 };
 
+/// Prints a finding with its place and its fix, after a label such as "error".
+void printFinding(std::FILE* stream, std::string_view label, const Finding& finding);
+
 // Both functions print a report to standard output, and return the exit status that it calls for.
 int printReport(RunReport report, const ModuleTree& tree, const PrintStyle& style);
 int printReport(const TrainingReport& report, const PrintStyle& style);

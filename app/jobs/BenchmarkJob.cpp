@@ -22,10 +22,12 @@ DType autocastFor(const Plan& plan, const ModuleTree& tree)
 }
 
 OrderedJson variantOf(std::string_view name, const ModuleTree& tree, PlanToWrite plan, std::optional<DType> autocast,
-                      std::optional<SnippetOptimizer> optimizer)
+                      std::optional<OptimizerSettings> optimizer)
 {
     if (plan.plan.lossScale.kind != LossScale::Kind::None) // a fixed scale of 1 does the same work, and skips no step
         plan.plan.lossScale = {LossScale::Kind::Static, 1};
+    if (optimizer) // every timed step updates the weights
+        optimizer->accumulate = 1;
     OrderedJson json{{"name", name},
                      {"train", optimizer.has_value()},
                      {"autocast", autocast ? dtypeName(*autocast) : ""},

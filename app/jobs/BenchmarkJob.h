@@ -11,7 +11,7 @@ struct BenchmarkOptions {
 
     RunSettings settings;
     Work work = Work::Inference; ///< What to time. `Both` skips training for a model that has no loss.
-    SnippetOptimizer optimizer;
+    OptimizerSettings optimizer;
 };
 
 using BenchmarkResult = JobResult<BenchmarkReport>;

@@ -1,1 +1,1 @@
-halfwise_library(jobs PUBLIC halfwise::sources halfwise::training)
+halfwise_library(jobs PUBLIC halfwise::sources halfwise::watch)

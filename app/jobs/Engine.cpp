@@ -2,8 +2,10 @@
 
 #include "app/jobs/LocalEngine.h"
 #include "app/jobs/RemoteEngine.h"
+#include "app/protocol/Link.h"
 #include "app/protocol/Requests.h"
-#include "core/base/Text.h"
+#include "app/sources/RemoteModel.h"
+#include "core/base/AtomicFile.h"
 
 namespace halfwise {
 namespace {
@@ -26,24 +28,36 @@ RunReport Engine::run(const Model& model, const Plan& plan, RunOptions options, 
     return answer.get<RunReport>();
 }
 
-void Engine::train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
+bool Engine::train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
                    const StepListener& listener)
 {
-    const std::size_t steps = options.recipe.steps;
-    std::size_t done = 0;
-    askAbout(model, makeRequest("train", inputFor(model, plan), options), progress, [&](const Json& part) {
-        TrainingStep step;
-        try {
-            step = part.get<TrainingStep>();
-            listener(step);
-        } catch (const std::exception& error) { // only a system failure ends the engine, which is still training
-            throw systemFailure("{}", error.what());
-        }
-        if (++done; progress.listener)
-            progress.listener(static_cast<double>(done) / static_cast<double>(steps),
-                              fmt::format("Trained {} of {} steps, loss {}", formatCount(done), formatCount(steps),
-                                          formatNumber(step.summary.loss, 4)));
-    });
+    const Json answer =
+        askAbout(model, makeRequest("train", inputFor(model, plan), options), progress, [&](const Json& part) {
+            try {
+                auto step = part.get<TrainingStep>();
+                listener(step);
+            } catch (const std::exception& error) { // only a system failure ends the engine, which is still training
+                throw systemFailure("{}", error.what());
+            }
+        });
+    return !answer.contains("needs_live_model");
+}
+
+std::string Engine::fetchRecord(const std::string& path, const std::string& stamp, const std::string& watcher,
+                                const std::filesystem::path& destination, const Progress& progress)
+{
+    AtomicFile copy(destination);
+    copy.makePrivate();
+    const Json answer =
+        ask({{"type", "fetch_record"},
+             {"path", path},
+             {"stamp", stamp},
+             {"watcher", watcher},
+             {"client", ClientFolders::own()}},
+            progress, [&](const Json& part) { copy.write(fromHex(part.at("file_bytes").get<std::string>())); });
+    if (answer != stamp)
+        copy.commit();
+    return answer;
 }
 
 SearchReport Engine::search(const Model& model, const Plan& start, const SearchOptions& options,

@@ -37,12 +37,17 @@ public:
 
     RunReport run(const Model& model, const Plan& plan, RunOptions options, const Progress& progress,
                   const PreviewListener& listener = {});
-    /// Trains the model and calls the listener after each step. Throws if the training is stopped or fails.
-    void train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
+    /// Trains the model and calls the listener after each step. Throws if the training is stopped or fails. Returns
+    /// false, with no step made, if only the live model can be trained.
+    bool train(const Model& model, const Plan& plan, const TrainOptions& options, const Progress& progress,
                const StepListener& listener);
     SearchReport search(const Model& model, const Plan& start, const SearchOptions& options, const Progress& progress,
                         const CandidateListener& listener);
     CheckReport check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress);
+    /// Copies a record on the engine's machine to `destination`, unless its `recordStamp` is still `stamp`. Returns
+    /// the present stamp.
+    std::string fetchRecord(const std::string& path, const std::string& stamp, const std::string& watcher,
+                            const std::filesystem::path& destination, const Progress& progress);
     /// Returns the device that a name stands for, such as "cuda:0" for "auto". Throws if there is no such device.
     std::string resolveDevice(const std::string& device, const Progress& progress);
     EngineInfo describe(const Progress& progress);

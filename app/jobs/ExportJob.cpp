@@ -232,7 +232,7 @@ ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOpti
 }
 
 std::string snippetJob(Engines& engines, const JobInput& input, const RunSettings& settings,
-                       const std::optional<SnippetOptimizer>& optimizer, const Progress& progress)
+                       const std::optional<OptimizerSettings>& optimizer, const Progress& progress)
 {
     const bool canRun = input.tree->checkpoint().hasGraph;
     return pythonSnippet(*input.tree, canRun ? checkJob(engines, input, settings, progress) : input.planToWrite(),

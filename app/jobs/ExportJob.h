@@ -20,7 +20,7 @@ struct ExportOptions {
     std::function<void(const std::string&)> acceptFixedShapes;
     std::optional<std::uint64_t> maxShardBytes;
     bool wholePipeline = false; ///< True to write the whole diffusers pipeline that the model is a component of.
-    std::optional<SnippetOptimizer> optimizer; ///< The optimiser for a .py export's training code, if it has any.
+    std::optional<OptimizerSettings> optimizer; ///< The optimiser for a .py export's training code, if it has any.
     InputFiles inputs; ///< The files that the caller reads beside the model, which the export must not replace.
 };
 
@@ -52,7 +52,7 @@ ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOpti
 
 /// Returns the Python that a .py export would hold. The plan is checked first, if the model can run.
 std::string snippetJob(Engines& engines, const JobInput& input, const RunSettings& settings,
-                       const std::optional<SnippetOptimizer>& optimizer, const Progress& progress);
+                       const std::optional<OptimizerSettings>& optimizer, const Progress& progress);
 
 /// Returns the model's folder if it is a component of a diffusers pipeline.
 std::optional<std::filesystem::path> componentFolder(const Model& model, const ModuleTree& tree);

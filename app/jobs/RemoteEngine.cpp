@@ -5,16 +5,6 @@
 #include "app/sources/RemoteModel.h"
 
 namespace halfwise {
-namespace {
-
-ClientFolders ownFolders()
-{
-    std::error_code ignored;
-    const char* home = std::getenv("HOME");
-    return {std::filesystem::current_path(ignored), home ? home : ""};
-}
-
-} // namespace
 
 std::unique_ptr<ChildProcess> RemoteEngine::start(const Progress& progress)
 {
@@ -27,7 +17,7 @@ std::unique_ptr<ChildProcess> RemoteEngine::start(const Progress& progress)
 
 OpenModel RemoteEngine::open(const CaptureRequest& named, bool carriesPlan, const Progress& progress)
 {
-    const OpenRequest request{named, ownFolders(), carriesPlan};
+    const OpenRequest request{named, ClientFolders::own(), carriesPlan};
     const Json answer = ask(makeRequest("open", request), progress, {});
     OpenModel opened = openModelFromJson(answer, {m_command, m_host});
     opened.model.named = named;
@@ -59,7 +49,7 @@ bool RemoteEngine::hasLoss(const Model& model, const Progress& progress)
 Json RemoteEngine::askLiveModel(const Model& model, const OrderedJson& job, const Progress& progress,
                                 const PartListener& onPart)
 {
-    return askAbout(model, {{"type", "live_model"}, {"job", job}, {"client", ownFolders()}}, progress, onPart);
+    return askAbout(model, {{"type", "live_model"}, {"job", job}, {"client", ClientFolders::own()}}, progress, onPart);
 }
 
 Json RemoteEngine::askPython(const OrderedJson& request, const Progress& progress)

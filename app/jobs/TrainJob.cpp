@@ -1,6 +1,8 @@
 #include "app/jobs/TrainJob.h"
 
+#include "app/jobs/LiveTraining.h"
 #include "app/jobs/OpenJob.h"
+#include "core/base/Text.h"
 #include "core/report/record/RecordedModel.h"
 
 namespace halfwise {
@@ -26,6 +28,7 @@ const Model& modelForTraining(Engines& engines, const JobInput& input, std::opti
 TrainResult trainJob(Engines& engines, const JobInput& input, const TrainRequest& request, const Progress& progress,
                      const std::function<void(const TrainingStep&)>& onStep)
 {
+    request.options.recipe.optimizer.check();
     Engine& engine = input.engineIn(engines);
     const Model& model = modelForTraining(engines, input, *request.trainingCapture, progress);
     const TrainOptions options{request.options.settings, request.options.recipe.under(input.plan)};
@@ -34,16 +37,22 @@ TrainResult trainJob(Engines& engines, const JobInput& input, const TrainRequest
 
     TrainingReport report{input.plan, options};
     std::exception_ptr interruption;
+    const StepListener listener = [&](TrainingStep& step) {
+        step.outcome.notes.insert(step.outcome.notes.end(), request.notes.begin(), request.notes.end());
+        report.steps.push_back(step.summary);
+        report.outcome = step.outcome;
+        if (request.record)
+            request.record->append(step);
+        if (onStep)
+            onStep(step);
+        if (progress.listener)
+            progress.listener(static_cast<double>(report.steps.size()) / static_cast<double>(options.recipe.steps),
+                              fmt::format("Trained {} of {} steps, loss {}", formatCount(report.steps.size()),
+                                          formatCount(options.recipe.steps), formatNumber(step.summary.loss, 4)));
+    };
     try {
-        engine.train(model, input.plan, options, progress, [&](TrainingStep& step) {
-            step.outcome.notes.insert(step.outcome.notes.end(), request.notes.begin(), request.notes.end());
-            report.steps.push_back(step.summary);
-            report.outcome = step.outcome;
-            if (request.record)
-                request.record->append(step);
-            if (onStep)
-                onStep(step);
-        });
+        if (!engine.train(model, input.plan, options, progress, listener))
+            trainLiveModel(engines, input, model, options, progress, listener);
     } catch (const Error&) {
         if (report.steps.empty())
             throw;

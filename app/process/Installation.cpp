@@ -1,5 +1,9 @@
 #include "app/process/Installation.h"
 
+#include <unistd.h>
+
+#include <array>
+
 namespace halfwise {
 namespace {
 
@@ -25,6 +29,17 @@ bool isInstalled()
 {
     std::error_code ignored;
     return std::filesystem::exists(programPath("halfwise-install-pytorch"), ignored);
+}
+
+std::filesystem::path probeFolder()
+{
+    return programFolder().parent_path() / "share/halfwise/probe";
+}
+
+std::string hostName()
+{
+    std::array<char, 256> name{};
+    return ::gethostname(name.data(), name.size() - 1) == 0 && name[0] != '\0' ? name.data() : "the server";
 }
 
 std::filesystem::path examplePath()

@@ -14,6 +14,10 @@ std::filesystem::path programPath(std::string_view name);
 bool isServerFolder();
 /// Returns true if a Debian package or pip installed Halfwise, in which case PyTorch may not be set up yet.
 bool isInstalled();
+/// Returns the folder with the probe's libraries and sources.
+std::filesystem::path probeFolder();
+/// Returns the name of this machine.
+std::string hostName();
 /// Returns the path of the first example's capture, which is made at build time.
 std::filesystem::path examplePath();
 

@@ -8,6 +8,13 @@
 
 namespace halfwise {
 
+ClientFolders ClientFolders::own()
+{
+    std::error_code ignored;
+    const char* home = std::getenv("HOME");
+    return {std::filesystem::current_path(ignored), home ? home : ""};
+}
+
 HALFWISE_JSON(ClientFolders, ("working", working), ("home", home))
 HALFWISE_JSON(OpenRequest, (kInline, model), ("client", client), ("carries_plan", carriesPlan))
 

@@ -10,6 +10,8 @@ namespace halfwise {
 struct ClientFolders {
     std::string working;
     std::string home;
+
+    static ClientFolders own();
 };
 HALFWISE_DECLARE_JSON(ClientFolders);
 

@@ -1,5 +1,6 @@
 #include "app/worker/ModelService.h"
 
+#include "app/process/Installation.h"
 #include "app/process/PythonProcess.h"
 #include "app/protocol/Requests.h"
 #include "app/worker/ServerPaths.h"

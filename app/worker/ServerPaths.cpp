@@ -1,13 +1,11 @@
 #include "app/worker/ServerPaths.h"
 
+#include "app/process/Installation.h"
 #include "app/sources/Capture.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 
 namespace halfwise {
 namespace {
@@ -53,10 +51,9 @@ std::string located(const std::string& typed, const ClientFolders& client, bool 
 
 } // namespace
 
-std::string hostName()
+std::string withServerPath(const std::string& path, const ClientFolders& client)
 {
-    std::array<char, 256> name{};
-    return ::gethostname(name.data(), name.size() - 1) == 0 && name[0] != '\0' ? name.data() : "the server";
+    return located(path, client, false);
 }
 
 CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& client)

@@ -1,11 +1,13 @@
 // halfwise-engine: answers requests on its standard input, one at a time, until that closes.
 
+#include "app/jobs/FollowJob.h"
 #include "app/jobs/LocalEngine.h"
 #include "app/protocol/Link.h"
 #include "app/protocol/Requests.h"
 #include "app/sources/ScratchFile.h"
 #include "app/worker/Inbox.h"
 #include "app/worker/ModelService.h"
+#include "app/worker/ServerPaths.h"
 #include "core/engine/Engine.h"
 
 #include <fcntl.h>
@@ -68,6 +70,8 @@ private:
             return describeEngine();
         if (message["type"] == "device")
             return halfwise::resolveDevice(message.at("device"));
+        if (message["type"] == "fetch_record")
+            return sendRecord(message, progress);
         if (message["type"] != "run" && message["type"] != "check" && message["type"] != "train" &&
             message["type"] != "search")
             throw badInput(
@@ -87,6 +91,8 @@ private:
             return checkPlan(graph, input.plan, message.get<CheckOptions>(), progress, m_live.get());
         if (message["type"] == "search")
             return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart, m_live.get());
+        if (input.hasSource && needsLiveTraining(graph))
+            return {{"needs_live_model", true}};
         trainPlan(graph, input.plan, message.get<TrainOptions>(), progress, onPart, m_live.get());
         return {};
     }
@@ -103,19 +109,32 @@ private:
         const RunReport report = runPlan(graph, plan, options, progress, m_cache.get(),
                                          options.preview ? sendPreview : nullptr, m_live.get());
         if (outputs)
-            sendFile(outputs->path(), progress);
+            sendFile(MappedFile(outputs->path()), "Sending the outputs", progress);
         return toEngineJson(report);
     }
 
     void sendPart(OrderedJson value) const { sendMessage(m_output, {{"type", "part"}, {"value", std::move(value)}}); }
 
-    void sendFile(const std::filesystem::path& path, const Progress& progress) const
+    /// Sends a record unless the client has this version of it. Returns the version's stamp.
+    std::string sendRecord(const Json& message, const Progress& progress) const
+    {
+        const std::string path = withServerPath(message.at("path"), message.at("client"));
+        std::string stamp = recordStamp(path, message.at("watcher"));
+        if (stamp == message.at("stamp"))
+            return stamp;
+        const auto file = openCheckpoint(path);
+        if (!Record::isRecord(*file))
+            throw badInput("{} is no record, and models do not travel. Name a source or a capture.", path);
+        sendFile(*file->file, "Sending the record", progress);
+        return stamp;
+    }
+
+    void sendFile(const MappedFile& file, const std::string& stage, const Progress& progress) const
     {
         constexpr std::size_t kPieceBytes = 1U << 20U;
-        const MappedFile file(path);
         const std::string_view bytes = asText(file.bytes());
         for (std::size_t sent = 0; sent < bytes.size(); sent += kPieceBytes) {
-            progress.report(static_cast<double>(sent) / static_cast<double>(bytes.size()), "Sending the outputs");
+            progress.report(static_cast<double>(sent) / static_cast<double>(bytes.size()), stage);
             sendPart({{"file_bytes", toHex(bytes.substr(sent, kPieceBytes))}});
         }
     }

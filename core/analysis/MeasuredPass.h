@@ -3,14 +3,11 @@
 #include "core/analysis/Differences.h"
 #include "core/analysis/Measurement.h"
 #include "core/graph/Program.h"
+#include "core/numeric/Masks.h"
 
 #include <set>
 
 namespace halfwise {
-
-/// Values at or below this may be a model's way to write "minus infinity" in an attention mask. They may also be true
-/// values, so they only excuse an overflow; unlike those below `kMaskedBelow`, they count in ranges and errors.
-constexpr double kMaskConstant = -1e9;
 
 /// Returns true if some value's magnitude exceeds `limit`, ignoring the huge negative values of an attention mask.
 inline bool reachesBeyond(const Statistics& values, double limit)

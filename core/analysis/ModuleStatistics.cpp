@@ -7,17 +7,9 @@
 namespace halfwise {
 namespace {
 
-/// A mask is written as a huge negative number, or as the dtype's very lowest.
-double peakWithoutMasks(const StepMeasurement& step)
-{
-    const Statistics& results = step.results;
-    const bool masks = results.min <= std::max(-limitsOf(step.dtype).largest, kMaskedBelow);
-    return masks ? std::max(results.max, 0.0) : results.absMax();
-}
-
 void addHeadroom(ModuleReport& module, const StepMeasurement& step)
 {
-    const double peak = peakWithoutMasks(step);
+    const double peak = peakWithoutMasks(step.results, step.dtype);
     if (step.results.finite() > 0 && bitWidth(step.dtype) <= bitWidth(module.dtype))
         module.peak = std::max(module.peak.value_or(0), peak);
     if (module.overflow > 0)

@@ -22,6 +22,8 @@ namespace {
 /// The disk starts on each stretch of this size while the next is being made, which leaves little for the last flush.
 constexpr std::uint64_t kStretchBytes = std::uint64_t{16} << 20U;
 
+constexpr const char* kAccessList = "system.posix_acl_access";
+
 } // namespace
 
 AtomicFile::AtomicFile(const std::filesystem::path& destination, const std::filesystem::path& nearby)
@@ -59,7 +61,6 @@ void AtomicFile::takePermissionsOf(const std::filesystem::path& other) const
         return;
     const bool keepsGroup = ::fchown(m_descriptor, status.st_uid, status.st_gid) == 0 ||
                             ::fchown(m_descriptor, static_cast<uid_t>(-1), status.st_gid) == 0;
-    constexpr const char* kAccessList = "system.posix_acl_access";
     std::vector<char> list(std::size_t{64} << 10U); // the most that an attribute can hold
     if (const ssize_t size = ::getxattr(other.c_str(), kAccessList, list.data(), list.size()); size > 0)
         ::fsetxattr(m_descriptor, kAccessList, list.data(), static_cast<std::size_t>(size), 0);
@@ -67,6 +68,12 @@ void AtomicFile::takePermissionsOf(const std::filesystem::path& other) const
         ::fremovexattr(m_descriptor, kAccessList); // one that came from the folder
     // What one group was allowed must not pass to another.
     ::fchmod(m_descriptor, status.st_mode & (keepsGroup ? 0777 : 0707));
+}
+
+void AtomicFile::makePrivate() const
+{
+    ::fremovexattr(m_descriptor, kAccessList);
+    ::fchmod(m_descriptor, 0600);
 }
 
 AtomicFile::~AtomicFile()

@@ -33,6 +33,9 @@ public:
     /// Gives this file the mode, the owner and the access list of the file `other`, if that exists.
     void takePermissionsOf(const std::filesystem::path& other) const;
 
+    /// Lets nobody but the owner read or write the file.
+    void makePrivate() const;
+
     /// Appends bytes to the file.
     void write(Bytes bytes) { writeAt(m_size, bytes); }
     void write(std::string_view text) { write(asBytes(text)); }

@@ -107,6 +107,7 @@ struct Checkpoint {
     std::vector<std::string> inputs;  ///< The names of the model's floating-point arguments.
     std::vector<std::string> methods; ///< The model's methods that were captured, apart from `forward`.
     Origin origin;
+    std::string snapshotPlan; ///< For a snapshot, the JSON of the plan under which its call was made.
 
     /// Returns the path by which the checkpoint was opened: its folder or its file.
     const std::filesystem::path& path() const { return folder.empty() ? file->path() : folder; }

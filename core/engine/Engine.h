@@ -23,6 +23,10 @@ std::shared_ptr<RunCache> makeRunCache();
 RunReport runPlan(const Graph& graph, const Plan& plan, const RunOptions& options, const Progress& progress,
                   RunCache* cache = nullptr, const PreviewListener& listener = {}, LiveModel* live = nullptr);
 
+/// Returns true if the graph lacks code that training needs, such as the model's own backward pass, so that only the
+/// live model can be trained.
+bool needsLiveTraining(const Graph& graph);
+
 /// Trains a copy of the weights under the plan, beside the reference. The listener is called after each step.
 void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options, const Progress& progress,
                const StepListener& listener, LiveModel* live = nullptr);

@@ -3,6 +3,7 @@
 #include "core/base/JsonFields.h"
 #include "core/export/Export.h"
 #include "core/export/ExportedFolder.h"
+#include "core/plan/CarryOver.h"
 
 #include <set>
 
@@ -83,6 +84,10 @@ std::optional<Plan> embeddedPlan(const Checkpoint& checkpoint)
 Plan startingPlan(const ModuleTree& tree, std::vector<std::string>& notes)
 {
     try {
+        if (const Checkpoint& file = tree.checkpoint(); !file.snapshotPlan.empty()) {
+            std::vector<std::string> lost; // the rules for the program's other models
+            return carriedOver(Plan::parse(file.snapshotPlan, "The plan in " + file.path().string()), tree, lost);
+        }
         const std::optional<Plan> plan = tree.checkpoint().hasGraph ? std::nullopt : embeddedPlan(tree.checkpoint());
         if (!plan)
             return {};
@@ -109,7 +114,7 @@ Plan planToEmbed(const PlanToWrite& given, const ModuleTree& tree)
     const Plan& plan = given.plan;
     Plan embedded = savedForm(given, tree);
     std::vector<std::string> ignored;
-    const Plan earlier = startingPlan(tree, ignored);
+    const Plan earlier = tree.checkpoint().hasGraph ? Plan() : startingPlan(tree, ignored);
     const auto [own, theirs] =
         std::mismatch(plan.rules.begin(), plan.rules.end(), earlier.rules.begin(), earlier.rules.end());
     if (theirs == earlier.rules.end()) // it goes on from the earlier plan, if there is one

@@ -121,12 +121,25 @@ std::set<std::string> wantedParts(std::initializer_list<std::pair<const char*, b
     return parts;
 }
 
-std::string trainingCode(const Plan& plan, const Resolution& resolution, const SnippetOptimizer& optimizer)
+/// Returns the settings that differ from PyTorch's defaults, each after a comma.
+std::string keywordArguments(const OptimizerSettings& optimizer)
+{
+    const OptimizerSettings usual;
+    std::string text = optimizer.momentum != 0 ? ", momentum=" + dumpJson(optimizer.momentum) : "";
+    if (optimizer.betas != usual.betas)
+        text += fmt::format(", betas=({}, {})", dumpJson(optimizer.betas[0]), dumpJson(optimizer.betas[1]));
+    if (optimizer.epsilon != usual.epsilon)
+        text += ", eps=" + dumpJson(optimizer.epsilon);
+    return optimizer.weightDecay ? text + ", weight_decay=" + dumpJson(*optimizer.weightDecay) : text;
+}
+
+std::string trainingCode(const Plan& plan, const Resolution& resolution, const OptimizerSettings& optimizer)
 {
     const bool anyHalf = std::any_of(resolution.tensors.begin(), resolution.tensors.end(), isHalf);
+    const bool isSgd = optimizer.kind == OptimizerKind::Sgd;
     const bool scales = plan.lossScale.kind != LossScale::Kind::None;
     const bool isDynamic = plan.lossScale.kind == LossScale::Kind::Dynamic;
-    const bool copies = anyHalf && (plan.masterWeights || (scales && optimizer.isSgd));
+    const bool copies = anyHalf && (plan.masterWeights || (scales && isSgd));
     const bool byHand = scales && anyHalf && !copies;
     const std::string scale = dumpJson(plan.lossScale.value);
     return filled(
@@ -138,10 +151,23 @@ std::string trainingCode(const Plan& plan, const Resolution& resolution, const S
                      {"unscaled", !scales},
                      {"scaler", scales && !byHand},
                      {"by_hand", byHand},
-                     {"grows", byHand && isDynamic}}),
+                     {"grows", byHand && isDynamic},
+                     {"each", optimizer.accumulate == 1},
+                     {"gathers", optimizer.accumulate > 1},
+                     {"warms", optimizer.warmup > 0},
+                     {"counts", optimizer.accumulate > 1 || optimizer.warmup > 0},
+                     {"clips", optimizer.clipNorm && !byHand},
+                     {"unscales", optimizer.clipNorm && scales && !byHand},
+                     {"clips_by_hand", optimizer.clipNorm && byHand}}),
         {{"ENTRY", plan.methods.size() == 1 ? fmt::format("getattr(model, {})", literal(plan.methods[0])) : "model"},
          {"RATE", dumpJson(optimizer.learningRate)},
-         {"OPTIMIZER", optimizer.isSgd ? "SGD" : "AdamW"},
+         {"OPTIMIZER", isSgd ? "SGD" : "AdamW"},
+         {"SETTINGS", keywordArguments(optimizer)},
+         {"ACCUMULATE", std::to_string(optimizer.accumulate)},
+         {"WARMUP", std::to_string(optimizer.warmup)},
+         {"CLIP_NORM", dumpJson(optimizer.clipNorm.value_or(0))},
+         {"LOSS", optimizer.accumulate > 1 ? "share" : "loss"},
+         {"STEP", optimizer.accumulate > 1 ? fmt::format("batches // {}", optimizer.accumulate) : "batches"},
          {"SCALE", scale},
          {"FIXED_SCALE", isDynamic ? "" : scale}});
 }
@@ -233,7 +259,7 @@ bool isUneditedSnippet(std::string_view text)
     return text == withFirstLine(text.substr(text.find('\n') + 1));
 }
 
-std::string pythonSnippet(const ModuleTree& tree, const PlanToWrite& given, std::optional<SnippetOptimizer> optimizer)
+std::string pythonSnippet(const ModuleTree& tree, const PlanToWrite& given, std::optional<OptimizerSettings> optimizer)
 {
     Plan plan = given.plan;
     if (tree.checkpoint().hasGraph)
@@ -245,7 +271,7 @@ std::string pythonSnippet(const ModuleTree& tree, const PlanToWrite& given, std:
         trains ? "# Or, to train: step = make_training_step(model, loss_function); step(inputs, target)\n" : "",
         given.repairs ? "" : "# No run has checked whether PyTorch accepts every call under this plan.\n",
         planCode(tree, plan, given.repairs.value_or(std::vector<PlanRepair>()), resolution),
-        trains ? trainingCode(plan, resolution, optimizer.value_or(SnippetOptimizer())) : ""));
+        trains ? trainingCode(plan, resolution, optimizer.value_or(OptimizerSettings())) : ""));
 }
 
 } // namespace halfwise

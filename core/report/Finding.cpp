@@ -37,7 +37,9 @@ namespace fields {
 HALFWISE_JSON(Finding, ("kind", kind), ("severity", severity), ("module", module), ("op", op), ("count", count),
               ("source", source), ("message", message), ("also_in", alsoIn), ("device", device, NullIfEmpty),
               ("fix", fix.rules), ("no_autocast", fix.noAutocast, OmittedIfEmpty), ("code", code, NullIfEmpty),
-              ("replacement", replacement, NullIfEmpty), ("inputs", inputs, OmittedIfEmpty))
+              ("replacement", replacement, NullIfEmpty), ("inputs", inputs, OmittedIfEmpty),
+              ("rank", rank, OmittedIfEmpty), ("forward_source", forwardSource, OmittedIfEmpty),
+              ("limit_step", limitStep, OmittedIfEmpty))
 } // namespace fields
 
 void to_json(OrderedJson& json, const Finding& value)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/Moment.h"
 #include "core/plan/Edit.h"
 #include "core/report/FindingKind.h"
 
@@ -9,17 +10,6 @@ namespace halfwise {
 enum class Severity { Error, Warning, Note };
 
 std::string_view severityName(Severity severity);
-
-/// The three parts of a training step.
-enum class Phase { Forward, Backward, Optimizer };
-
-/// The training step, and the phase within it, at which a finding first showed.
-struct Moment {
-    std::size_t step = 0;
-    Phase phase = Phase::Forward;
-
-    auto operator<=>(const Moment&) const = default; // NOLINT(modernize-use-nullptr): it misreads the comparison with 0
-};
 
 /// One cause of trouble under a plan, with the place where it arises and its fix.
 struct Finding {
@@ -38,6 +28,11 @@ struct Finding {
     std::string code;                ///< The text of the Python statement at fault, if the capture holds it.
     std::string replacement;         ///< For a repair, the statement rewritten so that PyTorch accepts it.
     std::vector<std::string> inputs; ///< The model's inputs whose cast causes the finding.
+    std::optional<std::size_t> rank; ///< The process of a watched program in which the finding began.
+    /// For a watched backward pass, the forward line that the fault belongs to. `source` is the same unless the
+    /// backward code is the program's own.
+    std::string forwardSource;
+    std::optional<std::size_t> limitStep; ///< The step at which a growing peak will reach its dtype's limit.
 
     /// Returns the paths of all modules that the finding names: `module`, then `alsoIn`.
     std::vector<std::string> modules() const;

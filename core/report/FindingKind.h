@@ -27,6 +27,7 @@ enum class FindingKind {
     GradientUnderflow,
     UpdateLost,
     OptimizerNonfinite,
+    OverflowAhead,
     MetricChanged,
     RequirementUnmet,
     Count, ///< The number of kinds. No finding has this value.
@@ -110,6 +111,7 @@ inline constexpr auto kFindingKinds = [] {
          .gist = "the optimiser overflows in {module}",
          .role = TrainingOnly,
          .trainingFix = TrainingFix::MasterWeights},
+        {OverflowAhead, "overflow_ahead", "values grow toward their limit in {module}", TrainingOnly},
         {MetricChanged, "metric_changed", "a metric changes beyond the noise"},
         {RequirementUnmet, "requirement_unmet", "a requirement is not met"},
     });

@@ -50,11 +50,26 @@ Sheet stepSheet(const std::vector<const TrainingReport*>& reports)
     forEachCurve(names, [&](const char* name, const auto& /*value*/) { sheet.rows[0].emplace_back(name); });
     for (const TrainingReport* report : reports) {
         const std::string label = report->label();
-        for (std::size_t index = 0; index < report->steps.size(); ++index) {
-            sheet.rows.push_back({label, index, std::uint64_t{report->steps[index].skipped}});
-            forEachCurve(report->steps[index], [&](const char* /*name*/, const auto& value) {
-                sheet.rows.back().emplace_back(std::optional<double>(value));
+        for (const StepSummary& step : report->steps) {
+            sheet.rows.push_back({label, step.step, std::uint64_t{step.skipped}});
+            forEachCurve(step, [&](std::string_view name, const auto& value) {
+                const bool isAbsent = !step.hasLoss && (name == "loss" || name == "gradient_norm");
+                sheet.rows.back().emplace_back(isAbsent ? std::nullopt : std::optional<double>(value));
             });
+        }
+    }
+    return sheet;
+}
+
+Sheet rangeSheet(const Record::Ranges& ranges, const ModuleTree& tree)
+{
+    Sheet sheet{{{"first_step", "last_step", "path", "peak", "headroom"}}};
+    for (std::size_t column = 0; column < ranges.steps.size(); ++column) {
+        for (std::size_t module = 0; module < tree.modules().size(); ++module) {
+            if (!std::isnan(ranges.headroom[column][module]))
+                sheet.rows.push_back({ranges.steps[column].first, ranges.steps[column].second,
+                                      tree.modules()[module].path, std::optional(ranges.peaks[column][module]),
+                                      std::optional(ranges.headroom[column][module])});
         }
     }
     return sheet;

@@ -3,7 +3,7 @@
 // A report's figures as tables for CSV export. The columns have the names of the report's JSON keys.
 
 #include "core/base/Sheet.h"
-#include "core/report/TrainingReport.h"
+#include "core/report/record/Record.h"
 
 namespace halfwise {
 
@@ -13,5 +13,7 @@ Sheet moduleSheet(const RunReport& report);
 Sheet exponentSheet(const RunReport& report);
 Sheet batchSheet(const RunReport& report);
 Sheet stepSheet(const std::vector<const TrainingReport*>& reports);
+/// Returns a row with the peak and the headroom for each module and stretch of steps.
+Sheet rangeSheet(const Record::Ranges& ranges, const ModuleTree& tree);
 
 } // namespace halfwise

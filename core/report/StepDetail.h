@@ -2,6 +2,7 @@
 
 #include "core/numeric/ExponentHistogram.h"
 #include "core/numeric/Updates.h"
+#include "core/plan/ModuleTree.h"
 #include "core/report/RunReport.h"
 
 namespace halfwise {
@@ -41,56 +42,81 @@ struct ModuleTraining {
 struct StepDetail {
     std::vector<ModuleReport> forward;
     std::vector<ModuleTraining> backward;
+
+    /// Adds the measurements of another batch, rank or step: counts are summed, and extremes kept. Either may lack the
+    /// last modules.
+    void merge(StepDetail other);
 };
 /// Converts a `StepDetail` to and from JSON: an array of numbers for each module, without its name and dtype.
 HALFWISE_DECLARE_JSON(StepDetail);
 
+/// Returns a step's measurements in the order of `tree`'s modules, by their paths. A module that the step lacks has
+/// none.
+StepDetail arrangedFor(const ModuleTree& tree, StepDetail recorded);
+
+/// The merged details of the steps from `first` to `last`.
+struct DetailRow {
+    std::size_t first = 0;
+    std::size_t last = 0;
+    StepDetail detail;
+};
+
 /// Returns whichever of two plan dtypes has the smaller range, and so overflows and flushes to zero first.
 DType ofLessRange(DType a, DType b);
 
-// The next two functions call `visit(name, member)` for each measure of a module. The names are those of a record's
-// datasets, and must not change.
+/// The name of a record's dataset, which must not change.
+struct MeasureName {
+    const char* group;
+    const char* own;
+
+    std::string path() const { return std::string(group) + '/' + own; }
+};
+
+// The next two functions call `visit(name, member)` for each measure of a module.
 
 template <class Module, class Visit>
 void forEachActivationMeasure(Module& module, const Visit& visit)
 {
-    visit("activations/order", module.order);
-    visit("activations/abs_max", module.absMax);
-    visit("activations/abs_min", module.absMin);
-    visit("activations/rms", module.rms);
-    visit("activations/reference_abs_max", module.referenceAbsMax);
-    visit("activations/inf", module.infinities);
-    visit("activations/nan", module.nans);
-    visit("activations/overflow", module.overflow);
-    visit("activations/underflow", module.underflow);
+    const auto activation = [&](const char* name, auto& measure) { visit(MeasureName{"activations", name}, measure); };
+    activation("order", module.order);
+    activation("abs_max", module.absMax);
+    activation("abs_min", module.absMin);
+    activation("rms", module.rms);
+    activation("reference_abs_max", module.referenceAbsMax);
+    activation("peak", module.peak);
+    activation("headroom", module.headroom);
+    activation("inf", module.infinities);
+    activation("nan", module.nans);
+    activation("overflow", module.overflow);
+    activation("underflow", module.underflow);
 }
 
 template <class Detail, class Visit>
 void forEachMeasure(Detail& detail, std::size_t module, const Visit& visit)
 {
     forEachActivationMeasure(detail.forward[module], visit);
-    const auto visitProfile = [&](const std::string& group, auto& profile) {
-        visit(group + "dtype", profile.dtype);
-        visit(group + "count", profile.count);
-        visit(group + "zeros", profile.zeros);
-        visit(group + "inf", profile.infinities);
-        visit(group + "nan", profile.nans);
-        visit(group + "abs_max", profile.absMax);
-        visit(group + "compared", profile.compared);
-        visit(group + "flushed", profile.flushed);
-        visit(group + "flushed_norm", profile.flushedNorm);
-        visit(group + "exponents", profile.exponents);
-        visit(group + "reference_exponents", profile.referenceExponents);
+    const auto visitProfile = [&](const char* group, auto& profile) {
+        visit(MeasureName{group, "dtype"}, profile.dtype);
+        visit(MeasureName{group, "count"}, profile.count);
+        visit(MeasureName{group, "zeros"}, profile.zeros);
+        visit(MeasureName{group, "inf"}, profile.infinities);
+        visit(MeasureName{group, "nan"}, profile.nans);
+        visit(MeasureName{group, "abs_max"}, profile.absMax);
+        visit(MeasureName{group, "compared"}, profile.compared);
+        visit(MeasureName{group, "flushed"}, profile.flushed);
+        visit(MeasureName{group, "flushed_norm"}, profile.flushedNorm);
+        visit(MeasureName{group, "exponents"}, profile.exponents);
+        visit(MeasureName{group, "reference_exponents"}, profile.referenceExponents);
     };
-    visitProfile("parameter_gradients/", detail.backward[module].parameters);
-    visitProfile("activation_gradients/", detail.backward[module].activations);
+    visitProfile("parameter_gradients", detail.backward[module].parameters);
+    visitProfile("activation_gradients", detail.backward[module].activations);
     auto& updates = detail.backward[module].updates;
-    visit("updates/meant", updates.meant);
-    visit("updates/lost", updates.lost);
-    visit("updates/spoilt", updates.nonFinite);
-    visit("updates/stalled", updates.stalled);
-    visit("updates/squares", updates.squares);
-    visit("updates/lost_squares", updates.lostSquares);
+    visit(MeasureName{"updates", "meant"}, updates.meant);
+    visit(MeasureName{"updates", "lost"}, updates.lost);
+    visit(MeasureName{"updates", "spoilt"}, updates.nonFinite);
+    visit(MeasureName{"updates", "stalled"}, updates.stalled);
+    visit(MeasureName{"updates", "squares"}, updates.squares);
+    visit(MeasureName{"updates", "lost_squares"}, updates.lostSquares);
 }
 
 } // namespace halfwise

@@ -9,13 +9,15 @@ namespace halfwise {
 
 /// One training step's point on the curves of loss, scale and gradient norm. Gradient norms are without the loss scale.
 struct StepSummary {
+    std::size_t step = 0;
     double loss = 0;
     std::optional<double> referenceLoss;
     double lossScale = 1;
     double gradientNorm = 0;
     std::optional<double> referenceGradientNorm;
     bool skipped = false;
-    double seconds = 0; ///< The duration of this training step, including the reference's.
+    bool hasLoss = true; ///< False for a step of a watched program that has no backward pass.
+    double seconds = 0;  ///< The duration of this training step, including the reference's.
 };
 
 /// One module's totals over the training steps so far, or until inf or NaN reached the weights.
@@ -27,6 +29,21 @@ struct ModuleTotals {
     std::optional<double> lostShare;
 };
 
+/// What is known of a program that runs under `halfwise watch`.
+struct WatchedProgram {
+    bool isRunning = true;
+    std::string watcher; ///< The process that writes the record, as "host:id".
+    /// The program's exit status as a shell has it. Absent while it runs, or if the watcher has been killed.
+    std::optional<int> exitStatus;
+    std::string signal; ///< The description of the signal that killed the program, if one did.
+    std::size_t skippedSteps = 0;
+    std::size_t ranks = 0;
+    std::size_t every = 1; ///< The operators of one step in so many are watched.
+    std::string effect;    ///< A sentence on the harm that the breakdown did.
+    std::string snapshot;  ///< The absolute path of the snapshot, if there is one.
+    std::string failure;   ///< Why the probe stopped, if it did.
+};
+
 /// The findings and totals of a training run so far. Its size does not grow with the number of steps.
 struct TrainingOutcome {
     std::string device;
@@ -36,6 +53,7 @@ struct TrainingOutcome {
     ScaleAdvice advice;
     std::vector<ModuleTotals> modules;
     std::vector<std::string> notes;
+    std::optional<WatchedProgram> program; ///< Absent for a training run of Halfwise's own.
 };
 HALFWISE_DECLARE_JSON(TrainingOutcome);
 
@@ -53,10 +71,15 @@ using StepListener = std::function<void(TrainingStep&)>;
 struct TrainingReport {
     Plan plan;
     TrainOptions options;
-    std::vector<StepSummary> steps;
+    std::vector<StepSummary> steps; ///< In their order. A long watched run keeps only some of its old steps.
     TrainingOutcome outcome;
 
-    bool isComplete() const { return steps.size() >= options.recipe.steps; }
+    std::size_t stepCount() const { return steps.empty() ? 0 : steps.back().step + 1; }
+    /// Returns the last of `steps` that is not after this step, or else the first. There must be one.
+    const StepSummary& summaryAt(std::size_t step) const;
+    bool isComplete() const;
+    /// Returns true if the run is of a program that has ended in a failure, or was killed.
+    bool hasProgramFailed() const { return outcome.program && !outcome.program->isRunning && !isComplete(); }
     std::vector<std::size_t> skippedSteps() const;
     std::optional<std::size_t> firstNonFiniteLoss() const;
     const Finding* firstError() const { return firstErrorIn(outcome.findings); }

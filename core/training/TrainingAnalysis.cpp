@@ -9,107 +9,112 @@ TrainingAnalysis::TrainingAnalysis(const ModuleTree& tree, const Resolution& res
                                    std::vector<std::uint64_t> weightOverflows, const Recipe& recipe,
                                    TrainingOutcome start)
     : m_tree(tree), m_resolution(resolution), m_weightOverflows(std::move(weightOverflows)), m_recipe(recipe),
-      m_outcome(std::move(start)), m_findings(tree, recipe), m_totals(tree.modules().size())
+      m_outcome(std::move(start)), m_findings(tree, m_recipe)
 {
-    for (const Module& module : tree.modules())
-        m_outcome.modules.push_back({module.path});
 }
 
-TrainingStep TrainingAnalysis::add(const MeasuredStep& step)
+void TrainingAnalysis::addBatch(const MeasuredBatch& batch)
 {
     RunReport forward;
     Analysis analysis(m_tree, m_resolution, m_weightOverflows);
-    analysis.add(step.forward, step.harmless, {});
+    analysis.add(batch.forward, batch.harmless, {});
     analysis.finish(forward);
-    const GradientComparison gradients = compareGradients(m_tree, step.forward, step.backward, step.referenceBackward,
-                                                          step.summary.lossScale, m_advisor);
-    StepDetail detail{std::move(forward.modules), gradients.modules};
-    for (const ParameterUpdate& update : step.updates)
-        detail.backward[m_tree.ownerOf(update.tensor)].updates.merge(update.counts);
+    const GradientComparison gradients =
+        compareGradients(m_tree, batch.forward, batch.backward, batch.referenceBackward, batch.lossScale, m_advisor);
+    for (ModuleTraining& module : m_detail.backward) // the parameters' gradients include those of earlier batches
+        module.parameters = {};
+    m_detail.merge({std::move(forward.modules), gradients.modules});
 
-    m_skipsInARow = step.summary.skipped ? m_skipsInARow + 1 : 0;
-    Skips skips{0, m_step, step.summary.lossScale};
-    if (!m_weightsAreNonFinite) {
-        const bool gradientsAreFinite = areGradientsFinite(step.backward);
-        if (gradientsAreFinite)
-            addTotals(detail, step.summary.lossScale);
-        judgeForward(step, forward.findings);
-        skips.count = judgeBackward(step, gradients) ? m_skipsInARow : 0;
-        if (gradientsAreFinite)
-            judgeUpdates(step);
-        m_weightsAreNonFinite = m_weightsAreNonFinite || (!gradientsAreFinite && !step.summary.skipped);
+    if (!m_weightsAreNonFinite && m_gradientsAreFinite) {
+        judgeForward(batch, forward.findings);
+        m_needsLowerScale = judgeBackward(batch, gradients);
+        m_gradientsAreFinite = areGradientsFinite(batch.backward);
     }
-    judgeReference(step);
-    m_outcome.findings = m_findings.all(skips);
-    m_outcome.advice = m_advisor.advice();
-    ++m_step;
-    return {step.summary, std::move(detail), m_outcome};
+    judgeReference(batch);
 }
 
-void TrainingAnalysis::judgeForward(const MeasuredStep& step, const std::vector<Finding>& findings)
+TrainingStep TrainingAnalysis::endStep(const StepSummary& summary, const std::vector<ParameterUpdate>& updates)
+{
+    StepDetail detail = std::exchange(m_detail, {});
+    for (const ParameterUpdate& update : updates)
+        detail.backward[m_tree.ownerOf(update.tensor)].updates.merge(update.counts);
+    m_skipsInARow = summary.skipped ? m_skipsInARow + 1 : 0;
+    if (!m_weightsAreNonFinite && m_gradientsAreFinite) {
+        m_totals.add(detail, summary.lossScale);
+        judgeUpdates(updates);
+    }
+    m_weightsAreNonFinite = m_weightsAreNonFinite || (!std::exchange(m_gradientsAreFinite, true) && !summary.skipped);
+    m_outcome.findings =
+        m_findings.all({std::exchange(m_needsLowerScale, false) ? m_skipsInARow : 0, m_step, summary.lossScale});
+    m_outcome.advice = m_advisor.advice();
+    m_outcome.modules = m_totals.modules(m_tree);
+    ++m_step;
+    return {summary, std::move(detail), m_outcome};
+}
+
+void TrainingAnalysis::judgeForward(const MeasuredBatch& batch, const std::vector<Finding>& findings)
 {
     std::vector<Finding> dated;
     for (const Finding& finding : findings)
         dated.push_back(m_findings.addForward(finding, m_step));
-    if (!std::isfinite(step.summary.loss)) {
-        blame(m_findings.explainNonFiniteLoss(step.forward, dated, m_step));
+    if (!std::isfinite(batch.loss)) {
+        blame(m_findings.explainNonFiniteLoss(batch.forward, dated, m_step));
         return;
     }
-    for (const BufferOverflow& buffer : step.buffers.overflows)
+    for (const BufferOverflow& buffer : batch.buffers.overflows)
         m_findings.addBufferOverflow(buffer, m_resolution.tensors[buffer.tensor], m_step);
-    m_findings.setBufferLags(step.buffers.lags, m_resolution, m_step);
+    m_findings.setBufferLags(batch.buffers.lags, m_resolution, m_step);
 }
 
-bool TrainingAnalysis::judgeBackward(const MeasuredStep& step, const GradientComparison& gradients)
+bool TrainingAnalysis::judgeBackward(const MeasuredBatch& batch, const GradientComparison& gradients)
 {
-    const StepSummary& summary = step.summary;
-    if (std::isfinite(summary.loss))
-        m_advisor.noteStep(summary.lossScale, areGradientsFinite(step.backward));
-    if (areGradientsFinite(step.backward)) {
-        m_findings.addUnderflows(gradients, summary.lossScale, m_step);
+    if (std::isfinite(batch.loss))
+        m_advisor.noteStep(batch.lossScale, areGradientsFinite(batch.backward));
+    if (areGradientsFinite(batch.backward)) {
+        m_findings.addUnderflows(gradients, batch.lossScale, m_step);
         for (const GradientFault& fault : gradients.cancellations)
             m_findings.addCancellation(fault, m_step);
         return false;
     }
-    if (!std::isfinite(summary.loss) || !gradients.firstNonFinite)
+    if (!std::isfinite(batch.loss) || !gradients.firstNonFinite)
         return false;
 
     const GradientFault& first = *gradients.firstNonFinite;
     const std::optional<GradientFault> atAnyScale =
-        firstNonFiniteGradient(m_tree, step.forward.program, step.backwardAtZero);
+        firstNonFiniteGradient(m_tree, batch.forward.program, batch.backwardAtZero);
     const bool isFirstAtAnyScale = atAnyScale && atAnyScale->step == first.step;
-    Finding cause = m_findings.addNonFiniteGradient(first, summary.lossScale, isFirstAtAnyScale, m_step);
+    Finding cause = m_findings.addNonFiniteGradient(first, batch.lossScale, isFirstAtAnyScale, m_step);
     if (atAnyScale) {
         m_advisor.noteFailureAtAnyScale();
         if (!isFirstAtAnyScale) // the scale's own overflow hides it for now
-            m_findings.addNonFiniteGradient(*atAnyScale, summary.lossScale, true, m_step);
-        const std::optional<std::size_t> origin = overflowReaching(step.forward, atAnyScale->step);
-        if (origin && step.harmless.contains(step.forward.program.steps[*origin].call))
-            cause = m_findings.addOverflowInDerivative(step.forward, *origin, *atAnyScale, m_step);
+            m_findings.addNonFiniteGradient(*atAnyScale, batch.lossScale, true, m_step);
+        const std::optional<std::size_t> origin = overflowReaching(batch.forward, atAnyScale->step);
+        if (origin && batch.harmless.contains(batch.forward.program.steps[*origin].call))
+            cause = m_findings.addOverflowInDerivative(batch.forward, *origin, *atAnyScale, m_step);
     }
-    if (!summary.skipped)
+    if (!batch.isSkipped)
         blame(cause);
     return !atAnyScale;
 }
 
-void TrainingAnalysis::judgeReference(const MeasuredStep& step)
+void TrainingAnalysis::judgeReference(const MeasuredBatch& batch)
 {
-    if (m_hasReferenceFailed || !step.referenceBackward)
+    if (m_hasReferenceFailed || !batch.referenceBackward)
         return;
-    const MeasuredPass reference{*step.forward.referenceProgram, *step.forward.referenceSteps};
-    if (!std::isfinite(step.summary.referenceLoss.value_or(0)))
+    const MeasuredPass reference{*batch.forward.referenceProgram, *batch.forward.referenceSteps};
+    if (!std::isfinite(batch.referenceLoss.value_or(0)))
         m_findings.addNonFiniteReferenceLoss(reference, m_step);
-    else if (const auto fault = firstNonFiniteGradient(m_tree, reference.program, *step.referenceBackward))
+    else if (const auto fault = firstNonFiniteGradient(m_tree, reference.program, *batch.referenceBackward))
         m_findings.addNonFiniteReferenceGradient(*fault, m_step);
     else
         return;
     m_hasReferenceFailed = true;
 }
 
-void TrainingAnalysis::judgeUpdates(const MeasuredStep& step)
+void TrainingAnalysis::judgeUpdates(const std::vector<ParameterUpdate>& updates)
 {
     std::map<std::size_t, DType> coarsest; // by module
-    for (const ParameterUpdate& update : step.updates) {
+    for (const ParameterUpdate& update : updates) {
         const std::size_t module = m_tree.ownerOf(update.tensor);
         DType& dtype = coarsest.try_emplace(module, update.dtype).first->second;
         dtype = isHalf(dtype) ? dtype : update.dtype;
@@ -124,23 +129,7 @@ void TrainingAnalysis::judgeUpdates(const MeasuredStep& step)
     }
     for (const auto& [module, dtype] : coarsest) {
         if (!m_weightsAreNonFinite)
-            m_findings.setLostUpdates(module, dtype, m_totals[module].updates, m_step);
-    }
-}
-
-void TrainingAnalysis::addTotals(const StepDetail& detail, double scale)
-{
-    for (std::size_t index = 0; index < m_totals.size(); ++index) {
-        m_totals[index].merge(detail.backward[index]);
-        const GradientProfile gradients = m_totals[index].gradients();
-        if (gradients.count == 0)
-            continue;
-        ModuleTotals& module = m_outcome.modules[index];
-        module.gradientDType = gradients.dtype;
-        module.largestGradient =
-            std::max(module.largestGradient.value_or(0), detail.backward[index].gradients().absMax / scale);
-        module.flushedShare = gradients.flushedShare();
-        module.lostShare = m_totals[index].updates.lostShare();
+            m_findings.setLostUpdates(module, dtype, m_totals.updatesOf(module), m_step);
     }
 }
 

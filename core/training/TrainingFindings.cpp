@@ -28,14 +28,6 @@ GradientFault placeOfStep(const Program& program, std::optional<std::size_t> ind
     return {step.module, step.operatorName(), step.source};
 }
 
-std::string backwardOf(std::string_view op)
-{
-    return op == "cast"   ? "The backward cast at its boundary"
-           : op == "sum"  ? "The sum of the gradients from all uses of one value"
-           : op == "loss" ? "The loss's own gradient"
-                          : fmt::format("The backward pass of {}", op);
-}
-
 /// One backward step can make inf at one scale and NaN at another.
 bool isOfGradients(const Finding& finding)
 {
@@ -49,6 +41,32 @@ std::string atScale(double scale)
 }
 
 } // namespace
+
+std::string backwardOf(std::string_view op)
+{
+    return op == "cast"   ? "The backward cast at its boundary"
+           : op == "sum"  ? "The sum of the gradients from all uses of one value"
+           : op == "loss" ? "The loss's own gradient"
+                          : fmt::format("The backward pass of {}", op);
+}
+
+std::string nonFiniteUpdateMessage(const OptimizerSettings& optimizer, DType dtype, DType held, bool stalls)
+{
+    const std::string_view advice =
+        isHalf(dtype) ? "Keep fp32 master weights, or use autocast." : "Lower the learning rate.";
+    if (stalls)
+        return fmt::format("{}'s mean of squared gradients overflows {}, so those weights never move again. {}",
+                           optimizer.name(), dtypeName(dtype), advice);
+    const bool lacksEpsilon = optimizer.epsilon <= limitsOf(dtype).smallestSubnormal / 2;
+    if (optimizer.kind == OptimizerKind::AdamW && lacksEpsilon && optimizer.learningRate <= 1)
+        return fmt::format(
+            "{0} makes {1} weights inf or NaN from finite gradients. Its epsilon of {2} is zero in {1}, as "
+            "are the squares of small gradients, so it divides by zero. {3}",
+            optimizer.name(), dtypeName(dtype), formatNumber(optimizer.epsilon),
+            isHalf(dtype) ? advice : "Raise the epsilon.");
+    return fmt::format("{} takes weights beyond {}, where {} ends. Lower the learning rate.", optimizer.name(),
+                       formatNumber(limitsOf(held).largest), dtypeName(held));
+}
 
 Finding TrainingFindings::at(FindingKind kind, Severity severity, const GradientFault& place, Moment moment) const
 {
@@ -184,26 +202,11 @@ Finding TrainingFindings::addNonFiniteUpdate(std::size_t module, DType dtype, DT
                                              std::size_t step)
 {
     const bool makesNonFinite = counts.nonFinite > 0;
-    const std::string op =
-        fmt::format("{}.{}", optimizerKey(m_recipe.optimizer), makesNonFinite ? "step" : "exp_avg_sq");
+    const std::string op = fmt::format("{}.{}", m_recipe.optimizer.key(), makesNonFinite ? "step" : "exp_avg_sq");
     Finding finding =
         at(FindingKind::OptimizerNonfinite, Severity::Error,
            {module, op, {}, dtype, makesNonFinite ? counts.nonFinite : counts.stalled}, {step, Phase::Optimizer});
-    const std::string_view advice =
-        isHalf(dtype) ? "Keep fp32 master weights, or use autocast." : "Lower the learning rate.";
-    if (!makesNonFinite)
-        finding.message = fmt::format("AdamW's mean of squared gradients overflows {}, so those weights never move "
-                                      "again. {}",
-                                      dtypeName(dtype), advice);
-    else if (m_recipe.optimizer == OptimizerKind::AdamW && dtype == DType::Fp16 && m_recipe.learningRate <= 1)
-        finding.message =
-            fmt::format("AdamW makes fp16 weights inf or NaN from finite gradients. Its epsilon of 1e-8 "
-                        "is zero in fp16, as are the squares of small gradients, so it divides by zero. {}",
-                        advice);
-    else
-        finding.message =
-            fmt::format("{} takes weights beyond {}, where {} ends. Lower the learning rate.",
-                        optimizerName(m_recipe.optimizer), formatNumber(limitsOf(held).largest), dtypeName(held));
+    finding.message = nonFiniteUpdateMessage(m_recipe.optimizer, dtype, held, !makesNonFinite);
     return keep(finding);
 }
 
@@ -271,7 +274,7 @@ void TrainingFindings::setLostUpdates(std::size_t module, DType dtype, const Upd
     const bool isNotable = isHalf(dtype) && share > kNotableLostShare;
     if (!isNotable && !m_lostUpdates.contains(module))
         return;
-    const std::string op = fmt::format("{}.step", optimizerKey(m_recipe.optimizer));
+    const std::string op = fmt::format("{}.step", m_recipe.optimizer.key());
     Loss& loss =
         m_lostUpdates
             .try_emplace(module,

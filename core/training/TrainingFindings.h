@@ -35,11 +35,18 @@ struct Skips {
     double scale = 1;     ///< The loss scale of the latest training step.
 };
 
+/// Returns the subject of a sentence about an operator's derivative, such as "The backward pass of aten.sqrt.default".
+std::string backwardOf(std::string_view op);
+/// Explains an update that makes weights inf or NaN or, if it `stalls`, keeps them from ever moving. `dtype` is the one
+/// that the optimiser works in, and `held` that of the model's weights.
+std::string nonFiniteUpdateMessage(const OptimizerSettings& optimizer, DType dtype, DType held, bool stalls);
+
 /// Writes the findings of a training run, and keeps each cause once, at the first step that showed it. A method that
 /// returns a finding returns it as it holds at that step, without the counts of earlier steps.
 class TrainingFindings
 {
 public:
+    /// Both arguments must outlive this object. They may change, as long as the tree's modules keep their indices.
     TrainingFindings(const ModuleTree& tree, const Recipe& recipe) : m_tree(tree), m_recipe(recipe) {}
 
     Finding addForward(Finding finding, std::size_t step);
@@ -83,7 +90,7 @@ private:
     void appendByClass(const std::map<std::size_t, Loss>& losses, std::vector<Finding>& findings) const;
 
     const ModuleTree& m_tree;
-    Recipe m_recipe;
+    const Recipe& m_recipe;
     std::vector<Finding> m_findings;
     std::pair<std::string, std::string> m_lastSkip; ///< The operator and the source line that caused the last skip.
     std::map<std::size_t, Loss> m_underflows;       ///< The gradient underflows, by module.

@@ -83,8 +83,9 @@ private slots:
         const std::vector<std::pair<Plan, Recipe>> trials{
             {kHalf, {.steps = 2}},
             {Plan::uniform(DType::Bf16), {.steps = 3}},
-            {Plan::uniform(DType::Bf16), {.steps = 3, .optimizer = OptimizerKind::Sgd}},
-            {Plan::uniform(DType::Fp64), {.steps = 2, .learningRate = 0}},
+            {Plan::uniform(DType::Bf16),
+             {.steps = 3, .optimizer = {.kind = OptimizerKind::Sgd, .momentum = 0.9, .clipNorm = 1}}},
+            {Plan::uniform(DType::Fp64), {.steps = 2, .optimizer = {.learningRate = 0}}},
             {kHalf, {.steps = 4, .lossScale = LossScale::parse("dynamic"), .masterWeights = true}}};
         for (const auto& [plan, recipe] : trials)
             QCOMPARE(stepsAt(late, plan, recipe), stepsAt({at::kCPU, makeHostScanner}, plan, recipe));

@@ -39,7 +39,7 @@ private slots:
         QVERIFY(user.openExample() && user.trigger("allBf16"));
         Recipe recipe;
         recipe.steps = 2;
-        recipe.learningRate = 1e-6;
+        recipe.optimizer.learningRate = 1e-6;
         user.window.controllers().training.train(recipe);
         QVERIFY(user.settle());
         auto& findings = user.part<QListView>("trainingFindings");

@@ -121,7 +121,7 @@ def test_what_is_no_whole_record_is_refused():
     train({}, 3, "sgd", 0.01, "--record=good.h5")
     assert "no record" in complaint("report", "model.pt2")
     for edit, words in [
-        (lambda record: record.attrs.modify("halfwise_record", 2), "version 2"),
+        (lambda record: record.attrs.modify("halfwise_record", 3), "version 3"),
         (lambda record: record.attrs.modify("outline", "{}"), "damaged"),
         (lambda record: record.pop("steps/scale"), "steps/scale is missing"),
         (lambda record: record["steps/skipped"].resize((1,)), "wrong shape"),

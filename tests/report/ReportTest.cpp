@@ -111,7 +111,7 @@ private slots:
 
     void trainingStepsAndSearchesReadBackWhole()
     {
-        TrainingStep step{{NAN, 1, 128, HUGE_VAL, {}, true, 0.5},
+        TrainingStep step{{3, NAN, 1, 128, HUGE_VAL, {}, true, true, 0.5},
                           {fullRun().modules, {{}}},
                           {"cpu", {fullFinding()}, fullFinding(), {1024, "Text."}, {{"a", DType::Fp16, 2}}}};
         step.detail.backward[0].parameters = {.dtype = DType::Bf16, .count = 3, .exponents = {{1, 2}, -20}};

@@ -37,7 +37,7 @@ int benchCommand(const Arguments& arguments)
     const BenchmarkOptions options{arguments.run.settings,
                                    arguments.training ? BenchmarkOptions::Work::Training
                                                       : BenchmarkOptions::Work::Inference,
-                                   arguments.recipe().forSnippet()};
+                                   arguments.recipe().optimizer};
     const BenchmarkReport report = benchmarkJob(job.engines, job.input, options, line.progress()).report;
     line.clear();
 

@@ -20,7 +20,7 @@ ExportOptions exportOptionsOf(const Arguments& arguments)
                           .maxShardBytes = arguments.maxShardBytes,
                           .wholePipeline = arguments.namesPipeline};
     if (arguments.training || !arguments.recipeEdits.empty())
-        options.optimizer = arguments.recipe().forSnippet();
+        options.optimizer = arguments.recipe().optimizer;
     for (const std::string& path : {arguments.planFile, arguments.model.data, arguments.model.inputs})
         options.inputs.add(path);
     if (exportFormatOf(options.path) == ExportFormat::Folder)

@@ -1,15 +1,16 @@
 #include "app/cli/PreparedJob.h"
+#include "app/jobs/FollowJob.h"
 
 namespace halfwise {
 
 int reportCommand(const Arguments& arguments)
 {
     checkOutputPaths(arguments);
-    const Record record(*openCheckpoint(arguments.model.source));
-    const auto& [model, tree, plan] = record.heading();
-    HtmlReport report{model, tree, plan, record.run()};
+    const OpenRecord opened = openRecord(arguments.model.source);
+    const auto& [model, tree, plan] = opened.record->heading();
+    HtmlReport report{model, tree, plan, opened.record->run()};
     if (!report.run)
-        report.trainings.push_back(record.training().value());
+        report.trainings.push_back(opened.training.value());
     if (!arguments.style.operations.empty()) {
         if (!report.run || report.run->operations.empty())
             throw badInput("{} lists no operations. 'halfwise run --record' writes them.", arguments.model.source);

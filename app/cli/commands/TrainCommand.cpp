@@ -7,6 +7,7 @@ int trainCommand(const Arguments& given)
 {
     Arguments arguments = given;
     arguments.model.train = true;
+    const Recipe recipe = arguments.recipe();
     ProgressLine line;
     PreparedJob job(arguments, line.progress());
     const JobInput& input = job.input;
@@ -17,7 +18,7 @@ int trainCommand(const Arguments& given)
         savePlan(CheckedPlan(input.plan, checked.repairs), *input.tree, arguments.savePlan);
     }
 
-    TrainRequest request{.options = {settings, arguments.recipe()}, .notes = job.notes};
+    TrainRequest request{.options = {settings, recipe}, .notes = job.notes};
     if (!arguments.record.empty())
         request.record =
             std::make_shared<Record>(arguments.record, Record::Heading{arguments.model.source, input.tree, input.plan});

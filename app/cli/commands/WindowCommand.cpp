@@ -8,12 +8,22 @@
 
 namespace halfwise {
 
-int windowCommand(const Arguments& arguments)
+void requireWindow()
 {
     const auto isSet = [](const char* name) {
         const char* value = std::getenv(name);
         return value && *value != '\0';
     };
+    if (isServerFolder())
+        throw systemFailure("This folder is for a server, and has no window. Open the window on your own computer, "
+                            "with --engine, or see 'halfwise --help' for the commands.");
+    if (!isSet("DISPLAY") && !isSet("WAYLAND_DISPLAY") && !isSet("QT_QPA_PLATFORM"))
+        throw systemFailure(
+            "There is no display for the window. The commands work without one: see 'halfwise --help'.");
+}
+
+int windowCommand(const Arguments& arguments)
+{
     const CaptureRequest& model = arguments.model;
     std::vector<std::string> options = model.optionWords();
     if (!arguments.engine.empty())
@@ -29,12 +39,7 @@ int windowCommand(const Arguments& arguments)
     }
     if (arguments.engine.empty())
         checkRevision(model);
-    if (isServerFolder())
-        throw systemFailure("This folder is for a server, and has no window. Open the window on your own computer, "
-                            "with --engine, or see 'halfwise --help' for the commands.");
-    if (!isSet("DISPLAY") && !isSet("WAYLAND_DISPLAY") && !isSet("QT_QPA_PLATFORM"))
-        throw systemFailure(
-            "There is no display for the window. The commands work without one: see 'halfwise --help'.");
+    requireWindow();
 
     const std::string program = programPath("halfwise-gui");
     std::vector<const char*> words{program.c_str()};

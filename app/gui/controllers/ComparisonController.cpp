@@ -17,7 +17,7 @@ void ComparisonController::compare(bool benchmarks, const std::optional<Measure>
     });
 }
 
-void ComparisonController::benchmark(const SnippetOptimizer& optimizer)
+void ComparisonController::benchmark(const OptimizerSettings& optimizer)
 {
     const BenchmarkOptions options{m_state.settings.run(), BenchmarkOptions::Work::Both, optimizer};
     m_jobs.start(tr("Measuring"), [this, options, input = m_state.run.jobInput()](const Progress& progress) {

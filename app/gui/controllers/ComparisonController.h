@@ -16,7 +16,7 @@ public:
     /// and given a `measure` evaluates those that lack it.
     void compare(bool benchmarks, const std::optional<Measure>& measure = {});
     /// Measures the time and the peak memory of inference and of a training step under the current plan.
-    void benchmark(const SnippetOptimizer& optimizer);
+    void benchmark(const OptimizerSettings& optimizer);
 };
 
 } // namespace halfwise

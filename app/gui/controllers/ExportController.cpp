@@ -52,7 +52,7 @@ void ExportController::report(ExportOptions chosen, const ExportResult& result)
         m_messages.succeed(message);
 }
 
-void ExportController::copyAsPython(const std::optional<SnippetOptimizer>& optimizer)
+void ExportController::copyAsPython(const std::optional<OptimizerSettings>& optimizer)
 {
     const auto copy = [this](const std::string& code) {
         QGuiApplication::clipboard()->setText(qt(code));

@@ -16,7 +16,7 @@ public:
     /// Starts an export. If damaged weights or fixed shapes stop it, a message offers to export anyway.
     void exportTo(const ExportOptions& chosen);
     /// Copies Python that applies the current plan to the clipboard. Given an optimiser, it includes a training step.
-    void copyAsPython(const std::optional<SnippetOptimizer>& optimizer);
+    void copyAsPython(const std::optional<OptimizerSettings>& optimizer);
 
 private:
     /// Tells the user how an export has ended.

@@ -45,6 +45,8 @@ void OpeningController::open(const CaptureRequest& given, const QStringList& rec
             emit componentWanted(request, components);
         else if (request.source.ends_with(".py"))
             emit classWanted(request);
+        else if (!isHere && namesOnlyModel && (request.source.ends_with(".h5") || request.source.ends_with(".hdf5")))
+            openRemoteRecord(request.source);
         else if (namesCheckpoint(request) && !request.choosesSamples() && request.adapter.empty())
             openCheckpointFile(request.source, std::nullopt);
         else
@@ -66,10 +68,8 @@ void OpeningController::openCheckpointFile(const std::filesystem::path& path, co
 {
     const auto job = [=, this](const Progress& /*progress*/) -> JobQueue::Completion {
         const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
-        if (Record::isRecord(tree->checkpoint())) {
-            const auto record = std::make_shared<Record>(tree->checkpoint());
-            return [this, record, training = record->training()] { m_others.records.show(record, training); };
-        }
+        if (Record::isRecord(tree->checkpoint()))
+            return [this, opened = openRecord(tree->checkpoint().path())] { m_others.records.show(opened); };
         std::vector<std::string> notes = tree->checkpoint().notes;
         if (const std::optional<std::string> obstacle = whyGraphCannotRun(tree->checkpoint()))
             notes.push_back(*obstacle);
@@ -77,7 +77,8 @@ void OpeningController::openCheckpointFile(const std::filesystem::path& path, co
             resolve(*plan, *tree); // throws if the plan no longer fits
         const Plan exported = plan ? Plan() : startingPlan(*tree, notes);
         if (!exported.rules.empty())
-            notes.push_back(fmt::format("This is an export, and it opens with its plan of {}.",
+            notes.push_back(fmt::format("This is {}, and it opens with its plan of {}.",
+                                        tree->checkpoint().hasGraph ? "a snapshot" : "an export",
                                         formatCount(exported.rules.size(), "rule", "rules")));
         return [=, this, attaches = isWorthCapturing(tree->checkpoint())] {
             m_state.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())), exported);
@@ -90,6 +91,40 @@ void OpeningController::openCheckpointFile(const std::filesystem::path& path, co
         };
     };
     m_jobs.start(tr("Opening %1").arg(fileNameOf(qt(path.string()))), job, JobQueue::Kind::Opening);
+}
+
+void OpeningController::openRemoteRecord(const std::string& path)
+{
+    const auto job = [=, this, command = m_state.settings.engine()](const Progress& progress) {
+        const auto engines = std::make_shared<Engines>();
+        return [=, this, opened = openRecord(*engines, command, path, progress)] {
+            m_others.records.show(opened, engines);
+        };
+    };
+    m_jobs.start(tr("Opening %1").arg(fileNameOf(qt(path))), job, JobQueue::Kind::Opening);
+}
+
+void OpeningController::openSnapshot()
+{
+    const OpenRecord* record = m_others.records.shown();
+    const TrainingRun* run = m_state.training.current();
+    if (!record || !run || !run->program())
+        return;
+    m_messages.attempt([&] {
+        const std::filesystem::path snapshot = snapshotFile(*record, *run->program());
+        const QString title = fileNameOf(qt(snapshot.string()));
+        const auto job = [=, this, command = record->engine, path = record->path](const Progress& progress) {
+            return [=, this, opened = m_engines.at(command).open({snapshot}, true, progress)] {
+                m_state.open(opened.model, opened.tree, title, opened.carried);
+                m_messages.note(
+                    tr("This is the call that failed. Once a plan holds on it, save the plan and run the program "
+                       "under 'halfwise watch --plan'."),
+                    {tr("Back to the Record"), [=, this] { emit pathWanted(qt(path)); }});
+                m_others.runs.run();
+            };
+        };
+        m_jobs.start(tr("Opening %1").arg(title), job, JobQueue::Kind::Opening);
+    });
 }
 
 void OpeningController::openExample(const Example& example)

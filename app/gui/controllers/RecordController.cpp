@@ -8,8 +8,19 @@ namespace halfwise {
 RecordController::RecordController(const Context& context) : Controller(context)
 {
     connect(&m_state.model, &ModelState::opened, this, [this] {
+        m_shown.reset();
+        m_ownEngines.reset();
+        m_following.cancel();
         if (!m_pending.isEmpty() && m_state.model.tree()->hasTypes()) // a bare checkpoint waits for its model
             post([this] { add(std::exchange(m_pending, {})); });
+    });
+    m_pause.setSingleShot(true);
+    m_pause.setInterval(500);
+    connect(&m_pause, &QTimer::timeout, this, &RecordController::follow);
+    connect(&m_following, &JobQueue::failed, this, [this](const QString& message) {
+        if (m_shown)
+            m_messages.warn(tr("The record is no longer followed. %1").arg(message),
+                            {tr("Try Again"), [this] { follow(); }});
     });
 }
 
@@ -42,15 +53,38 @@ void RecordController::save(Subject subject, const QString& path)
     });
 }
 
-void RecordController::show(const std::shared_ptr<Record>& record, const std::optional<TrainingReport>& training)
+void RecordController::show(const OpenRecord& opened, std::shared_ptr<Engines> engines)
 {
-    const auto& [model, tree, plan] = record->heading();
-    const std::filesystem::path& file = tree->checkpoint().path();
-    m_state.open({file}, tree, tr("%1 (a record of %2)").arg(qt(file.filename().string()), qt(model)), plan);
-    if (training)
-        m_state.training.add({.report = *training, .record = record, .isSaved = true});
+    const auto& [model, tree, plan] = opened.record->heading();
+    m_state.open({tree->checkpoint().path()}, tree,
+                 tr("%1 (a record of %2)").arg(fileNameOf(qt(opened.path)), qt(model)), plan);
+    m_shown = opened;
+    m_ownEngines = std::move(engines);
+    if (opened.training)
+        m_state.training.add({.report = *opened.training, .record = opened.record, .isSaved = true});
     else
-        m_state.run.setResult({{plan}, record->run().value()});
+        m_state.run.setResult({{plan}, opened.record->run().value()});
+    m_pause.start();
+}
+
+void RecordController::follow()
+{
+    if (!m_shown || !m_shown->isGrowing())
+        return;
+    m_following.start({}, [this, earlier = *m_shown, engines = m_ownEngines](const Progress& progress) {
+        return [=, this, later = reopenRecord(*engines, earlier, progress)] {
+            if (!m_shown || m_shown->record != earlier.record)
+                return;
+            const bool isAlike =
+                later && later->training && haveSameModules(*later->record->heading().tree, *m_state.model.tree());
+            if (later && !isAlike)
+                m_messages.attempt([&] { show(*later, engines); });
+            else if (later)
+                m_shown =
+                    m_state.training.replace(*earlier.record, later->record, *later->training) ? later : std::nullopt;
+            m_pause.start();
+        };
+    });
 }
 
 void RecordController::add(const QStringList& paths)

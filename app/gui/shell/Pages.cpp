@@ -56,6 +56,7 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     connect(results, &ResultsPanel::fixRequested, &controllers.runs, &RunController::applyFix);
     connect(m_benchmark, &BenchmarkPanel::measureRequested, this, &Pages::measure);
     connect(m_training, &TrainingPanel::saveRequested, this, &Pages::saveRequested);
+    connect(m_training, &TrainingPanel::snapshotRequested, &controllers.opening, &OpeningController::openSnapshot);
 
     const auto offerAttaching = [=, this, &state, &controllers] {
         results->setActivity(controllers.jobs.isDoing(JobQueue::Kind::Attachment), controllers.jobs.isRunningModel());
@@ -112,7 +113,7 @@ void Pages::measure()
     m_controllers.comparison.benchmark(m_training->optimizer());
 }
 
-std::optional<SnippetOptimizer> Pages::optimizer() const
+std::optional<OptimizerSettings> Pages::optimizer() const
 {
     const Plan& plan = m_state.plan.current();
     const bool trains = currentWidget() == m_training || !m_state.training.all().empty() || plan.autocast ||

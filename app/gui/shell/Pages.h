@@ -27,7 +27,7 @@ public:
     /// Shows the Find a Plan page. Also starts a search if that page was already showing, or has an earlier search.
     void search();
     /// Returns the Training page's optimiser if the user works with training or the plan has training settings.
-    std::optional<SnippetOptimizer> optimizer() const;
+    std::optional<OptimizerSettings> optimizer() const;
     /// Returns what the Save Record command saves: the training run on the Training page, and otherwise the last run.
     RecordController::Subject recordSubject() const
     {

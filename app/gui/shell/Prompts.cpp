@@ -15,6 +15,7 @@ Prompts::Prompts(QWidget& window, WindowState& state, Controllers& controllers, 
 {
     connect(&controllers.projects, &ProjectController::consentWanted, this,
             [this](const std::function<void()>& proceed) { afterConsent(proceed); });
+    connect(&controllers.opening, &OpeningController::pathWanted, this, &Prompts::openPath);
 }
 
 QString Prompts::unsavedWork() const
@@ -156,7 +157,7 @@ void Prompts::askToSavePlot(Plot& plot)
                });
 }
 
-void Prompts::askToExport(const std::optional<SnippetOptimizer>& optimizer)
+void Prompts::askToExport(const std::optional<OptimizerSettings>& optimizer)
 {
     if (const Model& model = m_state.model.model(); !model.hasWeightsHere()) {
         m_controllers.messages.note(

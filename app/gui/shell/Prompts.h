@@ -37,7 +37,7 @@ public:
     void askToSaveRecord(RecordController::Subject what);
     void askToSaveReport();
     void askToSavePlot(Plot& plot);
-    void askToExport(const std::optional<SnippetOptimizer>& optimizer);
+    void askToExport(const std::optional<OptimizerSettings>& optimizer);
 
 private:
     /// Shows a file dialog, and calls `use` with the chosen path. The dialog saves if a name is suggested; otherwise it

@@ -7,24 +7,6 @@
 #include <numeric>
 
 namespace halfwise {
-namespace {
-
-/// Returns a step's measurements in the order of `tree`'s modules. A module that the step lacks has no measurements.
-StepDetail arrangedFor(const ModuleTree& tree, StepDetail recorded)
-{
-    StepDetail detail{{}, std::vector<ModuleTraining>(tree.modules().size())};
-    for (const Module& module : tree.modules())
-        detail.forward.push_back({module.path, module.type});
-    for (std::size_t index = 0; index < recorded.forward.size(); ++index) {
-        if (const std::optional<std::size_t> module = tree.findModule(recorded.forward[index].path)) {
-            detail.forward[*module] = std::move(recorded.forward[index]);
-            detail.backward[*module] = std::move(recorded.backward[index]);
-        }
-    }
-    return detail;
-}
-
-} // namespace
 
 std::string TrainingRun::label() const
 {
@@ -49,7 +31,7 @@ std::size_t TrainingRuns::step() const
     if (!current() || current()->report.steps.empty())
         return 0;
     const TrainingReport& report = current()->report;
-    const std::size_t last = report.steps.size() - 1;
+    const std::size_t last = report.stepCount() - 1;
     const auto& cause = report.outcome.breakdown;
     return std::min(last, m_chosenStep.value_or(cause && cause->moment ? cause->moment->step : last));
 }
@@ -59,17 +41,33 @@ void TrainingRuns::refresh()
     m_pause.stop();
     const std::pair<const Record*, std::size_t> wanted{current() ? current()->record.get() : nullptr, step()};
     if (std::exchange(m_detailOf, wanted) != wanted || !wanted.first) {
-        m_detail.reset();
+        m_row.reset();
         try {
             if (wanted.first)
-                m_detail = wanted.first->detailAt(wanted.second);
-            if (m_detail && wanted.first->heading().tree != m_modelState.tree())
-                m_detail = arrangedFor(*m_modelState.tree(), std::move(*m_detail));
+                m_row = wanted.first->detailAt(wanted.second);
+            if (m_row && wanted.first->heading().tree != m_modelState.tree())
+                m_row->detail = arrangedFor(*m_modelState.tree(), std::move(m_row->detail));
         } catch (const Error& error) {
             emit failed(qt(error.what()));
         }
     }
     emit changed();
+}
+
+const Record::Ranges& TrainingRuns::ranges()
+{
+    constexpr std::size_t kMostColumns = 1024;
+    const Record* record = m_row ? current()->record.get() : nullptr;
+    const std::pair wanted{record, record ? current()->report.stepCount() : 0};
+    if (std::exchange(m_rangesOf, wanted) == wanted && record)
+        return m_ranges;
+    m_ranges = {};
+    try {
+        m_ranges = record ? record->ranges(kMostColumns, *m_modelState.tree()) : Record::Ranges();
+    } catch (const Error& error) {
+        emit failed(qt(error.what()));
+    }
+    return m_ranges;
 }
 
 void TrainingRuns::clear()
@@ -78,6 +76,7 @@ void TrainingRuns::clear()
     m_runs.clear();
     m_current = 0;
     m_reloads = 0;
+    m_rangesOf = {};
     emit relisted();
     refresh();
 }
@@ -95,8 +94,8 @@ void TrainingRuns::beginReload(bool isNewCapture)
         }
     }
     m_pause.stop();
-    m_detail.reset();
-    m_detailOf = {};
+    m_row.reset();
+    m_detailOf = m_rangesOf = {};
     emit changed();
 }
 
@@ -141,6 +140,18 @@ void TrainingRuns::extend(const StepSummary& summary, const TrainingOutcome& out
         m_pause.start();
 }
 
+bool TrainingRuns::replace(const Record& earlier, std::shared_ptr<Record> record, TrainingReport report)
+{
+    const auto run = std::ranges::find(m_runs, &earlier, [](const TrainingRun& each) { return each.record.get(); });
+    if (run == m_runs.end())
+        return false;
+    run->record = std::move(record);
+    run->report = std::move(report);
+    m_detailOf = m_rangesOf = {};
+    refresh();
+    return true;
+}
+
 void TrainingRuns::endRunning()
 {
     if (!isRunning())
@@ -154,7 +165,7 @@ void TrainingRuns::remove(std::size_t index)
     emit aboutToRelist();
     m_runs.erase(m_runs.begin() + static_cast<std::ptrdiff_t>(index));
     m_current -= m_current > 0 && m_current >= index ? 1 : 0;
-    m_detailOf = {};
+    m_detailOf = m_rangesOf = {};
     emit relisted();
     refresh();
 }

@@ -27,6 +27,8 @@ struct TrainingRun {
     double seconds() const;
     /// True if the run is unsaved and took so long that the user is asked before it is discarded.
     bool needsConsentToDiscard() const { return !isSaved && seconds() > 30; }
+    /// Returns what is known of the program, if the run is of a watched one, and otherwise null.
+    const WatchedProgram* program() const { return report.outcome.program ? &*report.outcome.program : nullptr; }
 };
 
 /// The training runs of the open model, with the run and the step that the user has selected.
@@ -46,7 +48,11 @@ public:
     std::size_t step() const;
     /// Returns the measurements of the selected training step, or null if there is none or it cannot be read. They
     /// are indexed like the open model's modules, even for a run of an earlier capture.
-    const StepDetail* detail() const { return m_detail ? &*m_detail : nullptr; }
+    const StepDetail* detail() const { return m_row ? &m_row->detail : nullptr; }
+    /// Returns the first and the last of the steps that `detail` covers, which must not be null.
+    std::pair<std::size_t, std::size_t> stepsOfDetail() const { return {m_row.value().first, m_row.value().last}; }
+    /// Returns the selected run's peaks and headroom, indexed like `detail`. They are read on demand.
+    const Record::Ranges& ranges();
 
     void clear();
     /// Hides the selected step's measurements while the model is reloaded. If `isNewCapture`, the runs so far become
@@ -56,6 +62,8 @@ public:
     /// Adds a training run and selects it. No run may be added while another is in progress.
     void add(TrainingRun run);
     void extend(const StepSummary& summary, const TrainingOutcome& outcome, std::shared_ptr<Record> record);
+    /// Puts a later version of a growing record in the place of `earlier`. Returns false if no run has that one.
+    bool replace(const Record& earlier, std::shared_ptr<Record> record, TrainingReport report);
     /// Marks the training run in progress as ended, and removes it if it made no step.
     void endRunning();
     void remove(std::size_t index);
@@ -82,8 +90,10 @@ private:
     int m_reloads = 0; ///< The number of reloads that have turned runs into earlier ones.
     std::size_t m_current = 0;
     std::optional<std::size_t> m_chosenStep;
-    std::optional<StepDetail> m_detail;
+    std::optional<DetailRow> m_row;
     std::pair<const Record*, std::size_t> m_detailOf;
+    Record::Ranges m_ranges;
+    std::pair<const Record*, std::size_t> m_rangesOf; ///< The record, and its number of steps then.
     QTimer m_pause;
 };
 

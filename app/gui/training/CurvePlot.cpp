@@ -9,25 +9,6 @@
 namespace halfwise {
 namespace {
 
-/// Puts ticks at round numbers of steps.
-class StepTicker : public QCPAxisTicker
-{
-public:
-    StepTicker() { setTickStepStrategy(tssMeetTickCount); }
-
-protected:
-    double getTickStep(const QCPRange& range) override
-    {
-        const double wanted = std::max(range.size() / 7, 1.0);
-        const double decade = std::pow(10, std::floor(std::log10(wanted)));
-        return decade * (wanted <= decade ? 1 : wanted <= 2 * decade ? 2 : wanted <= 5 * decade ? 5 : 10);
-    }
-    QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override
-    {
-        return qt(formatCount(static_cast<std::uint64_t>(std::max(0LL, std::llround(tick)))));
-    }
-};
-
 /// Labels an axis whose coordinates are exponents of two.
 class PowerTicker : public QCPAxisTicker
 {
@@ -51,15 +32,11 @@ QString headingOf(CurvePlot::Quantity quantity)
 } // namespace
 
 CurvePlot::CurvePlot(const ModelState& modelState, TrainingRuns& training, Quantity quantity, QWidget* parent)
-    : Plot(modelState, headingOf(quantity), parent), m_training(training), m_quantity(quantity)
+    : StepPlot(modelState, training, headingOf(quantity), parent), m_quantity(quantity)
 {
     setToolTip(tr("Click a step to see its activations and gradients."));
-    xAxis->setTicker(QSharedPointer<StepTicker>::create());
     if (quantity != Quantity::Loss)
         setMinimumHeight(fontMetrics().height() * 5);
-    connect(&training, &TrainingRuns::changed, this, &CurvePlot::rebuild);
-    connect(this, &Plot::pointClicked, this,
-            [&training](int step) { training.chooseStep(static_cast<std::size_t>(step)); });
 }
 
 Sheet CurvePlot::sheet() const
@@ -72,38 +49,36 @@ Sheet CurvePlot::sheet() const
     return stepSheet(reports);
 }
 
-void CurvePlot::step(int direction)
+std::optional<double> CurvePlot::valueOf(const TrainingReport& report, const StepSummary& step, bool ofReference) const
 {
-    if (m_training.detail())
-        emit pointClicked(std::max(static_cast<int>(m_training.step()) + direction, 0));
+    const bool scales = report.options.recipe.lossScale.kind != LossScale::Kind::None;
+    if (!step.hasLoss || (ofReference && !report.options.settings.reference) ||
+        (m_quantity == Quantity::Scale && (ofReference || !scales)))
+        return std::nullopt;
+    if (m_quantity == Quantity::Loss)
+        return ofReference ? step.referenceLoss.value_or(qQNaN()) : step.loss;
+    if (m_quantity == Quantity::GradientNorm)
+        return ofReference ? step.referenceGradientNorm.value_or(qQNaN()) : step.gradientNorm;
+    return step.lossScale;
 }
 
 CurvePlot::Curve CurvePlot::curveOf(const TrainingReport& report, bool ofReference) const
 {
-    const bool scales = report.options.recipe.lossScale.kind != LossScale::Kind::None;
-    if ((ofReference && !report.options.settings.reference) ||
-        (m_quantity == Quantity::Scale && (ofReference || !scales)))
-        return {};
     Curve curve;
     for (const StepSummary& step : report.steps) {
-        if (m_quantity == Quantity::Loss)
-            curve.push_back(ofReference ? step.referenceLoss.value_or(qQNaN()) : step.loss);
-        else if (m_quantity == Quantity::GradientNorm)
-            curve.push_back(ofReference ? step.referenceGradientNorm.value_or(qQNaN()) : step.gradientNorm);
-        else
-            curve.push_back(std::log2(step.lossScale));
+        if (const std::optional<double> value = valueOf(report, step, ofReference))
+            curve.push_back(
+                {static_cast<double>(step.step), m_quantity == Quantity::Scale ? std::log2(*value) : *value});
     }
     return curve;
 }
 
-int CurvePlot::addContent()
+void CurvePlot::addSteps()
 {
     const TrainingRuns& runs = m_training;
     std::vector<const TrainingRun*> shown;
     std::vector<Curve> curves;
-    std::size_t length = 0;
     for (const TrainingRun& run : runs.all()) {
-        length = std::max(length, run.isRunning ? run.report.options.recipe.steps : run.report.steps.size());
         if (!run.isShown)
             continue;
         shown.push_back(&run);
@@ -111,9 +86,6 @@ int CurvePlot::addContent()
         curves.push_back(curveOf(run.report, true));
     }
     fitVerticalRange(curves);
-    if (runs.detail())
-        addRule(static_cast<double>(runs.step()),
-                QPen(tinted(palette().color(QPalette::Base), palette().color(QPalette::Highlight), 0.35), 3));
 
     int row = 0;
     for (std::size_t index = 0; index < shown.size(); ++index) {
@@ -126,10 +98,11 @@ int CurvePlot::addContent()
         if (m_quantity == Quantity::Scale)
             line->setLineStyle(QCPGraph::lsStepLeft);
         markBadSteps(*shown[index], curve, row);
-        row += std::all_of(curve.begin(), curve.end(), [](double value) { return std::isfinite(value); }) ? 0 : 1;
+        row += std::all_of(curve.begin(), curve.end(), [](const Point& point) { return std::isfinite(point.value); })
+                   ? 0
+                   : 1;
     }
     addReferences(shown);
-    return static_cast<int>(length);
 }
 
 void CurvePlot::fitVerticalRange(const std::vector<Curve>& curves)
@@ -137,7 +110,7 @@ void CurvePlot::fitVerticalRange(const std::vector<Curve>& curves)
     constexpr double kLogFrom = 15; // the ratio of largest to smallest that makes the axis logarithmic
     std::optional<QCPRange> seen;
     for (const Curve& curve : curves) {
-        for (const double value : curve) {
+        for (const auto [step, value] : curve) {
             if (std::isfinite(value))
                 seen = seen.value_or(QCPRange(value, value)).expanded(QCPRange(value, value));
         }
@@ -173,11 +146,13 @@ QCPGraph* CurvePlot::addCurve(const Curve& curve, const QPen& pen)
     QVector<QCPGraphData> points;
     points.reserve(std::ssize(curve));
     QCPGraph* lone = addMarks({}, {QCPScatterStyle::ssDisc, pen.color(), 4}); // for values with no finite neighbour
-    for (std::size_t step = 0; step < curve.size(); ++step) {
-        const auto isFiniteAt = [&](std::size_t other) { return other < curve.size() && std::isfinite(curve[other]); };
-        points.push_back({static_cast<double>(step), isFiniteAt(step) ? curve[step] : qQNaN()});
-        if (isFiniteAt(step) && !isFiniteAt(step - 1) && !isFiniteAt(step + 1))
-            lone->addData(static_cast<double>(step), curve[step]);
+    const auto isFiniteAt = [&](std::size_t index) {
+        return index < curve.size() && std::isfinite(curve[index].value);
+    };
+    for (std::size_t index = 0; index < curve.size(); ++index) {
+        points.push_back({curve[index].step, isFiniteAt(index) ? curve[index].value : qQNaN()});
+        if (isFiniteAt(index) && !isFiniteAt(index - 1) && !isFiniteAt(index + 1))
+            lone->addData(curve[index].step, curve[index].value);
     }
     QCPGraph* line = addGraph();
     line->setPen(pen);
@@ -201,9 +176,9 @@ void CurvePlot::addReferences(const std::vector<const TrainingRun*>& shown)
         QCPGraph* line = addCurve(*curve, QPen(palette().color(QPalette::Text), 1, Qt::DotLine));
         line->setName(tr("reference"));
         QCPGraph* broken = addMarks(tr("its inf or NaN"), {QCPScatterStyle::ssPlus, mutedText(palette()), 6});
-        for (std::size_t step = 0; step < curve->size(); ++step) {
-            if (!std::isfinite((*curve)[step]))
-                broken->addData(static_cast<double>(step), belowTop(0.96));
+        for (const auto [step, value] : *curve) {
+            if (!std::isfinite(value))
+                broken->addData(step, belowTop(0.96));
         }
         for (QCPGraph* graph : {line, broken}) {
             if (curve == drawn.begin() && (m_quantity == Quantity::Loss || isAlone()) && graph->dataCount() > 0)
@@ -218,11 +193,11 @@ void CurvePlot::markBadSteps(const TrainingRun& run, const Curve& curve, int row
     QCPGraph* broken = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, run.color, 5});
     QCPGraph* skipped =
         addMarks(tr("skipped"), {QCPScatterStyle::ssCircle, run.color, palette().color(QPalette::Base), 7});
-    for (std::size_t step = 0; step < curve.size(); ++step) {
-        if (!std::isfinite(curve[step]))
-            broken->addData(static_cast<double>(step), top);
-        else if (run.report.steps[step].skipped)
-            skipped->addData(static_cast<double>(step), curve[step]);
+    for (const auto [step, value] : curve) {
+        if (!std::isfinite(value))
+            broken->addData(step, top);
+        else if (run.report.summaryAt(static_cast<std::size_t>(step)).skipped)
+            skipped->addData(step, value);
     }
     const auto isListed = [this](const QString& name) {
         for (int item = 0; item < legend->itemCount(); ++item) {
@@ -245,22 +220,10 @@ void CurvePlot::markBadSteps(const TrainingRun& run, const Curve& curve, int row
     if (m_quantity == Quantity::Loss) {
         addMarks({}, {QCPScatterStyle::ssTriangle, red, red, 10})->addData(static_cast<double>(*first), top);
         const bool onTheLeft = *first > run.report.options.recipe.steps / 2;
-        addLabel(tr("%1 at step %2").arg(qt(formatNumber(curve[*first]))).arg(*first), red,
+        addLabel(tr("%1 at step %2").arg(qt(formatNumber(run.report.summaryAt(*first).loss))).arg(*first), red,
                  (onTheLeft ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignTop)
             ->position->setCoords(static_cast<double>(*first), belowTop(0.07 + 0.09 * (row % 4)));
     }
-}
-
-void CurvePlot::addRule(double step, const QPen& pen)
-{
-    auto* rule = new QCPItemStraightLine(this);
-    rule->setLayer("grid");
-    rule->setPen(pen);
-    rule->setAntialiased(false);
-    rule->point1->setTypeY(QCPItemPosition::ptAxisRectRatio);
-    rule->point2->setTypeY(QCPItemPosition::ptAxisRectRatio);
-    rule->point1->setCoords(step, 0);
-    rule->point2->setCoords(step, 1);
 }
 
 std::vector<std::string> CurvePlot::describe(int point) const
@@ -268,15 +231,16 @@ std::vector<std::string> CurvePlot::describe(int point) const
     std::vector<std::string> lines{fmt::format("Step {}", point)};
     const auto index = static_cast<std::size_t>(point);
     for (const TrainingRun& run : m_training.all()) {
-        const Curve own = curveOf(run.report, false);
-        const Curve reference = curveOf(run.report, true);
-        if (!run.isShown || index >= own.size())
+        if (!run.isShown || index >= run.report.stepCount())
             continue;
-        const StepSummary& step = run.report.steps[index];
-        lines.push_back(fmt::format("{}: {}{}{}", run.label(),
-                                    formatNumber(m_quantity == Quantity::Scale ? step.lossScale : own[index], 5),
-                                    reference.empty() ? "" : ", reference " + formatNumber(reference[index], 5),
-                                    step.skipped ? ", skipped" : ""));
+        const StepSummary& step = run.report.summaryAt(index);
+        const std::optional<double> own = valueOf(run.report, step, false);
+        const std::optional<double> reference = valueOf(run.report, step, true);
+        if (own)
+            lines.push_back(fmt::format("{}: {}{}{}{}", run.label(), formatNumber(*own, 5),
+                                        reference ? ", reference " + formatNumber(*reference, 5) : "",
+                                        step.skipped ? ", skipped" : "",
+                                        step.step == index ? "" : fmt::format(", at step {}", step.step)));
     }
     return lines;
 }

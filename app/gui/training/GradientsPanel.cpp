@@ -61,7 +61,7 @@ void GradientsPanel::showHistogram()
         return;
     const TrainingRuns& runs = m_state.training;
     const StepDetail* detail = runs.detail();
-    if (!detail) {
+    if (!detail || runs.current()->report.steps.empty()) {
         m_plot->display({.whenEmpty = tr("No step has run.")});
         return;
     }
@@ -71,7 +71,7 @@ void GradientsPanel::showHistogram()
         if (m_state.model.tree()->isWithin(module, selected))
             gradients.merge(detail->backward[module].gradients());
     }
-    const double scale = runs.current()->report.steps[runs.step()].lossScale;
+    const double scale = runs.current()->report.summaryAt(runs.stepsOfDetail().first).lossScale;
     const QString name =
         selected == ModuleTree::kRoot ? tr("All gradients") : qt(m_state.model.tree()->modules()[selected].path);
     m_plot->setTitle(fontMetrics().elidedText(name, Qt::ElideLeft, fontMetrics().averageCharWidth() * 26) +

@@ -4,6 +4,10 @@
 #include "core/base/Text.h"
 
 #include <QBoxLayout>
+#include <QFormLayout>
+#include <QMenu>
+#include <QToolButton>
+#include <QWidgetAction>
 
 namespace halfwise {
 namespace {
@@ -21,8 +25,7 @@ RecipeBar::RecipeBar(QWidget* parent) : QWidget(parent)
     m_steps->setToolTip(tr("The steps go through the model's batches in turn."));
     m_optimizer->setObjectName("optimizer");
     for (const OptimizerKind kind : {OptimizerKind::AdamW, OptimizerKind::Sgd})
-        m_optimizer->addItem(qt(optimizerName(kind)));
-    m_optimizer->setToolTip(tr("With PyTorch's defaults for all but the learning rate"));
+        m_optimizer->addItem(qt(OptimizerSettings{kind}.name()));
     m_rate->setObjectName("learningRate");
     m_rate->setFixedWidth(digit * 7 + 8);
     m_scale->setObjectName("lossScale");
@@ -45,23 +48,70 @@ RecipeBar::RecipeBar(QWidget* parent) : QWidget(parent)
     addLabelled(*layout, tr("Steps"), m_steps);
     m_optimizer->setAccessibleName(tr("Optimiser"));
     layout->addWidget(m_optimizer);
+    layout->addWidget(buildOptions());
     addLabelled(*layout, tr("Learning rate"), m_rate);
     addLabelled(*layout, tr("Loss scale"), m_scale);
     layout->addWidget(m_master);
     setRecipe({});
 }
 
+QWidget* RecipeBar::buildOptions()
+{
+    auto* fields = new QWidget;
+    auto* form = new QFormLayout(fields);
+    for (const Option<OptimizerSettings>& option : optimizerOptions().subspan(2)) {
+        auto* field = m_options[option.key] = new QLineEdit;
+        const QString name = qt(option.key).replace('_', ' ');
+        field->setObjectName(qt(option.key));
+        field->setToolTip(qt(option.help));
+        field->setPlaceholderText(option.get({}).empty() ? tr("default") : qt(option.get({})));
+        form->addRow(name.left(1).toUpper() + name.mid(1), field);
+    }
+    nameFields(*fields);
+
+    auto* button = new QToolButton;
+    button->setObjectName("optimizerOptions");
+    button->setText(QStringLiteral("⋯"));
+    button->setAccessibleName(tr("The optimiser's options"));
+    button->setToolTip(tr("Momentum, weight decay, clipping, accumulation and more"));
+    button->setPopupMode(QToolButton::InstantPopup);
+    button->setMenu(new QMenu(button));
+    auto* action = new QWidgetAction(button);
+    action->setDefaultWidget(fields);
+    button->menu()->addAction(action);
+    connect(button->menu(), &QMenu::aboutToShow, this, [this, form] {
+        for (const Option<OptimizerSettings>& option : optimizerOptions().subspan(2)) {
+            QWidget* field = m_options.at(option.key);
+            for (QWidget* part : {form->labelForField(field), field})
+                part->setEnabled(OptimizerSettings{kind()}.takes(option.key));
+        }
+    });
+    for (const auto& [key, field] : m_options)
+        connect(field, &QLineEdit::returnPressed, button->menu(), &QMenu::close);
+    m_options["lr"] = m_rate;
+    return button;
+}
+
 Recipe RecipeBar::recipe() const
 {
-    return {static_cast<std::size_t>(m_steps->value()), parseOptimizer(m_optimizer->currentText().toStdString()),
-            parseLearningRate(m_rate->text().toStdString())};
+    Recipe recipe{static_cast<std::size_t>(m_steps->value()), {kind()}};
+    for (const Option<OptimizerSettings>& option : optimizerOptions().subspan(1)) {
+        const QLineEdit* field = m_options.at(option.key);
+        if (recipe.optimizer.takes(option.key) && (field == m_rate || !field->text().trimmed().isEmpty()))
+            option.set(recipe.optimizer, field->text().toStdString());
+    }
+    return recipe;
 }
 
 void RecipeBar::setRecipe(const Recipe& recipe)
 {
     m_steps->setValue(static_cast<int>(std::min(recipe.steps, Recipe::kMaxSteps)));
-    m_optimizer->setCurrentText(qt(optimizerName(recipe.optimizer)));
-    m_rate->setText(qt(formatNumber(recipe.learningRate, 15)));
+    m_optimizer->setCurrentIndex(static_cast<int>(recipe.optimizer.kind));
+    for (const Option<OptimizerSettings>& option : optimizerOptions().subspan(1)) {
+        QLineEdit* field = m_options.at(option.key);
+        const std::string text = option.get(recipe.optimizer);
+        field->setText(field == m_rate || text != option.get({}) ? qt(text) : QString());
+    }
 }
 
 void RecipeBar::showPlan(const Plan& plan)

@@ -17,7 +17,7 @@ class RecipeBar : public QWidget
 public:
     explicit RecipeBar(QWidget* parent = nullptr);
 
-    /// Returns the training steps, optimiser and learning rate that the user entered. Throws for an invalid rate.
+    /// Returns the training steps, optimiser and learning rate that the user entered. Throws for an invalid value.
     Recipe recipe() const;
     /// Shows a recipe's steps, optimiser and learning rate.
     void setRecipe(const Recipe& recipe);
@@ -32,6 +32,11 @@ signals:
     void planEdited();
 
 private:
+    /// Returns the button whose pop-up has a field for each further option of the optimiser.
+    QWidget* buildOptions();
+    OptimizerKind kind() const { return static_cast<OptimizerKind>(m_optimizer->currentIndex()); }
+
+    std::map<std::string, QLineEdit*> m_options; ///< By the options' keys.
     Recipe m_planned; ///< Holds the loss scale and the master weights of the plan that was shown last.
     QSpinBox* m_steps = new QSpinBox;
     QComboBox* m_optimizer = new QComboBox;

@@ -6,7 +6,7 @@
 namespace halfwise {
 namespace {
 
-enum Page { Findings, Activations, Gradients };
+enum Page { Findings, Headroom, Activations, Gradients };
 
 } // namespace
 
@@ -20,8 +20,14 @@ StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), 
     m_counts->follow(&m_forward);
     m_counts->setToolTip(tr("Values that each module made infinite or flushed to zero in this step"));
     Plot::link({m_ranges, m_counts});
+    m_headroom->setObjectName("headroom");
+    m_headroom->xAxis->setTickLabels(false);
+    m_peaks->setObjectName("peaks");
+    for (Plot* plot : plotsAlongSteps()) // room for the modules' names
+        plot->axisRect()->setMargins({fontMetrics().averageCharWidth() * 18, 4, 12, 0});
 
     addTab(m_findings, tr("Findings"));
+    addTab(splitterOf(Qt::Vertical, {{m_headroom, 56}, {m_peaks, 44}}), tr("Headroom"));
     addTab(splitterOf(Qt::Vertical, {{m_ranges, 64}, {m_counts, 36}}), tr("Activations"));
     addTab(new GradientsPanel(state), tr("Gradients"));
 
@@ -30,7 +36,8 @@ StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), 
     m_step->setPrefix(tr("Step "));
     m_step->setKeyboardTracking(false);
     m_step->setMinimumWidth(fontMetrics().horizontalAdvance("Step 0000") + 24);
-    m_step->setToolTip(tr("The step whose activations and gradients are shown"));
+    m_step->setToolTip(
+        tr("The step whose activations and gradients are shown. A long watched run merges its old steps."));
     auto* corner = new QWidget; // a corner gets the size that is hinted, and only a layout hints at the minimum
     auto* layout = new QHBoxLayout(corner);
     layout->setContentsMargins(0, 0, 0, 2);
@@ -47,6 +54,10 @@ StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), 
     });
     connect(m_findings, &FindingsList::trainingFixRequested, this, &StepPanel::trainingFixRequested);
     connect(&state.training, &TrainingRuns::changed, this, &StepPanel::refresh);
+    connect(&state.training, &TrainingRuns::added, this, [this] {
+        if (const TrainingRun& run = *m_state.training.current(); run.program())
+            setCurrentIndex(run.report.worstFinding() ? Findings : Headroom);
+    });
 }
 
 void StepPanel::showStep()
@@ -61,7 +72,9 @@ void StepPanel::showPlaceOf(const Finding& finding)
     m_state.selection.select(
         {Item::Kind::Module, m_state.model.tree()->findModule(finding.module).value_or(ModuleTree::kRoot)});
     m_state.training.chooseStep(moment.step);
-    setCurrentIndex(moment.phase == Phase::Forward ? Activations : Gradients);
+    setCurrentIndex(finding.kind == FindingKind::OverflowAhead ? Headroom
+                    : moment.phase == Phase::Forward           ? Activations
+                                                               : Gradients);
 }
 
 void StepPanel::refresh()
@@ -82,7 +95,11 @@ void StepPanel::refresh()
 
     const QSignalBlocker quiet(m_step);
     m_step->setEnabled(report != nullptr);
-    if (const int last = report ? static_cast<int>(report->steps.size()) - 1 : 0; m_step->maximum() != last)
+    const auto [first, end] = report ? runs.stepsOfDetail() : std::pair{runs.step(), runs.step()};
+    m_step->setSuffix(first != end           ? tr(" (%1 to %2)").arg(first).arg(end)
+                      : first != runs.step() ? tr(" (shows %1)").arg(first)
+                                             : QString());
+    if (const int last = report ? std::max(static_cast<int>(report->stepCount()) - 1, 0) : 0; m_step->maximum() != last)
         m_step->setMaximum(last);
     if (m_step->value() != static_cast<int>(runs.step()))
         m_step->setValue(static_cast<int>(runs.step()));
@@ -95,8 +112,9 @@ void StepPanel::listFindings(const TrainingReport* report)
     if (report) {
         findings = report->outcome.findings;
         notes = report->notes();
-        notes.insert(notes.begin(), report->outcome.advice.reason);
-        notes.push_back("Ran " + report->runDescription() + '.');
+        if (!report->outcome.advice.reason.empty())
+            notes.insert(notes.begin(), report->outcome.advice.reason);
+        notes.push_back((report->outcome.program ? "Watched " : "Ran ") + report->runDescription() + '.');
     }
     m_findings->display(findings, notes, report ? report->plan : Plan());
     m_findings->setFixesEnabled(m_state.model.canRun() && !m_state.training.isRunning());

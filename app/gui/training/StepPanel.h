@@ -1,6 +1,8 @@
 #pragma once
 
 #include "app/gui/state/WindowState.h"
+#include "app/gui/training/HeadroomMap.h"
+#include "app/gui/training/PeakPlot.h"
 #include "app/gui/widgets/FindingsList.h"
 #include "app/gui/widgets/plots/CountPlot.h"
 #include "app/gui/widgets/plots/RangePlot.h"
@@ -10,7 +12,7 @@
 
 namespace halfwise {
 
-/// Shows the selected training run's findings, and the activations and gradients of its chosen step.
+/// Shows the selected training run's findings and headroom, and the activations and gradients of its chosen step.
 class StepPanel : public QTabWidget
 {
     Q_OBJECT
@@ -22,6 +24,8 @@ public:
     void showStep();
     /// Selects the finding's training step and module, and shows the tab of its pass: Activations or Gradients.
     void showPlaceOf(const Finding& finding);
+    /// Returns the plots whose horizontal axis has the steps.
+    std::vector<Plot*> plotsAlongSteps() const { return {m_headroom, m_peaks}; }
 
 signals:
     void trainingFixRequested(halfwise::TrainingFix fix, const halfwise::Finding& finding);
@@ -33,6 +37,8 @@ private:
     WindowState& m_state;
     RunReport m_forward; ///< The chosen training step's forward pass, as a report for the plots.
     FindingsList* m_findings = new FindingsList(m_state.model, m_state.selection);
+    HeadroomMap* m_headroom = new HeadroomMap(m_state.model, m_state.training, m_state.selection);
+    PeakPlot* m_peaks = new PeakPlot(m_state.model, m_state.training, m_state.selection);
     RangePlot* m_ranges = new RangePlot(m_state.model, m_state.run, m_state.selection);
     CountPlot* m_counts = new CountPlot(m_state.model, m_state.run, m_state.selection);
     QSpinBox* m_step = new QSpinBox;

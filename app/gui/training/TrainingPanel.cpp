@@ -12,6 +12,9 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     m_train->setToolTip(tr("Trains a copy of the weights under the current plan. Exports never change."));
     m_save->setText(tr("Save Record…"));
     m_save->setToolTip(tr("Writes every measurement of the selected run to an HDF5 file."));
+    m_snapshot->setObjectName("openSnapshot");
+    m_snapshot->setText(tr("Open the Snapshot"));
+    m_snapshot->setToolTip(tr("Opens the call that failed, with its inputs and weights, to try fixes on it."));
     m_verdict->setObjectName("trainingVerdict");
     m_advice->setAlignment(Qt::AlignCenter);
     m_advice->setWordWrap(true);
@@ -27,6 +30,7 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     controls->addSpacing(4);
     m_recipe->setMinimumWidth(1); // in a narrow window it gives way, so that the tree does not have to
     controls->addWidget(m_recipe);
+    controls->addWidget(m_snapshot);
     controls->addStretch();
     controls->addWidget(m_save);
     QVBoxLayout* layout = panelLayout(this);
@@ -51,8 +55,11 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
         });
     });
     connect(m_save, &QPushButton::clicked, this, &TrainingPanel::saveRequested);
-    connect(&runs, &TrainingRuns::added, this,
-            [this, &runs] { m_recipe->setRecipe(runs.current()->report.options.recipe); });
+    connect(m_snapshot, &QPushButton::clicked, this, &TrainingPanel::snapshotRequested);
+    connect(&runs, &TrainingRuns::added, this, [this, &runs] {
+        if (!runs.current()->program())
+            m_recipe->setRecipe(runs.current()->report.options.recipe);
+    });
     connect(&runs, &TrainingRuns::changed, this, &TrainingPanel::refresh);
     connect(&state.model, &ModelState::opened, this, &TrainingPanel::refresh);
     connect(&controller.jobs(), &JobQueue::busyChanged, this, &TrainingPanel::refresh);
@@ -65,15 +72,18 @@ QWidget* TrainingPanel::buildResults()
     losses->setObjectName("losses");
     losses->xAxis->setTickLabels(false); // the lowest plot names the steps of all
     m_scales->setObjectName("scales");
-    Plot::link({losses, m_norms, m_scales});
+    std::vector<Plot*> linked = m_steps->plotsAlongSteps();
+    linked.insert(linked.begin(), {losses, m_norms, m_scales});
+    Plot::link(linked);
     for (const CurvePlot* plot : {losses, m_norms, m_scales})
         connect(plot, &Plot::pointClicked, m_steps, &StepPanel::showStep);
-    QSplitter* curves = splitterOf(Qt::Vertical, {{losses, 54}, {m_norms, 23}, {m_scales, 23}});
+    m_curves = splitterOf(Qt::Vertical, {{losses, 54}, {m_norms, 23}, {m_scales, 23}});
 
     auto* list = new TrainingRunList(m_state.plan, m_state.training);
     connect(list, &TrainingRunList::recipeAdopted, m_recipe, &RecipeBar::setRecipe);
+    m_list = list;
     QSplitter* details = splitterOf(Qt::Vertical, {{list, 25}, {m_steps, 75}});
-    return splitterOf(Qt::Horizontal, {{curves, 46}, {details, 54}});
+    return splitterOf(Qt::Horizontal, {{m_curves, 46}, {details, 54}});
 }
 
 void TrainingPanel::train()
@@ -93,10 +103,10 @@ bool TrainingPanel::editPlan()
     });
 }
 
-SnippetOptimizer TrainingPanel::optimizer() const
+OptimizerSettings TrainingPanel::optimizer() const
 {
     try {
-        return m_recipe->recipe().forSnippet();
+        return m_recipe->recipe().optimizer;
     } catch (const Error&) {
         return {};
     }
@@ -109,6 +119,9 @@ void TrainingPanel::refresh()
     m_train->setText(runs.isRunning() ? tr("■ Stop") : tr("▶ Train"));
     m_train->setEnabled(runs.isRunning() || m_controller.canRunModel());
     m_recipe->setEnabled(m_state.model.canRun());
+    m_train->setVisible(!m_state.model.isRecord());
+    m_recipe->setVisible(!m_state.model.isRecord());
+    m_snapshot->setVisible(m_state.model.isRecord() && run && run->program() && !run->program()->snapshot.empty());
     m_save->setEnabled(run && run->record && m_controller.jobs().acceptsJobs());
     m_pages->setCurrentIndex(run ? 1 : 0);
     m_verdict->setVisible(run != nullptr);
@@ -128,6 +141,9 @@ void TrainingPanel::refresh()
     const bool anyScales = std::any_of(runs.all().begin(), runs.all().end(), [](const TrainingRun& other) {
         return other.isShown && other.report.options.recipe.lossScale.kind != LossScale::Kind::None;
     });
+    const bool isLoneProgram = run->program() && runs.all().size() == 1;
+    m_list->setVisible(!isLoneProgram);
+    m_curves->setVisible(!isLoneProgram || std::ranges::any_of(run->report.steps, &StepSummary::hasLoss));
     m_scales->setVisible(anyScales);
     m_norms->xAxis->setTickLabels(!anyScales);
     if (!run->isRunning)
@@ -138,12 +154,13 @@ void TrainingPanel::refresh()
 void TrainingPanel::showVerdict(const TrainingRun& run)
 {
     const TrainingReport& report = run.report;
-    m_verdict->setMark(run.isRunning         ? tr("Training")
-                       : run.isEarlier()     ? tr("Earlier code")
-                       : report.isComplete() ? QString()
-                                             : tr("Stopped"),
+    m_verdict->setMark(run.isRunning                               ? tr("Training")
+                       : run.program() && run.program()->isRunning ? tr("Running")
+                       : run.isEarlier()                           ? tr("Earlier code")
+                       : report.isComplete()                       ? QString()
+                                                                   : tr("Stopped"),
                        {}, mutedText(palette()));
-    if (report.steps.empty()) {
+    if (report.steps.empty() && !run.program()) {
         m_verdict->display(tr("The model is being prepared for training."), severityColor(Severity::Note));
         return;
     }

@@ -22,10 +22,11 @@ public:
     /// Starts a training run with the steps, optimiser and learning rate entered on the Training page.
     void train();
     /// Returns the optimiser entered on the Training page, or the default one if the entered learning rate is invalid.
-    SnippetOptimizer optimizer() const;
+    OptimizerSettings optimizer() const;
 
 signals:
     void saveRequested();
+    void snapshotRequested();
 
 private:
     QWidget* buildResults();
@@ -39,9 +40,12 @@ private:
     RecipeBar* m_recipe = new RecipeBar;
     QPushButton* m_train = new QPushButton;
     QPushButton* m_save = new QPushButton;
+    QPushButton* m_snapshot = new QPushButton;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QStackedLayout* m_pages = new QStackedLayout;
     QLabel* m_advice = new QLabel;
+    QWidget* m_list = nullptr;
+    QWidget* m_curves = nullptr;
     CurvePlot* m_norms = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::GradientNorm);
     CurvePlot* m_scales = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::Scale);
     StepPanel* m_steps = new StepPanel(m_state);

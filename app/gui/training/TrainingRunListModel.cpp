@@ -16,9 +16,12 @@ std::string textOf(const TrainingRun& run, int column)
     switch (column) {
     case TrainingRunListModel::Label: return run.label();
     case TrainingRunListModel::Optimizer:
-        return fmt::format("{} {}", optimizerName(recipe.optimizer), formatNumber(recipe.learningRate));
-    case TrainingRunListModel::Steps: return formatCount(report.steps.size());
-    default: return report.steps.empty() ? "" : formatNumber(report.steps.back().loss, 4);
+        return run.program()
+                   ? recipe.optimizer.ownClass
+                   : fmt::format("{} {}", recipe.optimizer.name(), formatNumber(recipe.optimizer.learningRate));
+    case TrainingRunListModel::Steps: return formatCount(report.stepCount());
+    default:
+        return report.steps.empty() || !report.steps.back().hasLoss ? "" : formatNumber(report.steps.back().loss, 4);
     }
 }
 

@@ -97,7 +97,8 @@ void FindingsModel::describeFixes(const Plan& plan)
                 continue;
             if (!before)
                 bytes = sumOfAll(tree, before.emplace(resolve(plan, tree))).allBytes();
-            if (const auto fix = m_trainingFixes[index] = row.moment ? trainingFixFor(row, plan, tree) : std::nullopt)
+            if (const auto fix = m_trainingFixes[index] =
+                    row.moment && !row.rank ? trainingFixFor(row, plan, tree) : std::nullopt)
                 m_fixLines[index] = fmt::format("\nFix: train again with {}.", trainingFixName(*fix));
             else if (!row.fix.empty())
                 m_fixLines[index] = fixLine(row.fix, tree, plan, *before, bytes);
@@ -125,10 +126,14 @@ QVariant FindingsModel::data(const QModelIndex& index, int role) const
     if (role == Qt::DisplayRole && isNote)
         return qt(finding.message);
     if (role == Qt::DisplayRole) {
-        const std::string place = finding.source.substr(finding.source.rfind('/') + 1);
-        return qt(fmt::format("{}{}: {}{}{}{}", moduleLabel(finding.module),
+        const auto lineOf = [](const std::string& source) { return source.substr(source.rfind('/') + 1); };
+        std::string place = lineOf(finding.source);
+        if (!finding.forwardSource.empty() && finding.forwardSource != finding.source)
+            place += ", for the forward pass at " + lineOf(finding.forwardSource);
+        return qt(fmt::format("{}{}{}: {}{}{}{}", moduleLabel(finding.module),
                               finding.moment ? fmt::format(", from step {}", finding.moment->step) : "",
-                              finding.message, place.empty() ? "" : " (" + place + ")", codeLines(finding),
+                              finding.rank > 0 ? fmt::format(" on rank {}", *finding.rank) : "", finding.message,
+                              place.empty() ? "" : " (" + place + ")", codeLines(finding),
                               m_fixLines.at(static_cast<std::size_t>(index.row()))));
     }
     if (role == Qt::ToolTipRole && !isNote)

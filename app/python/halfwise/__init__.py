@@ -1,4 +1,4 @@
-"""The Python side of Halfwise: capture a model for the engine, and give a model the plan that you settled on."""
+"""The Python side of Halfwise: capture a model, watch a loop, and give a model the plan that you settled on."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from halfwise.capturing.showing import show
     from halfwise.errors import CaptureError, HalfwiseError
     from halfwise.live.applying import apply, load
+    from halfwise.watching.notebook import watch
 
-__all__ = ["CaptureError", "HalfwiseError", "apply", "capture", "load", "show"]
+__all__ = ["CaptureError", "HalfwiseError", "apply", "capture", "load", "show", "watch"]
 
 # No subpackage may have one of these names: importing it would replace the function.
 _MODULES = {
@@ -19,6 +20,7 @@ _MODULES = {
     "capture": "capturing.captures",
     "load": "live.applying",
     "show": "capturing.showing",
+    "watch": "watching.notebook",
 }
 
 

@@ -1,6 +1,7 @@
 """Every use of PyTorch's private API, which any release may change. Ruff refuses such a use in other modules.
 
-The exception is `halfwise.runtime`: exports carry its text, so it can import nothing from the package.
+There are two exceptions. Exports carry the text of `halfwise.runtime`, so it can import nothing from the package.
+`halfwise._torch_hooks` is imported by every watched process, which this module would hold up for a second.
 """
 
 import functools

@@ -672,7 +672,7 @@ class _EntryMethod:
         vars(self.model).pop(self.name, None)
 
 
-def _skip_frames(functions: list[Any], with_callees: bool) -> None:
+def skip_frames(functions: list[Any], with_callees: bool) -> None:
     """Keeps Dynamo from compiling the functions as frames of their own. It may still inline them."""
     frames = torch._C._dynamo.eval_frame
     action = frames._FrameAction
@@ -683,7 +683,7 @@ def _skip_frames(functions: list[Any], with_callees: bool) -> None:
 
 # Dynamo either inlines a module's call with both hooks, or leaves both to Python. Compiled as frames of their own,
 # they would lose the contexts that one opens and the other closes.
-_skip_frames([Boundary.enter, Boundary.leave, _RepairMode.__torch_function__], with_callees=True)
+skip_frames([Boundary.enter, Boundary.leave, _RepairMode.__torch_function__], with_callees=True)
 
 
 def _methods_to_keep_eager(path: str, module: nn.Module, plan: Plan) -> list[Any]:
@@ -739,25 +739,28 @@ def make_boundaries(
     return boundaries
 
 
-def install_boundaries(model: nn.Module, plan: Plan, resolution: Resolution, repair: bool) -> None:
-    """Hooks every module, in the place of an earlier plan's hooks, also those from another copy of this file.
+def remove_boundaries(model: nn.Module) -> None:
+    """Removes the hooks of any plan, also those from another copy of this file."""
+    for module in model.modules():
+        for handle in vars(module).pop("_plan_handles", ()):
+            handle.remove()
 
-    A TorchScript module takes no hooks, so it gets no boundary.
-    """
+
+def install_boundaries(model: nn.Module, plan: Plan, resolution: Resolution, repair: bool) -> None:
+    """Hooks every module, in the place of an earlier plan's hooks. A TorchScript module takes none."""
     boundaries = make_boundaries(model, plan, resolution, repair)
+    remove_boundaries(model)
     for path, module in model.named_modules():
         if isinstance(module, torch.jit.ScriptModule):
             continue
         boundary = boundaries[module]
-        for handle in vars(module).get("_plan_handles", ()):
-            handle.remove()
         vars(module)["_plan_handles"] = [
             module.register_forward_pre_hook(boundary.enter, with_kwargs=True),
             module.register_forward_hook(boundary.leave, always_call=True),
         ]
         if repair and (methods := _methods_to_keep_eager(path, module, plan)):
             boundary.stays_eager = True
-            _skip_frames(methods, with_callees=False)
+            skip_frames(methods, with_callees=False)
     for name in plan.methods:
         if name != "forward" and hasattr(type(model), name):
             vars(model)[name] = entry = _EntryMethod(model, name, boundaries[model])

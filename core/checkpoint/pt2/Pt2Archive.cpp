@@ -219,6 +219,8 @@ void Pt2Archive::describeCapture(Checkpoint& checkpoint) const
         checkpoint.tensors.push_back(std::move(tensor));
     }
     checkpoint.methods = textsIn(m_manifest->at("method"));
+    if (const auto plan = m_manifest->find("plan"); plan != m_manifest->end())
+        checkpoint.snapshotPlan = plan->dump();
     std::erase(checkpoint.methods, "forward");
     if (const auto origin = m_manifest->find("origin"); origin != m_manifest->end()) {
         checkpoint.origin = readOrigin(*origin);

@@ -125,8 +125,8 @@ at::Tensor deviationRow(const at::Tensor& piece, const at::Tensor& referencePiec
     const at::Tensor finite = size.lt(kEndless);
     const at::Tensor counted = finite.logical_and(reference.ge(kMaskedBelow));
     const at::Tensor sound = difference.isfinite();
-    const at::Tensor flushed =
-        value.eq(0).logical_and(size.gt(0)).logical_and(size.lt(leastMagnitude(dtypeOf(piece.scalar_type()))));
+    const double least = leastMagnitude(planDTypeOf(piece.scalar_type()).value());
+    const at::Tensor flushed = value.eq(0).logical_and(size.gt(0)).logical_and(size.lt(least));
     const auto only = [](const at::Tensor& mask, const at::Tensor& all) {
         return all.masked_fill(mask.logical_not(), 0);
     };

@@ -92,7 +92,8 @@ private:
 
     static gpu::View viewOf(const at::Tensor& tensor)
     {
-        return {dtypeOf(tensor.scalar_type()), tensor.const_data_ptr(), tensor.sizes().vec(), tensor.strides().vec()};
+        return {planDTypeOf(tensor.scalar_type()).value(), tensor.const_data_ptr(), tensor.sizes().vec(),
+                tensor.strides().vec()};
     }
 
     at::Device m_device;

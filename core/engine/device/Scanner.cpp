@@ -1,5 +1,6 @@
 #include "core/engine/device/Scanner.h"
 
+#include "core/engine/exec/Tensors.h"
 #include "core/numeric/Compare.h"
 #include "core/numeric/Scan.h"
 

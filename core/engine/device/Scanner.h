@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine/exec/Tensors.h"
+#include "core/engine/device/FloatTensors.h"
 #include "core/numeric/Deviation.h"
 #include "core/numeric/Statistics.h"
 

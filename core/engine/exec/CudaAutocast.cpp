@@ -4,7 +4,7 @@
 #include "core/engine/exec/CudaAutocast.h"
 
 #include "core/engine/exec/Operands.h"
-#include "core/engine/exec/OperatorTraits.h"
+#include "core/numeric/OperatorTraits.h"
 
 #include <ATen/autocast_mode.h>
 #include <ATen/core/dispatch/Dispatcher.h>

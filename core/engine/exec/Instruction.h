@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/engine/exec/OperatorTraits.h"
 #include "core/engine/exec/SizeArithmetic.h"
 #include "core/graph/Program.h"
+#include "core/numeric/OperatorTraits.h"
 
 namespace c10 {
 class OperatorHandle;

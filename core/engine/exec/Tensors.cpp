@@ -87,8 +87,7 @@ DType dtypeOf(at::ScalarType type)
 
 bool isConvertible(const at::Tensor& tensor)
 {
-    const at::ScalarType type = tensor.defined() ? tensor.scalar_type() : at::ScalarType::Undefined;
-    return type == at::kFloat || type == at::kHalf || type == at::kBFloat16 || type == at::kDouble;
+    return tensor.defined() && planDTypeOf(tensor.scalar_type());
 }
 
 const void* storageOf(const at::Tensor& tensor)
@@ -135,20 +134,6 @@ at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint6
     overflows += convertValues(dtypeOf(source.scalar_type()), source.const_data_ptr(), dtype, result.data_ptr(),
                                static_cast<std::size_t>(source.numel()));
     return result;
-}
-
-at::Tensor dense(const at::Tensor& tensor)
-{
-    const at::Tensor plain =
-        (tensor.layout() == at::kStrided ? tensor : tensor.to_dense()).resolve_conj().resolve_neg();
-    return plain.is_non_overlapping_and_dense() ? plain : plain.contiguous();
-}
-
-std::pair<at::Tensor, at::Tensor> denseAlike(const at::Tensor& first, const at::Tensor& second)
-{
-    const at::Tensor a = dense(first);
-    const at::Tensor b = dense(second);
-    return a.strides() == b.strides() ? std::pair(a, b) : std::pair(a.contiguous(), b.contiguous());
 }
 
 std::string digestOf(const at::Tensor& tensor)

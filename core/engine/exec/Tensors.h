@@ -3,8 +3,7 @@
 // Conversions between Halfwise's tensor data and ATen's tensors. Only the engine includes this header.
 
 #include "core/checkpoint/Checkpoint.h"
-
-#include <ATen/core/Tensor.h>
+#include "core/engine/device/FloatTensors.h"
 
 namespace halfwise {
 
@@ -39,11 +38,6 @@ at::Tensor storedTensor(const TensorData& data, Alignment alignment = Alignment:
 /// With `scratch`, a large result reuses the memory of an earlier one that is no longer held, which spares page faults.
 at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint64_t& overflows,
                                at::Tensor* scratch = nullptr);
-
-/// Returns the tensor itself if its values are contiguous in some order of its axes, and otherwise such a copy.
-at::Tensor dense(const at::Tensor& tensor);
-/// Returns two tensors of one shape with contiguous values and equal strides, copying them if need be.
-std::pair<at::Tensor, at::Tensor> denseAlike(const at::Tensor& first, const at::Tensor& second);
 
 /// Returns the tensor's dtype, its shape and a checksum of its bits, as `digest` in Python does.
 std::string digestOf(const at::Tensor& tensor);

@@ -30,21 +30,40 @@ public:
 
     TrainingStep step(std::size_t index)
     {
-        // The reference goes first and whole, so that the two never hold their gradients at once.
+        const std::size_t batches = m_options.recipe.optimizer.accumulate;
+        StepSummary summary{.step = index, .lossScale = m_scaler.scale()};
+        bool gradientsAreFinite = true;
+        for (std::size_t batch = 0; batch < batches; ++batch)
+            gradientsAreFinite = addBatch(index * batches + batch, batch + 1 == batches, gradientsAreFinite, summary);
+        summary.skipped = !m_scaler.admits(gradientsAreFinite);
+        if (summary.skipped)
+            m_planned.optimizer().dropGradients();
+        return m_analysis.endStep(summary, summary.skipped ? std::vector<ParameterUpdate>()
+                                                           : m_planned.optimizer().step(index, summary.lossScale));
+    }
+
+private:
+    /// Adds the gradients of the batch `index` to those of its step. Returns true if they are all finite so far.
+    bool addBatch(std::size_t index, bool isLast, bool wereFinite, StepSummary& summary)
+    {
+        // The reference goes first and whole, so that the two need not hold their gradients at once.
         std::optional<TrainedModel::Passes> separate;
-        if (m_reference) {
+        if (m_reference)
             separate = m_reference->differentiate(index, 1, Watcher::Diagnose::Never);
-            m_reference->optimizer().step(1);
-        }
-        const double scale = m_scaler.scale();
+        if (m_reference && isLast)
+            m_reference->optimizer().step(summary.step, 1);
         const TrainedModel::Passes own = m_planned.differentiate(
-            index, scale, m_analysis.areWeightsNonFinite() ? Watcher::Diagnose::Never : Watcher::Diagnose::WhereNeeded);
+            index, summary.lossScale,
+            m_analysis.areWeightsNonFinite() ? Watcher::Diagnose::Never : Watcher::Diagnose::WhereNeeded);
         const TrainedModel::Passes* reference = separate ? &*separate : m_options.settings.reference ? &own : nullptr;
 
-        StepSummary summary{.loss = own.loss, .lossScale = scale, .gradientNorm = gradientNorm(own.backward, scale)};
+        const auto batches = static_cast<double>(m_options.recipe.optimizer.accumulate);
+        summary.loss += own.loss / batches;
+        if (wereFinite)
+            summary.gradientNorm = gradientNorm(own.backward, summary.lossScale);
         MeasuredPass forward{*own.program, own.forward};
         if (reference) {
-            summary.referenceLoss = reference->loss;
+            summary.referenceLoss = summary.referenceLoss.value_or(0) + reference->loss / batches;
             summary.referenceGradientNorm = gradientNorm(reference->backward, 1);
             forward.referenceProgram = reference->program;
             forward.referenceSteps = &reference->forward;
@@ -53,19 +72,19 @@ public:
         }
         const std::set<std::size_t> harmless = harmlessCalls(forward, index, std::isfinite(own.loss));
 
-        const bool gradientsAreFinite = areGradientsFinite(own.backward);
-        summary.skipped = !m_scaler.admits(gradientsAreFinite);
-        if (summary.skipped)
+        const bool areFinite = wereFinite && areGradientsFinite(own.backward);
+        const bool isSkipped = !areFinite && m_options.recipe.lossScale.kind != LossScale::Kind::None;
+        if (isSkipped)
             m_planned.optimizer().dropGradients();
-        const bool backwardFails = !gradientsAreFinite && std::isfinite(own.loss) && !m_analysis.areWeightsNonFinite();
+        const bool backwardFails =
+            wereFinite && !areFinite && std::isfinite(own.loss) && !m_analysis.areWeightsNonFinite();
         const BackwardMeasurement atZero = backwardFails ? m_planned.differentiateAtZero(index) : BackwardMeasurement();
-        const std::vector<ParameterUpdate> updates =
-            summary.skipped ? std::vector<ParameterUpdate>() : m_planned.optimizer().step(scale);
-        return m_analysis.add({summary, forward, harmless, own.backward, reference ? &reference->backward : nullptr,
-                               atZero, updates, own.buffers});
+        m_analysis.addBatch({own.loss, reference ? std::optional(reference->loss) : std::nullopt, summary.lossScale,
+                             isSkipped, forward, harmless, own.backward, reference ? &reference->backward : nullptr,
+                             atZero, own.buffers});
+        return areFinite;
     }
 
-private:
     struct HarmChecks {
         std::map<std::size_t, std::uint64_t> overflows; ///< by step of the program, when its call was judged
         std::set<std::size_t> harmless;                 ///< the keys of calls

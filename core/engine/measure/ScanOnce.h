@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/engine/device/Scanner.h"
+#include "core/engine/exec/Tensors.h"
 
 namespace halfwise {
 

@@ -4,6 +4,7 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/linalg_vector_norm.h>
 #include <ATen/ops/sqrt.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/view_as_real.h>
@@ -11,12 +12,6 @@
 
 namespace halfwise {
 namespace {
-
-// The defaults of torch.optim.AdamW.
-constexpr double kBeta1 = 0.9;
-constexpr double kBeta2 = 0.999;
-constexpr double kEpsilon = 1e-8;
-constexpr double kWeightDecay = 0.01;
 
 /// Seven arrays of this many floats fit a core's second-level cache.
 constexpr std::int64_t kTile = 32768;
@@ -55,7 +50,7 @@ Optimizer::Arrays Optimizer::Arrays::part(std::int64_t start, std::int64_t lengt
 {
     const auto cut = [&](const at::Tensor& whole) { return whole.defined() ? whole.narrow(0, start, length) : whole; };
     const at::Tensor own = cut(held);
-    return {own, updated.is_same(held) ? own : cut(updated), cut(average), cut(squares), cut(gradient)};
+    return {own, updated.is_same(held) ? own : cut(updated), cut(average), cut(squares), cut(momentum), cut(gradient)};
 }
 
 void Optimizer::add(std::size_t tensor, const at::Tensor& weight, const at::Tensor& stored)
@@ -75,23 +70,60 @@ void Optimizer::dropGradients()
     }
 }
 
-std::vector<ParameterUpdate> Optimizer::step(double scale)
+void Optimizer::prepare(Parameter& parameter) const
 {
+    const at::Tensor& gradient = parameter.weight.grad();
+    Arrays& arrays = parameter.arrays;
+    const bool fits = gradient.layout() == at::kStrided && gradient.strides() == parameter.weight.strides() &&
+                      !gradient.is_conj() && !gradient.is_neg();
+    arrays.gradient = flat(fits ? gradient : laidOut(gradient, parameter.weight, gradient.scalar_type()));
+    if (parameter.steps++ > 0)
+        return;
+    if (m_recipe.optimizer.kind == OptimizerKind::AdamW) {
+        arrays.average = at::zeros_like(arrays.updated);
+        arrays.squares = at::zeros_like(arrays.updated);
+    } else if (m_recipe.optimizer.momentum != 0) {
+        const bool isUnscaledInFp32 =
+            m_recipe.lossScale.kind != LossScale::Kind::None && isHalf(dtypeOf(arrays.updated.scalar_type()));
+        arrays.momentum = at::zeros_like(arrays.updated, isUnscaledInFp32 ? at::kFloat : arrays.updated.scalar_type());
+    }
+}
+
+void Optimizer::clip(double limit, double scale)
+{
+    std::vector<at::Tensor> gradients;
+    std::vector<at::Tensor> norms;
+    for (Parameter& parameter : m_parameters) {
+        if (!parameter.arrays.gradient.defined())
+            continue;
+        Scratch own;
+        gradients.push_back(parameter.arrays.gradient = trueGradient(parameter.arrays, scale, own));
+        norms.push_back(at::linalg_vector_norm(gradients.back()));
+    }
+    if (norms.empty())
+        return;
+    // The arithmetic of clip_grad_norm_, in which Python's division is a product with the reciprocal.
+    const at::Tensor factor = at::linalg_vector_norm(at::stack(norms)).add(1e-6).reciprocal().mul(limit).clamp_max(1);
+    for (const at::Tensor& gradient : gradients)
+        gradient.mul_(factor);
+}
+
+std::vector<ParameterUpdate> Optimizer::step(std::size_t index, double scale)
+{
+    m_rate = m_recipe.optimizer.rateAt(index);
+    for (Parameter& parameter : m_parameters) {
+        if (parameter.weight.grad().defined())
+            prepare(parameter);
+    }
+    if (const std::optional<double> limit = m_recipe.optimizer.clipNorm)
+        clip(*limit, std::exchange(scale, 1));
+
     std::vector<ParameterUpdate> updates;
     std::vector<at::Tensor> pending;
-    for (Parameter& parameter : m_parameters) {
-        const at::Tensor& gradient = parameter.weight.grad();
-        if (!gradient.defined())
+    for (const Parameter& parameter : m_parameters) {
+        if (!parameter.arrays.gradient.defined())
             continue;
-        Arrays& arrays = parameter.arrays;
-        const bool fits = gradient.layout() == at::kStrided && gradient.strides() == parameter.weight.strides() &&
-                          !gradient.is_conj() && !gradient.is_neg();
-        arrays.gradient = flat(fits ? gradient : laidOut(gradient, parameter.weight, gradient.scalar_type()));
-        if (parameter.steps++ == 0 && m_recipe.optimizer == OptimizerKind::AdamW) {
-            arrays.average = at::zeros_like(arrays.updated);
-            arrays.squares = at::zeros_like(arrays.updated);
-        }
-        updates.push_back({parameter.tensor, dtypeOf(arrays.updated.scalar_type())});
+        updates.push_back({parameter.tensor, dtypeOf(parameter.arrays.updated.scalar_type())});
         if (m_options.inTiles)
             updates.back().counts = updateInTiles(parameter, scale);
         else
@@ -100,10 +132,10 @@ std::vector<ParameterUpdate> Optimizer::step(double scale)
     dropGradients();
 
     const at::Tensor tallies = pending.empty() ? at::Tensor() : at::stack(pending).cpu();
-    for (std::size_t index = 0; index < pending.size(); ++index) {
-        const double* row = tallies[static_cast<std::int64_t>(index)].const_data_ptr<double>();
+    for (std::size_t place = 0; place < pending.size(); ++place) {
+        const double* row = tallies[static_cast<std::int64_t>(place)].const_data_ptr<double>();
         const auto count = [&](int column) { return static_cast<std::uint64_t>(row[column]); };
-        updates[index].counts = {count(0), count(1), count(2), count(3), row[4], row[5]};
+        updates[place].counts = {count(0), count(1), count(2), count(3), row[4], row[5]};
     }
     return updates;
 }
@@ -116,9 +148,9 @@ at::Tensor Optimizer::trueGradient(const Arrays& arrays, double scale, Scratch& 
         return scale == 1 ? gradient : gradient.mul_(inverse);
 
     // Taking the scale out in fp16 would flush what it had saved, which is why GradScaler refuses fp16 parameters.
-    const bool rateFits = m_recipe.learningRate <= limitsOf(dtypeOf(gradient.scalar_type())).largest;
-    const bool wantsFp32 = m_recipe.optimizer == OptimizerKind::Sgd && (m_options.likeGpu || !rateFits);
-    if (scale == 1 && arrays.updated.is_same(arrays.held) && !wantsFp32)
+    const bool scalesForSgd =
+        m_recipe.optimizer.kind == OptimizerKind::Sgd && m_recipe.lossScale.kind != LossScale::Kind::None;
+    if (scale == 1 && arrays.updated.is_same(arrays.held) && !scalesForSgd)
         return gradient;
     at::Tensor& wide = sized(scratch.wide, gradient, at::kFloat).copy_(gradient);
     if (scale != 1)
@@ -127,26 +159,40 @@ at::Tensor Optimizer::trueGradient(const Arrays& arrays, double scale, Scratch& 
     return averagesInHalf ? gradient.copy_(wide) : wide;
 }
 
+at::Tensor Optimizer::sgdDirection(const Arrays& arrays, at::Tensor gradient, Scratch& scratch) const
+{
+    const OptimizerSettings& settings = m_recipe.optimizer;
+    if (settings.decay() != 0)
+        gradient = gradient.add(arrays.updated, settings.decay());
+    if (arrays.momentum.defined())
+        gradient = arrays.momentum.mul_(settings.momentum).add_(gradient);
+    const DType dtype = dtypeOf(gradient.scalar_type());
+    const bool wantsFp32 = isHalf(dtype) && (m_options.likeGpu || m_rate > limitsOf(dtype).largest);
+    return wantsFp32 ? sized(scratch.wide, gradient, at::kFloat).copy_(gradient) : gradient;
+}
+
 Optimizer::Change Optimizer::update(const Arrays& arrays, int step, double scale, Scratch& scratch) const
 {
-    const double rate = m_recipe.learningRate;
+    const OptimizerSettings& settings = m_recipe.optimizer;
     const at::Tensor& weight = arrays.updated;
     const at::Tensor gradient = trueGradient(arrays, scale, scratch);
-    Change change{sized(scratch.before, weight, weight.scalar_type()), weight, gradient};
-    if (m_recipe.optimizer == OptimizerKind::Sgd) {
+    Change change{sized(scratch.before, weight, weight.scalar_type()), weight};
+    if (settings.kind == OptimizerKind::Sgd) {
         change.before.copy_(weight);
-        if (gradient.scalar_type() == weight.scalar_type())
-            weight.add_(gradient, -rate);
+        change.direction = sgdDirection(arrays, gradient, scratch);
+        if (change.direction.scalar_type() == weight.scalar_type())
+            weight.add_(change.direction, -m_rate);
         else // ATen would do the same through temporaries of its own
-            weight.copy_(sized(scratch.divisor, weight, at::kFloat).copy_(weight).add_(gradient, -rate));
+            weight.copy_(sized(scratch.divisor, weight, at::kFloat).copy_(weight).add_(change.direction, -m_rate));
     } else {
-        weight.mul_(1 - rate * kWeightDecay);
+        const auto [beta1, beta2] = settings.betas;
+        weight.mul_(1 - m_rate * settings.decay());
         change.before.copy_(weight);
-        change.direction = arrays.average.lerp_(gradient, 1 - kBeta1);
-        arrays.squares.mul_(kBeta2).addcmul_(gradient, gradient, 1 - kBeta2);
+        change.direction = arrays.average.lerp_(gradient, 1 - beta1);
+        arrays.squares.mul_(beta2).addcmul_(gradient, gradient, 1 - beta2);
         change.divisor = at::sqrt_out(sized(scratch.divisor, weight, weight.scalar_type()), arrays.squares);
-        change.divisor.div_(std::sqrt(1 - std::pow(kBeta2, step))).add_(kEpsilon);
-        weight.addcdiv_(change.direction, change.divisor, -rate / (1 - std::pow(kBeta1, step)));
+        change.divisor.div_(std::sqrt(1 - std::pow(beta2, step))).add_(settings.epsilon);
+        weight.addcdiv_(change.direction, change.divisor, -m_rate / (1 - std::pow(beta1, step)));
     }
     if (!weight.is_same(arrays.held))
         arrays.held.copy_(weight);
@@ -175,7 +221,7 @@ UpdateCounts Optimizer::updateInTiles(const Parameter& parameter, double scale) 
     UpdateCounts counts;
     for (const UpdateCounts& tile : tiles)
         counts.merge(tile);
-    return m_recipe.learningRate > 0 ? counts : UpdateCounts{.nonFinite = counts.nonFinite, .stalled = counts.stalled};
+    return m_rate > 0 ? counts : UpdateCounts{.nonFinite = counts.nonFinite, .stalled = counts.stalled};
 }
 
 at::Tensor Optimizer::updateWhole(const Parameter& parameter, double scale) const
@@ -184,7 +230,7 @@ at::Tensor Optimizer::updateWhole(const Parameter& parameter, double scale) cons
     const auto [before, after, direction, divisor] = update(parameter.arrays, parameter.steps, scale, scratch);
     const at::Tensor wide = direction.to(c10::promoteTypes(direction.scalar_type(), at::kFloat));
     const at::Tensor meant = (divisor.defined() ? wide.div(divisor) : wide).nan_to_num(0, 0, 0);
-    meant.mul_(m_recipe.learningRate > 0);
+    meant.mul_(m_rate > 0);
     const at::Tensor lost = meant.masked_fill(after.ne(before), 0);
     const at::Tensor fits = parameter.arrays.held.isfinite();
     const at::Tensor stalled = fits.logical_and((divisor.defined() ? divisor : after).isinf());

@@ -22,9 +22,9 @@ public:
     /// Adds a parameter. `weight` must be dense, and is updated in place. `stored` has its values before the plan
     /// rounded them.
     void add(std::size_t tensor, const at::Tensor& weight, const at::Tensor& stored);
-    /// Updates the weights and frees their gradients, which are `scale` times the true ones. A weight with no gradient
-    /// is left alone.
-    std::vector<ParameterUpdate> step(double scale);
+    /// Makes the training step `index`: updates the weights and frees their gradients, which are `scale` times the true
+    /// ones. A weight with no gradient is left alone.
+    std::vector<ParameterUpdate> step(std::size_t index, double scale);
     void dropGradients();
 
 private:
@@ -35,6 +35,7 @@ private:
         at::Tensor updated; ///< The weight that the optimiser updates: the master copy, or else `held`.
         at::Tensor average;
         at::Tensor squares;
+        at::Tensor momentum;
         at::Tensor gradient;
 
         Arrays part(std::int64_t start, std::int64_t length) const;
@@ -62,6 +63,11 @@ private:
         at::Tensor wide;
     };
 
+    /// Lays out a parameter's gradient as its values lie, and makes its state at the first step.
+    void prepare(Parameter& parameter) const;
+    /// Takes the scale out of the gradients, and limits their norm.
+    void clip(double limit, double scale);
+    at::Tensor sgdDirection(const Arrays& arrays, at::Tensor gradient, Scratch& scratch) const;
     Change update(const Arrays& arrays, int step, double scale, Scratch& scratch) const;
     at::Tensor trueGradient(const Arrays& arrays, double scale, Scratch& scratch) const;
     UpdateCounts updateInTiles(const Parameter& parameter, double scale) const;
@@ -71,6 +77,7 @@ private:
 
     Recipe m_recipe;
     Options m_options;
+    double m_rate = 0; ///< The learning rate of the present step.
     std::vector<Parameter> m_parameters;
 };
 

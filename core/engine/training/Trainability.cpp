@@ -4,6 +4,7 @@
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/pt2/Pt2Archive.h"
+#include "core/engine/Engine.h"
 
 #include <fmt/format.h>
 
@@ -53,6 +54,11 @@ void requireLoss(const Graph& graph, PlannedModel& model, std::size_t batch)
 
 } // namespace
 
+bool needsLiveTraining(const Graph& graph)
+{
+    return !ownBackwardCode(graph).empty() || !listedIn(graph, "opaque").empty();
+}
+
 void refuseIfUntrainable(const Graph& graph, PlannedModel& model)
 {
     constexpr std::size_t kNamesShown = 5;
@@ -61,16 +67,15 @@ void refuseIfUntrainable(const Graph& graph, PlannedModel& model)
             names[kNamesShown] = fmt::format("and {} more", names.size() - kNamesShown);
             names.resize(kNamesShown + 1);
         }
-        throw badInput("The model has backward code of its own: {}. Halfwise cannot run that code, and without it the "
-                       "gradients would not be the model's. Write that part in plain tensor operations and capture it "
-                       "again, or train in your own loop with the step that 'halfwise convert -o step.py --optimizer "
-                       "adamw' writes.",
-                       fmt::join(names, ", "));
+        throw badInput(
+            "The model has backward code of its own: {}. A capture does not hold that code, and without it the "
+            "gradients would not be the model's. Train the model's source, or run your own loop under "
+            "'halfwise watch'.",
+            fmt::join(names, ", "));
     }
     if (const std::vector<std::string> names = listedIn(graph, "opaque"); !names.empty())
         throw badInput("The model calls {}, whose results Halfwise has recorded and cannot compute for other weights. "
-                       "Train in your own loop, with the step that 'halfwise convert -o step.py --optimizer adamw' "
-                       "writes.",
+                       "Train the model's source, or run your own loop under 'halfwise watch'.",
                        listing(names, kNamesShown));
     for (std::size_t batch = 0; batch < graph.batches.size(); ++batch)
         requireLoss(graph, model, batch);

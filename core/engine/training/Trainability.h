@@ -4,8 +4,7 @@
 
 namespace halfwise {
 
-/// Throws a bad-input error if the model has no loss, no parameter to train, or backward code of its own, which no
-/// graph holds.
+/// Throws a bad-input error if the model has no loss, no parameter to train, or code that `needsLiveTraining`.
 void refuseIfUntrainable(const Graph& graph, PlannedModel& model);
 
 } // namespace halfwise

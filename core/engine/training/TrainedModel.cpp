@@ -12,9 +12,9 @@ namespace halfwise {
 
 TrainedModel::TrainedModel(const DeviceContext& place, const Graph& graph, const Plan& plan, const Execution& execution,
                            const Recipe& recipe, const Progress& progress)
-    : m_place(place), m_graph(graph), m_progress(progress), m_model(graph, plan, execution),
-      m_optimizer(recipe,
-                  {place.device.is_cpu() && !place.scanner()->defers(), execution.emulation == GpuEmulation::Full}),
+    : m_place(place), m_graph(graph), m_progress(progress), m_accumulated(recipe.optimizer.accumulate),
+      m_model(graph, plan, execution), m_optimizer(recipe, {place.device.is_cpu() && !place.scanner()->defers(),
+                                                            execution.emulation == GpuEmulation::Full}),
       m_buffers(m_model, graph, place.scanner)
 {
     refuseIfUntrainable(graph, m_model);
@@ -88,14 +88,15 @@ void TrainedModel::runPasses(Executor& executor, StepObserver& observer, Gradien
 void TrainedModel::backward(const at::Tensor& loss, double scale, std::size_t step) const
 {
     try {
+        const at::Tensor share = m_accumulated > 1 ? loss.div(static_cast<std::int64_t>(m_accumulated)) : loss;
         // As in GradScaler, the factor is an fp32 tensor, so the product is at least fp32.
-        (scale == 1 ? loss : loss.reshape({}).mul(at::full({}, scale, loss.options().dtype(at::kFloat)))).backward();
+        (scale == 1 ? share : share.reshape({}).mul(at::full({}, scale, loss.options().dtype(at::kFloat)))).backward();
     } catch (const c10::Error& error) {
         if (isDeviceFailure(error))
             throw;
         throw badInput("PyTorch's backward pass fails at step {} under this plan: {}\nMove the module concerned to "
                        "fp32, or change its code.",
-                       step, error.msg().c_str());
+                       step / m_accumulated, error.msg().c_str());
     }
 }
 

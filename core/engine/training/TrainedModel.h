@@ -26,7 +26,8 @@ public:
     TrainedModel(const DeviceContext& place, const Graph& graph, const Plan& plan, const Execution& execution,
                  const Recipe& recipe, const Progress& progress);
 
-    /// Runs a training step's forward and backward pass, and leaves the gradients, times `scale`, for the optimiser.
+    /// Runs a batch's forward and backward pass, and adds to the gradients, times `scale`, for the optimiser. `step`
+    /// counts the batches.
     Passes differentiate(std::size_t step, double scale, Watcher::Diagnose diagnose);
     /// Repeats the last training step's passes at a loss scale of zero, without changing the model. A gradient that is
     /// inf or NaN even then is so at every scale.
@@ -47,6 +48,7 @@ private:
     const DeviceContext& m_place;
     const Graph& m_graph;
     const Progress& m_progress;
+    std::size_t m_accumulated; ///< The number of batches whose gradients make one update.
     PlannedModel m_model;
     Optimizer m_optimizer;
     BufferWatcher m_buffers;

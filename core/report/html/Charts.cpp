@@ -207,7 +207,9 @@ std::string lossChart(const TrainingReport& report)
 {
     double least = HUGE_VAL;
     double most = -HUGE_VAL;
-    for (const StepSummary& step : report.steps) {
+    std::vector<StepSummary> withLoss = report.steps;
+    std::erase_if(withLoss, [](const StepSummary& step) { return !step.hasLoss; });
+    for (const StepSummary& step : withLoss) {
         for (const double loss : {step.loss, step.referenceLoss.value_or(step.loss)}) {
             least = std::isfinite(loss) ? std::min(least, loss) : least;
             most = std::isfinite(loss) ? std::max(most, loss) : most;
@@ -216,13 +218,12 @@ std::string lossChart(const TrainingReport& report)
     if (least > most)
         return {};
     const double margin = std::max({(most - least) * 0.08, std::abs(most) * 1e-3, 1e-12});
-    Chart chart(std::max(static_cast<double>(report.steps.size()) - 1, 1.0), least - margin, most + margin);
+    Chart chart(std::max(static_cast<double>(report.stepCount()) - 1, 1.0), least - margin, most + margin);
     for (const double level : {least, (least + most) / 2, most})
         chart.addLevel(level, formatNumber(level));
     std::string own, reference, marks;
-    for (std::size_t index = 0; index < report.steps.size(); ++index) {
-        const StepSummary& step = report.steps[index];
-        const double x = chart.x(static_cast<double>(index));
+    for (const StepSummary& step : withLoss) {
+        const double x = chart.x(static_cast<double>(step.step));
         for (const auto& [path, loss] : {std::pair{&own, step.loss}, {&reference, step.referenceLoss.value_or(NAN)}}) {
             if (std::isfinite(loss))
                 *path += fmt::format("{}{:.1f} {:.1f}", path->empty() ? 'M' : 'L', x, chart.y(loss));

@@ -103,6 +103,8 @@ void Columns::append(const std::string& name, const std::vector<T>& values, cons
     const std::size_t first = length(name);
     const std::size_t rows = values.size() / countOf(row);
     m_file.check(H5Dset_extent(dataset, withRows(first + rows, row).data()));
+    if (std::ranges::all_of(values, [](T value) { return value == 0; })) // what is not written reads as zero
+        return;
     const auto [within, alone] = select(dataset, first, rows, row);
     m_file.check(H5Dwrite(dataset, typeOf<T>(), alone, within, H5P_DEFAULT, values.data()));
 }

@@ -4,66 +4,15 @@
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-#include "core/report/record/Columns.h"
 #include "core/report/record/RecordedModel.h"
+#include "core/report/record/Rows.h"
 
-#include <variant>
+#include <numeric>
 
 namespace halfwise {
 namespace {
 
 const std::string kVersionKey = "halfwise_record";
-
-template <class Measure>
-Columns::Shape rowOf(Columns::Shape leading)
-{
-    if (Stored<Measure>::kWidth > 1)
-        leading.push_back(Stored<Measure>::kWidth);
-    return leading;
-}
-
-/// Gathers each measure over the modules, so that it can be written at once.
-class Rows
-{
-public:
-    /// `leading` is the shape of a row without a measure's own axis.
-    explicit Rows(Columns::Shape leading) : m_leading(std::move(leading)) {}
-
-    template <class Measure>
-    void add(const std::string& name, const Measure& measure)
-    {
-        using Cells = std::vector<typename Stored<Measure>::Cell>;
-        auto& [shape, any] = m_rows.try_emplace(name, rowOf<Measure>(m_leading), Cells()).first->second;
-        auto& cells = std::get<Cells>(any);
-        cells.resize(cells.size() + Stored<Measure>::kWidth);
-        Stored<Measure>::write(measure, &cells[cells.size() - Stored<Measure>::kWidth]);
-    }
-
-    /// Reads one measure of module `index` from the given row of the file.
-    template <class Measure>
-    void take(Columns& columns, const std::string& name, std::size_t row, std::size_t index, Measure& measure)
-    {
-        using Cell = typename Stored<Measure>::Cell;
-        if (!m_rows.contains(name))
-            m_rows[name].second = columns.read<Cell>(name, row, 1, rowOf<Measure>(m_leading));
-        Stored<Measure>::read(&std::get<std::vector<Cell>>(m_rows[name].second)[index * Stored<Measure>::kWidth],
-                              measure);
-    }
-
-    void appendTo(Columns& columns) const
-    {
-        for (const auto& entry : m_rows)
-            std::visit([&](const auto& cells) { columns.append(entry.first, cells, entry.second.first); },
-                       entry.second.second);
-    }
-
-private:
-    using AnyCells = std::variant<std::vector<double>, std::vector<std::int64_t>, std::vector<std::uint64_t>,
-                                  std::vector<std::uint8_t>>;
-
-    Columns::Shape m_leading;
-    std::map<std::string, std::pair<Columns::Shape, AnyCells>> m_rows;
-};
 
 } // namespace
 
@@ -117,17 +66,17 @@ Record::Record(const Checkpoint& checkpoint) : m_source(checkpoint.file)
 {
     const std::string name = checkpoint.path().string();
     if (!isRecord(checkpoint))
-        throw badInput("{} is no record of a run. 'halfwise run' and 'halfwise train' write one with --record.", name);
+        throw badInput("{} is no record of a run. The commands run, train and watch write one with --record.", name);
     const auto held = hdf5::lock();
     m_storage = std::make_unique<Storage>(checkpoint.file);
     const hdf5::File& file = m_storage->file;
     const hdf5::Id attribute = file.own(H5Aopen(file, kVersionKey.c_str(), H5P_DEFAULT));
-    int version = 0;
+    m_version = 0;
     if (H5Sget_simple_extent_npoints(file.own(H5Aget_space(attribute))) == 1)
-        file.check(H5Aread(attribute, H5T_NATIVE_INT, &version));
-    if (version != kVersion)
-        throw badInput("{} is a record of version {}, and this Halfwise reads version {}. Update Halfwise.", name,
-                       version, kVersion);
+        file.check(H5Aread(attribute, H5T_NATIVE_INT, &m_version));
+    if (m_version < 1 || m_version > kVersion)
+        throw badInput("{} is a record of version {}, and this Halfwise reads up to version {}. Update Halfwise.", name,
+                       m_version, kVersion);
     try {
         m_heading.tree = treeFromOutline(m_storage->json("outline"), checkpoint);
         readDescription();
@@ -188,21 +137,24 @@ void Record::setRun(const RunReport& report)
     m_storage->setText("kind", "run");
     m_storage->setText("report", dumpJson(json));
 
-    Rows rows({});
+    Rows modules({});
     for (const ModuleReport& module : report.modules) {
-        forEachActivationMeasure(module,
-                                 [&](const std::string& name, const auto& measure) { rows.add(name, measure); });
-        rows.add("activations/error", module.error);
-        rows.add("activations/own_error", module.ownError);
-        rows.add("activations/inherited_error", module.inheritedError);
+        modules.nextItem();
+        forEachActivationMeasure(module, [&](MeasureName name, const auto& measure) { modules.add(name, measure); });
+        modules.add({"activations", "error"}, module.error);
+        modules.add({"activations", "own_error"}, module.ownError);
+        modules.add({"activations", "inherited_error"}, module.inheritedError);
     }
+    Rows batches({});
     for (const BatchReport& batch : report.batches) {
-        rows.add("batches/finite", static_cast<std::uint8_t>(batch.finite));
-        rows.add("batches/loss", batch.loss);
-        rows.add("batches/reference_loss", batch.referenceLoss);
-        rows.add("batches/error", batch.error);
+        batches.nextItem();
+        batches.add({"batches", "finite"}, static_cast<std::uint8_t>(batch.finite));
+        batches.add({"batches", "loss"}, batch.loss);
+        batches.add({"batches", "reference_loss"}, batch.referenceLoss);
+        batches.add({"batches", "error"}, batch.error);
     }
-    rows.appendTo(*m_storage->columns);
+    modules.appendTo(*m_storage->columns);
+    batches.appendTo(*m_storage->columns);
 }
 
 void Record::startTraining(const TrainOptions& options)
@@ -212,20 +164,62 @@ void Record::startTraining(const TrainOptions& options)
     m_storage->setText("kind", "train");
 }
 
+void Record::appendSteps(std::span<const StepSummary> steps)
+{
+    Rows curves({});
+    for (const StepSummary& step : steps) {
+        curves.nextItem();
+        forEachCurve(step, [&](const char* name, const auto& value) { curves.add({"steps", name}, value); });
+        curves.add({"steps", "step"}, std::uint64_t{step.step});
+        curves.add({"steps", "skipped"}, static_cast<std::uint8_t>(step.skipped));
+        curves.add({"steps", "has_loss"}, static_cast<std::uint8_t>(step.hasLoss));
+    }
+    curves.appendTo(*m_storage->columns);
+}
+
+void Record::addDetails(std::size_t first, std::size_t last, const StepDetail& detail, Rows& measures,
+                        Rows& steps) const
+{
+    static const StepDetail absent{std::vector<ModuleReport>(1), std::vector<ModuleTraining>(1)};
+    for (std::size_t module = 0; module < m_resolution.modules.size(); ++module) {
+        const bool isPresent = module < detail.forward.size(); // a program may call a further model later on
+        measures.nextItem();
+        forEachMeasure(isPresent ? detail : absent, isPresent ? module : 0,
+                       [&](MeasureName name, const auto& measure) { measures.add(name, measure); });
+    }
+    steps.nextItem();
+    steps.add({"rows", "first_step"}, std::uint64_t{first});
+    steps.add({"rows", "last_step"}, std::uint64_t{last});
+}
+
 void Record::append(const TrainingStep& step)
 {
-    Rows modules({step.detail.forward.size()});
-    for (std::size_t module = 0; module < step.detail.forward.size(); ++module)
-        forEachMeasure(step.detail, module,
-                       [&](const std::string& name, const auto& measure) { modules.add(name, measure); });
-    Rows curves({});
-    forEachCurve(step.summary, [&](const std::string& name, const auto& value) { curves.add("steps/" + name, value); });
-    curves.add("steps/skipped", static_cast<std::uint8_t>(step.summary.skipped));
-
     const auto held = hdf5::lock();
-    modules.appendTo(*m_storage->columns);
-    curves.appendTo(*m_storage->columns);
+    Rows measures({m_resolution.modules.size()});
+    Rows steps({});
+    addDetails(step.summary.step, step.summary.step, step.detail, measures, steps);
+    measures.appendTo(*m_storage->columns);
+    steps.appendTo(*m_storage->columns);
+    appendSteps({&step.summary, 1});
     m_outcome = step.outcome;
+}
+
+void Record::setWatched(const TrainingReport& report, std::span<const std::shared_ptr<const DetailRow>> rows)
+{
+    constexpr std::size_t kCellsAtOnce = 512; // their histograms take 4 MB
+    const auto held = hdf5::lock();
+    m_storage->output->makePrivate();
+    startTraining(report.options);
+    m_outcome = report.outcome;
+    appendSteps(report.steps);
+    Rows measures({m_resolution.modules.size()});
+    Rows steps({});
+    for (std::size_t index = 0; index < rows.size(); ++index) {
+        addDetails(rows[index]->first, rows[index]->last, rows[index]->detail, measures, steps);
+        if ((index + 1) % (kCellsAtOnce / m_resolution.modules.size() + 1) == 0 || index + 1 == rows.size())
+            measures.appendTo(*m_storage->columns);
+    }
+    steps.appendTo(*m_storage->columns);
 }
 
 void Record::writeOutcome()
@@ -250,6 +244,8 @@ void Record::copyTo(const std::filesystem::path& destination)
 {
     checkDestination(destination);
     AtomicFile copy(destination);
+    if (m_outcome.program)
+        copy.makePrivate();
     {
         const auto held = hdf5::lock();
         if (m_storage->output) {
@@ -274,13 +270,20 @@ std::optional<TrainingReport> Record::training() const
     if (!m_options)
         return std::nullopt;
     Columns& columns = *m_storage->columns;
-    const std::size_t count = std::clamp<std::size_t>(columns.length("steps/loss"), 1, Recipe::kMaxSteps);
-    const std::vector<std::uint8_t> skipped = columns.read<std::uint8_t>("steps/skipped", 0, count);
+    const std::size_t count =
+        std::clamp<std::size_t>(columns.length("steps/loss"), m_outcome.program ? 0 : 1, Recipe::kMaxSteps);
     TrainingReport report{m_heading.plan, *m_options, std::vector<StepSummary>(count), m_outcome};
+    if (count == 0)
+        return report;
+    const std::vector<std::uint8_t> skipped = columns.read<std::uint8_t>("steps/skipped", 0, count);
+    const auto hasLoss =
+        m_version > 1 ? columns.read<std::uint8_t>("steps/has_loss", 0, count) : std::vector<std::uint8_t>(count, 1);
+    const std::vector<std::uint64_t> numbers = stepNumbers("steps/step", count);
     std::map<std::string, std::vector<double>> curves;
     for (std::size_t index = 0; index < count; ++index) {
-        report.steps[index].skipped = skipped[index] != 0;
-        forEachCurve(report.steps[index], [&](const std::string& name, auto& value) {
+        StepSummary& step = report.steps[index] = {
+            .step = numbers[index], .skipped = skipped[index] != 0, .hasLoss = hasLoss[index] != 0};
+        forEachCurve(step, [&](const std::string& name, auto& value) {
             if (index == 0)
                 curves[name] = columns.read<double>("steps/" + name, 0, count);
             if (m_options->settings.reference || !name.starts_with("reference_"))
@@ -290,19 +293,80 @@ std::optional<TrainingReport> Record::training() const
     return report;
 }
 
-StepDetail Record::detailAt(std::size_t step) const
+std::vector<std::uint64_t> Record::stepNumbers(const std::string& name, std::size_t count) const
+{
+    std::vector<std::uint64_t> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0); // version 1 has every step
+    if (m_version > 1 && count > 0)
+        numbers = m_storage->columns->read<std::uint64_t>(name, 0, count);
+    if (!std::ranges::is_sorted(numbers) || (count > 0 && numbers.back() >= std::numeric_limits<int>::max()))
+        throw badInput("{} is damaged: its dataset {} is out of order. Record the run again.", m_storage->file.name(),
+                       name);
+    return numbers;
+}
+
+std::size_t Record::detailCount() const
+{
+    return std::min(m_storage->columns->length("activations/abs_max"), Recipe::kMaxSteps);
+}
+
+DetailRow Record::detailAt(std::size_t step) const
 {
     const std::vector<Module>& modules = m_heading.tree->modules();
-    StepDetail detail{{}, std::vector<ModuleTraining>(modules.size())};
-    Rows rows({modules.size()});
+    DetailRow found{step, step, {{}, std::vector<ModuleTraining>(modules.size())}};
+    for (std::size_t index = 0; index < modules.size(); ++index)
+        found.detail.forward.push_back({modules[index].path, modules[index].type, m_resolution.dtypeOf(index)});
+
     const auto held = hdf5::lock();
+    std::size_t row = step;
+    if (m_outcome.program) {
+        const std::vector<std::uint64_t> firsts = stepNumbers("rows/first_step", detailCount());
+        if (firsts.empty())
+            return found;
+        row = static_cast<std::size_t>(
+            std::max<std::ptrdiff_t>(std::ranges::upper_bound(firsts, step) - firsts.begin() - 1, 0));
+        found.first = firsts[row];
+        found.last = stepNumbers("rows/last_step", firsts.size())[row];
+    }
+    Rows rows({modules.size()});
     for (std::size_t index = 0; index < modules.size(); ++index) {
-        detail.forward.push_back({modules[index].path, modules[index].type, m_resolution.dtypeOf(index)});
-        forEachMeasure(detail, index, [&](const std::string& name, auto& measure) {
-            rows.take(*m_storage->columns, name, step, index, measure);
+        rows.nextItem();
+        forEachMeasure(found.detail, index, [&](MeasureName name, auto& measure) {
+            if (m_version > 1 || (std::string_view(name.own) != "peak" && std::string_view(name.own) != "headroom"))
+                rows.take(*m_storage->columns, name, row, index, measure);
         });
     }
-    return detail;
+    return found;
+}
+
+Record::Ranges Record::ranges(std::size_t columns, const ModuleTree& tree) const
+{
+    const auto held = hdf5::lock();
+    const std::size_t count = m_version > 1 && m_options ? detailCount() : 0;
+    const std::size_t modules = m_resolution.modules.size();
+    const std::vector<std::uint64_t> firsts = stepNumbers("rows/first_step", count);
+    const std::vector<std::uint64_t> lasts = stepNumbers("rows/last_step", count);
+    const std::size_t width = count / columns + 1;
+    std::vector<std::optional<std::size_t>> places;
+    for (const Module& module : tree.modules())
+        places.push_back(m_heading.tree->findModule(module.path));
+    Ranges ranges;
+    for (std::size_t first = 0; first < count; first += width) {
+        const std::size_t rows = std::min(width, count - first);
+        const auto merged = [&](const std::string& name, double (*keep)(double, double)) {
+            std::vector<double> values = m_storage->columns->read<double>(name, first, rows, {modules});
+            for (std::size_t index = modules; index < values.size(); ++index)
+                values[index % modules] = keep(values[index % modules], values[index]);
+            std::vector<double> arranged(places.size());
+            std::ranges::transform(places, arranged.begin(),
+                                   [&](auto place) { return place ? values[*place] : std::nan(""); });
+            return arranged;
+        };
+        ranges.steps.emplace_back(firsts[first], lasts[first + rows - 1]);
+        ranges.peaks.push_back(merged("activations/peak", [](double a, double b) { return std::fmax(a, b); }));
+        ranges.headroom.push_back(merged("activations/headroom", [](double a, double b) { return std::fmin(a, b); }));
+    }
+    return ranges;
 }
 
 } // namespace halfwise

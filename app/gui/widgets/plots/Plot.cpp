@@ -155,12 +155,13 @@ void Plot::rebuild()
     clearItems();
     legend->clearItems();
     yAxis->setVisible(true);
+    const bool wasZoomed = m_pointCount > 0 && xAxis->range().size() < wholeRange().size() - 0.01;
     const int before = std::exchange(m_pointCount, addContent());
     legend->simplify();
     const auto twin = std::find_if(m_linked.begin(), m_linked.end(), [this](const Plot* other) {
         return other != this && other->m_pointCount == m_pointCount;
     });
-    if (m_pointCount != before) // a rerun keeps the zoom
+    if (m_pointCount != before && !(wasZoomed && growsAtEnd() && m_pointCount > before)) // a rerun keeps the zoom
         xAxis->setRange(twin == m_linked.end() ? wholeRange() : (*twin)->xAxis->range());
     replot(rpQueuedReplot);
 }
@@ -232,6 +233,7 @@ bool Plot::event(QEvent* event)
 
 void Plot::keyPressEvent(QKeyEvent* event)
 {
+    m_pressedAt = {};
     if (event->key() == Qt::Key_Left || event->key() == Qt::Key_Right)
         step(event->key() == Qt::Key_Left ? -1 : 1);
     else

@@ -40,6 +40,8 @@ protected:
     /// True if the plot's contents are up to date. A hidden plot puts off rebuilding them until it shows.
     bool isCurrent() const { return m_isCurrent; }
     bool isAlone() const { return m_isAlone; }
+    /// True if further points continue the earlier ones, so that a zoom stays when they come.
+    virtual bool growsAtEnd() const { return false; }
     /// Responds to the Left key (`direction` is -1) or the Right key (1). By default, pans the plot that way.
     virtual void step(int direction);
 
@@ -47,6 +49,8 @@ protected:
     void keyPressEvent(QKeyEvent* event) override;
 
     QPoint hoveredAt() const { return m_hoveredAt; }
+    /// Returns where the mouse was pressed, unless a key has been pressed since.
+    QPoint clickedAt() const { return m_pressedAt; }
     /// Returns the index of the point at a position in the widget, if there is one.
     virtual std::optional<int> pointAt(const QPoint& position) const;
     /// Returns the horizontal range that shows all points. By default, the points stand one unit apart.

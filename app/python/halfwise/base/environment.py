@@ -24,6 +24,10 @@ def install_advice(requirement: str) -> str:
     return f"Either {_CHOOSE}, or run: {shlex.quote(sys.executable)} -m pip install {wanted}"
 
 
+def is_supported_torch(version: str) -> bool:
+    return tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_TORCH
+
+
 def interpreter_problem() -> str | None:
     """Imports PyTorch. Returns why this interpreter cannot run Halfwise's jobs, or None if it can."""
     if sys.version_info < OLDEST_PYTHON:
@@ -40,7 +44,7 @@ def interpreter_problem() -> str | None:
             return f"{sys.executable} has no PyTorch. {install_advice('torch')}"
         return f"{sys.executable} cannot import torch ({type(error).__name__}: {error}). Mend that, or {_CHOOSE}."
     version = str(getattr(torch, "__version__", "of no known version"))
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
+    if not is_supported_torch(version):
         return (
             f"{sys.executable} has PyTorch {version}, and Halfwise needs 2.11 or later. {install_advice('torch>=2.11')}"
         )

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from halfwise._torch_compat import buffer_table, parameter_table
+from halfwise._torch_compat import buffer_table, non_persistent_buffers, parameter_table
 from halfwise.base.tensors import is_storable
 
 _MUTABLE = (OrderedDict, dict, list, set, deque)
@@ -35,6 +35,36 @@ def stored_tensors(model: nn.Module) -> Iterator[tuple[str, nn.Module, str, torc
         for key, tensor in own_tensors(module):
             if is_storable(tensor):
                 yield f"{path}.{key}" if path else key, module, key, tensor
+
+
+def describe_model(
+    model: nn.Module, describe: Callable[[torch.Tensor], dict[str, Any] | None], prefix: str = ""
+) -> dict[str, Any]:
+    """Lists modules and tensors under all their names. `describe` gives a tensor's other fields, or None to skip it."""
+    first_names: dict[int, str] = {}
+
+    def earlier_name(thing: object, name: str) -> str | None:
+        first = first_names.setdefault(id(thing), name)
+        return None if first == name else first
+
+    modules, tensors = [], []
+    for path, module in model.named_modules(prefix=prefix, remove_duplicate=False):
+        modules.append({"path": path, "type": type(module).__name__, "same_as": earlier_name(module, path)})
+        for key, tensor in own_tensors(module):
+            if (fields := describe(tensor)) is not None:
+                name = f"{path}.{key}" if path else key
+                role = "parameter" if key in parameter_table(module) else "buffer"
+                persistent = key not in non_persistent_buffers(module)
+                tensors.append(
+                    {
+                        "name": name,
+                        "role": role,
+                        "persistent": persistent,
+                        "tied_to": earlier_name(tensor, name),
+                        **fields,
+                    }
+                )
+    return {"modules": modules, "tensors": tensors}
 
 
 @functools.cache
@@ -70,14 +100,17 @@ def _content(container: Any) -> list[Any]:
     return [*container.keys(), *container.values()] if isinstance(container, dict) else [*container]
 
 
-@contextmanager
-def preserved(*roots: Any) -> Iterator[None]:
-    """Restores on exit each attribute, hook and item that the block assigned within the roots, such as a cache."""
-    saved = [(container, _content(container) if container else ()) for container in _containers_in(roots)]
-    try:
-        yield
-    finally:
-        for container, content in saved:
+class SavedState:
+    """Each attribute, hook and item within the roots, such as a cache. The values of tensors are no part of it."""
+
+    def __init__(self, *roots: Any) -> None:
+        self._saved = [(container, _content(container) if container else ()) for container in _containers_in(roots)]
+
+    def tensors(self) -> list[torch.Tensor]:
+        return [item for _, content in self._saved for item in content if isinstance(item, torch.Tensor)]
+
+    def restore(self) -> None:
+        for container, content in self._saved:
             now = _content(container) if container else ()
             if len(now) == len(content) and all(map(operator.is_, now, content)):
                 continue
@@ -89,6 +122,16 @@ def preserved(*roots: Any) -> Iterator[None]:
                     base.__setitem__(container, key, value)
             else:
                 (base.update if base is set else base.extend)(container, content)
+
+
+@contextmanager
+def preserved(*roots: Any) -> Iterator[None]:
+    """Restores on exit each attribute, hook and item that the block assigned within the roots."""
+    state = SavedState(*roots)
+    try:
+        yield
+    finally:
+        state.restore()
 
 
 def replace_tensors(model: nn.Module, make: Callable[[torch.Tensor], torch.Tensor]) -> None:

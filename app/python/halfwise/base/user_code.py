@@ -18,8 +18,8 @@ from halfwise.errors import HalfwiseError, first_line
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
-_LIBRARY_PREFIXES = (os.path.dirname(torch.__file__) + os.sep, PACKAGE_FOLDER + os.sep, "<frozen", "<string>")
-_LIBRARY_FILES = (os.sep + "contextlib.py", os.sep + "functools.py", os.path.join("importlib", "__init__.py"))
+LIBRARY_PREFIXES = (os.path.dirname(torch.__file__) + os.sep, PACKAGE_FOLDER + os.sep, "<frozen", "<string>")
+LIBRARY_FILES = (os.sep + "contextlib.py", os.sep + "functools.py", os.path.join("importlib", "__init__.py"))
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def quiet() -> Iterator[None]:
 @functools.cache
 def is_model_code(filename: str) -> bool:
     """Whether a file belongs to the user or to a model library, and not to PyTorch, Halfwise or Python's wrappers."""
-    return not filename.startswith(_LIBRARY_PREFIXES) and not filename.endswith(_LIBRARY_FILES)
+    return not filename.startswith(LIBRARY_PREFIXES) and not filename.endswith(LIBRARY_FILES)
 
 
 def model_frame(frame: FrameType | None, outermost: FrameType | None) -> FrameType | None:

@@ -10,10 +10,9 @@ from typing import IO, Any
 import torch
 from torch import nn
 
-from halfwise._torch_compat import non_persistent_buffers, parameter_table
 from halfwise.base.dtypes import dtype_name
-from halfwise.base.model_state import stored_tensors
-from halfwise.base.tensors import spanned_bytes, tensor_meta
+from halfwise.base.model_state import describe_model, stored_tensors
+from halfwise.base.tensors import is_storable, spanned_bytes, tensor_meta
 from halfwise.capturing.own_program import own_program
 from halfwise.data.batches import Batch
 from halfwise.errors import first_line
@@ -28,29 +27,6 @@ from halfwise.recording.schema import Json, tensor_argument, weight_spec
 FORMAT_VERSION = 3
 
 _PT2_ENTRIES = {"archive_format": "pt2", "archive_version": "0", ".data/version": "6\n", "byteorder": sys.byteorder}
-
-
-def _describe_model(model: nn.Module) -> dict[str, Any]:
-    first_names: dict[int, str] = {}
-
-    def earlier_name(thing: object, name: str) -> str | None:
-        first = first_names.setdefault(id(thing), name)
-        return None if first == name else first
-
-    modules = [
-        {"path": path, "type": type(module).__name__, "same_as": earlier_name(module, path)}
-        for path, module in model.named_modules(remove_duplicate=False)
-    ]
-    tensors = [
-        {
-            "name": name,
-            "role": "parameter" if key in parameter_table(module) else "buffer",
-            "persistent": key not in non_persistent_buffers(module),
-            "tied_to": earlier_name(tensor, name),
-        }
-        for name, module, key, tensor in stored_tensors(model)
-    ]
-    return {"modules": modules, "tensors": tensors}
 
 
 def _describe_tensor(entry: str, tensor: torch.Tensor) -> dict[str, Any]:
@@ -167,9 +143,9 @@ class CaptureWriter:
 
     def _describe(self, workload: Workload) -> None:
         first, *further = methods = workload.subject.methods
-        self.manifest.update(
-            _describe_model(workload.subject.model), missing=workload.missing, method=methods if further else first
-        )
+        self.manifest |= describe_model(workload.subject.model, lambda tensor: {} if is_storable(tensor) else None)
+        self.manifest.update(missing=workload.missing, method=methods if further else first)
+        self.manifest |= {"plan": workload.plan} if workload.plan else {}
         left_out = workload.origin.notes if workload.origin else []
         self.manifest["notes"] = list(dict.fromkeys(workload.notes + left_out + self.manifest["notes"]))
         self.manifest["samples"] = dataclasses.asdict(workload.choice)

@@ -3,13 +3,11 @@
 import os
 import shutil
 import subprocess
-import sysconfig
-from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from halfwise.base.user_code import PACKAGE_FOLDER
+from halfwise.base.programs import halfwise_program
 from halfwise.capturing.captures import capture
 from halfwise.errors import HalfwiseError, SystemFailure
 from halfwise.io.cache import new_entry
@@ -18,22 +16,12 @@ from halfwise.io.cache import new_entry
 _SHOW_THEN_REMOVE = '"$1" "$2"; status=$?; rm -f -- "$2" "$3/lock"; rmdir -- "$3"; exit $status'
 
 
-def _program() -> str:
-    checkout = Path(PACKAGE_FOLDER).parents[2] / "run"
-    installed = Path(sysconfig.get_path("scripts"), "halfwise")  # by pip, in an environment that need not be active
-    places = [str(installed), "halfwise", str(checkout)]
-    found = os.environ.get("HALFWISE_EXECUTABLE") or next(filter(None, map(shutil.which, places)), None)
-    if not found:
-        raise HalfwiseError("The halfwise program is not on the PATH. Set HALFWISE_EXECUTABLE to its path.")
-    return str(found)
-
-
 def show(model: nn.Module, inputs: Any, *args: Any, **options: Any) -> "subprocess.Popen[bytes]":
     """Captures the model and opens the window on it. Takes the arguments of `capture`, without the path.
 
     Returns at once, with the window's process: call `wait()` on it to block until the window is closed.
     """
-    program = _program()
+    program = halfwise_program()
     if not any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")):
         raise HalfwiseError("There is no display for the window. Use halfwise.capture, and open the file elsewhere.")
     try:

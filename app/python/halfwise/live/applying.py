@@ -29,11 +29,14 @@ _BUFFERS_METADATA_KEY = "halfwise_buffers"
 _KEPT_METADATA_KEY = "halfwise_kept"
 
 
-def _refuse_change_under_ddp(model: nn.Module, resolution: Resolution) -> None:
-    """Raises if a trained tensor would change its dtype under DDP, which has laid out its buckets by dtype."""
+def refuse_fixed_dtypes(model: nn.Module, resolution: Resolution) -> None:
+    """Raises if a tensor would change its dtype under DDP, which lays out its buckets by dtype, or under FSDP."""
+    changed = [tensor for tensor, dtype in resolution.tensors.items() if tensor.dtype != dtype]
     is_distributed = any(isinstance(module, nn.parallel.DistributedDataParallel) for module in model.modules())
-    if is_distributed and any(x.requires_grad and x.dtype != dtype for x, dtype in resolution.tensors.items()):
+    if is_distributed and any(tensor.requires_grad for tensor in changed):
         raise HalfwiseError("DistributedDataParallel fixes the dtypes. Apply the plan first, and wrap the model then.")
+    if any(hasattr(tensor, "placements") for tensor in changed):
+        raise HalfwiseError("Sharding fixes the dtypes. Call halfwise.apply on the model first, and shard it then.")
 
 
 def apply(model: Model, plan: str | os.PathLike[str], *, repair: bool = True) -> Model:
@@ -50,7 +53,7 @@ def apply(model: Model, plan: str | os.PathLike[str], *, repair: bool = True) ->
     with bare(model) as inner:
         resolution = resolve(inner, parsed.rules)
         check_no_autocast(parsed, resolution)
-        _refuse_change_under_ddp(model, resolution)
+        refuse_fixed_dtypes(model, resolution)
         convert_model(inner, parsed, resolution, repair)
     return model
 
@@ -148,7 +151,7 @@ def _load(model: nn.Module, wrapped: nn.Module, path: Path, repair: bool) -> Non
         check_no_autocast(plan, resolution)
     for scale in sources.keys() - dtypes.keys():
         resolution.tensors.pop(scale, None)
-    _refuse_change_under_ddp(wrapped, resolution)
+    refuse_fixed_dtypes(wrapped, resolution)
     _restore_buffers(model, json.loads(metadata.get(_BUFFERS_METADATA_KEY, "{}")))
 
     def fill(tensor: torch.Tensor) -> None:

@@ -1,7 +1,7 @@
 """Makes a live pass on the CPU compute as a GPU would, with the very arithmetic of the engine's stand-in.
 
-PyTorch's own half kernels take up to 100 times as long on a CPU. core/engine/exec has the engine's side, in
-OperatorTraits.cpp, Invocation.cpp and CudaAutocast.cpp, and a verified run shows that the two agree.
+PyTorch's own half kernels take up to 100 times as long on a CPU. The engine's side is in OperatorTraits.cpp,
+Invocation.cpp and CudaAutocast.cpp, and a verified run shows that the two agree.
 """
 
 import functools

@@ -35,7 +35,7 @@ class Subject:
     loss: Callable[..., torch.Tensor] | None = None
     train: bool = False
     script: Callable[..., Any] | None = None
-    """If there are several `methods`, a function that takes the model and its inputs and calls them in turn."""
+    """A function that takes the model and its inputs, and calls several `methods` in turn, or a part of the model."""
     needs_repairs: bool = False
     """Whether the weights were put back in their checkpoint's mix of dtypes, which the model's code may refuse."""
 
@@ -44,7 +44,7 @@ class Subject:
         return functools.partial(self.script, self.model) if self.script else getattr(self.model, self.methods[0])
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return (self.model if self.methods == ("forward",) else self.entry())(*args, **kwargs)
+        return (self.model if self.methods == ("forward",) and not self.script else self.entry())(*args, **kwargs)
 
     def loss_of(self, output: Any, target: list[Any]) -> list[torch.Tensor]:
         """Returns a list with the loss in fp32, empty if there is no loss function. `target` is from `split_target`."""

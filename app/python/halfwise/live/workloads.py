@@ -52,6 +52,8 @@ class Workload:
     """The checkpoint that was loaded into the model of a Python source."""
     hub_file: HubFile | None = None
     """For a hub model, the file that tells which revision was loaded."""
+    plan: dict[str, Any] | None = None
+    """For a snapshot, the plan under which the program made the call, in the form of a plan file."""
 
     @staticmethod
     def of(

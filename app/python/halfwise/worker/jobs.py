@@ -25,6 +25,7 @@ from halfwise.live.benchmark import measure_variants
 from halfwise.recording.passes import Conditions
 from halfwise.recording.sites import Sites
 from halfwise.sources.opened_files import opened_files
+from halfwise.watching.training import train
 from halfwise.worker.export_jobs import EXPORT_JOBS
 from halfwise.worker.job import Job, live_models
 
@@ -99,6 +100,10 @@ def _evaluate(job: Job) -> None:
     Evaluation(workload, settings, job.checked_progress, lambda x: job.send(type="part", value=x), job.check).run()
 
 
+def _train(job: Job) -> None:
+    train(job.captured().workload, job.fields, lambda x: job.send(type="part", value=x), job.check)
+
+
 def _view_data(job: Job) -> dict[str, Any]:
     wanted = dataclasses.replace(job, fields=job["wanted"]).request().data_options()
     return view_data(job.captured().workload, wanted, job.checked_progress)
@@ -112,6 +117,7 @@ _JOBS: dict[str, Callable[[Job], Any]] = {
     "record": _record,
     "measure": _measure,
     "evaluate": _evaluate,
+    "train": _train,
     "view_data": _view_data,
     "outline": lambda job: outline(Path(job["code"]), job.path("weights"), job["weights_set"]),
     "attach": lambda job: write_source(job.fields),

@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// What the engine knows about an operator beyond its schema.
+/// What the engine and the probe know about an operator beyond its schema.
 struct OperatorTraits {
     /// True if a GPU computes the operator in fp32 and rounds once: matrix products, convolutions, attention and
     /// recurrent layers.
@@ -33,6 +33,10 @@ struct OperatorTraits {
     /// True if the operator fills its result with random values of a floating dtype.
     bool drawsValues = false;
     bool isDropout = false;
+    /// True if the operator can turn an infinite operand into zero by dividing by it.
+    bool divides = false;
+    /// True if the operator's minus infinity may stand for a probability of zero.
+    bool takesLogarithm = false;
     /// True if the operator writes to running statistics, although its schema does not say so.
     bool updatesStatistics = false;
     /// True if the operator returns uninitialised memory, as `empty` does.

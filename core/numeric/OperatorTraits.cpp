@@ -1,4 +1,4 @@
-#include "core/engine/exec/OperatorTraits.h"
+#include "core/numeric/OperatorTraits.h"
 
 #include <algorithm>
 #include <initializer_list>
@@ -39,6 +39,8 @@ OperatorTraits OperatorTraits::of(std::string_view name)
     traits.isStepwise = among({"round", "floor", "ceil", "trunc", "sign", "floor_divide", "histc", "embedding_renorm"});
     traits.drawsValues =
         among({"rand", "randn", "rand_like", "randn_like", "normal", "uniform", "exponential", "cauchy", "log_normal"});
+    traits.divides = among({"div", "divide", "true_divide", "rsqrt", "reciprocal", "pow"});
+    traits.takesLogarithm = among({"log", "log2", "log10", "log1p", "logsumexp", "log_softmax", "_log_softmax"});
     traits.isDropout = name == "dropout";
     traits.updatesStatistics = name.find("batch_norm") != std::string_view::npos || name == "instance_norm";
     traits.uninitialised =

@@ -1,0 +1,62 @@
+"""Shows the probe the gradients of a step, and what an optimiser does to the weights."""
+
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+
+from halfwise.runtime import HALVES
+from halfwise.watching.library import Owned, Probe, Rows, Tensors, Updated
+
+_OUTSIDE = -1
+
+
+def parameters_of(optimizer: Optimizer) -> list[torch.Tensor]:
+    return [parameter for group in getattr(optimizer, "param_groups", ()) for parameter in group["params"]]
+
+
+def add_gradients(probe: Probe, known: dict[int, Owned], others: list[torch.Tensor]) -> None:
+    """Scans the gradients of the models' parameters, and of those `others` that lie in no model."""
+    parameters = {id(x): (x, _OUTSIDE) for x in others if id(x) not in known and x.requires_grad} | known
+    whole, shards = Rows(), Rows()
+    for parameter, index in parameters.values():
+        if parameter.is_leaf and (gradient := parameter.grad) is not None:
+            is_shard = any(not placement.is_replicate() for placement in getattr(gradient, "placements", ()))
+            (shards if is_shard else whole).append((gradient, index))
+    probe.call("AddGradients", Rows(whole + shards), len(shards))
+
+
+def describe_optimizer(optimizer: Optimizer) -> dict[str, Any]:
+    """Returns the settings that explain a fault in an update."""
+    group = next(iter(getattr(optimizer, "param_groups", ())), {})
+    numbers = {key: group[key] for key in ("lr", "eps") if isinstance(group.get(key), (int, float))}
+    kind = "adamw" if "eps" in numbers else "sgd"
+    return {"optimizer": kind, "optimizer_class": type(optimizer).__name__, **numbers}
+
+
+class Update:
+    """One step of one optimiser, from before it changes any weight."""
+
+    def __init__(self, probe: Probe, optimizer: Optimizer, known: dict[int, Owned]) -> None:
+        self._probe, self._optimizer, self._known = probe, optimizer, known
+        self._weights = [x for x in parameters_of(optimizer) if x.grad is not None]
+        self._halves = [x for x in self._weights if x.dtype in HALVES]
+        if self._halves:
+            probe.call("SampleWeights", Tensors(self._halves))
+
+    def needs_operators(self) -> bool:
+        """Whether to watch each operator. That takes long, and PyTorch's own optimisers seldom fail but in fp16."""
+        is_own = not str(type(self._optimizer).__module__).startswith("torch.optim")
+        return is_own or any(x.dtype == torch.float16 for x in self._halves)
+
+    def check(self, buffers: list[Owned]) -> None:
+        """Call it once the optimiser has made its step."""
+        if self._halves:
+            self._probe.call("CountLostUpdates", Rows(map(self._row, self._halves)))
+        self._probe.call("CheckUpdate", Rows(map(self._row, self._weights)), Rows(buffers))
+
+    def _row(self, weight: torch.Tensor) -> Updated:
+        state = getattr(self._optimizer, "state", {}).get(weight, {}) if weight.dtype in HALVES else {}
+        means = [state.get("exp_avg", state.get("momentum_buffer")), state.get("exp_avg_sq")]
+        average, squares = (x if isinstance(x, torch.Tensor) else None for x in means)
+        return weight, weight.grad, average, squares, self._known.get(id(weight), (weight, _OUTSIDE))[1]

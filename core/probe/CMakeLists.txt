@@ -1,0 +1,1 @@
+halfwise_library(probe PUBLIC halfwise::numeric)

@@ -1,0 +1,1 @@
+halfwise_library(watch PUBLIC halfwise::probe halfwise::training)
