@@ -10,8 +10,6 @@
 #include "core/plan/Resolution.h"
 #include "core/watch/WatchAnalysis.h"
 
-#include <fstream>
-
 namespace halfwise {
 namespace {
 
@@ -28,21 +26,6 @@ Plan fittingPart(Plan plan, const ModuleTree& tree)
     plan.lossScale = {};
     plan.masterWeights = false;
     return plan;
-}
-
-/// Gives a finding the text of its line, if its file is there.
-void addCode(Finding& finding)
-{
-    const std::size_t colon = finding.source.rfind(':');
-    const std::string name = finding.source.substr(0, colon);
-    if (std::error_code ignored;
-        !finding.code.empty() || colon == std::string::npos || !std::filesystem::is_regular_file(name, ignored))
-        return;
-    std::ifstream file(name);
-    std::string line;
-    for (long left = std::strtol(&finding.source[colon + 1], nullptr, 10); left > 0 && std::getline(file, line);)
-        --left;
-    finding.code = file ? validUtf8(std::string(trimmed(line))) : "";
 }
 
 RunReport runSnapshot(const WatchAnalysis::Question& question, const std::stop_token& stop)
@@ -108,6 +91,8 @@ public:
                 m_stop.request_stop();
             followQuestion();
         }
+        if (m_request.printsToStderr) // no summary will show them
+            attempt([&] { announce(); });
         if (m_record)
             attempt([&] { m_record->write(contents()); });
         return {heading(), report(true), m_failure};
@@ -170,18 +155,15 @@ private:
         m_links.reply(probe, dumpJson(answer));
     }
 
-    /// Announces what is new, and writes the record if that is due.
-    void look()
+    /// Announces the findings and the news that are new. Returns true if a finding waits for other ranks.
+    bool announce()
     {
-        m_nextLook = Clock::now() + 250ms;
-        followQuestion();
-        if (!m_hasChanged)
-            return;
-        TrainingOutcome outcome = m_analysis.outcome();
+        const TrainingOutcome outcome = m_analysis.outcome();
         bool isWaiting = false;
-        for (Finding& finding : outcome.findings) {
+        for (const Finding& finding : outcome.findings) {
             // Another rank may yet show where it began.
-            const bool isMerged = m_analysis.stepsOfAllRanks() > finding.moment->step || outcome.program->ranks == 1;
+            const bool isMerged = m_analysis.stepsOfAllRanks() > finding.moment->step || outcome.program->ranks == 1 ||
+                                  !outcome.program->isRunning;
             const std::string key = fmt::format("{} {} {} {}", infoOf(finding.kind).key, finding.op, finding.source,
                                                 severityName(finding.severity));
             const auto [seen, isNew] = m_firstSeen.try_emplace(key, Clock::now());
@@ -190,7 +172,6 @@ private:
                 continue;
             seen->second.reset();
             m_isUrgent = true;
-            addCode(finding);
             if (m_request.onFinding)
                 m_request.onFinding(finding);
         }
@@ -205,6 +186,17 @@ private:
             if (m_request.onNews)
                 m_request.onNews(news);
         }
+        return isWaiting;
+    }
+
+    /// Announces what is new, and writes the record if that is due.
+    void look()
+    {
+        m_nextLook = Clock::now() + 250ms;
+        followQuestion();
+        if (!m_hasChanged)
+            return;
+        const bool isWaiting = announce();
         if (m_record && !m_record->isDue(m_isUrgent))
             return;
         if (m_record)
@@ -241,9 +233,6 @@ private:
         TrainingReport report = m_analysis.report(withEveryStep);
         report.plan = m_plan;
         report.outcome.program->watcher = watcherName();
-        std::ranges::for_each(report.outcome.findings, addCode);
-        if (report.outcome.breakdown)
-            addCode(*report.outcome.breakdown);
         return report;
     }
 

@@ -194,14 +194,10 @@ bool halfwiseHasFiniteGradients(Attached* attached)
     return guarded(attached, [](Probe& probe) { return probe.hasFiniteGradients(); });
 }
 
-/// Returns the waiting messages, each after its length in four bytes, and sets `size` to their whole length.
-const void* halfwiseTakeMessages(Attached* attached, std::size_t* size)
+/// Returns the next message for the watching program and sets `size` to its length, which is zero if there is none.
+const void* halfwiseTakeMessage(Attached* attached, std::size_t* size)
 {
-    attached->answer.clear();
-    for (const std::string& message : guarded(attached, [](Probe& probe) { return probe.takeMessages(); })) {
-        const auto length = static_cast<std::uint32_t>(message.size());
-        attached->answer.append(reinterpret_cast<const char*>(&length), sizeof length).append(message);
-    }
+    attached->answer = guarded(attached, [](Probe& probe) { return probe.takeMessage(); });
     *size = attached->answer.size();
     return attached->answer.data();
 }

@@ -41,6 +41,7 @@ struct Fault {
     std::string source;
     std::string innerOp;     ///< In the backward pass, the operator within the derivative.
     std::string innerSource; ///< The line of `innerOp`, if that is in the program's own code.
+    std::string code;        ///< The text of `innerSource`, or else of `source`. Halfwise's Python adds it.
     DType dtype = DType::Fp32;
     std::uint64_t count = 0;
     bool isNan = false;

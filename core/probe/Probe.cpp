@@ -42,7 +42,9 @@ void Probe::addWeights(std::span<const Owned> weights, bool areBuffers)
             m_owners[weight.tensor.storage] = weight.module;
         const Site site{{m_step}, {weight.module, nullptr, {}, m_call + 1}};
         m_scans.scan(weight.tensor, [this, site, areBuffers](const Scanned& scanned) {
-            m_provenance.explain(site, areBuffers ? Beginning::Mask : Beginning::Weight, scanned);
+            m_provenance.explainGiven(
+                site, areBuffers && scanned.values.nans == 0 ? Beginning::Mask : Beginning::Weight, scanned);
+            m_magnitudes.note(scanned);
         });
     }
 }
@@ -58,7 +60,7 @@ std::uint64_t Probe::addInputs(int model, Tensors inputs)
     const Site site = inputs.empty() ? Site() : siteIn(model, Phase::Forward);
     for (const TensorRef& input : inputs)
         m_scans.scan(input, [this, site](const Scanned& scanned) {
-            m_symptoms.noteInput(m_provenance.explainInput(site, scanned));
+            m_symptoms.noteInput(m_provenance.explainGiven(site, Beginning::Input, scanned));
         });
     return m_call;
 }
@@ -201,6 +203,7 @@ void Probe::checkUpdate(std::span<const Updated> parameters, std::span<const Own
     for (const Updated& parameter : parameters) {
         site.place.module = parameter.weight.module;
         m_scans.scan(parameter.weight.tensor, [this, site, gradient = parameter.gradient](const Scanned& scanned) {
+            m_magnitudes.note(scanned);
             const CausePointer cause = m_provenance.explain(site, Beginning::Computed, scanned, {&gradient, 1});
             if (cause && cause->beginning != Beginning::Weight &&
                 !cause->mayBeMeant) // a frozen mask may be a parameter
@@ -235,6 +238,7 @@ void Probe::endStep(double seconds, bool counts)
         if (m_part.summary.hasPasses)
             m_symptoms.endStep(step);
         m_provenance.endStep();
+        m_magnitudes.forgetAllBut(m_owners);
         sendFaults();
         m_part.summary.step = step;
         m_part.summary.seconds = seconds;
@@ -269,11 +273,15 @@ std::optional<Symptoms::Alarm> Probe::takeAlarm()
     return m_symptoms.takeAlarm();
 }
 
-std::vector<std::string> Probe::takeMessages()
+std::string Probe::takeMessage()
 {
     const auto held = lock();
     sendFaults();
-    return std::exchange(m_messages, {});
+    if (m_messages.empty())
+        return {};
+    std::string message = std::move(m_messages.front());
+    m_messages.pop_front();
+    return message;
 }
 
 std::pair<std::string, std::vector<DType>> Probe::lastFailure()

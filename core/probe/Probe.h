@@ -2,6 +2,7 @@
 
 #include "core/probe/CallStack.h"
 #include "core/probe/Interpreter.h"
+#include "core/probe/Magnitudes.h"
 #include "core/probe/ScanQueue.h"
 #include "core/probe/StepTotals.h"
 #include "core/probe/Symptoms.h"
@@ -83,8 +84,8 @@ public:
     bool hasCollectives() const { return m_hasCollectives; }
     /// Returns the first grave fault since the last call of this function.
     std::optional<Symptoms::Alarm> takeAlarm();
-    /// Returns the messages for the watching program since the last call: JSON, or the bytes of a `StepPart`.
-    std::vector<std::string> takeMessages();
+    /// Returns the next message for the watching program: JSON, the bytes of a `StepPart`, or nothing.
+    std::string takeMessage();
     /// Returns the operator that raised last, with the dtypes of its floating operands.
     std::pair<std::string, std::vector<DType>> lastFailure();
     /// Returns why the probe has given up, or an empty text.
@@ -132,9 +133,10 @@ private:
     Provenance m_provenance{m_host};
     Symptoms m_symptoms{m_provenance};
     CausePointer m_firstInCall; ///< The first cause in the latest call of a model, which fused kernels may carry on.
+    Magnitudes m_magnitudes;
     StepTotals m_totals;
     StepPart m_part;
-    std::vector<std::string> m_messages;
+    std::deque<std::string> m_messages;
 };
 
 } // namespace halfwise::probe

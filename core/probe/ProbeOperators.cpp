@@ -155,7 +155,10 @@ void Probe::readResult(const OperatorCall& call, const Site& site, const Account
                                 overflows ? result.values.infinities : 0);
     } else if (account.role) {
         m_totals.addGradients(account.module, *account.role, result.tensor.dtype, result.values, !call.op.traits.casts);
+        if (m_magnitudes.hasVanished(call, result))
+            m_totals.addVanished(account.module, result.values.count);
     }
+    m_magnitudes.note(result);
 
     if (flow.cause && !m_firstInCall && site.isCompiled && !flow.cause->mayBeMeant)
         m_firstInCall = flow.cause;

@@ -155,9 +155,7 @@ CausePointer Provenance::explain(const Site& site, Beginning otherwise, const Sc
         mark(scanned, cause, false, site.moment.phase);
         return cause;
     }
-    return begin(causeOf(site, otherwise == Beginning::Mask && scanned.values.nans > 0 ? Beginning::Weight : otherwise,
-                         scanned.tensor.dtype, scanned.values),
-                 scanned);
+    return begin(causeOf(site, otherwise, scanned.tensor.dtype, scanned.values), scanned);
 }
 
 void Provenance::explainCompiled(const Site& site, const Scanned& scanned, const CausePointer& suspect)
@@ -168,16 +166,17 @@ void Provenance::explainCompiled(const Site& site, const Scanned& scanned, const
         explain(site, Beginning::Unseen, scanned);
 }
 
-CausePointer Provenance::explainInput(const Site& site, const Scanned& scanned)
+CausePointer Provenance::explainGiven(const Site& site, Beginning beginning, const Scanned& scanned)
 {
     const Taint* taint = taintOf(scanned.tensor);
     const Cause* known = taint ? taint->cause.get() : nullptr;
     if (scanned.values.allFinite() || (known && !isOutsideModels(known->site)))
-        return explain(site, Beginning::Input, scanned);
+        return explain(site, beginning, scanned);
     Site place = site;
     if (known && known->site.place.line.file) // the line that made it tells more than the call of the model
         place.place.line = known->site.place.line;
-    const Beginning beginning = isInfiniteMask(scanned.values) ? Beginning::Mask : Beginning::Input;
+    if (beginning == Beginning::Input && isInfiniteMask(scanned.values))
+        beginning = Beginning::Mask;
     return begin(causeOf(place, beginning, scanned.tensor.dtype, scanned.values), scanned);
 }
 

@@ -50,8 +50,8 @@ public:
     CausePointer explain(const Site& site, Beginning otherwise, const Scanned& scanned, Tensors sources = {});
     /// Does the same for a result of compiled code. `suspect` is an earlier cause in that code, or null.
     void explainCompiled(const Site& site, const Scanned& scanned, const CausePointer& suspect);
-    /// Does the same for an input of a model. Whatever no model has made is blamed on the batch.
-    CausePointer explainInput(const Site& site, const Scanned& scanned);
+    /// Does the same for an input, a weight or a buffer that a model is given. Whatever no model has made begins there.
+    CausePointer explainGiven(const Site& site, Beginning beginning, const Scanned& scanned);
     /// Returns true if the storage has not been freed, or filled with finite values, since it was seen with others.
     bool holdsNonFinite(const void* storage) const;
     /// Forgets the storages that have been freed, and those of gradients, which a program overwrites in parts.

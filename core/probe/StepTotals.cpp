@@ -83,6 +83,13 @@ void StepTotals::addCastToFp16(std::size_t module, const Statistics& before)
                              static_cast<double>(before.count - before.zeros);
 }
 
+void StepTotals::addVanished(std::size_t module, std::uint64_t count)
+{
+    StepPart::Totals& totals = entryOf(module, Role::ActivationGradients).totals;
+    totals.flushed += count;
+    totals.flushedSquares += static_cast<double>(count);
+}
+
 void StepTotals::dropParameterGradients()
 {
     for (Entry& entry : m_entries) {

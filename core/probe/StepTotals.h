@@ -16,6 +16,8 @@ public:
                       bool estimatesFlush);
     /// Counts the gradients that a cast to fp16 flushes, from their values before it.
     void addCastToFp16(std::size_t module, const Statistics& before);
+    /// Counts gradients that have all flushed to zero, after `addGradients` has had them.
+    void addVanished(std::size_t module, std::uint64_t count);
     /// Forgets the parameters' gradients, to which another backward pass has added.
     void dropParameterGradients();
     /// Returns the totals, and starts afresh.

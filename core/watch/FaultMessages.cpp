@@ -116,6 +116,7 @@ Finding findingFor(const RankFault& fault, const OptimizerSettings& optimizer)
                     messageFor(fault, optimizer)};
     finding.moment = fault.moment;
     finding.rank = fault.rank;
+    finding.code = fault.code;
     if (fault.moment.phase == Phase::Backward)
         finding.forwardSource = fault.source;
     return finding;
@@ -132,7 +133,7 @@ std::string effectOf(const probe::Fault& fault)
 }
 
 HALFWISE_JSON(Refusal, ("step", step), ("phase", phase), ("module", module), ("op", op), ("dtypes", dtypes),
-              ("source", source), ("message", message))
+              ("source", source), ("code", code), ("message", message))
 
 std::optional<Finding> findingFor(const Refusal& refusal)
 {
@@ -153,6 +154,7 @@ std::optional<Finding> findingFor(const Refusal& refusal)
                                  : FindingKind::DTypeMismatch;
     Finding finding{kind, Severity::Error, {}, refusal.op.empty() ? "unknown" : refusal.op, 1, refusal.source};
     finding.moment = {refusal.step, refusal.phase};
+    finding.code = refusal.code;
     std::vector<std::string> names;
     for (const DType dtype : dtypes)
         names.emplace_back(dtypeName(dtype));

@@ -27,6 +27,7 @@ struct Refusal {
     std::string op; ///< Empty if no operator was seen to raise it.
     std::vector<DType> dtypes;
     std::string source;
+    std::string code;
     std::string message;
 };
 HALFWISE_DECLARE_JSON(Refusal);

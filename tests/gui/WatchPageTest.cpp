@@ -21,7 +21,7 @@ private slots:
         folder.write("train.py", R"(
 import torch
 model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4, bias=False), torch.nn.Identity(), torch.nn.Linear(4, 1))
-optimizer = torch.optim.SGD(model.half().parameters(), 1e-3)
+optimizer = torch.optim.SGD(model.half().parameters(), 0.1)
 for step in range(8):
     if step == 5:
         input()

@@ -107,7 +107,7 @@ def test_own_backward_code_that_overflows_is_named_and_a_scale_mends_it(master):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["--momentum=0.9"], "AdamW has no --momentum"),
+        (["--optimizer=adamw", "--momentum=0.9"], "AdamW has no --momentum"),
         (["--optimizer=sgd", "--eps=1"], "SGD has no --eps"),
         (["--betas=0.9"], "two numbers"),
         (["--accumulate=0"], "number of batches"),

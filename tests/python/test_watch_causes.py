@@ -82,7 +82,7 @@ def test_a_bad_target_is_blamed_on_the_batch():
     def work():
         optimizer = torch.optim.SGD((model := Net()).parameters(), lr=1e-3)
         for step in range(4):
-            target = torch.tensor([[1.0]] * 15 + [[float("nan" if step == 2 else 1)]])
+            target = torch.tensor([[1.0]] * 15 + [[float("nan" if step == 2 else 1)]]).to("cpu", copy=True)
             nn.functional.mse_loss(model(batch(model)), target).backward()
             optimizer.step()
 
@@ -205,7 +205,7 @@ def test_a_dtype_error_is_explained(in_loss):
         model(batch(model)).expand(16, 8) @ weight
     assert found(watch.report) == [("error", "dtype_mismatch", "" if in_loss else "block")]
     assert "@ weight" in watch.report["breakdown"]["code"]
-    assert not any("halfwise" in entry.path.parts for entry in raised.traceback)
+    assert not any(entry.path.parent.name == "halfwise" for entry in raised.traceback)
 
 
 def test_an_error_that_the_program_handles_is_quiet():

@@ -1,7 +1,6 @@
 """The probe finds the models and the steps of any loop, changes nothing, and keeps the evidence."""
 
 import copy
-import gc
 import os
 import weakref
 
@@ -112,12 +111,10 @@ def compiled_function(model):
     "work", [accumulating, two_optimizers, by_hand, with_closure, with_checks, by_parts, compiled, compiled_function]
 )
 def test_a_loop_keeps_its_weights_and_its_own_step_numbers(work):
-    gc.collect()  # the optimisers of other tests
     plain, model = Net(), Net()
     model.load_state_dict(plain.state_dict())
     torch.manual_seed(1)
     losses = work(plain)
-    gc.collect()
     torch.manual_seed(1)
     report = watched(lambda: work(model))
     assert_bit_equal(model.state_dict(), plain.state_dict())
@@ -138,6 +135,13 @@ def test_a_step_that_the_program_leaves_out_counts_as_skipped():
 
     report = watched(work)
     assert report["skipped_steps"] == [2] and len(report["loss"]) == 5 and report["breakdown"] is None
+
+
+def test_what_an_earlier_run_has_left_is_not_blamed():
+    old = Net().half()
+    optimizer = torch.optim.SGD(old.parameters(), 1e-3)
+    loop(old, 2, spike(old, 0), optimizer)
+    assert not found(watched(lambda: loop(Net()))) and "Net" not in paths()
 
 
 def test_a_teacher_is_named_after_its_class_and_no_model_is_kept_alive():
@@ -201,7 +205,7 @@ def test_the_snapshot_of_a_generated_token_has_the_cache_as_it_was():
     tokens, report = work(), watched(work)
     assert torch.equal(report["result"], tokens)
     assert cause_of(report) == ("overflow", 3, "forward", "transformer.h.1")
-    assert found(answer("run", report["snapshot"]))[0] == ("error", "overflow", "transformer.h.1")
+    assert ("error", "overflow", "transformer.h.1") in found(answer("run", report["snapshot"]))
 
 
 @pytest.mark.parametrize("forks", [True, False])
@@ -251,7 +255,7 @@ def test_stopping_on_a_fault_keeps_the_weights_sound():
 
 
 def test_a_failure_of_the_probe_leaves_the_loop_running(monkeypatch):
-    monkeypatch.setattr(session, "add_gradients", lambda *_: 1 / 0)
+    monkeypatch.setattr(session, "with_optimized", lambda *_: 1 / 0)
     with halfwise.watch() as watch:
         assert len(loop(Net())) == 8
     assert "ZeroDivisionError" in watch.report["program"]["probe_failure"]

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.cold
 
 @pytest.fixture(autouse=True)
 def importable(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
 
 
 def program(code):
@@ -154,5 +154,5 @@ def test_another_pytorch_gets_its_part_compiled(monkeypatch):
 def test_commands_that_cannot_be_watched():
     assert "cannot be started" in complaint("watch", "--", "no-such-program")
     assert "--" in complaint("watch")
-    assert "every" in complaint("watch", "--every=0", "--", "true")
+    assert "number of steps" in complaint("watch", "--every=0", "--", "true")
     assert "Nothing was watched" in command("watch", "--", "true").stdout

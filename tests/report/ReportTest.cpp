@@ -133,7 +133,8 @@ private slots:
                  "repairs batches wide loss reference_loss top1_agreement kl_divergence held_out verified verification "
                  "notes best tried");
         QCOMPARE(keysOf(TrainingReport()),
-                 "device exact reference steps optimizer lr loss_scale master_weights autocast complete loss "
+                 "device exact reference steps optimizer lr momentum betas eps weight_decay clip_norm accumulate "
+                 "warmup loss_scale master_weights autocast complete loss "
                  "reference_loss scale gradient_norm reference_gradient_norm step_seconds skipped_steps "
                  "first_nonfinite_step findings breakdown recommended_loss_scale recommendation notes modules");
     }

@@ -13,10 +13,10 @@ using probe::StepPart;
 namespace {
 
 /// An analysis of ranks that each have a model with the one child "block".
-class Program
+class Ranks
 {
 public:
-    explicit Program(std::size_t ranks = 1)
+    explicit Ranks(std::size_t ranks = 1)
     {
         for (std::size_t rank = 0; rank < ranks; ++rank) {
             analysis.take(rank, dumpJson({{"type", "hello"}, {"rank", rank}, {"program", "train.py"}}));
@@ -55,7 +55,7 @@ private slots:
             std::uniform_real_distribution<double> noise(1, 2);
             const std::size_t steps = 20'000 + chance() % 20'000;
             const std::size_t spike = chance() % (steps / 2);
-            Program program;
+            Ranks program;
             for (std::size_t step = 0; step < steps; ++step)
                 program.step({.step = step, .loss = step == spike ? 9 : noise(chance), .hasLoss = true},
                              step == spike + 1 ? 500 : noise(chance));
@@ -80,7 +80,7 @@ private slots:
 
     void theStepsBeforeABreakdownStayWhole()
     {
-        Program program;
+        Ranks program;
         for (std::size_t step = 0; step < 20'000; ++step) {
             if (step == 3000)
                 program.fault({.symptomStep = step, .moment = {step}, .module = 1, .op = "aten.mul.Tensor"});
@@ -98,7 +98,7 @@ private slots:
             std::mt19937 chance(seed);
             std::uniform_real_distribution<double> noise(0.97, 1.03);
             const auto limitStep = static_cast<double>(500 + chance() % 5000);
-            Program program;
+            Ranks program;
             for (std::size_t step = 0; static_cast<double>(step) < 0.7 * limitStep; ++step) {
                 const double share = static_cast<double>(step) / limitStep;
                 program.step({.step = step},
@@ -113,7 +113,7 @@ private slots:
 
     void aPeakThatLevelsOffIsNoFinding()
     {
-        Program program;
+        Ranks program;
         for (std::size_t step = 0; step < 2000; ++step)
             program.step({.step = step}, 10 + 5000 * std::tanh(static_cast<double>(step) / 100));
         QVERIFY(program.analysis.outcome().findings.empty());
@@ -123,7 +123,7 @@ private slots:
     {
         std::vector<std::size_t> order{0, 1, 2};
         do {
-            Program program(3);
+            Ranks program(3);
             for (const std::size_t rank : order) {
                 program.fault(
                     rank == 1

@@ -62,6 +62,12 @@ def model_line(frame: FrameType | None, outermost: FrameType | None) -> str:
     return f"{found.f_code.co_filename}:{found.f_lineno}" if found else ""
 
 
+def code_at(source: str) -> str:
+    """Returns the text of "file:line", which may lie in a notebook's cell, or an empty text."""
+    file, _, line = source.rpartition(":")
+    return linecache.getline(file, int(line or 0)).strip()[:1000]
+
+
 def describe(error: BaseException) -> str:
     """Returns the exception's first line, after the place and the text of the user's line that raised it, if any."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_model_code(frame.filename)]

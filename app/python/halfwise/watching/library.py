@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from halfwise._torch_hooks import BACKWARD_CODE, addresses_of, local_values
-from halfwise.base.user_code import LIBRARY_FILES, LIBRARY_PREFIXES
+from halfwise.base.user_code import LIBRARY_FILES, LIBRARY_PREFIXES, code_at
 from halfwise.watching.building import MAIN_LIBRARY, aten_library
+from halfwise.watching.link import Outbox
 
 Owned = tuple[torch.Tensor, int]
 """A tensor, and the index of the module that owns it."""
@@ -38,7 +39,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "Settle": (None, []),
     "HasFiniteGradients": (c_bool, []),
     "HasCollectives": (c_bool, []),
-    "TakeMessages": (c_void_p, [ctypes.POINTER(c_size_t)]),
+    "TakeMessage": (c_void_p, [ctypes.POINTER(c_size_t)]),
     "TakeAlarm": (c_char_p, []),
     "LastFailure": (c_char_p, []),
 }
@@ -89,11 +90,15 @@ class Probe:
             packed.append(len(argument))
         return self._functions[name](self._probe, *packed)
 
-    def take_messages(self) -> bytes:
-        """Returns the messages for the watching program, each after its length."""
+    def send_messages(self, outbox: Outbox) -> None:
+        """Sends what the probe has for the watching program, with the text of each fault's line."""
         size = c_size_t()
-        start = self.call("TakeMessages", size)
-        return ctypes.string_at(start, size.value)
+        while message := ctypes.string_at(self.call("TakeMessage", size), size.value):
+            if message.startswith(b"{"):
+                fault = json.loads(message)["fault"]
+                outbox.send(type="fault", fault=fault | {"code": code_at(fault["inner_source"] or fault["source"])})
+            else:
+                outbox.send_bytes(message)
 
     def json_of(self, name: str) -> Any:
         return json.loads(self.call(name) or "null")

@@ -31,15 +31,14 @@ class Outbox:
         self.waiting = bytearray()
         self._has_greeted = False
 
-    def send_framed(self, messages: bytes) -> None:
-        if messages and not self._has_greeted:
+    def send_bytes(self, message: bytes) -> None:
+        if not self._has_greeted:
             self._has_greeted = True
             self.send(**_greeting())
-        self.waiting += messages
+        self.waiting += _LENGTH.pack(len(message)) + message
 
     def send(self, **message: Any) -> None:
-        body = json.dumps(message, ensure_ascii=False).encode(errors="replace")
-        self.send_framed(_LENGTH.pack(len(body)) + body)
+        self.send_bytes(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
 
     def answer(self) -> Any:
         """Waits for the answer to the last message. There is none unless the watching program has a plan."""
@@ -54,8 +53,8 @@ class Link(Outbox):
         self._folder, self.has_plan = folder, has_plan
         self._socket: socket.socket | None = None
 
-    def send_framed(self, messages: bytes) -> None:
-        super().send_framed(messages)
+    def send_bytes(self, message: bytes) -> None:
+        super().send_bytes(message)
         while self.waiting:  # an interrupt leaves the rest for the next call
             del self.waiting[: self._connection().send(self.waiting, socket.MSG_NOSIGNAL)]
 

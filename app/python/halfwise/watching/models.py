@@ -73,6 +73,8 @@ class Models:
         self._name_of_index: dict[int, str] = {}
         self._references: dict[int, weakref.ref[nn.Module]] = {}
         self._searches = 0
+        self._searched: set[int] = set()
+        """The ids of the parameters that lie in no module."""
 
     def of_call(self, module: nn.Module) -> Model | None:
         """Returns the model that an outermost call belongs to, or None if only the calls within it can be a model's."""
@@ -90,13 +92,18 @@ class Models:
             self._follow(module, self.indices[id(inner)])
         return model
 
-    def find_trained(self) -> None:
-        """Adds the models of those optimised parameters whose modules have never been seen in a call."""
-        for optimizer in [*optimizers]:
-            unknown = trained_by(optimizer) - self.parameters().keys()
-            if unknown and (found := model_with(unknown)) is not None:
-                known = self._home_of(found)
-                self.add(found if known is None else known.root() or found)
+    def find_owners(self, parameters: set[int]) -> bool:
+        """Adds the model of trained parameters whose modules no call has shown. Returns True if it has found one."""
+        if parameters <= self._searched or self._searches >= _MOST_SEARCHES:
+            return False
+        self._searches += 1
+        if (found := model_with(parameters)) is None:
+            self._searched |= parameters
+            return False
+        known = self._home_of(found)
+        root = known.root() if known else None
+        self.add(found if root is None else root)
+        return True
 
     def add(self, root: nn.Module, is_main: bool = False) -> None:
         """Follows a model, or the modules that a known one has gained. It replaces the known models within it."""

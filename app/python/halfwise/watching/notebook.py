@@ -1,5 +1,6 @@
 """`halfwise.watch`: watches a block of the running program, as `halfwise watch` does a whole one."""
 
+import gc
 import json
 import os
 import socket
@@ -81,6 +82,7 @@ def watch(
             raise HalfwiseError(message.removeprefix("halfwise: "))
         forwarding = threading.Thread(target=_forward, args=(watcher.stderr,), daemon=True)
         forwarding.start()
+        gc.collect()  # or the optimisers of earlier cells would count
         optimizers.update(x for x in instances_of(Optimizer) if type(x).__hash__ is object.__hash__)
         result, error = Watch(), None
         with hooked(), listening(None):

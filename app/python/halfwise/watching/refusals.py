@@ -5,7 +5,7 @@ import traceback
 from typing import Any
 
 from halfwise._torch_hooks import is_in_backward
-from halfwise.base.user_code import is_model_code
+from halfwise.base.user_code import code_at, is_model_code
 from halfwise.errors import causes
 from halfwise.watching.library import Probe
 
@@ -29,7 +29,7 @@ class Refusals:
         message = (str(error).strip().splitlines() or [""])[0][:400]
         if self._identity != (id(error), message):
             self._identity = id(error), message
-            self._latest = {"message": message, "module": module, "step": step, "source": ""}
+            self._latest = {"message": message, "module": module, "step": step, "source": "", "code": ""}
             self._latest |= self._probe.json_of("LastFailure")
             self._latest["phase"] = _BACKWARD if is_in_backward() else _OPTIMIZER if is_updating else _FORWARD
         if self._latest and not self._latest["source"]:
@@ -37,7 +37,7 @@ class Refusals:
             if any(frame.f_code.co_name == "_engine_run_backward" for frame, _ in frames):
                 self._latest["phase"] = _BACKWARD
             own = [f"{x.f_code.co_filename}:{line}" for x, line in frames if is_model_code(x.f_code.co_filename)]
-            self._latest["source"] = own[-1] if own else ""
+            self._latest |= {"source": own[-1], "code": code_at(own[-1])} if own else {}
 
     def forget(self) -> None:
         self._identity = self._latest = None

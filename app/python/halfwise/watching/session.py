@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
@@ -21,12 +21,12 @@ from halfwise.data.batches import Batch
 from halfwise.errors import BAD_INPUT, HalfwiseError, first_line
 from halfwise.runtime import skip_frames
 from halfwise.watching.held_calls import HeldCalls
-from halfwise.watching.library import Probe, Tensors
+from halfwise.watching.library import Owned, Probe, Tensors
 from halfwise.watching.link import Outbox
 from halfwise.watching.models import Models, PlanFailure
 from halfwise.watching.refusals import Refusals
 from halfwise.watching.snapshots import Evidence, Snapshots
-from halfwise.watching.updates import Update, add_gradients, describe_optimizer, parameters_of
+from halfwise.watching.updates import Gradients, Update, describe_optimizer, parameters_of, with_optimized
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -69,9 +69,10 @@ class _Step:
     start: float | None = None
     called: frozenset[int] = frozenset()
     """The modules that the program itself has called."""
-    versions: dict[int, int] | None = None
+    versions: dict[int, int] = field(default_factory=dict)
     """Once a backward pass has begun, the versions of the parameters then, if no optimiser has shown itself."""
     has_backward: bool = False
+    gradients: Gradients = field(default_factory=Gradients)
     is_judged: bool = False
     is_doubtful: bool = False
     """Whether its gradients are not finite, so that the next step is watched."""
@@ -171,15 +172,12 @@ class Session:
     def begin_backward(self, losses: Any) -> None:
         if is_tracing():
             return
-        step, (loss, scaled, scale), self._scaling = self._step, self._scaling or (None, None, None), None
-        if not self._has_backward:
-            self._has_backward = True
-            self.models.find_trained()
-        if not self._has_updated:
-            self._end_step_without_optimizer(None)
-            step = self._step
-            step.versions = {key: version_of(x) for key, (x, _) in self.models.parameters().items()}
+        (loss, scaled, scale), self._scaling = self._scaling or (None, None, None), None
+        self._end_step_without_optimizer(None)
+        step, parameters, self._has_backward = self._step, with_optimized(self.models.parameters()), True
         step.start, step.has_backward, step.scale = step.start or time.perf_counter(), True, scale
+        step.versions = {} if self._has_updated else {key: version_of(x) for key, (x, _) in parameters.items()}
+        step.gradients.before_backward(parameters)
         values = Tensors(tensors_in(loss if losses is scaled else losses))
         if scale is not None and losses is not scaled:
             values = Tensors(value.detach() / scale for value in values)
@@ -190,7 +188,7 @@ class Session:
     def end_backward(self) -> None:
         if is_tracing():
             return
-        self._add_gradients()
+        self._add_gradients(with_optimized(self.models.parameters()))
         if not optimizers and not self._has_updated and self._step.scale is None:  # the program updates by hand
             self._judge(is_protected=False)
 
@@ -249,7 +247,8 @@ class Session:
             self._outbox.send(type="optimizer", **describe_optimizer(optimizer))
         if not step.has_backward:  # the gradients have come from `torch.autograd.grad`
             step.start, step.has_backward = step.start or time.perf_counter(), True
-            self._add_gradients()
+            known = self.models.parameters()
+            self._add_gradients({id(x): known.get(id(x), (x, -1)) for x in parameters_of(optimizer)})
         self._judge(is_protected)
         is_skipped = is_protected and not self._probe.call("HasFiniteGradients")
         if step.is_watched and not is_skipped and not self._update:
@@ -265,9 +264,12 @@ class Session:
     def _is_updating(self) -> bool:
         return bool(self._stepping) and not self._closure_depth
 
-    def _add_gradients(self) -> None:
-        others = [parameter for optimizer in [*optimizers] for parameter in parameters_of(optimizer)]
-        add_gradients(self._probe, self.models.parameters(), others)
+    def _add_gradients(self, parameters: dict[int, Owned]) -> None:
+        gradients = self._step.gradients
+        gradients.after_backward(parameters)
+        if self.models.find_owners({key for key in gradients.changed if key in parameters and parameters[key][1] < 0}):
+            parameters = with_optimized(self.models.parameters())
+        gradients.scan(self._probe, parameters)
 
     def _judge(self, is_protected: bool) -> None:
         """Waits for the GPU, and deals with a fault while the weights are still sound."""
@@ -288,7 +290,7 @@ class Session:
         """Ends the step if the program has gone on to the next: it repeats a call, or has changed the weights."""
         step = self._step
         now = self.models.parameters() if step.versions and not self._has_updated else {}
-        is_updated = any(version_of(x) != (step.versions or {}).get(key, version_of(x)) for key, (x, _) in now.items())
+        is_updated = any(version_of(x) != step.versions.get(key, version_of(x)) for key, (x, _) in now.items())
         if is_updated or (called in step.called and not self._trains and (step.has_backward or not self._has_backward)):
             if step.has_backward and not step.is_judged:
                 self._judge(is_protected=step.scale is not None)
@@ -301,7 +303,7 @@ class Session:
         if waits:
             self._probe.call("Settle")
         self._attend_to_alarm()
-        self._outbox.send_framed(self._probe.take_messages())
+        self._probe.send_messages(self._outbox)
         self._held.end_step()
         self._begin_step(_Step(step.number + 1, step.is_doubtful or (step.number + 1) % self._every == 0))
 
@@ -322,7 +324,7 @@ class Session:
             return
         if "failure" in alarm:
             raise HalfwiseError(alarm["failure"])
-        self._outbox.send_framed(self._probe.take_messages())
+        self._probe.send_messages(self._outbox)
         is_grave = alarm["symptom"] not in ("zeros", "stall")
         if not alarm["is_from_other_rank"]:
             is_after_update = alarm["symptom"] in ("weights", "stall")
@@ -335,7 +337,7 @@ class Session:
                 self._snapshots.wait_for_other_rank()
             self._probe.call("EndStep", 0, self._step is not self._previous)
             self._probe.call("Settle")
-            self._outbox.send_framed(self._probe.take_messages())
+            self._probe.send_messages(self._outbox)
             self.end(type="stopped")
             _stop_program(1)
 
@@ -357,7 +359,7 @@ class Session:
         """Waits for the GPU, and sends all that has been measured."""
         self._probe.call("Settle")
         self._attend_to_alarm()
-        self._outbox.send_framed(self._probe.take_messages())
+        self._probe.send_messages(self._outbox)
 
     @_guarded
     def close(self, fatal: BaseException | None) -> None:

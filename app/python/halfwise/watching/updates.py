@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
+from halfwise._torch_hooks import local_values, optimizers, version_of
 from halfwise.runtime import HALVES
 from halfwise.watching.library import Owned, Probe, Rows, Tensors, Updated
 
@@ -15,15 +16,38 @@ def parameters_of(optimizer: Optimizer) -> list[torch.Tensor]:
     return [parameter for group in getattr(optimizer, "param_groups", ()) for parameter in group["params"]]
 
 
-def add_gradients(probe: Probe, known: dict[int, Owned], others: list[torch.Tensor]) -> None:
-    """Scans the gradients of the models' parameters, and of those `others` that lie in no model."""
-    parameters = {id(x): (x, _OUTSIDE) for x in others if id(x) not in known and x.requires_grad} | known
-    whole, shards = Rows(), Rows()
-    for parameter, index in parameters.values():
-        if parameter.is_leaf and (gradient := parameter.grad) is not None:
-            is_shard = any(not placement.is_replicate() for placement in getattr(gradient, "placements", ()))
-            (shards if is_shard else whole).append((gradient, index))
-    probe.call("AddGradients", Rows(whole + shards), len(shards))
+def _mark_of(parameter: torch.Tensor) -> tuple[int, int] | None:
+    gradient = parameter.grad if parameter.is_leaf else None
+    return None if gradient is None else (id(gradient), version_of(local_values(gradient)))
+
+
+class Gradients:
+    """The gradients of one step. Those that an earlier step has left in another model are no part of them."""
+
+    def __init__(self) -> None:
+        self._marks: dict[int, tuple[int, int] | None] = {}
+        self.changed: set[int] = set()
+        """The ids of the parameters whose gradients the step has made."""
+
+    def before_backward(self, parameters: dict[int, Owned]) -> None:
+        self._marks = {key: _mark_of(parameter) for key, (parameter, _) in parameters.items()}
+
+    def after_backward(self, parameters: dict[int, Owned]) -> None:
+        self.changed |= {key for key, (x, _) in parameters.items() if _mark_of(x) != self._marks.get(key)}
+
+    def scan(self, probe: Probe, parameters: dict[int, Owned]) -> None:
+        whole, shards = Rows(), Rows()
+        for key, (parameter, index) in parameters.items():
+            if key in self.changed and (gradient := parameter.grad) is not None:
+                is_shard = any(not placement.is_replicate() for placement in getattr(gradient, "placements", ()))
+                (shards if is_shard else whole).append((gradient, index))
+        probe.call("AddGradients", Rows(whole + shards), len(shards))
+
+
+def with_optimized(known: dict[int, Owned]) -> dict[int, Owned]:
+    """Returns the models' parameters, and after them those of the optimisers that lie in no model."""
+    others = [x for optimizer in [*optimizers] for x in parameters_of(optimizer) if id(x) not in known]
+    return known | {id(parameter): (parameter, _OUTSIDE) for parameter in others}
 
 
 def describe_optimizer(optimizer: Optimizer) -> dict[str, Any]:
