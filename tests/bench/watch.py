@@ -1,11 +1,12 @@
 """Times a training step under `halfwise watch` beside the plain one and two other tools, and measures its memory.
 
-Each tool has a process of its own, and all take their steps in turn, so that the machine's moods reach them alike. A
-time is the mean over all steps, the first one included, with the watching program's own work.
+Each tool has a process of its own, and all take their steps in turn, so that the machine's moods reach them alike. The
+mean covers all steps, with the probe's start in the first.
 """
 
 import contextlib
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,8 +14,8 @@ import time
 from pathlib import Path
 
 PROGRAM = Path(os.environ["HALFWISE_PROGRAMS"], "halfwise")
-ROUNDS = 4
-MODELS = {"distilgpt2": (10, 1.15, 1.05), "tiny GPT-2": (150, 1.5, None)}  # steps in a round, and the two targets
+# The turns, the steps in a turn, and the targets of the two ways to watch.
+MODELS = {"distilgpt2": (20, 1, 1.15, 1.05), "tiny": (25, 20, 1.5, None)}
 TOOLS = {"plain": None, "watch": [], "watch --every 10": ["--every=10"], "detect_anomaly": None, "underflow": None}
 
 
@@ -27,7 +28,7 @@ def serve(name, tool):
     torch.manual_seed(0)
     if name == "distilgpt2":
         model, shape = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"), (1, 128)
-    elif name == "tiny GPT-2":
+    elif name == "tiny":
         config = transformers.GPT2Config(n_layer=6, n_embd=32, n_head=2, vocab_size=100, bos_token_id=0, eos_token_id=0)
         model, shape = transformers.GPT2LMHeadModel(config), (1, 32)
     else:
@@ -68,19 +69,17 @@ def seconds(process, steps):
     return float(process.stdout.readline())
 
 
-def speed():
-    print("| Model | Plain step | `watch` | `--every 10` | `detect_anomaly` | `DebugUnderflowOverflow` |")
-    print("|---|---|---|---|---|---|")
-    for name, (steps, *targets) in MODELS.items():
-        with contextlib.ExitStack() as stack:
-            processes = [stack.enter_context(started(name, tool)) for tool in TOOLS]
-            rounds = [[seconds(process, steps) for process in processes] for _ in range(ROUNDS)]
-        totals, cells = [*map(sum, zip(*rounds, strict=True))], []
-        for place, target in enumerate([*targets, None, None], 1):
-            ratios = [times[place] / times[0] for times in rounds]
-            cells.append(f"**{totals[place] / totals[0]:.2f}** ({min(ratios):.2f} to {max(ratios):.2f})")
-            cells[-1] += f"; target {target}" if target else ""
-        print(f"| {name} | {totals[0] / ROUNDS / steps * 1e3:,.0f} ms | {' | '.join(cells)} |", flush=True)
+def speed(name):
+    turns, steps, *targets = MODELS[name]
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(started(name, tool)) for tool in TOOLS]
+        times = [[seconds(process, steps) for process in processes] for _ in range(turns)]
+    totals = [*map(sum, zip(*times, strict=True))]
+    print(f"\n| {name}, over a plain step of {totals[0] / turns / steps * 1e3:,.1f} ms | Mean | Median turn | Target |")
+    print("|---|---|---|---|")
+    for place, (tool, target) in enumerate(zip([*TOOLS][1:], [*targets, None, None], strict=True), 1):
+        median = statistics.median(turn[place] / turn[0] for turn in times)
+        print(f"| {tool} | {totals[place] / totals[0]:.2f} | {median:.2f} | {target or ''} |", flush=True)
 
 
 def megabytes(pid):
@@ -105,5 +104,5 @@ if __name__ == "__main__":
     if sys.argv[-1] in TOOLS:
         serve(*sys.argv[1:])
     else:
-        for part in sys.argv[1:] or ["speed", "memory"]:
-            {"speed": speed, "memory": memory}[part]()
+        for part in sys.argv[1:] or [*MODELS, "memory"]:
+            memory() if part == "memory" else speed(part)
