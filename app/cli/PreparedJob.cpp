@@ -1,5 +1,6 @@
 #include "app/cli/PreparedJob.h"
 
+#include "app/jobs/OpenJob.h"
 #include "core/base/AtomicFile.h"
 #include "core/checkpoint/ModelFolder.h"
 #include "core/export/EmbeddedPlan.h"
@@ -85,6 +86,7 @@ PreparedJob::PreparedJob(const Arguments& arguments, const Progress& progress)
                                : "The plan begins with the one under which the program made this call.");
 
     input = {model, opened.tree, arguments.plan(opened.tree.get(), opened.carried)};
+    settings = settingsFor(*opened.tree, arguments.run.settings);
     resolve(input.plan, *input.tree);
     if (!arguments.style.operations.empty())
         resolve({{{arguments.style.operations, DType::Fp32}}}, *input.tree);

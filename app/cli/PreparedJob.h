@@ -19,6 +19,7 @@ struct PreparedJob {
 
     Engines engines;
     JobInput input;
+    RunSettings settings;
     std::vector<std::string> notes; ///< Sentences for the report on where the model and its plan came from.
 };
 

@@ -181,9 +181,12 @@ void printText(const TrainingReport& report, const PrintStyle& style)
     const std::string& advice = report.outcome.advice.reason;
     printLines(stdout, fmt::format("{} {}.{}{}", program ? "Watched" : "Ran", report.runDescription(),
                                    advice.empty() ? "" : "\n", advice));
+    const std::optional<Finding>& cause = report.outcome.breakdown;
     if (program && !program->snapshot.empty())
         printLines(stdout,
-                   "The snapshot is " + printable(program->snapshot) + ". 'halfwise run' and the window open it.");
+                   fmt::format("The snapshot is {}. Try fixes on it with 'halfwise {}' or in the window.",
+                               printable(program->snapshot),
+                               cause && cause->moment.value_or(Moment()).phase == Phase::Backward ? "train" : "run"));
     printLines(stdout, report.verdict(),
                report.worstSeverity() != Severity::Note ? toneOf(report.worstSeverity()) : Tone::Good);
 }
@@ -203,11 +206,11 @@ int print(const Report& report, const PrintStyle& style)
 void printFinding(std::FILE* stream, std::string_view label, const Finding& finding)
 {
     printLines(stream,
-               fmt::format("\n{}: {} in {}{}{}, {}", label, infoOf(finding.kind).key,
+               fmt::format("\n{}: {} in {}{}{}{}", label, infoOf(finding.kind).key,
                            printable(moduleLabel(finding.module)),
                            finding.moment ? fmt::format(" from step {}", finding.moment->step) : "",
                            finding.rank > 0 ? fmt::format(" on rank {}", *finding.rank) : "",
-                           formatCount(finding.count, "value", "values")),
+                           finding.limitStep ? "" : ", " + formatCount(finding.count, "value", "values")),
                toneOf(finding.severity));
     printLines(stream, "  " + printable(finding.message));
     if (!finding.source.empty())

@@ -1,6 +1,8 @@
 #include "app/jobs/OpenJob.h"
 
+#include "core/base/JsonFields.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/checkpoint/pt2/Pt2Archive.h"
 #include "core/plan/Resolution.h"
 
 namespace halfwise {
@@ -59,6 +61,14 @@ OpenModel openToExport(const CaptureRequest& named, const Plan& plan, bool needs
     opened.notes = opened.tree->checkpoint().notes;
     opened.carried = planCarriedBy(named, *opened.tree, opened.notes);
     return opened;
+}
+
+RunSettings settingsFor(const ModuleTree& tree, RunSettings chosen)
+{
+    if (const Checkpoint& file = tree.checkpoint(); !file.snapshotPlan.empty())
+        chosen.exact =
+            chosen.exact || Pt2Archive(file.file).manifest()->value("/traces/0/device"_json_pointer, "") == "cpu";
+    return chosen;
 }
 
 } // namespace halfwise

@@ -17,4 +17,8 @@ OpenModel captureAgain(Engines& engines, const Model& model, bool train, const P
 /// `needsForwardPass` or the plan has rules that only its model can match.
 OpenModel openToExport(const CaptureRequest& named, const Plan& plan, bool needsForwardPass, const Progress& progress);
 
+/// Returns the settings under which a model runs. The snapshot of a program that ran on a CPU is exact, since the
+/// stand-in for a GPU may not repeat its fault.
+RunSettings settingsFor(const ModuleTree& tree, RunSettings chosen);
+
 } // namespace halfwise

@@ -1,6 +1,7 @@
 #include "app/jobs/WatchJob.h"
 
 #include "app/jobs/GrowingRecord.h"
+#include "app/jobs/OpenJob.h"
 #include "app/jobs/RunJob.h"
 #include "app/process/ForegroundProcess.h"
 #include "app/process/Installation.h"
@@ -34,7 +35,7 @@ RunReport runSnapshot(const WatchAnalysis::Question& question, const std::stop_t
     Engines engines;
     const OpenModel opened = engines.at({}).open({question.snapshot}, true, progress);
     // The GPU is the program's.
-    RunOptions options{.settings = {"cpu", question.isAboutRefusal && question.wasOnCpu}, .fixes = false};
+    RunOptions options{.settings = settingsFor(*opened.tree, {"cpu"}), .fixes = false};
     if (question.isAboutRefusal)
         options.settings.reference.reset();
     return runJob(engines, {opened.model, opened.tree, opened.carried}, options, progress).report;

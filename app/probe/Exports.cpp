@@ -155,6 +155,11 @@ void halfwiseAddGradients(Attached* attached, Addresses gradients, const int* mo
     });
 }
 
+void halfwiseRecheckGradients(Attached* attached, Addresses gradients, std::size_t count)
+{
+    guarded(attached, [&](Probe& probe) { probe.recheckGradients(tensorsAt(*attached, gradients, count)); });
+}
+
 void halfwiseBeforeUpdate(Attached* attached, bool isProtected)
 {
     guarded(attached, [&](Probe& probe) { probe.beforeUpdate(isProtected); });
@@ -216,10 +221,7 @@ const char* halfwiseTakeAlarm(Attached* attached)
                                {"step", fault.symptomStep},
                                {"call", alarm->call},
                                {"is_from_other_rank", fault.beginning == Beginning::OtherRank},
-                               {"is_unwatched", fault.beginning == Beginning::Unwatched},
-                               {"is_in_model", fault.module != Place::kOutside},
-                               {"is_in_backward", fault.moment.phase == Phase::Backward},
-                               {"is_in_update", fault.moment.phase == Phase::Optimizer}});
+                               {"is_in_backward", fault.moment.phase == Phase::Backward}});
 }
 
 bool halfwiseHasCollectives(Attached* attached)

@@ -8,8 +8,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstring>
+#include <fstream>
 #include <functional>
+#include <thread>
 
 namespace halfwise {
 namespace {
@@ -78,8 +81,10 @@ ForegroundProcess::ForegroundProcess(const std::vector<std::string>& command,
                                         if (printsToStderr)
                                             posix_spawn_file_actions_adddup2(actions, STDERR_FILENO, STDOUT_FILENO);
                                     });
-    if (failure == 0)
+    if (failure == 0) {
+        replaceWitness();
         return;
+    }
     ::close(m_signals);
     pthread_sigmask(SIG_SETMASK, &m_earlierMask, nullptr);
     throw badInput(
@@ -91,22 +96,56 @@ ForegroundProcess::ForegroundProcess(const std::vector<std::string>& command,
 ForegroundProcess::~ForegroundProcess()
 {
     handleSignals();
+    endWitness();
     ::close(m_signals);
     pthread_sigmask(SIG_SETMASK, &m_earlierMask, nullptr);
+}
+
+void ForegroundProcess::replaceWitness()
+{
+    sigset_t all;
+    sigfillset(&all);
+    pid_t next = -1;
+    std::array<int, 2> ends{-1, -1};
+    if (::pipe2(ends.data(), O_CLOEXEC) == 0)
+        spawn(next, {"cat"}, environ, all, 0, [&](posix_spawn_file_actions_t* actions) {
+            posix_spawn_file_actions_adddup2(actions, ends[0], STDIN_FILENO);
+            posix_spawn_file_actions_addopen(actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+            posix_spawn_file_actions_adddup2(actions, STDOUT_FILENO, STDERR_FILENO);
+        });
+    ::close(ends[0]);
+    std::ifstream status(fmt::format("/proc/{}/status", m_witness));
+    for (std::string word; status >> word;) {
+        if (std::uint64_t pending = 0; word == "ShdPnd:" && status >> std::hex >> pending)
+            m_witnessed |= pending;
+    }
+    endWitness();
+    m_witness = next;
+    m_witnessInput = ends[1];
+}
+
+void ForegroundProcess::endWitness()
+{
+    ::close(m_witnessInput);
+    if (m_witness > 0 && ::kill(m_witness, SIGKILL) == 0)
+        ::waitpid(m_witness, nullptr, 0);
 }
 
 bool ForegroundProcess::handleSignals()
 {
     bool isInterrupted = false;
     for (signalfd_siginfo received{}; ::read(m_signals, &received, sizeof received) == sizeof received;) {
-        // The terminal's signals reach the program by themselves. A hang-up goes to the leader of a session alone.
-        const bool reachesProgram =
-            received.ssi_code == SI_KERNEL && !(received.ssi_signo == SIGHUP && ::getsid(0) == ::getpid());
         if (received.ssi_signo == SIGCHLD)
             continue;
-        if (m_waitStatus)
-            isInterrupted = true;
-        else if (!reachesProgram && static_cast<pid_t>(received.ssi_pid) != m_process)
+        isInterrupted = m_waitStatus.has_value();
+        if (isInterrupted)
+            continue;
+        std::this_thread::sleep_for(std::chrono::milliseconds(20)); // a supervisor signals one process after another
+        replaceWitness();
+        const std::uint64_t bit = std::uint64_t{1} << (received.ssi_signo - 1);
+        const bool hasReachedProgram = (m_witnessed & bit) != 0 && ::getpgid(m_process) == ::getpgrp();
+        m_witnessed &= ~bit;
+        if (!hasReachedProgram && static_cast<pid_t>(received.ssi_pid) != m_process)
             ::kill(m_process, static_cast<int>(received.ssi_signo));
     }
     if (int status = 0; !m_waitStatus && ::waitpid(m_process, &status, WNOHANG) == m_process)

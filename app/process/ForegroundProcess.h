@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -35,7 +36,16 @@ public:
     std::string fatalSignal() const;
 
 private:
+    /// Starts another witness, and adds the signals that the last one has been sent to `m_witnessed`.
+    void replaceWitness();
+    void endWitness();
+
     pid_t m_process = -1;
+    /// An idle child that blocks all signals. One that is pending there has gone to the whole process group, and so has
+    /// reached the program by itself.
+    pid_t m_witness = -1;
+    int m_witnessInput = -1;       ///< The witness ends when this closes.
+    std::uint64_t m_witnessed = 0; ///< Bit n - 1 stands for signal n.
     int m_signals = -1;
     sigset_t m_earlierMask{};
     std::optional<int> m_waitStatus;

@@ -144,6 +144,16 @@ void Probe::addGradient(const Owned& gradient, double StepPart::Summary::*square
     });
 }
 
+void Probe::recheckGradients(Tensors gradients)
+{
+    const auto held = lock();
+    for (const TensorRef& gradient : gradients)
+        m_scans.scan(gradient, [this](const Scanned& scanned) {
+            if (scanned.values.allFinite())
+                m_provenance.markFinite(scanned);
+        });
+}
+
 void Probe::beforeUpdate(bool isProtected)
 {
     const auto held = lock();

@@ -66,6 +66,8 @@ public:
     void addLoss(Tensors losses, const TensorRef& scale, bool counts);
     /// Ends a backward pass. Of each of the `shards`, this rank has only a part.
     void addGradients(std::span<const Owned> gradients, std::span<const Owned> shards);
+    /// Forgets the causes of those gradients that the program has made finite, with operators that were not watched.
+    void recheckGradients(Tensors gradients);
     /// Waits for the GPU, and judges the step so far. `isProtected` is true if the update is skipped unless the
     /// gradients are finite.
     void beforeUpdate(bool isProtected);

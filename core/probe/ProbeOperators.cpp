@@ -7,9 +7,6 @@
 namespace halfwise::probe {
 namespace {
 
-/// A GPU is waited for in the middle of a step if this many scans are queued, which bounds their memory.
-constexpr std::size_t kMostQueuedScans = 100'000;
-
 /// Stands for autograd's sum of the gradients from all uses of a value.
 const Operator kSumOfUses{"sum"};
 
@@ -96,12 +93,11 @@ void Probe::operatorRan(const OperatorCall& call)
         }
         return;
     }
-    if (call.results.empty())
+    // Compiled code may be warming up a CUDA graph, whose pool of memory must hold nothing of the probe's.
+    if (call.results.empty() || (site.isCompiled && !m_host.isAtHand(call.results[0])))
         return;
     scanArrivals(call.operands, site);
     scanResults(call, site, account);
-    if (m_scans.length() > kMostQueuedScans)
-        m_scans.settle();
 }
 
 void Probe::scanArrivals(Tensors tensors, const Site& site)

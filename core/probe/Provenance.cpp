@@ -114,7 +114,7 @@ Cause Provenance::newCause(const Site& site, const OperatorCall& call, const Sca
         beginning = Beginning::Mask;
     else if (isOfData)
         beginning = Beginning::Input;
-    else if (onlyMoves || (site.isCompiled && result.pin))
+    else if (onlyMoves)
         beginning = Beginning::Unseen;
     Cause cause = causeOf(site, beginning, result.tensor.dtype, result.values);
     cause.mayBeMeant = cause.mayBeMeant || (traits.takesLogarithm && !cause.isNan);

@@ -52,6 +52,8 @@ public:
     void explainCompiled(const Site& site, const Scanned& scanned, const CausePointer& suspect);
     /// Does the same for an input, a weight or a buffer that a model is given. Whatever no model has made begins there.
     CausePointer explainGiven(const Site& site, Beginning beginning, const Scanned& scanned);
+    /// Forgets the cause of a storage that a finite tensor covers.
+    void markFinite(const Scanned& scanned);
     /// Returns true if the storage has not been freed, or filled with finite values, since it was seen with others.
     bool holdsNonFinite(const void* storage) const;
     /// Forgets the storages that have been freed, and those of gradients, which a program overwrites in parts.
@@ -74,7 +76,6 @@ private:
     std::optional<Cause> unseenOperand(const Site& site, Tensors operands, const Statistics& result) const;
     CausePointer begin(Cause cause, const Scanned& scanned, bool isSum = false);
     void mark(const Scanned& scanned, CausePointer cause, bool isSum, Phase phase);
-    void markFinite(const Scanned& scanned);
 
     Host& m_host;
     std::unordered_map<const void*, Taint> m_taints;

@@ -13,7 +13,6 @@ public:
 
     /// Returns true if `scan` would call the tensor's reader before it returns.
     bool isImmediate(const TensorRef& tensor) const { return m_waiting.empty() && m_host.isAtHand(tensor); }
-    std::size_t length() const { return m_waiting.size(); }
 
     /// Scans a tensor, unless it has no values. `read` takes a `Scanned`, and must own all that it needs.
     template <class Reader>
@@ -30,6 +29,8 @@ public:
         m_waiting.emplace_back([tensor, known, pin = m_host.pin(tensor), read = std::move(read)](Results& next) {
             read(Scanned{tensor, known ? *known : *next++, pin});
         });
+        if (m_waiting.size() > kMostWaiting)
+            settle();
     }
 
     /// Calls `action` after the readers of all scans so far.
@@ -53,6 +54,9 @@ public:
     }
 
 private:
+    /// A GPU is waited for in the middle of a step if this many scans are queued, which bounds their memory.
+    static constexpr std::size_t kMostWaiting = 100'000;
+
     using Results = std::vector<Statistics>::const_iterator;
 
     Host& m_host;

@@ -20,7 +20,9 @@ std::string breakdownSentences(const TrainingReport& report, const Finding& caus
 {
     const Moment moment = cause.moment.value_or(Moment());
     const std::optional<WatchedProgram>& program = report.outcome.program;
-    const std::optional<std::size_t> step = report.firstNonFiniteLoss();
+    std::optional<std::size_t> step = report.firstNonFiniteLoss();
+    if (program && step > moment.step + 1) // a program that has gone on may have met another cause
+        step.reset();
     const std::string effect = step      ? fmt::format("The loss is {} at step {}.",
                                                   std::isnan(report.summaryAt(*step).loss) ? "NaN" : "infinite", *step)
                                : program ? program->effect

@@ -275,7 +275,7 @@ std::optional<WatchAnalysis::Question> WatchAnalysis::takeQuestion()
     const std::optional<RankFault> fault = m_faults.verdict(m_recipe.optimizer, false).breakdown;
     m_hasAsked = fault ? fault->beginning == probe::Beginning::Unwatched && fault->moment.phase == Phase::Forward
                        : m_refusal && program.exitStatus.value_or(0) != 0;
-    return m_hasAsked ? std::optional(Question{program.snapshot, !fault, m_outcome.device == "cpu"}) : std::nullopt;
+    return m_hasAsked ? std::optional(Question{program.snapshot, !fault}) : std::nullopt;
 }
 
 void WatchAnalysis::answer(const RunReport& runOfSnapshot)

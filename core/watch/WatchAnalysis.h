@@ -18,7 +18,6 @@ public:
     struct Question {
         std::string snapshot;
         bool isAboutRefusal;
-        bool wasOnCpu;
     };
 
     /// With `keepsEveryStep`, `report` can give every step's summary, however long the run.

@@ -89,7 +89,7 @@ def megabytes(pid):
 def memory():
     print("\n| Steps | The program | `halfwise watch` | Both, over those after 1,000 | Record |\n|---|---|---|---|---|")
     with started("two layers", "watch") as process:
-        [child] = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        child, _ = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         done, first = 0, None
         for steps in (1000, 10_000, 100_000):
             seconds(process, steps - done)

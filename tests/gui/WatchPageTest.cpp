@@ -71,6 +71,7 @@ for step in range(8):
             user->part<QPushButton>("openSnapshot").click();
             QVERIFY(user->settle() && state.model.canRun() && state.run.result());
             QCOMPARE(state.run.result()->report.firstError()->module, "1");
+            VERIFY_CONTAINS(user->message(), "This is the call that failed.");
             user->part<Banner>("messages").findChild<QPushButton*>()->click();
             QTRY_COMPARE_WITH_TIMEOUT(stepsIn(*user), 8, 60000);
         }

@@ -69,6 +69,7 @@ def test_adam_in_fp16_is_blamed_with_its_epsilon(options):
     optimizer = torch.optim.Adam(model.parameters(), **options)
     report = watched(lambda: loop(model, 3, lambda step, x: x[:, 0].zero_(), optimizer))
     assert cause_of(report) == ("optimizer_nonfinite", 0, "optimizer", "stem")
+    assert report["snapshot"].endswith("step0.pt2") and any("as the update has left" in x for x in report["notes"])
     assert "epsilon" in report["breakdown"]["message"] and "addcdiv" in report["breakdown"]["op"]
 
 
@@ -168,6 +169,43 @@ def test_every_tenth_step_still_catches_the_fault_and_its_snapshot_names_the_ope
     model = Net().half()
     report = watched(lambda: loop(model, 15, spike(model, 13)), every=10)
     assert cause_of(report) == ("overflow", 13, "forward", "block") and len(report["loss"]) == 15
+
+
+@pytest.mark.parametrize("every", [1, 10])
+def test_gradients_that_the_program_replaces_are_no_error(every):
+    model = Net()
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+    optimizer.step = (lambda step: lambda: [x.grad.nan_to_num_(0, 0, 0) for x in model.parameters()] and step())(
+        optimizer.step
+    )
+
+    def before(step, x):
+        model.block.code = lambda y: y + (y * 0).sqrt() if step == 3 else y
+
+    report = watched(lambda: loop(model, 5, before, optimizer), every=every)
+    assert [severity for severity, _, _ in found(report)] == ["warning"] and report["snapshot"] is None
+
+
+@pytest.mark.parametrize("number", [torch.inf, torch.nan])
+def test_a_python_number_that_is_not_finite_is_no_mask(number):
+    model = Net()
+    model.block.code = lambda y: y * number
+    report = watched(lambda: loop(model, 1))
+    assert cause_of(report)[3] == "block" and report["breakdown"]["message"].startswith("aten.mul.Tensor makes")
+
+
+def test_a_fault_in_a_long_validation_has_its_snapshot():
+    model = Net().half()
+
+    def work():
+        loop(model, 1)
+        with torch.no_grad():
+            for call in range(30):
+                spike(model, 1)(call, None)
+                model(batch(model))
+
+    report = watched(work)
+    assert cause_of(report) == ("overflow", 1, "forward", "block") and report["snapshot"]
 
 
 def test_a_growing_peak_is_foreseen():

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import signal
 import weakref
 
 import h5py
@@ -22,11 +23,12 @@ def paths():
 
 
 def accumulating(model):
-    optimizer, losses = torch.optim.AdamW(model.parameters()), []
+    optimizer, losses = torch.optim.AdamW(model.eval().parameters()), []
     for _ in range(4):
-        shares = [model(batch(model)).square().mean() / 3 for _ in range(3)]
-        for share in shares:
-            share.backward()
+        shares = []
+        for _ in range(3):
+            shares.append(model(batch(model)).square().mean() / 3)
+            shares[-1].backward()
         optimizer.step()
         model.zero_grad()
         losses.append(sum(shares).item())
@@ -235,7 +237,7 @@ def test_a_snapshot_opens_under_the_programs_autocast_and_replaces_no_file():
     report = watched(lambda: torch.autocast("cpu", torch.float16)(loop)(model, 1))
     assert report["snapshot"].endswith("run-step0-2.pt2") and not os.path.getsize("run-step0.pt2")
     again = answer("run", report["snapshot"], status=1)
-    assert again["autocast"] == "fp16" and found(again)[0] == ("error", "overflow", "block")
+    assert again["autocast"] == "fp16" and again["exact"] and found(again)[0] == ("error", "overflow", "block")
 
 
 def test_the_snapshot_of_a_backward_fault_repeats_it_in_training():
@@ -259,6 +261,18 @@ def test_a_failure_of_the_probe_leaves_the_loop_running(monkeypatch):
     with halfwise.watch() as watch:
         assert len(loop(Net())) == 8
     assert "ZeroDivisionError" in watch.report["program"]["probe_failure"]
+
+
+def test_an_error_of_a_signals_handler_reaches_the_program(monkeypatch):
+    def handler(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr(session, "with_optimized", lambda _: signal.raise_signal(signal.SIGUSR1))
+    earlier = signal.signal(signal.SIGUSR1, handler)
+    with pytest.raises(TimeoutError), halfwise.watch() as watch:
+        loop(Net())
+    signal.signal(signal.SIGUSR1, earlier)
+    assert watch.report["program"]["probe_failure"] is None
 
 
 def test_a_block_leaves_no_hook_behind_and_a_bad_record_is_refused():

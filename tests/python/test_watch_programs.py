@@ -72,6 +72,19 @@ def test_findings_print_at_once_and_a_signal_reaches_the_program():
         assert json.loads(watcher.stdout.read())["exit_status"] == 7
 
 
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_reaches_the_program_once(send):
+    code = "import signal, time; signal.signal(2, lambda *_: print('got', flush=True)); print(flush=True); input()"
+    start = [PROGRAMS / "halfwise", "watch", "--", sys.executable, "-c", code]
+    with subprocess.Popen(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as watcher:
+        watcher.stdout.readline()
+        for _ in range(3):
+            send(watcher.pid, signal.SIGINT)
+            assert watcher.stdout.readline() == b"got\n"
+            time.sleep(0.3)
+        assert b"got" not in watcher.communicate(b"\n")[0]
+
+
 def test_the_record_and_the_program_outlive_a_killed_watcher():
     words = program("""
         loop(model := Net(), 5)

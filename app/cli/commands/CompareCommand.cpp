@@ -53,7 +53,7 @@ int compareCommand(const Arguments& arguments)
     PreparedJob job(arguments, line.progress());
     if (arguments.measure)
         job.input.model.requireSource("--measure");
-    CompareRequest request{.settings = arguments.run.settings, .benchmarks = arguments.measure};
+    CompareRequest request{.settings = job.settings, .benchmarks = arguments.measure};
     const bool hasData = !arguments.model.data.empty() && arguments.run.settings.reference;
     if (!arguments.skipsMetrics && (hasData || arguments.goal.measure != Measure()))
         request.measure = arguments.goal.measure;

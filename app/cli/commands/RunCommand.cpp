@@ -8,6 +8,7 @@ int runCommand(const Arguments& arguments)
     PreparedJob job(arguments, line.progress());
     const JobInput& input = job.input;
     RunOptions options = arguments.run;
+    options.settings = job.settings;
     options.details = !arguments.record.empty() || !arguments.htmlReport.empty() || !arguments.style.operations.empty();
     if (arguments.verify)
         input.model.requireSource("Verifying");

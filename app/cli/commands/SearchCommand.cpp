@@ -89,9 +89,10 @@ Arguments withPins(Arguments arguments)
 
 int searchCommand(const Arguments& arguments)
 {
-    const SearchOptions options = SearchOptions::of(arguments.run.settings, arguments.goal);
+    SearchOptions options = SearchOptions::of(arguments.run.settings, arguments.goal);
     ProgressLine line;
     PreparedJob job(withPins(arguments), line.progress());
+    options.settings.exact = job.settings.exact;
     if (arguments.verify)
         job.input.model.requireSource("Verifying");
     const SearchReport report = searchJob(job.engines, job.input, options, line.progress()).report;

@@ -11,7 +11,7 @@ int trainCommand(const Arguments& given)
     ProgressLine line;
     PreparedJob job(arguments, line.progress());
     const JobInput& input = job.input;
-    const RunSettings& settings = arguments.run.settings;
+    const RunSettings& settings = job.settings;
     if (!arguments.savePlan.empty()) {
         const CheckReport checked =
             input.engineIn(job.engines).check(input.model, input.plan, {settings}, line.progress());

@@ -112,15 +112,17 @@ void OpeningController::openSnapshot()
         return;
     m_messages.attempt([&] {
         const std::filesystem::path snapshot = snapshotFile(*record, *run->program());
+        const std::optional<Finding>& cause = run->report.outcome.breakdown;
+        const bool isOfBackwardPass = cause && cause->moment.value_or(Moment()).phase == Phase::Backward;
         const QString title = fileNameOf(qt(snapshot.string()));
         const auto job = [=, this, command = record->engine, path = record->path](const Progress& progress) {
             return [=, this, opened = m_engines.at(command).open({snapshot}, true, progress)] {
                 m_state.open(opened.model, opened.tree, title, opened.carried);
+                isOfBackwardPass ? m_others.training.train({.steps = 1}) : m_others.runs.run();
                 m_messages.note(
                     tr("This is the call that failed. Once a plan holds on it, save the plan and run the program "
                        "under 'halfwise watch --plan'."),
                     {tr("Back to the Record"), [=, this] { emit pathWanted(qt(path)); }});
-                m_others.runs.run();
             };
         };
         m_jobs.start(tr("Opening %1").arg(title), job, JobQueue::Kind::Opening);

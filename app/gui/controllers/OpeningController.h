@@ -21,7 +21,7 @@ public:
     void open(const CaptureRequest& given, const QStringList& records = {});
     /// Opens a checkpoint or a record file under `plan`. If `plan` is absent, uses the plan stored with the file.
     void openCheckpointFile(const std::filesystem::path& path, const std::optional<Plan>& plan);
-    /// Opens the snapshot of the shown record's program, and runs it.
+    /// Opens the snapshot of the shown record's program, and runs or trains it to repeat the fault.
     void openSnapshot();
     /// Opens a bundled example model with the example's plan, and starts running or training it.
     void openExample(const Example& example);

@@ -1,6 +1,7 @@
 #include "app/gui/state/WindowState.h"
 
 #include "app/gui/state/PlanHistory.h"
+#include "app/jobs/OpenJob.h"
 
 namespace halfwise {
 namespace {
@@ -26,6 +27,7 @@ void WindowState::open(Model source, std::shared_ptr<const ModuleTree> tree, QSt
                        ProjectContents contents)
 {
     Resolution resolution = resolve(startingPlan, *tree);
+    settings.setRun(settingsFor(*tree, settings.run()));
     training.clear();
     replaceModel(std::move(source), std::move(tree));
     model.m_title = std::move(title);

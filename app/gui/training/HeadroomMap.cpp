@@ -100,6 +100,8 @@ void HeadroomMap::addSteps()
         if (std::ranges::any_of(ranges.headroom, [&](const auto& column) { return !std::isnan(column[module]); }))
             m_modules.push_back(module);
     }
+    const std::vector<std::size_t> closest = closestToLimit(m_selection.module().value_or(ModuleTree::kRoot), 1);
+    m_marked = closest.empty() ? std::nullopt : std::optional(closest[0]);
     if (m_modules.empty())
         return explainEmptiness(tr("No headroom has been recorded."));
     yAxis->setRange(-0.5, static_cast<double>(m_modules.size()) - 0.5);
@@ -108,13 +110,13 @@ void HeadroomMap::addSteps()
         addMarks(name, {QCPScatterStyle::ssSquare, headroomColor(headroom), headroomColor(headroom), 9})->addToLegend();
 }
 
-/// Names as many rows as have room, and always the selected module's.
+/// Names as many rows as have room, and always the marked module's.
 void HeadroomMap::nameRows()
 {
     const QFontMetrics metrics(yAxis->tickLabelFont());
     const auto rows = std::ssize(m_modules);
     const std::ptrdiff_t apart = rows * (metrics.height() + 2) / std::max(axisRect()->height(), 1) + 1;
-    const std::ptrdiff_t selected = std::ranges::find(m_modules, m_selection.module()) - m_modules.begin();
+    const std::ptrdiff_t selected = std::ranges::find(m_modules, m_marked) - m_modules.begin();
     const auto ticker = QSharedPointer<QCPAxisTickerText>::create();
     for (std::ptrdiff_t row = selected < rows ? selected % apart : 0; row < rows; row += apart) {
         const QString name = qt(m_modelState.nameOf({Item::Kind::Module, m_modules[static_cast<std::size_t>(row)]}));

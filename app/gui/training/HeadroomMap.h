@@ -24,7 +24,8 @@ private:
     std::optional<std::size_t> moduleAt(int step, int y) const;
 
     Selection& m_selection;
-    std::vector<std::size_t> m_modules; ///< The module of each row.
+    std::vector<std::size_t> m_modules;  ///< The module of each row.
+    std::optional<std::size_t> m_marked; ///< The module of the selection that comes closest to its limit.
 };
 
 } // namespace halfwise

@@ -22,32 +22,11 @@ Sheet PeakPlot::sheet() const
     return rangeSheet(m_training.ranges(), *m_modelState.tree());
 }
 
-std::vector<std::size_t> PeakPlot::shownModules() const
-{
-    constexpr std::size_t kMostLines = 24;
-    const Record::Ranges& ranges = m_training.ranges();
-    std::vector<std::tuple<double, std::size_t, std::size_t>> ranked; // the least headroom, its column, the module
-    for (std::size_t module = 0; !ranges.headroom.empty() && module < ranges.headroom[0].size(); ++module) {
-        if (!m_modelState.tree()->isWithin(module, m_selection.module().value_or(ModuleTree::kRoot)))
-            continue;
-        std::tuple least{Statistics::kInfinity, std::size_t{0}, module};
-        for (std::size_t column = 0; column < ranges.headroom.size(); ++column) {
-            if (ranges.headroom[column][module] < std::get<0>(least))
-                least = {ranges.headroom[column][module], column, module};
-        }
-        if (std::isfinite(std::get<0>(least)))
-            ranked.push_back(least);
-    }
-    std::ranges::sort(ranked);
-    std::vector<std::size_t> modules;
-    for (std::size_t place = 0; place < std::min(ranked.size(), kMostLines); ++place)
-        modules.push_back(std::get<2>(ranked[place]));
-    return modules;
-}
-
 void PeakPlot::addSteps()
 {
-    const std::vector<std::size_t> modules = shownModules();
+    constexpr std::size_t kMostLines = 24;
+    const std::vector<std::size_t> modules =
+        closestToLimit(m_selection.module().value_or(ModuleTree::kRoot), kMostLines);
     m_closest = modules.empty() ? std::nullopt : std::optional(modules[0]);
     const QString name = m_closest ? qt(m_modelState.nameOf({Item::Kind::Module, *m_closest})) : QString();
     setTitle(
@@ -73,7 +52,7 @@ void PeakPlot::addSteps()
             const auto step = static_cast<double>(ranges.steps[column].second);
             const double peak = ranges.peaks[column][*module];
             const double headroom = ranges.headroom[column][*module];
-            line->addData(step, peak > 0 ? peak : qQNaN());
+            line->addData(step, peak > 0 && headroom > 0 ? peak : qQNaN()); // what an overflow leaves finite is no peak
             if (peak > 0)
                 seen.expand(peak);
             if (isClosest && headroom == 0)

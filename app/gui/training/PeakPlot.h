@@ -19,8 +19,6 @@ public:
 private:
     void addSteps() override;
     std::vector<std::string> describe(int point) const override;
-    /// Returns the modules to draw, the one with the least headroom first.
-    std::vector<std::size_t> shownModules() const;
     void addLimit(double limit);
 
     const Selection& m_selection;

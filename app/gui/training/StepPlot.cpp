@@ -77,6 +77,28 @@ std::optional<std::size_t> StepPlot::columnAt(int step) const
     return after == steps.begin() ? std::nullopt : std::optional<std::size_t>(after - steps.begin() - 1);
 }
 
+std::vector<std::size_t> StepPlot::closestToLimit(std::size_t ancestor, std::size_t count) const
+{
+    const Record::Ranges& ranges = m_training.ranges();
+    std::vector<std::tuple<double, std::size_t, std::size_t>> ranked; // the least headroom, its column, the module
+    for (std::size_t module = 0; !ranges.headroom.empty() && module < ranges.headroom[0].size(); ++module) {
+        if (!m_modelState.tree()->isWithin(module, ancestor))
+            continue;
+        std::tuple least{Statistics::kInfinity, std::size_t{0}, module};
+        for (std::size_t column = 0; column < ranges.headroom.size(); ++column) {
+            if (ranges.headroom[column][module] < std::get<0>(least))
+                least = {ranges.headroom[column][module], column, module};
+        }
+        if (std::isfinite(std::get<0>(least)))
+            ranked.push_back(least);
+    }
+    std::ranges::sort(ranked);
+    std::vector<std::size_t> modules;
+    for (std::size_t place = 0; place < std::min(ranked.size(), count); ++place)
+        modules.push_back(std::get<2>(ranked[place]));
+    return modules;
+}
+
 std::vector<std::string> StepPlot::describeRange(int step, std::size_t module) const
 {
     std::vector<std::string> lines{m_modelState.nameOf({Item::Kind::Module, module})};

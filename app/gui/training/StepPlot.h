@@ -19,6 +19,8 @@ protected:
     QCPItemStraightLine* addRule(double step, const QPen& pen);
     /// Returns the column of the run's ranges that covers a step, or else the last before it.
     std::optional<std::size_t> columnAt(int step) const;
+    /// Returns up to `count` modules within `ancestor`, by the least headroom that they have had in the selected run.
+    std::vector<std::size_t> closestToLimit(std::size_t ancestor, std::size_t count) const;
     /// Returns a tooltip's lines on a module's peak and headroom at a step.
     std::vector<std::string> describeRange(int step, std::size_t module) const;
 

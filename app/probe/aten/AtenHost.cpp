@@ -173,6 +173,11 @@ void noteArguments(const at::RecordFunction& record, Call& call)
             const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
             call.hasWrapper = call.hasWrapper || isWrapper(impl);
             TensorRef operand = refOf(impl);
+            if (impl.is_wrapped_number()) { // a Python number, as in `x + 1.0`
+                call.takesMask = call.takesMask || (operand.count > 0 && operand.dtype == DType::Fp64 &&
+                                                    *static_cast<const double*>(impl.data()) <= kMaskConstant);
+                return;
+            }
             if (operand.count == 0)
                 return;
             const Signature::Use use = signature.arguments[index];

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
 import torch
+import torch.fx
 from torch import nn
 from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
@@ -307,9 +308,7 @@ def is_in_backward() -> bool:
 def is_tracing() -> bool:
     """Whether a tracer or a compiler is calling the modules, so that their tensors may have no values."""
     fake_mode = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
-    is_symbolic = (
-        nn.Module.__call__ is not nn.Module._wrapped_call_impl and torch.fx._symbolic_trace._is_fx_tracing_flag
-    )
+    is_symbolic = torch.fx._symbolic_trace.is_fx_symbolic_tracing()
     return bool(torch.compiler.is_compiling() or torch._C._is_tracing() or fake_mode or is_symbolic)
 
 

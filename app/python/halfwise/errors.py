@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import errno
 import os
+import traceback
 from collections.abc import Iterator, Sequence
 
 BAD_INPUT = 2
@@ -44,6 +45,16 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         seen.add(id(error))
         yield error
         error = error.__cause__ or error.__context__
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """Whether a signal's handler raised the error. Python gives a handler the frame that it interrupts."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for place, callee in enumerate(frames[1:]):
+        arguments = [x for value in callee.f_locals.values() for x in (value if type(value) is tuple else (value,))]
+        if any(argument is frames[place] for argument in arguments) and any(type(x) is int for x in arguments):
+            return True
+    return False
 
 
 def lack_of_room(error: BaseException) -> str | None:

@@ -18,7 +18,7 @@ from halfwise.watching.models import Model
 
 _MOST_CALLS = 16
 MOST_BYTES = 64 * 2**20
-"""The limit for the copies of the inputs, and again for all else that the program would have freed."""
+"""The limit for all earlier calls together. The latest has it for its inputs, its objects and its gradients each."""
 _LARGEST_COPIED_BUFFER = 2**16
 
 
@@ -29,6 +29,8 @@ class HeldCall:
     module: "weakref.ref[nn.Module]"
     batch: Batch
     size: int
+    """The bytes that the call keeps alive."""
+    objects: list[Any]
     state: SavedState | None
     """The contents of objects among the inputs, such as a cache of keys and values. None if they are too large."""
     buffers: list[tuple[torch.Tensor, torch.Tensor]]
@@ -51,18 +53,20 @@ class HeldCalls:
     def hold(self, number: int, model: Model, module: nn.Module, batch: Batch) -> None:
         """Holds a call that is about to begin."""
         if self._is_stale:
-            self.clear()
+            self._calls, self._is_stale = deque([*self._calls][-1:], _MOST_CALLS), False
         leaves, structure = pytree.tree_flatten((batch.args, batch.kwargs))
         size = _bytes_of([leaf for leaf in leaves if isinstance(leaf, torch.Tensor)])
-        while self._calls and size + sum(call.size for call in self._calls) > MOST_BYTES:
-            self._calls.popleft()
+        self._make_room(size, 0)
 
         def kept(leaf: Any) -> Any:
             if not isinstance(leaf, torch.Tensor):
                 return leaf
             return leaf.detach().clone() if size <= MOST_BYTES else leaf.detach()  # a model may write to its inputs
 
-        state = SavedState(*(leaf for leaf in leaves if not isinstance(leaf, (torch.Tensor, nn.Module))))
+        objects = [
+            leaf for leaf in leaves if not isinstance(leaf, (torch.Tensor, nn.Module, int, float, str, type(None)))
+        ]
+        state = SavedState(*objects)
         state_size = _bytes_of(state.tensors())
         buffers = [buffer for buffer, _ in model.tensors(buffer_table)] if module.training else []
         buffers = [
@@ -77,6 +81,7 @@ class HeldCalls:
                 weakref.ref(module),
                 Batch(*pytree.tree_unflatten([*map(kept, leaves)], structure)),
                 size + state_size,
+                objects,
                 state if state_size <= MOST_BYTES else None,
                 [*zip(buffers, copies_of(buffers), strict=True)],
                 torch.get_autocast_dtype(device) if device else None,
@@ -84,11 +89,14 @@ class HeldCalls:
             )
         )
 
-    def hold_gradients_of(self, result: Any) -> None:
+    def end_call(self, result: Any) -> None:
         """Has the latest call hold its outputs' gradients, which stand for the loss. A model's own loss needs none."""
-        outputs = tensors_in(result)
-        if not self._calls or (isinstance(result, dict) and "loss" in result) or _bytes_of(outputs) > MOST_BYTES:
+        if not self._calls:
             return
+        outputs = [] if isinstance(result, dict) and "loss" in result else tensors_in(result)
+        outputs = outputs if _bytes_of(outputs) <= MOST_BYTES else []
+        self._calls[-1].size += _bytes_of(outputs) + _bytes_of(SavedState(*self._calls[-1].objects).tensors())
+        self._make_room(0, 1)
         call = weakref.ref(self._calls[-1])
 
         def keep(place: int, gradient: torch.Tensor | None) -> None:
@@ -104,9 +112,13 @@ class HeldCalls:
         return next((call for call in reversed(self._calls) if number in (None, call.number)), None)
 
     def end_step(self) -> None:
-        """Keeps the calls only until the next one, since a further optimiser may yet fail."""
+        """Has the next call drop all but the latest, since a fault in the update may show a step later."""
         self._is_stale = True
 
     def clear(self) -> None:
         self._calls.clear()
         self._is_stale = False
+
+    def _make_room(self, size: int, fewest: int) -> None:
+        while len(self._calls) > fewest and size + sum(call.size for call in self._calls) > MOST_BYTES:
+            self._calls.popleft()

@@ -31,6 +31,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "AddOutputs": (None, [c_int, *_TENSORS, c_bool]),
     "AddLoss": (None, [*_TENSORS, c_void_p, c_bool]),
     "AddGradients": (None, [*_OWNED, c_size_t]),
+    "RecheckGradients": (None, _TENSORS),
     "BeforeUpdate": (None, [c_bool]),
     "SampleWeights": (None, _TENSORS),
     "CountLostUpdates": (None, _OWNED),

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from halfwise.errors import HalfwiseError, first_line, is_from_signal_handler
+
 _LENGTH = struct.Struct("<I")
 _PATIENCE_SECONDS = 60
 
@@ -20,6 +22,13 @@ def _greeting() -> dict[str, Any]:
     rank = torch.distributed.get_rank() if is_distributed else int(named) if named.isdecimal() else 0
     script = os.path.basename(sys.argv[0]) if sys.argv else ""
     return {"type": "hello", "rank": rank, "program": "" if script.startswith("-") else script}
+
+
+def failure_message(error: Exception) -> dict[str, str]:
+    """Returns the message on a failure of the probe. Raises the error again if it is the program's own."""
+    if is_from_signal_handler(error):
+        raise error
+    return {"type": "failure", "message": str(error) if isinstance(error, HalfwiseError) else first_line(error)}
 
 
 class Outbox:

@@ -44,6 +44,10 @@ class Model:
     plan: dict[str, Any] = field(default_factory=dict)
     """The plan that the model has been given, in the form of a plan file."""
 
+    def is_trained(self) -> bool:
+        trained = set[int]().union(*map(trained_by, optimizers))
+        return any(id(parameter) in trained for parameter, _ in self.tensors(parameter_table))
+
     def tensors(self, table: Any) -> Iterator[Owned]:
         """Yields the tensors in each module's `parameter_table` or `buffer_table`."""
         for reference, index in self.owners:

@@ -74,7 +74,7 @@ def watch(
     ours, theirs = socket.socketpair()
     with theirs:
         pipe = subprocess.PIPE
-        watcher = subprocess.Popen(command, stdin=theirs, stdout=pipe, stderr=pipe, start_new_session=True)
+        watcher = subprocess.Popen(command, stdin=theirs.fileno(), stdout=pipe, stderr=pipe, start_new_session=True)
     with watcher, ours:
         assert watcher.stdout and watcher.stderr
         if not (variables := _variables_from(ours)):

@@ -14,8 +14,8 @@ import torch
 
 from halfwise._torch_hooks import Listener, hooked, listen_later
 from halfwise.base.environment import is_supported_torch
-from halfwise.errors import HalfwiseError, first_line
-from halfwise.watching.link import Link
+from halfwise.errors import HalfwiseError
+from halfwise.watching.link import Link, failure_message
 
 if TYPE_CHECKING:
     from halfwise.watching.session import Session
@@ -40,7 +40,7 @@ def open_session(environment: Mapping[str, str]) -> "tuple[Session | None, Link]
         probe = Probe(Path(environment["HALFWISE_PROBE"]))
         return Session(probe, link, settings["every"], snapshots, settings["stop_on_fault"]), link
     except Exception as error:
-        link.send(type="failure", message=str(error) if isinstance(error, HalfwiseError) else first_line(error))
+        link.send(**failure_message(error))
         return None, link
 
 

@@ -18,11 +18,11 @@ from halfwise._torch_hooks import addresses_of, is_in_backward, is_tracing, list
 from halfwise.base.tensors import tensors_in
 from halfwise.base.wrappers import unwrapped
 from halfwise.data.batches import Batch
-from halfwise.errors import BAD_INPUT, HalfwiseError, first_line
+from halfwise.errors import BAD_INPUT, HalfwiseError
 from halfwise.runtime import skip_frames
 from halfwise.watching.held_calls import HeldCalls
 from halfwise.watching.library import Owned, Probe, Tensors
-from halfwise.watching.link import Outbox
+from halfwise.watching.link import Outbox, failure_message
 from halfwise.watching.models import Models, PlanFailure
 from halfwise.watching.refusals import Refusals
 from halfwise.watching.snapshots import Evidence, Snapshots
@@ -30,6 +30,9 @@ from halfwise.watching.updates import Gradients, Update, describe_optimizer, par
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+
+_EVALUATIONS_BETWEEN_WAITS = 8
+"""A validation has no update before which to wait for the GPU, and its calls are not held for long."""
 
 
 def _guarded(
@@ -46,9 +49,7 @@ def _guarded(
                 session.end(type="plan_failure", message=str(error))
                 _stop_program(BAD_INPUT)
             except Exception as error:
-                session.end(
-                    type="failure", message=str(error) if isinstance(error, HalfwiseError) else first_line(error)
-                )
+                session.end(**failure_message(error))
             return None
 
     skip_frames([guarded], with_callees=True)
@@ -71,6 +72,8 @@ class _Step:
     """The modules that the program itself has called."""
     versions: dict[int, int] = field(default_factory=dict)
     """Once a backward pass has begun, the versions of the parameters then, if no optimiser has shown itself."""
+    evaluations: int = 0
+    """The number of calls without gradients."""
     has_backward: bool = False
     gradients: Gradients = field(default_factory=Gradients)
     is_judged: bool = False
@@ -129,7 +132,7 @@ class Session:
             self._leave_update()
         self._refusals.forget()
         self._end_step_without_optimizer(index)
-        if not self._trains and module.training and torch.is_grad_enabled() and optimizers:
+        if not self._trains and torch.is_grad_enabled() and optimizers and (module.training or model.is_trained()):
             self._trains = True
             self._outbox.send(type="training")
             self._begin_step(_Step(0, True))
@@ -149,9 +152,11 @@ class Session:
         outputs = Tensors(tensors_in(result))
         has_gradients = any(output.requires_grad for output in outputs)
         self._probe.call("AddOutputs", index, outputs, has_gradients)
-        if has_gradients and self._snapshots:
-            self._held.hold_gradients_of(result)
+        self._held.end_call(result if has_gradients else None)
         if has_gradients or self._trains or self._has_backward:
+            self._step.evaluations += not has_gradients
+            if not has_gradients and self._step.evaluations % _EVALUATIONS_BETWEEN_WAITS == 0:
+                self._probe.call("Settle")
             self._attend_to_alarm()
         else:
             self._end_step(waits=True)
@@ -176,6 +181,7 @@ class Session:
         self._end_step_without_optimizer(None)
         step, parameters, self._has_backward = self._step, with_optimized(self.models.parameters()), True
         step.start, step.has_backward, step.scale = step.start or time.perf_counter(), True, scale
+        step.is_judged = False
         step.versions = {} if self._has_updated else {key: version_of(x) for key, (x, _) in parameters.items()}
         step.gradients.before_backward(parameters)
         values = Tensors(tensors_in(loss if losses is scaled else losses))
@@ -249,9 +255,9 @@ class Session:
             step.start, step.has_backward = step.start or time.perf_counter(), True
             known = self.models.parameters()
             self._add_gradients({id(x): known.get(id(x), (x, -1)) for x in parameters_of(optimizer)})
-        self._judge(is_protected)
-        is_skipped = is_protected and not self._probe.call("HasFiniteGradients")
-        if step.is_watched and not is_skipped and not self._update:
+        if not step.is_judged:
+            self._judge(is_protected)
+        if step.is_watched and not (is_protected and step.is_doubtful) and not self._update:
             self._update = Update(self._probe, optimizer, self.models.parameters())
         self._probe.call("SetUpdating", True)
         self._observe(self._update is not None and self._update.needs_operators())
@@ -274,9 +280,14 @@ class Session:
     def _judge(self, is_protected: bool) -> None:
         """Waits for the GPU, and deals with a fault while the weights are still sound."""
         self._check_plan()
-        self._step.is_judged = True
+        step = self._step
+        step.is_judged, step.is_doubtful = True, not self._probe.call("HasFiniteGradients")
+        if step.is_doubtful and not step.is_watched and not is_protected:
+            parameters = with_optimized(self.models.parameters()).values()
+            self._probe.call(
+                "RecheckGradients", Tensors(x.grad for x, _ in parameters if x.is_leaf and x.grad is not None)
+            )
         self._probe.call("BeforeUpdate", is_protected)
-        self._step.is_doubtful = not self._probe.call("HasFiniteGradients")
         self._attend_to_alarm()
 
     # Steps
@@ -328,9 +339,9 @@ class Session:
         is_grave = alarm["symptom"] not in ("zeros", "stall")
         if not alarm["is_from_other_rank"]:
             is_after_update = alarm["symptom"] in ("weights", "stall")
-            call = self._held.numbered(None if is_after_update or alarm["is_in_update"] else alarm["call"])
+            call = self._held.numbered(alarm["call"])
             scale = 1.0 if self._step.scale is None else float(self._step.scale)
-            evidence = Evidence(call, alarm["step"], is_after_update, scale if alarm["symptom"] != "loss" else None)
+            evidence = Evidence(call, alarm["step"], is_after_update, scale if alarm["is_in_backward"] else None)
             self._write_snapshot(evidence, "grave" if is_grave else "mild", may_fork=True)
         if self._stops_on_fault:
             if alarm["is_from_other_rank"] and self._snapshots:

@@ -60,6 +60,7 @@ def _workload(evidence: Evidence, call: HeldCall, root: nn.Module, called: nn.Mo
         else "the weights before that step's update"
     )
     notes = [f"This is a snapshot of step {evidence.step}: one call with its inputs, and {weights}."]
+    notes += ["Its fault lies in the backward pass, which only training repeats."] * bool(evidence.scale)
     notes += ["Its loss is made to give the outputs the program's gradients, so its value means nothing."] * has_loss
     loss, targets = (_loss_from(gradients), [*gradients.values()]) if has_loss else (None, None)
     made = Workload.of(called, call.batch, loss, targets, call.is_training, notes=notes)

@@ -52,7 +52,7 @@ def with_optimized(known: dict[int, Owned]) -> dict[int, Owned]:
 
 def describe_optimizer(optimizer: Optimizer) -> dict[str, Any]:
     """Returns the settings that explain a fault in an update."""
-    group = next(iter(getattr(optimizer, "param_groups", ())), {})
+    group: dict[str, Any] = next(iter(getattr(optimizer, "param_groups", ())), {})
     numbers = {key: group[key] for key in ("lr", "eps") if isinstance(group.get(key), (int, float))}
     kind = "adamw" if "eps" in numbers else "sgd"
     return {"optimizer": kind, "optimizer_class": type(optimizer).__name__, **numbers}
