@@ -33,6 +33,9 @@ struct Site {
     const Operator* inner = nullptr; ///< In the backward pass, the operator within that derivative.
     Line innerLine;
     bool isCompiled = false; ///< True within compiled code, whose kernels write to tensors unseen.
+    /// True between a backward pass and the next call of a model, where a program handles gradients or its next batch.
+    bool followsBackward = false;
+    bool followsExchange = false; ///< True in a backward pass that has had a collective, which may fill tensors unseen.
 };
 
 /// The forward places of the recent autograd nodes, which each thread numbers in sequence.

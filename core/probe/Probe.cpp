@@ -53,6 +53,7 @@ std::uint64_t Probe::addInputs(int model, Tensors inputs)
 {
     const auto held = lock();
     ++m_call;
+    m_backward = Backward::NotBegun;
     m_scans.then([this] {
         m_part.summary.hasPasses = true;
         m_firstInCall.reset();
@@ -103,6 +104,8 @@ void Probe::addOutputs(int model, Tensors outputs, bool hasGradients)
 void Probe::addLoss(Tensors losses, const TensorRef& scale, bool counts)
 {
     const auto held = lock();
+    m_backward = Backward::Running;
+    m_hasExchanged = false;
     const Site site = siteIn(Place::kOutside, Phase::Forward);
     m_scans.scan(scale, [this](const Scanned& scanned) {
         m_part.summary.hasScaler = true;
@@ -120,6 +123,7 @@ void Probe::addLoss(Tensors losses, const TensorRef& scale, bool counts)
 void Probe::addGradients(std::span<const Owned> gradients, std::span<const Owned> shards)
 {
     const auto held = lock();
+    m_backward = Backward::Ended;
     m_scans.then([this] {
         m_totals.dropParameterGradients();
         m_symptoms.beginGradients();
@@ -134,7 +138,9 @@ void Probe::addGradients(std::span<const Owned> gradients, std::span<const Owned
 void Probe::addGradient(const Owned& gradient, double StepPart::Summary::*squares)
 {
     const Site site{{m_step, Phase::Backward}, {gradient.module, nullptr, {}, m_call}};
-    const Beginning unknown = m_exchanged.contains(gradient.tensor.storage) ? Beginning::OtherRank : unknownBeginning();
+    const Beginning unknown = m_exchanged.contains(gradient.tensor.storage) || (m_hasExchanged && m_isWatched)
+                                  ? Beginning::OtherRank
+                                  : unknownBeginning();
     m_scans.scan(gradient.tensor, [this, site, unknown, squares, isWatched = m_isWatched](const Scanned& scanned) {
         m_part.summary.*squares += sumOf(scanned.values, scanned.values.squares);
         m_symptoms.noteGradient(m_provenance.explain(site, unknown, scanned), scanned.tensor.storage);
@@ -244,6 +250,7 @@ void Probe::endStep(double seconds, bool counts)
     const auto held = lock();
     m_nodes.forgetOld(m_step);
     m_exchanged.clear();
+    m_backward = Backward::NotBegun;
     m_scans.then([this, step = m_step, seconds, counts] {
         if (m_part.summary.hasPasses)
             m_symptoms.endStep(step);

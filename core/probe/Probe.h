@@ -123,6 +123,8 @@ private:
     std::size_t m_step = 0;
     bool m_isWatched = true;
     std::uint64_t m_call = 0;
+    enum class Backward { NotBegun, Running, Ended } m_backward = Backward::NotBegun; ///< Since the latest call.
+    bool m_hasExchanged = false; ///< True if the latest backward pass has had a collective.
     NodePlaces m_nodes;
     std::unordered_map<const void*, int> m_owners;    ///< The modules of the weights, by their storages.
     std::unordered_map<const void*, Pin> m_exchanged; ///< The storages that collectives have had in this step.

@@ -45,6 +45,13 @@ std::pair<Site, Probe::Account> Probe::locate(const OperatorCall& call)
     site.isCompiled = stack.isInCompiledCode() || (frame && frame->isNode && frame->ranCompiledCode);
     const auto module = static_cast<std::size_t>(std::max(site.place.module, 0));
 
+    site.followsBackward = m_backward == Backward::Ended;
+    site.followsExchange = m_backward == Backward::Running && m_hasExchanged;
+    if (!frame && m_backward == Backward::Running) { // autograd's last callbacks, as those of DDP and FSDP
+        site.moment.phase = Phase::Backward;
+        site.inner = &call.op;
+        return {site, {}};
+    }
     if (!frame) {
         // A program with no optimiser updates its weights by hand.
         const auto owner = call.results.empty() ? m_owners.end() : m_owners.find(call.results[0].storage);
@@ -86,6 +93,7 @@ void Probe::operatorRan(const OperatorCall& call)
         m_nodes.add(call.thread, call.firstNode, call.endNode, m_step, site.place);
     }
     if (call.op.exchanges) {
+        m_hasExchanged = true;
         m_hasCollectives = m_hasCollectives || (site.moment.phase == Phase::Forward && site.place.module >= 0);
         for (const Tensors tensors : {call.operands, call.results}) {
             for (const TensorRef& tensor : tensors)
@@ -160,7 +168,9 @@ void Probe::readResult(const OperatorCall& call, const Site& site, const Account
         m_firstInCall = flow.cause;
     if (flow.absorbed)
         m_symptoms.noteAbsorbed(flow.absorbed);
-    if (flow.isZeroed && account.role == StepPart::Role::Activations && flow.absorbed->beginning == Beginning::Computed)
+    const bool zeroesActivations =
+        flow.isZeroed && account.role == StepPart::Role::Activations && flow.absorbed->beginning == Beginning::Computed;
+    if (zeroesActivations || (flow.isZeroed && flow.absorbed->mayBeOfUpdate()))
         m_symptoms.report(Symptom::Zeros, flow.absorbed, site.moment.step);
     if (flow.cause && result.tensor.count == 1 && result.tensor.requiresGrad && site.moment.phase == Phase::Forward &&
         site.place.module == Place::kOutside && (result.values.nans > 0 || !flow.cause->mayBeMeant))

@@ -1,14 +1,19 @@
 #include "core/probe/Provenance.h"
 
+#include "core/numeric/FloatBits.h"
 #include "core/numeric/Masks.h"
 
 namespace halfwise::probe {
 namespace {
 
-/// A finite mask has values at the negative end of its dtype, and nothing near their size on the other side.
+/// A finite mask has values at the negative end of its dtype, and no others near their size on either side.
 bool isFiniteMask(const Statistics& values, DType dtype)
 {
-    return values.min <= std::max(-0.99 * limitsOf(dtype).largest, kMaskConstant) && values.max < -values.min / 100;
+    if (values.min > std::max(-0.99 * limitsOf(dtype).largest, kMaskConstant) || values.max >= -values.min / 100)
+        return false;
+    const std::size_t top = magnitudeBits(values.min) >> kFp32MantissaBits; // two masks may have been added
+    return std::ranges::all_of(std::span(values.exponents).subspan(top - 6, 5),
+                               [](std::uint64_t count) { return count == 0; });
 }
 
 bool isInfiniteMask(const Statistics& values)
@@ -24,7 +29,7 @@ bool isOutsideModels(const Site& site)
 Cause causeOf(const Site& site, Beginning beginning, DType dtype, const Statistics& values)
 {
     return {.site = site,
-            .beginning = beginning,
+            .beginning = beginning == Beginning::Unseen && site.followsExchange ? Beginning::OtherRank : beginning,
             .dtype = dtype,
             .count = values.count - values.finite(),
             .isNan = values.nans > 0,
@@ -33,8 +38,18 @@ Cause causeOf(const Site& site, Beginning beginning, DType dtype, const Statisti
 
 } // namespace
 
+Cause Cause::ofUpdate() const
+{
+    Cause cause = *this;
+    cause.beginning = Beginning::Computed;
+    cause.site.moment.phase = Phase::Optimizer;
+    return cause;
+}
+
 Fault Cause::faultFor(Symptom symptom, std::size_t step) const
 {
+    if (mayBeOfUpdate() && symptom != Symptom::Loss && symptom != Symptom::Output)
+        return ofUpdate().faultFor(symptom, step);
     return {.symptom = symptom,
             .symptomStep = step,
             .beginning = beginning,
@@ -87,9 +102,12 @@ Provenance::Flow Provenance::follow(const Site& site, const OperatorCall& call, 
     }
 
     const auto isLarger = [&](const TensorRef& operand) { return operand.count > result.tensor.count; };
-    const bool reduces = call.operands.size() == 1 && isLarger(call.operands[0]) && !call.op.traits.movesValues;
+    const bool reduces = (call.operands.size() == 1 || result.tensor.count == 1) &&
+                         std::ranges::any_of(call.operands, isLarger) && !call.op.traits.movesValues;
     if (source && (result.values.nans == 0 || source->hasNan || !source->cause->mayBeMeant)) {
-        const CausePointer cause = source->cause;
+        const bool isOfUpdate = site.moment.phase == Phase::Optimizer && source->cause->mayBeOfUpdate();
+        const CausePointer cause =
+            isOfUpdate ? std::make_shared<const Cause>(source->cause->ofUpdate()) : source->cause;
         mark(result, cause, reduces || source->isSum, site.moment.phase);
         return {cause};
     }

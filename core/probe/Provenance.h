@@ -17,6 +17,9 @@ struct Cause {
     bool mayBeMeant = false;
     std::uint64_t serial = 0; ///< Grows with each new cause.
 
+    /// True if it was taken for the next batch's, and is the update's if it reaches the gradients or the weights.
+    bool mayBeOfUpdate() const { return beginning == Beginning::Input && site.followsBackward; }
+    Cause ofUpdate() const;
     Fault faultFor(Symptom symptom, std::size_t step) const;
 };
 using CausePointer = std::shared_ptr<const Cause>;

@@ -17,7 +17,8 @@ std::pair<bool, std::int64_t> rankOf(const Cause& cause)
 
 void Symptoms::report(Symptom symptom, const CausePointer& cause, std::size_t step, int owner)
 {
-    if (cause)
+    // A penalty on scaled gradients overflows with them, which is the loss scaler's business.
+    if (cause && !(symptom == Symptom::Loss && cause->site.moment.phase == Phase::Backward && m_scale > 1))
         add(symptom, *cause, step, owner, true);
 }
 

@@ -84,7 +84,7 @@ FaultLog::Verdict FaultLog::verdict(const OptimizerSettings& optimizer, bool has
     std::vector<RankFault> faults = m_grave;
     std::ranges::stable_sort(faults, {}, [&](const RankFault& fault) {
         return std::tuple(fault.symptomStep, !spreads(fault), fault.beginning == Beginning::OtherRank, fault.moment,
-                          fault.rank != m_preferredRank, fault.rank);
+                          fault.module < 0, fault.rank != m_preferredRank, fault.rank);
     });
     Verdict verdict;
     std::vector<RankFault> causes;

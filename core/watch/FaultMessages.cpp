@@ -82,6 +82,11 @@ std::string messageFor(const probe::Fault& fault, const OptimizerSettings& optim
         return fmt::format(
             "One of its buffers overflows {}. That may not show in the loss, and breaks the model in eval mode.",
             dtypeName(fault.dtype));
+    if (fault.moment.phase == Phase::Optimizer && fault.op.empty() && fault.isNan && fault.dtype != DType::Fp16 &&
+        optimizer.epsilon > 0)
+        return fmt::format("{} makes weights NaN from finite gradients. Check its learning rate, its schedule and the "
+                           "state that it has loaded.",
+                           optimizer.name());
     const bool isAdamsDivision = !optimizer.ownClass.empty() && fault.op.find("addcdiv") != std::string::npos;
     if (fault.moment.phase == Phase::Optimizer &&
         (fault.op.empty() || fault.symptom == Symptom::Stall || isAdamsDivision))

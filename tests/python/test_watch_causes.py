@@ -208,6 +208,45 @@ def test_a_fault_in_a_long_validation_has_its_snapshot():
     assert cause_of(report) == ("overflow", 1, "forward", "block") and report["snapshot"]
 
 
+@pytest.mark.parametrize("clips", [False, True])
+def test_the_handling_of_gradients_belongs_to_the_update(clips):
+    model = nn.Linear(64, 64).half()
+
+    def work():
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        (model(torch.ones(1, 64).half()).float().sum() * 3000 * clips).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1) if clips else model.bias.grad.div_(model.bias.grad.norm())
+        optimizer.step()
+
+    cause = next(x for x in watched(work)["findings"] if x["severity"] == "error")
+    assert cause["phase"] == "optimizer" and ("norm" if clips else "div_") in cause["op"]
+
+
+def test_a_penalty_on_scaled_gradients_is_quiet_while_the_scale_settles():
+    model = nn.Linear(8, 1)
+
+    def work():
+        optimizer, scaler = torch.optim.Adam(model.parameters()), torch.amp.GradScaler("cpu")
+        for _ in range(20):
+            optimizer.zero_grad()
+            with torch.autocast("cpu", torch.float16):
+                loss = model(batch(model)).float().square().mean()
+            [gradient] = torch.autograd.grad(scaler.scale(loss), model.weight, create_graph=True)
+            for scaled in scaler.scale([loss, (gradient / scaler.get_scale()).norm()]):
+                scaled.backward(retain_graph=True)
+            scaler.step(optimizer)
+            scaler.update()
+
+    report = watched(work)
+    assert report["skipped_steps"] and not found(report) and report["loss"][-1] < 100
+
+
+def test_large_negative_values_are_no_mask():
+    model = Net()
+    model.block.code = lambda y: (-y.abs() * 1e30).square()
+    assert watched(lambda: loop(model, 1))["breakdown"]["message"].startswith("aten.square.default makes infinity")
+
+
 def test_a_growing_peak_is_foreseen():
     model = Net().half()
     x = batch(model)

@@ -174,6 +174,26 @@ def test_a_fault_in_compiled_code_is_found_at_its_result():
     assert cause_of(watched(lambda: loop(fast, 5, spike(model, 3))))[:3] == ("overflow", 3, "forward")
 
 
+def test_a_module_that_compiles_itself_makes_the_same_graphs():
+    def work():
+        torch.compiler.reset()
+        model, graphs = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), Net()), []
+        model.compile(backend=lambda graph, _: graphs.append(len(graph.graph.nodes)) or graph)
+        return graphs, len(loop(model, 2))
+
+    plain, report = work(), watched(work)
+    assert report["result"] == plain and len(report["loss"]) == 2
+
+
+def test_a_model_that_fx_has_traced_has_its_snapshot():
+    def work():
+        model = nn.Sequential(nn.Sequential(nn.Linear(8, 8)), nn.Linear(8, 1))
+        loop(torch.fx.symbolic_trace(model), 3, lambda step, x: x.mul_(torch.nan if step == 2 else 1))
+
+    report = watched(work)
+    assert cause_of(report)[1] == 2 and report["snapshot"], report["notes"]
+
+
 def tiny_gpt():
     config = transformers.GPT2Config(n_layer=2, n_embd=16, n_head=2, vocab_size=50, bos_token_id=0, eos_token_id=None)
     return transformers.GPT2LMHeadModel(config)

@@ -139,6 +139,7 @@ def test_a_nan_that_ranks_share_is_traced_to_its_own(wrapper):
         def work(rank):
             torch.distributed.init_process_group("gloo", "file://" + os.path.abspath("ranks"), rank=rank, world_size=2)
             wrapped = model = Net().half()
+            model.head = torch.nn.Sequential(model.head, torch.nn.Tanh())  # so that only the gradients show it
             if "{wrapper}" == "ddp":
                 wrapped = torch.nn.parallel.DistributedDataParallel(model)
             else:

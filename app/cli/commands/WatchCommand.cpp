@@ -27,8 +27,8 @@ void printAside(const std::function<void()>& print)
 int watchCommand(const Arguments& arguments)
 {
     if (const Plan plan = arguments.plan(); !arguments.noAutocast.empty() && !plan.autocast)
-        throw badInput(
-            "--no-autocast takes modules out of the plan's autocast, and the plan has none. Add --autocast.");
+        throw badInput("--no-autocast takes modules out of the plan's autocast, and the plan has none. Add --autocast, "
+                       "with the dtype of the program's own.");
     checkOutputPaths(arguments);
     WatchRequest request = arguments.watch;
     request.record = arguments.record;

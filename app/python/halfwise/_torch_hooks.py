@@ -5,11 +5,13 @@ file is imported together with PyTorch, so unlike `_torch_compat` it must not im
 """
 
 import functools
+import inspect
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import MethodType
 from typing import Any, Protocol
 
 import torch
@@ -117,6 +119,26 @@ def _module_call(plain: Any) -> Any:
         return result
 
     return _call_impl
+
+
+def _compiling(plain: Any) -> Any:
+    """Has `Module.compile` compile PyTorch's own call, as it does unwatched, and puts the hook around that."""
+
+    def compile_module(self: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+        vars(self)["_call_impl"] = MethodType(inspect.unwrap(type(self)._call_impl), self)
+        try:
+            plain(self, *args, **kwargs)
+        finally:
+            del vars(self)["_call_impl"]
+        compiled: Any = self._compiled_call_impl
+
+        def call(_: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+            return compiled(*args, **kwargs)
+
+        skip_frames([call], with_callees=False)
+        self._compiled_call_impl = MethodType(functools.wraps(compiled)(_module_call(call)), self)
+
+    return compile_module
 
 
 def _backward(plain: Any) -> Any:
@@ -256,6 +278,7 @@ def hooked() -> Iterator[None]:
             _process.is_hooked = True
             undo.callback(setattr, _process, "is_hooked", False)
             patch(nn.Module, "_call_impl", _module_call)
+            patch(nn.Module, "compile", _compiling)
             patch(torch.autograd, "backward", _backward)
             patch(Optimizer, "__init__", _preceded_by(_note_optimizer))
             patch(Optimizer, "zero_grad", _preceded_by(_drop_gradients))
@@ -297,8 +320,8 @@ def listening(listener: Listener | None) -> Iterator[None]:
         _process.make_listener = make
 
 
-BACKWARD_CODE = _backward(None).__code__
-"""The code of the frame that lies between the program's call of `backward` and the backward pass."""
+BACKWARD_CODE = torch.autograd.graph._engine_run_backward.__code__
+"""The code of the frame that lies between the program's call of `backward` or `grad` and the backward pass."""
 
 
 def is_in_backward() -> bool:

@@ -2,6 +2,8 @@
 
 import ctypes
 import json
+import os
+import tempfile
 from array import array
 from ctypes import c_bool, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
@@ -67,7 +69,10 @@ class Probe:
         library, quick = ctypes.CDLL(path), ctypes.PyDLL(path)  # the second keeps the interpreter's lock
         host = _typed(ctypes.CDLL(str(aten_library(folder))).halfwiseMakeHost, c_void_p, [c_bool])(defers_on_cpu)
         attach = _typed(library.halfwiseAttach, c_void_p, [c_void_p, c_char_p, c_void_p])
-        files = json.dumps([LIBRARY_PREFIXES, LIBRARY_FILES], ensure_ascii=False).encode(errors="replace")
+        generated = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or os.path.join(tempfile.gettempdir(), "torchinductor_")
+        files = json.dumps(
+            [[*LIBRARY_PREFIXES, generated, "<eval_with_key>"], LIBRARY_FILES], ensure_ascii=False
+        ).encode(errors="replace")
         self._probe = attach(host, files, id(BACKWARD_CODE))
         self._functions = {
             name: _typed(library["halfwise" + name], result, [c_void_p, *parameters])

@@ -4,7 +4,7 @@ import re
 import traceback
 from typing import Any
 
-from halfwise._torch_hooks import is_in_backward
+from halfwise._torch_hooks import BACKWARD_CODE, is_in_backward
 from halfwise.base.user_code import code_at, is_model_code
 from halfwise.errors import causes
 from halfwise.watching.library import Probe
@@ -34,7 +34,7 @@ class Refusals:
             self._latest["phase"] = _BACKWARD if is_in_backward() else _OPTIMIZER if is_updating else _FORWARD
         if self._latest and not self._latest["source"]:
             frames = [*traceback.walk_tb(error.__traceback__)]
-            if any(frame.f_code.co_name == "_engine_run_backward" for frame, _ in frames):
+            if any(frame.f_code is BACKWARD_CODE for frame, _ in frames):
                 self._latest["phase"] = _BACKWARD
             own = [f"{x.f_code.co_filename}:{line}" for x, line in frames if is_model_code(x.f_code.co_filename)]
             self._latest |= {"source": own[-1], "code": code_at(own[-1])} if own else {}

@@ -177,7 +177,7 @@ class Session:
     def begin_backward(self, losses: Any) -> None:
         if is_tracing():
             return
-        (loss, scaled, scale), self._scaling = self._scaling or (None, None, None), None
+        (loss, scaled, scale), self._scaling = self._scaling or (None, None, self._step.scale), None
         self._end_step_without_optimizer(None)
         step, parameters, self._has_backward = self._step, with_optimized(self.models.parameters()), True
         step.start, step.has_backward, step.scale = step.start or time.perf_counter(), True, scale

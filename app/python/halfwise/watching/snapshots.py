@@ -51,6 +51,15 @@ def _loss_from(gradients: dict[int, torch.Tensor]) -> Callable[[Any, Any], torch
     return loss
 
 
+def _calling(part: nn.Module) -> Callable[..., Any]:
+    """Returns a function of a model and the inputs that calls a part of the model, with that part's signature."""
+
+    def script(model: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        return part(*args, **kwargs)
+
+    return script if isinstance(part, torch.jit.ScriptModule) else functools.wraps(type(part).forward)(script)
+
+
 def _workload(evidence: Evidence, call: HeldCall, root: nn.Module, called: nn.Module) -> Workload:
     gradients = {place: x.float() / evidence.scale for place, x in call.gradients.items() if evidence.scale}
     has_loss = bool(gradients) and all(x.isfinite().all() for x in gradients.values())
@@ -66,11 +75,12 @@ def _workload(evidence: Evidence, call: HeldCall, root: nn.Module, called: nn.Mo
     made = Workload.of(called, call.batch, loss, targets, call.is_training, notes=notes)
 
     whole = nn.ModuleDict({call.model.name: root}) if call.model.name else root  # so that a plan has the same names
-    script = functools.wraps(type(called).forward)(lambda _, /, *args, **kwargs: called(*args, **kwargs))
     plan = {"halfwise_plan": 1, "rules": []} | call.model.plan
     plan["autocast"] = plan.get("autocast") or (call.autocast and dtype_name(call.autocast))
     return replace(
-        made, subject=replace(made.subject, model=whole, script=None if called is whole else script), plan=plan
+        made,
+        subject=replace(made.subject, model=whole, script=None if called is whole else _calling(called)),
+        plan=plan,
     )
 
 
