@@ -46,6 +46,7 @@ struct Fault {
     std::uint64_t count = 0;
     bool isNan = false;
     bool followsMask = false; ///< True if the operator made NaN from a mask's infinity.
+    bool isCompiled = false;  ///< True in compiled code, which hides the modules and the lines within it.
     double scale = 1;         ///< The loss scale of the symptom's step.
 };
 HALFWISE_DECLARE_JSON(Fault);

@@ -1,19 +1,17 @@
 #include "core/probe/Provenance.h"
 
-#include "core/numeric/FloatBits.h"
 #include "core/numeric/Masks.h"
 
 namespace halfwise::probe {
 namespace {
 
-/// A finite mask has values at the negative end of its dtype, and no others near their size on either side.
+/// A finite mask has its dtype's lowest value or a huge power of ten, and nothing near that size on the other side.
 bool isFiniteMask(const Statistics& values, DType dtype)
 {
-    if (values.min > std::max(-0.99 * limitsOf(dtype).largest, kMaskConstant) || values.max >= -values.min / 100)
+    if (values.max >= -values.min / 100)
         return false;
-    const std::size_t top = magnitudeBits(values.min) >> kFp32MantissaBits; // two masks may have been added
-    return std::ranges::all_of(std::span(values.exponents).subspan(top - 6, 5),
-                               [](std::uint64_t count) { return count == 0; });
+    return values.min <= -0.99 * std::min(limitsOf(dtype).largest, limitsOf(DType::Bf16).largest) ||
+           (values.min <= kMaskConstant && std::abs(std::remainder(std::log10(-values.min), 1.0)) < 0.002);
 }
 
 bool isInfiniteMask(const Statistics& values)
@@ -62,7 +60,8 @@ Fault Cause::faultFor(Symptom symptom, std::size_t step) const
             .dtype = dtype,
             .count = count,
             .isNan = isNan,
-            .followsMask = followsMask};
+            .followsMask = followsMask,
+            .isCompiled = site.isCompiled};
 }
 
 const Provenance::Taint* Provenance::taintOf(const TensorRef& tensor) const

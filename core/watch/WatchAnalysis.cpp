@@ -273,8 +273,9 @@ std::optional<WatchAnalysis::Question> WatchAnalysis::takeQuestion()
     if (m_hasAsked || program.snapshot.empty())
         return std::nullopt;
     const std::optional<RankFault> fault = m_faults.verdict(m_recipe.optimizer, false).breakdown;
-    m_hasAsked = fault ? fault->beginning == probe::Beginning::Unwatched && fault->moment.phase == Phase::Forward
-                       : m_refusal && program.exitStatus.value_or(0) != 0;
+    const bool isUnseen = fault && (fault->beginning == probe::Beginning::Unwatched || fault->isCompiled);
+    m_hasAsked =
+        fault ? isUnseen && fault->moment.phase == Phase::Forward : m_refusal && program.exitStatus.value_or(0) != 0;
     return m_hasAsked ? std::optional(Question{program.snapshot, !fault}) : std::nullopt;
 }
 
@@ -287,15 +288,18 @@ void WatchAnalysis::complete(Finding& finding) const
 {
     const auto isRepair = [](const Finding& each) { return infoOf(each.kind).role == FindingKindInfo::Role::Repair; };
     const auto tellsMore = [&](const Finding& each) {
-        return isRepair(finding) ? isRepair(each) && each.module == finding.module
-                                 : finding.op == "unknown" && each.severity == Severity::Error && !each.op.empty();
+        if (isRepair(finding))
+            return isRepair(each) && each.module == finding.module;
+        const bool isWithin = finding.module.empty() || (each.module + '.').starts_with(finding.module + '.');
+        return isWithin && each.severity == Severity::Error && !each.op.empty() &&
+               each.kind != FindingKind::PathChanged;
     };
     const auto found = std::ranges::find_if(m_snapshotFindings, tellsMore);
     if (found == m_snapshotFindings.end())
         return;
     if (!isRepair(finding)) {
         finding.message =
-            found->message + " The step's operators were not watched, so this is from a run of its snapshot.";
+            found->message + " The probe could not see this place, so a run of the snapshot has found it.";
         finding.count = found->count;
     }
     finding.kind = found->kind == FindingKind::ReferenceNonfinite ? finding.kind : found->kind;

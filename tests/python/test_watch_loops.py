@@ -167,11 +167,11 @@ def test_a_teacher_is_named_after_its_class_and_no_model_is_kept_alive():
     assert found(answer("run", report["snapshot"]))[0] == ("error", "overflow", "Net.block")
 
 
-def test_a_fault_in_compiled_code_is_found_at_its_result():
+def test_a_fault_in_compiled_code_has_its_module():
     torch.compiler.reset()
     model = Net().half()
     fast = torch.compile(model, backend="aot_eager")
-    assert cause_of(watched(lambda: loop(fast, 5, spike(model, 3))))[:3] == ("overflow", 3, "forward")
+    assert cause_of(watched(lambda: loop(fast, 5, spike(model, 3)))) == ("overflow", 3, "forward", "block")
 
 
 def test_a_module_that_compiles_itself_makes_the_same_graphs():
