@@ -13,9 +13,16 @@ enum class Symptom {
     Gradients,
     Weights,
     Buffer,
-    Stall, ///< The optimiser's divisor is infinite, so some weights never move again.
-    Zeros, ///< An infinite sum divides other values, which become zero.
+    Stall,   ///< The optimiser's divisor is infinite, so some weights never move again.
+    Zeros,   ///< An infinite sum divides other values, which become zero.
+    Clamped, ///< The program replaces it with the dtype's limit. That is only a warning.
 };
+
+/// Returns true if the inf or NaN goes on to spoil further values.
+constexpr bool spreads(Symptom symptom)
+{
+    return symptom != Symptom::Stall && symptom != Symptom::Zeros && symptom != Symptom::Clamped;
+}
 
 /// Where an inf or NaN came from.
 enum class Beginning {

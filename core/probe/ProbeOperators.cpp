@@ -172,6 +172,10 @@ void Probe::readResult(const OperatorCall& call, const Site& site, const Account
         flow.isZeroed && account.role == StepPart::Role::Activations && flow.absorbed->beginning == Beginning::Computed;
     if (zeroesActivations || (flow.isZeroed && flow.absorbed->mayBeOfUpdate()))
         m_symptoms.report(Symptom::Zeros, flow.absorbed, site.moment.step);
+    if (flow.absorbed && flow.absorbed->beginning == Beginning::Computed && !flow.absorbed->mayBeMeant &&
+        account.role == StepPart::Role::Activations &&
+        result.values.absMax() > 0.9 * limitsOf(result.tensor.dtype).largest && !flow.absorbed->isNan)
+        m_symptoms.report(Symptom::Clamped, flow.absorbed, site.moment.step);
     if (flow.cause && result.tensor.count == 1 && result.tensor.requiresGrad && site.moment.phase == Phase::Forward &&
         site.place.module == Place::kOutside && (result.values.nans > 0 || !flow.cause->mayBeMeant))
         m_symptoms.noteLossTerm(flow.cause);

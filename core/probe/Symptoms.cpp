@@ -26,8 +26,7 @@ void Symptoms::add(Symptom symptom, const Cause& found, std::size_t step, int ow
 {
     const bool isUntraced = found.beginning == Beginning::Unwatched || found.beginning == Beginning::Unseen;
     const Cause& cause = isUntraced && m_input ? *m_input : found;
-    const bool spreads = symptom != Symptom::Zeros && symptom != Symptom::Stall;
-    m_isHealthy = m_isHealthy && !spreads;
+    m_isHealthy = m_isHealthy && !spreads(symptom);
     if (m_hasBrokenDown || std::ranges::count(m_reported, symptom) > 0)
         return;
     m_reported.push_back(symptom);
@@ -36,8 +35,8 @@ void Symptoms::add(Symptom symptom, const Cause& found, std::size_t step, int ow
     fault.scale = m_scale;
     if (fault.module == Place::kOutside && fault.moment.phase == Phase::Optimizer)
         fault.module = owner;
-    m_hasBrokenDown = isGrave && spreads;
-    if (isGrave && (!m_alarm || spreads))
+    m_hasBrokenDown = isGrave && spreads(symptom);
+    if (isGrave && symptom != Symptom::Clamped && (!m_alarm || spreads(symptom)))
         m_alarm = {fault, cause.site.place.call};
 }
 

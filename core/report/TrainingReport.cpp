@@ -56,7 +56,7 @@ std::string progressSentences(const TrainingReport& report)
     std::string text;
     if (first == steps.end())
         text = fmt::format("The program made {} of a model{}.", formatCount(report.stepCount(), "call", "calls"),
-                           report.firstError() ? "" : ", with no harmful inf or NaN");
+                           finding ? "" : ", with no harmful inf or NaN");
     else
         text =
             fmt::format("The loss went from {} to {}{}.", formatNumber(first->loss, 4), formatNumber(last->loss, 4),

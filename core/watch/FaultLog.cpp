@@ -18,11 +18,6 @@ constexpr std::size_t kSkipsToFailAtEnd = 5;
 constexpr std::size_t kFirstSkipsToFailAtEnd = 17;
 constexpr std::size_t kSkipsToFail = 50;
 
-bool spreads(const probe::Fault& fault)
-{
-    return fault.symptom != Symptom::Zeros && fault.symptom != Symptom::Stall;
-}
-
 bool isUntraced(const probe::Fault& fault)
 {
     return fault.beginning == Beginning::OtherRank || fault.beginning == Beginning::Unwatched;
@@ -31,7 +26,7 @@ bool isUntraced(const probe::Fault& fault)
 /// One line of code is one cause, in whichever module it shows. So are all bad batches.
 bool haveSameCause(const RankFault& a, const RankFault& b)
 {
-    return a.beginning == b.beginning && a.moment.phase == b.moment.phase && spreads(a) == spreads(b) &&
+    return a.beginning == b.beginning && a.moment.phase == b.moment.phase && spreads(a.symptom) == spreads(b.symptom) &&
            (a.beginning == Beginning::Input ||
             (a.op == b.op && a.source == b.source && a.innerSource == b.innerSource));
 }
@@ -73,7 +68,7 @@ std::optional<std::size_t> FaultLog::breakdownStep() const
 {
     std::optional<std::size_t> first;
     for (const RankFault& fault : m_grave) {
-        if (spreads(fault))
+        if (spreads(fault.symptom))
             first = std::min(first.value_or(fault.symptomStep), fault.symptomStep);
     }
     return first;
@@ -83,15 +78,15 @@ FaultLog::Verdict FaultLog::verdict(const OptimizerSettings& optimizer, bool has
 {
     std::vector<RankFault> faults = m_grave;
     std::ranges::stable_sort(faults, {}, [&](const RankFault& fault) {
-        return std::tuple(fault.symptomStep, !spreads(fault), fault.beginning == Beginning::OtherRank, fault.moment,
-                          fault.module < 0, fault.rank != m_preferredRank, fault.rank);
+        return std::tuple(fault.symptomStep, !spreads(fault.symptom), fault.beginning == Beginning::OtherRank,
+                          fault.moment, fault.module < 0, fault.rank != m_preferredRank, fault.rank);
     });
     Verdict verdict;
     std::vector<RankFault> causes;
     for (const RankFault& fault : faults) {
         const auto accountsForIt = [&](const RankFault& cause) {
             return haveSameCause(cause, fault) ||
-                   (spreads(cause) && (isUntraced(fault) || cause.symptomStep == fault.symptomStep));
+                   (spreads(cause.symptom) && (isUntraced(fault) || cause.symptomStep == fault.symptomStep));
         };
         if (std::ranges::any_of(causes, accountsForIt))
             continue;
@@ -99,7 +94,7 @@ FaultLog::Verdict FaultLog::verdict(const OptimizerSettings& optimizer, bool has
         Finding& finding = verdict.findings.emplace_back(findingFor(fault, optimizer));
         if (fault.symptom == Symptom::Gradients && fault.moment.step < fault.symptomStep && fault.scale <= 1)
             finding.message += " The loss scaler has skipped every step since, and no scale prevents that.";
-        if (spreads(fault) && !verdict.breakdown) {
+        if (spreads(fault.symptom) && !verdict.breakdown) {
             verdict.breakdown = fault;
             verdict.breakdownIndex = verdict.findings.size() - 1;
         }

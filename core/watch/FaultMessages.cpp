@@ -91,6 +91,9 @@ std::string messageFor(const probe::Fault& fault, const OptimizerSettings& optim
     if (fault.moment.phase == Phase::Optimizer &&
         (fault.op.empty() || fault.symptom == Symptom::Stall || isAdamsDivision))
         return nonFiniteUpdateMessage(optimizer, fault.dtype, fault.dtype, fault.symptom == Symptom::Stall);
+    if (fault.symptom == Symptom::Clamped)
+        return computedMessage(fault) +
+               " The program then clamps those values to the limit, so they are finite and wrong.";
     return computedMessage(fault) +
            (fault.symptom == Symptom::Zeros ? " Other values are then divided by that infinity, and become zero." : "");
 }
@@ -119,6 +122,7 @@ Finding findingFor(const RankFault& fault, const OptimizerSettings& optimizer)
                     fault.count,
                     isOwnBackward(fault) ? fault.innerSource : fault.source,
                     messageFor(fault, optimizer)};
+    finding.severity = fault.symptom == Symptom::Clamped ? Severity::Warning : Severity::Error;
     finding.moment = fault.moment;
     finding.rank = fault.rank;
     finding.code = fault.code;

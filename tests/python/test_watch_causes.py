@@ -116,6 +116,13 @@ def test_what_does_no_harm_is_quiet(name):
     assert report["snapshot"] is None
 
 
+def test_an_overflow_that_is_clamped_to_the_limit_is_a_warning():
+    model = Net().half().requires_grad_(False)
+    model.block.code = lambda y: (y * 6e4).clamp(-6.5e4, 6.5e4) / 1e4
+    report = watched(lambda: [model(batch(model)) for _ in range(3)])
+    assert found(report) == [("warning", "overflow", "block")] and report["snapshot"] is None
+
+
 def test_a_row_that_is_masked_whole_is_named_at_the_softmax():
     model = Net()
     model.block.code = lambda y: y.masked_fill(torch.arange(16)[:, None] == 3, -torch.inf).softmax(-1)
