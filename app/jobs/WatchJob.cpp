@@ -165,8 +165,9 @@ private:
             // Another rank may yet show where it began.
             const bool isMerged = m_analysis.stepsOfAllRanks() > finding.moment->step || outcome.program->ranks == 1 ||
                                   !outcome.program->isRunning;
-            const std::string key = fmt::format("{} {} {} {}", infoOf(finding.kind).key, finding.op, finding.source,
-                                                severityName(finding.severity));
+            const std::string key =
+                fmt::format("{} {} {} {}", infoOf(finding.kind).key, finding.limitStep ? finding.module : finding.op,
+                            finding.source, severityName(finding.severity));
             const auto [seen, isNew] = m_firstSeen.try_emplace(key, Clock::now());
             isWaiting = isWaiting || (seen->second && !isMerged);
             if (!seen->second || (!isMerged && Clock::now() < *seen->second + 10s))

@@ -76,7 +76,7 @@ HeadroomMap::HeadroomMap(const ModelState& modelState, TrainingRuns& training, S
 {
     setToolTip(tr("A row for each module, shaded by how many times its largest value fits into its dtype. Click a "
                   "cell to choose its module and its step."));
-    addLayer("cells", layer("grid"), limBelow);
+    addLayer("cells", layer("grid"), limAbove); // the rule at the chosen step would hide its cells
     yAxis->grid()->setVisible(false);
     yAxis->setRangeReversed(true);
     connect(&selection, &Selection::changed, this, &HeadroomMap::rebuild);

@@ -40,7 +40,7 @@ StepPlot::StepPlot(const ModelState& modelState, TrainingRuns& training, const Q
 
 int StepPlot::addContent()
 {
-    if (m_training.detail())
+    if (m_training.detail() && !m_training.current()->report.steps.empty())
         addRule(static_cast<double>(m_training.step()),
                 QPen(tinted(palette().color(QPalette::Base), palette().color(QPalette::Highlight), 0.35), 3));
     addSteps();

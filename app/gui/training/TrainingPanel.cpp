@@ -10,7 +10,8 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
 {
     m_train->setObjectName("trainOrStop");
     m_train->setToolTip(tr("Trains a copy of the weights under the current plan. Exports never change."));
-    m_save->setText(tr("Save Record…"));
+    m_save->setText(tr("Save…"));
+    m_save->setAccessibleName(tr("Save the record"));
     m_save->setToolTip(tr("Writes every measurement of the selected run to an HDF5 file."));
     m_snapshot->setObjectName("openSnapshot");
     m_snapshot->setText(tr("Open the Snapshot"));
@@ -54,7 +55,7 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
             m_controller.train(recipe);
         });
     });
-    connect(m_save, &QPushButton::clicked, this, &TrainingPanel::saveRequested);
+    connect(m_save, &QToolButton::clicked, this, &TrainingPanel::saveRequested);
     connect(m_snapshot, &QPushButton::clicked, this, &TrainingPanel::snapshotRequested);
     connect(&runs, &TrainingRuns::added, this, [this, &runs] {
         if (!runs.current()->program())
@@ -165,7 +166,7 @@ void TrainingPanel::showVerdict(const TrainingRun& run)
         return;
     }
     const Severity gravity = report.worstSeverity();
-    const QColor color = gravity == Severity::Note ? successColor() : severityColor(gravity);
+    const QColor color = gravity == Severity::Note && !report.steps.empty() ? successColor() : severityColor(gravity);
     if (const Finding* finding = report.outcome.breakdown ? &*report.outcome.breakdown : report.worstFinding())
         m_verdict->display(qt(report.verdict()), color, tr("Show the Step"),
                            [this, place = *finding] { m_steps->showPlaceOf(place); });

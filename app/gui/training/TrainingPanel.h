@@ -39,7 +39,7 @@ private:
     TrainingController& m_controller;
     RecipeBar* m_recipe = new RecipeBar;
     QPushButton* m_train = new QPushButton;
-    QPushButton* m_save = new QPushButton;
+    QToolButton* m_save = new QToolButton;
     QPushButton* m_snapshot = new QPushButton;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QStackedLayout* m_pages = new QStackedLayout;
