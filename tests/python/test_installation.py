@@ -42,6 +42,13 @@ def test_it_converts_with_no_pytorch_and_runs_with_one(prefix):
     assert os.fsencode(Path(torch.__file__).parent / "lib") not in engine
 
 
+def test_it_watches_a_program_in_an_environment_without_halfwise(prefix):
+    code = "import torch; torch.nn.Linear(1, 1)(torch.full((1,), torch.nan))"
+    done = installed(prefix, "watch", "--json", "--", sys.executable, "-c", code, HALFWISE_PYTHON="/nowhere")
+    report = json.loads(done.stdout)
+    assert report["breakdown"]["op"] == "input" and Path(report["snapshot"]).exists()
+
+
 def test_the_manual_page_and_the_completion_know_the_options(prefix):
     page = subprocess.check_output(["gzip", "-dc", prefix / "share/man/man1/halfwise.1.gz"], text=True)
     assert ".SS compare" in page and r"\-\-allow\-overflow" in page

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import halfwise
-from driving import answer, complaint, convert, found
+from driving import PROGRAMS, answer, complaint, convert, found
 
 SOURCE = """
 import torch
@@ -90,6 +90,24 @@ def test_a_source_trains_with_its_own_backward_code(seed):
     assert report["reference_loss"] == pytest.approx(eager_losses(built, own, **loop), rel=1e-5)
     assert report["reference_loss"] != report["loss"] == pytest.approx(report["reference_loss"], rel=0.05)
     assert answer("report", "r.h5")["loss"] == report["loss"]
+
+
+def test_a_gradient_penalty_through_own_backward_code_trains_on_a_server():
+    penalty = """
+def penalised():
+    built = build()
+    plain = built["model"].forward
+    def forward(x):
+        y = plain(x := x.detach().requires_grad_())
+        return y + torch.autograd.grad(y.square().sum(), x, create_graph=True)[0].square().mean()
+    built["model"].forward = forward
+    return built
+"""
+    Path("model.py").write_text(f"BOOST = 1\n{SOURCE}{penalty}")
+    wanted = eager_losses(runpy.run_path("model.py")["penalised"](), {"lr": 0.01}, 1e9, 1, 0)
+    engine = f"--engine={PROGRAMS / 'halfwise-engine'}"
+    report = answer("train", "model.py:penalised", f"--steps={STEPS}", "--lr=0.01", "--device=cpu", engine, status=0)
+    assert report["loss"] == pytest.approx(wanted, rel=1e-5) and any("under the probe" in x for x in report["notes"])
 
 
 @pytest.mark.parametrize("master", [[], ["--master-weights"]])

@@ -51,7 +51,7 @@ def assert_documented(record):
 def test_a_training_record(options):
     report = train(HALF, 9, "adamw", 0.01, "--record=steps.h5", *options)
     with h5py.File("steps.h5") as record:
-        assert (record.attrs["halfwise_record"], record.attrs["kind"]) == (1, "train")
+        assert (record.attrs["halfwise_record"], record.attrs["kind"]) == (2, "train")
         assert json.loads(record.attrs["plan"])["rules"] == [{"match": "*", "dtype": "fp16"}]
         assert [*record["modules/path"].asstr()] == ["", "0", "1", "2", "<b>é/"]
         np.testing.assert_array_equal(record["steps/loss"], [float(loss) for loss in report["loss"]])

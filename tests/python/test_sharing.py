@@ -168,4 +168,4 @@ def test_every_example_in_the_help_uses_options_that_its_command_has():
     for name, (_, examples) in helps.items():
         assert f"halfwise {name}" in examples
         for used, rest in re.findall(r"halfwise (\w+)(.*)", examples):
-            assert all(option in helps[used][0] for option in re.findall(r"--[a-z-]+", rest))
+            assert all(option in helps[used][0] for option in re.findall(r"--[a-z-]+", rest.partition(" -- ")[0]))
