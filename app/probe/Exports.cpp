@@ -199,6 +199,11 @@ bool halfwiseHasFiniteGradients(Attached* attached)
     return guarded(attached, [](Probe& probe) { return probe.hasFiniteGradients(); });
 }
 
+bool halfwiseHasDoubtfulOutput(Attached* attached)
+{
+    return guarded(attached, [](Probe& probe) { return probe.hasDoubtfulOutput(); });
+}
+
 /// Returns the next message for the watching program and sets `size` to its length, which is zero if there is none.
 const void* halfwiseTakeMessage(Attached* attached, std::size_t* size)
 {

@@ -284,6 +284,13 @@ bool Probe::hasFiniteGradients()
     return m_symptoms.hasFiniteGradients();
 }
 
+bool Probe::hasDoubtfulOutput()
+{
+    const auto held = lock();
+    m_scans.settle();
+    return m_symptoms.hasNotedOutput();
+}
+
 std::optional<Symptoms::Alarm> Probe::takeAlarm()
 {
     const auto held = lock();

@@ -82,6 +82,8 @@ public:
     void settle();
 
     bool hasFiniteGradients();
+    /// Waits for the GPU. Returns true if an output holds inf or NaN that is a fault unless a backward pass follows.
+    bool hasDoubtfulOutput();
     /// Returns true if a model's own code has exchanged values with other ranks.
     bool hasCollectives() const { return m_hasCollectives; }
     /// Returns the first grave fault since the last call of this function.

@@ -33,6 +33,7 @@ public:
     void noteScale(double scale) { m_scale = scale; }
     void beginGradients();
     void noteGradient(const CausePointer& cause, const void* storage);
+    bool hasNotedOutput() const { return m_output || m_lossTerm; }
     bool hasFiniteGradients() const { return !m_gradients; }
 
     /// Judges the gradients. `isProtected` is true if the update is skipped unless they are finite.

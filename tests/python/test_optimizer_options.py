@@ -94,14 +94,13 @@ def test_a_source_trains_with_its_own_backward_code(seed):
 
 def test_a_gradient_penalty_through_own_backward_code_trains_on_a_server():
     penalty = """
-def penalised():
-    built = build()
-    plain = built["model"].forward
-    def forward(x):
-        y = plain(x := x.detach().requires_grad_())
+class Penalised(Model):
+    def forward(self, x):
+        y = super().forward(x := x.detach().requires_grad_())
         return y + torch.autograd.grad(y.square().sum(), x, create_graph=True)[0].square().mean()
-    built["model"].forward = forward
-    return built
+
+def penalised():
+    return build() | {"model": Penalised(*build()["model"])}
 """
     Path("model.py").write_text(f"BOOST = 1\n{SOURCE}{penalty}")
     wanted = eager_losses(runpy.run_path("model.py")["penalised"](), {"lr": 0.01}, 1e9, 1, 0)

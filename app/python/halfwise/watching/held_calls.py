@@ -31,6 +31,7 @@ class HeldCall:
     size: int
     """The bytes that the call keeps alive."""
     objects: list[Any]
+    """The inputs that are neither tensors nor plain values."""
     state: SavedState | None
     """The contents of objects among the inputs, such as a cache of keys and values. None if they are too large."""
     buffers: list[tuple[torch.Tensor, torch.Tensor]]
@@ -39,6 +40,7 @@ class HeldCall:
     is_training: bool
     gradients: dict[int, torch.Tensor] = field(default_factory=dict)
     """The gradients of the outputs, by the outputs' places."""
+    kept_model: nn.Module | None = None
 
 
 def _bytes_of(tensors: list[torch.Tensor]) -> int:
@@ -106,6 +108,11 @@ class HeldCalls:
         for place, output in enumerate(outputs):
             if output.grad_fn is not None:
                 output.register_hook(torch.utils.hooks.unserializable_hook(lambda x, place=place: keep(place, x)))
+
+    def keep_model(self) -> None:
+        """Keeps the latest call's model alive for as long as the call is held."""
+        if self._calls:
+            self._calls[-1].kept_model = self._calls[-1].model.root()
 
     def numbered(self, number: int | None) -> HeldCall | None:
         """Returns the call with this number, or with None the latest."""

@@ -41,6 +41,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "EndStep": (None, [c_double, c_bool]),
     "Settle": (None, []),
     "HasFiniteGradients": (c_bool, []),
+    "HasDoubtfulOutput": (c_bool, []),
     "HasCollectives": (c_bool, []),
     "TakeMessage": (c_void_p, [ctypes.POINTER(c_size_t)]),
     "TakeAlarm": (c_char_p, []),

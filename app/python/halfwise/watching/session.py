@@ -153,6 +153,8 @@ class Session:
         has_gradients = any(output.requires_grad for output in outputs)
         self._probe.call("AddOutputs", index, outputs, has_gradients)
         self._held.end_call(result if has_gradients else None)
+        if has_gradients and not self._trains and not self._has_backward and self._probe.call("HasDoubtfulOutput"):
+            self._held.keep_model()  # the step may end only with the program
         if has_gradients or self._trains or self._has_backward:
             self._step.evaluations += not has_gradients
             if not has_gradients and self._step.evaluations % _EVALUATIONS_BETWEEN_WAITS == 0:
