@@ -319,6 +319,8 @@ TrainingOutcome WatchAnalysis::outcome() const
     if (faults.breakdown) {
         complete(faults.findings[faults.breakdownIndex]);
         outcome.breakdown = faults.findings[faults.breakdownIndex];
+        if (!m_hasTrained && faults.breakdown->symptom == probe::Symptom::Loss) // a single value only looks like one
+            faults.breakdown->symptom = probe::Symptom::Output;
         program.effect = effectOf(*faults.breakdown);
     }
     if (m_refusal && program.exitStatus.value_or(0) != 0) {
