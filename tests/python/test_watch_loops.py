@@ -12,7 +12,7 @@ import transformers
 from torch import nn
 
 import halfwise
-from driving import answer, assert_bit_equal, found
+from driving import Lambda, answer, assert_bit_equal, found
 from halfwise.watching import session, snapshots
 from watched_loops import Net, batch, cause_of, loop, spike, watched
 
@@ -144,6 +144,13 @@ def test_what_an_earlier_run_has_left_is_not_blamed():
     optimizer = torch.optim.SGD(old.parameters(), 1e-3)
     loop(old, 2, spike(old, 0), optimizer)
     assert not found(watched(lambda: loop(Net()))) and "Net" not in paths()
+
+
+def test_a_trainer_that_is_a_module_has_the_snapshot_of_its_models_call():
+    trainer = Lambda(lambda self, x: loop(self.net, 5, spike(self.net, 3)), net=Net().half())
+    report = watched(lambda: trainer(None))
+    assert cause_of(report) == ("overflow", 3, "forward", "net.block") and len(report["loss"]) == 5
+    assert found(answer("run", report["snapshot"])) == [("error", "overflow", "net.block")]
 
 
 def test_a_teacher_is_named_after_its_class_and_no_model_is_kept_alive():

@@ -37,6 +37,9 @@ class Listener(Protocol):
         """Hears of a call outside any model's. Returns True if it is a model's, which `end_call` then ends."""
 
     def end_call(self, index: int, result: Any) -> None: ...
+    def abandon_call(self) -> None:
+        """Hears that the call under way holds a training loop, so that the calls within it are the model's."""
+
     def note_compiled(self, index: int, result: Any) -> None: ...
     def note_error(self, error: BaseException, index: int = -1) -> None: ...
     def note_scaling(self, loss: Any, scaled: Any, scale: torch.Tensor | None) -> None: ...
@@ -146,6 +149,9 @@ def _backward(plain: Any) -> Any:
         if is_dynamo_compiling():
             return plain(tensors, *args, **kwargs)
         listener = None if _process.backward_depth or is_in_backward() else _process.made_listener()
+        if listener and _thread.is_in_call:
+            _thread.is_in_call = False
+            listener.abandon_call()
         if listener:
             listener.begin_backward(tensors)
         _process.backward_depth += 1

@@ -144,6 +144,11 @@ class Session:
         return True
 
     @_guarded
+    def abandon_call(self) -> None:
+        self.leave_module()
+        self._held.clear()  # a snapshot would run the whole loop again
+
+    @_guarded
     def note_compiled(self, index: int, result: Any) -> None:
         self._probe.call("AddCompiledResults", index, Tensors(tensors_in(result)))
 
