@@ -70,6 +70,7 @@ void trainLiveModel(Engines& engines, const JobInput& input, const Model& model,
             optimizer);
 
     WatchAnalysis analysis(1);
+    analysis.requireUpdate();
     WatchAnalysis reference(options.recipe.steps);
     analysis.addNote("The model has code that a capture does not hold, so its source has trained under the probe, as "
                      "in 'halfwise watch'.");

@@ -234,11 +234,11 @@ bool halfwiseHasCollectives(Attached* attached)
     return attached->probe.hasCollectives();
 }
 
-/// Returns JSON with the operator that raised last, and the dtypes of its operands.
-const char* halfwiseLastFailure(Attached* attached)
+/// Returns JSON with the operator that raised last, the dtypes of its operands, and its module.
+const char* halfwiseTakeFailure(Attached* attached)
 {
-    const auto [op, dtypes] = attached->probe.lastFailure();
-    return answered(attached, {{"op", op}, {"dtypes", dtypes}});
+    const auto [op, dtypes, module] = attached->probe.takeFailure();
+    return answered(attached, {{"op", op}, {"dtypes", dtypes}, {"module", module}});
 }
 
 } // extern "C"

@@ -22,7 +22,7 @@ struct TensorRef {
     DType dtype = DType::Fp32;
     bool coversStorage = true;
     bool requiresGrad = false;
-    bool isWritten = false; ///< True for an operand that the operator has changed in place.
+    bool isWritten = false; ///< True for a tensor that the operator has changed in place.
 };
 using Tensors = std::span<const TensorRef>;
 

@@ -308,10 +308,10 @@ std::string Probe::takeMessage()
     return message;
 }
 
-std::pair<std::string, std::vector<DType>> Probe::lastFailure()
+Probe::Failure Probe::takeFailure()
 {
     const auto held = lock();
-    return m_lastFailure;
+    return std::exchange(m_lastFailure, {});
 }
 
 std::string Probe::failure()

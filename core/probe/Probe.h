@@ -32,6 +32,13 @@ public:
         TensorRef squares; ///< The mean of the squared gradients.
     };
 
+    /// An operator that has raised, with the dtypes of its floating operands.
+    struct Failure {
+        std::string op;
+        std::vector<DType> dtypes;
+        int module = Place::kOutside;
+    };
+
     Probe(Host& host, Interpreter& interpreter) : m_host(host), m_interpreter(interpreter) {}
 
     const Operator& operatorNamed(std::string_view name, std::string_view overload) override;
@@ -90,8 +97,8 @@ public:
     std::optional<Symptoms::Alarm> takeAlarm();
     /// Returns the next message for the watching program: JSON, the bytes of a `StepPart`, or nothing.
     std::string takeMessage();
-    /// Returns the operator that raised last, with the dtypes of its floating operands.
-    std::pair<std::string, std::vector<DType>> lastFailure();
+    /// Returns the operator that has raised since the last call of this function, if any has.
+    Failure takeFailure();
     /// Returns why the probe has given up, or an empty text.
     std::string failure();
 
@@ -131,7 +138,7 @@ private:
     std::unordered_map<const void*, int> m_owners;    ///< The modules of the weights, by their storages.
     std::unordered_map<const void*, Pin> m_exchanged; ///< The storages that collectives have had in this step.
     std::function<std::vector<float>()> m_sample;
-    std::pair<std::string, std::vector<DType>> m_lastFailure;
+    Failure m_lastFailure;
     std::string m_failure;
 
     // The state at the time of the scans' results, which on a GPU is up to a step behind.

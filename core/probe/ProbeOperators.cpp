@@ -55,7 +55,7 @@ std::pair<Site, Probe::Account> Probe::locate(const OperatorCall& call)
     if (!frame) {
         // A program with no optimiser updates its weights by hand.
         const auto owner = call.results.empty() ? m_owners.end() : m_owners.find(call.results[0].storage);
-        if (owner != m_owners.end() && std::ranges::any_of(call.operands, &TensorRef::isWritten)) {
+        if (owner != m_owners.end() && call.results[0].isWritten) {
             site.moment.phase = Phase::Optimizer;
             site.place.module = owner->second;
         }
@@ -184,9 +184,10 @@ void Probe::readResult(const OperatorCall& call, const Site& site, const Account
 void Probe::operatorFailed(const Operator& op, Tensors operands)
 {
     const auto held = lock();
-    m_lastFailure = {op.name, {}};
+    const CallStack::Frame* frame = CallStack::ofThisThread().top();
+    m_lastFailure = {op.name, {}, frame ? frame->place.module : Place::kOutside};
     for (const TensorRef& operand : operands)
-        m_lastFailure.second.push_back(operand.dtype);
+        m_lastFailure.dtypes.push_back(operand.dtype);
 }
 
 void Probe::functionCalled(std::string_view name, std::uint64_t thread, std::uint64_t node)

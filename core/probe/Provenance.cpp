@@ -103,6 +103,14 @@ Provenance::Flow Provenance::follow(const Site& site, const OperatorCall& call, 
     const auto isLarger = [&](const TensorRef& operand) { return operand.count > result.tensor.count; };
     const bool reduces = (call.operands.size() == 1 || result.tensor.count == 1) &&
                          std::ranges::any_of(call.operands, isLarger) && !call.op.traits.movesValues;
+    const bool isGivenToWeight = site.moment.phase == Phase::Optimizer && site.place.module != Place::kOutside &&
+                                 !site.followsBackward &&
+                                 (source ? source->cause->beginning == Beginning::Input
+                                         : std::ranges::none_of(call.operands, &TensorRef::isWritten));
+    if (isGivenToWeight) {
+        const Site write{{site.moment.step}, {site.place.module, nullptr, site.place.line, site.place.call + 1}};
+        return {begin(causeOf(write, Beginning::Weight, result.tensor.dtype, result.values), result), true};
+    }
     if (source && (result.values.nans == 0 || source->hasNan || !source->cause->mayBeMeant)) {
         const bool isOfUpdate = site.moment.phase == Phase::Optimizer && source->cause->mayBeOfUpdate();
         const CausePointer cause =
@@ -111,6 +119,10 @@ Provenance::Flow Provenance::follow(const Site& site, const OperatorCall& call, 
         return {cause};
     }
     Cause cause = newCause(site, call, result);
+    // Autocast's own cast lies within the operator, and only its infinity makes a product NaN.
+    if (!source && cause.beginning == Beginning::Computed && call.op.traits.accumulatesWide &&
+        cause.dtype == DType::Fp16 && std::ranges::count(call.operands, DType::Fp32, &TensorRef::dtype) > 0)
+        cause.isNan = false;
     cause.followsMask = source && cause.beginning == Beginning::Computed;
     return {begin(cause, result, reduces), true};
 }

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 namespace halfwise {
 namespace {
 
@@ -51,13 +53,14 @@ void FaultLog::add(const RankFault& fault)
         added.moment.step = std::min(added.moment.step, m_firstSkipInARow);
 }
 
-void FaultLog::noteStep(std::size_t step, bool isSkipped)
+void FaultLog::noteStep(std::size_t step, bool isSkipped, double scale)
 {
     if (!isSkipped && m_mild && m_mild->symptomStep == step && !m_cleaned)
         m_cleaned = m_mild;
     if (m_lastStep && step <= *m_lastStep)
         return;
     m_lastStep = step;
+    m_isScaleFalling = std::exchange(m_scale, scale) > scale;
     m_firstSkipInARow = m_skipsInARow == 0 ? step : m_firstSkipInARow;
     m_skipsInARow = isSkipped ? m_skipsInARow + 1 : 0;
     m_skipped += isSkipped ? 1 : 0;
@@ -112,9 +115,10 @@ FaultLog::Verdict FaultLog::verdict(const OptimizerSettings& optimizer, bool has
 
 void FaultLog::judgeSkips(const OptimizerSettings& optimizer, bool hasEnded, Verdict& verdict) const
 {
-    const bool fails = m_skipsInARow >= (!hasEnded      ? kSkipsToFail
-                                         : m_hasUpdated ? kSkipsToFailAtEnd
-                                                        : kFirstSkipsToFailAtEnd);
+    const std::size_t atEnd = m_needsUpdate && !m_hasUpdated      ? 1
+                              : m_hasUpdated || !m_isScaleFalling ? kSkipsToFailAtEnd
+                                                                  : kFirstSkipsToFailAtEnd;
+    const bool fails = m_skipsInARow >= (hasEnded ? atEnd : kSkipsToFail);
     if (!m_mild || !(fails || (hasEnded && m_skipsInARow >= kSkipsToWarnAtEnd)))
         return;
     RankFault fault = *m_mild;

@@ -17,7 +17,9 @@ public:
 
     void add(const RankFault& fault);
     /// Notes a step with a backward pass. Each rank may report it.
-    void noteStep(std::size_t step, bool isSkipped);
+    void noteStep(std::size_t step, bool isSkipped, double scale);
+    /// Takes a run with no update for a failure, however short it is.
+    void requireUpdate() { m_needsUpdate = true; }
     /// Among ranks that fail alike, names the one that has written the snapshot.
     void preferRank(std::size_t rank) { m_preferredRank = rank; }
 
@@ -38,7 +40,10 @@ private:
     std::size_t m_skipped = 0;
     std::size_t m_skipsInARow = 0;
     std::size_t m_firstSkipInARow = 0;
+    double m_scale = 1;
+    bool m_isScaleFalling = false;
     bool m_hasUpdated = false;
+    bool m_needsUpdate = false;
 };
 
 } // namespace halfwise

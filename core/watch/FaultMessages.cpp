@@ -60,9 +60,9 @@ std::string messageFor(const probe::Fault& fault, const OptimizerSettings& optim
                            "code that prepares it.",
                            what);
     case Beginning::Weight:
-        return fmt::format(
-            "One of its weights holds {} before its first call. Check the checkpoint and its cast to {}.", what,
-            dtypeName(fault.dtype));
+        return fmt::format("One of its weights holds {} that no update has made. Check the checkpoint, its cast to {}, "
+                           "and any code that writes to the weights.",
+                           what, dtypeName(fault.dtype));
     case Beginning::Mask:
         return "The infinity of a mask is not hidden by a softmax, as when a target is itself masked.";
     case Beginning::OtherRank:

@@ -187,7 +187,7 @@ void WatchAnalysis::addSummary(std::size_t step, const probe::StepPart::Summary&
         summary.lossScale = part.scale;
         summary.gradientNorm = std::sqrt(open.gradientSquares + open.shardSquares) / part.scale;
         summary.skipped = summary.skipped || part.skipped;
-        m_faults.noteStep(step, part.skipped);
+        m_faults.noteStep(step, part.skipped, part.scale);
         if (std::isfinite(part.loss) && step < m_faults.breakdownStep().value_or(step + 1))
             m_advisor.noteStep(part.scale, part.hasFiniteGradients);
     }
@@ -287,12 +287,22 @@ void WatchAnalysis::answer(const RunReport& runOfSnapshot)
 void WatchAnalysis::complete(Finding& finding) const
 {
     const auto isRepair = [](const Finding& each) { return infoOf(each.kind).role == FindingKindInfo::Role::Repair; };
+    const auto isCause = [](const Finding& each) {
+        return each.severity == Severity::Error && !each.op.empty() && each.kind != FindingKind::PathChanged;
+    };
+    const auto isWithin = [](const std::string& path, const std::string& ancestor) {
+        return ancestor.empty() || (path + '.').starts_with(ancestor + '.');
+    };
     const auto tellsMore = [&](const Finding& each) {
         if (isRepair(finding))
             return isRepair(each) && each.module == finding.module;
-        const bool isWithin = finding.module.empty() || (each.module + '.').starts_with(finding.module + '.');
-        return isWithin && each.severity == Severity::Error && !each.op.empty() &&
-               each.kind != FindingKind::PathChanged;
+        // An overflow that does no harm counts as an error if a later one in a child ruins its module's result.
+        const auto liesBeneath = [&](const Finding& other) {
+            return other.kind == FindingKind::Overflow && isCause(other) && other.module != each.module &&
+                   isWithin(other.module, each.module);
+        };
+        return isCause(each) && isWithin(each.module, finding.module) &&
+               std::ranges::none_of(m_snapshotFindings, liesBeneath);
     };
     const auto found = std::ranges::find_if(m_snapshotFindings, tellsMore);
     if (found == m_snapshotFindings.end())

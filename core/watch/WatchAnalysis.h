@@ -29,6 +29,8 @@ public:
     bool take(std::size_t probe, std::string_view message);
     void disconnect(std::size_t probe) { m_ranks.erase(probe); }
     void addNote(const std::string& note);
+    /// Takes a run with no update for a failure, as trial training does.
+    void requireUpdate() { m_faults.requireUpdate(); }
     /// Notes the end of the program. `signal` describes the one that killed it, if any.
     void finish(int exitStatus, const std::string& signal);
 

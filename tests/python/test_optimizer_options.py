@@ -115,6 +115,7 @@ def test_own_backward_code_that_overflows_is_named_and_a_scale_mends_it(master):
     words = ["train", "model.py:build", "--device=cpu", "--set=*=fp16", "--optimizer=sgd", "--lr=1e-9", *master]
     cause = answer(*words, "--steps=2", status=1)["breakdown"]
     assert (cause["phase"], cause["op"]) == ("backward", "Round") and "BOOST" in cause["code"]
+    assert answer(*words, "--steps=2", "--loss-scale=1024", status=1)["skipped_steps"] == [0, 1]
     scaled = answer(*words, "--steps=2", "--loss-scale=0.0001")
     assert scaled["breakdown"] is None and scaled["scale"] == pytest.approx([1e-4] * 2)
     assert scaled["loss"] == pytest.approx(scaled["reference_loss"], rel=0.02)

@@ -254,6 +254,58 @@ def test_large_negative_values_are_no_mask():
     assert watched(lambda: loop(model, 1))["breakdown"]["message"].startswith("aten.square.default makes infinity")
 
 
+@pytest.mark.parametrize("every", [1, 10])
+def test_a_loss_that_the_program_passes_over_is_found(every):
+    model = Net().half()
+
+    def work():
+        optimizer, model.block.gain = torch.optim.SGD(model.parameters(), 0), 30
+        for step in range(5):
+            x = batch(model) * (2e3 if step == 3 else 1)
+            (x * 6e4).tanh()
+            if (loss := model(x).float().square().mean()).isfinite():
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+
+    assert cause_of(watched(work, every=every)) == ("overflow", 3, "forward", "block")
+
+
+def test_an_update_between_the_watched_steps_is_blamed():
+    optimizer = torch.optim.SGD((model := Net()).parameters(), 1e-3)
+
+    def before(step, x):
+        optimizer.param_groups[0]["lr"] = torch.nan if step == 3 else 1e-3
+
+    report = watched(lambda: loop(model, 4, before, optimizer), every=10)
+    assert cause_of(report)[:3] == ("optimizer_nonfinite", 3, "optimizer")
+
+
+def test_gradients_that_end_the_program_are_explained():
+    model = Net()
+    model.block.code = lambda y: y + (y * 0).sqrt()
+    optimizer = torch.optim.SGD(model.parameters(), 1e-3)
+    with pytest.raises(RuntimeError), halfwise.watch() as watch:
+        model(batch(model)).sum().backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1, error_if_nonfinite=True)
+        optimizer.step()
+    assert cause_of(watch.report) == ("overflow", 0, "backward", "block") and watch.report["snapshot"]
+
+
+def test_a_value_that_is_written_into_a_weight_is_no_fault_of_the_batch():
+    model = Net()
+    report = watched(
+        lambda: loop(model, 4, lambda step, x: step == 2 and model.stem.weight.data.__setitem__((0, 0), torch.nan))
+    )
+    assert cause_of(report)[1:] == (2, "forward", "stem") and report["breakdown"]["op"] == "weight"
+
+
+def test_the_cast_of_autocast_is_an_overflow():
+    model = Net().requires_grad_(False)
+    report = watched(lambda: torch.autocast("cpu", torch.float16)(model)(batch(model) * 1e5))
+    assert cause_of(report) == ("overflow", 0, "forward", "stem")
+
+
 def test_a_growing_peak_is_foreseen():
     model = Net().half()
     x = batch(model)

@@ -233,7 +233,8 @@ void endOperator(const at::RecordFunction& record, Call& call)
     }
     for (std::size_t index = 0; !signature.makesNoValues && index < record.outputs().size(); ++index)
         forEachTensor(record.outputs()[index], [&](const at::Tensor& tensor) {
-            const TensorRef result = refOf(*tensor.unsafeGetTensorImpl());
+            TensorRef result = refOf(*tensor.unsafeGetTensorImpl());
+            result.isWritten = signature.returnsWritten;
             const auto isItsView = [&](const TensorRef& each) {
                 return each.storage == result.storage && !each.isWritten;
             };

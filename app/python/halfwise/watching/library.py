@@ -45,7 +45,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "HasCollectives": (c_bool, []),
     "TakeMessage": (c_void_p, [ctypes.POINTER(c_size_t)]),
     "TakeAlarm": (c_char_p, []),
-    "LastFailure": (c_char_p, []),
+    "TakeFailure": (c_char_p, []),
 }
 
 

@@ -29,8 +29,8 @@ class Refusals:
         message = (str(error).strip().splitlines() or [""])[0][:400]
         if self._identity != (id(error), message):
             self._identity = id(error), message
-            self._latest = {"message": message, "module": module, "step": step, "source": "", "code": ""}
-            self._latest |= self._probe.json_of("LastFailure")
+            self._latest = {"message": message, "step": step, "source": "", "code": ""}
+            self._latest |= self._probe.json_of("TakeFailure") | ({"module": module} if module >= 0 else {})
             self._latest["phase"] = _BACKWARD if is_in_backward() else _OPTIMIZER if is_updating else _FORWARD
         if self._latest and not self._latest["source"]:
             frames = [*traceback.walk_tb(error.__traceback__)]

@@ -138,6 +138,7 @@ class Session:
             self._begin_step(_Step(0, True))
         self._step.start = self._step.start or time.perf_counter()
         self._step.called |= {index}
+        self._observe(self._step.is_watched)
         number = self._probe.call("AddInputs", index, Tensors(tensors_in((args, kwargs))))
         if self._snapshots:
             self._held.hold(number, model, module, Batch(args, kwargs))
@@ -157,6 +158,9 @@ class Session:
         outputs = Tensors(tensors_in(result))
         has_gradients = any(output.requires_grad for output in outputs)
         self._probe.call("AddOutputs", index, outputs, has_gradients)
+        self._observe(
+            self._step.is_watched or has_gradients
+        )  # a loss has few operators, and may never be differentiated
         self._held.end_call(result if has_gradients else None)
         if has_gradients and not self._trains and not self._has_backward and self._probe.call("HasDoubtfulOutput"):
             self._held.keep_model()  # the step may end only with the program
@@ -195,6 +199,7 @@ class Session:
         if scale is not None and losses is not scaled:
             values = Tensors(value.detach() / scale for value in values)
         self._probe.call("AddLoss", values, *addresses_of([scale]), self._closures <= 1)
+        self._observe(step.is_watched)
         self._attend_to_alarm()
 
     @_guarded
@@ -264,8 +269,8 @@ class Session:
             self._add_gradients({id(x): known.get(id(x), (x, -1)) for x in parameters_of(optimizer)})
         if not step.is_judged:
             self._judge(is_protected)
-        if step.is_watched and not (is_protected and step.is_doubtful) and not self._update:
-            self._update = Update(self._probe, optimizer, self.models.parameters())
+        if not (is_protected and step.is_doubtful) and not self._update:
+            self._update = Update(self._probe, optimizer, self.models.parameters(), step.is_watched)
         self._probe.call("SetUpdating", True)
         self._observe(self._update is not None and self._update.needs_operators())
 
@@ -385,7 +390,7 @@ class Session:
         step, self._stops_on_fault = self._step, False
         refusal = self._refusals.at_exit(fatal, step.number, self._is_updating())
         if step.has_backward and not step.is_judged:
-            self._probe.call("BeforeUpdate", True)
+            self._judge(is_protected=step.scale is not None)
         if step.start is not None:  # an evaluation after the last update is no step
             self._end_step(counts=not self._has_updated or (step.has_backward and not refusal))
         self.flush()

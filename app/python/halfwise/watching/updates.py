@@ -10,6 +10,8 @@ from halfwise.runtime import HALVES
 from halfwise.watching.library import Owned, Probe, Rows, Tensors, Updated
 
 _OUTSIDE = -1
+_ALWAYS_CHECKED = 2**16
+"""Weights up to this size are checked in every step, as are those in fp16. Most faults of an update reach them."""
 
 
 def parameters_of(optimizer: Optimizer) -> list[torch.Tensor]:
@@ -61,17 +63,19 @@ def describe_optimizer(optimizer: Optimizer) -> dict[str, Any]:
 class Update:
     """One step of one optimiser, from before it changes any weight."""
 
-    def __init__(self, probe: Probe, optimizer: Optimizer, known: dict[int, Owned]) -> None:
-        self._probe, self._optimizer, self._known = probe, optimizer, known
+    def __init__(self, probe: Probe, optimizer: Optimizer, known: dict[int, Owned], is_watched: bool) -> None:
+        self._probe, self._optimizer, self._known, self._is_watched = probe, optimizer, known, is_watched
         self._weights = [x for x in parameters_of(optimizer) if x.grad is not None]
-        self._halves = [x for x in self._weights if x.dtype in HALVES]
+        self._halves = [x for x in self._weights if x.dtype in HALVES] if is_watched else []
+        if not is_watched:
+            self._weights = [x for x in self._weights if x.numel() <= _ALWAYS_CHECKED or x.dtype == torch.float16]
         if self._halves:
             probe.call("SampleWeights", Tensors(self._halves))
 
     def needs_operators(self) -> bool:
         """Whether to watch each operator. That takes long, and PyTorch's own optimisers seldom fail but in fp16."""
         is_own = not str(type(self._optimizer).__module__).startswith("torch.optim")
-        return is_own or any(x.dtype == torch.float16 for x in self._halves)
+        return (is_own and self._is_watched) or any(x.dtype == torch.float16 for x in self._halves)
 
     def check(self, buffers: list[Owned]) -> None:
         """Call it once the optimiser has made its step."""
