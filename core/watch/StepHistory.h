@@ -14,7 +14,7 @@ public:
     static constexpr std::size_t kMostSummaries = 4096;
     static constexpr std::size_t kMostRows = 1024;
     /// The most modules in all rows together, unless that leaves fewer than `kFewestRows`.
-    static constexpr std::size_t kMostCells = 32768;
+    static constexpr std::size_t kMostCells = 16384;
     static constexpr std::size_t kFewestRows = 64;
 
     using Rows = std::vector<std::shared_ptr<const DetailRow>>;

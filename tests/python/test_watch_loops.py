@@ -146,6 +146,16 @@ def test_what_an_earlier_run_has_left_is_not_blamed():
     assert not found(watched(lambda: loop(Net()))) and "Net" not in paths()
 
 
+def test_a_model_whose_own_method_calls_its_parts_is_found_whole():
+    class Writer(Net):
+        @torch.no_grad()
+        def generate(self, x):
+            return self.head(self.stem(x))
+
+    watched(lambda: Writer().generate(torch.ones(8)))
+    assert paths() == ["", "stem", "block", "block.proj", "head"]
+
+
 def test_a_trainer_that_is_a_module_has_the_snapshot_of_its_models_call():
     trainer = Lambda(lambda self, x: loop(self.net, 5, spike(self.net, 3)), net=Net().half())
     report = watched(lambda: trainer(None))

@@ -2,13 +2,16 @@
 
 import gc
 import inspect
+import traceback
 from collections.abc import Iterable
+from types import CodeType
 from typing import TypeVar
 
 from torch import nn
 from torch.optim import Optimizer
 
 from halfwise._torch_compat import MODULE_TABLES
+from halfwise.base.user_code import is_model_code
 from halfwise.base.wrappers import unwrapped
 
 Kind = TypeVar("Kind")
@@ -42,14 +45,15 @@ def model_with(parameters: set[int]) -> nn.Module | None:
     return _smallest_holder(parameters, _whole_modules())
 
 
-def _has_running_method(module: nn.Module) -> bool:
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        name = frame.f_code.co_name
-        method = None if name != "forward" and hasattr(nn.Module, name) else getattr(type(module), name, None)
-        if callable(method) and getattr(inspect.unwrap(method), "__code__", None) is frame.f_code:
-            return True
-    return False
+def _running_methods() -> list[CodeType]:
+    """Returns the code of the program's own methods that this thread is within."""
+    codes = [frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    return [code for code in codes if code.co_varnames[:1] == ("self",) and is_model_code(code.co_filename)]
+
+
+def _has_method(module: nn.Module, code: CodeType) -> bool:
+    method = getattr(type(module), code.co_name, None)
+    return callable(method) and getattr(inspect.unwrap(method), "__code__", None) is code
 
 
 def model_around(module: nn.Module, optimizers: Iterable[Optimizer]) -> nn.Module:
@@ -58,8 +62,11 @@ def model_around(module: nn.Module, optimizers: Iterable[Optimizer]) -> nn.Modul
     A module around it counts if one of its methods is running, such as `generate`, or if the module is trained
     together with its other parts. One that merely holds it, as an average of the weights does, is no model.
     """
+    own, running = {id(parameter) for parameter in module.parameters()}, _running_methods()
+    trained = own.union(*(others for others in map(trained_by, optimizers) if others & own))
+    if trained == own and not running:  # the search takes a tenth of a second or more
+        return module
     around = [other for other in _whole_modules() if any(part is module for part in other.modules())]
-    trained = {id(parameter) for parameter in module.parameters()}
-    trained = trained.union(*(others for others in map(trained_by, optimizers) if others & trained))
-    candidates = [module, *filter(_has_running_method, around), _smallest_holder(trained, around)]
+    owners = [other for other in around if any(_has_method(other, code) for code in running)]
+    candidates = [module, *owners, _smallest_holder(trained, around)]
     return unwrapped(max((x for x in candidates if x is not None), key=lambda x: len([*x.modules()])))

@@ -4,7 +4,6 @@ import inspect
 import itertools
 import json
 import weakref
-from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,11 +47,10 @@ class Model:
         trained = set[int]().union(*map(trained_by, optimizers))
         return any(id(parameter) in trained for parameter, _ in self.tensors(parameter_table))
 
-    def tensors(self, table: Any) -> Iterator[Owned]:
-        """Yields the tensors in each module's `parameter_table` or `buffer_table`."""
-        for reference, index in self.owners:
-            if (module := reference()) is not None:
-                yield from ((tensor, index) for tensor in table(module).values() if tensor is not None)
+    def tensors(self, table: Any) -> list[Owned]:
+        """Returns the tensors in each module's `parameter_table` or `buffer_table`."""
+        living = [(module, index) for reference, index in self.owners if (module := reference()) is not None]
+        return [(x, index) for module, index in living for x in table(module).values() if x is not None]
 
 
 def _describe_tensor(tensor: torch.Tensor) -> dict[str, Any] | None:

@@ -41,7 +41,8 @@ class Gradients:
         whole, shards = Rows(), Rows()
         for key, (parameter, index) in parameters.items():
             if key in self.changed and (gradient := parameter.grad) is not None:
-                is_shard = any(not placement.is_replicate() for placement in getattr(gradient, "placements", ()))
+                placements = () if type(gradient) is torch.Tensor else getattr(gradient, "placements", ())
+                is_shard = placements and any(not placement.is_replicate() for placement in placements)
                 (shards if is_shard else whole).append((gradient, index))
         probe.call("AddGradients", Rows(whole + shards), len(shards))
 
@@ -84,7 +85,10 @@ class Update:
         self._probe.call("CheckUpdate", Rows(map(self._row, self._weights)), Rows(buffers))
 
     def _row(self, weight: torch.Tensor) -> Updated:
-        state = getattr(self._optimizer, "state", {}).get(weight, {}) if weight.dtype in HALVES else {}
+        index = self._known.get(id(weight), (weight, _OUTSIDE))[1]
+        if weight.dtype not in HALVES:
+            return weight, weight.grad, None, None, index
+        state = getattr(self._optimizer, "state", {}).get(weight, {})
         means = [state.get("exp_avg", state.get("momentum_buffer")), state.get("exp_avg_sq")]
         average, squares = (x if isinstance(x, torch.Tensor) else None for x in means)
-        return weight, weight.grad, average, squares, self._known.get(id(weight), (weight, _OUTSIDE))[1]
+        return weight, weight.grad, average, squares, index
