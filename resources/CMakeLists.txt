@@ -1,7 +1,8 @@
 # The first example is captured at build time, so that the window opens at once, and so
 # that its graph always comes from the engine's own PyTorch.
 set(example_folder ${PROJECT_BINARY_DIR}/share/halfwise/examples)
-foreach(file examples.json half_volumes.py lstm_state.py mask_embedding.py overflowing_norm.py spectral_loss.py)
+foreach(file examples.json half_volumes.py lstm_state.py mask_embedding.py overflowing_norm.py spectral_loss.py
+        text.txt)
     configure_file(examples/${file} ${example_folder}/${file} COPYONLY)
 endforeach()
 add_custom_command(

@@ -68,6 +68,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
         add("evaluate", "Judge a plan by its metrics on all your data, beside the reference", evaluateCommand);
     require(evaluate, "SOURCE", arguments.model.source, kSourceHelp);
     addPlanOptions(evaluate, arguments);
+    addRoundingOption(evaluate, arguments);
     addMetricOptions(evaluate, arguments.goal.measure, true);
     addSourceOptions(evaluate, arguments.model);
     addSettingOptions(evaluate, arguments);
@@ -81,10 +82,21 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     CLI::App& watch = add("watch", "Run your own program unchanged, and find its first inf or NaN", watchCommand);
     addWatchOptions(watch, arguments);
 
-    CLI::App& search = add("search", "Find the smallest plan that meets a tolerance or a requirement", searchCommand);
+    CLI::App& search = add("search", "Find the best plan for a tolerance, a requirement or a size", searchCommand);
     require(search, "MODEL", arguments.model.source, kModelHelp);
     search.add_option("-o,--output", arguments.output, "The plan file to write, if a plan passes")->type_name("FILE");
     addSearchOptions(search, arguments);
+
+    CLI::App& formats =
+        add("formats", "Estimate what each low-bit format would do to each linear layer", formatsCommand);
+    require(formats, "MODEL", arguments.model.source, kModelHelp);
+    addFormatsOption(formats, arguments, "The formats to compare, with commas between (default: some of each kind)");
+    formats.add_option("--layers", arguments.style.operations, "Show why these layers suffer, in each format")
+        ->type_name("MATCH");
+    formats.add_flag("--all", arguments.style.all, "List every layer");
+    addRuleOptions(formats, arguments);
+    addSourceOptions(formats, arguments.model);
+    addSettingOptions(formats, arguments, {"exact", "reference"});
 
     CLI::App& bench = add("bench", "Measure time and memory in plain PyTorch, beside fp32 and autocast", benchCommand);
     require(bench, "SOURCE", arguments.model.source, kSourceHelp);
@@ -98,9 +110,11 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
         add("compare", "Set plans side by side: size, error, findings, metrics, time and memory", compareCommand);
     require(compare, "MODEL", arguments.model.source, kModelHelp);
     compare
-        .add_option("PLANS", arguments.compared, "Plan files, projects, presets such as fp16,norms-fp32, or 'stored'")
+        .add_option("PLANS", arguments.compared,
+                    "Plan files, projects, presets such as fp16,norms-fp32 or int8, or 'stored'")
         ->required()
         ->type_name("");
+    addRoundingOption(compare, arguments);
     addSourceOptions(compare, arguments.model);
     addSettingOptions(compare, arguments);
     addMetricOptions(compare, arguments.goal.measure, false);
@@ -138,7 +152,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     doctor.add_flag("--install", arguments.install,
                     "First put the engine's PyTorch into your cache: a download of some 3 GB");
     addSourceOption(doctor, arguments.model, "python");
-    for (CLI::App* command : {&app, &run, &evaluate, &train, &search, &bench, &compare, &doctor})
+    for (CLI::App* command : {&app, &run, &evaluate, &train, &search, &formats, &bench, &compare, &doctor})
         addRemoteOption(*command, arguments);
 }
 

@@ -23,6 +23,8 @@ struct Arguments {
     std::vector<std::string> pins;
     std::string autocast;
     std::vector<std::string> noAutocast;
+    std::optional<Rounding> rounding;
+    std::vector<Precision> formats; ///< The candidates of `search` and `formats`.
     std::optional<LossScale> lossScale;
     std::optional<bool> masterWeights;
     Attachment attachment;
@@ -34,6 +36,8 @@ struct Arguments {
     std::vector<std::string> compared;    ///< The plan files, projects and presets to compare.
     std::vector<std::string> moreRecords; ///< The records to open in the window beside MODEL.
     RunOptions run{.ownErrors = true};
+    std::optional<DType> target;
+    std::optional<std::uint64_t> budget;
     SearchGoal goal; ///< Its measure also serves `evaluate` and `compare`.
     /// One function for each training option that was given, which sets that option in a recipe.
     std::vector<std::function<void(Recipe&)>> recipeEdits;
@@ -46,6 +50,7 @@ struct Arguments {
     bool allowDamage = false;
     bool linkWeights = false;
     bool verify = false;
+    bool skipsLoading = false;
     bool measure = false;
     bool skipsMetrics = false;
     bool install = false;
@@ -73,6 +78,10 @@ struct Arguments {
             checkNoAutocast(noAutocast, *tree);
         }
         result.leaveAutocast(noAutocast);
+        if (rounding) { // it is then calibrated anew, on this command's samples
+            result.rounding = *rounding;
+            result.calibration.reset();
+        }
         result.lossScale = lossScale.value_or(result.lossScale);
         result.masterWeights = masterWeights.value_or(result.masterWeights);
         return result;
@@ -100,6 +109,7 @@ int evaluateCommand(const Arguments& arguments);
 int trainCommand(const Arguments& arguments);
 int watchCommand(const Arguments& arguments);
 int searchCommand(const Arguments& arguments);
+int formatsCommand(const Arguments& arguments);
 int benchCommand(const Arguments& arguments);
 int compareCommand(const Arguments& arguments);
 int attachCommand(const Arguments& arguments);

@@ -45,7 +45,11 @@ std::string examplesFor(std::string_view command)
                                                                        {"search", R"(
   halfwise search google/flan-t5-small --target fp16 --tolerance 0.002 -o plan.json
   halfwise search google/flan-t5-small --max-bytes 160MB --pin lm_head=fp32 -o plan.json
-  halfwise search my-classifier --target bf16 --data dev.csv --require 'agreement>=0.999' -o plan.json)"},
+  halfwise search my-classifier --target bf16 --data dev.csv --require 'agreement>=0.999' -o plan.json
+  halfwise search my-llm --budget 127MB --rounding gptq --data chats.jsonl -o plan.json)"},
+                                                                       {"formats", R"(
+  halfwise formats HuggingFaceTB/SmolLM2-135M-Instruct --data lines.txt
+  halfwise formats my-llm --formats int8+a,fp8,nvfp4 --layers '*.11.mlp.down_proj')"},
                                                                        {"bench", R"(
   halfwise bench timm:resnet18.a1_in1k --preset bf16
   halfwise bench best_source.py:build --python .venv --plan plan.json --train)"},
@@ -58,6 +62,7 @@ std::string examplesFor(std::string_view command)
                                                                        {"convert", R"(
   halfwise convert resnet50.safetensors --preset fp16,norms-fp32 -o resnet50-half.safetensors
   halfwise convert last.ckpt --set state_dict=bf16 -o last-bf16.ckpt
+  halfwise convert my-llm --set '*=int4_g64_asym' --rounding gptq --data lines.txt -o my-llm-int4
   halfwise convert google/flan-t5-small --plan plan.json --verify -o flan-t5-mixed)"},
                                                                        {"cache", R"(
   halfwise cache

@@ -78,6 +78,21 @@ void addSettingOptions(CLI::App& command, Arguments& arguments, const std::set<s
     }
 }
 
+void addRoundingOption(CLI::App& command, Arguments& arguments)
+{
+    addParsed(command, "--rounding", "nearest|gptq", arguments.rounding, parseRounding,
+              "How weights get their low-bit codes; gptq is calibrated on --data, or on built-in text");
+}
+
+void addFormatsOption(CLI::App& command, Arguments& arguments, const char* help)
+{
+    const auto parse = [](const std::string& text) {
+        const std::vector<LowBitFormat> formats = LowBitFormat::parseList(text);
+        return std::vector<Precision>(formats.begin(), formats.end());
+    };
+    addParsed(command, "--formats", "NAMES", arguments.formats, parse, help);
+}
+
 void addSourceOptions(CLI::App& command, CaptureRequest& model)
 {
     for (const Option<CaptureRequest>& option : kSourceOptions) {
@@ -100,13 +115,15 @@ void addRuleOptions(CLI::App& command, Arguments& arguments)
             [&](const std::vector<std::string>& names) {
                 std::transform(names.begin(), names.end(), std::back_inserter(arguments.presets), parsePreset);
             },
-            "Rules for after the file: fp16, bf16 or norms-fp32, with commas between")
+            "Rules for after the file: fp16, bf16, norms-fp32 or a low-bit format, with commas between")
         ->type_name("NAMES")
         ->delimiter(',')
         ->allow_extra_args(false);
     command
-        .add_option("--set", arguments.rules, "A rule, applied last. MATCH is GLOB, type:CLASS, own:GLOB or input:NAME")
-        ->type_name("MATCH=DTYPE")
+        .add_option("--set", arguments.rules,
+                    "A rule, applied last. MATCH is GLOB, type:CLASS, own:GLOB or input:NAME. "
+                    "A low-bit format such as int4_g64_asym reaches the linear layers")
+        ->type_name("MATCH=DTYPE|FORMAT")
         ->allow_extra_args(false);
     command.add_option("--autocast", arguments.autocast, "Run under torch.autocast")->type_name("fp16|bf16|none");
     command
@@ -200,6 +217,7 @@ void addWatchOptions(CLI::App& command, Arguments& arguments)
 
 void addRunOptions(CLI::App& command, Arguments& arguments)
 {
+    addRoundingOption(command, arguments);
     addVerifyOption(command, arguments);
     command.add_option("--repeat", arguments.run.repeat, "Time N more passes")
         ->check(CLI::Range(0, 1'000'000).description(""))
@@ -244,14 +262,22 @@ void addMetricOptions(CLI::App& command, Measure& measure, bool canRequire)
 void addSearchOptions(CLI::App& command, Arguments& arguments)
 {
     SearchGoal& goal = arguments.goal;
-    addParsed(command, "--target", "fp16|bf16", goal.target, SearchGoal::parseTarget,
-              "The dtype to move to (default fp16)");
+    addParsed(command, "--target", "fp16|bf16", arguments.target, SearchGoal::parseTarget,
+              "The dtype to move to (default fp16; with --budget, the model's half dtype or bf16)");
+    addParsed(command, "--budget", "SIZE", arguments.budget, SearchGoal::parseSize,
+              "Pick a low-bit format for each linear layer, so that the export fits this size");
+    addFormatsOption(command, arguments,
+                     "The formats for --budget, with commas between (default: integers of 3 to 8 bits)");
+    addRoundingOption(command, arguments);
     addParsed(command, "--tolerance", "X", goal.tolerance, SearchGoal::parseTolerance,
               "The outputs' relative error that no batch may exceed, such as 0.01");
     addParsed(command, "--max-bytes", "SIZE", goal.maxBytes, SearchGoal::parseSize,
               "Find the least error within this size, such as 500MB");
     addParsed(command, "--headroom", "X", goal.headroom, SearchGoal::parseHeadroom,
               "How many times larger values may get on other data (default 2)");
+    command.get_option("--budget")->excludes("--max-bytes", "--headroom");
+    command.get_option("--formats")->needs("--budget");
+    command.get_option("--rounding")->needs("--budget");
     addMetricOptions(command, goal.measure, true);
     command.add_flag("--ignore-loss", goal.ignoresLoss, "Leave a loss that the model returns out of the error");
     command.add_option("--pin", arguments.pins, "Leave these modules as they are, or with =DTYPE in that dtype")
@@ -273,6 +299,11 @@ void addConvertOptions(CLI::App& command, Arguments& arguments)
     addSourceOptions(command, arguments.model);
     addSettingOptions(command, arguments, {"reference"});
     addVerifyOption(command, arguments);
+    command
+        .add_flag("--no-verify", arguments.skipsLoading,
+                  "Write low-bit formats without first loading them in transformers")
+        ->excludes("--verify");
+    addRoundingOption(command, arguments);
     command.add_flag("--train", arguments.training, "Add the training step to NAME.py");
     addOptimizerOptions(command, arguments);
     command.add_flag("--allow-overflow", arguments.allowOverflow, "Write even if finite weights become infinite");

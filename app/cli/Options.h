@@ -20,6 +20,8 @@ void addSourceOption(CLI::App& command, CaptureRequest& model, std::string_view 
 /// Adds the options of a plan that a forward pass depends on.
 void addRuleOptions(CLI::App& command, Arguments& arguments);
 void addPlanOptions(CLI::App& command, Arguments& arguments);
+void addRoundingOption(CLI::App& command, Arguments& arguments);
+void addFormatsOption(CLI::App& command, Arguments& arguments, const char* help);
 void addRemoteOption(CLI::App& command, Arguments& arguments);
 /// Adds an option for each row of `optimizerOptions`, apart from those with the keys in `except`.
 void addOptimizerOptions(CLI::App& command, Arguments& arguments, const std::set<std::string_view>& except = {});

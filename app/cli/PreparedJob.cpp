@@ -1,5 +1,6 @@
 #include "app/cli/PreparedJob.h"
 
+#include "app/jobs/LowBitJobs.h"
 #include "app/jobs/OpenJob.h"
 #include "core/base/AtomicFile.h"
 #include "core/checkpoint/ModelFolder.h"
@@ -90,6 +91,13 @@ PreparedJob::PreparedJob(const Arguments& arguments, const Progress& progress)
     resolve(input.plan, *input.tree);
     if (!arguments.style.operations.empty())
         resolve({{{arguments.style.operations, DType::Fp32}}}, *input.tree);
+}
+
+void PreparedJob::calibrate(const Progress& progress)
+{
+    input.plan = calibratedPlan(engines, input, settings, progress);
+    if (input.plan.needsCalibration() && input.plan.calibration)
+        notes.push_back(fmt::format("GPTQ was calibrated on {}.", input.plan.calibration->label()));
 }
 
 } // namespace halfwise

@@ -17,6 +17,9 @@ void saveReports(const Arguments& arguments, const HtmlReport& report);
 struct PreparedJob {
     PreparedJob(const Arguments& arguments, const Progress& progress);
 
+    /// Gives a plan that rounds by GPTQ its codes, so that it names its samples wherever it is saved.
+    void calibrate(const Progress& progress);
+
     Engines engines;
     JobInput input;
     RunSettings settings;

@@ -41,8 +41,11 @@ void printModules(const RunReport& report, bool all)
             modules.push_back(&module);
     }
     const std::size_t measured = modules.size();
+    const bool hasFormats =
+        std::ranges::any_of(modules, [](auto module) { return module->format && module->ownError; });
     const auto urgency = [](const ModuleReport* module) {
-        return std::pair(module->overflow > 0, module->absMax.value_or(0) / limitsOf(module->dtypeOfLargest()).largest);
+        return std::tuple(module->overflow > 0, module->format ? module->ownError.value_or(0) : 0,
+                          module->absMax.value_or(0) / limitsOf(module->dtypeOfLargest()).largest);
     };
     std::stable_sort(modules.begin(), modules.end(), [&](auto a, auto b) { return urgency(a) > urgency(b); });
     modules.resize(all ? measured : std::min(measured, kModulesShown));
@@ -51,14 +54,14 @@ void printModules(const RunReport& report, bool all)
     Table table("lllrrrrrr",
                 {"Module", "Class", "Dtype", "Largest", "Overflow", "Underflow", "Inherited", "Own", "Error"});
     for (const ModuleReport* module : modules)
-        table.add({moduleLabel(module->path), module->type, std::string(dtypeName(module->dtype)),
-                   module->largestText(), cell(module->overflow), cell(module->underflow), cell(module->inheritedError),
+        table.add({moduleLabel(module->path), module->type, module->precisionName(), module->largestText(),
+                   cell(module->overflow), cell(module->underflow), cell(module->inheritedError),
                    cell(module->ownError), cell(module->error)},
                   module->overflow > 0 ? Tone::Bad : Tone::Plain);
     table.print();
     if (modules.size() < measured)
-        fmt::print("These {} of {} modules come closest to their dtype's limit; --all lists every one.\n",
-                   modules.size(), measured);
+        fmt::print("These {} of {} modules {}; --all lists every one.\n", modules.size(), measured,
+                   hasFormats ? "lose the most to their formats" : "come closest to their dtype's limit");
 }
 
 /// Prints lines of code, with the label before the first and the same indent before the others.

@@ -51,8 +51,8 @@ std::string_view codeOf(Tone tone)
 /// A dtype has the hue that it has in the window.
 std::string codeOf(std::string_view cell, Tone tone)
 {
-    const std::optional<DType> dtype = dtypeFromName(cell);
-    const LaneStyle* lane = dtype ? laneOf(*dtype) : nullptr;
+    const std::optional<Precision> precision = Precision::named(cell);
+    const std::optional<LaneStyle> lane = precision ? laneOf(*precision) : std::nullopt;
     return lane ? fmt::format("38;5;{}", lane->terminalColor) : std::string(codeOf(tone));
 }
 

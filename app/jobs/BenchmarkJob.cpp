@@ -79,6 +79,10 @@ BenchmarkResult benchmarkJob(Engines& engines, const JobInput& input, const Benc
 {
     using Work = BenchmarkOptions::Work;
     input.model.requireSource("Measuring");
+    if (input.plan.hasFormats())
+        throw badInput(
+            "Plain PyTorch computes a low-bit layer from its unpacked weight, so its time and memory would be "
+            "those of the layer's dtype. Measure the export on your server.");
     Engine& engine = input.engineIn(engines);
     std::vector<BenchmarkComparison> wanted;
     if (options.work != Work::Training)

@@ -147,7 +147,7 @@ std::vector<PlanFigures> compareJob(Engines& engines, const JobInput& input, Com
             withPlan.repairs = run.report.repairs;
             take(run);
         }
-        if (request.benchmarks && !row.benchmark)
+        if (request.benchmarks && !row.benchmark && !withPlan.plan.hasFormats())
             take(benchmarkJob(engines, withPlan, {request.settings}, named));
         if (request.measure && (!row.evaluation || row.evaluation->measure() != *request.measure)) {
             const EvaluateResult result = evaluateJob(engines, withPlan, {request.settings, *request.measure}, named);

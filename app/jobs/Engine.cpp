@@ -76,6 +76,23 @@ CheckReport Engine::check(const Model& model, const Plan& plan, const CheckOptio
     return askAbout(model, makeRequest("check", inputFor(model, plan), options), progress, {}).get<CheckReport>();
 }
 
+Plan Engine::calibrate(const Model& model, const Plan& plan, const RunSettings& settings, const Progress& progress)
+{
+    const auto answer =
+        askAbout(model, makeRequest("calibrate", inputFor(model, plan.forwardPart()), settings), progress, {})
+            .get<Plan>();
+    Plan calibrated = plan;
+    calibrated.calibration = answer.calibration;
+    calibrated.codes = answer.codes;
+    return calibrated;
+}
+
+HarmReport Engine::compareFormats(const Model& model, const Plan& plan, const HarmOptions& options,
+                                  const Progress& progress)
+{
+    return askAbout(model, makeRequest("formats", inputFor(model, plan), options), progress, {}).get<HarmReport>();
+}
+
 std::string Engine::resolveDevice(const std::string& device, const Progress& progress)
 {
     return device == "cpu" ? device : ask({{"type", "device"}, {"device", device}}, progress, {}).get<std::string>();

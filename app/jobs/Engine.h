@@ -2,6 +2,7 @@
 
 #include "app/process/ChildProcess.h"
 #include "app/sources/Opening.h"
+#include "core/report/HarmReport.h"
 #include "core/report/SearchOptions.h"
 #include "core/report/SearchReport.h"
 #include "core/report/TrainingReport.h"
@@ -44,6 +45,10 @@ public:
     SearchReport search(const Model& model, const Plan& start, const SearchOptions& options, const Progress& progress,
                         const CandidateListener& listener);
     CheckReport check(const Model& model, const Plan& plan, const CheckOptions& options, const Progress& progress);
+    /// Returns the plan with the codes that GPTQ makes from this model's batches, which lie on the engine's machine.
+    Plan calibrate(const Model& model, const Plan& plan, const RunSettings& settings, const Progress& progress);
+    HarmReport compareFormats(const Model& model, const Plan& plan, const HarmOptions& options,
+                              const Progress& progress);
     /// Copies a record on the engine's machine to `destination`, unless its `recordStamp` is still `stamp`. Returns
     /// the present stamp.
     std::string fetchRecord(const std::string& path, const std::string& stamp, const std::string& watcher,

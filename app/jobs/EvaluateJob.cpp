@@ -1,5 +1,6 @@
 #include "app/jobs/EvaluateJob.h"
 
+#include "app/jobs/LowBitJobs.h"
 #include "core/base/JsonFields.h"
 
 namespace halfwise {
@@ -27,7 +28,7 @@ EvaluateResult evaluateJob(Engines& engines, const JobInput& input, const Evalua
     OrderedJson job = options.settings;
     job.update({{"type", "evaluate"},
                 {"device", engine.resolveDevice(options.settings.device, progress)},
-                {"plan", input.plan.toJson()},
+                {"plan", calibratedPlan(engines, input, options.settings, progress).toJson()},
                 {"metrics", options.measure.metrics},
                 {"required", required},
                 {"max_new_tokens", options.measure.maxNewTokens},

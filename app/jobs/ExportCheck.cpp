@@ -4,6 +4,8 @@
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
+#include <fmt/format.h>
+
 namespace halfwise {
 
 HALFWISE_JSON(LoadingReport, ("verified", passed), ("error", error), ("loaded_bytes", bytes),
@@ -22,9 +24,13 @@ ExportCheck::ExportCheck(const JobInput& input, const RunSettings& settings, con
     : m_model(input.model), m_isExact(settings.exact)
 {
     OrderedJson job = request("save_outputs", loader, {});
-    job["plan"] = input.plan.rulesAndAutocast().toJson();
+    job["plan"] = input.plan.forwardPart().toJson();
     try {
-        (m_model.python ? m_model.python : std::make_shared<PythonProcess>())->ask(job, progress);
+        const std::shared_ptr<PythonProcess> python =
+            m_model.python ? m_model.python : std::make_shared<PythonProcess>();
+        python->warmUp(request("load", loader, {}));
+        PythonProcess::startSpare(m_model.source.value().python); // the fresh process imports PyTorch meanwhile
+        python->ask(job, progress);
     } catch (const Error& error) {
         progress.throwIfCancelled();
         m_obstacle = fmt::format("the live model did not run: {}", error.what());
@@ -42,6 +48,23 @@ LoadingReport ExportCheck::load(const Loader& loader, const std::filesystem::pat
                                              ? "its check was cancelled"
                                              : fmt::format("its check did not end: {}", error.what()));
     }
+}
+
+LoadingReport ExportCheck::loadStaged(const Loader& loader, const std::map<std::string, std::filesystem::path>& files,
+                                      const Progress& progress) const
+{
+    const ScratchFile folder("export");
+    for (const auto& [name, path] : files) {
+        std::filesystem::create_directories((folder.path() / name).parent_path());
+        std::filesystem::create_symlink(path, folder.path() / name);
+    }
+    LoadingReport report = load(loader, folder.path(), progress);
+    progress.throwIfCancelled();
+    if (report.passed == false)
+        throw badInput("Nothing was written, since plain transformers would not load this model rightly with these "
+                       "formats.\n{}",
+                       fmt::format("{}", fmt::join(report.notes, "\n")).c_str());
+    return report;
 }
 
 OrderedJson ExportCheck::request(std::string_view type, const Loader& loader, const std::filesystem::path& path) const

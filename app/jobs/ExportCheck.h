@@ -31,6 +31,9 @@ public:
 
     /// Loads the written export in a fresh Python process, and compares its outputs with the saved ones.
     LoadingReport load(const Loader& loader, const std::filesystem::path& path, const Progress& progress) const;
+    /// Does the same for a folder whose files, given by name, lie at other paths. Throws if it loads wrongly.
+    LoadingReport loadStaged(const Loader& loader, const std::map<std::string, std::filesystem::path>& files,
+                             const Progress& progress) const;
 
 private:
     OrderedJson request(std::string_view type, const Loader& loader, const std::filesystem::path& path) const;

@@ -1,6 +1,7 @@
 #include "app/jobs/ExportJob.h"
 
 #include "app/jobs/ExportDestination.h"
+#include "app/jobs/LowBitJobs.h"
 #include "app/process/PythonProcess.h"
 #include "app/sources/ScratchFile.h"
 #include "core/analysis/WeightFindings.h"
@@ -8,6 +9,7 @@
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/export/CompressedFolder.h"
 
 namespace halfwise {
 namespace {
@@ -26,7 +28,7 @@ ExportSummary writeSnippet(const ModuleTree& tree, const PlanToWrite& plan, cons
 }
 
 ExportSummary writeWeights(const Model& model, const ModuleTree& tree, const PlanToWrite& plan, const Loader& loader,
-                           const ExportOptions& options, const Progress& progress)
+                           const ExportOptions& options, decltype(FolderOptions::check) check, const Progress& progress)
 {
     const std::filesystem::path& path = options.path;
     // A capture holds the model alone, and the checkpoint that it was made from may hold more.
@@ -41,6 +43,7 @@ ExportSummary writeWeights(const Model& model, const ModuleTree& tree, const Pla
     FolderOptions settings{options.allowOverflow, options.maxShardBytes, lendsFolder ? original.get() : nullptr};
     if (std::error_code ignored; isOneFolder && !lendsFolder && std::filesystem::is_directory(request.source, ignored))
         settings.modelFolder = request.source;
+    settings.check = std::move(check);
     if (loader.kind == Loader::Kind::PlanCode)
         settings.planCode = folderSnippet(tree, plan, !model.source || request.trustRemoteCode);
     const auto component = options.wholePipeline ? componentFolder(model, tree) : std::nullopt;
@@ -140,10 +143,10 @@ void addLoading(const JobInput& input, const ExportOptions& options, const std::
                 ExportResult& result, const Progress& progress)
 {
     const auto component = options.wholePipeline ? componentFolder(input.model, *input.tree) : std::nullopt;
-    if (check)
+    if (check && result.loader.kind != Loader::Kind::Compressed) // that one was loaded before it had its name
         result.loading =
             check->load(result.loader, component ? options.path / component->filename() : options.path, progress);
-    else
+    else if (!check)
         result.loading = LoadingReport::unverified(
             options.verify ? "that needs the live model: a Hugging Face id or folder, timm:NAME or file.py:function"
                            : "it was not loaded again");
@@ -153,7 +156,7 @@ void addLoading(const JobInput& input, const ExportOptions& options, const std::
     std::vector<std::string>& notes = result.summary.notes;
     if (const std::string sentences = result.loader.sentences(); !sentences.empty())
         notes.push_back(sentences);
-    if (result.verification.equal == false || (check && !result.verification.equal))
+    if (result.verification.equal == false || (check && options.verify && !result.verification.equal))
         notes.push_back(result.verification.sentence());
     notes.insert(notes.end(), result.loading.notes.begin(), result.loading.notes.end());
 }
@@ -185,15 +188,20 @@ std::string ExportResult::describe(std::string_view fileName) const
            damage;
 }
 
-ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOptions& options, const Progress& progress)
+ExportResult exportJob(Engines& engines, const JobInput& given, const ExportOptions& options, const Progress& progress)
 {
-    const ModuleTree& tree = *input.tree;
+    const ModuleTree& tree = *given.tree;
     // Bare weights are written from the file as it was opened, and need no engine.
-    Engine& engine = tree.checkpoint().hasGraph ? input.engineIn(engines) : engines.of(input.model);
-    checkExportDestination(input.model, tree, options);
-    const Resolution resolution = resolve(input.plan, tree);
+    Engine& engine = tree.checkpoint().hasGraph ? given.engineIn(engines) : engines.of(given.model);
+    const bool isInPipeline = options.wholePipeline && componentFolder(given.model, tree);
+    const Resolution resolution = resolve(given.plan, tree);
+    checkCompressedExport(tree, given.planToWrite(), resolution, options.path, isInPipeline);
+    checkExportDestination(given.model, tree, options);
+    const bool loadsFirst = !resolution.formats.empty() && given.model.source && !options.skipsLoading;
+    JobInput input = given;
+    input.plan = calibratedPlan(engines, given, options.settings, progress);
 
-    ExportResult result{.provenance = {input.plan, options.settings, {}, true}, .verification = options.verification};
+    ExportResult result{.provenance = {given.plan, options.settings, {}, true}, .verification = options.verification};
     std::optional<std::vector<PlanRepair>> verifiedRepairs;
     const bool verifies = options.verify && input.model.source;
     if (verifies && !result.verification.equal)
@@ -214,17 +222,20 @@ ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOpti
     const PlanToWrite checked =
         isProgram(format) ? known.planToWrite() : withRepairs(engines, known, options.settings, notes, progress);
     result.repairs = checked.repairs;
-    result.loader = loaderOf(tree, checked, options.path, options.wholePipeline && componentFolder(input.model, tree));
+    result.loader = loaderOf(tree, checked, options.path, isInPipeline);
     std::optional<ExportCheck> check;
-    if (verifies)
+    if (verifies || loadsFirst)
         check.emplace(input, options.settings, result.loader, progress);
+    decltype(FolderOptions::check) loadStaged;
+    if (check && result.loader.kind == Loader::Kind::Compressed)
+        loadStaged = [&](const auto& files) { result.loading = check->loadStaged(result.loader, files, progress); };
 
     if (isProgram(format))
         exportProgram(engines.at({}), known, options, result, progress);
     else if (format == ExportFormat::Python)
         summary = writeSnippet(tree, checked, options);
     else
-        summary = writeWeights(input.model, tree, checked, result.loader, options, progress);
+        summary = writeWeights(input.model, tree, checked, result.loader, options, loadStaged, progress);
     summary.notes.insert(summary.notes.end(), notes.begin(), notes.end());
     if (summary.written)
         addLoading(input, options, check, result, progress);

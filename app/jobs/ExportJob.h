@@ -12,7 +12,9 @@ struct ExportOptions {
     RunSettings settings;
     std::filesystem::path path; ///< The destination, whose extension picks the format.
     bool verify = false;        ///< True to compare the run, and then the loaded export, with the live model.
-    Verification verification;  ///< The result of verifying this plan earlier, if any. The export then reuses it.
+    /// True not to load a compressed-tensors folder before it gets its name, which is otherwise done without `verify`.
+    bool skipsLoading = false;
+    Verification verification; ///< The result of verifying this plan earlier, if any. The export then reuses it.
     bool allowOverflow = false;
     bool allowDamage = false;
     /// Called with an explanation before a program is written whose batch size or lengths have to be fixed. Without
@@ -47,8 +49,9 @@ struct ExportResult {
 
 /// Writes the model under the plan: checks the destination, verifies if asked, finds the repairs, writes, and loads
 /// the export again if it verifies. Weights that would overflow or be destroyed, and fixed shapes, give a result with
-/// nothing written unless they are allowed.
-ExportResult exportJob(Engines& engines, const JobInput& input, const ExportOptions& options, const Progress& progress);
+/// nothing written unless they are allowed. A compressed-tensors folder of a model with a source is loaded before it
+/// gets its name, and refused if that goes wrong.
+ExportResult exportJob(Engines& engines, const JobInput& given, const ExportOptions& options, const Progress& progress);
 
 /// Returns the Python that a .py export would hold. The plan is checked first, if the model can run.
 std::string snippetJob(Engines& engines, const JobInput& input, const RunSettings& settings,

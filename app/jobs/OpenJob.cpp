@@ -16,6 +16,7 @@ OpenModel withTree(const Model& model)
 OpenModel openWeightsOrModel(const CaptureRequest& named, const Plan& plan, bool needsForwardPass,
                              const Progress& progress)
 {
+    needsForwardPass = needsForwardPass || plan.needsCalibration();
     if (!needsForwardPass && namesCheckpoint(named)) {
         OpenModel weights = withTree({named.source});
         const Checkpoint& checkpoint = weights.tree->checkpoint();

@@ -1,5 +1,7 @@
 #include "app/jobs/RunJob.h"
 
+#include "app/jobs/LowBitJobs.h"
+
 namespace halfwise {
 
 RunResult runJob(Engines& engines, const JobInput& input, const RunOptions& options, const Progress& progress,
@@ -9,15 +11,16 @@ RunResult runJob(Engines& engines, const JobInput& input, const RunOptions& opti
         return RunResult{{input.plan, options.settings, report.device}, std::move(report)};
     };
     const PreviewListener listener = [&](const RunReport& preview) { onPreview(resultOf(preview)); };
-    return resultOf(
-        input.engineIn(engines).run(input.model, input.plan, options, progress, onPreview ? listener : nullptr));
+    const Plan plan = calibratedPlan(engines, input, options.settings, progress);
+    return resultOf(input.engineIn(engines).run(input.model, plan, options, progress, onPreview ? listener : nullptr));
 }
 
 CheckedPlan checkJob(Engines& engines, const JobInput& input, const RunSettings& settings, const Progress& progress)
 {
     if (const PlanToWrite known = input.planToWrite(); known.repairs)
         return {input.plan, *known.repairs};
-    return {input.plan, input.engineIn(engines).check(input.model, input.plan, {settings}, progress).repairs};
+    const Plan plan = calibratedPlan(engines, input, settings, progress);
+    return {input.plan, input.engineIn(engines).check(input.model, plan, {settings}, progress).repairs};
 }
 
 } // namespace halfwise

@@ -1,6 +1,8 @@
 #include "app/jobs/SearchJob.h"
 
 #include "app/jobs/EvaluateJob.h"
+#include "app/jobs/LowBitJobs.h"
+#include "app/sources/CalibrationSamples.h"
 
 #include <algorithm>
 #include <cmath>
@@ -89,6 +91,51 @@ private:
     std::map<std::size_t, Verification> m_verifications;
 };
 
+/// Evaluates each plan that was run, and chooses the one that passes with the best value of the first metric.
+void chooseByMeasure(Engines& engines, const JobInput& input, const SearchOptions& options, const Progress& progress,
+                     SearchReport& report)
+{
+    for (Candidate& candidate : report.tried)
+        candidate.evaluation =
+            evaluateJob(engines, {input.model, input.tree, candidate.planAfter({}).plan()},
+                        {options.settings, options.goal.measure}, progress.prefixed(candidate.label()))
+                .whole();
+    const auto rank = [&](const Candidate& candidate) {
+        const MetricResult metric = candidate.evaluation.value().metrics().at(0);
+        const MetricInfo::Goal goal = metric.info().goal;
+        const double loss = goal == MetricInfo::Goal::Unknown ? std::abs(metric.plan - metric.reference)
+                            : goal == MetricInfo::Goal::Lower ? metric.plan
+                                                              : -metric.plan;
+        return std::tuple(!report.passesGoal(candidate), std::isnan(loss) ? HUGE_VAL : loss, candidate.harm());
+    };
+    report.best = std::ranges::min_element(report.tried, {}, rank) - report.tried.begin();
+    report.met = report.passesGoal(report.chosen());
+}
+
+SearchReport searchFormats(Engines& engines, const JobInput& input, const SearchOptions& options,
+                           const Progress& progress, const CandidateListener& onCandidate)
+{
+    Engine& engine = input.engineIn(engines);
+    Plan start = input.plan;
+    start.calibration = calibrationOn(input.model, *input.tree);
+    const Model model = modelToCalibrate(engines, input, *start.calibration, progress);
+    SearchReport report = engine.search(model, start, options, progress, onCandidate);
+    if (report.chosen().batches.empty())
+        return report;
+    if (options.goal.measure != Measure())
+        chooseByMeasure(engines, input, options, progress, report);
+    if (input.model.source && report.met) {
+        Candidate& winner = report.tried.at(report.best.value());
+        const JobInput chosen{model, input.tree, winner.planAfter(start).plan()};
+        const Plan plan = calibratedPlan(engines, chosen, options.settings, progress);
+        CheckReport checked = engine.check(model, plan, {options.settings, true}, progress.prefixed(winner.label()));
+        winner.repairs = std::move(checked.repairs);
+        report.verification = checked.verification;
+        report.met = checked.verification.equal.value_or(true);
+    }
+    return report;
+}
+
 } // namespace
 
 SearchResult searchJob(Engines& engines, const JobInput& input, const SearchOptions& options, const Progress& progress,
@@ -96,9 +143,13 @@ SearchResult searchJob(Engines& engines, const JobInput& input, const SearchOpti
 {
     if (options.goal.measure != Measure())
         input.model.requireSource("A metric");
-    SearchReport report = input.engineIn(engines).search(input.model, input.plan, options, progress, onCandidate);
+    if (!options.goal.budget && !input.plan.pins.empty())
+        refuseFormats(input.plan, "A search without --budget");
+    SearchReport report = options.goal.budget
+                              ? searchFormats(engines, input, options, progress, onCandidate)
+                              : input.engineIn(engines).search(input.model, input.plan, options, progress, onCandidate);
     const std::vector<Candidate> ladder = std::exchange(report.ladder, {});
-    if (input.model.source && report.met) {
+    if (input.model.source && report.met && !options.goal.budget) {
         LiveJudge judge(engines, input, options, progress, report);
         report.met = judge.passes(report.best.value());
         if (!report.met)

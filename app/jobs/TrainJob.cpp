@@ -1,6 +1,7 @@
 #include "app/jobs/TrainJob.h"
 
 #include "app/jobs/LiveTraining.h"
+#include "app/jobs/LowBitJobs.h"
 #include "app/jobs/OpenJob.h"
 #include "core/base/Text.h"
 #include "core/report/record/RecordedModel.h"
@@ -28,6 +29,7 @@ const Model& modelForTraining(Engines& engines, const JobInput& input, std::opti
 TrainResult trainJob(Engines& engines, const JobInput& input, const TrainRequest& request, const Progress& progress,
                      const std::function<void(const TrainingStep&)>& onStep)
 {
+    refuseFormats(input.plan, "Training");
     request.options.recipe.optimizer.check();
     Engine& engine = input.engineIn(engines);
     const Model& model = modelForTraining(engines, input, *request.trainingCapture, progress);

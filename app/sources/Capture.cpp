@@ -49,6 +49,8 @@ CaptureRequest checked(CaptureRequest request, CacheEntry::Pointer& weights, con
 {
     checkRevision(request);
     request.checkOptions();
+    if (request.data == kExampleText)
+        request.data = exampleTextPath();
     const std::string dataPath = namesHubData(request) ? "" : request.data;
     for (const auto& [path, option] :
          {std::pair{dataPath, "--data"}, {request.inputs, "--inputs"}, {request.weights, "--weights"}}) {

@@ -25,6 +25,11 @@ std::vector<Example> examples()
     return all;
 }
 
+std::filesystem::path exampleTextPath()
+{
+    return examplePath().parent_path() / "text.txt";
+}
+
 std::optional<Example> exampleNamed(const std::string& model)
 {
     if (!model.starts_with("example:"))

@@ -23,4 +23,8 @@ std::vector<Example> examples();
 /// Returns the example for "example:NAME", and nothing for any other MODEL. An unknown NAME throws a list of the names.
 std::optional<Example> exampleNamed(const std::string& model);
 
+/// The name by which --data takes the built-in text, a few thousand words on many subjects.
+inline const std::string kExampleText = "example:text";
+std::filesystem::path exampleTextPath();
+
 } // namespace halfwise

@@ -2,6 +2,7 @@
 
 #include "app/process/Installation.h"
 #include "app/sources/Capture.h"
+#include "app/sources/Examples.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
@@ -66,7 +67,8 @@ CaptureRequest withServerPaths(CaptureRequest request, const ClientFolders& clie
     for (const Option<CaptureRequest>& option : kSourceOptions) {
         if (option.isPath && option.text != &CaptureRequest::source && option.text != &CaptureRequest::python)
             option.set(request, located(option.get(request), client,
-                                        option.text == &CaptureRequest::data && namesHubData(request)));
+                                        option.text == &CaptureRequest::data &&
+                                            (namesHubData(request) || request.data == kExampleText)));
     }
     // A bare name may be a program on the PATH, whatever folder of that name there is.
     const bool isBare = request.python.find('/') == std::string::npos;

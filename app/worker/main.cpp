@@ -4,6 +4,7 @@
 #include "app/jobs/LocalEngine.h"
 #include "app/protocol/Link.h"
 #include "app/protocol/Requests.h"
+#include "app/sources/CalibrationSamples.h"
 #include "app/sources/ScratchFile.h"
 #include "app/worker/Inbox.h"
 #include "app/worker/ModelService.h"
@@ -19,6 +20,19 @@
 
 namespace halfwise {
 namespace {
+
+/// A capture that is kept from one request to the next.
+struct LoadedModel {
+    std::unique_ptr<Graph> graph;
+    std::unique_ptr<LiveModel> live;
+
+    bool holds(const EngineInput& input) const
+    {
+        const MappedFile* open = graph ? graph->tree->checkpoint().file.get() : nullptr;
+        return open && open->path() == input.model && FileStamp::of(input.model) == open->stamp() &&
+               input.hasSource == (live != nullptr);
+    }
+};
 
 /// Answers requests. As a LocalEngine it opens a remote client's models and runs their Python.
 class Worker : public LocalEngine
@@ -72,8 +86,8 @@ private:
             return halfwise::resolveDevice(message.at("device"));
         if (message["type"] == "fetch_record")
             return sendRecord(message, progress);
-        if (message["type"] != "run" && message["type"] != "check" && message["type"] != "train" &&
-            message["type"] != "search")
+        static const std::set<std::string> aboutGraphs{"run", "check", "train", "search", "calibrate", "formats"};
+        if (!aboutGraphs.contains(message.value("type", "")))
             throw badInput(
                 "The engine does not know the request {}. Install the same version of Halfwise on both machines.",
                 message["type"].dump());
@@ -83,17 +97,29 @@ private:
         m_recorder = [&](const RecordingRequest& request) {
             return remote ? recordModel(*remote, request, progress) : askClientToRecord(request);
         };
-        const Graph& graph = graphFor(input, message.get<RunSettings>().device, progress);
+        const auto settings = message.get<RunSettings>();
+        // GPTQ's samples may be another capture, which then stays beside the one that runs.
+        const bool isBeside = message["type"] == "calibrate" && m_model.graph && !m_model.holds(input);
+        LoadedModel& model = isBeside ? m_calibrationModel : m_model;
+        load(model, input, settings.device, progress);
+        const Graph& graph = *model.graph;
+        if (message["type"] == "calibrate")
+            return calibratePlan(graph, input.plan, codesFolderFor(input, settings), settings, progress, m_cache.get(),
+                                 model.live.get());
         if (message["type"] == "run")
             return answerRun(graph, input.plan, message, progress);
         m_cache.reset(); // other work needs the room
         if (message["type"] == "check")
-            return checkPlan(graph, input.plan, message.get<CheckOptions>(), progress, m_live.get());
+            return checkPlan(graph, input.plan, message.get<CheckOptions>(), progress, m_model.live.get());
         if (message["type"] == "search")
-            return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart, m_live.get());
+            return searchPlan(graph, input.plan, message.get<SearchOptions>(), progress, onPart, m_model.live.get(),
+                              input.plan.rounding == Rounding::Gptq ? codesFolderFor(input, settings) : "");
+        if (message["type"] == "formats")
+            return halfwise::compareFormats(graph, input.plan, message.get<HarmOptions>(), progress,
+                                            m_model.live.get());
         if (input.hasSource && needsLiveTraining(graph))
             return {{"needs_live_model", true}};
-        trainPlan(graph, input.plan, message.get<TrainOptions>(), progress, onPart, m_live.get());
+        trainPlan(graph, input.plan, message.get<TrainOptions>(), progress, onPart, m_model.live.get());
         return {};
     }
 
@@ -107,7 +133,7 @@ private:
             m_cache = makeRunCache();
         const PreviewListener sendPreview = [this](const RunReport& report) { sendPart(toEngineJson(report)); };
         const RunReport report = runPlan(graph, plan, options, progress, m_cache.get(),
-                                         options.preview ? sendPreview : nullptr, m_live.get());
+                                         options.preview ? sendPreview : nullptr, m_model.live.get());
         if (outputs)
             sendFile(MappedFile(outputs->path()), "Sending the outputs", progress);
         return toEngineJson(report);
@@ -139,25 +165,31 @@ private:
         }
     }
 
-    const Graph& graphFor(const EngineInput& input, const std::string& device, const Progress& progress)
+    /// Reads the input's capture into `model`, unless that has it already.
+    void load(LoadedModel& model, const EngineInput& input, const std::string& device, const Progress& progress)
     {
         constexpr std::size_t kMostSupplements = 64; // a graph that is read anew starts without them
-        const MappedFile* open = m_graph ? m_graph->tree->checkpoint().file.get() : nullptr;
-        if (!open || open->path() != input.model || FileStamp::of(input.model) != open->stamp() ||
-            input.hasSource != (m_live != nullptr) || (m_live && m_live->supplementCount() > kMostSupplements)) {
-            progress.report(-1, "Reading the graph");
+        if (model.holds(input) && !(model.live && model.live->supplementCount() > kMostSupplements))
+            return;
+        progress.report(-1, "Reading the graph");
+        if (&model == &m_model)
             m_cache.reset();
-            m_live.reset();
-            m_graph.reset();
-            auto graph = std::make_unique<Graph>(Graph::load(input.model));
-            graph->verify(progress);
-            chooseForms(*graph, device, progress);
-            m_graph = std::move(graph);
-            if (input.hasSource)
-                m_live =
-                    std::make_unique<LiveModel>(*m_graph, [this](const auto& request) { return m_recorder(request); });
-        }
-        return *m_graph;
+        model.live.reset();
+        model.graph.reset();
+        auto graph = std::make_unique<Graph>(Graph::load(input.model));
+        graph->verify(progress);
+        chooseForms(*graph, device, progress);
+        model.graph = std::move(graph);
+        if (input.hasSource)
+            model.live =
+                std::make_unique<LiveModel>(*model.graph, [this](const auto& request) { return m_recorder(request); });
+    }
+
+    /// Returns the folder for GPTQ's codes, which stays in the cache until another takes its place here.
+    std::filesystem::path codesFolderFor(const EngineInput& input, const RunSettings& settings)
+    {
+        m_codes = codesEntryFor(input.model, halfwise::resolveDevice(settings.device));
+        return m_codes->folder();
     }
 
     void report(double fraction, const std::string& stage)
@@ -173,9 +205,10 @@ private:
     int m_output;
     Inbox& m_inbox;
     ModelService m_service{*this};
-    std::unique_ptr<Graph> m_graph; ///< kept from one run to the next
-    std::shared_ptr<RunCache> m_cache;
-    std::unique_ptr<LiveModel> m_live;
+    LoadedModel m_model;
+    LoadedModel m_calibrationModel;
+    std::shared_ptr<RunCache> m_cache; ///< for `m_model`
+    CacheEntry::Pointer m_codes;
     LiveModel::Recorder m_recorder; ///< Records for the request under way.
     std::string m_stage;
     std::chrono::steady_clock::time_point m_lastReport;

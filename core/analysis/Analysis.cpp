@@ -25,6 +25,7 @@ Analysis::Analysis(const ModuleTree& tree, const Resolution& resolution, std::ve
     HALFWISE_ADD_DETECTOR(makePathChangedDetector);
     HALFWISE_ADD_DETECTOR(makeUnderflowDetector);
     HALFWISE_ADD_DETECTOR(makePrecisionLossDetector);
+    HALFWISE_ADD_DETECTOR(makeFormatLossDetector);
     HALFWISE_ADD_DETECTOR(makeOverflowDetector);
     HALFWISE_ADD_DETECTOR(makeInvalidReferenceDetector);
     HALFWISE_ADD_DETECTOR(makeNanDetector);

@@ -25,6 +25,8 @@ std::vector<LossyCall> findLossyCalls(const MeasuredPass& pass, const Resolution
     std::vector<OpenCall> open{{0, DType::Fp64}};
     // The coarsest dtype that each slot's value has been through.
     std::vector<DType> lineage(pass.program.slots.size(), DType::Fp64);
+    // Whether it has been through a low-bit format, whose error dwarfs that of any dtype.
+    std::vector<bool> isQuantised(lineage.size());
     for (std::size_t index = 0; index < pass.steps.size(); ++index) {
         const Step& step = pass.program.steps[index];
         const StepMeasurement& measured = pass.steps[index];
@@ -35,15 +37,21 @@ std::vector<LossyCall> findLossyCalls(const MeasuredPass& pass, const Resolution
         DType used = measured.results.count > 0 ? measured.dtype : DType::Fp64;
         DType inherited = DType::Fp64;
         bool readsWeight = false;
+        bool meetsFormat = false;
         for (const std::size_t operand : step.operands) {
             if (const Slot& slot = pass.program.slots[operand]; slot.kind == Slot::Kind::Weight) {
                 used = coarser(used, resolution.tensors[slot.index]);
                 readsWeight = true;
+                isQuantised[operand] = resolution.formats.contains(slot.index);
             }
+            meetsFormat = meetsFormat || isQuantised[operand];
             inherited = coarser(inherited, lineage[operand]);
         }
-        for (const std::size_t result : step.results)
+        for (const std::size_t result : step.results) {
             lineage[result] = coarser(inherited, used);
+            isQuantised[result] = meetsFormat;
+        }
+        call.explained = call.explained || meetsFormat;
         call.dtype = coarser(call.dtype, used);
         call.rounds = call.rounds || measured.computes || (measured.results.count > 0 && readsWeight);
         if (step.kind != Step::Kind::Leave)

@@ -38,9 +38,8 @@ double vanishingShare(DType dtype, const Statistics& values)
 bool Forecast::isPossible(const Plan& plan, const Resolution& resolution)
 {
     const auto isHalfInput = [](const auto& input) { return isHalf(input.second); };
-    return !plan.autocast &&
-           std::none_of(resolution.modules.begin(), resolution.modules.end(),
-                        [](Precision module) { return isHalf(module.compute); }) &&
+    return !plan.autocast && resolution.formats.empty() &&
+           std::none_of(resolution.modules.begin(), resolution.modules.end(), isHalf) &&
            std::none_of(resolution.tensors.begin(), resolution.tensors.end(), isHalf) &&
            std::none_of(resolution.inputs.begin(), resolution.inputs.end(), isHalfInput);
 }

@@ -23,8 +23,11 @@ void addHeadroom(ModuleReport& module, const StepMeasurement& step)
 ModuleStatistics::ModuleStatistics(const ModuleTree& tree, const Resolution& resolution)
     : m_results(tree.modules().size())
 {
-    for (std::size_t index = 0; index < tree.modules().size(); ++index)
+    for (std::size_t index = 0; index < tree.modules().size(); ++index) {
         m_modules.push_back({tree.modules()[index].path, tree.modules()[index].type, resolution.dtypeOf(index)});
+        if (const Precision precision = resolution.precisionOf(tree, index); precision.format())
+            m_modules.back().format = precision;
+    }
 }
 
 void ModuleStatistics::add(const MeasuredPass& pass)

@@ -173,7 +173,8 @@ void AtomicFile::commit()
 
 std::string AtomicFile::descriptorPath() const
 {
-    return fmt::format("/proc/self/fd/{}", m_descriptor);
+    std::error_code ignored; // /proc may number processes otherwise than this one's namespace does
+    return fmt::format("/proc/{}/fd/{}", std::filesystem::read_symlink("/proc/self", ignored).string(), m_descriptor);
 }
 
 void AtomicFile::fail(int cause) const

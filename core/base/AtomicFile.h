@@ -50,9 +50,10 @@ public:
     void flush();
     /// Flushes the file and renames it to its destination.
     void commit();
+    /// Returns a path by which any process of this user can open the file while it has no name.
+    std::string descriptorPath() const;
 
 private:
-    std::string descriptorPath() const;
     [[noreturn]] void fail(int cause) const;
 
     std::filesystem::path m_destination;

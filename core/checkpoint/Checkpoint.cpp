@@ -54,6 +54,16 @@ std::uint64_t bytesOnDisk(const Checkpoint& checkpoint)
 
 } // namespace
 
+std::string_view StoredTensor::storedAs() const
+{
+    return encoding ? encoding->name : dtypeName(data.dtype);
+}
+
+std::uint64_t StoredTensor::storedBytes() const
+{
+    return encoding ? encoding->bytes : data.byteCount();
+}
+
 std::string_view WeightSet::key() const
 {
     constexpr std::array<std::string_view, 3> keys{"model", "ema", "optimizer"};
@@ -70,7 +80,7 @@ std::uint64_t Checkpoint::byteCount() const
 {
     std::uint64_t total = 0;
     for (const StoredTensor& tensor : tensors)
-        total += tensor.tiedTo ? 0 : tensor.data.byteCount();
+        total += tensor.tiedTo ? 0 : tensor.storedBytes();
     return total;
 }
 

@@ -11,6 +11,8 @@ namespace halfwise {
 
 enum class TensorRole { Unknown, Parameter, Buffer };
 
+struct Encoding;
+
 /// One named tensor of a checkpoint.
 struct StoredTensor {
     std::string name;
@@ -21,15 +23,30 @@ struct StoredTensor {
     std::optional<std::size_t> tiedTo; ///< The index of an earlier tensor that is the same weight, if there is one.
     bool isFixed = false; ///< True if no plan may convert the tensor: it is part of a quantised weight or subclass.
     std::size_t shard = 0;
+    /// Present if the file holds the tensor quantised. `data` then has the dequantised values, and `isFixed` is true.
+    std::shared_ptr<const Encoding> encoding;
 
+    /// Returns the name of the tensor's dtype, or of its encoding.
+    std::string_view storedAs() const;
+    /// Returns the bytes that the tensor takes in its file, before any compression of the whole.
+    std::uint64_t storedBytes() const;
     /// Returns whether a plan can change the tensor's dtype.
     bool isConvertible() const { return isPlanDType(data.dtype) && !isFixed; }
+};
+
+/// How a file stores a quantised tensor.
+struct Encoding {
+    std::string name;        ///< The format's name, such as "q4_k" or "int4_g128_asym".
+    std::uint64_t bytes = 0; ///< The size of the codes and the scales together.
+    /// The file's own tensors that hold those, which an export copies. Empty if the file has no such tensors.
+    std::vector<StoredTensor> parts;
 };
 
 struct StoredModule {
     std::string path;
     std::string type;
     std::optional<std::string> sameAs; ///< The module's first path, if it is registered under several.
+    std::optional<bool> isLinear; ///< Whether its class derives from torch.nn.Linear. Absent if the file omits that.
 };
 
 /// A file's metadata as strings by key. Safetensors holds any keys; the other formats hold only Halfwise's own.

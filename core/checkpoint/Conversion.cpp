@@ -1,6 +1,7 @@
 #include "core/checkpoint/Conversion.h"
 
 #include "core/base/Mappings.h"
+#include "core/checkpoint/lowbit/PackedLayout.h"
 #include "core/numeric/Convert.h"
 
 #include <algorithm>
@@ -19,6 +20,22 @@ Bytes convertPiece(Bytes piece, DType from, DType to, std::vector<std::byte>& bu
 }
 
 } // namespace
+
+std::uint64_t ExportedTensor::byteCount() const
+{
+    return quantisation ? packedByteCount(quantisation->format, dtype, stored->data.shape)
+                        : byteSize(dtype, stored->data.count());
+}
+
+std::vector<std::string> ExportedTensor::keysInFile() const
+{
+    if (!quantisation)
+        return {key};
+    std::vector<std::string> keys;
+    for (const PackedPart& part : packedPartsOf(quantisation->format, dtype, stored->data.shape))
+        keys.push_back(key.substr(0, key.rfind('.') + 1).append(part.name));
+    return keys;
+}
 
 Conversion::Conversion(std::vector<ExportedTensor> tensors, bool allowOverflow, std::string stage,
                        const Progress& progress)

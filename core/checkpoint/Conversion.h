@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/base/Progress.h"
-#include "core/checkpoint/Checkpoint.h"
+#include "core/checkpoint/lowbit/Quantisation.h"
 
 namespace halfwise {
 
@@ -12,8 +12,12 @@ struct ExportedTensor {
     DType dtype;
     /// An index that all names of one tied tensor share. Absent for a tensor that the model does not hold.
     std::optional<std::size_t> identity;
+    /// Present for a linear layer's weight in a low-bit format, which only the safetensors writer takes.
+    std::optional<Quantisation> quantisation;
 
-    std::uint64_t byteCount() const { return byteSize(dtype, stored->data.count()); }
+    std::uint64_t byteCount() const;
+    /// Returns `key`, or for a quantised weight the key of each of its parts.
+    std::vector<std::string> keysInFile() const;
 };
 
 /// A tensor of which `count` finite values become infinite in `dtype`.

@@ -17,7 +17,7 @@ void readInLongPieces(const TensorData& data, const ByteSink& consume)
         consume(data.bytes.subspan(done, std::min(kLongPieceBytes, data.bytes.size() - done)));
 }
 
-WeightProfile profileOf(const Statistics& statistics, const Rounding& rounding)
+WeightProfile profileOf(const Statistics& statistics, const CastErrors& rounding)
 {
     WeightProfile profile{statistics.count, statistics.zeros, statistics.infinities, statistics.nans,
                           statistics.min,   statistics.max,   statistics.squares};
@@ -48,7 +48,7 @@ void profileEachTensor(const Checkpoint& checkpoint, const Progress& progress,
         if (tensor.tiedTo || !isPlanDType(tensor.data.dtype))
             continue;
         Statistics statistics;
-        Rounding rounding;
+        CastErrors rounding;
         readInLongPieces(tensor.data, [&](Bytes piece) {
             progress.report(done / total, "Scanning the weights");
             done += static_cast<double>(piece.size());

@@ -5,6 +5,7 @@
 #include "core/base/Progress.h"
 #include "core/graph/LiveModel.h"
 #include "core/plan/Plan.h"
+#include "core/report/HarmReport.h"
 #include "core/report/RunOptions.h"
 #include "core/report/RunReport.h"
 #include "core/report/SearchReport.h"
@@ -32,8 +33,19 @@ void trainPlan(const Graph& graph, const Plan& plan, const TrainOptions& options
                const StepListener& listener, LiveModel* live = nullptr);
 
 /// Finds the plan that best meets the goal, and keeps what `start` pins. The listener receives each plan that is run.
+/// A search within a budget keeps GPTQ's codes in `codesFolder`.
 SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
-                        const CandidateListener& listener, LiveModel* live = nullptr);
+                        const CandidateListener& listener, LiveModel* live = nullptr,
+                        const std::filesystem::path& codesFolder = {});
+
+/// Returns the plan with the digest of the graph's batches, and with the codes that GPTQ makes from those. Codes that
+/// are in `codesFolder` already are reused, so that folder must be for this graph alone. Making others clears `cache`.
+Plan calibratePlan(const Graph& graph, Plan plan, const std::filesystem::path& codesFolder, const RunSettings& settings,
+                   const Progress& progress, RunCache* cache = nullptr, LiveModel* live = nullptr);
+
+/// Estimates what each format would do to each linear layer, in the dtype that the plan gives it.
+HarmReport compareFormats(const Graph& graph, const Plan& plan, const HarmOptions& options, const Progress& progress,
+                          LiveModel* live = nullptr);
 
 /// Runs the plan without taking statistics, to find its repairs, compare its outputs or write its program.
 CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress,

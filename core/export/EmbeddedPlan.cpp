@@ -49,6 +49,23 @@ OrderedJson nonPersistentBuffers(const ModuleTree& tree)
     return json;
 }
 
+/// `keys` has the checkpoint's key for each of the tree's tensors that it holds.
+std::vector<SavedLayer> layersToSave(const ModuleTree& tree, const Plan& plan, const Resolution& resolution,
+                                     const std::map<std::size_t, std::string>& keys)
+{
+    std::vector<SavedLayer> layers;
+    for (const LinearLayer& layer : linearLayersOf(tree, plan.saved)) {
+        SavedLayer& saved = layers.emplace_back(SavedLayer{layer.path});
+        if (!layer.weight)
+            continue;
+        const auto key = keys.find(*layer.weight);
+        saved.weight = key == keys.end() ? tree.tensors()[*layer.weight].name : key->second;
+        if (const Precision precision = resolution.precisionOfTensor(tree, *layer.weight); precision.format())
+            saved.format = precision;
+    }
+    return layers;
+}
+
 } // namespace
 
 Plan savedForm(const PlanToWrite& given, const ModuleTree& tree)
@@ -65,9 +82,17 @@ Plan savedForm(const PlanToWrite& given, const ModuleTree& tree)
     };
     for (std::size_t index = 0; index < tree.tensors().size(); ++index)
         save(tree.tensors()[index].name, resolution.tensors[index], resolution.reachedTensors[tree.identityOf(index)]);
-    for (const ExportedTensor& tensor : exportedTensors(tree, resolution))
+    std::map<std::size_t, std::string> keys;
+    for (const ExportedTensor& tensor : exportedTensors(tree, resolution)) {
         save(tensor.key, tensor.dtype,
              tensor.identity ? resolution.reachedTensors[*tensor.identity] : tensor.dtype != tensor.stored->data.dtype);
+        if (tensor.identity && plan.hasFormats())
+            keys.emplace(*tensor.identity, tensor.key);
+    }
+    plan.codes.clear();
+    if (plan.hasFormats())
+        plan.saved.layers =
+            resolution.formats.empty() ? given.plan.saved.layers : layersToSave(tree, given.plan, resolution, keys);
     if (tree.checkpoint().hasGraph)
         plan.methods = tree.checkpoint().methods;
     return plan;
@@ -105,6 +130,10 @@ Plan withoutLocalPaths(Plan plan)
     for (std::size_t index = 0; plan.saved.repairs && index < plan.saved.repairs->size(); ++index) {
         std::string& source = (*plan.saved.repairs)[index].source;
         source.erase(0, source.rfind('/') + 1);
+    }
+    for (const char* key : {"data", "inputs"}) {
+        if (plan.calibration && plan.calibration->options.contains(key))
+            plan.calibration->options[key] = plan.calibration->label();
     }
     return plan;
 }

@@ -19,7 +19,8 @@ std::optional<Plan> embeddedPlan(const Checkpoint& checkpoint);
 /// an empty one too, since its graph makes the casts. A plan that no longer fits is ignored, and `notes` says why.
 Plan startingPlan(const ModuleTree& tree, std::vector<std::string>& notes);
 
-/// Returns the plan with each repair's source path cut to its file name, so that an export reveals no local folders.
+/// Returns the plan with the paths of its repairs and its calibration cut to file names, so that an export reveals no
+/// local folders.
 Plan withoutLocalPaths(Plan plan);
 
 /// Returns the plan to store in an export. An export of an export is still loaded into the original model, so the

@@ -69,6 +69,9 @@ struct FolderOptions {
     std::filesystem::path modelFolder;
     const Checkpoint* copied = nullptr; ///< A checkpoint whose unconverted copy the export may overwrite.
     std::string planCode;               ///< The result of `folderSnippet`, for a folder that carries its plan as code.
+    /// If set, it is called with a readable path for each file of the folder, by name, before any has that name. If it
+    /// throws, nothing is written.
+    std::function<void(const std::map<std::string, std::filesystem::path>&)> check;
 };
 
 /// Writes the weights under the plan to a folder as safetensors, beside the other files that the model needs. In a

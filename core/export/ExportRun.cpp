@@ -1,7 +1,9 @@
 #include "core/export/ExportRun.h"
 
 #include "core/base/Text.h"
+#include "core/export/CompressedFolder.h"
 #include "core/export/EmbeddedPlan.h"
+#include "core/export/ExportedConfig.h"
 #include "core/numeric/Statistics.h"
 #include "core/plan/OptimizerState.h"
 #include "core/plan/WeightDamage.h"
@@ -75,6 +77,11 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
             tensors.push_back({key, &tree.tensors()[*index], resolution.tensors[*index], tree.identityOf(*index)});
     }
 
+    for (ExportedTensor& tensor : tensors) {
+        if (const auto planned = resolution.formats.find(tensor.identity.value()); planned != resolution.formats.end())
+            tensor.quantisation = planned->second;
+    }
+
     // A tensor that the model does not hold follows the nearest module around it, with or without a base-model prefix.
     const auto moduleAround = [&](std::string path) {
         for (std::size_t dot = 0; (dot = path.rfind('.')) != std::string::npos;) {
@@ -101,7 +108,7 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
 
 bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 {
-    std::map<const WeightSet*, std::set<Precision>> floating;
+    std::map<const WeightSet*, std::set<DType>> floating;
     const OptimizerState optimizer = OptimizerState::of(tree);
     const std::vector<const WeightSet*> sets = setsOfModules(tree);
     for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
@@ -116,8 +123,8 @@ bool isMixed(const ModuleTree& tree, const Resolution& resolution)
 }
 
 ExportRun::ExportRun(const ModuleTree& tree, const PlanToWrite& plan, Destination destination, const Progress& progress)
-    : m_tree(tree), m_destination(std::move(destination)), m_progress(progress), m_resolution(resolve(plan.plan, tree)),
-      m_embedded(planToEmbed(plan, tree)),
+    : m_tree(tree), m_destination(std::move(destination)), m_progress(progress), m_plan(plan.plan),
+      m_resolution(resolve(plan.plan, tree)), m_embedded(planToEmbed(plan, tree)),
       m_conversion((m_destination.rewrites || m_destination.kind == ExportFormat::Pt2 ? everyTensor : exportedTensors)(
                        tree, m_resolution),
                    m_destination.allowOverflow, "Writing " + m_destination.path.filename().string(), progress)
@@ -127,6 +134,8 @@ ExportRun::ExportRun(const ModuleTree& tree, const PlanToWrite& plan, Destinatio
     if (checkpoint.tensors.empty() && !checkpoint.hasGraph && !checkpoint.otherContent.empty())
         throw badInput("{} holds no tensors with values, only {}. Save the model's state_dict() with torch.save.",
                        checkpoint.path().string(), listing(checkpoint.otherContent, 3));
+    if (!m_destination.path.empty())
+        checkCompressedExport(tree, plan, m_resolution, m_destination.path, false);
     m_conversion.metadata = exportMetadata(tree, m_embedded, m_conversion.tensors());
 }
 
@@ -144,6 +153,14 @@ AtomicFile& ExportRun::stage(const std::filesystem::path& path, const std::files
         file.expect(bytes);
     }
     return file;
+}
+
+std::string ExportRun::finishedConfig(std::string_view config) const
+{
+    if (!m_resolution.formats.empty())
+        return withQuantisation(config, m_tree, m_plan, m_resolution);
+    const std::optional<DType> dtype = commonDType(m_conversion.tensors());
+    return dtype ? withDType(config, *dtype) : std::string(config);
 }
 
 ExportSummary ExportRun::write(const std::function<void(Conversion&)>& writer,
@@ -199,7 +216,7 @@ ExportSummary ExportRun::summary() const
     ExportSummary result;
     result.tensors = m_conversion.tensors().size();
     for (const ExportedTensor& tensor : m_conversion.tensors())
-        result.converted += tensor.dtype != tensor.stored->data.dtype ? 1 : 0;
+        result.converted += tensor.dtype != tensor.stored->data.dtype || tensor.quantisation ? 1 : 0;
     result.mixed = isMixed(m_tree, m_resolution);
     result.overflows = m_conversion.overflows();
     return result;
@@ -254,6 +271,8 @@ std::vector<std::string> ExportRun::notes() const
                                     listing(kept, 3)));
     if (m_destination.rewrites && !checkpoint.format->isStateDict) // halfwise.load does not apply to such a file
         return notes;
+    if (!m_resolution.formats.empty())
+        std::ranges::move(compressedExportNotes(m_tree, m_plan, m_resolution), std::back_inserter(notes));
     if (!m_embedded.saved.repairs)
         notes.emplace_back("Its repairs are unchecked: no run has shown whether PyTorch accepts every call.");
     return notes;

@@ -26,6 +26,8 @@ public:
     ExportSummary write(const std::function<void(Conversion&)>& writer, const std::function<void()>& beforeCommit = {});
     /// Starts one file of the export. Files are committed in the order of staging. `nearby` is passed to `AtomicFile`.
     AtomicFile& stage(const std::filesystem::path& path, const std::filesystem::path& nearby = {});
+    /// Returns a model's JSON configuration with the dtype of the exported weights, and with their formats.
+    std::string finishedConfig(std::string_view config) const;
     ExportSummary examine();
 
 private:
@@ -36,6 +38,7 @@ private:
     const ModuleTree& m_tree;
     Destination m_destination;
     const Progress& m_progress;
+    Plan m_plan;
     Resolution m_resolution;
     Plan m_embedded;
     Conversion m_conversion;

@@ -65,7 +65,8 @@ std::string indexFor(const std::vector<OutputShard>& shards, const Checkpoint& s
     std::uint64_t bytes = 0;
     for (const OutputShard& shard : shards) {
         for (const ExportedTensor& tensor : shard.tensors) {
-            map[tensor.key] = shard.name;
+            for (const std::string& key : tensor.keysInFile())
+                map[key] = shard.name;
             bytes += tensor.byteCount();
         }
     }
@@ -113,13 +114,15 @@ public:
     {
         const auto stageAll = [this](Conversion& conversion) {
             cutShards(conversion);
-            editSideFiles(conversion);
+            editSideFiles();
             checkEarlierWeights();
             checkEarlierSideFiles();
             stageFiles(conversion);
             addNotes(conversion);
         };
         const ExportSummary summary = m_run.write(stageAll, [this] {
+            if (m_options.check)
+                m_options.check(readablePaths());
             for (const auto& [name, checksum] : m_checksums)
                 makeFolder((m_folder / name).parent_path());
             m_earlier.beginReplacing(m_checksums);
@@ -160,6 +163,17 @@ private:
                        (m_folder / name).string());
     }
 
+    /// Returns where each file of the export can be read before it has its name.
+    std::map<std::string, fs::path> readablePaths() const
+    {
+        std::map<std::string, fs::path> paths;
+        for (const std::string& name : m_upToDate)
+            paths[name] = fs::absolute(m_folder / name);
+        for (const auto& [name, file] : m_staged)
+            paths[name] = file->descriptorPath();
+        return paths;
+    }
+
     void cutShards(const Conversion& conversion)
     {
         std::vector<ExportedTensor> tensors;
@@ -174,9 +188,8 @@ private:
                                    ".safetensors";
     }
 
-    void editSideFiles(const Conversion& conversion)
+    void editSideFiles()
     {
-        const std::optional<DType> dtype = commonDType(conversion.tensors());
         for (SideFile& file : m_contents.files) {
             const std::string_view before = asText(file.content.bytes);
             if (file.name == kAdapterConfigName && !hasBaseAndAdapter() && withoutLocalPaths(before) != before)
@@ -186,8 +199,8 @@ private:
             file = withoutLocalPaths(file);
             if (file.name != kConfigName)
                 continue;
-            std::string text = withWeightsName(withoutPlanCode(asText(file.content.bytes)), entryName());
-            text = dtype ? withDType(text, *dtype) : text;
+            const std::string text =
+                m_run.finishedConfig(withWeightsName(withoutPlanCode(asText(file.content.bytes)), entryName()));
             file.content = sideFileOf(file.name, m_options.planCode.empty() ? text : withPlanCode(text)).content;
         }
     }
@@ -264,6 +277,7 @@ private:
                                        fs::exists(m_folder, ignored) ? m_folder : fs::absolute(m_folder).parent_path());
         if (!isPresent(name) && !m_earlier.weights().empty()) // what was private stays so under a new name
             file.takePermissionsOf(m_folder / m_earlier.weights()[0]);
+        m_staged[name] = &file;
         return file;
     }
 
@@ -353,6 +367,7 @@ private:
     std::set<std::string> m_usersOwn;
     std::set<std::string> m_stale; ///< The earlier export's side files that this export lacks.
     std::map<std::string, std::string> m_checksums;
+    std::map<std::string, const AtomicFile*> m_staged;
 };
 
 } // namespace

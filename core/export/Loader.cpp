@@ -69,8 +69,8 @@ void addSizes(Loader& loader, const std::vector<ExportedTensor>& tensors, const 
 
 std::string_view Loader::key() const
 {
-    constexpr std::string_view kKeys[] = {"halfwise", "transformers", "plan_code", "foreign",
-                                          "adapter",  "snippet",      "program",   "onnx"};
+    constexpr std::string_view kKeys[] = {"halfwise", "transformers", "plan_code", "foreign",   "adapter",
+                                          "snippet",  "program",      "onnx",      "compressed"};
     return kKeys[static_cast<std::size_t>(kind)];
 }
 
@@ -84,6 +84,7 @@ std::string Loader::code(const std::string& path) const
     };
     switch (kind) {
     case Kind::PlanCode: return pretrained(", trust_remote_code=True");
+    case Kind::Compressed: return pretrained("") + "  # needs: pip install compressed-tensors";
     case Kind::Transformers:
         return pretrained("") + fmt::format("\n\n# That may keep some tensors in fp32. For the very bits of the run:\n"
                                             "# import halfwise; halfwise.load(model, {})",
@@ -121,6 +122,11 @@ std::string Loader::sentences() const
         return fmt::format("Load it with {}(path). That may keep some tensors in fp32, which halfwise.load(model, "
                            "path) then converts.",
                            call);
+    if (kind == Kind::Compressed)
+        return fmt::format(
+            "Load it with {}(path), which needs the compressed-tensors package. transformers unpacks the "
+            "weights on the first pass, so only a server such as vLLM saves memory with it.",
+            call);
     if (kind == Kind::Adapter)
         return "Load it with peft.PeftModel.from_pretrained(base_model, path), which widens it to fp32 unless you pass "
                "autocast_adapter_dtype=False.";
@@ -159,6 +165,8 @@ Loader loaderOf(const ModuleTree& tree, const PlanToWrite& plan, const std::file
         return {Kind::Adapter};
 
     const std::string config = modelConfigOf(checkpoint);
+    if (!resolution.formats.empty())
+        return {Kind::Compressed, autoClassOf(config)};
     // A quantised model's loader decides on its dtypes.
     const bool isQuantised = config.find(R"("quantization_config")") != std::string::npos;
     if (!isTransformersConfig(config) || isInPipeline || (isQuantised && !loader.need.empty()))

@@ -15,6 +15,7 @@ struct Loader {
         Snippet,
         Program,
         Onnx,
+        Compressed, ///< `from_pretrained` of a compressed-tensors folder.
     };
 
     Kind kind = Kind::Halfwise;

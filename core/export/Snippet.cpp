@@ -38,14 +38,12 @@ std::string tupleItems(const std::vector<std::string>& texts)
     return items;
 }
 
-/// Returns each precision's dtype in Python, or an empty text for one that no plan changes.
-template <class Precisions>
-std::vector<std::string> spelled(const Precisions& precisions)
+/// Returns each dtype in Python, or an empty text for one that no plan changes.
+std::vector<std::string> spelled(const std::vector<DType>& dtypes)
 {
-    std::vector<std::string> names(precisions.size());
-    std::ranges::transform(precisions, names.begin(), [](Precision precision) {
-        return isPlanDType(precision.compute) ? torchDType(precision.compute) : std::string();
-    });
+    std::vector<std::string> names(dtypes.size());
+    std::ranges::transform(dtypes, names.begin(),
+                           [](DType dtype) { return isPlanDType(dtype) ? torchDType(dtype) : std::string(); });
     return names;
 }
 
@@ -176,9 +174,9 @@ std::string trainingCode(const Plan& plan, const Resolution& resolution, const O
 bool isUniform(const Plan& plan, const Resolution& resolution)
 {
     // Module.half() would convert fp8 tensors too.
-    const auto fits = [&](Precision precision) {
-        return precision == resolution.modules[ModuleTree::kRoot] ||
-               !(isPlanDType(precision.compute) || familyOf(precision.compute) == DTypeFamily::Minifloat);
+    const auto fits = [&](DType dtype) {
+        return dtype == resolution.modules[ModuleTree::kRoot] ||
+               !(isPlanDType(dtype) || familyOf(dtype) == DTypeFamily::Minifloat);
     };
     return resolution.reached[ModuleTree::kRoot] && resolution.inputs.empty() && plan.methods.empty() &&
            !plan.autocast && std::all_of(resolution.modules.begin(), resolution.modules.end(), fits) &&
@@ -235,8 +233,10 @@ std::string folderSnippet(const ModuleTree& tree, const PlanToWrite& given, bool
     // Rules, where a .py export has patterns: a bare checkpoint does not show the model's ties or all of its modules.
     const Plan plan = planToEmbed(given, tree);
     std::string rules;
-    for (const Rule& rule : plan.rules)
-        rules += fmt::format("    ({}, {}),\n", literal(rule.match), torchDType(rule.precision.compute));
+    for (const Rule& rule : plan.rules) {
+        if (const std::optional<DType> dtype = rule.precision.dtype())
+            rules += fmt::format("    ({}, {}),\n", literal(rule.match), torchDType(*dtype));
+    }
     const auto& repairs = plan.saved.repairs;
     return fmt::format(
         "# This folder's plan from Halfwise, which from_pretrained(folder, trust_remote_code=True) applies.\n"
@@ -265,6 +265,9 @@ std::string pythonSnippet(const ModuleTree& tree, const PlanToWrite& given, std:
     if (tree.checkpoint().hasGraph)
         plan.methods = tree.checkpoint().methods;
     const Resolution resolution = resolve(plan, tree);
+    if (!resolution.formats.empty())
+        throw badInput("A plan as Python holds dtypes alone. Export low-bit formats as a folder, or save the plan and "
+                       "give it to halfwise.apply.");
     const bool trains = optimizer || plan.autocast || plan.masterWeights || plan.lossScale != LossScale();
     return withFirstLine(fmt::format(
         "{}{}{}{}",

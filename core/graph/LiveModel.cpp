@@ -22,7 +22,7 @@ Plan LiveModel::simplest(const Plan& plan) const
         if (plan.runsLike(Plan::uniform(dtype)) && std::ranges::all_of(m_graph.forms, isAsStored))
             return {};
     }
-    return plan.rulesAndAutocast();
+    return plan.forwardPart();
 }
 
 const Recording* LiveModel::find(const RecordingRequest& request) const
@@ -39,7 +39,7 @@ const Recording* LiveModel::find(const RecordingRequest& request) const
 
 Recording LiveModel::record(RecordingRequest request)
 {
-    const Plan asked = request.plan.rulesAndAutocast();
+    const Plan asked = request.plan.forwardPart();
     const Recording* known = find(request);
     if (!known) {
         request.plan = simplest(asked);

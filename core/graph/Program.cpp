@@ -204,11 +204,16 @@ private:
                 enter.passages[i].cast = named->second;
         }
         enter.caller = caller.module;
+        const std::size_t entry = m_program.steps.size();
         m_program.steps.push_back(std::move(enter));
         emitItems(own);
         m_program.steps.push_back(boundary(Step::Kind::Leave, own, asCalled, &Call::results,
                                            casts && !isRoot ? std::optional(outer) : std::nullopt));
         m_program.steps.back().caller = caller.module;
+        const std::optional<LowBitFormat> format = m_resolution.precisionOf(*m_graph.tree, module).format();
+        if (const std::vector<std::size_t>& inputs = m_program.steps[entry].results;
+            format && format->roundsInputs && !inputs.empty())
+            m_program.steps[entry + 1].quantisedInput = {inputs[0], format->ofInputs()};
     }
 
     Step boundary(Step::Kind kind, Place sender, Place receiver, std::vector<Crossing> Call::*side,

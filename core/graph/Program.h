@@ -40,6 +40,9 @@ struct Step {
     std::optional<std::pair<DType, DType>> retype;
     std::optional<DType> autocast; ///< The autocast dtype in force, from the plan or from a block in the model's code.
     std::vector<Passage> passages;
+    /// For the step after the entry to a layer whose format has "+a": the slot of the layer's input, and the format
+    /// that its values take before this step runs.
+    std::optional<std::pair<std::size_t, LowBitFormat>> quantisedInput;
 
     DType literal(DType named) const { return retype && retype->first == named ? retype->second : named; }
     /// Returns whether the Python line behind this program step lies outside torch.nn. A line of torch.nn, such as the

@@ -241,7 +241,7 @@ HWY_INLINE std::size_t dropNonFinite(const Real* values, std::size_t count, Real
 }
 
 /// Adds the cast errors of finite floats whose errors, and the squares of those, stay within the range of a float.
-HWY_INLINE void addRounding(const float* values, std::size_t count, Rounding& rounding)
+HWY_INLINE void addRounding(const float* values, std::size_t count, CastErrors& rounding)
 {
     const Tag<float> d;
     const hn::RebindToUnsigned<decltype(d)> bits;
@@ -266,7 +266,7 @@ HWY_INLINE void addRounding(const float* values, std::size_t count, Rounding& ro
 }
 
 template <class Real>
-void scanBlock(const Real* values, std::size_t count, Statistics& statistics, Rounding* rounding)
+void scanBlock(const Real* values, std::size_t count, Statistics& statistics, CastErrors* rounding)
 {
     constexpr DType kDType = std::is_same_v<Real, double> ? DType::Fp64 : DType::Fp32;
     const std::size_t whole = count - count % kStride;
@@ -297,7 +297,7 @@ void scanBlock(const Real* values, std::size_t count, Statistics& statistics, Ro
         rounding->add(values[i], kDType);
 }
 
-void scanSlice(DType dtype, const std::byte* data, std::size_t count, Statistics& statistics, Rounding* rounding)
+void scanSlice(DType dtype, const std::byte* data, std::size_t count, Statistics& statistics, CastErrors* rounding)
 {
     const std::size_t width = byteWidth(dtype);
     const bool aligned = reinterpret_cast<std::uintptr_t>(data) % width == 0;
@@ -332,7 +332,7 @@ namespace halfwise {
 HWY_EXPORT(scanSlice);
 HWY_EXPORT(targetName);
 
-void Rounding::add(double value, DType dtype)
+void CastErrors::add(double value, DType dtype)
 {
     if (!std::isfinite(value))
         return;
@@ -349,7 +349,7 @@ void Rounding::add(double value, DType dtype)
     fp32Counts.flushed += value != 0 && single == 0 ? 1 : 0;
 }
 
-void Rounding::merge(const Rounding& other)
+void CastErrors::merge(const CastErrors& other)
 {
     fp16 += other.fp16;
     bf16 += other.bf16;
@@ -357,7 +357,7 @@ void Rounding::merge(const Rounding& other)
     fp32Counts.add(other.fp32Counts);
 }
 
-Statistics scanValues(DType dtype, const void* data, std::size_t count, Rounding* rounding)
+Statistics scanValues(DType dtype, const void* data, std::size_t count, CastErrors* rounding)
 {
     constexpr std::size_t kLeastPerThread = 16384; // below this, waking a thread costs more than it saves
     const auto* bytes = static_cast<const std::byte*>(data);
@@ -371,13 +371,13 @@ Statistics scanValues(DType dtype, const void* data, std::size_t count, Rounding
     }
 
     // Partial results are merged in order, so that sums do not depend on which thread ends first.
-    std::vector<std::pair<Statistics, Rounding>> partial(parts);
+    std::vector<std::pair<Statistics, CastErrors>> partial(parts);
     const std::size_t share = count / parts / 64 * 64;
 #pragma omp parallel for schedule(dynamic)
     for (std::size_t part = 0; part < parts; ++part) {
         const std::size_t length = part + 1 < parts ? share : count - part * share;
         Statistics own;
-        Rounding ownRounding;
+        CastErrors ownRounding;
         const std::byte* start = bytes + part * share * byteWidth(dtype);
         HWY_DYNAMIC_DISPATCH(scanSlice)(dtype, start, length, own, rounding ? &ownRounding : nullptr);
         partial[part] = {own, ownRounding};

@@ -9,7 +9,7 @@ namespace halfwise {
 
 /// The error of casting some values to each narrower dtype, as sums of squared differences over the finite values. A
 /// sum is meaningless if any value overflows that dtype.
-struct Rounding {
+struct CastErrors {
     double fp16 = 0;
     double bf16 = 0;
     double fp32 = 0;
@@ -17,13 +17,13 @@ struct Rounding {
 
     /// Adds the cast errors of one value stored as `dtype`. This function defines what the SIMD code must compute.
     void add(double value, DType dtype);
-    void merge(const Rounding& other);
+    void merge(const CastErrors& other);
 };
 
 /// Computes the statistics of `count` contiguous values in one pass, and adds their cast errors to `rounding` if it is
 /// given. The dtype must be among `kPlanDTypes`, and any alignment will do. The scan uses the widest SIMD that the
 /// processor has and, for large inputs, OpenMP's threads, which LibTorch shares.
-Statistics scanValues(DType dtype, const void* data, std::size_t count, Rounding* rounding = nullptr);
+Statistics scanValues(DType dtype, const void* data, std::size_t count, CastErrors* rounding = nullptr);
 
 /// Returns the name of the instruction set that the scans use on this processor, such as "AVX2".
 std::string simdTargetName();

@@ -49,6 +49,8 @@ Plan carriedOver(const Plan& plan, const ModuleTree& tree, std::vector<std::stri
     };
     Plan result;
     result.autocast = plan.autocast;
+    result.rounding = plan.rounding;
+    result.calibration = plan.calibration;
     result.lossScale = plan.lossScale;
     result.masterWeights = plan.masterWeights;
     for (const Rule& rule : plan.rules) {

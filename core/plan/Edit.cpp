@@ -102,6 +102,8 @@ std::string optionsOf(const Plan& plan)
         addOption(text, "--autocast", std::string(dtypeName(*plan.autocast)));
         addNoAutocastOptions(text, plan.noAutocast);
     }
+    if (plan.needsCalibration())
+        addOption(text, "--rounding", "gptq");
     return text;
 }
 

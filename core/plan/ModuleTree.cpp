@@ -27,6 +27,7 @@ ModuleTree::ModuleTree(std::shared_ptr<const Checkpoint> checkpoint)
     for (const StoredModule& stored : m_checkpoint->modules) {
         Module& module = m_modules[addModule(stored.path)];
         module.type = stored.type;
+        module.isLinear = stored.isLinear.value_or(stored.type == "Linear");
         if (const auto first = stored.sameAs ? findModule(*stored.sameAs) : std::nullopt)
             module.identity = m_modules[*first].identity;
     }

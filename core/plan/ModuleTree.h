@@ -15,6 +15,7 @@ struct Module {
     std::size_t identity = 0;
     std::vector<std::size_t> children;
     std::vector<std::size_t> tensors; ///< The indices of the tensors that the module owns directly.
+    bool isLinear = false;            ///< True if the module is known to be a torch.nn.Linear.
 };
 
 /// A checkpoint's modules and tensors as a tree. The root has index 0, and a parent comes before its children.

@@ -12,6 +12,9 @@
 #include <unordered_set>
 
 namespace halfwise {
+
+HALFWISE_JSON(SavedLayer, ("module", module), ("weight", weight, OmittedIfEmpty), ("format", format, OmittedIfEmpty))
+
 namespace {
 
 constexpr std::size_t kMaxPlanBytes = 100'000'000;
@@ -59,10 +62,12 @@ Json parsePlanText(std::string_view text, std::string_view subject)
     return parseJson(utf8, subject, true);
 }
 
-DType dtypeAt(const Json& value, std::string_view place)
+/// Reads a word with `parse`, and names its place in any error.
+template <class Parse>
+auto wordAt(const Json& value, std::string_view place, Parse parse)
 {
     try {
-        return parsePlanDType(wordIn(value));
+        return parse(wordIn(value));
     } catch (const Error& error) {
         throw badInput("{}: {}", place, error.what());
     }
@@ -79,7 +84,7 @@ std::vector<Rule> readRules(const Json& json, std::string_view subject)
         const std::string place = fmt::format("{}, rule {}", subject, rules.size() + 1);
         if (!rule.is_object() || !rule.contains("match") || !rule["match"].is_string() || !rule.contains("dtype"))
             throw badInput(R"({}: a rule needs "match" and "dtype", both as strings.)", place);
-        rules.push_back({rule["match"], dtypeAt(rule["dtype"], place)});
+        rules.push_back({rule["match"], wordAt(rule["dtype"], place, Precision::parse)});
     }
     return rules;
 }
@@ -99,12 +104,30 @@ void readTrainingSettings(const Json& json, std::string_view subject, Plan& plan
     if (!master.is_null() && !master.is_boolean())
         throw badInput(R"({}: "master_weights" is true or false.)", subject);
     plan.masterWeights = master == true;
-    try {
-        if (const Json& scale = memberOf(json, "loss_scale"); !scale.is_null())
-            plan.lossScale = LossScale::parse(wordIn(scale));
-    } catch (const Error& error) {
-        throw badInput("{}, loss_scale: {}", subject, error.what());
-    }
+    if (const Json& scale = memberOf(json, "loss_scale"); !scale.is_null())
+        plan.lossScale = wordAt(scale, fmt::format("{}, loss_scale", subject), LossScale::parse);
+}
+
+std::map<std::string, std::string> readTexts(const Json& json, const char* key, std::string_view subject)
+{
+    const Json& object = memberOf(json, key);
+    if (object.is_null())
+        return {};
+    if (!object.is_object() || !std::all_of(object.begin(), object.end(), std::mem_fn(&Json::is_string)))
+        throw badInput(R"({}: "{}" is an object whose values are strings.)", subject, key);
+    return object;
+}
+
+void readRounding(const Json& json, std::string_view subject, Plan& plan)
+{
+    if (const Json& rounding = memberOf(json, "rounding"); !rounding.is_null())
+        plan.rounding = wordAt(rounding, fmt::format("{}, rounding", subject), parseRounding);
+    plan.codes = readTexts(json, "codes", subject);
+    if (memberOf(json, "calibration").is_null())
+        return;
+    Calibration& calibration = plan.calibration.emplace(Calibration{readTexts(json, "calibration", subject)});
+    if (const auto digest = calibration.options.extract("digest"))
+        calibration.digest = digest.mapped();
 }
 
 /// The saved dtypes hold while the rules begin with those that they were saved with, and the repairs while no rule
@@ -120,7 +143,14 @@ void readResolved(const Json& json, std::string_view subject, Plan& plan)
         !std::equal(saved.begin(), saved.end(), rules.begin()))
         return;
     for (const auto& [name, dtype] : resolved["tensors"].items())
-        plan.saved.tensors.emplace(name, dtypeAt(dtype, fmt::format("{}, tensor '{}'", subject, name)));
+        plan.saved.tensors.emplace(name, wordAt(dtype, fmt::format("{}, tensor '{}'", subject, name), parsePlanDType));
+    try {
+        if (resolved.contains("layers"))
+            resolved["layers"].get_to(plan.saved.layers);
+    } catch (const Json::exception& error) {
+        throw badInput(R"({} has a damaged list of "layers" ({}). Remove its "resolved".)", subject,
+                       jsonProblem(error));
+    }
     const std::vector<std::string> asStored = textsIn(memberOf(resolved, "as_stored"));
     plan.saved.asStored.insert(asStored.begin(), asStored.end());
     plan.saved.ruleCount = saved.size();
@@ -164,12 +194,29 @@ std::optional<DType> parseAutocast(std::string_view text)
     return dtype;
 }
 
+Rounding parseRounding(std::string_view text)
+{
+    const std::string name = lowerCase(trimmed(text));
+    if (name != "nearest" && name != "gptq")
+        throw badInput("'{}' is no way of rounding. Use nearest or gptq.", text);
+    return name == "gptq" ? Rounding::Gptq : Rounding::Nearest;
+}
+
+std::string Calibration::label() const
+{
+    for (const char* key : {"data", "inputs"}) {
+        if (const auto path = options.find(key); path != options.end())
+            return printable((std::filesystem::path(path->second) / "").parent_path().filename().string());
+    }
+    return "the model's own samples";
+}
+
 HALFWISE_JSON(Rule, ("match", match), ("dtype", precision))
 HALFWISE_JSON(PlanRepair, ("kind", kind), ("module", module), ("op", op), ("source", source))
 
 std::string Plan::label() const
 {
-    const auto isWhole = [](const Rule& rule) { return rule.match == "*"; };
+    const auto isWhole = [](const Rule& rule) { return rule.match == "*" && rule.precision.dtype(); };
     const auto whole = std::find_if(rules.rbegin(), rules.rend(), isWhole);
     std::vector<std::string> parts;
     if (whole != rules.rend())
@@ -177,7 +224,9 @@ std::string Plan::label() const
     if (rules.end() - whole.base() > 2)
         parts.push_back(formatCount(static_cast<std::uint64_t>(rules.end() - whole.base()), "rule", "rules"));
     for (auto rule = whole.base(); rules.end() - whole.base() <= 2 && rule != rules.end(); ++rule)
-        parts.push_back(fmt::format("{}={}", printable(rule->match), rule->precision.name()));
+        parts.push_back((rule->match == "*" ? "" : printable(rule->match) + '=') + rule->precision.name());
+    if (needsCalibration())
+        parts.emplace_back("GPTQ");
     if (autocast)
         parts.push_back(fmt::format("{} autocast", dtypeName(*autocast)));
     if (autocast && noAutocast.size() > 2)
@@ -185,6 +234,29 @@ std::string Plan::label() const
     else if (autocast && !noAutocast.empty())
         parts.back() += printable(fmt::format(" except in {}", fmt::join(noAutocast, " and ")));
     return parts.empty() ? "as stored" : fmt::format("{}", fmt::join(parts, ", "));
+}
+
+bool Plan::hasFormats() const
+{
+    return std::ranges::any_of(rules, [](const Rule& rule) { return rule.precision.format().has_value(); });
+}
+
+bool Plan::runsLike(const Plan& other) const
+{
+    if (rules != other.rules || autocast != other.autocast || (autocast && noAutocast != other.noAutocast) ||
+        needsCalibration() != other.needsCalibration())
+        return false;
+    const auto optionsOf = [](const Plan& plan) { return plan.calibration.value_or(Calibration()).options; };
+    return !needsCalibration() ||
+           (optionsOf(*this) == optionsOf(other) && (codes.empty() || other.codes.empty() || codes == other.codes));
+}
+
+Plan Plan::forwardPart() const
+{
+    Plan part{.rules = rules, .autocast = autocast, .noAutocast = autocast ? noAutocast : std::vector<std::string>()};
+    if (needsCalibration())
+        std::tie(part.rounding, part.calibration, part.codes) = std::tie(rounding, calibration, codes);
+    return part;
 }
 
 void Plan::pin(const std::string& match)
@@ -207,10 +279,11 @@ void Plan::assign(const std::vector<std::string>& matches, Precision precision)
     const std::unordered_set<std::string_view> fresh(matches.begin(), matches.end());
     const bool coversAll = fresh.contains("*");
     const auto overridden = [&](const Rule& earlier) {
-        return fresh.contains(earlier.match) || (coversAll && !earlier.match.starts_with("input:"));
+        return (precision.dtype() || earlier.precision.format()) &&
+               (fresh.contains(earlier.match) || (coversAll && !earlier.match.starts_with("input:")));
     };
     // The saved dtypes describe their rules as a whole, so those rules stay until all of them are overridden.
-    if (coversAll)
+    if (coversAll && precision.dtype())
         saved = {};
     const auto editable = rules.begin() + static_cast<std::ptrdiff_t>(saved.ruleCount);
     rules.erase(std::remove_if(editable, rules.end(), overridden), rules.end());
@@ -245,12 +318,9 @@ Plan Plan::fromJson(const Json& json, std::string_view subject)
     readTrainingSettings(json, subject, plan);
     plan.pins = readMatches(json, "pins", subject);
     plan.noAutocast = readMatches(json, "no_autocast", subject);
-    try {
-        if (const Json& autocast = memberOf(json, "autocast"); !autocast.is_null())
-            plan.autocast = parseAutocast(wordIn(autocast));
-    } catch (const Error& error) {
-        throw badInput("{}, autocast: {}", subject, error.what());
-    }
+    if (const Json& autocast = memberOf(json, "autocast"); !autocast.is_null())
+        plan.autocast = wordAt(autocast, fmt::format("{}, autocast", subject), parseAutocast);
+    readRounding(json, subject, plan);
     readResolved(json, subject, plan);
     return plan;
 }
@@ -268,7 +338,9 @@ Json readPlanFile(const std::filesystem::path& path)
 
 Plan Plan::load(const std::filesystem::path& path)
 {
-    return fromJson(readPlanFile(path), path.string());
+    Plan plan = fromJson(readPlanFile(path), path.string());
+    plan.codes.clear();
+    return plan;
 }
 
 Plan Plan::parse(std::string_view text, std::string_view subject)
@@ -283,6 +355,15 @@ OrderedJson Plan::toJson() const
         json["autocast"] = dtypeName(*autocast);
     if (!noAutocast.empty())
         json["no_autocast"] = noAutocast;
+    if (rounding == Rounding::Gptq)
+        json["rounding"] = "gptq";
+    if (rounding == Rounding::Gptq && calibration) {
+        json["calibration"] = calibration->options;
+        if (!calibration->digest.empty())
+            json["calibration"]["digest"] = calibration->digest;
+    }
+    if (!codes.empty())
+        json["codes"] = codes;
     if (masterWeights)
         json["master_weights"] = true;
     if (lossScale.kind != LossScale::Kind::None)
@@ -304,6 +385,8 @@ OrderedJson Plan::toJson() const
         json["resolved"] = {{"rules", described}, {"tensors", std::move(tensors)}};
         if (!saved.asStored.empty())
             json["resolved"]["as_stored"] = saved.asStored;
+        if (!saved.layers.empty())
+            json["resolved"]["layers"] = saved.layers;
         if (autocast)
             json["resolved"]["autocast"] = json["autocast"];
         if (!noAutocast.empty())

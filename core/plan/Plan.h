@@ -17,7 +17,7 @@ struct Rule {
     std::string match; ///< What the rule applies to: one of GLOB, type:GLOB, own:GLOB and input:NAME.
     Precision precision = DType::Fp32;
 
-    /// Parses a rule from "MATCH=DTYPE".
+    /// Parses a rule from "MATCH=DTYPE" or "MATCH=FORMAT".
     static Rule parse(std::string_view text);
     bool operator==(const Rule&) const = default;
 };
@@ -43,6 +43,32 @@ HALFWISE_DECLARE_JSON(PlanRepair);
 /// Reads the JSON of a plan or project file. The file may be UTF-8 or UTF-16, and may have comments.
 Json readPlanFile(const std::filesystem::path& path);
 
+/// How weights get their codes in a low-bit format.
+enum class Rounding { Nearest, Gptq };
+
+/// Parses "nearest" or "gptq".
+Rounding parseRounding(std::string_view text);
+
+/// The samples that GPTQ takes the layers' inputs from.
+struct Calibration {
+    /// The options that choose them, such as "data" and "samples", by key. Without any, they are the model's own.
+    std::map<std::string, std::string> options;
+    std::string digest; ///< The checksum of the batches that those options gave. Empty until GPTQ has run.
+
+    /// Names the samples for a sentence, such as "notes.txt".
+    std::string label() const;
+    bool operator==(const Calibration&) const = default;
+};
+
+/// A linear layer of the model that a plan was saved for. A bare checkpoint does not say which its linear layers are.
+struct SavedLayer {
+    std::string module;
+    std::string weight; ///< The key of the weight in the model's checkpoint. Empty if no format can reach that weight.
+    std::optional<Precision> format;
+
+    bool operator==(const SavedLayer&) const = default;
+};
+
 /// The tensor dtypes and the repairs that a plan's first `ruleCount` rules gave when the plan was saved. On a bare
 /// checkpoint whose names those rules do not match, the saved dtypes apply in place of the rules.
 struct SavedResolution {
@@ -52,6 +78,7 @@ struct SavedResolution {
     std::set<std::string> asStored; ///< The tensors that no rule reached, which keep any checkpoint's own dtype.
     std::optional<std::vector<PlanRepair>> repairs; ///< The plan's repairs. Absent if it was saved unchecked.
     std::vector<std::string> noAutocast;            ///< The plan's `noAutocast` when its repairs were found.
+    std::vector<SavedLayer> layers;                 ///< Empty unless one of the rules gives a format.
 
     bool operator==(const SavedResolution&) const = default;
 };
@@ -69,6 +96,11 @@ struct Plan {
     std::vector<std::string> pins; ///< Patterns for the modules and tensors that a plan search leaves as they are.
     /// Matches for the modules that run with autocast off. A plan without autocast keeps them, and they do nothing.
     std::vector<std::string> noAutocast;
+    Rounding rounding = Rounding::Nearest;
+    /// Absent until GPTQ has been given its samples. It then takes those that the model runs on.
+    std::optional<Calibration> calibration;
+    /// The cached file with GPTQ's codes for each weight, by name. Only a job's own copy of the plan has them.
+    std::map<std::string, std::string> codes;
 
     /// Returns the plan that puts the whole model in one dtype.
     static Plan uniform(DType dtype) { return {{{"*", dtype}}}; }
@@ -76,15 +108,16 @@ struct Plan {
     /// Returns a short description of the plan, such as "fp16, 3 rules" or "as stored".
     std::string label() const;
 
+    bool hasFormats() const;
+    /// Returns whether the plan's weights cannot be had without running the model.
+    bool needsCalibration() const { return rounding == Rounding::Gptq && hasFormats(); }
+
     void append(const std::vector<Rule>& more) { rules.insert(rules.end(), more.begin(), more.end()); }
     void pin(const std::string& match);
     /// Adds matches to `noAutocast`, apart from those that it has.
     void leaveAutocast(const std::vector<std::string>& matches);
     /// Returns whether a forward pass is the same under both plans.
-    bool runsLike(const Plan& other) const
-    {
-        return rules == other.rules && autocast == other.autocast && (!autocast || noAutocast == other.noAutocast);
-    }
+    bool runsLike(const Plan& other) const;
 
     /// Returns whether a training step is the same under both plans.
     bool trainsLike(const Plan& other) const
@@ -93,12 +126,10 @@ struct Plan {
     }
 
     /// Returns a copy of the plan with only what a forward pass depends on. Saving the plan does not change that part.
-    Plan rulesAndAutocast() const
-    {
-        return {.rules = rules, .autocast = autocast, .noAutocast = autocast ? noAutocast : std::vector<std::string>()};
-    }
+    Plan forwardPart() const;
 
-    /// Appends a rule to the plan, and drops earlier rules that it overrides by having the same match or "*".
+    /// Appends a rule to the plan, and drops earlier rules that it overrides by having the same match or "*". A format
+    /// overrides no dtype.
     void assign(const Rule& rule) { assign(std::vector{rule.match}, rule.precision); }
     void assign(const std::vector<std::string>& matches, Precision precision);
     /// Replaces the plan's rules, and drops the saved dtypes and repairs if the rules that gave them have changed.

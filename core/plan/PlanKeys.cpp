@@ -18,12 +18,15 @@ const KnownKeys& knownKeysOf(const std::string& kind)
             for (const char* name : names)
                 keys[owner][name];
         };
-        keys["plan"] = {{"rules", "rule"}, {"repairs", "repair"}, {"resolved", "resolved"}};
-        addPlain("plan",
-                 {"halfwise_plan", "autocast", "no_autocast", "master_weights", "loss_scale", "pins", "method"});
+        keys["plan"] = {
+            {"rules", "rule"}, {"repairs", "repair"}, {"resolved", "resolved"}, {"calibration", "calibration"}};
+        addPlain("plan", {"halfwise_plan", "autocast", "no_autocast", "master_weights", "loss_scale", "pins", "method",
+                          "rounding", "codes"});
+        addPlain("calibration", {"data", "inputs", "column", "split", "samples", "max_tokens", "batch_size", "digest"});
         addPlain("rule", {"match", "dtype"});
         addPlain("repair", {"kind", "module", "op", "source"});
-        keys["resolved"] = {{"rules", "rule"}};
+        keys["resolved"] = {{"rules", "rule"}, {"layers", "layer"}};
+        addPlain("layer", {"module", "weight", "format"});
         addPlain("resolved", {"tensors", "as_stored", "autocast", "no_autocast"});
 
         keys["project"] = keys["plan"];

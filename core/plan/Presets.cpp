@@ -70,17 +70,20 @@ Preset parsePreset(std::string_view text)
 {
     const std::string name = lowerCase(trimmed(text));
     if (name == "norms-fp32")
-        return Preset::NormsInFp32;
+        return Preset::normsInFp32();
+    if (const std::optional<LowBitFormat> format = LowBitFormat::named(name))
+        return {*format};
     const std::optional<DType> dtype = dtypeFromName(name);
     if (!dtype || !isHalf(*dtype))
-        throw badInput("There is no preset '{}'. They are fp16, bf16 and norms-fp32.", text);
-    return *dtype == DType::Fp16 ? Preset::AllFp16 : Preset::AllBf16;
+        throw badInput("There is no preset '{}'. They are fp16, bf16 and norms-fp32, and low-bit formats such as int8.",
+                       text);
+    return {*dtype};
 }
 
 void applyPreset(Preset preset, const ModuleTree& tree, Plan& plan)
 {
-    if (preset != Preset::NormsInFp32) {
-        plan.assign({"*", preset == Preset::AllFp16 ? DType::Fp16 : DType::Bf16});
+    if (preset.whole) {
+        plan.assign({"*", *preset.whole});
         return;
     }
     const std::vector<std::string> norms = tree.hasTypes() ? normsByClass(tree) : normsByShape(tree);

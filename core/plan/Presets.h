@@ -5,12 +5,17 @@
 
 namespace halfwise {
 
-enum class Preset { AllFp16, AllBf16, NormsInFp32 };
+/// Rules that suit any model.
+struct Preset {
+    std::optional<Precision> whole; ///< The precision for the whole model. Absent to move only its norms, to fp32.
 
-/// Parses a preset's name: "fp16", "bf16" or "norms-fp32".
+    static constexpr Preset normsInFp32() { return {}; }
+};
+
+/// Parses a preset's name: "fp16", "bf16", "norms-fp32" or a low-bit format.
 Preset parsePreset(std::string_view text);
 
-/// Adds a preset's rules to the plan. `NormsInFp32` throws if the model has no normalisation layers.
+/// Adds a preset's rules to the plan. `normsInFp32` throws if the model has no normalisation layers.
 void applyPreset(Preset preset, const ModuleTree& tree, Plan& plan);
 
 } // namespace halfwise

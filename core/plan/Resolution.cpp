@@ -87,20 +87,34 @@ public:
             m_result.modules.emplace_back(storedDType(module));
     }
 
+    /// Lets formats reach the weights of these layers.
+    void setLinearLayers(std::vector<LinearLayer> layers)
+    {
+        m_layers = std::move(layers);
+        m_takesFormat.resize(m_tree.tensors().size());
+        for (const LinearLayer& layer : m_layers) {
+            if (layer.weight)
+                m_takesFormat[*layer.weight] = true;
+        }
+    }
+
     /// Applies a rule, and returns false if it matches nothing.
     bool apply(const Rule& rule)
     {
         const Match match(rule.match);
+        const std::optional<DType> dtype = rule.precision.dtype();
+        if (!dtype)
+            return applyFormat(match, rule.precision.format().value());
         if (match.kind == Match::Kind::Input)
-            return applyToInputs(match, rule.precision.compute);
+            return applyToInputs(match, *dtype);
 
         const Reach reach = reachOf(match);
         for (const std::size_t module : reach.modules) {
-            m_result.modules[module] = rule.precision;
+            m_result.modules[module] = *dtype;
             m_result.reached[module] = true;
         }
         for (const std::size_t tensor : reach.tensors)
-            assign(tensor, rule.precision.compute);
+            assign(tensor, *dtype);
         return !reach.modules.empty() || !reach.tensors.empty();
     }
 
@@ -160,13 +174,15 @@ public:
         // An optimiser's state follows the rules that name it, whatever dtypes were saved for it.
         for (const Rule& rule : std::span(plan.rules).first(plan.saved.ruleCount)) {
             const Match match(rule.match);
-            if (!OptimizerState::isNamedBy(match.glob.pattern(), m_tree))
+            const std::optional<DType> dtype = rule.precision.dtype();
+            if (!dtype || !OptimizerState::isNamedBy(match.glob.pattern(), m_tree))
                 continue;
             for (const std::size_t tensor : reachOf(match).tensors) {
                 if (m_optimizer.tensors[tensor])
-                    assign(tensor, rule.precision.compute);
+                    assign(tensor, *dtype);
             }
         }
+        applySavedFormats(plan.saved.layers);
         m_result.reached.assign(m_result.reached.size(), true);
         m_result.modules.clear();
         for (const Module& module : m_tree.modules())
@@ -201,6 +217,7 @@ public:
         }
         for (std::size_t index = 0; index < m_tree.tensors().size(); ++index)
             m_result.tensors[index] = m_result.tensors[m_tree.identityOf(index)];
+        m_result.formats = quantisationsOf(m_tree, m_formats, m_result.tensors, plan);
         return std::move(m_result);
     }
 
@@ -211,6 +228,38 @@ private:
     {
         m_result.tensors[tensor] = dtype;
         m_result.reachedTensors[tensor] = true;
+        m_formats.erase(tensor);
+    }
+
+    bool applyFormat(const Match& match, const LowBitFormat& format)
+    {
+        bool any = false;
+        for (const std::size_t tensor : match.kind == Match::Kind::Input ? Reach().tensors : reachOf(match).tensors) {
+            if (m_takesFormat[tensor]) {
+                m_formats.insert_or_assign(tensor, format);
+                any = true;
+            }
+        }
+        return any;
+    }
+
+    void applySavedFormats(const std::vector<SavedLayer>& saved)
+    {
+        m_formats.clear();
+        std::map<std::string_view, std::optional<std::size_t>> weights;
+        for (const LinearLayer& layer : m_layers)
+            weights.emplace(layer.path, layer.weight);
+        for (const SavedLayer& layer : saved) {
+            const std::optional<LowBitFormat> format = layer.format ? layer.format->format() : std::nullopt;
+            const std::optional<std::size_t> weight = weights[layer.module];
+            const std::optional<std::size_t> stored = m_tree.findTensor(layer.weight);
+            if (format && weight)
+                m_formats.insert_or_assign(*weight, *format);
+            else if (format && !(stored && m_tree.tensors()[*stored].encoding)) // as in the plan's own export
+                throw badInput("The plan gives {} the format {}, and this checkpoint has no such weight to quantise. "
+                               "Use it on the model that it was saved for.",
+                               moduleLabel(layer.module), format->name());
+        }
     }
 
     DType storedDType(const Module& module) const
@@ -305,6 +354,9 @@ private:
     const ModuleTree& m_tree;
     OptimizerState m_optimizer;
     Resolution m_result;
+    std::vector<LinearLayer> m_layers;
+    std::vector<bool> m_takesFormat; ///< by tensor
+    std::map<std::size_t, LowBitFormat> m_formats;
     bool m_namesOptimizer = false;      ///< the current rule
     std::vector<std::size_t> m_modules; ///< what the current rule reaches
     std::vector<std::size_t> m_tensors;
@@ -346,6 +398,8 @@ void checkGlob(const std::string& match)
 [[noreturn]] void refuse(const Rule& rule, const ModuleTree& tree)
 {
     const Match match(rule.match);
+    if (rule.precision.format() && matchTester(tree)(rule.match))
+        refuseFormatRule(rule, reachesOf({rule.match}, tree)[0].tensors, tree);
     const std::optional<std::size_t> tensor = tree.findTensor(rule.match);
     if (tensor && isPlanDType(tree.tensors()[*tensor].data.dtype))
         throw badInput("'{}' belongs to a quantised weight or a tensor subclass, so a plan does not change it.",
@@ -367,14 +421,36 @@ void checkGlob(const std::string& match)
 
 } // namespace
 
+Precision Resolution::precisionOfTensor(const ModuleTree& tree, std::size_t tensor) const
+{
+    const auto quantised = formats.find(tree.identityOf(tensor));
+    return quantised == formats.end() ? Precision(tensors[tensor]) : quantised->second.format;
+}
+
+Precision Resolution::precisionOf(const ModuleTree& tree, std::size_t module) const
+{
+    for (std::size_t own = 0; !formats.empty() && own < tree.modules()[module].tensors.size(); ++own) {
+        if (const Precision precision = precisionOfTensor(tree, tree.modules()[module].tensors[own]);
+            precision.format())
+            return precision;
+    }
+    return modules[module];
+}
+
 Resolution resolve(const Plan& plan, const ModuleTree& tree)
 {
     Resolver resolver(tree);
+    if (plan.hasFormats())
+        resolver.setLinearLayers(linearLayersOf(tree, plan.saved));
     for (std::size_t index = 0; index < plan.rules.size(); ++index) {
         checkGlob(plan.rules[index].match);
         // A file's keys need not be the model's names, and then a glob can match some of what it should.
         const bool endsSaved = index + 1 == plan.saved.ruleCount && !tree.checkpoint().hasGraph;
-        if (resolver.apply(plan.rules[index]) && !(endsSaved && resolver.contradicts(plan)))
+        const bool takesSavedFormats =
+            index < plan.saved.ruleCount && plan.rules[index].precision.format() && !tree.hasTypes();
+        if (takesSavedFormats && plan.saved.layers.empty())
+            refuseFormatRule(plan.rules[index], {}, tree);
+        if (!takesSavedFormats && resolver.apply(plan.rules[index]) && !(endsSaved && resolver.contradicts(plan)))
             continue;
         if (index >= plan.saved.ruleCount || tree.checkpoint().hasGraph)
             refuse(plan.rules[index], tree);

@@ -37,7 +37,7 @@ std::optional<CastDamage> underflowOf(const TensorData& data, DType dtype, Tenso
     const double safeSquares =
         static_cast<double>(data.count()) * std::pow(limitsOf(dtype).smallestSubnormal / 2 / kUnderflowError, 2);
     Statistics seen;
-    Rounding rounding;
+    CastErrors rounding;
     const RangeCounts<std::uint64_t>& counts = dtype == DType::Fp16 ? seen.fp16 : seen.bf16;
     const auto flushedShare = [&] { return shareOf(counts.flushed, seen.finite() - seen.zeros); };
     TensorData unchecked = data; // a checksum would take all of the entry, and the conversion checks it anyway

@@ -19,7 +19,7 @@ HALFWISE_JSON(ModuleReport, ("path", path), ("type", type), ("dtype", dtype), ("
               ("abs_min", absMin), ("rms", rms), ("reference_abs_max", referenceAbsMax), ("inf", infinities),
               ("nan", nans), ("overflow", overflow), ("underflow", underflow), ("error", error),
               ("own_error", ownError), ("inherited_error", inheritedError), ("peak", peak), ("headroom", headroom),
-              ("values", values), ("ranges", ranges, OmittedIfEmpty))
+              ("values", values), ("ranges", ranges, OmittedIfEmpty), ("format", format, OmittedIfEmpty))
 } // namespace fields
 
 void to_json(OrderedJson& json, const ModuleReport& value)

@@ -3,6 +3,7 @@
 #include "core/base/Json.h"
 #include "core/numeric/DType.h"
 #include "core/numeric/ExponentHistogram.h"
+#include "core/plan/Precision.h"
 
 namespace halfwise {
 
@@ -39,7 +40,10 @@ struct ModuleReport {
     ExponentHistogram exponents; ///< The results' binary exponents, counted if `RunOptions::details` is set.
     /// The range of the module's results in each dtype. Autocast or the module's own casts may give it several dtypes.
     std::vector<DTypeRange> ranges;
+    std::optional<Precision> format; ///< The low-bit format of a linear layer that has one.
 
+    /// Returns the name of the module's format if it has one, and otherwise of its dtype.
+    std::string precisionName() const { return format.value_or(dtype).name(); }
     /// Returns the dtype of the module's largest result, whose limits are the ones to compare `absMax` with.
     DType dtypeOfLargest() const;
     /// Formats `absMax` for a table, with its dtype if that is not the module's: "1.2e9 in fp32".

@@ -7,9 +7,10 @@
 
 namespace halfwise {
 
+HALFWISE_JSON(LowBitBudget, ("formats", formats), ("dtype", dtype))
 HALFWISE_JSON(SearchOptions, (kInline, settings), ("target", goal.target), ("tolerance", goal.tolerance),
               ("max_bytes", goal.maxBytes), ("headroom", goal.headroom), ("ignore_loss", goal.ignoresLoss),
-              ("require", goal.measure.requirements, OmittedIfEmpty))
+              ("require", goal.measure.requirements, OmittedIfEmpty), ("low_bit", goal.budget, OmittedIfEmpty))
 
 bool SearchGoal::isMetBy(double error, std::uint64_t bytes) const
 {
@@ -54,9 +55,12 @@ double SearchGoal::parseHeadroom(std::string_view text)
 
 SearchOptions SearchOptions::of(const RunSettings& settings, const SearchGoal& goal)
 {
+    if (goal.budget && !goal.maxBytes)
+        throw badInput("A search among low-bit formats needs a size. Give --budget, such as 500MB.");
     if (!goal.tolerance && !goal.maxBytes && goal.measure.requirements.empty())
-        throw badInput("A search needs a goal. Give --tolerance, such as 0.01, --max-bytes, such as 500MB, or "
-                       "--require, such as 'agreement>=0.99'.");
+        throw badInput(
+            "A search needs a goal. Give --tolerance, such as 0.01, --max-bytes or --budget, such as 500MB, or "
+            "--require, such as 'agreement>=0.99'.");
     goal.measure.check();
     if (!settings.reference)
         throw badInput("A search measures each plan against the reference. Choose the reference fp32 or fp64.");

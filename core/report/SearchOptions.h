@@ -4,6 +4,13 @@
 
 namespace halfwise {
 
+/// What a search may use to fit a size with low-bit formats.
+struct LowBitBudget {
+    std::vector<Precision> formats; ///< Empty stands for the integer formats that fit the model.
+    /// The dtype of everything else. If absent, it is the model's own half dtype, or else bf16.
+    std::optional<DType> dtype;
+};
+
 /// What a search is to find. A goal needs a tolerance, a size or a requirement.
 struct SearchGoal {
     DType target = DType::Fp16;
@@ -13,6 +20,8 @@ struct SearchGoal {
     double headroom = 2;      ///< The factor by which values must be able to grow on other data without overflowing.
     bool ignoresLoss = false; ///< True if an output that is the loss only has to be finite.
     Measure measure; ///< What an evaluation on all the data has to show. Its requirements are part of the goal.
+    /// If present, the search picks formats for the linear layers, and `maxBytes` counts every tensor of the export.
+    std::optional<LowBitBudget> budget;
 
     bool isMetBy(double error, std::uint64_t bytes) const;
 

@@ -3,6 +3,8 @@
 #include "core/base/ByteSize.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
+#include "core/plan/Runtimes.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -24,12 +26,16 @@ std::pair<OutputMetrics, std::optional<OutputMetrics>> split(const Candidate& ca
 HALFWISE_JSON(OutputMetrics, ("error", error), ("loss", loss), ("reference_loss", referenceLoss),
               ("top1_agreement", agreement), ("kl_divergence", divergence))
 HALFWISE_JSON(WideModule, ("path", path), ("dtype", dtype), ("bytes", bytes), ("reason", reason))
-HALFWISE_JSON(Candidate, ("plain", plain), ("error", error()), ("bytes", bytes), ("rules", rules), ("repairs", repairs),
-              ("batches", batches), ("wide", wide), ("metrics", metricsJson(), OmittedIfEmpty))
+HALFWISE_JSON(Calibration, ("options", options), ("digest", digest))
+HALFWISE_JSON(Candidate, ("plain", plain), ("error", errorIfRun()), ("bytes", bytes), ("rules", rules),
+              ("repairs", repairs), ("batches", batches), ("wide", wide), ("metrics", metricsJson(), OmittedIfEmpty),
+              ("formats", formats, OmittedIfEmpty), ("runtimes", runtimes, OmittedIfEmpty),
+              ("estimate", estimate, OmittedIfEmpty), ("calibration", calibration, OmittedIfEmpty))
 
 namespace fields {
 HALFWISE_JSON(SearchReport, ("verified", verification.equal), ("verification", verification.sentence()),
-              ("notes", notes), ("best", best), ("tried", tried), ("ladder", ladder, OmittedIfEmpty))
+              ("notes", notes), ("best", best), ("tried", tried), ("ladder", ladder, OmittedIfEmpty),
+              ("frontier", frontier, OmittedIfEmpty))
 } // namespace fields
 
 void to_json(OrderedJson& json, const SearchReport& value)
@@ -39,7 +45,8 @@ void to_json(OrderedJson& json, const SearchReport& value)
     json.update(OrderedJson(value.options));
     json.update(OrderedJson(value.chosen()));
     json.erase("plain");
-    json.update(OrderedJson(OutputMetrics::over(value.chosen().batches)));
+    if (!value.chosen().batches.empty())
+        json.update(OrderedJson(OutputMetrics::over(value.chosen().batches)));
     json["held_out"] = split(value.chosen(), value.heldOut).second;
     if (value.heldOut > 0)
         json["held_out"]["batches"] = value.heldOut;
@@ -89,12 +96,33 @@ OrderedJson Candidate::metricsJson() const
     return evaluation ? evaluation->metricsJson() : OrderedJson();
 }
 
+double Candidate::harm() const
+{
+    const OutputMetrics all = OutputMetrics::over(batches);
+    const double value = std::isfinite(all.error) ? all.divergence.value_or(all.error) : HUGE_VAL;
+    return std::isnan(value) ? HUGE_VAL : value;
+}
+
+void Candidate::calibrateOn(const Plan& start, const std::string& digest)
+{
+    if (start.rounding == Rounding::Gptq && !formats.empty())
+        calibration = {start.calibration.value_or(Calibration()).options, digest};
+}
+
 std::string Candidate::label() const
 {
-    if (plain)
-        return fmt::format("plain {}{}", dtypeName(*plain),
-                           rules == Plan::uniform(*plain).rules ? "" : " with the pins");
-    return formatCount(wide.size(), "wide module", "wide modules");
+    if (plain) {
+        const bool hasPins =
+            runtimes.empty() ? plain->dtype() && rules != std::vector<Rule>{{"*", *plain}} : formats.size() > 1;
+        return fmt::format("plain {}{}", plain->name(), hasPins ? " with the pins" : "");
+    }
+    std::set<int> bits;
+    for (const auto& [name, size] : formats)
+        bits.insert(LowBitFormat::parse(name).bits);
+    std::vector<std::string> words;
+    std::ranges::transform(bits, std::back_inserter(words), [](int count) { return std::to_string(count); });
+    return bits.empty() ? formatCount(wide.size(), "wide module", "wide modules")
+                        : listing(words, words.size()) + " bits";
 }
 
 CheckedPlan Candidate::planAfter(const Plan& start) const
@@ -103,6 +131,8 @@ CheckedPlan Candidate::planAfter(const Plan& start) const
     plan.lossScale = start.lossScale;
     plan.masterWeights = start.masterWeights;
     plan.pins = start.pins;
+    plan.rounding = calibration ? Rounding::Gptq : Rounding::Nearest;
+    plan.calibration = calibration;
     return {plan, repairs};
 }
 
@@ -110,10 +140,15 @@ std::string SearchReport::verdict() const
 {
     const SearchGoal& goal = options.goal;
     const Candidate& plan = chosen();
+    if (plan.batches.empty())
+        return fmt::format("No plan fits {}. The smallest with these formats takes {}.",
+                           formatBytes(goal.maxBytes.value_or(0)), formatBytes(plan.bytes));
+    const bool showsDivergence = goal.budget && OutputMetrics::over(plan.batches).divergence;
     const std::string figures =
         fmt::format("takes {}, {}", formatBytes(plan.bytes),
-                    std::isfinite(plan.error()) ? "with an error of " + formatNumber(plan.error())
-                                                : "and its outputs are not finite, or change a choice or a branch");
+                    !std::isfinite(plan.error()) ? "and its outputs are not finite, or change a choice or a branch"
+                    : showsDivergence            ? "with a KL divergence of " + formatNumber(plan.harm(), 2)
+                                                 : "with an error of " + formatNumber(plan.error()));
     std::vector<std::string> wishes;
     if (goal.tolerance)
         wishes.push_back("meets the tolerance of " + formatNumber(*goal.tolerance, 6));
@@ -130,14 +165,21 @@ std::string SearchReport::verdict() const
 
 std::vector<std::string> SearchReport::evidence(const Candidate& candidate) const
 {
+    if (candidate.batches.empty())
+        return {};
     const auto [fitted, unseen] = split(candidate, heldOut);
     std::vector lines{fmt::format("On {}: {}.", formatCount(fitted.batches, "batch", "batches"), fitted.summary())};
     if (unseen)
         lines.push_back(
             fmt::format("On {} held out: {}.", formatCount(heldOut, "batch", "batches"), unseen->summary()));
+    if (candidate.calibration)
+        lines.push_back(fmt::format("GPTQ was calibrated on those batches of {}, so expect more harm on other data.",
+                                    candidate.calibration->label()));
     if (candidate.evaluation)
         lines.push_back(fmt::format("On {}: {}", formatCount(candidate.evaluation->samples(), "sample", "samples"),
                                     candidate.evaluation->verdict()));
+    if (!candidate.formats.empty())
+        lines.push_back(describeRuntimes(candidate.runtimes));
     return lines;
 }
 

@@ -35,7 +35,7 @@ struct WideModule {
 
 /// A plan that a search has run.
 struct Candidate {
-    std::optional<DType> plain; ///< The dtype of all unpinned modules, if this is a single-dtype plan.
+    std::optional<Precision> plain; ///< The one dtype or format of all that is not pinned, if the plan has only one.
     std::vector<Rule> rules;
     std::uint64_t bytes = 0;
     std::vector<OutputMetrics> batches;
@@ -43,10 +43,21 @@ struct Candidate {
     std::vector<WideModule> wide;               ///< The modules that are not in the target dtype, in tree order.
     std::optional<EvaluationReport> evaluation; ///< Present if the goal has a measure, and the plan was judged by it.
 
+    // Only a search within a budget sets the members from here on.
+    std::map<std::string, std::uint64_t> formats; ///< The bytes in each low-bit format, by its name.
+    std::vector<std::string> runtimes;            ///< What loads the export, as `runtimesFor` names it.
+    std::optional<double> estimate;               ///< What `harm` was expected to be with rounding to nearest.
+    std::optional<Calibration> calibration;       ///< Present if the plan rounds by GPTQ.
+
     double error() const { return OutputMetrics::over(batches).error; }
+    std::optional<double> errorIfRun() const { return batches.empty() ? std::nullopt : std::optional(error()); }
+    /// Returns the mean KL divergence or, for a model without scores, the error. It is infinite if the error is.
+    double harm() const;
+    /// Has the candidate round as `start` does, on the samples that have this digest.
+    void calibrateOn(const Plan& start, const std::string& digest);
     /// Returns the metrics of the evaluation, or null.
     OrderedJson metricsJson() const;
-    /// Returns a short name for the candidate, such as "plain fp16" or "12 wide modules".
+    /// Returns a short name for the candidate, such as "plain fp16", "12 wide modules" or "4 to 8 bits".
     std::string label() const;
     /// Returns the candidate as a plan, with the pins and the training settings of the plan that the search started
     /// from.
@@ -70,6 +81,8 @@ struct SearchReport {
     Verification verification;
     /// For a goal with requirements: plans that have not been run, from the next wider than the winner to all in fp32.
     std::vector<Candidate> ladder;
+    /// For a search within a budget: the best plan by the estimates at each of several sizes. They have not been run.
+    std::vector<Candidate> frontier;
 
     const Candidate& chosen() const { return tried.at(best.value()); }
     bool passesGoal(const Candidate& candidate) const

@@ -8,12 +8,18 @@ Sheet moduleSheet(const RunReport& report)
 {
     Sheet sheet{{{"path", "type", "dtype", "values", "abs_max", "abs_min", "rms", "reference_abs_max", "peak",
                   "headroom", "inf", "nan", "overflow", "underflow", "inherited_error", "own_error", "error"}}};
+    const bool hasFormats =
+        std::ranges::any_of(report.modules, [](const ModuleReport& module) { return !!module.format; });
+    if (hasFormats)
+        sheet.rows[0].emplace_back("format");
     for (const std::size_t index : report.executionOrder()) {
         const ModuleReport& module = report.modules[index];
         sheet.rows.push_back({module.path, module.type, std::string(dtypeName(module.dtype)), module.values,
                               module.absMax, module.absMin, module.rms, module.referenceAbsMax, module.peak,
                               module.headroom, module.infinities, module.nans, module.overflow, module.underflow,
                               module.inheritedError, module.ownError, module.error});
+        if (hasFormats)
+            sheet.rows.back().emplace_back(module.format ? module.format->name() : "");
     }
     return sheet;
 }

@@ -1,1 +1,1 @@
-halfwise_library(search PUBLIC halfwise::analysis)
+halfwise_library(search PUBLIC halfwise::analysis PRIVATE halfwise::export)

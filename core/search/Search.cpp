@@ -300,7 +300,7 @@ private:
         else if (const double floor = errorOf(0); !m_report.met && floor > m_goal.tolerance.value_or(floor))
             notes.push_back(
                 fmt::format("With all in fp32 that is not pinned, the error is still {}.", formatNumber(floor)));
-        const auto plain = std::ranges::find(m_report.tried, m_goal.target, &Candidate::plain);
+        const auto plain = std::ranges::find(m_report.tried, Precision(m_goal.target), &Candidate::plain);
         for (std::size_t unit = 0; m_report.passesGoal(*plain) && unit < m_units.size(); ++unit) {
             if (!m_units[unit].pinned && !m_model.need(unit).empty()) {
                 notes.push_back(fmt::format("Plain {} passes on these batches, but {} {}.", dtypeName(m_goal.target),

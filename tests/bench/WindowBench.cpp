@@ -154,7 +154,7 @@ void timeStalls(MainWindow& window, const std::string& file)
         pages->setCurrentIndex(page);
         QTest::qWait(300);
         printStall("stall", [&] {
-            window.controllers().plans.applyPreset(page == 1 ? Preset::AllBf16 : Preset::AllFp16);
+            window.controllers().plans.applyPreset(page == 1 ? Preset{DType::Bf16} : Preset{DType::Fp16});
             settle();
         });
         printStall("repaint", [&] { window.repaint(); });

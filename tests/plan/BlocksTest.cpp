@@ -112,7 +112,7 @@ private slots:
         }
         Plan plan;
         VERIFY_CONTAINS(
-            refusal([&] { applyPreset(Preset::NormsInFp32, ModuleTree(std::make_shared<Checkpoint>()), plan); }),
+            refusal([&] { applyPreset(Preset::normsInFp32(), ModuleTree(std::make_shared<Checkpoint>()), plan); }),
             "No norm was found");
         VERIFY_CONTAINS(refusal([] { parsePreset("fp64"); }), "fp16, bf16 and norms-fp32");
     }

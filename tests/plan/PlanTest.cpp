@@ -266,7 +266,7 @@ private slots:
     {
         const ModuleTree tree = towerTree();
         const Plan plan = planOf("*=fp32 type:Linear=fp16 blocks.[3-5].up=fp32");
-        const std::vector<Precision> wanted = resolve(plan, tree).modules;
+        const std::vector<DType> wanted = resolve(plan, tree).modules;
         RuleWriter::Wanted request;
         for (const Precision module : wanted)
             request.modules.emplace_back(module.compute);
@@ -364,7 +364,7 @@ private slots:
     {
         const Plan plan{.autocast = DType::Fp16, .noAutocast = {"block.act"}};
         QCOMPARE(plan.label(), "fp16 autocast except in block.act");
-        QVERIFY(!plan.runsLike({.autocast = DType::Fp16}) && plan.rulesAndAutocast() == plan);
+        QVERIFY(!plan.runsLike({.autocast = DType::Fp16}) && plan.forwardPart() == plan);
         QVERIFY(Plan{.noAutocast = {"block"}}.runsLike({}));
 
         const Plan saved = savedForm(CheckedPlan(plan, {}), sampleTree());

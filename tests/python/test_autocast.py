@@ -199,7 +199,7 @@ def test_a_checkpointed_call_is_repeated_with_the_same_autocast(match, reentrant
 def test_the_boundaries_of_a_trace_leave_autocast_too():
     model = nn.Sequential(nn.Linear(4, 4), Lambda(lambda self, x: (x, x @ x.T, self.fc(x)), fc=nn.Linear(4, 4)))
     plan = Plan(autocast=torch.bfloat16, no_autocast=("own:1",))
-    for module, boundary in make_boundaries(model, plan, resolve(model, []), repair=False, for_trace=True).items():
+    for module, boundary in make_boundaries(model, plan, resolve(model, plan), repair=False, for_trace=True).items():
         module.register_forward_pre_hook(boundary.enter, with_kwargs=True)
         module.register_forward_hook(boundary.leave)
     assert [x.dtype for x in eager(model, torch.randn(3, 4))] == [torch.float32, torch.float32, torch.bfloat16]

@@ -58,8 +58,11 @@ int compareCommand(const Arguments& arguments)
     if (!arguments.skipsMetrics && (hasData || arguments.goal.measure != Measure()))
         request.measure = arguments.goal.measure;
     for (const std::string& word : arguments.compared) {
-        for (const NamedPlan& named : plansNamed(word, job.input.tree.get()))
+        for (NamedPlan& named : plansNamed(word, job.input.tree.get())) {
+            if (!named.plan.calibration || arguments.rounding == Rounding::Nearest)
+                named.plan.rounding = arguments.rounding.value_or(named.plan.rounding);
             request.plans.push_back(PlanFigures::of(named, *job.input.tree));
+        }
     }
     const std::vector<PlanFigures> figures = compareJob(job.engines, job.input, request, line.progress());
     line.clear();

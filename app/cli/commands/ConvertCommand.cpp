@@ -15,6 +15,7 @@ ExportOptions exportOptionsOf(const Arguments& arguments)
     ExportOptions options{.settings = arguments.run.settings,
                           .path = arguments.output,
                           .verify = arguments.verify,
+                          .skipsLoading = arguments.skipsLoading,
                           .allowOverflow = arguments.allowOverflow,
                           .allowDamage = arguments.allowDamage,
                           .maxShardBytes = arguments.maxShardBytes,

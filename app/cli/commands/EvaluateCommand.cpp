@@ -110,6 +110,7 @@ int evaluateCommand(const Arguments& arguments)
     if (!arguments.model.data.empty()) // nothing is watched, so the capture need not record a whole spread
         opening.model.onlySample = "0";
     PreparedJob job(opening, line.progress());
+    job.calibrate(line.progress());
     std::optional<AtomicFile> csv;
     if (!arguments.csv.empty())
         csv.emplace(arguments.csv);

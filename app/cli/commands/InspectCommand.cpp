@@ -136,10 +136,8 @@ std::string dtypesIn(const Totals& totals)
 {
     constexpr std::size_t kListed = 3;
     std::vector<std::string> names;
-    for (const DTypeInfo& row : kDTypes) {
-        if (totals.bytes[row.dtype] > 0)
-            names.emplace_back(row.name);
-    }
+    for (const auto& [name, bytes] : totals.shares())
+        names.push_back(name);
     return names.size() > kListed ? listing(names, kListed - 1) : fmt::format("{}", fmt::join(names, ", "));
 }
 

@@ -12,6 +12,7 @@ int runCommand(const Arguments& arguments)
     options.details = !arguments.record.empty() || !arguments.htmlReport.empty() || !arguments.style.operations.empty();
     if (arguments.verify)
         input.model.requireSource("Verifying");
+    job.calibrate(line.progress());
     RunResult run = runJob(job.engines, input, options, line.progress());
     line.clear();
 

@@ -10,23 +10,41 @@ namespace halfwise {
 namespace {
 
 constexpr std::size_t kWideModulesShown = 12;
+constexpr std::size_t kRulesShown = 8;
 
 void printTried(const SearchReport& report)
 {
     const std::vector<MetricResult> metrics = report.chosen().evaluation.value_or(EvaluationReport()).metrics();
-    std::vector<std::string> heading{"Plans tried", "Size", "Error"};
+    const bool showsDivergence = report.options.goal.budget && OutputMetrics::over(report.chosen().batches).divergence;
+    std::vector<std::string> heading{"Plans tried", "Size", showsDivergence ? "KL" : "Error"};
     for (const MetricResult& metric : metrics)
         heading.push_back(metric.name());
     Table table("lrr" + std::string(metrics.size(), 'r') + 'l', heading);
     for (std::size_t index = 0; index < report.tried.size(); ++index) {
         const Candidate& candidate = report.tried[index];
-        std::vector row{candidate.label(), formatBytes(candidate.bytes), formatNumber(candidate.error())};
+        std::vector row{candidate.label(), formatBytes(candidate.bytes),
+                        formatNumber(showsDivergence ? candidate.harm() : candidate.error())};
         for (const MetricResult& metric : candidate.evaluation.value_or(EvaluationReport()).metrics())
             row.push_back(metric.format(metric.plan));
         row.resize(heading.size());
         row.emplace_back(index != report.best ? "" : report.met ? "chosen" : "best");
         table.add(row);
     }
+    table.print();
+}
+
+void printFormats(const Candidate& plan)
+{
+    if (plan.formats.empty())
+        return;
+    Table table("lr", {"Format", "Size"});
+    std::uint64_t rest = plan.bytes;
+    for (const auto& [name, bytes] : plan.formats) {
+        table.add({name, formatBytes(bytes)});
+        rest -= std::min(bytes, rest);
+    }
+    table.add({"All else", formatBytes(rest)});
+    fmt::print("\n");
     table.print();
 }
 
@@ -54,11 +72,19 @@ void printWide(const Candidate& plan, bool all)
 
 void printSearch(const SearchReport& report, const Arguments& arguments)
 {
+    if (report.chosen().batches.empty())
+        return printLines(stdout, report.verdict(), Tone::Bad);
     printTried(report);
+    printFormats(report.chosen());
     printWide(report.chosen(), arguments.style.all);
     fmt::print("\nRules:\n");
-    for (const Rule& rule : report.chosen().rules)
+    const std::vector<Rule>& rules = report.chosen().rules;
+    const bool listsAll = arguments.style.all || !report.options.goal.budget || arguments.output.empty();
+    const std::size_t shown = listsAll ? rules.size() : std::min(rules.size(), kRulesShown);
+    for (const Rule& rule : std::span(rules).first(shown))
         printLines(stdout, "  " + printable(asOptions({rule})));
+    if (shown < rules.size())
+        fmt::print("  and {} more; --all lists every one.\n", rules.size() - shown);
     fmt::print("\n");
     for (const std::string& note : report.notes)
         printLines(stdout, "Note: " + note);
@@ -85,11 +111,22 @@ Arguments withPins(Arguments arguments)
     return arguments;
 }
 
+SearchGoal goalOf(const Arguments& arguments)
+{
+    SearchGoal goal = arguments.goal;
+    goal.target = arguments.target.value_or(goal.target);
+    if (arguments.budget) {
+        goal.maxBytes = arguments.budget;
+        goal.budget = {arguments.formats, arguments.target};
+    }
+    return goal;
+}
+
 } // namespace
 
 int searchCommand(const Arguments& arguments)
 {
-    SearchOptions options = SearchOptions::of(arguments.run.settings, arguments.goal);
+    SearchOptions options = SearchOptions::of(arguments.run.settings, goalOf(arguments));
     ProgressLine line;
     PreparedJob job(withPins(arguments), line.progress());
     options.settings.exact = job.settings.exact;

@@ -1,4 +1,5 @@
 #include "app/cli/PreparedJob.h"
+#include "app/jobs/LowBitJobs.h"
 #include "app/process/ForegroundProcess.h"
 #include "app/process/Installation.h"
 
@@ -26,6 +27,9 @@ void printAside(const std::function<void()>& print)
 
 int watchCommand(const Arguments& arguments)
 {
+    refuseFormats(arguments.plan(), "Watching");
+    for (const Preset& preset : arguments.presets)
+        refuseFormats({{{"*", preset.whole.value_or(DType::Fp32)}}}, "Watching");
     if (const Plan plan = arguments.plan(); !arguments.noAutocast.empty() && !plan.autocast)
         throw badInput("--no-autocast takes modules out of the plan's autocast, and the plan has none. Add --autocast, "
                        "with the dtype of the program's own.");

@@ -47,7 +47,7 @@ private:
             bars->setBaseValue(range.lower);
             for (std::size_t column = 0; column < columns.size(); ++column) {
                 if (const double own = columns[column]->ownError.value_or(0);
-                    columns[column]->dtype == lane.precision.compute && own > range.lower)
+                    columns[column]->dtype == lane.precision.dtype().value() && own > range.lower)
                     bars->addData(static_cast<double>(column), std::min(own, range.upper) - range.lower);
             }
             if (bars->dataCount() > 0)

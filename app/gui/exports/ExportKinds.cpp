@@ -65,7 +65,7 @@ QString suggestedExportName(const WindowState& state)
     std::optional<DType> dtype = state.plan.uniformDType(ModuleTree::kRoot);
     if (!dtype && !tree.checkpoint().sets.empty() && state.plan.current().rules.size() == 1 &&
         state.plan.current().rules[0].match == "*") // only an optimiser's state differs
-        dtype = state.plan.current().rules[0].precision.compute;
+        dtype = state.plan.current().rules[0].precision.dtype();
     return name + '-' + (dtype ? qt(dtypeName(*dtype)) : "mixed");
 }
 

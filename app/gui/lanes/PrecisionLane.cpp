@@ -14,12 +14,12 @@ PrecisionLane::PrecisionLane(const ModelState& modelState, PlanState& plan, Sele
 
 Lane::Look PrecisionLane::look() const
 {
-    const FloatLimits limits = limitsOf(m_precision.compute);
+    const FloatLimits limits = limitsOf(m_precision.dtype().value());
     return {qt(m_precision.name()),
             tr("Holds %1 to %2, in steps of up to %3 of the value")
                 .arg(qt(formatNumber(limits.smallestSubnormal, 2)), qt(formatNumber(limits.largest)),
                      qt(formatNumber(limits.epsilon, 2))),
-            laneColor(m_precision), qt(formatBytes(plan().totals(ModuleTree::kRoot).bytes[m_precision.compute])),
+            laneColor(m_precision), qt(formatBytes(plan().totals(ModuleTree::kRoot).bytesIn(m_precision))),
             tr("Drag modules here, or select them and press %1").arg(m_key)};
 }
 
@@ -28,7 +28,7 @@ void PrecisionLane::collect(std::size_t index, std::vector<LaneModel::Row>& rows
     if (!plan().holds(index, m_precision))
         return;
     if (plan().uniformDType(index)) {
-        rows.push_back({{Item::Kind::Module, index}, plan().totals(index).bytes[m_precision.compute]});
+        rows.push_back({{Item::Kind::Module, index}, plan().totals(index).bytesIn(m_precision)});
         return;
     }
     const Module& module = modelState().tree()->modules()[index];
@@ -38,7 +38,7 @@ void PrecisionLane::collect(std::size_t index, std::vector<LaneModel::Row>& rows
     for (const std::size_t tensor : module.tensors) {
         if (plan().resolution().tensors[tensor] != m_precision || !plan().isMovable({Item::Kind::Tensor, tensor}))
             continue;
-        const std::uint64_t bytes = byteSize(m_precision.compute, modelState().tree()->countOf(tensor));
+        const std::uint64_t bytes = byteSize(m_precision.dtype().value(), modelState().tree()->countOf(tensor));
         if (runsHere)
             rows.back().bytes += bytes;
         else
@@ -55,9 +55,9 @@ std::optional<PlanState::Edit> PrecisionLane::editFor(const std::vector<Item>& i
 
 Lane::Preview PrecisionLane::previewOf(const Resolution& after) const
 {
-    const std::uint64_t now = plan().totals(ModuleTree::kRoot).bytes[m_precision.compute];
+    const std::uint64_t now = plan().totals(ModuleTree::kRoot).bytesIn(m_precision);
     const Totals totals = sumOfAll(*modelState().tree(), after);
-    const std::uint64_t then = totals.bytes[m_precision.compute];
+    const std::uint64_t then = totals.bytesIn(m_precision);
     return {
         qt("→ " + formatBytes(then)),
         tr("+%1 here\n%2 in all").arg(qt(formatBytes(std::max(then, now) - now)), qt(formatBytes(totals.allBytes())))};

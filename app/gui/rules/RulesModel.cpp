@@ -41,7 +41,7 @@ QVariant RulesModel::cellData(const QModelIndex& index, int role) const
 {
     const Rule& rule = m_rules.at(static_cast<std::size_t>(index.row()));
     if (role == Qt::DisplayRole || role == Qt::EditRole)
-        return qt(index.column() == Match ? std::string_view(rule.match) : rule.precision.name());
+        return qt(index.column() == Match ? rule.match : rule.precision.name());
     if (role == Qt::DecorationRole && index.column() == Type)
         return laneColor(rule.precision);
     if (role != Qt::ToolTipRole)

@@ -113,11 +113,11 @@ int TradeOffPlot::addContent()
         const QPointF point = m_points[index];
         const double error = candidate.error();
         QCPGraph* marks = !std::isfinite(error) ? nonFinite : report->passesGoal(candidate) ? passed : failed;
-        if (const std::optional<DType> plain = candidate.plain) {
+        if (const std::optional<Precision> plain = candidate.plain) {
             marks = std::isfinite(error)
                         ? addMarks({}, {QCPScatterStyle::ssSquare, laneColor(*plain), laneColor(*plain), 9})
                         : marks;
-            QCPItemText* label = addLabel(qt(dtypeName(*plain)) + (error == 0 ? tr(", no error") : QString()), text,
+            QCPItemText* label = addLabel(qt(plain->name()) + (error == 0 ? tr(", no error") : QString()), text,
                                           Qt::AlignRight | Qt::AlignVCenter);
             label->setPadding({0, 0, 12, 0});
             label->position->setCoords(point);

@@ -150,9 +150,9 @@ void Menus::addEditing(QMenu& menu)
             m_controllers.plans.applyPreset(preset);
         })->setToolTip(tip);
     };
-    addPreset("allFp16", tr("All &fp16"), Qt::Key_1, Preset::AllFp16, tr("Moves the whole model to fp16."));
-    addPreset("allBf16", tr("All &bf16"), Qt::Key_2, Preset::AllBf16, tr("Moves the whole model to bf16."));
-    addPreset("normsInFp32", tr("&Norms in fp32"), Qt::Key_3, Preset::NormsInFp32,
+    addPreset("allFp16", tr("All &fp16"), Qt::Key_1, Preset{DType::Fp16}, tr("Moves the whole model to fp16."));
+    addPreset("allBf16", tr("All &bf16"), Qt::Key_2, Preset{DType::Bf16}, tr("Moves the whole model to bf16."));
+    addPreset("normsInFp32", tr("&Norms in fp32"), Qt::Key_3, Preset::normsInFp32(),
               tr("Moves every norm to fp32, and leaves the rest of the plan."));
     add(menu, "reset", tr("Reset to S&tored Dtypes"), Qt::CTRL | Qt::Key_0, m_isOpen,
         [this] { m_state.plan.replace({}, tr("reset the plan")); });

@@ -10,12 +10,12 @@ namespace {
 
 std::size_t laneIndex(Precision precision)
 {
-    return static_cast<std::size_t>(laneOf(precision) - kLanes.data());
+    return planDTypeIndex(precision.dtype().value());
 }
 
 std::optional<DType> onlyDTypeIn(std::bitset<kLanes.size()> lanes)
 {
-    return lanes.count() == 1 ? std::optional(kLanes.at(std::countr_zero(lanes.to_ulong())).precision.compute)
+    return lanes.count() == 1 ? std::optional(kLanes.at(std::countr_zero(lanes.to_ulong())).precision.dtype().value())
                               : std::nullopt;
 }
 

@@ -206,7 +206,7 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
     if (role == MixtureRole && isModule && !m_state.plan.uniformDType(item.index) && m_state.plan.isMovable(item)) {
         QVariantList bytes;
         for (const LaneStyle& lane : kLanes)
-            bytes += static_cast<double>(m_state.plan.totals(item.index).bytes[lane.precision.compute]);
+            bytes += static_cast<double>(m_state.plan.totals(item.index).bytesIn(lane.precision));
         return bytes;
     }
     return {};

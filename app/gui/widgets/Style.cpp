@@ -38,7 +38,7 @@ QColor themed(QRgb onLight, QRgb onDark)
 
 QColor laneColor(Precision precision)
 {
-    const LaneStyle* lane = laneOf(precision);
+    const std::optional<LaneStyle> lane = laneOf(precision);
     return lane ? lane->color : 0x8C8C8C;
 }
 
@@ -133,7 +133,7 @@ QIcon applicationIcon()
         constexpr int kPitch = (kIconSize - 4) / static_cast<int>(kLanes.size());
         int left = 2;
         for (const LaneStyle& lane : kLanes) {
-            const int height = 12 + bitWidth(lane.precision.compute) * 3 / 4;
+            const int height = 12 + bitWidth(lane.precision.dtype().value()) * 3 / 4;
             painter.setBrush(QColor(lane.color));
             painter.drawRoundedRect(std::exchange(left, left + kPitch), 62 - height, kPitch - 2, height, 3, 3);
         }

@@ -27,6 +27,7 @@ HALVES = (torch.float16, torch.bfloat16)
 Rules = list[tuple[str, torch.dtype]]
 NamedModules = list[tuple[str, nn.Module]]
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+Rounding = Callable[[torch.Tensor], torch.Tensor]
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ class Resolution:
     """Each name by which the plan knows a module. Without any, it knows the model's own."""
     unmatched: list[str] = field(default_factory=list)
     """The matches of the rules that reach nothing."""
+    roundings: dict[torch.Tensor, Rounding] = field(default_factory=dict)
+    """What a low-bit format makes of a weight, once that has its dtype."""
+    input_roundings: dict[nn.Module, Rounding] = field(default_factory=dict)
+    """What a low-bit format makes of a layer's first argument, on each call."""
 
 
 def split_match(match: str) -> tuple[str, str]:
@@ -576,6 +581,7 @@ class Boundary:
     """Whether the module may switch to PyTorch's fused attention, which rounds otherwise and bypasses boundaries."""
     trace_calls: list[_ModuleCall] | None
     """The open calls during a capture, kept apart from those of an applied plan. None uses the thread's stack."""
+    round_input: Rounding | None = None
     stays_eager: bool = False
 
     def enter(
@@ -612,6 +618,10 @@ class Boundary:
         if crosses or self.inputs:
             names = positional_names(method or module.forward, len(args)) if self.inputs else [""] * len(args)
             args, kwargs = tuple(map(cast, names, args)), {name: cast(name, value) for name, value in kwargs.items()}
+        if self.round_input and args and is_convertible(args[0]):
+            args = (self.round_input(args[0]), *args[1:])
+        elif self.round_input and is_convertible(kwargs.get("input")):
+            kwargs = kwargs | {"input": self.round_input(kwargs["input"])}
         return with_recurrent_input_cast(module, args, kwargs) if call.is_watched else (args, kwargs)
 
     def leave(self, module: nn.Module, args: Any, result: Any) -> Any:
@@ -729,6 +739,7 @@ def make_boundaries(
             saved_repairs=saved,
             has_fast_path=isinstance(module, (nn.MultiheadAttention, nn.TransformerEncoder)),
             trace_calls=trace_calls,
+            round_input=resolution.input_roundings.get(module),
         )
         calls_children = parent is None or not isinstance(module, (nn.ModuleList, nn.ModuleDict))
         for child in module.children():
@@ -779,3 +790,5 @@ def convert_model(model: nn.Module, plan: Plan, resolution: Resolution, repair: 
     install_boundaries(model, plan, resolution, repair)
     for tensor, dtype in resolution.tensors.items():
         replace_values(tensor, tensor.data.to(dtype))
+    for tensor, rounded in resolution.roundings.items():
+        replace_values(tensor, rounded(tensor.data))

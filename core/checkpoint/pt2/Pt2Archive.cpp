@@ -44,7 +44,7 @@ void addInput(Checkpoint& checkpoint, const std::string& name, DType dtype)
 
 } // namespace
 
-HALFWISE_JSON_READER(StoredModule, ("path", path), ("type", type), ("same_as", sameAs))
+HALFWISE_JSON_READER(StoredModule, ("path", path), ("type", type), ("same_as", sameAs), ("linear", isLinear, Defaulted))
 
 Pt2Archive::Pt2Archive(const std::shared_ptr<const MappedFile>& file)
     : Pt2Archive(ZipArchive({file->bytes(), file}, file->path().string()).rootFolder())

@@ -6,6 +6,7 @@
 #include "core/base/Text.h"
 #include "core/checkpoint/ByteOrder.h"
 #include "core/checkpoint/Limits.h"
+#include "core/checkpoint/lowbit/PackedWriter.h"
 #include "core/checkpoint/safetensors/SafetensorsHeader.h"
 
 #include <algorithm>
@@ -87,11 +88,12 @@ std::string headerFor(const std::vector<SafetensorsEntry>& entries, const Metada
 
 void writeEntries(std::vector<SafetensorsEntry> entries, const Metadata& metadata, AtomicFile& file)
 {
-    // With the widest first, every tensor starts at a multiple of its width, and readers can map it in place. Those
-    // that keep the next one aligned come before the rest, so that nearly all lie as PyTorch would allocate them.
+    // Tensors that keep the next one aligned come first and stay in their order, so that nearly all lie as PyTorch
+    // would allocate them. With the widest of the rest first, each starts at a multiple of its width, and can be
+    // mapped.
     const auto rank = [](const SafetensorsEntry& entry) {
-        const std::uint64_t bytes = TensorData{entry.dtype, entry.shape, {}, {}, {}}.byteCount();
-        return std::pair{bytes % kAlignment == 0, bitWidth(entry.dtype)};
+        const bool keepsAlignment = TensorData{entry.dtype, entry.shape, {}, {}, {}}.byteCount() % kAlignment == 0;
+        return std::pair{keepsAlignment, keepsAlignment ? 0 : bitWidth(entry.dtype)};
     };
     std::ranges::stable_sort(entries, std::greater(), rank);
     const std::string header = headerFor(entries, metadata);
@@ -156,9 +158,13 @@ void writeSafetensors(Conversion& conversion, std::span<const ExportedTensor> te
 {
     metadata.emplace("format", "pt"); // transformers looks for this entry
     std::vector<SafetensorsEntry> entries;
-    for (const ExportedTensor& tensor : tensors)
-        entries.push_back({tensor.key, tensor.dtype, tensor.stored->data.shape,
-                           [&](const ByteSink& write) { conversion.produce(tensor, write); }});
+    for (const ExportedTensor& tensor : tensors) {
+        if (tensor.quantisation)
+            std::ranges::move(packedEntriesOf(tensor, conversion), std::back_inserter(entries));
+        else
+            entries.push_back({tensor.key, tensor.dtype, tensor.stored->data.shape,
+                               [&](const ByteSink& write) { conversion.produce(tensor, write); }});
+    }
     writeEntries(std::move(entries), metadata, file);
 }
 

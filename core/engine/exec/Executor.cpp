@@ -2,6 +2,7 @@
 
 #include "core/base/Text.h"
 #include "core/engine/device/DeviceFailure.h"
+#include "core/engine/exec/QuantisedInput.h"
 
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/scalar_tensor.h>
@@ -61,6 +62,8 @@ void Executor::runUntil(std::size_t end, StepObserver* observer)
         const Step& step = program().steps[m_position];
         m_passed.clear();
         fetched.clear();
+        if (const auto& input = step.quantisedInput; input && m_table[input->first].isTensor())
+            m_table[input->first] = quantisedInput(m_table[input->first].toTensor(), input->second);
         const bool readsOnlyDType =
             step.operation && step.operation->guard && step.operation->guard->kind == Guard::Kind::DType;
         for (const std::size_t slot : step.operands) {

@@ -47,16 +47,16 @@ std::vector<std::size_t> storagesOf(const CompiledProgram& compiled, bool throug
 
 PlannedModel::PlannedModel(const Graph& graph, const Plan& plan, const Execution& execution, WeightStore* store)
     : m_graph(graph), m_plan(plan), m_resolution(resolve(plan, *graph.tree)), m_execution(execution),
-      m_weights(*graph.tree, m_resolution.tensors, execution.device, store)
+      m_weights(*graph.tree, m_resolution, execution.device, store)
 {
 }
 
 bool PlannedModel::isAllIn(DType dtype) const
 {
-    const auto differs = [&](Precision other) { return isPlanDType(other.compute) && other != dtype; };
+    const auto differs = [&](DType other) { return isPlanDType(other) && other != dtype; };
     const auto tracedApart = [&](const Form& form) { return form.byDType[dtype].value_or(form.stored) != form.stored; };
     const bool allReached = std::ranges::count(m_resolution.reached, false) == 0;
-    return !m_plan.autocast && std::ranges::none_of(m_resolution.modules, differs) &&
+    return !m_plan.autocast && m_resolution.formats.empty() && std::ranges::none_of(m_resolution.modules, differs) &&
            std::ranges::none_of(m_resolution.tensors, differs) && m_resolution.inputs.empty() &&
            (allReached || std::none_of(m_graph.forms.begin(), m_graph.forms.end(), tracedApart));
 }
@@ -76,7 +76,7 @@ std::vector<std::string> PlannedModel::notes(const std::string& caveat) const
         break;
     }
     const auto draws = [](const Operation& operation) { return operation.randomState.has_value(); };
-    if (!m_execution.drawsInFp32 && std::ranges::count(m_resolution.modules, Precision(DType::Fp64)) > 0 &&
+    if (!m_execution.drawsInFp32 && std::ranges::count(m_resolution.modules, DType::Fp64) > 0 &&
         std::ranges::any_of(m_graph.traces[0].operations, draws))
         all.emplace_back("In fp64 PyTorch draws other random numbers than the reference does, which counts as error.");
     if (!caveat.empty())

@@ -136,6 +136,17 @@ at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint6
     return result;
 }
 
+at::Tensor dequantisedAsExported(const StoredTensor& weight, const Quantisation& quantisation)
+{
+    const at::Tensor values = roomFor(static_cast<std::int64_t>(weight.data.count()), scalarTypeOf(quantisation.dtype));
+    auto* next = static_cast<std::byte*>(values.data_ptr());
+    quantisation.read(weight, [&](const QuantisedRows& band) {
+        dequantise(band, next);
+        next += byteSize(quantisation.dtype, band.codes.size());
+    });
+    return values.view(weight.data.shape).variable_data();
+}
+
 std::string digestOf(const at::Tensor& tensor)
 {
     const at::Tensor values = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous();

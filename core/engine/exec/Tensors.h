@@ -2,7 +2,7 @@
 
 // Conversions between Halfwise's tensor data and ATen's tensors. Only the engine includes this header.
 
-#include "core/checkpoint/Checkpoint.h"
+#include "core/checkpoint/lowbit/Quantisation.h"
 #include "core/engine/device/FloatTensors.h"
 
 namespace halfwise {
@@ -38,6 +38,9 @@ at::Tensor storedTensor(const TensorData& data, Alignment alignment = Alignment:
 /// With `scratch`, a large result reuses the memory of an earlier one that is no longer held, which spares page faults.
 at::Tensor convertedAsExported(const at::Tensor& tensor, DType dtype, std::uint64_t& overflows,
                                at::Tensor* scratch = nullptr);
+
+/// Returns the values that a layer computes with, from the codes that an export would write, as a CPU tensor.
+at::Tensor dequantisedAsExported(const StoredTensor& weight, const Quantisation& quantisation);
 
 /// Returns the tensor's dtype, its shape and a checksum of its bits, as `digest` in Python does.
 std::string digestOf(const at::Tensor& tensor);

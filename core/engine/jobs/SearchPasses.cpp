@@ -7,11 +7,13 @@
 #include "core/base/Text.h"
 #include "core/engine/device/Devices.h"
 #include "core/engine/jobs/LivePasses.h"
+#include "core/engine/lowbit/Gptq.h"
+#include "core/engine/lowbit/HarmEstimate.h"
 #include "core/engine/measure/ClassScores.h"
 #include "core/engine/measure/Comparison.h"
 #include "core/engine/measure/Prober.h"
 #include "core/engine/measure/Watcher.h"
-#include "core/search/Search.h"
+#include "core/search/BudgetSearch.h"
 
 namespace halfwise {
 namespace {
@@ -36,13 +38,13 @@ private:
     const CompiledProgram& m_compiled;
 };
 
-class SearchPasses : public PlanEvaluator
+class SearchPasses : public BudgetEvaluator
 {
 public:
     SearchPasses(const DeviceContext& place, const Graph& graph, const SearchOptions& options, const Progress& progress,
-                 LiveModel* live)
+                 LiveModel* live, std::filesystem::path codesFolder)
         : m_place(place), m_graph(graph), m_options(options), m_progress(progress),
-          m_live(live, graph, place.under(options.settings), progress),
+          m_codesFolder(std::move(codesFolder)), m_live(live, graph, place.under(options.settings), progress),
           m_store(*graph.tree, place.device, place.under(options.settings).emulation,
                   MemoryBudget::usualLimit(place.memory)),
           m_passes(graph.batches.size())
@@ -54,14 +56,31 @@ public:
         m_live.recordReference(m_options.reference(), LivePasses::Purpose::Replay);
         m_live.recordDTypesOf(Plan::uniform(m_options.goal.target));
         PlannedModel reference = convert(Plan::uniform(m_options.reference()));
-        for (std::size_t batch = m_references.size(); batch < m_passes.size(); ++batch)
-            m_references.push_back(runReference(reference, batch));
+        runReferences(reference);
         for (std::size_t batch = first; batch < end; ++batch) {
             announce("Scoring the modules", batch);
             model.add(reference.programFor(batch).program,
                       Program::link(m_graph, batch, Plan::uniform(m_options.goal.target), true),
                       probeBatch(reference, batch));
         }
+    }
+
+    HarmReport estimate(const Plan& plan, const std::vector<LowBitFormat>& formats) override
+    {
+        HarmReport harm =
+            estimateHarm(m_graph, plan, formats, m_place.under(m_options.settings), m_store, m_live, m_progress);
+        for (std::size_t& passes : m_passes)
+            passes += 2;
+        return harm;
+    }
+
+    std::string prepare(std::span<Plan> plans) override
+    {
+        addGptqCodes(plans, m_graph, m_codesFolder, m_place.under(m_options.settings), m_live, m_progress);
+        m_live.recordReference(m_options.reference(), LivePasses::Purpose::Replay);
+        PlannedModel reference = convert(Plan::uniform(m_options.reference()));
+        runReferences(reference);
+        return digestOfBatches(m_graph);
     }
 
     /// Merged traces serve a source until they fail once. From then on, each plan is recorded.
@@ -122,6 +141,12 @@ private:
     PlannedModel convert(const Plan& plan)
     {
         return {m_graph, plan, m_place.under(m_options.settings).forReference(), &m_store};
+    }
+
+    void runReferences(PlannedModel& model)
+    {
+        for (std::size_t batch = m_references.size(); batch < m_passes.size(); ++batch)
+            m_references.push_back(runReference(model, batch));
     }
 
     Reference runReference(PlannedModel& model, std::size_t batch)
@@ -201,7 +226,8 @@ private:
             else if (!std::isfinite(error))
                 nonFinite.push_back(program.outputs[index]);
             if (reference.scores && reference.scores->output == index && output.reshaped.empty())
-                reference.scores->compare(outputs[index], reference.outputs[index].to(m_place.device), metrics);
+                reference.scores->compare(outputs[index], reference.outputs[index].to(m_place.device),
+                                          m_graph.batches[batch], metrics);
         }
         if (!changed.empty())
             metrics.error = Statistics::kInfinity;
@@ -268,6 +294,7 @@ private:
     const Graph& m_graph;
     const SearchOptions& m_options;
     const Progress& m_progress;
+    std::filesystem::path m_codesFolder;
     LivePasses m_live;
     bool m_recordsEachPlan = false;
     WeightStore m_store;
@@ -283,14 +310,15 @@ private:
 } // namespace
 
 SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
-                        const CandidateListener& listener, LiveModel* live)
+                        const CandidateListener& listener, LiveModel* live, const std::filesystem::path& codesFolder)
 {
     SearchReport report;
     workAt(options.settings.device, [&](const DeviceContext& place) {
         graph.tree->checkpoint().throwIfChanged();
         progress.report(-1, "Scanning the weights");
-        SearchPasses passes(place, graph, options, progress, live);
-        report = search(graph, start, options, passes, listener);
+        SearchPasses passes(place, graph, options, progress, live, codesFolder);
+        report = options.goal.budget ? searchWithinBudget(*graph.tree, start, options, passes, listener)
+                                     : search(graph, start, options, passes, listener);
         report.options.settings.device = place.device.str();
         passes.addNotes(report.notes);
         graph.tree->checkpoint().throwIfChanged(); // weights were read from it all along

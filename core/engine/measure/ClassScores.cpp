@@ -1,5 +1,7 @@
 #include "core/engine/measure/ClassScores.h"
 
+#include "core/engine/measure/Padding.h"
+
 #include <numeric>
 
 namespace halfwise {
@@ -55,21 +57,37 @@ std::optional<ClassScores> ClassScores::in(const CompiledProgram& compiled)
     return std::nullopt;
 }
 
-void ClassScores::compare(const at::Tensor& got, const at::Tensor& wanted, OutputMetrics& metrics) const
+bool ClassScores::ranksClasses(const at::Tensor& scores) const
 {
-    const std::int64_t classes = std::min(axis, wanted.dim() - 1);
-    if (!isConvertible(wanted) || wanted.numel() < 2 || wanted.size(classes) < 2 || got.sizes() != wanted.sizes())
+    return isConvertible(scores) && scores.numel() > 1 && scores.size(std::min(axis, scores.dim() - 1)) > 1;
+}
+
+at::Tensor ClassScores::logitRowsOf(const at::Tensor& scores, const Batch& batch) const
+{
+    const at::Tensor rows = withoutPadding(scores.movedim(std::min(axis, scores.dim() - 1), -1), batch);
+    return areProbabilities ? rows.to(at::kDouble).log() : rows;
+}
+
+void ClassScores::compare(const at::Tensor& got, const at::Tensor& wanted, const Batch& batch,
+                          OutputMetrics& metrics) const
+{
+    if (!ranksClasses(wanted) || got.sizes() != wanted.sizes())
         return;
-    const auto logarithms = [&](const at::Tensor& scores) {
-        const at::Tensor wide = scores.to(at::kDouble);
-        return (areProbabilities ? wide.log() : wide).log_softmax(classes);
-    };
-    const at::Tensor reference = logarithms(wanted);
-    const at::Tensor terms = reference.sub(logarithms(got)).mul_(reference.exp()).masked_fill_(reference.isneginf(), 0);
-    metrics.divergence = terms.sum(classes).mean().clamp_min(0).item<double>();
-    const at::Tensor agrees = got.argmax(classes).eq(wanted.argmax(classes));
-    metrics.agreement =
-        agrees.logical_and(got.isnan().any(classes).logical_not()).to(at::kDouble).mean().item<double>();
+    const at::Tensor ours = logitRowsOf(got, batch);
+    const at::Tensor theirs = logitRowsOf(wanted, batch);
+    // A vocabulary's scores in fp64 would take several times the memory of the pass.
+    constexpr std::int64_t kValuesAtOnce = 1 << 19;
+    const std::int64_t rows = theirs.size(0);
+    const std::int64_t band = theirs.is_cpu() ? std::max<std::int64_t>(kValuesAtOnce / theirs.size(1), 1) : rows;
+    double divergence = 0;
+    for (std::int64_t first = 0; first < rows; first += band) {
+        const at::Tensor reference = theirs.slice(0, first, first + band).log_softmax(1, at::kDouble);
+        at::Tensor terms = reference.sub(ours.slice(0, first, first + band).log_softmax(1, at::kDouble));
+        divergence += terms.mul_(reference.exp()).masked_fill_(reference.isneginf(), 0).sum().item<double>();
+    }
+    metrics.divergence = std::max(divergence / static_cast<double>(rows), 0.0);
+    const at::Tensor agrees = ours.argmax(1).eq(theirs.argmax(1));
+    metrics.agreement = agrees.logical_and(ours.isnan().any(1).logical_not()).to(at::kDouble).mean().item<double>();
 }
 
 } // namespace halfwise

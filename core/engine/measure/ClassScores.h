@@ -15,7 +15,11 @@ struct ClassScores {
     /// softmax makes.
     static std::optional<ClassScores> in(const CompiledProgram& compiled);
 
-    void compare(const at::Tensor& got, const at::Tensor& wanted, OutputMetrics& metrics) const;
+    /// Returns whether the output has at least two classes to rank.
+    bool ranksClasses(const at::Tensor& scores) const;
+    /// Returns the output as logits, with a row for each prediction that is not padding.
+    at::Tensor logitRowsOf(const at::Tensor& scores, const Batch& batch) const;
+    void compare(const at::Tensor& got, const at::Tensor& wanted, const Batch& batch, OutputMetrics& metrics) const;
 };
 
 } // namespace halfwise

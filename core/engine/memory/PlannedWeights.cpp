@@ -4,12 +4,15 @@
 
 namespace halfwise {
 
-PlannedWeights::PlannedWeights(const ModuleTree& tree, std::vector<DType> dtypes, at::Device device, WeightStore* store)
-    : m_tree(tree), m_dtypes(std::move(dtypes)), m_store(store), m_held(m_dtypes.size()),
-      m_latest(m_dtypes.size(), weakly(at::Tensor())), m_overflows(m_dtypes.size())
+PlannedWeights::PlannedWeights(const ModuleTree& tree, const Resolution& resolution, at::Device device,
+                               WeightStore* store)
+    : m_tree(tree), m_dtypes(resolution.tensors), m_formats(resolution.formats), m_store(store),
+      m_held(m_dtypes.size()), m_latest(m_dtypes.size(), weakly(at::Tensor())), m_overflows(m_dtypes.size())
 {
+    if (!store && !m_formats.empty())
+        throw std::logic_error("Only a store makes quantised weights.");
     if (store)
-        m_lease.emplace(store->lease(m_dtypes));
+        m_lease.emplace(store->lease(resolution));
     for (std::size_t tensor = 0; tensor < m_dtypes.size(); ++tensor) {
         const StoredTensor& stored = tree.tensors()[tensor];
         if (stored.tiedTo)
@@ -22,7 +25,7 @@ PlannedWeights::PlannedWeights(const ModuleTree& tree, std::vector<DType> dtypes
         if (!m_lease->weights.empty()) {
             at::Tensor& values = m_lease->weights[tensor]->values;
             if (!values.defined())
-                values = store->convert(tensor, m_dtypes[tensor]);
+                values = store->convert(tensor, m_dtypes[tensor], m_formats);
             hold(tensor, values);
             if (!m_lease->fp32Copies.empty() && m_lease->fp32Copies[tensor] && values.is_non_overlapping_and_dense())
                 m_cachedInFp32[storageOf(values)] = tensor;
@@ -35,7 +38,7 @@ at::Tensor PlannedWeights::fetch(std::size_t tensor)
 {
     if (const at::Tensor alive(m_latest[tensor].lock()); alive.defined())
         return alive;
-    at::Tensor values = m_store->convert(tensor, m_dtypes[tensor]);
+    at::Tensor values = m_store->convert(tensor, m_dtypes[tensor], m_formats);
     setCurrent(tensor, values);
     return values;
 }

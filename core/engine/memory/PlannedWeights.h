@@ -6,13 +6,13 @@
 
 namespace halfwise {
 
-/// A model's weights in one plan's dtypes, indexed like the tree's tensors. If the store has no room for them they are
-/// streamed: each is converted when a step needs it, and freed after that use.
+/// A model's weights in one plan's dtypes and formats, indexed like the tree's tensors. If the store has no room for
+/// them they are streamed: each is converted when a step needs it, and freed after that use.
 class PlannedWeights
 {
 public:
     /// Takes the weights from `store` or, if that is null, holds them all itself, as training needs.
-    PlannedWeights(const ModuleTree& tree, std::vector<DType> dtypes, at::Device device, WeightStore* store);
+    PlannedWeights(const ModuleTree& tree, const Resolution& resolution, at::Device device, WeightStore* store);
 
     bool streams() const { return m_lease && m_lease->weights.empty(); }
     at::Tensor fetch(std::size_t tensor);
@@ -40,6 +40,7 @@ private:
 
     const ModuleTree& m_tree;
     std::vector<DType> m_dtypes;
+    Quantisations m_formats;
     WeightStore* m_store;
     std::optional<WeightStore::Lease> m_lease;
     std::vector<at::Tensor> m_held;

@@ -9,17 +9,20 @@ WeightStore::WeightStore(const ModuleTree& tree, at::Device device, GpuEmulation
 {
 }
 
-WeightStore::Lease WeightStore::lease(const std::vector<DType>& dtypes)
+WeightStore::Lease WeightStore::lease(const Resolution& resolution)
 {
+    const std::vector<DType>& dtypes = resolution.tensors;
     std::vector<Key> plain;
     std::vector<Key> wide;
     for (std::size_t tensor = 0; tensor < dtypes.size(); ++tensor) {
         if (m_tree.tensors()[tensor].tiedTo)
             continue;
-        plain.push_back({tensor, dtypes[tensor], stored(tensor).dtype});
+        const auto quantised = resolution.formats.find(tensor);
+        const std::string quantisation = quantised == resolution.formats.end() ? "" : quantised->second.key();
+        plain.push_back({tensor, dtypes[tensor], stored(tensor).dtype, quantisation});
         if (m_emulation == GpuEmulation::Full && isHalf(dtypes[tensor]) &&
             m_tree.tensors()[tensor].role == TensorRole::Parameter)
-            wide.push_back({tensor, DType::Fp32, dtypes[tensor]});
+            wide.push_back({tensor, DType::Fp32, dtypes[tensor], quantisation});
     }
     ++m_leases;
     for (const Key& key : wide) { // making room for the first list should spare the second
@@ -93,13 +96,15 @@ std::uint64_t WeightStore::costOf(const Key& key) const
 {
     const TensorData& data = stored(key.tensor);
     const bool staysInFile = m_device.is_cpu() && key.dtype == data.dtype && key.through == data.dtype &&
-                             isUsableInPlace(data, alignmentFor(key));
+                             key.quantisation.empty() && isUsableInPlace(data, alignmentFor(key));
     return staysInFile ? 0 : byteSize(key.dtype, data.count());
 }
 
-at::Tensor WeightStore::convert(std::size_t tensor, DType dtype)
+at::Tensor WeightStore::convert(std::size_t tensor, DType dtype, const Quantisations& formats)
 {
     ++m_conversions;
+    if (const auto quantised = formats.find(tensor); quantised != formats.end())
+        return dequantisedAsExported(m_tree.tensors()[tensor], quantised->second).to(m_device);
     const TensorData& data = stored(tensor);
     std::uint64_t overflows = 0;
     const at::Tensor values =

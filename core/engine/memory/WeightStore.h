@@ -2,12 +2,12 @@
 
 #include "core/engine/exec/Invocation.h"
 #include "core/engine/memory/MemoryBudget.h"
-#include "core/plan/ModuleTree.h"
+#include "core/plan/Resolution.h"
 
 namespace halfwise {
 
-/// Caches the converted weights of one model on one device. Plans share the weights to which they give the same dtype,
-/// and a weight that no plan holds stays until its memory is needed.
+/// Caches the converted weights of one model on one device. Plans share the weights to which they give the same dtype
+/// and format, and a weight that no plan holds stays until its memory is needed.
 class WeightStore
 {
 public:
@@ -31,10 +31,10 @@ public:
 
     WeightStore(const ModuleTree& tree, at::Device device, GpuEmulation emulation, std::uint64_t limit);
 
-    /// Reserves the weights of one plan. `dtypes` has an entry for each of the tree's tensors.
-    Lease lease(const std::vector<DType>& dtypes);
-    /// Converts a stored weight to `dtype`, on the store's device.
-    at::Tensor convert(std::size_t tensor, DType dtype);
+    /// Reserves the weights of one plan.
+    Lease lease(const Resolution& resolution);
+    /// Converts a stored weight to `dtype`, and through its format if it is among `formats`, on the store's device.
+    at::Tensor convert(std::size_t tensor, DType dtype, const Quantisations& formats);
     /// Returns how many finite values of a stored weight become infinite in `dtype`.
     std::uint64_t overflows(std::size_t tensor, DType dtype);
 
@@ -50,10 +50,12 @@ private:
         std::size_t tensor;
         DType dtype;
         DType through; ///< The dtype that the weight is rounded to before `dtype`: a half one for its fp32 copy.
+        std::string quantisation; ///< The `Quantisation::key` of a weight with a format.
 
         bool operator<(const Key& other) const
         {
-            return std::tie(tensor, dtype, through) < std::tie(other.tensor, other.dtype, other.through);
+            return std::tie(tensor, dtype, through, quantisation) <
+                   std::tie(other.tensor, other.dtype, other.through, other.quantisation);
         }
     };
 

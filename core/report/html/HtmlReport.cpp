@@ -87,10 +87,11 @@ std::string planHtml(const ModuleTree& tree, Plan plan)
     const Totals planned = sumOfAll(tree, resolve(plan, tree));
     const Totals stored = sumOfAll(tree, resolve({}, tree));
     HtmlReport::Table sizes{{"Weights", "Stored", "Under the plan"}};
-    for (const DTypeInfo& row : kDTypes) {
-        if (planned.bytes[row.dtype] + stored.bytes[row.dtype] > 0)
-            sizes.push_back(
-                {std::string(row.name), formatBytes(stored.bytes[row.dtype]), formatBytes(planned.bytes[row.dtype])});
+    Totals both = stored;
+    both.add(planned);
+    for (const auto& [name, bytes] : both.shares()) {
+        const std::uint64_t before = stored.bytesIn(name);
+        sizes.push_back({name, formatBytes(before), formatBytes(bytes - before)});
     }
     sizes.push_back({"All", formatBytes(stored.allBytes()), formatBytes(planned.allBytes())});
     plan.saved = {};
@@ -107,9 +108,8 @@ std::string modulesHtml(const RunReport& report)
     HtmlReport::Table table{{"Module", "Dtype", "Largest", "Overflow", "Underflow", "Own error", "Error"}};
     for (const std::size_t index : report.executionOrder()) {
         const ModuleReport& module = report.modules[index];
-        table.push_back({moduleLabel(module.path), std::string(dtypeName(module.dtype)), module.largestText(),
-                         count(module.overflow), count(module.underflow), number(module.ownError),
-                         number(module.error)});
+        table.push_back({moduleLabel(module.path), module.precisionName(), module.largestText(), count(module.overflow),
+                         count(module.underflow), number(module.ownError), number(module.error)});
     }
     return folded(formatCount(table.size() - 1, "module", "modules") + ", in the order of execution", htmlTable(table));
 }

@@ -8,7 +8,7 @@ namespace {
 
 struct OutlinedModule : StoredModule {
 };
-HALFWISE_JSON(OutlinedModule, ("path", path), ("type", type), ("same_as", sameAs))
+HALFWISE_JSON(OutlinedModule, ("path", path), ("type", type), ("same_as", sameAs), ("linear", isLinear, OmittedIfEmpty))
 
 struct OutlinedTensor {
     std::string name;
@@ -27,6 +27,8 @@ OrderedJson outlineOf(const ModuleTree& tree)
     for (const Module& module : tree.modules()) {
         const std::string& first = tree.modules()[module.identity].path;
         modules.push_back({{module.path, module.type, first == module.path ? std::nullopt : std::optional(first)}});
+        if (module.isLinear || module.type == "Linear")
+            modules.back().isLinear = module.isLinear;
     }
     std::vector<OutlinedTensor> tensors;
     for (const StoredTensor& tensor : tree.tensors())

@@ -49,7 +49,8 @@ def describe_model(
 
     modules, tensors = [], []
     for path, module in model.named_modules(prefix=prefix, remove_duplicate=False):
-        modules.append({"path": path, "type": type(module).__name__, "same_as": earlier_name(module, path)})
+        entry = {"path": path, "type": type(module).__name__, "same_as": earlier_name(module, path)}
+        modules.append(entry | {"linear": isinstance(module, nn.Linear)})
         for key, tensor in own_tensors(module):
             if (fields := describe(tensor)) is not None:
                 name = f"{path}.{key}" if path else key

@@ -52,7 +52,7 @@ class LiveRun:
         self, subject: Subject, plan: Plan, device: torch.device, exact: bool, check: Callable[[], None]
     ) -> None:
         self._subject, self._plan, self._device, self._check = replace(subject, train=False), plan, device, check
-        self._resolution = resolve(subject.model, plan.rules)
+        self._resolution = resolve(subject.model, plan)
         check_no_autocast(plan, self._resolution)
         on_cpu, self._budget = device.type == "cpu", _budget(device)
         self._weights = PlannedWeights(subject.model, self._resolution, device, on_cpu and not exact, self._budget)
@@ -62,7 +62,7 @@ class LiveRun:
         """Returns a value that is equal for two runs that compute alike."""
         model, resolution = self._subject.model, self._resolution
         tensors = [resolution.tensors.get(x, x.dtype) for x in (*model.parameters(), *model.buffers())]
-        return tensors, resolution.modules, resolution.inputs, self._plan.autocast
+        return tensors, resolution.modules, resolution.inputs, self._plan.autocast, resolution.roundings
 
     @contextmanager
     def active(self) -> Iterator[None]:

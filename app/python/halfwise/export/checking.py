@@ -7,7 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -115,7 +115,7 @@ def outputs_of_subject(subject: Subject, batches: list[Batch], exact: bool) -> l
 def _under(plan: Plan, subject: Subject, exact: bool) -> Iterator[None]:
     """Gives the model the plan on the CPU for a while. Later jobs find it as stored."""
     model = subject.model
-    resolution = resolve(model, plan.rules)
+    resolution = resolve(model, plan)
     require_memory(sum(x.numel() * resolution.tensors.get(x, x.dtype).itemsize for _, x in _tensors_of(model)))
     weights = PlannedWeights(model, resolution, torch.device("cpu"), stands_in=not exact)
     with prepared(subject), weights.installed():
@@ -128,13 +128,13 @@ def save_expected(workload: Workload, plan: Plan, loader: str, exact: bool, path
     """`loader` is the export's, as `Loader::key` in core/export/Loader.h names it."""
     subject, places = workload.subject, sorted({0, len(workload.batches) - 1})
     batches = [workload.batches[place].without_target().copy("cpu") for place in places]
-    with _under(Plan(plan.rules, plan.autocast, subject.methods, no_autocast=plan.no_autocast), subject, exact):
+    with _under(replace(plan, methods=subject.methods, repairs=None), subject, exact):
         outputs, dtypes = outputs_of_subject(subject, batches, exact), dtypes_of(subject.model)
     own_error = 0.0
     if loader in ("program", "onnx"):
         with _under(Plan(), subject, exact):
             own_error = distance(outputs, outputs_of_subject(subject, batches, exact))
-    stands_alone = loader in ("program", "transformers", "plan_code")
+    stands_alone = loader in ("program", "transformers", "plan_code", "compressed")
     arguments = [(x.args, x.kwargs) for x in map(Batch.exportable, batches) if stands_alone]
     inputs, size, kind = [batch.tensors() for batch in batches], bytes_of(subject.model), type(subject.model).__name__
     expected = Expected(places, inputs, arguments, outputs, dtypes, size, own_error, kind, torch.get_num_threads())

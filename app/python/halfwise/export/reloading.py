@@ -98,6 +98,7 @@ class Reloading:
             "halfwise": self._weights,
             "transformers": lambda: self._folder(carries_code=False),
             "plan_code": lambda: self._folder(carries_code=True),
+            "compressed": self._compressed,
             "snippet": self._snippet,
             "program": self._program,
             "onnx": self._onnx,
@@ -182,26 +183,44 @@ class Reloading:
         runpy.run_path(str(self._path))["apply_plan"](subject.model)
         self._compare(subject, "apply_plan")
 
-    def _folder(self, carries_code: bool) -> None:
+    def _from_pretrained(self, trusts: bool) -> tuple[Subject, dict[str, Any]]:
+        """Returns the folder's model, and transformers' report on the keys that did not fit."""
         import transformers
 
         transformers.logging.disable_progress_bar()
         auto = _auto_class(self._path, self._expected.class_name, self._trusts_own_code)
         self._report.auto_class = auto.__name__ if auto else ""
+        kind = auto or getattr(transformers, self._expected.class_name)
+        model, misfits = kind.from_pretrained(str(self._path), trust_remote_code=trusts, output_loading_info=True)
+        model.config.use_cache = False  # as in the run
+        return Subject(model), misfits
 
-        def loaded(trusts: bool) -> Subject:
-            kind = auto or getattr(transformers, self._expected.class_name)
-            model = kind.from_pretrained(str(self._path), trust_remote_code=trusts)
-            model.config.use_cache = False  # as in the run
-            return Subject(model)
+    def _compressed(self) -> None:
+        subject, misfits = self._from_pretrained(self._trusts_own_code)
+        if lost := sorted(x for x in misfits["missing_keys"] | misfits["unexpected_keys"] if "weight_" in x):
+            raise ValueError(f"its model and its files disagree on {listing(lost)}")
+        # The first pass unpacks the weights, which a pass that is repeatable would undo.
+        first = self._batches[0].copy("cpu")
+        outputs_of(subject.call, first, self._exact)
+        self._compare(subject, "from_pretrained")
+        wanted, loaded = self._expected.dtypes, dtypes_of(subject.model)
+        if self._report.verified or all(wanted.get(name, dtype) == dtype for name, dtype in loaded.items()):
+            return
+        self._report.notes.clear()
+        self._compare_plain(subject, "Unpacked, from_pretrained alone")
+        for name, tensor in (*subject.model.named_parameters(), *subject.model.named_buffers()):
+            tensor.data = tensor.data.to(wanted.get(name, tensor.dtype))
+        self._compare(subject, "from_pretrained with each tensor in the run's dtype")
 
+    def _folder(self, carries_code: bool) -> None:
+        auto = _auto_class(self._path, self._expected.class_name, self._trusts_own_code)
         if carries_code and auto:
-            self._compare(loaded(trusts=True), "from_pretrained with its code")
+            self._compare(self._from_pretrained(trusts=True)[0], "from_pretrained with its code")
             if self._fits_plainly():
                 ignore_plan_code()
-                self._compare_plain(loaded(self._trusts_own_code), "Without that code it")
+                self._compare_plain(self._from_pretrained(self._trusts_own_code)[0], "Without that code it")
             return
-        subject = loaded(self._trusts_own_code)
+        subject, _ = self._from_pretrained(self._trusts_own_code)
         self._compare_plain(subject, "from_pretrained alone")
         load(subject.model, self._path)
         self._compare(subject, "halfwise.load")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from halfwise.base.dtypes import parse_plan_dtype
+from halfwise.base.low_bit import Format
 from halfwise.base.text import decode_text
 from halfwise.errors import HalfwiseError
 from halfwise.runtime import HALVES
@@ -22,14 +23,25 @@ _BLANKS = " \t\r\n"
 _STRING_OR_COMMENT = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|//[^\r\n]*|/\*.*?\*/|(/.*)', re.DOTALL)
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII)
 
-_PLAN_KEYS = {"rules": "rule", "repairs": "repair", "resolved": "resolved"} | dict.fromkeys(
-    ("halfwise_plan", "autocast", "no_autocast", "master_weights", "loss_scale", "pins", "method"), ""
+_PLAN_KEYS = {
+    "rules": "rule",
+    "repairs": "repair",
+    "resolved": "resolved",
+    "calibration": "calibration",
+} | dict.fromkeys(
+    ("halfwise_plan", "autocast", "no_autocast", "master_weights", "loss_scale", "pins", "method", "rounding", "codes"),
+    "",
 )
 _KEYS: dict[str, dict[str, str]] = {
     "plan": _PLAN_KEYS,
     "rule": dict.fromkeys(("match", "dtype"), ""),
     "repair": dict.fromkeys(("kind", "module", "op", "source"), ""),
-    "resolved": {"rules": "rule"} | dict.fromkeys(("tensors", "as_stored", "autocast", "no_autocast"), ""),
+    "layer": dict.fromkeys(("module", "weight", "format"), ""),
+    "calibration": dict.fromkeys(
+        ("data", "inputs", "column", "split", "samples", "max_tokens", "batch_size", "digest"), ""
+    ),
+    "resolved": {"rules": "rule", "layers": "layer"}
+    | dict.fromkeys(("tensors", "as_stored", "autocast", "no_autocast"), ""),
     "project": _PLAN_KEYS
     | {"plans": "named plan"}
     | dict.fromkeys(("halfwise_project", "title", "model", "runs", "engine", "device", "exact", "reference"), ""),
@@ -102,6 +114,25 @@ def dtype_at(value: Any, place: str) -> torch.dtype:
         return parse_plan_dtype(_word(value) or ascii(value)[:100])
     except HalfwiseError as error:
         raise HalfwiseError(f"{place}: {error}") from None
+
+
+def precision_at(value: Any, place: str) -> torch.dtype | Format:
+    """Reads what a rule assigns. `place` begins the message of a refusal."""
+    try:
+        return Format.named(_word(value)) or dtype_at(value, place)
+    except HalfwiseError as error:
+        raise HalfwiseError(f"{error} A linear layer also takes a low-bit format, such as int4_g64_asym.") from None
+
+
+def rounds_by_gptq(plan: dict[str, Any], subject: str) -> bool:
+    """Checks a plan's rounding and its calibration."""
+    if plan.get("rounding") is not None and _word(plan["rounding"]) not in ("nearest", "gptq"):
+        raise HalfwiseError(f'{subject}: "rounding" is nearest or gptq.')
+    for key in ("calibration", "codes"):
+        texts = {} if plan.get(key) is None else plan[key]
+        if not isinstance(texts, dict) or not all(isinstance(text, str) for text in texts.values()):
+            raise HalfwiseError(f'{subject}: "{key}" is an object whose values are strings.')
+    return _word(plan.get("rounding")) == "gptq"
 
 
 def autocast_at(value: Any, subject: str) -> torch.dtype | None:

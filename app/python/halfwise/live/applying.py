@@ -18,6 +18,7 @@ from halfwise.io.export_metadata import read_metadata
 from halfwise.io.folder_weights import ADAPTER_PREFIX, ADAPTER_WEIGHTS
 from halfwise.io.tensor_files import Tensors, read_tensors
 from halfwise.io.weights import best_prefixes
+from halfwise.live.formats import QuantisingPlan
 from halfwise.live.plans import check_no_autocast, parse_plan, resolve
 from halfwise.runtime import Plan, Resolution, convert_model, modules_matching, replace_values, stored_dtypes
 
@@ -32,6 +33,7 @@ _KEPT_METADATA_KEY = "halfwise_kept"
 def refuse_fixed_dtypes(model: nn.Module, resolution: Resolution) -> None:
     """Raises if a tensor would change its dtype under DDP, which lays out its buckets by dtype, or under FSDP."""
     changed = [tensor for tensor, dtype in resolution.tensors.items() if tensor.dtype != dtype]
+    changed += resolution.roundings
     is_distributed = any(isinstance(module, nn.parallel.DistributedDataParallel) for module in model.modules())
     if is_distributed and any(tensor.requires_grad for tensor in changed):
         raise HalfwiseError("DistributedDataParallel fixes the dtypes. Apply the plan first, and wrap the model then.")
@@ -40,7 +42,7 @@ def refuse_fixed_dtypes(model: nn.Module, resolution: Resolution) -> None:
 
 
 def apply(model: Model, plan: str | os.PathLike[str], *, repair: bool = True) -> Model:
-    """Gives the model a plan's dtypes, boundary casts and repairs, in place and one tensor at a time. Returns it.
+    """Gives the model a plan's dtypes, formats, casts and repairs, in place and one tensor at a time. Returns it.
 
     With `repair`, a call that PyTorch refuses over its dtypes is repaired as the engine repairs it. Watching for such
     calls costs a little time on each operation, so in eval mode a saved plan limits it to the modules that need it.
@@ -51,7 +53,7 @@ def apply(model: Model, plan: str | os.PathLike[str], *, repair: bool = True) ->
         raise HalfwiseError(f"{plan} cannot be read: {error.strerror}.") from error
     parsed = parse_plan(content, str(plan))
     with bare(model) as inner:
-        resolution = resolve(inner, parsed.rules)
+        resolution = resolve(inner, parsed)
         check_no_autocast(parsed, resolution)
         refuse_fixed_dtypes(model, resolution)
         convert_model(inner, parsed, resolution, repair)
@@ -99,9 +101,9 @@ def _resolve_as_exported(
     fitting = []
     for names in itertools.product(dict.fromkeys(["", _base_prefix(model)]), dict.fromkeys(["", outer])):
         with suppress(HalfwiseError):
-            fitting.append(resolve(model, plan.rules, *names))
+            fitting.append(resolve(model, plan, *names))
     if not fitting:
-        return resolve(model, plan.rules)
+        return resolve(model, plan)
 
     def misfit(found: Resolution) -> tuple[int, int, int]:
         wrong = sum(stored.get(x, dtype) != dtype for x, dtype in found.tensors.items())
@@ -137,6 +139,8 @@ def _load(model: nn.Module, wrapped: nn.Module, path: Path, repair: bool) -> Non
     if _PLAN_METADATA_KEY not in metadata:
         raise HalfwiseError(f"{path} holds no plan, so Halfwise did not export it. Use load_state_dict.")
     plan = parse_plan(metadata[_PLAN_METADATA_KEY], f"The plan in {path}")
+    if isinstance(plan, QuantisingPlan):
+        raise HalfwiseError(f"{path} has low-bit formats, which transformers loads by itself. Use from_pretrained.")
     stored = read_tensors(path)
     naming = json.loads(metadata.get(_NAMES_METADATA_KEY, '{"keys": {}, "absent": []}'))
     if adapter := {key for key, name in naming["keys"].items() if key.startswith(ADAPTER_PREFIX) and name}:

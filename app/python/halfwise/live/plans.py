@@ -3,20 +3,26 @@
 import difflib
 from typing import Any
 
+import torch
 from torch import nn
 
 from halfwise.base.dtypes import dtype_name
+from halfwise.base.low_bit import Format
 from halfwise.errors import HalfwiseError
-from halfwise.io.plan_files import autocast_at, dtype_at, read_plan_json
-from halfwise.runtime import NamedModules, Plan, Resolution, Rules, modules_matching, resolve_rules, split_match
+from halfwise.io.plan_files import autocast_at, dtype_at, precision_at, read_plan_json, rounds_by_gptq
+from halfwise.live.formats import QuantisingPlan, add_formats
+from halfwise.runtime import NamedModules, Plan, Resolution, modules_matching, resolve_rules, split_match
 
 
-def _saved_repairs(plan: dict[str, Any], rules: Rules, subject: str) -> list[dict[str, str]] | None:
+def _saved_repairs(
+    plan: dict[str, Any], rules: list[tuple[str, torch.dtype | Format]], subject: str
+) -> list[dict[str, str]] | None:
     """Returns the repairs that a plan file lists, or None if it lists none or was edited since it was saved."""
     resolved = plan.get("resolved")
     if not isinstance(resolved, dict) or not isinstance(resolved.get("tensors"), dict):
         return None
-    saved, spelled = resolved.get("rules"), [{"match": match, "dtype": dtype_name(dtype)} for match, dtype in rules]
+    saved = resolved.get("rules")
+    spelled = [{"match": match, "dtype": x.name if isinstance(x, Format) else dtype_name(x)} for match, x in rules]
     if not isinstance(saved, list) or saved != spelled[: len(saved) or None]:
         return None
     for name, dtype in resolved["tensors"].items():
@@ -36,17 +42,22 @@ def _saved_repairs(plan: dict[str, Any], rules: Rules, subject: str) -> list[dic
 def parse_plan(content: str | bytes, subject: str) -> Plan:
     """Reads the text of a plan file. `subject` names the file in an error."""
     plan = read_plan_json(content, subject)
-    rules = [(x["match"], dtype_at(x["dtype"], f"{subject}, rule {n}")) for n, x in enumerate(plan["rules"], 1)]
+    rules = [(x["match"], precision_at(x["dtype"], f"{subject}, rule {n}")) for n, x in enumerate(plan["rules"], 1)]
     repairs = _saved_repairs(plan, rules, subject)
     named = plan.get("method")
     methods = tuple(x for x in (named if isinstance(named, list) else [named]) if isinstance(x, str))
-    return Plan(
-        rules,
+    parsed = Plan(
+        [(match, x) for match, x in rules if isinstance(x, torch.dtype)],
         autocast_at(plan.get("autocast"), subject),
         methods or ("forward",),
         None if repairs is None else frozenset((repair["module"], repair["kind"], repair["op"]) for repair in repairs),
         no_autocast=tuple(plan.get("no_autocast", ())),
     )
+    formats = [(match, x if isinstance(x, Format) else None) for match, x in rules]
+    is_calibrated = rounds_by_gptq(plan, subject)
+    if len(parsed.rules) == len(rules):
+        return parsed
+    return QuantisingPlan(**vars(parsed), formats=formats, is_calibrated=is_calibrated, codes=plan.get("codes") or {})
 
 
 def _check_glob(match: str) -> None:
@@ -69,11 +80,16 @@ def check_no_autocast(plan: Plan, resolution: Resolution) -> None:
             raise _unmatched(match, resolution.names)
 
 
-def resolve(model: nn.Module, rules: Rules, prefix: str = "", outer: str = "") -> Resolution:
-    """Does as `resolve_rules`, and raises for a faulty match. With `outer`, rules for other parts may match nothing."""
-    for match, _ in rules:
+def resolve(model: nn.Module, plan: Plan, prefix: str = "", outer: str = "") -> Resolution:
+    """Does as `resolve_rules`, adds the plan's formats, and raises for a faulty match.
+
+    With `outer`, rules for other parts may match nothing.
+    """
+    for match, _ in plan.formats if isinstance(plan, QuantisingPlan) else plan.rules:
         _check_glob(match)
-    resolution = resolve_rules(model, rules, prefix, outer)
+    resolution = resolve_rules(model, plan.rules, prefix, outer)
     if resolution.unmatched and not outer:
         raise _unmatched(resolution.unmatched[0], resolution.names)
+    if isinstance(plan, QuantisingPlan):
+        add_formats(model, plan, resolution)
     return resolution

@@ -119,7 +119,7 @@ class Recorder:
         self._conditions = conditions
         self._sites = sites or Sites()
         self._check = check
-        self._resolution = resolve(model, conditions.plan.rules)
+        self._resolution = resolve(model, conditions.plan)
         self._specs: dict[int, Json] = {}
         for name, module, key, tensor in stored_tensors(model):
             self._specs.setdefault(id(tensor), weight_spec(name, module, key))

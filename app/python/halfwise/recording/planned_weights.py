@@ -1,4 +1,4 @@
-"""Gives a model's tensors a plan's dtypes for one pass after another, and leaves the stored values as they are."""
+"""Gives a model's tensors a plan's dtypes and formats for one pass after another, and keeps the stored values."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +24,7 @@ class PlannedWeights:
         self, model: nn.Module, resolution: Resolution, device: torch.device, stands_in: bool, budget: float = 0
     ) -> None:
         self._device = device
+        self._roundings = resolution.roundings
         self._buffers = {id(x): (x, resolution.tensors.get(x, x.dtype)) for x in model.buffers()}
         self._changed: dict[int, tuple[torch.Tensor, torch.dtype]] = {}
         self._stored = {id(x): (x, x.data, x.grad) for x in (*model.parameters(), *model.buffers())}
@@ -31,9 +32,8 @@ class PlannedWeights:
             dtype = resolution.tensors.get(parameter, parameter.dtype)
             # Kernels choose their order of addition by alignment, which a mapped checkpoint does not keep.
             meets_kernels = is_storable(parameter) and not (stands_in and dtype in HALVES)
-            if (dtype, device) != (parameter.dtype, parameter.device) or (
-                meets_kernels and parameter.data_ptr() % _ALIGNMENT
-            ):
+            is_converted = (dtype, device) != (parameter.dtype, parameter.device) or parameter in self._roundings
+            if is_converted or (meets_kernels and parameter.data_ptr() % _ALIGNMENT):
                 self._changed[id(parameter)] = (parameter, dtype)
         budget = budget or (torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else memory_budget())
         self.keeps_all = sum(x.numel() * dtype.itemsize for x, dtype in self._changed.values()) <= budget
@@ -85,17 +85,20 @@ class PlannedWeights:
 
     def rows_of(self, table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
         """Looks up the rows of a waiting embedding table, and converts only those."""
-        stored = self._stored[id(table)][1]
+        stored = self._values(id(table), False) if table in self._roundings else self._stored[id(table)][1]
         return torch.embedding(stored, indices.to(stored.device)).to(self._device, table.dtype)
 
     def is_contiguous(self, parameter: torch.Tensor) -> bool:
         """Whether the parameter is contiguous once it has its values."""
-        return self._stored[id(parameter)][1].is_contiguous()
+        return parameter in self._roundings or self._stored[id(parameter)][1].is_contiguous()
 
     def _values(self, key: int, keeps: bool) -> torch.Tensor:
         values = self._converted.get(key)
         if values is None:
-            values = self._stored[key][1].to(self._device, self._changed[key][1], copy=True)
+            parameter, dtype = self._changed[key]
+            rounded = self._roundings.get(parameter)
+            values = self._stored[key][1].to(self._device, dtype, copy=not rounded)
+            values = rounded(values) if rounded else values
         if keeps:
             self._converted[key] = values
         return values

@@ -1,0 +1,70 @@
+#include "app/sources/CalibrationSamples.h"
+
+#include "app/sources/Examples.h"
+#include "core/base/AtomicFile.h"
+
+#include <fmt/core.h>
+
+namespace halfwise {
+namespace {
+
+/// Returns the options of a model's source that choose its samples, with absolute paths.
+std::map<std::string, std::string> sampleOptionsOf(const Model& model)
+{
+    const CaptureRequest samples = CaptureRequest().withSamplesOf(model.source.value_or(CaptureRequest()));
+    std::map<std::string, std::string> options;
+    for (const Option<CaptureRequest>& option : kSourceOptions) {
+        const std::string value = option.text && option.text != &CaptureRequest::onlySample ? option.get(samples) : "";
+        std::error_code ignored;
+        if (!value.empty())
+            options[option.key] = option.isPath && !model.server && std::filesystem::exists(value, ignored)
+                                      ? std::filesystem::absolute(value).lexically_normal().string()
+                                      : value;
+    }
+    return options;
+}
+
+} // namespace
+
+Calibration calibrationOn(const Model& model, const ModuleTree& tree)
+{
+    Calibration calibration{sampleOptionsOf(model)};
+    const bool takesText =
+        model.source && model.source->source.find(".py:") == std::string::npos && tree.checkpoint().inputs.empty();
+    if (takesText && model.source->data.empty() && model.source->inputs.empty())
+        calibration.options["data"] = kExampleText;
+    return calibration;
+}
+
+std::optional<CaptureRequest> requestToCalibrate(const Model& model, const Calibration& calibration)
+{
+    if (!model.source || (calibration.options == sampleOptionsOf(model) && model.source->onlySample.empty()))
+        return std::nullopt;
+    CaptureRequest request = model.source->withSamplesOf({});
+    for (const Option<CaptureRequest>& option : kSourceOptions) {
+        if (const auto value = calibration.options.find(option.key); value != calibration.options.end())
+            option.set(request, value->second);
+    }
+    if (!request.weights.empty()) // the user's own file, and not the cache's copy of it
+        request.weights = model.weights;
+    return request;
+}
+
+CacheEntry::Pointer codesEntryFor(const std::filesystem::path& capture, const std::string& device)
+{
+    const FileStamp stamp = MappedFile(capture).stamp();
+    const std::string key = fmt::format("{} {} {} {} {}", HALFWISE_VERSION, capture.string(), stamp.size,
+                                        stamp.modifiedNanoseconds, device);
+    const std::string prefix = fmt::format("gptq{:016x}", std::hash<std::string>()(key));
+    for (const std::filesystem::path& folder : CacheEntry::find(CacheArea::Weights, prefix)) {
+        if (CacheEntry::Pointer entry = CacheEntry::open(folder))
+            return entry;
+    }
+    const CacheEntry::Pointer own = CacheEntry::containing(capture);
+    const std::string model = own ? CacheItem{own->folder(), CacheArea::Captures}.label() : capture.filename().string();
+    CacheEntry::Pointer entry = CacheEntry::create(CacheArea::Weights, prefix, "GPTQ's codes for " + model);
+    saveText(entry->folder() / CacheEntry::kReceipt, "{}");
+    return entry;
+}
+
+} // namespace halfwise

@@ -1,0 +1,22 @@
+#pragma once
+
+// Which samples GPTQ is calibrated on, and where the cache keeps the codes that it makes from them.
+
+#include "app/sources/Capture.h"
+#include "core/plan/ModuleTree.h"
+#include "core/plan/Plan.h"
+
+namespace halfwise {
+
+/// Returns the samples that the model was opened with. A text model that was given none gets the built-in text, since
+/// its usual few sentences would not do.
+Calibration calibrationOn(const Model& model, const ModuleTree& tree);
+
+/// Returns the request that opens the model with a calibration's samples, or nothing if it has those already or has no
+/// source to take others.
+std::optional<CaptureRequest> requestToCalibrate(const Model& model, const Calibration& calibration);
+
+/// Returns the cache entry for the codes that a capture's weights and batches give on one device.
+CacheEntry::Pointer codesEntryFor(const std::filesystem::path& capture, const std::string& device);
+
+} // namespace halfwise
