@@ -86,7 +86,7 @@ void addRows(QGridLayout& grid, const BenchmarkReport& report, const BenchmarkCo
 
 BenchmarkPanel::BenchmarkPanel(const ModelState& modelState, const PlanState& plan, const BenchmarkState& benchmark,
                                ComparisonController& controller, QWidget* parent)
-    : QWidget(parent), m_modelState(modelState), m_benchmark(benchmark), m_controller(controller)
+    : QWidget(parent), m_modelState(modelState), m_plan(plan), m_benchmark(benchmark), m_controller(controller)
 {
     m_measure->setObjectName("measureNow");
     m_measure->setText(tr("▶ Measure"));
@@ -145,10 +145,12 @@ void BenchmarkPanel::showReport()
 
 void BenchmarkPanel::refresh()
 {
-    m_measure->setEnabled(m_controller.canUseSource());
+    m_measure->setEnabled(m_controller.canUseSource() && !m_plan.current().hasFormats());
     m_results->setEnabled(!m_benchmark.isStale());
     m_hint->setText(!m_modelState.model().source
                         ? tr("Measuring needs the live model. Open it by its name or its code.")
+                    : m_plan.current().hasFormats()
+                        ? tr("Measuring takes no low-bit formats, whose speed depends on the server's kernels.")
                     : m_benchmark.isStale() ? tr("The plan has changed since this was measured.")
                                             : QString());
 }

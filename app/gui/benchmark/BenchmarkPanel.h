@@ -27,6 +27,7 @@ private:
     void refresh();
 
     const ModelState& m_modelState;
+    const PlanState& m_plan;
     const BenchmarkState& m_benchmark;
     ComparisonController& m_controller;
     QPushButton* m_measure = new QPushButton;

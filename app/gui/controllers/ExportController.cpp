@@ -64,7 +64,7 @@ void ExportController::copyAsPython(const std::optional<OptimizerSettings>& opti
     const JobInput input = m_state.run.jobInput();
     // A plan that needs no check is copied at once, so that a run in progress is not cancelled.
     if (const PlanToWrite plan = input.planToWrite(); plan.repairs || !m_state.model.canRun()) {
-        copy(pythonSnippet(*input.tree, plan, optimizer));
+        m_messages.attempt([&] { copy(pythonSnippet(*input.tree, plan, optimizer)); });
         return;
     }
     m_jobs.start(tr("Finding the repairs"), [=, this, settings = m_state.settings.run()](const Progress& progress) {

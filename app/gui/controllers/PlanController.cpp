@@ -1,8 +1,56 @@
 #include "app/gui/controllers/PlanController.h"
 
+#include "app/gui/controllers/FormatScan.h"
 #include "app/jobs/SaveJob.h"
+#include "app/sources/CalibrationSamples.h"
 
 namespace halfwise {
+
+PlanController::PlanController(const Context& context) : Controller(context)
+{
+    connect(&m_state.plan, &PlanState::refused, this, [this](const QString& reason) { m_messages.fail(reason); });
+    connect(&m_state.model, &ModelState::opened, this, &PlanController::followSamples);
+}
+
+void PlanController::followSamples()
+{
+    const ModelState& model = m_state.model;
+    const std::optional<Calibration> before = std::exchange(
+        m_samples, model.canRun() ? std::optional(calibrationOn(model.model(), *model.tree())) : std::nullopt);
+    const bool isSameModel = std::exchange(m_title, model.title()) == model.title();
+    const Plan& plan = m_state.plan.current();
+    if (!isSameModel || !m_samples || m_samples == before || plan.rounding != Rounding::Gptq || !plan.calibration ||
+        plan.calibration->options == m_samples->options)
+        return;
+    m_messages.note(tr("The model has other data now, and GPTQ is still calibrated on its earlier samples (%1).")
+                        .arg(qt(plan.calibration->label())),
+                    {tr("Recalibrate"), [this] {
+                         setRounding(Rounding::Gptq);
+                         m_messages.succeed(tr("GPTQ now takes the model's present samples."));
+                     }});
+}
+
+void PlanController::setRounding(Rounding rounding)
+{
+    Plan plan = m_state.plan.current();
+    plan.rounding = rounding;
+    plan.calibration = rounding == Rounding::Gptq ? m_samples : std::nullopt;
+    if (plan != m_state.plan.current())
+        m_messages.attempt([&] {
+            m_state.plan.replace(plan, rounding == Rounding::Gptq ? tr("round by GPTQ") : tr("round to nearest"));
+        });
+}
+
+LowBitFormat PlanController::fourBitFormat() const
+{
+    const ModuleTree& tree = *m_state.model.tree();
+    LowBitFormat format = LowBitFormat::parse("int4");
+    for (const LinearLayer& layer : linearLayersOf(tree, m_state.plan.current().saved)) {
+        if (layer.weight)
+            format = narrowedToFit(format, tree.tensors()[*layer.weight]);
+    }
+    return format;
+}
 
 void PlanController::applyPreset(Preset preset)
 {

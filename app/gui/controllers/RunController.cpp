@@ -43,8 +43,7 @@ void RunController::start(JobQueue::Kind kind)
 
 void RunController::applyFix(const Fix& fix)
 {
-    m_state.plan.append(fix, tr("apply a fix"));
-    if (canRunModel())
+    if (m_messages.attempt([&] { m_state.plan.append(fix, tr("apply a fix")); }) && canRunModel())
         run();
 }
 

@@ -21,7 +21,16 @@ void SearchController::search(const SearchGoal& goal)
 
 void SearchController::adopt(std::size_t candidate)
 {
-    m_messages.attempt([&] { m_state.search.adopt(m_state.search.report()->tried.at(candidate)); });
+    m_messages.attempt([&] { m_state.search.adopt(*m_state.search.candidates().at(candidate)); });
+}
+
+void SearchController::estimateHarms()
+{
+    const std::vector<LowBitFormat> formats = m_state.plan.formatsToOffer();
+    const HarmOptions options{m_state.settings.run(), {formats.begin(), formats.end()}};
+    m_jobs.start(tr("Estimating"), [this, options, input = m_state.run.jobInput()](const Progress& progress) {
+        return [this, result = formatsJob(m_engines, input, options, progress)] { m_state.harms.setResult(result); };
+    });
 }
 
 } // namespace halfwise

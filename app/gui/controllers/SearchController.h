@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// Searches for a plan that meets a goal.
+/// Searches for a plan that meets a goal, or makes the estimates by which the user chooses formats.
 class SearchController : public Controller
 {
     Q_OBJECT
@@ -15,8 +15,10 @@ public:
     /// Starts a search for a plan that meets `goal`, without changing the current plan. A cancelled search keeps the
     /// plans tried so far. Throws if the run settings turn the reference pass off.
     void search(const SearchGoal& goal);
-    /// Makes the search's candidate at this index the current plan.
+    /// Makes the one of `SearchState::candidates` at this index the current plan.
     void adopt(std::size_t candidate);
+    /// Starts estimating the harm of the usual formats, and those of the lanes, in each linear layer.
+    void estimateHarms();
 };
 
 } // namespace halfwise

@@ -18,6 +18,7 @@ TrainingController::TrainingController(const Context& context) : Controller(cont
 void TrainingController::train(const Recipe& recipe)
 {
     const JobInput input = m_state.run.jobInput();
+    refuseFormats(input.plan, "Training");
     const TrainOptions options{m_state.settings.run(), recipe.under(input.plan)};
     m_state.training.add({.report = {input.plan, options}, .isRunning = true});
     m_jobs.start(tr("Training"),

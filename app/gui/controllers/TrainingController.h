@@ -13,6 +13,7 @@ public:
     explicit TrainingController(const Context& context);
 
     /// Starts training the open model under the current plan. If cancelled, the training steps made so far are kept.
+    /// Throws if the plan has low-bit formats.
     void train(const Recipe& recipe);
 
 private:

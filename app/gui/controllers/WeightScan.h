@@ -40,6 +40,9 @@ public:
     /// Returns the error that stopped the scan of the weights, or "" if there was none.
     const QString& failure() const { return m_failure; }
 
+    /// Returns why the values of some quantised tensors cannot be read, by tensor, once the scan has finished.
+    const std::map<std::size_t, std::string>& unreadable() const { return m_unreadable; }
+
     /// Returns a tensor's statistics, or null if the tensor is not scanned yet or no plan can change its dtype.
     const WeightProfile* of(std::size_t tensor) const;
     /// Returns the merged statistics of the scanned tensors in the item's subtree. Tied tensors count once.
@@ -64,6 +67,7 @@ private:
     State m_state = State::Idle;
     double m_fraction = 0;
     QString m_failure;
+    std::map<std::size_t, std::string> m_unreadable;
     std::vector<std::optional<WeightProfile>> m_profiles;
     std::vector<DType> m_damageDTypes; ///< Each tensor's planned dtype when `m_damage` was computed.
     std::optional<std::vector<Finding>> m_damage;

@@ -16,7 +16,7 @@ public:
     {
         setObjectName("errors");
         setToolTip(ErrorsPanel::tr("A bar is the error that a module makes by itself, and a dot the error that its "
-                                   "arguments already have. A tall bar marks a module that is worth moving to fp32."));
+                                   "arguments already have. A tall bar marks a module that is worth a wider lane."));
     }
 
 private:
@@ -39,20 +39,26 @@ private:
     {
         const QCPRange range = rangeOf(columns);
         yAxis->setRange(range);
-        for (const LaneStyle& lane : kLanes) {
-            auto* bars = new QCPBars(xAxis, yAxis);
-            bars->setName(ErrorsPanel::tr("own, %1").arg(qt(lane.precision.name())));
-            bars->setPen(Qt::NoPen);
-            bars->setBrush(QColor(lane.color));
-            bars->setBaseValue(range.lower);
-            for (std::size_t column = 0; column < columns.size(); ++column) {
-                if (const double own = columns[column]->ownError.value_or(0);
-                    columns[column]->dtype == lane.precision.dtype().value() && own > range.lower)
-                    bars->addData(static_cast<double>(column), std::min(own, range.upper) - range.lower);
+        std::map<Precision, QCPBars*> series; // formats of equal bits share a colour, and so an entry in the legend
+        for (std::size_t column = 0; column < columns.size(); ++column) {
+            const double own = columns[column]->ownError.value_or(0);
+            const Precision precision = columns[column]->format.value_or(columns[column]->dtype);
+            const std::optional<LowBitFormat> format = precision.format();
+            if (own <= range.lower || std::isnan(own))
+                continue;
+            QCPBars*& bars = series[format ? LowBitFormat{format->bits} : precision];
+            if (!bars) {
+                bars = new QCPBars(xAxis, yAxis);
+                bars->setName(format ? ErrorsPanel::tr("own, %1 bits").arg(format->bits)
+                                     : ErrorsPanel::tr("own, %1").arg(qt(precision.name())));
+                bars->setPen(Qt::NoPen);
+                bars->setBrush(laneColor(precision));
+                bars->setBaseValue(range.lower);
             }
-            if (bars->dataCount() > 0)
-                bars->addToLegend();
+            bars->addData(static_cast<double>(column), std::min(own, range.upper) - range.lower);
         }
+        for (const auto& [precision, bars] : series)
+            bars->addToLegend();
         // Thousands of discs would take longer to draw than all the rest of the window.
         const bool isCrowded = columns.size() > 500;
         QCPGraph* inherited =
@@ -84,7 +90,7 @@ ErrorsPanel::ErrorsPanel(WindowState& state, QWidget* parent)
     : QWidget(parent), m_state(state),
       m_table(new ModuleTable(
           state.model, state.plan, state.selection,
-          {{tr("Dtype"), tr("The dtype of the module's own code in this run")},
+          {{tr("Dtype"), tr("The dtype of the module's own code in this run, or its format")},
            {tr("Inherited"), tr("The relative error that its arguments already have"), true},
            {tr("Own"), tr("The error of its results if its arguments and its children's results are the reference's"),
             true},
@@ -93,6 +99,7 @@ ErrorsPanel::ErrorsPanel(WindowState& state, QWidget* parent)
     constexpr int kOwnColumn = 3;
     m_table->setObjectName("errorTable");
     m_table->setAccessibleName(tr("Errors by module"));
+    m_table->setColumnWidth(1, fontMetrics().horizontalAdvance("int4_g128_asym") + 12);
     m_table->sortByColumn(kOwnColumn, Qt::DescendingOrder);
     QSplitter* parts = splitterOf(Qt::Vertical, {{new ErrorPlot(state), 50}, {m_table, 50}});
     m_results = layOutResults(*this, state.model, state.run, m_advice, parts);
@@ -120,7 +127,7 @@ void ErrorsPanel::showReport()
         const ModuleReport& module = report->modules[index];
         if (!module.error)
             continue;
-        ModuleTable::Row& row = rows.emplace_back(ModuleTable::Row{index, {{std::string(dtypeName(module.dtype))}}});
+        ModuleTable::Row& row = rows.emplace_back(ModuleTable::Row{index, {{module.precisionName()}}});
         for (const std::optional<double> error : {module.inheritedError, module.ownError, module.error})
             row.cells.push_back({error ? formatNumber(*error, 2) : "", error});
     }

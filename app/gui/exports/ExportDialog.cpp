@@ -4,6 +4,7 @@
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/WeightDamage.h"
 #include "core/base/Text.h"
+#include "core/export/CompressedFolder.h"
 #include "core/export/ExportedFolder.h"
 
 #include <QDialogButtonBox>
@@ -32,12 +33,16 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
     place->addWidget(m_path, 1);
     place->addWidget(browse);
     m_sizes->setObjectName("exportSizes");
+    m_sizes->setWordWrap(true);
+    m_runtimes->setObjectName("runtimes");
+    m_runtimes->setWordWrap(true);
     m_plainSize->setObjectName("plainSize");
     m_plainSize->setWordWrap(true);
     auto* sizes = new QVBoxLayout;
     sizes->setSpacing(3);
     sizes->addWidget(m_sizes);
     sizes->addWidget(m_plainSize);
+    sizes->addWidget(m_runtimes);
     auto* risks = new QVBoxLayout;
     risks->setSpacing(3);
     for (const auto& [risk, name] :
@@ -146,6 +151,7 @@ ExportOptions ExportDialog::options() const
 {
     return {.path = path().toStdString(),
             .verify = m_verify->isChecked(),
+            .skipsLoading = !m_verify->isChecked(),
             .maxShardBytes = kind().maxShardBytes,
             .wholePipeline = kind().wholePipeline};
 }
@@ -205,7 +211,39 @@ void ExportDialog::showDestination()
         m_fileRisk->display(risks.join('\n'), severityColor(Severity::Warning));
     m_export->setText(replaces ? tr("&Replace") : tr("&Export"));
     m_export->setEnabled(!m_path->text().trimmed().isEmpty() && !m_path->text().endsWith('/'));
-    showLoader(file.fileName());
+    if (!showRefusal())
+        showLoader(file.fileName());
+}
+
+bool ExportDialog::showRefusal()
+{
+    const ModuleTree& tree = *m_state.model.tree();
+    const auto reasonAgainst = [&](const PlanToWrite& plan, const Resolution& resolution) {
+        try {
+            checkCompressedExport(tree, plan, resolution, path().toStdString(), kind().wholePipeline);
+            return QString();
+        } catch (const Error& error) {
+            return qt(error.what());
+        }
+    };
+    if (m_state.plan.resolution().formats.empty())
+        return false;
+    const QString reason = reasonAgainst(m_state.run.jobInput().planToWrite(), m_state.plan.resolution());
+    if (reason.isEmpty())
+        return false;
+    std::function<void()> mend;
+    try {
+        const Item unquantised{Item::Kind::Module, ModuleTree::kRoot, Item::Part::Unquantised};
+        const PlanState::Edit edit = m_state.plan.prepareMove({unquantised}, DType::Bf16);
+        if (reasonAgainst(edit.plan, edit.resolution).isEmpty())
+            mend = [this, unquantised] { m_state.plan.move({unquantised}, DType::Bf16); };
+    } catch (const Error&) { // a bare checkpoint keeps its formats only with the rules that they were saved with
+    }
+    m_fileRisk->display(reason, severityColor(Severity::Error), tr("Move the Rest to bf16"), mend);
+    m_export->setEnabled(false);
+    m_plainSize->hide();
+    m_code->clear();
+    return true;
 }
 
 void ExportDialog::showLoader(const QString& name)
@@ -232,17 +270,18 @@ void ExportDialog::showSizes()
 {
     const Totals& totals = m_state.plan.totals(ModuleTree::kRoot);
     const std::uint64_t stored = m_state.model.storedBytes();
-    QStringList parts;
-    for (const DTypeInfo& row : kDTypes) {
-        if (totals.bytes[row.dtype] > 0)
-            parts += tr("<span style='color:%1'>■</span> %2 in %3")
-                         .arg(laneColor(row.dtype).name(), qt(formatBytes(totals.bytes[row.dtype])), qt(row.name));
-    }
     const double share =
         static_cast<double>(totals.allBytes()) / static_cast<double>(std::max<std::uint64_t>(stored, 1));
     m_sizes->setText(tr("<b>%1</b> of weights, %2% of the %3 stored<br>%4")
                          .arg(qt(formatBytes(totals.allBytes())), qt(formatNumber(100 * share)),
-                              qt(formatBytes(stored)), parts.join(" &nbsp; ")));
+                              qt(formatBytes(stored)), sharesAsHtml(totals.shares()).join(" &nbsp; ")));
+    QStringList notes;
+    if (const Resolution& resolution = m_state.plan.resolution(); !resolution.formats.empty()) {
+        for (const std::string& note : compressedExportNotes(*m_state.model.tree(), m_state.plan.current(), resolution))
+            notes += qt(note);
+    }
+    m_runtimes->setText(notes.join('\n'));
+    m_runtimes->setVisible(!notes.isEmpty());
 }
 
 void ExportDialog::showRunRisk()

@@ -4,6 +4,7 @@
 #include "app/gui/exports/ExportKinds.h"
 #include "app/gui/state/WindowState.h"
 #include "app/gui/widgets/Banner.h"
+#include "app/gui/widgets/Style.h"
 #include "app/jobs/ExportJob.h"
 
 #include <QCheckBox>
@@ -36,6 +37,8 @@ private:
     void followName();
     void browse();
     void showDestination();
+    /// Shows why a plan with low-bit formats cannot be written as chosen, and returns true if that is so.
+    bool showRefusal();
     /// Shows how the export of this name is loaded.
     void showLoader(const QString& name);
     void showSizes();
@@ -51,6 +54,7 @@ private:
     QLineEdit* m_path = new QLineEdit;
     QLabel* m_sizes = new QLabel;
     QLabel* m_plainSize = new QLabel;
+    QLabel* m_runtimes = mutedLabel();
     Banner* m_runRisk = new Banner(Banner::Closing::Never);
     Banner* m_weightRisk = new Banner(Banner::Closing::Never);
     Banner* m_fileRisk = new Banner(Banner::Closing::Never);

@@ -33,6 +33,12 @@ std::vector<ExportKind> exportKindsOf(const WindowState& state)
                  {{QObject::tr("Hugging Face folder"), ExportFormat::Folder, ""},
                   {QObject::tr("Hugging Face folder, in shards of %1").arg(qt(formatBytes(kShardBytes))),
                    ExportFormat::Folder, "", kShardBytes}});
+    if (!state.plan.resolution().formats.empty()) {
+        std::erase_if(kinds, [](const ExportKind& kind) { return kind.format != ExportFormat::Folder; });
+        for (ExportKind& kind : kinds)
+            kind.label += QObject::tr(" (compressed-tensors)");
+        return kinds;
+    }
     kinds.push_back({QObject::tr("The plan as Python"), ExportFormat::Python, ".py"});
     if (state.model.canRun()) {
         kinds.push_back({QObject::tr("Program for stock PyTorch (.pt2)"), ExportFormat::Pt2, ".pt2"});
@@ -62,6 +68,10 @@ QString suggestedExportName(const WindowState& state)
     name.chop(knownSuffixOf(name).size());
     name.replace(QRegularExpression(R"([^\w.]+)", QRegularExpression::UseUnicodePropertiesOption), "-");
     const ModuleTree& tree = *state.model.tree();
+    if (const SubtreeFormats& formats = state.plan.formats(); !formats.in(ModuleTree::kRoot).empty()) {
+        const std::optional<LowBitFormat> format = formats.uniformIn(ModuleTree::kRoot);
+        return name + '-' + (format ? qt(format->name()).replace('+', '_') : "mixed");
+    }
     std::optional<DType> dtype = state.plan.uniformDType(ModuleTree::kRoot);
     if (!dtype && !tree.checkpoint().sets.empty() && state.plan.current().rules.size() == 1 &&
         state.plan.current().rules[0].match == "*") // only an optimiser's state differs

@@ -17,7 +17,8 @@ struct ExportKind {
     const FileFormat* fileFormat() const { return formatWithExtension(suffix.toStdString()); }
 };
 
-/// Returns the formats that the open model can be exported in. The first loses none of the checkpoint's content.
+/// Returns the formats that the open model can be exported in. The first loses none of the checkpoint's content. A plan
+/// with low-bit formats goes only into a folder.
 std::vector<ExportKind> exportKindsOf(const WindowState& state);
 /// Returns a file name's suffix with its dot, or "" unless it is the suffix of a known format.
 QString knownSuffixOf(const QString& name);

@@ -23,6 +23,13 @@ void LaneModel::rebuild()
     endResetModel();
 }
 
+std::vector<Item> LaneModel::items() const
+{
+    std::vector<Item> items(m_rows.size());
+    std::ranges::transform(m_rows, items.begin(), &Row::item);
+    return items;
+}
+
 QVariant LaneModel::cellData(const QModelIndex& index, int role) const
 {
     const Row& row = m_rows.at(static_cast<std::size_t>(index.row()));
@@ -31,13 +38,18 @@ QVariant LaneModel::cellData(const QModelIndex& index, int role) const
     if (role == kItemRole)
         return QVariant::fromValue(row.item);
     if (role == Qt::DisplayRole && isName)
-        return qt(m_modelState.nameOf(row.item)) + (isOwnCode ? tr(" itself") : QString());
+        return qt(m_modelState.nameOf(row.item)) + (isOwnCode                                  ? tr(" itself")
+                                                    : row.item.part == Item::Part::Unquantised ? tr(", the rest")
+                                                                                               : QString());
     if (role == Qt::DisplayRole)
         return row.bytes > 0 ? qt(formatBytes(row.bytes)) : QString();
     if (role == Qt::ToolTipRole) {
         constexpr std::array meanings{"With everything beneath it.", "Its own code and tensors, without its children.",
                                       "One tensor."};
-        return plainToolTip({m_modelState.nameOf(row.item), meanings.at(static_cast<std::size_t>(row.item.kind))});
+        const std::array parts{meanings.at(static_cast<std::size_t>(row.item.kind)),
+                               "All linear layers in it that can take a format.",
+                               "With everything beneath it, apart from the layers in a format's lane."};
+        return plainToolTip({m_modelState.nameOf(row.item), parts.at(static_cast<std::size_t>(row.item.part))});
     }
     if (role == Qt::ForegroundRole && (!isName || isOwnCode))
         return mutedText(QGuiApplication::palette());

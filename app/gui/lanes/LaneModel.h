@@ -22,11 +22,13 @@ public:
 
     LaneModel(const ModelState& modelState, const PlanState& plan, RowSource rowSource, QObject* parent = nullptr);
 
+    void rebuild();
+    std::vector<Item> items() const;
+
     QVariant cellData(const QModelIndex& index, int role) const override;
 
 private:
     std::size_t size() const override { return m_rows.size(); }
-    void rebuild();
 
     RowSource m_rowSource;
     std::vector<Row> m_rows;

@@ -46,6 +46,8 @@ QVariant RulesModel::cellData(const QModelIndex& index, int role) const
         return laneColor(rule.precision);
     if (role != Qt::ToolTipRole)
         return {};
+    if (const std::optional<LowBitFormat> format = rule.precision.format())
+        return plainToolTip({rule.match, format->description(), "It reaches linear layers alone. A later rule wins."});
     const Reach reach = reachesOf({rule.match}, *m_modelState.tree())[0];
     return plainToolTip({rule.match, fmt::format("It reaches {} and {}. A later rule wins.",
                                                  formatCount(reach.modules.size(), "module", "modules"),

@@ -1,5 +1,6 @@
 #include "app/gui/rules/RulesPanel.h"
 
+#include "app/gui/widgets/MoveActions.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QBoxLayout>
@@ -21,11 +22,17 @@ RulesPanel::RulesPanel(const ModelState& modelState, PlanState& plan, QWidget* p
     QHeaderView& header = *m_table->horizontalHeader();
     header.hide();
     header.setSectionResizeMode(RulesModel::Match, QHeaderView::Stretch);
-    header.resizeSection(RulesModel::Type, fontMetrics().horizontalAdvance("fp16") + fontMetrics().height() * 2);
+    const auto fitPrecisions = [this, &header, &plan] {
+        const char* widest = plan.current().hasFormats() ? "int4_g128_asym" : "fp16";
+        header.resizeSection(RulesModel::Type, fontMetrics().horizontalAdvance(widest) + fontMetrics().height() * 2);
+    };
+    connect(&modelState, &ModelState::opened, this, fitPrecisions);
+    connect(&plan, &PlanState::changed, this, fitPrecisions);
     m_new->setObjectName("newRule");
     m_new->setAccessibleName(tr("New rule"));
     m_new->setPlaceholderText(tr("Add one, such as *.norm=fp32"));
-    m_new->setToolTip(tr("MATCH=DTYPE, where MATCH is a glob over names, type:CLASS, own:GLOB or input:NAME"));
+    m_new->setToolTip(
+        tr("MATCH=DTYPE or MATCH=FORMAT, where MATCH is a glob over names, type:CLASS, own:GLOB or input:NAME"));
     m_problem->setObjectName("ruleProblem");
 
     auto* heading = new QHBoxLayout;
@@ -33,7 +40,7 @@ RulesPanel::RulesPanel(const ModelState& modelState, PlanState& plan, QWidget* p
     heading->addWidget(headingLabel(tr("Rules")));
     heading->addSpacing(6);
     heading->addWidget(m_new, 1);
-    const QList<QAction*> actions = buildActions();
+    const QList<QAction*> actions = buildActions(plan);
     for (QAction* action : actions) {
         auto* button = new QToolButton;
         button->setDefaultAction(action);
@@ -65,7 +72,7 @@ RulesPanel::RulesPanel(const ModelState& modelState, PlanState& plan, QWidget* p
     });
 }
 
-QList<QAction*> RulesPanel::buildActions()
+QList<QAction*> RulesPanel::buildActions(const PlanState& plan)
 {
     m_table->setContextMenuPolicy(Qt::ActionsContextMenu);
     const auto add = [this](const QString& text, const QString& sign, const QKeySequence& key, const auto& slot) {
@@ -75,14 +82,16 @@ QList<QAction*> RulesPanel::buildActions()
         action->setToolTip(text);
         return action;
     };
-    for (const LaneStyle& lane : kLanes) {
-        add(tr("Set to %1").arg(qt(lane.precision.name())), {}, Qt::Key(lane.key), [this, &lane] {
-            m_model.edit(tr("edit a rule"), [&](std::vector<Rule>& rules) {
-                for (const std::size_t rule : selectedRules())
-                    rules[rule].precision = lane.precision;
-            });
+    const auto setTo = [this](Precision precision) {
+        m_model.edit(tr("edit a rule"), [&](std::vector<Rule>& rules) {
+            for (const std::size_t rule : selectedRules())
+                rules[rule].precision = precision;
         });
-    }
+    };
+    for (const LaneStyle& lane : kLanes)
+        add(tr("Set to %1").arg(qt(lane.precision.name())), {}, Qt::Key(lane.key),
+            [setTo, &lane] { setTo(lane.precision); });
+    addFormatMenu(*m_table, tr("Set to a Format"), plan, setTo);
     m_table->addAction(QString())->setSeparator(true);
     return {add(tr("Move Up"), "↑", Qt::CTRL | Qt::Key_Up, [this] { shift(-1); }),
             add(tr("Move Down"), "↓", Qt::CTRL | Qt::Key_Down, [this] { shift(1); }),

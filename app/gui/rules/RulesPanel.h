@@ -20,7 +20,7 @@ public:
 
 private:
     /// Adds the actions that edit rules to the rule table, and returns those that also get a button.
-    QList<QAction*> buildActions();
+    QList<QAction*> buildActions(const PlanState& plan);
     /// Returns the indices of the selected rules, in ascending order.
     std::vector<std::size_t> selectedRules() const;
     void shift(int direction);

@@ -1,13 +1,16 @@
 #include "app/gui/search/SearchPanel.h"
 
+#include "app/gui/search/TradeOff.h"
 #include "app/gui/search/TradeOffPlot.h"
+#include "app/gui/widgets/RoundingBox.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 namespace halfwise {
 
-SearchPanel::SearchPanel(WindowState& state, SearchController& controller, QWidget* parent)
+SearchPanel::SearchPanel(WindowState& state, SearchController& controller, PlanController& plans, QWidget* parent)
     : QWidget(parent), m_state(state), m_controller(controller),
+      m_goal(new GoalBar(new RoundingBox(state.model, state.plan, plans))),
       m_wide(new ModuleTable(state.model, state.plan, state.selection,
                              {{tr("Own size"), tr("The bytes of the module's own tensors"), true},
                               {tr("Why it is wide"), tr("Ranges are measured, and errors are estimates")}}))
@@ -53,11 +56,7 @@ SearchPanel::SearchPanel(WindowState& state, SearchController& controller, QWidg
 void SearchPanel::search()
 {
     try {
-        SearchGoal goal = m_goal->goal();
-        if (!goal.measure.requirements.empty())
-            goal.measure = {m_state.quality.measure().metrics, goal.measure.requirements,
-                            m_state.quality.measure().maxNewTokens};
-        m_controller.search(goal);
+        m_controller.search(m_goal->goal(m_state.quality.measure()));
     } catch (const Error& error) {
         m_verdict->display(qt(error.what()), severityColor(Severity::Error));
     }
@@ -86,7 +85,9 @@ void SearchPanel::showVerdict(const SearchReport& report)
     }
     const bool isInUse = m_state.search.candidateInUse() == &report.chosen();
     m_verdict->display(qt(report.verdict()), report.met ? successColor() : severityColor(Severity::Warning),
-                       isInUse ? QString() : tr("Use This Plan"),
+                       isInUse                           ? QString()
+                       : report.chosen().batches.empty() ? tr("Use the Smallest")
+                                                         : tr("Use This Plan"),
                        [this, best = *report.best] { m_controller.adopt(best); });
 }
 
@@ -105,11 +106,17 @@ void SearchPanel::showCandidate(const SearchReport* report)
         return QStringLiteral("<p style='margin:0 0 6px 0; %1'>%2</p>").arg(style, qt(text).toHtmlEscaped());
     };
     const bool isBest = report->best && shown == &report->chosen();
-    QString html =
-        paragraph(fmt::format("{}: {}, {}", isBest ? "Best" : "In use", shown->label(), formatBytes(shown->bytes)),
-                  "font-weight:bold");
-    for (const std::string& line : report->evidence(*shown))
+    QString html = paragraph(fmt::format("{}: {}, {}",
+                                         !isBest                  ? "In use"
+                                         : shown->batches.empty() ? "Smallest"
+                                                                  : "Best",
+                                         shown->label(), formatBytes(shown->bytes)),
+                             "font-weight:bold");
+    for (const std::string& line : linesAbout(*report, *shown))
         html += paragraph(line, {});
+    if (!shown->formats.empty())
+        html += "<p style='margin:0 0 6px 0'>" +
+                sharesAsHtml({shown->formats.rbegin(), shown->formats.rend()}).join("<br>") + "</p>";
     for (const std::string& note : report->notes)
         html += paragraph(note, "color:" + mutedText(palette()).name());
     m_evidence->setHtml(html);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/gui/controllers/PlanController.h"
 #include "app/gui/controllers/SearchController.h"
 #include "app/gui/search/GoalBar.h"
 #include "app/gui/state/WindowState.h"
@@ -10,13 +11,13 @@
 
 namespace halfwise {
 
-/// The Find a Plan page, which starts a search and shows the plans tried and a chosen plan's fp32 modules.
+/// The Find a Plan page, which starts a search and shows the plans tried and a chosen plan's results.
 class SearchPanel : public QWidget
 {
     Q_OBJECT
 
 public:
-    SearchPanel(WindowState& state, SearchController& controller, QWidget* parent = nullptr);
+    SearchPanel(WindowState& state, SearchController& controller, PlanController& plans, QWidget* parent = nullptr);
 
     void search();
 
@@ -29,7 +30,7 @@ private:
     WindowState& m_state;
     SearchController& m_controller;
     QPushButton* m_find = new QPushButton;
-    GoalBar* m_goal = new GoalBar;
+    GoalBar* m_goal;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QTextBrowser* m_evidence = new QTextBrowser;
     ModuleTable* m_wide;

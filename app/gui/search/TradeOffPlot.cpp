@@ -3,8 +3,6 @@
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
-#include <numeric>
-
 namespace halfwise {
 namespace {
 
@@ -24,7 +22,7 @@ TradeOffPlot::TradeOffPlot(const ModelState& modelState, const PlanState& plan, 
     : Plot(modelState, tr("Error against size"), parent), m_search(search)
 {
     setObjectName("tradeOff");
-    setToolTip(tr("Each point is a plan that was run. Click one to use it, or press Left and Right."));
+    setToolTip(tr("Each point is a plan. Click one to use it, or press Left and Right."));
     useLogScale();
     legend->setIconSize(14, 14);
     xAxis->setTicker(QSharedPointer<SizeTicker>::create());
@@ -33,29 +31,44 @@ TradeOffPlot::TradeOffPlot(const ModelState& modelState, const PlanState& plan, 
     rebuild();
 }
 
-void TradeOffPlot::fitRanges(const SearchReport& report)
+void TradeOffPlot::fitRanges(const SearchGoal& goal, const TradeOff& tradeOff)
 {
-    const SearchGoal& goal = report.options.goal;
-    std::vector<double> errors{goal.tolerance.value_or(0)};
-    const auto first = static_cast<double>(goal.maxBytes.value_or(report.tried[0].bytes));
+    const std::vector<const Candidate*> candidates = m_search.candidates();
+    std::vector<double> values;
+    if (goal.tolerance)
+        values.push_back(*goal.tolerance);
+    const auto first = static_cast<double>(goal.maxBytes.value_or(candidates[0]->bytes));
     m_sizes = {first, first};
-    for (const Candidate& candidate : report.tried) {
-        errors.push_back(candidate.error());
-        m_sizes.expand(static_cast<double>(candidate.bytes));
+    for (std::size_t index = 0; index < candidates.size(); ++index) {
+        if (const std::optional<double> value = tradeOff.values[index]) {
+            values.push_back(*value);
+            m_points[index] = {static_cast<double>(candidates[index]->bytes), std::isnan(*value) ? HUGE_VAL : *value};
+            m_sizes.expand(m_points[index].x());
+        }
     }
-    const double margin = std::max(m_sizes.size() * 0.1, 1.0);
+    const double margin = std::max({m_sizes.size() * 0.1, goal.budget ? first * 0.01 : 0, 1.0});
     m_sizes = {m_sizes.lower - margin * 1.5, m_sizes.upper + margin}; // names stand to the left of their points
 
-    std::erase_if(errors, [](double error) { return error == 0 || !std::isfinite(error); });
+    std::erase_if(values,
+                  [&](double value) { return (value <= 0 && tradeOff.isLogarithmic) || !std::isfinite(value); });
     const auto [least, most] =
-        errors.empty() ? std::pair(1e-3, 1e-2) : std::pair(std::ranges::min(errors), std::ranges::max(errors));
-    const double room = std::max(std::pow(most / least, 0.2), 3.5);
-    yAxis->setRange(least / room, most * room);
-    const double inset = std::pow(yAxis->range().upper / yAxis->range().lower, 0.06);
-    for (const Candidate& candidate : report.tried)
-        m_points.emplace_back(
-            static_cast<double>(candidate.bytes),
-            std::clamp(candidate.error(), yAxis->range().lower * inset, yAxis->range().upper / inset));
+        values.empty() ? std::pair(1e-3, 1e-2) : std::pair(std::ranges::min(values), std::ranges::max(values));
+    QCPRange inner;
+    if (tradeOff.isLogarithmic) {
+        const double room = std::max(std::pow(most / least, 0.2), goal.budget ? 1.5 : 3.5);
+        useLogScale();
+        yAxis->setRange(least / room, most * room);
+        const double inset = std::pow(yAxis->range().upper / yAxis->range().lower, 0.06);
+        inner = {yAxis->range().lower * inset, yAxis->range().upper / inset};
+    } else {
+        const double room = std::max({(most - least) * 0.3, std::abs(most) * 0.01, 1e-9});
+        yAxis->setScaleType(QCPAxis::stLinear);
+        yAxis->setTicker(QSharedPointer<QCPAxisTicker>::create());
+        yAxis->setRange(least - room, most + room);
+        inner = {least - room * 0.7, most + room * 0.7};
+    }
+    for (auto& [index, point] : m_points)
+        point.setY(std::clamp(point.y(), inner.lower, inner.upper));
 }
 
 void TradeOffPlot::plotGoal(const SearchGoal& goal)
@@ -89,52 +102,96 @@ int TradeOffPlot::addContent()
 {
     m_points.clear();
     const SearchReport* report = m_search.report();
-    xAxis->setVisible(report && !report->tried.empty());
-    if (!xAxis->visible()) {
+    const TradeOff tradeOff = report ? TradeOff::of(*report) : TradeOff();
+    setTitle(tr("%1 against size").arg(qt(tradeOff.quantity)));
+    xAxis->setVisible(std::ranges::any_of(tradeOff.values, [](const auto& value) { return value.has_value(); }));
+    if (!report || !xAxis->visible()) {
         explainEmptiness(
-            report ? tr("The plans appear here as they are run.")
-                   : tr("A search finds the smallest plan whose error stays within a tolerance,\nin 30 passes "
-                        "at most. To keep a module as it is, pin it in the tree first."));
+            report && report->best ? tr("No plan was run, since none fits.")
+            : report
+                ? tr("The plans appear here as they are run.")
+                : tr("A search finds the smallest plan whose error stays within a tolerance, in 30 passes at most,\n"
+                     "or the low-bit formats that do the least harm within a budget.\n"
+                     "To keep a module as it is, pin it in the tree first."));
         return 0;
     }
-    fitRanges(*report);
+    fitRanges(report->options.goal, tradeOff);
     plotGoal(report->options.goal);
+    plotFrontier(*report);
+    plotTried(*report, tradeOff);
 
+    const QPen ring(palette().color(QPalette::Highlight), 2);
+    const std::vector<const Candidate*> candidates = m_search.candidates();
+    const auto inUse = m_points.find(
+        static_cast<std::size_t>(std::ranges::find(candidates, m_search.candidateInUse()) - candidates.begin()));
+    if (inUse != m_points.end()) {
+        addMarks({}, {QCPScatterStyle::ssCircle, ring, Qt::NoBrush, 17})->addData(inUse->second.x(), inUse->second.y());
+        // Its own ring is too large for the legend.
+        addMarks(tr("in use"), {QCPScatterStyle::ssCircle, ring, Qt::NoBrush, 10})->addToLegend();
+    }
+    return static_cast<int>(m_points.size());
+}
+
+void TradeOffPlot::plotFrontier(const SearchReport& report)
+{
+    const auto first = m_points.lower_bound(report.tried.size());
+    if (first == m_points.end())
+        return;
+    const QColor color = underflowColor();
+    QCPGraph* curve = addMarks(tr("estimated"), {QCPScatterStyle::ssCircle, color, palette().color(QPalette::Base), 6});
+    curve->setLineStyle(QCPGraph::lsLine);
+    curve->setPen(QPen(color, 1, Qt::DashLine));
+    for (auto point = first; point != m_points.end(); ++point)
+        curve->addData(point->second.x(), point->second.y());
+    curve->addToLegend();
+}
+
+void TradeOffPlot::plotTried(const SearchReport& report, const TradeOff& tradeOff)
+{
     const QColor text = palette().color(QPalette::Text);
-    const QColor highlight = palette().color(QPalette::Highlight);
-    QCPGraph* inUse = addMarks({}, {QCPScatterStyle::ssCircle, QPen(highlight, 2), Qt::NoBrush, 17});
     QCPGraph* failed = addMarks(tr("missed"), {QCPScatterStyle::ssCircle, mutedText(palette()), 7});
-    QCPGraph* passed = addMarks(tr("passed"), {QCPScatterStyle::ssDisc, text, 7});
+    QCPGraph* passed =
+        addMarks(report.options.goal.budget ? tr("run") : tr("passed"), {QCPScatterStyle::ssDisc, text, 7});
     QCPGraph* nonFinite = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 8});
     QCPGraph* best = addMarks(tr("best"), {QCPScatterStyle::ssDiamond, text,
-                                           report->met ? successColor() : severityColor(Severity::Warning), 13});
-    for (std::size_t index = 0; index < m_points.size(); ++index) {
-        const Candidate& candidate = report->tried[index];
-        const QPointF point = m_points[index];
-        const double error = candidate.error();
-        QCPGraph* marks = !std::isfinite(error) ? nonFinite : report->passesGoal(candidate) ? passed : failed;
+                                           report.met ? successColor() : severityColor(Severity::Warning), 13});
+    std::vector<QPointF> named;
+    for (const auto& [index, point] : m_points) {
+        if (index >= report.tried.size())
+            break;
+        const Candidate& candidate = report.tried[index];
+        const double value = tradeOff.values[index].value_or(0);
+        QCPGraph* marks = !std::isfinite(value) ? nonFinite : report.passesGoal(candidate) ? passed : failed;
         if (const std::optional<Precision> plain = candidate.plain) {
-            marks = std::isfinite(error)
+            marks = std::isfinite(value)
                         ? addMarks({}, {QCPScatterStyle::ssSquare, laneColor(*plain), laneColor(*plain), 9})
                         : marks;
-            QCPItemText* label = addLabel(qt(plain->name()) + (error == 0 ? tr(", no error") : QString()), text,
-                                          Qt::AlignRight | Qt::AlignVCenter);
-            label->setPadding({0, 0, 12, 0});
-            label->position->setCoords(point);
+            namePoint(qt(plain->name()) + (value == 0 && tradeOff.isLogarithmic ? tr(", no error") : QString()), point,
+                      named);
         }
-        for (QCPGraph* graph :
-             {index == report->best ? best : marks, &candidate == m_search.candidateInUse() ? inUse : nullptr}) {
-            if (graph)
-                graph->addData(point.x(), point.y());
-        }
+        (index == report.best ? best : marks)->addData(point.x(), point.y());
     }
     for (QCPGraph* marks : {best, passed, failed, nonFinite}) {
         if (marks->dataCount() > 0)
             marks->addToLegend();
     }
-    if (inUse->dataCount() > 0) // its own ring is too large for the legend
-        addMarks(tr("in use"), {QCPScatterStyle::ssCircle, QPen(highlight, 2), Qt::NoBrush, 10})->addToLegend();
-    return static_cast<int>(m_points.size());
+}
+
+void TradeOffPlot::namePoint(const QString& name, QPointF point, std::vector<QPointF>& named)
+{
+    const QPointF place(point.x() / m_sizes.size(), yAxis->coordToPixel(point.y()));
+    if (std::ranges::any_of(named, [&](QPointF other) {
+            return std::abs(other.x() - place.x()) < 0.2 &&
+                   std::abs(other.y() - place.y()) < fontMetrics().height() * 0.8;
+        }))
+        return;
+    named.push_back(place);
+    const bool isAtLeftEdge =
+        (point.x() - m_sizes.lower) / m_sizes.size() * axisRect()->width() < fontMetrics().horizontalAdvance(name) + 12;
+    QCPItemText* label = addLabel(name, palette().color(QPalette::Text),
+                                  (isAtLeftEdge ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
+    label->setPadding({12, 0, 12, 0});
+    label->position->setCoords(point);
 }
 
 QPoint TradeOffPlot::placeOf(std::size_t candidate) const
@@ -149,7 +206,7 @@ std::optional<int> TradeOffPlot::pointAt(const QPoint& position) const
     constexpr double kInFront = 4; // the best one is drawn larger, and over its neighbours
     std::optional<int> nearest;
     double least = kReach;
-    for (std::size_t index = 0; index < m_points.size(); ++index) {
+    for (const auto& [index, point] : m_points) {
         const double distance =
             QLineF(placeOf(index), position).length() - (index == m_search.report()->best ? kInFront : 0);
         if (distance < least) {
@@ -163,32 +220,35 @@ std::optional<int> TradeOffPlot::pointAt(const QPoint& position) const
 /// Uses the next plan by size.
 void TradeOffPlot::step(int direction)
 {
-    if (m_points.empty())
-        return;
-    const SearchReport& report = *m_search.report();
-    std::vector<int> order(m_points.size());
-    std::iota(order.begin(), order.end(), 0);
-    const auto at = [&](int index) { return &report.tried.at(static_cast<std::size_t>(index)); };
-    std::ranges::stable_sort(order, {}, [&](int index) { return at(index)->bytes; });
+    const std::vector<const Candidate*> candidates = m_search.candidates();
+    const auto at = [&](std::size_t index) { return candidates.at(index); };
+    std::vector<std::size_t> order;
+    for (const auto& [index, point] : m_points) {
+        const std::vector<Rule>& rules = at(index)->rules;
+        if (std::ranges::none_of(order, [&](std::size_t other) { return at(other)->rules == rules; }))
+            order.push_back(index);
+    }
+    std::ranges::stable_sort(order, {}, [&](std::size_t index) { return at(index)->bytes; });
     const auto inUse = std::ranges::find(order, m_search.candidateInUse(), at);
     const std::ptrdiff_t next = inUse == order.end() ? 0 : inUse - order.begin() + direction;
     if (next >= 0 && next < std::ssize(order))
-        emit pointClicked(order[static_cast<std::size_t>(next)]);
+        emit pointClicked(static_cast<int>(order[static_cast<std::size_t>(next)]));
 }
 
 Sheet TradeOffPlot::sheet() const
 {
-    Sheet table{{{"plan", "bytes", "error", "rules"}}};
-    for (const Candidate& candidate : m_search.report() ? m_search.report()->tried : std::vector<Candidate>())
-        table.rows.push_back(
-            {candidate.label(), candidate.bytes, std::optional(candidate.error()), asOptions(candidate.rules)});
+    const TradeOff tradeOff = m_search.report() ? TradeOff::of(*m_search.report()) : TradeOff();
+    Sheet table{{{"plan", "bytes", lowerCase(tradeOff.quantity), "rules"}}};
+    for (std::size_t index = 0; const Candidate* candidate : m_search.candidates())
+        table.rows.push_back({candidate->label() + (candidate->batches.empty() ? ", estimated" : ""), candidate->bytes,
+                              tradeOff.values[index++], asOptions(candidate->rules)});
     return table;
 }
 
 std::vector<std::string> TradeOffPlot::describe(int point) const
 {
-    const Candidate& candidate = m_search.report()->tried.at(static_cast<std::size_t>(point));
-    std::vector<std::string> lines = m_search.report()->evidence(candidate);
+    const Candidate& candidate = *m_search.candidates().at(static_cast<std::size_t>(point));
+    std::vector<std::string> lines = linesAbout(*m_search.report(), candidate);
     lines.insert(lines.begin(), candidate.label() + ", " + formatBytes(candidate.bytes));
     lines.emplace_back("Click to use this plan.");
     return lines;

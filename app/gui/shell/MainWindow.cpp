@@ -1,8 +1,7 @@
 #include "app/gui/shell/MainWindow.h"
 
 #include "app/gui/data/DataPanel.h"
-#include "app/gui/lanes/AutocastLane.h"
-#include "app/gui/lanes/PrecisionLane.h"
+#include "app/gui/lanes/LaneRow.h"
 #include "app/gui/remote/EngineButton.h"
 #include "app/gui/rules/RulesPanel.h"
 #include "app/gui/shell/Layout.h"
@@ -89,13 +88,7 @@ QWidget* MainWindow::buildWorkspace()
     auto* rules = new RulesPanel(m_state.model, m_state.plan);
     QSplitter* left = splitterOf(Qt::Vertical, {{tree, 82}, {rules, 18}});
 
-    auto* lanes = new QWidget;
-    auto* row = new QHBoxLayout(lanes);
-    row->setContentsMargins({});
-    for (const LaneStyle& lane : kLanes)
-        row->addWidget(new PrecisionLane(m_state.model, m_state.plan, m_state.selection, lane), 1);
-    for (const bool isOn : {true, false})
-        row->addWidget(new AutocastLane(m_state.model, m_state.plan, m_state.selection, isOn), 1);
+    auto* lanes = new LaneRow(m_state.model, m_state.plan, m_state.selection);
     QSplitter* right = splitterOf(Qt::Vertical, {{lanes, 17}, {m_pages, 83}});
 
     QSplitter* both = splitterOf(Qt::Horizontal, {{left, 39}, {right, 61}});

@@ -4,6 +4,7 @@
 #include "app/gui/shell/SettingsBar.h"
 #include "app/gui/shell/Theme.h"
 #include "app/gui/sources/CacheDialog.h"
+#include "app/gui/widgets/RoundingBox.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QKeyEvent>
@@ -154,6 +155,7 @@ void Menus::addEditing(QMenu& menu)
     addPreset("allBf16", tr("All &bf16"), Qt::Key_2, Preset{DType::Bf16}, tr("Moves the whole model to bf16."));
     addPreset("normsInFp32", tr("&Norms in fp32"), Qt::Key_3, Preset::normsInFp32(),
               tr("Moves every norm to fp32, and leaves the rest of the plan."));
+    addFormatPresets(menu);
     add(menu, "reset", tr("Reset to S&tored Dtypes"), Qt::CTRL | Qt::Key_0, m_isOpen,
         [this] { m_state.plan.replace({}, tr("reset the plan")); });
     add(menu, "addRule", tr("&Add a Rule"), Qt::CTRL | Qt::Key_N, m_isOpen, [this] { emit newRuleWanted(); });
@@ -166,6 +168,17 @@ void Menus::addEditing(QMenu& menu)
         [this] { m_controllers.exports.copyAsPython(m_pages.optimizer()); });
 }
 
+void Menus::addFormatPresets(QMenu& menu)
+{
+    const auto addPreset = [&](const char* name, const QString& text, Qt::Key key, const auto& formatOf) {
+        return add(menu, name, tr("Linear Layers in %1").arg(text), Qt::CTRL | key, m_isOpen,
+                   [this, formatOf] { m_controllers.plans.applyPreset({formatOf()}); });
+    };
+    addPreset("allInt8", "&int8", Qt::Key_4, [] { return LowBitFormat::parse("int8"); });
+    addPreset("allFp8", "fp&8", Qt::Key_5, [] { return LowBitFormat::parse("fp8"); });
+    addPreset("allInt4", "int&4", Qt::Key_6, [this] { return m_controllers.plans.fourBitFormat(); });
+}
+
 void Menus::addRunning(QMenu& menu)
 {
     QAction* run = add(menu, "run", tr("&Run"), Qt::CTRL | Qt::Key_R, m_canRun, [this] { m_controllers.runs.run(); });
@@ -176,6 +189,7 @@ void Menus::addRunning(QMenu& menu)
     add(menu, "evaluate", tr("&Evaluate"), Qt::CTRL | Qt::SHIFT | Qt::Key_E, m_hasSource,
         [this] { m_pages.evaluate(); });
     add(menu, "search", tr("&Find a Plan"), Qt::CTRL | Qt::SHIFT | Qt::Key_F, m_canRun, [this] { m_pages.search(); });
+    add(menu, "estimateFormats", tr("Estimate the F&ormats"), {}, m_canRun, [this] { m_pages.estimateFormats(); });
     add(menu, "train", tr("&Train"), Qt::CTRL | Qt::Key_T, m_canRun, [this] { m_pages.train(); });
     add(menu, "measure", tr("&Measure Time and Memory"), Qt::CTRL | Qt::Key_M, m_hasSource,
         [this] { m_pages.measure(); });
@@ -224,6 +238,15 @@ void Menus::buildToolBar()
     m_toolBar->addWidget(box);
     m_toolBar->addSeparator();
     m_toolBar->addWidget(new SettingsBar(m_state.model, m_state.plan, m_state.settings));
+    m_toolBar->addSeparator();
+    auto* rounding = new QWidget;
+    auto* row = new QHBoxLayout(rounding);
+    row->setContentsMargins(8, 0, 0, 0);
+    auto* roundings = new RoundingBox(m_state.model, m_state.plan, m_controllers.plans);
+    roundings->setObjectName("rounding");
+    addLabelled(*row, tr("Rounding"), roundings);
+    row->addStretch();
+    m_toolBar->addWidget(rounding);
 }
 
 } // namespace halfwise

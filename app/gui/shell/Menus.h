@@ -41,6 +41,7 @@ private:
     void addOpening(QMenu& menu, Recents& recents);
     void addSaving(QMenu& menu);
     void addEditing(QMenu& menu);
+    void addFormatPresets(QMenu& menu);
     void addRunning(QMenu& menu);
     void addViewing(QMenu& menu);
     void addHelp(QMenu& menu);

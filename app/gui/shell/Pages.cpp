@@ -2,6 +2,7 @@
 
 #include "app/gui/data/DataPanel.h"
 #include "app/gui/errors/ErrorsPanel.h"
+#include "app/gui/formats/FormatsPanel.h"
 #include "app/gui/operations/OperationsPanel.h"
 #include "app/gui/results/ResultsPanel.h"
 #include "app/gui/weights/WeightsPanel.h"
@@ -11,7 +12,9 @@ namespace halfwise {
 
 Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWidget* parent)
     : QTabWidget(parent), m_state(state), m_controllers(controllers),
-      m_search(new SearchPanel(state, controllers.search)), m_compare(new ComparePanel(state, controllers.comparison)),
+      m_formats(new FormatsPanel(state, controllers.search)),
+      m_search(new SearchPanel(state, controllers.search, controllers.plans)),
+      m_compare(new ComparePanel(state, controllers.comparison)),
       m_training(new TrainingPanel(state, controllers.training)),
       m_benchmark(new BenchmarkPanel(state.model, state.plan, state.benchmark, controllers.comparison)),
       m_quality(new QualityPanel(state, controllers.quality))
@@ -25,6 +28,7 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     addTab(operations, tr("&Operations"));
     addTab(errors, tr("&Errors"));
     addTab(weights, tr("&Weights"));
+    addTab(m_formats, tr("Format&s"));
     addTab(new DataPanel(state, controllers.quality), tr("&Data"));
     addTab(m_quality, tr("&Quality"));
     addTab(m_search, tr("F&ind a Plan"));
@@ -99,6 +103,12 @@ void Pages::evaluate()
 {
     setCurrentWidget(m_quality);
     m_quality->evaluate();
+}
+
+void Pages::estimateFormats()
+{
+    setCurrentWidget(m_formats);
+    m_controllers.search.estimateHarms();
 }
 
 void Pages::namePlan()

@@ -23,6 +23,7 @@ public:
     void train() { m_training->train(); }
     void measure();
     void evaluate();
+    void estimateFormats();
     void namePlan();
     /// Shows the Find a Plan page. Also starts a search if that page was already showing, or has an earlier search.
     void search();
@@ -43,6 +44,7 @@ signals:
 private:
     WindowState& m_state;
     Controllers& m_controllers;
+    QWidget* m_formats;
     SearchPanel* m_search;
     ComparePanel* m_compare;
     TrainingPanel* m_training;

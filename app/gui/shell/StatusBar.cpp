@@ -18,8 +18,11 @@ QString sizeSummary(const ModelState& modelState, const PlanState& plan)
     if (planned == stored)
         return StatusBar::tr("%1, as stored").arg(qt(formatBytes(stored)));
     const double share = 100 * static_cast<double>(planned) / static_cast<double>(stored);
-    return StatusBar::tr("%1 under the plan: %2% of the %3 stored")
-        .arg(qt(formatBytes(planned)), qt(formatNumber(share)), qt(formatBytes(stored)));
+    const QString text = StatusBar::tr("%1 under the plan: %2% of the %3 stored")
+                             .arg(qt(formatBytes(planned)), qt(formatNumber(share)), qt(formatBytes(stored)));
+    const std::size_t layers = plan.resolution().formats.size();
+    return layers == 0 ? text
+                       : StatusBar::tr("%1, with %2 quantised").arg(text, qt(formatCount(layers, "layer", "layers")));
 }
 
 } // namespace
@@ -67,7 +70,10 @@ StatusBar::StatusBar(const ModelState& modelState, const PlanState& plan, JobQue
         stage->setText(QString(text).replace('\n', ": "));
     });
     connect(cancel, &QPushButton::clicked, &jobs, &JobQueue::cancel);
-    const auto showSize = [size, &modelState, &plan] { size->setText(sizeSummary(modelState, plan)); };
+    const auto showSize = [size, &modelState, &plan] {
+        size->setText(sizeSummary(modelState, plan));
+        size->setToolTip(sharesAsHtml(plan.totals(ModuleTree::kRoot).shares()).join("<br>"));
+    };
     connect(&modelState, &ModelState::opened, this, showSize);
     connect(&plan, &PlanState::changed, this, showSize);
 }

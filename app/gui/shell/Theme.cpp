@@ -21,7 +21,7 @@ public:
     int pixelMetric(PixelMetric metric, const QStyleOption* option, const QWidget* widget) const override
     {
         const int usual = QProxyStyle::pixelMetric(metric, option, widget);
-        return metric == PM_TabBarTabHSpace ? usual * 2 / 3 : usual;
+        return metric == PM_TabBarTabHSpace ? usual / 2 : usual;
     }
 
     /// Qt outlines a check box in a shade darker than the window, which nobody sees on a dark one.

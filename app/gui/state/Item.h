@@ -16,8 +16,12 @@ struct Item {
         Tensor,
     };
 
+    /// What a lane's row holds of a module's subtree, where low-bit formats divide that between lanes.
+    enum class Part { All, Quantised, Unquantised };
+
     Kind kind = Kind::Module;
     std::size_t index = 0; ///< The item's index in `ModuleTree::modules` or, for a tensor, in `ModuleTree::tensors`.
+    Part part = Part::All;
 
     bool operator==(const Item&) const = default;
 };

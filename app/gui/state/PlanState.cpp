@@ -1,22 +1,36 @@
 #include "app/gui/state/PlanState.h"
 
+#include "app/gui/state/PlanMoves.h"
 #include "app/gui/state/QtText.h"
 #include "core/plan/Blocks.h"
+#include "core/search/FormatChoice.h"
 
 #include <bit>
 
 namespace halfwise {
 namespace {
 
-std::size_t laneIndex(Precision precision)
+std::optional<DType> onlyDTypeIn(std::bitset<kPlanDTypes.size()> lanes)
 {
-    return planDTypeIndex(precision.dtype().value());
+    return lanes.count() == 1 ? std::optional(kPlanDTypes.at(std::countr_zero(lanes.to_ulong()))) : std::nullopt;
 }
 
-std::optional<DType> onlyDTypeIn(std::bitset<kLanes.size()> lanes)
+std::string nameOrEmpty(std::optional<DType> dtype)
 {
-    return lanes.count() == 1 ? std::optional(kLanes.at(std::countr_zero(lanes.to_ulong())).precision.dtype().value())
-                              : std::nullopt;
+    return dtype ? std::string(dtypeName(*dtype)) : std::string();
+}
+
+std::string onlyShareIn(const Totals& totals)
+{
+    const std::vector<Totals::Share> shares = totals.shares();
+    return shares.size() == 1 ? shares[0].first : std::string();
+}
+
+std::vector<LowBitFormat> widestFirst(const std::set<LowBitFormat>& formats)
+{
+    std::vector<LowBitFormat> sorted(formats.begin(), formats.end());
+    std::ranges::stable_sort(sorted, std::greater(), &LowBitFormat::bitsPerValue);
+    return sorted;
 }
 
 class UndoStep : public QUndoCommand
@@ -39,7 +53,11 @@ private:
 
 void PlanState::reset(const Plan& plan, Resolution resolution)
 {
-    m_storedLanes = lanesOfSubtrees(resolve({}, tree()), false);
+    const Resolution stored = resolve({}, tree());
+    m_storedLanes = lanesOfSubtrees(stored, false);
+    const auto isEncoded = [](const StoredTensor& tensor) { return tensor.encoding != nullptr; };
+    m_storedTotals =
+        std::ranges::any_of(tree().tensors(), isEncoded) ? sumPerModule(tree(), stored) : std::vector<Totals>();
     set(plan, std::move(resolution));
     m_undoStack.clear();
     emit wasReset();
@@ -50,6 +68,7 @@ void PlanState::set(const Plan& plan, Resolution resolution)
     m_plan = plan;
     m_resolution = std::move(resolution);
     m_totals = sumPerModule(tree(), m_resolution);
+    m_formats = {tree(), m_plan, m_resolution};
     m_pinned = Pinned::by(m_plan.pins, tree());
     // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
     m_plannedLanes = lanesOfSubtrees(m_resolution, m_modelState.canRun());
@@ -67,11 +86,11 @@ std::vector<PlanState::LaneSet> PlanState::lanesOfSubtrees(const Resolution& res
     std::vector<LaneSet> lanes(resolution.modules.size());
     for (std::size_t tensor = 0; tensor < resolution.tensors.size(); ++tensor) {
         if (tree().isConvertible(tensor))
-            lanes[tree().ownerOf(tensor)].set(laneIndex(resolution.tensors[tensor]));
+            lanes[tree().ownerOf(tensor)].set(planDTypeIndex(resolution.tensors[tensor]));
     }
     for (std::size_t module = lanes.size(); module-- > 0;) {
         if (withCode)
-            lanes[module].set(laneIndex(resolution.modules[module]));
+            lanes[module].set(planDTypeIndex(resolution.modules[module]));
         lanes[tree().modules()[module].parent] |= lanes[module];
     }
     return lanes;
@@ -82,14 +101,65 @@ std::optional<DType> PlanState::uniformDType(std::size_t module) const
     return onlyDTypeIn(m_plannedLanes[module]);
 }
 
-std::optional<DType> PlanState::storedDType(std::size_t module) const
+std::string PlanState::plannedAs(Item item) const
 {
-    return onlyDTypeIn(m_storedLanes[module]);
+    if (item.kind == Item::Kind::Tensor)
+        return tree().isConvertible(item.index) ? m_resolution.precisionOfTensor(tree(), item.index).name()
+                                                : storedAs(item);
+    if (m_totals[item.index].quantisedBytes.empty())
+        return nameOrEmpty(uniformDType(item.index));
+    const Precision own = m_resolution.precisionOf(tree(), item.index);
+    return own.format() ? own.name() : onlyShareIn(m_totals[item.index]);
 }
 
-bool PlanState::holds(std::size_t module, Precision precision) const
+std::string PlanState::storedAs(Item item) const
 {
-    return m_plannedLanes[module].test(laneIndex(precision));
+    if (item.kind == Item::Kind::Tensor)
+        return std::string(tree().tensors()[item.index].storedAs());
+    return hasEncodings() && !m_storedTotals[item.index].quantisedBytes.empty()
+               ? onlyShareIn(m_storedTotals[item.index])
+               : nameOrEmpty(onlyDTypeIn(m_storedLanes[item.index]));
+}
+
+std::uint64_t PlanState::bytesOf(Item item) const
+{
+    if (item.kind != Item::Kind::Tensor)
+        return m_totals[item.index].allBytes();
+    Totals own;
+    own.add(tree(), m_resolution, tree().identityOf(item.index));
+    return own.allBytes();
+}
+
+bool PlanState::holds(std::size_t module, DType dtype) const
+{
+    return m_plannedLanes[module].test(planDTypeIndex(dtype));
+}
+
+std::vector<LowBitFormat> PlanState::formatLanes() const
+{
+    std::set<LowBitFormat> formats = m_formats.in(ModuleTree::kRoot);
+    formats.insert(m_addedLanes.begin(), m_addedLanes.end());
+    return widestFirst(formats);
+}
+
+std::vector<LowBitFormat> PlanState::formatsToOffer() const
+{
+    std::set<LowBitFormat> formats = m_addedLanes;
+    for (const LowBitFormat& format : formatsToShow(tree(), m_plan))
+        formats.insert(format);
+    return widestFirst(formats);
+}
+
+void PlanState::addLane(LowBitFormat format)
+{
+    m_addedLanes.insert(format);
+    emit lanesChanged();
+}
+
+void PlanState::removeLane(LowBitFormat format)
+{
+    m_addedLanes.erase(format);
+    emit lanesChanged();
 }
 
 bool PlanState::isMovable(Item item) const
@@ -101,7 +171,7 @@ std::string PlanState::matchOf(Item item) const
 {
     if (item.kind == Item::Kind::OwnCode)
         return "own:" + literalMatch(tree().modules()[item.index].path);
-    return item == Item() ? "*" : literalMatch(m_modelState.nameOf(item));
+    return Item{item.kind, item.index} == Item() ? "*" : literalMatch(m_modelState.nameOf(item));
 }
 
 QString PlanState::nameOf(const std::vector<Item>& items) const
@@ -111,27 +181,9 @@ QString PlanState::nameOf(const std::vector<Item>& items) const
 
 PlanState::Edit PlanState::prepareMove(const std::vector<Item>& items, Precision precision) const
 {
-    // A module's own code moves first, and leaves behind those of its tensors that stand in another lane.
-    Plan plan = m_plan;
-    for (const Item item : items) {
-        if (item.kind != Item::Kind::OwnCode)
-            continue;
-        plan.assign({matchOf(item), precision});
-        for (const std::size_t tensor : tree().modules()[item.index].tensors) {
-            const DType own = m_resolution.tensors[tensor];
-            if (tree().tensors()[tensor].isConvertible() && own != m_resolution.dtypeOf(item.index))
-                plan.assign({literalMatch(tree().tensors()[tensor].name), own});
-        }
-    }
-    std::vector<std::size_t> modules, tensors;
-    for (const Item item : items) {
-        if (item.kind != Item::Kind::OwnCode && isMovable(item))
-            (item.kind == Item::Kind::Module ? modules : tensors).push_back(item.index);
-    }
-    plan.assign(fewMatches(tree(), modules, tensors), precision);
-    plan = withoutUnmatchedInputs(std::move(plan));
-    Resolution resolution = resolve(plan, tree());
-    return {std::move(plan), std::move(resolution), tr("move %1 to %2").arg(nameOf(items), qt(precision.name()))};
+    Edit edit = editToMove(tree(), *this, items, precision);
+    edit.description = tr("move %1 to %2").arg(nameOf(items), qt(precision.name()));
+    return edit;
 }
 
 PlanState::Edit PlanState::prepareAutocast(const std::vector<Item>& items, bool isOn) const
@@ -184,11 +236,31 @@ Plan PlanState::withoutUnmatchedInputs(Plan edited) const
     return edited;
 }
 
+bool PlanState::isAlike(const Resolution& one, const Resolution& other)
+{
+    return one.modules == other.modules && one.tensors == other.tensors && one.formats == other.formats &&
+           one.withoutAutocast == other.withoutAutocast;
+}
+
 void PlanState::move(Edit prepared)
 {
-    if (prepared.resolution.modules != m_resolution.modules || prepared.resolution.tensors != m_resolution.tensors ||
-        prepared.resolution.withoutAutocast != m_resolution.withoutAutocast)
-        push(std::move(prepared));
+    if (isAlike(prepared.resolution, m_resolution))
+        return;
+    for (const LowBitFormat& format : m_formats.in(ModuleTree::kRoot)) { // a lane that a drag empties must not vanish
+        const auto hasIt = [&](const auto& entry) { return entry.second.format == format; };
+        if (std::ranges::none_of(prepared.resolution.formats, hasIt))
+            m_addedLanes.insert(format);
+    }
+    push(std::move(prepared));
+}
+
+void PlanState::move(const std::vector<Item>& items, Precision precision)
+{
+    try {
+        move(prepareMove(items, precision));
+    } catch (const Error& error) {
+        emit refused(qt(error.what()));
+    }
 }
 
 void PlanState::replace(const Plan& plan, const QString& description)

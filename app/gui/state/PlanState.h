@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/gui/state/ModelState.h"
+#include "app/gui/state/SubtreeFormats.h"
 #include "core/plan/Edit.h"
 #include "core/plan/Pins.h"
 #include "core/plan/Totals.h"
@@ -11,7 +12,7 @@
 
 namespace halfwise {
 
-/// The current plan, the dtypes and sizes that it gives the open model, and the undo history of its edits.
+/// The current plan, the precisions and sizes that it gives the open model, and the undo history of its edits.
 class PlanState : public QObject
 {
     Q_OBJECT
@@ -29,12 +30,19 @@ public:
     const Plan& current() const { return m_plan; }
     const Resolution& resolution() const { return m_resolution; }
     const Totals& totals(std::size_t module) const { return m_totals[module]; }
-    /// Returns the dtype that the current plan gives a module's whole subtree, or nothing if the subtree is mixed.
+    const SubtreeFormats& formats() const { return m_formats; }
+    /// Returns the dtype that the current plan gives a module's whole subtree, or nothing if the subtree is mixed. A
+    /// layer with a format counts by the dtype that it computes in.
     std::optional<DType> uniformDType(std::size_t module) const;
-    /// Returns the checkpoint's dtype for the tensors under a module that a plan can cast, or nothing if they differ.
-    std::optional<DType> storedDType(std::size_t module) const;
-    /// True if the current plan gives this precision to any module or castable tensor in the module's subtree.
-    bool holds(std::size_t module, Precision precision) const;
+    /// Returns the name of the one dtype, format or encoding that the item has under the plan, or "" if it is mixed.
+    std::string plannedAs(Item item) const;
+    /// Returns the name of the one dtype or encoding that the item has in the checkpoint, or "" if it is mixed.
+    std::string storedAs(Item item) const;
+    std::uint64_t bytesOf(Item item) const;
+    /// True if the checkpoint holds any tensor quantised.
+    bool hasEncodings() const { return !m_storedTotals.empty(); }
+    /// True if the current plan gives this dtype to any module or castable tensor in the module's subtree.
+    bool holds(std::size_t module, DType dtype) const;
     /// True if a plan can change the dtype of the item, or of anything in its subtree.
     bool isMovable(Item item) const;
     /// Returns whether a module's whole subtree runs under the plan's autocast, or nothing if only a part of it does.
@@ -45,15 +53,28 @@ public:
     }
     QUndoStack& undoStack() { return m_undoStack; }
 
-    /// Returns the edit that would move the items to a lane, so that a drag can show its effect before the drop.
+    /// Returns the formats that have a lane, the widest first: those of the plan, and those that the user has added.
+    std::vector<LowBitFormat> formatLanes() const;
+    /// Returns the formats of the lanes and the usual ones that fit the model, the widest first.
+    std::vector<LowBitFormat> formatsToOffer() const;
+    void addLane(LowBitFormat format);
+    /// Removes a format's lane, as soon as it is empty.
+    void removeLane(LowBitFormat format);
+    void removeLanes() { m_addedLanes.clear(); }
+
+    /// True if both resolutions give every module and tensor the same precision and the same autocast.
+    static bool isAlike(const Resolution& one, const Resolution& other);
+    /// Returns the edit that would move the items to a lane, so that a drag can show its effect before the drop. Throws
+    /// for a format that reaches no linear layer among them, or that does not fit one.
     Edit prepareMove(const std::vector<Item>& items, Precision precision) const;
     /// Returns the edit that would turn the plan's autocast on or off in the modules among the items.
     Edit prepareAutocast(const std::vector<Item>& items, bool isOn) const;
     /// Takes the modules among the items out of autocast, or puts them back if all are out. It is one undo step.
     void toggleAutocast(const std::vector<Item>& items);
-    /// Applies a prepared plan edit as one undo step, unless it changes no dtype and no module's autocast.
+    /// Applies a prepared plan edit as one undo step, unless it changes no precision and no module's autocast.
     void move(Edit prepared);
-    void move(const std::vector<Item>& items, Precision precision) { move(prepareMove(items, precision)); }
+    /// Moves the items to a lane as one undo step, or else emits `refused`.
+    void move(const std::vector<Item>& items, Precision precision);
     /// Replaces the plan as one undo step. Throws, and changes nothing, if the new plan does not fit the model.
     void replace(const Plan& plan, const QString& description);
     /// Adds a fix to the end of the plan as one undo step.
@@ -70,16 +91,20 @@ public:
 
 signals:
     void changed();
+    /// Emitted when the user adds or removes a lane. After `changed`, the lanes may differ too.
+    void lanesChanged();
+    /// Gives the reason why a move has changed nothing.
+    void refused(const QString& reason);
     /// Emitted by `reset`, while the new model is still being opened.
     void wasReset();
 
 private:
-    /// A set of lanes, by their positions in `kLanes`.
-    using LaneSet = std::bitset<kLanes.size()>;
+    /// A set of dtypes, by their positions in `kPlanDTypes`.
+    using LaneSet = std::bitset<kPlanDTypes.size()>;
 
     void push(Edit edit);
     void set(const Plan& plan, Resolution resolution);
-    /// Returns for each module the precisions of the castable tensors in its subtree (and modules, if `withCode`).
+    /// Returns for each module the dtypes of the castable tensors in its subtree (and modules, if `withCode`).
     std::vector<LaneSet> lanesOfSubtrees(const Resolution& resolution, bool withCode) const;
     const ModuleTree& tree() const { return *m_modelState.tree(); }
     std::string matchOf(Item item) const;
@@ -90,6 +115,9 @@ private:
     Plan m_plan;
     Resolution m_resolution;
     std::vector<Totals> m_totals;
+    std::vector<Totals> m_storedTotals; ///< Empty unless the checkpoint holds a quantised tensor.
+    SubtreeFormats m_formats;
+    std::set<LowBitFormat> m_addedLanes; ///< The formats that keep their lanes while those are empty.
     std::vector<LaneSet> m_plannedLanes;
     std::vector<LaneSet> m_storedLanes;
     std::vector<std::optional<bool>> m_uniformAutocast;

@@ -45,7 +45,8 @@ JobInput RunState::jobInput() const
     if (m_result && isCurrent(*m_result) &&
         !m_result->report.verification.isPending) // also while a preview hides that result
         input.repairs = m_result->report.repairs;
-    else if (const Candidate* adopted = m_search.hasAdopted() ? m_search.candidateInUse() : nullptr)
+    else if (const Candidate* adopted = m_search.hasAdopted() ? m_search.candidateInUse() : nullptr;
+             adopted && !adopted->batches.empty())
         input.repairs = adopted->repairs;
     return input;
 }

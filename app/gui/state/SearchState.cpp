@@ -1,6 +1,17 @@
 #include "app/gui/state/SearchState.h"
 
 namespace halfwise {
+namespace {
+
+std::vector<std::optional<LowBitFormat>> formatsByTensor(const Resolution& resolution)
+{
+    std::vector<std::optional<LowBitFormat>> formats(resolution.tensors.size());
+    for (const auto& [weight, quantisation] : resolution.formats)
+        formats[weight] = quantisation.format;
+    return formats;
+}
+
+} // namespace
 
 void SearchState::setReport(SearchReport report)
 {
@@ -26,8 +37,12 @@ void SearchState::adopt(const Candidate& candidate)
                                m_modelState.nameOf({kind, index}));
         }
     };
-    checkPins(Item::Kind::Module, m_plan.resolution().modules, after.modules);
-    checkPins(Item::Kind::Tensor, m_plan.resolution().tensors, after.tensors);
+    if (m_report->options.goal.budget) { // such a search pins formats, and gives the whole model one dtype
+        checkPins(Item::Kind::Tensor, formatsByTensor(m_plan.resolution()), formatsByTensor(after));
+    } else {
+        checkPins(Item::Kind::Module, m_plan.resolution().modules, after.modules);
+        checkPins(Item::Kind::Tensor, m_plan.resolution().tensors, after.tensors);
+    }
     m_hasAdopted = true;
     if (plan.runsLike(m_plan.current()))
         emit changed();
@@ -35,14 +50,26 @@ void SearchState::adopt(const Candidate& candidate)
         m_plan.replace(plan, tr("use a plan from the search"));
 }
 
+std::vector<const Candidate*> SearchState::candidates() const
+{
+    std::vector<const Candidate*> all;
+    if (!m_report)
+        return all;
+    for (const std::vector<Candidate>* list : {&m_report->tried, &m_report->frontier}) {
+        for (const Candidate& candidate : *list)
+            all.push_back(&candidate);
+    }
+    return all;
+}
+
 const Candidate* SearchState::candidateInUse() const
 {
-    if (!m_report)
-        return nullptr;
-    const auto found = std::find_if(m_report->tried.begin(), m_report->tried.end(), [&](const Candidate& candidate) {
-        return m_plan.current().runsLike({candidate.rules});
-    });
-    return found == m_report->tried.end() ? nullptr : &*found;
+    const Plan& current = m_plan.current();
+    for (const Candidate* candidate : candidates()) {
+        if (candidate->rules == current.rules && current.runsLike(candidate->planAfter({}).plan()))
+            return candidate;
+    }
+    return nullptr;
 }
 
 } // namespace halfwise

@@ -15,7 +15,9 @@ public:
 
     /// Returns the last search's report, or null if there is none. A running or cancelled search has no best plan.
     const SearchReport* report() const { return m_report.get(); }
-    /// Returns the plan tried by the last search that is equivalent to the current plan, or null if none is.
+    /// Returns the plans that the last search has tried, followed by those that it has only estimated.
+    std::vector<const Candidate*> candidates() const;
+    /// Returns the first of `candidates` that is equivalent to the current plan, or null if none is.
     const Candidate* candidateInUse() const;
     /// True if the user has made one of the last search's candidates the current plan.
     bool hasAdopted() const { return m_hasAdopted; }

@@ -22,7 +22,7 @@ public:
     }
     void select(Item item)
     {
-        m_item = item;
+        m_item = {item.kind, item.index};
         emit changed();
     }
     void reset() { m_item.reset(); }
@@ -33,6 +33,8 @@ signals:
     void operationsWanted();
     /// Asks the module tree to select the selected module or tensor in every repeated block of the network.
     void everyBlockWanted();
+    /// Asks the module tree to list and select what a filter finds.
+    void filterWanted(const QString& filter);
 
 private:
     const ModelState& m_modelState;

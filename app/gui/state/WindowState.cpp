@@ -32,6 +32,7 @@ void WindowState::open(Model source, std::shared_ptr<const ModuleTree> tree, QSt
     replaceModel(std::move(source), std::move(tree));
     model.m_title = std::move(title);
     project.reset(contents.file);
+    plan.removeLanes();
     plan.reset(startingPlan, std::move(resolution));
     namedPlans.reset(contents.namedPlans, contents.isSaved ? contents.namedPlans : std::vector<NamedPlan>());
     emit model.opened();
@@ -70,6 +71,7 @@ void WindowState::replaceModel(Model source, std::shared_ptr<const ModuleTree> t
     ++model.m_generation;
     run.reset();
     benchmark.reset();
+    harms.reset();
     search.reset();
     data.reset();
     quality.reset();

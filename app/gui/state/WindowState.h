@@ -2,6 +2,7 @@
 
 #include "app/gui/state/BenchmarkState.h"
 #include "app/gui/state/DataState.h"
+#include "app/gui/state/HarmState.h"
 #include "app/gui/state/PlanCarrier.h"
 #include "app/gui/state/ProjectState.h"
 #include "app/gui/state/QualityState.h"
@@ -51,6 +52,7 @@ struct WindowState {
     SearchState search{model, plan};
     RunState run{model, plan, settings, search, namedPlans};
     BenchmarkState benchmark{plan};
+    HarmState harms{model, plan, settings};
     TrainingRuns training{model};
     DataState data;
     QualityState quality{plan, settings};

@@ -16,6 +16,7 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     m_snapshot->setObjectName("openSnapshot");
     m_snapshot->setText(tr("Open the Snapshot"));
     m_snapshot->setToolTip(tr("Opens the call that failed, with its inputs and weights, to try fixes on it."));
+    m_refusal->setObjectName("trainingRefusal");
     m_verdict->setObjectName("trainingVerdict");
     m_advice->setAlignment(Qt::AlignCenter);
     m_advice->setWordWrap(true);
@@ -36,6 +37,7 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     controls->addWidget(m_save);
     QVBoxLayout* layout = panelLayout(this);
     layout->addLayout(controls);
+    layout->addWidget(m_refusal);
     layout->addWidget(m_verdict);
     layout->addLayout(m_pages, 1);
 
@@ -61,6 +63,7 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
         if (!runs.current()->program())
             m_recipe->setRecipe(runs.current()->report.options.recipe);
     });
+    connect(&state.plan, &PlanState::changed, this, &TrainingPanel::refresh);
     connect(&runs, &TrainingRuns::changed, this, &TrainingPanel::refresh);
     connect(&state.model, &ModelState::opened, this, &TrainingPanel::refresh);
     connect(&controller.jobs(), &JobQueue::busyChanged, this, &TrainingPanel::refresh);
@@ -118,7 +121,14 @@ void TrainingPanel::refresh()
     const TrainingRuns& runs = m_state.training;
     const TrainingRun* run = runs.current();
     m_train->setText(runs.isRunning() ? tr("■ Stop") : tr("▶ Train"));
-    m_train->setEnabled(runs.isRunning() || m_controller.canRunModel());
+    const bool hasFormats = m_state.model.canRun() && m_state.plan.current().hasFormats();
+    m_train->setEnabled(runs.isRunning() || (m_controller.canRunModel() && !hasFormats));
+    if (hasFormats)
+        m_refusal->display(tr("Training takes no low-bit formats, which are for the finished model. Move their layers "
+                              "back to a dtype's lane to train."),
+                           severityColor(Severity::Note));
+    else
+        m_refusal->hide();
     m_recipe->setEnabled(m_state.model.canRun());
     m_train->setVisible(!m_state.model.isRecord());
     m_recipe->setVisible(!m_state.model.isRecord());

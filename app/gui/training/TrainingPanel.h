@@ -41,6 +41,7 @@ private:
     QPushButton* m_train = new QPushButton;
     QToolButton* m_save = new QToolButton;
     QPushButton* m_snapshot = new QPushButton;
+    Banner* m_refusal = new Banner(Banner::Closing::Never);
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QStackedLayout* m_pages = new QStackedLayout;
     QLabel* m_advice = new QLabel;

@@ -199,16 +199,12 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
         font.setItalic(true);
         return font;
     }
-    if (const auto chip = role == ChipRole ? m_cells.chipOf(item, column) : std::nullopt)
-        return static_cast<int>(*chip);
+    if (role == ChipRole)
+        return qt(m_cells.chipOf(item, column));
     if (const auto effect = role == AutocastRole ? m_cells.autocastOf(item) : std::nullopt)
         return QVariant::fromValue(*effect);
-    if (role == MixtureRole && isModule && !m_state.plan.uniformDType(item.index) && m_state.plan.isMovable(item)) {
-        QVariantList bytes;
-        for (const LaneStyle& lane : kLanes)
-            bytes += static_cast<double>(m_state.plan.totals(item.index).bytesIn(lane.precision));
-        return bytes;
-    }
+    if (role == MixtureRole && isModule)
+        return QVariant::fromValue(m_cells.mixtureOf(item));
     return {};
 }
 

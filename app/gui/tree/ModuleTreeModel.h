@@ -17,9 +17,9 @@ class ModuleTreeModel : public QAbstractItemModel
 
 public:
     enum Role {
-        /// The role for the DType that a cell shows as a coloured label, as an int.
+        /// The role for the name of the dtype or format that a cell shows as a coloured label.
         ChipRole = kItemRole + 1,
-        /// The role for a mixed-precision module's list of bytes in each precision, summed over its subtree.
+        /// The role for a mixed-precision module's `Totals::Share`s, as a vector.
         MixtureRole,
         /// The role for a module's `TreeCells::AutocastEffect`, if it has one.
         AutocastRole,

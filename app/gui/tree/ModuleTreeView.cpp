@@ -41,8 +41,8 @@ ModuleTreeView::ModuleTreeView(WindowState& state, WeightScan& scan, QWidget* pa
         }
         restoreRows();
     });
-    connect(&state.model, &ModelState::opened, this, &ModuleTreeView::followAutocast);
-    connect(&state.plan, &PlanState::changed, this, &ModuleTreeView::followAutocast);
+    connect(&state.model, &ModelState::opened, this, &ModuleTreeView::fitPrecisions);
+    connect(&state.plan, &PlanState::changed, this, &ModuleTreeView::fitPrecisions);
     connect(&m_model, &ModuleTreeModel::modelReset, this, &ModuleTreeView::restoreRows);
     connect(this, &QTreeView::expanded, this,
             [this](const QModelIndex& index) { m_expanded.insert(ModuleTreeModel::itemAt(index).index); });
@@ -117,15 +117,21 @@ void ModuleTreeView::fitColumns()
     }
 }
 
-void ModuleTreeView::followAutocast()
+void ModuleTreeView::fitPrecisions()
 {
-    const bool hasAutocast = m_state.plan.current().autocast.has_value();
-    if (std::exchange(m_showsAutocast, hasAutocast) == hasAutocast)
-        return;
-    const int room = fontMetrics().horizontalAdvance("→ fp16 fp32") + 24;
-    m_widths.at(TreeCells::Planned) += hasAutocast ? room : -room;
-    header()->resizeSection(TreeCells::Planned, m_widths.at(TreeCells::Planned));
-    fitColumns();
+    int chip = 0;
+    for (const auto& [name, bytes] : m_state.plan.totals(ModuleTree::kRoot).quantisedBytes)
+        chip = std::max(chip, fontMetrics().horizontalAdvance(qt(name)) + 18);
+    const int planned = std::max(chip, fontMetrics().horizontalAdvance("fp16 ▬▬▬") + 10) +
+                        (m_state.plan.current().autocast ? fontMetrics().horizontalAdvance("→ fp16 fp32") + 24 : 0);
+    const int stored =
+        std::max(m_state.plan.hasEncodings() ? chip - 8 : 0, fontMetrics().horizontalAdvance("Stored ") + 10);
+    for (const auto& [column, width] : {std::pair{TreeCells::Planned, planned}, {TreeCells::Stored, stored}}) {
+        if (std::exchange(m_widths.at(column), width) != width) {
+            header()->resizeSection(column, width);
+            fitColumns();
+        }
+    }
 }
 
 void ModuleTreeView::resizeEvent(QResizeEvent* event)

@@ -27,8 +27,8 @@ protected:
 private:
     void buildHeader();
     void fitColumns();
-    /// Widens the Dtype column while the plan has autocast, whose dtypes stand there too.
-    void followAutocast();
+    /// Widens the Dtype and Stored columns for the names of formats, and the first also for autocast's dtypes.
+    void fitPrecisions();
     /// Expands and selects the rows that were expanded and selected before the item model was reset.
     void restoreRows();
     void showSelection();
@@ -40,7 +40,6 @@ private:
     std::array<int, TreeCells::ColumnCount> m_widths{};
     /// Whether the user has shown or hidden each column. A column with no choice shows if it fits.
     std::array<std::optional<bool>, TreeCells::ColumnCount> m_chosen;
-    bool m_showsAutocast = false;
     bool m_selecting = false; ///< True while the view and the shared selection update each other.
 };
 

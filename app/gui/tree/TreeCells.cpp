@@ -26,6 +26,12 @@ std::string dtypeListing(const std::vector<DType>& dtypes)
     return fmt::format("{}", fmt::join(names, " and "));
 }
 
+std::string describeFormat(Precision precision)
+{
+    const std::optional<LowBitFormat> format = precision.format();
+    return format ? fmt::format("{} is {}", format->name(), format->description()) : "";
+}
+
 } // namespace
 
 QString TreeCells::heading(int column)
@@ -38,9 +44,10 @@ QString TreeCells::explanation(int column)
 {
     return QStringList{
         tr("Modules, and their tensors in italics. A third click brings back the model's own order."),
-        tr("The dtype under the plan. A bar shows the mix of bytes beneath a module. Under autocast, an arrow leads to "
+        tr("The dtype or low-bit format under the plan. A bar shows the mix of bytes beneath a module. Under autocast, "
+           "an arrow leads to "
            "the dtypes that it computes in."),
-        tr("The dtype in the file"),
+        tr("The dtype or quantised format in the file"),
         tr("A module's class, or a tensor's shape"),
         tr("Bytes under the plan, summed per module. Tied tensors count once."),
         tr("The largest finite magnitude in a module or beneath it: of its activations, or before a run of its "
@@ -49,15 +56,26 @@ QString TreeCells::explanation(int column)
         tr("The relative error of a module's results. For weights, that of rounding the worst tensor.")}[column];
 }
 
-std::optional<DType> TreeCells::chipOf(Item item, int column) const
+std::string TreeCells::chipOf(Item item, int column) const
 {
-    const bool isTensor = item.kind == Item::Kind::Tensor;
     if (column == Stored)
-        return isTensor ? m_state.model.tree()->tensors()[item.index].data.dtype : m_state.plan.storedDType(item.index);
-    if (isTensor)
-        return m_state.plan.resolution().tensors[item.index];
-    return m_state.model.canRun() ? m_state.plan.resolution().dtypeOf(item.index)
-                                  : m_state.plan.uniformDType(item.index);
+        return m_state.plan.storedAs(item);
+    if (item.kind == Item::Kind::Tensor || !m_state.model.canRun())
+        return m_state.plan.plannedAs(item);
+    return m_state.plan.resolution().precisionOf(*m_state.model.tree(), item.index).name();
+}
+
+std::vector<Totals::Share> TreeCells::mixtureOf(Item item) const
+{
+    if (const std::string whole = m_state.plan.plannedAs(item); !whole.empty() && whole == chipOf(item, Planned))
+        return {};
+    const Totals& totals = m_state.plan.totals(item.index);
+    std::vector<Totals::Share> shares = totals.shares();
+    std::erase_if(shares, [&](const Totals::Share& share) {
+        const std::optional<DType> dtype = dtypeFromName(share.first);
+        return dtype && !isPlanDType(*dtype) && !totals.quantisedBytes.contains(share.first);
+    });
+    return shares;
 }
 
 std::optional<TreeCells::AutocastEffect> TreeCells::autocastOf(Item item) const
@@ -80,10 +98,8 @@ std::optional<TreeCells::AutocastEffect> TreeCells::autocastOf(Item item) const
 
 std::optional<double> TreeCells::number(Item item, int column) const
 {
-    if (column == Size && item.kind == Item::Kind::Tensor)
-        return byteSize(m_state.plan.resolution().tensors[item.index], m_state.model.tree()->countOf(item.index));
     if (column == Size)
-        return m_state.plan.totals(item.index).allBytes();
+        return m_state.plan.bytesOf(item);
     const TreeFigures::Figures figures = m_figures.of(item);
     return column == Peak ? figures.peak : column == Headroom ? figures.headroom : figures.error;
 }
@@ -97,14 +113,16 @@ std::string TreeCells::text(Item item, int column) const
         return isTensor ? formatShape(m_state.model.tree()->tensors()[item.index].data.shape)
                         : m_state.model.tree()->kindOf(item.index);
     if (column == Planned || column == Stored) {
-        const std::optional<DType> chip = chipOf(item, column);
-        if (!chip && column == Stored && m_state.plan.totals(item.index).values == 0)
-            return {};
-        if (!chip)
-            return m_state.plan.isMovable(item) ? "mixed" : "fixed";
-        const bool isUniform = isTensor || column == Stored || m_state.plan.uniformDType(item.index);
+        const std::string chip = chipOf(item, column);
+        if (chip.empty()) {
+            const Totals& totals = m_state.plan.totals(item.index);
+            if (column == Stored && totals.values == 0)
+                return {};
+            return m_state.plan.isMovable(item) || !totals.quantisedBytes.empty() ? "mixed" : "fixed";
+        }
+        const bool isUniform = column == Stored || m_state.plan.plannedAs(item) == chip;
         const std::optional<AutocastEffect> effect = column == Planned ? autocastOf(item) : std::nullopt;
-        return fmt::format("{}{}{}", dtypeName(*chip), isUniform ? "" : ", mixed",
+        return fmt::format("{}{}{}", chip, isUniform ? "" : ", mixed",
                            !effect                  ? ""
                            : effect->dtypes.empty() ? ", no autocast"
                                                     : " → " + dtypeListing(effect->dtypes));
@@ -160,8 +178,11 @@ std::vector<std::string> TreeCells::describeTensor(std::size_t index) const
     constexpr std::array roles{"Tensor", "Parameter", "Buffer"};
     return {fmt::format("{} of {} ({}), stored as {}", roles.at(static_cast<std::size_t>(tensor.role)),
                         formatCount(tensor.data.count(), "value", "values"), formatShape(tensor.data.shape),
-                        dtypeName(tensor.data.dtype)),
-            !isPlanDType(tensor.data.dtype) ? "A plan never changes this dtype."
+                        tensor.storedAs()),
+            describeFormat(m_state.plan.resolution().precisionOfTensor(tree, index)),
+            tensor.encoding ? "The file holds it quantised, so a plan never changes it. Its figures are those of the "
+                              "dequantised values."
+            : !isPlanDType(tensor.data.dtype) ? "A plan never changes this dtype."
             : tensor.isFixed ? "It belongs to a quantised weight or a tensor subclass, so a plan never changes it."
                              : ""};
 }
@@ -193,6 +214,7 @@ std::vector<std::string> TreeCells::describeModule(std::size_t index) const
         lines.push_back(fmt::format("{} {}.",
                                     resolution.autocastOf(index) ? "Its own dtype is" : "Its own code runs in",
                                     dtypeName(resolution.dtypeOf(index))));
+    lines.push_back(describeFormat(resolution.precisionOf(tree, index)));
     lines.push_back(describeAutocast(index));
     if (module.identity != index)
         lines.push_back("The same module as " + moduleLabel(tree.modules()[module.identity].path));
@@ -203,10 +225,8 @@ std::vector<std::string> TreeCells::describeModule(std::size_t index) const
     }
     const Totals& totals = m_state.plan.totals(index);
     lines.push_back(formatCount(totals.values, "value", "values"));
-    for (const DTypeInfo& row : kDTypes) {
-        if (totals.bytes[row.dtype] > 0)
-            lines.push_back(fmt::format("{} in {}", formatBytes(totals.bytes[row.dtype]), row.name));
-    }
+    for (const auto& [name, bytes] : totals.shares())
+        lines.push_back(fmt::format("{} in {}", formatBytes(bytes), name));
     return lines;
 }
 

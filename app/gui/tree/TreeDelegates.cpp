@@ -55,8 +55,8 @@ public:
     }
 };
 
-/// A chip with the dtype's name, then what autocast makes of it, and for a mixed module a bar of its subtree's bytes in
-/// each lane.
+/// A chip with the precision's name, then what autocast makes of it, and for a mixed module a bar of its subtree's
+/// bytes in each lane.
 class DTypeDelegate : public PaddedDelegate
 {
 public:
@@ -65,31 +65,32 @@ public:
     void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override
     {
         option.widget->style()->drawPrimitive(QStyle::PE_PanelItemViewItem, &option, painter, option.widget);
-        const QVariant chip = index.data(ModuleTreeModel::ChipRole);
-        const DType dtype = chip.isValid() ? static_cast<DType>(chip.toInt()) : DType::Bool;
-        const QString name = chip.isValid() ? qt(dtypeName(dtype)) : index.data().toString();
+        const QString chip = index.data(ModuleTreeModel::ChipRole).toString();
+        const QString name = chip.isEmpty() ? index.data().toString() : chip;
 
         painter->save();
         painter->setRenderHint(QPainter::Antialiasing);
         painter->setClipRect(option.rect);
-        double right = paintChip(*painter, option, option.rect.left() + 2.5, dtype, name);
+        double right = paintChip(*painter, option, option.rect.left() + 2.5, name);
         if (const QVariant effect = index.data(ModuleTreeModel::AutocastRole); effect.isValid())
             right = paintAutocast(*painter, option, right, effect.value<TreeCells::AutocastEffect>());
         const double middle = QRectF(option.rect).center().y();
         paintMixture(*painter, QRectF(QPointF(right + 5, middle - 3), QPointF(option.rect.right() - 4, middle + 3)),
-                     index.data(ModuleTreeModel::MixtureRole).toList());
+                     index.data(ModuleTreeModel::MixtureRole).value<std::vector<Totals::Share>>());
         painter->restore();
     }
 
 private:
-    /// Draws a dtype's label from `left` on, and returns its right edge. One that is only expected is dashed and pale.
-    static double paintChip(QPainter& painter, const QStyleOptionViewItem& option, double left, DType dtype,
-                            const QString& name, bool isKnown = true)
+    /// Draws a precision's label from `left` on, and returns its right edge. One that is only expected is dashed and
+    /// pale.
+    static double paintChip(QPainter& painter, const QStyleOptionViewItem& option, double left, const QString& name,
+                            bool isKnown = true)
     {
         const QRectF box(left, option.rect.top() + 2.5, option.fontMetrics.horizontalAdvance(name) + 12,
                          option.rect.height() - 5);
-        painter.setPen(QPen(laneColor(dtype), 1, isKnown ? Qt::SolidLine : Qt::DashLine));
-        painter.setBrush(tinted(option.palette.color(QPalette::Base), laneColor(dtype), isKnown ? 0.25 : 0));
+        const QColor color = colorNamed(name.toStdString());
+        painter.setPen(QPen(color, 1, isKnown ? Qt::SolidLine : Qt::DashLine));
+        painter.setBrush(tinted(option.palette.color(QPalette::Base), color, isKnown ? 0.25 : 0));
         painter.drawRoundedRect(box, 4, 4);
         painter.setPen(isKnown ? option.palette.color(QPalette::Text) : mutedText(option.palette));
         painter.drawText(box, Qt::AlignCenter, name);
@@ -108,23 +109,23 @@ private:
         painter.drawText(box, Qt::AlignCenter, text);
         double right = box.right();
         for (const DType dtype : effect.dtypes)
-            right = paintChip(painter, option, right + 3, dtype, qt(dtypeName(dtype)), effect.isMeasured);
+            right = paintChip(painter, option, right + 3, qt(dtypeName(dtype)), effect.isMeasured);
         return right;
     }
 
-    static void paintMixture(QPainter& painter, const QRectF& bar, const QVariantList& bytes)
+    static void paintMixture(QPainter& painter, const QRectF& bar, const std::vector<Totals::Share>& shares)
     {
-        constexpr double kLeastWidth = 3; // a norm's few bytes must still show
+        // A norm's few bytes must still show.
+        const auto count = static_cast<double>(shares.size());
+        const double leastWidth = std::min(3.0, bar.width() / (2 * count + 1));
+        const double spare = bar.width() - leastWidth * count;
         double total = 0;
-        double spare = bar.width();
-        for (const QVariant& part : bytes) {
-            total += part.toDouble();
-            spare -= part.toDouble() > 0 ? kLeastWidth : 0;
-        }
+        for (const auto& [name, bytes] : shares)
+            total += static_cast<double>(bytes);
         double left = bar.left();
-        for (int lane = 0; lane < bytes.size() && spare > 0; ++lane) {
-            const double width = bytes[lane].toDouble() > 0 ? kLeastWidth + spare * bytes[lane].toDouble() / total : 0;
-            painter.fillRect(QRectF(left, bar.top(), width, bar.height()), QColor(kLanes.at(lane).color));
+        for (const auto& [name, bytes] : shares) {
+            const double width = std::max(leastWidth + spare * static_cast<double>(bytes) / total, 0.0);
+            painter.fillRect(QRectF(left, bar.top(), width, bar.height()), colorNamed(name));
             left += width;
         }
     }

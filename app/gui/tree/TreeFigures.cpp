@@ -14,6 +14,9 @@ TreeFigures::Figures TreeFigures::of(Item item) const
         return {};
     const DType dtype = m_plan.resolution().tensors[item.index];
     const double peak = std::max(std::abs(profile->min), std::abs(profile->max));
+    const ModuleTree& tree = *m_modelState.tree();
+    if (tree.tensors()[item.index].encoding || m_plan.resolution().precisionOfTensor(tree, item.index).format())
+        return {peak}; // the profile knows only what dtypes do
     return {peak, profile->in(dtype).overflow > 0 ? 0 : limitsOf(dtype).largest / peak, profile->errorIn(dtype)};
 }
 

@@ -137,7 +137,11 @@ std::vector<Item> TreeFilter::matches(const ModelState& modelState, const PlanSt
     Fits fits(tree);
     for (const Term& term : m_terms) {
         const std::string& word = term.text.pattern();
-        const auto isNamed = [&](std::optional<DType> dtype) { return dtype && dtypeName(*dtype).starts_with(word); };
+        const bool isWholeName = LowBitFormat::named(word).value_or(LowBitFormat()).name() == word;
+        const auto isNamed = [&](Item item) {
+            const std::string name = term.kind == Kind::Stored ? plan.storedAs(item) : plan.plannedAs(item);
+            return isWholeName ? name == word : !name.empty() && name.starts_with(word); // one format begins another
+        };
         switch (term.kind) {
         case Kind::Word:
             fits.narrow(
@@ -161,12 +165,14 @@ std::vector<Item> TreeFilter::matches(const ModelState& modelState, const PlanSt
                 never);
             break;
         case Kind::DType:
-            fits.narrow([&](std::size_t module) { return whole(isNamed(plan.uniformDType(module))); },
-                        [&](std::size_t tensor) { return isNamed(plan.resolution().tensors[tensor]); });
-            break;
         case Kind::Stored:
-            fits.narrow([&](std::size_t module) { return whole(isNamed(plan.storedDType(module))); },
-                        [&](std::size_t tensor) { return isNamed(tree.tensors()[tensor].data.dtype); });
+            fits.narrow(
+                [&](std::size_t module) {
+                    return whole(isNamed({Item::Kind::Module, module}));
+                },
+                [&](std::size_t tensor) {
+                    return isNamed({Item::Kind::Tensor, tensor});
+                });
             break;
         case Kind::Finding: narrowToFindings(fits, tree, findings, word); break;
         case Kind::Like: narrowToBlocks(fits, tree, word); break;

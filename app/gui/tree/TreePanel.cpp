@@ -40,7 +40,8 @@ TreePanel::TreePanel(WindowState& state, WeightScan& scan, QWidget* parent)
     offer(tr("Of a class"), "type:");
     for (const LaneStyle& lane : kLanes)
         offer(tr("In %1").arg(qt(lane.precision.name())), "dtype:" + qt(lane.precision.name()));
-    offer(tr("Stored in a dtype"), "stored:");
+    offer(tr("In a format"), "dtype:");
+    offer(tr("Stored in a dtype or a format"), "stored:");
 
     auto* row = new QHBoxLayout;
     row->addWidget(m_filter, 1);
@@ -62,12 +63,15 @@ TreePanel::TreePanel(WindowState& state, WeightScan& scan, QWidget* parent)
         if (std::exchange(title, state.model.title()) != state.model.title())
             m_filter->clear();
     });
-    connect(&state.selection, &Selection::everyBlockWanted, this, [this, &state] {
+    connect(&state.selection, &Selection::filterWanted, this, [this](const QString& filter) {
+        m_filter->setText(filter);
+        m_view->selectMatches();
+    });
+    connect(&state.selection, &Selection::everyBlockWanted, this, [&state] {
         const Item item = state.selection.item().value_or(Item());
         if (item.index == ModuleTree::kRoot && item.kind != Item::Kind::Tensor)
             return;
-        m_filter->setText("like:" + qt(state.model.nameOf(item)));
-        m_view->selectMatches();
+        emit state.selection.filterWanted("like:" + qt(state.model.nameOf(item)));
     });
 }
 

@@ -79,6 +79,16 @@ WeightTable::WeightTable(const ModelState& modelState, PlanState& plan, Selectio
         header.resizeSection(
             column, std::max(header.sectionSizeHint(column), fontMetrics().horizontalAdvance("-0.000123") + 8));
 
+    header.resizeSection(WeightTableModel::StoredSize, fontMetrics().horizontalAdvance("999.9 MB") + 10);
+
+    connect(&modelState, &ModelState::opened, this, [this, &plan] { // the errors of casts give way to the encodings
+        for (const int column : {WeightTableModel::Stored, WeightTableModel::StoredSize})
+            setColumnHidden(column, !plan.hasEncodings());
+        for (const int column : {WeightTableModel::Fp16Error, WeightTableModel::Bf16Error})
+            setColumnHidden(column, plan.hasEncodings());
+        if (plan.hasEncodings())
+            resizeColumnToContents(WeightTableModel::Stored);
+    });
     connect(&selection, &Selection::changed, this, &WeightTable::showSelection);
     connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, [this](const QItemSelection& added) {
         if (m_selecting || added.isEmpty())

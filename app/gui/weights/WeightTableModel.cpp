@@ -11,6 +11,8 @@ WeightTableModel::WeightTableModel(const ModelState& modelState, const PlanState
                                    QObject* parent)
     : ItemTableModel(modelState,
                      {{tr("Tensor"), tr("Each floating tensor. It sorts into the file's order.")},
+                      {tr("Stored"), tr("The dtype or quantised format in the file. It sorts by the bits of a value.")},
+                      {tr("Size"), tr("The bytes in the file, with any scales"), true},
                       {tr("Magnitudes"),
                        tr("The histogram of exponents, between fp16's limits. It sorts by the largest magnitude."),
                        false, Qt::DescendingOrder},
@@ -49,6 +51,11 @@ std::optional<double> WeightTableModel::valueOf(std::size_t tensor, int column) 
 {
     if (column == Name)
         return tensor;
+    if (column == Stored || column == StoredSize) {
+        const StoredTensor& stored = m_modelState.tree()->tensors()[tensor];
+        const std::uint64_t values = column == Stored ? std::max<std::uint64_t>(stored.data.count(), 1) : 1;
+        return static_cast<double>(stored.storedBytes()) / static_cast<double>(values);
+    }
     const WeightProfile* profile = m_scan.of(tensor);
     if (!profile || profile->finite() == 0)
         return std::nullopt;
@@ -66,18 +73,25 @@ QVariant WeightTableModel::cellData(const QModelIndex& index, int role) const
 {
     const std::size_t tensor = tensorAt(index);
     const int column = index.column();
-    const std::string& name = m_modelState.tree()->tensors()[tensor].name;
+    const StoredTensor& stored = m_modelState.tree()->tensors()[tensor];
+    const std::string& name = stored.name;
+    const auto unreadable = m_scan.unreadable().find(tensor);
+    const bool isUnreadable = unreadable != m_scan.unreadable().end();
     const WeightProfile* profile = m_scan.of(tensor);
     const std::uint64_t nonFinite = profile ? profile->count - profile->finite() : 0;
     if (role == kItemRole)
         return QVariant::fromValue(Item{Item::Kind::Tensor, tensor});
     if (role == Qt::ToolTipRole)
         return plainToolTip(
-            {name, nonFinite > 0 ? formatCount(nonFinite, "value is", "values are") + " stored as inf or NaN." : ""});
-    if (role == Qt::DecorationRole && column == Name && nonFinite > 0)
+            {name, isUnreadable ? unreadable->second : "",
+             nonFinite > 0 ? formatCount(nonFinite, "value is", "values are") + " stored as inf or NaN." : ""});
+    if (role == Qt::DecorationRole && column == Name && (nonFinite > 0 || isUnreadable))
         return severityIcon(Severity::Warning);
     if (column == Name)
         return role == Qt::DisplayRole ? qt(name) : QVariant();
+
+    if (column < Histogram && role == Qt::DisplayRole)
+        return qt(column == Stored ? std::string(stored.storedAs()) : formatBytes(stored.storedBytes()));
 
     const std::optional<double> value = column == Histogram ? std::nullopt : valueOf(tensor, column);
     if (value && role == Qt::DisplayRole)

@@ -6,15 +6,25 @@
 #include "core/base/Escaping.h"
 #include "core/base/Text.h"
 
+#include <QTabBar>
+
 namespace halfwise {
 
 WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent)
     : QWidget(parent), m_state(state), m_scan(&scan)
 {
     m_verdict->setObjectName("weightVerdict");
-    QSplitter* selection = splitterOf(Qt::Horizontal, {{m_casts, 42}, {m_plot, 58}});
+    m_formats->setObjectName("matrixFormats");
+    m_formats->setSelectionMode(QTableView::NoSelection);
+    m_views->setObjectName("weightViews");
+    m_views->setDocumentMode(true);
+    m_views->setTabPosition(QTabWidget::South);
+    m_views->tabBar()->setAccessibleName(tr("Views of the selection"));
+    m_views->addTab(m_plot, tr("Magnitudes"));
+    m_views->addTab(m_formats, tr("In Low-Bit Formats"));
+    QSplitter* selection = splitterOf(Qt::Horizontal, {{m_casts, 42}, {m_views, 58}});
     QSplitter* page = splitterOf(
-        Qt::Vertical, {{selection, 40}, {new WeightTable(state.model, state.plan, state.selection, *m_scan), 60}});
+        Qt::Vertical, {{selection, 46}, {new WeightTable(state.model, state.plan, state.selection, *m_scan), 54}});
     QVBoxLayout* layout = panelLayout(this);
     layout->addWidget(m_verdict);
     layout->addWidget(page, 1);
@@ -23,6 +33,9 @@ WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent
     connect(m_scan, &WeightScan::changed, this, &WeightsPanel::refresh);
     connect(&state.plan, &PlanState::changed, this, &WeightsPanel::showVerdict);
     connect(&state.selection, &Selection::changed, this, &WeightsPanel::showSelection);
+    connect(&state.plan, &PlanState::changed, this, &WeightsPanel::showFormats);
+    connect(&m_formatScan, &FormatScan::changed, this, &WeightsPanel::showFormats);
+    connect(m_views, &QTabWidget::currentChanged, this, &WeightsPanel::showFormats);
 }
 
 void WeightsPanel::showEvent(QShowEvent* /*event*/)
@@ -72,6 +85,11 @@ void WeightsPanel::showVerdict()
         showWeightDamage(*m_verdict, *damage, m_state.plan);
     else if (nonFinite.values > 0)
         pointTo(nonFinite, tr("The file already holds inf or NaN: %1."), Severity::Warning);
+    else if (!m_scan->unreadable().empty())
+        m_verdict->display(tr("%1 no figures. %2")
+                               .arg(qt(formatCount(m_scan->unreadable().size(), "tensor has", "tensors have")),
+                                    qt(m_scan->unreadable().begin()->second)),
+                           severityColor(Severity::Warning));
     else if (!m_scan->isFinished())
         m_verdict->display(tr("The figures below fill in as the weights are read."), severityColor(Severity::Note));
     else if (changes)
@@ -96,7 +114,9 @@ void WeightsPanel::showSelection()
     m_casts->display(item == Item() ? tr("All weights") : qt(m_state.model.nameOf(item)), profile);
     m_plot->display({profile.exponents,
                      profile.count,
-                     profile.count > 0      ? tr("Every value is zero, inf or NaN.")
+                     profile.count > 0 ? tr("Every value is zero, inf or NaN.")
+                     : item.kind == Item::Kind::Tensor && m_scan->unreadable().contains(item.index)
+                         ? tr("Its values cannot be read.")
                      : m_scan->isFinished() ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
                      : !m_state.model.model().hasWeightsHere() ? tr("The values are on the server.")
                                                                : tr("The scan has not come this far."),
@@ -104,6 +124,21 @@ void WeightsPanel::showSelection()
                      {},
                      1,
                      profile.infinities + profile.nans});
+    showFormats();
+}
+
+void WeightsPanel::showFormats()
+{
+    if (!isVisible() || m_views->currentWidget() != m_formats)
+        return;
+    const Item item = m_state.selection.item().value_or(Item());
+    const bool isMatrix = m_formatScan.measure(item);
+    m_formats->display({isMatrix ? m_formatScan.effects() : FormatScan::Effects(),
+                        {},
+                        Precision::named(m_state.plan.plannedAs(item)),
+                        !isMatrix                          ? tr("Select a matrix to see what each format does to it.")
+                        : m_formatScan.failure().isEmpty() ? tr("The matrix is being rounded.")
+                                                           : m_formatScan.failure()});
 }
 
 } // namespace halfwise

@@ -1,10 +1,14 @@
 #pragma once
 
+#include "app/gui/controllers/FormatScan.h"
 #include "app/gui/controllers/WeightScan.h"
 #include "app/gui/state/WindowState.h"
 #include "app/gui/weights/CastTable.h"
 #include "app/gui/widgets/Banner.h"
+#include "app/gui/widgets/FormatTable.h"
 #include "app/gui/widgets/plots/ExponentPlot.h"
+
+#include <QTabWidget>
 
 namespace halfwise {
 
@@ -26,12 +30,16 @@ private:
     void refresh();
     void showVerdict();
     void showSelection();
+    void showFormats();
 
     WindowState& m_state;
     WeightScan* m_scan;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     ExponentPlot* m_plot = new ExponentPlot(m_state.model);
     CastTable* m_casts = new CastTable;
+    FormatScan m_formatScan{m_state.model, m_state.plan};
+    FormatTable* m_formats = new FormatTable;
+    QTabWidget* m_views = new QTabWidget; ///< Shows the selection's magnitudes or, for a matrix, its formats.
 };
 
 } // namespace halfwise

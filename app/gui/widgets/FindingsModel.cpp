@@ -31,6 +31,15 @@ std::string subjectOfFix(const std::vector<std::string>& matches, const std::vec
     return what;
 }
 
+std::vector<Precision> precisionsByModule(const ModuleTree& tree, const Resolution& resolution)
+{
+    std::vector<Precision> precisions;
+    precisions.reserve(tree.modules().size());
+    for (std::size_t module = 0; module < tree.modules().size(); ++module)
+        precisions.push_back(resolution.precisionOf(tree, module));
+    return precisions;
+}
+
 std::string fixLine(const Fix& fix, const ModuleTree& tree, const Plan& plan, const Resolution& before,
                     std::uint64_t earlier)
 {
@@ -43,8 +52,14 @@ std::string fixLine(const Fix& fix, const ModuleTree& tree, const Plan& plan, co
     if (!fix.rules.empty()) {
         std::vector<std::string> matches(fix.rules.size());
         std::ranges::transform(fix.rules, matches.begin(), &Rule::match);
-        line += fmt::format("move {} to {}", subjectOfFix(matches, before.modules, after.modules),
-                            fix.rules[0].precision.name());
+        std::vector<std::string> targets;
+        for (const Rule& rule : fix.rules) {
+            if (targets.empty() || (rule.precision.format() && std::ranges::count(targets, rule.precision.name()) == 0))
+                targets.push_back(rule.precision.name());
+        }
+        line += fmt::format("move {} to {}",
+                            subjectOfFix(matches, precisionsByModule(tree, before), precisionsByModule(tree, after)),
+                            listing(targets, 3));
     }
     const std::uint64_t bytes = sumOfAll(tree, after).allBytes();
     return line + (bytes > earlier ? ", which adds " + formatBytes(bytes - earlier) : "") + '.';

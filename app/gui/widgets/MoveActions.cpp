@@ -2,9 +2,30 @@
 
 #include "app/gui/widgets/Style.h"
 
-#include <QAction>
+#include <QMenu>
 
 namespace halfwise {
+
+void addFormatActions(QMenu& menu, const std::vector<LowBitFormat>& formats,
+                      const std::function<void(LowBitFormat)>& choose)
+{
+    menu.setToolTipsVisible(true);
+    for (const LowBitFormat& format : formats)
+        menu.addAction(swatchIcon(laneColor(format)), qt(format.name()), &menu, [choose, format] { choose(format); })
+            ->setToolTip(plainToolTip({format.description()}));
+}
+
+void addFormatMenu(QWidget& widget, const QString& title, const PlanState& plan,
+                   const std::function<void(LowBitFormat)>& choose)
+{
+    auto* menu = new QMenu(title, &widget);
+    menu->setObjectName("formatMenu");
+    widget.addAction(menu->menuAction());
+    QObject::connect(menu, &QMenu::aboutToShow, &plan, [menu, &plan, choose] {
+        menu->clear();
+        addFormatActions(*menu, plan.formatsToOffer(), choose);
+    });
+}
 
 void addMoveActions(QAbstractItemView& view, PlanState& plan, Selection& selection)
 {
@@ -21,6 +42,10 @@ void addMoveActions(QAbstractItemView& view, PlanState& plan, Selection& selecti
     for (const LaneStyle& lane : kLanes)
         add(QObject::tr("Move to %1").arg(qt(lane.precision.name())), lane.key,
             [&plan, &lane](const std::vector<Item>& items) { plan.move(items, lane.precision); });
+    addFormatMenu(view, QObject::tr("Move to a Format"), plan, [&view, &plan](LowBitFormat format) {
+        if (const std::vector<Item> items = selectedItems(view); !items.empty())
+            plan.move(items, format);
+    });
     QAction* autocast = add(QObject::tr("Turn Autocast Off or On"), Qt::Key_A,
                             [&plan](const std::vector<Item>& items) { plan.toggleAutocast(items); });
     const auto follow = [autocast, &plan] { autocast->setVisible(plan.current().autocast.has_value()); };

@@ -9,7 +9,14 @@ namespace halfwise {
 
 /// Gives a view of items a context menu and keys for its selection. Each lane's key moves the selection to that lane, A
 /// takes it out of autocast or puts it back, B selects it in every block, O shows its operations, and P pins or unpins
-/// it.
+/// it. A submenu moves it to a low-bit format.
 void addMoveActions(QAbstractItemView& view, PlanState& plan, Selection& selection);
+
+/// Adds an entry for each format to a menu, with its colour and its description. `choose` gets the one that is clicked.
+void addFormatActions(QMenu& menu, const std::vector<LowBitFormat>& formats,
+                      const std::function<void(LowBitFormat)>& choose);
+/// Adds a submenu to a widget's actions, which lists the formats on offer each time that it opens.
+void addFormatMenu(QWidget& widget, const QString& title, const PlanState& plan,
+                   const std::function<void(LowBitFormat)>& choose);
 
 } // namespace halfwise

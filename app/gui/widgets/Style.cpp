@@ -1,5 +1,7 @@
 #include "app/gui/widgets/Style.h"
 
+#include "core/base/Text.h"
+
 #include <QBoxLayout>
 #include <QGuiApplication>
 #include <QHeaderView>
@@ -9,6 +11,8 @@
 #include <QPushButton>
 #include <QSplitter>
 #include <QTableView>
+
+#include <charconv>
 
 namespace halfwise {
 namespace {
@@ -40,6 +44,25 @@ QColor laneColor(Precision precision)
 {
     const std::optional<LaneStyle> lane = laneOf(precision);
     return lane ? lane->color : 0x8C8C8C;
+}
+
+QColor colorNamed(const std::string& precision)
+{
+    if (const std::optional<Precision> known = Precision::named(precision); known && laneOf(*known))
+        return laneColor(*known);
+    const std::size_t digit = std::min(precision.find_first_of("0123456789"), precision.size());
+    int bits = 0;
+    std::from_chars(precision.data() + digit, precision.data() + precision.size(), bits);
+    return bits >= 2 && bits <= 8 ? laneColor(LowBitFormat{static_cast<std::uint8_t>(bits)}) : laneColor(DType::Bool);
+}
+
+QStringList sharesAsHtml(const std::vector<std::pair<std::string, std::uint64_t>>& shares)
+{
+    QStringList parts;
+    for (const auto& [name, bytes] : shares)
+        parts += QObject::tr("<nobr><span style='color:%1'>■</span> %2 in %3</nobr>")
+                     .arg(colorNamed(name).name(), qt(formatBytes(bytes)), qt(name).toHtmlEscaped());
+    return parts;
 }
 
 QColor severityColor(Severity severity)
@@ -125,6 +148,11 @@ QIcon tieIcon(const QColor& color)
         for (const int left : {-32, -6})
             painter.drawRoundedRect(left, -10, 38, 20, 10, 10);
     });
+}
+
+QIcon swatchIcon(const QColor& color)
+{
+    return drawnIcon([&](QPainter& painter) { painter.fillRect(12, 12, 40, 40, color); });
 }
 
 QIcon applicationIcon()

@@ -22,6 +22,10 @@ namespace halfwise {
 
 /// Returns the colour of a precision's lane, or grey if it has no lane. Always show the name along with the colour.
 QColor laneColor(Precision precision);
+/// Returns the colour of a dtype, a format or a file's own encoding, by its name. An encoding has that of its bits.
+QColor colorNamed(const std::string& precision);
+/// Returns rich text that shows sizes by dtype and format, each with its colour.
+QStringList sharesAsHtml(const std::vector<std::pair<std::string, std::uint64_t>>& shares);
 QColor severityColor(Severity severity);
 QColor successColor();
 QColor underflowColor();
@@ -37,6 +41,7 @@ QColor mutedText(const QPalette& palette);
 QIcon severityIcon(Severity severity);
 QIcon pinIcon(const QColor& color);
 QIcon tieIcon(const QColor& color);
+QIcon swatchIcon(const QColor& color);
 QIcon applicationIcon();
 
 /// Gives a table tight rows that are selected whole, with no grid and no frame.

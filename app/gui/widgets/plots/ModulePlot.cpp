@@ -123,7 +123,7 @@ std::vector<std::string> ModulePlot::describePoint(const RunReport& report, int 
     };
     std::vector<std::string> lines{
         moduleLabel(module.path),
-        fmt::format("{} in {}", module.type, dtypeName(module.dtype)),
+        fmt::format("{} in {}", module.type, module.precisionName()),
         module.absMax ? "Largest: " + module.largestText() : "",
         measure("Largest in the reference", module.referenceAbsMax),
         module.headroom > 0 && module.headroom < 1e9 ? measure("Headroom", module.headroom) + "×" : "",

@@ -4,14 +4,14 @@
 
 namespace halfwise {
 
-/// The lane of the modules and tensors in one precision.
-class PrecisionLane : public Lane
+/// The lane of the modules and tensors in one dtype.
+class DTypeLane : public Lane
 {
     Q_OBJECT
 
 public:
-    PrecisionLane(const ModelState& modelState, PlanState& plan, Selection& selection, const LaneStyle& style,
-                  QWidget* parent = nullptr);
+    DTypeLane(const ModelState& modelState, PlanState& plan, Selection& selection, const LaneStyle& style,
+              QWidget* parent = nullptr);
 
 private:
     Look look() const override;
@@ -19,7 +19,7 @@ private:
     std::optional<PlanState::Edit> editFor(const std::vector<Item>& items) const override;
     Preview previewOf(const Resolution& after) const override;
 
-    Precision m_precision;
+    DType m_dtype;
     char m_key;
 };
 
