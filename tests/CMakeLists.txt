@@ -38,8 +38,8 @@ if(HALFWISE_PYTHON)
     add_dependencies(EngineTest examples)
 
     # The window's suites are one program, which is compiled in a fraction of the time of one for each.
-    set(suites OwnModelTest PlansTest PlotsTest ProjectTest QualityPageTest ReloadTest RemoteEngineTest
-        SearchPageTest TrainingPageTest TreeTest WatchPageTest WeightsPageTest WindowTest)
+    set(suites DiffPageTest FormatLanesTest FormatsPageTest OwnModelTest PlansTest PlotsTest ProjectTest QualityPageTest
+        ReloadTest RemoteEngineTest SearchPageTest TrainingPageTest TreeTest WatchPageTest WeightsPageTest WindowTest)
     add_executable(WindowSuites gui/Suites.cpp)
     foreach(suite IN LISTS suites)
         target_sources(WindowSuites PRIVATE gui/${suite}.cpp)

@@ -84,6 +84,37 @@ private slots:
         QVERIFY(bytes > 160'000 && bytes <= 200'000);
     }
 
+    void aBudgetPicksFormatsAndTheEstimatedPlansCanBeUsedToo()
+    {
+        const Scratch scratch;
+        qputenv("XDG_CACHE_HOME", scratch.path("cache").c_str());
+        SearchPage page;
+        QVERIFY(page.openExample() && page.trigger("search"));
+        page.part<QComboBox>("goalKind").setCurrentText("Low-bit budget");
+        QVERIFY(page.enter("maxBytes", "1 kB"));
+        VERIFY_CONTAINS(page.verdict(), "No plan fits 1.0 kB");
+        QVERIFY(page.enter("searchFormats", "fp16"));
+        VERIFY_CONTAINS(page.verdict(), "is no low-bit format");
+
+        QTest::keyClick(&page.part<QComboBox>("rounding"), Qt::Key_Down);
+        page.part<QLineEdit>("searchFormats").setText("int8, int4_g16_asym");
+        QVERIFY(page.enter("maxBytes", "65 kB"));
+        VERIFY_CONTAINS(page.verdict(), "Found a plan that fits 65.0 kB");
+        const SearchReport& report = *page.state().search.report();
+        page.clickPlan(report.best.value_or(0));
+        QCOMPARE(page.state().search.candidateInUse(), &report.chosen());
+        QVERIFY(page.state().plan.current().needsCalibration());
+        QCOMPARE(page.state().plan.formatLanes().size(), 2);
+        VERIFY_CONTAINS(page.part<QTextBrowser>("evidence").toPlainText(), "in int8_channel");
+
+        page.clickPlan(report.tried.size() + report.frontier.size() - 1);
+        QCOMPARE(page.state().plan.current().rules, report.frontier.back().rules);
+        VERIFY_CONTAINS(page.part<QTextBrowser>("evidence").toPlainText(), "has not run this plan");
+        QVERIFY(!page.state().run.jobInput().repairs);
+        QVERIFY(page.trigger("undo"));
+        QCOMPARE(page.state().plan.current().rules, report.chosen().rules);
+    }
+
     void whatIsPinnedStays()
     {
         SearchPage page;

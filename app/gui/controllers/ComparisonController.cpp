@@ -30,4 +30,13 @@ void ComparisonController::benchmark(const OptimizerSettings& optimizer)
     });
 }
 
+void ComparisonController::diff(const std::filesystem::path& other)
+{
+    m_jobs.start(tr("Comparing the checkpoints"), [this, other, tree = m_state.model.tree()](const Progress& progress) {
+        const std::shared_ptr<const Checkpoint> open(tree, &tree->checkpoint());
+        return [this, result = std::make_shared<const CheckpointDiff>(
+                          diffCheckpoints(open, openCheckpoint(other), progress))] { m_state.diff.setResult(result); };
+    });
+}
+
 } // namespace halfwise

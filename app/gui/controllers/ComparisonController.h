@@ -5,6 +5,7 @@
 namespace halfwise {
 
 /// Compares plans: the named plans with each other, and the current plan's time and memory with fp32 and autocast.
+/// Also compares the open checkpoint with another.
 class ComparisonController : public Controller
 {
     Q_OBJECT
@@ -17,6 +18,8 @@ public:
     void compare(bool benchmarks, const std::optional<Measure>& measure = {});
     /// Measures the time and the peak memory of inference and of a training step under the current plan.
     void benchmark(const OptimizerSettings& optimizer);
+    /// Compares the values in a checkpoint on this computer with the open model's stored ones.
+    void diff(const std::filesystem::path& other);
 };
 
 } // namespace halfwise

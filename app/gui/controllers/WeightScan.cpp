@@ -3,42 +3,13 @@
 #include "app/gui/state/QtText.h"
 #include "core/analysis/WeightFindings.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/encoded/Encoded.h"
 
 #include <QElapsedTimer>
 
 #include <set>
 
 namespace halfwise {
-namespace {
-
-/// Scans the tensors one at a time, so as to go on after a quantised one whose values cannot be read. Returns the
-/// reason for each of those.
-std::map<std::size_t, std::string> profileApart(const Checkpoint& checkpoint, const Progress& progress,
-                                                const std::function<void(std::size_t, const WeightProfile&)>& found)
-{
-    std::map<std::size_t, std::string> unreadable;
-    Checkpoint one{.file = checkpoint.file, .shards = checkpoint.shards, .linkedFiles = checkpoint.linkedFiles};
-    const double total = std::max(static_cast<double>(checkpoint.byteCount()), 1.0);
-    double done = 0;
-    for (std::size_t index = 0; index < checkpoint.tensors.size(); ++index) {
-        progress.report(std::min(done / total, 1.0), {});
-        one.tensors = {checkpoint.tensors[index]};
-        one.tensors[0].tiedTo.reset();
-        done += static_cast<double>(one.tensors[0].storedBytes());
-        try {
-            profileWeights(one, {{}, progress.stop},
-                           [&](std::size_t /*tensor*/, const WeightProfile& profile) { found(index, profile); });
-        } catch (const Error& error) {
-            checkpoint.throwIfChanged();
-            if (!one.tensors[0].encoding || error.kind() != Error::Kind::BadInput)
-                throw;
-            unreadable[index] = error.what();
-        }
-    }
-    return unreadable;
-}
-
-} // namespace
 
 void WeightTally::add(std::size_t tensor, std::uint64_t count)
 {
@@ -67,7 +38,6 @@ void WeightScan::reset()
     m_state = State::Idle;
     m_fraction = 0;
     m_failure.clear();
-    m_unreadable.clear();
     m_profiles.clear();
     m_damageJobs.cancel();
     m_damageDTypes.clear();
@@ -81,8 +51,7 @@ void WeightScan::start()
         return;
     m_state = State::Running;
     m_profiles.resize(m_modelState.tree()->tensors().size());
-    m_jobs.start({}, [this, tree = m_modelState.tree(), generation = m_modelState.generation(),
-                      hasEncodings = m_plan.hasEncodings()](const Progress& job) {
+    m_jobs.start({}, [this, tree = m_modelState.tree(), generation = m_modelState.generation()](const Progress& job) {
         Found found;
         QElapsedTimer sinceUpdate;
         sinceUpdate.start();
@@ -99,15 +68,10 @@ void WeightScan::start()
             });
         };
         QString failure;
-        std::map<std::size_t, std::string> unreadable;
-        const auto keep = [&](std::size_t tensor, const WeightProfile& profile) {
-            found.emplace_back(tensor, profile);
-        };
         try {
-            if (hasEncodings)
-                unreadable = profileApart(tree->checkpoint(), {update, job.stop}, keep);
-            else
-                profileWeights(tree->checkpoint(), {update, job.stop}, keep);
+            profileWeights(
+                tree->checkpoint(), {update, job.stop},
+                [&](std::size_t tensor, const WeightProfile& profile) { found.emplace_back(tensor, profile); });
         } catch (const std::exception& error) {
             failure = QString::fromUtf8(error.what());
         }
@@ -116,7 +80,6 @@ void WeightScan::start()
                 return;
             m_state = State::Finished;
             m_failure = failure;
-            m_unreadable = unreadable;
             take(batch);
         };
     });
@@ -139,6 +102,8 @@ WeightRisks WeightScan::risks() const
     const ModuleTree& tree = *m_modelState.tree();
     WeightRisks found;
     for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
+        if (isUndecodable(tree.tensors()[tensor]))
+            found.undecodable.add(tensor, tree.countOf(tensor));
         const WeightProfile* profile = of(tensor);
         if (!profile || tree.identityOf(tensor) != tensor)
             continue;

@@ -20,8 +20,9 @@ struct WeightTally {
 struct WeightRisks {
     WeightTally overflows;
     WeightTally flushed;
-    WeightTally nonFinite;  ///< The weights that are already inf or NaN in the checkpoint.
-    WeightTally beyondHalf; ///< The weights that a cast to fp16 would make infinite, whatever the plan says.
+    WeightTally nonFinite;   ///< The weights that are already inf or NaN in the checkpoint.
+    WeightTally beyondHalf;  ///< The weights that a cast to fp16 would make infinite, whatever the plan says.
+    WeightTally undecodable; ///< The quantised weights whose values Halfwise cannot read.
     bool changesAny = false;
 };
 
@@ -39,9 +40,6 @@ public:
     double fraction() const { return m_fraction; }
     /// Returns the error that stopped the scan of the weights, or "" if there was none.
     const QString& failure() const { return m_failure; }
-
-    /// Returns why the values of some quantised tensors cannot be read, by tensor, once the scan has finished.
-    const std::map<std::size_t, std::string>& unreadable() const { return m_unreadable; }
 
     /// Returns a tensor's statistics, or null if the tensor is not scanned yet or no plan can change its dtype.
     const WeightProfile* of(std::size_t tensor) const;
@@ -67,7 +65,6 @@ private:
     State m_state = State::Idle;
     double m_fraction = 0;
     QString m_failure;
-    std::map<std::size_t, std::string> m_unreadable;
     std::vector<std::optional<WeightProfile>> m_profiles;
     std::vector<DType> m_damageDTypes; ///< Each tensor's planned dtype when `m_damage` was computed.
     std::optional<std::vector<Finding>> m_damage;

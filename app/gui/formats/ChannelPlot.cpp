@@ -17,7 +17,8 @@ ChannelPlot::ChannelPlot(const ModelState& modelState, const QString& subject)
     axisRect()->setAutoMargins(QCP::msBottom | QCP::msLeft);
     axisRect()->setMinimumMargins({fontMetrics().horizontalAdvance("0.000") + 6, 0, 0, 4});
     xAxis->setTicks(false);
-    yAxis->ticker()->setTickCount(2);
+    useLogScale();
+    yAxis->ticker()->setTickCount(3);
 }
 
 void ChannelPlot::display(std::optional<ChannelPeaks> peaks, std::size_t channels)
@@ -40,11 +41,14 @@ int ChannelPlot::addContent()
     double most = 0;
     for (const double peak : m_peaks.bins)
         most = std::isfinite(peak) ? std::max(most, peak) : most;
-    const double top = (most > 0 ? most : 1) * (m_peaks.outliers.empty() ? 1.1 : 1.35);
-    yAxis->setRange(0, top);
-    const auto addBars = [this](const QColor& color) {
+    // The axis is logarithmic, since an outlier may be thousands of times the rest.
+    const double bottom = (m_peaks.median > 0 ? m_peaks.median : 1) / 2;
+    const double top = bottom * std::pow(std::max(most / bottom, 4.0), m_peaks.outliers.empty() ? 1.1 : 1.35);
+    yAxis->setRange(bottom, top);
+    const auto addBars = [this, bottom](const QColor& color) {
         auto* bars = new QCPBars(xAxis, yAxis);
         bars->setWidth(1);
+        bars->setBaseValue(bottom);
         bars->setPen(color);
         bars->setBrush(color);
         bars->setAntialiased(false);
@@ -55,7 +59,7 @@ int ChannelPlot::addContent()
     for (std::size_t bin = 0; bin < m_peaks.bins.size(); ++bin) {
         const double peak = m_peaks.bins[bin];
         const bool isOutlier = m_peaks.median > 0 && peak >= m_peaks.median * ChannelPeaks::kOutlierRatio;
-        (isOutlier ? outlying : usual)->addData(static_cast<double>(bin), std::min(peak, top));
+        (isOutlier ? outlying : usual)->addData(static_cast<double>(bin), std::clamp(peak, bottom, top) - bottom);
     }
     auto* median = new QCPItemStraightLine(this);
     median->setPen(QPen(palette().color(QPalette::Text), 1, Qt::DashLine));
@@ -70,20 +74,26 @@ int ChannelPlot::addContent()
 void ChannelPlot::nameOutliers()
 {
     const auto bins = static_cast<double>(m_peaks.bins.size());
-    const double top = yAxis->range().upper;
+    const QCPRange range = yAxis->range();
     std::vector<QRectF> taken; // in shares of the plot's width and height
     for (const ChannelPeaks::Outlier& outlier : m_peaks.outliers) {
-        constexpr QSizeF kLabel(0.34, 0.24);
+        constexpr QSizeF kLabel(0.4, 0.26);
+        const double height =
+            std::min(std::log(outlier.ratio * m_peaks.median / range.lower) / std::log(range.upper / range.lower),
+                     1 - kLabel.height());
         const QPointF tip(static_cast<double>(binOf(outlier.channel)),
-                          std::min(outlier.ratio * m_peaks.median, top * (1 - kLabel.height())));
+                          range.lower * std::pow(range.upper / range.lower, height));
         const bool isLeft = tip.x() < bins * (1 - kLabel.width());
-        const QRectF box(QPointF(tip.x() / bins - (isLeft ? 0 : kLabel.width()), tip.y() / top), kLabel);
+        const QRectF box(QPointF(tip.x() / bins - (isLeft ? 0 : kLabel.width()), height), kLabel);
         if (std::ranges::any_of(taken, [&](const QRectF& other) { return other.intersects(box); }))
             continue;
         taken.push_back(box);
         QCPItemText* label =
             addLabel(tr("#%1: %2×").arg(outlier.channel).arg(qt(formatNumber(outlier.ratio, 2))),
                      palette().color(QPalette::Text), (isLeft ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignBottom);
+        QColor ground = palette().color(QPalette::Base);
+        ground.setAlphaF(0.8F);
+        label->setBrush(ground);
         label->setPadding({});
         label->position->setCoords(tip);
     }

@@ -98,8 +98,9 @@ HarmMap::HarmMap(const ModelState& modelState, const PlanState& plan, const Harm
     : Plot(modelState, tr("Estimated harm")), m_harms(harms), m_selection(selection)
 {
     setObjectName("harmMap");
-    setToolTip(tr("A column for each linear layer, and a row for each format. At the right are the harm and the size "
-                  "with that format in every layer. Double-click a cell to give that layer that format."));
+    setToolTip(
+        tr("A column for each linear layer, and a row for each format. At the right are the layers' harm and size "
+           "with that format in all of them. Double-click a cell to give that layer that format."));
     axisRect()->setAutoMargins(QCP::msLeft | QCP::msRight | QCP::msBottom);
     axisRect()->setMinimumMargins({8, 0, 8, 6});
     yAxis->grid()->setVisible(false);
@@ -109,6 +110,7 @@ HarmMap::HarmMap(const ModelState& modelState, const PlanState& plan, const Harm
     }
     yAxis2->setSubTicks(false);
     yAxis2->setBasePen(Qt::NoPen);
+    yAxis2->setTickPen(Qt::NoPen);
     yAxis2->setTickLabelFont(yAxis->tickLabelFont());
     xAxis->setTickLength(0, 3);
     legend->setColumnSpacing(2);
@@ -289,8 +291,8 @@ std::vector<std::string> HarmMap::describe(int point) const
     return {moduleLabel(layer.path),
             fmt::format("In {}: {}, down from {}", name, formatBytes(effect->bytes), formatBytes(layer.bytes)),
             layer.inputPeaks
-                ? fmt::format("Estimated {}: {}, which is {} of all layers'", report.measure(),
-                              formatNumber(effect->harm, 2), formatPercent(effect->harm / report.totalOf(format).harm))
+                ? fmt::format("Estimated {}: {}, {} of the total", report.measure(), formatNumber(effect->harm, 2),
+                              formatPercent(effect->harm / report.totalOf(format).harm))
                 : "No sample called it, so its harm is unknown.",
             "Its weight's error: " + formatNumber(effect->weights.error, 2),
             m_harms.plannedFormatOf(index) == format ? "The plan gives it this format."

@@ -4,6 +4,7 @@
 #include "app/gui/widgets/Style.h"
 
 #include <QBoxLayout>
+#include <QKeyEvent>
 #include <QMenu>
 
 namespace halfwise {
@@ -32,11 +33,22 @@ AddLaneButton::AddLaneButton(const ModelState& modelState, PlanState& plan) : m_
     layout->addWidget(m_name);
     layout->addWidget(m_advice);
     form->setFocusProxy(m_name);
+    form->setAttribute(Qt::WA_NoMousePropagation); // the menu would close at a click
+    m_name->installEventFilter(this);
     m_typing->setDefaultWidget(form);
     menu()->addAction(m_typing);
 
     connect(menu(), &QMenu::aboutToShow, this, &AddLaneButton::fillMenu);
-    connect(m_name, &QLineEdit::returnPressed, this, &AddLaneButton::addTyped);
+}
+
+/// Keeps the Enter key from the menu, which has to stay open after a wrong name.
+bool AddLaneButton::eventFilter(QObject* /*watched*/, QEvent* event)
+{
+    const int key = event->type() == QEvent::KeyPress ? static_cast<QKeyEvent*>(event)->key() : 0;
+    if (key != Qt::Key_Return && key != Qt::Key_Enter)
+        return false;
+    addTyped();
+    return true;
 }
 
 void AddLaneButton::fillMenu()
@@ -58,6 +70,8 @@ void AddLaneButton::fillMenu()
     menu()->addSeparator();
     menu()->addAction(m_typing);
     m_name->clear();
+    QMetaObject::invokeMethod(
+        m_name, [this] { m_name->setFocus(); }, Qt::QueuedConnection);
     m_advice->setText(tr("Type %1.").arg(qt(LowBitFormat::kNames)));
     m_advice->setStyleSheet("color: " + mutedText(palette()).name());
 }

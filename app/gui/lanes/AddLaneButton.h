@@ -17,6 +17,9 @@ class AddLaneButton : public QToolButton
 public:
     AddLaneButton(const ModelState& modelState, PlanState& plan);
 
+protected:
+    bool eventFilter(QObject* watched, QEvent* event) override;
+
 private:
     void fillMenu();
     void addTyped();

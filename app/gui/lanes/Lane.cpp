@@ -44,7 +44,6 @@ Lane::Lane(const ModelState& modelState, PlanState& plan, Selection& selection, 
     m_list->horizontalHeader()->resizeSection(LaneModel::SizeColumn, fontMetrics().horizontalAdvance("999.9 MB") + 8);
     addMoveActions(*m_list, plan, selection);
 
-    m_heading->setContentsMargins(4, 0, 4, 0);
     m_heading->setSpacing(4);
     m_title->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     m_heading->addWidget(m_title, 1);
@@ -88,12 +87,15 @@ void Lane::showBody()
     const bool empty = m_model.rowCount({}) == 0;
     const int lines = (height() - minimumSizeHint().height()) / fontMetrics().height();
     m_list->setVisible(!empty && lines >= 1);
-    m_list->setVerticalScrollBarPolicy(lines >= 2 ? Qt::ScrollBarAsNeeded : Qt::ScrollBarAlwaysOff);
+    m_list->setVerticalScrollBarPolicy(lines >= 3 ? Qt::ScrollBarAsNeeded : Qt::ScrollBarAlwaysOff);
     m_hint->setVisible(empty && lines >= 3);
-    if (m_emptyControl) {
-        m_emptyControl->setVisible(empty && !m_hovered);
-        m_total->setVisible(!empty || m_hovered);
-    }
+    const int spare = width() - m_title->sizeHint().width() - m_total->sizeHint().width() - m_heading->spacing();
+    const int inset = spare > 18 ? 4 : 0;
+    m_heading->setContentsMargins(inset, 0, inset, 0);
+    const bool showsControl = m_emptyControl && empty && !m_hovered;
+    if (m_emptyControl)
+        m_emptyControl->setVisible(showsControl);
+    m_total->setVisible(!showsControl && (spare >= 8 || m_hovered)); // the name matters more
 }
 
 void Lane::refresh()
@@ -221,7 +223,7 @@ void Lane::resizeEvent(QResizeEvent* /*event*/)
     const bool leavesRoomForNames = width() > fontMetrics().horizontalAdvance("(model) itself 999.9 MB");
     m_list->setColumnHidden(LaneModel::SizeColumn, !m_hasSizes || !leavesRoomForNames);
     const bool isLow = height() < fontMetrics().height() * 4;
-    layout()->setContentsMargins(isLow ? QMargins(3, 5, 3, 2) : QMargins(5, 9, 5, 5));
+    layout()->setContentsMargins(isLow ? QMargins(4, 5, 4, 2) : QMargins(4, 9, 4, 5));
     layout()->setSpacing(isLow ? 2 : 6);
     showBody();
 }

@@ -21,6 +21,7 @@ public:
     /// A lane takes whatever room it is given. In a low one, only the heading shows.
     QSize minimumSizeHint() const override;
     QSize sizeHint() const override { return minimumSizeHint(); }
+    bool hasHeightForWidth() const override { return false; }
 
 protected:
     /// What a lane shows beside its rows.
@@ -73,7 +74,7 @@ protected:
 
 private:
     void refresh();
-    /// Shows the list or the hint, if the lane is high enough.
+    /// Shows the total, and the list or the hint, as far as the lane has room.
     void showBody();
     void setHovered(bool hovered);
     /// Shows below the lane why it does not take the dragged items, until the drag leaves it.

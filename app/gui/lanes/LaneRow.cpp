@@ -96,7 +96,7 @@ void LaneRow::arrange()
     for (const auto& [format, lane] : m_formatLanes)
         formats.push_back(lane);
 
-    const int fixedWidth = fontMetrics().horizontalAdvance("(model), the rest") + 18;
+    const int fixedWidth = fontMetrics().horizontalAdvance("(model), the rest") + 12;
     const int formatWidth = fontMetrics().horizontalAdvance("int4_g128_asym  99.9 MB") + 18;
     const int fixedCount = static_cast<int>(fixed.size());
     const int formatCount = static_cast<int>(formats.size());

@@ -1,6 +1,7 @@
 #include "app/gui/shell/Pages.h"
 
 #include "app/gui/data/DataPanel.h"
+#include "app/gui/diff/DiffPanel.h"
 #include "app/gui/errors/ErrorsPanel.h"
 #include "app/gui/formats/FormatsPanel.h"
 #include "app/gui/operations/OperationsPanel.h"
@@ -29,6 +30,7 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     addTab(errors, tr("&Errors"));
     addTab(weights, tr("&Weights"));
     addTab(m_formats, tr("Format&s"));
+    addTab(new DiffPanel(state, controllers.comparison), tr("Diff"));
     addTab(new DataPanel(state, controllers.quality), tr("&Data"));
     addTab(m_quality, tr("&Quality"));
     addTab(m_search, tr("F&ind a Plan"));

@@ -2,6 +2,7 @@
 
 #include "app/gui/state/PlanMoves.h"
 #include "app/gui/state/QtText.h"
+#include "core/checkpoint/encoded/Encoded.h"
 #include "core/plan/Blocks.h"
 #include "core/search/FormatChoice.h"
 
@@ -55,9 +56,7 @@ void PlanState::reset(const Plan& plan, Resolution resolution)
 {
     const Resolution stored = resolve({}, tree());
     m_storedLanes = lanesOfSubtrees(stored, false);
-    const auto isEncoded = [](const StoredTensor& tensor) { return tensor.encoding != nullptr; };
-    m_storedTotals =
-        std::ranges::any_of(tree().tensors(), isEncoded) ? sumPerModule(tree(), stored) : std::vector<Totals>();
+    m_storedTotals = halfwise::hasEncodings(tree().checkpoint()) ? sumPerModule(tree(), stored) : std::vector<Totals>();
     set(plan, std::move(resolution));
     m_undoStack.clear();
     emit wasReset();

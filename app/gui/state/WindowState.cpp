@@ -74,6 +74,7 @@ void WindowState::replaceModel(Model source, std::shared_ptr<const ModuleTree> t
     harms.reset();
     search.reset();
     data.reset();
+    diff.reset();
     quality.reset();
     selection.reset();
     namedPlans.clearFigures();

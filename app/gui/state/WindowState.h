@@ -2,6 +2,7 @@
 
 #include "app/gui/state/BenchmarkState.h"
 #include "app/gui/state/DataState.h"
+#include "app/gui/state/DiffState.h"
 #include "app/gui/state/HarmState.h"
 #include "app/gui/state/PlanCarrier.h"
 #include "app/gui/state/ProjectState.h"
@@ -55,6 +56,7 @@ struct WindowState {
     HarmState harms{model, plan, settings};
     TrainingRuns training{model};
     DataState data;
+    DiffState diff;
     QualityState quality{plan, settings};
 
 private:

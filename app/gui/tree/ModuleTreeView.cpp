@@ -102,7 +102,10 @@ void ModuleTreeView::buildHeader()
 void ModuleTreeView::fitColumns()
 {
     using enum TreeCells::Column;
-    const std::array byRank = m_state.model.canRun() || m_state.model.isRecord()
+    const bool hasFormats = !m_state.plan.resolution().formats.empty();
+    const std::array byRank = m_state.model.canRun() && hasFormats
+                                  ? std::array{Planned, Size, Error, Peak, Headroom, Shape, Stored}
+                              : m_state.model.canRun() || m_state.model.isRecord()
                                   ? std::array{Planned, Size, Peak, Headroom, Error, Shape, Stored}
                                   : std::array{Planned, Size, Stored, Peak, Shape, Headroom, Error};
     int room = width() - fontMetrics().averageCharWidth() * (m_model.isFiltered() ? 40 : 27);

@@ -2,6 +2,7 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/encoded/Encoded.h"
 
 #include <QGuiApplication>
 
@@ -10,7 +11,7 @@ namespace halfwise {
 WeightTableModel::WeightTableModel(const ModelState& modelState, const PlanState& plan, WeightScan& scan,
                                    QObject* parent)
     : ItemTableModel(modelState,
-                     {{tr("Tensor"), tr("Each floating tensor. It sorts into the file's order.")},
+                     {{tr("Tensor"), tr("Each floating or quantised tensor. It sorts into the file's order.")},
                       {tr("Stored"), tr("The dtype or quantised format in the file. It sorts by the bits of a value.")},
                       {tr("Size"), tr("The bytes in the file, with any scales"), true},
                       {tr("Magnitudes"),
@@ -29,7 +30,8 @@ WeightTableModel::WeightTableModel(const ModelState& modelState, const PlanState
     connect(&modelState, &ModelState::opened, this, [this] {
         m_tensors.clear();
         for (std::size_t tensor = 0; tensor < m_modelState.tree()->tensors().size(); ++tensor) {
-            if (isPlanDType(m_modelState.tree()->tensors()[tensor].data.dtype))
+            if (const StoredTensor& stored = m_modelState.tree()->tensors()[tensor];
+                stored.encoding || isPlanDType(stored.data.dtype))
                 m_tensors.push_back(tensor);
         }
         endResetModel();
@@ -75,15 +77,14 @@ QVariant WeightTableModel::cellData(const QModelIndex& index, int role) const
     const int column = index.column();
     const StoredTensor& stored = m_modelState.tree()->tensors()[tensor];
     const std::string& name = stored.name;
-    const auto unreadable = m_scan.unreadable().find(tensor);
-    const bool isUnreadable = unreadable != m_scan.unreadable().end();
+    const bool isUnreadable = isUndecodable(stored);
     const WeightProfile* profile = m_scan.of(tensor);
     const std::uint64_t nonFinite = profile ? profile->count - profile->finite() : 0;
     if (role == kItemRole)
         return QVariant::fromValue(Item{Item::Kind::Tensor, tensor});
     if (role == Qt::ToolTipRole)
         return plainToolTip(
-            {name, isUnreadable ? unreadable->second : "",
+            {name, isUnreadable ? "Halfwise cannot decode its format." : "",
              nonFinite > 0 ? formatCount(nonFinite, "value is", "values are") + " stored as inf or NaN." : ""});
     if (role == Qt::DecorationRole && column == Name && (nonFinite > 0 || isUnreadable))
         return severityIcon(Severity::Warning);

@@ -5,6 +5,7 @@
 #include "app/gui/widgets/WeightDamage.h"
 #include "core/base/Escaping.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/encoded/Encoded.h"
 
 #include <QTabBar>
 
@@ -64,7 +65,7 @@ void WeightsPanel::showVerdict()
                            severityColor(Severity::Note));
         return;
     }
-    const auto [overflows, flushed, nonFinite, beyondHalf, changes] = m_scan->risks();
+    const auto [overflows, flushed, nonFinite, beyondHalf, undecodable, changes] = m_scan->risks();
     m_verdict->setMark(m_scan->isFinished() ? "" : tr("Scanning: %1%").arg(qFloor(100 * m_scan->fraction())), {},
                        mutedText(palette()));
 
@@ -85,11 +86,8 @@ void WeightsPanel::showVerdict()
         showWeightDamage(*m_verdict, *damage, m_state.plan);
     else if (nonFinite.values > 0)
         pointTo(nonFinite, tr("The file already holds inf or NaN: %1."), Severity::Warning);
-    else if (!m_scan->unreadable().empty())
-        m_verdict->display(tr("%1 no figures. %2")
-                               .arg(qt(formatCount(m_scan->unreadable().size(), "tensor has", "tensors have")),
-                                    qt(m_scan->unreadable().begin()->second)),
-                           severityColor(Severity::Warning));
+    else if (undecodable.values > 0)
+        pointTo(undecodable, tr("Halfwise cannot decode %1, so the figures leave those out."), Severity::Warning);
     else if (!m_scan->isFinished())
         m_verdict->display(tr("The figures below fill in as the weights are read."), severityColor(Severity::Note));
     else if (changes)
@@ -115,8 +113,8 @@ void WeightsPanel::showSelection()
     m_plot->display({profile.exponents,
                      profile.count,
                      profile.count > 0 ? tr("Every value is zero, inf or NaN.")
-                     : item.kind == Item::Kind::Tensor && m_scan->unreadable().contains(item.index)
-                         ? tr("Its values cannot be read.")
+                     : item.kind == Item::Kind::Tensor && isUndecodable(m_state.model.tree()->tensors()[item.index])
+                         ? tr("Halfwise cannot decode its format.")
                      : m_scan->isFinished() ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
                      : !m_state.model.model().hasWeightsHere() ? tr("The values are on the server.")
                                                                : tr("The scan has not come this far."),

@@ -1,0 +1,90 @@
+#include "app/gui/diff/DiffRows.h"
+
+#include "app/gui/widgets/Style.h"
+
+#include <fmt/core.h>
+
+namespace halfwise {
+namespace {
+
+/// Lists the dtypes of a module's own tensors in one of the checkpoints, that of the worst tensor first.
+std::string storedDTypesIn(const CheckpointDiff& diff, const ModuleDiff& module, std::size_t side)
+{
+    std::vector<std::string> names;
+    for (const std::size_t tensor : module.tensors) {
+        if (const std::string& name = diff.tensors[tensor].dtypes.at(side); std::ranges::count(names, name) == 0)
+            names.push_back(name);
+    }
+    return listing(names, 2);
+}
+
+} // namespace
+
+std::vector<TableModel::Heading> diffHeadings()
+{
+    return {{QObject::tr("First"), QObject::tr("The dtypes or formats of its tensors in the open checkpoint")},
+            {QObject::tr("Second"), QObject::tr("The dtypes or formats of its tensors in the other checkpoint")},
+            {QObject::tr("Worst tensor"), QObject::tr("The one of its own tensors with the largest error")},
+            {QObject::tr("Error"), QObject::tr("That tensor's L2 distance from the open one, over the open one's norm"),
+             true},
+            {QObject::tr("Largest"), QObject::tr("The largest change of one value in its own tensors"), true},
+            {QObject::tr("Changed"), QObject::tr("The share of its own values that differ"), true}};
+}
+
+std::vector<ModuleTable::Row> diffRowsOf(const CheckpointDiff& diff, const ModuleTree& tree)
+{
+    std::map<std::size_t, const ModuleDiff*> owners; // by the rank of their worst tensor
+    for (const ModuleDiff& module : diff.modules) {
+        if (!module.tensors.empty())
+            owners[module.tensors[0]] = &module;
+    }
+    std::vector<ModuleTable::Row> rows;
+    for (const auto& [rank, module] : owners) {
+        const TensorDiff& worst = diff.tensors[rank];
+        ValueChanges own;
+        for (const std::size_t tensor : module->tensors)
+            own.merge(diff.tensors[tensor].changes);
+        rows.push_back({tree.findModule(module->path).value_or(ModuleTree::kRoot),
+                        {{storedDTypesIn(diff, *module, 0)},
+                         {storedDTypesIn(diff, *module, 1)},
+                         {own.changed > 0 ? printable(lastPart(worst.name())) : ""},
+                         {formatNumber(worst.changes.error(), 2), worst.changes.error()},
+                         {formatNumber(own.largest, 2), own.largest},
+                         {formatPercent(own.changedShare()), own.changedShare()}}});
+    }
+    return rows;
+}
+
+UnmatchedModel::UnmatchedModel(QObject* parent)
+    : TableModel({{tr("Not compared"), tr("A tensor's name in the checkpoint that has it")},
+                  {tr("Why"), tr("Names match in spite of a prefix such as \"model.\" or \"state_dict.\"")}},
+                 parent)
+{
+}
+
+void UnmatchedModel::display(const CheckpointDiff* diff)
+{
+    updateRows(false, [&] {
+        m_rows.clear();
+        if (!diff)
+            return;
+        for (const TensorDiff& tensor : diff->notCompared)
+            m_rows.push_back(
+                {tensor.name(),
+                 fmt::format("{} The first has {}, {} and the second {}, {}.", tensor.obstacle, tensor.dtypes[0],
+                             formatShape(tensor.shapes[0]), tensor.dtypes[1], formatShape(tensor.shapes[1]))});
+        for (const std::string& name : diff->onlyInFirst)
+            m_rows.push_back({name, "Only in the first"});
+        for (const std::string& name : diff->onlyInSecond)
+            m_rows.push_back({name, "Only in the second"});
+    });
+}
+
+QVariant UnmatchedModel::cellData(const QModelIndex& index, int role) const
+{
+    const std::string& text =
+        m_rows.at(static_cast<std::size_t>(index.row())).at(static_cast<std::size_t>(index.column()));
+    return role == Qt::DisplayRole ? qt(printable(text)) : role == Qt::ToolTipRole ? plainToolTip({text}) : QVariant();
+}
+
+} // namespace halfwise

@@ -1,0 +1,176 @@
+// Low-bit formats as lanes: moving, undoing, the tree, the rounding, and the pages that take no formats.
+
+#include "app/gui/tree/TreeCells.h"
+#include "tests/gui/WindowDriver.h"
+#include "tests/support/Fixtures.h"
+
+#include <QMenu>
+
+using namespace halfwise;
+using namespace halfwise::test;
+
+namespace {
+
+/// The window on the example, whose layers are 16, 48 and 192 wide.
+class LaneUser : public WindowDriver
+{
+public:
+    void typeLane(const QString& name)
+    {
+        QMenu& menu = *part<QToolButton>("addLane").menu();
+        menu.popup({});
+        auto& field = *menu.findChild<QLineEdit*>("laneName");
+        field.setText(name);
+        QTest::keyClick(&field, Qt::Key_Return);
+        advice = menu.isVisible() ? menu.findChild<QLabel*>("laneAdvice")->text() : QString();
+        menu.close();
+        QCoreApplication::processEvents();
+    }
+
+    bool hasLane(const QString& name) { return window.findChild<Lane*>(name + "Lane") != nullptr; }
+    PlanState& plan() { return window.state().plan; }
+    std::size_t quantisedCount() { return plan().resolution().formats.size(); }
+
+    QString advice; ///< What the menu says, if it has stayed open after a name was typed.
+};
+
+} // namespace
+
+class FormatLanesTest : public QObject
+{
+    Q_OBJECT
+
+private slots:
+    void aLaneIsAddedFilledEmptiedAndRemoved()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample());
+        user.typeLane("int9");
+        VERIFY_CONTAINS(user.advice, "'int9' is no low-bit format");
+        user.typeLane("INT8");
+        QVERIFY(user.advice.isEmpty() && user.hasLane("int8_channel"));
+
+        QVERIFY(user.drop(user.clickInTree("blocks"), "int8_channel"));
+        QCOMPARE(user.rules(), QStringList{"blocks=int8_channel"});
+        QCOMPARE(user.rowsOf("int8_channel"), QStringList{"blocks"});
+        QCOMPARE(user.rowsOf("fp32"), QStringList{"(model), the rest"});
+        QCOMPARE(user.current(TreeCells::Planned), "fp32, mixed");
+        user.clickInTree("blocks.0.up.weight");
+        QCOMPARE(user.current(TreeCells::Planned), "int8_channel");
+        QCOMPARE(user.current(TreeCells::Size), "10.0 kB"); // 192 × 48 codes, and 192 scales in fp32
+
+        QVERIFY(user.drop(user.clickInTree("blocks.0.up"), "fp32"));
+        QCOMPARE(user.quantisedCount(), 7);
+        QVERIFY(user.trigger("undo"));
+        QVERIFY(user.drop(user.clickInLane("int8_channel", "blocks"), "fp32"));
+        QCOMPARE(user.rules(), QStringList());
+        user.part<Lane>("int8_channelLane").findChild<QToolButton*>("removeLane")->click();
+        QVERIFY(!user.hasLane("int8_channel"));
+        QVERIFY(user.trigger("undo"));
+        QCOMPARE(user.rowsOf("int8_channel"), QStringList{"blocks"});
+    }
+
+    void whatDoesNotFitSaysWhyAndChangesNothing()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample());
+        user.typeLane("int4");
+        user.drop(user.clickInTree("head"), "int4_g128_asym");
+        VERIFY_CONTAINS(user.message(), "head is 48 wide");
+        user.drop(user.clickInTree("norm"), "int4_g128_asym");
+        VERIFY_CONTAINS(user.message(), "reaches no linear layer");
+        QVERIFY(!user.window.findChild<Banner*>("laneRefusal"));
+        QCOMPARE(user.plan().undoStack().count(), 0);
+
+        user.clickInTree("norm");
+        QMenu& formats = *user.clickInTree("head", Qt::ControlModifier).findChild<QMenu*>("formatMenu");
+        emit formats.aboutToShow();
+        formats.actions().at(0)->trigger(); // the norm stays behind
+        QCOMPARE(user.rules(), QStringList{"head=int8_channel"});
+    }
+
+    void aRowOfALaneMovesOnlyWhatTheLaneHolds()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample() && user.trigger("allInt4"));
+        QCOMPARE(user.rules(), QStringList{"*=int4_g16_asym"});
+        QVERIFY(user.drop(user.clickInLane("fp32", "(model), the rest"), "bf16"));
+        QCOMPARE(user.rules(), (QStringList{"*=bf16", "*=int4_g16_asym"}));
+        QVERIFY(user.drop(user.clickInLane("int4_g16_asym", "(model)"), "fp32"));
+        QCOMPARE(user.quantisedCount(), 0);
+        user.clickInTree("norm");
+        QCOMPARE(user.current(TreeCells::Planned), "bf16");
+        user.clickInTree("head");
+        QCOMPARE(user.current(TreeCells::Planned), "fp32");
+    }
+
+    void manyLanesStayInSightAndAClickListsOne()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample());
+        const int least = user.window.minimumSizeHint().width();
+        QVERIFY(user.enter("newRule", "blocks.1=int8") && user.enter("newRule", "head=int8+a"));
+        for (const char* name : {"fp8", "nvfp4", "int2_g8", "int3_g8", "int4_g8", "int5_g8", "int6_g8", "int7_g8"})
+            user.typeLane(name);
+        QVERIFY(user.settle());
+        QCOMPARE(user.window.minimumSizeHint().width(), least);
+        for (const LowBitFormat& format : user.plan().formatLanes())
+            QVERIFY(!user.part<Lane>(qt(format.name()) + "Lane").visibleRegion().isEmpty());
+        QVERIFY(user.drop(user.clickInTree("embed"), "int2_g8"));
+
+        QTest::mouseClick(&user.part<Lane>("int8_channelLane"), Qt::LeftButton, {}, {20, 12});
+        QCOMPARE(user.cellsOf(user.part<ModuleTreeView>()), (QStringList{"blocks.1.up", "blocks.1.down"}));
+    }
+
+    void theRoundingIsAnEditThatRunsAndProjectsFollow()
+    {
+        const Scratch scratch;
+        qputenv("XDG_CACHE_HOME", scratch.path("cache").c_str());
+        LaneUser user;
+        QVERIFY(user.openExample() && user.trigger("allInt4") && user.trigger("run"));
+        const std::optional<double> nearest = user.window.state().run.report()->error();
+        auto& rounding = user.part<QComboBox>("rounding");
+        QTest::keyClick(&rounding, Qt::Key_Down);
+        VERIFY_CONTAINS(rounding.currentText(), "GPTQ on");
+        QVERIFY(user.window.state().run.isStale() && user.trigger("run"));
+        QVERIFY(user.window.state().run.currentReport());
+        QVERIFY(user.window.state().run.report()->error() < nearest);
+        QVERIFY(user.plan().current().codes.empty());
+        user.turnTo("Errors");
+        QVERIFY(user.cellsOf(user.part<QTableView>("errorTable"), 1).contains("int4_g16_asym"));
+
+        const Plan saved = user.plan().current();
+        QVERIFY(user.chooseFile("saveProject", scratch.path("work.halfwise")) && user.trigger("undo"));
+        QCOMPARE(rounding.currentText(), "nearest");
+        LaneUser other;
+        QVERIFY(other.chooseFile("open", scratch.path("work.halfwise")));
+        QVERIFY(other.plan().current().runsLike(saved) && other.hasLane("int4_g16_asym"));
+
+        Plan elsewhere = saved;
+        elsewhere.calibration = Calibration{{{"data", "<b>notes.txt"}}};
+        user.plan().replace(elsewhere, {});
+        QCOMPARE(rounding.currentText(), "GPTQ on <b>notes.txt");
+        QTest::keyClick(&rounding, Qt::Key_Down);
+        QVERIFY(user.plan().current().runsLike(saved));
+    }
+
+    void trainingAndExportSayWhatTheyCannotTake()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample() && user.trigger("allInt8") && user.trigger("train"));
+        VERIFY_CONTAINS(user.message(), "Training takes dtypes alone");
+        VERIFY_CONTAINS(user.part<Banner>("trainingRefusal").text(), "no low-bit formats");
+        QVERIFY(user.window.state().training.all().empty() && !user.part<QPushButton>("trainOrStop").isEnabled());
+
+        QVERIFY(user.trigger("export"));
+        VERIFY_CONTAINS(user.part<QComboBox>("exportFormat").currentText(), "compressed-tensors");
+        VERIFY_CONTAINS(user.part<QLabel>("exportSizes").text(), "in int8_channel");
+        VERIFY_CONTAINS(user.part<Banner>("fileRisk").text(), "Only transformers loads");
+        user.part<QLineEdit>("exportPath").setText("out.safetensors");
+        VERIFY_CONTAINS(user.part<Banner>("fileRisk").text(), "is a file");
+        QVERIFY(!user.part<QPushButton>("exportNow").isEnabled());
+    }
+};
+
+WINDOW_SUITE(FormatLanesTest)
+#include "FormatLanesTest.moc"
