@@ -30,15 +30,16 @@ find_package(Threads REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 # libzip's own CMake package insists on its command-line tools, which Debian packages apart, and HDF5's on a C compiler.
-foreach(library hdf5 liblzf libzip zlib)
+foreach(library hdf5 liblzf libpcre2-8 libzip zlib)
     pkg_check_modules(${library} REQUIRED IMPORTED_TARGET ${library})
 endforeach()
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED) # only headers, with no package for either tool
 if(HALFWISE_GUI)
     find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets PrintSupport Test)
     find_package(QCustomPlotQt6 REQUIRED)
 endif()
 
-foreach(part base numeric checkpoint plan graph export report analysis search training probe watch)
+foreach(part base numeric checkpoint plan diff graph export report analysis search training probe watch)
     add_subdirectory(core/${part})
 endforeach()
 add_subdirectory(gpu)

@@ -10,6 +10,7 @@ venv=$cache/venv
 debian_packages=(
     g++ cmake ninja-build ccache pkgconf python3 python3-venv ca-certificates
     libhdf5-dev liblzf-dev nlohmann-json3-dev libzip-dev zlib1g-dev libcli11-dev libfmt-dev libhwy-dev
+    libprotozero-dev libpcre2-dev
 )
 window_packages=(qt6-base-dev qt6-qpa-plugins libqcustomplot-dev libgl-dev fonts-dejavu-core)
 cmake_options=()

@@ -43,6 +43,11 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
     inspect.add_flag("--stats", arguments.stats, "Also scan the values, and show what fp16 and bf16 would do to them");
     addSourceOption(inspect, arguments.model, "component");
 
+    CLI::App& diff = add("diff", "Show what changed between two checkpoints, by module, worst first", diffCommand);
+    require(diff, "FIRST", arguments.model.source, "The original, as a file or a folder. Errors are relative to it");
+    require(diff, "SECOND", arguments.secondCheckpoint, "The checkpoint to compare with it, in any format");
+    diff.add_flag("--all", arguments.style.all, "List every tensor");
+
     CLI::App& attach =
         add("attach", "Write a source that joins your class, checkpoint, inputs and loss", attachCommand);
     require(attach, "CODE", arguments.attachment.code, "The .py file that defines the model");

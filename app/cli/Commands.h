@@ -28,6 +28,7 @@ struct Arguments {
     std::optional<LossScale> lossScale;
     std::optional<bool> masterWeights;
     Attachment attachment;
+    std::string secondCheckpoint; ///< What `diff` compares with the model.
     std::string output;
     std::string savePlan;
     std::string record;
@@ -102,6 +103,7 @@ struct Arguments {
 };
 
 int inspectCommand(const Arguments& arguments);
+int diffCommand(const Arguments& arguments);
 int convertCommand(const Arguments& arguments);
 int captureCommand(const Arguments& arguments);
 int runCommand(const Arguments& arguments);

@@ -18,6 +18,10 @@ std::string examplesFor(std::string_view command)
                                                                        {"inspect", R"(
   halfwise inspect model.safetensors
   halfwise inspect last.ckpt --stats        what fp16 and bf16 would do to each tensor)"},
+                                                                       {"diff", R"(
+  halfwise diff my-llm my-llm-int4          what quantising did to each weight
+  halfwise diff last.ckpt model.safetensors through prefixes such as state_dict.
+  halfwise diff llm-f16.gguf llm-q4_k_m.gguf --all)"},
                                                                        {"attach", R"(
   halfwise attach model.py --weights best.pth --inputs val.npz --python .venv
   halfwise run best_source.py:build --python .venv --autocast bf16)"},

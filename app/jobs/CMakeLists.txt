@@ -1,1 +1,1 @@
-halfwise_library(jobs PUBLIC halfwise::sources halfwise::watch)
+halfwise_library(jobs PUBLIC halfwise::diff halfwise::sources halfwise::watch)

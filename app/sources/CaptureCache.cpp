@@ -6,6 +6,7 @@
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/checkpoint/encoded/Encoded.h"
 #include "core/export/Export.h"
 
 #include <sys/stat.h>
@@ -237,13 +238,18 @@ CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const C
 
 CachedFile weightsForPython(const std::string& path, const Progress& progress)
 {
-    const ModuleTree tree(openCheckpoint(path));
-    if (tree.checkpoint().hasGraph || (tree.checkpoint().format->isStateDict && !tree.hasTypes()))
+    // Python would take a quantised weight's codes for its values.
+    const std::shared_ptr<const Checkpoint> stored = openCheckpoint(path);
+    const bool isQuantised = hasEncodings(*stored);
+    const ModuleTree tree(isQuantised ? std::make_shared<const Checkpoint>(withoutEncodings(*stored)) : stored);
+    if (stored->hasGraph || (stored->format->isStateDict && !tree.hasTypes() && !isQuantised))
         return {tree.checkpoint().folder.empty() ? fs::path(path) : tree.checkpoint().folder};
 
     const fs::path name =
         (tree.checkpoint().folder.empty() ? fs::path(path) : fs::canonical(tree.checkpoint().folder)).filename();
-    const CacheOrder order{CacheArea::Weights, path, name, {}, dependenciesOf(tree.checkpoint())};
+    CacheOrder order{CacheArea::Weights, path, name, {}, dependenciesOf(tree.checkpoint())};
+    if (isQuantised && stored->folder.empty()) // it says how to read the codes
+        order.dependencies.push_back({stored->file->path().parent_path() / "config.json"});
     if (const std::optional<CachedFile> found = findCached(order, [](const Receipt& /*receipt*/) { return true; }))
         return *found;
     return makeCached(order, [&](const fs::path& copy, Receipt& /*receipt*/) {

@@ -5,6 +5,7 @@
 #include "core/checkpoint/ForeignFormats.h"
 #include "core/checkpoint/Limits.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/checkpoint/lowbit/CompressedTensors.h"
 #include "core/checkpoint/names/Conventions.h"
 #include "core/checkpoint/torch/Distributed.h"
 
@@ -129,6 +130,7 @@ std::shared_ptr<const Checkpoint> openCheckpoint(const std::filesystem::path& pa
         makeNamesDistinct(checkpoint.tensors);
         checkForPlaceholders(checkpoint);
         fixQuantisationScales(checkpoint.tensors);
+        joinCompressedLayers(checkpoint);
         checkpoint.sets = findWeightSets(checkpoint.tensors);
     }
     for (std::string& note : checkpoint.notes)

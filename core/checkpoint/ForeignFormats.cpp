@@ -36,10 +36,8 @@ constexpr Foreign kTensorFlowCheckpoint{"a TensorFlow checkpoint", kFromTensorFl
 constexpr Foreign kSavedModel{"a TensorFlow SavedModel or graph", kFromTensorFlow};
 constexpr Foreign kDistributed{"the metadata of a distributed checkpoint under another name",
                                "Name it .metadata, beside its .distcp files, and open that folder."};
-constexpr Foreign kOnnx{"an ONNX model", kUseOriginal};
 
 constexpr std::array kSignatures{
-    Signature{0, "GGUF", {"a GGUF file", kUseOriginal}},
     Signature{0, "lmgg", kGgml},
     Signature{0, "fmgg", kGgml},
     Signature{0, "tjgg", kGgml},
@@ -89,9 +87,6 @@ std::optional<Foreign> guessBinary(std::string_view content, const std::filesyst
         return kSavedModel;
     if (extension == ".mlmodel")
         return Foreign{"a Core ML model", kUseOriginal};
-    if (extension == ".onnx" ||
-        (byte(0) == 0x08 && byte(1) < 32 && has("\x12\x1a\x22\x28\x32\x3a\x42", start.substr(2, 1))))
-        return kOnnx;
     const auto isShortText = [&](std::size_t at) {
         return byte(at) >> 5U == 5 && std::isalpha(static_cast<int>(byte(at + 1))) != 0;
     };
@@ -153,7 +148,7 @@ void refuseForeignFile(const MappedFile& file)
         throw badInput("{} begins with nothing but zeros, as an incomplete download does. Download it again.", name);
     constexpr std::size_t kShortestHeader = 16;
     const bool startsAsOurs = start.starts_with("PK") || start.starts_with("\x89H") || start.starts_with('\x80') ||
-                              (start.size() <= 8 && isBinary(start));
+                              std::string_view("GGUF").starts_with(start) || (start.size() <= 8 && isBinary(start));
     if (content.size() < kShortestHeader && startsAsOurs)
         throw badInput("{} is incomplete: it ends after {}. Download it again.", name, formatBytes(content.size()));
     if (const std::optional<Foreign> foreign = guessBinary(content, file.path()))
@@ -189,8 +184,7 @@ void refuseForeignFolder(const std::filesystem::path& folder)
             refuse(name, {"a DeepSpeed ZeRO checkpoint", "Gather its weights with zero_to_fp32.py."});
         if (has(file, ".data-0"))
             refuse(name, kTensorFlowCheckpoint);
-        if (file.ends_with(".gguf") || file.ends_with(".onnx") || file.ends_with(".msgpack") ||
-            file.ends_with(".tflite"))
+        if (file.ends_with(".msgpack") || file.ends_with(".tflite"))
             refuseForeignFile(MappedFile(path));
         if (file.ends_with(".incomplete") || file.ends_with(".crdownload") || file.ends_with(".part"))
             partial.push_back(file);

@@ -1,8 +1,10 @@
 #include "core/checkpoint/Formats.h"
 
 #include "core/base/Text.h"
+#include "core/checkpoint/gguf/Gguf.h"
 #include "core/checkpoint/hdf5/Hdf5.h"
 #include "core/checkpoint/numpy/Npz.h"
+#include "core/checkpoint/onnx/Onnx.h"
 #include "core/checkpoint/pt2/Pt2Weights.h"
 #include "core/checkpoint/safetensors/Safetensors.h"
 #include "core/checkpoint/torch/TorchSave.h"
@@ -17,6 +19,7 @@ namespace halfwise {
 const std::vector<FileFormat>& fileFormats()
 {
     // The first row that matches reads the file. Safetensors comes first, since its header's length can spell "PK".
+    // ONNX comes last, since it has no signature.
     static const std::vector<FileFormat> formats{
         {.name = "safetensors",
          .label = "safetensors",
@@ -57,6 +60,8 @@ const std::vector<FileFormat>& fileFormats()
          .pythonLoader = "keras.saving.load_model"},
         {.name = "npz", .label = ".npz", .extensions = {".npz"}, .matches = isNpz, .read = readNpz},
         {.name = "pt2", .label = ".pt2", .extensions = {".pt2"}, .matches = isPt2, .read = readPt2},
+        {.name = "gguf", .label = "GGUF", .extensions = {".gguf"}, .matches = isGguf, .read = readGguf},
+        {.name = "onnx", .label = "ONNX", .extensions = {".onnx"}, .matches = isOnnx, .read = readOnnx},
     };
     return formats;
 }

@@ -5,6 +5,7 @@
 #include "core/base/Text.h"
 #include "core/checkpoint/ForeignFormats.h"
 #include "core/checkpoint/Limits.h"
+#include "core/checkpoint/gguf/Gguf.h"
 #include "core/checkpoint/torch/Distributed.h"
 
 #include <algorithm>
@@ -36,6 +37,28 @@ bool isPresent(const fs::path& path)
     return fs::exists(fs::symlink_status(path, ignored));
 }
 
+/// Returns whether a file is named as one for an inference runtime. Such files often lie beside their originals.
+bool isNamedForRuntime(const fs::path& path)
+{
+    const FileFormat* format = formatWithExtension(path.extension().string());
+    return format == &formatNamed("gguf") || format == &formatNamed("onnx");
+}
+
+/// Returns the folder's GGUF and ONNX models, with one file for a model that is split.
+std::vector<std::string> runtimeModelsIn(const fs::path& folder)
+{
+    std::map<std::string, std::string> models;
+    std::error_code ignored;
+    for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder, ignored), {})) {
+        if (const std::string name = path.filename(); isNamedForRuntime(path) && !name.starts_with('.'))
+            models.emplace(firstGgufPartOf(name), name);
+    }
+    std::vector<std::string> names;
+    for (const auto& [model, name] : models)
+        names.push_back(name);
+    return names;
+}
+
 /// What could be the folder's checkpoint: its indices, or else its files of weights.
 std::vector<std::string> candidatesIn(const fs::path& folder)
 {
@@ -46,7 +69,7 @@ std::vector<std::string> candidatesIn(const fs::path& folder)
         const std::string name = path.filename();
         if (isIndexName(path))
             indices.push_back(name);
-        else if (formatWithExtension(path.extension().string()) && !name.starts_with('.') &&
+        else if (formatWithExtension(path.extension().string()) && !isNamedForRuntime(path) && !name.starts_with('.') &&
                  name != "training_args.bin" && !name.starts_with("zero_pp_"))
             files.push_back(name);
     }
@@ -112,7 +135,7 @@ fs::path configuredWeights(const fs::path& folder)
     if (text.empty())
         return {};
     const std::string subject = folder / "config.json";
-    const Json config = parseJson(withoutNonFiniteNumbers(text), subject);
+    const Json config = parseModelConfig(text, subject);
     if (!config.contains(key) || config[key].is_null())
         return {};
     const std::string name = config[key].is_string() ? config[key].get<std::string>() : "";
@@ -135,7 +158,8 @@ std::string indexNameFor(const std::string& shard)
                        whole.extension().string());
 }
 
-[[noreturn]] void refuseFolderWithoutDefault(const fs::path& folder)
+/// Returns the GGUF or ONNX model of a folder that has no default weights. Throws if it has others, several or none.
+fs::path onlyRuntimeModelIn(const fs::path& folder)
 {
     std::vector<std::string> found;
     for (const auto& [variant, path] : variantsIn(folder))
@@ -145,9 +169,15 @@ std::string indexNameFor(const std::string& shard)
                        "those files.",
                        folder.string(), listing(found, 5));
     found = candidatesIn(folder);
+    const bool hasOnlyShards = !found.empty() && std::all_of(found.begin(), found.end(), isShard);
+    if (found.empty()) {
+        found = runtimeModelsIn(folder);
+        if (found.size() == 1)
+            return folder / found[0];
+    }
     if (found.empty())
         refuseForeignFolder(folder);
-    if (std::all_of(found.begin(), found.end(), isShard))
+    if (hasOnlyShards)
         throw badInput("{} holds shards, and their index is missing. Download {} into it.", folder.string(),
                        indexNameFor(found[0]));
     throw badInput("{} holds several checkpoints: {}. Name one of them.", folder.string(), listing(found, 5));
@@ -265,11 +295,11 @@ Checkpoint readModelFolder(const fs::path& given)
         throw badInput(
             "{} is a diffusers pipeline. Choose a component with --component, or open one of its folders: {}.",
             folder.string(), listing(components, 8));
-    const fs::path weights = weightsIn(folder);
+    fs::path weights = weightsIn(folder);
     if (weights.empty() && holdsDistributedCheckpoint(folder))
         return readDistributedFolder(folder);
     if (weights.empty())
-        refuseFolderWithoutDefault(folder);
+        weights = onlyRuntimeModelIn(folder);
     const auto file = std::make_shared<const MappedFile>(weights);
     Checkpoint checkpoint = isIndexName(weights) ? readShards(file) : readCheckpointFile(file);
     checkpoint.folder = folder;
@@ -332,8 +362,7 @@ bool isShard(const fs::path& path)
 
 bool isWeightsFile(const fs::path& path)
 {
-    static const std::set<std::string> foreign{".onnx",    ".onnx_data", ".gguf",   ".tflite",
-                                               ".msgpack", ".ot",        ".mlmodel"};
+    static const std::set<std::string> foreign{".onnx_data", ".tflite", ".msgpack", ".ot", ".mlmodel"};
     return formatWithExtension(path.extension().string()) || foreign.contains(lowerCase(path.extension().string())) ||
            isIndexName(path) || isDistributedPart(path);
 }
@@ -354,6 +383,11 @@ std::string modelConfigIn(const fs::path& folder, const std::vector<std::string>
     const std::string text(asText(file.bytes()));
     const auto isThere = [&](const std::string& key) { return text.find('"' + key + '"') != std::string::npos; };
     return std::any_of(keys.begin(), keys.end(), isThere) ? text : "";
+}
+
+Json parseModelConfig(std::string text, std::string_view subject)
+{
+    return parseJson(withoutNonFiniteNumbers(std::move(text)), subject);
 }
 
 } // namespace halfwise

@@ -2,6 +2,7 @@
 
 // Checkpoints of several files, as the Hugging Face libraries save them.
 
+#include "core/base/Json.h"
 #include "core/checkpoint/Checkpoint.h"
 
 namespace halfwise {
@@ -19,6 +20,7 @@ std::filesystem::path snapshotOf(const std::filesystem::path& folder);
 /// Returns the file or index in a folder that `from_pretrained` would load, or else the folder's only variant or
 /// checkpoint. The path is empty if the folder has none, or has several to choose from.
 std::filesystem::path weightsIn(const std::filesystem::path& folder);
+/// Reads what `weightsIn` finds, or else a distributed checkpoint, or else the only GGUF or ONNX model.
 Checkpoint readModelFolder(const std::filesystem::path& folder);
 
 inline const std::string kPipelineIndex = "model_index.json";
@@ -41,5 +43,7 @@ bool staysWithinFolder(const std::filesystem::path& name);
 std::string modelConfigIn(const std::filesystem::path& folder,
                           const std::vector<std::string>& keys = {"model_type", "pretrained_cfg",
                                                                   "_diffusers_version"});
+/// Parses a configuration as Python writes it: any Infinity or NaN becomes a zero.
+Json parseModelConfig(std::string text, std::string_view subject);
 
 } // namespace halfwise

@@ -47,11 +47,13 @@ void profileEachTensor(const Checkpoint& checkpoint, const Progress& progress,
             tensor.data.verify();
         if (tensor.tiedTo || !isPlanDType(tensor.data.dtype))
             continue;
+        const double storedShare =
+            static_cast<double>(tensor.storedBytes()) / std::max(static_cast<double>(tensor.data.byteCount()), 1.0);
         Statistics statistics;
         CastErrors rounding;
         readInLongPieces(tensor.data, [&](Bytes piece) {
             progress.report(done / total, "Scanning the weights");
-            done += static_cast<double>(piece.size());
+            done += static_cast<double>(piece.size()) * storedShare;
             statistics.merge(
                 scanValues(tensor.data.dtype, piece.data(), piece.size() / byteWidth(tensor.data.dtype), &rounding));
             releasePages(piece);

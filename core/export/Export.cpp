@@ -34,7 +34,7 @@ bool keepsEverything(const Checkpoint& checkpoint, const FileFormat& format)
 ExportFormat exportFormatOf(const std::filesystem::path& path)
 {
     // Nobody who types one of these means a folder.
-    static const std::set<std::string> others{".npy", ".gguf", ".json", ".safetensor", ".tar", ".zip"};
+    static const std::set<std::string> others{".npy", ".json", ".safetensor", ".tar", ".zip"};
     const std::string extension = lowerCase(path.extension().string());
     const FileFormat* format = formatOfName(path);
     if (format == &formatNamed("pt2"))

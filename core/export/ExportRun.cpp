@@ -69,8 +69,13 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
     const Origin& origin = tree.checkpoint().origin;
     std::vector<ExportedTensor> tensors;
     for (std::size_t index = 0; origin.names.empty() && index < tree.tensors().size(); ++index) {
-        if (const StoredTensor& tensor = tree.tensors()[index]; tensor.persistent)
+        const StoredTensor& tensor = tree.tensors()[index];
+        if (tensor.encoding && !tensor.encoding->parts.empty()) {
+            for (const StoredTensor& part : tensor.encoding->parts)
+                tensors.push_back({part.name, &part, part.data.dtype});
+        } else if (tensor.persistent) {
             tensors.push_back({tensor.name, &tensor, resolution.tensors[index], tree.identityOf(index)});
+        }
     }
     for (const auto& [key, name] : origin.names) {
         if (const auto index = tree.findTensor(name))
@@ -78,7 +83,8 @@ std::vector<ExportedTensor> exportedTensors(const ModuleTree& tree, const Resolu
     }
 
     for (ExportedTensor& tensor : tensors) {
-        if (const auto planned = resolution.formats.find(tensor.identity.value()); planned != resolution.formats.end())
+        const auto planned = tensor.identity ? resolution.formats.find(*tensor.identity) : resolution.formats.end();
+        if (planned != resolution.formats.end())
             tensor.quantisation = planned->second;
     }
 
@@ -252,6 +258,7 @@ std::vector<std::string> ExportRun::notes() const
     const std::vector<std::size_t> firsts = m_conversion.firstOfTies();
     std::vector<std::string> copies;
     std::vector<std::string> kept;
+    std::vector<std::string> dequantised;
     std::vector<std::string> notes = m_conversion.notes;
     addOptimizerNotes(m_tree, m_resolution, notes);
     for (std::size_t index = 0; index < firsts.size(); ++index) {
@@ -259,13 +266,18 @@ std::vector<std::string> ExportRun::notes() const
         const DType stored = tensor.stored->data.dtype;
         if (firsts[index] != index && !m_destination.format->holdsTies)
             copies.push_back(tensor.key);
-        if (tensor.stored->isFixed && isPlanDType(stored) &&
-            m_resolution.dtypeOf(m_tree.ownerOf(*tensor.identity)) != stored)
+        if (tensor.stored->encoding)
+            dequantised.push_back(tensor.key);
+        else if (tensor.identity && tensor.stored->isFixed && isPlanDType(stored) &&
+                 m_resolution.dtypeOf(m_tree.ownerOf(*tensor.identity)) != stored)
             kept.push_back(tensor.key);
     }
     if (!copies.empty())
         notes.push_back(fmt::format("{} has no ties, so each of these is a copy: {}.", m_destination.format->label,
                                     listing(copies, 3)));
+    if (!dequantised.empty())
+        notes.push_back(fmt::format("These were written dequantised, in a dtype that no rule changes: {}.",
+                                    listing(dequantised, 3)));
     if (!kept.empty())
         notes.push_back(fmt::format("These belong to quantised weights or tensor subclasses, and keep their dtype: {}.",
                                     listing(kept, 3)));

@@ -112,7 +112,7 @@ private slots:
         const Scratch scratch;
         const ModuleTree source = seededModel(scratch, 1);
         for (const FileFormat& format : fileFormats()) {
-            if (format.write || format.extensions.empty() || &format == &formatNamed("pt2"))
+            if (format.write || format.extensions.empty() || format.name == "pt2" || format.name == "onnx")
                 continue;
             const auto path = scratch.path(fmt::format("out{}", format.extensions[0]));
             VERIFY_CONTAINS(refusal([&] { exportModel(source, Plan(), path, false, {}); }),

@@ -2,6 +2,7 @@
 #include "app/cli/Terminal.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/WeightProfile.h"
+#include "core/checkpoint/encoded/Encoded.h"
 #include "core/graph/Graph.h"
 #include "core/plan/Edit.h"
 
@@ -112,11 +113,13 @@ void printJson(const ModuleTree& tree, const std::vector<Totals>& totals, const 
     for (std::size_t index = 0; index < tree.tensors().size(); ++index) {
         const StoredTensor& tensor = tree.tensors()[index];
         OrderedJson entry{{"name", tensor.name},
-                          {"dtype", dtypeName(tensor.data.dtype)},
+                          {"dtype", tensor.storedAs()},
                           {"shape", tensor.data.shape},
-                          {"bytes", tensor.data.byteCount()},
+                          {"bytes", tensor.storedBytes()},
                           {"tied_to", tensor.tiedTo ? OrderedJson(tree.tensors()[*tensor.tiedTo].name) : OrderedJson()},
                           {"convertible", tensor.isConvertible()}};
+        if (tensor.encoding)
+            entry["dequantised"] = isUndecodable(tensor) ? OrderedJson() : OrderedJson(tensor.data.dtype);
         if (!statistics.empty())
             entry["stats"] = profileToJson(statistics[index]);
         printEntry(index, entry);
@@ -198,12 +201,12 @@ struct TreePrinter {
         std::string name = indent + std::string(lastPart(tensor.name));
         if (tensor.tiedTo)
             name += " = " + tree.tensors()[*tensor.tiedTo].name;
-        else if (tensor.isFixed)
+        else if (tensor.isFixed && !tensor.encoding)
             name += " (fixed)";
         else if (tensor.role == TensorRole::Buffer)
             name += " (buffer)";
-        std::vector<std::string> row{name, formatShape(tensor.data.shape), std::string(dtypeName(tensor.data.dtype)),
-                                     formatCount(tensor.data.count()), formatBytes(tensor.data.byteCount())};
+        std::vector<std::string> row{name, formatShape(tensor.data.shape), std::string(tensor.storedAs()),
+                                     formatCount(tensor.data.count()), formatBytes(tensor.storedBytes())};
         if (const auto scanned = statistics.empty() ? std::nullopt : statistics[index]) {
             const std::vector<std::string> cells = statisticsCells(*scanned);
             row.insert(row.end(), cells.begin(), cells.end());
