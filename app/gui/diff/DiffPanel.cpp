@@ -1,5 +1,6 @@
 #include "app/gui/diff/DiffPanel.h"
 
+#include "app/gui/diff/DiffRows.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QBoxLayout>
@@ -19,6 +20,8 @@ DiffPanel::DiffPanel(WindowState& state, ComparisonController& controller, QWidg
     m_changes->setObjectName("changes");
     m_changes->setAccessibleName(tr("Changes by module"));
     m_changes->horizontalHeader()->setResizeContentsPrecision(200);
+    constexpr int kErrorColumn = 4;
+    m_changes->sortByColumn(kErrorColumn, Qt::DescendingOrder);
     auto* sorted = new QSortFilterProxyModel(this);
     sorted->setSourceModel(m_unmatchedRows);
     m_unmatched->setObjectName("unmatched");
@@ -73,8 +76,10 @@ void DiffPanel::showResult()
     m_changes->setRows(diff ? diffRowsOf(*diff, *m_state.model.tree()) : std::vector<ModuleTable::Row>());
     m_unmatchedRows->display(diff);
     m_unmatched->setVisible(m_unmatchedRows->rowCount({}) > 0);
-    for (int column = 1; column < m_changes->model()->columnCount(); ++column)
+    for (int column = 1; column < m_changes->model()->columnCount(); ++column) {
         m_changes->resizeColumnToContents(column);
+        m_changes->setColumnWidth(column, m_changes->columnWidth(column) + 8);
+    }
     if (!diff) {
         m_verdict->display(
             m_state.model.isRecord() ? tr("A record holds no weights to compare.")

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "app/gui/controllers/ComparisonController.h"
-#include "app/gui/diff/DiffRows.h"
+#include "app/gui/diff/UnmatchedModel.h"
 #include "app/gui/widgets/Banner.h"
+#include "app/gui/widgets/ModuleTable.h"
 #include "app/gui/widgets/PathField.h"
 
 namespace halfwise {

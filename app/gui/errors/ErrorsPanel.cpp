@@ -49,7 +49,7 @@ private:
             QCPBars*& bars = series[format ? LowBitFormat{format->bits} : precision];
             if (!bars) {
                 bars = new QCPBars(xAxis, yAxis);
-                bars->setName(format ? ErrorsPanel::tr("own, %1 bits").arg(format->bits)
+                bars->setName(format ? ErrorsPanel::tr("%1 bits").arg(format->bits)
                                      : ErrorsPanel::tr("own, %1").arg(qt(precision.name())));
                 bars->setPen(Qt::NoPen);
                 bars->setBrush(laneColor(precision));

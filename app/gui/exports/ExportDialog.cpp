@@ -320,6 +320,8 @@ void ExportDialog::showWeightRisk()
         showWeightDamage(*m_weightRisk, *damage, m_state.plan);
     else if (!m_scan.isFinished() || !damage)
         m_weightRisk->display(tr("The weights are being checked."), severityColor(Severity::Note));
+    else if (!m_state.plan.resolution().formats.empty()) // what the formats flush is on the Formats page
+        m_weightRisk->display(tr("No weight overflows its dtype."), successColor());
     else
         m_weightRisk->display(
             tr("No weight overflows, and %1 flushed to zero.")

@@ -35,7 +35,7 @@ int ChannelPlot::addContent()
                  ? tr("%1: no outliers").arg(m_subject)
                  : tr("%1: %2").arg(m_subject, qt(formatCount(m_peaks.outlierCount, "outlier", "outliers"))));
     if (m_peaks.bins.empty() || m_channels == 0) {
-        explainEmptiness(tr("No sample called the layer."));
+        explainEmptiness(m_channels > 0 ? tr("No sample called the layer.") : QString());
         return 0;
     }
     double most = 0;

@@ -14,7 +14,8 @@ public:
     /// `subject` is what the channels belong to, such as "Weight".
     ChannelPlot(const ModelState& modelState, const QString& subject);
 
-    /// Shows the peaks of this many channels, or else that no sample has called the layer.
+    /// Shows the peaks of this many channels, or else that no sample has called the layer. With no channels, it is
+    /// blank.
     void display(std::optional<ChannelPeaks> peaks, std::size_t channels);
     Sheet sheet() const override;
 

@@ -96,10 +96,10 @@ void FormatsPanel::showLayer()
     const HarmReport* report = m_state.harms.report();
     const std::optional<std::size_t> index = shownLayer();
     m_causes->setVisible(report && !report->layers.empty());
-    m_weightPeaks->setVisible(index.has_value());
-    m_inputPeaks->setVisible(index.has_value());
     if (!report || !index) {
         m_layer->clear();
+        m_weightPeaks->display({}, 0);
+        m_inputPeaks->display({}, 0);
         m_table->display({.hint = tr("The selection holds no linear layer that can take a format.")});
         showChoice();
         return;

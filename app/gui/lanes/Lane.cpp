@@ -86,8 +86,8 @@ void Lane::showBody()
 {
     const bool empty = m_model.rowCount({}) == 0;
     const int lines = (height() - minimumSizeHint().height()) / fontMetrics().height();
-    m_list->setVisible(!empty && lines >= 1);
-    m_list->setVerticalScrollBarPolicy(lines >= 3 ? Qt::ScrollBarAsNeeded : Qt::ScrollBarAlwaysOff);
+    m_list->setVisible(!empty && lines >= std::min(m_model.rowCount({}), 2));
+    m_list->setVerticalScrollBarPolicy(lines >= 2 ? Qt::ScrollBarAsNeeded : Qt::ScrollBarAlwaysOff);
     m_hint->setVisible(empty && lines >= 3);
     const int spare = width() - m_title->sizeHint().width() - m_total->sizeHint().width() - m_heading->spacing();
     const int inset = spare > 18 ? 4 : 0;

@@ -103,14 +103,18 @@ void LaneRow::arrange()
     const int room = width() - fontMetrics().horizontalAdvance("lane") * 2;
     const int fixedRows = formatCount > 0 && fixedCount * fixedWidth + formatCount * formatWidth > room ? 2 : 1;
     const int fixedColumns = fixedCount / fixedRows;
-    const int mostColumns = std::max((room - fixedColumns * fixedWidth) / formatWidth, 1);
+    // Narrow columns, which may leave out the totals, are better than lanes that are scrolled out of sight.
+    const int formatRoom = room - fixedColumns * fixedWidth;
+    const int mostRows = std::max((height() + 3) / (m_dtypeLanes[0]->minimumSizeHint().height() + 3), 1);
+    const int mostColumns = std::max(
+        {formatRoom / formatWidth, 1, std::min((formatCount + mostRows - 1) / mostRows, formatRoom / fixedWidth)});
     const int formatRows = std::max((formatCount + mostColumns - 1) / mostColumns, 1);
     const int formatColumns = (formatCount + formatRows - 1) / formatRows;
     fillGrid(*m_fixedGrid, fixed, fixedRows);
     fillGrid(*m_formatGrid, formats, formatRows);
     m_formatArea->setVisible(formatCount > 0);
     m_row->setStretch(0, fixedColumns * fixedWidth);
-    m_row->setStretch(1, formatColumns * formatWidth);
+    m_row->setStretch(1, std::min(formatColumns * formatWidth, std::max(formatRoom, formatWidth)));
 }
 
 } // namespace halfwise

@@ -155,7 +155,7 @@ void TradeOffPlot::plotTried(const SearchReport& report, const TradeOff& tradeOf
     QCPGraph* nonFinite = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 8});
     QCPGraph* best = addMarks(tr("best"), {QCPScatterStyle::ssDiamond, text,
                                            report.met ? successColor() : severityColor(Severity::Warning), 13});
-    std::vector<QPointF> named;
+    std::multimap<double, std::pair<QString, QPointF>> names; // from left to right
     for (const auto& [index, point] : m_points) {
         if (index >= report.tried.size())
             break;
@@ -166,11 +166,15 @@ void TradeOffPlot::plotTried(const SearchReport& report, const TradeOff& tradeOf
             marks = std::isfinite(value)
                         ? addMarks({}, {QCPScatterStyle::ssSquare, laneColor(*plain), laneColor(*plain), 9})
                         : marks;
-            namePoint(qt(plain->name()) + (value == 0 && tradeOff.isLogarithmic ? tr(", no error") : QString()), point,
-                      named);
+            names.insert(
+                {point.x(),
+                 {qt(plain->name()) + (value == 0 && tradeOff.isLogarithmic ? tr(", no error") : QString()), point}});
         }
         (index == report.best ? best : marks)->addData(point.x(), point.y());
     }
+    std::vector<QPointF> named;
+    for (const auto& [size, name] : names)
+        namePoint(name.first, name.second, named);
     for (QCPGraph* marks : {best, passed, failed, nonFinite}) {
         if (marks->dataCount() > 0)
             marks->addToLegend();

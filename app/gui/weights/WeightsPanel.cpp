@@ -90,6 +90,9 @@ void WeightsPanel::showVerdict()
         pointTo(undecodable, tr("Halfwise cannot decode %1, so the figures leave those out."), Severity::Warning);
     else if (!m_scan->isFinished())
         m_verdict->display(tr("The figures below fill in as the weights are read."), severityColor(Severity::Note));
+    else if (!m_state.plan.resolution().formats.empty())
+        m_verdict->display(tr("No weight overflows its dtype. Select a matrix to see what its format does to it."),
+                           successColor());
     else if (changes)
         m_verdict->display(tr("No weight overflows under the plan. %1")
                                .arg(flushed.values > 0

@@ -10,7 +10,7 @@ RoundingBox::RoundingBox(const ModelState& modelState, const PlanState& plan, Pl
     : m_plan(plan), m_controller(controller)
 {
     setAccessibleName(tr("Rounding"));
-    setFixedWidth(fontMetrics().horizontalAdvance("GPTQ on notes.txt") + fontMetrics().height() * 2);
+    setFixedWidth(fontMetrics().horizontalAdvance("GPTQ on the built-in text") + fontMetrics().height() * 2);
     setEnabled(false);
     connect(this, &QComboBox::activated, this, [this, &controller](int index) {
         if (const QVariant rounding = itemData(index); rounding.isValid())
