@@ -1,9 +1,6 @@
 #include "app/sources/CalibrationSamples.h"
 
 #include "app/sources/Examples.h"
-#include "core/base/AtomicFile.h"
-
-#include <fmt/core.h>
 
 namespace halfwise {
 namespace {
@@ -48,23 +45,6 @@ std::optional<CaptureRequest> requestToCalibrate(const Model& model, const Calib
     if (!request.weights.empty()) // the user's own file, and not the cache's copy of it
         request.weights = model.weights;
     return request;
-}
-
-CacheEntry::Pointer codesEntryFor(const std::filesystem::path& capture, const std::string& device)
-{
-    const FileStamp stamp = MappedFile(capture).stamp();
-    const std::string key = fmt::format("{} {} {} {} {}", HALFWISE_VERSION, capture.string(), stamp.size,
-                                        stamp.modifiedNanoseconds, device);
-    const std::string prefix = fmt::format("gptq{:016x}", std::hash<std::string>()(key));
-    for (const std::filesystem::path& folder : CacheEntry::find(CacheArea::Weights, prefix)) {
-        if (CacheEntry::Pointer entry = CacheEntry::open(folder))
-            return entry;
-    }
-    const CacheEntry::Pointer own = CacheEntry::containing(capture);
-    const std::string model = own ? CacheItem{own->folder(), CacheArea::Captures}.label() : capture.filename().string();
-    CacheEntry::Pointer entry = CacheEntry::create(CacheArea::Weights, prefix, "GPTQ's codes for " + model);
-    saveText(entry->folder() / CacheEntry::kReceipt, "{}");
-    return entry;
 }
 
 } // namespace halfwise

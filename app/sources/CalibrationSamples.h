@@ -1,6 +1,6 @@
 #pragma once
 
-// Which samples GPTQ is calibrated on, and where the cache keeps the codes that it makes from them.
+// Which samples GPTQ is calibrated on.
 
 #include "app/sources/Capture.h"
 #include "core/plan/ModuleTree.h"
@@ -15,8 +15,5 @@ Calibration calibrationOn(const Model& model, const ModuleTree& tree);
 /// Returns the request that opens the model with a calibration's samples, or nothing if it has those already or has no
 /// source to take others.
 std::optional<CaptureRequest> requestToCalibrate(const Model& model, const Calibration& calibration);
-
-/// Returns the cache entry for the codes that a capture's weights and batches give on one device.
-CacheEntry::Pointer codesEntryFor(const std::filesystem::path& capture, const std::string& device);
 
 } // namespace halfwise

@@ -141,7 +141,7 @@ struct CacheOrder {
     {
         std::string key = settings;
         for (const Dependency& dependency : dependencies)
-            key += '\n' + fs::absolute(dependency.path).string();
+            key += '\n' + fs::absolute(dependency.path).lexically_normal().string();
         return fmt::format("{:016x}", std::hash<std::string>()(key));
     }
 };
@@ -209,8 +209,13 @@ fs::path checksumPath(fs::path file)
 CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const CaptureMaker& make,
                          const Progress& progress)
 {
+    CaptureRequest settings = request; // a file of samples counts as a dependency, however its path is spelled
+    for (std::string* path : {&settings.data, &settings.inputs}) {
+        if (std::error_code ignored; fs::exists(*path, ignored))
+            *path = "a file";
+    }
     const CacheOrder order{CacheArea::Captures, request.withRevision(request.source),
-                           fileNameFor(request.source) + ".pt2", dumpJson(request.pythonRequest("capture", {})),
+                           fileNameFor(request.source) + ".pt2", dumpJson(settings.pythonRequest("capture", {})),
                            dependenciesOf(request)};
     const auto isNewestRevision = [&](const Receipt& receipt) {
         return receipt.hubFile.is_null() || request.pinsCommit() ||
@@ -252,6 +257,21 @@ CachedFile weightsForPython(const std::string& path, const Progress& progress)
         fs::rename(stateDict, copy);
         return true;
     });
+}
+
+CacheEntry::Pointer codesEntryFor(const fs::path& capture, const std::string& device)
+{
+    std::vector<Dependency> dependencies = dependenciesOf(*openCheckpoint(capture));
+    dependencies.push_back({programPath("halfwise-engine")});
+    const CacheOrder order{CacheArea::Weights, "GPTQ's codes for " + capture.stem().string(), "device", device,
+                           dependencies};
+    if (const std::optional<CachedFile> found = findCached(order, [](const Receipt& /*receipt*/) { return true; }))
+        return found->entry;
+    const auto start = [&](const fs::path& path, Receipt& /*receipt*/) {
+        saveText(path, device);
+        return true;
+    };
+    return makeCached(order, start).entry;
 }
 
 void saveChecksum(const fs::path& file)

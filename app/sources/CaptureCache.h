@@ -25,6 +25,9 @@ CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const C
 /// Returns a checkpoint in a format that Python reads: the file itself, or a cached copy as a PyTorch state dict.
 CachedFile weightsForPython(const std::string& path, const Progress& progress);
 
+/// Returns the entry whose folder holds the codes that GPTQ makes from a capture's weights and batches on one device.
+CacheEntry::Pointer codesEntryFor(const std::filesystem::path& capture, const std::string& device);
+
 /// Saves the checksum of a new file in a cache entry, beside that file.
 void saveChecksum(const std::filesystem::path& file);
 /// Returns true if the file exists and matches the checksum that `saveChecksum` saved.

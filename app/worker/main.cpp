@@ -4,7 +4,7 @@
 #include "app/jobs/LocalEngine.h"
 #include "app/protocol/Link.h"
 #include "app/protocol/Requests.h"
-#include "app/sources/CalibrationSamples.h"
+#include "app/sources/CaptureCache.h"
 #include "app/sources/ScratchFile.h"
 #include "app/worker/Inbox.h"
 #include "app/worker/ModelService.h"

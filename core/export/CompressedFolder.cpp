@@ -6,6 +6,7 @@
 #include "core/checkpoint/lowbit/PackedLayout.h"
 #include "core/export/ExportedConfig.h"
 #include "core/export/FolderContents.h"
+#include "core/export/PackingLimits.h"
 #include "core/plan/Runtimes.h"
 
 #include <algorithm>
@@ -80,6 +81,11 @@ void checkDTypes(const ModuleTree& tree, const Resolution& resolution)
 
 } // namespace
 
+bool hasCompressedExport(const Checkpoint& checkpoint)
+{
+    return isTransformersConfig(modelConfigOf(checkpoint));
+}
+
 void checkCompressedExport(const ModuleTree& tree, const PlanToWrite& plan, const Resolution& resolution,
                            const std::filesystem::path& path, bool isInPipeline)
 {
@@ -99,7 +105,10 @@ void checkCompressedExport(const ModuleTree& tree, const PlanToWrite& plan, cons
         if (tensor.quantisation && lastPart(tensor.key) == "weight")
             written.insert(tensor.identity.value());
     }
+    const PackingLimits limits(tree.checkpoint());
+    limits.checkModel();
     for (const auto& [weight, quantisation] : resolution.formats) {
+        limits.check(tree.modules()[tree.ownerOf(weight)].path, quantisation.format);
         if (!written.contains(weight))
             throw badInput("The checkpoint has no weight of its own for {}: its loader makes that from others, and "
                            "could not from packed ones. Take the format off that layer.",

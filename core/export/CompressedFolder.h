@@ -6,6 +6,9 @@
 
 namespace halfwise {
 
+/// Returns whether the model is one of transformers, which alone loads such a folder.
+bool hasCompressedExport(const Checkpoint& checkpoint);
+
 /// Throws a bad-input error that names the cause, unless plain transformers would load the plan's export to `path` as
 /// it was shown. A plan without formats passes.
 void checkCompressedExport(const ModuleTree& tree, const PlanToWrite& plan, const Resolution& resolution,

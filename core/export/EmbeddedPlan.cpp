@@ -3,6 +3,7 @@
 #include "core/base/JsonFields.h"
 #include "core/export/Export.h"
 #include "core/export/ExportedFolder.h"
+#include "core/export/PackingLimits.h"
 #include "core/plan/CarryOver.h"
 
 #include <set>
@@ -90,7 +91,7 @@ Plan savedForm(const PlanToWrite& given, const ModuleTree& tree)
             keys.emplace(*tensor.identity, tensor.key);
     }
     plan.codes.clear();
-    if (plan.hasFormats())
+    if (plan.hasFormats() && !PackingLimits(tree.checkpoint()).any())
         plan.saved.layers =
             resolution.formats.empty() ? given.plan.saved.layers : layersToSave(tree, given.plan, resolution, keys);
     if (tree.checkpoint().hasGraph)

@@ -44,6 +44,8 @@ std::vector<std::string> runtimesFor(const ModuleTree& tree, const Resolution& r
 
 std::string describeRuntimes(const std::vector<std::string>& runtimes)
 {
+    if (runtimes.empty())
+        return "Only a model of transformers can be exported with formats. halfwise.apply gives this one their values.";
     if (runtimes.size() < 2)
         return "Its formats load in transformers, and not in vLLM.";
     return runtimes.size() == 2

@@ -113,7 +113,7 @@ std::string Candidate::label() const
 {
     if (plain) {
         const bool hasPins =
-            runtimes.empty() ? plain->dtype() && rules != std::vector<Rule>{{"*", *plain}} : formats.size() > 1;
+            !estimate ? plain->dtype() && rules != std::vector<Rule>{{"*", *plain}} : formats.size() > 1;
         return fmt::format("plain {}{}", plain->name(), hasPins ? " with the pins" : "");
     }
     std::set<int> bits;

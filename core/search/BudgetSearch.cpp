@@ -2,7 +2,8 @@
 
 #include "core/base/Text.h"
 #include "core/checkpoint/lowbit/PackedLayout.h"
-#include "core/export/Export.h"
+#include "core/export/CompressedFolder.h"
+#include "core/export/PackingLimits.h"
 #include "core/plan/Edit.h"
 #include "core/plan/Pins.h"
 #include "core/plan/Runtimes.h"
@@ -45,11 +46,19 @@ public:
     BudgetSearch(const ModuleTree& tree, const Plan& start, const SearchOptions& options, BudgetEvaluator& evaluator)
         : m_tree(tree), m_start(start), m_evaluator(evaluator),
           m_budget(options.goal.maxBytes.value()), m_base{baseRulesFor(tree, options.goal.budget.value())},
-          m_formats(formatsAmong(options.goal.budget.value().formats))
+          m_formats(formatsAmong(options.goal.budget.value().formats)), m_limits(tree.checkpoint()),
+          m_hasExport(hasCompressedExport(tree.checkpoint()))
     {
         m_report.options = options;
-        if (m_formats.empty())
+        m_limits.checkModel();
+        if (m_formats.empty()) {
             m_formats = formatsToSearch(tree);
+            if (m_limits.any())
+                m_formats.push_back(LowBitFormat::parse("fp8_channel"));
+        }
+        if (m_limits.any())
+            m_report.notes.emplace_back("transformers cannot load some of this model's layers if they are packed, so "
+                                        "those take only fp8, mxfp8 or int8+a.");
         findUnits();
     }
 
@@ -143,13 +152,17 @@ private:
             hasChoice = hasChoice || options.size() > 1 || pin != group.end();
             m_units.push_back({std::move(group), std::move(options)});
         }
-        if (!hasChoice)
-            resolve({{{"*", m_formats[0]}}}, m_tree); // throws with the reason
+        if (hasChoice)
+            return;
+        // One of these throws with the reason.
+        for (const auto& [weight, quantisation] : resolve({{{"*", m_formats[0]}}}, m_tree).formats)
+            m_limits.check(pathOf(weight), quantisation.format);
     }
 
     bool fits(const LowBitFormat& format, std::size_t weight) const
     {
-        return format.fits(static_cast<std::uint64_t>(m_tree.tensors()[weight].data.shape[1]));
+        return format.fits(static_cast<std::uint64_t>(m_tree.tensors()[weight].data.shape[1])) &&
+               m_limits.allows(pathOf(weight), format);
     }
 
     const std::string& pathOf(std::size_t weight) const { return m_tree.modules()[m_tree.ownerOf(weight)].path; }
@@ -162,7 +175,7 @@ private:
                 formats.push_back(*pinned);
         }
         const HarmReport harm = m_evaluator.estimate(m_base, formats);
-        m_report.notes = harm.notes;
+        m_report.notes.insert(m_report.notes.end(), harm.notes.begin(), harm.notes.end());
         m_isDivergence = harm.isDivergence;
         std::map<std::string_view, const LayerHarm*> layers;
         for (const LayerHarm& layer : harm.layers)
@@ -251,7 +264,8 @@ private:
 
         const Resolution resolution = resolve({candidate.rules}, m_tree);
         candidate.formats = sumOfAll(m_tree, resolution).quantisedBytes;
-        candidate.runtimes = runtimesFor(m_tree, resolution);
+        if (m_hasExport)
+            candidate.runtimes = runtimesFor(m_tree, resolution);
         if (candidate.formats.empty())
             candidate.plain = resolution.dtypeOf(ModuleTree::kRoot);
         return candidate;
@@ -310,6 +324,8 @@ private:
     std::uint64_t m_budget;
     Plan m_base;
     std::vector<LowBitFormat> m_formats;
+    PackingLimits m_limits;
+    bool m_hasExport;
     std::vector<Unit> m_units;
     std::uint64_t m_otherBytes = 0; ///< The size of the exported tensors that are in no unit.
     bool m_isDivergence = true;

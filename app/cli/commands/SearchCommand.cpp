@@ -72,8 +72,11 @@ void printWide(const Candidate& plan, bool all)
 
 void printSearch(const SearchReport& report, const Arguments& arguments)
 {
-    if (report.chosen().batches.empty())
+    if (report.chosen().batches.empty()) {
+        for (const std::string& note : report.notes)
+            printLines(stdout, "Note: " + note);
         return printLines(stdout, report.verdict(), Tone::Bad);
+    }
     printTried(report);
     printFormats(report.chosen());
     printWide(report.chosen(), arguments.style.all);

@@ -21,12 +21,14 @@ public:
     {
         const Step& step = context.pass.program.steps[index];
         const StepMeasurement& measured = context.pass.steps[index];
+        if (step.operation)
+            m_latestCount = measured.results.count;
         if (step.kind != Step::Kind::Leave || !std::isfinite(measured.ownError.value_or(NAN)) ||
             !context.resolution.precisionOf(context.tree, step.module).format())
             return;
         Layer& layer = m_layers.try_emplace(step.module, Layer{step.module, index}).first->second;
         layer.error = std::max(layer.error, measured.ownError.value_or(0));
-        layer.values += measured.results.count;
+        layer.values += m_latestCount;
     }
 
     void finish(RunContext& context) override
@@ -94,6 +96,7 @@ private:
     }
 
     std::map<std::size_t, Layer> m_layers; ///< by module
+    std::uint64_t m_latestCount = 0;       ///< The size of the latest operation's results.
 };
 
 } // namespace

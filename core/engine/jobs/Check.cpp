@@ -8,6 +8,7 @@
 #include "core/engine/exec/Executor.h"
 #include "core/engine/jobs/LivePasses.h"
 #include "core/engine/jobs/ProgramFile.h"
+#include "core/engine/memory/Heap.h"
 
 namespace halfwise {
 namespace {
@@ -68,6 +69,7 @@ std::optional<std::string> otherBranch(PlannedModel& model, const Graph& graph, 
 CheckReport checkPlan(const Graph& graph, const Plan& plan, const CheckOptions& options, const Progress& progress,
                       LiveModel* live)
 {
+    keepFreedMemory();
     CheckReport report;
     workAt(options.settings.device, [&](const DeviceContext& place) {
         // An exported program must hold PyTorch's own autocast, and stays an exact run's in all but a GPU's repairs.

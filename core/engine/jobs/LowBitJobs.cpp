@@ -4,6 +4,7 @@
 
 #include "core/engine/lowbit/Gptq.h"
 #include "core/engine/lowbit/HarmEstimate.h"
+#include "core/engine/memory/Heap.h"
 #include "core/engine/memory/RunCache.h"
 #include "core/search/FormatChoice.h"
 
@@ -19,6 +20,7 @@ Plan calibratePlan(const Graph& graph, Plan plan, const std::filesystem::path& c
                        "Give it the same data, or calibrate anew with --rounding gptq.",
                        calibration.label());
     calibration.digest = digest;
+    keepFreedMemory();
     workAt(settings.device, [&](const DeviceContext& place) {
         graph.tree->checkpoint().throwIfChanged();
         const Execution execution = place.under(settings);
@@ -37,6 +39,7 @@ HarmReport compareFormats(const Graph& graph, const Plan& plan, const HarmOption
     std::vector<LowBitFormat> formats = formatsAmong(options.formats);
     if (formats.empty())
         formats = formatsToShow(*graph.tree, plan);
+    keepFreedMemory();
     HarmReport report;
     workAt(options.settings.device, [&](const DeviceContext& place) {
         graph.tree->checkpoint().throwIfChanged();

@@ -13,6 +13,7 @@
 #include "core/engine/measure/Comparison.h"
 #include "core/engine/measure/Prober.h"
 #include "core/engine/measure/Watcher.h"
+#include "core/engine/memory/Heap.h"
 #include "core/search/BudgetSearch.h"
 
 namespace halfwise {
@@ -312,6 +313,7 @@ private:
 SearchReport searchPlan(const Graph& graph, const Plan& start, const SearchOptions& options, const Progress& progress,
                         const CandidateListener& listener, LiveModel* live, const std::filesystem::path& codesFolder)
 {
+    keepFreedMemory();
     SearchReport report;
     workAt(options.settings.device, [&](const DeviceContext& place) {
         graph.tree->checkpoint().throwIfChanged();

@@ -16,7 +16,7 @@ namespace {
 
 /// The share of the mean diagonal that is added to the diagonal of XᵀX. It keeps the codes from fitting the chance
 /// correlations of a few thousand tokens.
-const double kDamping = std::getenv("DAMP") ? std::atof(std::getenv("DAMP")) : 0.01;
+constexpr double kDamping = 0.01;
 
 /// The codes to make: for each weight, its quantisations by the name of their file.
 using WantedCodes = std::map<std::size_t, std::map<std::string, Quantisation>>;

@@ -159,6 +159,8 @@ class CaptureWriter:
                 "names": origin.names,
                 "extras": {},
                 "notes": origin.notes,
+                "plain_weights": origin.plain_weights,
+                "joined": origin.joined,
             }
 
     def _add_sample(self, batch: Batch) -> str:

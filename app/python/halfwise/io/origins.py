@@ -52,6 +52,10 @@ class Origin:
     """The place on disk of each key whose stored bytes are exactly those of its tensor in `names` or `extras`."""
     notes: list[str] = field(default_factory=list)
     """Sentences on what the repository holds and the model lacks, which reports and exports repeat."""
+    plain_weights: list[str] = field(default_factory=list)
+    """The linear layers that the loader fails on if their weight is packed."""
+    joined: list[str] = field(default_factory=list)
+    """The parameters that the loader makes from `extras`."""
 
 
 def side_files(folder: Path) -> dict[str, Path | bytes]:

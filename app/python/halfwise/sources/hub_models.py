@@ -27,6 +27,7 @@ from halfwise.live.workloads import Workload
 from halfwise.runtime import cast_floats
 from halfwise.sources.adapters import Adapter
 from halfwise.sources.hub_batches import timm_workload, transformers_workload
+from halfwise.sources.packing import joined_parameters, layers_with_plain_weights
 from halfwise.sources.request import Request
 from halfwise.sources.stored_dtypes import dtypes_by_size, with_stored_dtypes
 
@@ -188,6 +189,11 @@ def from_hugging_face(repository: Repository, request: Request) -> Workload:
     adapter = Adapter.of(repository, request)
     repository = adapter.base if adapter else repository
     config = _load_config(repository, request)
+    if (getattr(config, "quantization_config", None) or {}).get("quant_method") == "compressed-tensors":
+        raise HalfwiseError(
+            f"{repository.name} is a compressed-tensors folder, whose original weights are gone. Run its original "
+            "under the plan, which gives the same values, or compare the two with 'halfwise diff'."
+        )
     if adapter and request.adapter != "drop":
         adapter.choose_head(config)
     model_class = _model_class(config, repository, request)
@@ -240,6 +246,7 @@ def from_hugging_face(repository: Repository, request: Request) -> Workload:
     for name in missing:
         state[name].zero_()  # some are left as the allocator gave them
     origin = find_origin(model, folder, stored, missing)
+    origin.plain_weights, origin.joined = layers_with_plain_weights(model), joined_parameters(model, origin, missing)
     if adapter and request.adapter != "drop":
         stored, missing = adapter.apply(model, origin, stored, missing, merges=request.adapter == "merge")
     elif adapter:
