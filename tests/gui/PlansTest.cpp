@@ -19,7 +19,7 @@ private slots:
         QCOMPARE(user.part<QLineEdit>("newRule").text(), "blcks=fp32");
 
         auto& table = user.part<QTableView>("rules");
-        QVERIFY(!table.model()->setData(table.model()->index(1, 1), "int8"));
+        QVERIFY(!table.model()->setData(table.model()->index(1, 1), "int64"));
         QVERIFY(table.model()->setData(table.model()->index(1, 0), "embed"));
         table.selectRow(1);
         QVERIFY(user.press(table, Qt::Key_4));

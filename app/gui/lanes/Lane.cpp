@@ -220,7 +220,7 @@ void Lane::mouseReleaseEvent(QMouseEvent* /*event*/)
 
 void Lane::resizeEvent(QResizeEvent* /*event*/)
 {
-    const bool leavesRoomForNames = width() > fontMetrics().horizontalAdvance("(model) itself 999.9 MB");
+    const bool leavesRoomForNames = width() > fontMetrics().horizontalAdvance("(model), the rest 999.9 MB");
     m_list->setColumnHidden(LaneModel::SizeColumn, !m_hasSizes || !leavesRoomForNames);
     const bool isLow = height() < fontMetrics().height() * 4;
     layout()->setContentsMargins(isLow ? QMargins(4, 5, 4, 2) : QMargins(4, 9, 4, 5));

@@ -80,8 +80,9 @@ void TradeOffPlot::plotGoal(const SearchGoal& goal)
         line->setAntialiased(false);
         line->point1->setCoords(from);
         line->point2->setCoords(to);
+        const Qt::Alignment side = from.x() > m_sizes.center() ? Qt::AlignRight : Qt::AlignLeft;
         return addLabel(text, mutedText(palette()),
-                        from.y() == to.y() ? Qt::AlignRight | Qt::AlignBottom : Qt::AlignLeft | Qt::AlignTop)
+                        from.y() == to.y() ? Qt::AlignRight | Qt::AlignBottom : side | Qt::AlignTop)
             ->position;
     };
     if (const double error = goal.tolerance.value_or(0); error > 0) {
@@ -103,7 +104,8 @@ int TradeOffPlot::addContent()
     m_points.clear();
     const SearchReport* report = m_search.report();
     const TradeOff tradeOff = report ? TradeOff::of(*report) : TradeOff();
-    setTitle(tr("%1 against size").arg(qt(tradeOff.quantity)));
+    const QString quantity = qt(tradeOff.quantity);
+    setTitle(tr("%1 against size").arg(quantity.left(1).toUpper() + quantity.mid(1)));
     xAxis->setVisible(std::ranges::any_of(tradeOff.values, [](const auto& value) { return value.has_value(); }));
     if (!report || !xAxis->visible()) {
         explainEmptiness(
@@ -190,8 +192,8 @@ void TradeOffPlot::namePoint(const QString& name, QPointF point, std::vector<QPo
         }))
         return;
     named.push_back(place);
-    const bool isAtLeftEdge =
-        (point.x() - m_sizes.lower) / m_sizes.size() * axisRect()->width() < fontMetrics().horizontalAdvance(name) + 12;
+    constexpr int kShortName = 6; // as many letters as always fit the margin
+    const bool isAtLeftEdge = point.x() < m_sizes.lower + m_sizes.size() / 4 && name.size() > kShortName;
     QCPItemText* label = addLabel(name, palette().color(QPalette::Text),
                                   (isAtLeftEdge ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
     label->setPadding({12, 0, 12, 0});

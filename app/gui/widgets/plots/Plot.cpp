@@ -213,6 +213,8 @@ bool Plot::event(QEvent* event)
         applyPalette();
         rebuild();
     }
+    if (event->type() == QEvent::EnabledChange) // the palette may have changed while its disabled colours applied
+        applyPalette();
     if (event->type() == QEvent::Show)
         m_isCurrent ? replot(rpQueuedReplot) : rebuild();
     if (event->type() == QEvent::Resize)
