@@ -42,7 +42,7 @@ def shown(rules, *options):
     saving = ("--save-outputs", "outputs.safetensors", "--save-plan", "plan.json", "--no-fixes")
     report = answer("run", "model", *rule_options(rules), *EXACT, *samples, *saving, *options)
     assert report["verified"], report["verification"]
-    return report, next(x.clone() for x in load_file("outputs.safetensors").values() if x.dim() > 1)
+    return report, next(x.clone() for _, x in sorted(load_file("outputs.safetensors").items()) if x.dim() > 1)
 
 
 def loaded(folder, auto=transformers.AutoModelForCausalLM):
