@@ -41,6 +41,14 @@ def test_the_estimate_comes_near_the_run():
     assert single["estimate"] == pytest.approx(measured, rel=0.5)
 
 
+def test_little_memory_gives_the_same_plan(monkeypatch):
+    llama()
+    roomy = search("250kB", "--formats=int4_g64,int6_g64,int8")
+    monkeypatch.setenv("HALFWISE_MEMORY", "100kB")
+    tight = search("250kB", "--formats=int4_g64,int6_g64,int8")
+    assert (tight["rules"], tight["kl_divergence"]) == (roomy["rules"], pytest.approx(roomy["kl_divergence"], rel=1e-3))
+
+
 def test_pins_formats_and_a_metric():
     llama()
     options = (

@@ -131,7 +131,7 @@ public:
 
 private:
     struct Reference {
-        std::vector<at::Tensor> outputs; ///< on the CPU, which has the room
+        std::vector<at::Tensor> outputs; ///< On the CPU. Empty if they are made again for each plan.
         std::optional<double> loss;
         std::optional<ClassScores> scores;
         Program program;
@@ -171,9 +171,23 @@ private:
                 "The outputs of batch {} hold NaN or inf even in {}, so no plan can be judged by them. Check "
                 "the inputs and the weights.",
                 batch + 1, dtypeName(m_options.reference()));
-        for (at::Tensor& output : reference.outputs)
+        for (at::Tensor& output : reference.outputs) {
             output = output.cpu();
+            m_referenceBytes += output.nbytes();
+        }
+        if (m_referenceBytes > MemoryBudget::usualLimit(0)) // a vocabulary's scores for long samples take gigabytes
+            reference.outputs.clear();
         return reference;
+    }
+
+    std::vector<at::Tensor> referenceOutputsOf(std::size_t batch)
+    {
+        if (!m_references[batch].outputs.empty())
+            return m_references[batch].outputs;
+        PlannedModel model = convert(Plan::uniform(m_options.reference()));
+        Executor executor(model, m_graph, batch, m_progress);
+        executor.finish(nullptr);
+        return executor.outputs();
     }
 
     Probe probeBatch(PlannedModel& reference, std::size_t batch)
@@ -211,7 +225,8 @@ private:
         std::vector<std::size_t> nonFinite;
         std::vector<std::size_t> changed;
         double lossError = 0;
-        const std::vector<MeasuredOutput> compared = measureOutputs(outputs, &reference.outputs, m_place.scanner);
+        const std::vector<at::Tensor> wanted = referenceOutputsOf(batch);
+        const std::vector<MeasuredOutput> compared = measureOutputs(outputs, &wanted, m_place.scanner);
         for (std::size_t index = 0; index < outputs.size(); ++index) {
             const MeasuredOutput& output = compared[index];
             const double error = output.error.value_or(0);
@@ -227,7 +242,7 @@ private:
             else if (!std::isfinite(error))
                 nonFinite.push_back(program.outputs[index]);
             if (reference.scores && reference.scores->output == index && output.reshaped.empty())
-                reference.scores->compare(outputs[index], reference.outputs[index].to(m_place.device),
+                reference.scores->compare(outputs[index], wanted[index].to(m_place.device),
                                           m_graph.batches[batch], metrics);
         }
         if (!changed.empty())
@@ -301,6 +316,7 @@ private:
     WeightStore m_store;
     std::vector<std::size_t> m_passes; ///< by batch
     std::vector<Reference> m_references;
+    std::uint64_t m_referenceBytes = 0;
     std::size_t m_plans = 0;
     std::string m_choiceNote;
     std::string m_lossNote;
