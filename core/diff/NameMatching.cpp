@@ -66,14 +66,18 @@ int rankOfPrefix(std::string_view prefix)
 }
 
 /// Returns whether two prefixes may be two names for one model. If both are there, they may instead be two layers:
-/// those end in a number, or have only a tensor's own name behind them.
+/// those have a number in them, or have only a tensor's own name behind them.
 bool mayWrapOneModel(const Prefixes& prefixes, std::string_view rest)
 {
     if (prefixes.first.empty() || prefixes.second.empty())
         return true;
     const auto mayWrap = [&](std::string_view prefix) {
-        const std::string_view last = lastPart(prefix.substr(0, prefix.size() - 1));
-        return !isNumber(last) && (rest.find('.') != std::string_view::npos || rankOfPrefix(last) != 1);
+        prefix.remove_suffix(1);
+        for (std::string_view path = prefix; !path.empty(); path = parentPath(path)) {
+            if (isNumber(lastPart(path)))
+                return false;
+        }
+        return rest.find('.') != std::string_view::npos || rankOfPrefix(lastPart(prefix)) != 1;
     };
     return prefixes.first != prefixes.second && mayWrap(prefixes.first) && mayWrap(prefixes.second);
 }

@@ -1,6 +1,7 @@
 #include "core/diff/ValueChanges.h"
 
 #include "core/checkpoint/encoded/Numbers.h"
+#include "core/numeric/Compare.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,30 +9,26 @@
 namespace halfwise {
 namespace {
 
-constexpr std::size_t kWidenedRun = 1024;
+constexpr std::size_t kWidenedRun = 4096;
 
-/// The fast path, for values of up to 32 bits. It returns nothing if it meets an inf or a NaN.
-std::optional<ValueChanges> changesIfFinite(const double* originals, const double* values, std::size_t count)
+/// The fast path. It returns nothing if it meets an inf, a NaN, or a value that `compareValues` takes for a mask.
+std::optional<ValueChanges> changesIfOrdinary(const float* originals, const float* values, std::size_t count)
 {
-    double squares = 0;
-    double originalSquares = 0;
-    double largest = 0;
-    double changed = 0; // a count in the type of the rest, which keeps the loop in one kind of vector
-#pragma omp simd simdlen(4) reduction(+ : squares, originalSquares, changed) reduction(max : largest)
+    std::int32_t largest = 0; // the bits of magnitudes sort as those do, with inf and NaN last
+    std::uint32_t changed = 0;
+#pragma omp simd reduction(+ : changed) reduction(max : largest)
     for (std::size_t i = 0; i < count; ++i) {
-        const double difference = std::fabs(values[i] - originals[i]);
-        squares += difference * difference;
-        originalSquares += originals[i] * originals[i];
-        changed += difference == 0 ? 0. : 1.;
-        largest = difference > largest ? difference : largest;
+        const auto size = static_cast<std::int32_t>(magnitudeBits(values[i] - originals[i]));
+        changed += size != 0 ? 1 : 0;
+        largest = size > largest ? size : largest;
     }
-    if (!std::isfinite(squares + originalSquares))
+    const Deviation deviation = compareValues(DType::Fp32, values, DType::Fp32, originals, count);
+    if (!std::isfinite(sameBits<float>(largest)) || deviation.peak >= -kMaskedBelow)
         return std::nullopt;
-    return ValueChanges{count, static_cast<std::uint64_t>(changed), 0, largest, squares, originalSquares};
+    return ValueChanges{count, changed, 0, sameBits<float>(largest), deviation.squares, deviation.referenceSquares};
 }
 
-template <class Real>
-ValueChanges changesOneByOne(const Real* originals, const Real* values, std::size_t count)
+ValueChanges changesOneByOne(const long double* originals, const long double* values, std::size_t count)
 {
     ValueChanges changes{count};
     for (std::size_t i = 0; i < count; ++i) {
@@ -50,24 +47,26 @@ ValueChanges changesOneByOne(const Real* originals, const Real* values, std::siz
     return changes;
 }
 
-/// `Real` is long double where a double would round an integer, or overflow as a square.
+/// A run of values in the type in which they are compared.
 template <class Real>
-ValueChanges changesAs(DType originalDType, const std::byte* originals, DType dtype, const std::byte* values,
-                       std::size_t count)
+struct WidenedRun {
+    WidenedRun(DType dtype, const std::byte* values, std::size_t count) { widenValues(dtype, values, count, numbers); }
+
+    Real numbers[kWidenedRun];
+};
+
+ValueChanges changesInRun(DType originalDType, const std::byte* originals, DType dtype, const std::byte* values,
+                          std::size_t count)
 {
-    ValueChanges changes;
-    std::array<Real, kWidenedRun> before; // NOLINT: both are written before they are read
-    std::array<Real, kWidenedRun> after;  // NOLINT
-    for (std::size_t done = 0; done < count; done += kWidenedRun) {
-        const std::size_t length = std::min(kWidenedRun, count - done);
-        widenValues(originalDType, originals + done * byteWidth(originalDType), length, before.data());
-        widenValues(dtype, values + done * byteWidth(dtype), length, after.data());
-        std::optional<ValueChanges> run;
-        if constexpr (std::is_same_v<Real, double>)
-            run = changesIfFinite(before.data(), after.data(), length);
-        changes.merge(run ? *run : changesOneByOne(before.data(), after.data(), length));
+    const auto fitsFloat = [](DType stored) { return bitWidth(stored) <= 16 || stored == DType::Fp32; };
+    if (fitsFloat(originalDType) && fitsFloat(dtype)) {
+        if (const auto changes = changesIfOrdinary(WidenedRun<float>(originalDType, originals, count).numbers,
+                                                   WidenedRun<float>(dtype, values, count).numbers, count))
+            return *changes;
     }
-    return changes;
+    // A double would round a large integer, or overflow as the square of another.
+    return changesOneByOne(WidenedRun<long double>(originalDType, originals, count).numbers,
+                           WidenedRun<long double>(dtype, values, count).numbers, count);
 }
 
 } // namespace
@@ -86,9 +85,15 @@ double ValueChanges::changedShare() const
 
 void ValueChanges::merge(const ValueChanges& other)
 {
+    if (other.count == 0)
+        return;
+    if (count == 0 || (areIntegers && !other.areIntegers))
+        *this = {.count = count, .changed = changed, .nonFinite = nonFinite, .areIntegers = other.areIntegers};
     count += other.count;
     changed += other.changed;
     nonFinite += other.nonFinite;
+    if (areIntegers != other.areIntegers)
+        return;
     largest = std::max(largest, other.largest);
     squares += other.squares;
     originalSquares += other.originalSquares;
@@ -97,19 +102,17 @@ void ValueChanges::merge(const ValueChanges& other)
 ValueChanges changesBetween(DType originalDType, const std::byte* originals, DType dtype, const std::byte* values,
                             std::size_t count)
 {
-    constexpr std::size_t kPart = 32 * kWidenedRun; // fixed, so that the sums do not depend on the number of threads
-    const auto compare =
-        bitWidth(originalDType) > 32 || bitWidth(dtype) > 32 ? changesAs<long double> : changesAs<double>;
-    std::vector<ValueChanges> parts((count + kPart - 1) / kPart);
-#pragma omp parallel for schedule(static) if (parts.size() > 2)
+    std::vector<ValueChanges> parts((count + kWidenedRun - 1) / kWidenedRun);
+#pragma omp parallel for schedule(static) if (parts.size() >= 16)
     for (std::size_t part = 0; part < parts.size(); ++part) {
-        const std::size_t done = part * kPart;
-        parts[part] = compare(originalDType, originals + done * byteWidth(originalDType), dtype,
-                              values + done * byteWidth(dtype), std::min(kPart, count - done));
+        const std::size_t done = part * kWidenedRun;
+        parts[part] = changesInRun(originalDType, originals + done * byteWidth(originalDType), dtype,
+                                   values + done * byteWidth(dtype), std::min(kWidenedRun, count - done));
     }
     ValueChanges total;
     for (const ValueChanges& part : parts)
         total.merge(part);
+    total.areIntegers = familyOf(originalDType) == DTypeFamily::Integer || originalDType == DType::Bool;
     return total;
 }
 

@@ -78,8 +78,6 @@ private slots:
         QTest::newRow("web page") << QByteArray("\n<!DOCTYPE html><html>") << "HTML";
         QTest::newRow("server's answer") << QByteArray("{\"error\":\"Invalid token\"}") << "Invalid token";
         QTest::newRow("only zeros") << QByteArray(100, '\0') << "incomplete download";
-        QTest::newRow("GGUF") << QByteArray("GGUF\x03") << "a GGUF file";
-        QTest::newRow("ONNX") << QByteArray("\x08\x09\x12\x07pytorch") << "an ONNX model";
         QTest::newRow("TFLite") << QByteArray("\x1c\0\0\0TFL3", 8) << "TensorFlow Lite";
         QTest::newRow("npy") << QByteArray("\x93NUMPY\x01") << "numpy.savez";
         QTest::newRow("gzip") << QByteArray("\x1f\x8b\x08") << "Unpack it";

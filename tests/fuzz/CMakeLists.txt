@@ -2,7 +2,7 @@ halfwise_library(fuzz_targets EXCEPT FindingsTest.cpp Fuzzer.cpp PUBLIC halfwise
 
 if(HALFWISE_FUZZ)
     add_custom_target(fuzzers)
-    foreach(target pickle safetensors pt2 plan)
+    foreach(target pickle safetensors pt2 plan gguf onnx compressed)
         add_executable(fuzz-${target} Fuzzer.cpp)
         target_compile_definitions(fuzz-${target} PRIVATE HALFWISE_FUZZ_TARGET="${target}")
         target_link_libraries(fuzz-${target} PRIVATE halfwise::fuzz_targets)

@@ -4,6 +4,7 @@
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/checkpoint/ByteOrder.h"
+#include "core/checkpoint/encoded/Encoded.h"
 #include "core/checkpoint/names/Conventions.h"
 #include "core/checkpoint/safetensors/Safetensors.h"
 #include "core/checkpoint/torch/SavedObject.h"
@@ -16,6 +17,7 @@
 #include "core/plan/Totals.h"
 
 #include <cmath>
+#include <fstream>
 #include <numeric>
 #include <unistd.h>
 
@@ -64,8 +66,10 @@ bool areSameValues(const std::string& first, const std::string& second, DType dt
 /// What opening does after any reader, and then the start of an export.
 void use(Checkpoint checkpoint)
 {
-    for (std::size_t index = 0; index < std::min(checkpoint.tensors.size(), kMostTensors); ++index)
-        valuesOf(checkpoint.tensors[index].data, checkpoint.tensors[index].data.dtype);
+    for (std::size_t index = 0; index < std::min(checkpoint.tensors.size(), kMostTensors); ++index) {
+        if (const StoredTensor& tensor = checkpoint.tensors[index]; !isUndecodable(tensor))
+            valuesOf(tensor.data, tensor.data.dtype);
+    }
     fixQuantisationScales(checkpoint.tensors);
     checkpoint.sets = findWeightSets(checkpoint.tensors);
     const ModuleTree tree(std::make_shared<const Checkpoint>(std::move(checkpoint)));
@@ -138,15 +142,69 @@ void pickleTarget(std::string_view input)
 }
 
 /// A whole file, or else a line for the header and then the data, so that the header can change its length.
-void safetensorsTarget(std::string_view input)
+std::string safetensorsFile(std::string_view input)
 {
     std::string file(input);
     if (!looksLikeSafetensors(asBytes(input))) {
         const std::size_t end = std::min(input.find('\n'), input.size());
         file = littleEndian(end, 8) + file.erase(end, 1);
     }
-    if (looksLikeSafetensors(asBytes(file)))
+    return file;
+}
+
+void safetensorsTarget(std::string_view input)
+{
+    if (const std::string file = safetensorsFile(input); looksLikeSafetensors(asBytes(file)))
         use(readSafetensors({asBytes(file)}, "it"));
+}
+
+/// A folder for the formats that look beside their file.
+class ScratchFolder
+{
+public:
+    ScratchFolder() { std::filesystem::create_directory(m_path); }
+    ~ScratchFolder() { std::filesystem::remove_all(m_path); }
+    ScratchFolder(const ScratchFolder&) = delete;
+    ScratchFolder& operator=(const ScratchFolder&) = delete;
+
+    std::filesystem::path write(const std::string& name, std::string_view content) const
+    {
+        std::ofstream(m_path / name, std::ios::binary) << content;
+        return m_path / name;
+    }
+
+private:
+    std::filesystem::path m_path = std::filesystem::temp_directory_path() / fmt::format("halfwise-{}", ::getpid());
+};
+
+/// A whole file. If it is the first of two parts, the second is the rest of the input from the next signature on.
+void ggufTarget(std::string_view input)
+{
+    if (!input.starts_with("GGUF"))
+        return;
+    const ScratchFolder folder;
+    const std::size_t second = std::min(input.find("GGUF", 1), input.size());
+    folder.write("a-00002-of-00002.gguf", input.substr(second));
+    use(*openCheckpoint(folder.write("a-00001-of-00002.gguf", input.substr(0, second))));
+}
+
+/// A whole file, which is also its own external data.
+void onnxTarget(std::string_view input)
+{
+    if (input.starts_with('\x08'))
+        use(*openCheckpoint(ScratchFolder().write("a.onnx", input)));
+}
+
+/// A line for config.json, and then the weights as `safetensorsFile` takes them.
+void compressedTarget(std::string_view input)
+{
+    const std::size_t end = std::min(input.find('\n'), input.size());
+    const std::string weights = safetensorsFile(input.substr(std::min(end + 1, input.size())));
+    if (!looksLikeSafetensors(asBytes(weights)))
+        return;
+    const ScratchFolder folder;
+    folder.write("config.json", input.substr(0, end));
+    use(*openCheckpoint(folder.write("model.safetensors", weights)));
 }
 
 /// A zip, or else its entries in the open: each follows a line such as "@@@ models/model.json".
@@ -212,8 +270,13 @@ void planTarget(std::string_view input)
 
 const std::map<std::string, std::function<void(std::string_view)>>& targets()
 {
-    static const std::map<std::string, std::function<void(std::string_view)>> all{
-        {"pickle", pickleTarget}, {"safetensors", safetensorsTarget}, {"pt2", pt2Target}, {"plan", planTarget}};
+    static const std::map<std::string, std::function<void(std::string_view)>> all{{"pickle", pickleTarget},
+                                                                                  {"safetensors", safetensorsTarget},
+                                                                                  {"pt2", pt2Target},
+                                                                                  {"plan", planTarget},
+                                                                                  {"gguf", ggufTarget},
+                                                                                  {"onnx", onnxTarget},
+                                                                                  {"compressed", compressedTarget}};
     return all;
 }
 

@@ -8,7 +8,10 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import gguf
+import numpy as np
 import torch
+from onnx import TensorProto, helper
 from safetensors.torch import save
 from torch import nn
 
@@ -65,6 +68,11 @@ def pickles():
     )
 
 
+def with_open_header(whole):
+    end = 8 + int.from_bytes(whole[:8], "little")
+    return whole[8:end] + b"\n" + whole[end:]
+
+
 def safetensors():
     tensors = {
         "model.fc.weight": torch.ones(2, 2, dtype=torch.int8),
@@ -72,8 +80,7 @@ def safetensors():
         "ema.w": torch.ones(0),
     }
     whole = save(tensors, {"format": "pt"})
-    end = 8 + int.from_bytes(whole[:8], "little")
-    return [whole, whole[8:end] + b"\n" + whole[end:]]
+    return [whole, with_open_header(whole)]
 
 
 def in_the_open(path):
@@ -120,8 +127,83 @@ def plans():
     ]
 
 
+def ggufs():
+    kinds = list(gguf.GGML_QUANT_SIZES.items())
+    for start in range(0, len(kinds), 4):
+        with tempfile.TemporaryDirectory() as folder:
+            writer = gguf.GGUFWriter(Path(folder, "a.gguf"), "llama", split_max_tensors=2 if start % 8 else 0)
+            writer.add_array("words", [["a", "bc"], ["d"]])
+            writer.add_custom_alignment(8)
+            for kind, (_, size) in kinds[start : start + 4]:
+                writer.add_tensor(f"blk.{kind.name}", np.ones((1, size), np.uint8), raw_dtype=kind)
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_tensors_to_file()
+            writer.close()
+            yield b"".join(path.read_bytes() for path in sorted(Path(folder).iterdir()))
+
+
+def onnx_models():
+    def tensor(name, kind, *shape):
+        return helper.make_tensor(name, getattr(TensorProto, kind), shape, np.ones(shape, int).flatten())
+
+    def parts(kind, codes, scales, zeros=None):
+        return [tensor("w", kind, *codes), tensor("s", "FLOAT", *scales), tensor("z", kind, *(zeros or scales))]
+
+    node = helper.make_node
+    external = TensorProto(name="e", data_type=TensorProto.FLOAT16, dims=[2], data_location=TensorProto.EXTERNAL)
+    for key, value in {"location": "a.onnx", "offset": "2", "length": "4"}.items():
+        external.external_data.add(key=key, value=value)
+    scaling = [node("Cast", ["y"], ["c"]), node("Mul", ["a", "s"], ["m"]), node("Mul", ["c", "m"], ["out"])]
+    inner = helper.make_graph([node("Constant", [], ["k"], value=tensor("", "DOUBLE", 6))], "", [], [], [external])
+    graphs = [
+        ([node("DequantizeLinear", [*"wsz"], ["y"], axis=1, block_size=2)], parts("INT4", [2, 5], [2, 3])),
+        ([node("Gather", [*"wi"], ["g"]), node("DequantizeLinear", [*"gsz"], ["y"])], parts("UINT8", [2, 3], [])),
+        ([node("MatMulInteger", [*"xwqz"], ["y"]), *scaling], parts("INT8", [2, 3], [3])),
+        ([node("DynamicQuantizeLSTM", [*"xwwbbbbbszsz"], ["y"])], parts("INT8", [1, 2, 4], [1, 4])),
+        (
+            [node("MatMulNBits", [*"xwszg"], ["y"], K=7, N=2, bits=4, block_size=4)],
+            [*parts("UINT8", [2, 2, 2], [2, 2], [2, 1]), tensor("g", "INT32", 8)],
+        ),
+        (
+            [node("GatherBlockQuantized", [*"wisz"], ["y"], bits=4, block_size=4)],
+            parts("UINT8", [2, 4], [2, 2], [2, 1]),
+        ),
+        ([node("If", ["c"], ["y"], then_branch=inner)], [TensorProto(name="r", data_type=17, raw_data=b"1")]),
+    ]
+    for nodes, tensors in graphs:
+        yield helper.make_model(helper.make_graph(nodes, "", [], [], tensors)).SerializeToString()
+
+
+def compressed_folders():
+    def ones(dtype, *shape):
+        return torch.ones(shape).to(dtype)
+
+    words, small = torch.int32, torch.float8_e4m3fn
+    packed = {"_packed": ones(words, 2, 1), "_scale": ones(torch.half, 2, 2), "_shape": torch.tensor([2, 8])}
+    layers = [
+        (
+            {"num_bits": 3, "group_size": 4, "symmetric": False},
+            packed | {"_zero_point": ones(words, 1, 2), "_g_idx": ones(words, 8)},
+        ),
+        (
+            {"type": "float", "strategy": "block", "block_structure": [2, 3]},
+            {"": ones(small, 3, 4), "_scale": torch.ones(2, 2)},
+        ),
+        (
+            {"type": "float", "num_bits": 4, "strategy": "tensor_group", "group_size": 2},
+            {"_packed": ones(torch.uint8, 2, 2), "_scale": ones(small, 2, 2), "_global_scale": torch.ones(1)},
+        ),
+    ]
+    for (weights, parts), target in zip(layers, ["re:.*f[a-c]+$", "Linear", "fc"], strict=True):
+        config = {"config_groups": {"a": {"targets": [target], "weights": weights}}, "ignore": ["head"]}
+        whole = save({f"fc.weight{name}": values for name, values in parts.items()})
+        yield json.dumps({"quantization_config": config}).encode() + b"\n" + with_open_header(whole)
+
+
 if __name__ == "__main__":
-    for target, seeds in {"pickle": pickles, "safetensors": safetensors, "pt2": archives, "plan": plans}.items():
+    makers = {"pickle": pickles, "safetensors": safetensors, "pt2": archives, "plan": plans}
+    for target, seeds in (makers | {"gguf": ggufs, "onnx": onnx_models, "compressed": compressed_folders}).items():
         folder = Path(sys.argv[1], target)
         folder.mkdir(parents=True, exist_ok=True)
         for index, seed in enumerate(seeds()):

@@ -63,6 +63,10 @@ void castEach(const std::byte* values, std::size_t count, Real* widened)
 template <class Real>
 void widenHalves(DType dtype, const std::byte* values, std::size_t count, Real* widened)
 {
+    if constexpr (!std::is_same_v<Real, long double>) {
+        convertValues(dtype, values, std::is_same_v<Real, float> ? DType::Fp32 : DType::Fp64, widened, count);
+        return;
+    }
     std::array<float, 1024> floats; // NOLINT: it is written before it is read
     for (std::size_t done = 0; done < count; done += floats.size()) {
         const std::size_t length = std::min(floats.size(), count - done);

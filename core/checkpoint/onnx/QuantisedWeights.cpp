@@ -12,6 +12,7 @@ namespace {
 /// Which values of a weight share a scale, if it has more than one.
 enum class Sharing {
     AsAttributesSay, ///< As DequantizeLinear's `axis` and `block_size` say.
+    WholeTensor,
     FirstAxis,
     SecondAxis,
     LastAxis,
@@ -47,6 +48,15 @@ constexpr std::array kWeightReaders{
     WeightReader{"DynamicQuantizeLSTM", 2, 10, 11, Sharing::LstmColumns},
     WeightReader{"MatMulNBits", 1, 2, 3, Sharing::MatMulBlocks},
     WeightReader{"GatherBlockQuantized", 0, 2, 3, Sharing::GatherBlocks},
+    // The rows that a Gather takes from a quantised table, and constants, can be any operand.
+    WeightReader{"MatMulInteger", 0, std::nullopt, 2, Sharing::WholeTensor},
+    WeightReader{"MatMulIntegerToFloat", 0, 2, 4, Sharing::WholeTensor},
+    WeightReader{"QLinearMatMul", 0, 1, 2, Sharing::WholeTensor},
+    WeightReader{"QGemm", 0, 1, 2, Sharing::WholeTensor},
+    WeightReader{"QLinearAdd", 0, 1, 2, Sharing::WholeTensor},
+    WeightReader{"QLinearAdd", 3, 4, 5, Sharing::WholeTensor},
+    WeightReader{"QLinearMul", 0, 1, 2, Sharing::WholeTensor},
+    WeightReader{"QLinearMul", 3, 4, 5, Sharing::WholeTensor},
     WeightReader{"MatMulBnb4", 1, 2, SIZE_MAX, Sharing::Unknown},
 };
 
@@ -90,7 +100,7 @@ public:
         const StoredValues* stored = valuesAt(codes);
         if (!codes || !stored || isPlanDType(stored->numbers.data.dtype))
             return;
-        const auto scales = reader.scales ? sourceOf(node.input(*reader.scales), node) : scalesAfter(node);
+        const auto scales = reader.scales ? sourceOf(node.input(*reader.scales), node) : scalesAfter(node, *codes);
         const auto zeros = sourceOf(node.input(reader.zeros), node);
         for (const std::optional<std::size_t>& part : {scales, zeros}) {
             if (part)
@@ -170,7 +180,7 @@ private:
 
     /// Dynamic quantisation casts an integer product, and multiplies it by the product of two scales: the input's,
     /// which is computed, and the weight's. A convolution's bias may be added in between.
-    Index scalesAfter(const Node& product) const
+    Index scalesAfter(const Node& product, std::size_t codes) const
     {
         const Node* before = &product;
         const Node* scaling = m_model.consumerOf(product);
@@ -183,7 +193,14 @@ private:
             return std::nullopt;
         const Index first = sourceOf(both->input(0), *both);
         const Index second = sourceOf(both->input(1), *both);
-        return first && second ? std::nullopt : first ? first : second;
+        if (!first || !second)
+            return first ? first : second;
+        // Both operands are stored, and only the names tell their scales apart: "w_scale" goes with "w_quantized".
+        const auto stemOf = [&](std::size_t tensor) {
+            const std::string_view name = m_model.tensors[tensor].name;
+            return name.substr(0, name.rfind('_'));
+        };
+        return stemOf(*first) == stemOf(codes) ? first : stemOf(*second) == stemOf(codes) ? second : std::nullopt;
     }
 
     bool layOut(ScaledCodes& weight, const std::vector<std::int64_t>& scales, const Node& node, Sharing sharing) const
@@ -193,6 +210,7 @@ private:
         switch (sharing) {
         case Sharing::AsAttributesSay:
             return hasOneScale || blockAlong(weight, node.attribute("axis", 1), length > 0 ? length : 1, length <= 0);
+        case Sharing::WholeTensor: return hasOneScale;
         case Sharing::FirstAxis: return hasOneScale || blockAlong(weight, 0, 1, true);
         case Sharing::SecondAxis: return hasOneScale || blockAlong(weight, 1, 1, true);
         case Sharing::LastAxis: return hasOneScale || (scales.back() > 1 && blockAlong(weight, -1, 1, true));
