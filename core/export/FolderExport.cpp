@@ -29,8 +29,11 @@ struct OutputShard {
 std::vector<OutputShard> shardsAsInSource(const std::vector<ExportedTensor>& tensors, const Checkpoint& source)
 {
     std::map<std::string_view, std::size_t> places;
-    for (const StoredTensor& tensor : source.tensors)
+    for (const StoredTensor& tensor : source.tensors) {
         places.emplace(tensor.name, tensor.shard);
+        for (std::size_t part = 0; tensor.encoding && part < tensor.encoding->parts.size(); ++part)
+            places.emplace(tensor.encoding->parts[part].name, tensor.encoding->parts[part].shard);
+    }
     std::vector<OutputShard> shards;
     for (const Shard& shard : source.shards)
         shards.push_back({{}, shard.metadata});

@@ -203,7 +203,8 @@ def test_onnx_runtimes_quantiser_against_its_original(chance, way):
     shapes = {"table": (9, 16), "matrix": (16, 16), "kernel": (3, 4, 2)}
     nodes = [
         helper.make_node("Gather", ["table", "ids"], ["a"]),
-        helper.make_node("MatMul", ["a", "matrix"], ["b"]),
+        helper.make_node("Tanh", ["a"], ["t"]),
+        helper.make_node("MatMul", ["t" if way == "fused" else "a", "matrix"], ["b"]),  # or two scales become one
         helper.make_node("Conv", ["b", "kernel", "bias"], ["c"]),
     ]
     tensors = [onnx_tensor(name, "FLOAT", chance.normal(size=shape)) for name, shape in shapes.items()]
@@ -225,6 +226,13 @@ def test_onnx_runtimes_quantiser_against_its_original(chance, way):
         onnxruntime.InferenceSession(Path("b.onnx").read_bytes(), options)
     errors = {tensor["name"]: tensor["error"] for tensor in answer("diff", "a.onnx", "b.onnx", status=0)["tensors"]}
     assert errors.keys() >= shapes.keys() and max(errors.values()) < 0.02, errors
+
+
+def test_halfwises_own_export_opens():
+    halfwise.capture(nn.Sequential(nn.Embedding(5, 4), nn.Linear(4, 3)), torch.arange(4), "model.pt2", autocast=False)
+    convert("model.pt2", {"*": "fp16"}, "model.onnx")
+    tensors = answer("diff", "model.pt2", "model.onnx", status=0)["tensors"]
+    assert tensors and all(x["dtypes"] == ["fp32", "fp16"] and 0 < x["error"] < 1e-3 for x in tensors)
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
@@ -381,6 +389,8 @@ def test_an_export_copies_the_packed_tensors(shards):
     assert_bit_equal(written, folder.tensors | {"norm.weight": torch.ones(3).bfloat16()})
     assert_values("out", folder.weights)
     assert notes_on("out") == ""
+    for path in Path("model").glob("*.safetensors"):
+        assert load_file(f"out/{path.name}").keys() == load_file(path).keys()
 
 
 def test_weights_from_a_compressed_folder_are_dequantised():

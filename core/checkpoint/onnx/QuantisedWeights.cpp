@@ -114,7 +114,10 @@ public:
             return;
         }
 
+        constexpr int kMostAttempts = 8; // each may check as many indices as the weight has columns
         found.undecoded.insert(*codes);
+        if (++m_attempts[*codes] > kMostAttempts)
+            return;
         const StoredValues* scale = valuesAt(scales);
         if (!scale || scale->numbers.bits > 0 || (!valuesAt(zeros) && !node.input(reader.zeros).empty()))
             return;
@@ -275,6 +278,7 @@ private:
     const Model& m_model;
     const std::vector<std::optional<StoredValues>>& m_values;
     const std::string& m_fileName;
+    std::map<std::size_t, int> m_attempts;
     std::map<std::size_t, std::pair<Index, Index>> m_parts; ///< The scales and zero points of each decoded weight.
 };
 
