@@ -3,6 +3,7 @@
 #include "app/gui/state/QtText.h"
 #include "core/analysis/WeightFindings.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/encoded/Encoded.h"
 
 #include <QElapsedTimer>
 
@@ -101,6 +102,8 @@ WeightRisks WeightScan::risks() const
     const ModuleTree& tree = *m_modelState.tree();
     WeightRisks found;
     for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor) {
+        if (isUndecodable(tree.tensors()[tensor]))
+            found.undecodable.add(tensor, tree.countOf(tensor));
         const WeightProfile* profile = of(tensor);
         if (!profile || tree.identityOf(tensor) != tensor)
             continue;

@@ -20,8 +20,9 @@ struct WeightTally {
 struct WeightRisks {
     WeightTally overflows;
     WeightTally flushed;
-    WeightTally nonFinite;  ///< The weights that are already inf or NaN in the checkpoint.
-    WeightTally beyondHalf; ///< The weights that a cast to fp16 would make infinite, whatever the plan says.
+    WeightTally nonFinite;   ///< The weights that are already inf or NaN in the checkpoint.
+    WeightTally beyondHalf;  ///< The weights that a cast to fp16 would make infinite, whatever the plan says.
+    WeightTally undecodable; ///< The quantised weights whose values Halfwise cannot read.
     bool changesAny = false;
 };
 

@@ -5,6 +5,9 @@
 #include "app/gui/widgets/WeightDamage.h"
 #include "core/base/Escaping.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/encoded/Encoded.h"
+
+#include <QTabBar>
 
 namespace halfwise {
 
@@ -12,9 +15,17 @@ WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent
     : QWidget(parent), m_state(state), m_scan(&scan)
 {
     m_verdict->setObjectName("weightVerdict");
-    QSplitter* selection = splitterOf(Qt::Horizontal, {{m_casts, 42}, {m_plot, 58}});
+    m_formats->setObjectName("matrixFormats");
+    m_formats->setSelectionMode(QTableView::NoSelection);
+    m_views->setObjectName("weightViews");
+    m_views->setDocumentMode(true);
+    m_views->setTabPosition(QTabWidget::South);
+    m_views->tabBar()->setAccessibleName(tr("Views of the selection"));
+    m_views->addTab(m_plot, tr("Magnitudes"));
+    m_views->addTab(m_formats, tr("In Low-Bit Formats"));
+    QSplitter* selection = splitterOf(Qt::Horizontal, {{m_casts, 42}, {m_views, 58}});
     QSplitter* page = splitterOf(
-        Qt::Vertical, {{selection, 40}, {new WeightTable(state.model, state.plan, state.selection, *m_scan), 60}});
+        Qt::Vertical, {{selection, 46}, {new WeightTable(state.model, state.plan, state.selection, *m_scan), 54}});
     QVBoxLayout* layout = panelLayout(this);
     layout->addWidget(m_verdict);
     layout->addWidget(page, 1);
@@ -23,6 +34,9 @@ WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent
     connect(m_scan, &WeightScan::changed, this, &WeightsPanel::refresh);
     connect(&state.plan, &PlanState::changed, this, &WeightsPanel::showVerdict);
     connect(&state.selection, &Selection::changed, this, &WeightsPanel::showSelection);
+    connect(&state.plan, &PlanState::changed, this, &WeightsPanel::showFormats);
+    connect(&m_formatScan, &FormatScan::changed, this, &WeightsPanel::showFormats);
+    connect(m_views, &QTabWidget::currentChanged, this, &WeightsPanel::showFormats);
 }
 
 void WeightsPanel::showEvent(QShowEvent* /*event*/)
@@ -51,7 +65,7 @@ void WeightsPanel::showVerdict()
                            severityColor(Severity::Note));
         return;
     }
-    const auto [overflows, flushed, nonFinite, beyondHalf, changes] = m_scan->risks();
+    const auto [overflows, flushed, nonFinite, beyondHalf, undecodable, changes] = m_scan->risks();
     m_verdict->setMark(m_scan->isFinished() ? "" : tr("Scanning: %1%").arg(qFloor(100 * m_scan->fraction())), {},
                        mutedText(palette()));
 
@@ -72,8 +86,13 @@ void WeightsPanel::showVerdict()
         showWeightDamage(*m_verdict, *damage, m_state.plan);
     else if (nonFinite.values > 0)
         pointTo(nonFinite, tr("The file already holds inf or NaN: %1."), Severity::Warning);
+    else if (undecodable.values > 0)
+        pointTo(undecodable, tr("Halfwise cannot decode %1, so the figures leave those out."), Severity::Warning);
     else if (!m_scan->isFinished())
         m_verdict->display(tr("The figures below fill in as the weights are read."), severityColor(Severity::Note));
+    else if (!m_state.plan.resolution().formats.empty())
+        m_verdict->display(tr("No weight overflows its dtype. Select a matrix to see what its format does to it."),
+                           successColor());
     else if (changes)
         m_verdict->display(tr("No weight overflows under the plan. %1")
                                .arg(flushed.values > 0
@@ -96,7 +115,9 @@ void WeightsPanel::showSelection()
     m_casts->display(item == Item() ? tr("All weights") : qt(m_state.model.nameOf(item)), profile);
     m_plot->display({profile.exponents,
                      profile.count,
-                     profile.count > 0      ? tr("Every value is zero, inf or NaN.")
+                     profile.count > 0 ? tr("Every value is zero, inf or NaN.")
+                     : item.kind == Item::Kind::Tensor && isUndecodable(m_state.model.tree()->tensors()[item.index])
+                         ? tr("Halfwise cannot decode its format.")
                      : m_scan->isFinished() ? tr("There are no fp16, bf16, fp32 or fp64 values here.")
                      : !m_state.model.model().hasWeightsHere() ? tr("The values are on the server.")
                                                                : tr("The scan has not come this far."),
@@ -104,6 +125,21 @@ void WeightsPanel::showSelection()
                      {},
                      1,
                      profile.infinities + profile.nans});
+    showFormats();
+}
+
+void WeightsPanel::showFormats()
+{
+    if (!isVisible() || m_views->currentWidget() != m_formats)
+        return;
+    const Item item = m_state.selection.item().value_or(Item());
+    const bool isMatrix = m_formatScan.measure(item);
+    m_formats->display({isMatrix ? m_formatScan.effects() : FormatScan::Effects(),
+                        {},
+                        Precision::named(m_state.plan.plannedAs(item)),
+                        !isMatrix                          ? tr("Select a matrix to see what each format does to it.")
+                        : m_formatScan.failure().isEmpty() ? tr("The matrix is being rounded.")
+                                                           : m_formatScan.failure()});
 }
 
 } // namespace halfwise
