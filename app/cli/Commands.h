@@ -60,13 +60,17 @@ struct Arguments {
     bool namesPipeline = false; ///< True if --component was given; `model` is then that component's folder.
 
     /// Builds the plan from the plan file (or else an example's plan, or else `carried`), then the presets, and then
-    /// the rules of --set. Without a tree, the presets are left out, and the matches of --no-autocast are not checked.
+    /// the rules of --set. Without a tree, norms-fp32 is left out, and the matches of --no-autocast are not checked.
     Plan plan(const ModuleTree* tree = nullptr, const Plan& carried = {}) const
     {
         const std::optional<Example> example = exampleNamed(model.source);
         Plan result = !planFile.empty() ? Plan::load(planFile) : example ? example->plan : carried;
-        for (std::size_t index = 0; tree && index < presets.size(); ++index)
-            applyPreset(presets[index], *tree, result);
+        for (const Preset& preset : presets) {
+            if (tree)
+                applyPreset(preset, *tree, result);
+            else if (preset.whole)
+                result.assign({"*", *preset.whole});
+        }
         for (const std::string& rule : rules)
             result.append({Rule::parse(rule)});
         for (const std::string& pin : pins)

@@ -96,6 +96,7 @@ PreparedJob::PreparedJob(const Arguments& arguments, const Progress& progress)
 void PreparedJob::calibrate(const Progress& progress)
 {
     input.plan = calibratedPlan(engines, input, settings, progress);
+    input.plan.codes.clear(); // the plan goes into reports, and each job finds the codes in the cache
     if (input.plan.needsCalibration() && input.plan.calibration)
         notes.push_back(fmt::format("GPTQ was calibrated on {}.", input.plan.calibration->label()));
 }

@@ -20,25 +20,28 @@ Plan calibratedPlan(Engines& engines, const JobInput& input, const RunSettings& 
         return plan;
     const Calibration present = calibrationOn(input.model, *input.tree);
     Calibration& calibration = plan.calibration ? *plan.calibration : plan.calibration.emplace(present);
-    Model model;
+    const auto calibrate = [&] {
+        return input.engineIn(engines).calibrate(modelToCalibrate(engines, input, calibration, progress), plan,
+                                                 settings, progress);
+    };
     try {
-        model = modelToCalibrate(engines, input, calibration, progress);
+        return calibrate();
     } catch (const Error& error) {
         if (error.kind() != Error::Kind::BadInput || calibration.options == present.options)
             throw;
-        // The data may have moved, and --data name its new place. The digest tells.
-        if (input.model.source.value().data.empty() && input.model.source.value().inputs.empty())
-            throw badInput("The plan's GPTQ was calibrated on {}, which cannot be read: {}\nName its new place with "
-                           "--data, or calibrate anew with --rounding gptq.",
+        const CaptureRequest source = input.model.source.value_or(CaptureRequest());
+        if (calibration.digest.empty() || (source.data.empty() && source.inputs.empty()))
+            throw badInput("The plan's GPTQ takes its samples from {}, and fails with those: {}\nIf they have moved, "
+                           "name them with --data. To calibrate anew, pass --rounding gptq.",
                            calibration.label(), error.what());
-        for (const char* key : {"data", "inputs"}) {
-            calibration.options.erase(key);
-            if (present.options.contains(key))
-                calibration.options[key] = present.options.at(key);
-        }
-        model = modelToCalibrate(engines, input, calibration, progress);
     }
-    return input.engineIn(engines).calibrate(model, plan, settings, progress);
+    // The samples may have moved, and --data name their new place. The digest tells.
+    for (const char* key : {"data", "inputs"}) {
+        calibration.options.erase(key);
+        if (present.options.contains(key))
+            calibration.options[key] = present.options.at(key);
+    }
+    return calibrate();
 }
 
 HarmResult formatsJob(Engines& engines, const JobInput& input, const HarmOptions& options, const Progress& progress)

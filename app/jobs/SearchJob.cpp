@@ -117,7 +117,8 @@ SearchReport searchFormats(Engines& engines, const JobInput& input, const Search
 {
     Engine& engine = input.engineIn(engines);
     Plan start = input.plan;
-    start.calibration = calibrationOn(input.model, *input.tree);
+    if (start.rounding != Rounding::Gptq || !start.calibration)
+        start.calibration = calibrationOn(input.model, *input.tree);
     const Model model = modelToCalibrate(engines, input, *start.calibration, progress);
     SearchReport report = engine.search(model, start, options, progress, onCandidate);
     if (report.chosen().batches.empty())

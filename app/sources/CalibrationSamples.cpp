@@ -21,13 +21,21 @@ std::map<std::string, std::string> sampleOptionsOf(const Model& model)
     return options;
 }
 
+/// Returns true for a model that was saved without a tokenizer, and that runs on random tokens.
+bool lacksTokenizer(const Origin& origin)
+{
+    return !origin.files.empty() && std::ranges::none_of(origin.files, [](const SideFile& file) {
+        return file.name.starts_with("tokenizer") || file.name.starts_with("vocab");
+    });
+}
+
 } // namespace
 
 Calibration calibrationOn(const Model& model, const ModuleTree& tree)
 {
     Calibration calibration{sampleOptionsOf(model)};
-    const bool takesText =
-        model.source && model.source->source.find(".py:") == std::string::npos && tree.checkpoint().inputs.empty();
+    const bool takesText = model.source && model.source->source.find(".py:") == std::string::npos &&
+                           tree.checkpoint().inputs.empty() && !lacksTokenizer(tree.checkpoint().origin);
     if (takesText && model.source->data.empty() && model.source->inputs.empty())
         calibration.options["data"] = kExampleText;
     return calibration;

@@ -121,6 +121,9 @@ Project Project::fromJson(const Json& json, std::string_view subject, const fs::
     if (project.model.source.empty())
         throw badInput(R"(The project {} names no model: "source" is missing from its "model".)", subject);
     project.plan = Plan::fromJson(json, subject);
+    project.plan.codes.clear();
+    for (NamedPlan& named : project.plans)
+        named.plan.codes.clear();
     changePaths(project, [&](const std::string& text) {
         return text.starts_with("./") || text.starts_with("../") ? (folder / text).lexically_normal().string() : text;
     });

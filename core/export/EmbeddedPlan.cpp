@@ -91,7 +91,8 @@ Plan savedForm(const PlanToWrite& given, const ModuleTree& tree)
             keys.emplace(*tensor.identity, tensor.key);
     }
     plan.codes.clear();
-    if (plan.hasFormats() && !PackingLimits(tree.checkpoint()).any())
+    const bool isOutline = tree.checkpoint().hasGraph && !tree.checkpoint().file; // whose limits stay on its server
+    if (plan.hasFormats() && !isOutline && !PackingLimits(tree.checkpoint()).any())
         plan.saved.layers =
             resolution.formats.empty() ? given.plan.saved.layers : layersToSave(tree, given.plan, resolution, keys);
     if (tree.checkpoint().hasGraph)

@@ -124,6 +124,8 @@ Quantisations quantisationsOf(const ModuleTree& tree, const std::map<std::size_t
 void refuseFormatRule(const Rule& rule, const std::vector<std::size_t>& tensors, const ModuleTree& tree)
 {
     const std::string text = fmt::format("'{}={}'", rule.match, rule.precision.name());
+    if (std::ranges::any_of(tree.tensors(), [](const StoredTensor& tensor) { return tensor.encoding != nullptr; }))
+        throw badInput("The checkpoint is quantised already, so {} cannot apply. Start from its original.", text);
     if (!tree.hasTypes())
         throw badInput("{} is for linear layers, and a bare checkpoint does not say which those are. Name the model's "
                        "folder, its id or its source, or use a plan that was saved from one of those.",

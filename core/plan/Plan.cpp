@@ -345,7 +345,9 @@ Plan Plan::load(const std::filesystem::path& path)
 
 Plan Plan::parse(std::string_view text, std::string_view subject)
 {
-    return fromJson(parsePlanText(text, subject), subject);
+    Plan plan = fromJson(parsePlanText(text, subject), subject);
+    plan.codes.clear();
+    return plan;
 }
 
 OrderedJson Plan::toJson() const

@@ -182,7 +182,7 @@ public:
                     assign(tensor, *dtype);
             }
         }
-        applySavedFormats(plan.saved.layers);
+        applySavedFormats(plan.saved);
         m_result.reached.assign(m_result.reached.size(), true);
         m_result.modules.clear();
         for (const Module& module : m_tree.modules())
@@ -243,13 +243,13 @@ private:
         return any;
     }
 
-    void applySavedFormats(const std::vector<SavedLayer>& saved)
+    void applySavedFormats(const SavedResolution& saved)
     {
         m_formats.clear();
         std::map<std::string_view, std::optional<std::size_t>> weights;
         for (const LinearLayer& layer : m_layers)
             weights.emplace(layer.path, layer.weight);
-        for (const SavedLayer& layer : saved) {
+        for (const SavedLayer& layer : saved.layers) {
             const std::optional<LowBitFormat> format = layer.format ? layer.format->format() : std::nullopt;
             const std::optional<std::size_t> weight = weights[layer.module];
             const std::optional<std::size_t> stored = m_tree.findTensor(layer.weight);
@@ -259,6 +259,13 @@ private:
                 throw badInput("The plan gives {} the format {}, and this checkpoint has no such weight to quantise. "
                                "Use it on the model that it was saved for.",
                                moduleLabel(layer.module), format->name());
+        }
+        for (std::size_t index = 0; !m_formats.empty() && index < m_tree.tensors().size(); ++index) {
+            const StoredTensor& tensor = m_tree.tensors()[index];
+            if (tensor.data.shape.size() == 2 && isConvertible(index) && !saved.tensors.contains(tensor.name))
+                throw badInput("The plan was saved for a model without '{}', so only this checkpoint's model can say "
+                               "whether that takes a format. Name the model's folder.",
+                               tensor.name);
         }
     }
 

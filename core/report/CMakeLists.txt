@@ -1,1 +1,1 @@
-halfwise_library(report PUBLIC halfwise::plan PRIVATE PkgConfig::hdf5)
+halfwise_library(report PUBLIC halfwise::plan PRIVATE halfwise::export PkgConfig::hdf5)

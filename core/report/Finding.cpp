@@ -94,8 +94,10 @@ std::string Finding::alsoInSentence() const
 {
     if (alsoIn.empty())
         return {};
-    return fmt::format(" The same line does so in {}{} too.", moduleLabel(alsoIn[0]),
-                       alsoIn.size() > 1 ? fmt::format(" and {} more", alsoIn.size() - 1) : "");
+    const std::string others =
+        moduleLabel(alsoIn[0]) + (alsoIn.size() > 1 ? fmt::format(" and {} more", alsoIn.size() - 1) : "");
+    return kind == FindingKind::FormatLoss ? fmt::format(" The loss stands out in {} too.", others)
+                                           : fmt::format(" The same line does so in {} too.", others);
 }
 
 const Finding* firstErrorIn(const std::vector<Finding>& findings)

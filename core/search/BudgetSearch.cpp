@@ -21,11 +21,17 @@ constexpr std::size_t kMostSingleFormats = 3;
 constexpr int kFrontierPoints = 12;
 
 /// Returns the rules that put the whole model in the one dtype that a compressed folder has.
-std::vector<Rule> baseRulesFor(const ModuleTree& tree, const LowBitBudget& budget)
+std::vector<Rule> baseRulesFor(const ModuleTree& tree, const Plan& start, const LowBitBudget& budget)
 {
     const Resolution stored = resolve({}, tree);
     const DType own = stored.dtypeOf(ModuleTree::kRoot);
-    const bool needsBf16 = std::ranges::any_of(formatsAmong(budget.formats), &LowBitFormat::unpacksToBf16);
+    std::vector<LowBitFormat> formats = formatsAmong(budget.formats);
+    const Pinned pinned = Pinned::by(start.pins, tree);
+    for (const auto& [weight, quantisation] : resolve(start, tree).formats) {
+        if (pinned.tensors[weight])
+            formats.push_back(quantisation.format);
+    }
+    const bool needsBf16 = std::ranges::any_of(formats, &LowBitFormat::unpacksToBf16);
     const DType dtype = budget.dtype.value_or(isHalf(own) && !needsBf16 ? own : DType::Bf16);
     if (needsBf16 && dtype != DType::Bf16)
         throw badInput("MX and NVFP4 load only in bf16. Leave out --target, or those formats.");
@@ -45,7 +51,7 @@ class BudgetSearch
 public:
     BudgetSearch(const ModuleTree& tree, const Plan& start, const SearchOptions& options, BudgetEvaluator& evaluator)
         : m_tree(tree), m_start(start), m_evaluator(evaluator),
-          m_budget(options.goal.maxBytes.value()), m_base{baseRulesFor(tree, options.goal.budget.value())},
+          m_budget(options.goal.maxBytes.value()), m_base{baseRulesFor(tree, start, options.goal.budget.value())},
           m_formats(formatsAmong(options.goal.budget.value().formats)), m_limits(tree.checkpoint()),
           m_hasExport(hasCompressedExport(tree.checkpoint()))
     {
@@ -143,8 +149,12 @@ private:
             std::vector options{optionFor({})};
             m_otherBytes -= options[0].bytes;
             const auto pin = std::ranges::find_if(group, [&](std::size_t weight) { return pinned.tensors[weight]; });
-            if (pin != group.end())
-                options = {optionFor(start.precisionOfTensor(m_tree, *pin).format())};
+            if (pin != group.end()) {
+                const std::optional<LowBitFormat> format = start.precisionOfTensor(m_tree, *pin).format();
+                for (std::size_t index = 0; format && index < group.size(); ++index)
+                    m_limits.check(pathOf(group[index]), *format);
+                options = {optionFor(format)};
+            }
             for (std::size_t index = 0; pin == group.end() && index < m_formats.size(); ++index) {
                 if (std::ranges::all_of(group, [&](std::size_t weight) { return fits(m_formats[index], weight); }))
                     options.push_back(optionFor(m_formats[index]));

@@ -51,6 +51,17 @@ std::vector<LowBitFormat> formatsAmong(const std::vector<Precision>& precisions)
     return formats;
 }
 
+LowBitFormat narrowedToFit(LowBitFormat format, const StoredTensor& matrix)
+{
+    constexpr std::uint32_t kShortestGroup = 16;
+    while (format.scaling == LowBitFormat::Scaling::Group &&
+           !format.fits(static_cast<std::uint64_t>(matrix.data.shape.at(1)))) {
+        if ((format.group /= 2) < kShortestGroup)
+            return {format.bits};
+    }
+    return format;
+}
+
 std::vector<LowBitFormat> formatsToShow(const ModuleTree& tree, const Plan& plan)
 {
     const Widths widths = widthsIn(tree);

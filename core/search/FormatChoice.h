@@ -9,6 +9,10 @@ namespace halfwise {
 
 std::vector<LowBitFormat> formatsAmong(const std::vector<Precision>& precisions);
 
+/// Returns an integer format with groups short enough to divide a matrix's width, or else with a scale for each row.
+/// Any other format comes back as it is.
+LowBitFormat narrowedToFit(LowBitFormat format, const StoredTensor& matrix);
+
 /// Returns a few formats of each kind that fit the model, and those of the plan, from the widest to the narrowest.
 std::vector<LowBitFormat> formatsToShow(const ModuleTree& tree, const Plan& plan);
 /// Returns the integer formats among which a search chooses unless it is given others.

@@ -136,6 +136,7 @@ private slots:
         QVERIFY(user.window.state().run.currentReport());
         QVERIFY(user.window.state().run.report()->error() < nearest);
         QVERIFY(user.plan().current().codes.empty());
+        QVERIFY(!user.plan().current().calibration.value().digest.empty());
         user.turnTo("Errors");
         QVERIFY(user.cellsOf(user.part<QTableView>("errorTable"), 1).contains("int4_g16_asym"));
 

@@ -71,7 +71,7 @@ QString letters(const auto& precisions)
 {
     QString text;
     for (const Precision precision : precisions)
-        text += "hbsd-"[planDTypeIndex(precision.compute)];
+        text += "hbsd-"[planDTypeIndex(precision.dtype().value())];
     return text;
 }
 
@@ -251,7 +251,7 @@ private slots:
                 const Resolution wanted = resolve(plan, tree);
                 RuleWriter::Wanted request;
                 for (const Precision module : wanted.modules)
-                    request.modules.emplace_back(module.compute);
+                    request.modules.emplace_back(module.dtype().value());
                 for (std::size_t tensor = 0; tensor < wanted.tensors.size(); ++tensor)
                     request.tensors.push_back(
                         tree.tensors()[tensor].isConvertible() ? std::optional(wanted.tensors[tensor]) : std::nullopt);
@@ -269,7 +269,7 @@ private slots:
         const std::vector<DType> wanted = resolve(plan, tree).modules;
         RuleWriter::Wanted request;
         for (const Precision module : wanted)
-            request.modules.emplace_back(module.compute);
+            request.modules.emplace_back(module.dtype().value());
         QCOMPARE(RuleWriter(tree).write(request, DType::Fp16), plan.rules);
     }
 

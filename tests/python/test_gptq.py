@@ -62,12 +62,32 @@ def test_a_saved_plan_reproduces_its_codes_whatever_else_changes(monkeypatch):
     assert_bit_equal(stored("second"), stored("first"))
 
     shutil.move("lines.txt", "moved.txt")
-    assert "lines.txt, which cannot be read" in complaint("convert", "model", "--plan=plan.json", "-o", "third")
+    assert "from lines.txt, and fails" in complaint("convert", "model", "--plan=plan.json", "-o", "third")
     assert "other samples" in complaint("convert", "model", "--plan=plan.json", "--data=other.txt", "-o", "third")
     convert("model", {}, "third", "--plan=plan.json", "--data=moved.txt", "--no-verify")
     assert_bit_equal(stored("third"), stored("first"))
     convert("model", {}, "fourth", "--plan=plan.json", "--data=other.txt", "--rounding=gptq", "--no-verify")
     assert not all(torch.equal(x, stored("first")[name]) for name, x in stored("fourth").items())
+
+
+def test_reports_name_no_cached_codes_and_changed_samples_may_be_given_again():
+    llama()
+    shown(RULES, "--rounding=gptq", "--data", "lines.txt", "--samples=4", "--report=run.html", "--record=run.h5")
+    assert "gptq" in Path("run.html").read_text() and "&quot;codes" not in Path("run.html").read_text()
+    assert b'"calibration"' in Path("run.h5").read_bytes() and b'"codes"' not in Path("run.h5").read_bytes()
+    shutil.copy("lines.txt", "original.txt")
+    Path("lines.txt").write_text("Quite another text.")
+    assert "other samples" in complaint("convert", "model", "--plan=plan.json", "-o", "out")
+    report = convert("model", {}, "out", "--plan=plan.json", "--data=original.txt", "--no-verify")
+    assert "GPTQ was calibrated on original.txt." in report["notes"]
+
+
+def test_a_folder_with_no_tokenizer_is_calibrated_on_its_own_batches():
+    llama()
+    for file in Path("model").glob("tokenizer*"):
+        file.unlink()
+    report = convert("model", RULES, "out", "--rounding=gptq", "--no-verify")
+    assert "GPTQ was calibrated on the model's own samples." in report["notes"]
 
 
 def test_without_data_it_takes_the_built_in_text_and_evaluate_shows_the_gain():

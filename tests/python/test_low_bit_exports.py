@@ -75,10 +75,26 @@ def test_a_plan_for_another_model_is_refused():
     assert "lm_head" in complaint("convert", "model/model.safetensors", "--plan=plan.json", "-o", "out")
 
 
+def test_a_format_as_a_preset_converts_a_local_folder():
+    llama()
+    assert convert("model", {}, "out", "--preset=int8", "--no-verify")["output"] == "out"
+    assert "lm_head.weight_packed" in stored("out")
+
+
+def test_a_saved_plan_reaches_every_layer_of_a_deeper_model():
+    llama()
+    shown({"model.layers.*": "int8"})
+    config = transformers.AutoConfig.from_pretrained("model", num_hidden_layers=3)
+    transformers.LlamaForCausalLM(config).bfloat16().save_pretrained("deeper")
+    assert "model.layers.2" in complaint("convert", "deeper/model.safetensors", "--plan=plan.json", "-o", "out")
+    convert("deeper", {}, "out", "--plan=plan.json", "--no-verify")
+    assert "model.layers.2.mlp.up_proj.weight_packed" in stored("out")
+
+
 def test_buffers_that_transformers_keeps_in_fp32_are_named():
     llama(torch.float32)
     report = convert("model", {"*": "bf16", "model.layers.*": "mxfp4"}, "out")
-    assert report["loading"]["verified"] and "inv_freq" in " ".join(report["notes"])
+    assert report["loading"]["verified"] is None and "inv_freq" in " ".join(report["notes"])
     _, logits = shown({"*": "bf16", "*inv_freq": "fp32", "model.layers.*": "mxfp4"})
     assert_bit_equal(logits_of("out"), logits)
 

@@ -57,10 +57,14 @@ int compareCommand(const Arguments& arguments)
     const bool hasData = !arguments.model.data.empty() && arguments.run.settings.reference;
     if (!arguments.skipsMetrics && (hasData || arguments.goal.measure != Measure()))
         request.measure = arguments.goal.measure;
+    bool isCalibratedHere = false;
     for (const std::string& word : arguments.compared) {
         for (NamedPlan& named : plansNamed(word, job.input.tree.get())) {
-            if (!named.plan.calibration || arguments.rounding == Rounding::Nearest)
-                named.plan.rounding = arguments.rounding.value_or(named.plan.rounding);
+            if (arguments.rounding) {
+                named.plan.rounding = *arguments.rounding;
+                named.plan.calibration.reset();
+            }
+            isCalibratedHere = isCalibratedHere || (named.plan.needsCalibration() && !named.plan.calibration);
             request.plans.push_back(PlanFigures::of(named, *job.input.tree));
         }
     }
@@ -71,6 +75,8 @@ int compareCommand(const Arguments& arguments)
     report.comparison = PlanFigures::table(figures);
     saveReports(arguments, report);
     printComparison(figures, arguments.style.json);
+    if (isCalibratedHere && !arguments.model.data.empty())
+        printLines(stderr, "Note: GPTQ was calibrated on samples of this data, so expect more harm on other data.");
     return 0;
 }
 

@@ -109,8 +109,14 @@ Arguments withPins(Arguments arguments)
         else
             arguments.pins.emplace_back(trimmed(pin));
     }
-    for (const std::string& rule : arguments.rules)
-        arguments.pins.push_back(Rule::parse(rule).match);
+    for (const std::string& text : arguments.rules) {
+        const Rule rule = Rule::parse(text);
+        if (arguments.budget && rule.precision.dtype())
+            throw badInput("'{}' gives a dtype, and a search within a budget has one for the whole model. Choose that "
+                           "with --target, and leave layers unquantised with --pin MATCH.",
+                           text);
+        arguments.pins.push_back(rule.match);
+    }
     return arguments;
 }
 

@@ -34,6 +34,8 @@ public:
 protected:
     /// Queues an action for the window's thread. A job publishes its partial results this way.
     void post(const std::function<void()>& action) { QMetaObject::invokeMethod(this, action, Qt::QueuedConnection); }
+    /// In a job, runs GPTQ if the input's plan has yet to meet its samples, and gives the current plan their digest.
+    void calibrateOnce(const JobInput& input, const RunSettings& settings, const Progress& progress);
 
     WindowState& m_state;
     JobQueue& m_jobs;

@@ -1,19 +1,9 @@
 #include "app/gui/controllers/FormatScan.h"
 
 #include "core/checkpoint/lowbit/PackedLayout.h"
+#include "core/search/FormatChoice.h"
 
 namespace halfwise {
-
-LowBitFormat narrowedToFit(LowBitFormat format, const StoredTensor& matrix)
-{
-    constexpr std::uint32_t kShortestGroup = 16;
-    while (format.scaling == LowBitFormat::Scaling::Group &&
-           !format.fits(static_cast<std::uint64_t>(matrix.data.shape.at(1)))) {
-        if ((format.group /= 2) < kShortestGroup)
-            return {format.bits};
-    }
-    return format;
-}
 
 FormatScan::FormatScan(const ModelState& modelState, const PlanState& plan) : m_modelState(modelState), m_plan(plan)
 {

@@ -6,10 +6,6 @@
 
 namespace halfwise {
 
-/// Returns an integer format with groups short enough to divide a matrix's width, or else with a scale for each row.
-/// Any other format comes back as it is.
-LowBitFormat narrowedToFit(LowBitFormat format, const StoredTensor& matrix);
-
 /// Measures on a thread of its own what rounding to the usual formats does to one matrix. It needs no engine.
 class FormatScan : public QObject
 {

@@ -1,8 +1,8 @@
 #include "app/gui/controllers/PlanController.h"
 
-#include "app/gui/controllers/FormatScan.h"
 #include "app/jobs/SaveJob.h"
 #include "app/sources/CalibrationSamples.h"
+#include "core/search/FormatChoice.h"
 
 namespace halfwise {
 

@@ -40,6 +40,7 @@ void QualityController::evaluate()
     const EvaluateOptions options{m_state.settings.run(), m_state.quality.measure(), true};
     const auto job = [this, options, input = m_state.run.jobInput(),
                       generation = m_state.model.generation()](const Progress& progress) {
+        calibrateOnce(input, options.settings, progress);
         const auto show = [&](const EvaluationReport& report) {
             using Result = JobResult<EvaluationReport>;
             post([this, generation,

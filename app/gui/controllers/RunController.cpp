@@ -13,6 +13,7 @@ void RunController::start(JobQueue::Kind kind)
 {
     const auto job = [this, input = m_state.run.jobInput(),
                       options = optionsFor(m_state.settings.run())](const Progress& progress) {
+        calibrateOnce(input, options.settings, progress);
         // A completion is copied on its way to the window's thread, and a report can be large.
         const auto showPreview = [&](RunResult preview) {
             post([this, shared = std::make_shared<RunResult>(std::move(preview)), stop = progress.stop] {

@@ -90,7 +90,7 @@ void DiffPanel::showResult()
             severityColor(Severity::Note));
         return;
     }
-    QStringList lines{qt(diff->verdict())};
+    QStringList lines{tr("Against %1: %2").arg(fileNameOf(qt(diff->paths[1])), qt(diff->verdict()))};
     for (const std::string& note : diff->notes)
         lines += qt(note);
     m_verdict->display(lines.join('\n'), diff->total().nonFinite > 0 ? severityColor(Severity::Error)

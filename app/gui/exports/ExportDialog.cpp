@@ -4,6 +4,7 @@
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/WeightDamage.h"
 #include "core/base/Text.h"
+#include "core/checkpoint/encoded/Encoded.h"
 #include "core/export/CompressedFolder.h"
 #include "core/export/ExportedFolder.h"
 
@@ -172,7 +173,7 @@ void ExportDialog::followName()
         const auto fits = [&](const ExportKind& other) { return other.format == named && other.fileFormat() == file; };
         if (const auto found = std::ranges::find_if(m_kinds, fits); !fits(kind()) && found != m_kinds.end())
             m_format->setCurrentIndex(static_cast<int>(found - m_kinds.begin()));
-        if (!fits(kind()) && isProgram(named))
+        if (!fits(kind()) && isProgram(named) && m_state.plan.resolution().formats.empty())
             throw badInput("That format holds a forward pass, and these weights have none. Attach their model first.");
         showDestination();
     } catch (const Error& error) {
@@ -198,6 +199,17 @@ void ExportDialog::showDestination()
     const Checkpoint& checkpoint = m_state.model.tree()->checkpoint();
     const QFileInfo file(path());
     const bool replaces = file.isFile() || (file.isDir() && ExportedFolder::isExport(path().toStdString()));
+    if (const auto unread = std::ranges::find_if(checkpoint.tensors, isUndecodable);
+        unread != checkpoint.tensors.end()) {
+        m_fileRisk->display(tr("Halfwise cannot decode the %1 of %2, so it cannot export this checkpoint.")
+                                .arg(qt(unread->storedAs()), qt(printable(unread->name))),
+                            severityColor(Severity::Error));
+        m_export->setEnabled(false);
+        return;
+    }
+    const auto isWrittenDequantised = [](const StoredTensor& tensor) {
+        return tensor.encoding && tensor.encoding->parts.empty();
+    };
     QStringList risks;
     if (replaces)
         risks += tr("%1 exists, and will be replaced.").arg(file.fileName());
@@ -205,6 +217,12 @@ void ExportDialog::showDestination()
         (kind().format != m_kinds[0].format || kind().fileFormat() != m_kinds[0].fileFormat()))
         risks +=
             tr("This format holds only tensors, so it leaves out %1.").arg(qt(listing(checkpoint.otherContent, 3)));
+    if (std::ranges::any_of(checkpoint.tensors, isWrittenDequantised)) {
+        std::uint64_t bytes = 0;
+        for (const ExportedTensor& tensor : exportedTensors(*m_state.model.tree(), m_state.plan.resolution()))
+            bytes += tensor.byteCount();
+        risks += tr("Quantised weights are written dequantised, so the export takes %1.").arg(qt(formatBytes(bytes)));
+    }
     if (risks.isEmpty())
         m_fileRisk->hide();
     else

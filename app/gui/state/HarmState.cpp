@@ -36,7 +36,10 @@ QString HarmState::staleness() const
     if (!m_result->provenance.matches(m_settings.run()))
         return tr("The settings have changed since this estimate.");
     for (std::size_t layer = 0; layer < m_modules.size(); ++layer) {
-        if (report()->layers[layer].dtype != m_plan.resolution().dtypeOf(m_modules[layer]))
+        const LayerHarm& measured = report()->layers[layer];
+        const auto weight =
+            m_modelState.tree()->findTensor(measured.path.empty() ? "weight" : measured.path + ".weight");
+        if (weight && measured.dtype != m_plan.resolution().tensors[*weight])
             return tr("The layers' dtypes have changed since this estimate.");
     }
     for (const LowBitFormat& format : m_plan.formatLanes()) {

@@ -62,6 +62,12 @@ void PlanState::reset(const Plan& plan, Resolution resolution)
     emit wasReset();
 }
 
+void PlanState::completeCalibration(const Calibration& found)
+{
+    if (m_plan.calibration == Calibration{found.options})
+        m_plan.calibration = found;
+}
+
 void PlanState::set(const Plan& plan, Resolution resolution)
 {
     m_plan = plan;

@@ -88,6 +88,10 @@ public:
 
     /// Sets the current plan when another model is opened, and clears the undo history.
     void reset(const Plan& plan, Resolution resolution);
+    /// Keeps the plan and its history when the same model gets a new tree, as it does on another machine.
+    void followTree(Resolution resolution) { set(Plan(m_plan), std::move(resolution)); }
+    /// Takes the digest of GPTQ's samples, once a job has found it, so that saving the plan keeps it. It is no edit.
+    void completeCalibration(const Calibration& found);
 
 signals:
     void changed();

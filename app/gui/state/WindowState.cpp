@@ -40,7 +40,9 @@ void WindowState::open(Model source, std::shared_ptr<const ModuleTree> tree, QSt
 
 void WindowState::relocate(Model source, std::shared_ptr<const ModuleTree> tree)
 {
+    Resolution resolution = resolve(plan.current(), *tree);
     replaceModel(std::move(source), std::move(tree));
+    plan.followTree(std::move(resolution));
     emit model.opened();
 }
 

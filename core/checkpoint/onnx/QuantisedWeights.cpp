@@ -151,7 +151,7 @@ private:
     }
 
     /// Returns whether two scales or zero points are one tensor, or small copies of each other.
-    bool areEqual(Index first, Index second) const
+    bool areEqual(Index first, Index second)
     {
         constexpr std::uint64_t kLargestCompared = 4096;
         const StoredValues* one = valuesAt(first);
@@ -159,7 +159,15 @@ private:
         return one == other ||
                (one && other && one->typeName == other->typeName && one->numbers.data.count() <= kLargestCompared &&
                 one->numbers.data.count() == other->numbers.data.count() &&
-                std::ranges::equal(contiguous(one->numbers.data).bytes, contiguous(other->numbers.data).bytes));
+                std::ranges::equal(bytesOf(*one), bytesOf(*other)));
+    }
+
+    /// Reading a tensor may parse a message of any length, so each is read once.
+    Bytes bytesOf(const StoredValues& values)
+    {
+        if (!m_compared.contains(&values))
+            m_compared.emplace(&values, contiguous(values.numbers.data));
+        return m_compared.at(&values).bytes;
     }
 
     /// Returns the tensor behind a name, through Identity. With `isMoved` it also looks through the operators that only
@@ -279,6 +287,7 @@ private:
     const std::vector<std::optional<StoredValues>>& m_values;
     const std::string& m_fileName;
     std::map<std::size_t, int> m_attempts;
+    std::map<const StoredValues*, TensorData> m_compared;
     std::map<std::size_t, std::pair<Index, Index>> m_parts; ///< The scales and zero points of each decoded weight.
 };
 

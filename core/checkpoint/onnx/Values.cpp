@@ -193,6 +193,16 @@ SharedBytes ValueLocator::externalBytes(const Tensor& tensor, std::uint64_t size
         if (std::error_code ignored; !std::filesystem::exists(std::filesystem::symlink_status(path, ignored)))
             throw badInput("{} is incomplete: it keeps weights in {}, which is missing. Download it into that folder.",
                            m_model->path().string(), tensor.location);
+        // In the hub's cache, the model and its data are both links into another folder.
+        const auto liesIn = [target = std::filesystem::weakly_canonical(std::filesystem::absolute(path))](
+                                const std::filesystem::path& folder) {
+            return staysWithinFolder(target.lexically_relative(folder));
+        };
+        if (!liesIn(std::filesystem::canonical(std::filesystem::absolute(m_model->path()).parent_path())) &&
+            !liesIn(std::filesystem::canonical(m_model->path()).parent_path()))
+            throw badInput("{} has its external data in '{}', which links out of the model's folder. Copy the data "
+                           "there.",
+                           subject, tensor.location);
         file = std::make_shared<const MappedFile>(path);
     }
     const std::uint64_t offset = externalNumber(tensor.offset, 0, subject);

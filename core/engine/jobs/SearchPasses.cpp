@@ -242,8 +242,8 @@ private:
             else if (!std::isfinite(error))
                 nonFinite.push_back(program.outputs[index]);
             if (reference.scores && reference.scores->output == index && output.reshaped.empty())
-                reference.scores->compare(outputs[index], wanted[index].to(m_place.device),
-                                          m_graph.batches[batch], metrics);
+                reference.scores->compare(outputs[index], wanted[index].to(m_place.device), m_graph.batches[batch],
+                                          metrics);
         }
         if (!changed.empty())
             metrics.error = Statistics::kInfinity;

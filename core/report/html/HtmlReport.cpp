@@ -1,6 +1,7 @@
 #include "core/report/html/HtmlReport.h"
 
 #include "core/base/JsonFields.h"
+#include "core/export/EmbeddedPlan.h"
 #include "core/plan/Resolution.h"
 #include "core/plan/Totals.h"
 #include "core/report/html/Charts.h"
@@ -98,7 +99,7 @@ std::string planHtml(const ModuleTree& tree, Plan plan)
     return element("h2", "Plan") +
            element("p", plan.rules.empty() ? "It has no rules: every weight is as stored." : "") +
            element("pre", optionsOf(plan)) + htmlTable(sizes) +
-           folded("As a file for --plan", element("pre", dumpJson(plan.toJson(), 2)));
+           folded("As a file for --plan", element("pre", dumpJson(withoutLocalPaths(plan).toJson(), 2)));
 }
 
 std::string modulesHtml(const RunReport& report)

@@ -210,7 +210,13 @@ class Reloading:
         self._compare_plain(subject, "Unpacked, from_pretrained alone")
         for name, tensor in (*subject.model.named_parameters(), *subject.model.named_buffers()):
             tensor.data = tensor.data.to(wanted.get(name, tensor.dtype))
-        self._compare(subject, "from_pretrained with each tensor in the run's dtype")
+        self._compare(subject, "from_pretrained with each tensor cast to the run's dtype")
+        if self._report.verified:  # the codes load rightly, but the loader alone gives other bits
+            self._report.verified, self._report.error = None, self._report.plain_error
+            self._report.notes[0] = (
+                "The export gives the run's bits only once each tensor is cast to the run's dtype. Give the tensors "
+                "below a rule with the dtype that transformers keeps, and the run shows what the folder does."
+            )
 
     def _folder(self, carries_code: bool) -> None:
         auto = _auto_class(self._path, self._expected.class_name, self._trusts_own_code)
