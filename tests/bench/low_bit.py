@@ -131,8 +131,8 @@ def passes(folder):
     ]
     plans = {"bf16": [], FORMAT: [f"--set=*={FORMAT}"]}
     first, later = ({name: [] for name in plans} for _ in range(2))
-    for turn in range(4):
-        for name, rules in plans.items():
+    for turn in range(11):
+        for name, rules in sorted(plans.items(), reverse=turn % 2 == 1):
             start = time.perf_counter()
             repeated = json.loads(output_of(HALFWISE, "run", MODEL, *rules, *options, "--repeat=3"))["pass_seconds"]
             if turn:  # the first turn fills the cache

@@ -121,6 +121,18 @@ private slots:
         QCOMPARE(state.plan.current(), Plan());
     }
 
+    void formatsMoveWithTheModel()
+    {
+        Session session;
+        QVERIFY(session.open(session.server.path("model.pt2")));
+        PlanState& plan = session.state().plan;
+        plan.replace({{Rule::parse("blocks.0=int8"), Rule::parse("blocks.1=int4_g16")}}, {});
+        QVERIFY(session.choose(session.command()));
+        QVERIFY(session.drop(session.clickInTree("blocks.0"), "int4_g16") && session.trigger("run"));
+        QCOMPARE(plan.formats().in(ModuleTree::kRoot).size(), 1);
+        QVERIFY(session.state().run.currentReport());
+    }
+
     void aCommandThatFailsChangesNothingAndIsKeptToEdit()
     {
         Session session;

@@ -91,3 +91,10 @@ def test_the_bits_go_to_the_layer_that_needs_them():
     chosen = {rule["match"]: rule["dtype"] for rule in report["rules"]}
     assert (chosen.get("loud", chosen["*"]), chosen.get("quiet", chosen["*"])) == ("int8_channel", "int4_channel")
     assert report["estimate"] == pytest.approx(report["error"], rel=0.6)
+
+
+def test_a_pinned_format_picks_the_dtype_that_it_loads_in_and_a_dtype_rule_is_refused():
+    llama(torch.float16)
+    assert "--target" in complaint("search", "model", "--budget=300kB", "--set=*=bf16")
+    report = search("300kB", "--formats=int4_g64", "--set=*.down_proj=nvfp4")
+    assert report["rules"][0] == {"match": "*", "dtype": "bf16"} and "nvfp4" in report["formats"]

@@ -147,6 +147,18 @@ def test_initialisers_of_every_type(chance, storage):
     assert [listed("a.onnx")["INT4"][key] for key in ("dtype", "shape", "bytes")] == ["int4", [3, 7], 11]
 
 
+def test_external_data_may_be_linked_only_as_in_the_hubs_cache():
+    blobs, snapshot = Path("blobs"), Path("snapshot")
+    blobs.mkdir(), snapshot.mkdir()
+    model = onnx_model([], [onnx_tensor("w", "FLOAT", np.ones(8), True)])
+    onnx.save(model, blobs / "a.onnx", save_as_external_data=True, size_threshold=0, location="data")
+    for name in ("a.onnx", "data"):
+        (snapshot / name).symlink_to(f"../blobs/{name}")
+    assert_values("snapshot/a.onnx", {"w": np.ones(8)})
+    (blobs / "a.onnx").replace(snapshot / "a.onnx")
+    assert "links out of the model's folder" in complaint("inspect", "snapshot/a.onnx")
+
+
 def test_dequantize_linear_in_any_layout(chance):
     ranges = {"INT8": 127, "UINT8": 255, "INT4": 7, "UINT4": 15, "INT2": 1, "INT32": 10**8, "FLOAT8E4M3FN": 400}
     tensors, nodes, names = [], [], [f"w{i}" for i in range(100)]

@@ -98,6 +98,19 @@ def failure(*words: str) -> str:
     return done.stderr
 
 
+def test_formats_are_estimated_calibrated_and_searched_on_the_server_as_here(server: Server, capture: Path) -> None:
+    def results(model: object, *engine: str) -> list[object]:
+        options = (model, "--device=cpu", *engine)
+        return [
+            answer("formats", *options, "--formats=int4_g64,int8")["layers"],
+            answer("run", *options, "--set=0=int4_g64", "--rounding=gptq", "--no-fixes")["error"],
+            answer("search", *options, "--budget=500kB", "--rounding=gptq", "-o", "found.json")["rules"],
+            json.loads(Path("found.json").read_text())["calibration"],
+        ]
+
+    assert results(f"{PRIVATE}/model.pt2", server.engine()) == results(capture)
+
+
 def test_a_model_that_only_the_server_has_runs_as_here_and_no_weights_travel(server: Server, capture: Path) -> None:
     def run(model: object, name: str, *options: str) -> dict[str, object]:
         saving = [f"--save-plan={name}.json", f"--save-outputs={name}.safetensors", f"--record={name}.h5"]
