@@ -45,8 +45,8 @@ void to_json(OrderedJson& json, const SearchReport& value)
     json.update(OrderedJson(value.options));
     json.update(OrderedJson(value.chosen()));
     json.erase("plain");
-    if (!value.chosen().batches.empty())
-        json.update(OrderedJson(OutputMetrics::over(value.chosen().batches)));
+    json.update(OrderedJson(OutputMetrics::over(value.chosen().batches)));
+    json["error"] = value.chosen().errorIfRun();
     json["held_out"] = split(value.chosen(), value.heldOut).second;
     if (value.heldOut > 0)
         json["held_out"]["batches"] = value.heldOut;

@@ -191,7 +191,7 @@ private slots:
         const std::string text = R"([{"match":"*","dtype":"fp16"},{"match":"type:LayerNorm","dtype":"fp32"}])";
         QCOMPARE(dumpJson(rules), text);
         QCOMPARE(parseJson(text, "it").get<std::vector<Rule>>(), rules);
-        QVERIFY_THROWS_EXCEPTION(Error, parseJson(R"({"match":"*","dtype":"int8"})", "it").get<Rule>());
+        QVERIFY_THROWS_EXCEPTION(Error, parseJson(R"({"match":"*","dtype":"int64"})", "it").get<Rule>());
         const PlanRepair repair{"no_kernel", "block", "aten.stft.default", "net.py:3"};
         QCOMPARE(parseJson(dumpJson(repair), "it").get<PlanRepair>(), repair);
     }
