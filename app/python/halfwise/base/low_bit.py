@@ -113,7 +113,7 @@ def _rounded_groups(groups: torch.Tensor, kind: Format, shared: torch.Tensor | N
 
 
 def _grouped(values: torch.Tensor, kind: Format) -> torch.Tensor:
-    return values.unflatten(-1, (-1, kind.group or values.shape[-1]))
+    return torch.unflatten(values, -1, (-1, kind.group or values.shape[-1]))
 
 
 def rounded_input(kind: Format, values: torch.Tensor) -> torch.Tensor:
