@@ -58,7 +58,7 @@ struct LowBitFormat {
     /// Returns the bits for each value of a large weight in a half dtype, with its share of the scales.
     double bitsPerValue() const;
 
-    auto operator<=>(const LowBitFormat&) const = default;
+    auto operator<=>(const LowBitFormat&) const = default; // NOLINT(modernize-use-nullptr): it misreads the 0
 };
 
 } // namespace halfwise

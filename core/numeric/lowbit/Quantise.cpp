@@ -188,7 +188,7 @@ private:
     HWY_INLINE double sumOfSquares(const Real* HWY_RESTRICT values, const float* HWY_RESTRICT factors) const
     {
         double sum = 0;
-        if (factors) {
+        if (factors) { // NOLINT(bugprone-branch-clone): it does not look into OpenMP's loops
 #pragma omp simd reduction(+ : sum)
             for (std::size_t i = 0; i < m_width; ++i)
                 sum += static_cast<double>(values[i]) * values[i] * factors[i];
