@@ -1,6 +1,6 @@
 #!/bin/sh
 # bin/halfwise-engine and bin/halfwise-python of an installation, and in a folder that installer/server has made also
-# bin/halfwise. It finds the folder from its own place, and PyTorch from this machine's Pythons. See docs/server.md.
+# bin/halfwise. It finds the folder from its own place, and PyTorch from this machine's Pythons. See docs/gpu.md.
 
 self=$(readlink -f "$0")
 name=${self##*/}

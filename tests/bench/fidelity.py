@@ -1,4 +1,4 @@
-"""Prints the table in docs/fidelity.md: pretrained models, verified under fp16, bf16 and five random mixed plans."""
+"""Prints the table in docs/performance.md: pretrained models, verified under fp16, bf16 and five random mixed plans."""
 
 import argparse
 import json

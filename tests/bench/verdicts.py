@@ -1,4 +1,4 @@
-"""Prints the second table in docs/fidelity.md: what a default run and an export say of pretrained models in half."""
+"""Prints a table of docs/performance.md: what a default run and an export say of pretrained models in half."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Prints the table of model zoos in docs/fidelity.md: how many models that run in eager PyTorch Halfwise repeats.
+"""Prints the table of model zoos in docs/performance.md: how many models that run in eager PyTorch Halfwise repeats.
 
 Each model runs under a uniform and a mixed plan. An exact run must be verified, and its outputs must equal, bit for
 bit, those of a copy of the model under `halfwise.apply` with nothing recording. A run on the stand-in must be verified.

@@ -65,7 +65,7 @@ def test_the_volumes_diverge_in_plain_pytorch_too():
     cure = "logits.float().softmax(1)"
     assert last_loss().isnan()
     assert last_loss("logits.softmax(1)", cure) < 0.02
-    assert cure in (ROOT / "docs/examples.md").read_text()
+    assert cure in (ROOT / "docs/debugging.md").read_text()
 
 
 def test_resnet_norms_are_all_found_by_type_and_not_by_name():

@@ -78,7 +78,7 @@ def test_an_example_runs_with_its_replacement(name, attempt, replacement):
 
     [finding] = answer("run", f"example:{name}", "--no-fixes", status=0)["findings"]
     assert replacement in finding["replacement"]
-    assert replacement in (EXAMPLES.parents[1] / "docs/examples.md").read_text()
+    assert replacement in (EXAMPLES.parents[1] / "docs/debugging.md").read_text()
     with pytest.raises(RuntimeError):
         outputs(EXAMPLES / f"{name}.py", attempt)
     wanted = outputs(EXAMPLES / f"{name}.py", lambda model, inputs: eager(model, *inputs))
