@@ -37,6 +37,7 @@ find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED) # only header
 if(HALFWISE_GUI)
     find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets PrintSupport Test)
     find_package(QCustomPlotQt6 REQUIRED)
+    pkg_check_modules(libgvc REQUIRED IMPORTED_TARGET libgvc)
 endif()
 
 foreach(part base numeric checkpoint plan diff graph export report analysis search training probe watch)

@@ -13,7 +13,7 @@ debian_packages=(
     libhdf5-dev liblzf-dev nlohmann-json3-dev libzip-dev zlib1g-dev libcli11-dev libfmt-dev libhwy-dev
     libprotozero-dev libpcre2-dev
 )
-window_packages=(qt6-base-dev qt6-qpa-plugins libqcustomplot-dev libgl-dev fonts-dejavu-core)
+window_packages=(qt6-base-dev qt6-qpa-plugins libqcustomplot-dev libgraphviz-dev libgl-dev fonts-dejavu-core)
 cmake_options=()
 
 say() { printf 'halfwise: %s\n' "$*" >&2; }
