@@ -150,6 +150,18 @@ Json ChildProcess::awaitResult(const Progress& progress, const PartListener& onP
     }
 }
 
+int ChildProcess::awaitExit(const Progress& progress)
+{
+    while (!progress.stop.stop_requested() && pump()) {
+    }
+    // The output closes a moment before the process ends, which must not be taken for a refusal to end.
+    m_allowances.toEnd = std::max<Clock::duration>(m_allowances.toEnd, m_allowances.toCancel);
+    const int status = terminate();
+    progress.throwIfCancelled();
+    forwardDiagnostics();
+    return status;
+}
+
 bool ChildProcess::isRunning()
 {
     if (m_process > 0 && ::waitpid(m_process, nullptr, WNOHANG) != 0)

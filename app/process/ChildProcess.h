@@ -32,6 +32,9 @@ public:
     /// Sends a request and returns the child's result.
     virtual Json ask(const OrderedJson& request, const Progress& progress, const PartListener& onPart);
 
+    /// Waits for a child that sends no messages to end, and returns its wait status. A cancellation ends the child.
+    int awaitExit(const Progress& progress);
+
     bool isRunning();
 
 protected:
@@ -52,6 +55,8 @@ protected:
     virtual void wait(const Progress& /*progress*/, Clock::duration /*silence*/) {}
     /// Returns the error for a child that has ended unexpectedly with this wait status.
     virtual Error explainDeath(int status);
+    /// Receives each piece of the child's standard error, and passes it on to this process's.
+    virtual void noteDiagnostics(std::string_view text);
 
 private:
     /// Waits briefly for the child's output and reads it. Returns false once the child has closed its output.
@@ -59,7 +64,6 @@ private:
     /// Writes queued messages to the child's stdin until its pipe is full. Returns true if some bytes are left.
     bool flush();
     void forwardDiagnostics();
-    void noteDiagnostics(std::string_view text);
     void releaseDiagnostics();
     /// Closes the child's input, sends SIGTERM and then SIGKILL as needed, and returns the wait status.
     int terminate();
