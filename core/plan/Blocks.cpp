@@ -11,6 +11,9 @@
 namespace halfwise {
 namespace {
 
+/// The most names for which `groupNames` is quick.
+constexpr std::size_t kManyNames = 200;
+
 /// Returns the name without the number at its end.
 std::string_view stemOf(std::string_view name)
 {
@@ -29,15 +32,19 @@ bool isBlock(const ModuleTree& tree, const Module& module, bool liesInBlock)
     return stem.empty() || stem.ends_with('_') || stemOf(lastPart(tree.modules()[module.children[0]].path)).empty();
 }
 
-/// Returns the name with a null character in place of each number.
-std::string skeletonOf(const std::string& name)
+/// Sets `skeleton` to the name with a null character in place of each number.
+void makeSkeleton(const std::string& name, std::string& skeleton)
 {
-    std::string skeleton = name;
-    std::replace_if(
-        skeleton.begin(), skeleton.end(), [](char c) { return c >= '0' && c <= '9'; }, '\0');
-    skeleton.erase(std::unique(skeleton.begin(), skeleton.end(), [](char a, char b) { return (a | b) == 0; }),
-                   skeleton.end());
-    return skeleton;
+    skeleton.resize(name.size());
+    std::size_t length = 0;
+    bool followsDigit = false;
+    for (const char c : name) {
+        const bool isDigit = c >= '0' && c <= '9';
+        if (!isDigit || !followsDigit)
+            skeleton[length++] = isDigit ? '\0' : c;
+        followsDigit = isDigit;
+    }
+    skeleton.resize(length);
 }
 
 /// Takes a number, or all before the next one, off the front.
@@ -89,7 +96,76 @@ std::vector<const std::string*> namesOutside(const ModuleTree& tree, const std::
     return names;
 }
 
+/// Returns how many modules or tensors a glob of `starredMatch` reaches, if no star crosses a dot.
+std::size_t countStarred(const ModuleTree& tree, std::string_view match, bool areTensors)
+{
+    std::vector<std::size_t> found{ModuleTree::kRoot};
+    std::string name;
+    for (std::size_t begin = 0; begin <= match.size();) {
+        const std::size_t end = std::min(match.find('.', begin), match.size());
+        const Glob step{std::string(match.substr(begin, end - begin))};
+        const bool amongTensors = areTensors && end == match.size();
+        for (const std::size_t parent : std::exchange(found, {})) {
+            const Module& module = tree.modules()[parent];
+            for (const std::size_t part : amongTensors ? module.tensors : module.children) {
+                name = lastPart(amongTensors ? tree.tensors()[part].name : tree.modules()[part].path);
+                if (step.accepts(name))
+                    found.push_back(part);
+            }
+        }
+        begin = end + 1;
+    }
+    return found.size();
+}
+
 } // namespace
+
+std::vector<std::size_t> modulesAboveBlocks(const ModuleTree& tree)
+{
+    std::vector<std::size_t> above;
+    const auto holdsBlocks = [&](const auto& self, std::size_t module) -> bool {
+        bool holds = false;
+        for (const std::size_t child : tree.modules()[module].children)
+            holds = isBlock(tree, tree.modules()[child], false) || self(self, child) || holds;
+        if (holds)
+            above.push_back(module);
+        return holds;
+    };
+    holdsBlocks(holdsBlocks, ModuleTree::kRoot);
+    std::ranges::sort(above);
+    return above;
+}
+
+std::vector<std::vector<std::size_t>> groupsOfNamesakes(const std::vector<const std::string*>& names)
+{
+    std::vector<std::vector<std::size_t>> groups;
+    std::unordered_map<std::string, std::size_t> groupOf;
+    std::string skeleton;
+    for (std::size_t index = 0; index < names.size(); ++index) {
+        makeSkeleton(*names[index], skeleton);
+        const auto [known, isNew] = groupOf.try_emplace(skeleton, groups.size());
+        (isNew ? groups.emplace_back() : groups[known->second]).push_back(index);
+    }
+    return groups;
+}
+
+std::string describeNamesakes(const ModuleTree& tree, const std::vector<const std::string*>& names, bool areTensors)
+{
+    if (names.size() == 1)
+        return *names[0];
+    std::string starred = starredMatch(names);
+    const std::size_t reached = countStarred(tree, starred, areTensors);
+    if (reached <= names.size())
+        return starred;
+    if (names.size() <= kManyNames) {
+        std::vector<std::string> copies;
+        for (const std::string* name : names)
+            copies.push_back(*name);
+        if (const std::vector<std::string> globs = groupNames(copies); globs.size() == 1)
+            return globs[0];
+    }
+    return starred + " (" + formatCount(names.size()) + " of " + formatCount(reached) + ')';
+}
 
 std::vector<std::size_t> inEveryBlock(const ModuleTree& tree, std::size_t module)
 {
@@ -119,21 +195,18 @@ std::vector<std::string> fewMatches(const ModuleTree& tree, const std::vector<st
 {
     if (std::find(modules.begin(), modules.end(), ModuleTree::kRoot) != modules.end())
         return {"*"};
-    std::vector<std::vector<const std::string*>> groups;
-    std::unordered_map<std::string, std::size_t> groupOf;
-    const auto add = [&](const std::string& name) {
-        const auto [known, isNew] = groupOf.try_emplace(skeletonOf(name), groups.size());
-        (isNew ? groups.emplace_back() : groups[known->second]).push_back(&name);
-    };
+    std::vector<const std::string*> all;
     for (const std::size_t module : modules)
-        add(tree.modules()[module].path);
+        all.push_back(&tree.modules()[module].path);
     for (const std::size_t tensor : tensors)
-        add(tree.tensors()[tensor].name);
+        all.push_back(&tree.tensors()[tensor].name);
+    std::vector<std::vector<const std::string*>> groups;
+    for (const std::vector<std::size_t>& members : groupsOfNamesakes(all))
+        std::ranges::transform(members, std::back_inserter(groups.emplace_back()), [&](auto at) { return all[at]; });
 
     // Each pattern costs a look at every name, here and whenever the plan is resolved.
     constexpr std::size_t kMostPatterns = 64;
     constexpr std::size_t kFewNames = 2;
-    constexpr std::size_t kManyNames = 200;
     const auto others = modules.size() + tensors.size() > kFewNames ? namesOutside(tree, modules, tensors)
                                                                     : std::vector<const std::string*>();
     std::vector<std::string> matches;

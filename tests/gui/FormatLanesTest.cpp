@@ -1,5 +1,7 @@
-// Low-bit formats as lanes: moving, undoing, the tree, the rounding, and the pages that take no formats.
+// The bar of lanes, and low-bit formats in it: moving, undoing, the tree, the rounding, and the pages that take no
+// formats.
 
+#include "app/gui/lanes/LaneRow.h"
 #include "app/gui/tree/TreeCells.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
@@ -27,6 +29,12 @@ public:
         QCoreApplication::processEvents();
     }
 
+    QString labelOf(const QString& lane, const char* name)
+    {
+        return part<Lane>(lane + "Lane").findChild<QLabel*>(name)->text();
+    }
+    QRect placeOf(const QWidget& widget) { return {widget.mapTo(&window, QPoint()), widget.size()}; }
+
     bool hasLane(const QString& name) { return window.findChild<Lane*>(name + "Lane") != nullptr; }
     PlanState& plan() { return window.state().plan; }
     std::size_t quantisedCount() { return plan().resolution().formats.size(); }
@@ -41,6 +49,62 @@ class FormatLanesTest : public QObject
     Q_OBJECT
 
 private slots:
+    void aLaneSumsUpItsRowsAndListsThemOnAClick()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample() && user.trigger("allFp16"));
+        QCOMPARE(user.labelOf("fp16", "summary"), "the whole model");
+        QCOMPARE(user.labelOf("fp16", "share"), "100%");
+        QVERIFY(user.enter("newRule", "blocks.*.norm=fp32") && user.enter("newRule", "blocks.[1-3].up=bf16"));
+        QCOMPARE(user.labelOf("fp32", "summary"), "blocks.*.norm");
+        QCOMPARE(user.labelOf("bf16", "summary"), "blocks.[1-3].up");
+        QCOMPARE(user.labelOf("fp16", "summary"), "everything else");
+        QVERIFY(user.part<Lane>("fp64Lane").width() < user.part<Lane>("fp32Lane").width() / 2);
+
+        QAbstractItemView& list = user.clickInLane("fp32", "blocks.2.norm");
+        QVERIFY(list.isVisible() && user.drop(list, "fp64"));
+        QCOMPARE(user.labelOf("fp32", "summary"), "blocks.[013].norm");
+        QVERIFY(user.press(list, Qt::Key_Escape) && !list.isVisible());
+        user.clickInLane("fp32", "blocks.0.norm");
+        user.clickInTree("head");
+        QVERIFY(!list.isVisible());
+    }
+
+    void theLanesGrowDuringADragAndMoveNothing()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample() && user.trigger("allInt8") && user.trigger("normsInFp32"));
+        const std::unique_ptr<QMimeData> data(packItems({Item()}, user.window.state().model.generation()));
+        const auto& row = user.part<LaneRow>();
+        const auto& tree = user.part<ModuleTreeView>();
+        const QList<Lane*> lanes = row.findChildren<Lane*>();
+        const auto laneAt = [&](QPoint place) {
+            return std::ranges::find_if(
+                lanes, [&](const Lane* lane) { return lane->isVisible() && user.placeOf(*lane).contains(place); });
+        };
+        const QRect bar = user.placeOf(row);
+        const QRect rows = user.placeOf(tree);
+        const QRect chip = user.placeOf(user.part<Lane>("bf16Lane"));
+        QVERIFY(bar.height() < row.fontMetrics().height() * 3);
+
+        std::vector<QPoint> starts{rows.center(), {bar.center().x(), bar.bottom() + 8}};
+        for (const Lane* lane : lanes) {
+            if (lane->isVisible())
+                starts.push_back(user.placeOf(*lane).center());
+        }
+        for (const QPoint start : starts) {
+            const auto before = laneAt(start);
+            QDragEnterEvent enter(start, Qt::CopyAction, data.get(), Qt::LeftButton, {});
+            QCoreApplication::sendEvent(user.window.windowHandle(), &enter);
+            QCoreApplication::processEvents();
+            QVERIFY(user.part<Lane>("bf16Lane").height() > bar.height() * 2);
+            QVERIFY(laneAt(start) == before && user.placeOf(tree) == rows && user.placeOf(row) == bar);
+            QDragLeaveEvent leave;
+            QCoreApplication::sendEvent(user.window.windowHandle(), &leave);
+            QCOMPARE(user.placeOf(user.part<Lane>("bf16Lane")), chip);
+        }
+    }
+
     void aLaneIsAddedFilledEmptiedAndRemoved()
     {
         LaneUser user;
@@ -119,6 +183,7 @@ private slots:
         QVERIFY(user.drop(user.clickInTree("embed"), "int2_g8"));
 
         QTest::mouseClick(&user.part<Lane>("int8_channelLane"), Qt::LeftButton, {}, {20, 12});
+        user.part<QTableView>("int8_channelLaneRows").parent()->findChild<QPushButton*>("showLaneInTree")->click();
         QCOMPARE(user.cellsOf(user.part<ModuleTreeView>()), (QStringList{"blocks.1.up", "blocks.1.down"}));
     }
 

@@ -1,8 +1,11 @@
+#include "app/gui/widgets/FillWindow.h"
 #include "app/gui/widgets/plots/ExponentPlot.h"
 #include "app/gui/widgets/plots/HeatMap.h"
 #include "core/base/Text.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
+
+#include <QDockWidget>
 
 using namespace halfwise;
 using namespace halfwise::test;
@@ -71,6 +74,55 @@ private slots:
         QVERIFY(user.press(heat, Qt::Key_Left) && user.window.state().selection.item() == first);
         QVERIFY(user.press(heat, Qt::Key_0));
         QCOMPARE(ranges.xAxis->range(), whole);
+    }
+
+    void aPlotFillsTheWindowAndEscapeCancelsNoJob()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        auto& plot = user.part<Plot>("ranges");
+        const QSize size = plot.size();
+        QTest::mouseDClick(&plot, Qt::LeftButton, {}, {100, 8});
+        QTRY_VERIFY(plot.width() > user.window.width() - 20 && plot.height() > user.window.height() - 120);
+        user.window.state().run.reset();
+        user.part<QAction>("run").trigger();
+        QVERIFY(user.press(plot, Qt::Key_Escape) && user.window.state().run.report());
+        QTRY_COMPARE(plot.size(), size);
+
+        toggleFillWindow(plot);
+        QVERIFY(user.openExample()); // it has not run, so the page of the plot is hidden
+        QTRY_VERIFY(!fillsWindow(plot));
+        QVERIFY(user.trigger("run"));
+        QTRY_VERIFY(plot.isVisible());
+        toggleFillWindow(plot); // the window is closed like this
+    }
+
+    void aWidgetGoesBackToItsDockSplitterOrLayout()
+    {
+        QMainWindow window;
+        const std::array widgets{new QTextEdit, new QTextEdit, new QTextEdit};
+        auto* dock = new QDockWidget;
+        dock->setWidget(widgets[0]);
+        window.addDockWidget(Qt::LeftDockWidgetArea, dock);
+        auto* panel = new QWidget;
+        panelLayout(panel)->addWidget(widgets[1]);
+        window.setCentralWidget(splitterOf(Qt::Vertical, {{panel, 30}, {widgets[2], 70}}));
+        window.resize(900, 600);
+        window.show();
+        QVERIFY(QTest::qWaitForWindowExposed(&window));
+        for (QWidget* widget : widgets) {
+            const auto place = [&] { return std::pair(widget->parentWidget(), widget->geometry()); };
+            const auto before = place();
+            toggleFillWindow(*widget);
+            QTRY_VERIFY(fillsWindow(*widget) && widget->isVisible() && widget->width() > 880);
+            QTest::mouseClick(widget->parent()->findChild<QPushButton*>("leaveFilledWindow"), Qt::LeftButton);
+            QTRY_VERIFY(widget->isVisible() && place() == before);
+        }
+        const QPointer<QWidget> docked = widgets[0];
+        toggleFillWindow(*docked);
+        delete dock;
+        QVERIFY(!docked);
+        QTRY_VERIFY(!window.findChild<QWidget*>("windowCover"));
     }
 
     void oneModuleAmongThousandsStillShows()

@@ -14,6 +14,7 @@
 #include <QFileDialog>
 #include <QLineEdit>
 #include <QMimeData>
+#include <QTableView>
 #include <QTemporaryDir>
 #include <QTest>
 
@@ -124,6 +125,8 @@ public:
     QAbstractItemView& clickInLane(const QString& dtype, const QString& text)
     {
         QTableView& list = listOf(dtype);
+        if (!list.isVisible())
+            QTest::mouseClick(&part<Lane>(dtype + "Lane"), Qt::LeftButton);
         return click(list, list.model()->index(static_cast<int>(rowsOf(dtype).indexOf(text)), 0), {});
     }
 
@@ -197,7 +200,7 @@ public:
 private:
     QObject m_testers; ///< they go first, since Qt's list widget resets its model while it is destroyed
 
-    QTableView& listOf(const QString& dtype) { return *part<Lane>(dtype + "Lane").findChild<QTableView*>(); }
+    QTableView& listOf(const QString& dtype) { return part<QTableView>(dtype + "LaneRows"); }
 
     static QAbstractItemView& click(QAbstractItemView& view, const QModelIndex& index, Qt::KeyboardModifiers modifiers)
     {

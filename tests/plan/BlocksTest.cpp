@@ -97,6 +97,24 @@ private slots:
         }
     }
 
+    void namesakesAreDescribedTruly()
+    {
+        const ModuleTree tree = stagedTree(true);
+        const auto describe = [&](const std::vector<std::string>& names, bool areTensors = false) {
+            std::vector<const std::string*> pointers;
+            for (const std::string& name : names)
+                pointers.push_back(&name);
+            return groupsOfNamesakes(pointers).size() == 1 ? describeNamesakes(tree, pointers, areTensors) : "several";
+        };
+        QCOMPARE(describe({"layer1.3.bn1"}), "layer1.3.bn1");
+        QCOMPARE(describe({"layer1.3.bn1", "layer2.3.bn1"}), "layer*.3.bn1");
+        QCOMPARE(describe({"layer1.3.bn1.weight", "layer1.3.bn2.weight"}, true), "layer1.3.bn*.weight");
+        QCOMPARE(describe({"layer1.3.bn1", "layer1.4.bn1", "layer1.5.bn1"}), "layer1.[3-5].bn1");
+        QCOMPARE(describe({"layer1.3.bn1", "layer1.10.bn1"}), "layer1.*.bn1 (2 of 11)");
+        QCOMPARE(describe({"layer1.3.bn1", "layer1.3.skip"}), "several");
+        QCOMPARE(modulesAboveBlocks(tree), std::vector{ModuleTree::kRoot});
+    }
+
     void normsAreFoundByClassOrByShape()
     {
         for (const bool withClasses : {true, false}) {

@@ -12,10 +12,9 @@ namespace halfwise {
 AddLaneButton::AddLaneButton(const ModelState& modelState, PlanState& plan) : m_modelState(modelState), m_plan(plan)
 {
     setObjectName("addLane");
-    setText(tr("Add\nlane"));
-    setAccessibleName(tr("Add a lane"));
+    setText(tr("Add a Format"));
     setToolTip(tr("Adds a lane for a format below 16 bits, such as int8, fp8 or int4."));
-    setSizePolicy(QSizePolicy::Fixed, QSizePolicy::Ignored);
+    setAutoRaise(true);
     setPopupMode(InstantPopup);
     setMenu(new QMenu(this));
 

@@ -9,7 +9,6 @@ AutocastLane::AutocastLane(const ModelState& modelState, PlanState& plan, Select
                            QWidget* parent)
     : Lane(modelState, plan, selection, isOn ? "autocast" : "no autocast", parent), m_isOn(isOn)
 {
-    showNamesOnly();
     hide();
     const auto follow = [this, &plan] { setVisible(plan.current().autocast.has_value()); };
     connect(&modelState, &ModelState::opened, this, follow);
@@ -23,12 +22,18 @@ Lane::Look AutocastLane::look() const
             m_isOn ? tr("Autocast runs these modules' products in %1, whatever dtype their weights have")
                          .arg(qt(dtypeName(dtype)))
                    : tr("These modules run with autocast off, on arguments cast to their own dtype"),
-            m_isOn ? laneColor(dtype) : mutedText(palette()), qt(formatCount(countIn(plan().resolution()))),
-            tr("Drag modules here, or select them and press A")};
+            m_isOn ? laneColor(dtype) : mutedText(palette()),
+            qt(formatCount(countIn(plan().resolution()), "module", "modules")),
+            std::nullopt,
+            tr("Drag modules here, or select them and press A."),
+            {},
+            plan().resolution().withoutAutocast[ModuleTree::kRoot] != m_isOn};
 }
 
 void AutocastLane::collect(std::size_t index, std::vector<LaneModel::Row>& rows) const
 {
+    if (!plan().current().autocast)
+        return;
     if (const std::optional<bool> uniform = plan().uniformAutocast(index)) {
         if (*uniform == m_isOn)
             rows.push_back({{Item::Kind::Module, index}, 0});

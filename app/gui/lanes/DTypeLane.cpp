@@ -15,14 +15,17 @@ DTypeLane::DTypeLane(const ModelState& modelState, PlanState& plan, Selection& s
 Lane::Look DTypeLane::look() const
 {
     const FloatLimits limits = limitsOf(m_dtype);
+    const auto share = [this](DType dtype) { return shareOf(dtype); };
     return {qt(dtypeName(m_dtype)),
             tr("Holds %1 to %2, in steps of up to %3 of the value")
                 .arg(qt(formatNumber(limits.smallestSubnormal, 2)), qt(formatNumber(limits.largest)),
                      qt(formatNumber(limits.epsilon, 2))),
             laneColor(m_dtype),
             qt(formatBytes(plan().totals(ModuleTree::kRoot).bytesIn(m_dtype))),
-            tr("Drag modules here, or select them and press %1").arg(m_key),
-            "dtype:" + qt(dtypeName(m_dtype))};
+            shareOf(m_dtype),
+            tr("Drag modules here, or select them and press %1.").arg(m_key),
+            "dtype:" + qt(dtypeName(m_dtype)),
+            std::ranges::max(kPlanDTypes, {}, share) == m_dtype};
 }
 
 void DTypeLane::collect(std::size_t index, std::vector<LaneModel::Row>& rows) const

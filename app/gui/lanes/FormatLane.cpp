@@ -25,11 +25,11 @@ Lane::Look FormatLane::look() const
 {
     const QString name = qt(m_format.name());
     return {name,
-            plainToolTip({m_format.name(), m_format.description(),
-                          "Click to list its layers in the tree, or drag to move them all."}),
+            qt(m_format.description()),
             laneColor(m_format),
             qt(formatBytes(plan().totals(ModuleTree::kRoot).bytesIn(m_format))),
-            tr("Drag linear layers here, or modules that hold some"),
+            shareOf(m_format),
+            tr("Drag linear layers here, or modules that hold some."),
             "dtype:" + name};
 }
 

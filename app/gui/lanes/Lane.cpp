@@ -1,120 +1,142 @@
 #include "app/gui/lanes/Lane.h"
 
-#include "app/gui/widgets/MoveActions.h"
+#include "app/gui/lanes/LaneList.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <QApplication>
 #include <QDrag>
 #include <QDragEnterEvent>
-#include <QHeaderView>
 #include <QPainter>
 #include <QPainterPath>
 
 namespace halfwise {
 namespace {
 
-constexpr double kHoverTint = 0.28;
+constexpr int kLaneInset = 8;
 
 } // namespace
 
 Lane::Lane(const ModelState& modelState, PlanState& plan, Selection& selection, const QString& name, QWidget* parent)
-    : QWidget(parent), m_modelState(modelState), m_plan(plan), m_selection(selection),
+    : QWidget(parent), m_modelState(modelState), m_plan(plan),
       m_model(modelState, plan, [this](std::vector<LaneModel::Row>& rows) { collect(ModuleTree::kRoot, rows); }),
-      m_title(headingLabel(name))
+      m_list(new LaneList(*this, name, m_model, plan, selection)), m_title(headingLabel(name)), m_share(mutedLabel()),
+      m_content(mutedLabel())
 {
     setObjectName(name + "Lane");
+    setAccessibleName(tr("%1 lane").arg(name));
     setAcceptDrops(true);
-    m_total->setObjectName("total");
-
-    m_hint->setAlignment(Qt::AlignCenter);
-    m_hint->setWordWrap(true);
-    m_hint->setForegroundRole(QPalette::PlaceholderText);
-
-    m_list->setAccessibleName(tr("%1 lane").arg(name));
-    m_list->setModel(&m_model);
-    styleAsList(*m_list); // a tree's view would lay out each of 50,000 rows
-    m_list->verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 1);
-    m_list->horizontalHeader()->hide();
-    m_list->setTextElideMode(Qt::ElideLeft);
-    m_list->setSelectionMode(QAbstractItemView::ExtendedSelection);
-    m_list->setDragDropMode(QAbstractItemView::DragOnly);
-    m_list->viewport()->setAutoFillBackground(false);
-    m_list->horizontalHeader()->setSectionResizeMode(LaneModel::NameColumn, QHeaderView::Stretch);
-    m_list->horizontalHeader()->resizeSection(LaneModel::SizeColumn, fontMetrics().horizontalAdvance("999.9 MB") + 8);
-    addMoveActions(*m_list, plan, selection);
-
-    m_heading->setSpacing(4);
-    m_title->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
-    m_heading->addWidget(m_title, 1);
-    m_heading->addWidget(m_total);
-    for (QWidget* body : std::initializer_list<QWidget*>{m_list, m_hint})
-        body->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-    auto* layout = new QVBoxLayout(this);
-    layout->setSizeConstraint(QLayout::SetNoConstraint);
-    layout->addLayout(m_heading);
-    layout->addWidget(m_list, 1);
-    layout->addWidget(m_hint, 1);
-    layout->addStretch();
-    m_list->hide();
-    m_preview->setParent(this);
-    m_preview->setObjectName("preview");
+    for (const auto& [label, key] : {std::pair{m_title, "title"},
+                                     {m_total, "total"},
+                                     {m_share, "share"},
+                                     {m_content, "summary"},
+                                     {m_preview, "preview"}}) {
+        label->setParent(this);
+        label->setObjectName(key);
+        label->setAttribute(Qt::WA_TransparentForMouseEvents);
+    }
     m_preview->setAlignment(Qt::AlignLeft | Qt::AlignTop); // the drag's own label hangs to the pointer's lower right
-    m_preview->setMargin(6);
-    m_preview->setAutoFillBackground(true);
-    m_preview->hide();
 
-    connect(&m_model, &LaneModel::modelReset, this, &Lane::refresh);
-    connect(&modelState, &ModelState::opened, this, [this] { m_previewed.reset(); });
-    connect(&plan, &PlanState::changed, this, [this] { m_previewed.reset(); });
-    connect(m_list, &QTableView::clicked, this,
-            [this](const QModelIndex& index) { m_selection.select(index.data(kItemRole).value<Item>()); });
+    connect(&m_model, &LaneModel::modelReset, this, &Lane::showContent);
+    connect(&modelState, &ModelState::aboutToOpen, m_list, &QWidget::hide);
 }
 
-QSize Lane::minimumSizeHint() const
+Lane::~Lane()
 {
-    return {fontMetrics().horizontalAdvance("fp16 999 MB"), fontMetrics().height() + 8};
+    delete m_list;
+    delete m_refusal;
+}
+
+void Lane::retire()
+{
+    m_list->hide();
+    m_list->setParent(this);
+    setParent(nullptr);
+    m_model.disconnect(this);
+    m_plan.disconnect(&m_model);
+    m_modelState.disconnect(&m_model);
+    deleteLater();
 }
 
 void Lane::setEmptyControl(QWidget* control)
 {
     m_emptyControl = control;
-    m_heading->addWidget(control);
+    control->setParent(this);
 }
 
-void Lane::showBody()
+void Lane::showContent()
 {
-    const bool empty = m_model.rowCount({}) == 0;
-    const int lines = (height() - minimumSizeHint().height()) / fontMetrics().height();
-    m_list->setVisible(!empty && lines >= std::min(m_model.rowCount({}), 2));
-    m_list->setVerticalScrollBarPolicy(lines >= 2 ? Qt::ScrollBarAsNeeded : Qt::ScrollBarAlwaysOff);
-    m_hint->setVisible(empty && lines >= 3);
-    const int spare = width() - m_title->sizeHint().width() - m_total->sizeHint().width() - m_heading->spacing();
-    const int inset = spare > 18 ? 4 : 0;
-    m_heading->setContentsMargins(inset, 0, inset, 0);
-    const bool showsControl = m_emptyControl && empty && !m_hovered;
-    if (m_emptyControl)
-        m_emptyControl->setVisible(showsControl);
-    m_total->setVisible(!showsControl && (spare >= 8 || m_hovered)); // the name matters more
+    m_previewed.reset();
+    m_look = look();
+    m_summary = {*m_modelState.tree(), m_model.rows(), m_look.holdsTheRest};
+    m_title->setText(m_look.title);
+    m_total->setText(m_look.total);
+    m_share->setText(m_look.share && !isEmpty() ? qt(formatPercent(*m_look.share)) : QString());
+
+    std::vector<std::string> lines{m_look.explanation.toStdString()};
+    for (const QString& pattern : m_summary.lines())
+        lines.push_back("• " + pattern.toStdString());
+    lines.push_back((isEmpty() ? m_look.hint : tr("Click to list them all, or drag to move them all.")).toStdString());
+    setToolTip(plainToolTip(lines));
+    setAccessibleDescription(m_summary.lines().join(", "));
+    setCursor(isEmpty() ? Qt::ArrowCursor : Qt::PointingHandCursor);
+    setFocusPolicy(isEmpty() ? Qt::NoFocus : Qt::TabFocus);
+    arrange();
+    emit contentChanged();
 }
 
-void Lane::refresh()
+LaneWidth Lane::widthInBar() const
 {
-    const Look shown = look();
-    m_title->setText(shown.title);
-    m_title->setToolTip(shown.explanation);
-    m_total->setText(shown.total);
-    m_hint->setText(shown.hint);
-    if (std::exchange(m_color, shown.color) != shown.color)
-        update();
-    showBody();
-    // The list may be where the drag began, so it is covered and not hidden.
-    m_preview->setVisible(m_hovered);
-    if (m_hovered) {
-        m_preview->setPalette(QPalette(tinted(palette().color(QPalette::Base), m_color, kHoverTint)));
-        m_preview->setGeometry(rect().adjusted(3, m_title->geometry().bottom() + 2, -3, -3));
-        m_preview->raise();
+    const int name = m_title->sizeHint().width() + kLaneInset * 2;
+    if (isEmpty()) {
+        const int chip = name + (m_emptyControl ? m_emptyControl->width() : 0);
+        return {chip, chip};
     }
+    const int heading = name + m_total->sizeHint().width() + m_share->sizeHint().width() + kLaneInset * 2;
+    return {heading, std::max(heading, m_summary.wantedWidth(fontMetrics()) + kLaneInset * 2 + 2)};
+}
+
+void Lane::setTarget(bool isTarget)
+{
+    m_isTarget = isTarget;
+    arrange();
+}
+
+void Lane::arrange()
+{
+    const int line = fontMetrics().height();
+    const bool isChip = isEmpty() && !m_isTarget && !m_hovered;
+    const bool hasSecondLine = !isChip && height() >= line * 2 + 4;
+    const int top = !hasSecondLine ? (height() - line) / 2 : std::min((height() - line * 2 - 2) / 2, kLaneInset);
+    const int right = width() - kLaneInset;
+
+    int left = kLaneInset;
+    for (QLabel* label : {m_title, m_total, m_share}) {
+        const int wanted = label->sizeHint().width();
+        label->setVisible(label == m_title || (!isChip && left + wanted <= right && (label != m_share || !m_hovered)));
+        label->setGeometry(left, top, std::min(wanted, width() - left), line);
+        left += wanted + kLaneInset;
+    }
+    if (m_emptyControl) {
+        m_emptyControl->move(width() - m_emptyControl->width() - 3, (height() - m_emptyControl->height()) / 2);
+        m_emptyControl->setVisible(isChip);
+    }
+    const QRect body(kLaneInset, top + line, right - kLaneInset, height() - top - line - 2);
+    const bool hasRoomForBoth = body.height() >= line * 3;
+    m_content->setText(isEmpty() ? tr("Drop here") : m_summary.line(fontMetrics(), body.width()));
+    m_content->setGeometry({body.topLeft(), QSize(body.width(), line)});
+    m_content->setVisible(hasSecondLine && (!m_hovered || (hasRoomForBoth && !isEmpty())));
+    m_preview->setGeometry(body.adjusted(0, hasRoomForBoth ? line + 4 : 0, 0, 0));
+    m_preview->setVisible(m_hovered);
+    update();
+}
+
+void Lane::toggleList()
+{
+    if (m_list->isVisible() || isEmpty())
+        m_list->hide();
+    else
+        m_list->open(m_look.filter, m_look.share.has_value());
 }
 
 void Lane::setHovered(bool hovered)
@@ -122,8 +144,15 @@ void Lane::setHovered(bool hovered)
     m_hovered = hovered;
     m_previewed.reset();
     delete m_refusal;
-    refresh();
-    update();
+    m_total->setText(m_look.total);
+    arrange();
+}
+
+double Lane::shareOf(Precision precision) const
+{
+    const Totals& totals = m_plan.totals(ModuleTree::kRoot);
+    return static_cast<double>(totals.bytesIn(precision)) /
+           static_cast<double>(std::max<std::uint64_t>(totals.allBytes(), 1));
 }
 
 Lane::Preview Lane::previewOfBytes(Precision precision, const Resolution& after) const
@@ -169,6 +198,7 @@ void Lane::dragEnterEvent(QDragEnterEvent* event)
     m_previewed = std::move(edit);
     m_total->setText(preview.total);
     m_preview->setText(preview.effect);
+    arrange();
 }
 
 void Lane::dragLeaveEvent(QDragLeaveEvent* /*event*/)
@@ -196,7 +226,7 @@ void Lane::dropEvent(QDropEvent* event)
 
 void Lane::mousePressEvent(QMouseEvent* event)
 {
-    const bool takesRows = event->button() == Qt::LeftButton && m_model.rowCount({}) > 0;
+    const bool takesRows = event->button() == Qt::LeftButton && !isEmpty();
     m_pressedAt = takesRows ? std::optional(event->pos()) : std::nullopt;
 }
 
@@ -207,40 +237,52 @@ void Lane::mouseMoveEvent(QMouseEvent* event)
     m_pressedAt.reset();
     auto* drag = new QDrag(window());
     drag->setMimeData(packItems(m_model.items(), m_modelState.generation()));
-    drag->setPixmap(grab({0, 0, width(), minimumSizeHint().height() + 4}));
+    drag->setPixmap(grab({0, 0, std::min(widthInBar().least, width()), m_title->geometry().bottom() + 2}));
     drag->setHotSpot({-14, -14});
     drag->exec(Qt::CopyAction);
 }
 
 void Lane::mouseReleaseEvent(QMouseEvent* /*event*/)
 {
-    if (std::exchange(m_pressedAt, std::nullopt) && !look().filter.isEmpty())
-        emit m_selection.filterWanted(look().filter);
+    if (std::exchange(m_pressedAt, std::nullopt))
+        toggleList();
+}
+
+void Lane::keyPressEvent(QKeyEvent* event)
+{
+    if (event->key() == Qt::Key_Space || event->key() == Qt::Key_Return || event->key() == Qt::Key_Down)
+        toggleList();
+    else
+        QWidget::keyPressEvent(event);
+}
+
+void Lane::changeEvent(QEvent* event)
+{
+    if (event->type() == QEvent::PaletteChange && m_look.color.isValid())
+        m_look.color = look().color;
 }
 
 void Lane::resizeEvent(QResizeEvent* /*event*/)
 {
-    const bool leavesRoomForNames = width() > fontMetrics().horizontalAdvance("(model), the rest 999.9 MB");
-    m_list->setColumnHidden(LaneModel::SizeColumn, !m_hasSizes || !leavesRoomForNames);
-    const bool isLow = height() < fontMetrics().height() * 4;
-    layout()->setContentsMargins(isLow ? QMargins(4, 5, 4, 2) : QMargins(4, 9, 4, 5));
-    layout()->setSpacing(isLow ? 2 : 6);
-    showBody();
+    arrange();
 }
 
 void Lane::paintEvent(QPaintEvent* /*event*/)
 {
     const QColor base = palette().color(QPalette::Base);
-    const QColor color = m_color;
+    const QColor color = m_look.color.isValid() ? m_look.color : mutedText(palette());
     QPainterPath card;
     card.addRoundedRect(QRectF(rect()).adjusted(0.5, 0.5, -0.5, -0.5), 5, 5);
 
     QPainter painter(this);
     painter.setRenderHint(QPainter::Antialiasing);
-    painter.fillPath(card, tinted(base, color, m_hovered ? kHoverTint : 0.06));
-    painter.strokePath(card, tinted(base, color, m_hovered ? 1 : 0.45));
+    painter.fillPath(card, tinted(base, color, m_hovered ? 0.32 : isEmpty() ? 0.04 : 0.12));
+    painter.strokePath(card,
+                       QPen(hasFocus() ? palette().color(QPalette::Link) : tinted(base, color, m_hovered ? 1 : 0.7),
+                            m_hovered || hasFocus() ? 2 : 1, isEmpty() && !m_hovered ? Qt::DashLine : Qt::SolidLine));
     painter.setClipPath(card);
-    painter.fillRect(0, 0, width(), 4, color);
+    if (!isEmpty() && m_look.share) // a gauge of the lane's share
+        painter.fillRect(QRectF(0, height() - 3, std::max(width() * *m_look.share, 5.0), 3), color);
 }
 
 } // namespace halfwise

@@ -1,37 +1,47 @@
 #pragma once
 
-#include "app/gui/lanes/LaneModel.h"
-#include "app/gui/state/PlanState.h"
+#include "app/gui/lanes/LaneLayout.h"
+#include "app/gui/lanes/LaneSummary.h"
 #include "app/gui/state/Selection.h"
 #include "app/gui/widgets/Banner.h"
 
-#include <QBoxLayout>
 #include <QLabel>
 #include <QPointer>
-#include <QTableView>
 
 namespace halfwise {
 
-/// A card that lists the parts of the model that run in one way. Items that are dropped on it then run that way.
+class LaneList;
+
+/// A card that sums up the parts of the model that run in one way. Items that are dropped on it then run that way. It
+/// shows as much as its size allows, and only its name while it is empty.
 class Lane : public QWidget
 {
     Q_OBJECT
 
 public:
-    /// A lane takes whatever room it is given. In a low one, only the heading shows.
-    QSize minimumSizeHint() const override;
-    QSize sizeHint() const override { return minimumSizeHint(); }
-    bool hasHeightForWidth() const override { return false; }
+    ~Lane() override;
+
+    bool isEmpty() const { return m_model.rows().empty(); }
+    LaneWidth widthInBar() const;
+    /// Makes the lane look like a target of the drag that is under way, or like a part of the bar again.
+    void setTarget(bool isTarget);
+    /// Takes the lane out of the window now, and deletes it later, since its own button or list may have removed it.
+    void retire();
+
+signals:
+    void contentChanged();
 
 protected:
-    /// What a lane shows beside its rows.
+    /// What a lane shows beside the summary of its rows.
     struct Look {
         QString title;
-        QString explanation; ///< The title's tooltip.
+        QString explanation; ///< The start of the tooltip.
         QColor color;
         QString total;
-        QString hint;   ///< Stands in place of an empty list.
-        QString filter; ///< Finds the lane's content in the tree. May be empty.
+        std::optional<double> share; ///< The lane's share of the model's bytes.
+        QString hint;                ///< Says how to fill the lane.
+        QString filter;              ///< Finds the lane's content in the tree. May be empty.
+        bool holdsTheRest = false;   ///< True if the lane may call its content "everything else".
     };
 
     /// What a lane shows while items are dragged over it.
@@ -52,49 +62,52 @@ protected:
     virtual Preview previewOf(const Resolution& after) const = 0;
     /// Returns the preview of a lane that holds the bytes in one precision.
     Preview previewOfBytes(Precision precision, const Resolution& after) const;
+    /// Returns the share of the model's bytes that are in one precision.
+    double shareOf(Precision precision) const;
 
     const ModelState& modelState() const { return m_modelState; }
     const PlanState& plan() const { return m_plan; }
-    /// Hides the column of sizes at any width.
-    void showNamesOnly() { m_hasSizes = false; }
     /// Lists the rows now, for a lane that is made while a model is open.
     void listRows() { m_model.rebuild(); }
-    /// Shows a widget in place of the total while the lane is empty.
+    /// Shows a widget after the name while the lane is empty.
     void setEmptyControl(QWidget* control);
 
     void dragEnterEvent(QDragEnterEvent* event) override;
     void dragLeaveEvent(QDragLeaveEvent* event) override;
     void dropEvent(QDropEvent* event) override;
-    /// A click on the card lists its content in the tree, and a drag from it takes all its rows.
+    /// A click on the card opens the list of its rows, and a drag from it takes them all.
     void mousePressEvent(QMouseEvent* event) override;
     void mouseMoveEvent(QMouseEvent* event) override;
     void mouseReleaseEvent(QMouseEvent* event) override;
+    void keyPressEvent(QKeyEvent* event) override;
+    void changeEvent(QEvent* event) override;
     void resizeEvent(QResizeEvent* event) override;
     void paintEvent(QPaintEvent* event) override;
 
 private:
-    void refresh();
-    /// Shows the total, and the list or the hint, as far as the lane has room.
-    void showBody();
+    void showContent();
+    /// Places the labels that the lane has room for.
+    void arrange();
+    void toggleList();
     void setHovered(bool hovered);
     /// Shows below the lane why it does not take the dragged items, until the drag leaves it.
     void explainRefusal(const QString& reason);
 
     const ModelState& m_modelState;
     PlanState& m_plan;
-    Selection& m_selection;
     LaneModel m_model;
-    QColor m_color;
-    QBoxLayout* m_heading = new QHBoxLayout;
+    Look m_look;
+    LaneSummary m_summary;
+    QPointer<LaneList> m_list; ///< It is the window's child once it has been opened.
     QWidget* m_emptyControl = nullptr;
     QPointer<Banner> m_refusal;
     std::optional<QPoint> m_pressedAt;
     QLabel* m_title;
     QLabel* m_total = new QLabel;
-    QLabel* m_hint = new QLabel;
+    QLabel* m_share;
+    QLabel* m_content;
     QLabel* m_preview = new QLabel; ///< Shows what dropping the dragged items would do.
-    QTableView* m_list = new QTableView;
-    bool m_hasSizes = true;
+    bool m_isTarget = false;
     bool m_hovered = false;
     /// The plan edit that dropping the dragged items on this lane would make. Any change of the plan discards it.
     std::optional<PlanState::Edit> m_previewed;

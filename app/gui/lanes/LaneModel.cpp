@@ -15,6 +15,13 @@ LaneModel::LaneModel(const ModelState& modelState, const PlanState& plan, RowSou
     connect(&plan, &PlanState::changed, this, &LaneModel::rebuild);
 }
 
+QString LaneModel::qualifierOf(Item item)
+{
+    return item.kind == Item::Kind::OwnCode       ? tr(" itself")
+           : item.part == Item::Part::Unquantised ? tr(", the rest")
+                                                  : QString();
+}
+
 void LaneModel::rebuild()
 {
     beginResetModel();
@@ -38,9 +45,7 @@ QVariant LaneModel::cellData(const QModelIndex& index, int role) const
     if (role == kItemRole)
         return QVariant::fromValue(row.item);
     if (role == Qt::DisplayRole && isName)
-        return qt(m_modelState.nameOf(row.item)) + (isOwnCode                                  ? tr(" itself")
-                                                    : row.item.part == Item::Part::Unquantised ? tr(", the rest")
-                                                                                               : QString());
+        return qt(m_modelState.nameOf(row.item)) + qualifierOf(row.item);
     if (role == Qt::DisplayRole)
         return row.bytes > 0 ? qt(formatBytes(row.bytes)) : QString();
     if (role == Qt::ToolTipRole) {

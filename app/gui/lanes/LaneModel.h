@@ -22,7 +22,11 @@ public:
 
     LaneModel(const ModelState& modelState, const PlanState& plan, RowSource rowSource, QObject* parent = nullptr);
 
+    /// Returns what follows an item's name where the item is not a whole module: " itself" or ", the rest".
+    static QString qualifierOf(Item item);
+
     void rebuild();
+    const std::vector<Row>& rows() const { return m_rows; }
     std::vector<Item> items() const;
 
     QVariant cellData(const QModelIndex& index, int role) const override;

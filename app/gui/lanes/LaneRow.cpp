@@ -4,62 +4,49 @@
 #include "app/gui/lanes/AutocastLane.h"
 #include "app/gui/lanes/DTypeLane.h"
 #include "app/gui/lanes/FormatLane.h"
+#include "app/gui/lanes/LaneLayout.h"
+#include "app/gui/widgets/Style.h"
+
+#include <QDragEnterEvent>
+#include <QMimeData>
+#include <QWindow>
 
 namespace halfwise {
-namespace {
-
-/// Puts the lanes into a grid of equal cells, down one column after another.
-void fillGrid(QGridLayout& grid, const std::vector<Lane*>& lanes, int rows)
-{
-    const int count = static_cast<int>(lanes.size());
-    for (int place = 0; Lane * lane : lanes) {
-        const int row = place % rows;
-        const int column = place++ / rows;
-        if (grid.itemAtPosition(row, column) && grid.itemAtPosition(row, column)->widget() == lane)
-            continue;
-        grid.removeWidget(lane);
-        grid.addWidget(lane, row, column);
-    }
-    for (int row = 0; row < grid.rowCount(); ++row)
-        grid.setRowStretch(row, row < rows ? 1 : 0);
-    for (int column = 0; column < grid.columnCount(); ++column)
-        grid.setColumnStretch(column, column * rows < count ? 1 : 0);
-    grid.setVerticalSpacing(rows > 2 ? 3 : 5);
-}
-
-} // namespace
 
 LaneRow::LaneRow(const ModelState& modelState, PlanState& plan, Selection& selection, QWidget* parent)
-    : QWidget(parent), m_modelState(modelState), m_plan(plan), m_selection(selection)
+    : QWidget(parent), m_modelState(modelState), m_plan(plan), m_selection(selection),
+      m_addLane(new AddLaneButton(modelState, plan)),
+      m_advice(mutedLabel(tr("Drag modules onto a lane to change their precision.")))
 {
+    setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Fixed);
+    m_tray->setObjectName("laneTray");
     for (const LaneStyle& lane : kLanes)
-        m_dtypeLanes.push_back(new DTypeLane(modelState, plan, selection, lane, this));
+        m_dtypeLanes.push_back(new DTypeLane(modelState, plan, selection, lane, m_tray));
     for (const bool isOn : {true, false})
-        m_autocastLanes.push_back(new AutocastLane(modelState, plan, selection, isOn, this));
-    auto* formats = new QWidget;
-    formats->setLayout(m_formatGrid);
-    m_formatGrid->setContentsMargins({});
-    m_formatArea->setWidget(formats);
-    m_formatArea->setWidgetResizable(true);
-    m_formatArea->setFrameShape(QFrame::NoFrame);
-    m_formatArea->setFocusPolicy(Qt::NoFocus);
-    m_formatArea->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
-    m_formatArea->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Ignored);
-    m_row->setContentsMargins({});
-    m_row->addLayout(m_fixedGrid);
-    m_row->addWidget(m_formatArea);
-    m_row->addWidget(new AddLaneButton(modelState, plan));
-    arrange();
+        m_autocastLanes.push_back(new AutocastLane(modelState, plan, selection, isOn, m_tray));
+    m_addLane->setParent(this);
+    m_advice->setParent(this);
 
+    // A change of the plan reaches the lanes of formats after this row, but they report their new content themselves.
     connect(&modelState, &ModelState::opened, this, &LaneRow::followFormats);
     connect(&plan, &PlanState::changed, this, &LaneRow::followFormats);
     connect(&plan, &PlanState::lanesChanged, this, &LaneRow::followFormats);
 }
 
+LaneRow::~LaneRow()
+{
+    delete m_tray;
+}
+
 QSize LaneRow::minimumSizeHint() const
 {
-    const QSize lane = m_dtypeLanes[0]->minimumSizeHint();
-    return {lane.width() * 5, lane.height() * 3};
+    return {fontMetrics().averageCharWidth() * 50, fontMetrics().height() * 2 + 12};
+}
+
+void LaneRow::showEvent(QShowEvent* /*event*/)
+{
+    if (QWindow* handle = window()->windowHandle())
+        handle->installEventFilter(this);
 }
 
 void LaneRow::resizeEvent(QResizeEvent* /*event*/)
@@ -67,54 +54,122 @@ void LaneRow::resizeEvent(QResizeEvent* /*event*/)
     arrange();
 }
 
+bool LaneRow::eventFilter(QObject* watched, QEvent* event)
+{
+    if (event->type() == QEvent::DragEnter && watched == window()->windowHandle() && isVisible()) {
+        const auto& drag = static_cast<QDragEnterEvent&>(*event);
+        if (drag.mimeData()->hasFormat(kItemsMimeType))
+            grow(drag.position().toPoint());
+    } else if (event->type() == QEvent::DragLeave || event->type() == QEvent::Drop) {
+        shrink();
+    }
+    return false;
+}
+
 void LaneRow::followFormats()
 {
     auto before = std::exchange(m_formatLanes, {});
     for (const LowBitFormat& format : m_plan.formatLanes()) {
         const auto known = std::ranges::find_if(before, [&](const auto& entry) { return entry.first == format; });
-        m_formatLanes.emplace_back(format, known == before.end()
-                                               ? new FormatLane(m_modelState, m_plan, m_selection, format)
-                                               : std::exchange(known->second, nullptr));
+        Lane* lane = known == before.end() ? nullptr : std::exchange(known->second, nullptr);
+        if (!lane) {
+            lane = new FormatLane(m_modelState, m_plan, m_selection, format, m_tray);
+            lane->show();
+            connect(lane, &Lane::contentChanged, this, &LaneRow::arrange);
+        }
+        m_formatLanes.emplace_back(format, lane);
     }
     for (const auto& [format, lane] : before) {
-        if (!lane)
-            continue;
-        m_formatGrid->removeWidget(lane);
-        lane->hide();
-        lane->setObjectName({});
-        lane->deleteLater(); // its own button or menu may have removed it
+        if (lane)
+            lane->retire();
     }
     arrange();
 }
 
+std::vector<Lane*> LaneRow::lanes() const
+{
+    std::vector<Lane*> all = m_dtypeLanes;
+    for (const auto& [format, lane] : m_formatLanes)
+        all.push_back(lane);
+    if (m_plan.current().autocast)
+        all.insert(all.end(), m_autocastLanes.begin(), m_autocastLanes.end());
+    return all;
+}
+
 void LaneRow::arrange()
 {
-    std::vector<Lane*> fixed = m_dtypeLanes;
-    if (m_plan.current().autocast)
-        fixed.insert(fixed.end(), m_autocastLanes.begin(), m_autocastLanes.end());
-    std::vector<Lane*> formats;
-    for (const auto& [format, lane] : m_formatLanes)
-        formats.push_back(lane);
+    if (isGrown())
+        return;
+    const std::vector<Lane*> all = lanes();
+    std::vector<LaneWidth> widths;
+    for (const Lane* lane : all)
+        widths.push_back(lane->widthInBar());
+    const QSize button = m_addLane->sizeHint();
+    const std::vector<QRect> cells = layOutLanes(widths, rect().adjusted(0, 0, -button.width() - 4, 0), 2);
+    int right = 0;
+    for (std::size_t index = 0; index < all.size(); ++index) {
+        const int spare = all[index]->isEmpty() ? std::max(cells[index].height() - button.height(), 0) : 0;
+        all[index]->setGeometry(cells[index].adjusted(0, spare / 2, 0, -spare / 2));
+        right = std::max(right, cells[index].right());
+    }
+    m_tray->setGeometry(0, 0, right + 1, height());
+    m_addLane->setGeometry({{right + 5, (height() - button.height()) / 2}, button});
+    const int adviceLeft = m_addLane->geometry().right() + 12;
+    m_advice->setGeometry(adviceLeft, 0, m_advice->sizeHint().width(), height());
+    m_advice->setVisible(m_advice->geometry().right() < width());
+}
 
-    const int fixedWidth = fontMetrics().horizontalAdvance("(model), the rest") + 12;
-    const int formatWidth = fontMetrics().horizontalAdvance("int4_g128_asym  99.9 MB") + 18;
-    const int fixedCount = static_cast<int>(fixed.size());
-    const int formatCount = static_cast<int>(formats.size());
-    const int room = width() - fontMetrics().horizontalAdvance("lane") * 2;
-    const int fixedRows = formatCount > 0 && fixedCount * fixedWidth + formatCount * formatWidth > room ? 2 : 1;
-    const int fixedColumns = fixedCount / fixedRows;
-    // Narrow columns, which may leave out the totals, are better than lanes that are scrolled out of sight.
-    const int formatRoom = room - fixedColumns * fixedWidth;
-    const int mostRows = std::max((height() + 3) / (m_dtypeLanes[0]->minimumSizeHint().height() + 3), 1);
-    const int mostColumns = std::max(
-        {formatRoom / formatWidth, 1, std::min((formatCount + mostRows - 1) / mostRows, formatRoom / fixedWidth)});
-    const int formatRows = std::max((formatCount + mostColumns - 1) / mostColumns, 1);
-    const int formatColumns = (formatCount + formatRows - 1) / formatRows;
-    fillGrid(*m_fixedGrid, fixed, fixedRows);
-    fillGrid(*m_formatGrid, formats, formatRows);
-    m_formatArea->setVisible(formatCount > 0);
-    m_row->setStretch(0, fixedColumns * fixedWidth);
-    m_row->setStretch(1, std::min(formatColumns * formatWidth, std::max(formatRoom, formatWidth)));
+void LaneRow::grow(QPoint pointer)
+{
+    constexpr int kMargin = 6;
+    constexpr int kMostRows = 3;
+    if (isGrown())
+        return;
+    const std::vector<Lane*> all = lanes();
+    const int line = fontMetrics().height();
+    const QRect bar(mapTo(window(), QPoint()), size());
+    const auto hovered =
+        std::ranges::find_if(all, [&](const Lane* lane) { return lane->geometry().contains(pointer - bar.topLeft()); });
+
+    QRect tray(0, 0, window()->width(), line * 8);
+    const QRect area = tray.marginsRemoved(QMargins() + kMargin);
+    const LaneWidth target{fontMetrics().horizontalAdvance("int4_g128_asym → 99.9 MB"), area.width()};
+    std::vector<QRect> cells = layOutLanes(std::vector(all.size(), target), area, kMostRows);
+    if (hovered == all.end()) { // a short slip of the mouse must not end on a lane
+        const int bottom =
+            std::min(bar.top() - kMargin + tray.height(), std::max(pointer.y() - line * 2, bar.bottom()));
+        tray.moveBottom(pointer.y() < bar.top() ? bar.top() + tray.height() : bottom);
+    } else {
+        const auto cell = static_cast<std::size_t>(hovered - all.begin());
+        bringCellTo(cells, cell, pointer.x(), area);
+        tray.moveTop(
+            std::clamp(bar.top() - kMargin, pointer.y() - cells[cell].bottom(), pointer.y() - cells[cell].top()));
+    }
+    tray.moveTop(std::max(tray.top(), 0));
+
+    m_tray->setParent(window());
+    m_tray->setFrameShape(QFrame::StyledPanel);
+    m_tray->setAutoFillBackground(true);
+    m_tray->setGeometry(tray);
+    for (std::size_t index = 0; index < all.size(); ++index) {
+        all[index]->setGeometry(cells[index]);
+        all[index]->setTarget(true);
+    }
+    m_tray->show();
+    m_tray->raise();
+}
+
+void LaneRow::shrink()
+{
+    if (!isGrown())
+        return;
+    m_tray->setParent(this);
+    m_tray->setFrameShape(QFrame::NoFrame);
+    m_tray->setAutoFillBackground(false);
+    for (Lane* lane : m_tray->findChildren<Lane*>())
+        lane->setTarget(false);
+    arrange();
+    m_tray->show();
 }
 
 } // namespace halfwise

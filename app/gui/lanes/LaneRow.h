@@ -2,40 +2,47 @@
 
 #include "app/gui/lanes/Lane.h"
 
-#include <QGridLayout>
-#include <QScrollArea>
-
 namespace halfwise {
 
-/// Holds the lanes: those of the dtypes and of autocast, and then one for each low-bit format in use. They stand in one
-/// row while that leaves each some width. Beyond that, they stack in columns, and at last the formats scroll.
+/// A bar of two text lines with the lanes: those of the dtypes and of autocast, and one for each low-bit format in use.
+/// While modules are dragged in the window, the lanes grow into large targets. They then lie over their neighbours, so
+/// nothing else moves, and they keep clear of the place where the drag began.
 class LaneRow : public QWidget
 {
     Q_OBJECT
 
 public:
     LaneRow(const ModelState& modelState, PlanState& plan, Selection& selection, QWidget* parent = nullptr);
+    ~LaneRow() override;
 
     QSize minimumSizeHint() const override;
+    QSize sizeHint() const override { return minimumSizeHint(); }
 
 protected:
+    /// Follows the drags in the whole window.
+    bool eventFilter(QObject* watched, QEvent* event) override;
+    void showEvent(QShowEvent* event) override;
     void resizeEvent(QResizeEvent* event) override;
 
 private:
     /// Makes and deletes the formats' lanes, so that they are those of the plan's state.
     void followFormats();
+    std::vector<Lane*> lanes() const;
+    bool isGrown() const { return m_tray->parentWidget() != this; }
     void arrange();
+    /// `pointer` is where the drag is, in the window's coordinates.
+    void grow(QPoint pointer);
+    void shrink();
 
     const ModelState& m_modelState;
     PlanState& m_plan;
     Selection& m_selection;
+    QPointer<QFrame> m_tray = new QFrame(this); ///< The lanes' parent. It is the window's child during a drag.
     std::vector<Lane*> m_dtypeLanes;
     std::vector<Lane*> m_autocastLanes;
     std::vector<std::pair<LowBitFormat, Lane*>> m_formatLanes;
-    QHBoxLayout* m_row = new QHBoxLayout(this);
-    QGridLayout* m_fixedGrid = new QGridLayout;
-    QGridLayout* m_formatGrid = new QGridLayout;
-    QScrollArea* m_formatArea = new QScrollArea;
+    QWidget* m_addLane;
+    QLabel* m_advice;
 };
 
 } // namespace halfwise

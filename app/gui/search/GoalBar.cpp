@@ -1,6 +1,7 @@
 #include "app/gui/search/GoalBar.h"
 
 #include "app/gui/widgets/Style.h"
+#include "core/base/Error.h"
 
 #include <QBoxLayout>
 

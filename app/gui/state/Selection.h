@@ -1,16 +1,16 @@
 #pragma once
 
-#include "app/gui/state/ModelState.h"
+#include "app/gui/state/OpenModules.h"
 
 namespace halfwise {
 
-/// The one selected module or tensor, which all panels share.
+/// The one selected module or tensor, and the modules that are open around it, which all panels share.
 class Selection : public QObject
 {
     Q_OBJECT
 
 public:
-    explicit Selection(const ModelState& modelState) : m_modelState(modelState) {}
+    explicit Selection(const ModelState& modelState) : m_modelState(modelState), m_openModules(modelState) {}
 
     std::optional<Item> item() const { return m_item; }
     /// Returns the selected module, or the owner of the selected tensor.
@@ -26,6 +26,8 @@ public:
         emit changed();
     }
     void reset() { m_item.reset(); }
+    OpenModules& openModules() { return m_openModules; }
+    const OpenModules& openModules() const { return m_openModules; }
 
 signals:
     void changed();
@@ -39,6 +41,7 @@ signals:
 private:
     const ModelState& m_modelState;
     std::optional<Item> m_item;
+    OpenModules m_openModules;
 };
 
 } // namespace halfwise

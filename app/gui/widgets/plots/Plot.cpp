@@ -1,5 +1,6 @@
 #include "app/gui/widgets/plots/Plot.h"
 
+#include "app/gui/widgets/FillWindow.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
@@ -10,6 +11,9 @@ namespace {
 /// round numbers between.
 class DecadeTicker : public QCPAxisTickerLog
 {
+public:
+    explicit DecadeTicker(bool inPercent) : m_inPercent(inPercent) {}
+
 protected:
     QVector<double> createTickVector(double step, const QCPRange& range) override
     {
@@ -25,6 +29,8 @@ protected:
     }
     QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override
     {
+        if (m_inPercent)
+            return qt(errorText(tick));
         const int exponent = qRound(std::log10(tick));
         return m_isNarrow || exponent == 0 || exponent == 1
                    ? qt(formatNumber(tick))
@@ -33,6 +39,7 @@ protected:
     int getSubTickCount(double /*step*/) override { return 0; }
 
 private:
+    bool m_inPercent;
     bool m_isNarrow = false;
 };
 
@@ -48,7 +55,7 @@ Plot::Plot(const ModelState& modelState, const QString& title, QWidget* parent)
     axisRect()->setRangeZoom(Qt::Horizontal);
     // A fixed left margin keeps stacked plots in line with each other.
     axisRect()->setAutoMargins(QCP::msBottom);
-    axisRect()->setMargins({fontMetrics().horizontalAdvance("-0.0001") + 8, 4, 12, 0});
+    axisRect()->setMargins({fontMetrics().horizontalAdvance("0.001%") + 12, 4, 12, 0});
     axisRect()->setMinimumMargins({0, 0, 0, 6});
     setMinimumHeight(fontMetrics().height() * 6);
 
@@ -92,7 +99,7 @@ Plot::Plot(const ModelState& modelState, const QString& title, QWidget* parent)
         if (qAbs(bounded.lower - range.lower) + qAbs(bounded.upper - range.upper) > 1e-6)
             xAxis->setRange(bounded);
     });
-    connect(this, &QCustomPlot::mouseDoubleClick, this, &Plot::showEverything);
+    connect(this, &QCustomPlot::afterReplot, this, &Plot::placeButtons);
     connect(&modelState, &ModelState::opened, this, &Plot::rebuild);
     connect(this, &QCustomPlot::mousePress, this, [this](QMouseEvent* event) { m_pressedAt = event->pos(); });
     connect(this, &QCustomPlot::mouseRelease, this, [this](QMouseEvent* event) {
@@ -114,6 +121,7 @@ void Plot::buildMenu()
     addAction(tr("Copy as an Image"), QKeySequence::Copy, this,
               [this] { QGuiApplication::clipboard()->setPixmap(picture()); });
     addAction(QString())->setSeparator(true);
+    addAction(tr("Fill the Window, or Go Back"), Qt::Key_F, this, [this] { toggleFillWindow(*this); });
     addAction(tr("Zoom In"), this, [=] { zoom(0.5); })->setShortcuts({Qt::Key_Plus, Qt::Key_Equal});
     addAction(tr("Zoom Out"), Qt::Key_Minus, this, [=] { zoom(2); });
     addAction(tr("Show Everything"), Qt::Key_0, this, &Plot::showEverything);
@@ -128,6 +136,26 @@ void Plot::buildMenu()
     m_menu->setFixedSize(QSize(1, 1) * (fontMetrics().height() + 6));
     connect(m_menu, &QToolButton::clicked, this,
             [this] { QMenu::exec(actions(), m_menu->mapToGlobal(m_menu->rect().bottomLeft()), nullptr, this); });
+
+    m_unzoom->setObjectName("showEverything");
+    m_unzoom->setText(tr("Show All"));
+    m_unzoom->setToolTip(tr("Undoes the zoom, as the key 0 does."));
+    m_unzoom->setFocusPolicy(Qt::NoFocus);
+    m_unzoom->adjustSize();
+    m_unzoom->hide();
+    connect(m_unzoom, &QToolButton::clicked, this, &Plot::showEverything);
+}
+
+void Plot::placeButtons()
+{
+    m_menu->move(width() - m_menu->width() - 2, 1);
+    m_unzoom->move(axisRect()->right() - m_unzoom->width() - 2, axisRect()->bottom() - m_unzoom->height() - 2);
+    m_unzoom->setVisible(isZoomed() && xAxis->tickLabels());
+}
+
+bool Plot::isZoomed() const
+{
+    return m_pointCount > 0 && xAxis->range().size() < wholeRange().size() - 0.01;
 }
 
 void Plot::link(const std::vector<Plot*>& plots)
@@ -155,7 +183,11 @@ void Plot::rebuild()
     clearItems();
     legend->clearItems();
     yAxis->setVisible(true);
-    const bool wasZoomed = m_pointCount > 0 && xAxis->range().size() < wholeRange().size() - 0.01;
+    if (m_isAlone && !xAxis->tickLabels()) {
+        m_borrowsLabels = true;
+        xAxis->setTickLabels(true);
+    }
+    const bool wasZoomed = isZoomed();
     const int before = std::exchange(m_pointCount, addContent());
     legend->simplify();
     const auto twin = std::find_if(m_linked.begin(), m_linked.end(), [this](const Plot* other) {
@@ -166,15 +198,18 @@ void Plot::rebuild()
     replot(rpQueuedReplot);
 }
 
+void Plot::setAlone(bool isAlone)
+{
+    m_isAlone = isAlone;
+    if (!isAlone && std::exchange(m_borrowsLabels, false))
+        xAxis->setTickLabels(false);
+    rebuild();
+}
+
 void Plot::drawAlone(const std::function<void(QSize)>& draw)
 {
-    const auto dress = [this](bool isAlone, bool hasLabels) {
-        m_isAlone = isAlone;
-        xAxis->setTickLabels(hasLabels);
-        rebuild();
-    };
-    const auto restore = qScopeGuard([&, hadLabels = xAxis->tickLabels()] { dress(false, hadLabels); });
-    dress(true, true);
+    const auto restore = qScopeGuard([this] { setAlone(fillsWindow(*this)); });
+    setAlone(true);
     const int line = fontMetrics().height();
     draw(size().expandedTo({std::max(plotLayout()->minimumOuterSizeHint().width(), line * 50), line * 22}));
 }
@@ -218,7 +253,9 @@ bool Plot::event(QEvent* event)
     if (event->type() == QEvent::Show)
         m_isCurrent ? replot(rpQueuedReplot) : rebuild();
     if (event->type() == QEvent::Resize)
-        m_menu->move(width() - m_menu->width() - 2, 1);
+        placeButtons();
+    if (event->type() == QEvent::ParentChange && fillsWindow(*this) != m_isAlone)
+        setAlone(!m_isAlone);
     if (event->type() == QEvent::FocusIn || event->type() == QEvent::FocusOut) {
         m_title->setTextColor(palette().color(hasFocus() ? QPalette::Link : QPalette::Text));
         replot(rpQueuedReplot);
@@ -240,6 +277,13 @@ void Plot::keyPressEvent(QKeyEvent* event)
         step(event->key() == Qt::Key_Left ? -1 : 1);
     else
         QCustomPlot::keyPressEvent(event);
+}
+
+void Plot::mouseDoubleClickEvent(QMouseEvent* event)
+{
+    m_pressedAt = {}; // the release that follows is no click
+    if (event->button() == Qt::LeftButton)
+        toggleFillWindow(*this);
 }
 
 void Plot::step(int direction)
@@ -284,10 +328,10 @@ void Plot::explainEmptiness(const QString& text)
     yAxis->setVisible(false);
 }
 
-void Plot::useLogScale()
+void Plot::useLogScale(bool inPercent)
 {
     yAxis->setScaleType(QCPAxis::stLogarithmic);
-    yAxis->setTicker(QSharedPointer<DecadeTicker>::create());
+    yAxis->setTicker(QSharedPointer<DecadeTicker>::create(inPercent));
 }
 
 } // namespace halfwise

@@ -8,7 +8,7 @@
 namespace halfwise {
 
 /// The base of all plots, with a title, a legend and the palette's colours. The wheel zooms, a drag pans, and a double
-/// click shows everything again. A hidden plot puts off rebuilding until it shows.
+/// click fills the window. A hidden plot puts off rebuilding until it shows.
 class Plot : public QCustomPlot
 {
     Q_OBJECT
@@ -39,6 +39,7 @@ protected:
 
     /// True if the plot's contents are up to date. A hidden plot puts off rebuilding them until it shows.
     bool isCurrent() const { return m_isCurrent; }
+    /// True while the plot fills the window or is saved, so that no neighbour shows its labels or its legend for it.
     bool isAlone() const { return m_isAlone; }
     /// True if further points continue the earlier ones, so that a zoom stays when they come.
     virtual bool growsAtEnd() const { return false; }
@@ -47,6 +48,7 @@ protected:
 
     bool event(QEvent* event) override;
     void keyPressEvent(QKeyEvent* event) override;
+    void mouseDoubleClickEvent(QMouseEvent* event) override;
 
     QPoint hoveredAt() const { return m_hoveredAt; }
     /// Returns where the mouse was pressed, unless a key has been pressed since.
@@ -59,18 +61,24 @@ protected:
     QCPItemText* addLabel(const QString& text, const QColor& color, Qt::Alignment alignment);
     /// Shows a text in the middle of a plot that has nothing to draw.
     void explainEmptiness(const QString& text);
-    void useLogScale();
+    /// Makes the vertical axis logarithmic. With `inPercent`, its labels show relative errors as percentages.
+    void useLogScale(bool inPercent = false);
 
 private:
+    void setAlone(bool isAlone);
+    bool isZoomed() const;
     void showEverything();
     void applyPalette();
     void buildMenu();
+    void placeButtons();
 
     QCPTextElement* m_title;
     QToolButton* m_menu = new QToolButton(this);
+    QToolButton* m_unzoom = new QToolButton(this);
     std::vector<Plot*> m_linked;
     bool m_isCurrent = false;
     bool m_isAlone = false;
+    bool m_borrowsLabels = false; ///< True while the plot is alone, and shows labels that it otherwise leaves out.
     int m_pointCount = 0;
     QPoint m_pressedAt;
     QPoint m_hoveredAt;
