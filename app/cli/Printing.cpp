@@ -4,8 +4,9 @@
 #include "core/analysis/Measurement.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-#include "core/plan/Resolution.h"
+#include "core/plan/FixDescription.h"
 #include "core/plan/Totals.h"
+#include "core/report/Verdict.h"
 
 #include <algorithm>
 #include <sstream>
@@ -19,6 +20,11 @@ constexpr std::size_t kModulesShown = 12;
 std::string cell(std::optional<double> value)
 {
     return value ? formatNumber(*value) : "";
+}
+
+std::string errorCell(std::optional<double> error)
+{
+    return error ? errorText(*error) : "";
 }
 
 std::string cell(std::uint64_t count)
@@ -45,18 +51,19 @@ void printModules(const RunReport& report, bool all)
         std::ranges::any_of(modules, [](auto module) { return module->format && module->ownError; });
     const auto urgency = [](const ModuleReport* module) {
         return std::tuple(module->overflow > 0, module->format ? module->ownError.value_or(0) : 0,
-                          module->absMax.value_or(0) / limitsOf(module->dtypeOfLargest()).largest);
+                          -module->headroom.value_or(HUGE_VAL));
     };
     std::stable_sort(modules.begin(), modules.end(), [&](auto a, auto b) { return urgency(a) > urgency(b); });
     modules.resize(all ? measured : std::min(measured, kModulesShown));
     std::sort(modules.begin(), modules.end(), [](auto a, auto b) { return a->order < b->order; });
 
-    Table table("lllrrrrrr",
-                {"Module", "Class", "Dtype", "Largest", "Overflow", "Underflow", "Inherited", "Own", "Error"});
+    Table table("lllrrrrrrr",
+                {"Module", "Class", "Dtype", "Peak", "Headroom", "Overflow", "Underflow", "Inherited", "Own", "Error"});
     for (const ModuleReport* module : modules)
-        table.add({moduleLabel(module->path), module->type, module->precisionName(), module->largestText(),
-                   cell(module->overflow), cell(module->underflow), cell(module->inheritedError),
-                   cell(module->ownError), cell(module->error)},
+        table.add({moduleLabel(module->path), module->type, module->precisionName(), cell(module->peak),
+                   module->headroom ? headroomText(*module->headroom) : "", cell(module->overflow),
+                   cell(module->underflow), errorCell(module->inheritedError), errorCell(module->ownError),
+                   errorCell(module->error)},
                   module->overflow > 0 ? Tone::Bad : Tone::Plain);
     table.print();
     if (modules.size() < measured)
@@ -74,7 +81,7 @@ void printCode(std::FILE* stream, std::string_view label, const std::string& cod
 
 void printOperations(const RunReport& report)
 {
-    Table table("lllrrrl", {"Module", "Operation", "Dtype", "Largest", "Overflow", "Underflow", "Line"});
+    Table table("lllrrrl", {"Module", "Operation", "Dtype", "Peak", "Overflow", "Underflow", "Line"});
     for (const OperationReport& operation : report.operations)
         table.add({moduleLabel(operation.module), operation.op, std::string(dtypeName(operation.dtype)),
                    cell(operation.absMax), cell(operation.overflow), cell(operation.underflow), operation.line()},
@@ -82,36 +89,50 @@ void printOperations(const RunReport& report)
     table.print();
 }
 
-void printText(const RunReport& report, const PrintStyle& style)
+/// Prints each cause in full. A follow-on finding gets one line, unless `all` is set.
+void printFindings(const std::vector<Finding>& listed, bool all, bool withFixes)
+{
+    const std::vector<Finding> findings = withFixes ? listed : withoutFixes(listed);
+    for (const Cause& cause : causesIn(listed)) {
+        printFinding(stdout, severityName(findings[cause.finding].severity), findings[cause.finding]);
+        for (const std::size_t index : cause.followOns) {
+            const Finding& finding = findings[index];
+            if (all)
+                printFinding(stdout, fmt::format("follow-on {}", severityName(finding.severity)), finding);
+            else
+                printLines(stdout, fmt::format("  follow-on {}: {}", severityName(finding.severity), finding.gist()));
+        }
+    }
+}
+
+void printText(const RunReport& report, const ModuleTree& tree, const Plan& plan, const PrintStyle& style)
 {
     if (style.operations.empty())
         printModules(report, style.all);
     else
         printOperations(report);
-    for (const Finding& finding : report.findings)
-        printFinding(stdout, severityName(finding.severity), finding);
+    printFindings(report.findings, style.all, !report.fix); // one fix for all comes below
     for (const Prediction& prediction : report.forecast.value_or(std::vector<Prediction>()))
         printFinding(stdout, fmt::format("forecast for {}", dtypeName(prediction.dtype)), prediction.finding);
     fmt::print("\n");
     if (report.forecast)
         fmt::print("{}\n", report.forecastSummary());
-    if (report.fix)
-        printLines(stdout, printable(report.fix->outcome()));
     for (const std::string& note : report.notes)
         printLines(stdout, "Note: " + note);
     fmt::print("Ran {}.\n", report.runDescription());
     printLines(stdout, report.verification.sentence());
-    if (const auto loss = report.loss()) {
-        const auto reference = report.referenceLoss();
-        fmt::print("Loss {}{}.\n", formatNumber(*loss, 5),
-                   reference ? ", reference " + formatNumber(*reference, 5) : "");
-    }
     if (const std::string errors = report.errorsByOutput(); !errors.empty())
         printLines(stdout, printable(errors));
     if (!report.passSeconds.empty())
         fmt::print("The first pass took {} s{}, and the fastest timed pass {} s.\n",
                    formatNumber(report.firstPassSeconds.value_or(0)), report.reference ? " with its reference" : "",
                    formatNumber(*std::min_element(report.passSeconds.begin(), report.passSeconds.end())));
+    if (report.fix) {
+        printLines(stdout, "\nTo mend the plan, " + describeFix(report.fix->changes, tree, plan), Tone::Strong);
+        printLines(stdout, "  fix: " + printable(asOptions(report.fix->changes)));
+        printLines(stdout, "  " + printable(report.fix->outcome()));
+    }
+    fmt::print("\n");
     printLines(stdout, printable(report.verdict()),
                report.firstError()    ? Tone::Bad
                : report.hasWarnings() ? Tone::Warning
@@ -162,7 +183,7 @@ void printModules(const TrainingReport& report, bool all)
     std::sort(modules.begin(), modules.end());
 
     const auto percent = [](std::optional<double> share) { return share ? formatPercent(*share) : ""; };
-    Table table("llrrr", {"Module", "Gradients", "Largest", "Flushed to zero", "Updates lost"});
+    Table table("llrrr", {"Module", "Gradients", "Peak", "Flushed to zero", "Updates lost"});
     for (const ModuleTotals* module : modules)
         table.add({moduleLabel(module->path), std::string(dtypeName(module->gradientDType.value_or(DType::Fp32))),
                    cell(module->largestGradient), percent(module->flushedShare), percent(module->lostShare)});
@@ -176,8 +197,7 @@ void printText(const TrainingReport& report, const PrintStyle& style)
 {
     printSteps(report, style.all);
     printModules(report, style.all);
-    for (const Finding& finding : report.outcome.findings)
-        printFinding(stdout, severityName(finding.severity), finding);
+    printFindings(report.outcome.findings, style.all, true);
     fmt::print("\n");
     for (const std::string& note : report.notes())
         printLines(stdout, "Note: " + note);
@@ -195,13 +215,13 @@ void printText(const TrainingReport& report, const PrintStyle& style)
                report.worstSeverity() != Severity::Note ? toneOf(report.worstSeverity()) : Tone::Good);
 }
 
-template <class Report>
-int print(const Report& report, const PrintStyle& style)
+template <class Report, class... Context>
+int print(const Report& report, const PrintStyle& style, const Context&... context)
 {
     if (style.json)
         fmt::print("{}\n", dumpJson(OrderedJson(report), 2));
     else
-        printText(report, style);
+        printText(report, context..., style);
     return report.firstError() ? static_cast<int>(Error::Kind::Unsafe) : 0;
 }
 
@@ -227,7 +247,7 @@ void printFinding(std::FILE* stream, std::string_view label, const Finding& find
         printLines(stream, "  fix: " + printable(asOptions(finding.fix)));
 }
 
-int printReport(RunReport report, const ModuleTree& tree, const PrintStyle& style)
+int printReport(RunReport report, const ModuleTree& tree, const Plan& plan, const PrintStyle& style)
 {
     const std::vector<std::size_t> wanted =
         style.operations.empty() ? std::vector<std::size_t>() : reachesOf({style.operations}, tree)[0].modules;
@@ -237,7 +257,7 @@ int printReport(RunReport report, const ModuleTree& tree, const PrintStyle& styl
     });
     for (std::size_t index = 0; wanted.empty() && index < report.modules.size(); ++index)
         report.modules[index].exponents = {};
-    return print(report, style);
+    return print(report, style, tree, plan);
 }
 
 int printReport(const TrainingReport& report, const PrintStyle& style)

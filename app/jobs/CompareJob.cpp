@@ -45,7 +45,7 @@ std::string PlanFigures::text(Column column) const
     if (!run)
         return {};
     if (column == Error)
-        return run->error ? formatNumber(*run->error) : "";
+        return run->error ? errorText(*run->error) : "";
     if (column == Loss)
         return run->loss ? formatNumber(*run->loss, 5) : "";
     std::vector<std::string> kinds;

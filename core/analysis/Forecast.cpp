@@ -96,6 +96,8 @@ void Forecast::note(DType dtype, FindingKind kind, const Step& step, std::size_t
         const Finding finding{kind, Severity::Note,          module, std::string(step.operatorName()),
                               0,    std::string(step.source)};
         entry = m_entries.insert(entry, {{dtype, finding}, index});
+        if (step.operation && step.operation->site)
+            entry->prediction.finding.code = step.operation->site->text;
     }
     Finding& finding = entry->prediction.finding;
     finding.addModule(module);

@@ -82,7 +82,7 @@ OutputMetrics OutputMetrics::over(std::span<const OutputMetrics> batches)
 
 std::string OutputMetrics::summary() const
 {
-    std::string text = "error " + formatNumber(error);
+    std::string text = "error " + errorText(error);
     if (loss && referenceLoss)
         text += fmt::format(", loss {} (reference {})", formatNumber(*loss, 5), formatNumber(*referenceLoss, 5));
     if (agreement && divergence)
@@ -148,10 +148,10 @@ std::string SearchReport::verdict() const
         fmt::format("takes {}, {}", formatBytes(plan.bytes),
                     !std::isfinite(plan.error()) ? "and its outputs are not finite, or change a choice or a branch"
                     : showsDivergence            ? "with a KL divergence of " + formatNumber(plan.harm(), 2)
-                                                 : "with an error of " + formatNumber(plan.error()));
+                                                 : "with an error of " + errorText(plan.error()));
     std::vector<std::string> wishes;
     if (goal.tolerance)
-        wishes.push_back("meets the tolerance of " + formatNumber(*goal.tolerance, 6));
+        wishes.push_back("meets the tolerance of " + formatNumber(*goal.tolerance * 100, 6) + '%');
     if (goal.maxBytes)
         wishes.push_back("fits " + formatBytes(*goal.maxBytes));
     for (const Requirement& requirement : goal.measure.requirements)

@@ -1,6 +1,4 @@
-// What a run comes to, in a sentence or two: the first cause, and the outputs that it leads to.
-
-#include "core/report/RunReport.h"
+#include "core/report/Verdict.h"
 
 #include "core/base/Text.h"
 
@@ -28,19 +26,13 @@ std::vector<OutputReport> byError(std::vector<OutputReport> outputs)
     return outputs;
 }
 
-/// Returns a clause such as "the output logits is 10% from the fp32 reference (loss: 34%)". `worst` is used if no
-/// outputs are named.
-std::string distanceClause(const std::vector<OutputReport>& outputs, double worst, std::string_view reference)
+/// Returns a clause such as "the error of logits is 10%". `worst` is used if no outputs are named.
+std::string errorClause(const std::vector<OutputReport>& outputs, double worst)
 {
     const std::vector<OutputReport> sorted = byError(outputs);
-    if (sorted.empty() || outputs.size() == 1)
-        return fmt::format("the outputs are {} from {}", errorText(worst), reference);
-    const std::string clause =
-        fmt::format("the output {} is {} from {}", sorted[0].name, errorText(sorted[0].error.value_or(0)), reference);
-    const auto loss = std::ranges::find_if(sorted, &OutputReport::isLoss);
-    if (loss == sorted.end() || loss == sorted.begin())
-        return clause;
-    return fmt::format("{} (loss: {})", clause, errorText(loss->error.value_or(0)));
+    return sorted.empty() || outputs.size() == 1
+               ? "the error is " + errorText(worst)
+               : fmt::format("the error of {} is {}", sorted[0].label(), errorText(sorted[0].error.value_or(0)));
 }
 
 std::string outputsSentence(const RunReport& report)
@@ -57,9 +49,10 @@ std::string outputsSentence(const RunReport& report)
 
     std::string floats = report.finite() ? "The outputs are finite." : "The outputs hold inf or NaN.";
     if (distance > 0 && std::isfinite(*distance) && !hasInvalidReference)
-        floats = report.finite() ? capitalised(distanceClause(report.outputs, *distance, reference)) + '.'
-                                 : fmt::format("Apart from infinities that the reference has too, {}.",
-                                               distanceClause(report.outputs, *distance, reference));
+        floats = fmt::format("{} against {}.",
+                             capitalised((report.finite() ? "" : "apart from infinities that the reference has too, ") +
+                                         errorClause(report.outputs, *distance)),
+                             reference);
     else if (!integers.empty() && report.finite() && distance.value_or(0) == 0)
         return integers;
     else if (distance && report.finite())
@@ -67,11 +60,109 @@ std::string outputsSentence(const RunReport& report)
     return integers.empty() ? floats : floats + ' ' + integers;
 }
 
+std::string lossSentence(const RunReport& report)
+{
+    const std::optional<double> loss = report.loss();
+    const std::optional<double> reference = report.referenceLoss();
+    if (!loss)
+        return {};
+    return fmt::format(" The loss is {}{}.", formatNumber(*loss, 5),
+                       reference && reference != loss ? ", and the reference's " + formatNumber(*reference, 5) : "");
+}
+
+std::string causeSentence(const RunReport& report)
+{
+    if (const Finding* first = report.firstCause()) {
+        const std::string_view headline = infoOf(first->kind).headline;
+        if (headline.empty())
+            return fmt::format("The result is wrong: {}.", first->gist());
+        return fmt::format(fmt::runtime(headline), fmt::arg("module", moduleLabel(first->module)),
+                           fmt::arg("reference", dtypeName(report.reference.value_or(DType::Fp32)))) +
+               '.';
+    }
+    const auto warning = std::ranges::find(report.findings, Severity::Warning, &Finding::severity);
+    const bool overflows = std::ranges::count(report.findings, FindingKind::Overflow, &Finding::kind) > 0;
+    return fmt::format("No {}overflow{}.", overflows ? "harmful " : "",
+                       warning == report.findings.end() ? "" : ", but " + warning->gist());
+}
+
+/// Returns whether a fix makes all the changes of another, which is not empty.
+bool includesFix(const Fix& whole, const Fix& part)
+{
+    const auto isAmong = [](const auto& all) {
+        return [&all](const auto& one) { return std::ranges::count(all, one) > 0; };
+    };
+    return !part.empty() && std::ranges::all_of(part.rules, isAmong(whole.rules)) &&
+           std::ranges::all_of(part.noAutocast, isAmong(whole.noAutocast));
+}
+
+bool followsFrom(const Finding& finding, const Finding& cause)
+{
+    using enum FindingKindInfo::Role;
+    const FindingKindInfo& info = infoOf(finding.kind);
+    const FindingKindInfo::Role role = infoOf(cause.kind).role;
+    if (info.role == Repair) // each has a line of its own to rewrite
+        return false;
+    if (info.role == Consequence)
+        return role == FiniteCause || (role != Repair && cause.severity == Severity::Error);
+    return info.causedBy == cause.kind || (cause.severity <= finding.severity && includesFix(cause.fix, finding.fix));
+}
+
 } // namespace
+
+Verdict::Verdict(const RunReport& report)
+    : safety(report.ranOnPlaceholders() ? Safety::Unjudged
+             : report.firstError()      ? Safety::Unsafe
+             : report.hasWarnings()     ? Safety::Doubtful
+                                        : Safety::Safe),
+      cause((safety == Safety::Unjudged ? "This run had no real inputs, so it judges no plan. " : "") +
+            causeSentence(report)),
+      cost(outputsSentence(report) + lossSentence(report))
+{
+}
+
+std::string_view Verdict::heading() const
+{
+    constexpr std::array kHeadings{"Safe", "Doubtful", "Not safe", "Not judged"};
+    return kHeadings.at(static_cast<std::size_t>(safety));
+}
+
+std::vector<Cause> causesIn(const std::vector<Finding>& findings)
+{
+    std::vector<Cause> causes;
+    const auto severityOf = [&](const Cause& cause) {
+        Severity worst = findings[cause.finding].severity;
+        for (const std::size_t index : cause.followOns)
+            worst = std::min(worst, findings[index].severity);
+        return worst;
+    };
+    for (std::size_t index = 0; index < findings.size(); ++index) {
+        const auto cause = std::ranges::find_if(
+            causes, [&](const Cause& earlier) { return followsFrom(findings[index], findings[earlier.finding]); });
+        if (cause == causes.end())
+            causes.push_back({index, {}});
+        else
+            cause->followOns.push_back(index);
+        std::ranges::stable_sort(causes, {}, severityOf);
+    }
+    return causes;
+}
+
+std::vector<Finding> withoutFixes(std::vector<Finding> findings)
+{
+    for (Finding& finding : findings)
+        finding.fix = {};
+    return findings;
+}
+
+std::string headroomText(double headroom)
+{
+    return headroom == 0 ? "none" : headroom >= 1e9 ? "ample" : formatNumber(headroom, 2) + "×";
+}
 
 std::string errorText(double error)
 {
-    return formatNumber(error * 100, 2) + '%';
+    return formatNumber(error * 100, 2) + (std::isfinite(error) ? "%" : "");
 }
 
 std::string OutputReport::label() const
@@ -84,10 +175,9 @@ std::string TriedFix::outcome() const
 {
     std::string distance;
     if (error && std::isfinite(*error))
-        distance = *error == 0 ? " The outputs equal the reference."
-                               : " " + capitalised(distanceClause(outputs, *error, "the reference")) + '.';
-    return fmt::format("In a {} run with every fix, {} error remains, and the weights take {}.{}",
-                       verified ? "verified" : "predicted", safe ? "no" : "an", formatBytes(bytes), distance);
+        distance = *error == 0 ? ", the outputs equal the reference" : ", " + errorClause(outputs, *error);
+    return fmt::format("In a {} run with it, the plan is {}safe{}, and the size is {}.",
+                       verified ? "verified" : "predicted", safe ? "" : "still not ", distance, formatBytes(bytes));
 }
 
 std::optional<double> RunReport::resultError() const
@@ -110,20 +200,8 @@ const Finding* RunReport::firstCause() const
 
 std::string RunReport::verdict() const
 {
-    std::string cause;
-    if (const Finding* first = firstCause()) {
-        const std::string_view headline = infoOf(first->kind).headline;
-        cause = headline.empty() ? "The result is wrong: " + first->gist()
-                                 : fmt::format(fmt::runtime(headline), fmt::arg("module", moduleLabel(first->module)),
-                                               fmt::arg("reference", dtypeName(reference.value_or(DType::Fp32))));
-    } else {
-        const auto warning = std::ranges::find(findings, Severity::Warning, &Finding::severity);
-        cause = fmt::format("No {}overflow{}",
-                            std::ranges::count(findings, FindingKind::Overflow, &Finding::kind) > 0 ? "harmful " : "",
-                            warning == findings.end() ? "" : ", but " + warning->gist());
-    }
-    const std::string_view caveat = ranOnPlaceholders() ? "This run had no real inputs, so it judges no plan. " : "";
-    return fmt::format("{}{}. {}", caveat, cause, outputsSentence(*this));
+    const Verdict parts(*this);
+    return fmt::format("{}. {} {}", parts.heading(), parts.cause, parts.cost);
 }
 
 std::string RunReport::errorsByOutput() const

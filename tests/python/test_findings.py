@@ -32,7 +32,7 @@ def test_an_overflow_is_counted_once_where_it_is_made(reference):
 
     text = command("run", "model.pt2", "--set", "*=fp16")
     assert text.returncode == 1
-    assert text.stdout.endswith("First overflow in 1. The outputs hold inf or NaN.\n")
+    assert text.stdout.endswith("Not safe. First overflow in 1. The outputs hold inf or NaN.\n")
 
 
 def test_an_overflow_in_place_and_beside_a_mask_is_found_at_its_line():
@@ -121,7 +121,7 @@ def test_outputs_that_no_distance_describes_do_not_pass_for_equal():
 def test_a_mask_in_the_outputs_hides_neither_their_error_nor_new_infinities():
     model = Lambda(lambda self, x: (x * x).masked_fill(x < 0, -torch.inf))
     assert examine(model, torch.tensor([-1, 0.1]))["findings"] == []
-    assert "that the reference has too, the outputs are 0.0" in command("run", "model.pt2", "--preset=fp16").stdout
+    assert "that the reference has too, the error is 0.0" in command("run", "model.pt2", "--preset=fp16").stdout
     report = examine(model, torch.tensor([-1, 300.0]))
     assert (found(report), report["notes"]) == ([("error", "overflow", "")], [])
 

@@ -155,7 +155,7 @@ def test_colour_and_progress_are_for_terminals_alone(model):
     words = ["run", "model.pt2", "--preset=fp16"]
     piped, shown = command(*words), on_a_terminal(*words)
     assert "\x1b" not in piped.stdout + piped.stderr
-    assert "\x1b[31mFirst overflow" in shown and "% Running batch" in shown
+    assert "\x1b[31mNot safe. First overflow" in shown and "% Running batch" in shown
     assert piped.stdout in re.sub(r"\x1b\[[0-9;]*m", "", shown).replace("\r\n", "\n")
     assert not re.search(r"\x1b\[[0-9;]*m", on_a_terminal(*words, NO_COLOR="1"))
 

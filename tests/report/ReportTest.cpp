@@ -2,8 +2,12 @@
 
 #include "core/base/JsonFields.h"
 #include "core/report/SearchReport.h"
+#include "core/report/SourceExcerpt.h"
 #include "core/report/TrainingReport.h"
+#include "core/report/Verdict.h"
 #include "tests/support/Fixtures.h"
+
+#include <random>
 
 using namespace halfwise;
 using namespace halfwise::test;
@@ -83,6 +87,61 @@ private slots:
             const std::string verdict = RunReport{.findings = {finding}}.verdict();
             QVERIFY2(verdict.ends_with(". The outputs are finite.") && verdict.find('{') == std::string::npos,
                      verdict.c_str());
+        }
+    }
+
+    void followOnFindingsFoldUnderTheirCause()
+    {
+        using enum FindingKind;
+        const Fix both{{{"a", DType::Fp32}, {"b", DType::Fp32}}};
+        const std::vector<Finding> findings{
+            {.kind = Underflow, .severity = Severity::Warning, .fix = {{{"c", DType::Fp32}}}},
+            {.kind = Overflow, .fix = both},
+            {.kind = Overflow, .fix = {{both.rules[1]}}},
+            {.kind = DTypeMismatch, .severity = Severity::Warning, .fix = both},
+            {.kind = ResultWrong, .severity = Severity::Warning}};
+        const std::vector<Cause> causes = causesIn(findings);
+        QCOMPARE(causes.size(), 3U);
+        QVERIFY(causes[0].finding == 1 && causes[0].followOns == std::vector<std::size_t>({2, 4}));
+        QVERIFY(causes[1].finding == 0 && causes[2].finding == 3);
+    }
+
+    void foldingLosesNoFinding()
+    {
+        std::mt19937 random(7);
+        for (int round = 0; round < 200; ++round) {
+            std::vector<Finding> findings(random() % 8);
+            for (Finding& finding : findings) {
+                finding.kind = static_cast<FindingKind>(random() % kFindingKinds.size());
+                finding.severity = static_cast<Severity>(random() % 3);
+                finding.fix.rules.assign(random() % 2, {std::to_string(random() % 2), DType::Fp32});
+            }
+            std::multiset<std::size_t> seen;
+            for (const Cause& cause : causesIn(findings)) {
+                seen.insert(cause.finding);
+                seen.insert(cause.followOns.begin(), cause.followOns.end());
+            }
+            QCOMPARE(seen.size(), findings.size());
+            QCOMPARE(std::set(seen.begin(), seen.end()).size(), findings.size());
+        }
+    }
+
+    void anExcerptShowsTheReplacementInItsContextWhileTheFileHoldsTheStatement()
+    {
+        using enum SourceLine::Role;
+        const Scratch scratch;
+        const std::string file =
+            scratch.write("a:b.py", "def f(x):\r\n    y = inv(\r\n        x)\r\n    return y").string();
+        Finding finding{.source = file + ":3", .code = "y = inv(\n    x)", .replacement = "y = inv(x.float())"};
+        const std::vector<SourceLine> expected{{Context, 1, "def f(x):"},
+                                               {Removed, 2, "    y = inv("},
+                                               {Removed, 3, "        x)"},
+                                               {Added, 0, "    y = inv(x.float())"},
+                                               {Context, 4, "    return y"}};
+        QVERIFY(sourceExcerpt(finding) == expected);
+        for (const std::string& source : {file + ":1", file + ":99", file + ":", file, std::string("gone.py:3")}) {
+            finding.source = source;
+            QVERIFY(sourceExcerpt(finding) == statementOf(finding));
         }
     }
 

@@ -86,7 +86,7 @@ void printChangedTensors(const CheckpointDiff& diff, bool all)
             table.add(
                 {index == module->tensors[0] ? moduleLabel(module->path) : "",
                  std::string(lastPart(tensor.name())) + (tensor.tiedTo.empty() ? "" : " = " + tensor.tiedTo),
-                 tensor.dtypes[0], tensor.dtypes[1], formatCount(changes.count), formatNumber(changes.error()),
+                 tensor.dtypes[0], tensor.dtypes[1], formatCount(changes.count), errorText(changes.error()),
                  formatNumber(changes.largest),
                  formatPercent(changes.changedShare()) +
                      (changes.nonFinite > 0 ? fmt::format(", {} inf or NaN", formatCount(changes.nonFinite)) : "")},

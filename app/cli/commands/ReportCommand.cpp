@@ -17,7 +17,7 @@ int reportCommand(const Arguments& arguments)
         resolve({{{arguments.style.operations, DType::Fp32}}}, *tree);
     }
     saveReports(arguments, report);
-    return report.run ? printReport(*report.run, *tree, arguments.style)
+    return report.run ? printReport(*report.run, *tree, report.plan, arguments.style)
                       : printReport(report.trainings[0], arguments.style);
 }
 

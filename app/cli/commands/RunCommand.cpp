@@ -23,7 +23,7 @@ int runCommand(const Arguments& arguments)
     if (!arguments.record.empty())
         saveRunRecord(run, arguments.model.source, input.tree, arguments.record);
     saveReports(arguments, {arguments.model.source, input.tree, input.plan, report});
-    return printReport(report, *input.tree, arguments.style);
+    return printReport(report, *input.tree, input.plan, arguments.style);
 }
 
 } // namespace halfwise

@@ -23,7 +23,7 @@ void printTried(const SearchReport& report)
     for (std::size_t index = 0; index < report.tried.size(); ++index) {
         const Candidate& candidate = report.tried[index];
         std::vector row{candidate.label(), formatBytes(candidate.bytes),
-                        formatNumber(showsDivergence ? candidate.harm() : candidate.error())};
+                        showsDivergence ? formatNumber(candidate.harm(), 2) : errorText(candidate.error())};
         for (const MetricResult& metric : candidate.evaluation.value_or(EvaluationReport()).metrics())
             row.push_back(metric.format(metric.plan));
         row.resize(heading.size());

@@ -1,5 +1,6 @@
 #include "core/analysis/fixes/TryFixes.h"
 
+#include "core/analysis/fixes/ShortFix.h"
 #include "core/plan/Totals.h"
 
 #include <algorithm>
@@ -101,8 +102,14 @@ void tryFixes(RunReport& report, const ModuleTree& tree, const Plan& plan,
         finding.fix = {};
     for (int attempt = 1; !allEdits(report).empty(); ++attempt) {
         const Edits tried = allEdits(report);
-        const Plan edited = withFix(plan, fixOf(tried));
-        const RunReport rerun = run(edited);
+        Fix whole = shortFixOf(tried, tree, resolution);
+        RunReport rerun = run(withFix(plan, whole));
+        // The further modules that short rules reach must not bring trouble of their own.
+        const auto isNew = [&](const Finding& found) {
+            return found.severity != Severity::Note && !sameFindingIn(report, found);
+        };
+        if (whole != fixOf(tried) && std::ranges::any_of(rerun.findings, isNew))
+            rerun = run(withFix(plan, whole = fixOf(tried)));
 
         for (Finding& finding : report.findings) {
             const Finding* remaining = finding.edits.empty() ? nullptr : sameFindingIn(rerun, finding);
@@ -117,13 +124,13 @@ void tryFixes(RunReport& report, const ModuleTree& tree, const Plan& plan,
             continue;
 
         for (Finding& finding : report.findings)
-            finding.fix = sameFindingIn(rerun, finding) ? Fix() : fixOf(finding.edits);
+            finding.fix = sameFindingIn(rerun, finding) ? Fix() : finding.edits == tried ? whole : fixOf(finding.edits);
         const auto isFixed = [](const Finding& finding) { return !finding.fix.empty(); };
         if (std::any_of(report.findings.begin(), report.findings.end(), isFixed))
-            report.fix = {fixOf(tried),
+            report.fix = {whole,
                           rerun.error(),
                           !rerun.firstError(),
-                          sumPerModule(tree, resolve(edited, tree))[ModuleTree::kRoot].allBytes(),
+                          sumPerModule(tree, resolve(withFix(plan, whole), tree))[ModuleTree::kRoot].allBytes(),
                           false,
                           rerun.outputs};
         return;

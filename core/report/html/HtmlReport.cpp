@@ -4,6 +4,7 @@
 #include "core/export/EmbeddedPlan.h"
 #include "core/plan/Resolution.h"
 #include "core/plan/Totals.h"
+#include "core/report/Verdict.h"
 #include "core/report/html/Charts.h"
 #include "core/report/html/Markup.h"
 
@@ -66,19 +67,30 @@ std::string captioned(const std::string& svg, std::string_view caption)
     return svg.empty() ? "" : "<figure>" + svg + element("figcaption", caption) + "</figure>\n";
 }
 
-std::string findingsHtml(const std::vector<Finding>& findings)
+std::string findingHtml(const Finding& finding)
 {
+    return fmt::format(
+               "<div class=\"{}\">{}{}<br>\n", severityName(finding.severity),
+               element("b", fmt::format("{}: {} in {}{}", severityName(finding.severity), infoOf(finding.kind).key,
+                                        moduleLabel(finding.module),
+                                        finding.moment ? fmt::format(" from step {}", finding.moment->step) : "")),
+               element("span", formatCount(finding.count, "value", "values"), "muted")) +
+           htmlText(finding.message) + element("div", finding.source, "muted") + element("pre", finding.code) +
+           element("pre", finding.replacement.empty() ? "" : "Write: " + finding.replacement) +
+           element("pre", finding.fix.empty() ? "" : "Fix: " + asOptions(finding.fix)) + "</div>\n";
+}
+
+std::string findingsHtml(const std::vector<Finding>& listed, bool withFixes = true)
+{
+    const std::vector<Finding> findings = withFixes ? listed : withoutFixes(listed);
     std::string html;
-    for (const Finding& finding : findings) {
-        html += fmt::format(
-            "<div class=\"{}\">{}{}<br>\n", severityName(finding.severity),
-            element("b", fmt::format("{}: {} in {}{}", severityName(finding.severity), infoOf(finding.kind).key,
-                                     moduleLabel(finding.module),
-                                     finding.moment ? fmt::format(" from step {}", finding.moment->step) : "")),
-            element("span", formatCount(finding.count, "value", "values"), "muted"));
-        html += htmlText(finding.message) + element("div", finding.source, "muted") + element("pre", finding.code);
-        html += element("pre", finding.replacement.empty() ? "" : "Write: " + finding.replacement);
-        html += element("pre", finding.fix.empty() ? "" : "Fix: " + asOptions(finding.fix)) + "</div>\n";
+    for (const Cause& cause : causesIn(listed)) {
+        std::string followOns;
+        for (const std::size_t index : cause.followOns)
+            followOns += findingHtml(findings[index]);
+        html += findingHtml(findings[cause.finding]);
+        if (!followOns.empty())
+            html += folded(formatCount(cause.followOns.size(), "follow-on finding", "follow-on findings"), followOns);
     }
     return html;
 }
@@ -105,12 +117,14 @@ std::string planHtml(const ModuleTree& tree, Plan plan)
 std::string modulesHtml(const RunReport& report)
 {
     const auto number = [](std::optional<double> value) { return value ? formatNumber(*value) : ""; };
+    const auto error = [](std::optional<double> value) { return value ? errorText(*value) : ""; };
     const auto count = [](std::uint64_t values) { return values > 0 ? formatCount(values) : ""; };
-    HtmlReport::Table table{{"Module", "Dtype", "Largest", "Overflow", "Underflow", "Own error", "Error"}};
+    HtmlReport::Table table{{"Module", "Dtype", "Peak", "Headroom", "Overflow", "Underflow", "Own error", "Error"}};
     for (const std::size_t index : report.executionOrder()) {
         const ModuleReport& module = report.modules[index];
-        table.push_back({moduleLabel(module.path), module.precisionName(), module.largestText(), count(module.overflow),
-                         count(module.underflow), number(module.ownError), number(module.error)});
+        table.push_back({moduleLabel(module.path), module.precisionName(), number(module.peak),
+                         module.headroom ? headroomText(*module.headroom) : "", count(module.overflow),
+                         count(module.underflow), error(module.ownError), error(module.error)});
     }
     return folded(formatCount(table.size() - 1, "module", "modules") + ", in the order of execution", htmlTable(table));
 }
@@ -121,10 +135,9 @@ std::string runHtml(const RunReport& report)
                                report.firstError()    ? "error"
                                : report.hasWarnings() ? "warning"
                                                       : "good");
-    std::string setting = fmt::format("Ran {}. {}", report.runDescription(), report.verification.sentence());
-    if (const auto loss = report.loss())
-        setting += fmt::format(" Loss {}{}.", formatNumber(*loss, 5),
-                               report.referenceLoss() ? ", reference " + formatNumber(*report.referenceLoss(), 5) : "");
+    if (report.fix)
+        html += element("pre", "Fix: " + asOptions(report.fix->changes)) + element("p", report.fix->outcome());
+    const std::string setting = fmt::format("Ran {}. {}", report.runDescription(), report.verification.sentence());
     html += element("p", report.errorsByOutput()) + element("p", setting) + element("p", report.forecastSummary());
     for (const std::string& note : report.notes)
         html += element("p", note, "muted");
@@ -133,8 +146,7 @@ std::string runHtml(const RunReport& report)
     for (const Prediction& prediction : report.forecast.value_or(std::vector<Prediction>()))
         findings.push_back(prediction.finding);
     if (!findings.empty())
-        html +=
-            element("h2", "Findings") + findingsHtml(findings) + element("p", report.fix ? report.fix->outcome() : "");
+        html += element("h2", "Findings") + findingsHtml(findings, !report.fix);
     return html + element("h2", "Along the model") +
            captioned(heatChart(report),
                      "Magnitudes of each module's results. The stronger the blue, the more values. The ground is red "
