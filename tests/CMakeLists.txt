@@ -48,7 +48,7 @@ if(HALFWISE_PYTHON)
 
     # The window's suites are one program, which is compiled in a fraction of the time of one for each.
     set(suites DiffPageTest FormatLanesTest FormatsPageTest OwnModelTest PlansTest PlotsTest ProjectTest QualityPageTest
-        ReloadTest RemoteEngineTest SearchPageTest TrainingPageTest TreeTest WatchPageTest WeightsPageTest WindowTest)
+        ReloadTest RemoteEngineTest SearchPageTest TrainingPageTest TreeTest VerdictTest WatchPageTest WeightsPageTest WindowTest)
     add_executable(WindowSuites gui/Suites.cpp)
     foreach(suite IN LISTS suites)
         target_sources(WindowSuites PRIVATE gui/${suite}.cpp)

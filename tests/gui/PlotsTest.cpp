@@ -19,7 +19,8 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
-        user.part<Banner>("verdict").findChild<QPushButton*>()->click();
+        user.part<QPushButton>("showWhere").click();
+        user.turnTo("Operations");
         auto& table = user.part<QTableView>("operations");
         QVERIFY(table.isVisible());
         const Finding& first = *user.window.state().run.report()->firstError();

@@ -1,6 +1,7 @@
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
+#include <QDockWidget>
 #include <QListWidget>
 #include <QMessageBox>
 #include <QSplitter>
@@ -173,18 +174,21 @@ private slots:
 
     void theLayoutIsRemembered()
     {
-        const auto splitterOf = [](WindowDriver& user) {
-            return qobject_cast<QSplitter*>(user.part<Pages>().parent());
-        };
         WindowDriver user;
         QVERIFY(user.openExample());
-        QList<int> sizes = splitterOf(user)->sizes();
-        splitterOf(user)->setSizes(sizes = {sizes[0] + 60, sizes[1] - 60});
+        auto& modules = user.part<QDockWidget>("modulesDock");
+        auto* docks = qobject_cast<QMainWindow*>(modules.parent());
+        docks->addDockWidget(Qt::RightDockWidgetArea, &modules);
+        docks->resizeDocks({&modules}, {450}, Qt::Horizontal);
+        QTRY_COMPARE(modules.width(), 450);
         QVERIFY(user.window.close());
+
         WindowDriver next;
         QVERIFY(next.openExample());
-        const QList<int> restored = splitterOf(next)->sizes();
-        QVERIFY(qAbs(1.0 * restored[0] / restored[1] - 1.0 * sizes[0] / sizes[1]) < 0.01);
+        auto& restored = next.part<QDockWidget>("modulesDock");
+        QTRY_COMPARE(restored.geometry(), modules.geometry());
+        QVERIFY(next.trigger("resetDocks"));
+        QTRY_COMPARE(restored.x(), 0);
     }
 };
 

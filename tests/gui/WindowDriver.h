@@ -167,10 +167,9 @@ public:
 
     void turnTo(const QString& title)
     {
-        auto& pages = part<Pages>();
-        for (int page = 0; page < pages.count(); ++page) {
-            if (pages.tabText(page).remove('&') == title)
-                QTest::mouseClick(pages.tabBar(), Qt::LeftButton, {}, pages.tabBar()->tabRect(page).center());
+        for (QAction* action : part<Pages>().findChildren<QAction*>(Qt::FindDirectChildrenOnly)) {
+            if (action->text().remove('&') == title)
+                action->trigger();
         }
         QCoreApplication::processEvents();
     }

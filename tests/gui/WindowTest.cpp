@@ -1,4 +1,4 @@
-#include "app/gui/results/ResultsPanel.h"
+#include "app/gui/results/ActivationsPanel.h"
 #include "app/gui/sources/SourceDialog.h"
 #include "app/gui/widgets/plots/CountPlot.h"
 #include "app/gui/widgets/plots/LossPlot.h"
@@ -63,7 +63,7 @@ private slots:
         QCOMPARE(series(user.part<LossPlot>(), "plan")->dataCount(), 12);
         QCOMPARE(series(user.part<LossPlot>(), "reference")->dataCount(), 12);
 
-        QTest::mouseClick(verdict.findChild<QPushButton*>(), Qt::LeftButton);
+        QTest::mouseClick(&user.part<QPushButton>("showWhere"), Qt::LeftButton);
         QCOMPARE(user.window.state().model.nameOf(*user.window.state().selection.item()), "blocks.3.norm");
         QVERIFY(user.drop(user.clickInTree("norm", Qt::ControlModifier), "fp32"));
         QCOMPARE(user.rowsOf("fp32"), QStringList({"blocks.3.norm", "norm"}));
@@ -236,13 +236,12 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
-        VERIFY_CONTAINS(user.part<QListView>("findings").model()->index(0, 0).data().toString(),
-                        "Fix: move blocks.3.norm");
-        QTest::mouseClick(&user.part<QPushButton>("fix"), Qt::LeftButton);
+        VERIFY_CONTAINS(user.part<Banner>("verdict").text(), "Fix: move blocks.3.norm");
+        QTest::mouseClick(&user.part<QPushButton>("fixAll"), Qt::LeftButton);
         QVERIFY(user.settle());
         QCOMPARE(user.rowsOf("fp32"), QStringList({"blocks.3.norm", "norm"}));
         VERIFY_CONTAINS(user.part<Banner>("verdict").text(), "No overflow.");
-        QTRY_VERIFY(!user.window.findChild<QPushButton*>("fix"));
+        QVERIFY(!user.part<QPushButton>("fixAll").isVisible());
 
         QVERIFY(user.trigger("copyAsPython"));
         VERIFY_CONTAINS(QGuiApplication::clipboard()->text(), R"(("blocks.3.norm", torch.float32))");
@@ -259,7 +258,7 @@ private slots:
         user.turnTo("Weights");
         QVERIFY(user.trigger("allFp16"));
         QVERIFY(!state.run.isStale() && state.run.report()->firstError());
-        QVERIFY(!user.part<Banner>("verdict").isVisible());
+        QVERIFY(user.part<Pages>().step() == Pages::Step::Inspect); // a run that nobody asked for turns no page
 
         const QSignalSpy runs(&user.window.controllers().runs, &RunController::started);
         state.plan.togglePins({Item()});
@@ -272,8 +271,8 @@ private slots:
         QVERIFY(user.settle() && runs.size() == 2 && !user.message().isEmpty()); // a failure is not tried again
         QVERIFY(user.trigger("autoRun") && user.trigger("allBf16") && runs.size() == 2);
         user.turnTo("Activations");
-        QVERIFY(user.part<ResultsPanel>().findChild<QWidget*>("staleOverlay")->isVisible());
-        QVERIFY(!user.part<QPushButton>("fix").isEnabled());
+        QVERIFY(user.part<ActivationsPanel>().findChild<QWidget*>("staleOverlay")->isVisible());
+        QVERIFY(!user.part<QPushButton>("fixAll").isVisible());
     }
 
     void theToolBarShowsAndEditsTheRunSettings()
@@ -389,9 +388,8 @@ private slots:
         QCOMPARE(exceptions(), "");
 
         QVERIFY(user.trigger("run"));
-        VERIFY_CONTAINS(WindowDriver::cellsOf(user.part<QListView>("findings")).at(0),
-                        "Fix: take 1.0 out of autocast.");
-        QTest::mouseClick(&user.part<QPushButton>("fix"), Qt::LeftButton);
+        VERIFY_CONTAINS(user.part<Banner>("verdict").text(), "Fix: take 1.0 out of autocast.");
+        QTest::mouseClick(&user.part<QPushButton>("fixAll"), Qt::LeftButton);
         QVERIFY(user.settle());
         QCOMPARE(exceptions(), "--no-autocast 1.0");
         QVERIFY(user.window.state().run.currentReport()->findings.empty());
@@ -411,7 +409,7 @@ private slots:
         WindowDriver user;
         QVERIFY(user.chooseFile("open", scratch.writeWeights("best.safetensors", {{"weight", {3, 5}}})));
         QVERIFY(user.drop(user.clickInTree(""), "bf16"));
-        QTest::mouseClick(&user.part<QToolButton>("attach"), Qt::LeftButton);
+        QTest::mouseClick(&user.part<QPushButton>("attach"), Qt::LeftButton);
         QTest::mouseClick(&user.part<QPushButton>("attachByName"), Qt::LeftButton);
         auto& field = user.part<QLineEdit>("source");
         QTest::keyClicks(&field, QString::fromStdString(code) + ":build");

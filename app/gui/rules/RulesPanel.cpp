@@ -30,15 +30,13 @@ RulesPanel::RulesPanel(const ModelState& modelState, PlanState& plan, QWidget* p
     connect(&plan, &PlanState::changed, this, fitPrecisions);
     m_new->setObjectName("newRule");
     m_new->setAccessibleName(tr("New rule"));
-    m_new->setPlaceholderText(tr("Add one, such as *.norm=fp32"));
+    m_new->setPlaceholderText(tr("Add a rule, such as *.norm=fp32"));
     m_new->setToolTip(
         tr("MATCH=DTYPE or MATCH=FORMAT, where MATCH is a glob over names, type:CLASS, own:GLOB or input:NAME"));
     m_problem->setObjectName("ruleProblem");
 
     auto* heading = new QHBoxLayout;
     heading->setSpacing(2);
-    heading->addWidget(headingLabel(tr("Rules")));
-    heading->addSpacing(6);
     heading->addWidget(m_new, 1);
     const QList<QAction*> actions = buildActions(plan);
     for (QAction* action : actions) {

@@ -1,5 +1,6 @@
 #include "app/gui/shell/Layout.h"
 
+#include "app/gui/shell/Workspace.h"
 #include "app/gui/state/Preferences.h"
 
 #include <QMainWindow>
@@ -19,22 +20,23 @@ QMap<QString, QSplitter*> splittersOf(const QMainWindow& window)
         while (!QByteArray(panel->metaObject()->className()).contains("::"))
             panel = panel->parent();
         const QString name = QString(panel->metaObject()->className()).section("::", -1);
-        named.insert(QStringLiteral("layout/%1-%2").arg(name).arg(++counts[name]), splitter);
+        named.insert(QStringLiteral("layout/splitters/%1-%2").arg(name).arg(++counts[name]), splitter);
     }
     return named;
 }
 
 } // namespace
 
-void saveLayout(const QMainWindow& window)
+void saveLayout(const QMainWindow& window, const Workspace& workspace)
 {
     Preferences settings;
     settings.setValue("layout/geometry", window.saveGeometry());
+    settings.setValue("layout/docks", workspace.saveDocks());
     for (const QSplitter* splitter : window.centralWidget()->findChildren<QSplitter*>())
         settings.setValue(splitter->objectName(), splitter->saveState());
 }
 
-void restoreLayout(QMainWindow& window)
+void restoreLayout(QMainWindow& window, Workspace& workspace)
 {
     const Preferences settings;
     if (!window.restoreGeometry(settings.value("layout/geometry").toByteArray())) {
@@ -43,6 +45,7 @@ void restoreLayout(QMainWindow& window)
         if (window.size() != kWanted)
             window.setWindowState(Qt::WindowMaximized);
     }
+    workspace.restoreDocks(settings.value("layout/docks").toByteArray());
     for (const auto& [key, splitter] : splittersOf(window).toStdMap()) {
         splitter->restoreState(settings.value(key).toByteArray());
         // Stacked pages and tabs list their children in the order of their last showing, so the name is fixed now.

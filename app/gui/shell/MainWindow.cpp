@@ -1,19 +1,16 @@
 #include "app/gui/shell/MainWindow.h"
 
 #include "app/gui/data/DataPanel.h"
-#include "app/gui/lanes/LaneRow.h"
+#include "app/gui/lanes/Lane.h"
 #include "app/gui/remote/EngineButton.h"
-#include "app/gui/rules/RulesPanel.h"
 #include "app/gui/shell/Layout.h"
-#include "app/gui/shell/Pages.h"
 #include "app/gui/shell/StatusBar.h"
-#include "app/gui/tree/TreePanel.h"
+#include "app/gui/shell/ToolBar.h"
+#include "app/gui/shell/Workspace.h"
 #include "app/gui/welcome/WelcomePage.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QCloseEvent>
-#include <QSplitter>
-#include <QToolBar>
 
 namespace halfwise {
 namespace {
@@ -30,12 +27,14 @@ QColor colorOf(Message::Kind kind)
 } // namespace
 
 MainWindow::MainWindow(QWidget* parent)
-    : QMainWindow(parent), m_pages(new Pages(m_state, m_controllers, m_scan)),
-      m_menus(*this, m_state, m_controllers, m_prompts, *m_pages, m_recents)
+    : QMainWindow(parent), m_workspace(new Workspace(m_state, m_controllers, m_scan)),
+      m_menus(*this, m_state, m_controllers, m_prompts, *m_workspace, m_recents),
+      m_toolBar(new ToolBar(*this, m_state, m_controllers.plans, m_workspace->pages()))
 {
     setWindowIcon(applicationIcon());
     m_screens->addWidget(buildWelcomePage());
-    m_screens->addWidget(buildWorkspace());
+    m_screens->addWidget(m_workspace);
+    addToolBar(m_toolBar);
     auto* centre = new QWidget;
     auto* layout = new QVBoxLayout(centre);
     layout->setContentsMargins(6, 4, 6, 0);
@@ -48,7 +47,8 @@ MainWindow::MainWindow(QWidget* parent)
         part->setAcceptDrops(qobject_cast<Lane*>(part) || qobject_cast<DataPanel*>(part));
     setAcceptDrops(true);
     m_menus.claimKeysFrom(*centre);
-    restoreLayout(*this);
+    restoreLayout(*this, *m_workspace);
+    connectWorkspace();
     connectMessages();
     showWelcome(true);
     showTitle();
@@ -64,7 +64,8 @@ MainWindow::MainWindow(QWidget* parent)
 MainWindow::~MainWindow()
 {
     m_controllers.jobs.cancel(); // the scan of the weights may be waiting for an export to let go of their file
-    m_pages->disconnect();
+    m_workspace->pages().disconnect();
+    delete m_toolBar;
     m_state.plan.undoStack().disconnect();
     delete takeCentralWidget(); // the panels refer to the state, so they are destroyed first
 }
@@ -82,32 +83,17 @@ QWidget* MainWindow::buildWelcomePage()
     return page;
 }
 
-QWidget* MainWindow::buildWorkspace()
+void MainWindow::connectWorkspace()
 {
-    auto* tree = new TreePanel(m_state, m_scan);
-    auto* rules = new RulesPanel(m_state.model, m_state.plan);
-    QSplitter* left = splitterOf(Qt::Vertical, {{tree, 82}, {rules, 18}});
-
-    auto* lanes = new LaneRow(m_state.model, m_state.plan, m_state.selection);
-    QSplitter* right = splitterOf(Qt::Vertical, {{lanes, 17}, {m_pages, 83}});
-
-    QSplitter* both = splitterOf(Qt::Horizontal, {{left, 39}, {right, 61}});
-    both->setFocusProxy(tree);
-    for (QSplitter* splitter : {left, right, both})
-        splitter->setHandleWidth(6);
-
-    connect(&m_controllers.jobs, &JobQueue::busyChanged, both, [this, both] {
-        both->setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));
-        m_menus.toolBar().setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));
+    connect(&m_controllers.jobs, &JobQueue::busyChanged, m_workspace, [this] {
+        m_workspace->setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));
+        m_toolBar->setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));
     });
-    connect(&m_menus, &Menus::filterWanted, tree, &TreePanel::focusFilter);
-    connect(&m_menus, &Menus::newRuleWanted, rules, &RulesPanel::focusNewRule);
-    connect(m_pages, &Pages::plotSaveRequested, &m_prompts, &Prompts::askToSavePlot);
-    connect(m_pages, &Pages::sourceRequested, this, [this] {
+    connect(&m_workspace->pages(), &Pages::plotSaveRequested, &m_prompts, &Prompts::askToSavePlot);
+    connect(m_workspace, &Workspace::sourceRequested, this, [this] {
         if (m_controllers.jobs.acceptsJobs() && !m_controllers.attaching.attachFromConfiguration())
             m_prompts.sources().askForCode();
     });
-    return both;
 }
 
 void MainWindow::connectMessages()
@@ -133,7 +119,7 @@ void MainWindow::connectMessages()
 
 void MainWindow::showWelcome(bool isShown)
 {
-    m_menus.toolBar().setVisible(!isShown);
+    m_toolBar->setVisible(!isShown);
     if (m_screens->currentIndex() == (isShown ? 0 : 1))
         return;
     m_screens->setCurrentIndex(isShown ? 0 : 1);
@@ -153,7 +139,7 @@ void MainWindow::showTitle()
 void MainWindow::closeEvent(QCloseEvent* event)
 {
     if (m_mayClose || m_prompts.unsavedWork().isEmpty()) {
-        saveLayout(*this);
+        saveLayout(*this, *m_workspace);
         return;
     }
     event->ignore();

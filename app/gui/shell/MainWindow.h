@@ -28,7 +28,7 @@ protected:
 
 private:
     QWidget* buildWelcomePage();
-    QWidget* buildWorkspace();
+    void connectWorkspace();
     void connectMessages();
     void showWelcome(bool isShown);
     void showTitle();
@@ -41,8 +41,9 @@ private:
     Recovery m_recovery{m_state, m_controllers.projects};
     Banner* m_messages = new Banner(Banner::Closing::ByButton);
     QStackedWidget* m_screens = new QStackedWidget; ///< Shows either the welcome page or the open model.
-    Pages* m_pages;
+    Workspace* m_workspace;
     Menus m_menus;
+    QToolBar* m_toolBar;
     bool m_showsFailure = false;
     bool m_mayClose = false;
 };

@@ -1,22 +1,20 @@
 #include "app/gui/shell/Menus.h"
 
-#include "app/gui/shell/Pages.h"
-#include "app/gui/shell/SettingsBar.h"
 #include "app/gui/shell/Theme.h"
+#include "app/gui/shell/Workspace.h"
 #include "app/gui/sources/CacheDialog.h"
-#include "app/gui/widgets/RoundingBox.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QKeyEvent>
 #include <QMenuBar>
 #include <QMessageBox>
-#include <QToolBar>
 
 namespace halfwise {
 
-Menus::Menus(QMainWindow& window, WindowState& state, Controllers& controllers, Prompts& prompts, Pages& pages,
+Menus::Menus(QMainWindow& window, WindowState& state, Controllers& controllers, Prompts& prompts, Workspace& workspace,
              Recents& recents)
-    : m_window(window), m_state(state), m_controllers(controllers), m_prompts(prompts), m_pages(pages)
+    : m_window(window), m_state(state), m_controllers(controllers), m_prompts(prompts), m_workspace(workspace),
+      m_pages(workspace.pages())
 {
     QMenu& file = *window.menuBar()->addMenu(tr("&File"));
     addOpening(file, recents);
@@ -25,13 +23,14 @@ Menus::Menus(QMainWindow& window, WindowState& state, Controllers& controllers, 
     addRunning(*window.menuBar()->addMenu(tr("&Run")));
     addViewing(*window.menuBar()->addMenu(tr("&View")));
     addHelp(*window.menuBar()->addMenu(tr("&Help")));
-    buildToolBar();
 
     connect(&controllers.jobs, &JobQueue::busyChanged, this, &Menus::refresh);
     connect(&state.training, &TrainingRuns::changed, this, &Menus::refresh);
-    connect(&pages, &Pages::currentChanged, this, &Menus::refresh);
+    connect(&m_pages, &Pages::currentChanged, this, &Menus::refresh);
     connect(&state.model, &ModelState::opened, this, &Menus::refresh);
     connect(&state.run, &RunState::changed, this, &Menus::refresh);
+    connect(&workspace, &Workspace::actionRequested, this,
+            [this](const char* name) { m_window.findChild<QAction*>(name)->trigger(); });
     refresh();
 }
 
@@ -158,7 +157,7 @@ void Menus::addEditing(QMenu& menu)
     addFormatPresets(menu);
     add(menu, "reset", tr("Reset to S&tored Dtypes"), Qt::CTRL | Qt::Key_0, m_isOpen,
         [this] { m_state.plan.replace({}, tr("reset the plan")); });
-    add(menu, "addRule", tr("&Add a Rule"), Qt::CTRL | Qt::Key_N, m_isOpen, [this] { emit newRuleWanted(); });
+    add(menu, "addRule", tr("&Add a Rule"), Qt::CTRL | Qt::Key_N, m_isOpen, [this] { m_workspace.focusNewRule(); });
     menu.addSeparator();
     add(menu, "namePlan", tr("&Keep Under a Name"), Qt::CTRL | Qt::Key_D, m_isOpen, [this] { m_pages.namePlan(); });
     add(menu, "loadPlan", tr("&Load Plan…"), Qt::CTRL | Qt::Key_L, m_isOpen, [this] { m_prompts.askToLoadPlan(); });
@@ -198,7 +197,14 @@ void Menus::addRunning(QMenu& menu)
 void Menus::addViewing(QMenu& menu)
 {
     add(menu, "welcome", tr("&Welcome Page"), Qt::CTRL | Qt::Key_W, m_isOpen, [this] { emit welcomeToggled(); });
-    add(menu, "findInTree", tr("&Filter the Tree"), QKeySequence::Find, m_isOpen, [this] { emit filterWanted(); });
+    add(menu, "findInTree", tr("&Filter the Tree"), QKeySequence::Find, m_isOpen,
+        [this] { m_workspace.focusFilter(); });
+    menu.addSeparator();
+    menu.addMenu(tr("&Page"))->addActions(m_pages.pageActions());
+    menu.addActions(m_workspace.dockActions());
+    for (QAction* action : m_workspace.dockActions())
+        m_conditions.emplace_back(action, m_isOpen);
+    add(menu, "resetDocks", tr("Put the Panels &Back"), {}, m_isOpen, [this] { m_workspace.restoreDocks({}); });
     menu.addSeparator();
     addThemeActions(menu);
 }
@@ -212,41 +218,6 @@ void Menus::addHelp(QMenu& menu)
                               "with no warranty.")
                                .arg(HALFWISE_VERSION));
     });
-}
-
-void Menus::buildToolBar()
-{
-    m_toolBar = m_window.addToolBar(tr("Actions"));
-    m_toolBar->setMovable(false);
-    m_toolBar->toggleViewAction()->setVisible(false);
-    const auto addGroup = [this](std::initializer_list<const char*> names) {
-        if (!m_toolBar->actions().isEmpty())
-            m_toolBar->addSeparator();
-        for (const char* name : names)
-            m_toolBar->addAction(m_window.findChild<QAction*>(name));
-    };
-    addGroup({"open", "export"});
-    addGroup({"undo", "redo"});
-    addGroup({"allFp16", "allBf16", "normsInFp32"});
-    addGroup({"run"});
-    QAction& automatic = m_autoRun.action();
-    auto* box = new QCheckBox(automatic.iconText());
-    box->setToolTip(automatic.toolTip());
-    box->setChecked(automatic.isChecked());
-    connect(box, &QCheckBox::toggled, &automatic, &QAction::setChecked);
-    connect(&automatic, &QAction::toggled, box, &QCheckBox::setChecked);
-    m_toolBar->addWidget(box);
-    m_toolBar->addSeparator();
-    m_toolBar->addWidget(new SettingsBar(m_state.model, m_state.plan, m_state.settings));
-    m_toolBar->addSeparator();
-    auto* rounding = new QWidget;
-    auto* row = new QHBoxLayout(rounding);
-    row->setContentsMargins(8, 0, 0, 0);
-    auto* roundings = new RoundingBox(m_state.model, m_state.plan, m_controllers.plans);
-    roundings->setObjectName("rounding");
-    addLabelled(*row, tr("Rounding"), roundings);
-    row->addStretch();
-    m_toolBar->addWidget(rounding);
 }
 
 } // namespace halfwise

@@ -10,25 +10,22 @@
 namespace halfwise {
 
 class Pages;
+class Workspace;
 
-/// The window's menus and its toolbar. Each action is enabled while it can act.
+/// The window's menus. Each action is enabled while it can act.
 class Menus : public QObject
 {
     Q_OBJECT
 
 public:
-    Menus(QMainWindow& window, WindowState& state, Controllers& controllers, Prompts& prompts, Pages& pages,
+    Menus(QMainWindow& window, WindowState& state, Controllers& controllers, Prompts& prompts, Workspace& workspace,
           Recents& recents);
-
-    QToolBar& toolBar() const { return *m_toolBar; }
 
     /// Makes the menus' shortcuts work in the text fields of `panels`, which would otherwise take some as editing keys.
     void claimKeysFrom(QWidget& panels);
 
 signals:
     void welcomeToggled();
-    void filterWanted();
-    void newRuleWanted();
 
 protected:
     bool eventFilter(QObject* watched, QEvent* event) override;
@@ -45,13 +42,13 @@ private:
     void addRunning(QMenu& menu);
     void addViewing(QMenu& menu);
     void addHelp(QMenu& menu);
-    void buildToolBar();
     void refresh();
 
     QMainWindow& m_window;
     WindowState& m_state;
     Controllers& m_controllers;
     Prompts& m_prompts;
+    Workspace& m_workspace;
     Pages& m_pages;
     AutoRun m_autoRun{m_state, m_controllers.runs, m_window};
     const Condition m_isFree = [this] { return m_controllers.jobs.acceptsJobs(); };
@@ -62,7 +59,6 @@ private:
     const Condition m_hasSource = [this] { return m_controllers.runs.canUseSource(); };
     const Condition m_canExport = [this] { return m_isFree() && m_isOpen() && !m_state.model.isRecord(); };
     std::vector<std::pair<QAction*, Condition>> m_conditions;
-    QToolBar* m_toolBar = nullptr;
 };
 
 } // namespace halfwise

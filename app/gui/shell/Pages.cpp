@@ -5,11 +5,44 @@
 #include "app/gui/errors/ErrorsPanel.h"
 #include "app/gui/formats/FormatsPanel.h"
 #include "app/gui/operations/OperationsPanel.h"
-#include "app/gui/results/ResultsPanel.h"
+#include "app/gui/results/ActivationsPanel.h"
 #include "app/gui/weights/WeightsPanel.h"
 #include "app/gui/widgets/plots/ModulePlot.h"
 
+#include <QAction>
+
 namespace halfwise {
+namespace {
+
+struct PageRow {
+    Pages::Step step;
+    const char* title; ///< With Alt, the marked letter turns to the page.
+};
+
+/// A row for each enumerator of `Pages::Page`.
+constexpr auto kPageRows = [] {
+    using enum Pages::Step;
+    return std::to_array<PageRow>({{Inspect, "&Weights"},
+                                   {Inspect, "&Data"},
+                                   {Inspect, "Diff"},
+                                   {Cause, "&Graph"},
+                                   {Cause, "&Activations"},
+                                   {Cause, "&Operations"},
+                                   {Cause, "&Errors"},
+                                   {Cause, "&Training"},
+                                   {Plan, "F&ind a Plan"},
+                                   {Plan, "Format&s"},
+                                   {Plan, "&Compare"},
+                                   {Check, "&Quality"},
+                                   {Check, "Time and &Memory"}});
+}();
+
+Pages::Step stepOfPage(int index)
+{
+    return kPageRows.at(static_cast<std::size_t>(index)).step;
+}
+
+} // namespace
 
 Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWidget* parent)
     : QTabWidget(parent), m_state(state), m_controllers(controllers),
@@ -20,32 +53,31 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
       m_benchmark(new BenchmarkPanel(state.model, state.plan, state.benchmark, controllers.comparison)),
       m_quality(new QualityPanel(state, controllers.quality))
 {
-    auto* weights = new WeightsPanel(state, scan);
     auto* operations = new OperationsPanel(state);
-    auto* results = new ResultsPanel(state);
+    auto* activations = new ActivationsPanel(state);
     auto* errors = new ErrorsPanel(state);
+    const std::array<QWidget*, kPageRows.size()> pages{new WeightsPanel(state, scan),
+                                                       new DataPanel(state, controllers.quality),
+                                                       new DiffPanel(state, controllers.comparison),
+                                                       new QWidget,
+                                                       activations,
+                                                       operations,
+                                                       errors,
+                                                       m_training,
+                                                       m_search,
+                                                       m_formats,
+                                                       m_compare,
+                                                       m_quality,
+                                                       m_benchmark};
     setDocumentMode(true);
-    addTab(results, tr("&Activations"));
-    addTab(operations, tr("&Operations"));
-    addTab(errors, tr("&Errors"));
-    addTab(weights, tr("&Weights"));
-    addTab(m_formats, tr("Format&s"));
-    addTab(new DiffPanel(state, controllers.comparison), tr("Diff"));
-    addTab(new DataPanel(state, controllers.quality), tr("&Data"));
-    addTab(m_quality, tr("&Quality"));
-    addTab(m_search, tr("F&ind a Plan"));
-    addTab(m_compare, tr("&Compare"));
-    addTab(m_training, tr("&Training"));
-    addTab(m_benchmark, tr("Time and &Memory"));
-    auto* attach = new QToolButton(this);
-    attach->setObjectName("attach");
-    attach->setText(tr("Attach a Model…"));
-    attach->setToolTip(tr("Weights alone cannot run. Name their model to see its activations."));
-    attach->hide();
+    for (std::size_t index = 0; index < pages.size(); ++index)
+        addTab(pages.at(index), tr(kPageRows.at(index).title).remove('&'));
+    connect(this, &QTabWidget::currentChanged, this, &Pages::showTabsOfStep);
+    turnTo(Page::Graph);
 
     tabBar()->setAccessibleName(tr("Pages"));
     std::vector<Plot*> alongDepth;
-    for (const QWidget* page : std::initializer_list<QWidget*>{results, operations, errors}) {
+    for (const QWidget* page : std::initializer_list<QWidget*>{activations, operations, errors}) {
         for (ModulePlot* plot : page->findChildren<ModulePlot*>())
             alongDepth.push_back(plot);
     }
@@ -55,42 +87,74 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
 
     connect(&state.selection, &Selection::operationsWanted, this, [=, this] { setCurrentWidget(operations); });
     connect(operations, &OperationsPanel::runRequested, this, &Pages::runRequested);
-    connect(attach, &QToolButton::clicked, this, &Pages::sourceRequested);
-    connect(results, &ResultsPanel::sourceRequested, this, &Pages::sourceRequested);
-    connect(results, &ResultsPanel::runRequested, this, &Pages::runRequested);
     connect(errors, &ErrorsPanel::runRequested, this, &Pages::runRequested);
-    connect(results, &ResultsPanel::fixRequested, &controllers.runs, &RunController::applyFix);
     connect(m_benchmark, &BenchmarkPanel::measureRequested, this, &Pages::measure);
     connect(m_training, &TrainingPanel::saveRequested, this, &Pages::saveRequested);
     connect(m_training, &TrainingPanel::snapshotRequested, &controllers.opening, &OpeningController::openSnapshot);
+    followResults();
+}
 
-    const auto offerAttaching = [=, this, &state, &controllers] {
-        results->setActivity(controllers.jobs.isDoing(JobQueue::Kind::Attachment), controllers.jobs.isRunningModel());
-        const bool offers = state.model.isBareCheckpoint() && !controllers.jobs.isDoing(JobQueue::Kind::Attachment);
-        setCornerWidget(offers ? attach : nullptr); // a hidden one would still take room from the tabs
-        attach->setVisible(offers);
-    };
-    connect(&controllers.jobs, &JobQueue::busyChanged, this, offerAttaching);
-    connect(&state.model, &ModelState::opened, this, [=, this, &state] {
-        const bool isNew = std::exchange(m_title, state.model.title()) != state.model.title();
-        if (state.model.isBareCheckpoint())
-            setCurrentWidget(weights);
-        else if (isNew || state.model.isRecord())
-            setCurrentWidget(results);
-        setTabEnabled(indexOf(weights), !state.model.isRecord());
+void Pages::followResults()
+{
+    connect(&m_state.model, &ModelState::opened, this, [this] {
+        const ModelState& model = m_state.model;
+        const bool isNew = std::exchange(m_title, model.title()) != model.title();
+        if (model.isBareCheckpoint())
+            turnTo(Page::Weights);
+        else if (isNew || model.isRecord())
+            turnTo(Page::Graph);
+        setTabEnabled(static_cast<int>(Page::Weights), !model.isRecord());
         m_turnsToResults = m_turnsToResults || isNew;
-        offerAttaching();
     });
     connect(this, &QTabWidget::currentChanged, this, [this] { m_turnsToResults = false; });
-    connect(&controllers.runs, &RunController::started, this, [this] {
+    connect(&m_controllers.runs, &RunController::started, this, [this] {
         m_turnsToResults = m_turnsToResults || !m_controllers.jobs.isDoing(JobQueue::Kind::AutomaticRun);
     });
-    connect(&state.run, &RunState::changed, this, [=, this, &state] {
-        if (state.run.figures() && !state.run.isStale() && std::exchange(m_turnsToResults, false) &&
-            currentWidget() != errors && currentWidget() != operations)
-            setCurrentWidget(results);
+    connect(&m_state.run, &RunState::changed, this, [this] {
+        if (m_state.run.figures() && !m_state.run.isStale() && std::exchange(m_turnsToResults, false) && !showsRun())
+            turnTo(Page::Graph);
     });
-    connect(&state.training, &TrainingRuns::added, this, [this] { setCurrentWidget(m_training); });
+    connect(&m_state.training, &TrainingRuns::added, this, [this] { turnTo(Page::Training); });
+}
+
+Pages::Step Pages::step() const
+{
+    return stepOfPage(currentIndex());
+}
+
+void Pages::turnTo(Step step)
+{
+    int page = m_lastPages.contains(step)
+                   ? m_lastPages[step]
+                   : static_cast<int>(std::ranges::find(kPageRows, step, &PageRow::step) - kPageRows.begin());
+    while (!isTabEnabled(page))
+        ++page;
+    setCurrentIndex(page);
+}
+
+void Pages::showTabsOfStep()
+{
+    m_lastPages[step()] = currentIndex();
+    for (int index = 0; index < count(); ++index) {
+        // Qt forgets to lay the tabs out if the last call changes nothing.
+        if (const bool isShown = stepOfPage(index) == step(); isShown != isTabVisible(index))
+            setTabVisible(index, isShown);
+    }
+}
+
+QList<QAction*> Pages::pageActions()
+{
+    QList<QAction*> actions;
+    for (int index = 0; index < count(); ++index) {
+        const QString title = tr(kPageRows.at(static_cast<std::size_t>(index)).title);
+        QAction* action = actions.emplace_back(new QAction(title, this));
+        action->setShortcut(QKeySequence::mnemonic(title));
+        connect(action, &QAction::triggered, this, [this, index] {
+            if (isTabEnabled(index))
+                setCurrentIndex(index);
+        });
+    }
+    return actions;
 }
 
 void Pages::search()

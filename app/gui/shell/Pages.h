@@ -12,13 +12,41 @@
 
 namespace halfwise {
 
-/// The tabs that hold the window's pages. They turn to a page when it has a result that the user asked for.
+/// The window's pages, of which the tabs show those of one step of the user's work. They turn to a page when it has a
+/// result that the user asked for.
 class Pages : public QTabWidget
 {
     Q_OBJECT
 
 public:
+    enum class Step { Inspect, Cause, Plan, Check };
+    /// The pages, in the order of their tabs.
+    enum class Page {
+        Weights,
+        Data,
+        Diff,
+        Graph,
+        Activations,
+        Operations,
+        Errors,
+        Training,
+        Search,
+        Formats,
+        Compare,
+        Quality,
+        Benchmark
+    };
+
     Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWidget* parent = nullptr);
+
+    Step step() const;
+    /// True if the current page is about the last run's forward passes.
+    bool showsRun() const { return step() == Step::Cause && currentWidget() != m_training; }
+    void turnTo(Page page) { setCurrentIndex(static_cast<int>(page)); }
+    /// Turns to the page of a step that was shown last.
+    void turnTo(Step step);
+    /// Returns an action for each page, with its key.
+    QList<QAction*> pageActions();
 
     void train() { m_training->train(); }
     void measure();
@@ -38,10 +66,12 @@ public:
 signals:
     void saveRequested();
     void runRequested();
-    void sourceRequested();
     void plotSaveRequested(halfwise::Plot& plot);
 
 private:
+    void showTabsOfStep();
+    void followResults();
+
     WindowState& m_state;
     Controllers& m_controllers;
     QWidget* m_formats;
@@ -50,8 +80,9 @@ private:
     TrainingPanel* m_training;
     BenchmarkPanel* m_benchmark;
     QualityPanel* m_quality;
+    std::map<Step, int> m_lastPages;
     QString m_title; ///< The open model's title, which stays the same when a checkpoint gets its model attached.
-    bool m_turnsToResults = false; ///< True to switch to the Activations page when a run's results next arrive.
+    bool m_turnsToResults = false; ///< True to switch to a page about the run when a run's results next arrive.
 };
 
 } // namespace halfwise

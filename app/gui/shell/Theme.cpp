@@ -17,13 +17,6 @@ namespace {
 class WindowStyle : public QProxyStyle
 {
 public:
-    /// Narrows the tabs, so that all pages fit on a laptop's screen.
-    int pixelMetric(PixelMetric metric, const QStyleOption* option, const QWidget* widget) const override
-    {
-        const int usual = QProxyStyle::pixelMetric(metric, option, widget);
-        return metric == PM_TabBarTabHSpace ? usual / 2 : usual;
-    }
-
     /// Qt outlines a check box in a shade darker than the window, which nobody sees on a dark one.
     void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
                        const QWidget* widget) const override

@@ -1,6 +1,7 @@
 #include "app/gui/training/StepPanel.h"
 
 #include "app/gui/training/GradientsPanel.h"
+#include "app/gui/widgets/SourceView.h"
 #include "app/gui/widgets/Style.h"
 
 namespace halfwise {
@@ -26,7 +27,7 @@ StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), 
     for (Plot* plot : plotsAlongSteps()) // room for the modules' names
         plot->axisRect()->setMargins({fontMetrics().averageCharWidth() * 18, 4, 12, 0});
 
-    addTab(m_findings, tr("Findings"));
+    addTab(splitterOf(Qt::Vertical, {{m_findings, 50}, {new SourceView(*m_findings), 50}}), tr("Findings"));
     addTab(splitterOf(Qt::Vertical, {{m_headroom, 56}, {m_peaks, 44}}), tr("Headroom"));
     addTab(splitterOf(Qt::Vertical, {{m_ranges, 64}, {m_counts, 36}}), tr("Activations"));
     addTab(new GradientsPanel(state), tr("Gradients"));

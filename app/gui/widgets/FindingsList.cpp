@@ -3,15 +3,14 @@
 #include "app/gui/widgets/Style.h"
 
 #include <QAction>
-#include <QClipboard>
-#include <QGuiApplication>
 #include <QPushButton>
 #include <QStyledItemDelegate>
 
 namespace halfwise {
 namespace {
 
-/// Keeps a strip at the right of a finding that has a fix, and puts a button there.
+/// Indents what belongs to the row above. Keeps a strip at the right of a finding that has a fix, and puts a button
+/// there.
 class FixDelegate : public QStyledItemDelegate
 {
 public:
@@ -25,11 +24,11 @@ public:
     {
         auto* button = new QPushButton(FindingsList::tr("Fix"), parent);
         button->setObjectName("fix");
-        button->setAccessibleName(FindingsList::tr("Fix: %1").arg(qt(m_model.findingAt(index).gist())));
+        button->setAccessibleName(FindingsList::tr("Fix: %1").arg(qt(m_model.rowAt(index).finding.gist())));
         button->setToolTip(FindingsList::tr("Adds this fix to the plan, and runs again."));
         connect(button, &QPushButton::clicked, &m_list, [this, row = QPersistentModelIndex(index)] {
-            const Finding finding = m_model.findingAt(row); // a copy: the fix replaces the rows
-            if (const std::optional<TrainingFix> fix = m_model.trainingFixAt(row))
+            const Finding finding = m_model.rowAt(row).finding; // a copy: the fix replaces the rows
+            if (const std::optional<TrainingFix> fix = m_model.rowAt(row).trainingFix)
                 emit m_list.trainingFixRequested(*fix, finding);
             else
                 emit m_list.fixRequested(finding.fix);
@@ -53,14 +52,15 @@ public:
     QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override
     {
         QStyleOptionViewItem text = option;
-        text.rect = {0, 0, m_list.viewport()->width() - 2 * m_list.spacing() - stripOf(index), 1};
-        return {text.rect.width() + stripOf(index), QStyledItemDelegate::sizeHint(text, index).height()};
+        text.rect = {0, 0, m_list.viewport()->width() - 2 * m_list.spacing() - stripOf(index) - indentOf(index), 1};
+        return {text.rect.width() + stripOf(index) + indentOf(index),
+                QStyledItemDelegate::sizeHint(text, index).height()};
     }
 
     void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override
     {
         QStyleOptionViewItem text = option;
-        text.rect.adjust(0, 0, -stripOf(index), 0);
+        text.rect.adjust(indentOf(index), 0, -stripOf(index), 0);
         QStyledItemDelegate::paint(painter, text, index);
     }
 
@@ -71,7 +71,13 @@ protected:
 private:
     int stripOf(const QModelIndex& index) const
     {
-        return !m_model.isFixable(index) ? 0 : m_list.fontMetrics().averageCharWidth() * 9;
+        return !m_model.rowAt(index).isFixable() ? 0 : m_list.fontMetrics().averageCharWidth() * 9;
+    }
+
+    int indentOf(const QModelIndex& index) const
+    {
+        const FindingsModel::Row& row = m_model.rowAt(index);
+        return row.fold || row.kind == FindingsModel::Row::Kind::Fold ? m_list.iconSize().width() + 6 : 0;
     }
 
     FindingsList& m_list;
@@ -93,36 +99,45 @@ FindingsList::FindingsList(const ModelState& modelState, Selection& selection, Q
     setFrameShape(NoFrame);
     setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     setVerticalScrollMode(ScrollPerPixel);
-    const auto choose = [this, &selection](const QModelIndex& index) {
-        if (const auto module = m_model.moduleAt(index)) {
-            const Finding finding = m_model.findingAt(index); // what follows may list the findings anew
-            selection.select({Item::Kind::Module, *module});
-            emit chosen(finding);
-        }
-    };
-    connect(this, &QListView::clicked, this, choose);
-    connect(this, &QListView::activated, this, choose);
-
-    setContextMenuPolicy(Qt::ActionsContextMenu);
-    m_copy = addAction(tr("Copy Replacement"), QKeySequence::Copy, this, [this] {
-        if (const Finding* finding = withReplacement())
-            QGuiApplication::clipboard()->setText(qt(finding->replacement));
-    });
-    m_copy->setShortcutContext(Qt::WidgetShortcut);
-    m_copy->setToolTip(tr("Copies the line of your code in a form that PyTorch accepts."));
-    const auto refresh = [this] { m_copy->setVisible(withReplacement() != nullptr); };
-    connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, refresh);
-    connect(&m_model, &FindingsModel::modelReset, this, refresh);
-    connect(&m_model, &FindingsModel::dataChanged, this, refresh);
-    refresh();
+    connect(this, &QListView::clicked, this,
+            [this, &selection](const QModelIndex& index) { choose(index, selection); });
+    for (const Qt::Key key : {Qt::Key_Return, Qt::Key_Enter, Qt::Key_Space})
+        addAction({}, key, this, [this, &selection] {
+            choose(currentIndex(), selection);
+        })->setShortcutContext(Qt::WidgetShortcut);
+    connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, &FindingsList::currentFindingChanged);
 }
 
-void FindingsList::display(std::vector<Finding> findings, const std::vector<std::string>& notes, const Plan& plan)
+void FindingsList::choose(const QModelIndex& index, Selection& selection)
 {
-    m_model.setRows(std::move(findings), notes, plan);
+    if (!index.isValid())
+        return;
+    if (m_model.rowAt(index).kind == FindingsModel::Row::Kind::Fold) {
+        m_model.toggleFold(index);
+        clearSelection();
+        showRows();
+    } else if (const auto module = m_model.moduleAt(index)) {
+        const Finding finding = m_model.rowAt(index).finding; // what follows may list the findings anew
+        selection.select({Item::Kind::Module, *module});
+        emit chosen(finding);
+    }
+}
+
+void FindingsList::display(const std::vector<Finding>& findings, const std::vector<std::string>& notes,
+                           const Plan& plan, const Fix& offered)
+{
+    m_model.setRows(findings, notes, plan, offered);
+    showRows();
+    emit currentFindingChanged();
+}
+
+void FindingsList::showRows()
+{
     for (int row = 0; row < m_model.rowCount({}); ++row) {
         const QModelIndex index = m_model.index(row);
-        m_model.isFixable(index) ? openPersistentEditor(index) : closePersistentEditor(index);
+        setRowHidden(row, m_model.isFolded(index));
+        m_model.rowAt(index).isFixable() && !isRowHidden(row) ? openPersistentEditor(index)
+                                                              : closePersistentEditor(index);
     }
     scheduleDelayedItemsLayout();
 }
@@ -133,21 +148,13 @@ void FindingsList::setFixesEnabled(bool enabled)
         button->setEnabled(enabled);
 }
 
-const Finding* FindingsList::withReplacement() const
+const Finding* FindingsList::currentFinding() const
 {
-    if (const Finding* finding = selected())
-        return finding->replacement.empty() ? nullptr : finding;
-    for (int row = 0; row < m_model.rowCount({}); ++row) {
-        if (const Finding& finding = m_model.findingAt(m_model.index(row)); !finding.replacement.empty())
-            return &finding;
+    for (const QModelIndex& index : {selectionModel()->selectedIndexes().value(0), m_model.index(0)}) {
+        if (index.isValid() && m_model.rowAt(index).kind == FindingsModel::Row::Kind::Finding)
+            return &m_model.rowAt(index).finding;
     }
     return nullptr;
-}
-
-const Finding* FindingsList::selected() const
-{
-    const QModelIndexList rows = selectionModel()->selectedIndexes();
-    return rows.isEmpty() ? nullptr : &m_model.findingAt(rows[0]);
 }
 
 } // namespace halfwise

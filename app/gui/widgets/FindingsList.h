@@ -15,26 +15,25 @@ class FindingsList : public QListView
 public:
     explicit FindingsList(const ModelState& modelState, Selection& selection, QWidget* parent = nullptr);
 
-    /// Shows the findings and then the notes. `plan` is the plan that the findings' fixes would edit.
-    void display(std::vector<Finding> findings, const std::vector<std::string>& notes, const Plan& plan);
+    /// Shows the findings and then the notes. `FindingsModel::setRows` describes the arguments.
+    void display(const std::vector<Finding>& findings, const std::vector<std::string>& notes, const Plan& plan,
+                 const Fix& offered = {});
     /// Enables or disables the Fix button of every finding.
     void setFixesEnabled(bool enabled);
-    /// Returns the action that copies the selected finding's replacement line or, with no selection, the first
-    /// replacement. The action is hidden while there is nothing to copy.
-    QAction& copyAction() const { return *m_copy; }
+    /// Returns the selected finding, or else the first, or else null.
+    const Finding* currentFinding() const;
 
 signals:
     void chosen(const halfwise::Finding& finding);
+    void currentFindingChanged();
     void fixRequested(const halfwise::Fix& fix);
     void trainingFixRequested(halfwise::TrainingFix fix, const halfwise::Finding& finding);
 
 private:
-    /// Returns the selected finding, or null if no row is selected.
-    const Finding* selected() const;
-    const Finding* withReplacement() const;
+    void choose(const QModelIndex& index, Selection& selection);
+    void showRows();
 
     FindingsModel m_model;
-    QAction* m_copy = nullptr;
 };
 
 } // namespace halfwise

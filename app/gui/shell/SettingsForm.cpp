@@ -1,4 +1,4 @@
-#include "app/gui/shell/SettingsBar.h"
+#include "app/gui/shell/SettingsForm.h"
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Error.h"
@@ -23,10 +23,10 @@ QString toolTipOf(const Option<RunSettings>& option)
 {
     const QMap<QString, QString> fuller{
         {"device",
-         SettingsBar::tr("auto takes a GPU when there is one.\nType cuda:1 for another GPU, or cuda:0,1 for two.")},
-        {"reference", SettingsBar::tr("Errors are measured against a run with every module in this dtype.")},
+         SettingsForm::tr("auto takes a GPU when there is one.\nType cuda:1 for another GPU, or cuda:0,1 for two.")},
+        {"reference", SettingsForm::tr("Errors are measured against a run with every module in this dtype.")},
         {"exact",
-         SettingsBar::tr(
+         SettingsForm::tr(
              "<p>Use PyTorch's own half-precision CPU kernels, which can be far slower. Otherwise the CPU stands "
              "in for a GPU: it computes matrix products and convolutions in fp32 and rounds once.</p>")}};
     return fuller.value(option.key, option.help);
@@ -34,11 +34,8 @@ QString toolTipOf(const Option<RunSettings>& option)
 
 } // namespace
 
-SettingsBar::SettingsBar(const ModelState& modelState, PlanState& plan, SettingsState& settings, QWidget* parent)
-    : QWidget(parent)
+SettingsForm::SettingsForm(SettingsState& settings, QWidget* parent) : QWidget(parent)
 {
-    m_layout->setContentsMargins(8, 0, 8, 0);
-    addAutocast(modelState, plan);
     for (const Option<RunSettings>& option : kSettingOptions) {
         if (!option.flag)
             addComboBox(option, settings);
@@ -49,30 +46,7 @@ SettingsBar::SettingsBar(const ModelState& modelState, PlanState& plan, Settings
     }
 }
 
-void SettingsBar::addAutocast(const ModelState& modelState, PlanState& plan)
-{
-    auto* box = new QComboBox;
-    box->setObjectName("autocast");
-    box->addItems({"none", "fp16", "bf16"});
-    box->setToolTip(tr("Runs the model under torch.autocast. This is part of the plan, and of its exports."));
-    box->setEnabled(false);
-    addLabelled(*m_layout, tr("Autocast"), box);
-    connect(box, &QComboBox::textActivated, this, [&plan](const QString& text) {
-        Plan edited = plan.current();
-        edited.autocast = parseAutocast(text.toStdString());
-        if (edited != plan.current())
-            plan.replace(edited, tr("set autocast to %1").arg(text));
-    });
-    const auto show = [box, &plan] {
-        const std::optional<DType> dtype = plan.current().autocast;
-        box->setEnabled(true);
-        box->setCurrentText(dtype ? qt(dtypeName(*dtype)) : "none");
-    };
-    connect(&modelState, &ModelState::opened, this, show);
-    connect(&plan, &PlanState::changed, this, show);
-}
-
-void SettingsBar::addComboBox(const Option<RunSettings>& option, SettingsState& settings)
+void SettingsForm::addComboBox(const Option<RunSettings>& option, SettingsState& settings)
 {
     auto* box = new QComboBox;
     box->setObjectName(option.key);
@@ -84,7 +58,8 @@ void SettingsBar::addComboBox(const Option<RunSettings>& option, SettingsState& 
         else // "cuda:N,M" is a pattern for what the user may type
             box->setEditable(true);
     }
-    addLabelled(*m_layout, labelOf(option), box);
+    m_layout->addRow(labelOf(option), box);
+    box->setAccessibleName(labelOf(option));
     const auto show = [box, &option, &settings] {
         const QString text = qt(option.get(settings.run()));
         const QSignalBlocker quiet(box);
@@ -118,13 +93,13 @@ void SettingsBar::addComboBox(const Option<RunSettings>& option, SettingsState& 
     }
 }
 
-void SettingsBar::addCheckBox(const Option<RunSettings>& option, SettingsState& settings)
+void SettingsForm::addCheckBox(const Option<RunSettings>& option, SettingsState& settings)
 {
     auto* box = new QCheckBox(labelOf(option));
     box->setObjectName(option.key);
     box->setToolTip(toolTipOf(option));
     box->setChecked(settings.run().*option.flag);
-    m_layout->addWidget(box);
+    m_layout->addRow(box);
     connect(&settings, &SettingsState::runChanged, box,
             [box, &option, &settings] { box->setChecked(settings.run().*option.flag); });
     connect(box, &QCheckBox::toggled, this, [&option, &settings](bool isOn) {

@@ -1,0 +1,226 @@
+#include "app/gui/results/VerdictBar.h"
+
+#include "app/gui/widgets/Style.h"
+#include "core/plan/FixDescription.h"
+#include "core/report/Verdict.h"
+
+#include <QBoxLayout>
+
+namespace halfwise {
+namespace {
+
+using Offer = VerdictBar::Offer;
+
+struct OfferButton {
+    Offer offer;
+    const char* name;
+    const char* text;
+    const char* tip;
+};
+
+constexpr auto kOfferButtons = std::to_array<OfferButton>({
+    {Offer::Attach, "attach", "Attach a Model…",
+     "Names the model of these weights: its hub name, its code or a graph."},
+    {Offer::Run, "nextRun", "Run", "Runs the model under the current plan."},
+    {Offer::ShowWhere, "showWhere", "Show Where", "Selects the module of the cause, and shows it in the graph."},
+    {Offer::ShowNotes, "showNotes", "Notes", "Lists all that is to know about this run."},
+    {Offer::ShowTraining, "showTraining", "Show the Training", "Turns to the training run."},
+    {Offer::ShowQuality, "showQuality", "Show the Changes", "Turns to the metrics and the answers that changed."},
+    {Offer::FindPlan, "nextSearch", "Find a Plan", "Searches for a plan within a tolerance or a size."},
+    {Offer::TryFp16, "tryFp16", "Try fp16", "Moves the whole model to fp16."},
+    {Offer::Check, "nextCheck", "Check on All Data", "Measures the plan against the reference on every sample."},
+    {Offer::Fix, "fixAll", "Fix", ""},
+    {Offer::Export, "nextExport", "Export…", "Writes the model under this plan."},
+});
+
+constexpr const char* kNextStepStyle =
+    "QPushButton { background: palette(highlight); color: palette(highlighted-text); font-weight: bold;"
+    "              border: 1px solid transparent; border-radius: 3px; padding: 4px 18px }"
+    "QPushButton:hover, QPushButton:focus { border-color: palette(text) }"
+    "QPushButton:disabled { background: palette(mid) }";
+
+QColor colorOfSafety(Verdict::Safety safety)
+{
+    return safety == Verdict::Safety::Safe     ? successColor()
+           : safety == Verdict::Safety::Unsafe ? severityColor(Severity::Error)
+                                               : severityColor(Severity::Warning);
+}
+
+} // namespace
+
+VerdictBar::VerdictBar(WindowState& state, RunController& runs, QWidget* parent)
+    : Banner(Closing::Never, parent), m_state(state), m_runs(runs), m_heading(headingLabel({}, 1.4))
+{
+    setObjectName("verdict");
+    setMinimumHeight(fontMetrics().lineSpacing() * 3 + 8); // so that most verdicts leave the panels where they are
+    m_heading->setMinimumWidth(m_heading->fontMetrics().horizontalAdvance(tr("Not safe")) + 12);
+    m_heading->setContentsMargins(0, 0, 10, 0);
+    auto* row = static_cast<QHBoxLayout*>(layout());
+    row->insertWidget(0, m_heading);
+    for (const OfferButton& each : kOfferButtons) {
+        auto* button = m_buttons[each.offer] = new QPushButton(tr(each.text));
+        button->setObjectName(each.name);
+        button->setToolTip(tr(each.tip));
+        row->addWidget(button);
+        connect(button, &QPushButton::clicked, this, [this, offer = each.offer] {
+            offer == Offer::Fix ? m_runs.applyFix(Fix(m_state.run.report()->fix->changes)) : emit requested(offer);
+        });
+    }
+
+    connect(&state.model, &ModelState::opened, this, &VerdictBar::refresh);
+    connect(&state.run, &RunState::stalenessChanged, this, &VerdictBar::refresh);
+    connect(&state.run, &RunState::changed, this, &VerdictBar::refresh);
+    connect(&state.quality, &QualityState::changed, this, &VerdictBar::refresh);
+    connect(&runs.jobs(), &JobQueue::busyChanged, this, &VerdictBar::refresh);
+    connect(&state.training, &TrainingRuns::changed, this, [this] {
+        if (!m_state.training.isRunning())
+            refresh();
+    });
+}
+
+VerdictBar::Content VerdictBar::beforeRun() const
+{
+    const QColor color = severityColor(Severity::Note);
+    const bool isRunning = m_runs.jobs().isRunningModel();
+    if (m_runs.jobs().isDoing(JobQueue::Kind::Attachment))
+        return {tr("Preparing"), color, tr("The model of these weights is being captured, so that it can run."),
+                tr("You can move modules meanwhile.")};
+    if (m_state.model.isBareCheckpoint())
+        return {tr("Weights only"),
+                color,
+                tr("You can inspect these weights, move them between lanes and export them."),
+                tr("To see what a plan does to the outputs, attach their model."),
+                {Offer::Attach}};
+    if (m_state.run.isStale())
+        return {isRunning ? tr("Running") : tr("Out of date"), color, m_state.run.staleness(),
+                isRunning ? tr("A new one is under way.") : QString(),
+                isRunning || m_state.model.isRecord() ? std::vector<Offer>() : std::vector{Offer::Run}};
+    if (m_state.run.figures())
+        return {tr("Running"), color, tr("The plots are those of this run. Its findings are on their way.")};
+    if (isRunning)
+        return {tr("Running"), color, tr("The model is running. You can move modules meanwhile.")};
+    return {tr("Not run"),
+            color,
+            tr("Drag modules into the lanes, and run the model to see whether that is safe."),
+            {},
+            {Offer::Run}};
+}
+
+VerdictBar::Content VerdictBar::afterRun(const RunReport& report) const
+{
+    const Verdict verdict(report);
+    const Plan& plan = m_state.plan.current();
+    Content content{qt(verdict.heading()), colorOfSafety(verdict.safety), qt(verdict.cause + ' ' + verdict.cost)};
+    const bool isAsStored = plan.rules.empty() && !plan.autocast;
+    if (isAsStored && verdict.safety == Verdict::Safety::Safe)
+        content.heading = tr("Safe as stored");
+    if (report.firstCause())
+        content.offers.push_back(Offer::ShowWhere);
+    if (report.fix)
+        content.detail =
+            tr("Fix: %1 %2")
+                .arg(qt(describeFix(report.fix->changes, *m_state.model.tree(), plan)), qt(report.fix->outcome()));
+    else if (report.forecast)
+        content.detail = qt(report.forecastSummary());
+    else if (verdict.safety == Verdict::Safety::Safe)
+        content.detail =
+            tr("This holds for the %1 that ran.").arg(qt(formatCount(report.batches.size(), "batch", "batches"))) +
+            (report.notes.empty() ? "" : ' ' + qt(report.notes[0]));
+    const bool listsFindings = !report.findings.empty() || (report.forecast && !report.forecast->empty());
+    if (!listsFindings && report.notes.size() > (report.forecast ? 0 : 1))
+        content.offers.push_back(Offer::ShowNotes);
+
+    if (m_state.model.isRecord())
+        return content;
+    const auto offer = [&](std::initializer_list<Offer> more) { content.offers.insert(content.offers.end(), more); };
+    if (report.fix)
+        offer({Offer::Fix});
+    else if (verdict.safety == Verdict::Safety::Unsafe)
+        offer({Offer::FindPlan});
+    else if (isAsStored)
+        offer({Offer::FindPlan, Offer::TryFp16});
+    else if (m_state.model.model().source)
+        offer({Offer::Check, Offer::Export});
+    else
+        offer({Offer::Export});
+    return content;
+}
+
+/// States the plan's cost in the user's measure, once all the data has been evaluated under it.
+void VerdictBar::addEvaluation(Content& content) const
+{
+    const QualityState::Result& result = m_state.quality.result();
+    if (!result || m_state.quality.isStale() || m_runs.jobs().isDoing(JobQueue::Kind::Evaluation))
+        return;
+    const EvaluationReport& evaluation = result->report;
+    const RunReport* report = m_state.run.currentReport();
+    const std::optional<Severity> severity = evaluation.severity();
+    const QString cost =
+        tr("On %1: %2")
+            .arg(qt(formatCount(evaluation.samples(), "sample", "samples")), qt(printable(evaluation.verdict())));
+    content.text = report ? qt(Verdict(*report).cause) + ' ' + cost : cost;
+    if (!report || !report->fix)
+        content.detail.clear();
+    std::ranges::replace(content.offers, Offer::Check, Offer::ShowQuality);
+    if (severity == Severity::Error || (severity == Severity::Warning && report && !report->firstError())) {
+        content.heading = severity == Severity::Error ? tr("Not safe") : tr("Doubtful");
+        content.color = severityColor(*severity);
+    }
+    if (severity == Severity::Error)
+        std::ranges::replace(content.offers, Offer::Export, Offer::FindPlan);
+}
+
+/// Keeps a plan from being called safe while a training run under it has broken down.
+void VerdictBar::addTraining(Content& content) const
+{
+    const TrainingRun* run = m_state.training.current();
+    const RunReport* report = m_state.run.currentReport();
+    const Finding* error = run ? run->report.firstError() : nullptr;
+    if (!error || run->isEarlier() || !run->report.plan.trainsLike(m_state.plan.current()) || !report ||
+        report->firstError())
+        return;
+    content = {tr("Not safe to train"),
+               severityColor(Severity::Error),
+               tr("In training, %1.").arg(qt(error->gist())),
+               tr("Forward passes alone: %1").arg(qt(report->verdict())),
+               {Offer::ShowTraining}};
+}
+
+void VerdictBar::refresh()
+{
+    // The record of a training run has its verdict on the Training page.
+    if (!m_state.model.tree() || (m_state.model.isRecord() && !m_state.run.figures())) {
+        hide();
+        return;
+    }
+    const RunReport* report = m_state.run.currentReport();
+    Content content = report ? afterRun(*report) : beforeRun();
+    addEvaluation(content);
+    addTraining(content);
+
+    m_heading->setText(content.heading);
+    m_heading->setStyleSheet(QStringLiteral("color: %1").arg(content.color.name()));
+    display(content.detail.isEmpty() ? content.text : content.text + '\n' + content.detail, content.color);
+    if (report)
+        setMark(qt(report->verification.mark()),
+                plainToolTip({"Ran " + report->runDescription() + '.', report->verification.sentence()}),
+                !report->verification.equal   ? mutedText(palette())
+                : *report->verification.equal ? successColor()
+                                              : severityColor(Severity::Error));
+    else
+        setMark({}, {}, {});
+    m_buttons[Offer::Fix]->setToolTip(
+        report && report->fix
+            ? plainToolTip({"Adds these rules to the plan, and runs again.", asOptions(report->fix->changes)})
+            : QString());
+    for (const auto& [offer, button] : m_buttons) {
+        const bool onlyShows = offer <= Offer::ShowQuality;
+        button->setVisible(std::ranges::count(content.offers, offer) > 0);
+        button->setEnabled(onlyShows || m_runs.jobs().acceptsJobs());
+        if (const QString style = !content.offers.empty() && content.offers.back() == offer ? kNextStepStyle : "";
+            style != button->styleSheet())
+            button->setStyleSheet(style);
+    }
+}
+
+} // namespace halfwise

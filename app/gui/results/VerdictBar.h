@@ -1,0 +1,59 @@
+#pragma once
+
+#include "app/gui/controllers/RunController.h"
+#include "app/gui/widgets/Banner.h"
+
+namespace halfwise {
+
+/// The strip above all pages. It says whether the current plan is safe, why, and at what cost, and offers the next
+/// step.
+class VerdictBar : public Banner
+{
+    Q_OBJECT
+
+public:
+    /// What one of the strip's buttons asks for.
+    enum class Offer {
+        ShowWhere,
+        ShowNotes,
+        ShowTraining,
+        ShowQuality,
+        Attach,
+        Run,
+        TryFp16,
+        Fix,
+        FindPlan,
+        Check,
+        Export
+    };
+
+    VerdictBar(WindowState& state, RunController& runs, QWidget* parent = nullptr);
+
+    QString heading() const { return m_heading->text(); }
+
+signals:
+    /// Asks for a step that the strip does not take itself, as it does `Fix`.
+    void requested(halfwise::VerdictBar::Offer offer);
+
+private:
+    struct Content {
+        QString heading;
+        QColor color;
+        QString text;
+        QString detail;            ///< A second line, such as the fix.
+        std::vector<Offer> offers; ///< The last is the step to take.
+    };
+
+    Content beforeRun() const;
+    Content afterRun(const RunReport& report) const;
+    void addEvaluation(Content& content) const;
+    void addTraining(Content& content) const;
+    void refresh();
+
+    WindowState& m_state;
+    RunController& m_runs;
+    QLabel* m_heading;
+    std::map<Offer, QPushButton*> m_buttons;
+};
+
+} // namespace halfwise

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <QDockWidget>
+
+namespace halfwise {
+
+/// A panel that the user can move, float and close, and that takes no room while it has nothing to show.
+class Dock : public QDockWidget
+{
+    Q_OBJECT
+
+public:
+    Dock(const char* name, const QString& title, QWidget* panel);
+
+    /// Shows or hides the dock when its panel gains or loses its content. One that the user has closed stays closed.
+    void setHasContent(bool hasContent);
+    /// Shows the dock, even if it is empty or closed.
+    void reveal();
+    /// Returns the action for the View menu.
+    QAction& action() const { return *m_action; }
+
+protected:
+    void closeEvent(QCloseEvent* event) override;
+
+private:
+    void setClosed(bool isClosed);
+
+    QAction* m_action;
+    bool m_hasContent = false;
+    bool m_isClosed = false;
+};
+
+} // namespace halfwise
