@@ -18,7 +18,7 @@ function(halfwise_test path library)
 endfunction()
 
 # Each tests/PART/*Test.cpp is a suite for core/PART or app/PART.
-foreach(part base numeric checkpoint plan diff graph export report analysis search training watch process sources jobs)
+foreach(part base numeric checkpoint plan diff graph export report analysis diagram search training watch process sources jobs)
     file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${part}/*Test.cpp)
     foreach(suite IN LISTS suites)
         cmake_path(REMOVE_EXTENSION suite)
@@ -47,8 +47,9 @@ if(HALFWISE_PYTHON)
     add_dependencies(EngineTest examples)
 
     # The window's suites are one program, which is compiled in a fraction of the time of one for each.
-    set(suites DiffPageTest FormatLanesTest FormatsPageTest OwnModelTest PlansTest PlotsTest ProjectTest QualityPageTest
-        ReloadTest RemoteEngineTest SearchPageTest TrainingPageTest TreeTest VerdictTest WatchPageTest WeightsPageTest WindowTest)
+    set(suites DiffPageTest FormatLanesTest FormatsPageTest GraphPageTest OwnModelTest PlansTest PlotsTest ProjectTest
+        QualityPageTest ReloadTest RemoteEngineTest SearchPageTest TrainingPageTest TreeTest VerdictTest WatchPageTest
+        WeightsPageTest WindowTest)
     add_executable(WindowSuites gui/Suites.cpp)
     foreach(suite IN LISTS suites)
         target_sources(WindowSuites PRIVATE gui/${suite}.cpp)

@@ -1,6 +1,6 @@
 halfwise_library(gui
     EXCEPT main.cpp remote/askpass.cpp
-    PUBLIC halfwise::jobs halfwise::search Qt6::Widgets QCustomPlotQt6::QCustomPlotQt6)
+    PUBLIC halfwise::diagram halfwise::jobs halfwise::search Qt6::Widgets QCustomPlotQt6::QCustomPlotQt6)
 # AUTOMOC finds a header that has no .cpp file only if the target lists it.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 target_sources(halfwise_gui PRIVATE ${headers})

@@ -2,6 +2,7 @@
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
+#include "core/graph/BoundaryCasts.h"
 
 #include <algorithm>
 
@@ -185,16 +186,10 @@ private:
         const Place own = placeFor(asCalled);
         m_chosen[own.call->key] = own;
 
-        const DType inner = m_resolution.dtypeOf(module);
-        const DType outer = m_resolution.dtypeOf(caller.module);
         const bool isRoot = caller.key == 0;
-        const bool planned = m_resolution.reached[module] || m_resolution.reached[caller.module];
-        const bool casts = planned && (isRoot || inner != outer);
-        const bool leavesAutocast = m_resolution.autocast && !m_resolution.autocastOf(module) &&
-                                    (isRoot || m_resolution.autocastOf(caller.module));
+        const BoundaryCasts casts = castsAround(m_resolution, module, caller.module, isRoot);
 
-        Step enter = boundary(Step::Kind::Enter, asCalled, own, &Call::arguments,
-                              casts || leavesAutocast ? std::optional(inner) : std::nullopt);
+        Step enter = boundary(Step::Kind::Enter, asCalled, own, &Call::arguments, casts.arguments);
         for (std::size_t i = 0; isRoot && i < enter.operands.size(); ++i) {
             const Slot& slot = m_program.slots[enter.operands[i]];
             const auto named = slot.kind == Slot::Kind::Input
@@ -207,8 +202,7 @@ private:
         const std::size_t entry = m_program.steps.size();
         m_program.steps.push_back(std::move(enter));
         emitItems(own);
-        m_program.steps.push_back(boundary(Step::Kind::Leave, own, asCalled, &Call::results,
-                                           casts && !isRoot ? std::optional(outer) : std::nullopt));
+        m_program.steps.push_back(boundary(Step::Kind::Leave, own, asCalled, &Call::results, casts.results));
         m_program.steps.back().caller = caller.module;
         const std::optional<LowBitFormat> format = m_resolution.precisionOf(*m_graph.tree, module).format();
         if (const std::vector<std::size_t>& inputs = m_program.steps[entry].results;

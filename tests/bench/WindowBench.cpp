@@ -1,6 +1,8 @@
 // WindowBench WHAT [FILE]: times the real window and a peer of Qt's stock parts, and prints "name seconds" lines.
 // window.py runs it.
 
+#include "app/gui/graph/GraphPanel.h"
+#include "app/gui/graph/GraphView.h"
 #include "app/gui/lanes/Lane.h"
 #include "app/gui/shell/MainWindow.h"
 #include "app/gui/shell/Pages.h"
@@ -163,6 +165,34 @@ void timeStalls(MainWindow& window, const std::string& file)
         qFatal("The model did not run.");
 }
 
+/// Times the Graph page from the unfolding of its first level's blocks to their picture.
+void timeGraph(MainWindow& window, const std::string& file)
+{
+    window.controllers().opening.open({file});
+    for (int job = 0; job < 2; ++job) { // opening, and the run that follows
+        QTest::qWait(20);
+        waitUntil([&] { return !window.controllers().jobs.isBusy(); });
+    }
+    GraphPanel panel(window.state());
+    panel.resize(950, 540);
+    panel.show();
+    const auto* view = panel.findChild<GraphView*>();
+    waitUntil([&] { return view->level() && !panel.isBusy(); });
+    printTime("level", [&] {
+        panel.findChild<QAction*>("graphFold")->trigger();
+        waitUntil([&] { return !panel.isBusy(); });
+    });
+
+    const DrawnLevel& level = *view->level();
+    if (level.layout.form != DiagramLayout::Form::Flow || level.diagram.nodes.size() < 200)
+        qFatal("The level is not laid out with all of its modules.");
+    std::vector<DiagramBox> boxes = level.layout.boxes;
+    std::vector<DotEdge> chain;
+    for (std::size_t node = 1; node < boxes.size(); ++node)
+        chain.push_back({node - 1, node, 0, 1});
+    printTime("stock-level", [&] { placeWithDot(boxes, chain); });
+}
+
 } // namespace
 
 int main(int argc, char** argv)
@@ -182,5 +212,5 @@ int main(int argc, char** argv)
     window.show();
     if (!QTest::qWaitForWindowExposed(&window))
         return 1;
-    what == "tree" ? timeOurTree(window, file) : timeStalls(window, file);
+    (what == "tree" ? timeOurTree : what == "graph" ? timeGraph : timeStalls)(window, file);
 }

@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 from collections import defaultdict
+from functools import reduce
 from pathlib import Path
 
 import torch
@@ -32,6 +33,38 @@ def capture_tower(path):
     """Captures a model of 2,001 modules."""
     blocks = [nn.Sequential(nn.LayerNorm(64), nn.Linear(64, 64), nn.GELU()) for _ in range(500)]
     halfwise.capture(nn.Sequential(*blocks), torch.randn(32, 64), path, autocast=False, sizes=False)
+
+
+class Level(nn.Module):
+    """200 modules in one level of the graph, which `connect` calls."""
+
+    def __init__(self, connect):
+        super().__init__()
+        self.connect = connect
+        self.layers = nn.ModuleList(nn.Bilinear(8, 8, 8) for _ in range(200))
+
+    def forward(self, x, side):
+        return self.connect(self.layers, x, side)
+
+
+LEVELS = {
+    "in a chain": lambda layers, x, side: reduce(lambda x, layer: layer(x, x), layers, x),
+    "that all take a mask": lambda layers, x, side: reduce(lambda x, layer: layer(x, side), layers, x),
+    "with a residual sum after every other": lambda layers, x, side: reduce(
+        lambda x, pair: x + pair[1](pair[0](x, x), side), zip(layers[::2], layers[1::2], strict=True), x
+    ),
+    "side by side, as experts are": lambda layers, x, side: torch.stack([layer(x, x) for layer in layers]).sum(0),
+    "as experts that are summed in turn": lambda layers, x, side: sum(layer(x, x) * side for layer in layers),
+}
+
+
+def graph_rows(folder):
+    for name, connect in LEVELS.items():
+        inputs = torch.randn(4, 8), torch.randn(4, 8)
+        halfwise.capture(Level(connect), inputs, file := Path(folder, "level.pt2"), autocast=False, sizes=False)
+        found = measure(folder, ["graph", file])
+        peer = "Graphviz alone, on a chain of as many nodes"
+        yield row(f"Lay out and draw 200 modules {name}", found["level"], peer, found["stock-level"], "200 ms")
 
 
 def measure(folder, *jobs, rounds=ROUNDS):
@@ -77,6 +110,8 @@ def rows(folder):
         found = measure(folder, ["stalls", file], rounds=3)
         yield row(f"Longest stall in a run of {name}", found["stall"], "One repaint", found["repaint"], "50 ms")
         yield row("The worst of those 9 runs", found["stall"], "One repaint", found["repaint"], "50 ms", max)
+
+    yield from graph_rows(folder)
 
 
 if __name__ == "__main__":

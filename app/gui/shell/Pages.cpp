@@ -4,6 +4,7 @@
 #include "app/gui/diff/DiffPanel.h"
 #include "app/gui/errors/ErrorsPanel.h"
 #include "app/gui/formats/FormatsPanel.h"
+#include "app/gui/graph/GraphPanel.h"
 #include "app/gui/operations/OperationsPanel.h"
 #include "app/gui/results/ActivationsPanel.h"
 #include "app/gui/weights/WeightsPanel.h"
@@ -59,7 +60,7 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     const std::array<QWidget*, kPageRows.size()> pages{new WeightsPanel(state, scan),
                                                        new DataPanel(state, controllers.quality),
                                                        new DiffPanel(state, controllers.comparison),
-                                                       new QWidget,
+                                                       new GraphPanel(state),
                                                        activations,
                                                        operations,
                                                        errors,

@@ -1,5 +1,6 @@
 #include "app/gui/tree/ModuleTreeModel.h"
 
+#include "app/gui/widgets/FigureMarks.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QFont>
@@ -166,11 +167,10 @@ QVariant ModuleTreeModel::foreground(Item item, int column) const
     if (item.kind != Item::Kind::Tensor && m_state.run.isStale())
         return palette.color(QPalette::Disabled, QPalette::Text);
     const double value = m_cells.number(item, column).value_or(HUGE_VAL);
-    if (column == TreeCells::Headroom)
-        return value == 0    ? severityColor(Severity::Error)
-               : value < 4   ? severityColor(Severity::Warning)
-               : value < 1e9 ? QVariant()
-                             : mutedText(palette);
+    if (column == TreeCells::Headroom) {
+        const std::optional<QColor> color = headroomTextColor(value, palette);
+        return color ? *color : QVariant();
+    }
     return std::isfinite(value) ? QVariant() : severityColor(Severity::Error);
 }
 

@@ -5,9 +5,7 @@
 #include "app/gui/widgets/MoveActions.h"
 #include "app/gui/widgets/Style.h"
 
-#include <QDrag>
 #include <QHeaderView>
-#include <QLabel>
 #include <QScopedValueRollback>
 
 namespace halfwise {
@@ -159,28 +157,9 @@ void ModuleTreeView::dataChanged(const QModelIndex& first, const QModelIndex& la
     viewport()->update();
 }
 
-/// A small label goes with the pointer. Qt's own picture of whole rows would cover the lanes.
-void ModuleTreeView::startDrag(Qt::DropActions actions)
+void ModuleTreeView::startDrag(Qt::DropActions /*actions*/)
 {
-    std::vector<Item> rows = selectedItems(*this);
-    std::erase_if(rows, [this](Item item) { return !m_state.plan.isMovable(item); });
-    if (rows.empty())
-        return;
-    QLabel label;
-    label.setTextFormat(Qt::PlainText);
-    label.setText(rows.size() == 1 ? qt(m_state.model.nameOf(rows[0])) : tr("%1 items").arg(rows.size()));
-    label.setContentsMargins(8, 3, 8, 3);
-    QPalette colors = palette();
-    colors.setColor(QPalette::Window, colors.color(QPalette::Highlight));
-    colors.setColor(QPalette::WindowText, colors.color(QPalette::HighlightedText));
-    label.setPalette(colors);
-    label.setAutoFillBackground(true);
-
-    auto* drag = new QDrag(this);
-    drag->setMimeData(packItems(std::move(rows), m_state.model.generation()));
-    drag->setPixmap(label.grab());
-    drag->setHotSpot({-14, -14});
-    drag->exec(actions);
+    dragToLanes(*this, m_state.model, m_state.plan, selectedItems(*this));
 }
 
 void ModuleTreeView::showSelection()

@@ -1,6 +1,7 @@
 #include "app/gui/tree/TreeDelegates.h"
 
 #include "app/gui/tree/ModuleTreeModel.h"
+#include "app/gui/widgets/FigureMarks.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QPainter>
@@ -75,8 +76,8 @@ public:
         if (const QVariant effect = index.data(ModuleTreeModel::AutocastRole); effect.isValid())
             right = paintAutocast(*painter, option, right, effect.value<TreeCells::AutocastEffect>());
         const double middle = QRectF(option.rect).center().y();
-        paintMixture(*painter, QRectF(QPointF(right + 5, middle - 3), QPointF(option.rect.right() - 4, middle + 3)),
-                     index.data(ModuleTreeModel::MixtureRole).value<std::vector<Totals::Share>>());
+        paintShares(*painter, QRectF(QPointF(right + 5, middle - 3), QPointF(option.rect.right() - 4, middle + 3)),
+                    index.data(ModuleTreeModel::MixtureRole).value<std::vector<Totals::Share>>());
         painter->restore();
     }
 
@@ -111,23 +112,6 @@ private:
         for (const DType dtype : effect.dtypes)
             right = paintChip(painter, option, right + 3, qt(dtypeName(dtype)), effect.isMeasured);
         return right;
-    }
-
-    static void paintMixture(QPainter& painter, const QRectF& bar, const std::vector<Totals::Share>& shares)
-    {
-        // A norm's few bytes must still show.
-        const auto count = static_cast<double>(shares.size());
-        const double leastWidth = std::min(3.0, bar.width() / (2 * count + 1));
-        const double spare = bar.width() - leastWidth * count;
-        double total = 0;
-        for (const auto& [name, bytes] : shares)
-            total += static_cast<double>(bytes);
-        double left = bar.left();
-        for (const auto& [name, bytes] : shares) {
-            const double width = std::max(leastWidth + spare * static_cast<double>(bytes) / total, 0.0);
-            painter.fillRect(QRectF(left, bar.top(), width, bar.height()), colorNamed(name));
-            left += width;
-        }
     }
 };
 

@@ -2,6 +2,8 @@
 
 #include "app/gui/widgets/Style.h"
 
+#include <QDrag>
+#include <QLabel>
 #include <QMenu>
 
 namespace halfwise {
@@ -29,12 +31,18 @@ void addFormatMenu(QWidget& widget, const QString& title, const PlanState& plan,
 
 void addMoveActions(QAbstractItemView& view, PlanState& plan, Selection& selection)
 {
+    addMoveActions(view, plan, selection, [&view] { return selectedItems(view); });
+}
+
+void addMoveActions(QWidget& view, PlanState& plan, Selection& selection,
+                    const std::function<std::vector<Item>()>& selected)
+{
     view.setContextMenuPolicy(Qt::ActionsContextMenu);
     const auto add = [&](const QString& text, int key, const auto& act) {
         QAction* action = view.addAction(text, key);
         action->setShortcutContext(Qt::WidgetShortcut);
-        QObject::connect(action, &QAction::triggered, &plan, [&view, act] {
-            if (const std::vector<Item> items = selectedItems(view); !items.empty())
+        QObject::connect(action, &QAction::triggered, &plan, [selected, act] {
+            if (const std::vector<Item> items = selected(); !items.empty())
                 act(items);
         });
         return action;
@@ -42,8 +50,8 @@ void addMoveActions(QAbstractItemView& view, PlanState& plan, Selection& selecti
     for (const LaneStyle& lane : kLanes)
         add(QObject::tr("Move to %1").arg(qt(lane.precision.name())), lane.key,
             [&plan, &lane](const std::vector<Item>& items) { plan.move(items, lane.precision); });
-    addFormatMenu(view, QObject::tr("Move to a Format"), plan, [&view, &plan](LowBitFormat format) {
-        if (const std::vector<Item> items = selectedItems(view); !items.empty())
+    addFormatMenu(view, QObject::tr("Move to a Format"), plan, [selected, &plan](LowBitFormat format) {
+        if (const std::vector<Item> items = selected(); !items.empty())
             plan.move(items, format);
     });
     QAction* autocast = add(QObject::tr("Turn Autocast Off or On"), Qt::Key_A,
@@ -64,6 +72,28 @@ void addMoveActions(QAbstractItemView& view, PlanState& plan, Selection& selecti
     add(QObject::tr("Show Its Operations"), Qt::Key_O, ask(&Selection::operationsWanted));
     add(QObject::tr("Pin or Unpin for the Search"), Qt::Key_P,
         [&plan](const std::vector<Item>& items) { plan.togglePins(items); });
+}
+
+void dragToLanes(QWidget& view, const ModelState& modelState, const PlanState& plan, std::vector<Item> items)
+{
+    std::erase_if(items, [&](Item item) { return !plan.isMovable(item); });
+    if (items.empty())
+        return;
+    QLabel label;
+    label.setTextFormat(Qt::PlainText);
+    label.setText(items.size() == 1 ? qt(modelState.nameOf(items[0])) : QObject::tr("%1 items").arg(items.size()));
+    label.setContentsMargins(8, 3, 8, 3);
+    QPalette colors = view.palette();
+    colors.setColor(QPalette::Window, colors.color(QPalette::Highlight));
+    colors.setColor(QPalette::WindowText, colors.color(QPalette::HighlightedText));
+    label.setPalette(colors);
+    label.setAutoFillBackground(true);
+
+    auto* drag = new QDrag(&view);
+    drag->setMimeData(packItems(std::move(items), modelState.generation()));
+    drag->setPixmap(label.grab());
+    drag->setHotSpot({-14, -14});
+    drag->exec(Qt::CopyAction);
 }
 
 } // namespace halfwise

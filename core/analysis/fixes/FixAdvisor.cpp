@@ -1,14 +1,12 @@
 #include "core/analysis/fixes/FixAdvisor.h"
 
 #include "core/analysis/Dataflow.h"
+#include "core/graph/Carriers.h"
 
 #include <algorithm>
 
 namespace halfwise {
 namespace {
-
-/// Other data may reach larger values, so a value within this factor of a dtype's limit counts as too large.
-constexpr double kHeadroom = 2;
 
 /// Returns whether autocast casts a step's operands down, as it does for products. Other operators keep or widen them.
 bool isLoweredByAutocast(const Step& step)
@@ -23,7 +21,7 @@ bool isLoweredByAutocast(const Step& step)
 
 Edits FixAdvisor::forOverflow(std::size_t step) const
 {
-    const double limit = limitsOf(m_pass.steps[step].dtype).largest / kHeadroom;
+    const double limit = limitsOf(m_pass.steps[step].dtype).largest / kLeastHeadroom;
     return movePathToWiderDType(step, [limit](const Statistics& values) { return reachesBeyond(values, limit); });
 }
 
@@ -139,45 +137,14 @@ Edits FixAdvisor::movePathToWiderDType(std::size_t index, const IsOutOfRange& is
     };
     widen(step, step.autocast.has_value());
     if (const auto counterpart = m_pass.counterparts ? (*m_pass.counterparts)[index] : std::nullopt) {
-        for (const std::size_t position : carriers(*counterpart, isOutOfRange)) {
+        // The reference shows the true values, where the plan's are inf or NaN from the first failure on.
+        const auto makesOutOfRange = [&](std::size_t at) { return isOutOfRange((*m_pass.referenceSteps)[at].results); };
+        for (const std::size_t position : carriersOf(*m_pass.referenceProgram, {*counterpart}, makesOutOfRange).steps) {
             const Step& carrier = m_pass.referenceProgram->steps[position];
             widen(carrier, isLoweredByAutocast(carrier));
         }
     }
     return edits;
-}
-
-std::set<std::size_t> FixAdvisor::carriers(std::size_t start, const IsOutOfRange& isOutOfRange) const
-{
-    // The reference shows the true values, where the plan's are inf or NaN from the first failure on.
-    const Program& program = *m_pass.referenceProgram;
-    std::vector<bool> pending(program.slots.size());
-    std::vector<std::vector<std::size_t>> stepsAt(program.slots.size());
-    for (std::size_t index = 0; index < program.steps.size(); ++index) {
-        const Step& step = program.steps[index];
-        for (std::size_t i = 0; i < step.results.size(); ++i)
-            pending[step.results[i]] =
-                step.operation ? isOutOfRange((*m_pass.referenceSteps)[index].results) : pending[step.operands[i]];
-        for (const auto* slots : {&step.operands, &step.results}) {
-            for (const std::size_t slot : *slots)
-                stepsAt[slot].push_back(index);
-        }
-    }
-
-    std::set<std::size_t> steps;
-    for (std::vector<std::size_t> open{start}; !open.empty();) {
-        const Step& step = program.steps[open.back()];
-        steps.insert(open.back());
-        open.pop_back();
-        for (const auto* slots : {&step.operands, &step.results}) {
-            for (const std::size_t slot : *slots) {
-                if (pending[slot])
-                    open.insert(open.end(), stepsAt[slot].begin(), stepsAt[slot].end());
-                pending[slot] = false;
-            }
-        }
-    }
-    return steps;
 }
 
 void FixAdvisor::moveToWiderDType(std::size_t module, DType narrow, Edits& edits) const

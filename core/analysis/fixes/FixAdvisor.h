@@ -35,8 +35,6 @@ private:
     using IsOutOfRange = std::function<bool(const Statistics&)>;
 
     Edits movePathToWiderDType(std::size_t step, const IsOutOfRange& isOutOfRange) const;
-    /// Returns the reference's steps that make, use or hand on the out-of-range values around its step `start`.
-    std::set<std::size_t> carriers(std::size_t start, const IsOutOfRange& isOutOfRange) const;
     void moveToWiderDType(std::size_t module, DType narrow, Edits& edits) const;
     /// Takes a module's own code out of the plan's autocast, if that computes in `narrow` there.
     void leaveAutocast(std::size_t module, std::optional<DType> narrow, Edits& edits) const;

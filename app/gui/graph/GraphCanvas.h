@@ -1,0 +1,43 @@
+#pragma once
+
+#include <QGraphicsView>
+
+namespace halfwise {
+
+/// A view of its own scene that the wheel zooms and a drag of the background pans.
+class GraphCanvas : public QGraphicsView
+{
+    Q_OBJECT
+
+public:
+    explicit GraphCanvas(QWidget* parent = nullptr);
+
+    double zoom() const { return transform().m11(); }
+    /// Zooms about the middle of the view.
+    void zoomBy(double factor) { zoomAt(viewport()->rect().center(), factor); }
+    /// Shows the whole scene, however small that makes it.
+    void fit();
+
+protected:
+    /// Shows the whole scene if its text stays legible, and otherwise the part around `focus`. The view goes on doing
+    /// so as its size changes, until the user zooms or pans.
+    void frame(QPointF focus);
+    /// Adapts the view to a changed scene, and leaves it scrolled as it is.
+    void reframe();
+
+    void wheelEvent(QWheelEvent* event) override;
+    void resizeEvent(QResizeEvent* event) override;
+    void mousePressEvent(QMouseEvent* event) override;
+    void mouseMoveEvent(QMouseEvent* event) override;
+    void mouseReleaseEvent(QMouseEvent* event) override;
+
+private:
+    double fittingZoom() const;
+    void zoomAt(QPoint anchor, double factor);
+    void scrollBy(QPoint distance);
+
+    std::optional<QPointF> m_focus; ///< Absent once the user has zoomed or panned.
+    std::optional<QPoint> m_grip;   ///< The pointer's last place while it pans.
+};
+
+} // namespace halfwise

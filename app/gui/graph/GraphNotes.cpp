@@ -1,0 +1,76 @@
+#include "app/gui/graph/GraphNotes.h"
+
+#include "app/gui/widgets/Style.h"
+
+namespace halfwise {
+namespace {
+
+QString whyNoTrace(const ModelState& modelState)
+{
+    if (modelState.isRecord())
+        return QObject::tr("A record holds no data flow.");
+    if (modelState.isBareCheckpoint())
+        return QObject::tr("A checkpoint holds no data flow: attach its model to see that.");
+    return QObject::tr("The data flow stays with the capture on %1.")
+        .arg(qt(modelState.model().server.value_or(Server()).host));
+}
+
+QString describeOrder(const DrawnLevel& level)
+{
+    const bool hasRun = std::ranges::any_of(level.diagram.nodes, [&](const DiagramNode& node) {
+        return level.marks->orderOf(node.modules[0]).has_value();
+    });
+    return level.diagram.nodes.empty() ? QObject::tr("This file has tensors but no modules.")
+           : hasRun                    ? QObject::tr("The modules are in the order in which they ran.")
+                                       : QObject::tr("The modules are in the order of the tree.");
+}
+
+} // namespace
+
+QString legendOf(const DrawnLevel& level, const GraphLook& look)
+{
+    const Diagram& diagram = level.diagram;
+    const QColor text = look.palette.color(QPalette::Text);
+    QStringList entries;
+    const auto add = [&](const QColor& color, const QString& mark, const QString& meaning) {
+        entries += QStringLiteral("<span style='color:%1'>%2</span> %3").arg(color.name(), mark, meaning);
+    };
+    if (const auto lit = std::ranges::find_if(diagram.edges, &DiagramEdge::isOnPath); lit != diagram.edges.end()) {
+        const QString narrow = qt(dtypeName(level.marks->narrowDType()));
+        add(look.pathColor(*level.marks, lit->slot), "▬▬",
+            level.marks->path() == RunMarks::Path::Overflows
+                ? QObject::tr("too large for %1: the path to fix").arg(narrow)
+                : QObject::tr("too large for %1, held in %2")
+                      .arg(narrow, qt(dtypeName(level.marks->dtypeOf(lit->slot)))));
+    }
+    if (std::ranges::any_of(diagram.nodes, [](const DiagramNode& node) { return node.figures.headroom.has_value(); }))
+        add(look.ofRun(text), QObject::tr("N×"), QObject::tr("Headroom of the node before"));
+    if (std::ranges::any_of(level.captions,
+                            [](const NodeCaption& caption) { return caption.castIn || caption.castOut; }))
+        add(text, "◆", QObject::tr("cast"));
+    entries += QObject::tr("Double-click a module to open it, or drag it to a lane");
+    return entries.join("&emsp;&emsp;");
+}
+
+QString limitsOfLevel(const DrawnLevel& level, const ModelState& modelState, const QString& failure)
+{
+    QStringList sentences;
+    if (!level.flow->hasTrace())
+        sentences << (failure.isEmpty() ? whyNoTrace(modelState) : failure) << describeOrder(level);
+    if (level.layout.form == DiagramLayout::Form::TooLarge)
+        sentences += QObject::tr("This level is too large to lay out, so its nodes are in the order in which they run, "
+                                 "without edges.");
+    if (level.layout.form == DiagramLayout::Form::NoGraphviz)
+        sentences += QObject::tr("Graphviz could not load its \"dot\" layout, so the nodes are in the order in which "
+                                 "they run, without edges. Install Graphviz again.");
+    if (level.diagram.omittedNodes > 0)
+        sentences += QObject::tr("The last %1 are left out. The tree has them all.")
+                         .arg(qt(formatCount(level.diagram.omittedNodes, "node", "nodes")));
+    if (const std::size_t calls = level.flow->callCount(level.diagram.level);
+        calls > 1 && level.diagram.level != ModuleTree::kRoot)
+        sentences +=
+            QObject::tr("This is the first of %1 calls. A module's figures cover all of its calls.").arg(calls);
+    return sentences.join(' ');
+}
+
+} // namespace halfwise

@@ -1,0 +1,245 @@
+#include "app/gui/graph/GraphView.h"
+
+#include "app/gui/graph/EdgeItem.h"
+#include "app/gui/state/WindowState.h"
+#include "app/gui/widgets/MoveActions.h"
+#include "app/gui/widgets/Style.h"
+
+#include <QApplication>
+#include <QMouseEvent>
+#include <QToolTip>
+
+namespace halfwise {
+
+GraphView::GraphView(WindowState& state, QWidget* parent)
+    : GraphCanvas(parent), m_state(state), m_look{NodeFonts(font()), palette()}
+{
+    setAccessibleName(tr("Graph of the model"));
+    connect(&state.model, &ModelState::aboutToOpen, this, [this] {
+        m_selected.clear();
+        setLevel(nullptr);
+    });
+}
+
+GraphView::~GraphView()
+{
+    scene()->clear(); // the items refer to the level and the look
+}
+
+void GraphView::setLevel(std::shared_ptr<const DrawnLevel> level)
+{
+    const bool isSameLevel = level && m_level && level->diagram.level == m_level->diagram.level;
+    m_current = nullptr;
+    m_nodes.clear();
+    scene()->clear();
+    m_level = std::move(level);
+    if (!m_level)
+        return setSceneRect(0, 0, 1, 1);
+
+    QRectF extent;
+    for (std::size_t index = 0; index < m_level->layout.curves.size(); ++index) {
+        auto* edge = new EdgeItem(*m_level, index, m_look);
+        scene()->addItem(edge);
+        extent |= edge->boundingRect();
+    }
+    for (std::size_t index = 0; index < m_level->diagram.nodes.size(); ++index) {
+        const DiagramNode& node = m_level->diagram.nodes[index];
+        m_nodes.push_back(new NodeItem(node, m_level->captions[index], m_level->layout.boxes[index], m_look));
+        scene()->addItem(m_nodes.back());
+        extent |= m_nodes.back()->box().adjusted(0, 0, node.figures.headroom ? kColumnGap - kRowGap : 0, 0);
+    }
+    setSceneRect(extent.adjusted(-kRowGap, -kRowGap, kRowGap, kRowGap));
+    restoreSelection();
+
+    const bool seeksSelection = std::exchange(m_seeksSelection, false) && m_current;
+    const bool isInSight = seeksSelection && viewport()->rect().contains(mapFromScene(m_current->box()).boundingRect());
+    if (!isSameLevel || m_level->explainsCause)
+        frame(focusOfLevel());
+    else if (seeksSelection && !isInSight)
+        frame(m_current->box().center());
+    else
+        reframe();
+}
+
+/// Returns the place to show first: the cause that the level was opened for, the selection, or the beginning.
+QPointF GraphView::focusOfLevel() const
+{
+    const auto cause = std::ranges::find_if(m_nodes, [](const NodeItem* item) { return item->node().holdsCause; });
+    if (cause != m_nodes.end() && (m_level->explainsCause || !m_current)) // its path mostly lies after it
+        return (*cause)->box().center() + QPointF(viewport()->width() / 8.0, 0);
+    if (m_current)
+        return m_current->box().center();
+    return m_nodes.empty() ? QPointF() : QPointF(sceneRect().left(), m_nodes[0]->box().center().y());
+}
+
+void GraphView::setStale(bool isStale)
+{
+    if (std::exchange(m_look.isStale, isStale) != isStale)
+        viewport()->update();
+}
+
+std::vector<Item> GraphView::selectedModules() const
+{
+    std::vector<Item> items;
+    std::set<std::pair<Item::Kind, std::size_t>> seen;
+    for (const NodeItem* node : m_nodes) {
+        for (const Item item : node->isSelected() ? itemsOf(node->node()) : std::vector<Item>()) {
+            if (seen.emplace(item.kind, item.index).second)
+                items.push_back(item);
+        }
+    }
+    return items;
+}
+
+void GraphView::markSelected(std::size_t module)
+{
+    m_selected = {{Item::Kind::Module, module}};
+    m_seeksSelection = true;
+    restoreSelection();
+}
+
+void GraphView::restoreSelection()
+{
+    m_current = nullptr;
+    if (!m_level)
+        return;
+    const ModuleTree& tree = m_level->flow->tree();
+    const auto shows = [&](Item shown, Item wanted) {
+        if (shown.kind != Item::Kind::Module || wanted.kind != Item::Kind::Module)
+            return shown == wanted;
+        return tree.isWithin(wanted.index, shown.index) || tree.modules()[wanted.index].identity == shown.index ||
+               (m_level->flow->isContainer(wanted.index) && tree.isWithin(shown.index, wanted.index));
+    };
+    for (NodeItem* node : m_nodes) {
+        const std::vector<Item> shown = itemsOf(node->node());
+        node->setSelected(std::ranges::find_first_of(shown, m_selected, shows) != shown.end());
+        m_current = !m_current && node->isSelected() ? node : m_current;
+    }
+}
+
+void GraphView::select(NodeItem* item, bool keepsOthers)
+{
+    const bool selects = !keepsOthers || !item->isSelected();
+    if (!keepsOthers)
+        scene()->clearSelection();
+    item->setSelected(selects);
+    m_selected = selectedModules();
+    m_current = selects ? item : nullptr;
+    if (!selects)
+        return;
+    emit aboutToSelect();
+    m_state.selection.select(itemsOf(item->node())[0]);
+}
+
+QString GraphView::toolTipAt(QPoint place) const
+{
+    const QGraphicsItem* item = itemAt(place);
+    if (!item)
+        return {};
+    const CaptionWriter writer(m_state.plan, *m_level->flow, *m_level->marks, m_level->diagram);
+    const auto* node = dynamic_cast<const NodeItem*>(item);
+    std::vector<std::string> lines =
+        node ? writer.describe(node->node()) : writer.describe(static_cast<const EdgeItem*>(item)->edge());
+    lines.push_back(m_state.run.staleness().toStdString());
+    return plainToolTip(lines);
+}
+
+NodeItem* GraphView::selectableAt(QPoint place) const
+{
+    auto* item = dynamic_cast<NodeItem*>(itemAt(place));
+    return item && item->flags().testFlag(QGraphicsItem::ItemIsSelectable) ? item : nullptr;
+}
+
+/// Returns the nearest node in the direction of an arrow key, or the first node if none is selected.
+NodeItem* GraphView::neighbourToward(int key) const
+{
+    const bool isSideways = key == Qt::Key_Left || key == Qt::Key_Right;
+    const double sign = key == Qt::Key_Left || key == Qt::Key_Up ? -1 : 1;
+    NodeItem* nearest = nullptr;
+    double least = HUGE_VAL;
+    for (NodeItem* node : m_nodes) {
+        if (node->node().modules.empty())
+            continue;
+        if (!m_current)
+            return node;
+        const QPointF way = node->box().center() - m_current->box().center();
+        const double ahead = sign * (isSideways ? way.x() : way.y());
+        const double distance = ahead + 2 * std::abs(isSideways ? way.y() : way.x());
+        if (ahead > 1 && distance < least)
+            std::tie(nearest, least) = std::pair(node, distance);
+    }
+    return nearest;
+}
+
+bool GraphView::viewportEvent(QEvent* event)
+{
+    if (event->type() != QEvent::ToolTip)
+        return GraphCanvas::viewportEvent(event);
+    const auto* help = static_cast<QHelpEvent*>(event);
+    QToolTip::showText(help->globalPos(), toolTipAt(help->pos()), viewport());
+    return true;
+}
+
+void GraphView::changeEvent(QEvent* event)
+{
+    GraphCanvas::changeEvent(event);
+    m_look = {NodeFonts(font()), palette(), m_look.isStale};
+    viewport()->update();
+}
+
+void GraphView::keyPressEvent(QKeyEvent* event)
+{
+    if (event->key() < Qt::Key_Left || event->key() > Qt::Key_Down)
+        return GraphCanvas::keyPressEvent(event);
+    if (NodeItem* next = neighbourToward(event->key())) {
+        const bool extends = event->modifiers().testFlag(Qt::ShiftModifier);
+        if (extends)
+            next->setSelected(false);
+        select(next, extends);
+        ensureVisible(next->box());
+    }
+}
+
+void GraphView::mousePressEvent(QMouseEvent* event)
+{
+    NodeItem* item = selectableAt(event->pos());
+    if (!item || event->button() == Qt::MiddleButton)
+        return GraphCanvas::mousePressEvent(event);
+    const bool toggles = event->modifiers().testAnyFlags(Qt::ControlModifier | Qt::ShiftModifier);
+    if (toggles || !item->isSelected()) // a press on one of several selected nodes may begin a drag of all
+        select(item, toggles);
+    else
+        m_current = item;
+    if (event->button() == Qt::LeftButton && !toggles)
+        m_press = event->pos();
+}
+
+void GraphView::mouseMoveEvent(QMouseEvent* event)
+{
+    GraphCanvas::mouseMoveEvent(event);
+    if (m_press && (event->pos() - *m_press).manhattanLength() >= QApplication::startDragDistance()) {
+        m_press.reset();
+        dragToLanes(*this, m_state.model, m_state.plan, selectedModules());
+    }
+}
+
+void GraphView::mouseReleaseEvent(QMouseEvent* event)
+{
+    GraphCanvas::mouseReleaseEvent(event);
+    if (NodeItem* item = std::exchange(m_press, std::nullopt) ? selectableAt(event->pos()) : nullptr)
+        select(item, false);
+}
+
+void GraphView::mouseDoubleClickEvent(QMouseEvent* event)
+{
+    if (event->button() != Qt::LeftButton)
+        return;
+    if (NodeItem* item = selectableAt(event->pos())) {
+        select(item, false);
+        emit nodeActivated();
+    } else {
+        emit backgroundDoubleClicked();
+    }
+}
+
+} // namespace halfwise

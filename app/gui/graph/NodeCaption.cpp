@@ -1,0 +1,205 @@
+#include "app/gui/graph/NodeCaption.h"
+
+#include "app/gui/state/PlanState.h"
+#include "app/gui/state/QtText.h"
+#include "core/numeric/OperatorTraits.h"
+#include "core/report/Verdict.h"
+
+#include <fmt/format.h>
+
+namespace halfwise {
+namespace {
+
+/// Returns whether the modules of a fold are calls of a single module.
+bool repeatsOneModule(const DiagramNode& node)
+{
+    return node.modules.front() == node.modules.back();
+}
+
+std::string describeFigures(const RunMarks::Figures& figures)
+{
+    std::vector<std::string> parts;
+    if (figures.peak)
+        parts.push_back("Peak " + formatNumber(*figures.peak));
+    if (figures.headroom)
+        parts.push_back("Headroom " + headroomText(*figures.headroom));
+    return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+} // namespace
+
+std::string pathFrom(const ModuleTree& tree, std::size_t outer, std::size_t module)
+{
+    const std::string_view path = tree.modules()[module].path;
+    const bool isBeneath = outer != ModuleTree::kRoot && module != outer && tree.isWithin(module, outer);
+    return moduleLabel(path.substr(isBeneath ? tree.modules()[outer].path.size() + 1 : 0));
+}
+
+std::vector<Item> itemsOf(const DiagramNode& node)
+{
+    std::vector<Item> items;
+    for (const std::size_t module : node.modules) {
+        const Item item{node.kind == DiagramNode::Kind::Module ? Item::Kind::Module : Item::Kind::OwnCode, module};
+        if (items.empty() || items.back() != item)
+            items.push_back(item);
+    }
+    return items;
+}
+
+std::vector<NodeCaption> CaptionWriter::captions() const
+{
+    std::vector<NodeCaption> captions;
+    for (const DiagramNode& node : m_diagram.nodes)
+        captions.push_back(captionOf(node));
+    for (const DiagramEdge& edge : m_diagram.edges) {
+        const std::vector<EdgeCast> casts = castsAlong(edge, m_flow, m_plan.resolution());
+        if (casts.empty())
+            continue;
+        // The level's own boundary is the other way round: its entry comes first, and its exit last.
+        const bool isAtStart = casts[0].isOnEntry == (casts[0].module == m_diagram.level);
+        if (casts.size() > 1 || isAtStart)
+            captions[edge.from].castOut = casts.front().dtype;
+        if (casts.size() > 1 || !isAtStart)
+            captions[edge.to].castIn = casts.back().dtype;
+    }
+    return captions;
+}
+
+NodeCaption CaptionWriter::captionOf(const DiagramNode& node) const
+{
+    NodeCaption caption{qt(titleOf(node))};
+    if (node.kind == DiagramNode::Kind::Operations) {
+        caption.precision = dtypeName(m_plan.resolution().dtypeOf(node.modules[0]));
+        caption.precisionText = qt(caption.precision);
+        if (node.steps.size() > 1)
+            caption.subtitle = tr("and %1 more").arg(node.steps.size() - 1);
+    } else if (node.kind == DiagramNode::Kind::Module) {
+        caption.subtitle = qt(printable(m_flow.tree().kindOf(node.modules[0])));
+        addPrecision(node, caption);
+        if (node.holdsCause && m_marks.cause() != node.modules[0])
+            caption.causePlace = qt(pathFrom(m_flow.tree(), node.modules[0], m_marks.cause().value()));
+    }
+    return caption;
+}
+
+void CaptionWriter::addPrecision(const DiagramNode& node, NodeCaption& caption) const
+{
+    const std::size_t module = node.modules[0];
+    const std::string whole = m_plan.plannedAs({Item::Kind::Module, module});
+    const Totals totals = totalsOf(node);
+    // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
+    caption.precision =
+        m_flow.tree().checkpoint().hasGraph ? m_plan.resolution().precisionOf(m_flow.tree(), module).name() : whole;
+    caption.precisionText = qt(caption.precision);
+    if (!whole.empty() && whole == caption.precision) {
+        caption.size = totals.values > 0 ? qt(formatBytes(totals.allBytes())) : QString();
+    } else {
+        caption.shares = totals.shares();
+        std::ranges::stable_sort(caption.shares, std::greater(), &Totals::Share::second);
+        if (!caption.precision.empty())
+            caption.precisionText += tr(", mixed");
+    }
+    if (m_plan.current().autocast && m_plan.uniformAutocast(module) == false)
+        caption.precisionText += tr(", no autocast");
+}
+
+std::string CaptionWriter::titleOf(const DiagramNode& node) const
+{
+    if (node.kind == DiagramNode::Kind::Operations) {
+        const auto nameAt = [&](std::size_t step) { return m_flow.operatorAt(step); };
+        const auto product = std::ranges::find_if(
+            node.steps, [&](std::size_t step) { return OperatorTraits::of(nameAt(step)).accumulatesWide; });
+        return printable(nameAt(product != node.steps.end() ? *product : node.steps.back()));
+    }
+    if (node.kind != DiagramNode::Kind::Module)
+        return printable(node.name);
+    const std::string first = pathFrom(m_flow.tree(), m_diagram.level, node.modules[0]);
+    if (!node.isFold())
+        return first;
+    if (repeatsOneModule(node))
+        return fmt::format("{} ×{}", first, node.modules.size());
+    const std::string& last = m_flow.tree().modules()[node.modules.back()].path;
+    return fmt::format("{}–{} ×{}", first, last.substr(last.find_last_not_of("0123456789") + 1), node.modules.size());
+}
+
+Totals CaptionWriter::totalsOf(const DiagramNode& node) const
+{
+    Totals totals;
+    for (const Item item : itemsOf(node))
+        totals.add(m_plan.totals(item.index));
+    return totals;
+}
+
+std::string CaptionWriter::labelOf(std::size_t module) const
+{
+    return moduleLabel(m_flow.tree().modules()[module].path);
+}
+
+std::vector<std::string> CaptionWriter::describeModules(const DiagramNode& node) const
+{
+    const std::size_t module = node.modules[0];
+    std::vector lines{labelOf(module), printable(m_flow.tree().kindOf(module))};
+    if (node.isFold())
+        lines[0] += repeatsOneModule(node) ? fmt::format(", called {} times", node.modules.size())
+                                           : fmt::format(" to {}: {} blocks that are alike",
+                                                         labelOf(node.modules.back()), node.modules.size());
+    if (m_flow.tree().checkpoint().hasGraph)
+        lines.push_back(fmt::format("Its own dtype is {}.", dtypeName(m_plan.resolution().dtypeOf(module))));
+    for (const auto& [name, bytes] : totalsOf(node).shares())
+        lines.push_back(fmt::format("{} in {}", formatBytes(bytes), name));
+    return lines;
+}
+
+std::vector<std::string> CaptionWriter::describeOperations(const DiagramNode& node) const
+{
+    std::vector<std::string> names;
+    std::vector<std::string> statements;
+    for (const std::size_t index : node.steps) {
+        names.emplace_back(m_flow.operatorAt(index));
+        const std::string statement = printable(m_flow.statementAt(index));
+        constexpr std::size_t kMostStatements = 8;
+        if (statements.size() < kMostStatements && std::ranges::count(statements, statement) == 0)
+            statements.push_back(statement);
+    }
+    constexpr std::size_t kMostNames = 10;
+    statements.insert(statements.begin(),
+                      fmt::format("{}, in the code of {}", listing(names, kMostNames), labelOf(node.modules[0])));
+    return statements;
+}
+
+std::vector<std::string> CaptionWriter::describe(const DiagramNode& node) const
+{
+    using enum DiagramNode::Kind;
+    if (node.kind == Input)
+        return {titleOf(node), node.maker ? "Made in " + labelOf(*node.maker) : "An input of the model"};
+    if (node.kind == Output)
+        return {titleOf(node), "Returned by " + labelOf(m_diagram.level)};
+    std::vector<std::string> lines = node.kind == Module ? describeModules(node) : describeOperations(node);
+    lines.push_back(describeFigures(node.figures));
+    if (node.holdsCause)
+        lines.push_back(fmt::format("The first cause is in {}.", labelOf(m_marks.cause().value())));
+    else if (node.carriesOverflow)
+        lines.emplace_back("Overflowing values pass through it.");
+    lines.emplace_back(node.isFold()                                             ? "A double click unfolds it."
+                       : node.kind == Module && m_flow.hasLevel(node.modules[0]) ? "A double click opens it."
+                                                                                 : "");
+    return lines;
+}
+
+std::vector<std::string> CaptionWriter::describe(const DiagramEdge& edge) const
+{
+    const DiagramNode& from = m_diagram.nodes[edge.from];
+    std::vector lines{fmt::format("{} → {}", titleOf(from), titleOf(m_diagram.nodes[edge.to]))};
+    if (const std::string figures = describeFigures(from.figures); !figures.empty())
+        lines.push_back(fmt::format("{}, in {}", figures, titleOf(from)));
+    if (const DType narrow = m_marks.narrowDType(); edge.isOnPath)
+        lines.push_back(fmt::format("These values reach {}, and {} ends at {}. The run had them in {}.",
+                                    formatNumber(m_marks.magnitudeOf(edge.slot)), dtypeName(narrow),
+                                    formatNumber(limitsOf(narrow).largest), dtypeName(m_marks.dtypeOf(edge.slot))));
+    for (const EdgeCast& cast : castsAlong(edge, m_flow, m_plan.resolution()))
+        lines.push_back(fmt::format("Cast to {} on {} {}.", dtypeName(cast.dtype),
+                                    cast.isOnEntry ? "entering" : "leaving", labelOf(cast.module)));
+    return lines;
+}
+
+} // namespace halfwise

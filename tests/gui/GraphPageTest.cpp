@@ -1,0 +1,182 @@
+#include "app/gui/graph/Breadcrumb.h"
+#include "app/gui/graph/GraphPanel.h"
+#include "app/gui/graph/GraphView.h"
+#include "app/gui/widgets/FillWindow.h"
+#include "core/report/Verdict.h"
+#include "tests/gui/WindowDriver.h"
+#include "tests/support/Fixtures.h"
+
+#include <QLabel>
+#include <QToolButton>
+
+using namespace halfwise;
+using namespace halfwise::test;
+
+namespace {
+
+/// The window with its Graph page, and what a user can do there.
+struct GraphUser : WindowDriver {
+    /// Turns to the page, and waits until it has drawn its level.
+    bool look()
+    {
+        turnTo("Graph");
+        return QTest::qWaitFor([&] { return !panel.isBusy() && view.level(); }, 60000);
+    }
+
+    QStringList titles() const
+    {
+        QStringList texts;
+        for (const NodeCaption& caption : view.level()->captions)
+            texts += caption.title;
+        return texts;
+    }
+
+    std::size_t indexOf(const QString& title) const
+    {
+        if (!titles().contains(title))
+            qFatal("The graph has no node '%s' among %s.", qPrintable(title), qPrintable(titles().join(", ")));
+        return static_cast<std::size_t>(titles().indexOf(title));
+    }
+
+    const NodeCaption& captionOf(const QString& title) const { return view.level()->captions[indexOf(title)]; }
+    const NodeItem& node(const QString& title) const { return *view.nodes()[indexOf(title)]; }
+    QString levelPath() const { return qt(view.level()->flow->tree().modules()[view.level()->diagram.level].path); }
+    QString selected() { return qt(window.state().model.nameOf(window.state().selection.item().value())); }
+
+    QPoint placeOf(const QString& title)
+    {
+        view.ensureVisible(node(title).box());
+        return view.mapFromScene(node(title).box().center());
+    }
+
+    void clickNode(const QString& title, Qt::KeyboardModifiers modifiers = {})
+    {
+        QTest::mouseClick(view.viewport(), Qt::LeftButton, modifiers, placeOf(title));
+    }
+
+    bool doubleClick(const QString& title)
+    {
+        QTest::mouseDClick(view.viewport(), Qt::LeftButton, {}, placeOf(title));
+        return look();
+    }
+
+    bool type(Qt::Key key) { return press(view, key) && look(); }
+
+    GraphPanel& panel = part<GraphPanel>();
+    GraphView& view = part<GraphView>();
+};
+
+} // namespace
+
+class GraphPageTest : public QObject
+{
+    Q_OBJECT
+
+private slots:
+    void levelsOpenFoldAndLeadBack()
+    {
+        GraphUser user;
+        QVERIFY(user.openExample() && user.look());
+        QCOMPARE(user.titles().mid(0, 5), QStringList({"x", "embed", "blocks.0–3 ×4", "norm", "head"}));
+        QVERIFY(user.doubleClick("blocks.0–3 ×4") && user.doubleClick("blocks.2"));
+        QCOMPARE(user.titles(), QStringList({"input", "norm", "up", "act", "down", "add", "output"}));
+        VERIFY_CONTAINS(user.view.toolTipAt(user.placeOf("add")), "x + self.down");
+
+        QVERIFY(user.type(Qt::Key_Right) && user.type(Qt::Key_Return));
+        QCOMPARE(user.levelPath(), "blocks.2.norm");
+        QVERIFY(user.type(Qt::Key_Backspace));
+        QCOMPARE(user.levelPath(), "blocks.2");
+        QVERIFY(user.node("norm").isSelected());
+        user.part<Breadcrumb>().findChild<QToolButton*>()->click();
+        QVERIFY(user.look() && user.type(Qt::Key_U));
+        QVERIFY(user.node("blocks.0–3 ×4").isSelected());
+    }
+
+    void theSelectionIsSharedBothWays()
+    {
+        GraphUser user;
+        QVERIFY(user.openExample() && user.look());
+        user.clickNode("head");
+        QCOMPARE(user.current(TreeCells::Name), "head");
+        user.clickInTree("blocks.1.up.weight");
+        QVERIFY(user.look());
+        QCOMPARE(user.levelPath(), "blocks.1");
+        QVERIFY(user.node("up").isSelected());
+        QVERIFY(user.type(Qt::Key_Right));
+        QCOMPARE(user.selected(), "blocks.1.act");
+    }
+
+    void keysMoveNodesAndTheGraphFollowsThePlan()
+    {
+        GraphUser user;
+        QVERIFY(user.openExample() && user.look());
+        user.clickNode("blocks.0–3 ×4");
+        user.clickNode("head", Qt::ControlModifier);
+        QCOMPARE(user.view.selectedModules().size(), 5U);
+        QVERIFY(user.type(Qt::Key_2));
+        QCOMPARE(user.rules(), QStringList({"blocks.*=bf16", "head=bf16"}));
+        QCOMPARE(user.captionOf("head").precisionText, "bf16");
+        QCOMPARE(user.captionOf("head").castIn, DType::Bf16);
+        QCOMPARE(user.captionOf("head").castOut, DType::Fp32);
+        QVERIFY(!user.captionOf("embed").castOut && user.node("head").isSelected());
+
+        QVERIFY(user.press(user.clickInTree("blocks.1.up"), Qt::Key_1) && user.look() && user.type(Qt::Key_Backspace));
+        QCOMPARE(user.titles().mid(2, 3), QStringList({"blocks.0", "blocks.1", "blocks.2–3 ×2"}));
+        QCOMPARE(user.captionOf("blocks.1").precisionText, "bf16, mixed");
+        QCOMPARE(user.captionOf("blocks.1").shares.size(), 2U);
+    }
+
+    void aRunOpensAtItsCauseAndFadesWhenStale()
+    {
+        GraphUser user;
+        QVERIFY(user.trigger("example:overflowing_norm") && user.look());
+        QCOMPARE(user.levelPath(), "blocks.3");
+        QVERIFY(user.node("norm").node().holdsCause && !user.view.look().isStale);
+        for (const char* name : {"norm", "up", "down"}) {
+            user.clickNode(name);
+            QCOMPARE(qt(headroomText(user.node(name).node().figures.headroom.value())),
+                     user.current(TreeCells::Headroom));
+        }
+        QVERIFY(user.doubleClick("norm"));
+        QVERIFY(user.node("pow").node().holdsCause);
+        VERIFY_CONTAINS(user.part<QLabel>("graphLegend").text(), "too large for fp16: the path to fix");
+
+        QVERIFY(user.trigger("normsInFp32") && user.look());
+        QVERIFY(user.view.look().isStale);
+        QVERIFY(user.trigger("run") && user.look());
+        QCOMPARE(user.levelPath(), "blocks.3.norm");
+        VERIFY_CONTAINS(user.part<QLabel>("graphLegend").text(), "too large for fp16, held in fp32");
+        QCOMPARE(user.captionOf("input").castOut, DType::Fp32);
+        QCOMPARE(user.captionOf("output").castIn, DType::Fp16);
+    }
+
+    void theViewZoomsFitsAndFillsTheWindow()
+    {
+        GraphUser user;
+        QVERIFY(user.openExample() && user.look() && user.type(Qt::Key_U));
+        const double before = user.view.zoom();
+        QVERIFY(user.type(Qt::Key_Plus));
+        QVERIFY(user.view.zoom() > before);
+        QVERIFY(user.type(Qt::Key_F));
+        QVERIFY(user.view.viewport()->rect().contains(user.view.mapFromScene(user.view.sceneRect()).boundingRect()));
+        QTest::mouseDClick(user.view.viewport(), Qt::LeftButton, {}, {2, 2});
+        QVERIFY(fillsWindow(*user.view.parentWidget()));
+    }
+
+    void aCheckpointShowsItsModulesWithoutDataFlow()
+    {
+        const Scratch scratch;
+        GraphUser user;
+        std::map<std::string, std::vector<float>> tensors{{"<b>head.w", {1}}};
+        for (int block = 0; block < 12; ++block)
+            tensors["h." + std::to_string(block) + ".fc.w"] = {1, 2};
+        QVERIFY(user.chooseFile("open", scratch.writeWeights("in.safetensors", tensors)) && user.look());
+        QCOMPARE(user.titles(), QStringList({"<b>head", "h.0–11 ×12"}));
+        QVERIFY(user.view.level()->diagram.edges.empty());
+        VERIFY_CONTAINS(user.part<QLabel>("graphNote").text(), "no data flow");
+        VERIFY_CONTAINS(user.view.toolTipAt(user.placeOf("<b>head")), "&lt;b&gt;head");
+    }
+};
+
+WINDOW_SUITE(GraphPageTest)
+#include "GraphPageTest.moc"
