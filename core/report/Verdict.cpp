@@ -105,7 +105,10 @@ bool followsFrom(const Finding& finding, const Finding& cause)
         return false;
     if (info.role == Consequence)
         return role == FiniteCause || (role != Repair && cause.severity == Severity::Error);
-    return info.causedBy == cause.kind || (cause.severity <= finding.severity && includesFix(cause.fix, finding.fix));
+    // Edits are known before a run has confirmed them as a fix, but a record keeps only the fix.
+    const bool sharesFix = includesFix(cause.fix, finding.fix) ||
+                           (!finding.edits.empty() && std::ranges::includes(cause.edits, finding.edits, std::less()));
+    return info.causedBy == cause.kind || (cause.severity <= finding.severity && sharesFix);
 }
 
 } // namespace

@@ -132,6 +132,10 @@ VerdictBar::Content VerdictBar::afterRun(const RunReport& report) const
 
     if (m_state.model.isRecord())
         return content;
+    if (report.verification.isPending && m_runs.jobs().isRunningModel() && !report.fix && report.firstError()) {
+        content.detail = tr("A fix is being tried.");
+        return content;
+    }
     const auto offer = [&](std::initializer_list<Offer> more) { content.offers.insert(content.offers.end(), more); };
     if (report.fix)
         offer({Offer::Fix});
