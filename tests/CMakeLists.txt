@@ -48,8 +48,8 @@ if(HALFWISE_PYTHON)
 
     # The window's suites are one program, which is compiled in a fraction of the time of one for each.
     set(suites DiffPageTest FormatLanesTest FormatsPageTest GraphPageTest OwnModelTest PlansTest PlotsTest ProjectTest
-        QualityPageTest ReloadTest RemoteEngineTest SearchPageTest TrainingPageTest TreeTest VerdictTest WatchPageTest
-        WeightsPageTest WindowTest)
+        QualityPageTest ReloadTest RemoteEngineTest SearchPageTest TasksTest TrainingPageTest TreeTest VerdictTest
+        WatchPageTest WeightsPageTest WindowTest)
     add_executable(WindowSuites gui/Suites.cpp)
     foreach(suite IN LISTS suites)
         target_sources(WindowSuites PRIVATE gui/${suite}.cpp)

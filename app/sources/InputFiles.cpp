@@ -57,7 +57,8 @@ void addFilesOf(const CaptureRequest& request, PathSet& files)
     }
 }
 
-/// Returns true for a path in the Hugging Face cache, from which every program reads the models that it opens by id.
+} // namespace
+
 bool liesInHubCache(const fs::path& path)
 {
     std::error_code ignored;
@@ -69,8 +70,6 @@ bool liesInHubCache(const fs::path& path)
     }
     return false;
 }
-
-} // namespace
 
 void InputFiles::add(const CaptureRequest& request)
 {

@@ -30,6 +30,9 @@ private:
     std::vector<CaptureRequest> m_requests;
 };
 
+/// Returns true for a path in the Hugging Face cache, from which every program reads the models that it opens by id.
+bool liesInHubCache(const std::filesystem::path& path);
+
 /// Returns true if the file is a plan and not a project, so that saving a plan over it loses nothing else.
 bool isPlainPlan(const std::filesystem::path& path);
 

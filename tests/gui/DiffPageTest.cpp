@@ -61,7 +61,7 @@ private slots:
         auto& changes = user.part<QTableView>("changes");
         constexpr int kErrorColumn = 4;
         QCOMPARE(user.cellsOf(changes), (QStringList{"far", "near", "same"}));
-        QCOMPARE(user.cellsOf(changes, kErrorColumn), (QStringList{"2", "0.1", "0"}));
+        QCOMPARE(user.cellsOf(changes, kErrorColumn), (QStringList{"200%", "10%", "0%"}));
         QCOMPARE(user.cellsOf(user.part<QTableView>("unmatched")), (QStringList{"gone.w", "new.w"}));
 
         changes.sortByColumn(kErrorColumn, Qt::AscendingOrder);
@@ -85,8 +85,11 @@ private slots:
         QCOMPARE(user.current(TreeCells::Size), "34 B");
         QTRY_COMPARE(user.part<QLabel>("range").text(), "32 values, from 3 to 3");
         VERIFY_CONTAINS(user.part<Banner>("weightVerdict").text(), "cannot decode 256 values in b.weight");
-        QCOMPARE(user.cellsOf(user.part<WeightTable>(), WeightTableModel::Stored), (QStringList{"q8_0", "iq2_xxs"}));
-        QVERIFY(user.enter("filter", "stored:iq2"));
+        QCOMPARE(user.cellsOf(user.part<WeightTable>(), WeightTableModel::Stored), (QStringList{"iq2_xxs", "q8_0"}));
+        QCOMPARE(user.cellsOf(user.part<WeightTable>(), WeightTableModel::Bits), (QStringList{"2.06", "8.5"}));
+        VERIFY_CONTAINS(user.part<Banner>("coarseness").text(),
+                        "iq2_xxs, with 2.06 bits a value, in 1 tensor: b.weight");
+        user.part<Banner>("coarseness").findChild<QPushButton*>()->click();
         QCOMPARE(user.cellsOf(user.part<ModuleTreeView>()), QStringList{"b"});
     }
 };

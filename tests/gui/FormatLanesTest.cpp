@@ -233,6 +233,7 @@ private slots:
         VERIFY_CONTAINS(user.part<QLabel>("exportSizes").text(), "in int8_channel");
         VERIFY_CONTAINS(user.part<Banner>("fileRisk").text(), "Only transformers loads");
         user.part<QLineEdit>("exportPath").setText("out.safetensors");
+        QVERIFY(user.settle());
         VERIFY_CONTAINS(user.part<Banner>("fileRisk").text(), "is a file");
         QVERIFY(!user.part<QPushButton>("exportNow").isEnabled());
     }

@@ -57,7 +57,8 @@ private slots:
         QCOMPARE(user.cellsOf(table).first(), "int8_channel");
         constexpr int kErrorColumn = 3;
         const QStringList errors = user.cellsOf(table, kErrorColumn);
-        QVERIFY(errors.first().toDouble() > 0 && errors.first().toDouble() * 10 < errors.last().toDouble());
+        const double finest = errors.first().chopped(1).toDouble(); // without its percent sign
+        QVERIFY(finest > 0 && finest * 10 < errors.last().chopped(1).toDouble());
         user.clickInTree("norm");
         QCOMPARE(table.model()->rowCount(), 0);
     }

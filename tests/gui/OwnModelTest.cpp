@@ -37,7 +37,7 @@ void click(QAbstractButton& button)
 
 bool settles(const AttachDialog& dialog)
 {
-    return QTest::qWaitFor([&] { return !dialog.isBusy(); }, 120000);
+    return QTest::qWaitFor([&] { return !dialog.isBusy() && !FileTasks::isAnyBusy(); }, 120000);
 }
 
 } // namespace
@@ -60,10 +60,10 @@ private slots:
 
         QVERIFY(user.trigger("cache"));
         const auto& entries = user.part<QTableView>("cacheEntries");
-        QVERIFY(WindowDriver::cellsOf(entries).contains("<b>closed"));
+        QTRY_VERIFY(WindowDriver::cellsOf(entries).contains("<b>closed"));
         VERIFY_CONTAINS(user.part<QLabel>("cacheSummary").text(), "its limit is 10");
         click(user.part<QPushButton>("clearCache"));
-        QCOMPARE(WindowDriver::cellsOf(entries, 3), QStringList("in use"));
+        QTRY_COMPARE(WindowDriver::cellsOf(entries, 3), QStringList("in use"));
         QVERIFY(!std::filesystem::exists(closed));
         user.part<CacheDialog>().reject();
         QVERIFY(user.trigger("run") && user.window.state().run.report());

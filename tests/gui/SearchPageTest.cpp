@@ -73,8 +73,8 @@ private slots:
     {
         SearchPage page;
         QVERIFY(page.openExample() && page.trigger("search"));
-        page.part<QComboBox>("goalKind").setCurrentIndex(1);
-        for (const auto& [size, words] : {std::pair{"1 kB", "No plan was found"}, {"200 kB", "fits 200.0 kB"}}) {
+        for (const auto& [size, words] : {std::pair{"1 kB", "No plan fits"}, {"200 kB", "fits 200.0 kB"}}) {
+            page.part<QComboBox>("goalKind").setCurrentIndex(1);
             page.part<QLineEdit>("maxBytes").setText(size);
             QVERIFY(page.trigger("search"));
             VERIFY_CONTAINS(page.verdict(), words);

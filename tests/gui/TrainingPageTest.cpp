@@ -32,6 +32,7 @@ public:
         plot.replot();
         QTest::mouseClick(&plot, Qt::LeftButton, {},
                           QPoint(qRound(plot.xAxis->coordToPixel(step)), plot.axisRect()->center().y()));
+        finishFileTasks();
     }
 
     /// The number of points in each line of a plot, or in each set of marks of that name.
@@ -141,6 +142,7 @@ private slots:
         QCOMPARE(other.pointsIn("losses", {}, true).value(1), static_cast<int>(stopped.steps.size()));
         page.runs().chooseStep(2);
         other.runs().chooseStep(2);
+        QVERIFY(other.settle());
         QCOMPARE(other.runs().detail()->backward.at(1).parameters.exponents,
                  page.runs().detail()->backward.at(1).parameters.exponents);
         QVERIFY(!other.part<QAction>("export").isEnabled() && !other.part<QAction>("train").isEnabled());

@@ -51,7 +51,7 @@ for step in range(8):
             QCOMPARE(user->part<Banner>("trainingVerdict").findChild<QLabel*>("mark")->text(), "Running");
             QVERIFY(!user->part<QPushButton>("openSnapshot").isVisible());
             QVERIFY(user->part<PeakPlot>().isVisible());
-            QCOMPARE(user->part<PeakPlot>().sheet().rows.size(), 1 + 5 * 3);
+            QTRY_COMPARE(user->part<PeakPlot>().sheet().rows.size(), 1 + 5 * 3);
         }
 
         watcher.write("\n");
@@ -61,6 +61,7 @@ for step in range(8):
             QTRY_VERIFY_WITH_TIMEOUT(!state.training.current()->program()->isRunning, 60000);
             VERIFY_CONTAINS(user->part<Banner>("trainingVerdict").text(), "the forward pass of step 5, in 1.");
 
+            QVERIFY(user->settle());
             auto& map = user->part<Plot>("headroom");
             map.replot();
             QTest::mouseClick(&map, Qt::LeftButton, {},

@@ -47,7 +47,7 @@ private slots:
         QCOMPARE(textOf(user, "bf16Flushed"), "0");
         QTest::mouseClick(verdict.findChild<QPushButton*>(), Qt::LeftButton);
         QCOMPARE(textOf(user, "fp16Overflow"), "1");
-        QCOMPARE(textOf(user, "bf16Error"), "0.0016"); // 1e5 becomes 99840
+        QCOMPARE(textOf(user, "bf16Error"), "0.16%"); // 1e5 becomes 99840
 
         QVERIFY(user.drop(user.clickInTree(""), "fp16"));
         VERIFY_CONTAINS(verdict.text(), "The plan makes 1 value in bn.var infinite");
@@ -98,7 +98,8 @@ private slots:
                 [&](const Message& message) { failures += message.kind == Message::Kind::Failure; });
         controllers.plans.save(QString::fromStdString(path));
         controllers.projects.saveReport(QString::fromStdString(path));
-        QVERIFY(!controllers.projects.save(QString::fromStdString(path)));
+        controllers.projects.save(QString::fromStdString(path), [&] { failures = 0; });
+        QVERIFY(user.settle());
         QCOMPARE(failures, 3);
         QCOMPARE(scratch.read("in.safetensors"), before);
     }

@@ -54,6 +54,7 @@ public:
         window.showNormal();
         window.activateWindow();
         static_cast<void>(QTest::qWaitForWindowActive(&window));
+        finishFileTasks();
     }
 
     template <class T>
@@ -65,11 +66,17 @@ public:
         return *found;
     }
 
+    /// Waits for the work on files that is no job, such as that before a dialog proposes a name.
+    static bool finishFileTasks()
+    {
+        return QTest::qWaitFor([] { return !FileTasks::isAnyBusy(); }, 120000);
+    }
+
     bool settle()
     {
         int idleRounds = 0; // one job may set off another, a round of events later
         const auto staysIdle = [&] {
-            idleRounds = window.controllers().jobs.isBusy() ? 0 : idleRounds + 1;
+            idleRounds = window.controllers().jobs.isBusy() || FileTasks::isAnyBusy() ? 0 : idleRounds + 1;
             return idleRounds > 3;
         };
         return QTest::qWaitFor(staysIdle, 120000);
@@ -103,8 +110,10 @@ public:
     /// Puts the text into a field, and presses Enter.
     bool enter(const QString& name, const QString& text)
     {
+        finishFileTasks();
         auto& field = part<QLineEdit>(name);
         field.setText(text);
+        finishFileTasks();
         QTest::keyClick(&field, Qt::Key_Return);
         QCoreApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
         return settle();

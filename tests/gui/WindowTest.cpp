@@ -311,10 +311,12 @@ private slots:
         QCOMPARE(user.part<QLineEdit>("exportPath").text(), qt(scratch.path("in-mixed.safetensors").string()));
 
         user.part<QLineEdit>("exportPath").setText("a\"b.pt");
+        QVERIFY(user.settle());
         QCOMPARE(user.part<QComboBox>("exportFormat").currentText(), "torch.save");
         VERIFY_CONTAINS(user.part<Banner>("fileRisk").text(), "will be replaced");
         VERIFY_CONTAINS(user.part<QPlainTextEdit>("loadingCode").toPlainText(), "halfwise.load(model, \"a\\\"b.pt\")");
         user.part<QLineEdit>("exportPath").setText("out.onnx");
+        QVERIFY(user.settle());
         QVERIFY(!user.part<QPushButton>("exportNow").isEnabled());
     }
 

@@ -37,16 +37,21 @@ AttachController::AttachController(const Context& context, RunController& runs) 
     });
 }
 
-bool AttachController::attachFromConfiguration()
+void AttachController::attachFromConfiguration(const std::function<void()>& otherwise)
 {
-    const ModelState& open = m_state.model;
-    std::optional<CaptureRequest> request = open.tree() ? modelBehind(open.tree()->checkpoint()) : std::nullopt;
-    if (!request || std::exchange(m_triedGeneration, open.generation()) == open.generation())
-        return false;
-    request->python = m_state.settings.python();
-    attach(*request);
-    m_jobs.onCancel([this] { m_triedGeneration = 0; });
-    return true;
+    m_files.run([=, this, tree = m_state.model.tree(), generation = m_state.model.generation()] {
+        return [=, this, request = tree ? modelBehind(tree->checkpoint()) : std::nullopt]() mutable {
+            if (generation != m_state.model.generation() || !m_jobs.acceptsJobs())
+                return;
+            if (request && std::exchange(m_triedGeneration, generation) != generation) {
+                request->python = m_state.settings.python();
+                attach(*request);
+                m_jobs.onCancel([this] { m_triedGeneration = 0; });
+            } else if (otherwise) {
+                otherwise();
+            }
+        };
+    });
 }
 
 void AttachController::attach(const CaptureRequest& request)
@@ -69,20 +74,22 @@ bool AttachController::replaceModel(const OpenModel& opened, const std::string& 
         warning = (account.lostText() + '\n' + (tellsOfRenaming ? account.renamedText() : QString())).trimmed();
     });
     if (!warning.isEmpty())
-        m_messages.warn(warning);
+        m_messages.warn(About::Plan, warning);
     return isReplaced && warning.isEmpty();
 }
 
 void AttachController::showCaptured(const Model& captured, const std::optional<std::string>& set)
 {
     const auto job = [=, this, command = m_state.settings.engine()](const Progress& progress) {
-        return [=, this, opened = m_engines.at(command).openCaptured(captured, progress)] {
+        const OpenModel opened = m_engines.at(command).openCaptured(captured, progress);
+        return [=, this, title = titleOf(opened.model.source.value())] {
             if (!set)
-                m_state.open(opened.model, opened.tree, titleOf(*opened.model.source), {});
+                m_state.open(opened.model, opened.tree, title, {});
             else if (!replaceModel(opened, set->empty() ? mainSetOf(*m_state.model.tree(), *opened.tree) : *set))
-                return; // a run would hide the message
+                return; // the note below would replace the warning
             m_runs.run();
             m_messages.note(
+                About::Model,
                 tr("The model is built and fed by %1. Edit it to give it a loss or a DataLoader of your own.")
                     .arg(fileNameOf(sourceFile())),
                 {tr("Edit the Source"), [this] { edit(sourceFile()); }});
@@ -104,22 +111,22 @@ void AttachController::recaptureWith(const CaptureRequest& wanted, const std::fu
         if (model.named)
             model.named = model.named->withSamplesOf(wanted);
     }
-    m_jobs.start(tr("Capturing again"), [=, this](const Progress& progress) {
+    const auto job = [=, this](const Progress& progress) {
         return [=, this, opened = captureAgain(m_engines, model, model.source.value().train, progress)] {
             const int generation = m_state.model.generation();
             replaceModel(opened, {});
             if (m_state.model.generation() != generation)
                 then();
         };
-    });
+    };
+    m_jobs.start(tr("Capturing again"), job, JobQueue::Kind::Capture);
 }
 
 QString AttachController::sourceFile() const
 {
     const Model& model = m_state.model.model();
     const QString source = qt(model.source.value_or(CaptureRequest()).source).section(':', 0, -2);
-    return source.endsWith(".py") && (!model.server || QFileInfo::exists(source)) ? QFileInfo(source).absoluteFilePath()
-                                                                                  : QString();
+    return source.endsWith(".py") && model.hasWeightsHere() ? QFileInfo(source).absoluteFilePath() : QString();
 }
 
 void AttachController::edit(const QString& file)
@@ -128,7 +135,7 @@ void AttachController::edit(const QString& file)
     const QString message = opens ? tr("Save your changes to %1, and capture it again.")
                                   : tr("The desktop names no editor. Open %1 in yours, and then capture it again.");
     if (file == sourceFile())
-        m_messages.note(message.arg(file), {tr("Capture Again"), [this] { emit recaptureWanted(); }});
+        m_messages.note(About::Model, message.arg(file), {tr("Capture Again"), [this] { emit recaptureWanted(); }});
 }
 
 } // namespace halfwise

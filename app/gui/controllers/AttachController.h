@@ -14,9 +14,9 @@ public:
 
     /// Opens the model that the open checkpoint belongs to, and carries the plans over to it.
     void attach(const CaptureRequest& request);
-    /// Attaches the model that the checkpoint's configuration describes. Returns false if there is no such model, or
-    /// if attaching it has been tried already.
-    bool attachFromConfiguration();
+    /// Attaches the model that the checkpoint's configuration describes. Calls `otherwise` if there is no such
+    /// model, or if attaching it has been tried already.
+    void attachFromConfiguration(const std::function<void()>& otherwise = {});
     /// Opens and runs a model that is already captured. If `set` names one of the open checkpoint's weight sets ("" for
     /// the main one), the plans made for that weight set are carried over to the model.
     void showCaptured(const Model& captured, const std::optional<std::string>& set);
@@ -42,7 +42,8 @@ private:
     int m_triedGeneration = 0; ///< The `ModelState::generation` for which `attachFromConfiguration` was last tried.
 };
 
-/// Returns the title of a model that is opened by this request: its file's name, or its hub id and revision.
+/// Returns the title of a model that is opened by this request: its file's name, or its hub id and revision. It
+/// looks for the file, so only a job calls it.
 QString titleOf(const CaptureRequest& request);
 
 } // namespace halfwise

@@ -37,6 +37,7 @@ void ComparisonController::diff(const std::filesystem::path& other)
         return [this, result = std::make_shared<const CheckpointDiff>(
                           diffCheckpoints(open, openCheckpoint(other), progress))] { m_state.diff.setResult(result); };
     });
+    emit diffStarted(qt(other.string()));
 }
 
 } // namespace halfwise

@@ -20,6 +20,9 @@ public:
     void benchmark(const OptimizerSettings& optimizer);
     /// Compares the values in a checkpoint on this computer with the open model's stored ones.
     void diff(const std::filesystem::path& other);
+
+signals:
+    void diffStarted(const QString& other);
 };
 
 } // namespace halfwise

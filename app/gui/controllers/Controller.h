@@ -17,10 +17,12 @@ public:
         JobQueue& jobs;
         Messages& messages;
         Engines& engines;
+        FileTasks& files;
     };
 
     explicit Controller(const Context& context)
-        : m_state(context.state), m_jobs(context.jobs), m_messages(context.messages), m_engines(context.engines)
+        : m_state(context.state), m_jobs(context.jobs), m_messages(context.messages), m_engines(context.engines),
+          m_files(context.files)
     {
     }
 
@@ -41,6 +43,7 @@ protected:
     JobQueue& m_jobs;
     Messages& m_messages;
     Engines& m_engines; ///< Only the jobs' thread may use the engines.
+    FileTasks& m_files; ///< Reads and writes small files beside the running job. A task's failure becomes a message.
 };
 
 } // namespace halfwise

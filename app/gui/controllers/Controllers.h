@@ -10,17 +10,23 @@
 #include "app/gui/controllers/QualityController.h"
 #include "app/gui/controllers/SearchController.h"
 #include "app/gui/controllers/TrainingController.h"
+#include "app/gui/controllers/WatchController.h"
 
 namespace halfwise {
 
 /// Owns a window's controllers, with the job queue, the message channel and the engines that they share.
 struct Controllers {
     explicit Controllers(WindowState& state);
-    ~Controllers() { jobs.shutDown(); }
+    ~Controllers()
+    {
+        jobs.shutDown();
+        files.finish();
+    }
 
-    Messages messages;
     JobQueue jobs;
+    Messages messages;
     Engines engines;
+    FileTasks files;
     const Controller::Context context;
 
     EngineController engine{context};
@@ -35,6 +41,7 @@ struct Controllers {
     AttachController attaching{context, runs};
     QualityController quality{context, attaching, runs};
     OpeningController opening{context, *this};
+    WatchController watching{context, records};
 
 private:
     /// Posts a job's failure, and offers to reopen a checkpoint that another program has changed.

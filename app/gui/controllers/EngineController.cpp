@@ -37,7 +37,8 @@ void EngineController::connectTo(const std::string& command)
         } catch (const Error& error) {
             progress.throwIfCancelled();
             return [=, this, message = qt(error.what())] {
-                m_messages.fail(message, {tr("Edit the Command…"), [=, this] { emit dialogWanted(qt(command)); }});
+                m_messages.fail(About::Request, message,
+                                {tr("Edit the Command…"), [=, this] { emit dialogWanted(qt(command)); }});
             };
         }
     });
@@ -48,7 +49,7 @@ void EngineController::moveModel(const QString& news)
     const Message::Action openByName{tr("Open by Name…"), [this] { emit nameWanted(); }};
     const auto postNews = [=, this] {
         if (!news.isEmpty())
-            m_messages.note(news, openByName);
+            m_messages.note(About::Request, news, openByName);
     };
     const Server before = m_state.model.model().server.value_or(Server());
     if (!m_state.model.canRun() || before.command == m_state.settings.engine()) {
@@ -58,9 +59,10 @@ void EngineController::moveModel(const QString& news)
     const QString stays =
         tr("This model goes on running on %1.").arg(before.command.empty() ? tr("this computer") : qt(before.host));
     m_jobs.start(tr("Looking for the model"),
-                 [=, this, command = m_state.settings.engine(), named = portableName(m_state.model.model()),
+                 [=, this, command = m_state.settings.engine(), model = m_state.model.model(),
                   tree = m_state.model.tree()](const Progress& progress) -> JobQueue::Completion {
                      try {
+                         const CaptureRequest named = portableName(model);
                          const OpenModel opened = m_engines.at(command).open(named, false, progress);
                          if (!haveSameOutline(*opened.tree, *tree))
                              throw badInput("{} is another model there.", named.source);
@@ -71,7 +73,7 @@ void EngineController::moveModel(const QString& news)
                      } catch (const Error& error) {
                          progress.throwIfCancelled();
                          return [=, this, why = qt(error.what())] {
-                             m_messages.warn((news + '\n' + stays + ' ' + why).trimmed(), openByName);
+                             m_messages.warn(About::Request, (news + '\n' + stays + ' ' + why).trimmed(), openByName);
                          };
                      }
                  });

@@ -22,7 +22,7 @@ void ExportController::exportTo(const ExportOptions& chosen)
         ExportOptions unverified = chosen;
         unverified.verify = false;
         m_jobs.onCancel([this, unverified] {
-            m_messages.fail(tr("The export was cancelled, and nothing was written."),
+            m_messages.fail(About::Outcome, tr("The export was cancelled, and nothing was written."),
                             retry(tr("Export Without Verifying"), unverified));
         });
     }
@@ -37,7 +37,7 @@ void ExportController::report(ExportOptions chosen, const ExportResult& result)
 {
     if (!result.fixedShapes.empty()) {
         chosen.acceptFixedShapes = [](const std::string& /*limitation*/) {};
-        m_messages.warn(tr("Nothing is written yet. %1").arg(qt(result.fixedShapes)),
+        m_messages.warn(About::Outcome, tr("Nothing is written yet. %1").arg(qt(result.fixedShapes)),
                         retry(tr("Export with Fixed Shapes"), chosen));
         return;
     }
@@ -45,9 +45,9 @@ void ExportController::report(ExportOptions chosen, const ExportResult& result)
     chosen.allowOverflow = chosen.allowOverflow || !result.summary.overflows.empty();
     chosen.allowDamage = !result.findings.empty();
     if (!result.summary.written)
-        m_messages.fail(message, retry(tr("Export Anyway"), chosen));
+        m_messages.fail(About::Outcome, message, retry(tr("Export Anyway"), chosen));
     else if (result.isVerified() == false)
-        m_messages.warn(message);
+        m_messages.warn(About::Outcome, message);
     else
         m_messages.succeed(message);
 }

@@ -18,7 +18,7 @@ public:
     using Completion = std::function<void()>;
     using Job = std::function<Completion(const Progress&)>;
     /// The kind of a job, which decides what the window allows while that job runs.
-    enum class Kind { Run, AutomaticRun, Opening, Attachment, Search, Evaluation, Other };
+    enum class Kind { Run, AutomaticRun, Opening, Attachment, Capture, Search, Evaluation, Watch, Other };
 
     /// Creates an idle queue. `niceness` lowers the priority of its thread, so that the window stays responsive.
     explicit JobQueue(int niceness = 5) : m_niceness(niceness) {}

@@ -10,13 +10,19 @@
 namespace halfwise {
 namespace {
 
-void postNotes(Messages& messages, const std::vector<std::string>& notes)
+void postNotes(Messages& messages, About about, const std::vector<std::string>& notes)
 {
     if (!notes.empty())
-        messages.note(qt(fmt::format("{}", fmt::join(notes, "\n"))));
+        messages.note(about, qt(fmt::format("{}", fmt::join(notes, "\n"))));
 }
 
 } // namespace
+
+OpeningController::OpeningController(const Context& context, Controllers& others)
+    : Controller(context), m_others(others)
+{
+    m_files.run([this] { return [this, all = examples()] { emit examplesRead(all); }; });
+}
 
 void OpeningController::open(const CaptureRequest& given, const QStringList& records)
 {
@@ -25,32 +31,66 @@ void OpeningController::open(const CaptureRequest& given, const QStringList& rec
         return;
     }
     m_others.records.addAfterOpening(records);
-    m_messages.attempt([&] {
-        const bool isHere = m_state.settings.engine().empty() || QFileInfo::exists(qt(given.source));
-        if (isHere || given.source.ends_with(".py") || exampleNamed(given.source)) // a server checks the rest
-            checkRevision(given);
-        CaptureRequest request = isHere ? withinPipeline(given) : given;
-        request.python = m_state.settings.python();
-        if (const std::filesystem::path file = request.source; file.filename() == kPipelineIndex)
-            request.source = std::filesystem::absolute(file).parent_path();
-        QStringList components;
-        for (const std::string& component : pipelineComponents(snapshotOf(request.source)))
-            components += qt(component);
-        const CaptureRequest source = sourceBeside(request).value_or(request);
-        const bool namesOnlyModel =
-            request.data.empty() && request.inputs.empty() && request.weights.empty() && !request.choosesSamples();
-        if (const std::optional<Example> example = exampleNamed(request.source); example && namesOnlyModel)
-            openExample(*example);
-        else if (!components.isEmpty())
-            emit componentWanted(request, components);
-        else if (request.source.ends_with(".py"))
-            emit classWanted(request);
-        else if (!isHere && namesOnlyModel && (request.source.ends_with(".h5") || request.source.ends_with(".hdf5")))
-            openRemoteRecord(request.source);
-        else if (namesCheckpoint(request) && !request.choosesSamples() && request.adapter.empty())
-            openCheckpointFile(request.source, std::nullopt);
-        else
-            openToRun(source, titleOf(source), {}, {});
+    const auto job = [=, this, python = m_state.settings.python(),
+                      isLocal = m_state.settings.engine().empty()](const Progress& progress) {
+        JobQueue::Completion proceed = wayToOpen(given, python, isLocal);
+        progress.throwIfCancelled();
+        return proceed;
+    };
+    m_jobs.start(tr("Opening %1").arg(qt(given.source)), job, JobQueue::Kind::Opening);
+}
+
+JobQueue::Completion OpeningController::wayToOpen(const CaptureRequest& given, const std::string& python, bool isLocal)
+{
+    const bool isHere = isLocal || QFileInfo::exists(qt(given.source));
+    if (isHere || given.source.ends_with(".py") || exampleNamed(given.source)) // a server checks the rest
+        checkRevision(given);
+    CaptureRequest request = isHere ? withinPipeline(given) : given;
+    request.python = python;
+    if (const std::filesystem::path file = request.source; file.filename() == kPipelineIndex)
+        request.source = std::filesystem::absolute(file).parent_path();
+    QStringList components;
+    for (const std::string& component : pipelineComponents(snapshotOf(request.source)))
+        components += qt(component);
+    const CaptureRequest source = sourceBeside(request).value_or(request);
+    const bool namesOnlyModel =
+        request.data.empty() && request.inputs.empty() && request.weights.empty() && !request.choosesSamples();
+    if (const std::optional<Example> example = exampleNamed(request.source); example && namesOnlyModel)
+        return [this, found = *example] { openExample(found); };
+    if (!components.isEmpty())
+        return [=, this] { emit componentWanted(request, components); };
+    if (request.source.ends_with(".py"))
+        return [=, this] { emit classWanted(request); };
+    if (!isHere && namesOnlyModel && (request.source.ends_with(".h5") || request.source.ends_with(".hdf5")))
+        return [=, this] { openRemoteRecord(request.source); };
+    if (namesCheckpoint(request) && !request.choosesSamples() && request.adapter.empty())
+        return [=, this] { openCheckpointFile(request.source, std::nullopt); };
+    return [=, this] { openToRun(source, {}, {}, {}); };
+}
+
+void OpeningController::openToDiff(const std::filesystem::path& first, const std::filesystem::path& second)
+{
+    m_others.records.addAfterOpening({});
+    const auto job = [=, this](const Progress& progress) {
+        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(first));
+        if (Record::isRecord(tree->checkpoint()))
+            throw badInput("{} is a record, and holds no weights to compare.", first.string());
+        progress.throwIfCancelled();
+        return [=, this] {
+            m_state.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())), {});
+            m_others.comparison.diff(second);
+        };
+    };
+    m_jobs.start(tr("Opening %1").arg(fileNameOf(qt(first.string()))), job, JobQueue::Kind::Opening);
+}
+
+void OpeningController::openToFit(const CaptureRequest& request, std::uint64_t maxBytes)
+{
+    m_others.records.addAfterOpening({});
+    openToRun(request, {}, {}, [this, maxBytes] {
+        SearchGoal goal;
+        goal.maxBytes = maxBytes;
+        m_messages.attempt([&] { m_others.search.search(goal); });
     });
 }
 
@@ -66,8 +106,9 @@ void OpeningController::openRecent(const Project& project, const QString& file)
 
 void OpeningController::openCheckpointFile(const std::filesystem::path& path, const std::optional<Plan>& plan)
 {
-    const auto job = [=, this](const Progress& /*progress*/) -> JobQueue::Completion {
+    const auto job = [=, this](const Progress& progress) -> JobQueue::Completion {
         const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
+        progress.throwIfCancelled();
         if (Record::isRecord(tree->checkpoint()))
             return [this, opened = openRecord(tree->checkpoint().path())] { m_others.records.show(opened); };
         std::vector<std::string> notes = tree->checkpoint().notes;
@@ -84,7 +125,7 @@ void OpeningController::openCheckpointFile(const std::filesystem::path& path, co
             m_state.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())), exported);
             if (plan)
                 m_state.plan.replace(*plan, tr("carry the plan over"));
-            postNotes(m_messages, notes);
+            postNotes(m_messages, exported.rules.empty() ? About::Model : About::Plan, notes);
             if (attaches)
                 m_others.attaching.attachFromConfiguration();
             m_others.engine.moveModel();
@@ -110,29 +151,27 @@ void OpeningController::openSnapshot()
     const TrainingRun* run = m_state.training.current();
     if (!record || !run || !run->program())
         return;
-    m_messages.attempt([&] {
-        const std::filesystem::path snapshot = snapshotFile(*record, *run->program());
-        const std::optional<Finding>& cause = run->report.outcome.breakdown;
-        const bool isOfBackwardPass = cause && cause->moment.value_or(Moment()).phase == Phase::Backward;
-        const QString title = fileNameOf(qt(snapshot.string()));
-        const auto job = [=, this, command = record->engine, path = record->path](const Progress& progress) {
-            return [=, this, opened = m_engines.at(command).open({snapshot}, true, progress)] {
-                m_state.open(opened.model, opened.tree, title, opened.carried);
-                isOfBackwardPass ? m_others.training.train({.steps = 1}) : m_others.runs.run();
+    const std::optional<Finding>& cause = run->report.outcome.breakdown;
+    const bool isOfBackwardPass = cause && cause->moment.value_or(Moment()).phase == Phase::Backward;
+    const auto job = [=, this, shown = *record, program = *run->program()](const Progress& progress) {
+        const std::filesystem::path snapshot = snapshotFile(shown, program);
+        return [=, this, path = shown.path, opened = m_engines.at(shown.engine).open({snapshot}, true, progress)] {
+            m_state.open(opened.model, opened.tree, fileNameOf(qt(snapshot.string())), opened.carried);
+            isOfBackwardPass ? m_others.training.train({.steps = 1}) : m_others.runs.run();
+            if (!m_others.watching.offerToWatchAgain(path))
                 m_messages.note(
+                    About::Model,
                     tr("This is the call that failed. Once a plan holds on it, save the plan and run the program "
                        "under 'halfwise watch --plan'."),
-                    {tr("Back to the Record"), [=, this] { emit pathWanted(qt(path)); }});
-            };
+                    {tr("Back to the Record"), [this, path] { emit pathWanted(qt(path)); }});
         };
-        m_jobs.start(tr("Opening %1").arg(title), job, JobQueue::Kind::Opening);
-    });
+    };
+    m_jobs.start(tr("Opening the snapshot"), job, JobQueue::Kind::Opening);
 }
 
 void OpeningController::openExample(const Example& example)
 {
-    openToRun(quickestName({example.model()}, m_state.settings.engine()), tr("Example: %1").arg(qt(example.title)),
-              example.plan,
+    openToRun({example.model()}, tr("Example: %1").arg(qt(example.title)), example.plan,
               [this, recipe = example.recipe] { recipe ? m_others.training.train(*recipe) : m_others.runs.run(); });
 }
 
@@ -141,17 +180,18 @@ void OpeningController::openToRun(const CaptureRequest& request, const QString& 
 {
     const auto job = [=, this, command = m_state.settings.engine()](const Progress& progress) {
         // Only a server is asked for an export's plan. openCheckpointFile reads the plan of a local export.
-        const OpenModel opened = m_engines.at(command).open(request, !command.empty() && plan == Plan(), progress);
+        const OpenModel opened =
+            m_engines.at(command).open(quickestName(request, command), !command.empty() && plan == Plan(), progress);
         const Plan starting = plan == Plan() ? opened.carried : plan;
         resolve(starting, *opened.tree); // throws if the plan does not fit
-        return [=, this] {
-            m_state.open(opened.model, opened.tree, title, starting);
-            postNotes(m_messages, opened.tree->checkpoint().notes);
+        return [=, this, shown = title.isEmpty() ? titleOf(request) : title] {
+            m_state.open(opened.model, opened.tree, shown, starting);
+            postNotes(m_messages, About::Model, opened.tree->checkpoint().notes);
             if (then)
                 then();
         };
     };
-    m_jobs.start(tr("Opening %1").arg(title), job, JobQueue::Kind::Opening);
+    m_jobs.start(tr("Opening %1").arg(title.isEmpty() ? qt(request.source) : title), job, JobQueue::Kind::Opening);
 }
 
 } // namespace halfwise

@@ -8,21 +8,33 @@ namespace halfwise {
 
 PlanController::PlanController(const Context& context) : Controller(context)
 {
-    connect(&m_state.plan, &PlanState::refused, this, [this](const QString& reason) { m_messages.fail(reason); });
-    connect(&m_state.model, &ModelState::opened, this, &PlanController::followSamples);
+    connect(&m_state.plan, &PlanState::refused, this,
+            [this](const QString& reason) { m_messages.fail(About::Outcome, reason); });
+    connect(&m_state.model, &ModelState::opened, this, &PlanController::findSamples);
 }
 
-void PlanController::followSamples()
+void PlanController::findSamples()
 {
-    const ModelState& model = m_state.model;
-    const std::optional<Calibration> before = std::exchange(
-        m_samples, model.canRun() ? std::optional(calibrationOn(model.model(), *model.tree())) : std::nullopt);
-    const bool isSameModel = std::exchange(m_title, model.title()) == model.title();
+    const ModelState& open = m_state.model;
+    m_files.run([this, model = open.model(), tree = open.tree(), runs = open.canRun(), generation = open.generation()] {
+        return [this, generation, samples = runs ? std::optional(calibrationOn(model, *tree)) : std::nullopt] {
+            if (generation == m_state.model.generation())
+                followSamples(samples);
+        };
+    });
+}
+
+void PlanController::followSamples(const std::optional<Calibration>& samples)
+{
+    const std::optional<Calibration> before = std::exchange(m_samples, samples);
+    const bool isSameModel = std::exchange(m_title, m_state.model.title()) == m_state.model.title();
+    emit samplesChanged();
     const Plan& plan = m_state.plan.current();
     if (!isSameModel || !m_samples || m_samples == before || plan.rounding != Rounding::Gptq || !plan.calibration ||
         plan.calibration->options == m_samples->options)
         return;
-    m_messages.note(tr("The model has other data now, and GPTQ is still calibrated on its earlier samples (%1).")
+    m_messages.note(About::Plan,
+                    tr("The model has other data now, and GPTQ is still calibrated on its earlier samples (%1).")
                         .arg(qt(plan.calibration->label())),
                     {tr("Recalibrate"), [this] {
                          setRounding(Rounding::Gptq);
@@ -65,15 +77,23 @@ void PlanController::applyPreset(Preset preset)
 
 void PlanController::load(const QString& path)
 {
-    m_messages.attempt([&] { m_state.plan.replace(Plan::load(path.toStdString()), tr("load a plan")); });
+    m_files.run([=, this, title = m_state.model.title()] {
+        return [=, this, plan = Plan::load(path.toStdString())] {
+            if (title == m_state.model.title())
+                m_messages.attempt([&] { m_state.plan.replace(plan, tr("load a plan")); });
+        };
+    });
 }
 
 void PlanController::save(const QString& path)
 {
-    m_messages.attempt([&] {
-        savePlan(m_state.run.jobInput().planToWrite(), *m_state.model.tree(), path.toStdString(), m_state.inputFiles());
-        m_state.project.markPlanWritten();
-        m_messages.succeed(tr("Saved the plan as %1.").arg(fileNameOf(path)));
+    m_files.run([=, this, input = m_state.run.jobInput(), inputs = m_state.inputFiles()] {
+        savePlan(input.planToWrite(), *input.tree, path.toStdString(), inputs);
+        return [=, this, plan = input.plan] {
+            if (plan == m_state.plan.current())
+                m_state.project.markPlanWritten();
+            m_messages.succeed(tr("Saved the plan as %1.").arg(fileNameOf(path)));
+        };
     });
 }
 

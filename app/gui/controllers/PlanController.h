@@ -23,9 +23,14 @@ public:
     void load(const QString& path);
     void save(const QString& path);
 
+signals:
+    /// Emitted once `presentSamples` is known for a model that has been opened.
+    void samplesChanged();
+
 private:
+    void findSamples();
     /// Offers to calibrate again if the open model has been given other data than its plan's GPTQ has.
-    void followSamples();
+    void followSamples(const std::optional<Calibration>& samples);
 
     QString m_title; ///< The title of the model that has `m_samples`.
     std::optional<Calibration> m_samples;

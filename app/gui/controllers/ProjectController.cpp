@@ -8,24 +8,30 @@ namespace halfwise {
 
 void ProjectController::open(const QString& file)
 {
-    m_messages.attempt([&] {
+    m_files.run([=, this] {
         const Project project = Project::load(file.toStdString());
-        const auto proceed = [=, this] {
-            if (m_jobs.acceptsJobs())
-                open(project, Origin::File, QFileInfo(file).absoluteFilePath());
-        };
-        // The user may edit the plans while the warning shows, and has not agreed to lose those edits.
-        const auto trust = [=, this, plan = m_state.plan.current(), named = m_state.namedPlans.all()] {
-            plan == m_state.plan.current() && named == m_state.namedPlans.all() ? proceed()
-                                                                                : emit consentWanted(proceed);
-        };
-        if (const std::vector<std::string> programs = project.programs(); !programs.empty())
-            m_messages.warn(
-                tr("%1 runs %2. Open it only if you trust that.").arg(fileNameOf(file), qt(listing(programs, 4))),
-                {tr("Trust and Open"), trust});
-        else
-            proceed();
+        return [=, this, programs = project.programs()] { openIfTrusted(project, file, programs); };
     });
+}
+
+void ProjectController::openIfTrusted(const Project& project, const QString& file,
+                                      const std::vector<std::string>& programs)
+{
+    const auto proceed = [=, this] {
+        if (m_jobs.acceptsJobs())
+            open(project, Origin::File, QFileInfo(file).absoluteFilePath());
+    };
+    // The user may edit the plans while the warning shows, and has not agreed to lose those edits.
+    const auto trust = [=, this, plan = m_state.plan.current(), named = m_state.namedPlans.all()] {
+        plan == m_state.plan.current() && named == m_state.namedPlans.all() ? proceed() : emit consentWanted(proceed);
+    };
+    if (programs.empty())
+        proceed();
+    else
+        m_messages.warn(
+            About::Request,
+            tr("%1 runs %2. Open it only if you trust that.").arg(fileNameOf(file), qt(listing(programs, 4))),
+            {tr("Trust and Open"), trust});
 }
 
 void ProjectController::open(const Project& project, Origin origin, const QString& file)
@@ -68,16 +74,24 @@ void ProjectController::show(const OpenModel& opened, Project project, const QSt
     if (!isSaved)
         m_state.plan.replace(project.plan, tr("carry the plan over"));
     if (carrier.hasLostAny())
-        m_messages.warn(carrier.lostText());
+        m_messages.warn(About::Plan, carrier.lostText());
 }
 
-bool ProjectController::save(const QString& file)
+void ProjectController::save(const QString& file, const std::function<void()>& then)
 {
-    return m_messages.attempt([&] {
-        m_state.inputFiles(false).checkOutput("The project", file.toStdString());
-        m_state.toProject().save(file.toStdString());
-        m_state.project.markSaved(QFileInfo(file).absoluteFilePath());
-        m_messages.succeed(tr("Saved the project as %1.").arg(fileNameOf(file)));
+    m_files.run([=, this, deferred = m_state.deferredProject(), inputs = m_state.inputFiles(false)] {
+        inputs.checkOutput("The project", file.toStdString());
+        const Project project = deferred();
+        project.save(file.toStdString());
+        return [=, this] {
+            // Work that has been edited while the file was written is still unsaved.
+            if (qt(project.title) == m_state.model.title() && project.plan == m_state.plan.current() &&
+                project.plans == m_state.namedPlans.all() && project.settings == m_state.settings.run())
+                m_state.project.markSaved(QFileInfo(file).absoluteFilePath());
+            m_messages.succeed(tr("Saved the project as %1.").arg(fileNameOf(file)));
+            if (then)
+                then();
+        };
     });
 }
 
@@ -98,19 +112,24 @@ void ProjectController::saveReport(const QString& path)
     }
     if (const NamedPlans& named = m_state.namedPlans; !named.all().empty())
         report.comparison = PlanFigures::table(named.figuresOf(named.withCurrent()));
-    m_messages.attempt([&] {
-        saveHtmlReport(report, path.toStdString(), m_state.inputFiles());
-        if (last && m_state.run.isStale())
-            m_messages.warn(tr("Saved %1, which shows the last run and its plan. %2")
-                                .arg(fileNameOf(path), m_state.run.staleness()));
-        else if (report.evaluation && !report.evaluation->changed().empty())
-            m_messages.succeed(tr("Saved the report as %1. It quotes lines of code with their paths, and the samples "
-                                  "whose answer changed.")
-                                   .arg(fileNameOf(path)));
-        else
-            m_messages.succeed(
-                tr("Saved the report as %1. It quotes lines of code with their paths, and has no weights or samples.")
-                    .arg(fileNameOf(path)));
+    const QString staleness = last ? m_state.run.staleness() : QString();
+    const bool quotesSamples = report.evaluation && !report.evaluation->changed().empty();
+    m_files.run([=, this, report = std::move(report), inputs = m_state.inputFiles()] {
+        saveHtmlReport(report, path.toStdString(), inputs);
+        return [=, this, name = fileNameOf(path)] {
+            if (!staleness.isEmpty())
+                m_messages.warn(About::Outcome,
+                                tr("Saved %1, which shows the last run and its plan. %2").arg(name, staleness));
+            else if (quotesSamples)
+                m_messages.succeed(
+                    tr("Saved the report as %1. It quotes lines of code with their paths, and the samples "
+                       "whose answer changed.")
+                        .arg(name));
+            else
+                m_messages.succeed(tr("Saved the report as %1. It quotes lines of code with their paths, and has no "
+                                      "weights or samples.")
+                                       .arg(name));
+        };
     });
 }
 

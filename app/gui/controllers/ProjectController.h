@@ -18,8 +18,8 @@ public:
     /// Opens a project file. A project that would run a program or the user's code waits for the user's trust.
     void open(const QString& file);
     void open(const Project& project, Origin origin, const QString& file = {});
-    /// Saves the project. Returns false, after posting a message, if that fails.
-    bool save(const QString& file);
+    /// Saves the project, and calls `then` if that succeeds.
+    void save(const QString& file, const std::function<void()>& then = {});
     /// Saves a web page with the last run, the training runs that are shown, and the named plans.
     void saveReport(const QString& path);
 
@@ -30,6 +30,8 @@ signals:
     void recovered();
 
 private:
+    /// Opens the project of a file, after asking for the user's trust if it would run any `programs`.
+    void openIfTrusted(const Project& project, const QString& file, const std::vector<std::string>& programs);
     /// Shows a model under a project's plans, and warns of the rules that do not fit it.
     void show(const OpenModel& opened, Project project, const QString& file, bool isSaved);
 

@@ -79,21 +79,24 @@ void QualityController::watch(std::optional<std::uint64_t> sample)
         m_state.quality.setResult(kept);
         m_runs.run();
         if (sample)
-            m_messages.note(tr("Runs now take sample %1 alone.").arg(*sample), {tr("Back to the Spread"), [this] {
-                                                                                    if (canUseSource())
-                                                                                        watch(std::nullopt);
-                                                                                }});
+            m_messages.note(About::Model, tr("Runs now take sample %1 alone.").arg(*sample),
+                            {tr("Back to the Spread"), [this] {
+                                 if (canUseSource())
+                                     watch(std::nullopt);
+                             }});
     });
 }
 
 void QualityController::play(const SamplePreview& sample)
 {
-    m_messages.attempt([&] {
+    m_files.run([this, sample] {
         const std::filesystem::path& path = m_sound.emplace(fmt::format("sample-{}.wav", sample.sample)).path();
         saveText(path, QByteArray::fromBase64(QByteArray::fromStdString(sample.sound)).toStdString());
-        if (!QDesktopServices::openUrl(QUrl::fromLocalFile(qt(path.string()))))
-            m_messages.warn(
-                tr("The desktop names no player for WAV files. The sound is in %1.").arg(qt(path.string())));
+        return [this, file = qt(path.string())] {
+            if (!QDesktopServices::openUrl(QUrl::fromLocalFile(file)))
+                m_messages.warn(About::Request,
+                                tr("The desktop names no player for WAV files. The sound is in %1.").arg(file));
+        };
     });
 }
 

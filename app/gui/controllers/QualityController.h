@@ -25,7 +25,7 @@ public:
 private:
     AttachController& m_attaching;
     RunController& m_runs;
-    std::optional<ScratchFile> m_sound; ///< The file that was played last.
+    std::optional<ScratchFile> m_sound; ///< The file that was played last. Only file tasks use it.
 };
 
 } // namespace halfwise

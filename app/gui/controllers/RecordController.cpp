@@ -8,8 +8,8 @@ namespace halfwise {
 RecordController::RecordController(const Context& context) : Controller(context)
 {
     connect(&m_state.model, &ModelState::opened, this, [this] {
-        m_shown.reset();
-        m_ownEngines.reset();
+        m_files.release(std::make_shared<std::optional<OpenRecord>>(std::exchange(m_shown, std::nullopt)));
+        m_files.release(std::move(m_ownEngines));
         m_following.cancel();
         if (!m_pending.isEmpty() && m_state.model.tree()->hasTypes()) // a bare checkpoint waits for its model
             post([this] { add(std::exchange(m_pending, {})); });
@@ -19,8 +19,8 @@ RecordController::RecordController(const Context& context) : Controller(context)
     connect(&m_pause, &QTimer::timeout, this, &RecordController::follow);
     connect(&m_following, &JobQueue::failed, this, [this](const QString& message) {
         if (m_shown)
-            m_messages.warn(tr("The record is no longer followed. %1").arg(message),
-                            {tr("Try Again"), [this] { follow(); }});
+            m_interruption = m_messages.warn(About::Model, tr("The record is no longer followed. %1").arg(message),
+                                             {tr("Try Again"), [this] { follow(); }});
     });
 }
 
@@ -75,6 +75,7 @@ void RecordController::follow()
         return [=, this, later = reopenRecord(*engines, earlier, progress)] {
             if (!m_shown || m_shown->record != earlier.record)
                 return;
+            m_messages.withdraw(m_interruption);
             const bool isAlike =
                 later && later->training && haveSameModules(*later->record->heading().tree, *m_state.model.tree());
             if (later && !isAlike)
@@ -89,9 +90,11 @@ void RecordController::follow()
 
 void RecordController::add(const QStringList& paths)
 {
-    m_jobs.start(tr("Reading the records"), [=, this, tree = m_state.model.tree()](const Progress& /*progress*/) {
+    m_jobs.start(tr("Reading the records"), [=, this, tree = m_state.model.tree()](const Progress& progress) {
         std::vector<TrainingRun> runs;
         for (const QString& path : paths) {
+            progress.report(static_cast<double>(runs.size()) / static_cast<double>(paths.size()),
+                            tr("Reading %1").arg(fileNameOf(path)).toStdString());
             const auto record = std::make_shared<Record>(*openCheckpoint(path.toStdString()));
             const std::optional<TrainingReport> training = record->training();
             if (!training)
@@ -101,6 +104,7 @@ void RecordController::add(const QStringList& paths)
                                path.toStdString(), record->heading().model);
             runs.push_back({.report = *training, .record = record, .isSaved = true});
         }
+        progress.throwIfCancelled();
         return [this, runs] {
             for (const TrainingRun& run : runs)
                 m_state.training.add(run);

@@ -34,6 +34,7 @@ private:
     QStringList m_pending;
     std::optional<OpenRecord> m_shown;
     std::shared_ptr<Engines> m_ownEngines;
+    Messages::Id m_interruption = 0; ///< The message that the record is no longer followed.
     QTimer m_pause;
     JobQueue m_following;
 };

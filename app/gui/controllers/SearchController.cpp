@@ -1,11 +1,16 @@
 #include "app/gui/controllers/SearchController.h"
 
 #include "app/jobs/SearchJob.h"
+#include "core/search/FormatChoice.h"
 
 namespace halfwise {
 
-void SearchController::search(const SearchGoal& goal)
+void SearchController::search(SearchGoal goal)
 {
+    const ModuleTree& tree = *m_state.model.tree();
+    if (goal.maxBytes && !goal.budget && !linearLayersOf(tree).empty() &&
+        *goal.maxBytes < sumOfAll(tree, resolve(Plan::uniform(goal.target), tree)).allBytes())
+        goal.budget.emplace();
     const SearchOptions options = SearchOptions::of(m_state.settings.run(), goal);
     const auto job = [this, options, input = m_state.run.jobInput()](const Progress& progress) {
         const auto show = [this](const Candidate& candidate) {
@@ -17,6 +22,7 @@ void SearchController::search(const SearchGoal& goal)
     };
     m_jobs.start(tr("Searching"), job, JobQueue::Kind::Search);
     m_state.search.setReport({options});
+    emit started(goal);
 }
 
 void SearchController::adopt(std::size_t candidate)

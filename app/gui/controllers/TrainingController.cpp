@@ -10,9 +10,10 @@ TrainingController::TrainingController(const Context& context) : Controller(cont
         if (!busy)
             m_state.training.endRunning();
     });
-    connect(&m_state.training, &TrainingRuns::failed, this, [this](const QString& text) { m_messages.fail(text); });
+    connect(&m_state.training, &TrainingRuns::failed, this,
+            [this](const QString& text) { m_messages.fail(About::Request, text); });
     connect(&m_state.model, &ModelState::opened, this,
-            [this] { m_capture = std::make_shared<std::optional<Model>>(); });
+            [this] { m_files.release(std::exchange(m_capture, std::make_shared<std::optional<Model>>())); });
 }
 
 void TrainingController::train(const Recipe& recipe)

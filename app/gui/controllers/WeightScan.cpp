@@ -44,6 +44,14 @@ void WeightScan::reset()
     m_damage.reset();
 }
 
+void WeightScan::resume()
+{
+    if (isStopped())
+        m_state = State::Idle;
+    start();
+    emit changed();
+}
+
 void WeightScan::start()
 {
     if (m_state != State::Idle || !m_modelState.tree() || m_modelState.isRecord() ||
@@ -75,11 +83,11 @@ void WeightScan::start()
         } catch (const std::exception& error) {
             failure = QString::fromUtf8(error.what());
         }
-        return [=, this, batch = std::move(found)] {
+        return [=, this, batch = std::move(found), wasStopped = !failure.isEmpty() && job.stop.stop_requested()] {
             if (generation != m_modelState.generation())
                 return;
-            m_state = State::Finished;
-            m_failure = failure;
+            m_state = wasStopped ? State::Stopped : State::Finished;
+            m_failure = wasStopped ? QString() : failure;
             take(batch);
         };
     });

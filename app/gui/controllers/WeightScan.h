@@ -36,6 +36,10 @@ public:
 
     /// Starts gathering the weights' statistics, unless that has started or this computer cannot read the weights.
     void start();
+    /// Stops a scan that is under way, and keeps the statistics so far. Only `resume` starts it again.
+    void stop() { m_jobs.cancel(); }
+    void resume();
+    bool isStopped() const { return m_state == State::Stopped; }
     bool isFinished() const { return m_state == State::Finished; }
     double fraction() const { return m_fraction; }
     /// Returns the error that stopped the scan of the weights, or "" if there was none.
@@ -54,7 +58,7 @@ signals:
     void changed();
 
 private:
-    enum class State { Idle, Running, Finished };
+    enum class State { Idle, Running, Stopped, Finished };
     using Found = std::vector<std::pair<std::size_t, WeightProfile>>;
 
     void reset();

@@ -41,6 +41,7 @@ DiffPanel::DiffPanel(WindowState& state, ComparisonController& controller, QWidg
     layout->addLayout(controls);
     layout->addWidget(m_verdict);
     layout->addWidget(splitterOf(Qt::Vertical, {{m_changes, 72}, {m_unmatched, 28}}), 1);
+    layout->addStretch();
     nameFields(*this);
 
     connect(m_compare, &QPushButton::clicked, this, &DiffPanel::compare);
@@ -51,6 +52,7 @@ DiffPanel::DiffPanel(WindowState& state, ComparisonController& controller, QWidg
             m_state.selection.select({Item::Kind::Tensor, *tensor});
     });
     connect(&state.model, &ModelState::opened, this, &DiffPanel::showResult);
+    connect(&controller, &ComparisonController::diffStarted, &m_other->line(), &QLineEdit::setText);
     connect(&state.diff, &DiffState::changed, this, &DiffPanel::showResult);
     connect(&controller.jobs(), &JobQueue::busyChanged, this, [this] { m_compare->setEnabled(canCompare()); });
     showResult();
@@ -75,6 +77,7 @@ void DiffPanel::showResult()
     const CheckpointDiff* diff = m_state.diff.result();
     m_compare->setEnabled(canCompare());
     m_changes->setRows(diff ? diffRowsOf(*diff, *m_state.model.tree()) : std::vector<ModuleTable::Row>());
+    m_changes->setVisible(m_changes->model()->rowCount() > 0);
     m_unmatchedRows->display(diff);
     m_unmatched->setVisible(m_unmatchedRows->rowCount({}) > 0);
     for (int column = 1; column < m_changes->model()->columnCount(); ++column) {

@@ -1,5 +1,7 @@
 #include "app/gui/diff/DiffRows.h"
 
+#include "core/report/RunReport.h"
+
 namespace halfwise {
 namespace {
 
@@ -23,7 +25,7 @@ std::vector<TableModel::Heading> diffHeadings()
             {QObject::tr("Worst tensor"), QObject::tr("The one of its own tensors with the largest error")},
             {QObject::tr("Error"), QObject::tr("That tensor's L2 distance from the open one, over the open one's norm"),
              true},
-            {QObject::tr("Largest"), QObject::tr("The largest change of one value in its own tensors"), true},
+            {QObject::tr("Largest change"), QObject::tr("The largest change of one value in its own tensors"), true},
             {QObject::tr("Changed"), QObject::tr("The share of its own values that differ"), true}};
 }
 
@@ -44,7 +46,7 @@ std::vector<ModuleTable::Row> diffRowsOf(const CheckpointDiff& diff, const Modul
                         {{storedDTypesIn(diff, *module, 0)},
                          {storedDTypesIn(diff, *module, 1)},
                          {own.changed > 0 ? printable(lastPart(worst.name())) : ""},
-                         {formatNumber(worst.changes.error(), 2), worst.changes.error()},
+                         {errorText(worst.changes.error()), worst.changes.error()},
                          {formatNumber(own.largest, 2), own.largest},
                          {formatPercent(own.changedShare()), own.changedShare()}}});
     }

@@ -4,9 +4,6 @@
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/WeightDamage.h"
 #include "core/base/Text.h"
-#include "core/checkpoint/encoded/Encoded.h"
-#include "core/export/CompressedFolder.h"
-#include "core/export/ExportedFolder.h"
 
 #include <QDialogButtonBox>
 #include <QFileDialog>
@@ -14,10 +11,15 @@
 #include <QGridLayout>
 
 namespace halfwise {
+namespace {
 
-ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& folder, QWidget* parent)
-    : QDialog(parent), m_state(state), m_scan(scan), m_folder(QDir(folder).absolutePath()),
-      m_kinds(exportKindsOf(state))
+constexpr Item kUnquantisedRest{Item::Kind::Module, ModuleTree::kRoot, Item::Part::Unquantised};
+
+} // namespace
+
+ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, std::vector<ExportKind> kinds, const QString& stem,
+                           QWidget* parent)
+    : QDialog(parent), m_state(state), m_scan(scan), m_folder(QFileInfo(stem).path()), m_kinds(std::move(kinds))
 {
     setWindowTitle(tr("Export"));
     m_format->setObjectName("exportFormat");
@@ -26,7 +28,7 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
         m_format->addItem(each.label);
     m_path->setObjectName("exportPath");
     m_path->setAccessibleName(tr("Save as"));
-    m_path->setText(QDir(m_folder).filePath(suggestedExportName(state) + kind().suffix));
+    m_path->setText(stem + kind().suffix);
     m_path->setMinimumWidth(fontMetrics().averageCharWidth() * 70);
     auto* browse = new QPushButton(tr("&Browse…"));
     browse->setAutoDefault(false);
@@ -104,10 +106,8 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
     connect(browse, &QPushButton::clicked, this, &ExportDialog::browse);
     connect(m_format, &QComboBox::activated, this, &ExportDialog::followFormat);
     connect(m_path, &QLineEdit::textChanged, this, &ExportDialog::followName);
-    const auto forgetLoaders = [this] { m_loaders.clear(); };
-    connect(&state.run, &RunState::changed, this, forgetLoaders);
-    connect(&state.plan, &PlanState::changed, this, forgetLoaders);
-    connect(&state.model, &ModelState::opened, this, forgetLoaders);
+    connect(m_path, &QLineEdit::textChanged, this, [this] { m_acceptsAfterCheck = false; });
+    connect(&m_files, &FileTasks::failed, this, [this](const QString& message) { showPreview({.refusal = message}); });
     connect(&scan, &WeightScan::changed, this, &ExportDialog::showWeightRisk);
     connect(&state.run, &RunState::changed, this, &ExportDialog::showRunRisk);
     connect(&state.run, &RunState::changed, this, &ExportDialog::followName); // the run may have found repairs
@@ -115,21 +115,21 @@ ExportDialog::ExportDialog(WindowState& state, WeightScan& scan, const QString& 
         showSizes();
         showRunRisk();
         showWeightRisk();
-        showDestination();
+        checkDestination();
     });
     connect(&state.model, &ModelState::opened, this, [this] { // the weights' model has been attached
         m_scan.start();
         showSizes();
         showRunRisk();
-        showDestination();
+        checkDestination();
     });
-    scan.start();
+    scan.resume();
     showSizes();
     showRunRisk();
     showWeightRisk();
-    showDestination();
+    checkDestination();
     m_path->setFocus();
-    const QString name = suggestedExportName(state);
+    const QString name = fileNameOf(stem);
     m_path->setSelection(static_cast<int>(m_path->text().lastIndexOf(name)), static_cast<int>(name.size()));
 }
 
@@ -160,7 +160,7 @@ ExportOptions ExportDialog::options() const
 void ExportDialog::followFormat()
 {
     m_path->setText(m_path->text().chopped(knownSuffixOf(m_path->text()).size()) + kind().suffix);
-    showDestination();
+    checkDestination();
 }
 
 /// The name's extension picks the format, as it does on the command line.
@@ -175,10 +175,10 @@ void ExportDialog::followName()
             m_format->setCurrentIndex(static_cast<int>(found - m_kinds.begin()));
         if (!fits(kind()) && isProgram(named) && m_state.plan.resolution().formats.empty())
             throw badInput("That format holds a forward pass, and these weights have none. Attach their model first.");
-        showDestination();
+        checkDestination();
     } catch (const Error& error) {
-        m_fileRisk->display(qt(error.what()), severityColor(Severity::Error));
-        m_export->setEnabled(false);
+        m_files.runInstead([] { return FileTasks::Completion(); }); // a check under way is about an earlier name
+        showPreview({.refusal = qt(error.what())});
     }
 }
 
@@ -194,94 +194,55 @@ void ExportDialog::browse()
     dialog->open();
 }
 
-void ExportDialog::showDestination()
+void ExportDialog::accept()
 {
-    const Checkpoint& checkpoint = m_state.model.tree()->checkpoint();
-    const QFileInfo file(path());
-    const bool replaces = file.isFile() || (file.isDir() && ExportedFolder::isExport(path().toStdString()));
-    if (const auto unread = std::ranges::find_if(checkpoint.tensors, isUndecodable);
-        unread != checkpoint.tensors.end()) {
-        m_fileRisk->display(tr("Halfwise cannot decode the %1 of %2, so it cannot export this checkpoint.")
-                                .arg(qt(unread->storedAs()), qt(printable(unread->name))),
-                            severityColor(Severity::Error));
-        m_export->setEnabled(false);
-        return;
-    }
-    const auto isWrittenDequantised = [](const StoredTensor& tensor) {
-        return tensor.encoding && tensor.encoding->parts.empty();
-    };
-    QStringList risks;
-    if (replaces)
-        risks += tr("%1 exists, and will be replaced.").arg(file.fileName());
-    if (!checkpoint.otherContent.empty() &&
-        (kind().format != m_kinds[0].format || kind().fileFormat() != m_kinds[0].fileFormat()))
-        risks +=
-            tr("This format holds only tensors, so it leaves out %1.").arg(qt(listing(checkpoint.otherContent, 3)));
-    if (std::ranges::any_of(checkpoint.tensors, isWrittenDequantised)) {
-        std::uint64_t bytes = 0;
-        for (const ExportedTensor& tensor : exportedTensors(*m_state.model.tree(), m_state.plan.resolution()))
-            bytes += tensor.byteCount();
-        risks += tr("Quantised weights are written dequantised, so the export takes %1.").arg(qt(formatBytes(bytes)));
-    }
-    if (risks.isEmpty())
-        m_fileRisk->hide();
-    else
-        m_fileRisk->display(risks.join('\n'), severityColor(Severity::Warning));
-    m_export->setText(replaces ? tr("&Replace") : tr("&Export"));
-    m_export->setEnabled(!m_path->text().trimmed().isEmpty() && !m_path->text().endsWith('/'));
-    if (!showRefusal())
-        showLoader(file.fileName());
+    m_acceptsAfterCheck = m_isChecking;
+    if (!m_isChecking)
+        QDialog::accept();
 }
 
-bool ExportDialog::showRefusal()
+void ExportDialog::checkDestination()
 {
-    const ModuleTree& tree = *m_state.model.tree();
-    const auto reasonAgainst = [&](const PlanToWrite& plan, const Resolution& resolution) {
-        try {
-            checkCompressedExport(tree, plan, resolution, path().toStdString(), kind().wholePipeline);
-            return QString();
-        } catch (const Error& error) {
-            return qt(error.what());
-        }
-    };
-    if (m_state.plan.resolution().formats.empty())
-        return false;
-    const QString reason = reasonAgainst(m_state.run.jobInput().planToWrite(), m_state.plan.resolution());
-    if (reason.isEmpty())
-        return false;
-    std::function<void()> mend;
+    ExportPreview::Request request{m_state.run.jobInput(), m_state.plan.resolution(), kind(), path(),
+                                   kind().format == m_kinds[0].format &&
+                                       kind().fileFormat() == m_kinds[0].fileFormat()};
     try {
-        const Item unquantised{Item::Kind::Module, ModuleTree::kRoot, Item::Part::Unquantised};
-        const PlanState::Edit edit = m_state.plan.prepareMove({unquantised}, DType::Bf16);
-        if (reasonAgainst(edit.plan, edit.resolution).isEmpty())
-            mend = [this, unquantised] { m_state.plan.move({unquantised}, DType::Bf16); };
+        if (!request.resolution.formats.empty())
+            request.inBf16 = m_state.plan.prepareMove({kUnquantisedRest}, DType::Bf16);
     } catch (const Error&) { // a bare checkpoint keeps its formats only with the rules that they were saved with
     }
-    m_fileRisk->display(reason, severityColor(Severity::Error), tr("Move the Rest to bf16"), mend);
-    m_export->setEnabled(false);
-    m_plainSize->hide();
-    m_code->clear();
-    return true;
+    m_isChecking = true;
+    m_export->setEnabled(namesFile());
+    m_files.runInstead([this, request = std::move(request)] {
+        return [this, preview = ExportPreview::of(request)] { showPreview(preview); };
+    });
 }
 
-void ExportDialog::showLoader(const QString& name)
+bool ExportDialog::namesFile() const
 {
-    const ModuleTree& tree = *m_state.model.tree();
-    const auto component = kind().wholePipeline ? componentFolder(m_state.model.model(), tree) : std::nullopt;
-    if (!m_loaders.contains(&kind())) {
-        try {
-            m_loaders[&kind()] = loaderOf(tree, m_state.run.jobInput().planToWrite(),
-                                          "export" + kind().suffix.toStdString(), component.has_value());
-        } catch (const Error& error) { // the model's configuration cannot be read, which the export would report too
-            m_fileRisk->display(qt(error.what()), severityColor(Severity::Error));
-            return;
-        }
-    }
-    const Loader& loader = m_loaders.at(&kind());
-    m_code->setPlainText(qt(loader.code(name.toStdString() + (component ? '/' + component->filename().string() : ""))));
-    m_plainSize->setVisible(loader.kind == Loader::Kind::PlanCode);
-    m_plainSize->setText(tr("The folder carries its plan as code. Loaded without that code, it takes %1 in %2.")
-                             .arg(qt(formatBytes(loader.plainBytes)), qt(dtypeName(loader.plainDType))));
+    return !m_path->text().trimmed().isEmpty() && !m_path->text().endsWith('/');
+}
+
+void ExportDialog::showPreview(const ExportPreview& preview)
+{
+    m_isChecking = false;
+    if (!preview.refusal.isEmpty())
+        m_fileRisk->display(preview.refusal, severityColor(Severity::Error),
+                            preview.isMendable ? tr("Move the Rest to bf16") : QString(),
+                            [this] { m_state.plan.move({kUnquantisedRest}, DType::Bf16); });
+    else if (!preview.risks.isEmpty())
+        m_fileRisk->display(preview.risks.join('\n'), severityColor(Severity::Warning));
+    else
+        m_fileRisk->hide();
+    m_export->setText(preview.replaces ? tr("&Replace") : tr("&Export"));
+    m_export->setEnabled(preview.refusal.isEmpty() && namesFile());
+    m_code->setPlainText(preview.loadingCode);
+    m_plainSize->setText(preview.plainSize);
+    m_plainSize->setVisible(!preview.plainSize.isEmpty());
+    m_runtimes->setText(preview.runtimeNotes.join('\n'));
+    m_runtimes->setVisible(!preview.runtimeNotes.isEmpty());
+    if (std::exchange(m_acceptsAfterCheck, false) && isVisible() && m_export->isEnabled() && !preview.replaces)
+        accept();
 }
 
 void ExportDialog::showSizes()
@@ -293,13 +254,6 @@ void ExportDialog::showSizes()
     m_sizes->setText(tr("<b>%1</b> of weights, %2% of the %3 stored<br>%4")
                          .arg(qt(formatBytes(totals.allBytes())), qt(formatNumber(100 * share)),
                               qt(formatBytes(stored)), sharesAsHtml(totals.shares()).join(" &nbsp; ")));
-    QStringList notes;
-    if (const Resolution& resolution = m_state.plan.resolution(); !resolution.formats.empty()) {
-        for (const std::string& note : compressedExportNotes(*m_state.model.tree(), m_state.plan.current(), resolution))
-            notes += qt(note);
-    }
-    m_runtimes->setText(notes.join('\n'));
-    m_runtimes->setVisible(!notes.isEmpty());
 }
 
 void ExportDialog::showRunRisk()

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/controllers/WeightScan.h"
-#include "app/gui/exports/ExportKinds.h"
+#include "app/gui/exports/ExportPreview.h"
 #include "app/gui/state/WindowState.h"
 #include "app/gui/widgets/Banner.h"
 #include "app/gui/widgets/Style.h"
@@ -21,10 +21,14 @@ class ExportDialog : public QDialog
     Q_OBJECT
 
 public:
-    ExportDialog(WindowState& state, WeightScan& scan, const QString& folder, QWidget* parent = nullptr);
+    /// `stem` is the proposed path without its suffix.
+    ExportDialog(WindowState& state, WeightScan& scan, std::vector<ExportKind> kinds, const QString& stem,
+                 QWidget* parent = nullptr);
 
     /// Returns the choices that the user has made in the dialog.
     ExportOptions options() const;
+    /// Closes the dialog once the destination has been checked, unless that brings a refusal or a file to replace.
+    void accept() override;
 
 protected:
     bool event(QEvent* event) override;
@@ -33,14 +37,12 @@ private:
     const ExportKind& kind() const { return m_kinds.at(static_cast<std::size_t>(m_format->currentIndex())); }
     /// Returns the absolute path to export to, with the format's suffix added if the name has none.
     QString path() const;
+    bool namesFile() const;
     void followFormat();
     void followName();
     void browse();
-    void showDestination();
-    /// Shows why a plan with low-bit formats cannot be written as chosen, and returns true if that is so.
-    bool showRefusal();
-    /// Shows how the export of this name is loaded.
-    void showLoader(const QString& name);
+    void checkDestination();
+    void showPreview(const ExportPreview& preview);
     void showSizes();
     void showRunRisk();
     void showWeightRisk();
@@ -49,7 +51,8 @@ private:
     WeightScan& m_scan;
     QString m_folder;
     std::vector<ExportKind> m_kinds;
-    std::map<const ExportKind*, Loader> m_loaders; ///< Kept while a name is typed, since each resolves the plan.
+    bool m_isChecking = false;
+    bool m_acceptsAfterCheck = false;
     QComboBox* m_format = new QComboBox;
     QLineEdit* m_path = new QLineEdit;
     QLabel* m_sizes = new QLabel;
@@ -62,6 +65,7 @@ private:
     QLabel* m_verification = new QLabel;
     QPlainTextEdit* m_code = new QPlainTextEdit;
     QPushButton* m_export = nullptr;
+    FileTasks m_files;
 };
 
 } // namespace halfwise

@@ -1,7 +1,6 @@
 #include "app/gui/exports/ExportKinds.h"
 
 #include "app/gui/widgets/Style.h"
-#include "app/jobs/ExportJob.h"
 #include "core/base/Text.h"
 
 #include <QRegularExpression>
@@ -17,7 +16,7 @@ QString knownSuffixOf(const QString& name)
     return qt(knownExtensionOf(name.toStdString()));
 }
 
-std::vector<ExportKind> exportKindsOf(const WindowState& state)
+std::vector<ExportKind> exportKindsOf(const WindowState& state, bool isComponent)
 {
     constexpr std::uint64_t kShardBytes = 5'000'000'000;
     const Checkpoint& checkpoint = state.model.tree()->checkpoint();
@@ -54,7 +53,7 @@ std::vector<ExportKind> exportKindsOf(const WindowState& state)
     });
     if (best != kinds.end())
         std::rotate(kinds.begin(), best, best + 1);
-    if (componentFolder(state.model.model(), *state.model.tree()))
+    if (isComponent)
         kinds.insert(
             kinds.begin() + 1,
             {QObject::tr("Diffusers pipeline, with its other components"), ExportFormat::Folder, "", {}, true});
@@ -64,6 +63,8 @@ std::vector<ExportKind> exportKindsOf(const WindowState& state)
 QString suggestedExportName(const WindowState& state)
 {
     QString name = state.model.title();
+    if (state.model.isRecord())
+        name = fileNameOf(qt(state.model.model().file.string()));
     name.remove(QRegularExpression(R"(^timm:|^Example: |\.index\.json$|\.py:\w+$|^[^@]*/)"));
     name.chop(knownSuffixOf(name).size());
     name.replace(QRegularExpression(R"([^\w.]+)", QRegularExpression::UseUnicodePropertiesOption), "-");

@@ -18,8 +18,8 @@ struct ExportKind {
 };
 
 /// Returns the formats that the open model can be exported in. The first loses none of the checkpoint's content. A plan
-/// with low-bit formats goes only into a folder.
-std::vector<ExportKind> exportKindsOf(const WindowState& state);
+/// with low-bit formats goes only into a folder. `isComponent` is true for a part of a diffusers pipeline.
+std::vector<ExportKind> exportKindsOf(const WindowState& state, bool isComponent);
 /// Returns a file name's suffix with its dot, or "" unless it is the suffix of a known format.
 QString knownSuffixOf(const QString& name);
 /// Returns a name for an export of the open model, such as "gpt2-fp16", with no suffix.

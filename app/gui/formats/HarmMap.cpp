@@ -294,7 +294,7 @@ std::vector<std::string> HarmMap::describe(int point) const
                 ? fmt::format("Estimated {}: {}, {} of the total", report.measure(), formatNumber(effect->harm, 2),
                               formatPercent(effect->harm / report.totalOf(format).harm))
                 : "No sample called it, so its harm is unknown.",
-            "Its weight's error: " + formatNumber(effect->weights.error, 2),
+            "Its weight's error: " + errorText(effect->weights.error),
             m_harms.plannedFormatOf(index) == format ? "The plan gives it this format."
                                                      : "Double-click to give it this format."};
 }

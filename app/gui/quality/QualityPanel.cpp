@@ -51,6 +51,7 @@ QualityPanel::QualityPanel(WindowState& state, QualityController& controller, QW
             m_state.quality.setMeasure(m_measure->measure());
         } catch (const Error&) { // the user is still typing, and hears of it on evaluating
         }
+        refresh(); // takes away the complaint about an entry
     });
     connect(m_table, &SampleTable::currentSampleChanged, this, &QualityPanel::showSample);
     connect(m_table, &SampleTable::activated, m_watch, &QPushButton::click);
@@ -172,7 +173,7 @@ void QualityPanel::refresh()
     const std::optional<Severity> severity = result->report.severity();
     if (m_state.quality.isStale())
         m_verdict->display(tr("The plan or the settings have changed since. Then: %1").arg(verdict),
-                           severityColor(Severity::Note));
+                           severityColor(Severity::Note), tr("Evaluate Again"), [this] { m_evaluate->click(); });
     else if (isRunning)
         m_verdict->display(tr("So far: %1").arg(verdict), severityColor(Severity::Note));
     else

@@ -1,7 +1,9 @@
 #include "app/gui/search/GoalBar.h"
 
 #include "app/gui/widgets/Style.h"
+#include "core/base/ByteSize.h"
 #include "core/base/Error.h"
+#include "core/base/Text.h"
 
 #include <QBoxLayout>
 
@@ -12,16 +14,17 @@ GoalBar::GoalBar(QWidget* rounding, QWidget* parent) : QWidget(parent)
     m_kind->setObjectName("goalKind");
     m_kind->setAccessibleName(tr("Goal"));
     m_kind->addItems({tr("Error up to"), tr("Size up to"), tr("Require"), tr("Low-bit budget")});
-    m_kind->setToolTip(tr("<p>The smallest plan within an error or a requirement, or the most exact one within a size. "
-                          "A low-bit budget picks a format for each linear layer.</p>"));
+    m_kind->setToolTip(
+        tr("<p>The smallest plan within an error or a requirement, or the most exact one within a size. "
+           "A low-bit budget picks a format for each linear layer, as does a size that 16 bits cannot reach.</p>"));
     prepare(m_tolerance, "tolerance", tr("Tolerance"), 9,
-            tr("The outputs' relative L2 error that no batch may exceed, such as 0.01 or 1%"));
+            tr("The outputs' relative L2 error that no batch may exceed, such as 1%"));
     prepare(m_size, "maxBytes", tr("Size"), 9, tr("The most that the weights may take, such as 500 MB"));
     prepare(m_requirements, "searchRequirements", tr("Requirements"), 16,
             tr("Bounds on metrics over all the data, with commas between. Name a function of your own on the Quality "
                "page."));
     m_requirements->setText("agreement>=0.99");
-    m_tolerance->setText("0.01");
+    m_tolerance->setText("1%");
     m_size->setPlaceholderText("500 MB");
 
     QWidget* dtypeFields = buildDTypeFields();
@@ -41,6 +44,10 @@ GoalBar::GoalBar(QWidget* rounding, QWidget* parent) : QWidget(parent)
     };
     showFields(Tolerance);
     connect(m_kind, &QComboBox::currentIndexChanged, this, showFields);
+    connect(m_kind, &QComboBox::activated, this, &GoalBar::edited);
+    connect(m_kind, &QComboBox::activated, this, [this](int kind) {
+        (kind == Tolerance ? m_tolerance : kind == Requirements ? m_requirements : m_size)->setFocus();
+    });
 }
 
 void GoalBar::prepare(QLineEdit* field, const char* name, const QString& title, int digits, const QString& explanation)
@@ -50,6 +57,7 @@ void GoalBar::prepare(QLineEdit* field, const char* name, const QString& title, 
     field->setFixedWidth(fontMetrics().horizontalAdvance('0') * digits + 8);
     field->setToolTip("<p>" + explanation + "</p>");
     connect(field, &QLineEdit::returnPressed, this, &GoalBar::returnPressed);
+    connect(field, &QLineEdit::textChanged, this, &GoalBar::edited);
 }
 
 QWidget* GoalBar::buildDTypeFields()
@@ -97,6 +105,15 @@ QWidget* GoalBar::buildBudgetFields(QWidget* rounding)
     layout->addWidget(rounding);
     layout->addWidget(m_metric);
     return fields;
+}
+
+void GoalBar::showSizeOf(const SearchGoal& goal)
+{
+    if (!goal.maxBytes)
+        return;
+    m_kind->setCurrentIndex(goal.budget ? Budget : Size);
+    if (parseByteSize(m_size->text().toStdString()) != goal.maxBytes)
+        m_size->setText(qt(formatBytes(*goal.maxBytes)));
 }
 
 SearchGoal GoalBar::goal(const Measure& measure) const

@@ -20,8 +20,11 @@ public:
     /// Returns the search goal that the user has entered, which may take its metrics from the Quality page's `measure`.
     /// Throws, naming the allowed values, if an entry is invalid.
     SearchGoal goal(const Measure& measure) const;
+    /// Shows the size and the kind of a goal that has a size, which may have been set elsewhere.
+    void showSizeOf(const SearchGoal& goal);
 
 signals:
+    void edited();
     void returnPressed();
 
 private:

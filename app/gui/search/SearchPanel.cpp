@@ -18,6 +18,9 @@ SearchPanel::SearchPanel(WindowState& state, SearchController& controller, PlanC
     m_find->setObjectName("findNow");
     m_find->setText(tr("▶ Find a Plan"));
     m_verdict->setObjectName("searchVerdict");
+    m_check->setObjectName("checkFoundPlan");
+    m_check->setToolTip(tr("Evaluates the plan on all the data, and lists the answers that it changes."));
+    m_verdict->layout()->addWidget(m_check);
     m_evidence->setObjectName("evidence");
     m_evidence->setAccessibleName(tr("The plan's results"));
     m_evidence->setFrameShape(QFrame::NoFrame);
@@ -43,6 +46,9 @@ SearchPanel::SearchPanel(WindowState& state, SearchController& controller, PlanC
 
     connect(m_find, &QPushButton::clicked, this, &SearchPanel::search);
     connect(m_goal, &GoalBar::returnPressed, m_find, &QPushButton::click);
+    connect(m_goal, &GoalBar::edited, this, &SearchPanel::refresh); // takes away the complaint about an entry
+    connect(&controller, &SearchController::started, m_goal, &GoalBar::showSizeOf);
+    connect(m_check, &QPushButton::clicked, this, &SearchPanel::check);
     connect(plot, &Plot::pointClicked, this,
             [this](int point) { m_controller.adopt(static_cast<std::size_t>(point)); });
     connect(&state.search, &SearchState::changed, this, [this] { m_listed = nullptr; });
@@ -58,12 +64,33 @@ void SearchPanel::search()
     try {
         m_controller.search(m_goal->goal(m_state.quality.measure()));
     } catch (const Error& error) {
+        m_check->hide();
         m_verdict->display(qt(error.what()), severityColor(Severity::Error));
     }
 }
 
+void SearchPanel::check()
+{
+    if (const Candidate* shown = shownCandidate();
+        shown && m_controller.messages().attempt([&] { m_state.search.adopt(*shown); }))
+        emit checkRequested();
+}
+
+const Candidate* SearchPanel::shownCandidate() const
+{
+    const SearchReport* report = m_state.search.report();
+    const Candidate* inUse = m_state.search.candidateInUse();
+    return inUse && (m_state.search.hasAdopted() || !report->best) ? inUse
+           : report && report->best                                ? &report->chosen()
+                                                                   : nullptr;
+}
+
 void SearchPanel::refresh()
 {
+    const Candidate* shown = shownCandidate();
+    m_check->setText(shown == m_state.search.candidateInUse() ? tr("Check It") : tr("Use and Check It"));
+    m_check->setVisible(shown && m_state.model.model().source);
+    m_check->setEnabled(m_controller.canUseSource());
     m_find->setEnabled(m_controller.canRunModel());
     const SearchReport* report = m_state.search.report();
     if (m_state.model.tree() && !m_state.model.canRun())
@@ -93,10 +120,7 @@ void SearchPanel::showVerdict(const SearchReport& report)
 
 void SearchPanel::showCandidate(const SearchReport* report)
 {
-    const Candidate* inUse = m_state.search.candidateInUse();
-    const Candidate* shown = inUse && (m_state.search.hasAdopted() || !report->best) ? inUse
-                             : report && report->best                                ? &report->chosen()
-                                                                                     : nullptr;
+    const Candidate* shown = shownCandidate();
     m_evidence->setVisible(shown != nullptr);
     m_wide->setVisible(shown && !shown->wide.empty());
     if (!shown || std::exchange(m_listed, shown) == shown)

@@ -21,8 +21,15 @@ public:
 
     void search();
 
+signals:
+    /// Asks for the current plan to be evaluated on the Quality page.
+    void checkRequested();
+
 private:
     void refresh();
+    /// Returns the found plan that the user has adopted, or else the best one, or null.
+    const Candidate* shownCandidate() const;
+    void check();
     void showVerdict(const SearchReport& report);
     /// Shows the details of the search's candidate that matches the current plan, or else of its best candidate.
     void showCandidate(const SearchReport* report);
@@ -30,6 +37,7 @@ private:
     WindowState& m_state;
     SearchController& m_controller;
     QPushButton* m_find = new QPushButton;
+    QPushButton* m_check = new QPushButton;
     GoalBar* m_goal;
     Banner* m_verdict = new Banner(Banner::Closing::Never);
     QTextBrowser* m_evidence = new QTextBrowser;

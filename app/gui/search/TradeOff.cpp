@@ -2,6 +2,7 @@
 
 #include "core/base/Text.h"
 #include "core/plan/Runtimes.h"
+#include "core/report/RunReport.h"
 
 #include <fmt/core.h>
 
@@ -51,9 +52,9 @@ std::vector<std::string> linesAbout(const SearchReport& report, const Candidate&
         return report.evidence(candidate);
     std::vector<std::string> lines{"The search has not run this plan."};
     if (candidate.estimate)
-        lines[0] +=
-            fmt::format(" Its {} is estimated at {}, with rounding to nearest.",
-                        hasDivergence(report) ? "KL divergence" : "error", formatNumber(*candidate.estimate, 2));
+        lines[0] += fmt::format(
+            " Its {} is estimated at {}, with rounding to nearest.", hasDivergence(report) ? "KL divergence" : "error",
+            hasDivergence(report) ? formatNumber(*candidate.estimate, 2) : errorText(*candidate.estimate));
     if (!candidate.formats.empty())
         lines.push_back(describeRuntimes(candidate.runtimes));
     return lines;

@@ -56,7 +56,7 @@ void TradeOffPlot::fitRanges(const SearchGoal& goal, const TradeOff& tradeOff)
     QCPRange inner;
     if (tradeOff.isLogarithmic) {
         const double room = std::max(std::pow(most / least, 0.2), goal.budget ? 1.5 : 3.5);
-        useLogScale();
+        useLogScale(tradeOff.quantity == TradeOff().quantity);
         yAxis->setRange(least / room, most * room);
         const double inset = std::pow(yAxis->range().upper / yAxis->range().lower, 0.06);
         inner = {yAxis->range().lower * inset, yAxis->range().upper / inset};
@@ -87,7 +87,7 @@ void TradeOffPlot::plotGoal(const SearchGoal& goal)
     };
     if (const double error = goal.tolerance.value_or(0); error > 0) {
         QCPItemPosition* label =
-            addLine({m_sizes.lower, error}, {m_sizes.upper, error}, tr("tolerance %1").arg(qt(formatNumber(error))));
+            addLine({m_sizes.lower, error}, {m_sizes.upper, error}, tr("tolerance %1").arg(qt(errorText(error))));
         label->setTypeX(QCPItemPosition::ptAxisRectRatio);
         label->setCoords(1, error);
     }

@@ -72,12 +72,15 @@ MainWindow::~MainWindow()
 
 QWidget* MainWindow::buildWelcomePage()
 {
-    auto* page = new WelcomePage(m_controllers.jobs, m_recents, m_recovery);
+    auto* page = new WelcomePage(m_controllers.opening, m_recents, m_recovery);
     connect(page, &WelcomePage::pathChosen, &m_prompts, &Prompts::openPath);
     connect(page, &WelcomePage::exampleChosen, &m_prompts, &Prompts::openExample);
     connect(page, &WelcomePage::recentChosen, &m_prompts, &Prompts::openRecent);
     connect(page, &WelcomePage::fileDialogWanted, &m_prompts, &Prompts::askToOpenFile);
     connect(page, &WelcomePage::folderDialogWanted, &m_prompts, &Prompts::askToOpenFolder);
+    connect(page, &WelcomePage::watchWanted, &m_prompts.sources(), &SourceDialogs::askToWatch);
+    connect(page, &WelcomePage::fitWanted, &m_prompts.sources(), &SourceDialogs::askToFit);
+    connect(page, &WelcomePage::diffWanted, &m_prompts.sources(), &SourceDialogs::askToDiff);
     connect(page, &WelcomePage::consentWanted, this,
             [this](const std::function<void()>& proceed) { m_prompts.afterConsent(proceed); });
     return page;
@@ -91,8 +94,8 @@ void MainWindow::connectWorkspace()
     });
     connect(&m_workspace->pages(), &Pages::plotSaveRequested, &m_prompts, &Prompts::askToSavePlot);
     connect(m_workspace, &Workspace::sourceRequested, this, [this] {
-        if (m_controllers.jobs.acceptsJobs() && !m_controllers.attaching.attachFromConfiguration())
-            m_prompts.sources().askForCode();
+        if (m_controllers.jobs.acceptsJobs())
+            m_controllers.attaching.attachFromConfiguration([this] { m_prompts.sources().askForCode(); });
     });
 }
 
@@ -100,21 +103,9 @@ void MainWindow::connectMessages()
 {
     m_messages->setObjectName("messages");
     connect(&m_controllers.messages, &Messages::posted, this, [this](const Message& message) {
-        m_showsFailure = message.kind == Message::Kind::Failure && !message.action.run;
         m_messages->display(message.text, colorOf(message.kind), message.action.name, message.action.run);
     });
-    connect(&m_controllers.jobs, &JobQueue::busyChanged, this, [this](bool busy) {
-        // A job that starts by itself must not hide a message that the user has yet to read.
-        const bool isAsked = !m_controllers.jobs.isDoing(JobQueue::Kind::Attachment) &&
-                             !m_controllers.jobs.isDoing(JobQueue::Kind::AutomaticRun);
-        if (busy && isAsked)
-            m_messages->hide();
-    });
-    // An edit of the plan or the settings may have removed the cause of a failure.
-    connect(&m_state.run, &RunState::stalenessChanged, this, [this] {
-        if (m_showsFailure)
-            m_messages->hide();
-    });
+    connect(&m_controllers.messages, &Messages::withdrawn, m_messages, &Banner::hide);
 }
 
 void MainWindow::showWelcome(bool isShown)
@@ -151,7 +142,7 @@ void MainWindow::closeEvent(QCloseEvent* event)
 
 void MainWindow::dragEnterEvent(QDragEnterEvent* event)
 {
-    if (!droppedPath(*event).isEmpty() && m_controllers.jobs.acceptsJobs()) {
+    if (!droppedPaths(*event, 2).isEmpty() && m_controllers.jobs.acceptsJobs()) {
         event->setDropAction(Qt::CopyAction); // after a move, the other program would delete the file
         event->accept();
     }
@@ -161,7 +152,7 @@ void MainWindow::dropEvent(QDropEvent* event)
 {
     event->setDropAction(Qt::CopyAction);
     event->accept();
-    m_prompts.openPath(droppedPath(*event));
+    m_prompts.openPaths(droppedPaths(*event, 2));
 }
 
 } // namespace halfwise

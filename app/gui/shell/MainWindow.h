@@ -44,7 +44,6 @@ private:
     Workspace* m_workspace;
     Menus m_menus;
     QToolBar* m_toolBar;
-    bool m_showsFailure = false;
     bool m_mayClose = false;
 };
 

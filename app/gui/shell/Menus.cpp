@@ -78,17 +78,26 @@ void Menus::addOpening(QMenu& menu, Recents& recents)
     m_conditions.emplace_back(recent->menuAction(), m_isFree);
     connect(recent, &QMenu::aboutToShow, this, [this, recent, &recents] {
         recent->clear();
-        for (const Recents::Entry& entry : Recents::all())
+        for (const Recents::Entry& entry : recents.present())
             recent->addAction(entry.place().replace('&', "&&").replace('\t', ' '), this,
                               [this, entry] { m_prompts.openRecent(entry.project, entry.file); });
         const bool hasAny = !recent->isEmpty();
         recent->addSeparator();
         recent->addAction(tr("&Clear the List"), &recents, &Recents::clear)->setEnabled(hasAny);
     });
-    QMenu& exampleMenu = *menu.addMenu(tr("Open E&xample"));
-    for (const Example& example : examples())
-        add(exampleMenu, example.model().c_str(), qt(example.title), {}, m_isFree,
-            [this, example] { m_prompts.openExample(example); });
+    QMenu* exampleMenu = menu.addMenu(tr("Open E&xample"));
+    connect(&m_controllers.opening, &OpeningController::examplesRead, this,
+            [this, exampleMenu](const std::vector<Example>& examples) {
+                for (const Example& example : examples)
+                    add(*exampleMenu, example.model().c_str(), qt(example.title), {}, m_isFree,
+                        [this, example] { m_prompts.openExample(example); });
+                refresh();
+            });
+    menu.addSeparator();
+    add(menu, "watchScript", tr("&Watch a Script…"), {}, m_isFree, [this] { m_prompts.sources().askToWatch(); });
+    add(menu, "fitModel", tr("F&it a Model into a Size…"), {}, m_isFree, [this] { m_prompts.sources().askToFit(); });
+    add(menu, "diffCheckpoints", tr("Compare Two Chec&kpoints…"), {}, m_isFree,
+        [this] { m_prompts.sources().askToDiff(); });
     menu.addSeparator();
     add(menu, "attachModel", tr("Attach a &Model…"), Qt::CTRL | Qt::SHIFT | Qt::Key_A, m_isFree,
         [this] { m_prompts.sources().askForCode(); });

@@ -90,6 +90,10 @@ Pages::Pages(WindowState& state, Controllers& controllers, WeightScan& scan, QWi
     connect(operations, &OperationsPanel::runRequested, this, &Pages::runRequested);
     connect(errors, &ErrorsPanel::runRequested, this, &Pages::runRequested);
     connect(m_benchmark, &BenchmarkPanel::measureRequested, this, &Pages::measure);
+    connect(m_search, &SearchPanel::checkRequested, this, &Pages::evaluate);
+    connect(&controllers.search, &SearchController::started, this, [this] { setCurrentWidget(m_search); });
+    connect(&controllers.comparison, &ComparisonController::diffStarted, this,
+            [this] { setCurrentWidget(findChild<DiffPanel*>()); });
     connect(m_training, &TrainingPanel::saveRequested, this, &Pages::saveRequested);
     connect(m_training, &TrainingPanel::snapshotRequested, &controllers.opening, &OpeningController::openSnapshot);
     followResults();

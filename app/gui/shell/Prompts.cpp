@@ -1,14 +1,29 @@
 #include "app/gui/shell/Prompts.h"
 
 #include "app/gui/exports/ExportDialog.h"
+#include "app/gui/exports/OutputPlaces.h"
+#include "app/gui/state/Preferences.h"
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/plots/PlotFiles.h"
+#include "core/base/AtomicFile.h"
 
 #include <QFileDialog>
 #include <QMessageBox>
 #include <QRegularExpression>
 
 namespace halfwise {
+namespace {
+
+const QString kOutputFolderKey = "export/folder";
+
+bool isPlanFile(const QString& path)
+{
+    QFile file(path);
+    return path.endsWith(".json") && file.open(QFile::ReadOnly) &&
+           file.read(4096).replace('\0', "").contains("\"halfwise_plan\"");
+}
+
+} // namespace
 
 Prompts::Prompts(QWidget& window, WindowState& state, Controllers& controllers, WeightScan& scan)
     : m_window(window), m_state(state), m_controllers(controllers), m_scan(scan)
@@ -30,6 +45,8 @@ QString Prompts::unsavedWork() const
         sentences += tr("The plan has changes that are neither saved nor exported.");
     if (std::any_of(runs.begin(), runs.end(), std::mem_fn(&TrainingRun::needsConsentToDiscard)))
         sentences += tr("There are training steps whose record is not saved.");
+    if (m_controllers.jobs.isDoing(JobQueue::Kind::Watch))
+        sentences += tr("The watched script is still running, and would be stopped.");
     return sentences.join('\n');
 }
 
@@ -58,19 +75,28 @@ void Prompts::afterConsent(const std::function<void()>& proceed)
 
 void Prompts::openPath(const QString& path)
 {
-    const auto isPlan = [&] {
-        QFile file(path);
-        return path.endsWith(".json") && file.open(QFile::ReadOnly) &&
-               file.read(4096).replace('\0', "").contains("\"halfwise_plan\"");
-    };
-    if (path.endsWith(".py")) // the code may be the model of the open checkpoint
+    if (path.endsWith(".py")) { // the code may be the model of the open checkpoint
         m_sources.askForCode(path.toStdString());
-    else if (!isPlan())
-        afterConsent([this, path] { m_controllers.opening.open({path.toStdString()}); });
-    else if (m_state.model.tree())
-        m_controllers.plans.load(path);
+        return;
+    }
+    m_controllers.files.run([=, this] {
+        return [=, this, isPlan = isPlanFile(path)] {
+            if (!isPlan)
+                afterConsent([this, path] { m_controllers.opening.open({path.toStdString()}); });
+            else if (m_state.model.tree())
+                m_controllers.plans.load(path);
+            else
+                m_controllers.messages.fail(About::Request, tr("%1 is a plan. Open its model first.").arg(path));
+        };
+    });
+}
+
+void Prompts::openPaths(const QStringList& paths)
+{
+    if (paths.size() == 1)
+        openPath(paths[0]);
     else
-        m_controllers.messages.fail(tr("%1 is a plan. Open its model first.").arg(path));
+        afterConsent([=, this] { m_controllers.opening.openToDiff(paths[0].toStdString(), paths[1].toStdString()); });
 }
 
 void Prompts::openExample(const Example& example)
@@ -89,23 +115,23 @@ void Prompts::askToOpenFile()
                tr("Checkpoints, models, projects and records (%1 *.tar *.distcp *.py *.halfwise *.index.json "
                   "*.index.*.json config.json model_index.json);;All files (*)")
                    .arg(qt(filePatterns())),
-               {}, [this](const QString& path) { openPath(path); });
+               [this](const QString& path) { openPath(path); });
 }
 
 void Prompts::askToOpenFolder()
 {
-    askForFile(tr("Open Folder"), {}, {}, [this](const QString& path) { openPath(path); });
+    askForFile(tr("Open Folder"), {}, [this](const QString& path) { openPath(path); });
 }
 
 void Prompts::askToLoadPlan()
 {
-    askForFile(tr("Load Plan"), tr("Plans and projects (*.json *.halfwise)"), {},
+    askForFile(tr("Load Plan"), tr("Plans and projects (*.json *.halfwise)"),
                [this](const QString& path) { m_controllers.plans.load(path); });
 }
 
 void Prompts::askToAddRecord()
 {
-    askForFile(tr("Add the Curves of a Record"), tr("Records (*.h5 *.hdf5);;All files (*)"), {},
+    askForFile(tr("Add the Curves of a Record"), tr("Records (*.h5 *.hdf5);;All files (*)"),
                [this](const QString& path) { m_controllers.records.add({path}); });
 }
 
@@ -116,88 +142,125 @@ QString Prompts::baseName() const
 
 void Prompts::saveProject(bool asNew, const std::function<void()>& then)
 {
-    const auto save = [=, this](const QString& path) {
-        if (m_controllers.projects.save(path) && then)
-            then();
-    };
+    const auto save = [=, this](const QString& path) { m_controllers.projects.save(path, then); };
     if (asNew || m_state.project.file().isEmpty())
-        askForFile(tr("Save Project"), tr("Projects (*.halfwise)"), baseName() + qt(Project::kExtension), save);
+        askToSave(tr("Save Project"), tr("Projects (*.halfwise)"), baseName(), save);
     else
         save(m_state.project.file());
 }
 
 void Prompts::askToSavePlan()
 {
-    askForFile(tr("Save Plan"), tr("Plans (*.json)"), "plan.json",
-               [this](const QString& path) { m_controllers.plans.save(path); });
+    askToSave(tr("Save Plan"), tr("Plans (*.json)"), baseName() + "-plan",
+              [this](const QString& path) { m_controllers.plans.save(path); });
 }
 
 void Prompts::askToSaveRecord(RecordController::Subject what)
 {
-    askForFile(tr("Save Record"), tr("Records (*.h5)"),
-               what == RecordController::Subject::Run ? "run.h5" : "training.h5",
-               [this, what](const QString& path) { m_controllers.records.save(what, path); });
+    askToSave(tr("Save Record"), tr("Records (*.h5)"),
+              baseName() + (what == RecordController::Subject::Run ? "-run" : "-training"),
+              [this, what](const QString& path) { m_controllers.records.save(what, path); });
 }
 
 void Prompts::askToSaveReport()
 {
-    askForFile(tr("Save Report"), tr("Web pages (*.html)"), baseName() + ".html",
-               [this](const QString& path) { m_controllers.projects.saveReport(path); });
+    askToSave(tr("Save Report"), tr("Web pages (*.html)"), baseName(),
+              [this](const QString& path) { m_controllers.projects.saveReport(path); });
 }
 
 void Prompts::askToSavePlot(Plot& plot)
 {
-    askForFile(tr("Save Plot"), tr("Picture (*.png);;Vector drawing (*.pdf);;Its numbers (*.csv)"), baseName() + ".png",
-               [this, &plot](const QString& path) {
-                   m_controllers.messages.attempt([&] {
-                       m_state.inputFiles().checkOutput("The plot", path.toStdString());
-                       savePlot(plot, path);
-                       m_controllers.messages.succeed(tr("Saved the plot as %1.").arg(fileNameOf(path)));
-                   });
-               });
+    const auto save = [this, &plot](const QString& path) {
+        m_controllers.files.run([=, this, content = plotFileContent(plot, path), inputs = m_state.inputFiles()] {
+            inputs.checkOutput("The plot", path.toStdString());
+            saveText(path.toStdString(), content);
+            return [=, this] { m_controllers.messages.succeed(tr("Saved the plot as %1.").arg(fileNameOf(path))); };
+        });
+    };
+    askToSave(tr("Save Plot"), tr("Picture (*.png);;Vector drawing (*.pdf);;Its numbers (*.csv)"), baseName(),
+              [=, this](const QString& path) { m_controllers.messages.attempt([&] { save(path); }); });
+}
+
+std::function<QString()> Prompts::deferredStem(const QString& name, const QStringList& suffixes) const
+{
+    const QString& project = m_state.project.file();
+    const QStringList others{project.isEmpty() ? QString() : QFileInfo(project).path(),
+                             Preferences().value(kOutputFolderKey).toString()};
+    return [=, model = m_state.model.model()] {
+        return unusedStem(folderForOutputs(QStringList(folderBeside(model)) + others), name, suffixes);
+    };
 }
 
 void Prompts::askToExport(const std::optional<OptimizerSettings>& optimizer)
 {
     if (const Model& model = m_state.model.model(); !model.hasWeightsHere()) {
         m_controllers.messages.note(
+            About::Request,
             tr("The weights are on %1, so the export is made there. Save the plan, copy it there, and "
                "run:\nhalfwise convert %2 --plan plan.json -o model.safetensors")
                 .arg(qt(model.server->host), qt(model.shellArguments())),
             {tr("Save Plan…"), [this] { askToSavePlan(); }});
         return;
     }
-    auto* dialog = new ExportDialog(m_state, m_scan, m_folder, &m_window);
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    connect(dialog, &QDialog::accepted, this, [=, this] {
-        ExportOptions options = dialog->options();
-        options.optimizer = optimizer;
-        m_folder = qt(options.path.parent_path().string());
-        m_controllers.exports.exportTo(options);
+    QStringList suffixes;
+    for (const ExportKind& kind : exportKindsOf(m_state, false))
+        suffixes += kind.suffix;
+    m_controllers.files.run([=, this, stem = deferredStem(suggestedExportName(m_state), suffixes),
+                             model = m_state.model.model(), tree = m_state.model.tree()] {
+        return [this, optimizer, path = stem(), isComponent = componentFolder(model, *tree).has_value()] {
+            auto* dialog = new ExportDialog(m_state, m_scan, exportKindsOf(m_state, isComponent), path, &m_window);
+            dialog->setAttribute(Qt::WA_DeleteOnClose);
+            connect(dialog, &QDialog::accepted, this, [=, this] {
+                ExportOptions options = dialog->options();
+                options.optimizer = optimizer;
+                Preferences().setValue(kOutputFolderKey, qt(options.path.parent_path().string()));
+                m_controllers.exports.exportTo(options);
+            });
+            dialog->open();
+        };
     });
-    dialog->open();
 }
 
-void Prompts::askForFile(const QString& title, const QString& filter, const QString& suggested,
-                         const std::function<void(const QString&)>& use)
+QFileDialog& Prompts::fileDialog(const QString& title, const QString& folder, const QString& filter, const FileUse& use)
 {
-    auto* dialog = new QFileDialog(&m_window, title, m_folder, filter);
+    auto* dialog = new QFileDialog(&m_window, title, folder, filter);
     dialog->setAttribute(Qt::WA_DeleteOnClose);
-    if (suggested.isEmpty()) {
-        dialog->setFileMode(filter.isEmpty() ? QFileDialog::Directory : QFileDialog::ExistingFile);
-    } else {
-        dialog->setAcceptMode(QFileDialog::AcceptSave);
-        dialog->setDefaultSuffix(QFileInfo(suggested).suffix());
-        dialog->selectFile(suggested);
-        connect(dialog, &QFileDialog::filterSelected, dialog, [dialog](const QString& chosen) {
-            dialog->setDefaultSuffix(QRegularExpression(R"(\*\.(\w+))").match(chosen).captured(1));
-        });
-    }
     connect(dialog, &QFileDialog::fileSelected, this, [this, use](const QString& path) {
         m_folder = QFileInfo(path).absolutePath();
         use(path);
     });
-    dialog->open();
+    return *dialog;
+}
+
+void Prompts::askForFile(const QString& title, const QString& filter, const FileUse& use)
+{
+    QFileDialog& dialog = fileDialog(title, m_folder, filter, use);
+    dialog.setFileMode(filter.isEmpty() ? QFileDialog::Directory : QFileDialog::ExistingFile);
+    dialog.open();
+}
+
+void Prompts::askToSave(const QString& title, const QString& filter, const QString& name, const FileUse& use)
+{
+    const QRegularExpression pattern(R"(\*(\.\w+))");
+    QStringList suffixes;
+    for (const QRegularExpressionMatch& match : pattern.globalMatch(filter))
+        suffixes += match.captured(1);
+    const auto remember = [use](const QString& path) {
+        Preferences().setValue(kOutputFolderKey, QFileInfo(path).absolutePath());
+        use(path);
+    };
+    m_controllers.files.run([=, this, stem = deferredStem(name, suffixes)] {
+        return [=, this, proposed = QFileInfo(stem() + suffixes[0])] {
+            QFileDialog& dialog = fileDialog(title, proposed.path(), filter, remember);
+            dialog.setAcceptMode(QFileDialog::AcceptSave);
+            dialog.setDefaultSuffix(suffixes[0]);
+            dialog.selectFile(proposed.fileName());
+            connect(&dialog, &QFileDialog::filterSelected, &dialog, [&dialog, pattern](const QString& chosen) {
+                dialog.setDefaultSuffix(pattern.match(chosen).captured(1));
+            });
+            dialog.open();
+        };
+    });
 }
 
 } // namespace halfwise

@@ -4,6 +4,8 @@
 #include "app/gui/sources/SourceDialogs.h"
 #include "app/gui/state/WindowState.h"
 
+class QFileDialog;
+
 namespace halfwise {
 
 class Plot;
@@ -24,6 +26,8 @@ public:
 
     /// Opens a model, a project, a record or the user's code, or loads a plan for the open model.
     void openPath(const QString& path);
+    /// Opens one path, or compares the checkpoints at two.
+    void openPaths(const QStringList& paths);
     void openExample(const Example& example);
     void openRecent(const Project& project, const QString& file);
     void askToOpenFile();
@@ -40,10 +44,17 @@ public:
     void askToExport(const std::optional<OptimizerSettings>& optimizer);
 
 private:
-    /// Shows a file dialog, and calls `use` with the chosen path. The dialog saves if a name is suggested; otherwise it
-    /// opens a file, or a folder if there is no filter.
-    void askForFile(const QString& title, const QString& filter, const QString& suggested,
-                    const std::function<void(const QString&)>& use);
+    using FileUse = std::function<void(const QString&)>;
+
+    /// Creates a dialog that calls `use` with the chosen path, and deletes itself.
+    QFileDialog& fileDialog(const QString& title, const QString& folder, const QString& filter, const FileUse& use);
+    /// Asks for a file to open, or for a folder if there is no filter.
+    void askForFile(const QString& title, const QString& filter, const FileUse& use);
+    /// Asks where to save, and proposes `name` with the filter's first suffix.
+    void askToSave(const QString& title, const QString& filter, const QString& name, const FileUse& use);
+    /// Returns a function, for a file task, that proposes the path of an output without its suffix. That is beside the
+    /// model's source, or else beside the project or the last output.
+    std::function<QString()> deferredStem(const QString& name, const QStringList& suffixes) const;
     /// Returns the open model's name, with no extension, for suggesting the names of saved files.
     QString baseName() const;
 

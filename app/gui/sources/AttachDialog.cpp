@@ -92,27 +92,29 @@ void AttachDialog::readOutline()
     });
 }
 
-bool AttachDialog::isOutputEdited() const
+std::function<bool()> AttachDialog::editTest() const
 {
-    return m_written == m_form->output() && QFile::exists(qt(m_written)) && contentOf(m_written) != m_writtenContent;
+    return [file = m_written == m_form->output() ? m_written : "", content = m_writtenContent] {
+        return !file.empty() && QFile::exists(qt(file)) && contentOf(file) != content;
+    };
 }
 
 void AttachDialog::attach()
 {
     const Attachment wanted = attachment();
     const std::string output = m_form->output();
-    std::optional<CaptureRequest> ready;
+    std::optional<CaptureRequest> named;
     if (m_form->namesSource())
-        ready = {.source = wanted.code + ':' + wanted.maker,
+        named = {.source = wanted.code + ':' + wanted.maker,
                  .weights = wanted.weights,
                  .weightsSet = wanted.weightsSet,
                  .python = wanted.python};
-    else if (isOutputEdited())
-        ready = {.source = output + ":build", .python = wanted.python};
 
     m_isCapturing = true;
     m_problem->hide();
-    m_jobs.start(tr("Attaching"), [=, this](const Progress& progress) {
+    m_jobs.start(tr("Attaching"), [=, this, isEdited = editTest()](const Progress& progress) {
+        const std::optional<CaptureRequest> ready =
+            !named && isEdited() ? CaptureRequest{.source = output + ":build", .python = wanted.python} : named;
         const CaptureRequest request = ready ? *ready : wanted.writeSource(output, progress);
         if (!ready)
             QMetaObject::invokeMethod(
@@ -133,11 +135,17 @@ void AttachDialog::refresh()
     m_attach->setEnabled(!isBusy() && !attachment().code.empty());
     m_attach->setDefault(true);
     m_edit->setVisible(!m_written.empty());
-    if (!isBusy())
-        m_status->setText(
-            isOutputEdited()
-                ? tr("You have edited the source, so it is used as it is. To start afresh, name another file.")
-                : tr("Attaching writes these choices as a short Python file that is yours to edit, and runs it."));
+    m_files.runInstead([this, isEdited = editTest()] {
+        return
+            [this,
+             text = isEdited()
+                        ? tr("You have edited the source, so it is used as it is. To start afresh, name another file.")
+                        : tr("Attaching writes these choices as a short Python file that is yours to edit, and runs "
+                             "it.")] {
+                if (!isBusy())
+                    m_status->setText(text);
+            };
+    });
 }
 
 } // namespace halfwise

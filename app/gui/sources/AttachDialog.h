@@ -34,8 +34,8 @@ private:
     void readOutline();
     void attach();
     void refresh();
-    /// True if the user has edited the generated Python file since this dialog wrote it.
-    bool isOutputEdited() const;
+    /// Returns a test, for another thread, of whether the user has edited the Python file since this dialog wrote it.
+    std::function<bool()> editTest() const;
 
     AttachForm* m_form = new AttachForm;
     QLabel* m_status = new QLabel;
@@ -46,6 +46,7 @@ private:
     std::string m_written;
     QByteArray m_writtenContent;
     JobQueue m_jobs;
+    FileTasks m_files;
 };
 
 } // namespace halfwise

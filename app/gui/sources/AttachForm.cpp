@@ -1,8 +1,6 @@
 #include "app/gui/sources/AttachForm.h"
 
 #include "app/gui/widgets/Style.h"
-#include "core/base/Error.h"
-#include "core/checkpoint/Checkpoint.h"
 
 #include <QFileInfo>
 #include <QFontDatabase>
@@ -122,7 +120,7 @@ AttachForm::AttachForm()
     connect(m_method, &QComboBox::currentTextChanged, this, &AttachForm::suggestForMethod);
     connect(&m_inputs->line(), &QLineEdit::textChanged, this, &AttachForm::refresh);
     connect(m_loss, &QComboBox::currentIndexChanged, this, &AttachForm::refresh);
-    listSets();
+    showSets({});
     refresh();
 }
 
@@ -153,14 +151,24 @@ void AttachForm::followFiles()
 
 void AttachForm::listSets()
 {
+    showSets({});
+    m_files.runInstead([this, path = m_weights->path()]() -> FileTasks::Completion {
+        if (path.empty())
+            return {};
+        return [this, sets = openCheckpoint(path)->sets] { // reading the outline reports a failure to open it
+            showSets(sets);
+            if (!sets.empty())
+                emit filesChanged();
+        };
+    });
+}
+
+void AttachForm::showSets(const std::vector<WeightSet>& sets)
+{
     m_set->clear();
-    try {
-        const auto checkpoint = m_weights->path().empty() ? nullptr : openCheckpoint(m_weights->path());
-        for (const WeightSet& set : checkpoint ? checkpoint->sets : std::vector<WeightSet>()) {
-            if (set.kind != WeightSet::Kind::Optimizer)
-                m_set->insertItem(set.kind == WeightSet::Kind::Model ? 0 : m_set->count(), qt(set.path), qt(set.path));
-        }
-    } catch (const Error&) { // reading the outline reports this error
+    for (const WeightSet& set : sets) {
+        if (set.kind != WeightSet::Kind::Optimizer)
+            m_set->insertItem(set.kind == WeightSet::Kind::Model ? 0 : m_set->count(), qt(set.path), qt(set.path));
     }
     if (m_set->count() == 0)
         m_set->addItem(tr("The only set"));

@@ -3,6 +3,7 @@
 #include "app/gui/sources/PythonPicker.h"
 #include "app/gui/widgets/PathField.h"
 #include "app/sources/Attachment.h"
+#include "core/checkpoint/Checkpoint.h"
 
 #include <QPushButton>
 #include <QSpinBox>
@@ -35,6 +36,7 @@ private:
     const Outline::Maker* maker() const;
     void followFiles();
     void listSets();
+    void showSets(const std::vector<WeightSet>& sets);
     void suggestForMaker();
     void suggestForMethod();
     void refresh();
@@ -55,6 +57,7 @@ private:
     QPushButton* m_entries = new QPushButton;
     QSpinBox* m_batchSize = new QSpinBox;
     std::string m_usualOutput;
+    FileTasks m_files;
 };
 
 } // namespace halfwise

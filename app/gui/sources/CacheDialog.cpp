@@ -2,20 +2,21 @@
 
 #include "app/gui/widgets/Style.h"
 #include "app/sources/Cache.h"
-#include "core/base/Error.h"
 #include "core/base/Text.h"
 
 #include <QBoxLayout>
 #include <QDialogButtonBox>
 #include <QHeaderView>
 #include <QLabel>
+#include <QProgressBar>
 #include <QPushButton>
 #include <QStandardItemModel>
 #include <QTableView>
 
 namespace halfwise {
 
-CacheDialog::CacheDialog(QWidget* parent) : QDialog(parent), m_summary(new QLabel), m_table(new QTableView)
+CacheDialog::CacheDialog(QWidget* parent)
+    : QDialog(parent), m_summary(new QLabel), m_table(new QTableView), m_progress(new QProgressBar)
 {
     setWindowTitle(tr("Cache"));
     m_summary->setObjectName("cacheSummary");
@@ -45,8 +46,16 @@ CacheDialog::CacheDialog(QWidget* parent) : QDialog(parent), m_summary(new QLabe
     connect(m_clear, &QPushButton::clicked, this, [this] { refresh(true); });
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
 
+    m_progress->setRange(0, 0);
+    m_progress->setTextVisible(false);
+    connect(this, &QDialog::finished, &m_jobs, &JobQueue::cancel);
+    connect(&m_jobs, &JobQueue::busyChanged, m_progress, &QWidget::setVisible);
+    connect(&m_jobs, &JobQueue::failed, m_summary, &QLabel::setText);
+    connect(&m_jobs, &JobQueue::progressed, m_summary,
+            [this](double /*fraction*/, const QString& stage) { m_summary->setText(stage + "…"); });
+
     auto* layout = new QVBoxLayout(this);
-    for (QWidget* part : std::initializer_list<QWidget*>{m_summary, m_table, hint, buttons})
+    for (QWidget* part : std::initializer_list<QWidget*>{m_summary, m_progress, m_table, hint, buttons})
         layout->addWidget(part);
     resize(fontMetrics().averageCharWidth() * 90, fontMetrics().height() * 22);
     refresh(false);
@@ -54,24 +63,30 @@ CacheDialog::CacheDialog(QWidget* parent) : QDialog(parent), m_summary(new QLabe
 
 void CacheDialog::refresh(bool clears)
 {
-    auto& rows = *static_cast<QStandardItemModel*>(m_table->model());
-    rows.setRowCount(0);
+    auto* rows = static_cast<QStandardItemModel*>(m_table->model());
+    rows->setRowCount(0);
     m_clear->setEnabled(false);
-    try {
-        const QString freed = clears ? tr("Freed %1. ").arg(qt(formatBytes(clearCache()))) : QString();
+    m_jobs.start(clears ? tr("Clearing the cache") : tr("Reading the cache"), [=, this](const Progress& progress) {
+        const auto isChosen = [&](const CacheItem& /*item*/) { return !progress.stop.stop_requested(); };
+        const QString freed = clears ? tr("Freed %1. ").arg(qt(formatBytes(removeFromCache(isChosen)))) : QString();
+        progress.throwIfCancelled();
         const CacheContents contents = readCache();
-        m_summary->setText(freed + qt(contents.summary()));
-        for (const CacheItem& item : contents.items) {
-            auto* size = new QStandardItem(qt(formatBytes(item.bytes)));
-            size->setTextAlignment(Qt::AlignRight | Qt::AlignVCenter);
-            rows.appendRow({new QStandardItem(qt(printable(item.label()))), new QStandardItem(qt(item.kind())), size,
-                            new QStandardItem(qt(item.lastUse()))});
-            if (!item.isInUse())
-                m_clear->setEnabled(true);
-        }
-    } catch (const Error& error) {
-        m_summary->setText(qt(error.what()));
-    }
+        QList<QStringList> texts;
+        for (const CacheItem& item : contents.items)
+            texts.append(QStringList{qt(printable(item.label())), qt(item.kind()), qt(formatBytes(item.bytes)),
+                                     qt(item.lastUse())});
+        return [=, this, summary = freed + qt(contents.summary()),
+                canClear = !std::ranges::all_of(contents.items, &CacheItem::isInUse)] {
+            m_summary->setText(summary);
+            m_clear->setEnabled(canClear);
+            for (const QStringList& row : texts) {
+                auto* size = new QStandardItem(row[2]);
+                size->setTextAlignment(Qt::AlignRight | Qt::AlignVCenter);
+                rows->appendRow(
+                    {new QStandardItem(row[0]), new QStandardItem(row[1]), size, new QStandardItem(row[3])});
+            }
+        };
+    });
 }
 
 } // namespace halfwise

@@ -1,8 +1,11 @@
 #pragma once
 
+#include "app/gui/controllers/JobQueue.h"
+
 #include <QDialog>
 
 class QLabel;
+class QProgressBar;
 class QTableView;
 
 namespace halfwise {
@@ -16,11 +19,14 @@ public:
     explicit CacheDialog(QWidget* parent = nullptr);
 
 private:
+    /// Lists the cache, after clearing it if `clears`. Closing the dialog stops that.
     void refresh(bool clears);
 
     QLabel* m_summary;
     QTableView* m_table;
+    QProgressBar* m_progress;
     QPushButton* m_clear = nullptr;
+    JobQueue m_jobs;
 };
 
 } // namespace halfwise

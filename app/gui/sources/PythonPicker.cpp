@@ -57,13 +57,17 @@ void PythonPicker::setInterpreter(const std::string& path)
 
 void PythonPicker::lookNear(const QString& folder)
 {
-    const QString typed = m_box->currentText();
-    int place = 1;
-    for (const std::string& path : interpretersNear(folder.toStdString())) {
-        if (m_box->findText(qt(path)) < 0)
-            m_box->insertItem(place++, qt(path));
-    }
-    m_box->setCurrentText(typed);
+    m_files.run([this, folder] {
+        return [this, found = interpretersNear(folder.toStdString())] {
+            const QString typed = m_box->currentText();
+            int place = 1;
+            for (const std::string& path : found) {
+                if (m_box->findText(qt(path)) < 0)
+                    m_box->insertItem(place++, qt(path));
+            }
+            m_box->setCurrentText(typed);
+        };
+    });
 }
 
 } // namespace halfwise

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "app/gui/state/FileTasks.h"
+
 #include <QComboBox>
 
 namespace halfwise {
@@ -23,6 +25,7 @@ signals:
 
 private:
     QComboBox* m_box = new QComboBox;
+    FileTasks m_files;
 };
 
 } // namespace halfwise

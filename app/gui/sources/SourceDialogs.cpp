@@ -2,15 +2,32 @@
 
 #include "app/gui/sources/AttachDialog.h"
 #include "app/gui/sources/SourceDialog.h"
+#include "app/gui/sources/TaskDialogs.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QInputDialog>
 
 namespace halfwise {
+namespace {
+
+/// Opens the window's one dialog of this class. `start` gets it each time that the user accepts it.
+template <class Dialog, class Start>
+Dialog& openTaskDialog(QWidget& window, const QObject& receiver, const Start& start)
+{
+    auto* dialog = window.findChild<Dialog*>();
+    if (!dialog) {
+        dialog = new Dialog(&window);
+        QObject::connect(dialog, &QDialog::accepted, &receiver, [=] { start(*dialog); });
+    }
+    dialog->open();
+    return *dialog;
+}
+
+} // namespace
 
 SourceDialogs::SourceDialogs(QWidget& window, WindowState& state, Controllers& controllers, Consent consent)
     : m_window(window), m_state(state), m_opening(controllers.opening), m_attaching(controllers.attaching),
-      m_consent(std::move(consent))
+      m_watching(controllers.watching), m_files(controllers.files), m_consent(std::move(consent))
 {
     connect(&m_opening, &OpeningController::componentWanted, this, &SourceDialogs::askForComponent);
     connect(&controllers.engine, &EngineController::nameWanted, this, [this] { askForName(); });
@@ -23,10 +40,15 @@ std::string SourceDialogs::bareWeights() const
     return m_state.model.isBareCheckpoint() ? m_state.model.model().file : "";
 }
 
-bool SourceDialogs::areOpen(const std::string& weights) const
+void SourceDialogs::attachOrOpen(const std::string& weights, const std::function<void()>& attach,
+                                 const std::function<void()>& open)
 {
-    std::error_code ignored;
-    return std::filesystem::equivalent(weights, bareWeights(), ignored);
+    m_files.run([=, this, bare = bareWeights()] {
+        std::error_code ignored;
+        return [=, this, areOpen = std::filesystem::equivalent(weights, bare, ignored)] {
+            areOpen ? attach() : m_consent(open);
+        };
+    });
 }
 
 void SourceDialogs::askForName(const std::string& weights)
@@ -37,10 +59,9 @@ void SourceDialogs::askForName(const std::string& weights)
         connect(dialog, &QDialog::accepted, this, [this, dialog] {
             const CaptureRequest request = dialog->request();
             m_state.settings.setPython(request.python);
-            if (areOpen(request.weights))
-                m_attaching.attach(request);
-            else
-                m_consent([this, request] { m_opening.open(request); });
+            attachOrOpen(
+                request.weights, [this, request] { m_attaching.attach(request); },
+                [this, request] { m_opening.open(request); });
         });
     }
     dialog->askFor(qt(weights), m_state.settings.python(), !m_state.settings.engine().empty());
@@ -56,13 +77,36 @@ void SourceDialogs::askForCode(const std::string& code, const std::string& weigh
         connect(dialog, &AttachDialog::captured, this, [this, dialog](const Model& model) {
             const Attachment attachment = dialog->attachment();
             m_state.settings.setPython(attachment.python);
-            if (areOpen(attachment.weights))
-                m_attaching.showCaptured(model, attachment.weightsSet);
-            else
-                m_consent([this, model] { m_attaching.showCaptured(model, std::nullopt); });
+            attachOrOpen(
+                attachment.weights, [=, this] { m_attaching.showCaptured(model, attachment.weightsSet); },
+                [=, this] { m_attaching.showCaptured(model, std::nullopt); });
         });
     }
     dialog->askFor(code, weights.empty() ? bareWeights() : weights, m_state.settings.python());
+}
+
+void SourceDialogs::askToWatch()
+{
+    openTaskDialog<WatchDialog>(m_window, *this, [this](const WatchDialog& dialog) {
+        m_state.settings.setPython(dialog.script().python);
+        m_consent([this, script = dialog.script()] { m_watching.watch(script); });
+    }).setPython(m_state.settings.python());
+}
+
+void SourceDialogs::askToFit()
+{
+    openTaskDialog<FitDialog>(m_window, *this, [this](const FitDialog& dialog) {
+        CaptureRequest request = dialog.request();
+        request.python = m_state.settings.python();
+        m_consent([this, request, bytes = dialog.maxBytes()] { m_opening.openToFit(request, bytes); });
+    });
+}
+
+void SourceDialogs::askToDiff()
+{
+    openTaskDialog<DiffDialog>(m_window, *this, [this](const DiffDialog& dialog) {
+        m_consent([this, first = dialog.first(), second = dialog.second()] { m_opening.openToDiff(first, second); });
+    });
 }
 
 void SourceDialogs::askForComponent(const CaptureRequest& pipeline, const QStringList& components)

@@ -23,17 +23,24 @@ public:
     void askForName(const std::string& weights = {});
     /// Opens the dialog for picking a model class in the file `code`. `weights` defaults to the open bare checkpoint.
     void askForCode(const std::string& code = {}, const std::string& weights = {});
+    void askToWatch();
+    void askToFit();
+    void askToDiff();
 
 private:
     void askForComponent(const CaptureRequest& pipeline, const QStringList& components);
     /// Returns the path of the open checkpoint if it has no model attached, and otherwise "".
     std::string bareWeights() const;
-    bool areOpen(const std::string& weights) const;
+    /// Calls `attach` if `weights` is the open bare checkpoint, and otherwise `open` once the user has agreed to it.
+    void attachOrOpen(const std::string& weights, const std::function<void()>& attach,
+                      const std::function<void()>& open);
 
     QWidget& m_window;
     WindowState& m_state;
     OpeningController& m_opening;
     AttachController& m_attaching;
+    WatchController& m_watching;
+    FileTasks& m_files;
     Consent m_consent;
 };
 

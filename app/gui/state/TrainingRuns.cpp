@@ -1,6 +1,6 @@
 #include "app/gui/state/TrainingRuns.h"
 
-#include "core/base/Error.h"
+#include "app/gui/state/QtText.h"
 
 #include <fmt/core.h>
 
@@ -39,44 +39,79 @@ std::size_t TrainingRuns::step() const
 void TrainingRuns::refresh()
 {
     m_pause.stop();
-    const std::pair<const Record*, std::size_t> wanted{current() ? current()->record.get() : nullptr, step()};
-    if (std::exchange(m_detailOf, wanted) != wanted || !wanted.first) {
-        m_row.reset();
-        try {
-            if (wanted.first)
-                m_row = wanted.first->detailAt(wanted.second);
-            if (m_row && wanted.first->heading().tree != m_modelState.tree())
-                m_row->detail = arrangedFor(*m_modelState.tree(), std::move(m_row->detail));
-        } catch (const Error& error) {
-            emit failed(qt(error.what()));
-        }
-    }
+    readDetail();
     emit changed();
+}
+
+void TrainingRuns::forgetReadings()
+{
+    ++m_readings;
+    m_row.reset();
+    m_ranges = {};
+    m_detailOf = m_rangesOf = {};
+}
+
+void TrainingRuns::readRecord(bool& isReading, const std::function<FileTasks::Completion(const Record&)>& read)
+{
+    isReading = true;
+    m_files.run([this, &isReading, read, record = current()->record, readings = m_readings] {
+        FileTasks::Completion take;
+        try {
+            take = read(*record);
+        } catch (const std::exception& error) {
+            take = [this, message = qt(error.what())] {
+                m_row.reset();
+                emit failed(message);
+            };
+        }
+        return [this, &isReading, take, readings] {
+            isReading = false;
+            if (readings == m_readings)
+                take();
+            if (!isRunning() || readings != m_readings)
+                refresh();
+            else if (!m_pause.isActive()) // each refresh of a growing run starts another read
+                m_pause.start();
+        };
+    });
+}
+
+void TrainingRuns::readDetail()
+{
+    const std::pair<const Record*, std::size_t> wanted{current() ? current()->record.get() : nullptr, step()};
+    if (!wanted.first || m_isReadingDetail || std::exchange(m_detailOf, wanted) == wanted)
+        return;
+    readRecord(m_isReadingDetail, [this, step = wanted.second, tree = m_modelState.tree()](const Record& record) {
+        const auto row = std::make_shared<DetailRow>(record.detailAt(step));
+        if (record.heading().tree != tree)
+            row->detail = arrangedFor(*tree, std::move(row->detail));
+        return [this, row] { m_row = std::move(*row); };
+    });
 }
 
 const Record::Ranges& TrainingRuns::ranges()
 {
-    constexpr std::size_t kMostColumns = 1024;
-    const Record* record = m_row ? current()->record.get() : nullptr;
-    const std::pair wanted{record, record ? current()->report.stepCount() : 0};
-    if (std::exchange(m_rangesOf, wanted) == wanted && record)
+    if (!m_row || m_isReadingRanges)
         return m_ranges;
-    m_ranges = {};
-    try {
-        m_ranges = record ? record->ranges(kMostColumns, *m_modelState.tree()) : Record::Ranges();
-    } catch (const Error& error) {
-        emit failed(qt(error.what()));
-    }
+    const std::pair<const Record*, std::size_t> wanted{current()->record.get(), current()->report.stepCount()};
+    if (std::exchange(m_rangesOf, wanted) == wanted)
+        return m_ranges;
+    readRecord(m_isReadingRanges, [this, tree = m_modelState.tree()](const Record& record) {
+        constexpr std::size_t kMostColumns = 1024;
+        return [this, read = std::make_shared<Record::Ranges>(record.ranges(kMostColumns, *tree))] {
+            m_ranges = std::move(*read);
+        };
+    });
     return m_ranges;
 }
 
 void TrainingRuns::clear()
 {
     emit aboutToRelist();
-    m_runs.clear();
+    m_files.release(std::make_shared<std::vector<TrainingRun>>(std::exchange(m_runs, {})));
     m_current = 0;
     m_reloads = 0;
-    m_rangesOf = {};
+    forgetReadings();
     emit relisted();
     refresh();
 }
@@ -94,8 +129,7 @@ void TrainingRuns::beginReload(bool isNewCapture)
         }
     }
     m_pause.stop();
-    m_row.reset();
-    m_detailOf = m_rangesOf = {};
+    forgetReadings();
     emit changed();
 }
 
@@ -123,6 +157,7 @@ void TrainingRuns::add(TrainingRun run)
     m_runs.push_back(std::move(run));
     m_current = m_runs.size() - 1;
     m_chosenStep.reset();
+    forgetReadings();
     emit relisted();
     refresh();
     emit added();
@@ -145,7 +180,7 @@ bool TrainingRuns::replace(const Record& earlier, std::shared_ptr<Record> record
     const auto run = std::ranges::find(m_runs, &earlier, [](const TrainingRun& each) { return each.record.get(); });
     if (run == m_runs.end())
         return false;
-    run->record = std::move(record);
+    m_files.release(std::exchange(run->record, std::move(record)));
     run->report = std::move(report);
     m_detailOf = m_rangesOf = {};
     refresh();
@@ -163,9 +198,10 @@ void TrainingRuns::endRunning()
 void TrainingRuns::remove(std::size_t index)
 {
     emit aboutToRelist();
+    m_files.release(std::move(m_runs.at(index).record));
     m_runs.erase(m_runs.begin() + static_cast<std::ptrdiff_t>(index));
     m_current -= m_current > 0 && m_current >= index ? 1 : 0;
-    m_detailOf = m_rangesOf = {};
+    forgetReadings();
     emit relisted();
     refresh();
 }
@@ -184,8 +220,10 @@ void TrainingRuns::markSaved(const Record& record)
 
 void TrainingRuns::choose(std::size_t index)
 {
-    if (std::exchange(m_current, index) != index)
-        refresh();
+    if (std::exchange(m_current, index) == index)
+        return;
+    forgetReadings();
+    refresh();
 }
 
 void TrainingRuns::chooseStep(std::size_t step)

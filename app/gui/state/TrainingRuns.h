@@ -1,5 +1,6 @@
 #pragma once
 
+#include "app/gui/state/FileTasks.h"
 #include "app/gui/state/ModelState.h"
 #include "core/report/record/Record.h"
 
@@ -47,11 +48,13 @@ public:
     /// Returns the training step to show: the user's choice, or else the one where training broke down, or the latest.
     std::size_t step() const;
     /// Returns the measurements of the selected training step, or null if there is none or it cannot be read. They
-    /// are indexed like the open model's modules, even for a run of an earlier capture.
+    /// are indexed like the open model's modules, even for a run of an earlier capture. While they are being read,
+    /// it returns those of the run's step that was shown before, if any.
     const StepDetail* detail() const { return m_row ? &m_row->detail : nullptr; }
     /// Returns the first and the last of the steps that `detail` covers, which must not be null.
     std::pair<std::size_t, std::size_t> stepsOfDetail() const { return {m_row.value().first, m_row.value().last}; }
-    /// Returns the selected run's peaks and headroom, indexed like `detail`. They are read on demand.
+    /// Returns the selected run's peaks and headroom, indexed like `detail`, as far as they have been read. If the run
+    /// has more, this starts reading those, and `changed` follows.
     const Record::Ranges& ranges();
 
     void clear();
@@ -83,6 +86,12 @@ signals:
 
 private:
     void refresh();
+    /// Drops what has been read of the selected run, and the results of the reads under way.
+    void forgetReadings();
+    void readDetail();
+    /// Runs `read` on the selected run's record, off the window's thread, and then the completion that it returns.
+    /// `isReading` is true meanwhile.
+    void readRecord(bool& isReading, const std::function<FileTasks::Completion(const Record&)>& read);
     QColor colorFor(const TrainingReport& report) const;
 
     const ModelState& m_modelState;
@@ -94,7 +103,11 @@ private:
     std::pair<const Record*, std::size_t> m_detailOf;
     Record::Ranges m_ranges;
     std::pair<const Record*, std::size_t> m_rangesOf; ///< The record, and its number of steps then.
+    bool m_isReadingDetail = false;
+    bool m_isReadingRanges = false;
+    int m_readings = 0; ///< Counts the calls of `forgetReadings`.
     QTimer m_pause;
+    FileTasks m_files;
 };
 
 } // namespace halfwise

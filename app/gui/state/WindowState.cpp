@@ -67,7 +67,8 @@ PlanCarrier WindowState::reload(Model source, std::shared_ptr<const ModuleTree> 
 void WindowState::replaceModel(Model source, std::shared_ptr<const ModuleTree> tree)
 {
     emit model.aboutToOpen();
-    model.m_model = std::move(source);
+    // The last holder of a model ends its Python, and trims the cache.
+    m_files.release(std::make_shared<Model>(std::exchange(model.m_model, std::move(source))));
     model.m_tree = std::move(tree);
     model.m_storedBytes = model.m_tree->checkpoint().byteCount();
     ++model.m_generation;
@@ -82,13 +83,16 @@ void WindowState::replaceModel(Model source, std::shared_ptr<const ModuleTree> t
     namedPlans.clearFigures();
 }
 
-Project WindowState::toProject() const
+std::function<Project()> WindowState::deferredProject() const
 {
-    Project whole = Project::about(model.model(), model.canRun(), model.title().toStdString());
-    whole.settings = settings.run();
-    whole.plan = plan.current();
-    whole.plans = namedPlans.all();
-    return whole;
+    return [source = model.model(), runs = model.canRun(), title = model.title().toStdString(), chosen = settings.run(),
+            current = plan.current(), named = namedPlans.all()] {
+        Project whole = Project::about(source, runs, title);
+        whole.settings = chosen;
+        whole.plan = current;
+        whole.plans = named;
+        return whole;
+    };
 }
 
 InputFiles WindowState::filesBesideModel(bool withProject) const

@@ -38,7 +38,9 @@ struct WindowState {
     /// Returns the account of the rules that changed. Throws, and changes nothing, if a plan cannot be fitted.
     PlanCarrier reload(Model source, std::shared_ptr<const ModuleTree> tree, const std::string& set);
 
-    Project toProject() const;
+    /// Returns a function that gives the work, as it is now, as a project. That function looks for the model's files,
+    /// so the window's thread must not call it.
+    std::function<Project()> deferredProject() const;
     /// Returns the open record files and, if `withProject`, the project file. No output may replace them.
     InputFiles filesBesideModel(bool withProject = true) const;
     /// Returns the files that no output may replace: the model's, the open records and, if `withProject`, the project.
@@ -62,6 +64,8 @@ struct WindowState {
 private:
     /// Replaces the open model, and drops the results and the selection that belong to the previous one.
     void replaceModel(Model source, std::shared_ptr<const ModuleTree> tree);
+
+    FileTasks m_files;
 };
 
 } // namespace halfwise

@@ -32,7 +32,7 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     controls->addSpacing(4);
     m_recipe->setMinimumWidth(1); // in a narrow window it gives way, so that the tree does not have to
     controls->addWidget(m_recipe);
-    controls->addWidget(m_snapshot);
+    m_verdict->layout()->addWidget(m_snapshot);
     controls->addStretch();
     controls->addWidget(m_save);
     QVBoxLayout* layout = panelLayout(this);
@@ -133,6 +133,8 @@ void TrainingPanel::refresh()
     m_train->setVisible(!m_state.model.isRecord());
     m_recipe->setVisible(!m_state.model.isRecord());
     m_snapshot->setVisible(m_state.model.isRecord() && run && run->program() && !run->program()->snapshot.empty());
+    m_snapshot->setEnabled(m_controller.jobs().acceptsJobs()); // opening it would stop a script that is being watched
+    m_save->setVisible(!m_state.model.isRecord());
     m_save->setEnabled(run && run->record && m_controller.jobs().acceptsJobs());
     m_pages->setCurrentIndex(run ? 1 : 0);
     m_verdict->setVisible(run != nullptr);

@@ -86,7 +86,7 @@ void CastTable::display(const QString& name, const WeightProfile& profile)
         const auto show = [&](Column column, const std::string& text, const QColor& color) {
             QLabel& cell = *m_cells[dtype].at(column);
             cell.setText(profile.count > 0 ? qt(text) : "–");
-            setColor(cell, text == "0" ? mutedText(palette()) : color);
+            setColor(cell, text == "0" || text == "0%" ? mutedText(palette()) : color);
         };
         const CastEffect& effect = profile.in(dtype);
         const QColor plain = palette().color(QPalette::Text);
@@ -94,7 +94,7 @@ void CastTable::display(const QString& name, const WeightProfile& profile)
         show(Overflow, formatCount(effect.overflow), red);
         show(Flushed, formatCount(effect.flushed), underflowColor());
         show(Subnormal, formatCount(effect.subnormal), plain);
-        show(Error, formatNumber(profile.errorIn(dtype), 2), effect.overflow > 0 ? red : plain);
+        show(Error, errorText(profile.errorIn(dtype)), effect.overflow > 0 ? red : plain);
     }
 }
 

@@ -80,14 +80,18 @@ WeightTable::WeightTable(const ModelState& modelState, PlanState& plan, Selectio
             column, std::max(header.sectionSizeHint(column), fontMetrics().horizontalAdvance("-0.000123") + 8));
 
     header.resizeSection(WeightTableModel::StoredSize, fontMetrics().horizontalAdvance("999.9 MB") + 10);
+    header.resizeSection(WeightTableModel::Bits, header.sectionSizeHint(WeightTableModel::Bits));
 
     connect(&modelState, &ModelState::opened, this, [this, &plan] { // the errors of casts give way to the encodings
-        for (const int column : {WeightTableModel::Stored, WeightTableModel::StoredSize})
+        for (const int column : {WeightTableModel::Stored, WeightTableModel::Bits, WeightTableModel::StoredSize})
             setColumnHidden(column, !plan.hasEncodings());
         for (const int column : {WeightTableModel::Fp16Error, WeightTableModel::Bf16Error})
             setColumnHidden(column, plan.hasEncodings());
         if (plan.hasEncodings())
             resizeColumnToContents(WeightTableModel::Stored);
+        if (plan.hasEncodings() ||
+            isColumnHidden(horizontalHeader()->sortIndicatorSection())) // the coarsest come first
+            sortByColumn(plan.hasEncodings() ? WeightTableModel::Bits : WeightTableModel::Name, Qt::AscendingOrder);
     });
     connect(&selection, &Selection::changed, this, &WeightTable::showSelection);
     connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, [this](const QItemSelection& added) {

@@ -1,5 +1,6 @@
 #include "app/gui/weights/WeightTableModel.h"
 
+#include "app/gui/weights/Coarseness.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/encoded/Encoded.h"
@@ -13,6 +14,7 @@ WeightTableModel::WeightTableModel(const ModelState& modelState, const PlanState
     : ItemTableModel(modelState,
                      {{tr("Tensor"), tr("Each floating or quantised tensor. It sorts into the file's order.")},
                       {tr("Stored"), tr("The dtype or quantised format in the file. It sorts by the bits of a value.")},
+                      {tr("Bits"), tr("The bits of each value, with any scales"), true, Qt::AscendingOrder},
                       {tr("Size"), tr("The bytes in the file, with any scales"), true},
                       {tr("Magnitudes"),
                        tr("The histogram of exponents, between fp16's limits. It sorts by the largest magnitude."),
@@ -53,10 +55,9 @@ std::optional<double> WeightTableModel::valueOf(std::size_t tensor, int column) 
 {
     if (column == Name)
         return tensor;
-    if (column == Stored || column == StoredSize) {
+    if (column < Histogram) {
         const StoredTensor& stored = m_modelState.tree()->tensors()[tensor];
-        const std::uint64_t values = column == Stored ? std::max<std::uint64_t>(stored.data.count(), 1) : 1;
-        return static_cast<double>(stored.storedBytes()) / static_cast<double>(values);
+        return column == StoredSize ? static_cast<double>(stored.storedBytes()) : bitsPerValue(stored);
     }
     const WeightProfile* profile = m_scan.of(tensor);
     if (!profile || profile->finite() == 0)
@@ -91,13 +92,14 @@ QVariant WeightTableModel::cellData(const QModelIndex& index, int role) const
     if (column == Name)
         return role == Qt::DisplayRole ? qt(name) : QVariant();
 
-    if (column < Histogram && role == Qt::DisplayRole)
+    if ((column == Stored || column == StoredSize) && role == Qt::DisplayRole)
         return qt(column == Stored ? std::string(stored.storedAs()) : formatBytes(stored.storedBytes()));
 
     const std::optional<double> value = column == Histogram ? std::nullopt : valueOf(tensor, column);
     if (value && role == Qt::DisplayRole)
         return qt(column == Overflow || column == Flushed ? formatCount(static_cast<std::uint64_t>(*value))
-                                                          : formatNumber(*value, column >= Fp16Error ? 2 : 3));
+                  : column >= Fp16Error                   ? errorText(*value)
+                                                          : formatNumber(*value));
     if (value && role == Qt::ForegroundRole && column >= Overflow) {
         if (*value == 0)
             return mutedText(QGuiApplication::palette());

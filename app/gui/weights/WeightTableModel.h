@@ -12,7 +12,20 @@ class WeightTableModel : public ItemTableModel
     Q_OBJECT
 
 public:
-    enum Column { Name, Stored, StoredSize, Histogram, Min, Max, Overflow, Flushed, Fp16Error, Bf16Error, ColumnCount };
+    enum Column {
+        Name,
+        Stored,
+        Bits,
+        StoredSize,
+        Histogram,
+        Min,
+        Max,
+        Overflow,
+        Flushed,
+        Fp16Error,
+        Bf16Error,
+        ColumnCount
+    };
 
     WeightTableModel(const ModelState& modelState, const PlanState& plan, WeightScan& scan, QObject* parent = nullptr);
 

@@ -1,5 +1,6 @@
 #include "app/gui/weights/WeightsPanel.h"
 
+#include "app/gui/weights/Coarseness.h"
 #include "app/gui/weights/WeightTable.h"
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/WeightDamage.h"
@@ -14,7 +15,11 @@ namespace halfwise {
 WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent)
     : QWidget(parent), m_state(state), m_scan(&scan)
 {
+    m_coarseness->setObjectName("coarseness");
     m_verdict->setObjectName("weightVerdict");
+    m_stop->setObjectName("stopScan");
+    m_stop->setText(tr("Stop"));
+    m_verdict->layout()->addWidget(m_stop);
     m_formats->setObjectName("matrixFormats");
     m_formats->setSelectionMode(QTableView::NoSelection);
     m_views->setObjectName("weightViews");
@@ -27,11 +32,14 @@ WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent
     QSplitter* page = splitterOf(
         Qt::Vertical, {{selection, 46}, {new WeightTable(state.model, state.plan, state.selection, *m_scan), 54}});
     QVBoxLayout* layout = panelLayout(this);
+    layout->addWidget(m_coarseness);
     layout->addWidget(m_verdict);
     layout->addWidget(page, 1);
 
     connect(&state.model, &ModelState::opened, this, &WeightsPanel::refresh);
+    connect(&state.model, &ModelState::opened, this, &WeightsPanel::showCoarseness);
     connect(m_scan, &WeightScan::changed, this, &WeightsPanel::refresh);
+    connect(m_stop, &QPushButton::clicked, this, [this] { m_scan->isStopped() ? m_scan->resume() : m_scan->stop(); });
     connect(&state.plan, &PlanState::changed, this, &WeightsPanel::showVerdict);
     connect(&state.selection, &Selection::changed, this, &WeightsPanel::showSelection);
     connect(&state.plan, &PlanState::changed, this, &WeightsPanel::showFormats);
@@ -53,12 +61,23 @@ void WeightsPanel::refresh()
     showSelection();
 }
 
+void WeightsPanel::showCoarseness()
+{
+    if (const std::optional<Coarseness> found = Coarseness::of(m_state.model.tree()->checkpoint()))
+        m_coarseness->display(
+            found->summary, colorNamed(found->encoding), tr("List Them in the Tree"),
+            [this, filter = "stored:" + qt(found->encoding)] { emit m_state.selection.filterWanted(filter); });
+    else
+        m_coarseness->hide();
+}
+
 void WeightsPanel::showVerdict()
 {
     if (!isVisible())
         return;
     if (const Model& model = m_state.model.model(); !model.hasWeightsHere()) {
         m_verdict->setMark({}, {}, {});
+        m_stop->hide();
         m_verdict->display(tr("The weights are on %1. A run reports those that overflow. For all their figures, run "
                               "there:\nhalfwise inspect %2 --stats")
                                .arg(qt(model.server->host), qt(shellWord(model.file.string()))),
@@ -66,8 +85,12 @@ void WeightsPanel::showVerdict()
         return;
     }
     const auto [overflows, flushed, nonFinite, beyondHalf, undecodable, changes] = m_scan->risks();
-    m_verdict->setMark(m_scan->isFinished() ? "" : tr("Scanning: %1%").arg(qFloor(100 * m_scan->fraction())), {},
-                       mutedText(palette()));
+    m_verdict->setMark(
+        m_scan->isFinished() || m_scan->isStopped() ? "" : tr("Scanning: %1%").arg(qFloor(100 * m_scan->fraction())),
+        {}, mutedText(palette()));
+
+    m_stop->setText(m_scan->isStopped() ? tr("Scan Again") : tr("Stop"));
+    m_stop->setVisible(!m_scan->isFinished());
 
     const auto pointTo = [this](const WeightTally& tally, const QString& text, Severity severity) {
         m_verdict->display(text.arg(tally.describe(m_state.model)), severityColor(severity),
@@ -89,7 +112,11 @@ void WeightsPanel::showVerdict()
     else if (undecodable.values > 0)
         pointTo(undecodable, tr("Halfwise cannot decode %1, so the figures leave those out."), Severity::Warning);
     else if (!m_scan->isFinished())
-        m_verdict->display(tr("The figures below fill in as the weights are read."), severityColor(Severity::Note));
+        m_verdict->display(m_scan->isStopped() ? tr("The scan was stopped, so the figures below leave weights out.")
+                                               : tr("The figures below fill in as the weights are read."),
+                           severityColor(Severity::Note));
+    else if (m_state.plan.hasEncodings() && !changes) // the banner above has the answer
+        m_verdict->hide();
     else if (!m_state.plan.resolution().formats.empty())
         m_verdict->display(tr("No weight overflows its dtype. Select a matrix to see what its format does to it."),
                            successColor());

@@ -28,13 +28,16 @@ protected:
 
 private:
     void refresh();
+    void showCoarseness();
     void showVerdict();
     void showSelection();
     void showFormats();
 
     WindowState& m_state;
     WeightScan* m_scan;
+    Banner* m_coarseness = new Banner(Banner::Closing::Never);
     Banner* m_verdict = new Banner(Banner::Closing::Never);
+    QPushButton* m_stop = new QPushButton;
     ExponentPlot* m_plot = new ExponentPlot(m_state.model);
     CastTable* m_casts = new CastTable;
     FormatScan m_formatScan{m_state.model, m_state.plan};

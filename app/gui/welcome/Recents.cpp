@@ -11,19 +11,11 @@ namespace {
 
 const QString kRecentKey = "recent/entries";
 
-std::vector<Recents::Entry> storedEntries()
+bool isMissing(const Recents::Entry& entry)
 {
-    std::vector<Recents::Entry> entries;
-    for (const QString& text : Preferences().value(kRecentKey).toStringList()) {
-        try {
-            Json json = parseJson(text.toStdString(), "A recent file");
-            const QString file = qt(json.value("file", ""));
-            json.erase("file"); // the rest is a project
-            entries.push_back({Project::fromJson(json, "A recent file"), file});
-        } catch (const std::exception&) { // skips an entry that a later release wrote
-        }
-    }
-    return entries;
+    const QString source = qt(entry.project.model.source).section(".py:", 0, 0, QString::SectionIncludeTrailingSep);
+    const QString file = !entry.file.isEmpty() ? entry.file : source.endsWith(':') ? source.chopped(1) : source;
+    return file.startsWith('/') && (entry.project.engine.empty() || !entry.file.isEmpty()) && !QFileInfo::exists(file);
 }
 
 } // namespace
@@ -51,14 +43,39 @@ Recents::Recents(WindowState& state) : m_state(state)
 
 std::vector<Recents::Entry> Recents::all()
 {
-    std::vector<Entry> entries = storedEntries();
-    std::erase_if(entries, [](const Entry& entry) {
-        const QString source = qt(entry.project.model.source).section(".py:", 0, 0, QString::SectionIncludeTrailingSep);
-        const QString file = !entry.file.isEmpty() ? entry.file : source.endsWith(':') ? source.chopped(1) : source;
-        return file.startsWith('/') && (entry.project.engine.empty() || !entry.file.isEmpty()) &&
-               !QFileInfo::exists(file);
-    });
+    std::vector<Entry> entries;
+    for (const QString& text : Preferences().value(kRecentKey).toStringList()) {
+        try {
+            Json json = parseJson(text.toStdString(), "A recent file");
+            const QString file = qt(json.value("file", ""));
+            json.erase("file"); // the rest is a project
+            entries.push_back({Project::fromJson(json, "A recent file"), file});
+        } catch (const std::exception&) { // skips an entry that a later release wrote
+        }
+    }
     return entries;
+}
+
+std::vector<Recents::Entry> Recents::present() const
+{
+    std::vector<Entry> entries = all();
+    std::erase_if(entries, [this](const Entry& entry) { return m_missing.contains(entry.place()); });
+    return entries;
+}
+
+void Recents::lookForFiles()
+{
+    m_files.run([this, entries = all()] {
+        QStringList missing;
+        for (const Entry& entry : entries) {
+            if (isMissing(entry))
+                missing += entry.place();
+        }
+        return [this, missing] {
+            m_missing = missing;
+            emit changed();
+        };
+    });
 }
 
 void Recents::clear()
@@ -69,16 +86,23 @@ void Recents::clear()
 
 void Recents::addOpenModel()
 {
-    constexpr std::size_t kEntriesKept = 8;
-    const Entry fresh{
-        Project::about(m_state.model.model(), m_state.model.canRun(), m_state.model.title().toStdString()),
-        m_state.project.file()};
+    const ModelState& model = m_state.model;
     const bool wasAttached =
-        std::exchange(m_bareTitle, m_state.model.canRun() ? QString() : m_state.model.title()) == m_state.model.title();
+        std::exchange(m_bareTitle, model.canRun() ? QString() : model.title()) == model.title() && model.canRun();
+    m_files.run([this, wasAttached, source = model.model(), runs = model.canRun(), title = model.title().toStdString(),
+                 file = m_state.project.file()] {
+        return
+            [this, wasAttached, fresh = Entry{Project::about(source, runs, title), file}] { add(fresh, wasAttached); };
+    });
+}
+
+void Recents::add(const Entry& fresh, bool replacesFirst)
+{
+    constexpr std::size_t kEntriesKept = 8;
     if (fresh.file.isEmpty() && fresh.project.model.source.starts_with("example:"))
         return;
-    std::vector<Entry> entries = storedEntries();
-    if (wasAttached && m_state.model.canRun() && !entries.empty() && entries[0].file.isEmpty())
+    std::vector<Entry> entries = all();
+    if (replacesFirst && !entries.empty() && entries[0].file.isEmpty())
         entries.erase(entries.begin());
     std::erase_if(entries, [&](const Entry& entry) { return entry.place() == fresh.place(); });
     entries.insert(entries.begin(), fresh);
@@ -90,7 +114,7 @@ void Recents::addOpenModel()
         texts += qt(dumpJson(json));
     }
     Preferences().setValue(kRecentKey, texts);
-    emit changed();
+    lookForFiles();
 }
 
 } // namespace halfwise

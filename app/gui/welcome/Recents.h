@@ -20,8 +20,11 @@ public:
 
     explicit Recents(WindowState& state);
 
-    /// Returns the recently opened models and projects whose files still exist, the latest first.
+    /// Returns the recently opened models and projects, the latest first.
     static std::vector<Entry> all();
+    /// Returns those of `all` whose files `lookForFiles` has not found missing.
+    std::vector<Entry> present() const;
+    void lookForFiles();
     void clear();
 
 signals:
@@ -29,10 +32,14 @@ signals:
 
 private:
     void addOpenModel();
+    /// Puts an entry first. With `replacesFirst`, it takes the place of the checkpoint that has just got its model.
+    void add(const Entry& fresh, bool replacesFirst);
 
     WindowState& m_state;
     /// The title of the last bare checkpoint opened. Attaching a model to it replaces its entry in the recent list.
     QString m_bareTitle;
+    QStringList m_missing; ///< The places of the entries whose files have gone.
+    FileTasks m_files;
 };
 
 } // namespace halfwise

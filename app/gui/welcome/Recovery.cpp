@@ -36,9 +36,10 @@ Recovery::Recovery(WindowState& state, ProjectController& controller)
     connect(&state.model, &ModelState::opened, this, schedule);
     connect(&state.project, &ProjectState::saved, this, schedule);
     connect(&controller, &ProjectController::recovered, this, [this] { m_recovered = m_recovering; });
-    connect(&*m_writer, &JobQueue::failed, this, [this, hasWarned = false](const QString& message) mutable {
-        if (!std::exchange(hasWarned, true))
-            m_controller.messages().warn(tr("Unsaved work would not survive a crash. %1").arg(message));
+    connect(&*m_writer, &JobQueue::failed, this, [this](const QString& message) {
+        if (!m_warning)
+            m_warning = m_controller.messages().warn(About::Model,
+                                                     tr("Unsaved work would not survive a crash. %1").arg(message));
     });
 }
 
@@ -51,19 +52,20 @@ Recovery::~Recovery()
 void Recovery::write()
 {
     const bool keeps = m_state.model.tree() && !m_state.model.isRecord() && m_state.project.hasUnsavedPlans();
-    m_writer->start({}, [this, project = keeps ? std::optional(m_state.toProject()) : std::nullopt,
+    m_writer->start({}, [this, project = keeps ? m_state.deferredProject() : nullptr,
                          replaced = m_recovered](const Progress& /*progress*/) {
         if (project) {
             recoveryFolder().mkpath(".");
             if (!m_lock.isLocked())
                 m_lock.tryLock();
-            saveText(m_file.toStdString(), dumpJson(project->toJson()));
+            saveText(m_file.toStdString(), dumpJson(project().toJson()));
         } else {
             QFile::remove(m_file);
         }
         return [this, isGone = !replaced.isEmpty() && QFile::remove(replaced)] {
+            m_controller.messages().withdraw(std::exchange(m_warning, std::nullopt).value_or(0));
             if (isGone)
-                emit leftoversChanged();
+                lookForLeftovers();
         };
     });
 }
@@ -91,8 +93,15 @@ void Recovery::recover(const Leftover& leftover)
 
 void Recovery::discard(const Leftover& leftover)
 {
-    QFile::remove(leftover.file);
-    emit leftoversChanged();
+    m_files.run([this, file = leftover.file] {
+        QFile::remove(file);
+        return [this] { lookForLeftovers(); };
+    });
+}
+
+void Recovery::lookForLeftovers()
+{
+    m_files.run([this] { return [this, found = leftovers()] { emit leftoversFound(found); }; });
 }
 
 } // namespace halfwise

@@ -23,14 +23,16 @@ public:
     Recovery(WindowState& state, ProjectController& controller);
     ~Recovery() override;
 
-    /// Returns the recovery files of windows that no longer run, the latest first.
+    /// Returns the recovery files of windows that no longer run, the latest first. It reads the disk.
     static std::vector<Leftover> leftovers();
     /// Opens the project that a crashed window left, and deletes that file once this window has written its own copy.
     void recover(const Leftover& leftover);
     void discard(const Leftover& leftover);
+    /// Starts looking for `leftovers`, which `leftoversFound` then gives.
+    void lookForLeftovers();
 
 signals:
-    void leftoversChanged();
+    void leftoversFound(const std::vector<halfwise::Recovery::Leftover>& leftovers);
 
 private:
     void write();
@@ -42,6 +44,8 @@ private:
     QTimer m_pause;
     QString m_recovering;
     QString m_recovered;
+    std::optional<Messages::Id> m_warning; ///< The message that the last write has failed.
+    FileTasks m_files;
     std::optional<JobQueue> m_writer; ///< Writes the recovery file on another thread, so the window does not wait.
 };
 

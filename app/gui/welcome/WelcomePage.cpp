@@ -72,8 +72,8 @@ QListWidgetItem* addLink(QListWidget& list, const QString& title, const QString&
 
 } // namespace
 
-WelcomePage::WelcomePage(const JobQueue& jobs, Recents& recents, Recovery& recovery, QWidget* parent)
-    : QWidget(parent), m_recovery(recovery)
+WelcomePage::WelcomePage(const OpeningController& opening, Recents& recents, Recovery& recovery, QWidget* parent)
+    : QWidget(parent), m_recents(recents), m_recovery(recovery)
 {
     const int line = fontMetrics().height();
     auto* logo = new QLabel;
@@ -96,7 +96,8 @@ WelcomePage::WelcomePage(const JobQueue& jobs, Recents& recents, Recovery& recov
     m_leftovers->setSpacing(4);
     parts->addLayout(m_leftovers);
     parts->addLayout(buildOpening());
-    parts->addLayout(buildLists());
+    parts->addLayout(buildTasks());
+    parts->addLayout(buildLists(), 100);
     parts->addStretch(2);
     auto* layout = new QHBoxLayout(this);
     layout->addStretch(1);
@@ -105,7 +106,9 @@ WelcomePage::WelcomePage(const JobQueue& jobs, Recents& recents, Recovery& recov
     setFocusProxy(m_name);
 
     connect(&recents, &Recents::changed, this, &WelcomePage::listRecents);
-    connect(&recovery, &Recovery::leftoversChanged, this, &WelcomePage::listLeftovers, Qt::QueuedConnection);
+    connect(&recovery, &Recovery::leftoversFound, this, &WelcomePage::listLeftovers);
+    connect(&opening, &OpeningController::examplesRead, this, &WelcomePage::listExamples);
+    const JobQueue& jobs = opening.jobs();
     connect(&jobs, &JobQueue::busyChanged, this, [this, column, &jobs] {
         column->setEnabled(jobs.acceptsJobs());
         if (isVisible() && column->isEnabled())
@@ -140,41 +143,91 @@ QLayout* WelcomePage::buildOpening()
     auto* part = new QVBoxLayout;
     part->setSpacing(6);
     part->addLayout(row);
-    part->addWidget(mutedLabel(tr("Or drop a checkpoint, a model's folder or your model.py anywhere on this window.")));
+    part->addWidget(mutedLabel(tr("Or drop a checkpoint, a GGUF file, a model's folder or your model.py on this "
+                                  "window. Drop two checkpoints to compare them.")));
     return part;
+}
+
+QLayout* WelcomePage::buildTasks()
+{
+    auto* row = new QHBoxLayout;
+    row->setSpacing(fontMetrics().height() * 3 / 4);
+    const auto addTask = [&](const char* name, const QString& title, const QString& explanation, const QString& action,
+                             void (WelcomePage::*wanted)()) {
+        auto* card = new QFrame;
+        card->setFrameShape(QFrame::StyledPanel);
+        card->setBackgroundRole(QPalette::Base);
+        card->setAutoFillBackground(true);
+        QLabel* words = mutedLabel(explanation);
+        words->setWordWrap(true);
+        words->setAlignment(Qt::AlignTop);
+        auto* button = new QPushButton(action);
+        button->setObjectName(name);
+        connect(button, &QPushButton::clicked, this, wanted);
+        auto* layout = new QVBoxLayout(card);
+        layout->setContentsMargins(12, 10, 12, 12);
+        layout->setSpacing(6);
+        layout->addWidget(headingLabel(title, 1.15));
+        layout->addWidget(words, 1);
+        layout->addWidget(button, 0, Qt::AlignLeft);
+        row->addWidget(card, 1);
+    };
+    addTask("watchTask", tr("Why is it NaN?"),
+            tr("Run your training script unchanged, and see the operator and the line where it begins."),
+            tr("Watch a Script…"), &WelcomePage::watchWanted);
+    addTask("fitTask", tr("Make it smaller"),
+            tr("Find the most accurate plan within a size, and see which answers it changes."),
+            tr("Fit a Model into a Size…"), &WelcomePage::fitWanted);
+    addTask("diffTask", tr("Is it still the same model?"),
+            tr("See which tensors differ between two checkpoints of any format, and by how much."),
+            tr("Compare Two Checkpoints…"), &WelcomePage::diffWanted);
+    return row;
 }
 
 QLayout* WelcomePage::buildLists()
 {
-    const std::vector<Example> all = examples();
-    QListWidget* exampleList =
-        listOfLinks("examples", tr("Examples"), [this, all](std::size_t row) { emit exampleChosen(all.at(row)); });
-    for (const Example& example : all)
-        addLink(*exampleList, qt(example.title), qt(example.model()));
-    if (all.empty())
-        addLink(*exampleList, tr("The examples need PyTorch"), tr("'halfwise doctor' says what is missing."))
-            ->setFlags({});
+    m_exampleList =
+        listOfLinks("examples", tr("Examples"), [this](std::size_t row) { emit exampleChosen(m_examples.at(row)); });
     m_recentList = listOfLinks("recents", tr("Recent"), [this](std::size_t row) {
-        emit recentChosen(m_recents.at(row).project, m_recents.at(row).file);
+        emit recentChosen(m_listed.at(row).project, m_listed.at(row).file);
     });
 
-    constexpr int kRowsInSight = 8;
-    auto* lists = new QGridLayout;
-    lists->setVerticalSpacing(4);
-    int column = 0;
-    for (QListWidget* list : {m_recentList, exampleList}) {
-        list->setMaximumHeight(kRowsInSight * (fontMetrics().height() * 2 + 12) + 2 * list->frameWidth());
-        list->setMinimumHeight(list->maximumHeight() * 7 / kRowsInSight + 1);
-        lists->addWidget(headingLabel(list->accessibleName()), 0, column);
-        lists->addWidget(list, 1, column++);
+    constexpr int kFewestRows = 3;
+    constexpr int kMostRows = 8;
+    const int rowHeight = fontMetrics().height() * 2 + 12;
+    auto* lists = new QHBoxLayout;
+    lists->setSpacing(fontMetrics().height() * 3 / 4);
+    for (QListWidget* list : {m_recentList, m_exampleList}) {
+        list->setMinimumHeight(kFewestRows * rowHeight);
+        list->setMaximumHeight(kMostRows * rowHeight + 2 * list->frameWidth());
+        QLabel* heading = headingLabel(list->accessibleName());
+        auto* titled = new QWidget;
+        QVBoxLayout* layout = panelLayout(titled);
+        layout->addWidget(heading);
+        layout->addWidget(list);
+        heading->setFixedHeight(heading->sizeHint().height());
+        titled->setMaximumHeight(heading->maximumHeight() + layout->spacing() + list->maximumHeight());
+        lists->addWidget(titled, 1);
     }
     return lists;
+}
+
+void WelcomePage::listExamples(const std::vector<Example>& examples)
+{
+    m_examples = examples;
+    m_exampleList->clear();
+    for (const Example& example : examples)
+        addLink(*m_exampleList, qt(example.title), qt(example.model()));
+    if (examples.empty())
+        addLink(*m_exampleList, tr("The examples need PyTorch"), tr("'halfwise doctor' says what is missing."))
+            ->setFlags({});
 }
 
 void WelcomePage::showEvent(QShowEvent* /*event*/)
 {
     listRecents();
-    listLeftovers();
+    m_recents.lookForFiles();
+    m_recovery.lookForLeftovers();
     m_name->setFocus();
 }
 
@@ -182,19 +235,18 @@ void WelcomePage::listRecents()
 {
     if (!isVisible())
         return;
-    m_recents = Recents::all();
+    m_listed = m_recents.present();
     m_recentList->clear();
-    for (const Recents::Entry& entry : m_recents)
+    for (const Recents::Entry& entry : m_listed)
         addLink(*m_recentList, entry.title(), entry.place() == entry.title() ? tr("By its name") : entry.place());
-    if (m_recents.empty())
-        addLink(*m_recentList, tr("Nothing yet"), tr("The first example opens at once."))->setFlags({});
+    m_recentList->parentWidget()->setVisible(!m_listed.empty());
 }
 
-void WelcomePage::listLeftovers()
+void WelcomePage::listLeftovers(const std::vector<Recovery::Leftover>& leftovers)
 {
     qDeleteAll(findChildren<Banner*>("leftover"));
     constexpr int kMostShown = 3;
-    for (const Recovery::Leftover& leftover : Recovery::leftovers()) {
+    for (const Recovery::Leftover& leftover : leftovers) {
         if (m_leftovers->count() == kMostShown)
             break;
         auto* offer = new Banner(Banner::Closing::Never);

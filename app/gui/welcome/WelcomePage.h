@@ -1,8 +1,8 @@
 #pragma once
 
+#include "app/gui/controllers/OpeningController.h"
 #include "app/gui/welcome/Recents.h"
 #include "app/gui/welcome/Recovery.h"
-#include "app/sources/Examples.h"
 
 #include <QBoxLayout>
 #include <QLineEdit>
@@ -10,13 +10,13 @@
 
 namespace halfwise {
 
-/// The first screen, which offers to open a model by name or file, recent work, recovered work or an example.
+/// The first screen, which offers the three usual tasks, and to open a model, recent or recovered work, or an example.
 class WelcomePage : public QWidget
 {
     Q_OBJECT
 
 public:
-    WelcomePage(const JobQueue& jobs, Recents& recents, Recovery& recovery, QWidget* parent = nullptr);
+    WelcomePage(const OpeningController& opening, Recents& recents, Recovery& recovery, QWidget* parent = nullptr);
 
 signals:
     void pathChosen(const QString& path);
@@ -24,6 +24,9 @@ signals:
     void recentChosen(const halfwise::Project& project, const QString& file);
     void fileDialogWanted();
     void folderDialogWanted();
+    void watchWanted();
+    void fitWanted();
+    void diffWanted();
     /// Asks the main window to call `proceed` once the user has agreed to lose any unsaved work.
     void consentWanted(const std::function<void()>& proceed);
 
@@ -32,15 +35,20 @@ protected:
 
 private:
     QLayout* buildOpening();
+    QLayout* buildTasks();
     QLayout* buildLists();
+    void listExamples(const std::vector<Example>& examples);
     void listRecents();
-    void listLeftovers();
+    void listLeftovers(const std::vector<Recovery::Leftover>& leftovers);
 
+    Recents& m_recents;
     Recovery& m_recovery;
     QLineEdit* m_name = new QLineEdit;
     QListWidget* m_recentList = nullptr;
+    QListWidget* m_exampleList = nullptr;
     QVBoxLayout* m_leftovers = new QVBoxLayout;
-    std::vector<Recents::Entry> m_recents;
+    std::vector<Recents::Entry> m_listed;
+    std::vector<Example> m_examples;
 };
 
 } // namespace halfwise

@@ -47,7 +47,7 @@ private:
         if (!shares)
             return {};
         if (column == Error || column == InputError)
-            return formatNumber(shares->error, 2);
+            return errorText(shares->error);
         const double share = column == Clipped || column == InputClipped ? shares->clipped : shares->flushed;
         constexpr double kLeastShown = 1e-4; // more digits would widen the column
         return share > 0 && share < kLeastShown ? "<0.01%" : formatPercent(share);

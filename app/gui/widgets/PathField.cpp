@@ -17,10 +17,20 @@ std::string typedPath(const QString& text)
     return (path.startsWith("~/") ? QDir::homePath() + path.mid(1) : path).toStdString();
 }
 
-QString droppedPath(const QDropEvent& event)
+QStringList droppedPaths(const QDropEvent& event, int most)
 {
     const QList<QUrl> urls = event.mimeData()->urls();
-    return urls.size() == 1 && urls[0].isLocalFile() ? QDir::cleanPath(urls[0].toLocalFile()) : QString();
+    QStringList paths;
+    if (urls.size() <= most && std::ranges::all_of(urls, &QUrl::isLocalFile)) {
+        for (const QUrl& url : urls)
+            paths += QDir::cleanPath(url.toLocalFile());
+    }
+    return paths;
+}
+
+QString droppedPath(const QDropEvent& event)
+{
+    return droppedPaths(event, 1).value(0);
 }
 
 QString sampleFileFilter()

@@ -7,6 +7,8 @@ namespace halfwise {
 /// Returns a path that the user has typed, with "~/" expanded as a shell would.
 std::string typedPath(const QString& text);
 
+/// Returns the paths that a drag holds, or none unless all are local and there are at most `most`.
+QStringList droppedPaths(const QDropEvent& event, int most);
 /// Returns the path that a drag holds, or "" unless it holds exactly one local file or folder.
 QString droppedPath(const QDropEvent& event);
 /// Returns a file dialog's filter for the files that --data and --inputs take.

@@ -18,6 +18,7 @@ RoundingBox::RoundingBox(const ModelState& modelState, const PlanState& plan, Pl
         refresh();
     });
     connect(&modelState, &ModelState::opened, this, &RoundingBox::refresh);
+    connect(&controller, &PlanController::samplesChanged, this, &RoundingBox::refresh);
     connect(&plan, &PlanState::changed, this, &RoundingBox::refresh);
 }
 

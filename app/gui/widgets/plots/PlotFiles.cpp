@@ -1,11 +1,11 @@
 #include "app/gui/widgets/plots/PlotFiles.h"
 
 #include "app/gui/widgets/plots/Plot.h"
-#include "core/base/AtomicFile.h"
+#include "core/base/Error.h"
 
 namespace halfwise {
 
-void savePlot(Plot& plot, const QString& path)
+std::string plotFileContent(Plot& plot, const QString& path)
 {
     const QString suffix = QFileInfo(path).suffix().toLower();
     QBuffer bytes;
@@ -29,7 +29,7 @@ void savePlot(Plot& plot, const QString& path)
     } else {
         throw badInput("{} was not written. A plot is saved as NAME.png, NAME.pdf or NAME.csv.", path.toStdString());
     }
-    saveText(path.toStdString(), bytes.data().toStdString());
+    return bytes.data().toStdString();
 }
 
 } // namespace halfwise

@@ -6,7 +6,7 @@ namespace halfwise {
 
 class Plot;
 
-/// Saves a plot as a picture (.png), a vector drawing (.pdf) or a table (.csv), according to the path's suffix.
-void savePlot(Plot& plot, const QString& path);
+/// Returns a plot as the bytes of a picture (.png), a vector drawing (.pdf) or a table (.csv), by the path's suffix.
+std::string plotFileContent(Plot& plot, const QString& path);
 
 } // namespace halfwise

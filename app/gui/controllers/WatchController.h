@@ -1,0 +1,39 @@
+#pragma once
+
+#include "app/gui/controllers/RecordController.h"
+
+namespace halfwise {
+
+/// A Python script on this computer, and how to run it.
+struct WatchedScript {
+    QString file;
+    QStringList arguments;
+    std::string python; ///< The interpreter or its environment, or "" for Halfwise's own.
+    bool stopsOnFault = true;
+};
+
+/// Runs the user's script under the probe, and shows its record as it grows. `watchJob` takes over the signals of its
+/// process, so it runs in a child, as `halfwise watch`.
+class WatchController : public Controller
+{
+    Q_OBJECT
+
+public:
+    WatchController(const Context& context, RecordController& records) : Controller(context), m_records(records) {}
+
+    /// Starts the script in its own folder. The record, the snapshot and a log of the script's output go beside it.
+    /// Cancelling stops the script, and keeps them.
+    void watch(const WatchedScript& script) { start(script, std::nullopt); }
+    /// Offers to run the script again under the current plan, if this record is of the script that was watched last.
+    /// Returns false otherwise.
+    bool offerToWatchAgain(const std::string& record);
+
+private:
+    void start(const WatchedScript& script, const std::optional<JobInput>& planned);
+
+    RecordController& m_records;
+    WatchedScript m_script;
+    std::string m_record; ///< The path of the record of `m_script`, once that has ended.
+};
+
+} // namespace halfwise
