@@ -1,6 +1,7 @@
 #include "app/gui/widgets/FillWindow.h"
 #include "app/gui/widgets/plots/ExponentPlot.h"
 #include "app/gui/widgets/plots/HeatMap.h"
+#include "app/gui/widgets/plots/LossPlot.h"
 #include "core/base/Text.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
@@ -44,8 +45,9 @@ private slots:
         RunReport report = *user.window.state().run.report();
         for (ModuleReport& module : report.modules)
             module.ranges.clear();
-        report.modules.at(report.executionOrder().at(0)).ranges = {{DType::Fp16, 0.5, 300, 2},
-                                                                   {DType::Fp32, 1, 9e4, 4}};
+        ModuleReport& first = report.modules.at(report.executionOrder().at(0));
+        first.ranges = {{DType::Fp16, 0.5, 65504, 2}, {DType::Fp32, 1, 9e4, 4}};
+        first.peak = 300; // without its mask
         user.window.state().run.setResult({user.window.state().run.result()->provenance, report});
 
         std::map<QString, double> tops;
@@ -54,7 +56,47 @@ private slots:
             if (auto* bars = dynamic_cast<QCPStatisticalBox*>(ranges.plottable(index)); bars && bars->dataCount() > 0)
                 tops[bars->name()] = bars->data()->at(0)->maximum;
         }
-        QCOMPARE(tops, (std::map<QString, double>{{"fp16", 300}, {"fp32", 9e4}}));
+        QCOMPARE(tops, (std::map<QString, double>{{"fp16", 300}, {"kept in fp32", 9e4}}));
+    }
+
+    void marksOpenAndCloseWithTheTree()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        user.turnTo("Activations");
+        auto& plot = user.part<ModulePlot>("ranges");
+        auto& tree = user.part<ModuleTreeView>();
+        const auto placeOf = [&](const std::string& path) {
+            const auto mark = std::ranges::find_if(
+                plot.marks(), [&](const ModuleSummary& each) { return each.path == path && !each.isOwnCode; });
+            return mark == plot.marks().end() ? -1 : static_cast<int>(mark - plot.marks().begin());
+        };
+        const auto clickName = [&](int place, int row) {
+            plot.replot();
+            const int line = plot.fontMetrics().height();
+            QTest::mouseClick(
+                &plot, Qt::LeftButton, {},
+                {qRound(plot.xAxis->coordToPixel(place)), plot.axisRect()->bottom() + line * row + line * 2 / 3});
+        };
+        const QModelIndex block = user.clickInTree("blocks.3").currentIndex().siblingAtColumn(0);
+        tree.collapse(block);
+        QTRY_VERIFY(placeOf("blocks.3") >= 0 && placeOf("blocks.3.norm") < 0);
+        const ModuleSummary mark = plot.marks().at(static_cast<std::size_t>(placeOf("blocks.3")));
+        QVERIFY(mark.overflow > 0);
+        QCOMPARE(user.current(TreeCells::Peak), qt(formatNumber(mark.peak.value())));
+        QCOMPARE(user.current(TreeCells::Error), qt(errorText(mark.error.value())));
+        QVERIFY(std::ranges::any_of(plot.findChildren<QCPItemText*>(),
+                                    [](const QCPItemText* label) { return label->text().contains("blocks.3.norm"); }));
+
+        clickName(placeOf("blocks.3"), 0);
+        QTRY_VERIFY(tree.isExpanded(block) && placeOf("blocks.3.norm") >= 0);
+        clickName(placeOf("blocks.3.norm"), 1);
+        QTRY_VERIFY(!tree.isExpanded(block) && placeOf("blocks.3") >= 0);
+        QVERIFY(user.press(plot, Qt::Key_Down) && tree.isExpanded(block));
+        QVERIFY(user.press(plot, Qt::Key_Up) && !tree.isExpanded(block));
+
+        for (int graph = 0; graph < user.part<LossPlot>().graphCount(); ++graph)
+            QCOMPARE(user.part<LossPlot>().graph(graph)->lineStyle(), QCPGraph::lsNone);
     }
 
     void zoomAndSelectionAreSharedAcrossPages()
@@ -177,11 +219,10 @@ private slots:
         VERIFY_CONTAINS(user.message(), "NAME.png, NAME.pdf or NAME.csv");
         QCOMPARE(scratch.fileCount(), 3);
         QSize size;
-        plot.drawAlone([&](QSize alone) {
-            size = alone;
-            QVERIFY(plot.xAxis->tickLabels());
-        });
-        QVERIFY(!plot.xAxis->tickLabels());
+        plot.drawAlone([&](QSize alone) { size = alone; });
+        auto& counts = user.part<Plot>("counts");
+        counts.drawAlone([&](QSize /*alone*/) { QVERIFY(counts.xAxis->tickLabels()); });
+        QVERIFY(!counts.xAxis->tickLabels());
         QCOMPARE(QImage(qt(scratch.path("a.png").string())).size(), size * 2);
         QVERIFY(scratch.read("a.pdf").starts_with("%PDF") && scratch.read("a.pdf").find("%%EOF") != std::string::npos);
         VERIFY_CONTAINS(qt(scratch.read("a.csv")), "\r\nblocks.3.norm,RMSNorm,fp16,");

@@ -1,3 +1,4 @@
+#include "app/gui/tree/TreeDelegates.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
@@ -47,6 +48,35 @@ private slots:
         QCOMPARE(user.rules(), QStringList({"*=fp16", "type:RMSNorm=fp32", "blocks.*.norm=bf16"}));
         QCOMPARE(found(user, ""), QStringList{"(model)"});
         QVERIFY(user.part<ModuleTreeView>().isExpanded(user.part<ModuleTreeView>().model()->index(0, 0)));
+    }
+
+    void theTreeOpensDownToTheBlocksAndKeepsItsNamesWhole()
+    {
+        const Scratch scratch;
+        auto checkpoint =
+            std::make_shared<Checkpoint>(*openCheckpoint(scratch.writeWeights("in.safetensors", {{"head.w", {1}}})));
+        for (int block = 0; block < 12; ++block) {
+            checkpoint->tensors.push_back(checkpoint->tensors[0]);
+            checkpoint->tensors.back().name =
+                "encoder.block." + std::to_string(block) + ".layer.0.relative_attention_bias.w";
+        }
+        WindowDriver user;
+        user.window.state().open({checkpoint->path()}, std::make_shared<ModuleTree>(checkpoint), "blocks", {});
+        auto& tree = user.part<ModuleTreeView>();
+        const auto rowOf = [&](const char* path) {
+            return tree.rows().indexOf(
+                {Item::Kind::Module, user.window.state().model.tree()->findModule(path).value()});
+        };
+        QVERIFY(tree.isExpanded(rowOf("encoder")) && tree.isExpanded(rowOf("encoder.block")));
+        QVERIFY(!tree.isExpanded(rowOf("encoder.block.3")) && !tree.isExpanded(rowOf("head")));
+        QVERIFY(tree.isColumnHidden(TreeCells::Error) && tree.isColumnHidden(TreeCells::Headroom));
+
+        tree.setFixedWidth(400);
+        tree.expand(rowOf("encoder.block.3"));
+        QTRY_VERIFY(tree.isExpanded(rowOf("encoder.block.3.layer.0"))); // only children open with their parent
+        QVERIFY(user.settle());
+        const QModelIndex longest = rowOf("encoder.block.3.layer.0.relative_attention_bias");
+        QVERIFY(tree.visualRect(longest).width() >= widthOfName(longest, tree.fontMetrics()));
     }
 
     void aModuleIsSelectedInEveryBlock()

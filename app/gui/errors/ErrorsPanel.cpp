@@ -15,18 +15,20 @@ public:
         : ModulePlot(state.model, state.run, state.selection, ErrorsPanel::tr("Error along depth"))
     {
         setObjectName("errors");
-        setToolTip(ErrorsPanel::tr("A bar is the error that a module makes by itself, and a dot the error that its "
-                                   "arguments already have. A tall bar marks a module that is worth a wider lane."));
+        setToolTip(
+            ErrorsPanel::tr("A dot is the error of a module's results. A bar is the error that it makes by itself, "
+                            "or the worst such in a block. A tall bar marks a module that is worth a wider lane."));
+        useLogScale(true);
     }
 
 private:
-    static QCPRange rangeOf(const Columns& columns)
+    static QCPRange rangeOf(const Marks& marks)
     {
         constexpr double kSpan = 1e6; // fp32's own rounding would squeeze what matters
         QCPRange range(HUGE_VAL, HUGE_VAL);
         range.upper = 0;
-        for (const ModuleReport* module : columns) {
-            for (const double error : {module->ownError.value_or(0), module->inheritedError.value_or(0)}) {
+        for (const ModuleSummary& mark : marks) {
+            for (const double error : {mark.ownError.value_or(0), mark.error.value_or(0)}) {
                 if (error > 0 && std::isfinite(error))
                     range.expand(error);
             }
@@ -35,14 +37,16 @@ private:
                                : QCPRange(1e-4, 1);
     }
 
-    void plotColumns(const RunReport& /*report*/, const Columns& columns) override
+    void plotMarks(const RunReport& report) override
     {
+        const Marks& columns = marks();
         const QCPRange range = rangeOf(columns);
         yAxis->setRange(range);
         std::map<Precision, QCPBars*> series; // formats of equal bits share a colour, and so an entry in the legend
         for (std::size_t column = 0; column < columns.size(); ++column) {
-            const double own = columns[column]->ownError.value_or(0);
-            const Precision precision = columns[column]->format.value_or(columns[column]->dtype);
+            const double own = columns[column].ownError.value_or(0);
+            const ModuleReport& maker = report.modules[columns[column].ownErrorModule];
+            const Precision precision = maker.format.value_or(maker.dtype);
             const std::optional<LowBitFormat> format = precision.format();
             if (own <= range.lower || std::isnan(own))
                 continue;
@@ -50,8 +54,9 @@ private:
             if (!bars) {
                 bars = new QCPBars(xAxis, yAxis);
                 bars->setName(format ? ErrorsPanel::tr("%1 bits").arg(format->bits)
-                                     : ErrorsPanel::tr("own, %1").arg(qt(precision.name())));
+                                     : ErrorsPanel::tr("own error, %1").arg(qt(precision.name())));
                 bars->setPen(Qt::NoPen);
+                bars->setWidth(columns.size() > 100 ? 0.9 : 0.6);
                 bars->setBrush(laneColor(precision));
                 bars->setBaseValue(range.lower);
             }
@@ -61,23 +66,23 @@ private:
             bars->addToLegend();
         // Thousands of discs would take longer to draw than all the rest of the window.
         const bool isCrowded = columns.size() > 500;
-        QCPGraph* inherited =
-            addMarks(ErrorsPanel::tr("inherited"), {isCrowded ? QCPScatterStyle::ssSquare : QCPScatterStyle::ssDisc,
-                                                    isCrowded ? QPen(Qt::NoPen) : QPen(palette().text().color()),
-                                                    palette().text(), isCrowded ? 2.0 : 4.0});
-        inherited->setAntialiasedScatters(!isCrowded);
+        QCPGraph* results =
+            addMarks(ErrorsPanel::tr("error"), {isCrowded ? QCPScatterStyle::ssSquare : QCPScatterStyle::ssDisc,
+                                                isCrowded ? QPen(Qt::NoPen) : QPen(palette().text().color()),
+                                                palette().text(), isCrowded ? 2.0 : 6.0});
+        results->setAntialiasedScatters(!isCrowded);
         QCPGraph* nonFinite =
             addMarks(ErrorsPanel::tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 6});
         for (std::size_t column = 0; column < columns.size(); ++column) {
-            const double error = columns[column]->inheritedError.value_or(0);
-            if (!std::isfinite(error + columns[column]->ownError.value_or(0)))
+            const double error = columns[column].error.value_or(0);
+            if (!std::isfinite(error + columns[column].ownError.value_or(0)))
                 nonFinite->addData(static_cast<double>(column), range.upper / 1.4);
             if (error > 0 && std::isfinite(error))
-                inherited->addData(static_cast<double>(column), error);
+                results->addData(static_cast<double>(column), error);
         }
-        for (QCPGraph* marks : {inherited, nonFinite}) {
-            if (marks->dataCount() > 0)
-                marks->addToLegend();
+        for (QCPGraph* dots : {results, nonFinite}) {
+            if (dots->dataCount() > 0)
+                dots->addToLegend();
         }
         if (legend->itemCount() == 0)
             explainEmptiness(ErrorsPanel::tr("No module differs from a reference."));
@@ -91,15 +96,16 @@ ErrorsPanel::ErrorsPanel(WindowState& state, QWidget* parent)
       m_table(new ModuleTable(
           state.model, state.plan, state.selection,
           {{tr("Dtype"), tr("The dtype of the module's own code in this run, or its format")},
-           {tr("Inherited"), tr("The relative error that its arguments already have"), true},
-           {tr("Own"), tr("The error of its results if its arguments and its children's results are the reference's"),
-            true},
-           {tr("Results"), tr("The relative error of its results in the run, from all causes"), true}}))
+           {tr("Inherited error"), tr("The error that its arguments already have"), true},
+           {tr("Own error"),
+            tr("The error of its results if its arguments and its children's results are the reference's"), true},
+           {tr("Error"), tr("The relative distance of its results from the reference's, from all causes"), true}}))
 {
     constexpr int kOwnColumn = 3;
     m_table->setObjectName("errorTable");
     m_table->setAccessibleName(tr("Errors by module"));
     m_table->setColumnWidth(1, fontMetrics().horizontalAdvance("int4_g128_asym") + 12);
+    m_table->setColumnWidth(2, fontMetrics().horizontalAdvance(tr("Inherited error")) + 30);
     m_table->sortByColumn(kOwnColumn, Qt::DescendingOrder);
     QSplitter* parts = splitterOf(Qt::Vertical, {{new ErrorPlot(state), 50}, {m_table, 50}});
     m_results = layOutResults(*this, state.model, state.run, m_advice, parts);
@@ -128,8 +134,10 @@ void ErrorsPanel::showReport()
         if (!module.error)
             continue;
         ModuleTable::Row& row = rows.emplace_back(ModuleTable::Row{index, {{module.precisionName()}}});
-        for (const std::optional<double> error : {module.inheritedError, module.ownError, module.error})
-            row.cells.push_back({error ? formatNumber(*error, 2) : "", error});
+        const std::optional<double> results =
+            index == ModuleTree::kRoot && report->resultError() ? report->resultError() : module.error;
+        for (const std::optional<double> error : {module.inheritedError, module.ownError, results})
+            row.cells.push_back({error ? errorText(*error) : "", error});
     }
     m_table->setRows(rows);
     refresh();

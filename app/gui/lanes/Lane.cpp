@@ -70,6 +70,7 @@ void Lane::showContent()
     m_look = look();
     m_summary = {*m_modelState.tree(), m_model.rows(), m_look.holdsTheRest};
     m_title->setText(m_look.title);
+    m_content->setForegroundRole(isEmpty() ? QPalette::PlaceholderText : QPalette::WindowText);
     m_total->setText(m_look.total);
     m_share->setText(m_look.share && !isEmpty() ? qt(formatPercent(*m_look.share)) : QString());
 

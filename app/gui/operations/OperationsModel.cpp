@@ -9,7 +9,7 @@ namespace {
 std::optional<double> figureOf(const OperationReport& operation, int column)
 {
     switch (column) {
-    case OperationsModel::Largest: return operation.absMax;
+    case OperationsModel::Peak: return operation.absMax;
     case OperationsModel::Reference: return operation.referenceAbsMax;
     case OperationsModel::Overflow: return operation.overflow;
     case OperationsModel::Underflow: return operation.underflow;
@@ -25,7 +25,7 @@ std::string cellOf(const OperationReport& operation, int column)
     case OperationsModel::Operator: return qt(operation.op).remove("aten.").remove(".default").toStdString();
     case OperationsModel::Type: return std::string(dtypeName(operation.dtype));
     case OperationsModel::Line: return operation.line();
-    case OperationsModel::Largest:
+    case OperationsModel::Peak:
         if (operation.infinities + operation.nans > 0)
             return operation.nans > 0 ? "NaN" : "inf";
         [[fallthrough]];
@@ -40,7 +40,7 @@ OperationsModel::OperationsModel(QObject* parent)
     : TableModel({{tr("Module"), tr("It sorts into the order of execution.")},
                   {tr("Operation"), tr("PyTorch's operator, or a cast at the module's boundary. Views are left out.")},
                   {tr("Dtype"), tr("The dtype of its result")},
-                  {tr("Largest"), tr("The largest magnitude of its result, over all batches"), true},
+                  {tr("Peak"), tr("The largest magnitude of its result, over all batches"), true},
                   {tr("Reference"), tr("The same in the reference"), true},
                   {tr("Overflow"), tr("Values that it made infinite"), true},
                   {tr("Flushed"), tr("Values that it flushed to zero"), true},
@@ -63,9 +63,9 @@ QVariant OperationsModel::cellData(const QModelIndex& index, int role) const
     const int column = index.column();
     if (role == kSortRole && column == Module)
         return index.row();
-    if (role == kSortRole && column == Largest && operation.infinities + operation.nans > 0)
+    if (role == kSortRole && column == Peak && operation.infinities + operation.nans > 0)
         return HUGE_VAL;
-    if (role == kSortRole && column >= Largest && column < Line)
+    if (role == kSortRole && column >= Peak && column < Line)
         return figureOf(operation, column).value_or(-1);
     if (role == Qt::DisplayRole && column == Module && !m_path.empty())
         return operation.module.size() > m_path.size() ? qt(operation.module.substr(m_path.size() + 1))
@@ -75,14 +75,14 @@ QVariant OperationsModel::cellData(const QModelIndex& index, int role) const
     if (role == Qt::DecorationRole && column == Operator && operation.overflow > 0)
         return severityIcon(Severity::Error);
     if (role == Qt::ForegroundRole &&
-        (column == Overflow || (column == Largest && operation.infinities + operation.nans > 0)))
+        (column == Overflow || (column == Peak && operation.infinities + operation.nans > 0)))
         return severityColor(Severity::Error);
     if (role == Qt::ForegroundRole && column == Underflow)
         return underflowColor();
     if (role == Qt::ToolTipRole)
         return plainToolTip(
             {operation.op + " in " + moduleLabel(operation.module), formatCount(operation.values, "value", "values"),
-             operation.absMax ? "Largest finite: " + formatNumber(*operation.absMax) : "",
+             operation.absMax ? "Peak of its finite values: " + formatNumber(*operation.absMax) : "",
              operation.infinities > 0 ? "Infinite: " + formatCount(operation.infinities) : "",
              operation.nans > 0 ? "NaN: " + formatCount(operation.nans) : "", operation.source, operation.code});
     return {};

@@ -11,7 +11,7 @@ class OperationsModel : public TableModel
     Q_OBJECT
 
 public:
-    enum Column { Module, Operator, Type, Largest, Reference, Overflow, Underflow, Line, ColumnCount };
+    enum Column { Module, Operator, Type, Peak, Reference, Overflow, Underflow, Line, ColumnCount };
     static constexpr int kSortRole = Qt::UserRole;
 
     explicit OperationsModel(QObject* parent = nullptr);

@@ -40,8 +40,8 @@ QWidget* OperationsPanel::buildTable()
     header.setStretchLastSection(true);
     sortOnRequest(*m_table);
     int column = 0;
-    for (const char* widest :
-         {"DenseReluDense.wi_0", "pow.Tensor_Scalar", "Dtype", "0.00012", "Reference", "Overflow", "Flushed"})
+    for (const char* widest : {"encoder.block.2.layer.1.dropout", "pow.Tensor_Scalar", "Dtype", "0.00012", "Reference",
+                               "Overflow", "Flushed"})
         header.resizeSection(column++, fontMetrics().horizontalAdvance(widest) + 10);
 
     m_code->setObjectName("sourceCode");

@@ -36,7 +36,7 @@ CurvePlot::CurvePlot(const ModelState& modelState, TrainingRuns& training, Quant
 {
     setToolTip(tr("Click a step to see its activations and gradients."));
     if (quantity != Quantity::Loss)
-        setMinimumHeight(fontMetrics().height() * 5);
+        setMinimumHeight(fontMetrics().height() * 4);
 }
 
 Sheet CurvePlot::sheet() const

@@ -40,7 +40,7 @@ GradientTableModel::GradientTableModel(const ModelState& modelState, const Train
           modelState,
           {{tr("Module"), tr("Each module without its children. It sorts into the tree's order.")},
            {tr("Dtype"), tr("The dtype of least range that its gradients pass through")},
-           {tr("Largest"), tr("The largest magnitude among its gradients, times the loss scale"), true},
+           {tr("Peak"), tr("The largest magnitude among its gradients, times the loss scale"), true},
            {tr("Flushed"), tr("The share of its gradients that are zero here, and not in a wide dtype"), true},
            {tr("Updates lost"), tr("The share of its updates that were too small to change their weight"), true}},
           parent),
@@ -83,17 +83,17 @@ QVariant GradientTableModel::cellData(const QModelIndex& index, int role) const
     const double largest = gradients.nans > 0 ? qQNaN() : gradients.infinities > 0 ? qInf() : gradients.absMax;
     const std::optional<double> value = column == Name      ? row.module
                                         : column == Type    ? static_cast<double>(gradients.dtype)
-                                        : column == Largest ? largest
+                                        : column == Peak    ? largest
                                         : column == Flushed ? gradients.flushedShare()
                                                             : row.measured.updates.lostShare();
     if (role == kSortRole)
         return std::isnan(value.value_or(0)) ? qInf() : value.value_or(-1);
     if (role == Qt::DisplayRole && value)
-        return qt(column == Name      ? moduleLabel(row.path)
-                  : column == Type    ? std::string(dtypeName(gradients.dtype))
-                  : column == Largest ? formatNumber(*value)
-                                      : formatPercent(*value));
-    if (role == Qt::ForegroundRole && column == Largest && !std::isfinite(largest))
+        return qt(column == Name   ? moduleLabel(row.path)
+                  : column == Type ? std::string(dtypeName(gradients.dtype))
+                  : column == Peak ? formatNumber(*value)
+                                   : formatPercent(*value));
+    if (role == Qt::ForegroundRole && column == Peak && !std::isfinite(largest))
         return severityColor(Severity::Error);
     if (role == Qt::ForegroundRole && column >= Flushed && value)
         return *value >= kColouredFrom ? underflowColor() : mutedText(QGuiApplication::palette());

@@ -11,7 +11,7 @@ class GradientTableModel : public ItemTableModel
     Q_OBJECT
 
 public:
-    enum Column { Name, Type, Largest, Flushed, Lost, ColumnCount };
+    enum Column { Name, Type, Peak, Flushed, Lost, ColumnCount };
     static constexpr int kSortRole = kItemRole + 1;
 
     explicit GradientTableModel(const ModelState& modelState, const TrainingRuns& training, QObject* parent = nullptr);

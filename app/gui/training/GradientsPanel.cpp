@@ -27,9 +27,9 @@ GradientsPanel::GradientsPanel(WindowState& state, QWidget* parent)
     for (int column = GradientTableModel::Type; column < GradientTableModel::ColumnCount; ++column)
         header.resizeSection(
             column, std::max(header.sectionSizeHint(column) - 8,
-                             fontMetrics().horizontalAdvance(column == GradientTableModel::Flushed   ? "under 0.01%"
-                                                             : column == GradientTableModel::Largest ? "0.000123"
-                                                                                                     : "") +
+                             fontMetrics().horizontalAdvance(column == GradientTableModel::Flushed ? "under 0.01%"
+                                                             : column == GradientTableModel::Peak  ? "0.000123"
+                                                                                                   : "") +
                                  10));
     addWidget(m_plot);
     addWidget(m_table);

@@ -2,6 +2,7 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
+#include "core/report/ModuleSummary.h"
 #include "core/report/Sheets.h"
 
 namespace halfwise {
@@ -19,14 +20,16 @@ QColor headroomColor(double headroom)
 class HeadroomCells : public QCPAbstractItem
 {
 public:
-    HeadroomCells(QCustomPlot* plot, const Record::Ranges& ranges, const std::vector<std::size_t>& modules,
-                  std::size_t steps)
-        : QCPAbstractItem(plot), m_rows(modules.size())
+    HeadroomCells(QCustomPlot* plot, const Record::Ranges& ranges, const std::vector<std::size_t>& rowOf,
+                  std::size_t rows, std::size_t steps)
+        : QCPAbstractItem(plot), m_rows(rows), m_cells(ranges.steps.size() * rows, qQNaN())
     {
         for (std::size_t column = 0; column < ranges.steps.size(); ++column) { // a repaint may outlive the ranges
             m_edges.push_back(static_cast<double>(ranges.steps[column].first) - 0.5);
-            for (const std::size_t module : modules)
-                m_cells.push_back(ranges.headroom[column][module]);
+            for (std::size_t module = 0; module < rowOf.size(); ++module) {
+                if (const std::size_t cell = column * rows + rowOf[module]; rowOf[module] < rows)
+                    m_cells[cell] = std::fmin(m_cells[cell], ranges.headroom[column][module]);
+            }
         }
         m_edges.push_back(static_cast<double>(steps) - 0.5);
     }
@@ -74,16 +77,17 @@ private:
 HeadroomMap::HeadroomMap(const ModelState& modelState, TrainingRuns& training, Selection& selection, QWidget* parent)
     : StepPlot(modelState, training, tr("Headroom"), parent), m_selection(selection)
 {
-    setToolTip(tr("A row for each module, shaded by how many times its largest value fits into its dtype. Click a "
-                  "cell to choose its module and its step."));
+    setToolTip(tr("A row for each module or block, shaded by how many times its peak fits into its dtype. Click a "
+                  "cell to choose its module and its step. Open a block in the tree to see its modules."));
     addLayer("cells", layer("grid"), limAbove); // the rule at the chosen step would hide its cells
     yAxis->grid()->setVisible(false);
     yAxis->setRangeReversed(true);
     connect(&selection, &Selection::changed, this, &HeadroomMap::rebuild);
+    connect(&selection.openModules(), &OpenModules::changed, this, &HeadroomMap::rebuild);
     connect(this, &QCustomPlot::afterLayout, this, &HeadroomMap::nameRows);
     connect(this, &Plot::pointClicked, this, [this](int step) {
         if (const std::optional<std::size_t> module = moduleAt(step, clickedAt().y()))
-            m_selection.select({Item::Kind::Module, *module});
+            m_selection.select({Item::Kind::Module, m_modules[m_rows[*module]]});
     });
 }
 
@@ -96,16 +100,26 @@ void HeadroomMap::addSteps()
 {
     const Record::Ranges& ranges = m_training.ranges();
     m_modules.clear();
-    for (std::size_t module = 0; !ranges.headroom.empty() && module < ranges.headroom[0].size(); ++module) {
-        if (std::ranges::any_of(ranges.headroom, [&](const auto& column) { return !std::isnan(column[module]); }))
-            m_modules.push_back(module);
+    m_rows.assign(ranges.headroom.empty() ? 0 : ranges.headroom[0].size(), SIZE_MAX);
+    const auto standsFor =
+        m_rows.empty() ? m_rows : representativesOf(*m_modelState.tree(), m_selection.openModules().all());
+    for (std::size_t module = 0; module < m_rows.size(); ++module) {
+        if (std::ranges::all_of(ranges.headroom, [&](const auto& column) { return std::isnan(column[module]); }))
+            continue;
+        std::size_t& row = m_rows[standsFor[module]];
+        if (row == SIZE_MAX) {
+            row = m_modules.size();
+            m_modules.push_back(standsFor[module]);
+        }
+        m_rows[module] = row;
     }
     const std::vector<std::size_t> closest = closestToLimit(m_selection.module().value_or(ModuleTree::kRoot), 1);
-    m_marked = closest.empty() ? std::nullopt : std::optional(closest[0]);
+    m_marked = closest.empty() ? std::nullopt : std::optional(m_rows[closest[0]]);
     if (m_modules.empty())
         return explainEmptiness(tr("No headroom has been recorded."));
     yAxis->setRange(-0.5, static_cast<double>(m_modules.size()) - 0.5);
-    (new HeadroomCells(this, ranges, m_modules, m_training.current()->report.stepCount()))->setLayer("cells");
+    (new HeadroomCells(this, ranges, m_rows, m_modules.size(), m_training.current()->report.stepCount()))
+        ->setLayer("cells");
     for (const auto& [name, headroom] : {std::pair{tr("10,000×"), 1e4}, {tr("2×"), 2.0}, {tr("overflow"), 0.0}})
         addMarks(name, {QCPScatterStyle::ssSquare, headroomColor(headroom), headroomColor(headroom), 9})->addToLegend();
 }
@@ -116,7 +130,7 @@ void HeadroomMap::nameRows()
     const QFontMetrics metrics(yAxis->tickLabelFont());
     const auto rows = std::ssize(m_modules);
     const std::ptrdiff_t apart = rows * (metrics.height() + 2) / std::max(axisRect()->height(), 1) + 1;
-    const std::ptrdiff_t selected = std::ranges::find(m_modules, m_marked) - m_modules.begin();
+    const std::ptrdiff_t selected = static_cast<std::ptrdiff_t>(m_marked.value_or(m_modules.size()));
     const auto ticker = QSharedPointer<QCPAxisTickerText>::create();
     for (std::ptrdiff_t row = selected < rows ? selected % apart : 0; row < rows; row += apart) {
         const QString name = qt(m_modelState.nameOf({Item::Kind::Module, m_modules[static_cast<std::size_t>(row)]}));
@@ -136,10 +150,11 @@ std::optional<std::size_t> HeadroomMap::moduleAt(int step, int y) const
         return std::nullopt;
     const std::vector<double>& headroom = m_training.ranges().headroom[*column];
     std::optional<std::size_t> found;
-    const int end = std::min(qRound(yAxis->pixelToCoord(y + 1)) + 1, static_cast<int>(m_modules.size()));
-    for (int row = std::max(qRound(yAxis->pixelToCoord(y)), 0); row < end; ++row) {
-        const std::size_t module = m_modules[static_cast<std::size_t>(row)];
-        if (!found || headroom[module] < headroom[*found])
+    const int first = qRound(yAxis->pixelToCoord(y));
+    const int last = qRound(yAxis->pixelToCoord(y + 1));
+    for (std::size_t module = 0; module < m_rows.size(); ++module) {
+        if (std::cmp_greater_equal(m_rows[module], first) && std::cmp_less_equal(m_rows[module], last) &&
+            (!found || std::isnan(headroom[*found]) || headroom[module] < headroom[*found]))
             found = module;
     }
     return found;

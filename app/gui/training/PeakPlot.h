@@ -5,7 +5,8 @@
 
 namespace halfwise {
 
-/// Plots by step the peaks of the modules within the selection, against the limit of the one that comes closest to it.
+/// Plots by step the peaks of the modules that come closest to their limits, against those limits. The first few are
+/// named, and so is the closest within the selection.
 class PeakPlot : public StepPlot
 {
     Q_OBJECT
@@ -19,10 +20,14 @@ public:
 private:
     void addSteps() override;
     std::vector<std::string> describe(int point) const override;
-    void addLimit(double limit);
+    /// Returns the dtype whose limit a module has come closest to.
+    DType limitingDType(std::size_t module) const;
+    void addPeaks(std::size_t module, const QPen& pen);
+    void addLimit(DType dtype);
+    void addName(std::size_t module, const QPen& pen, int line);
 
     const Selection& m_selection;
-    std::optional<std::size_t> m_closest;
+    std::vector<std::size_t> m_modules; ///< The modules that have a line, the named ones first.
 };
 
 } // namespace halfwise

@@ -22,13 +22,10 @@ StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), 
     m_counts->setToolTip(tr("Values that each module made infinite or flushed to zero in this step"));
     Plot::link({m_ranges, m_counts});
     m_headroom->setObjectName("headroom");
-    m_headroom->xAxis->setTickLabels(false);
-    m_peaks->setObjectName("peaks");
-    for (Plot* plot : plotsAlongSteps()) // room for the modules' names
-        plot->axisRect()->setMargins({fontMetrics().averageCharWidth() * 18, 4, 12, 0});
+    m_headroom->axisRect()->setMargins({fontMetrics().averageCharWidth() * 18, 4, 12, 0}); // for the modules' names
 
     addTab(splitterOf(Qt::Vertical, {{m_findings, 50}, {new SourceView(*m_findings), 50}}), tr("Findings"));
-    addTab(splitterOf(Qt::Vertical, {{m_headroom, 56}, {m_peaks, 44}}), tr("Headroom"));
+    addTab(m_headroom, tr("Headroom"));
     addTab(splitterOf(Qt::Vertical, {{m_ranges, 64}, {m_counts, 36}}), tr("Activations"));
     addTab(new GradientsPanel(state), tr("Gradients"));
 

@@ -2,7 +2,6 @@
 
 #include "app/gui/state/WindowState.h"
 #include "app/gui/training/HeadroomMap.h"
-#include "app/gui/training/PeakPlot.h"
 #include "app/gui/widgets/FindingsList.h"
 #include "app/gui/widgets/plots/CountPlot.h"
 #include "app/gui/widgets/plots/RangePlot.h"
@@ -24,8 +23,7 @@ public:
     void showStep();
     /// Selects the finding's training step and module, and shows the tab of its pass: Activations or Gradients.
     void showPlaceOf(const Finding& finding);
-    /// Returns the plots whose horizontal axis has the steps.
-    std::vector<Plot*> plotsAlongSteps() const { return {m_headroom, m_peaks}; }
+    Plot& headroomMap() const { return *m_headroom; }
 
 signals:
     void trainingFixRequested(halfwise::TrainingFix fix, const halfwise::Finding& finding);
@@ -38,7 +36,6 @@ private:
     RunReport m_forward; ///< The chosen training step's forward pass, as a report for the plots.
     FindingsList* m_findings = new FindingsList(m_state.model, m_state.selection);
     HeadroomMap* m_headroom = new HeadroomMap(m_state.model, m_state.training, m_state.selection);
-    PeakPlot* m_peaks = new PeakPlot(m_state.model, m_state.training, m_state.selection);
     RangePlot* m_ranges = new RangePlot(m_state.model, m_state.run, m_state.selection);
     CountPlot* m_counts = new CountPlot(m_state.model, m_state.run, m_state.selection);
     QSpinBox* m_step = new QSpinBox;

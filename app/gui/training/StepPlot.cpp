@@ -2,6 +2,7 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
+#include "core/report/Verdict.h"
 
 #include <fmt/core.h>
 
@@ -109,8 +110,8 @@ std::vector<std::string> StepPlot::describeRange(int step, std::size_t module) c
     const auto [first, last] = ranges.steps[*column];
     const double headroom = ranges.headroom[*column][module];
     lines.push_back(first == last ? fmt::format("Step {}", first) : fmt::format("Steps {} to {}", first, last));
-    lines.push_back(headroom > 0 ? fmt::format("Peak {}, headroom {}×", formatNumber(ranges.peaks[*column][module]),
-                                               formatNumber(headroom))
+    lines.push_back(headroom > 0 ? fmt::format("Peak {}, headroom {}", formatNumber(ranges.peaks[*column][module]),
+                                               headroomText(headroom))
                                  : "It overflows.");
     return lines;
 }

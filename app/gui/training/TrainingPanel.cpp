@@ -72,22 +72,20 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
 
 QWidget* TrainingPanel::buildResults()
 {
-    auto* losses = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::Loss);
-    losses->setObjectName("losses");
-    losses->xAxis->setTickLabels(false); // the lowest plot names the steps of all
+    m_peaks->setObjectName("peaks");
+    m_losses->setObjectName("losses");
+    m_losses->xAxis->setTickLabels(false); // the lowest plot names the steps of all
     m_scales->setObjectName("scales");
-    std::vector<Plot*> linked = m_steps->plotsAlongSteps();
-    linked.insert(linked.begin(), {losses, m_norms, m_scales});
-    Plot::link(linked);
-    for (const CurvePlot* plot : {losses, m_norms, m_scales})
+    Plot::link({m_losses, m_peaks, m_norms, m_scales, &m_steps->headroomMap()});
+    for (const CurvePlot* plot : {m_losses, m_norms, m_scales})
         connect(plot, &Plot::pointClicked, m_steps, &StepPanel::showStep);
-    m_curves = splitterOf(Qt::Vertical, {{losses, 54}, {m_norms, 23}, {m_scales, 23}});
+    QSplitter* curves = splitterOf(Qt::Vertical, {{m_losses, 30}, {m_peaks, 38}, {m_norms, 16}, {m_scales, 16}});
 
     auto* list = new TrainingRunList(m_state.plan, m_state.training);
     connect(list, &TrainingRunList::recipeAdopted, m_recipe, &RecipeBar::setRecipe);
     m_list = list;
     QSplitter* details = splitterOf(Qt::Vertical, {{list, 25}, {m_steps, 75}});
-    return splitterOf(Qt::Horizontal, {{m_curves, 46}, {details, 54}});
+    return splitterOf(Qt::Horizontal, {{curves, 46}, {details, 54}});
 }
 
 void TrainingPanel::train()
@@ -156,8 +154,11 @@ void TrainingPanel::refresh()
     });
     const bool isLoneProgram = run->program() && runs.all().size() == 1;
     m_list->setVisible(!isLoneProgram);
-    m_curves->setVisible(!isLoneProgram || std::ranges::any_of(run->report.steps, &StepSummary::hasLoss));
-    m_scales->setVisible(anyScales);
+    const bool hasLoss = !isLoneProgram || std::ranges::any_of(run->report.steps, &StepSummary::hasLoss);
+    m_losses->setVisible(hasLoss);
+    m_norms->setVisible(hasLoss);
+    m_scales->setVisible(hasLoss && anyScales);
+    m_peaks->xAxis->setTickLabels(!hasLoss);
     m_norms->xAxis->setTickLabels(!anyScales);
     if (!run->isRunning)
         m_recipe->offerScale(run->report.outcome.advice.scale);

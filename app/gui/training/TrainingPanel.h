@@ -3,6 +3,7 @@
 #include "app/gui/controllers/TrainingController.h"
 #include "app/gui/state/WindowState.h"
 #include "app/gui/training/CurvePlot.h"
+#include "app/gui/training/PeakPlot.h"
 #include "app/gui/training/RecipeBar.h"
 #include "app/gui/training/StepPanel.h"
 #include "app/gui/widgets/Banner.h"
@@ -46,7 +47,8 @@ private:
     QStackedLayout* m_pages = new QStackedLayout;
     QLabel* m_advice = new QLabel;
     QWidget* m_list = nullptr;
-    QWidget* m_curves = nullptr;
+    PeakPlot* m_peaks = new PeakPlot(m_state.model, m_state.training, m_state.selection);
+    CurvePlot* m_losses = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::Loss);
     CurvePlot* m_norms = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::GradientNorm);
     CurvePlot* m_scales = new CurvePlot(m_state.model, m_state.training, CurvePlot::Quantity::Scale);
     StepPanel* m_steps = new StepPanel(m_state);

@@ -33,6 +33,7 @@ public:
     /// Returns the index of an item's cell, which is invalid if the filter hides the item.
     QModelIndex indexOf(Item item, int column = 0) const;
     void setFilter(const QString& text);
+    const TreeCells& cells() const { return m_cells; }
     bool isFiltered() const { return m_rows.matches().has_value(); }
 
     QModelIndex index(int row, int column, const QModelIndex& parent) const override;

@@ -17,35 +17,25 @@ ModuleTreeView::ModuleTreeView(WindowState& state, WeightScan& scan, QWidget* pa
     setModel(&m_model);
     installTreeDelegates(*this);
     setUniformRowHeights(true);
-    setIndentation(12);
+    setIndentation(10);
     setSelectionMode(ExtendedSelection);
     setDragDropMode(DragOnly);
     addMoveActions(*this, state.plan, state.selection);
     buildHeader();
 
-    connect(&state.model, &ModelState::aboutToOpen, this, [this] {
-        for (const std::size_t module : std::exchange(m_expanded, {}))
-            m_expandedBefore.push_back(m_state.model.tree()->modules()[module].path);
-    });
-    connect(&state.model, &ModelState::opened, this, [this] {
-        constexpr std::size_t kFewModules = 40;
-        const std::vector<Module>& modules = m_state.model.tree()->modules();
-        m_expanded.insert(ModuleTree::kRoot);
-        for (const std::string& path : std::exchange(m_expandedBefore, {}))
-            m_expanded.insert(m_state.model.tree()->findModule(path).value_or(ModuleTree::kRoot));
-        for (const std::size_t child : modules[ModuleTree::kRoot].children) {
-            if (modules.size() <= kFewModules || modules[ModuleTree::kRoot].children.size() <= 2)
-                m_expanded.insert(child);
-        }
-        restoreRows();
-    });
-    connect(&state.model, &ModelState::opened, this, &ModuleTreeView::fitPrecisions);
-    connect(&state.plan, &PlanState::changed, this, &ModuleTreeView::fitPrecisions);
+    OpenModules& open = state.selection.openModules();
+    connect(&open, &OpenModules::changed, this, &ModuleTreeView::followOpenModules);
     connect(&m_model, &ModuleTreeModel::modelReset, this, &ModuleTreeView::restoreRows);
-    connect(this, &QTreeView::expanded, this,
-            [this](const QModelIndex& index) { m_expanded.insert(ModuleTreeModel::itemAt(index).index); });
-    connect(this, &QTreeView::collapsed, this,
-            [this](const QModelIndex& index) { m_expanded.erase(ModuleTreeModel::itemAt(index).index); });
+    connect(&m_model, &ModuleTreeModel::dataChanged, this, &ModuleTreeView::fitColumns);
+    connect(&m_model, &ModuleTreeModel::layoutChanged, this, &ModuleTreeView::fitColumns);
+    connect(this, &QTreeView::expanded, this, [this, &open](const QModelIndex& index) {
+        if (const std::size_t module = ModuleTreeModel::itemAt(index).index; m_expanded.insert(module).second)
+            open.open(module);
+    });
+    connect(this, &QTreeView::collapsed, this, [this, &open](const QModelIndex& index) {
+        if (const std::size_t module = ModuleTreeModel::itemAt(index).index; m_expanded.erase(module) > 0)
+            open.close(module);
+    });
     connect(this, &QTreeView::activated, this, [this](const QModelIndex& index) {
         if (!m_model.hasChildren(index.siblingAtColumn(0)) && m_state.run.figures())
             emit m_state.selection.operationsWanted();
@@ -64,10 +54,11 @@ ModuleTreeView::ModuleTreeView(WindowState& state, WeightScan& scan, QWidget* pa
 
 void ModuleTreeView::buildHeader()
 {
-    const std::array<const char*, TreeCells::ColumnCount> widest{
-        "", "fp16 ▬▬▬", "Stored ", "512 × 512 × 3 × 3", "999.9 MB", "0.00123", "Headroom", "0.00012"};
+    const std::array<const char*, TreeCells::ColumnCount> widest{"",         "Dtype",   "Stored ",  "512 × 512 × 3 × 3",
+                                                                 "999.9 MB", "1.23e10", "Headroom", "0.012%"};
     header()->setStretchLastSection(false);
     header()->setSectionsMovable(false);
+    header()->setMinimumSectionSize(fontMetrics().averageCharWidth() * 4);
     header()->setSectionResizeMode(TreeCells::Name, QHeaderView::Stretch);
     header()->setSortIndicator(-1, Qt::AscendingOrder);
     header()->setSortIndicatorClearable(true);
@@ -96,21 +87,24 @@ void ModuleTreeView::buildHeader()
     });
 }
 
-/// Shows the columns that the user has chosen, and as many others as leave the names some room.
+/// Shows the columns that the user has chosen, and as many others as have something to show and leave the names whole.
 void ModuleTreeView::fitColumns()
 {
     using enum TreeCells::Column;
+    if (!m_state.model.tree())
+        return;
+    fitPrecisions();
     const bool hasFormats = !m_state.plan.resolution().formats.empty();
-    const std::array byRank = m_state.model.canRun() && hasFormats
-                                  ? std::array{Planned, Size, Error, Peak, Headroom, Shape, Stored}
-                              : m_state.model.canRun() || m_state.model.isRecord()
-                                  ? std::array{Planned, Size, Peak, Headroom, Error, Shape, Stored}
-                                  : std::array{Planned, Size, Stored, Peak, Shape, Headroom, Error};
-    int room = width() - fontMetrics().averageCharWidth() * (m_model.isFiltered() ? 40 : 27);
+    const std::array byRank = !m_state.run.figures() ? std::array{Planned, Size, Stored, Peak, Shape, Headroom, Error}
+                              : hasFormats           ? std::array{Planned, Size, Error, Peak, Headroom, Shape, Stored}
+                                                     : std::array{Planned, Headroom, Error, Peak, Size, Shape, Stored};
+    const int whole = contentsRect().width() - style()->pixelMetric(QStyle::PM_ScrollBarExtent);
+    int room = whole - std::min(widthOfNames(), whole * 2 / 3);
     for (const TreeCells::Column column : byRank)
         room -= m_chosen.at(column).value_or(false) ? m_widths.at(column) : 0;
     for (const TreeCells::Column column : byRank) {
-        const bool fits = !m_chosen.at(column) && (m_widths.at(column) <= room || column == Planned);
+        const bool fits = !m_chosen.at(column) &&
+                          (column == Planned || (m_widths.at(column) <= room && !m_model.cells().isBlank(column)));
         room -= fits ? m_widths.at(column) : 0;
         const bool isShown = m_chosen.at(column).value_or(fits || column == header()->sortIndicatorSection());
         setColumnHidden(column, !isShown);
@@ -120,19 +114,36 @@ void ModuleTreeView::fitColumns()
 
 void ModuleTreeView::fitPrecisions()
 {
-    int chip = 0;
+    const auto widthOf = [this](const QString& text) { return fontMetrics().horizontalAdvance(text); };
+    int chip = widthOf("fp16") + 18;
     for (const auto& [name, bytes] : m_state.plan.totals(ModuleTree::kRoot).quantisedBytes)
-        chip = std::max(chip, fontMetrics().horizontalAdvance(qt(name)) + 18);
-    const int planned = std::max(chip, fontMetrics().horizontalAdvance("fp16 ▬▬▬") + 10) +
-                        (m_state.plan.current().autocast ? fontMetrics().horizontalAdvance("→ fp16 fp32") + 24 : 0);
-    const int stored =
-        std::max(m_state.plan.hasEncodings() ? chip - 8 : 0, fontMetrics().horizontalAdvance("Stored ") + 10);
+        chip = std::max(chip, widthOf(qt(name)) + 18);
+    const bool isMixed = m_state.plan.plannedAs({}).empty();
+    const int planned = std::max(chip, isMixed ? widthOf("fp16") + 40 : widthOf("Dtype") + 10) +
+                        (m_state.plan.current().autocast ? widthOf("→ fp16 fp32") + 24 : 0);
+    const int stored = std::max(m_state.plan.hasEncodings() ? chip - 8 : 0, widthOf("Stored ") + 10);
     for (const auto& [column, width] : {std::pair{TreeCells::Planned, planned}, {TreeCells::Stored, stored}}) {
-        if (std::exchange(m_widths.at(column), width) != width) {
+        if (std::exchange(m_widths.at(column), width) != width)
             header()->resizeSection(column, width);
-            fitColumns();
+    }
+}
+
+int ModuleTreeView::widthOfNames() const
+{
+    constexpr int kMostMeasured = 200; // further rows mostly repeat the first
+    int widest = 0;
+    int measured = 0;
+    std::vector<std::pair<QModelIndex, int>> parents{{{}, m_model.isFiltered() ? 0 : 1}};
+    for (std::size_t next = 0; next < parents.size() && measured < kMostMeasured; ++next) {
+        const auto [parent, depth] = parents[next];
+        for (int row = 0; row < std::min(m_model.rowCount(parent), kMostMeasured / 5); ++row, ++measured) {
+            const QModelIndex index = m_model.index(row, TreeCells::Name, parent);
+            widest = std::max(widest, depth * indentation() + widthOfName(index, fontMetrics()));
+            if (isExpanded(index))
+                parents.emplace_back(index, depth + 1);
         }
     }
+    return widest;
 }
 
 void ModuleTreeView::resizeEvent(QResizeEvent* event)
@@ -141,12 +152,27 @@ void ModuleTreeView::resizeEvent(QResizeEvent* event)
     QTreeView::resizeEvent(event);
 }
 
+void ModuleTreeView::followOpenModules()
+{
+    if (m_model.isFiltered())
+        return;
+    const std::set<std::size_t> before = std::exchange(m_expanded, m_state.selection.openModules().all());
+    for (const std::size_t module : before) {
+        if (!m_expanded.contains(module))
+            collapse(m_model.indexOf({Item::Kind::Module, module}));
+    }
+    for (const std::size_t module : m_expanded) {
+        if (!before.contains(module))
+            expand(m_model.indexOf({Item::Kind::Module, module}));
+    }
+    fitColumns();
+}
+
 void ModuleTreeView::restoreRows()
 {
     setRootIsDecorated(!m_model.isFiltered());
-    fitColumns();
-    for (const std::size_t module : m_model.isFiltered() ? std::set<std::size_t>() : m_expanded)
-        expand(m_model.indexOf({Item::Kind::Module, module}));
+    m_expanded.clear();
+    m_model.isFiltered() ? fitColumns() : followOpenModules();
     showSelection();
 }
 

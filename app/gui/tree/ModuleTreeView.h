@@ -7,7 +7,8 @@
 
 namespace halfwise {
 
-/// The view of the module tree, from which modules and tensors are dragged. It shows and sets the shared selection.
+/// The view of the module tree, from which modules and tensors are dragged. It shows and sets the shared selection
+/// and the open modules.
 class ModuleTreeView : public QTreeView
 {
     Q_OBJECT
@@ -27,8 +28,13 @@ protected:
 private:
     void buildHeader();
     void fitColumns();
-    /// Widens the Dtype and Stored columns for the names of formats, and the first also for autocast's dtypes.
+    /// Widens the Dtype and Stored columns for the names of formats, and the first also for a mixture's bar and
+    /// autocast's dtypes.
     void fitPrecisions();
+    /// Returns the width that the names in sight need.
+    int widthOfNames() const;
+    /// Expands the rows of the open modules, and collapses the others.
+    void followOpenModules();
     /// Expands and selects the rows that were expanded and selected before the item model was reset.
     void restoreRows();
     void showSelection();
@@ -36,7 +42,6 @@ private:
     WindowState& m_state;
     ModuleTreeModel m_model;
     std::set<std::size_t> m_expanded;
-    std::vector<std::string> m_expandedBefore; ///< The paths of the expanded modules, while another model opens.
     std::array<int, TreeCells::ColumnCount> m_widths{};
     /// Whether the user has shown or hidden each column. A column with no choice shows if it fits.
     std::array<std::optional<bool>, TreeCells::ColumnCount> m_chosen;

@@ -2,6 +2,7 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
+#include "core/report/Verdict.h"
 
 #include <fmt/format.h>
 
@@ -53,7 +54,8 @@ QString TreeCells::explanation(int column)
         tr("The largest finite magnitude in a module or beneath it: of its activations, or before a run of its "
            "weights"),
         tr("How many times larger those values could be in their dtypes"),
-        tr("The relative error of a module's results. For weights, that of rounding the worst tensor.")}[column];
+        tr("The relative distance of a module's results from the reference's. For weights, that of rounding the worst "
+           "tensor.")}[column];
 }
 
 std::string TreeCells::chipOf(Item item, int column) const
@@ -133,8 +135,20 @@ std::string TreeCells::text(Item item, int column) const
     if (column == Size)
         return formatBytes(static_cast<std::uint64_t>(*value));
     if (column == Headroom)
-        return *value == 0 ? "none" : *value >= 1e9 ? "ample" : formatNumber(*value, 2) + "×";
-    return formatNumber(*value, column == Error ? 2 : 3);
+        return headroomText(*value);
+    return column == Error ? errorText(*value) : formatNumber(*value);
+}
+
+bool TreeCells::isBlank(int column) const
+{
+    if (column < Peak)
+        return column == Stored && m_state.plan.current().rules.empty();
+    const std::optional<double> worst = number({}, column);
+    if (column == Error && m_state.run.figures()) // exact outputs may hide inexact modules
+        return std::ranges::none_of(m_state.run.figures()->modules,
+                                    [](const ModuleReport& module) { return module.error.value_or(0) != 0; });
+    return !worst || (column == Error && *worst == 0) ||
+           (column == Headroom && headroomText(*worst) == headroomText(HUGE_VAL));
 }
 
 bool TreeCells::isTied(Item item) const
@@ -239,8 +253,8 @@ QString TreeCells::toolTip(Item item, int column) const
         const std::optional<double> peak = number(item, Peak);
         const bool isOfRun = !isTensor && m_state.run.figures();
         if (peak)
-            lines.push_back(fmt::format("Its largest {} is {}, which is {} of fp16's largest.",
-                                        isOfRun ? "activation" : "weight", formatNumber(*peak),
+            lines.push_back(fmt::format("The peak of its {} is {}, which is {} of fp16's limit.",
+                                        isOfRun ? "activations" : "weights", formatNumber(*peak),
                                         formatNumber(*peak / limitsOf(DType::Fp16).largest, 2) + "×"));
         lines.push_back(isOfRun ? m_state.run.staleness().toStdString() : "");
         return plainToolTip(lines);

@@ -39,6 +39,8 @@ public:
     std::optional<double> number(Item item, int column) const;
     std::string text(Item item, int column) const;
     QString toolTip(Item item, int column) const;
+    /// True if no row has anything to tell in a column: no figure, no error, ample headroom, or the dtype again.
+    bool isBlank(int column) const;
     bool isTied(Item item) const;
     /// Sorts items by a column. Items with no value come last in either order.
     void sort(std::vector<Item>& items, int column, Qt::SortOrder order) const;

@@ -23,6 +23,11 @@ public:
     }
 };
 
+int roomBesideName(int icons, const QFontMetrics& metrics)
+{
+    return icons * metrics.height() + 8;
+}
+
 /// The marks stand after the name. Before it, they would make its row look nested one level deeper.
 class NameDelegate : public PaddedDelegate
 {
@@ -44,7 +49,7 @@ public:
         if (index.data(ModuleTreeModel::TiedRole).toBool())
             marks += tieIcon(color);
         const int side = option.fontMetrics.height() - 2;
-        const int room = cell.rect.width() - static_cast<int>(marks.size()) * (side + 2) - 8;
+        const int room = cell.rect.width() - roomBesideName(static_cast<int>(marks.size()), option.fontMetrics);
         cell.features.setFlag(QStyleOptionViewItem::HasDecoration, false);
         cell.text = QFontMetrics(cell.font).elidedText(cell.text, Qt::ElideMiddle, room);
         option.widget->style()->drawControl(QStyle::CE_ItemViewItem, &cell, painter, option.widget);
@@ -116,6 +121,14 @@ private:
 };
 
 } // namespace
+
+int widthOfName(const QModelIndex& index, const QFontMetrics& metrics)
+{
+    const int icons = int{index.data(Qt::DecorationRole).isValid()} +
+                      int{index.data(ModuleTreeModel::PinnedRole).toBool()} +
+                      int{index.data(ModuleTreeModel::TiedRole).toBool()};
+    return metrics.horizontalAdvance(index.data().toString()) + roomBesideName(icons, metrics) + 2;
+}
 
 void installTreeDelegates(QTreeView& view)
 {

@@ -1,5 +1,7 @@
 #include "app/gui/tree/TreeFigures.h"
 
+#include "core/report/ModuleSummary.h"
+
 namespace halfwise {
 
 TreeFigures::Figures TreeFigures::of(Item item) const
@@ -24,31 +26,28 @@ void TreeFigures::gather() const
 {
     const ModuleTree& tree = *m_modelState.tree();
     const RunReport* report = m_run.figures();
+    m_modules.resize(tree.modules().size());
+    if (report) {
+        for (const ModuleSummary& summary : summarizeSubtrees(*report, tree)) {
+            Figures& figures = m_modules[summary.module];
+            figures = {summary.peak, summary.headroom, summary.error, {}, summary.values > 0};
+            for (const auto* ranges : {&summary.ranges, &summary.widerRanges}) {
+                for (const DTypeRange& range : *ranges)
+                    figures.resultDTypes.insert(range.dtype);
+            }
+        }
+        return;
+    }
     const auto add = [](Figures& sum, const Figures& part) {
         sum.peak = std::max(sum.peak, part.peak);
         if (part.headroom)
             sum.headroom = std::min(sum.headroom.value_or(HUGE_VAL), *part.headroom);
         sum.error = worseError(sum.error, part.error);
-        sum.resultDTypes.insert(part.resultDTypes.begin(), part.resultDTypes.end());
-        sum.hasResults = sum.hasResults || part.hasResults;
     };
-    m_modules.resize(tree.modules().size());
-    for (std::size_t tensor = 0; !report && tensor < tree.tensors().size(); ++tensor)
+    for (std::size_t tensor = 0; tensor < tree.tensors().size(); ++tensor)
         add(m_modules[tree.ownerOf(tensor)], of({Item::Kind::Tensor, tensor}));
-    for (std::size_t index = m_modules.size(); index-- > 0;) {
-        if (report && index < report->modules.size()) {
-            const ModuleReport& module = report->modules[index];
-            add(m_modules[index], {.peak = module.peak, .headroom = module.headroom, .hasResults = module.values > 0});
-            for (const DTypeRange& range : module.ranges)
-                m_modules[index].resultDTypes.insert(range.dtype);
-            // The error of a module's results covers its subtree. A ModuleList is never called, and has no results.
-            m_modules[index].error = module.error ? module.error : m_modules[index].error;
-        }
-        if (index != ModuleTree::kRoot)
-            add(m_modules[tree.modules()[index].parent], m_modules[index]);
-    }
-    if (report && report->resultError())
-        m_modules[ModuleTree::kRoot].error = report->resultError();
+    for (std::size_t index = m_modules.size(); index-- > 1;)
+        add(m_modules[tree.modules()[index].parent], m_modules[index]);
 }
 
 } // namespace halfwise

@@ -9,12 +9,14 @@ CountPlot::CountPlot(const ModelState& modelState, const RunState& run, Selectio
 {
     setToolTip(tr("Values that each module made infinite or flushed to zero, over all batches"));
     yAxis->ticker()->setTickCount(3);
+    xAxis->setTickLabels(false);
+    setMinimumHeight(fontMetrics().height() * 4);
 }
 
-void CountPlot::plotColumns(const RunReport& /*report*/, const Columns& columns)
+void CountPlot::plotMarks(const RunReport& /*report*/)
 {
     constexpr double kFloor = 0.4; // below 1, so that a single value has a bar on the log axis
-    constexpr double kWidth = 0.4;
+    constexpr double kWidth = 0.3;
     double most = 0;
     const auto addBars = [&](const QString& name, const QColor& color, std::uint64_t ModuleReport::*count,
                              double shift) {
@@ -25,10 +27,10 @@ void CountPlot::plotColumns(const RunReport& /*report*/, const Columns& columns)
         bars->setWidth(kWidth);
         bars->setBaseValue(kFloor);
         bars->addToLegend();
-        for (std::size_t column = 0; column < columns.size(); ++column) {
-            const auto values = static_cast<double>(columns[column]->*count);
+        for (std::size_t place = 0; place < marks().size(); ++place) {
+            const auto values = static_cast<double>(marks()[place].*count);
             if (values > 0)
-                bars->addData(static_cast<double>(column) + shift, values - kFloor);
+                bars->addData(static_cast<double>(place) + shift, values - kFloor);
             most = std::max(most, values);
         }
     };

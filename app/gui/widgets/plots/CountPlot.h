@@ -4,7 +4,8 @@
 
 namespace halfwise {
 
-/// Plots how many values each module made infinite, and how many it flushed to zero.
+/// Plots how many values each module made infinite, and how many it flushed to zero. It stands beneath a `RangePlot`,
+/// which names the marks of both.
 class CountPlot : public ModulePlot
 {
     Q_OBJECT
@@ -14,7 +15,7 @@ public:
                        QWidget* parent = nullptr);
 
 private:
-    void plotColumns(const RunReport& report, const Columns& columns) override;
+    void plotMarks(const RunReport& report) override;
 };
 
 } // namespace halfwise

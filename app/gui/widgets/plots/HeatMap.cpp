@@ -14,11 +14,12 @@ namespace {
 class HeatCells : public QCPAbstractItem
 {
 public:
-    HeatCells(QCustomPlot* plot, const std::vector<const ModuleReport*>& columns)
-        : QCPAbstractItem(plot), m_exponents(shownExponents(columns))
+    HeatCells(QCustomPlot* plot, const ModulePlot::Marks& marks)
+        : QCPAbstractItem(plot),
+          m_exponents(std::ilogb(plot->yAxis->range().lower), std::ilogb(plot->yAxis->range().upper))
     {
-        for (const ModuleReport* module : columns) // a repaint may come after the report has gone
-            m_modules.push_back({.values = module->values, .exponents = module->exponents});
+        for (const ModuleSummary& mark : marks) // a repaint may come after the marks have gone
+            m_modules.push_back({.values = mark.values, .exponents = mark.exponents});
         for (const ModuleReport& module : m_modules)
             m_columns.push_back(&module);
         for (std::size_t shade = 0; shade < m_shades.size(); ++shade)
@@ -70,28 +71,28 @@ private:
 HeatMap::HeatMap(const ModelState& modelState, const RunState& run, Selection& selection, QWidget* parent)
     : RangePlot(modelState, run, selection, tr("Magnitudes along depth"), parent)
 {
-    setToolTip(
-        tr("A column for each module, shaded by the share of its values at each power of two. The ground is red "
-           "where its dtype overflows, pale violet where it is subnormal, and darker where it flushes to zero."));
+    setToolTip(tr(
+        "A column for each module or block, shaded by the share of its values at each power of two. The ground is red "
+        "where its dtype overflows, pale violet where it is subnormal, and darker where it flushes to zero."));
     addLayer("cells", layer("grid"), limBelow);
     yAxis->grid()->setVisible(false);
 }
 
-void HeatMap::plotValues(const Columns& columns)
+void HeatMap::plotValues()
 {
-    (new HeatCells(this, columns))->setLayer("cells");
+    (new HeatCells(this, marks()))->setLayer("cells");
     for (const auto& [name, heat] : {std::pair{tr("few"), 0.3}, {tr("most"), 0.97}})
         addMarks(name, {QCPScatterStyle::ssSquare, heatColor(heat), heatColor(heat), 9})->addToLegend();
 }
 
-std::vector<std::string> HeatMap::describeHeight(const ModuleReport& module, double value) const
+std::vector<std::string> HeatMap::describeHeight(const ModuleSummary& mark, double value) const
 {
     const int exponent = std::ilogb(value);
-    const std::uint64_t count = module.exponents.at(exponent);
+    const std::uint64_t count = mark.exponents.at(exponent);
     return {fmt::format(
         "From {} to {}: {}, {}", formatNumber(std::ldexp(1, exponent)), formatNumber(std::ldexp(2, exponent)),
         formatCount(count, "value", "values"),
-        formatPercent(static_cast<double>(count) / static_cast<double>(std::max<std::uint64_t>(module.values, 1))))};
+        formatPercent(static_cast<double>(count) / static_cast<double>(std::max<std::uint64_t>(mark.values, 1))))};
 }
 
 } // namespace halfwise

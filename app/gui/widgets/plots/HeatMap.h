@@ -14,9 +14,9 @@ public:
                      QWidget* parent = nullptr);
 
 private:
-    void plotValues(const Columns& columns) override;
+    void plotValues() override;
     Sheet sheetOf(const RunReport& report) const override { return exponentSheet(report); }
-    std::vector<std::string> describeHeight(const ModuleReport& module, double value) const override;
+    std::vector<std::string> describeHeight(const ModuleSummary& mark, double value) const override;
 };
 
 } // namespace halfwise

@@ -38,17 +38,14 @@ int LossPlot::populate(const RunReport& report)
     const QColor red = severityColor(Severity::Error);
     const QColor muted = mutedText(palette());
     const QColor strong = palette().color(QPalette::Text);
-    QCPGraph* reference = addMarks(tr("reference"), {QCPScatterStyle::ssCircle, muted, 9});
-    QCPGraph* planned = addMarks(tr("plan"), {QCPScatterStyle::ssDisc, strong, 4});
+    QCPGraph* reference = addMarks(tr("reference"), {QCPScatterStyle::ssCircle, muted, 11});
+    QCPGraph* planned = addMarks(tr("plan"), {QCPScatterStyle::ssDisc, strong, 6});
     QCPGraph* broken = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, red, 8});
     QCPGraph* rings = addMarks({}, {QCPScatterStyle::ssCrossCircle, muted, 13});
-    reference->setPen(QPen(muted, 1, Qt::DashLine));
-    planned->setPen(QPen(strong, 1.4));
 
     std::optional<QCPRange> range;
     for (const auto& [graph, field] :
          {std::pair{reference, &BatchReport::referenceLoss}, {planned, &BatchReport::loss}}) {
-        graph->setLineStyle(QCPGraph::lsLine);
         for (std::size_t batch = 0; batch < report.batches.size(); ++batch) {
             const std::optional<double> loss = report.batches[batch].*field;
             if (loss)
@@ -80,7 +77,7 @@ std::vector<std::string> LossPlot::describePoint(const RunReport& report, int po
         return value ? name + formatNumber(*value, 5) : std::string();
     };
     return {"Batch " + std::to_string(point + 1), line("Loss: ", batch.loss),
-            line("Reference's loss: ", batch.referenceLoss), line("Relative error of the outputs: ", batch.error)};
+            line("Reference's loss: ", batch.referenceLoss), batch.error ? "Error: " + errorText(*batch.error) : ""};
 }
 
 } // namespace halfwise

@@ -5,7 +5,8 @@
 
 namespace halfwise {
 
-/// Plots each batch's loss under the plan, beside the reference's loss.
+/// Plots each batch's loss under the plan, beside the reference's loss. No line joins the batches, which are
+/// unrelated.
 class LossPlot : public ReportPlot
 {
     Q_OBJECT

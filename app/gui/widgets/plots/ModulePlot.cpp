@@ -2,69 +2,64 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
+#include "core/report/Verdict.h"
 
 #include <fmt/core.h>
 
 namespace halfwise {
-namespace {
-
-/// Names as many columns as there is room for.
-class ModuleTicker : public QCPAxisTicker
-{
-public:
-    ModuleTicker(const QCPAxis& axis, QStringList names) : m_axis(axis), m_names(std::move(names)) {}
-
-protected:
-    double getTickStep(const QCPRange& range) override
-    {
-        return std::ceil(range.size() * labelWidth() * 1.2 / std::max(m_axis.axisRect()->width(), 1));
-    }
-
-    QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override
-    {
-        // Among many modules, a block's name says more about a place than the ends of a long path do.
-        static const QRegularExpression upToNumber(R"(^.*?\.\d+(?=\.))");
-        const QFontMetrics metrics(m_axis.tickLabelFont());
-        const QString name = m_names.value(qRound(tick));
-        const QString block = upToNumber.match(name).captured();
-        const bool namesBlock =
-            m_axis.range().size() > 60 && metrics.horizontalAdvance(name) > labelWidth() && !block.isEmpty();
-        return metrics.elidedText(namesBlock ? block : name, Qt::ElideLeft, labelWidth());
-    }
-
-private:
-    int labelWidth() const { return QFontMetrics(m_axis.tickLabelFont()).averageCharWidth() * 18; }
-
-    const QCPAxis& m_axis;
-    QStringList m_names;
-};
-
-} // namespace
 
 ModulePlot::ModulePlot(const ModelState& modelState, const RunState& run, Selection& selection, const QString& title,
                        QWidget* parent)
     : ReportPlot(modelState, run, title, parent), m_modelState(modelState), m_selection(selection)
 {
     useLogScale();
-    QAction* drill =
-        addAction(tr("Show the Selection's Operations"), Qt::Key_O, &selection, &Selection::operationsWanted);
-    drill->setShortcutContext(Qt::WidgetShortcut);
+    xAxis->setTicks(false); // `ModuleAxis` names the marks
+    addDepthActions();
+    connect(&modelState, &ModelState::aboutToOpen, this, [this] { m_marks.clear(); });
     connect(&selection, &Selection::changed, this, &ModulePlot::showSelection);
-    connect(this, &Plot::pointClicked, this, [this](int column) {
-        m_selection.select({Item::Kind::Module, m_modules[static_cast<std::size_t>(column)]});
+    connect(&selection.openModules(), &OpenModules::changed, this, &ModulePlot::rebuild);
+    connect(this, &Plot::pointClicked, this, [this](int place) {
+        if (!m_hasSwitched)
+            m_selection.select({Item::Kind::Module, m_marks.at(static_cast<std::size_t>(place)).module});
     });
+}
+
+void ModulePlot::addDepthActions()
+{
+    OpenModules& open = m_selection.openModules();
+    addAction(QString())->setSeparator(true);
+    addAction(tr("Open the Selected Mark"), Qt::Key_Down, this, [this, &open] {
+        const std::size_t place = placeOf(m_selection.module().value_or(ModuleTree::kRoot));
+        if (place < m_marks.size() && !m_modelState.tree()->modules()[m_marks[place].module].children.empty())
+            open.open(m_marks[place].module);
+    });
+    addAction(tr("Close the Module Around It"), Qt::Key_Up, this, [this, &open] {
+        const std::size_t selected = m_selection.module().value_or(ModuleTree::kRoot);
+        const std::size_t place = placeOf(selected);
+        if (place == m_marks.size())
+            return;
+        const bool isAbove =
+            m_marks[place].module != selected && m_modelState.tree()->isWithin(m_marks[place].module, selected);
+        const std::size_t above = isAbove ? selected : ModuleAxis::enclosing(*m_modelState.tree(), m_marks[place]);
+        if (above == ModuleTree::kRoot)
+            return;
+        m_selection.select({Item::Kind::Module, above});
+        open.close(above);
+    });
+    addAction(tr("A Mark for Each Block"), Qt::Key_Home, &open, &OpenModules::showBlocks);
+    addAction(tr("Show the Selection's Operations"), Qt::Key_O, &m_selection, &Selection::operationsWanted);
+    for (QAction* action : actions())
+        action->setShortcutContext(Qt::WidgetShortcut);
 }
 
 int ModulePlot::populate(const RunReport& report)
 {
-    m_modules = report.executionOrder();
-    Columns columns;
-    QStringList names;
-    for (const std::size_t module : m_modules) {
-        columns.push_back(&report.modules[module]);
-        names += qt(moduleLabel(report.modules[module].path));
-    }
-    xAxis->setTicker(QSharedPointer<ModuleTicker>::create(*xAxis, names));
+    if (!m_modelState.tree())
+        return 0;
+    m_marks = summarizeInSight(report, *m_modelState.tree(), m_selection.openModules().all());
+    m_names = new ModuleAxis(*this, *m_modelState.tree(), m_marks);
+    m_names->setVisible(xAxis->tickLabels());
+    xAxis->setPadding(m_names->visible() ? m_names->height() : 0);
 
     m_highlight = new QCPItemRect(this);
     m_highlight->setLayer("grid");
@@ -77,67 +72,121 @@ int ModulePlot::populate(const RunReport& report)
     m_highlight->bottomRight->setTypeY(QCPItemPosition::ptAxisRectRatio);
     showSelection();
 
-    plotColumns(report, columns);
-    return static_cast<int>(columns.size());
+    plotMarks(report);
+    return static_cast<int>(m_marks.size());
 }
 
-/// Shades the columns of the selected module's subtree.
+std::size_t ModulePlot::placeOf(std::size_t module) const
+{
+    auto found = std::ranges::find_if(m_marks, [&](const ModuleSummary& mark) {
+        return mark.isOwnCode ? mark.module == module : m_modelState.tree()->isWithin(module, mark.module);
+    });
+    if (found == m_marks.end())
+        found = std::ranges::find_if(
+            m_marks, [&](const ModuleSummary& mark) { return m_modelState.tree()->isWithin(mark.module, module); });
+    return static_cast<std::size_t>(found - m_marks.begin());
+}
+
+std::optional<std::size_t> ModulePlot::placeOf(const std::string& path) const
+{
+    const std::optional<std::size_t> module = m_modelState.tree()->findModule(path);
+    const std::size_t place = module ? placeOf(*module) : m_marks.size();
+    return place < m_marks.size() ? std::optional(place) : std::nullopt;
+}
+
+/// Shades the marks of the selected module's subtree, or the one mark that covers it.
 void ModulePlot::showSelection()
 {
     if (!m_highlight || !isCurrent())
         return;
     const std::size_t selected = m_selection.module().value_or(ModuleTree::kRoot);
-    const auto isWithin = [&](std::size_t module) { return m_modelState.tree()->isWithin(module, selected); };
-    const auto first = std::find_if(m_modules.begin(), m_modules.end(), isWithin);
-    const auto end = std::find_if_not(first, m_modules.end(), isWithin);
+    const auto overlaps = [&](const ModuleSummary& mark) {
+        const ModuleTree& tree = *m_modelState.tree();
+        return tree.isWithin(mark.module, selected) || (!mark.isOwnCode && tree.isWithin(selected, mark.module));
+    };
+    const auto first = std::ranges::find_if(m_marks, overlaps);
+    const auto end = std::find_if_not(first, m_marks.end(), overlaps);
     m_highlight->setVisible(selected != ModuleTree::kRoot && first != end);
-    m_highlight->topLeft->setCoords(static_cast<double>(first - m_modules.begin()) - 0.5, 0);
-    m_highlight->bottomRight->setCoords(static_cast<double>(end - m_modules.begin()) - 0.5, 1);
+    m_highlight->topLeft->setCoords(static_cast<double>(first - m_marks.begin()) - 0.5, 0);
+    m_highlight->bottomRight->setCoords(static_cast<double>(end - m_marks.begin()) - 0.5, 1);
     if (isVisible())
         replot(rpQueuedReplot);
 }
 
-/// Selects the module of the next column, and keeps it in sight.
+/// Selects the module of the next mark, and keeps it in sight.
 void ModulePlot::step(int direction)
 {
-    if (!m_highlight || m_modules.empty())
+    if (!m_highlight || m_marks.empty())
         return;
-    const auto selected = std::find(m_modules.begin(), m_modules.end(), m_selection.module());
-    const int column = selected == m_modules.end() ? qCeil(xAxis->range().lower)
-                                                   : static_cast<int>(selected - m_modules.begin()) + direction;
-    if (column < 0 || column >= std::ssize(m_modules))
+    const std::optional<std::size_t> module = m_selection.module();
+    const std::size_t selected = module ? placeOf(*module) : m_marks.size();
+    const int place = selected == m_marks.size() ? qCeil(xAxis->range().lower) : static_cast<int>(selected) + direction;
+    if (place < 0 || place >= std::ssize(m_marks))
         return;
-    if (!xAxis->range().contains(column))
-        xAxis->moveRange(column - xAxis->range().center());
-    emit pointClicked(column);
+    if (!xAxis->range().contains(place))
+        xAxis->moveRange(place - xAxis->range().center());
+    m_selection.select({Item::Kind::Module, m_marks[static_cast<std::size_t>(place)].module});
 }
 
-std::vector<std::string> ModulePlot::describePoint(const RunReport& report, int point) const
+std::optional<int> ModulePlot::pointAt(const QPoint& position) const
 {
-    const ModuleReport& module = report.modules[m_modules[static_cast<std::size_t>(point)]];
-    const auto measure = [](std::string_view name, std::optional<double> value) {
-        return value ? fmt::format("{}: {}", name, formatNumber(*value)) : std::string();
+    const std::optional<int> named = m_names ? m_names->markAt(position) : std::nullopt;
+    return named ? named : Plot::pointAt(position);
+}
+
+void ModulePlot::mousePressEvent(QMouseEvent* event)
+{
+    const auto click = m_names && event->button() == Qt::LeftButton ? m_names->switchAt(event->pos()) : std::nullopt;
+    m_hasSwitched = click.has_value();
+    if (!click)
+        return Plot::mousePressEvent(event);
+    m_selection.select({Item::Kind::Module, click->module});
+    click->opens ? m_selection.openModules().open(click->module) : m_selection.openModules().close(click->module);
+}
+
+void ModulePlot::mouseMoveEvent(QMouseEvent* event)
+{
+    setCursor(m_names && m_names->switchAt(event->pos()) ? Qt::PointingHandCursor : Qt::ArrowCursor);
+    Plot::mouseMoveEvent(event);
+}
+
+void ModulePlot::mouseDoubleClickEvent(QMouseEvent* event)
+{
+    if (!m_hasSwitched)
+        Plot::mouseDoubleClickEvent(event);
+}
+
+std::vector<std::string> ModulePlot::describePoint(const RunReport& /*report*/, int point) const
+{
+    const ModuleSummary& mark = m_marks.at(static_cast<std::size_t>(point));
+    const std::vector<Module>& modules = m_modelState.tree()->modules();
+    const bool isSubtree = !mark.isOwnCode && !modules[mark.module].children.empty();
+    const auto figure = [](std::string_view name, std::optional<double> value, const auto& text) {
+        return value ? fmt::format("{}: {}", name, text(*value)) : std::string();
     };
+    const auto number = [](double value) { return formatNumber(value); };
     const auto count = [](std::string_view name, std::uint64_t values) {
         return values > 0 ? fmt::format("{}: {}", name, formatCount(values)) : std::string();
     };
-    std::vector<std::string> lines{
-        moduleLabel(module.path),
-        fmt::format("{} in {}", module.type, module.precisionName()),
-        module.absMax ? "Largest: " + module.largestText() : "",
-        measure("Largest in the reference", module.referenceAbsMax),
-        module.headroom > 0 && module.headroom < 1e9 ? measure("Headroom", module.headroom) + "×" : "",
-        measure("RMS", module.rms),
-        measure("Smallest but zero", module.absMin),
-        count("Overflowed here", module.overflow),
-        count("Flushed to zero here", module.underflow),
-        count("Infinite results", module.infinities),
-        count("NaN results", module.nans),
-        measure("Error that it inherits", module.inheritedError),
-        measure("Its own error", module.ownError),
-        measure("Error of its results", module.error)};
-    const std::vector<std::string> more = describeHeight(module, yAxis->pixelToCoord(hoveredAt().y()));
-    lines.insert(lines.begin() + 2, more.begin(), more.end());
+    std::vector<std::string> lines{moduleLabel(mark.path) + (mark.isOwnCode ? " itself" : ""),
+                                   isSubtree ? fmt::format("{}, with all beneath it", mark.type)
+                                             : fmt::format("{} in {}", mark.type, mark.precisionName())};
+    std::ranges::copy(describeHeight(mark, yAxis->pixelToCoord(hoveredAt().y())), std::back_inserter(lines));
+    lines.insert(lines.end(), {figure("Peak", mark.peak, number),
+                               figure("Peak in the reference", mark.differentReferencePeak(), number),
+                               figure("Headroom", mark.headroom, headroomText)});
+    for (const DTypeRange& wider : mark.widerRanges)
+        lines.push_back(fmt::format("Kept in {}: up to {}", dtypeName(wider.dtype), formatNumber(wider.absMax)));
+    lines.insert(lines.end(),
+                 {figure("RMS", mark.rms, number), figure("Smallest but zero", mark.absMin, number),
+                  count("Overflowed here", mark.overflow), count("Flushed to zero here", mark.underflow),
+                  count("Infinite results", mark.infinities), count("NaN results", mark.nans),
+                  figure("Error", mark.error, errorText), figure("Inherited error", mark.inheritedError, errorText),
+                  figure(mark.ownErrorModule == mark.module
+                             ? "Own error"
+                             : "Worst own error, in " + moduleLabel(modules[mark.ownErrorModule].path),
+                         mark.ownError, errorText),
+                  isSubtree ? "Click its name beneath the plot to open it." : ""});
     return lines;
 }
 

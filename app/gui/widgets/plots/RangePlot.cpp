@@ -7,7 +7,8 @@
 namespace halfwise {
 namespace {
 
-/// Boxes with no whiskers, which keep a pixel's width however many there are.
+/// Boxes with no whiskers, which keep a pixel's width however many there are. The quartiles hold a box's left and right
+/// edge, as shares of the room that a mark has for its bars. A median of 0 is not drawn.
 class RangeBars : public QCPStatisticalBox
 {
 public:
@@ -16,19 +17,19 @@ public:
 protected:
     void draw(QCPPainter* painter) override
     {
+        constexpr double kWidest = 40;
         const double pitch = mKeyAxis->coordToPixel(1) - mKeyAxis->coordToPixel(0);
-        const double width = std::max(pitch < 3 ? pitch : pitch * 0.62, 1.0);
+        const double room = std::min(pitch < 3 ? pitch : pitch * 0.62, kWidest);
         painter->setAntialiasing(false);
-        const auto first = mDataContainer->findBegin(mKeyAxis->range().lower);
         const auto end = mDataContainer->findEnd(mKeyAxis->range().upper);
-        for (auto box = first; box != end; ++box) {
+        for (auto box = mDataContainer->findBegin(mKeyAxis->range().lower); box != end; ++box) {
             const QPointF top = coordsToPixels(box->key, box->maximum);
-            painter->fillRect(
-                QRectF(top.x() - width / 2, top.y(), width, mValueAxis->coordToPixel(box->minimum) - top.y()), mBrush);
-        }
-        for (auto box = first; box != end; ++box) {
-            const QPointF middle = coordsToPixels(box->key, box->median);
-            painter->fillRect(QRectF(middle.x() - width / 2, middle.y() - 1, width, 2), mMedianPen.color());
+            const double left = top.x() + room * (box->lowerQuartile - 0.5);
+            const double width = std::max(room * (box->upperQuartile - box->lowerQuartile), 1.0);
+            painter->fillRect(QRectF(left, top.y(), width, mValueAxis->coordToPixel(box->minimum) - top.y()), mBrush);
+            if (box->median > 0)
+                painter->fillRect(QRectF(left, mValueAxis->coordToPixel(box->median) - 1, width, 2),
+                                  mMedianPen.color());
         }
     }
 };
@@ -44,25 +45,28 @@ RangePlot::RangePlot(const ModelState& modelState, const RunState& run, Selectio
 RangePlot::RangePlot(const ModelState& modelState, const RunState& run, Selection& selection, QWidget* parent)
     : ModulePlot(modelState, run, selection, tr("Activation range"), parent)
 {
-    setToolTip(
-        tr("Each bar runs from the smallest magnitude but zero to the largest, with a dash at the RMS, in the colour "
-           "of the dtype that holds those results. Beyond that dtype the ground is red. It is pale violet where values "
-           "are subnormal, and darker where they "
-           "vanish."));
-    xAxis->setTickLabels(false); // the plot below names the columns of both
+    setToolTip(tr(
+        "Each bar runs from the smallest magnitude but zero to the peak, in the colour of the dtype that holds those "
+        "results. A single module's has a dash at the RMS. A thin line is what modules keep in a wider dtype than "
+        "their own. Beyond the dtype of the peak the ground is red. It is pale violet where values are subnormal, "
+        "and darker where they vanish."));
 }
 
-void RangePlot::plotColumns(const RunReport& report, const Columns& columns)
+void RangePlot::plotMarks(const RunReport& report)
 {
-    const auto [lowest, end] = shownExponents(columns);
+    std::vector<const ModuleReport*> modules; // the scale stays when a mark is opened
+    for (const ModuleReport& module : report.modules)
+        modules.push_back(&module);
+    const auto [lowest, end] = shownExponents(modules);
     yAxis->setRange(std::ldexp(1, lowest), std::ldexp(1, end));
-    plotLimits(columns);
-    plotValues(columns);
-    plotMarks(report, columns);
+    plotLimits();
+    plotValues();
+    plotOverflows(report);
 }
 
-void RangePlot::plotLimits(const Columns& columns)
+void RangePlot::plotLimits()
 {
+    const Marks& columns = marks();
     const QCPRange range = yAxis->range();
     const QCPRange beyond(range.lower / 10, range.upper * 10);
     const auto addSteps = [&](const std::function<double(const FloatLimits&)>& level) {
@@ -72,9 +76,9 @@ void RangePlot::plotLimits(const Columns& columns)
         steps->setLineStyle(QCPGraph::lsStepLeft);
         for (std::size_t column = 0; column <= columns.size() && !columns.empty(); ++column) {
             if (column > 0 && column < columns.size() &&
-                columns[column]->dtypeOfLargest() == columns[column - 1]->dtypeOfLargest())
+                columns[column].dtypeOfPeak() == columns[column - 1].dtypeOfPeak())
                 continue;
-            const FloatLimits limits = limitsOf(columns[std::min(column, columns.size() - 1)]->dtypeOfLargest());
+            const FloatLimits limits = limitsOf(columns[std::min(column, columns.size() - 1)].dtypeOfPeak());
             steps->addData(static_cast<double>(column) - 0.5, std::clamp(level(limits), beyond.lower, beyond.upper));
         }
         return steps;
@@ -96,88 +100,104 @@ void RangePlot::plotLimits(const Columns& columns)
         line->setAntialiased(false);
         line->point1->setCoords(0, level);
         line->point2->setCoords(1, level);
-        QCPItemText* label = addLabel(text.arg(qt(formatNumber(level, 1))), color, Qt::AlignLeft | side);
+        QCPItemText* label = addLabel(text.arg(qt(formatNumber(level, 1))), color, Qt::AlignHCenter | side);
         QColor ground = palette().color(QPalette::Base); // it may lie over bars
         ground.setAlphaF(0.75F);
         label->setBrush(ground);
         label->setLayer("axes");
         label->position->setTypeX(QCPItemPosition::ptAxisRectRatio);
-        label->position->setCoords(0, level);
+        label->position->setCoords(0.75, level); // clear of the upright names at the ends and in the middle
     };
     addYardstick(limitsOf(DType::Fp16).largest, tr("fp16 ends at %1"), severityColor(Severity::Error), Qt::AlignBottom);
     addYardstick(limitsOf(DType::Fp16).smallestSubnormal, tr("fp16 begins at %1"), underflowColor(), Qt::AlignTop);
 }
 
-void RangePlot::plotValues(const Columns& columns)
+void RangePlot::plotValues()
 {
-    // What a module keeps in a wider dtype lies behind its narrower results.
-    for (auto wider = kPlanDTypes.rbegin(); wider != kPlanDTypes.rend(); ++wider) {
-        const DType dtype = *wider;
+    const auto addBars = [&](DType dtype, bool isWider) {
+        constexpr double kThin = 0.04;
         auto* bars = new RangeBars(xAxis, yAxis);
-        bars->setName(qt(dtypeName(dtype)));
-        bars->setBrush(tinted(palette().color(QPalette::Base), laneColor(dtype), 0.8));
+        bars->setName(isWider ? tr("kept in %1").arg(qt(dtypeName(dtype))) : qt(dtypeName(dtype)));
+        bars->setBrush(tinted(palette().color(QPalette::Base), laneColor(dtype), isWider ? 0.55 : 0.85));
         bars->setMedianPen(laneColor(dtype).darker(190));
-        for (std::size_t column = 0; column < columns.size(); ++column) {
-            const auto range = std::ranges::find(columns[column]->ranges, dtype, &DTypeRange::dtype);
-            if (range == columns[column]->ranges.end())
+        for (std::size_t place = 0; place < marks().size(); ++place) {
+            const std::vector<DTypeRange>& ranges = isWider ? marks()[place].widerRanges : marks()[place].ranges;
+            const auto range = std::ranges::find(ranges, dtype, &DTypeRange::dtype);
+            if (range == ranges.end())
                 continue;
             // A module whose values are all alike still gets a bar that can be seen.
             const double low = std::max(std::min(range->absMin, range->absMax / 1.5), yAxis->range().lower);
             const double high = std::min(range->absMax, yAxis->range().upper);
-            bars->addData(static_cast<double>(column), low, low, std::clamp(range->rms, low, std::max(low, high)), high,
-                          high);
+            const double share = 1 / static_cast<double>(ranges.size()); // a mark's dtypes stand side by side
+            const double left = share * static_cast<double>(std::ranges::count_if(
+                                            ranges, [&](const DTypeRange& other) { return other.dtype < dtype; }));
+            bars->addData(static_cast<double>(place), low, isWider ? 0.5 - kThin : left,
+                          isWider || range->rms <= 0 ? 0 : std::clamp(range->rms, low, std::max(low, high)),
+                          isWider ? 0.5 + kThin : left + share, high);
         }
+        return bars;
+    };
+    std::vector<RangeBars*> series;
+    for (const bool isWider : {true, false}) { // the thin lines lie behind the bars, and follow them in the legend
+        for (const DType dtype : kPlanDTypes)
+            series.push_back(addBars(dtype, isWider));
+    }
+    std::rotate(series.begin(), series.begin() + kPlanDTypes.size(), series.end());
+    for (RangeBars* bars : series) {
         if (bars->dataCount() > 0)
             bars->addToLegend();
     }
-    plotReference(columns);
+    plotReference();
 }
 
 /// A ring on every bar would hide the few that matter.
-void RangePlot::plotReference(const Columns& columns)
+void RangePlot::plotReference()
 {
-    QCPGraph* rings = addMarks(tr("reference's largest"), {QCPScatterStyle::ssCircle, mutedText(palette()), 5});
-    for (std::size_t column = 0; column < columns.size(); ++column) {
-        const double expected = columns[column]->referenceAbsMax.value_or(0);
-        if (expected > 0 && std::abs(expected - columns[column]->absMax.value_or(0)) > 0.1 * expected)
-            rings->addData(static_cast<double>(column), expected);
+    QCPGraph* rings = addMarks(tr("reference's peak"), {QCPScatterStyle::ssCircle, mutedText(palette()), 6});
+    for (std::size_t place = 0; place < marks().size(); ++place) {
+        if (const std::optional<double> expected = marks()[place].differentReferencePeak())
+            rings->addData(static_cast<double>(place), *expected);
     }
     if (rings->dataCount() > 0)
         rings->addToLegend();
 }
 
-void RangePlot::plotMarks(const RunReport& report, const Columns& columns)
+void RangePlot::plotOverflows(const RunReport& report)
 {
     const QColor red = severityColor(Severity::Error);
     const QCPRange range = yAxis->range();
     const double top = range.upper / std::pow(range.upper / range.lower, 0.05);
     QCPGraph* overflows = addMarks(tr("overflow"), {QCPScatterStyle::ssTriangle, red, red, 10});
     QCPGraph* inherited = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, red, 6});
-    const Finding* first = report.firstCause();
+    for (std::size_t place = 0; place < marks().size(); ++place) {
+        const ModuleSummary& mark = marks()[place];
+        if (mark.overflow + mark.infinities + mark.nans > 0)
+            (mark.overflow > 0 ? overflows : inherited)->addData(static_cast<double>(place), top);
+    }
+    for (QCPGraph* signs : {overflows, inherited}) {
+        if (signs->dataCount() > 0)
+            signs->addToLegend();
+    }
 
-    for (std::size_t column = 0; column < columns.size(); ++column) {
-        const ModuleReport& module = *columns[column];
-        const auto x = static_cast<double>(column);
-        if (module.overflow + module.infinities + module.nans > 0)
-            (module.overflow > 0 ? overflows : inherited)->addData(x, top);
-        if (first && first->module == module.path) {
-            const bool onTheLeft = column > columns.size() / 2; // the side with more room
-            QCPItemText* label = addLabel(qt(moduleLabel(module.path)), red,
-                                          (onTheLeft ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignVCenter);
-            QFont bold = label->font();
-            bold.setBold(true);
-            label->setFont(bold);
-            label->setPadding({9, 0, 9, 0});
-            if (!onTheLeft) // there it lies over the bars
-                label->setBrush(palette().color(QPalette::Base));
-            label->position->setCoords(
-                x, onTheLeft ? top : top * top / range.upper / std::pow(range.upper / range.lower, 0.03));
-        }
-    }
-    for (QCPGraph* marks : {overflows, inherited}) {
-        if (marks->dataCount() > 0)
-            marks->addToLegend();
-    }
+    const Finding* first = report.firstCause();
+    const std::optional<std::size_t> place = first ? placeOf(first->module) : std::nullopt;
+    if (!place)
+        return;
+    const bool onTheLeft = *place > marks().size() / 2; // the side with more room
+    const QString name = qt(moduleLabel(first->module));
+    QCPItemText* label = addLabel(onTheLeft ? name + " ↑" : "↑ " + name, red,
+                                  (onTheLeft ? Qt::AlignRight : Qt::AlignLeft) | Qt::AlignTop);
+    QFont bold = label->font();
+    bold.setBold(true);
+    label->setFont(bold);
+    label->setPadding({2, 0, 2, 0});
+    label->setBrush(palette().color(QPalette::Base)); // it may lie over bars
+    label->setLayer("legend");
+    auto* anchor = new QCPItemTracer(this);
+    anchor->setStyle(QCPItemTracer::tsNone);
+    anchor->position->setCoords(static_cast<double>(*place), top);
+    label->position->setParentAnchor(anchor->position);
+    label->position->setCoords(onTheLeft ? 7 : -7, 6);
 }
 
 } // namespace halfwise

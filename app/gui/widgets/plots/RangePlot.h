@@ -17,14 +17,14 @@ protected:
     RangePlot(const ModelState& modelState, const RunState& run, Selection& selection, const QString& title,
               QWidget* parent);
 
-    /// Draws the modules' values, after the dtypes' limits have been drawn. By default each module gets a bar.
-    virtual void plotValues(const Columns& columns);
+    /// Draws the marks' values, after the dtypes' limits have been drawn. By default each mark gets a bar.
+    virtual void plotValues();
 
 private:
-    void plotColumns(const RunReport& report, const Columns& columns) override;
-    void plotLimits(const Columns& columns);
-    void plotReference(const Columns& columns);
-    void plotMarks(const RunReport& report, const Columns& columns);
+    void plotMarks(const RunReport& report) override;
+    void plotLimits();
+    void plotReference();
+    void plotOverflows(const RunReport& report);
 };
 
 } // namespace halfwise
