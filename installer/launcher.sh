@@ -31,6 +31,8 @@ try_python() {
 print(u.find_spec("torch").submodule_search_locations[0])'
     if ! command -v "$python" >/dev/null; then
         problem='does not exist'
+    elif [ -e "${python%/bin/*}/halfwise-unfinished" ]; then
+        problem='has an unfinished installation'
     elif ! torch=$("$python" -c "$find_torch" 2>/dev/null </dev/null); then
         problem='has no PyTorch'
     else

@@ -155,7 +155,7 @@ void addCommands(CLI::App& app, Arguments& arguments, Command& chosen)
 
     CLI::App& doctor = add("doctor", "Show versions and devices, and test the set-up", doctorCommand);
     doctor.add_flag("--install", arguments.install,
-                    "First put the engine's PyTorch into your cache: a download of some 3 GB");
+                    "First set up all that is missing. PyTorch is a download of some 3 GB");
     addSourceOption(doctor, arguments.model, "python");
     for (CLI::App* command : {&app, &run, &evaluate, &train, &search, &formats, &bench, &compare, &doctor})
         addRemoteOption(*command, arguments);

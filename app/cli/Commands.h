@@ -4,6 +4,7 @@
 
 #include "app/cli/Printing.h"
 #include "app/jobs/WatchJob.h"
+#include "app/process/SetUp.h"
 #include "app/sources/Attachment.h"
 #include "app/sources/Examples.h"
 #include "app/sources/Opening.h"
@@ -122,8 +123,8 @@ int attachCommand(const Arguments& arguments);
 int reportCommand(const Arguments& arguments);
 int cacheCommand(const Arguments& arguments);
 int doctorCommand(const Arguments& arguments);
-/// Throws if this installation has no window, or there is no display for it.
-void requireWindow();
+/// Builds the window if it is pending. Throws if this installation has no window, or there is no display for it.
+void requireWindow(Prefetch prefetch = Prefetch::Nothing);
 /// Replaces this process with halfwise-gui, and returns only by throwing.
 int windowCommand(const Arguments& arguments);
 

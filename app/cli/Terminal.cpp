@@ -149,9 +149,10 @@ void flushStandardOutput()
                                            : "check where it leads, and run the command again.");
 }
 
-ProgressLine::ProgressLine()
+ProgressLine::ProgressLine(Signals signals)
 {
-    m_progress.stop = stopOnSignals();
+    if (signals == Signals::Stop)
+        m_progress.stop = stopOnSignals();
     if (::isatty(STDERR_FILENO) != 0)
         m_progress.listener = [this](double fraction, const std::string& stage) { show(fraction, stage); };
 }

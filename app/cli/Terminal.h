@@ -39,7 +39,10 @@ void flushStandardOutput();
 class ProgressLine
 {
 public:
-    ProgressLine();
+    /// `Untouched` suits a command that goes on to start another program, which must find the signals as they were.
+    enum class Signals { Stop, Untouched };
+
+    explicit ProgressLine(Signals signals = Signals::Stop);
     ~ProgressLine() { clear(); }
     ProgressLine(const ProgressLine&) = delete;
     ProgressLine& operator=(const ProgressLine&) = delete;

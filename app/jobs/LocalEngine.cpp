@@ -2,6 +2,7 @@
 
 #include "app/process/Installation.h"
 #include "app/process/PythonProcess.h"
+#include "app/process/SetUp.h"
 #include "app/sources/CaptureCache.h"
 #include "core/base/JsonFields.h"
 #include "core/graph/Graph.h"
@@ -35,6 +36,7 @@ Supplement recordModel(const Model& model, const RecordingRequest& request, cons
 
 std::unique_ptr<ChildProcess> LocalEngine::start(const Progress& progress)
 {
+    provide(Part::Engine, progress);
     progress.report(-1, "Starting the engine");
     return std::make_unique<ChildProcess>(std::vector{programPath("halfwise-engine").string()}, "The engine");
 }

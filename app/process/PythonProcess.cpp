@@ -2,6 +2,7 @@
 
 #include "app/process/Installation.h"
 #include "app/process/Interpreters.h"
+#include "app/process/SetUp.h"
 #include "core/base/JsonFields.h"
 
 namespace halfwise {
@@ -109,8 +110,10 @@ Json PythonProcess::exchange(const OrderedJson& request, const Progress& progres
                              bool keepsAlive)
 {
     const std::string interpreter = interpreterAt(request.value("python", ""));
-    if (!m_child)
+    if (!m_child) {
+        provide(Part::Engine, progress);
         progress.report(-1, "Starting Python");
+    }
     if (!m_child && request.at("type") == "measure") // a spare process has tuned OpenMP for recordings
         m_child = std::make_unique<Child>(interpreter);
     start(interpreter);

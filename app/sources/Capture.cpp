@@ -1,7 +1,9 @@
 #include "app/sources/Capture.h"
 
+#include "app/process/Installation.h"
 #include "app/process/Interpreters.h"
 #include "app/process/PythonProcess.h"
+#include "app/process/SetUp.h"
 #include "app/sources/CaptureCache.h"
 #include "app/sources/Examples.h"
 #include "core/base/JsonFields.h"
@@ -201,6 +203,8 @@ Model locateModel(const CaptureRequest& given, const Progress& progress)
 {
     CacheEntry::Pointer weights;
     const CaptureRequest request = checked(given, weights, progress);
+    if (request.source == examplePath())
+        provide(Part::Engine, progress);
     if (!isSource(request.source)) {
         if (!request.data.empty())
             throw badInput(

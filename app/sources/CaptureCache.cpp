@@ -2,6 +2,7 @@
 
 #include "app/process/Installation.h"
 #include "app/process/PythonProcess.h"
+#include "app/process/SetUp.h"
 #include "core/base/AtomicFile.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
@@ -210,6 +211,7 @@ fs::path checksumPath(fs::path file)
 CachedFile cachedCapture(const CaptureRequest& request, bool isReusable, const CaptureMaker& make,
                          const Progress& progress)
 {
+    provide(Part::Engine, progress);   // a capture depends on the engine's Python
     CaptureRequest settings = request; // a file of samples counts as a dependency, however its path is spelled
     for (std::string* path : {&settings.data, &settings.inputs}) {
         if (std::error_code ignored; fs::exists(*path, ignored))

@@ -1,6 +1,7 @@
 #include "app/sources/Examples.h"
 
 #include "app/process/Installation.h"
+#include "app/process/SetUp.h"
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/base/MappedFile.h"
@@ -12,7 +13,7 @@ std::vector<Example> examples()
     const std::filesystem::path folder = examplePath().parent_path();
     const std::filesystem::path index = folder / "examples.json";
     std::vector<Example> all;
-    if (!std::filesystem::exists(index))
+    if (!hasEngine() || !std::filesystem::exists(index))
         return all;
     for (const Json& entry : parseJson(asText(MappedFile(index).bytes()), index.string())) {
         const std::string source = entry.at("source");

@@ -1,6 +1,6 @@
 #include "app/sources/Opening.h"
 
-#include "app/process/Installation.h"
+#include "app/process/SetUp.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
 #include "core/graph/Graph.h"
@@ -28,8 +28,7 @@ bool appliesAdapter(const CaptureRequest& request)
 std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint)
 {
     const auto isModel = [](const WeightSet& set) { return set.kind != WeightSet::Kind::Optimizer; };
-    if (std::error_code ignored;
-        !checkpoint.format->isStateDict || !std::filesystem::exists(programPath("halfwise-python"), ignored) ||
+    if (!checkpoint.format->isStateDict || !hasEngine() ||
         (!checkpoint.sets.empty() && std::none_of(checkpoint.sets.begin(), checkpoint.sets.end(), isModel)))
         return std::nullopt;
     if (isAdapter(checkpoint))
@@ -39,6 +38,8 @@ std::optional<CaptureRequest> modelBehind(const Checkpoint& checkpoint)
 
 bool isWorthCapturing(const Checkpoint& checkpoint)
 {
+    if (isPending(Part::Engine) && !isSettingUp()) // the user has stopped the set-up, and opening must not resume it
+        return false;
     std::uint64_t values = 0;
     for (const StoredTensor& tensor : checkpoint.tensors) {
         if (tensor.isFixed)

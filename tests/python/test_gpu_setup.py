@@ -10,17 +10,10 @@ import pytest
 import torch
 
 from driving import PROGRAMS, answer, command
+from mock_machine import INSTALLER, mock_environment, script
 
-ROOT = Path(__file__).parents[2]
-INSTALLER = ROOT / "installer"
 DEFAULT = re.search(r"^torch==(.*)", (INSTALLER / "requirements.txt").read_text(), re.MULTILINE)[1]
 LEGACY = "2.14.1+cu126"
-
-
-def script(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
 
 
 def environment_of(build):
@@ -31,9 +24,7 @@ def environment_of(build):
 def offline(monkeypatch, tmp_path):
     """Gives each build an environment whose Python only logs its arguments, and which cannot reach an index."""
     for build in [DEFAULT, LEGACY, "2.14.1", "2.13.0", "2.11.0+cu128", f"{DEFAULT}+cu130"]:
-        logging = 'echo "$*" >>installs.log; [ "$2" != "$FAILING_INSTALLER" ]'
-        script(environment_of(build) / "bin/python", f'[ "$1" != -c ] || exec echo "${{0%/bin/*}}/torch"\n{logging}')
-        script(environment_of(build) / "bin/pip", "")
+        mock_environment(environment_of(build))
     for name in ["HALFWISE_PYTHON", "HALFWISE_TORCH", "CUDA_VISIBLE_DEVICES"]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
@@ -61,7 +52,7 @@ def shell(*words, status=0, **variables):
 
 
 def set_up(**options):
-    text = 'set -euo pipefail; source "$0"; choose_python; echo "$python ${build##*/}"'
+    text = 'set -euo pipefail; source "$0"; provide_python; echo "$python ${build##*/}"'
     return shell("bash", "-c", text, INSTALLER / "setup.sh", **options)
 
 
@@ -96,8 +87,8 @@ def test_the_choice_suits_the_driver_and_the_cards(driver, capabilities, build, 
     assert place == place_of(build) and words in said
     pins = Path(installs[-1].split()[-1]).read_text().splitlines()
     assert f"torch=={build}" in pins and any(pin.startswith("transformers==") for pin in pins)
-    from_pytorch = [line.split("--torch-backend ")[1] for line in installs if line.startswith("-m uv pip install")]
-    assert from_pytorch == ([f"{build[-5:]} torch=={build} torchvision"] if "+" in build else [])
+    assert len(installs) == 3 and installs[1].endswith(f"--no-deps torch=={build}")
+    assert all((f"--torch-backend {build[-5:]}" in line) == ("+" in build) for line in installs[1:])
 
 
 def test_arm_has_other_architectures():
@@ -162,11 +153,22 @@ def test_a_package_takes_any_build_of_its_release():
     assert "venv-2.14.1" in shell(programs / "halfwise-engine")[0]
 
 
+def test_a_package_does_not_use_an_unfinished_installation():
+    programs = package_for(DEFAULT)
+    script(environment_of(DEFAULT) / "torch/lib/libtorch_cuda.so", "")
+    (environment_of(DEFAULT) / "torch/version.py").write_text(f"__version__ = '{DEFAULT}'\n")
+    shell(programs / "install-pytorch", FAILING_INSTALLER="uv", status=3)
+    chosen = {"HALFWISE_PYTHON": str(environment_of(DEFAULT))}
+    assert "unfinished installation" in shell(programs / "halfwise-engine", status=3, **chosen)[1]
+    shell(programs / "install-pytorch")
+    shell(programs / "halfwise-engine", **chosen)
+
+
 def test_a_package_says_which_other_release_would_suit():
     programs = package_for(DEFAULT)
     machine("550.54.15", "7.0")
     _, said, installs = shell(programs / "install-pytorch")
-    assert f"on the CPU. PyTorch {LEGACY} suits it" in said and len(installs) == 1
+    assert f"on the CPU. PyTorch {LEGACY} suits it" in said and "--torch-backend" not in installs[-1]
     assert "Name a build of that release" in shell(programs / "install-pytorch", HALFWISE_TORCH=LEGACY, status=3)[1]
     assert "--torch-backend cu130" in shell(programs / "install-pytorch", HALFWISE_TORCH=f"{DEFAULT}+cu130")[2][1]
 

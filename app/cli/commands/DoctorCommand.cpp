@@ -2,13 +2,10 @@
 #include "app/cli/Terminal.h"
 #include "app/jobs/Engine.h"
 #include "app/process/Installation.h"
+#include "app/process/SetUp.h"
 #include "core/base/Escaping.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 namespace halfwise {
 namespace {
@@ -100,8 +97,9 @@ void examineEngine(Checkup& checkup, const Progress& progress)
 
 void examinePython(Checkup& checkup, const Progress& progress)
 {
-    // If the engine's launcher found no PyTorch, starting Python would only repeat that error.
-    if ((checkup.isRemote() || (isInstalled() && checkup.interpreter.empty())) && !checkup.engine)
+    // If the engine's set-up failed, or its launcher found no PyTorch, starting Python would only repeat that error.
+    if ((checkup.isRemote() || isPending(Part::Engine) || (isInstalled() && checkup.interpreter.empty())) &&
+        !checkup.engine)
         return;
     checkup.python = checkup.client.askPython({{"type", "describe"}, {"python", checkup.interpreter}}, progress);
     for (const auto& [package, version] : checkup.python.at("packages").items()) {
@@ -167,33 +165,27 @@ void printCheckup(const Checkup& checkup)
                    Tone::Warning);
 }
 
-/// Runs the installer of PyTorch that a package ships. A checkout has none, since ./run has set everything up.
-void installPyTorch(const Arguments& arguments)
+/// Installs a package's PyTorch, or every part that a checkout has left for later.
+void finishSetUp(const Arguments& arguments, const Progress& progress)
 {
     if (!arguments.engine.empty() || !arguments.model.python.empty() || isServerFolder())
         throw badInput("--install sets up Halfwise's own PyTorch on this computer. In any other environment, and on a "
                        "server, install it with pip.");
-    if (!isInstalled())
-        return;
-    std::string script = programPath("halfwise-install-pytorch");
-    const std::array<char*, 2> words{script.data(), nullptr};
-    pid_t child = 0;
-    int status = 0;
-    if (::posix_spawn(&child, script.c_str(), nullptr, nullptr, words.data(), environ) != 0 ||
-        ::waitpid(child, &status, 0) != child || status != 0)
-        throw systemFailure(
-            "PyTorch was not installed. Mend the cause above, and run 'halfwise doctor --install' again.");
+    if (isInstalled())
+        installPyTorch(progress);
+    provide(Part::Window, progress, Prefetch::PyTorch);
+    provide(Part::Engine, progress);
 }
 
 } // namespace
 
 int doctorCommand(const Arguments& arguments)
 {
+    ProgressLine line;
     if (arguments.install)
-        installPyTorch(arguments);
+        finishSetUp(arguments, line.progress());
     Engines engines;
     Checkup checkup{arguments.model.python, arguments.engine, engines.at(arguments.engine)};
-    ProgressLine line;
     for (const auto examine : {examineEngine, examinePython}) {
         try {
             examine(checkup, line.progress());
@@ -202,7 +194,7 @@ int doctorCommand(const Arguments& arguments)
             checkup.problems.emplace_back(error.what());
         }
     }
-    if (!std::filesystem::exists(programPath("halfwise-gui")) && !isServerFolder())
+    if (!std::filesystem::exists(programPath("halfwise-gui")) && !isServerFolder() && !isPending(Part::Window))
         checkup.advice.emplace_back("This build has no window. ./run installs Qt and builds it.");
     line.clear();
     (arguments.style.json ? printCheckupAsJson : printCheckup)(checkup);

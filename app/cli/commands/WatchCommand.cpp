@@ -1,7 +1,9 @@
 #include "app/cli/PreparedJob.h"
+#include "app/cli/Terminal.h"
 #include "app/jobs/LowBitJobs.h"
 #include "app/process/ForegroundProcess.h"
 #include "app/process/Installation.h"
+#include "app/process/SetUp.h"
 
 #include <fmt/chrono.h>
 
@@ -62,6 +64,7 @@ int watchCommand(const Arguments& arguments)
         };
     }
 
+    provide(Part::Probe, ProgressLine(ProgressLine::Signals::Untouched).progress());
     const WatchResult result = watchJob(request);
     try {
         if (result.failure)

@@ -1,5 +1,7 @@
 #include "app/cli/Commands.h"
+#include "app/cli/Terminal.h"
 #include "app/process/Installation.h"
+#include "app/process/SetUp.h"
 #include "app/sources/Project.h"
 
 #include <unistd.h>
@@ -8,7 +10,7 @@
 
 namespace halfwise {
 
-void requireWindow()
+void requireWindow(Prefetch prefetch)
 {
     const auto isSet = [](const char* name) {
         const char* value = std::getenv(name);
@@ -20,6 +22,7 @@ void requireWindow()
     if (!isSet("DISPLAY") && !isSet("WAYLAND_DISPLAY") && !isSet("QT_QPA_PLATFORM"))
         throw systemFailure(
             "There is no display for the window. The commands work without one: see 'halfwise --help'.");
+    provide(Part::Window, ProgressLine(ProgressLine::Signals::Untouched).progress(), prefetch);
 }
 
 int windowCommand(const Arguments& arguments)
@@ -39,7 +42,7 @@ int windowCommand(const Arguments& arguments)
     }
     if (arguments.engine.empty())
         checkRevision(model);
-    requireWindow();
+    requireWindow(arguments.engine.empty() ? Prefetch::PyTorch : Prefetch::Nothing);
 
     const std::string program = programPath("halfwise-gui");
     std::vector<const char*> words{program.c_str()};

@@ -3,6 +3,7 @@
 #include "app/gui/data/DataPanel.h"
 #include "app/gui/lanes/Lane.h"
 #include "app/gui/remote/EngineButton.h"
+#include "app/gui/setup/SetUpBar.h"
 #include "app/gui/shell/Layout.h"
 #include "app/gui/shell/StatusBar.h"
 #include "app/gui/shell/ToolBar.h"
@@ -38,6 +39,7 @@ MainWindow::MainWindow(QWidget* parent)
     auto* centre = new QWidget;
     auto* layout = new QVBoxLayout(centre);
     layout->setContentsMargins(6, 4, 6, 0);
+    layout->addWidget(new SetUpBar(m_state.settings));
     layout->addWidget(m_messages);
     layout->addWidget(m_screens, 1);
     setCentralWidget(centre);
