@@ -17,6 +17,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 if(SKBUILD) # pip has put PyTorch within reach of the Python that builds
     set(HALFWISE_PYTHON ${Python_EXECUTABLE})
+    include(cmake/MissingPackages.cmake)
 endif()
 
 include(CTest)

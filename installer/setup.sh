@@ -17,9 +17,9 @@ source "$scripts/python-packages.sh"
 source "$scripts/build.sh"
 
 engine_packages=(python3 python3-venv ca-certificates)
-debian_packages=(
-    g++ cmake ninja-build ccache pkgconf
+library_packages=(
     libhdf5-dev liblzf-dev nlohmann-json3-dev libzip-dev zlib1g-dev libcli11-dev libfmt-dev libhwy-dev
     libprotozero-dev libpcre2-dev
 )
+debian_packages=(g++ cmake ninja-build ccache pkgconf "${library_packages[@]}")
 window_packages=(qt6-base-dev qt6-qpa-plugins libqcustomplot-dev libgraphviz-dev libgl-dev fonts-dejavu-core)
