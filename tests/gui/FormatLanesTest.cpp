@@ -97,7 +97,7 @@ private slots:
             QDragEnterEvent enter(start, Qt::CopyAction, data.get(), Qt::LeftButton, {});
             QCoreApplication::sendEvent(user.window.windowHandle(), &enter);
             QCoreApplication::processEvents();
-            QVERIFY(user.part<Lane>("bf16Lane").height() > bar.height() * 2);
+            QCOMPARE_GT(user.part<Lane>("bf16Lane").height(), chip.height() * 2);
             QVERIFY(laneAt(start) == before && user.placeOf(tree) == rows && user.placeOf(row) == bar);
             QDragLeaveEvent leave;
             QCoreApplication::sendEvent(user.window.windowHandle(), &leave);

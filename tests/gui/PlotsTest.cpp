@@ -42,6 +42,7 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
+        user.turnTo("Activations");
         RunReport report = *user.window.state().run.report();
         for (ModuleReport& module : report.modules)
             module.ranges.clear();
@@ -103,6 +104,7 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
+        user.turnTo("Activations");
         auto& ranges = user.part<Plot>("ranges");
         const QCPRange whole = ranges.xAxis->range();
         QVERIFY(user.press(ranges, Qt::Key_Plus) && user.press(ranges, Qt::Key_Right));
@@ -123,6 +125,7 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
+        user.turnTo("Activations");
         auto& plot = user.part<Plot>("ranges");
         const QSize size = plot.size();
         QTest::mouseDClick(&plot, Qt::LeftButton, {}, {100, 8});
@@ -136,6 +139,7 @@ private slots:
         QVERIFY(user.openExample()); // it has not run, so the page of the plot is hidden
         QTRY_VERIFY(!fillsWindow(plot));
         QVERIFY(user.trigger("run"));
+        user.turnTo("Activations");
         QTRY_VERIFY(plot.isVisible());
         toggleFillWindow(plot); // the window is closed like this
     }
@@ -210,6 +214,7 @@ private slots:
         const Scratch scratch;
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
+        user.turnTo("Activations");
         auto& plot = user.part<Plot>("ranges");
         QCoreApplication::processEvents();
         for (const char* name : {"a.png", "a.pdf", "a.csv", "a.gif"}) {

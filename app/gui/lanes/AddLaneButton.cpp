@@ -13,6 +13,7 @@ AddLaneButton::AddLaneButton(const ModelState& modelState, PlanState& plan) : m_
 {
     setObjectName("addLane");
     setText(tr("Add a Format"));
+    setAccessibleName(text());
     setToolTip(tr("Adds a lane for a format below 16 bits, such as int8, fp8 or int4."));
     setAutoRaise(true);
     setPopupMode(InstantPopup);

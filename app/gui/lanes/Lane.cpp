@@ -13,7 +13,7 @@
 namespace halfwise {
 namespace {
 
-constexpr int kLaneInset = 8;
+constexpr int kLaneInset = 7;
 
 } // namespace
 
@@ -94,7 +94,8 @@ LaneWidth Lane::widthInBar() const
         return {chip, chip};
     }
     const int heading = name + m_total->sizeHint().width() + m_share->sizeHint().width() + kLaneInset * 2;
-    return {heading, std::max(heading, m_summary.wantedWidth(fontMetrics()) + kLaneInset * 2 + 2)};
+    return {heading, std::max(heading, m_summary.wantedWidth(fontMetrics()) + kLaneInset * 2 + 2),
+            m_summary.leastWidth(fontMetrics()) + kLaneInset + 1, m_look.share.value_or(0)};
 }
 
 void Lane::setTarget(bool isTarget)
@@ -124,9 +125,11 @@ void Lane::arrange()
     }
     const QRect body(kLaneInset, top + line, right - kLaneInset, height() - top - line - 2);
     const bool hasRoomForBoth = body.height() >= line * 3;
-    m_content->setText(isEmpty() ? tr("Drop here") : m_summary.line(fontMetrics(), body.width()));
-    m_content->setGeometry({body.topLeft(), QSize(body.width(), line)});
-    m_content->setVisible(hasSecondLine && (!m_hovered || (hasRoomForBoth && !isEmpty())));
+    const QRect summary =
+        hasSecondLine ? QRect(body.topLeft(), QSize(body.width(), line)) : QRect(left, top, right - left, line);
+    m_content->setText(isEmpty() ? tr("Drop here") : m_summary.line(fontMetrics(), summary.width()));
+    m_content->setGeometry(summary);
+    m_content->setVisible(!isChip && summary.width() >= line * 4 && (!m_hovered || (hasRoomForBoth && !isEmpty())));
     m_preview->setGeometry(body.adjusted(0, hasRoomForBoth ? line + 4 : 0, 0, 0));
     m_preview->setVisible(m_hovered);
     update();

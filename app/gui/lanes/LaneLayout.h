@@ -10,6 +10,8 @@ namespace halfwise {
 struct LaneWidth {
     int least;
     int wanted;
+    int summary = 0;  ///< What a short summary adds to `least` where it has to stand beside the name.
+    double share = 0; ///< Where room is short, the lanes with the largest shares get it for their summaries.
 };
 
 /// Returns a cell for each lane, from left to right in as few rows as give each its least width, up to `mostRows`. The

@@ -104,6 +104,7 @@ void LaneRow::arrange()
     std::vector<LaneWidth> widths;
     for (const Lane* lane : all)
         widths.push_back(lane->widthInBar());
+    m_addLane->setText(m_formatLanes.size() < 3 ? tr("Add a Format") : tr("Add"));
     const QSize button = m_addLane->sizeHint();
     const std::vector<QRect> cells = layOutLanes(widths, rect().adjusted(0, 0, -button.width() - 4, 0), 2);
     int right = 0;
@@ -122,7 +123,6 @@ void LaneRow::arrange()
 void LaneRow::grow(QPoint pointer)
 {
     constexpr int kMargin = 6;
-    constexpr int kMostRows = 3;
     if (isGrown())
         return;
     const std::vector<Lane*> all = lanes();
@@ -131,10 +131,11 @@ void LaneRow::grow(QPoint pointer)
     const auto hovered =
         std::ranges::find_if(all, [&](const Lane* lane) { return lane->geometry().contains(pointer - bar.topLeft()); });
 
-    QRect tray(0, 0, window()->width(), line * 8);
+    const LaneWidth target{fontMetrics().horizontalAdvance("int4_g128_asym → 99.9 MB"), window()->width()};
+    const bool isCrowded = std::ssize(all) * (target.least + kMargin) > window()->width() - kMargin * 2;
+    QRect tray(0, 0, window()->width(), line * (isCrowded ? 10 : 8));
     const QRect area = tray.marginsRemoved(QMargins() + kMargin);
-    const LaneWidth target{fontMetrics().horizontalAdvance("int4_g128_asym → 99.9 MB"), area.width()};
-    std::vector<QRect> cells = layOutLanes(std::vector(all.size(), target), area, kMostRows);
+    std::vector<QRect> cells = layOutLanes(std::vector(all.size(), target), area, isCrowded ? 2 : 1);
     if (hovered == all.end()) { // a short slip of the mouse must not end on a lane
         const int bottom =
             std::min(bar.top() - kMargin + tray.height(), std::max(pointer.y() - line * 2, bar.bottom()));

@@ -41,7 +41,7 @@ private:
     std::vector<Lane*> m_dtypeLanes;
     std::vector<Lane*> m_autocastLanes;
     std::vector<std::pair<LowBitFormat, Lane*>> m_formatLanes;
-    QWidget* m_addLane;
+    QAbstractButton* m_addLane;
     QLabel* m_advice;
 };
 

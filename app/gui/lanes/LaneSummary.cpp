@@ -109,14 +109,18 @@ QString LaneSummary::line(const QFontMetrics& metrics, int width) const
     const qsizetype whole = m_whole.countWithin(metrics, width);
     if (whole >= std::min<qsizetype>(m_whole.patterns.size(), 3))
         return m_whole.joined(whole);
-    const Wording& shortest = m_brief.patterns.isEmpty() ? m_whole : m_brief;
-    return metrics.elidedText(shortest.joined(std::max<qsizetype>(shortest.countWithin(metrics, width), 1)),
+    return metrics.elidedText(shortest().joined(std::max<qsizetype>(shortest().countWithin(metrics, width), 1)),
                               Qt::ElideRight, width);
 }
 
 int LaneSummary::wantedWidth(const QFontMetrics& metrics) const
 {
     return metrics.horizontalAdvance(m_whole.joined(4));
+}
+
+int LaneSummary::leastWidth(const QFontMetrics& metrics) const
+{
+    return metrics.horizontalAdvance(shortest().joined(1));
 }
 
 QStringList LaneSummary::lines() const

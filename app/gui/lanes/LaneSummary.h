@@ -21,6 +21,8 @@ public:
     QString line(const QFontMetrics& metrics, int width) const;
     /// Returns the width of a line with the first few patterns.
     int wantedWidth(const QFontMetrics& metrics) const;
+    /// Returns the width of a line that names only the largest pattern, briefly.
+    int leastWidth(const QFontMetrics& metrics) const;
     /// Returns a line for each of the first patterns, and one that counts the rest.
     QStringList lines() const;
 
@@ -33,6 +35,8 @@ private:
         QString joined(qsizetype count, const QString& separator = QStringLiteral(",  ")) const;
         qsizetype countWithin(const QFontMetrics& metrics, int width) const;
     };
+
+    const Wording& shortest() const { return m_brief.patterns.isEmpty() ? m_whole : m_brief; }
 
     Wording m_whole;
     Wording m_brief;

@@ -105,7 +105,7 @@ void ModuleTreeView::fitColumns()
     for (const TreeCells::Column column : byRank) {
         const bool fits = !m_chosen.at(column) &&
                           (column == Planned || (m_widths.at(column) <= room && !m_model.cells().isBlank(column)));
-        room -= fits ? m_widths.at(column) : 0;
+        room -= fits || column == Size ? m_widths.at(column) : 0; // no lesser column takes the place of Size
         const bool isShown = m_chosen.at(column).value_or(fits || column == header()->sortIndicatorSection());
         setColumnHidden(column, !isShown);
         header()->actions()[column - 1]->setChecked(isShown);
