@@ -29,7 +29,7 @@ void PeakPlot::addSteps()
     if (m_modules.empty())
         return explainEmptiness(tr("No peak has been recorded."));
     std::vector<QPen> pens; // of the named modules
-    for (const QColor& color : {m_training.current()->color, underflowColor(), successColor()})
+    for (const QColor& color : {underflowColor(), successColor(), severityColor(Severity::Warning)})
         pens.emplace_back(color, 1.6);
     pens.resize(std::min(pens.size(), m_modules.size()));
     const std::size_t selected = m_selection.module().value_or(ModuleTree::kRoot);
@@ -44,6 +44,12 @@ void PeakPlot::addSteps()
     }
 
     const Record::Ranges& ranges = m_training.ranges();
+    // A module in a wider dtype would seem to have crossed the limit of the others.
+    const auto crossesLimit = [&, limit = limitsOf(limitingDType(m_modules[0])).largest](std::size_t module) {
+        return std::ranges::any_of(ranges.peaks, [&](const auto& peaks) { return peaks[module] > limit; });
+    };
+    m_modules.erase(std::remove_if(m_modules.begin() + std::ssize(pens), m_modules.end(), crossesLimit),
+                    m_modules.end());
     QCPRange seen;
     seen.lower = Statistics::kInfinity; // the constructor would put the two in order
     std::set<DType> limits;
