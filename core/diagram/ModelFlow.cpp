@@ -129,6 +129,11 @@ const BatchInput* ModelFlow::inputIn(std::size_t slot) const
     return first.kind == Slot::Kind::Input ? &m_graph->batches[0].inputs[first.index] : nullptr;
 }
 
+bool ModelFlow::makesFloats(std::size_t step) const
+{
+    return std::ranges::any_of(m_program->steps[step].results, [&](std::size_t slot) { return isFloating(slot); });
+}
+
 bool ModelFlow::hasLevel(std::size_t module) const
 {
     const ModuleFacts& facts = m_modules[module];

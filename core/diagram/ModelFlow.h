@@ -50,6 +50,8 @@ public:
     bool isRead(std::size_t slot) const { return m_slots[slot].isRead; }
     /// True unless the slot is known to hold something that no boundary casts, such as integers.
     bool isFloating(std::size_t slot) const { return m_slots[slot].isFloating; }
+    /// True if a step has a result for which `isFloating` holds.
+    bool makesFloats(std::size_t step) const;
 
     /// True for a list of blocks with no code of its own. The level above shows the blocks in its place.
     bool isContainer(std::size_t module) const { return m_modules[module].isContainer; }

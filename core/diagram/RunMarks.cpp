@@ -76,6 +76,7 @@ std::set<std::string> harmlessOverflowsIn(const RunReport& report)
 void RunMarks::Figures::add(const Figures& other)
 {
     peak = std::max(peak, other.peak);
+    otherDTypes.insert(other.otherDTypes.begin(), other.otherDTypes.end());
     if (other.headroom)
         headroom = std::min(headroom.value_or(HUGE_VAL), *other.headroom);
 }
@@ -100,9 +101,15 @@ void RunMarks::addModules(const ModuleTree& tree, const RunReport& report)
     };
     for (std::size_t index = report.modules.size(); index-- > 0;) {
         const std::size_t parent = tree.modules()[index].parent;
-        m_subtrees[index].add({report.modules[index].peak, report.modules[index].headroom});
-        m_subtrees[parent].add(m_subtrees[index]);
-        takeEarlier(m_orders[index], report.modules[index].order);
+        const ModuleReport& module = report.modules[index];
+        m_subtrees[index].add({module.peak, module.headroom});
+        for (const DTypeRange& range : module.ranges) {
+            if (report.autocast && range.dtype != module.dtype)
+                m_subtrees[index].otherDTypes.insert(range.dtype);
+        }
+        if (index != parent)
+            m_subtrees[parent].add(m_subtrees[index]);
+        takeEarlier(m_orders[index], module.order);
         takeEarlier(m_orders[parent], m_orders[index]);
     }
 }
@@ -127,12 +134,14 @@ void RunMarks::addSteps(const ModelFlow& flow, const RunReport& report)
             }
             continue;
         }
-        if (step.results.empty() || !flow.isFloating(step.results[0]))
+        if (!flow.makesFloats(index))
             continue;
         ValueMarks value;
         if (const OperationReport* entry = finder.next(step); entry && !holdsMask(*entry)) {
             value = {std::max(entry->referenceAbsMax, entry->absMax).value_or(0), entry->dtype};
             m_steps[index] = {{entry->absMax}, entry->overflow > 0};
+            if (entry->dtype != report.modules[step.module].dtype)
+                m_steps[index].figures.otherDTypes = {entry->dtype};
             if (entry->overflow > 0)
                 m_steps[index].figures.headroom = 0;
             else if (entry->absMax > 0 && isPlanDType(entry->dtype))

@@ -22,6 +22,8 @@ public:
     struct Figures {
         std::optional<double> peak;
         std::optional<double> headroom;
+        /// The dtypes of results that differ from their module's: for a subtree, those that autocast gives it.
+        std::set<DType> otherDTypes;
 
         void add(const Figures& other);
     };

@@ -273,11 +273,15 @@ void listInputsFirst(Diagram& diagram)
         std::tie(edge.from, edge.to) = std::pair(places[edge.from], places[edge.to]);
 }
 
-/// Merges the connected operations between two module calls. A level without calls keeps a node for each source line.
+/// Merges the connected operations between two module calls. A level without calls keeps a node for each source line,
+/// or for each operation if it has few.
 void groupOperations(Diagram& diagram, const Program& program)
 {
     const std::vector<DiagramNode>& nodes = diagram.nodes;
     const bool hasCalls = std::ranges::count(nodes, NodeKind::Module, &DiagramNode::kind) > 0;
+    constexpr std::size_t kFewNodes = 10;
+    if (!hasCalls && nodes.size() <= kFewNodes)
+        return;
     const auto mayJoin = [](const DiagramNode& node) { return node.kind == NodeKind::Operations && !standsOut(node); };
     const auto lineOf = [&](std::size_t node) { return program.steps[nodes[node].steps[0]].source; };
     // A group stays within a stretch of neighbours, so that no value can leave it and come back.

@@ -77,7 +77,7 @@ private slots:
     {
         GraphUser user;
         QVERIFY(user.openExample() && user.look());
-        QCOMPARE(user.titles().mid(0, 5), QStringList({"x", "embed", "blocks.0–3 ×4", "norm", "head"}));
+        QCOMPARE(user.titles().mid(0, 6), QStringList({"x", "target", "embed", "blocks.0–3 ×4", "norm", "head"}));
         QVERIFY(user.doubleClick("blocks.0–3 ×4") && user.doubleClick("blocks.2"));
         QCOMPARE(user.titles(), QStringList({"input", "norm", "up", "act", "down", "add", "output"}));
         VERIFY_CONTAINS(user.view.toolTipAt(user.placeOf("add")), "x + self.down");
@@ -121,7 +121,7 @@ private slots:
         QVERIFY(!user.captionOf("embed").castOut && user.node("head").isSelected());
 
         QVERIFY(user.press(user.clickInTree("blocks.1.up"), Qt::Key_1) && user.look() && user.type(Qt::Key_Backspace));
-        QCOMPARE(user.titles().mid(2, 3), QStringList({"blocks.0", "blocks.1", "blocks.2–3 ×2"}));
+        QCOMPARE(user.titles().mid(3, 3), QStringList({"blocks.0", "blocks.1", "blocks.2–3 ×2"}));
         QCOMPARE(user.captionOf("blocks.1").precisionText, "bf16, mixed");
         QCOMPARE(user.captionOf("blocks.1").shares.size(), 2U);
     }

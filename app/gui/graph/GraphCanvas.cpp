@@ -9,7 +9,6 @@ namespace halfwise {
 namespace {
 
 constexpr double kLeastFramingZoom = 0.8;
-constexpr double kMostFramingZoom = 1.6;
 
 } // namespace
 
@@ -24,10 +23,17 @@ GraphCanvas::GraphCanvas(QWidget* parent) : QGraphicsView(parent)
         connect(bar, &QScrollBar::actionTriggered, this, [this] { m_focus.reset(); });
 }
 
+/// A small level is enlarged a little, and more so on a large screen.
+double GraphCanvas::largestZoomToFit() const
+{
+    return std::clamp(maximumViewportSize().width() / 800.0, 1.0, 1.7);
+}
+
 double GraphCanvas::fittingZoom() const
 {
     const QSizeF room = maximumViewportSize() - QSize(4, 4);
-    return std::min({room.width() / sceneRect().width(), room.height() / sceneRect().height(), kMostFramingZoom});
+
+    return std::min({room.width() / sceneRect().width(), room.height() / sceneRect().height(), largestZoomToFit()});
 }
 
 void GraphCanvas::fit()
@@ -37,18 +43,21 @@ void GraphCanvas::fit()
         setTransform(QTransform::fromScale(fittingZoom(), fittingZoom()));
 }
 
-void GraphCanvas::frame(QPointF focus)
+void GraphCanvas::frame(const QRectF& focus)
 {
     m_focus = focus;
     reframe();
-    centerOn(focus);
+    centerOn(std::min(focus.center().x(), focus.left() + viewport()->width() / zoom() / 2), focus.center().y());
 }
 
 void GraphCanvas::reframe()
 {
     if (!m_focus || sceneRect().isEmpty())
         return;
-    const double factor = std::max(fittingZoom(), kLeastFramingZoom);
+    const double factor = fittingZoom() >= kLeastFramingZoom
+                              ? fittingZoom()
+                              : std::clamp(viewport()->width() / m_focus->width(), kLeastFramingZoom,
+                                           std::max(1.0, largestZoomToFit() * 0.8));
     setTransform(QTransform::fromScale(factor, factor));
 }
 

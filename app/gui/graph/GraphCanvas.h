@@ -19,9 +19,9 @@ public:
     void fit();
 
 protected:
-    /// Shows the whole scene if its text stays legible, and otherwise the part around `focus`. The view goes on doing
-    /// so as its size changes, until the user zooms or pans.
-    void frame(QPointF focus);
+    /// Shows the whole scene if its text stays legible, and otherwise `focus`, from its left end on. The view goes on
+    /// doing so as its size changes, until the user zooms or pans.
+    void frame(const QRectF& focus);
     /// Adapts the view to a changed scene, and leaves it scrolled as it is.
     void reframe();
 
@@ -32,12 +32,13 @@ protected:
     void mouseReleaseEvent(QMouseEvent* event) override;
 
 private:
+    double largestZoomToFit() const;
     double fittingZoom() const;
     void zoomAt(QPoint anchor, double factor);
     void scrollBy(QPoint distance);
 
-    std::optional<QPointF> m_focus; ///< Absent once the user has zoomed or panned.
-    std::optional<QPoint> m_grip;   ///< The pointer's last place while it pans.
+    std::optional<QRectF> m_focus; ///< Absent once the user has zoomed or panned.
+    std::optional<QPoint> m_grip;  ///< The pointer's last place while it pans.
 };
 
 } // namespace halfwise

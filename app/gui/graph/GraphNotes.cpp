@@ -44,12 +44,12 @@ QString legendOf(const DrawnLevel& level, const GraphLook& look)
                       .arg(narrow, qt(dtypeName(level.marks->dtypeOf(lit->slot)))));
     }
     if (std::ranges::any_of(diagram.nodes, [](const DiagramNode& node) { return node.figures.headroom.has_value(); }))
-        add(look.ofRun(text), QObject::tr("N×"), QObject::tr("Headroom of the node before"));
+        add(look.ofRun(text), QObject::tr("N×"), QObject::tr("Headroom"));
     if (std::ranges::any_of(level.captions,
                             [](const NodeCaption& caption) { return caption.castIn || caption.castOut; }))
         add(text, "◆", QObject::tr("cast"));
     entries += QObject::tr("Double-click a module to open it, or drag it to a lane");
-    return entries.join("&emsp;&emsp;");
+    return entries.join(QString("&nbsp;").repeated(6));
 }
 
 QString limitsOfLevel(const DrawnLevel& level, const ModelState& modelState, const QString& failure)

@@ -135,8 +135,7 @@ void GraphPanel::showLevel()
 void GraphPanel::showNotes()
 {
     const DrawnLevel* level = m_view->level();
-    // While a run's preview shows, the graph still has the run before it.
-    m_view->setStale(m_state.run.isStale() || !m_state.run.report());
+    m_view->setStale(m_state.run.isStale());
     m_legend->setText(level                           ? legendOf(*level, m_view->look())
                       : m_loader->failure().isEmpty() ? tr("Reading the model's graph…")
                                                       : QString());

@@ -29,6 +29,7 @@ GraphView::~GraphView()
 void GraphView::setLevel(std::shared_ptr<const DrawnLevel> level)
 {
     const bool isSameLevel = level && m_level && level->diagram.level == m_level->diagram.level;
+    const RunMarks::Path lastPath = m_level ? m_level->marks->path() : RunMarks::Path::None;
     m_current = nullptr;
     m_nodes.clear();
     scene()->clear();
@@ -53,23 +54,27 @@ void GraphView::setLevel(std::shared_ptr<const DrawnLevel> level)
 
     const bool seeksSelection = std::exchange(m_seeksSelection, false) && m_current;
     const bool isInSight = seeksSelection && viewport()->rect().contains(mapFromScene(m_current->box()).boundingRect());
-    if (!isSameLevel || m_level->explainsCause)
-        frame(focusOfLevel());
-    else if (seeksSelection && !isInSight)
-        frame(m_current->box().center());
+    const bool hasNewPath = isSameLevel && m_level->marks->path() != lastPath &&
+                            std::ranges::any_of(m_level->diagram.edges, &DiagramEdge::isOnPath);
+    if (!isSameLevel || m_level->explainsCause || hasNewPath || (seeksSelection && !isInSight))
+        frame(focusOfLevel(m_level->explainsCause || hasNewPath || !m_current));
     else
         reframe();
 }
 
-/// Returns the place to show first: the cause that the level was opened for, the selection, or the beginning.
-QPointF GraphView::focusOfLevel() const
+/// Returns the part to show first: the cause with the lit path, the selection, or else the level's beginning.
+QRectF GraphView::focusOfLevel(bool prefersPath) const
 {
-    const auto cause = std::ranges::find_if(m_nodes, [](const NodeItem* item) { return item->node().holdsCause; });
-    if (cause != m_nodes.end() && (m_level->explainsCause || !m_current)) // its path mostly lies after it
-        return (*cause)->box().center() + QPointF(viewport()->width() / 8.0, 0);
-    if (m_current)
-        return m_current->box().center();
-    return m_nodes.empty() ? QPointF() : QPointF(sceneRect().left(), m_nodes[0]->box().center().y());
+    QRectF path;
+    for (const NodeItem* item : m_nodes)
+        path |= item->node().holdsCause ? item->box() : QRectF();
+    for (const DiagramEdge& edge : m_level->diagram.edges)
+        path |= edge.isOnPath ? m_nodes[edge.from]->box() | m_nodes[edge.to]->box() : QRectF();
+    const QRectF focus = prefersPath && !path.isNull() ? path
+                         : m_current                   ? m_current->box()
+                         : m_nodes.empty()             ? sceneRect()
+                                                       : m_nodes[0]->box();
+    return focus.adjusted(-kColumnGap, 0, kColumnGap, 0);
 }
 
 void GraphView::setStale(bool isStale)

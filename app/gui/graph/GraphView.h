@@ -54,7 +54,7 @@ private:
     NodeItem* neighbourToward(int key) const;
     void select(NodeItem* item, bool keepsOthers);
     void restoreSelection();
-    QPointF focusOfLevel() const;
+    QRectF focusOfLevel(bool prefersPath) const;
 
     WindowState& m_state;
     GraphLook m_look;

@@ -28,8 +28,6 @@ LevelLoader::LevelLoader(const ModelState& modelState, const PlanState& plan, co
     connect(&modelState, &ModelState::opened, this, &LevelLoader::forgetModel);
     connect(&plan, &PlanState::changed, this, &LevelLoader::invalidate);
     connect(&run, &RunState::changed, this, [this] {
-        if (m_run.figures() && !m_run.report()) // a preview has no findings, so its folds would not last
-            return;
         m_hasNewRun = m_destination.yieldsToCause = true;
         invalidate();
     });
@@ -49,6 +47,7 @@ void LevelLoader::forgetModel()
     m_marks.reset();
     m_level.reset();
     m_lastLevel.reset();
+    m_lastCause.reset();
     m_failure.clear();
     m_explainsCause = false;
     m_hasNewRun = true;
@@ -112,14 +111,15 @@ void LevelLoader::startDiagram()
         return;
     m_isOutdated = false;
     const bool hasNewRun = std::exchange(m_hasNewRun, false) || !m_marks;
-    const auto report = hasNewRun && m_run.report() ? std::make_shared<const RunReport>(*m_run.report()) : nullptr;
+    const auto report = hasNewRun && m_run.figures() ? std::make_shared<const RunReport>(*m_run.figures()) : nullptr;
     const bool hasTraceHere = m_modelState.canRun() && m_modelState.model().hasWeightsHere();
     Destination destination = std::exchange(m_destination, {});
     destination.level = destination.level ? destination.level : m_lastLevel;
 
     m_jobs.start({}, [=, this, known = DrawnLevel{m_flow, m_marks}, tree = m_modelState.tree(),
                       file = hasTraceHere ? m_modelState.model().file : std::filesystem::path(),
-                      resolution = m_plan.resolution(), unfolded = m_unfolded,
+                      resolution = m_plan.resolution(), unfolded = m_unfolded, lastCause = m_lastCause,
+                      isFinal = m_run.report() != nullptr,
                       generation = m_modelState.generation()](const Progress& /*progress*/) {
         QString failure;
         auto level = std::make_shared<DrawnLevel>(known);
@@ -127,11 +127,12 @@ void LevelLoader::startDiagram()
         if (hasNewRun)
             level->marks = std::make_shared<const RunMarks>(report ? RunMarks(*level->flow, *report) : RunMarks());
         const std::optional<std::size_t> cause = level->marks->cause();
-        *level = chooseLevel(*level, destination, cause && (!known.marks || known.marks->cause() != cause));
+        *level = chooseLevel(*level, destination, cause && cause != lastCause);
         level->diagram = diagramOf(*level->flow, level->diagram.level, resolution, *level->marks, unfolded);
         return [=, this] {
             if (generation != m_modelState.generation())
                 return startDiagram();
+            m_lastCause = isFinal ? cause : m_lastCause;
             m_failure = m_flow ? m_failure : failure;
             takeDiagram(std::move(*level));
         };

@@ -72,6 +72,7 @@ private:
     std::shared_ptr<const RunMarks> m_marks;
     std::shared_ptr<const DrawnLevel> m_level;
     std::optional<std::size_t> m_lastLevel; ///< The level of the last diagram, which may not be laid out yet.
+    std::optional<std::size_t> m_lastCause; ///< The cause in the last finished run. A preview has none.
     bool m_explainsCause = false;           ///< `DrawnLevel::explainsCause` for the next level that is finished.
     QString m_failure;
     JobQueue m_jobs{0}; ///< Declared last, so that its thread ends before the other members are destroyed.

@@ -16,6 +16,17 @@ bool repeatsOneModule(const DiagramNode& node)
     return node.modules.front() == node.modules.back();
 }
 
+/// Returns " → fp16" for a node that computed in fp16 and has another dtype, or else "".
+QString arrowToOtherDTypes(const DiagramNode& node, const std::string& own)
+{
+    QStringList names;
+    for (const DType dtype : node.figures.otherDTypes) {
+        if (dtypeName(dtype) != own)
+            names += qt(dtypeName(dtype));
+    }
+    return names.isEmpty() ? QString() : " → " + names.join(", ");
+}
+
 std::string describeFigures(const RunMarks::Figures& figures)
 {
     std::vector<std::string> parts;
@@ -69,8 +80,9 @@ NodeCaption CaptionWriter::captionOf(const DiagramNode& node) const
 {
     NodeCaption caption{qt(titleOf(node))};
     if (node.kind == DiagramNode::Kind::Operations) {
-        caption.precision = dtypeName(m_plan.resolution().dtypeOf(node.modules[0]));
-        caption.precisionText = qt(caption.precision);
+        if (std::ranges::any_of(node.steps, [&](std::size_t step) { return m_flow.makesFloats(step); }))
+            caption.precision = dtypeName(m_plan.resolution().dtypeOf(node.modules[0]));
+        caption.precisionText = qt(caption.precision) + arrowToOtherDTypes(node, caption.precision);
         if (node.steps.size() > 1)
             caption.subtitle = tr("and %1 more").arg(node.steps.size() - 1);
     } else if (node.kind == DiagramNode::Kind::Module) {
@@ -78,6 +90,11 @@ NodeCaption CaptionWriter::captionOf(const DiagramNode& node) const
         addPrecision(node, caption);
         if (node.holdsCause && m_marks.cause() != node.modules[0])
             caption.causePlace = qt(pathFrom(m_flow.tree(), node.modules[0], m_marks.cause().value()));
+    } else if (node.maker) {
+        std::size_t shared = m_diagram.level;
+        while (!m_flow.tree().isWithin(*node.maker, shared))
+            shared = m_flow.tree().modules()[shared].parent;
+        caption.subtitle = tr("from %1").arg(qt(pathFrom(m_flow.tree(), shared, *node.maker)));
     }
     return caption;
 }
@@ -101,6 +118,8 @@ void CaptionWriter::addPrecision(const DiagramNode& node, NodeCaption& caption) 
     }
     if (m_plan.current().autocast && m_plan.uniformAutocast(module) == false)
         caption.precisionText += tr(", no autocast");
+    else if (m_plan.current().autocast)
+        caption.precisionText += arrowToOtherDTypes(node, caption.precision);
 }
 
 std::string CaptionWriter::titleOf(const DiagramNode& node) const

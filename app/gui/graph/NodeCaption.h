@@ -13,10 +13,10 @@ class PlanState;
 /// What one node of the graph says under the current plan.
 struct NodeCaption {
     QString title;
-    QString subtitle;                  ///< A module's class.
-    std::string precision;             ///< The name of the node's dtype or format, or "" if it has no single one.
-    QString precisionText;             ///< That name, with a word on a mix or on autocast.
-    QString size;                      ///< Empty where `shares` tell it.
+    QString subtitle;      ///< A module's class, the number of further operations, or where an input was made.
+    std::string precision; ///< The name of the node's dtype or format, or "" if it has no single one.
+    QString precisionText; ///< That name, with a word on a mix or on autocast.
+    QString size;          ///< Empty where `shares` tell it.
     std::vector<Totals::Share> shares; ///< The bytes of a mixed module, largest first.
     QString causePlace;                ///< The module with the first cause, if that lies deeper within the node.
     std::optional<DType> castIn;       ///< The dtype that values are cast to as they arrive.

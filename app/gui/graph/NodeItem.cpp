@@ -33,8 +33,7 @@ struct NodeLine {
 std::vector<NodeLine> linesOf(const DiagramNode& node, const NodeCaption& caption)
 {
     using enum NodeLine::Role;
-    if (node.modules.empty())
-        return {{Plain, caption.title}};
+
     std::vector<NodeLine> lines{{node.kind == DiagramNode::Kind::Module ? Title : Plain, caption.title}};
     if (!caption.subtitle.isEmpty())
         lines.push_back({Muted, caption.subtitle});
@@ -89,7 +88,7 @@ QSizeF NodeItem::sizeFor(const DiagramNode& node, const NodeCaption& caption, co
         const QFontMetricsF metrics(line.fontIn(fonts));
         double width = metrics.horizontalAdvance(line.text) + (line.role == NodeLine::Role::Share ? 1.5 * letter : 0);
         width += line.aside.isEmpty() ? 0 : letter + metrics.horizontalAdvance(line.aside);
-        const int mostLetters = line.role == NodeLine::Role::Muted           ? 13
+        const int mostLetters = line.role == NodeLine::Role::Muted           ? 19
                                 : node.kind == DiagramNode::Kind::Operations ? 16
                                                                              : 28;
         size = {std::max(size.width(), std::min(width, mostLetters * letter)), size.height() + line.heightIn(fonts)};
@@ -190,7 +189,7 @@ void NodeItem::paintHeadroom(QPainter& painter) const
     const QString text = qt(headroomText(*headroom));
     const QFontMetricsF metrics(m_look.fonts.detail);
     QRectF place(0, 0, metrics.horizontalAdvance(text) + 2, metrics.height());
-    place.moveBottomLeft({m_box.right() + (m_node.isFold() ? 2 * kFoldOffset : 0) + 6, m_box.center().y() - 5});
+    place.moveBottomLeft({m_box.right() + (m_node.isFold() ? 2 * kFoldOffset : 0) + 7, m_box.center().y() - 5});
     QColor backdrop = m_look.palette.color(QPalette::Base);
     backdrop.setAlphaF(0.8F);
     painter.fillRect(place, backdrop);
