@@ -64,7 +64,7 @@ private:
     bool m_isShown = false;
     QFont m_font;
     double m_width = 0;
-    bool m_isOutdated = false;
+    bool m_isOutdated = true;
     bool m_hasNewRun = false;
     Destination m_destination;
     std::set<std::size_t> m_unfolded;
