@@ -1,6 +1,7 @@
 #include "core/diagram/DiagramLayout.h"
 
 #include "core/diagram/DisjointSets.h"
+#include "core/diagram/Wrapping.h"
 
 #include <cmath>
 
@@ -208,15 +209,15 @@ DiagramLayout inRows(std::vector<DiagramBox> boxes, double rowWidth, DiagramLayo
 
 } // namespace
 
-DiagramLayout layOut(const Diagram& diagram, std::vector<DiagramBox> sizes, double rowWidth)
+DiagramLayout layOut(const Diagram& diagram, std::vector<DiagramBox> sizes, const DiagramBox& room)
 {
     using enum DiagramLayout::Form;
     if (diagram.edges.empty())
-        return inRows(std::move(sizes), rowWidth, Rows);
+        return inRows(std::move(sizes), room.width, Rows);
     const auto routings =
         diagram.nodes.size() <= DiagramLayout::kMostConnectedNodes ? RoutingChooser(diagram).choose() : std::nullopt;
     if (!routings)
-        return inRows(std::move(sizes), rowWidth, TooLarge);
+        return inRows(std::move(sizes), room.width, TooLarge);
 
     std::vector<std::size_t> routed;
     std::vector<DotEdge> edges;
@@ -229,11 +230,13 @@ DiagramLayout layOut(const Diagram& diagram, std::vector<DiagramBox> sizes, doub
     }
     std::optional<std::vector<DiagramCurve>> curves = placeWithDot(sizes, edges);
     if (!curves)
-        return inRows(std::move(sizes), rowWidth, NoGraphviz);
+        return inRows(std::move(sizes), room.width, NoGraphviz);
     DiagramLayout layout{Flow, std::move(sizes), std::vector<DiagramCurve>(diagram.edges.size())};
     for (std::size_t index = 0; index < routed.size(); ++index)
         layout.curves[routed[index]] = std::move((*curves)[index]);
     completeCurves(diagram, *routings, layout);
+    if (diagram.nodes.size() <= DiagramLayout::kMostWrappedNodes)
+        wrapToFit(diagram, layout, room);
     return layout;
 }
 

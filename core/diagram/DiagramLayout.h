@@ -10,6 +10,9 @@ struct DiagramLayout {
     /// The most nodes that are laid out along their edges.
     static constexpr std::size_t kMostConnectedNodes = 500;
 
+    /// The most nodes of a flow that may be broken into lines, and so depends on the room.
+    static constexpr std::size_t kMostWrappedNodes = 100;
+
     enum class Form {
         Flow,       ///< The nodes follow their edges from left to right.
         Rows,       ///< The nodes stand in rows, in their order, since the diagram has no edges.
@@ -23,7 +26,7 @@ struct DiagramLayout {
     std::vector<DiagramCurve> curves;
 };
 
-/// Lays out a diagram. `sizes` has a box for each node, and `rowWidth` is the width at which rows wrap.
-DiagramLayout layOut(const Diagram& diagram, std::vector<DiagramBox> sizes, double rowWidth);
+/// Lays out a diagram. `sizes` has a box for each node, and `room` is the size of the view.
+DiagramLayout layOut(const Diagram& diagram, std::vector<DiagramBox> sizes, const DiagramBox& room);
 
 } // namespace halfwise

@@ -190,7 +190,8 @@ std::string_view ModelFlow::operatorAt(std::size_t step) const
 {
     std::string_view name = m_program->steps[step].operatorName();
     name.remove_prefix(name.find('.') + 1);
-    return name.substr(0, name.find('.'));
+    name = name.substr(0, name.find('.'));
+    return name.size() > 4 && name.starts_with("__") && name.ends_with("__") ? name.substr(2, name.size() - 4) : name;
 }
 
 } // namespace halfwise

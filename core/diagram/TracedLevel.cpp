@@ -157,7 +157,7 @@ private:
                                        .carriesOverflow = carriesOverflow(index, index)})};
         for (const std::size_t slot : step.results)
             m_sources[slot] = result;
-        if (name.ends_with('_') && !name.ends_with("__") && !step.operands.empty())
+        if (name.ends_with('_') && !step.operands.empty())
             overwrite(step.operands[0], result);
     }
 

@@ -331,7 +331,7 @@ private slots:
                     edges.emplace(edge == 2 && round % 2 == 0 ? node - 1 : random() % node, node);
             }
             const Diagram diagram = diagramWith(count, edges);
-            const DiagramLayout layout = layOut(diagram, sizes, 900);
+            const DiagramLayout layout = layOut(diagram, sizes, {.width = 900});
             QCOMPARE(layout.form, DiagramLayout::Form::Flow);
             QVERIFY(!anyOverlap(layout.boxes));
             for (std::size_t index = 0; index < diagram.edges.size(); ++index) {
@@ -350,17 +350,33 @@ private slots:
         std::set<std::pair<std::size_t, std::size_t>> edges;
         for (std::size_t node = 1; node <= 200; ++node)
             edges.insert({{node - 1, node}, {0, node}});
-        const DiagramLayout layout = layOut(diagramWith(201, edges), std::vector(201, DiagramBox{0, 0, 80, 50}), 900);
+        const DiagramLayout layout =
+            layOut(diagramWith(201, edges), std::vector(201, DiagramBox{0, 0, 80, 50}), {.width = 900});
         QCOMPARE(layout.form, DiagramLayout::Form::Flow);
         const auto isLong = [](const DiagramCurve& curve) { return curve.back().x - curve.front().x > 2 * kColumnGap; };
         QCOMPARE(std::ranges::count_if(layout.curves, isLong), 1);
+    }
+
+    void aLongChainBreaksIntoLinesIfItThenFits()
+    {
+        std::set<std::pair<std::size_t, std::size_t>> edges{{4, 8}};
+        for (std::size_t node = 1; node < 16; ++node)
+            edges.emplace(node - 1, node);
+        const auto boxesIn = [&](double height) {
+            return layOut(diagramWith(16, edges), std::vector(16, DiagramBox{0, 0, 80, 50}), {0, 0, 900, height}).boxes;
+        };
+        const std::vector<DiagramBox> boxes = boxesIn(500);
+        QVERIFY(!anyOverlap(boxes));
+        QVERIFY(std::ranges::all_of(boxes, [](const DiagramBox& box) { return box.outlet().x <= 900; }));
+        QVERIFY(std::ranges::is_sorted(boxes.begin() + 4, boxes.begin() + 9, {}, &DiagramBox::left)); // under the skip
+        QVERIFY(boxesIn(100).back().left > 900);
     }
 
     void aLevelPastTheLimitStandsInRows()
     {
         const std::size_t count = DiagramLayout::kMostConnectedNodes + 1;
         const DiagramLayout layout =
-            layOut(diagramWith(count, {{0, 1}}), std::vector(count, DiagramBox{0, 0, 80, 50}), 900);
+            layOut(diagramWith(count, {{0, 1}}), std::vector(count, DiagramBox{0, 0, 80, 50}), {.width = 900});
         QCOMPARE(layout.form, DiagramLayout::Form::TooLarge);
         QVERIFY(layout.curves.empty() && !anyOverlap(layout.boxes));
         QVERIFY(std::ranges::all_of(layout.boxes, [](const DiagramBox& box) { return box.outlet().x <= 900; }));

@@ -6,11 +6,6 @@
 #include <cmath>
 
 namespace halfwise {
-namespace {
-
-constexpr double kLeastFramingZoom = 0.8;
-
-} // namespace
 
 GraphCanvas::GraphCanvas(QWidget* parent) : QGraphicsView(parent)
 {

@@ -10,6 +10,9 @@ class GraphCanvas : public QGraphicsView
     Q_OBJECT
 
 public:
+    /// The least zoom that the view chooses by itself. Text is hard to read below it.
+    static constexpr double kLeastFramingZoom = 0.8;
+
     explicit GraphCanvas(QWidget* parent = nullptr);
 
     double zoom() const { return transform().m11(); }

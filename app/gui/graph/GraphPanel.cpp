@@ -103,8 +103,9 @@ bool GraphPanel::eventFilter(QObject* /*watched*/, QEvent* event)
 {
     const QEvent::Type type = event->type();
     if (type == QEvent::Show || type == QEvent::Hide || type == QEvent::Resize || type == QEvent::FontChange) {
-        constexpr double kMargins = kColumnGap + 3 * kRowGap;
-        m_loader->setShown(m_view->isVisible(), m_view->font(), m_view->width() - kMargins);
+        const QSizeF margins(kColumnGap + 3 * kRowGap, 2 * kRowGap);
+        m_loader->setShown(m_view->isVisible(), m_view->font(),
+                           QSizeF(m_view->width(), m_view->height() / GraphView::kLeastFramingZoom) - margins);
     }
     if (type == QEvent::PaletteChange) // the view takes the new colours after this filter
         QMetaObject::invokeMethod(this, &GraphPanel::showNotes, Qt::QueuedConnection);

@@ -155,25 +155,25 @@ NodeItem* GraphView::selectableAt(QPoint place) const
     return item && item->flags().testFlag(QGraphicsItem::ItemIsSelectable) ? item : nullptr;
 }
 
-/// Returns the nearest node in the direction of an arrow key, or the first node if none is selected.
+/// Returns the node that an arrow key leads to: sideways in the order of execution, and else the nearest above or
+/// below.
 NodeItem* GraphView::neighbourToward(int key) const
 {
-    const bool isSideways = key == Qt::Key_Left || key == Qt::Key_Right;
-    const double sign = key == Qt::Key_Left || key == Qt::Key_Up ? -1 : 1;
-    NodeItem* nearest = nullptr;
-    double least = HUGE_VAL;
-    for (NodeItem* node : m_nodes) {
-        if (node->node().modules.empty())
-            continue;
-        if (!m_current)
-            return node;
-        const QPointF way = node->box().center() - m_current->box().center();
-        const double ahead = sign * (isSideways ? way.x() : way.y());
-        const double distance = ahead + 2 * std::abs(isSideways ? way.y() : way.x());
-        if (ahead > 1 && distance < least)
-            std::tie(nearest, least) = std::pair(node, distance);
-    }
-    return nearest;
+    std::vector<NodeItem*> nodes = m_nodes;
+    std::erase_if(nodes, [](const NodeItem* item) { return item->node().modules.empty(); });
+    if (!m_current)
+        return nodes.empty() ? nullptr : nodes[0];
+    const auto current = std::ranges::find(nodes, m_current);
+    if (key == Qt::Key_Left)
+        return current == nodes.begin() ? nullptr : *(current - 1);
+    if (key == Qt::Key_Right)
+        return current + 1 == nodes.end() ? nullptr : *(current + 1);
+    const auto wayTo = [&](const NodeItem* item) { return item->box().center() - m_current->box().center(); };
+    std::erase_if(nodes,
+                  [&](const NodeItem* item) { return wayTo(item).y() * (key == Qt::Key_Up ? -1 : 1) < kRowGap; });
+    return nodes.empty()
+               ? nullptr
+               : std::ranges::min(nodes, {}, [&](const NodeItem* item) { return wayTo(item).manhattanLength(); });
 }
 
 bool GraphView::viewportEvent(QEvent* event)

@@ -55,13 +55,14 @@ void LevelLoader::forgetModel()
     emit changed();
 }
 
-void LevelLoader::setShown(bool isShown, const QFont& font, double width)
+void LevelLoader::setShown(bool isShown, const QFont& font, QSizeF room)
 {
-    const bool wraps = m_level ? m_level->layout.form != DiagramLayout::Form::Flow : isBusy();
-    m_isOutdated = m_isOutdated || font != m_font || (wraps && width != m_width);
+    const bool wraps = !m_level || m_level->layout.form != DiagramLayout::Form::Flow ||
+                       m_level->diagram.nodes.size() <= DiagramLayout::kMostWrappedNodes;
+    m_isOutdated = m_isOutdated || font != m_font || (wraps && room != m_room);
     m_isShown = isShown;
     m_font = font;
-    m_width = width;
+    m_room = room;
     startDiagram();
 }
 
@@ -158,9 +159,10 @@ void LevelLoader::startLayout(DrawnLevel level)
         const QSizeF size = NodeItem::sizeFor(level.diagram.nodes[index], level.captions[index], fonts);
         sizes.push_back({0, 0, size.width(), size.height()});
     }
-    m_jobs.start({}, [this, sizes, width = m_width, drawn = std::make_shared<DrawnLevel>(std::move(level)),
+    m_jobs.start({}, [this, sizes, room = DiagramBox{0, 0, m_room.width(), m_room.height()},
+                      drawn = std::make_shared<DrawnLevel>(std::move(level)),
                       generation = m_modelState.generation()](const Progress& /*progress*/) {
-        drawn->layout = layOut(drawn->diagram, sizes, width);
+        drawn->layout = layOut(drawn->diagram, sizes, room);
         return [=, this] {
             if (generation == m_modelState.generation()) {
                 m_level = drawn;

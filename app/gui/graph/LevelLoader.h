@@ -5,6 +5,9 @@
 #include "app/gui/state/RunState.h"
 #include "core/diagram/DiagramLayout.h"
 
+#include <QFont>
+#include <QSizeF>
+
 namespace halfwise {
 
 /// One level of the open model, ready to be drawn.
@@ -32,8 +35,8 @@ public:
     /// Returns why the trace could not be read or the level not be drawn, or "".
     const QString& failure() const { return m_failure; }
 
-    /// Starts or stops following the window's state. `width` is where rows of unconnected nodes wrap.
-    void setShown(bool isShown, const QFont& font, double width);
+    /// Starts or stops following the window's state. `room` is what the view has for the nodes.
+    void setShown(bool isShown, const QFont& font, QSizeF room);
     void openLevel(std::size_t level);
     /// Opens the level that shows a module. For the module with the first cause, that is the level which explains it.
     void reveal(std::size_t module);
@@ -63,7 +66,7 @@ private:
     const RunState& m_run;
     bool m_isShown = false;
     QFont m_font;
-    double m_width = 0;
+    QSizeF m_room;
     bool m_isOutdated = true;
     bool m_hasNewRun = false;
     Destination m_destination;

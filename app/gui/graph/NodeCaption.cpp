@@ -84,7 +84,7 @@ NodeCaption CaptionWriter::captionOf(const DiagramNode& node) const
             caption.precision = dtypeName(m_plan.resolution().dtypeOf(node.modules[0]));
         caption.precisionText = qt(caption.precision) + arrowToOtherDTypes(node, caption.precision);
         if (node.steps.size() > 1)
-            caption.subtitle = tr("and %1 more").arg(node.steps.size() - 1);
+            caption.subtitle = tr("+%1 more").arg(node.steps.size() - 1);
     } else if (node.kind == DiagramNode::Kind::Module) {
         caption.subtitle = qt(printable(m_flow.tree().kindOf(node.modules[0])));
         addPrecision(node, caption);
