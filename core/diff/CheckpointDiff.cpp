@@ -1,5 +1,6 @@
 #include "core/diff/CheckpointDiff.h"
 
+#include "core/base/ErrorText.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/encoded/Encoded.h"
 #include "core/checkpoint/encoded/Numbers.h"
@@ -274,8 +275,8 @@ std::string CheckpointDiff::verdict() const
                            compared,
                            total().nonFinite > 0
                                ? "and inf or NaN came or went in " + formatCount(total().nonFinite, "place", "places")
-                               : "with a relative error of " + formatNumber(total().error()) + " over all",
-                           printable(tensors[0].name()), formatNumber(tensors[0].changes.error()));
+                               : "with an error of " + errorText(total().error()) + " over all",
+                           printable(tensors[0].name()), errorText(tensors[0].changes.error()));
     std::vector<std::string> rest;
     for (const auto& [count, where] :
          {std::pair{tensors.empty() ? 0 : notCompared.size(), "could not be compared"},

@@ -163,11 +163,6 @@ std::string headroomText(double headroom)
     return headroom == 0 ? "none" : headroom >= 1e9 ? "ample" : formatNumber(headroom, 2) + "×";
 }
 
-std::string errorText(double error)
-{
-    return formatNumber(error * 100, 2) + (std::isfinite(error) ? "%" : "");
-}
-
 std::string OutputReport::label() const
 {
     const bool isPosition = !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) != 0;

@@ -20,8 +20,9 @@ model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Sequential(torch.nn.
 optimizer = torch.optim.SGD(model.parameters(), 1e-3)
 for step in range(4):
     if step == 2 and sys.argv[1] == "wait here":
-        print("waiting as", os.getpid())
-        time.sleep(600)
+        for _ in range(1000):
+            print("waiting as", os.getpid())
+            time.sleep(0.2)
     if step == 2:
         model[0].bias.data.fill_(9)
         model[1][0].weight.data.copy_(torch.linspace(1e4, 4e4, 4)[:, None])
@@ -224,6 +225,7 @@ private slots:
 
     void aWatchedScriptIsCancelledAndOneThatFailsSaysWhy()
     {
+        int script = 0; // its process id, which its output gives
         const Scratch scratch;
         WindowDriver user;
         QVERIFY(user.trigger("watchScript"));
@@ -234,15 +236,16 @@ private slots:
         QVERIFY(user.trigger("watchScript"));
         user.part<QLineEdit>("script").setText(qt(scratch.write("train.py", kOverflowingScript).string()));
         user.part<QLineEdit>("scriptArguments").setText("\"wait here\"");
-        QString stage;
         connect(&user.window.controllers().jobs, &JobQueue::progressed, &user.window,
-                [&](double /*fraction*/, const QString& text) { stage = text; });
+                [&](double /*fraction*/, const QString& text) {
+                    if (text.contains("waiting as"))
+                        script = text.section(' ', -1).toInt();
+                });
         user.part<WatchDialog>().accept();
         const TrainingRuns& runs = user.window.state().training;
-        QTRY_VERIFY_WITH_TIMEOUT(stage.contains("waiting as") && runs.current(), 120000);
-        const int script = stage.section(' ', -1).toInt();
+        QTRY_VERIFY_WITH_TIMEOUT(script > 0 && runs.current(), 120000);
         user.part<QPushButton>("cancel").click();
-        QVERIFY(user.settle() && script > 0 && ::kill(script, 0) != 0);
+        QVERIFY(user.settle() && ::kill(script, 0) != 0);
         QVERIFY(user.message().isEmpty() && !runs.current()->program()->isRunning);
         QCOMPARE(runs.current()->report.stepCount(), 2);
     }

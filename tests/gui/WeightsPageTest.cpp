@@ -78,7 +78,7 @@ private slots:
         QVERIFY(user.settle());
         QVERIFY(std::filesystem::exists(scratch.path("out.safetensors")));
 
-        user.part<QAction>("export").trigger();
+        QVERIFY(user.trigger("export"));
         QTRY_VERIFY(user.part<Banner>("weightRisk").text().contains("fc.lora_B"));
         QTest::mouseClick(user.part<Banner>("weightRisk").findChild<QPushButton*>(), Qt::LeftButton);
         QTRY_VERIFY(user.part<Banner>("weightRisk").text().startsWith("No weight overflows"));

@@ -144,5 +144,5 @@ def test_memory_does_not_grow_with_the_tensors():
     for second in ("second.h5", "second.safetensors"):
         words = [sys.executable, "-S", "-c", peak, PROGRAMS / "halfwise", "diff", "first.h5", second]
         lines = subprocess.check_output(words, text=True).splitlines()
-        assert "with an error of 2." in lines[0]
+        assert "with an error of 200%." in lines[0]
         assert int(lines[-1]) < 110_000  # kB, where each tensor has 144,000

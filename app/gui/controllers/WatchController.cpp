@@ -5,6 +5,7 @@
 #include "app/jobs/SaveJob.h"
 #include "app/process/Installation.h"
 #include "app/process/Interpreters.h"
+#include "app/process/SetUp.h"
 #include "core/base/Text.h"
 
 #include <QDeadlineTimer>
@@ -118,6 +119,9 @@ void WatchController::start(const WatchedScript& script, const std::optional<Job
         if (!file.isFile())
             throw badInput("{} is no file. Name the Python script that trains or runs your model.",
                            script.file.toStdString());
+        provide(Part::Probe, progress);
+        if (script.python.empty())
+            provide(Part::Engine, progress);
         const QString stem = unusedStem(folderForOutputs({file.path()}), file.completeBaseName() + "-watch",
                                         {".h5", ".log", "-plan.json"});
         const std::string path = (stem + ".h5").toStdString();

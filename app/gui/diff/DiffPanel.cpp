@@ -80,6 +80,9 @@ void DiffPanel::showResult()
     m_changes->setVisible(m_changes->model()->rowCount() > 0);
     m_unmatchedRows->display(diff);
     m_unmatched->setVisible(m_unmatchedRows->rowCount({}) > 0);
+    m_unmatched->setMaximumHeight(
+        std::min(m_unmatched->horizontalHeader()->sizeHint().height() + m_unmatched->verticalHeader()->length() + 2,
+                 QWIDGETSIZE_MAX));
     for (int column = 1; column < m_changes->model()->columnCount(); ++column) {
         m_changes->resizeColumnToContents(column);
         m_changes->setColumnWidth(column, m_changes->columnWidth(column) + 8);

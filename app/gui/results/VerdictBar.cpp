@@ -1,5 +1,6 @@
 #include "app/gui/results/VerdictBar.h"
 
+#include "app/gui/widgets/NextStep.h"
 #include "app/gui/widgets/Style.h"
 #include "core/plan/FixDescription.h"
 #include "core/report/Verdict.h"
@@ -32,12 +33,6 @@ constexpr auto kOfferButtons = std::to_array<OfferButton>({
     {Offer::Fix, "fixAll", "Fix", ""},
     {Offer::Export, "nextExport", "Export…", "Writes the model under this plan."},
 });
-
-constexpr const char* kNextStepStyle =
-    "QPushButton { background: palette(highlight); color: palette(highlighted-text); font-weight: bold;"
-    "              border: 1px solid transparent; border-radius: 3px; padding: 4px 18px }"
-    "QPushButton:hover, QPushButton:focus { border-color: palette(text) }"
-    "QPushButton:disabled { background: palette(mid) }";
 
 QColor colorOfSafety(Verdict::Safety safety)
 {
@@ -221,9 +216,7 @@ void VerdictBar::refresh()
         const bool onlyShows = offer <= Offer::ShowQuality;
         button->setVisible(std::ranges::count(content.offers, offer) > 0);
         button->setEnabled(onlyShows || m_runs.jobs().acceptsJobs());
-        if (const QString style = !content.offers.empty() && content.offers.back() == offer ? kNextStepStyle : "";
-            style != button->styleSheet())
-            button->setStyleSheet(style);
+        markAsNextStep(*button, !content.offers.empty() && content.offers.back() == offer);
     }
 }
 

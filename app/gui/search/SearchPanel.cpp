@@ -2,6 +2,7 @@
 
 #include "app/gui/search/TradeOff.h"
 #include "app/gui/search/TradeOffPlot.h"
+#include "app/gui/widgets/NextStep.h"
 #include "app/gui/widgets/RoundingBox.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
@@ -21,6 +22,7 @@ SearchPanel::SearchPanel(WindowState& state, SearchController& controller, PlanC
     m_check->setObjectName("checkFoundPlan");
     m_check->setToolTip(tr("Evaluates the plan on all the data, and lists the answers that it changes."));
     m_verdict->layout()->addWidget(m_check);
+    markAsNextStep(*m_check);
     m_evidence->setObjectName("evidence");
     m_evidence->setAccessibleName(tr("The plan's results"));
     m_evidence->setFrameShape(QFrame::NoFrame);

@@ -12,7 +12,7 @@
 namespace halfwise {
 
 Workspace::Workspace(WindowState& state, Controllers& controllers, WeightScan& scan, QWidget* parent)
-    : QWidget(parent), m_pages(new Pages(state, controllers, scan))
+    : QWidget(parent), m_tree(new TreePanel(state, scan)), m_pages(new Pages(state, controllers, scan))
 {
     QVBoxLayout* layout = panelLayout(this);
     addVerdict(state, controllers);
@@ -22,7 +22,7 @@ Workspace::Workspace(WindowState& state, Controllers& controllers, WeightScan& s
     m_docks->setCorner(Qt::BottomLeftCorner, Qt::LeftDockWidgetArea);
     m_docks->setCentralWidget(m_pages);
     layout->addWidget(m_docks, 1);
-    addDocks(state, controllers, scan);
+    addDocks(state, controllers);
 }
 
 void Workspace::addVerdict(WindowState& state, Controllers& controllers)
@@ -52,12 +52,11 @@ void Workspace::addVerdict(WindowState& state, Controllers& controllers)
     });
 }
 
-void Workspace::addDocks(WindowState& state, Controllers& controllers, WeightScan& scan)
+void Workspace::addDocks(WindowState& state, Controllers& controllers)
 {
-    auto* tree = new TreePanel(state, scan);
     auto* findings = new FindingsPanel(state.model, state.run, state.selection);
-    setFocusProxy(tree);
-    m_modules = new Dock("modulesDock", tr("&Modules"), tree);
+    setFocusProxy(m_tree);
+    m_modules = new Dock("modulesDock", tr("&Modules"), m_tree);
     m_rules = new Dock("rulesDock", tr("&Rules"), new RulesPanel(state.model, state.plan));
     m_findings = new Dock("findingsDock", tr("F&indings"), findings);
     restoreDocks({});

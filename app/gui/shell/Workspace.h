@@ -35,9 +35,11 @@ protected:
 
 private:
     void addVerdict(WindowState& state, Controllers& controllers);
-    void addDocks(WindowState& state, Controllers& controllers, WeightScan& scan);
+    void addDocks(WindowState& state, Controllers& controllers);
     void sizeDocks();
 
+    /// Made first, so that its rows follow a newly opened model before another part resizes it.
+    QWidget* m_tree;
     Pages* m_pages;
     QMainWindow* m_docks = new QMainWindow;
     Dock* m_modules = nullptr;

@@ -1,6 +1,7 @@
 #include "app/gui/training/TrainingPanel.h"
 
 #include "app/gui/training/TrainingRunList.h"
+#include "app/gui/widgets/NextStep.h"
 #include "app/gui/widgets/Style.h"
 
 namespace halfwise {
@@ -18,6 +19,8 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     m_snapshot->setToolTip(tr("Opens the call that failed, with its inputs and weights, to try fixes on it."));
     m_refusal->setObjectName("trainingRefusal");
     m_verdict->setObjectName("trainingVerdict");
+    m_verdict->layout()->addWidget(m_snapshot);
+    markAsNextStep(*m_snapshot);
     m_advice->setAlignment(Qt::AlignCenter);
     m_advice->setWordWrap(true);
     m_advice->setFrameShape(QFrame::StyledPanel);
@@ -32,7 +35,6 @@ TrainingPanel::TrainingPanel(WindowState& state, TrainingController& controller,
     controls->addSpacing(4);
     m_recipe->setMinimumWidth(1); // in a narrow window it gives way, so that the tree does not have to
     controls->addWidget(m_recipe);
-    m_verdict->layout()->addWidget(m_snapshot);
     controls->addStretch();
     controls->addWidget(m_save);
     QVBoxLayout* layout = panelLayout(this);

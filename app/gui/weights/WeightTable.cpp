@@ -79,7 +79,7 @@ WeightTable::WeightTable(const ModelState& modelState, PlanState& plan, Selectio
         header.resizeSection(
             column, std::max(header.sectionSizeHint(column), fontMetrics().horizontalAdvance("-0.000123") + 8));
 
-    header.resizeSection(WeightTableModel::StoredSize, fontMetrics().horizontalAdvance("999.9 MB") + 10);
+    header.resizeSection(WeightTableModel::StoredSize, fontMetrics().horizontalAdvance("999.9 MB") + 14);
     header.resizeSection(WeightTableModel::Bits, header.sectionSizeHint(WeightTableModel::Bits));
 
     connect(&modelState, &ModelState::opened, this, [this, &plan] { // the errors of casts give way to the encodings

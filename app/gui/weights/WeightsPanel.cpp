@@ -30,7 +30,7 @@ WeightsPanel::WeightsPanel(WindowState& state, WeightScan& scan, QWidget* parent
     m_views->addTab(m_formats, tr("In Low-Bit Formats"));
     QSplitter* selection = splitterOf(Qt::Horizontal, {{m_casts, 42}, {m_views, 58}});
     QSplitter* page = splitterOf(
-        Qt::Vertical, {{selection, 46}, {new WeightTable(state.model, state.plan, state.selection, *m_scan), 54}});
+        Qt::Vertical, {{selection, 40}, {new WeightTable(state.model, state.plan, state.selection, *m_scan), 60}});
     QVBoxLayout* layout = panelLayout(this);
     layout->addWidget(m_coarseness);
     layout->addWidget(m_verdict);
