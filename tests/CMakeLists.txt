@@ -18,7 +18,8 @@ function(halfwise_test path library)
 endfunction()
 
 # Each tests/PART/*Test.cpp is a suite for core/PART or app/PART.
-foreach(part base numeric checkpoint plan diff graph export report analysis diagram search training watch process sources jobs)
+foreach(part base numeric checkpoint plan diff graph export report analysis diagram search training watch
+        process sources jobs)
     file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${part}/*Test.cpp)
     foreach(suite IN LISTS suites)
         cmake_path(REMOVE_EXTENSION suite)

@@ -15,7 +15,8 @@ struct DiagramNode {
     };
 
     Kind kind = Kind::Module;
-    std::vector<std::size_t> modules; ///< The module of each call. For operations, the module whose code makes them.
+    /// The module of each call. For operations, the module whose code makes them, or none for a loss function.
+    std::vector<std::size_t> modules;
     std::vector<std::size_t> steps;   ///< The program steps of the operations.
     std::string name;                 ///< The name of an input or an output.
     std::optional<std::size_t> maker; ///< The module that made an input, unless it is one of the model's.

@@ -2,6 +2,7 @@
 
 #include "core/graph/Carriers.h"
 #include "core/numeric/Masks.h"
+#include "core/report/ModuleSummary.h"
 
 #include <algorithm>
 
@@ -93,24 +94,15 @@ RunMarks::RunMarks(const ModelFlow& flow, const RunReport& report)
 
 void RunMarks::addModules(const ModuleTree& tree, const RunReport& report)
 {
-    m_subtrees.resize(report.modules.size());
-    m_orders.resize(report.modules.size());
-    const auto takeEarlier = [](std::optional<std::size_t>& order, std::optional<std::size_t> other) {
-        if (other && (!order || other < order))
-            order = other;
-    };
-    for (std::size_t index = report.modules.size(); index-- > 0;) {
-        const std::size_t parent = tree.modules()[index].parent;
-        const ModuleReport& module = report.modules[index];
-        m_subtrees[index].add({module.peak, module.headroom});
-        for (const DTypeRange& range : module.ranges) {
-            if (report.autocast && range.dtype != module.dtype)
-                m_subtrees[index].otherDTypes.insert(range.dtype);
+    for (const ModuleSummary& summary : summarizeSubtrees(report, tree)) {
+        m_orders.push_back(summary.order);
+        Figures& figures = m_subtrees.emplace_back(Figures{summary.peak, summary.headroom});
+        for (const auto* ranges : {&summary.ranges, &summary.widerRanges}) {
+            for (const DTypeRange& range : *ranges) {
+                if (report.autocast && range.dtype != summary.dtype)
+                    figures.otherDTypes.insert(range.dtype);
+            }
         }
-        if (index != parent)
-            m_subtrees[parent].add(m_subtrees[index]);
-        takeEarlier(m_orders[index], module.order);
-        takeEarlier(m_orders[parent], m_orders[index]);
     }
 }
 

@@ -149,12 +149,13 @@ private:
             read(slot);
         if (m_reads.empty() && !matters)
             return;
-        const Source result{addReader({.kind = NodeKind::Operations,
-                                       .modules = {step.module},
-                                       .steps = {index},
-                                       .figures = m_marks.ofStep(index),
-                                       .holdsCause = isCause,
-                                       .carriesOverflow = carriesOverflow(index, index)})};
+        const Source result{
+            addReader({.kind = NodeKind::Operations,
+                       .modules = step.call == 0 ? std::vector<std::size_t>() : std::vector{step.module},
+                       .steps = {index},
+                       .figures = m_marks.ofStep(index),
+                       .holdsCause = isCause,
+                       .carriesOverflow = carriesOverflow(index, index)})};
         for (const std::size_t slot : step.results)
             m_sources[slot] = result;
         if (name.ends_with('_') && !step.operands.empty())

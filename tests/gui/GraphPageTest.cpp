@@ -163,6 +163,19 @@ private slots:
         QVERIFY(fillsWindow(*user.view.parentWidget()));
     }
 
+    void aRecordShowsItsCauseWithoutDataFlow()
+    {
+        const Scratch scratch;
+        GraphUser user;
+        QVERIFY(user.trigger("example:overflowing_norm") && user.chooseFile("saveRecord", scratch.path("run.h5")));
+        QVERIFY(user.chooseFile("open", scratch.path("run.h5")) && user.look());
+        QVERIFY(user.window.state().model.isRecord());
+        QCOMPARE(user.levelPath(), "blocks.3");
+        QCOMPARE(user.titles(), QStringList({"norm", "up", "act", "down"}));
+        QVERIFY(user.node("norm").node().holdsCause && user.view.level()->diagram.edges.empty());
+        VERIFY_CONTAINS(user.part<QLabel>("graphNote").text(), "in the order in which they ran");
+    }
+
     void aCheckpointShowsItsModulesWithoutDataFlow()
     {
         const Scratch scratch;

@@ -80,7 +80,8 @@ NodeCaption CaptionWriter::captionOf(const DiagramNode& node) const
 {
     NodeCaption caption{qt(titleOf(node))};
     if (node.kind == DiagramNode::Kind::Operations) {
-        if (std::ranges::any_of(node.steps, [&](std::size_t step) { return m_flow.makesFloats(step); }))
+        if (!node.modules.empty() &&
+            std::ranges::any_of(node.steps, [&](std::size_t step) { return m_flow.makesFloats(step); }))
             caption.precision = dtypeName(m_plan.resolution().dtypeOf(node.modules[0]));
         caption.precisionText = qt(caption.precision) + arrowToOtherDTypes(node, caption.precision);
         if (node.steps.size() > 1)
@@ -181,8 +182,10 @@ std::vector<std::string> CaptionWriter::describeOperations(const DiagramNode& no
             statements.push_back(statement);
     }
     constexpr std::size_t kMostNames = 10;
-    statements.insert(statements.begin(),
-                      fmt::format("{}, in the code of {}", listing(names, kMostNames), labelOf(node.modules[0])));
+    statements.insert(
+        statements.begin(),
+        fmt::format("{}, in {}", listing(names, kMostNames),
+                    node.modules.empty() ? "the loss function" : "the code of " + labelOf(node.modules[0])));
     return statements;
 }
 
