@@ -152,11 +152,12 @@ void timeStalls(MainWindow& window, const std::string& file)
     settle();
     settle();
     auto* pages = window.findChild<Pages*>();
-    for (int page = 0; page < 3; ++page) {
-        pages->setCurrentIndex(page);
+    using enum Pages::Page;
+    for (const Pages::Page page : {Activations, Operations, Errors}) {
+        pages->turnTo(page);
         QTest::qWait(300);
         printStall("stall", [&] {
-            window.controllers().plans.applyPreset(page == 1 ? Preset{DType::Bf16} : Preset{DType::Fp16});
+            window.controllers().plans.applyPreset(page == Operations ? Preset{DType::Bf16} : Preset{DType::Fp16});
             settle();
         });
         printStall("repaint", [&] { window.repaint(); });

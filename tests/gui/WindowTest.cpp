@@ -59,6 +59,7 @@ private slots:
         QVERIFY(user.trigger("run"));
         auto& verdict = user.part<Banner>("verdict");
         VERIFY_CONTAINS(verdict.text(), "First overflow in blocks.3.norm");
+        user.turnTo("Activations");
         QCOMPARE(series(user.part<CountPlot>("counts"), "overflow")->dataCount(), 2);
         QCOMPARE(series(user.part<LossPlot>(), "plan")->dataCount(), 12);
         QCOMPARE(series(user.part<LossPlot>(), "reference")->dataCount(), 12);
@@ -88,6 +89,7 @@ private slots:
     {
         WindowDriver user;
         QVERIFY(user.trigger("example:overflowing_norm"));
+        user.turnTo("Activations");
         auto& plot = user.part<RangePlot>("ranges");
         plot.replot();
         QTest::mouseClick(&plot, Qt::LeftButton, {}, series(plot, "overflow")->dataPixelPosition(0).toPoint());
