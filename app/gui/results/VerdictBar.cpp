@@ -80,6 +80,10 @@ VerdictBar::Content VerdictBar::beforeRun() const
     if (m_runs.jobs().isDoing(JobQueue::Kind::Attachment))
         return {tr("Preparing"), color, tr("The model of these weights is being captured, so that it can run."),
                 tr("You can move modules meanwhile.")};
+    if (m_runs.jobs().isDoing(JobQueue::Kind::Search))
+        return {tr("Searching"), color, tr("Plans are being tried. Yours changes only when you choose one of them.")};
+    if (m_runs.jobs().isDoing(JobQueue::Kind::Evaluation))
+        return {tr("Checking"), color, tr("The plan and the reference are running on all the data.")};
     if (m_state.model.isBareCheckpoint())
         return {tr("Weights only"),
                 color,

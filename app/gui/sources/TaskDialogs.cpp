@@ -134,7 +134,7 @@ DiffDialog::DiffDialog(QWidget* parent)
              "Each may be a file or a folder of any format. You can also drop both on the window."),
           tr("&Compare"), parent),
       m_first(checkpointField("firstCheckpoint", tr("The original"))),
-      m_second(checkpointField("secondCheckpoint", tr("An export, a fine-tune or a GGUF file")))
+      m_second(checkpointField("secondCheckpoint", tr("An export or a fine-tune of it")))
 {
     addRow(tr("&First"), m_first);
     addRow(tr("&Second"), m_second);

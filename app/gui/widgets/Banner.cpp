@@ -22,6 +22,7 @@ Banner::Banner(Closing closing, QWidget* parent) : QWidget(parent)
     m_mark->hide();
     layout->addWidget(m_mark, 0, Qt::AlignVCenter);
     layout->addWidget(m_button);
+    m_button->setObjectName("messageAction");
     m_button->hide();
     connect(m_button, &QPushButton::clicked, this, [this] {
         const std::function<void()> action = m_action; // a copy, since the action may display another message
