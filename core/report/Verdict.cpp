@@ -26,6 +26,13 @@ std::vector<OutputReport> byError(std::vector<OutputReport> outputs)
     return outputs;
 }
 
+/// Returns the worst error of an output other than a loss, or else `overall`, the worst of all.
+std::optional<double> errorOfResult(const std::vector<OutputReport>& outputs, std::optional<double> overall)
+{
+    const std::vector<OutputReport> sorted = byError(outputs);
+    return sorted.empty() || !std::isfinite(overall.value_or(0)) ? overall : sorted[0].error;
+}
+
 /// Returns a clause such as "the error of logits is 10%". `worst` is used if no outputs are named.
 std::string errorClause(const std::vector<OutputReport>& outputs, double worst)
 {
@@ -172,16 +179,15 @@ std::string OutputReport::label() const
 std::string TriedFix::outcome() const
 {
     std::string distance;
-    if (error && std::isfinite(*error))
-        distance = *error == 0 ? ", the outputs equal the reference" : ", " + errorClause(outputs, *error);
+    if (const std::optional<double> worst = errorOfResult(outputs, error); worst && std::isfinite(*worst))
+        distance = *worst == 0 ? ", the outputs equal the reference" : ", the error is " + errorText(*worst);
     return fmt::format("In a {} run with it, the plan is {}safe{}, and the size is {}.",
                        verified ? "verified" : "predicted", safe ? "" : "still not ", distance, formatBytes(bytes));
 }
 
 std::optional<double> RunReport::resultError() const
 {
-    const std::vector<OutputReport> sorted = byError(outputs);
-    return sorted.empty() || !std::isfinite(error().value_or(0)) ? error() : sorted[0].error;
+    return errorOfResult(outputs, error());
 }
 
 const Finding* RunReport::firstCause() const

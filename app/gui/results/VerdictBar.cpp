@@ -6,6 +6,7 @@
 #include "core/report/Verdict.h"
 
 #include <QBoxLayout>
+#include <QEvent>
 
 namespace halfwise {
 namespace {
@@ -187,6 +188,12 @@ void VerdictBar::addTraining(Content& content) const
                tr("In training, %1.").arg(qt(error->gist())),
                tr("Forward passes alone: %1").arg(qt(report->verdict())),
                {Offer::ShowTraining}};
+}
+
+void VerdictBar::changeEvent(QEvent* event)
+{
+    if (event->type() == QEvent::PaletteChange)
+        refresh();
 }
 
 void VerdictBar::refresh()

@@ -35,6 +35,9 @@ signals:
     /// Asks for a step that the strip does not take itself, as it does `Fix`.
     void requested(halfwise::VerdictBar::Offer offer);
 
+protected:
+    void changeEvent(QEvent* event) override;
+
 private:
     struct Content {
         QString heading;

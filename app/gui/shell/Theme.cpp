@@ -66,6 +66,12 @@ void applyTheme(const QString& name)
         palette = paletteOf(0x2B2F34, 0x1E2125, 0xE4E7EA, 0x7DBBF5);
     QApplication::setPalette(palette);
     QToolTip::setPalette(QApplication::palette());
+    for (QWidget* widget : QApplication::allWidgets()) { // a style sheet keeps the palette that it was set under
+        if (const QString sheet = widget->styleSheet(); !sheet.isEmpty()) {
+            widget->setStyleSheet({});
+            widget->setStyleSheet(sheet);
+        }
+    }
 }
 
 } // namespace

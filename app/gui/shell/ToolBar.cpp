@@ -50,7 +50,8 @@ void ToolBar::addSteps(Pages& pages)
         action->setCheckable(true);
         action->setChecked(pages.step() == step);
         widgetForAction(action)->setStyleSheet(
-            "QToolButton { border: 1px solid transparent; border-radius: 3px; padding: 2px 4px; font-weight: bold }"
+            "QToolButton { border: 1px solid transparent; border-radius: 3px; padding: 2px 4px; font-weight: bold;"
+            "              color: palette(window-text) }"
             "QToolButton:hover { border-color: palette(highlight) }"
             "QToolButton:checked { background: palette(highlight); color: palette(highlighted-text) }");
         connect(&pages, &Pages::currentChanged, action,
