@@ -64,7 +64,8 @@ int watchCommand(const Arguments& arguments)
         };
     }
 
-    provide(Part::Probe, ProgressLine(ProgressLine::Signals::Untouched).progress());
+    const bool usesOwnPython = !request.command.empty() && request.command[0].ends_with("halfwise-python");
+    provide(usesOwnPython ? Part::Engine : Part::Probe, ProgressLine(ProgressLine::Signals::Untouched).progress());
     const WatchResult result = watchJob(request);
     try {
         if (result.failure)

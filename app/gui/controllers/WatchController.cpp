@@ -131,6 +131,7 @@ void WatchController::start(const WatchedScript& script, const std::optional<Job
             options += "--plan=" + stem + "-plan.json";
         }
 
+        provide(script.python.empty() ? Part::Engine : Part::Probe, progress);
         WatchProcess process(script, stem, options);
         std::optional<OpenRecord> record;
         while (process.pump(progress.stop)) {

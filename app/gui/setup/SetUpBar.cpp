@@ -66,7 +66,7 @@ void SetUpBar::start()
     m_poll.stop();
     m_bar->show();
     show();
-    m_jobs.start(tr("Starting"), [this](const Progress& progress) {
+    m_jobs.start(tr("Setting up"), [this](const Progress& progress) {
         isInstalled() ? installPyTorch(progress) : provide(Part::Engine, progress);
         return [this] { hide(); };
     });
@@ -86,11 +86,10 @@ void SetUpBar::showProgress(double fraction, const QString& stage)
     constexpr int kSteps = 1000;
     if (stage.isEmpty())
         return;
-    m_bar->setRange(0, fraction < 0 ? 0 : kSteps);
+    m_bar->setRange(0, fraction <= 0 ? 0 : kSteps); // the first files take long, and an empty bar would seem stuck
     m_bar->setValue(qRound(fraction * kSteps));
     m_banner->display(
-        tr("Setting up the engine, which runs models. You can already open, inspect and export checkpoints. %1…")
-            .arg(stage),
+        tr("%1… Models can run once the set-up ends. You can already open, inspect and export checkpoints.").arg(stage),
         severityColor(Severity::Note), tr("Cancel"), [this] { m_jobs.cancel(); });
 }
 
