@@ -99,7 +99,8 @@ private slots:
         click(user.part<QPushButton>("attachNow"));
         QVERIFY(settles(dialog) && user.settle() && !dialog.isVisible());
         QCOMPARE(state.plan.current(), Plan::uniform(DType::Bf16));
-        click(user.part<QPushButton>("copyReplacement"));
+        auto& copy = *user.part<QWidget>("findingsDock").findChild<QPushButton*>("copyReplacement");
+        click(copy);
         QCOMPARE(QGuiApplication::clipboard()->text(), "mixed = self.body(x).mm(torch.eye(6).to(x.dtype))");
 
         user.part<QTabWidget>().setCurrentWidget(&user.part<TrainingPanel>());
@@ -131,7 +132,7 @@ private slots:
         scratch.write("model.py", QString(kModel).replace("eye(6)", "eye(6).to(x.dtype)").toStdString());
         QVERIFY(user.trigger("recapture") && user.trigger("run"));
         QCOMPARE(state.plan.current().rules, Plan::uniform(DType::Bf16).rules);
-        QVERIFY(state.run.report()->repairs.empty() && !user.part<QPushButton>("copyReplacement").isVisible());
+        QVERIFY(state.run.report()->repairs.empty() && !copy.isVisible());
     }
 
     void aPipelineAsksForItsComponent()

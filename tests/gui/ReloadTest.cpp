@@ -132,6 +132,7 @@ private slots:
         for (const char* revision : {"v1", "v2"})
             user.window.state().open({.named = CaptureRequest{.source = "acme/net", .revision = revision}}, tree, "net",
                                      {});
+        QVERIFY(user.settle());
         QCOMPARE(Recents::all().at(0).place(), "acme/net@v2");
         QCOMPARE(Recents::all().at(1).project.model.revision, "v1");
     }

@@ -220,6 +220,7 @@ private slots:
         QVERIFY(clickMessageButton(user));
         VERIFY_CONTAINS(user.message(), "The plan has held on train.py");
         QCOMPARE(state.training.current()->report.stepCount(), 4);
+        QVERIFY(user.part<TrainingPanel>().isVisible());
         QCOMPARE(Plan::load(scratch.path("train-watch-2-plan.json")).rules, Plan({{{"1", DType::Fp32}}}).rules);
     }
 

@@ -38,7 +38,7 @@ void DTypeLane::collect(std::size_t index, std::vector<LaneModel::Row>& rows) co
         return;
     }
     const Module& module = modelState().tree()->modules()[index];
-    const bool runsHere = modelState().canRun() && plan().resolution().modules[index] == m_dtype;
+    const bool runsHere = !modelState().isBareCheckpoint() && plan().resolution().modules[index] == m_dtype;
     if (runsHere)
         rows.push_back({{Item::Kind::OwnCode, index}, 0});
     for (const std::size_t tensor : module.tensors) {

@@ -33,10 +33,14 @@ SetUpBar::SetUpBar(const SettingsState& settings, QWidget* parent)
             [this](const QString& message) { offer(message, severityColor(Severity::Error), tr("Try Again")); });
     connect(&m_jobs, &JobQueue::progressed, this, &SetUpBar::showProgress);
     connect(&m_poll, &QTimer::timeout, this, [this] {
-        if (isPending(Part::Engine))
-            return;
-        m_poll.stop();
-        hide();
+        m_files.run([this] {
+            return [this, isDone = !isPending(Part::Engine)] {
+                if (!isDone || !m_poll.isActive())
+                    return;
+                m_poll.stop();
+                hide();
+            };
+        });
     });
     // Queued, since the command line's --engine is set after the window is made.
     connect(&settings, &SettingsState::engineChanged, this, &SetUpBar::examine, Qt::QueuedConnection);
@@ -45,11 +49,21 @@ SetUpBar::SetUpBar(const SettingsState& settings, QWidget* parent)
 
 void SetUpBar::examine()
 {
+    m_files.run([this] {
+        return [this, pending = isPending(Part::Engine), installed = isInstalled()] {
+            m_isInstalled = installed;
+            act(pending);
+        };
+    });
+}
+
+void SetUpBar::act(bool isEnginePending)
+{
     if (!m_settings.engine().empty() || m_jobs.isBusy() || !isHidden())
         return;
-    if (isPending(Part::Engine)) {
+    if (isEnginePending) {
         start();
-    } else if (isInstalled()) {
+    } else if (m_isInstalled) {
         m_jobs.start({}, [this](const Progress& progress) {
             return [this, lacks = lacksPyTorch(progress)] {
                 if (lacks)
@@ -77,7 +91,7 @@ void SetUpBar::offer(const QString& text, const QColor& color, const QString& ac
     m_banner->display(text, color, action, [this] { start(); });
     m_bar->hide();
     show();
-    if (!isInstalled())
+    if (!m_isInstalled)
         m_poll.start(std::chrono::seconds(1));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/gui/controllers/JobQueue.h"
+#include "app/gui/state/FileTasks.h"
 #include "app/gui/state/SettingsState.h"
 
 #include <QTimer>
@@ -25,6 +26,7 @@ public:
 private:
     /// Begins or offers the set-up if the engine needs one, unless models run on a server.
     void examine();
+    void act(bool isEnginePending);
     void start();
     /// Shows why nothing is being set up, with a button that starts the set-up.
     void offer(const QString& text, const QColor& color, const QString& action);
@@ -33,8 +35,10 @@ private:
     const SettingsState& m_settings;
     Banner* m_banner;
     QProgressBar* m_bar;
-    QTimer m_poll; ///< Notices that a job, or another process, has finished the set-up.
+    QTimer m_poll;              ///< Notices that a job, or another process, has finished the set-up.
+    bool m_isInstalled = false; ///< True for a package, and false for a checkout.
     JobQueue m_jobs;
+    FileTasks m_files;
 };
 
 } // namespace halfwise

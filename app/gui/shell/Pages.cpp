@@ -140,6 +140,8 @@ void Pages::turnTo(Step step)
 void Pages::showTabsOfStep()
 {
     m_lastPages[step()] = currentIndex();
+    if (!isTabVisible(currentIndex())) // Qt would turn to the first tab that is made visible
+        tabBar()->setTabVisible(currentIndex(), true);
     for (int index = 0; index < count(); ++index) {
         // Qt forgets to lay the tabs out if the last call changes nothing.
         if (const bool isShown = stepOfPage(index) == step(); isShown != isTabVisible(index))

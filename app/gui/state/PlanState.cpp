@@ -76,7 +76,7 @@ void PlanState::set(const Plan& plan, Resolution resolution)
     m_formats = {tree(), m_plan, m_resolution};
     m_pinned = Pinned::by(m_plan.pins, tree());
     // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
-    m_plannedLanes = lanesOfSubtrees(m_resolution, m_modelState.canRun());
+    m_plannedLanes = lanesOfSubtrees(m_resolution, !m_modelState.isBareCheckpoint());
     m_uniformAutocast.resize(tree().modules().size());
     for (std::size_t module = 0; module < m_uniformAutocast.size(); ++module)
         m_uniformAutocast[module] = m_resolution.autocastOf(module).has_value();

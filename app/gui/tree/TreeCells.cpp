@@ -62,7 +62,7 @@ std::string TreeCells::chipOf(Item item, int column) const
 {
     if (column == Stored)
         return m_state.plan.storedAs(item);
-    if (item.kind == Item::Kind::Tensor || !m_state.model.canRun())
+    if (item.kind == Item::Kind::Tensor || m_state.model.isBareCheckpoint())
         return m_state.plan.plannedAs(item);
     return m_state.plan.resolution().precisionOf(*m_state.model.tree(), item.index).name();
 }
