@@ -29,8 +29,8 @@ std::map<double, std::size_t> breaksIn(const Diagram& diagram, const std::vector
             return boxes[other.from].left < to && boxes[other.to].left >= to;
         };
         const auto isInTheWay = [&](const DiagramBox& box) { return box.left < to && box.outlet().x > from; };
-        if (!edge.isOnPath && std::ranges::none_of(boxes, isInTheWay) &&
-            std::ranges::count_if(diagram.edges, crosses) == 1)
+        if (!edge.isOnPath && diagram.nodes[edge.to].kind != DiagramNode::Kind::Output &&
+            std::ranges::none_of(boxes, isInTheWay) && std::ranges::count_if(diagram.edges, crosses) == 1)
             breaks[to] = index;
     }
     return breaks;
@@ -42,6 +42,9 @@ std::vector<FlowLine> linesOfWidth(const Diagram& diagram, const std::vector<Dia
     const std::map<double, std::size_t> breaks = breaksIn(diagram, boxes);
     const double right = std::ranges::max(boxes, {}, [](const DiagramBox& box) { return box.outlet().x; }).outlet().x;
     std::vector<FlowLine> lines{{std::ranges::min(boxes, {}, &DiagramBox::left).left}};
+    constexpr double kTolerableExcess = 1.25; // a slightly smaller picture reads better than a stub of a second line
+    if (right - lines[0].left <= width * kTolerableExcess)
+        return lines;
     while (right - lines.back().left > width) {
         auto last = breaks.upper_bound(lines.back().left + width + kColumnGap);
         if (last == breaks.begin() || (--last)->first <= lines.back().left)
