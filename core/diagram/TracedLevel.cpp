@@ -288,8 +288,9 @@ void groupOperations(Diagram& diagram, const Program& program)
     // A group stays within a stretch of neighbours, so that no value can leave it and come back.
     std::vector<std::size_t> stretches(nodes.size());
     for (std::size_t index = 1; index < nodes.size(); ++index) {
-        const bool continues =
-            mayJoin(nodes[index]) && mayJoin(nodes[index - 1]) && (hasCalls || lineOf(index) == lineOf(index - 1));
+        const bool continues = mayJoin(nodes[index]) && mayJoin(nodes[index - 1]) &&
+                               nodes[index].modules == nodes[index - 1].modules &&
+                               (hasCalls || lineOf(index) == lineOf(index - 1));
         stretches[index] = continues ? stretches[index - 1] : index;
     }
     DisjointSets connected(nodes.size());

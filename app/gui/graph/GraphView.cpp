@@ -15,10 +15,7 @@ GraphView::GraphView(WindowState& state, QWidget* parent)
     : GraphCanvas(parent), m_state(state), m_look{NodeFonts(font()), palette()}
 {
     setAccessibleName(tr("Graph of the model"));
-    connect(&state.model, &ModelState::aboutToOpen, this, [this] {
-        m_selected.clear();
-        setLevel(nullptr);
-    });
+    connect(&state.model, &ModelState::aboutToOpen, this, [this] { m_selected.clear(); });
 }
 
 GraphView::~GraphView()

@@ -25,7 +25,11 @@ std::shared_ptr<const ModelFlow> readFlow(const std::shared_ptr<const ModuleTree
 LevelLoader::LevelLoader(const ModelState& modelState, const PlanState& plan, const RunState& run, QObject* parent)
     : QObject(parent), m_modelState(modelState), m_plan(plan), m_run(run)
 {
-    connect(&modelState, &ModelState::opened, this, &LevelLoader::forgetModel);
+    connect(&modelState, &ModelState::aboutToOpen, this, &LevelLoader::forgetModel);
+    connect(&modelState, &ModelState::opened, this, [this] {
+        m_isOpening = false;
+        invalidate();
+    });
     connect(&plan, &PlanState::changed, this, &LevelLoader::invalidate);
     connect(&run, &RunState::changed, this, [this] {
         m_hasNewRun = m_destination.yieldsToCause = true;
@@ -50,8 +54,7 @@ void LevelLoader::forgetModel()
     m_lastCause.reset();
     m_failure.clear();
     m_explainsCause = false;
-    m_hasNewRun = true;
-    invalidate();
+    m_hasNewRun = m_isOpening = true;
     emit changed();
 }
 
@@ -108,7 +111,7 @@ DrawnLevel LevelLoader::chooseLevel(DrawnLevel level, const Destination& destina
 
 void LevelLoader::startDiagram()
 {
-    if (!m_isShown || !m_isOutdated || isBusy() || !m_modelState.tree())
+    if (!m_isShown || !m_isOutdated || m_isOpening || isBusy() || !m_modelState.tree())
         return;
     m_isOutdated = false;
     const bool hasNewRun = std::exchange(m_hasNewRun, false) || !m_marks;

@@ -68,6 +68,7 @@ private:
     QFont m_font;
     QSizeF m_room;
     bool m_isOutdated = true;
+    bool m_isOpening = false; ///< True while the model is replaced, when the plan may not fit it yet.
     bool m_hasNewRun = false;
     Destination m_destination;
     std::set<std::size_t> m_unfolded;
