@@ -65,7 +65,7 @@ private slots:
         user.part<QPushButton>("runAll").click();
         QVERIFY(user.settle() && !user.part<QPushButton>("runAll").isEnabled());
         const QStringList errors = WindowDriver::cellsOf(table, PlanFigures::Error);
-        QCOMPARE(errors[1], "0");
+        QCOMPARE(errors[1], "0%");
         QVERIFY(errors[0].toDouble() > 0 && errors[0].toDouble() < errors[3].toDouble());
 
         table.sortByColumn(PlanFigures::Error, Qt::AscendingOrder);

@@ -414,6 +414,7 @@ private slots:
         QVERIFY(user.chooseFile("open", scratch.writeWeights("best.safetensors", {{"weight", {3, 5}}})));
         QVERIFY(user.drop(user.clickInTree(""), "bf16"));
         QTest::mouseClick(&user.part<QPushButton>("attach"), Qt::LeftButton);
+        QVERIFY(user.settle());
         QTest::mouseClick(&user.part<QPushButton>("attachByName"), Qt::LeftButton);
         auto& field = user.part<QLineEdit>("source");
         QTest::keyClicks(&field, QString::fromStdString(code) + ":build");
