@@ -66,7 +66,8 @@ private slots:
         QVERIFY(user.settle() && !user.part<QPushButton>("runAll").isEnabled());
         const QStringList errors = WindowDriver::cellsOf(table, PlanFigures::Error);
         QCOMPARE(errors[1], "0%");
-        QVERIFY(errors[0].toDouble() > 0 && errors[0].toDouble() < errors[3].toDouble());
+        QVERIFY(errors[0].chopped(1).toDouble() > 0 &&
+                errors[0].chopped(1).toDouble() < errors[3].chopped(1).toDouble());
 
         table.sortByColumn(PlanFigures::Error, Qt::AscendingOrder);
         QCOMPARE(WindowDriver::cellsOf(table), QStringList({"as stored", "<b>mixed", "bf16", "fp16"}));
