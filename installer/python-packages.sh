@@ -131,7 +131,7 @@ await_download() {
         is_running "$download" || break
         ((round != 10)) || [[ -n $is_driven ]] || say "Waiting for the Python packages."
         if ((round % 10 == 0)) && [[ -n $is_driven ]]; then
-            read -r megabytes _ < <(du --summarize --block-size=MB "$environment" 2>/dev/null; echo 0)
+            read -r megabytes _ < <(du --summarize --block-size=MB "$environment" 2>/dev/null || echo 0)
             megabytes=${megabytes%MB}
             ((megabytes < expected)) || megabytes=$expected
             report $((from + (to - from) * megabytes / expected)) \
