@@ -6,6 +6,7 @@
 #include "core/base/Text.h"
 #include "core/plan/FixDescription.h"
 #include "core/plan/Totals.h"
+#include "core/report/FindingGroups.h"
 #include "core/report/Verdict.h"
 
 #include <algorithm>
@@ -93,7 +94,7 @@ void printOperations(const RunReport& report)
 void printFindings(const std::vector<Finding>& listed, bool all, bool withFixes)
 {
     const std::vector<Finding> findings = withFixes ? listed : withoutFixes(listed);
-    for (const Cause& cause : causesIn(listed)) {
+    for (const FindingGroup& cause : groupByCause(listed)) {
         printFinding(stdout, severityName(findings[cause.finding].severity), findings[cause.finding]);
         for (const std::size_t index : cause.followOns) {
             const Finding& finding = findings[index];
@@ -133,10 +134,8 @@ void printText(const RunReport& report, const ModuleTree& tree, const Plan& plan
         printLines(stdout, "  " + printable(report.fix->outcome()));
     }
     fmt::print("\n");
-    printLines(stdout, printable(report.verdict()),
-               report.firstError()    ? Tone::Bad
-               : report.hasWarnings() ? Tone::Warning
-                                      : Tone::Good);
+    const std::optional<Severity> severity = severityOf(Verdict(report).safety);
+    printLines(stdout, printable(report.verdict()), severity ? toneOf(*severity) : Tone::Good);
 }
 
 /// Prints evenly spaced steps, with the last and those around the first loss that is not finite.
@@ -183,7 +182,7 @@ void printModules(const TrainingReport& report, bool all)
     std::sort(modules.begin(), modules.end());
 
     const auto percent = [](std::optional<double> share) { return share ? formatPercent(*share) : ""; };
-    Table table("llrrr", {"Module", "Gradients", "Peak", "Flushed to zero", "Updates lost"});
+    Table table("llrrr", {"Module", "Gradients", "Gradient peak", "Flushed to zero", "Updates lost"});
     for (const ModuleTotals* module : modules)
         table.add({moduleLabel(module->path), std::string(dtypeName(module->gradientDType.value_or(DType::Fp32))),
                    cell(module->largestGradient), percent(module->flushedShare), percent(module->lostShare)});

@@ -21,6 +21,10 @@ std::string formatCount(std::uint64_t count, std::string_view singular, std::str
 std::string formatNumber(double value, int digits = 3);
 /// Formats a fraction as a percentage of two digits that never rounds to all or nothing: "0.04%", "73%", "over 99%".
 std::string formatPercent(double share);
+/// Formats a relative error as a percentage with two significant digits.
+std::string errorText(double error);
+/// Formats a headroom: "12×", "none" after an overflow, and "ample" where a number would say no more.
+std::string headroomText(double headroom);
 /// Parses a number, or returns nothing unless the whole text, apart from spaces around it, is one.
 std::optional<double> parseNumber(std::string_view text);
 /// Formats a tensor's shape as "64 × 3 × 7 × 7", or as "scalar".

@@ -55,14 +55,6 @@ DType ModuleReport::dtypeOfLargest() const
     return largest == ranges.end() || (hasOwn && largest->absMax <= limitsOf(dtype).largest) ? dtype : largest->dtype;
 }
 
-std::string ModuleReport::largestText() const
-{
-    if (!absMax)
-        return {};
-    const DType held = dtypeOfLargest();
-    return held == dtype ? formatNumber(*absMax) : fmt::format("{} in {}", formatNumber(*absMax), dtypeName(held));
-}
-
 std::string OperationReport::line() const
 {
     std::string text = source.substr(source.rfind('/') + 1) + (code.empty() ? "" : "  ");

@@ -46,8 +46,6 @@ struct ModuleReport {
     std::string precisionName() const { return format.value_or(dtype).name(); }
     /// Returns the dtype of the module's largest result, whose limits are the ones to compare `absMax` with.
     DType dtypeOfLargest() const;
-    /// Formats `absMax` for a table, with its dtype if that is not the module's: "1.2e9 in fp32".
-    std::string largestText() const;
 };
 HALFWISE_DECLARE_JSON(ModuleReport);
 

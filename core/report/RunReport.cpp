@@ -127,7 +127,7 @@ bool RunReport::ranOnPlaceholders() const
 
 bool RunReport::hasWarnings() const
 {
-    return !finite() || ranOnPlaceholders() ||
+    return !finite() || ranOnPlaceholders() || verification.equal == false ||
            std::any_of(findings.begin(), findings.end(),
                        [](const Finding& finding) { return finding.severity == Severity::Warning; });
 }

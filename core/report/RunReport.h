@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/SampleChoice.h"
+#include "core/base/Text.h"
 #include "core/report/Finding.h"
 #include "core/report/ModuleReport.h"
 #include "core/report/RunOptions.h"
@@ -80,9 +81,9 @@ struct RunReport {
     const Finding* firstCause() const;
     /// Returns true if the run used the made-up inputs of an exported program, and so says nothing about real ones.
     bool ranOnPlaceholders() const;
-    /// Returns true if the run has a warning, outputs that are not finite, or only placeholder inputs.
+    /// Returns true if the run has a warning, outputs that are not finite or not PyTorch's, or only placeholder inputs.
     bool hasWarnings() const;
-    /// Sums up the run in a sentence on the first cause, and one on the outputs.
+    /// Returns the parts of the run's `Verdict` as one line.
     std::string verdict() const;
     /// Returns a sentence that lists the outputs' errors, worst first. It is empty unless several outputs have one.
     std::string errorsByOutput() const;
@@ -101,8 +102,6 @@ using PreviewListener = std::function<void(const RunReport&)>;
 
 /// Describes where a run took place, such as " under fp16 autocast on cuda:0", with a leading space.
 std::string describeSetting(std::optional<DType> autocast, const std::string& device, bool exact);
-/// Formats a relative error as a percentage with two significant digits.
-std::string errorText(double error);
 /// Returns the larger of two errors. NaN counts as larger than any number, and no value as smaller.
 std::optional<double> worseError(std::optional<double> a, std::optional<double> b);
 

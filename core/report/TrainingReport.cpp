@@ -208,6 +208,8 @@ std::string TrainingReport::verdict() const
         text += " The probe failed, and the program ran on unwatched: " + program.failure;
     if (outcome.breakdown || !hasProgramFailed())
         return text;
+    if (std::ranges::count(outcome.notes, kStoppedOnFaultNote) > 0)
+        return text + " Halfwise stopped the program there.";
     return text + (!program.signal.empty() ? fmt::format(" The program was killed ({}).", program.signal)
                    : program.exitStatus    ? fmt::format(" The program failed with status {}.", *program.exitStatus)
                                            : " The record ends here, since Halfwise was killed.");

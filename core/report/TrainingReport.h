@@ -44,6 +44,9 @@ struct WatchedProgram {
     std::string failure;   ///< Why the probe stopped, if it did.
 };
 
+/// The note of a watched program that Halfwise itself has ended.
+inline constexpr const char* kStoppedOnFaultNote = "--stop-on-fault has ended the program.";
+
 /// The findings and totals of a training run so far. Its size does not grow with the number of steps.
 struct TrainingOutcome {
     std::string device;

@@ -87,35 +87,12 @@ std::string causeSentence(const RunReport& report)
                            fmt::arg("reference", dtypeName(report.reference.value_or(DType::Fp32)))) +
                '.';
     }
+    if (report.verification.equal == false)
+        return "The live model gives other outputs than this run, so do not rely on its figures.";
     const auto warning = std::ranges::find(report.findings, Severity::Warning, &Finding::severity);
     const bool overflows = std::ranges::count(report.findings, FindingKind::Overflow, &Finding::kind) > 0;
     return fmt::format("No {}overflow{}.", overflows ? "harmful " : "",
                        warning == report.findings.end() ? "" : ", but " + warning->gist());
-}
-
-/// Returns whether a fix makes all the changes of another, which is not empty.
-bool includesFix(const Fix& whole, const Fix& part)
-{
-    const auto isAmong = [](const auto& all) {
-        return [&all](const auto& one) { return std::ranges::count(all, one) > 0; };
-    };
-    return !part.empty() && std::ranges::all_of(part.rules, isAmong(whole.rules)) &&
-           std::ranges::all_of(part.noAutocast, isAmong(whole.noAutocast));
-}
-
-bool followsFrom(const Finding& finding, const Finding& cause)
-{
-    using enum FindingKindInfo::Role;
-    const FindingKindInfo& info = infoOf(finding.kind);
-    const FindingKindInfo::Role role = infoOf(cause.kind).role;
-    if (info.role == Repair) // each has a line of its own to rewrite
-        return false;
-    if (info.role == Consequence)
-        return role == FiniteCause || (role != Repair && cause.severity == Severity::Error);
-    // Edits are known before a run has confirmed them as a fix, but a record keeps only the fix.
-    const bool sharesFix = includesFix(cause.fix, finding.fix) ||
-                           (!finding.edits.empty() && std::ranges::includes(cause.edits, finding.edits, std::less()));
-    return info.causedBy == cause.kind || (cause.severity <= finding.severity && sharesFix);
 }
 
 } // namespace
@@ -131,43 +108,17 @@ Verdict::Verdict(const RunReport& report)
 {
 }
 
-std::string_view Verdict::heading() const
+std::optional<Severity> severityOf(Verdict::Safety safety)
+{
+    if (safety == Verdict::Safety::Safe)
+        return std::nullopt;
+    return safety == Verdict::Safety::Unsafe ? Severity::Error : Severity::Warning;
+}
+
+std::string_view safetyName(Verdict::Safety safety)
 {
     constexpr std::array kHeadings{"Safe", "Doubtful", "Not safe", "Not judged"};
     return kHeadings.at(static_cast<std::size_t>(safety));
-}
-
-std::vector<Cause> causesIn(const std::vector<Finding>& findings)
-{
-    std::vector<Cause> causes;
-    const auto severityOf = [&](const Cause& cause) {
-        Severity worst = findings[cause.finding].severity;
-        for (const std::size_t index : cause.followOns)
-            worst = std::min(worst, findings[index].severity);
-        return worst;
-    };
-    for (std::size_t index = 0; index < findings.size(); ++index) {
-        const auto cause = std::ranges::find_if(
-            causes, [&](const Cause& earlier) { return followsFrom(findings[index], findings[earlier.finding]); });
-        if (cause == causes.end())
-            causes.push_back({index, {}});
-        else
-            cause->followOns.push_back(index);
-        std::ranges::stable_sort(causes, {}, severityOf);
-    }
-    return causes;
-}
-
-std::vector<Finding> withoutFixes(std::vector<Finding> findings)
-{
-    for (Finding& finding : findings)
-        finding.fix = {};
-    return findings;
-}
-
-std::string headroomText(double headroom)
-{
-    return headroom == 0 ? "none" : headroom >= 1e9 ? "ample" : formatNumber(headroom, 2) + "×";
 }
 
 std::string OutputReport::label() const
@@ -205,7 +156,7 @@ const Finding* RunReport::firstCause() const
 std::string RunReport::verdict() const
 {
     const Verdict parts(*this);
-    return fmt::format("{}. {} {}", parts.heading(), parts.cause, parts.cost);
+    return fmt::format("{}. {} {}", safetyName(parts.safety), parts.cause, parts.cost);
 }
 
 std::string RunReport::errorsByOutput() const

@@ -73,7 +73,7 @@ bool WatchAnalysis::take(std::size_t probe, std::string_view message)
     } else if (type == "training") {
         beginTraining(rank);
     } else if (type == "stopped") {
-        addNote("--stop-on-fault has ended the program.");
+        addNote(kStoppedOnFaultNote);
     } else if (type == "optimizer" && m_recipe.optimizer.ownClass.empty()) {
         json.get_to(m_recipe.optimizer);
     } else if (type == "fault") {

@@ -36,6 +36,20 @@ private slots:
         QVERIFY(follow("nextExport") && user.part<QLineEdit>("exportPath").isVisible());
     }
 
+    void aTrainingThatBreaksDownKeepsThePlanFromBeingCalledSafe()
+    {
+        WindowDriver user;
+        QVERIFY(user.openExample() && user.trigger("allFp16") && user.enter("newRule", "*norm=fp32") &&
+                user.trigger("run"));
+        QCOMPARE(user.part<VerdictBar>().heading(), "Safe");
+        Recipe recipe;
+        recipe.steps = 2;
+        user.window.controllers().training.train(recipe); // AdamW's epsilon is zero in fp16
+        QVERIFY(user.settle() && user.trigger("export"));
+        QCOMPARE(user.part<VerdictBar>().heading(), "Not safe to train");
+        VERIFY_CONTAINS(user.part<Banner>("runRisk").text(), "Not safe to train");
+    }
+
     void docksTakeRoomOnlyWhileTheyHaveContent()
     {
         WindowDriver user;

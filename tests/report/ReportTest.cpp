@@ -1,6 +1,7 @@
 // The table of finding kinds, and the JSON of reports.
 
 #include "core/base/JsonFields.h"
+#include "core/report/FindingGroups.h"
 #include "core/report/SearchReport.h"
 #include "core/report/SourceExcerpt.h"
 #include "core/report/TrainingReport.h"
@@ -90,6 +91,14 @@ private slots:
         }
     }
 
+    void aRunThatPyTorchContradictsIsNotSafe()
+    {
+        RunReport report;
+        QVERIFY(Verdict(report).safety == Verdict::Safety::Safe);
+        report.verification = {false, true};
+        QVERIFY(Verdict(report).safety == Verdict::Safety::Doubtful);
+    }
+
     void followOnFindingsFoldUnderTheirCause()
     {
         using enum FindingKind;
@@ -100,7 +109,7 @@ private slots:
             {.kind = Overflow, .fix = {{both.rules[1]}}},
             {.kind = DTypeMismatch, .severity = Severity::Warning, .fix = both},
             {.kind = ResultWrong, .severity = Severity::Warning}};
-        const std::vector<Cause> causes = causesIn(findings);
+        const std::vector<FindingGroup> causes = groupByCause(findings);
         QCOMPARE(causes.size(), 3U);
         QVERIFY(causes[0].finding == 1 && causes[0].followOns == std::vector<std::size_t>({2, 4}));
         QVERIFY(causes[1].finding == 0 && causes[2].finding == 3);
@@ -117,7 +126,7 @@ private slots:
                 finding.fix.rules.assign(random() % 2, {std::to_string(random() % 2), DType::Fp32});
             }
             std::multiset<std::size_t> seen;
-            for (const Cause& cause : causesIn(findings)) {
+            for (const FindingGroup& cause : groupByCause(findings)) {
                 seen.insert(cause.finding);
                 seen.insert(cause.followOns.begin(), cause.followOns.end());
             }

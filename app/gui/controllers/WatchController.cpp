@@ -56,10 +56,10 @@ public:
         if (m_process.state() == QProcess::NotRunning)
             return false;
         const auto group = -static_cast<pid_t>(m_process.processId());
-        if (stop.stop_requested() && m_patience.isForever()) {
+        if (stop.stop_requested() && m_killDeadline.isForever()) {
             ::kill(group, SIGTERM);
-            m_patience.setRemainingTime(std::chrono::seconds(5));
-        } else if (m_patience.hasExpired()) {
+            m_killDeadline.setRemainingTime(std::chrono::seconds(5));
+        } else if (m_killDeadline.hasExpired()) {
             ::kill(group, SIGKILL);
         }
         return true;
@@ -92,7 +92,7 @@ private:
 
     QFile m_log;
     QProcess m_process;
-    QDeadlineTimer m_patience{QDeadlineTimer::Forever}; ///< Runs from the request to stop.
+    QDeadlineTimer m_killDeadline{QDeadlineTimer::Forever}; ///< Runs from the request to stop.
     QString m_lastLine;
     QByteArray m_errors;
 };
@@ -107,6 +107,13 @@ std::optional<OpenRecord> recordWithContent(const std::string& path)
     } catch (const Error&) { // the command has yet to write it, or has failed and says why
     }
     return std::nullopt;
+}
+
+/// True if a program was watched to its end, made updates, and had no error.
+bool hasHeld(const TrainingReport& report)
+{
+    return !report.firstError() && report.outcome.program && report.outcome.program->failure.empty() &&
+           report.skippedSteps().size() < report.steps.size();
 }
 
 } // namespace
@@ -131,7 +138,6 @@ void WatchController::start(const WatchedScript& script, const std::optional<Job
             options += "--plan=" + stem + "-plan.json";
         }
 
-        provide(script.python.empty() ? Part::Engine : Part::Probe, progress);
         WatchProcess process(script, stem, options);
         std::optional<OpenRecord> record;
         while (process.pump(progress.stop)) {
@@ -158,7 +164,7 @@ void WatchController::start(const WatchedScript& script, const std::optional<Job
                 return;
             if (hasFailed)
                 m_messages.fail(About::Model, tr("%1 has failed.\n%2").arg(name, lastWords));
-            else if (planned && !wasStopped && record->training->worstSeverity() != Severity::Error)
+            else if (planned && !wasStopped && hasHeld(*record->training))
                 m_messages.succeed(
                     tr("The plan has held on %1. It is saved as %2, which halfwise.apply gives to your model.")
                         .arg(name, stem + "-plan.json"));

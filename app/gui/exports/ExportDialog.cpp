@@ -1,5 +1,6 @@
 #include "app/gui/exports/ExportDialog.h"
 
+#include "app/gui/state/PlanVerdict.h"
 #include "app/gui/widgets/PathField.h"
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/WeightDamage.h"
@@ -258,11 +259,8 @@ void ExportDialog::showSizes()
 
 void ExportDialog::showRunRisk()
 {
-    const RunReport* report = m_state.run.currentReport();
-    if (report)
-        m_runRisk->display(qt(report->verdict()), report->firstError()    ? severityColor(Severity::Error)
-                                                  : report->hasWarnings() ? severityColor(Severity::Warning)
-                                                                          : successColor());
+    if (const std::optional<PlanVerdict> verdict = verdictOnPlan(m_state))
+        m_runRisk->display(verdict->heading + ". " + verdict->text, verdictColor(severityOf(verdict->safety)));
     else
         m_runRisk->display(m_state.model.canRun() ? tr("This plan has not run, so its activations may overflow.")
                                                   : tr("Weights alone cannot run, so their activations are unchecked."),

@@ -3,7 +3,6 @@
 #include "app/gui/widgets/NextStep.h"
 #include "app/gui/widgets/Style.h"
 #include "core/plan/FixDescription.h"
-#include "core/report/Verdict.h"
 
 #include <QBoxLayout>
 #include <QEvent>
@@ -25,7 +24,7 @@ constexpr auto kOfferButtons = std::to_array<OfferButton>({
      "Names the model of these weights: its hub name, its code or a graph."},
     {Offer::Run, "nextRun", "Run", "Runs the model under the current plan."},
     {Offer::ShowWhere, "showWhere", "Show Where", "Selects the module of the cause, and shows it in the graph."},
-    {Offer::ShowNotes, "showNotes", "Notes", "Lists all that is to know about this run."},
+    {Offer::ShowNotes, "showNotes", "Notes", "Lists the notes on this run."},
     {Offer::ShowTraining, "showTraining", "Show the Training", "Turns to the training run."},
     {Offer::ShowQuality, "showQuality", "Show the Changes", "Turns to the metrics and the answers that changed."},
     {Offer::FindPlan, "nextSearch", "Find a Plan", "Searches for a plan within a tolerance or a size."},
@@ -34,13 +33,6 @@ constexpr auto kOfferButtons = std::to_array<OfferButton>({
     {Offer::Fix, "fixAll", "Fix", ""},
     {Offer::Export, "nextExport", "Export…", "Writes the model under this plan."},
 });
-
-QColor colorOfSafety(Verdict::Safety safety)
-{
-    return safety == Verdict::Safety::Safe     ? successColor()
-           : safety == Verdict::Safety::Unsafe ? severityColor(Severity::Error)
-                                               : severityColor(Severity::Warning);
-}
 
 } // namespace
 
@@ -106,88 +98,57 @@ VerdictBar::Content VerdictBar::beforeRun() const
             {Offer::Run}};
 }
 
-VerdictBar::Content VerdictBar::afterRun(const RunReport& report) const
+QString VerdictBar::detailOf(const RunReport& report, const PlanVerdict& verdict) const
 {
-    const Verdict verdict(report);
+    if (report.fix)
+        return tr("Fix: %1 %2")
+            .arg(qt(describeFix(report.fix->changes, *m_state.model.tree(), m_state.plan.current())),
+                 qt(report.fix->outcome()));
+    if (isTryingFix())
+        return tr("A fix is being tried.");
+    if (verdict.basis != PlanVerdict::Basis::Run)
+        return {};
+    if (report.forecast)
+        return qt(report.forecastSummary());
+    if (verdict.safety != Verdict::Safety::Safe)
+        return {};
+    return tr("This holds for the %1 that ran.").arg(qt(formatCount(report.batches.size(), "batch", "batches"))) +
+           (report.notes.empty() ? "" : ' ' + qt(report.notes[0]));
+}
+
+bool VerdictBar::isTryingFix() const
+{
+    const RunReport* report = m_state.run.currentReport();
+    return report && report->verification.isPending && report->firstError() && !report->fix &&
+           m_runs.jobs().isRunningModel();
+}
+
+std::vector<Offer> VerdictBar::offersAfter(const PlanVerdict& verdict) const
+{
+    using enum Offer;
+    if (verdict.basis == PlanVerdict::Basis::Training)
+        return {ShowTraining};
+    const RunReport* report = m_state.run.currentReport();
     const Plan& plan = m_state.plan.current();
-    Content content{qt(verdict.heading()), colorOfSafety(verdict.safety), qt(verdict.cause + ' ' + verdict.cost)};
-    const bool isAsStored = plan.rules.empty() && !plan.autocast;
-    if (isAsStored && verdict.safety == Verdict::Safety::Safe)
-        content.heading = tr("Safe as stored");
-    if (report.firstCause())
-        content.offers.push_back(Offer::ShowWhere);
-    if (report.fix)
-        content.detail =
-            tr("Fix: %1 %2")
-                .arg(qt(describeFix(report.fix->changes, *m_state.model.tree(), plan)), qt(report.fix->outcome()));
-    else if (report.forecast)
-        content.detail = qt(report.forecastSummary());
-    else if (verdict.safety == Verdict::Safety::Safe)
-        content.detail =
-            tr("This holds for the %1 that ran.").arg(qt(formatCount(report.batches.size(), "batch", "batches"))) +
-            (report.notes.empty() ? "" : ' ' + qt(report.notes[0]));
-    const bool listsFindings = !report.findings.empty() || (report.forecast && !report.forecast->empty());
-    if (!listsFindings && report.notes.size() > (report.forecast ? 0 : 1))
-        content.offers.push_back(Offer::ShowNotes);
+    std::vector<Offer> offers;
+    if (report && report->firstCause())
+        offers.push_back(ShowWhere);
+    else if (report && report->findings.empty() && report->forecast.value_or(std::vector<Prediction>()).empty() &&
+             report->notes.size() > (report->forecast ? 0 : 1))
+        offers.push_back(ShowNotes);
+    if (verdict.basis == PlanVerdict::Basis::Evaluation)
+        offers.push_back(ShowQuality);
 
-    if (m_state.model.isRecord())
-        return content;
-    if (report.verification.isPending && m_runs.jobs().isRunningModel() && !report.fix && report.firstError()) {
-        content.detail = tr("A fix is being tried.");
-        return content;
-    }
-    const auto offer = [&](std::initializer_list<Offer> more) { content.offers.insert(content.offers.end(), more); };
-    if (report.fix)
-        offer({Offer::Fix});
-    else if (verdict.safety == Verdict::Safety::Unsafe)
-        offer({Offer::FindPlan});
-    else if (isAsStored)
-        offer({Offer::FindPlan, Offer::TryFp16});
-    else if (m_state.model.model().source)
-        offer({Offer::Check, Offer::Export});
-    else
-        offer({Offer::Export});
-    return content;
-}
-
-/// States the plan's cost in the user's measure, once all the data has been evaluated under it.
-void VerdictBar::addEvaluation(Content& content) const
-{
-    const QualityState::Result& result = m_state.quality.result();
-    if (!result || m_state.quality.isStale() || m_runs.jobs().isDoing(JobQueue::Kind::Evaluation))
-        return;
-    const EvaluationReport& evaluation = result->report;
-    const RunReport* report = m_state.run.currentReport();
-    const std::optional<Severity> severity = evaluation.severity();
-    const QString cost =
-        tr("On %1: %2")
-            .arg(qt(formatCount(evaluation.samples(), "sample", "samples")), qt(printable(evaluation.verdict())));
-    content.text = report ? qt(Verdict(*report).cause) + ' ' + cost : cost;
-    if (!report || !report->fix)
-        content.detail.clear();
-    std::ranges::replace(content.offers, Offer::Check, Offer::ShowQuality);
-    if (severity == Severity::Error || (severity == Severity::Warning && report && !report->firstError())) {
-        content.heading = severity == Severity::Error ? tr("Not safe") : tr("Doubtful");
-        content.color = severityColor(*severity);
-    }
-    if (severity == Severity::Error)
-        std::ranges::replace(content.offers, Offer::Export, Offer::FindPlan);
-}
-
-/// Keeps a plan from being called safe while a training run under it has broken down.
-void VerdictBar::addTraining(Content& content) const
-{
-    const TrainingRun* run = m_state.training.current();
-    const RunReport* report = m_state.run.currentReport();
-    const Finding* error = run ? run->report.firstError() : nullptr;
-    if (!error || run->isEarlier() || !run->report.plan.trainsLike(m_state.plan.current()) || !report ||
-        report->firstError())
-        return;
-    content = {tr("Not safe to train"),
-               severityColor(Severity::Error),
-               tr("In training, %1.").arg(qt(error->gist())),
-               tr("Forward passes alone: %1").arg(qt(report->verdict())),
-               {Offer::ShowTraining}};
+    if (m_state.model.isRecord() || isTryingFix())
+        return offers;
+    const bool mayCheck = m_state.model.model().source && verdict.basis == PlanVerdict::Basis::Run;
+    const std::vector<Offer> next = report && report->fix                       ? std::vector{Fix}
+                                    : verdict.safety == Verdict::Safety::Unsafe ? std::vector{FindPlan}
+                                    : plan.rules.empty() && !plan.autocast      ? std::vector{FindPlan, TryFp16}
+                                    : mayCheck                                  ? std::vector{Check, Export}
+                                                                                : std::vector{Export};
+    offers.insert(offers.end(), next.begin(), next.end());
+    return offers;
 }
 
 void VerdictBar::changeEvent(QEvent* event)
@@ -204,9 +165,11 @@ void VerdictBar::refresh()
         return;
     }
     const RunReport* report = m_state.run.currentReport();
-    Content content = report ? afterRun(*report) : beforeRun();
-    addEvaluation(content);
-    addTraining(content);
+    const std::optional<PlanVerdict> verdict = verdictOnPlan(m_state);
+    const Content content = verdict
+                                ? Content{verdict->heading, verdictColor(severityOf(verdict->safety)), verdict->text,
+                                          report ? detailOf(*report, *verdict) : QString(), offersAfter(*verdict)}
+                                : beforeRun();
 
     m_heading->setText(content.heading);
     m_heading->setStyleSheet(QStringLiteral("color: %1").arg(content.color.name()));
@@ -224,7 +187,8 @@ void VerdictBar::refresh()
             ? plainToolTip({"Adds these rules to the plan, and runs again.", asOptions(report->fix->changes)})
             : QString());
     for (const auto& [offer, button] : m_buttons) {
-        const bool onlyShows = offer <= Offer::ShowQuality;
+        const bool onlyShows = offer == Offer::ShowWhere || offer == Offer::ShowNotes || offer == Offer::ShowTraining ||
+                               offer == Offer::ShowQuality;
         button->setVisible(std::ranges::count(content.offers, offer) > 0);
         button->setEnabled(onlyShows || m_runs.jobs().acceptsJobs());
         markAsNextStep(*button, !content.offers.empty() && content.offers.back() == offer);

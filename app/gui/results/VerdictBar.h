@@ -1,6 +1,7 @@
 #pragma once
 
 #include "app/gui/controllers/RunController.h"
+#include "app/gui/state/PlanVerdict.h"
 #include "app/gui/widgets/Banner.h"
 
 namespace halfwise {
@@ -48,9 +49,9 @@ private:
     };
 
     Content beforeRun() const;
-    Content afterRun(const RunReport& report) const;
-    void addEvaluation(Content& content) const;
-    void addTraining(Content& content) const;
+    QString detailOf(const RunReport& report, const PlanVerdict& verdict) const;
+    std::vector<Offer> offersAfter(const PlanVerdict& verdict) const;
+    bool isTryingFix() const;
     void refresh();
 
     WindowState& m_state;

@@ -90,10 +90,15 @@ QWidget* MainWindow::buildWelcomePage()
 
 void MainWindow::connectWorkspace()
 {
-    connect(&m_controllers.jobs, &JobQueue::busyChanged, m_workspace, [this] {
-        m_workspace->setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));
-        m_toolBar->setEnabled(!m_controllers.jobs.isDoing(JobQueue::Kind::Opening));
-    });
+    const auto enable = [this] { // an edit of a model that is about to be replaced would be lost
+        const JobQueue& jobs = m_controllers.jobs;
+        const bool isLeaving =
+            jobs.isDoing(JobQueue::Kind::Opening) || (jobs.isDoing(JobQueue::Kind::Watch) && !m_state.model.isRecord());
+        m_workspace->setEnabled(!isLeaving);
+        m_toolBar->setEnabled(!isLeaving);
+    };
+    connect(&m_controllers.jobs, &JobQueue::busyChanged, m_workspace, enable);
+    connect(&m_state.model, &ModelState::opened, m_workspace, enable);
     connect(&m_workspace->pages(), &Pages::plotSaveRequested, &m_prompts, &Prompts::askToSavePlot);
     connect(m_workspace, &Workspace::sourceRequested, this, [this] {
         if (m_controllers.jobs.acceptsJobs())

@@ -2,7 +2,7 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/plan/FixDescription.h"
-#include "core/report/Verdict.h"
+#include "core/report/FindingGroups.h"
 
 #include <QGuiApplication>
 #include <fmt/core.h>
@@ -41,7 +41,7 @@ void FindingsModel::setRows(const std::vector<Finding>& findings, const std::vec
             rows.push_back({Row::Kind::Fold, {.message = formatCount(count, singular, plural)}});
         return static_cast<int>(rows.size()) - 1;
     };
-    for (const Cause& cause : causesIn(findings)) {
+    for (const FindingGroup& cause : groupByCause(findings)) {
         rows.push_back(rowOf(findings[cause.finding], plan, offered));
         const int fold = addFold(cause.followOns.size(), "follow-on finding", "follow-on findings");
         for (const std::size_t index : cause.followOns) {

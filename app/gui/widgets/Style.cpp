@@ -77,6 +77,11 @@ QColor successColor()
     return themed(0x2E8B57, 0x58C28A);
 }
 
+QColor verdictColor(std::optional<Severity> severity)
+{
+    return severity ? severityColor(*severity) : successColor();
+}
+
 QColor underflowColor()
 {
     return themed(0x7466C9, 0xA99DF5);

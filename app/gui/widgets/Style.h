@@ -28,6 +28,8 @@ QColor colorNamed(const std::string& precision);
 QStringList sharesAsHtml(const std::vector<std::pair<std::string, std::uint64_t>>& shares);
 QColor severityColor(Severity severity);
 QColor successColor();
+/// Returns the colour of a severity, or with none that of success.
+QColor verdictColor(std::optional<Severity> severity);
 QColor underflowColor();
 /// Returns the colour of a heat map's cell for a value from 0 to 1.
 QColor heatColor(double heat);

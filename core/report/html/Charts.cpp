@@ -168,7 +168,7 @@ std::string heatChart(const RunReport& report)
         return module->overflow == 0 && module->infinities + module->nans > 0;
     });
     return depth.finish(chart, "Magnitudes along depth", [](const ModuleReport& module) {
-        return "largest " + (module.absMax ? module.largestText() : "–");
+        return "peak " + (module.peak ? formatNumber(*module.peak) : "–");
     });
 }
 

@@ -4,6 +4,7 @@
 #include "core/export/EmbeddedPlan.h"
 #include "core/plan/Resolution.h"
 #include "core/plan/Totals.h"
+#include "core/report/FindingGroups.h"
 #include "core/report/Verdict.h"
 #include "core/report/html/Charts.h"
 #include "core/report/html/Markup.h"
@@ -84,7 +85,7 @@ std::string findingsHtml(const std::vector<Finding>& listed, bool withFixes = tr
 {
     const std::vector<Finding> findings = withFixes ? listed : withoutFixes(listed);
     std::string html;
-    for (const Cause& cause : causesIn(listed)) {
+    for (const FindingGroup& cause : groupByCause(listed)) {
         std::string followOns;
         for (const std::size_t index : cause.followOns)
             followOns += findingHtml(findings[index]);
@@ -131,10 +132,8 @@ std::string modulesHtml(const RunReport& report)
 
 std::string runHtml(const RunReport& report)
 {
-    std::string html = element("p", report.verdict(),
-                               report.firstError()    ? "error"
-                               : report.hasWarnings() ? "warning"
-                                                      : "good");
+    const std::optional<Severity> severity = severityOf(Verdict(report).safety);
+    std::string html = element("p", report.verdict(), severity ? severityName(*severity) : "good");
     if (report.fix)
         html += element("pre", "Fix: " + asOptions(report.fix->changes)) + element("p", report.fix->outcome());
     const std::string setting = fmt::format("Ran {}. {}", report.runDescription(), report.verification.sentence());
