@@ -48,14 +48,6 @@ ChannelPeaks ChannelPeaks::of(std::vector<float> peaks)
     return result;
 }
 
-std::string ChannelPeaks::outlierText() const
-{
-    if (outliers.empty())
-        return {};
-    return fmt::format("{}, {}{}×", formatCount(outlierCount), outlierCount > 1 ? "up to " : "",
-                       formatNumber(outliers[0].ratio, 2));
-}
-
 FormatEffect HarmReport::totalOf(std::size_t format) const
 {
     FormatEffect total;

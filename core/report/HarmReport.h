@@ -27,8 +27,6 @@ struct ChannelPeaks {
     std::vector<double> bins;      ///< The peaks of runs of neighbouring channels, in order, for a plot.
 
     static ChannelPeaks of(std::vector<float> peaks);
-    /// Returns a few words on the outliers, such as "3, up to 41×", or an empty text if there are none.
-    std::string outlierText() const;
 };
 
 /// What rounding to nearest does to a weight or to a layer's inputs.

@@ -177,7 +177,7 @@ void QualityPanel::refresh()
     else if (isRunning)
         m_verdict->display(tr("So far: %1").arg(verdict), severityColor(Severity::Note));
     else
-        m_verdict->display(verdict, severity ? severityColor(*severity) : successColor());
+        m_verdict->display(verdict, verdictColor(severity));
     m_metrics->setEnabled(!m_state.quality.isStale());
 }
 
