@@ -6,7 +6,7 @@
 
 namespace halfwise {
 
-/// What a finding reports. Each kind has a row in `kFindingKinds`, and one in docs/findings.md or docs/training.md.
+/// What a finding reports. Each kind has a row in `kFindingKinds`, and one in docs/debugging.md or docs/training.md.
 /// docs/architecture.md says how to add a kind.
 enum class FindingKind {
     Overflow,

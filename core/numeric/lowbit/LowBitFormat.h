@@ -8,7 +8,7 @@
 namespace halfwise {
 
 /// A format below 16 bits for the weight of a linear layer: a code for each value, and scales that values share. The
-/// definitions are those of compressed-tensors, and docs/low-bit.md lists them.
+/// definitions are those of compressed-tensors, and docs/plans.md lists them.
 struct LowBitFormat {
     enum class Element : std::uint8_t { Integer, E4M3, E2M1 };
     /// Which values share a scale, and what kind of number that is.

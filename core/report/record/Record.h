@@ -7,7 +7,7 @@ namespace halfwise {
 
 class Rows;
 
-/// An HDF5 file with every measurement of a run or a training run, as docs/records.md describes it. The details of
+/// An HDF5 file with every measurement of a run or a training run, as docs/formats.md describes it. The details of
 /// training steps stay on disk, and are read one at a time. Any thread may use a record.
 class Record
 {

@@ -1,4 +1,4 @@
-"""The functions that a source written by "Attach a Model" calls. docs/own-model.md describes them."""
+"""The functions that a source written by "Attach a Model" calls. docs/models.md describes them."""
 
 import os
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""Low-bit formats in plain PyTorch, with the values of core/numeric/lowbit on any device. See docs/low-bit.md."""
+"""Low-bit formats in plain PyTorch, with the values of core/numeric/lowbit on any device. See docs/plans.md."""
 
 import re
 from dataclasses import dataclass, replace
