@@ -41,13 +41,14 @@ if(HALFWISE_GUI)
     pkg_check_modules(libgvc REQUIRED IMPORTED_TARGET libgvc)
 endif()
 
-foreach(part base numeric checkpoint plan diff graph export report analysis search training probe watch)
+# Ninja starts compiling in this order. With the many small files of core/numeric last, all cores finish together.
+foreach(part cli jobs sources process protocol)
+    add_subdirectory(app/${part})
+endforeach()
+foreach(part watch probe training search analysis report export graph diff plan checkpoint numeric base)
     add_subdirectory(core/${part})
 endforeach()
 add_subdirectory(gpu)
-foreach(part protocol process sources jobs cli)
-    add_subdirectory(app/${part})
-endforeach()
 
 if(HALFWISE_PYTHON)
     include(cmake/LibTorch.cmake)

@@ -1,7 +1,9 @@
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    # With paths relative to the checkout, a second checkout reuses the objects of the first.
-    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE_PROGRAM})
+    # With paths relative to the checkout, a second checkout reuses the objects of the first. Huge pages spare the
+    # compiler some of its page faults.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+        GLIBC_TUNABLES=glibc.malloc.hugetlb=1 ${CCACHE_PROGRAM})
     set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
@@ -12,10 +14,31 @@ target_compile_definitions(halfwise_options INTERFACE HALFWISE_VERSION="${PROJEC
 target_compile_options(halfwise_options INTERFACE
     -Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
-# Most of the time of the compiler and of clang-tidy goes into the headers of Qt, PyTorch and nlohmann-json, so they read
-# them once for several files. File-local names must then differ within a target.
+# GCC spends a fifth of its time on collecting garbage, unless it may first use a gigabyte or two. The code is the same.
+cmake_host_system_information(RESULT megabytes QUERY TOTAL_PHYSICAL_MEMORY)
+if(megabytes GREATER 7000)
+    target_compile_options(halfwise_options INTERFACE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=786432>)
+endif()
+
+# Most of the time of the compiler and of clang-tidy goes into the headers and templates of Qt, PyTorch, nlohmann-json
+# and the standard library. So they take a target as one unit, or as that many PARTS. File-local names must then differ
+# within a target.
 function(halfwise_compile_in_groups target)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ${HALFWISE_UNITY} UNITY_BUILD_BATCH_SIZE 13)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" PARTS "")
+    set(size 0)
+    if(arg_PARTS)
+        get_target_property(sources ${target} SOURCES)
+        list(FILTER sources INCLUDE REGEX "\\.cpp$")
+        list(LENGTH sources count)
+        math(EXPR size "(${count} + ${arg_PARTS} - 1) / ${arg_PARTS}")
+    endif()
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ${HALFWISE_UNITY} UNITY_BUILD_BATCH_SIZE ${size})
+endfunction()
+
+# Lowers the optimisation of a target that has no loop over a tensor's values. -Og suits one that only connects others,
+# and compiles faster even than -O0. -O1 suits one that does a little for each operation, module or step.
+function(halfwise_optimise_lightly target level)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${level}>)
 endfunction()
 
 # Lists the sources in the current folder and its subfolders, so that a new file needs no entry anywhere.

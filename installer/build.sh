@@ -67,9 +67,9 @@ configure_parts() {
 compile() {
     local from=$1 to=$2 jobs gigabytes line
     shift 2
-    # A file that includes PyTorch's headers needs about a gigabyte to compile.
+    # The largest units need about two gigabytes to compile.
     jobs=$(nproc)
-    gigabytes=$(awk '/^MemAvailable/ { print int($2 / 1200000) + 1 }' /proc/meminfo)
+    gigabytes=$(awk '/^MemAvailable/ { print int($2 / 2000000) + 1 }' /proc/meminfo)
     ((gigabytes >= jobs)) || jobs=$gigabytes
     if [[ -z $is_driven ]]; then
         run_ninja -j "$jobs" "$@" >&2 || fail "The build failed; the compiler's message is above."

@@ -4,7 +4,9 @@ halfwise_library(gui
 # AUTOMOC finds a header that has no .cpp file only if the target lists it.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 target_sources(halfwise_gui PRIVATE ${headers})
-set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON UNITY_BUILD_BATCH_SIZE 22)
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES) # nothing else compiles while moc runs
+set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON AUTOGEN_PARALLEL ${cores})
+halfwise_compile_in_groups(halfwise_gui PARTS 3)
 
 add_executable(halfwise-gui main.cpp)
 target_link_libraries(halfwise-gui PRIVATE halfwise::gui)

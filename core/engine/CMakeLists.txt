@@ -11,5 +11,6 @@ else()
     target_sources(halfwise_engine PRIVATE device/NoCudaScanner.cpp)
 endif()
 
+halfwise_compile_in_groups(halfwise_engine PARTS 2)
 # Its test links it without the rest of the engine.
 set_source_files_properties(device/GpuSupport.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,4 +1,5 @@
 halfwise_library(export PUBLIC halfwise::plan PRIVATE PkgConfig::zlib)
+halfwise_optimise_lightly(halfwise_export -Og)
 
 foreach(template FolderSnippet Snippet TrainingSnippet UniformSnippet)
     file(READ ${template}.py.in ${template})

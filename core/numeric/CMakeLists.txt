@@ -5,4 +5,6 @@ target_compile_options(halfwise_numeric PRIVATE -O3 -fno-trapping-math)
 # Highway includes a file again for each instruction set.
 set_target_properties(halfwise_numeric PROPERTIES UNITY_BUILD OFF)
 # Low-bit formats round after every step, which a fused multiply and add would not.
-set_source_files_properties(lowbit/Quantise.cpp lowbit/Feedback.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(lowbit/Quantise.cpp lowbit/Feedback.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off
+    # They are plain loops, slow to compile for each instruction set. A CPU without AVX2 takes the baseline's.
+    COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")

@@ -15,7 +15,7 @@ namespace {
 constexpr std::uint64_t kSeeZip64 = 0xFFFFFFFF;
 constexpr std::uint64_t kZip64Version = 45;
 constexpr std::size_t kChecksumOffset = 14;
-constexpr std::size_t kAlignment = 64;
+constexpr std::size_t kEntryAlignment = 64;
 
 std::string zip64Field(const std::string& values)
 {
@@ -47,7 +47,7 @@ void ZipWriter::add(const std::string& name, std::uint64_t size, const std::func
     const std::string header = "PK\x03\x04" + commonFields(0, size, path.size(), !longFields.empty());
     std::string extra = zip64Field(longSizes);
     const std::uint64_t unpadded = start + header.size() + 2 + path.size() + extra.size() + 4;
-    const std::size_t padding = (kAlignment - unpadded % kAlignment) % kAlignment;
+    const std::size_t padding = (kEntryAlignment - unpadded % kEntryAlignment) % kEntryAlignment;
     extra += "FB" + littleEndian(padding, 2) + std::string(padding, 'Z');
     m_file.write(header + littleEndian(extra.size(), 2) + path + extra);
 
