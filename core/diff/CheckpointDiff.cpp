@@ -1,6 +1,5 @@
 #include "core/diff/CheckpointDiff.h"
 
-#include "core/base/ErrorText.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/encoded/Encoded.h"
 #include "core/checkpoint/encoded/Numbers.h"

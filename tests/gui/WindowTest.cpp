@@ -413,6 +413,7 @@ private slots:
         WindowDriver user;
         QVERIFY(user.chooseFile("open", scratch.writeWeights("best.safetensors", {{"weight", {3, 5}}})));
         QVERIFY(user.drop(user.clickInTree(""), "bf16"));
+        user.turnTo("Graph");
         QTest::mouseClick(&user.part<QPushButton>("attach"), Qt::LeftButton);
         QVERIFY(user.settle());
         QTest::mouseClick(&user.part<QPushButton>("attachByName"), Qt::LeftButton);

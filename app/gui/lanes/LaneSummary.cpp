@@ -59,8 +59,11 @@ LaneSummary::LaneSummary(const ModuleTree& tree, const std::vector<LaneModel::Ro
     const bool isRoot =
         rows.size() == 1 && rows[0].item.kind == Item::Kind::Module && rows[0].item.index == ModuleTree::kRoot;
     if (isRoot || (holdsTheRest && rows.size() > kFewRows)) {
+        const bool hasEncodings =
+            std::ranges::any_of(tree.tensors(), [](const StoredTensor& each) { return !!each.encoding; });
         const Item::Part part = isRoot ? rows[0].item.part : Item::Part::Unquantised;
-        m_whole = {{part == Item::Part::All         ? tr("the whole model")
+        m_whole = {{hasEncodings                    ? tr("all that is not quantised")
+                    : part == Item::Part::All       ? tr("the whole model")
                     : part == Item::Part::Quantised ? tr("all linear layers")
                                                     : tr("everything else")},
                    {0}};

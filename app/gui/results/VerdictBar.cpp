@@ -151,6 +151,12 @@ std::vector<Offer> VerdictBar::offersAfter(const PlanVerdict& verdict) const
     return offers;
 }
 
+void VerdictBar::setInspecting(bool isInspecting)
+{
+    if (std::exchange(m_isInspecting, isInspecting) != isInspecting)
+        refresh();
+}
+
 void VerdictBar::changeEvent(QEvent* event)
 {
     if (event->type() == QEvent::PaletteChange)
@@ -160,7 +166,8 @@ void VerdictBar::changeEvent(QEvent* event)
 void VerdictBar::refresh()
 {
     // The record of a training run has its verdict on the Training page.
-    if (!m_state.model.tree() || (m_state.model.isRecord() && !m_state.run.figures())) {
+    if (!m_state.model.tree() || (m_state.model.isRecord() && !m_state.run.figures()) ||
+        (m_isInspecting && m_state.model.isBareCheckpoint() && !m_runs.jobs().isDoing(JobQueue::Kind::Attachment))) {
         hide();
         return;
     }

@@ -30,6 +30,8 @@ public:
 
     VerdictBar(WindowState& state, RunController& runs, QWidget* parent = nullptr);
 
+    /// Hides the strip of a checkpoint that cannot run while the user only inspects it, since its page has the answer.
+    void setInspecting(bool isInspecting);
     QString heading() const { return m_heading->text(); }
 
 signals:
@@ -56,6 +58,7 @@ private:
 
     WindowState& m_state;
     RunController& m_runs;
+    bool m_isInspecting = false;
     QLabel* m_heading;
     std::map<Offer, QPushButton*> m_buttons;
 };

@@ -29,6 +29,8 @@ void Workspace::addVerdict(WindowState& state, Controllers& controllers)
 {
     auto* verdict = new VerdictBar(state, controllers.runs);
     layout()->addWidget(verdict);
+    connect(m_pages, &Pages::currentChanged, verdict,
+            [=, this] { verdict->setInspecting(m_pages->step() == Pages::Step::Inspect); });
     connect(verdict, &VerdictBar::requested, this, [this, &state](VerdictBar::Offer offer) {
         using enum VerdictBar::Offer;
         switch (offer) {
