@@ -3,14 +3,14 @@
 // Each command returns its exit status, or throws an Error that carries one.
 
 #include "app/cli/Printing.h"
-#include "app/jobs/WatchJob.h"
+#include "app/jobs/training/WatchJob.h"
 #include "app/process/SetUp.h"
 #include "app/sources/Attachment.h"
 #include "app/sources/Examples.h"
 #include "app/sources/Opening.h"
-#include "core/plan/Presets.h"
 #include "core/plan/Resolution.h"
-#include "core/report/SearchOptions.h"
+#include "core/plan/edits/Presets.h"
+#include "core/report/options/SearchOptions.h"
 
 namespace halfwise {
 

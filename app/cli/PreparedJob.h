@@ -2,7 +2,7 @@
 
 #include "app/cli/Commands.h"
 #include "app/cli/Terminal.h"
-#include "app/jobs/SaveJob.h"
+#include "app/jobs/exporting/SaveJob.h"
 
 namespace halfwise {
 

@@ -4,10 +4,10 @@
 #include "core/analysis/Measurement.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-#include "core/plan/FixDescription.h"
 #include "core/plan/Totals.h"
-#include "core/report/FindingGroups.h"
-#include "core/report/Verdict.h"
+#include "core/plan/edits/FixDescription.h"
+#include "core/report/findings/FindingGroups.h"
+#include "core/report/findings/Verdict.h"
 
 #include <algorithm>
 #include <sstream>

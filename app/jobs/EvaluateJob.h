@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/jobs/Job.h"
-#include "core/report/EvaluationReport.h"
+#include "core/report/quality/EvaluationReport.h"
 
 namespace halfwise {
 

@@ -3,7 +3,7 @@
 // A job is a function for one thing that a user asks for, which the command line and the window share. It blocks,
 // reports through a Progress, prints nothing, and throws an Error if it fails or is cancelled.
 
-#include "app/jobs/Engine.h"
+#include "app/jobs/engines/Engine.h"
 #include "core/plan/CheckedPlan.h"
 
 namespace halfwise {

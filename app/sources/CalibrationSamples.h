@@ -3,8 +3,8 @@
 // Which samples GPTQ is calibrated on.
 
 #include "app/sources/Capture.h"
-#include "core/plan/ModuleTree.h"
 #include "core/plan/Plan.h"
+#include "core/plan/tree/ModuleTree.h"
 
 namespace halfwise {
 

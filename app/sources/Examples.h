@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/plan/Plan.h"
-#include "core/report/TrainOptions.h"
+#include "core/report/options/TrainOptions.h"
 
 namespace halfwise {
 

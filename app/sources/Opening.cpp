@@ -4,7 +4,7 @@
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
 #include "core/graph/Graph.h"
-#include "core/plan/CarryOver.h"
+#include "core/plan/edits/CarryOver.h"
 
 #include <unistd.h>
 

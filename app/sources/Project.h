@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/sources/Capture.h"
-#include "core/report/RunOptions.h"
+#include "core/report/options/RunOptions.h"
 
 namespace halfwise {
 

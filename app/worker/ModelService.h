@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/jobs/Engine.h"
+#include "app/jobs/engines/Engine.h"
 #include "app/sources/RemoteModel.h"
 
 #include <map>

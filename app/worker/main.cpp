@@ -1,7 +1,7 @@
 // halfwise-engine: answers requests on its standard input, one at a time, until that closes.
 
-#include "app/jobs/FollowJob.h"
-#include "app/jobs/LocalEngine.h"
+#include "app/jobs/engines/LocalEngine.h"
+#include "app/jobs/training/FollowJob.h"
 #include "app/protocol/Link.h"
 #include "app/protocol/Requests.h"
 #include "app/sources/CaptureCache.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/graph/Program.h"
-#include "core/report/Finding.h"
+#include "core/report/findings/Finding.h"
 
 #include <limits>
 

@@ -2,7 +2,7 @@
 
 #include "core/graph/Program.h"
 #include "core/numeric/Statistics.h"
-#include "core/report/FindingKind.h"
+#include "core/report/findings/FindingKind.h"
 
 #include <string>
 #include <vector>

@@ -5,7 +5,7 @@
 #include "core/checkpoint/encoded/Numbers.h"
 #include "core/diff/NameMatching.h"
 #include "core/diff/PieceReader.h"
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 
 #include <algorithm>
 #include <numeric>

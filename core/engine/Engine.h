@@ -6,10 +6,10 @@
 #include "core/graph/LiveModel.h"
 #include "core/plan/Plan.h"
 #include "core/report/HarmReport.h"
-#include "core/report/RunOptions.h"
 #include "core/report/RunReport.h"
 #include "core/report/SearchReport.h"
 #include "core/report/TrainingReport.h"
+#include "core/report/options/RunOptions.h"
 
 namespace halfwise {
 

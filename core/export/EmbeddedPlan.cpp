@@ -4,7 +4,7 @@
 #include "core/export/Export.h"
 #include "core/export/ExportedFolder.h"
 #include "core/export/PackingLimits.h"
-#include "core/plan/CarryOver.h"
+#include "core/plan/edits/CarryOver.h"
 
 #include <set>
 

@@ -5,8 +5,8 @@
 #include "core/export/EmbeddedPlan.h"
 #include "core/export/ExportedConfig.h"
 #include "core/numeric/Statistics.h"
-#include "core/plan/OptimizerState.h"
 #include "core/plan/WeightDamage.h"
+#include "core/plan/training/OptimizerState.h"
 
 #include <algorithm>
 #include <set>

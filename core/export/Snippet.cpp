@@ -5,7 +5,7 @@
 #include "core/export/ExportedConfig.h"
 #include "core/export/ExportedFolder.h"
 #include "core/export/FolderContents.h"
-#include "core/plan/NameGroups.h"
+#include "core/plan/tree/NameGroups.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

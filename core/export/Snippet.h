@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/plan/CheckedPlan.h"
-#include "core/plan/OptimizerSettings.h"
 #include "core/plan/Resolution.h"
+#include "core/plan/training/OptimizerSettings.h"
 
 namespace halfwise {
 

@@ -3,8 +3,8 @@
 #include "core/base/Progress.h"
 #include "core/base/SampleChoice.h"
 #include "core/graph/Trace.h"
-#include "core/plan/ModuleTree.h"
 #include "core/plan/Plan.h"
+#include "core/plan/tree/ModuleTree.h"
 
 #include <array>
 #include <deque>

@@ -2,7 +2,7 @@
 
 #include "core/checkpoint/pt2/Pt2Archive.h"
 #include "core/graph/Trace.h"
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 
 namespace halfwise {
 

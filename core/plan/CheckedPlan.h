@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/plan/ModuleTree.h"
 #include "core/plan/Plan.h"
+#include "core/plan/tree/ModuleTree.h"
 
 namespace halfwise {
 

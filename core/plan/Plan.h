@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/base/Json.h"
-#include "core/plan/LossScale.h"
 #include "core/plan/Precision.h"
+#include "core/plan/training/LossScale.h"
 
 #include <filesystem>
 #include <map>

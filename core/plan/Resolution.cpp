@@ -3,7 +3,7 @@
 #include "core/base/Error.h"
 #include "core/base/Glob.h"
 #include "core/base/Text.h"
-#include "core/plan/OptimizerState.h"
+#include "core/plan/training/OptimizerState.h"
 
 #include <fmt/format.h>
 

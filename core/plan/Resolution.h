@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/plan/LinearLayers.h"
+#include "core/plan/tree/LinearLayers.h"
 
 namespace halfwise {
 

@@ -3,7 +3,7 @@
 // What each low-bit format would do to each linear layer, and why.
 
 #include "core/base/SampleChoice.h"
-#include "core/report/RunOptions.h"
+#include "core/report/options/RunOptions.h"
 
 namespace halfwise {
 

@@ -2,7 +2,7 @@
 
 // A run's figures for whole subtrees, which the module tree and the plots along the model share.
 
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 #include "core/report/RunReport.h"
 
 #include <set>

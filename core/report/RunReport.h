@@ -2,10 +2,10 @@
 
 #include "core/base/SampleChoice.h"
 #include "core/base/Text.h"
-#include "core/report/Finding.h"
 #include "core/report/ModuleReport.h"
-#include "core/report/RunOptions.h"
-#include "core/report/Verification.h"
+#include "core/report/findings/Finding.h"
+#include "core/report/findings/Verification.h"
+#include "core/report/options/RunOptions.h"
 
 #include <functional>
 

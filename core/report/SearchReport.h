@@ -1,9 +1,9 @@
 #pragma once
 
 #include "core/plan/CheckedPlan.h"
-#include "core/report/EvaluationReport.h"
 #include "core/report/RunReport.h"
-#include "core/report/SearchOptions.h"
+#include "core/report/options/SearchOptions.h"
+#include "core/report/quality/EvaluationReport.h"
 
 #include <functional>
 #include <span>

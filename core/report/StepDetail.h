@@ -2,7 +2,7 @@
 
 #include "core/numeric/ExponentHistogram.h"
 #include "core/numeric/Updates.h"
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 #include "core/report/RunReport.h"
 
 namespace halfwise {

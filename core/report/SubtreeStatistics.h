@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 #include "core/report/RunReport.h"
 
 namespace halfwise {

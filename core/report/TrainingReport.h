@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/report/StepDetail.h"
-#include "core/report/TrainOptions.h"
+#include "core/report/options/TrainOptions.h"
 
 #include <functional>
 

@@ -4,10 +4,10 @@
 #include "core/checkpoint/lowbit/PackedLayout.h"
 #include "core/export/CompressedFolder.h"
 #include "core/export/PackingLimits.h"
-#include "core/plan/Edit.h"
-#include "core/plan/Pins.h"
 #include "core/plan/Runtimes.h"
 #include "core/plan/Totals.h"
+#include "core/plan/edits/Edit.h"
+#include "core/plan/edits/Pins.h"
 #include "core/search/FormatChoice.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "core/search/FormatChoice.h"
 
-#include "core/plan/LinearLayers.h"
+#include "core/plan/tree/LinearLayers.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,8 +2,8 @@
 
 // Which formats are worth trying on a model, and the knapsack that picks one for each layer.
 
-#include "core/plan/ModuleTree.h"
 #include "core/plan/Plan.h"
+#include "core/plan/tree/ModuleTree.h"
 
 namespace halfwise {
 

@@ -1,7 +1,7 @@
 #include "core/search/Units.h"
 
 #include "core/base/Text.h"
-#include "core/plan/Pins.h"
+#include "core/plan/edits/Pins.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/graph/Graph.h"
-#include "core/plan/RuleWriter.h"
+#include "core/plan/edits/RuleWriter.h"
 
 namespace halfwise {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/numeric/ExponentHistogram.h"
-#include "core/plan/LossScale.h"
+#include "core/plan/training/LossScale.h"
 
 #include <optional>
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/report/TrainOptions.h"
+#include "core/report/options/TrainOptions.h"
 #include "core/training/Gradients.h"
 
 namespace halfwise {

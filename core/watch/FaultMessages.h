@@ -2,9 +2,9 @@
 
 // Puts what a probe has seen into findings.
 
-#include "core/plan/OptimizerSettings.h"
+#include "core/plan/training/OptimizerSettings.h"
 #include "core/probe/Fault.h"
-#include "core/report/Finding.h"
+#include "core/report/findings/Finding.h"
 
 namespace halfwise {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/base/JsonFields.h"
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 
 namespace halfwise {
 

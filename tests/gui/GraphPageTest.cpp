@@ -2,7 +2,7 @@
 #include "app/gui/graph/GraphPanel.h"
 #include "app/gui/graph/GraphView.h"
 #include "app/gui/widgets/FillWindow.h"
-#include "core/report/Verdict.h"
+#include "core/report/findings/Verdict.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 

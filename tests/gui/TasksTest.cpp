@@ -1,7 +1,7 @@
 // The welcome page's tasks from start to end, the life of messages, and the names that are proposed for outputs.
 
-#include "app/gui/exports/OutputPlaces.h"
 #include "app/gui/sources/TaskDialogs.h"
+#include "app/gui/state/OutputPlaces.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 

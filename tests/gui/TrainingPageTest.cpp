@@ -1,6 +1,6 @@
 // The Training page, on the real widgets and the real engine.
 
-#include "app/gui/widgets/FindingsModel.h"
+#include "app/gui/widgets/findings/FindingsModel.h"
 #include "app/process/Installation.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"

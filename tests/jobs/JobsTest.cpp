@@ -1,8 +1,8 @@
 // The jobs that need no engine. tests/python runs the others through the command line.
 
-#include "app/jobs/ExportJob.h"
 #include "app/jobs/OpenJob.h"
-#include "app/jobs/SaveJob.h"
+#include "app/jobs/exporting/ExportJob.h"
+#include "app/jobs/exporting/SaveJob.h"
 #include "tests/support/Fixtures.h"
 
 using namespace halfwise;

@@ -1,7 +1,7 @@
-#include "core/plan/Blocks.h"
+#include "core/plan/tree/Blocks.h"
 #include "core/base/Glob.h"
-#include "core/plan/Presets.h"
 #include "core/plan/Resolution.h"
+#include "core/plan/edits/Presets.h"
 #include "tests/support/Fixtures.h"
 
 #include <fnmatch.h>

@@ -1,10 +1,10 @@
 #include "core/base/JsonFields.h"
 #include "core/export/EmbeddedPlan.h"
-#include "core/plan/CarryOver.h"
-#include "core/plan/NameGroups.h"
-#include "core/plan/Pins.h"
-#include "core/plan/RuleWriter.h"
 #include "core/plan/Totals.h"
+#include "core/plan/edits/CarryOver.h"
+#include "core/plan/edits/Pins.h"
+#include "core/plan/edits/RuleWriter.h"
+#include "core/plan/tree/NameGroups.h"
 #include "tests/support/Fixtures.h"
 
 #include <fnmatch.h>

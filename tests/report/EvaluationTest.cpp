@@ -1,7 +1,7 @@
 // Paired intervals, requirements, and the verdict of an evaluation.
 
 #include "core/base/JsonFields.h"
-#include "core/report/EvaluationReport.h"
+#include "core/report/quality/EvaluationReport.h"
 #include "tests/support/Fixtures.h"
 
 #include <random>

@@ -1,11 +1,11 @@
 // The table of finding kinds, and the JSON of reports.
 
 #include "core/base/JsonFields.h"
-#include "core/report/FindingGroups.h"
 #include "core/report/SearchReport.h"
-#include "core/report/SourceExcerpt.h"
 #include "core/report/TrainingReport.h"
-#include "core/report/Verdict.h"
+#include "core/report/findings/FindingGroups.h"
+#include "core/report/findings/SourceExcerpt.h"
+#include "core/report/findings/Verdict.h"
 #include "tests/support/Fixtures.h"
 
 #include <random>

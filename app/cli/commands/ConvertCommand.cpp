@@ -1,7 +1,7 @@
 #include "app/cli/Commands.h"
 #include "app/cli/Terminal.h"
-#include "app/jobs/ExportJob.h"
 #include "app/jobs/OpenJob.h"
+#include "app/jobs/exporting/ExportJob.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 

@@ -1,6 +1,6 @@
 #include "app/cli/Commands.h"
 #include "app/cli/Terminal.h"
-#include "app/jobs/Engine.h"
+#include "app/jobs/engines/Engine.h"
 #include "app/process/Installation.h"
 #include "app/process/SetUp.h"
 #include "core/base/Escaping.h"

@@ -4,7 +4,7 @@
 #include "core/checkpoint/WeightProfile.h"
 #include "core/checkpoint/encoded/Encoded.h"
 #include "core/graph/Graph.h"
-#include "core/plan/Edit.h"
+#include "core/plan/edits/Edit.h"
 
 #include "core/base/JsonFields.h"
 #include "core/plan/Totals.h"

@@ -1,5 +1,5 @@
 #include "app/cli/PreparedJob.h"
-#include "app/jobs/FollowJob.h"
+#include "app/jobs/training/FollowJob.h"
 
 namespace halfwise {
 

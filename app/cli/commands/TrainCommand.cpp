@@ -1,5 +1,5 @@
 #include "app/cli/PreparedJob.h"
-#include "app/jobs/TrainJob.h"
+#include "app/jobs/training/TrainJob.h"
 
 namespace halfwise {
 

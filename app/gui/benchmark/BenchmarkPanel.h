@@ -2,7 +2,7 @@
 
 #include "app/gui/controllers/ComparisonController.h"
 #include "app/gui/state/BenchmarkState.h"
-#include "app/gui/state/PlanState.h"
+#include "app/gui/state/plan/PlanState.h"
 
 #include <QBoxLayout>
 #include <QLabel>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/controllers/Controller.h"
-#include "app/jobs/ExportJob.h"
+#include "app/jobs/exporting/ExportJob.h"
 
 namespace halfwise {
 

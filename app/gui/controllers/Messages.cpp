@@ -1,7 +1,7 @@
 #include "app/gui/controllers/Messages.h"
 
-#include "app/gui/controllers/JobQueue.h"
 #include "app/gui/state/WindowState.h"
+#include "app/gui/tasks/JobQueue.h"
 
 namespace halfwise {
 

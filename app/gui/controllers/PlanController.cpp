@@ -1,6 +1,6 @@
 #include "app/gui/controllers/PlanController.h"
 
-#include "app/jobs/SaveJob.h"
+#include "app/jobs/exporting/SaveJob.h"
 #include "app/sources/CalibrationSamples.h"
 #include "core/search/FormatChoice.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/controllers/Controller.h"
-#include "core/plan/Presets.h"
+#include "core/plan/edits/Presets.h"
 
 namespace halfwise {
 

@@ -1,7 +1,7 @@
 #include "app/gui/controllers/ProjectController.h"
 
 #include "app/jobs/OpenJob.h"
-#include "app/jobs/SaveJob.h"
+#include "app/jobs/exporting/SaveJob.h"
 #include "core/base/Text.h"
 
 namespace halfwise {

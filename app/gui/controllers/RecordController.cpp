@@ -1,6 +1,6 @@
 #include "app/gui/controllers/RecordController.h"
 
-#include "app/jobs/SaveJob.h"
+#include "app/jobs/exporting/SaveJob.h"
 #include "core/report/record/RecordedModel.h"
 
 namespace halfwise {

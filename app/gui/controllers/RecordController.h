@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/controllers/Controller.h"
-#include "app/jobs/FollowJob.h"
+#include "app/jobs/training/FollowJob.h"
 
 namespace halfwise {
 

@@ -1,6 +1,6 @@
 #include "app/gui/controllers/TrainingController.h"
 
-#include "app/jobs/TrainJob.h"
+#include "app/jobs/training/TrainJob.h"
 
 namespace halfwise {
 

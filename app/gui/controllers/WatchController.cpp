@@ -1,8 +1,8 @@
 #include "app/gui/controllers/WatchController.h"
 
-#include "app/gui/exports/OutputPlaces.h"
+#include "app/gui/state/OutputPlaces.h"
 #include "app/jobs/LowBitJobs.h"
-#include "app/jobs/SaveJob.h"
+#include "app/jobs/exporting/SaveJob.h"
 #include "app/process/Installation.h"
 #include "app/process/Interpreters.h"
 #include "app/process/SetUp.h"

@@ -5,7 +5,7 @@
 #include "app/gui/state/WindowState.h"
 #include "app/gui/widgets/Banner.h"
 #include "app/gui/widgets/Style.h"
-#include "app/jobs/ExportJob.h"
+#include "app/jobs/exporting/ExportJob.h"
 
 #include <QCheckBox>
 #include <QComboBox>

@@ -1,6 +1,6 @@
 #include "app/gui/exports/ExportPreview.h"
 
-#include "app/jobs/ExportJob.h"
+#include "app/jobs/exporting/ExportJob.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/encoded/Encoded.h"
 #include "core/export/CompressedFolder.h"

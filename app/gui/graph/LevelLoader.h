@@ -1,8 +1,8 @@
 #pragma once
 
-#include "app/gui/controllers/JobQueue.h"
 #include "app/gui/graph/NodeCaption.h"
 #include "app/gui/state/RunState.h"
+#include "app/gui/tasks/JobQueue.h"
 #include "core/diagram/DiagramLayout.h"
 
 #include <QFont>

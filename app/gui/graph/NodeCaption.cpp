@@ -1,9 +1,9 @@
 #include "app/gui/graph/NodeCaption.h"
 
-#include "app/gui/state/PlanState.h"
 #include "app/gui/state/QtText.h"
+#include "app/gui/state/plan/PlanState.h"
 #include "core/numeric/OperatorTraits.h"
-#include "core/report/Verdict.h"
+#include "core/report/findings/Verdict.h"
 
 #include <fmt/format.h>
 

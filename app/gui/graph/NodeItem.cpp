@@ -3,7 +3,7 @@
 #include "app/gui/widgets/FigureMarks.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
-#include "core/report/Verdict.h"
+#include "core/report/findings/Verdict.h"
 
 #include <QPainter>
 #include <QStyleOptionGraphicsItem>

@@ -1,7 +1,7 @@
 #include "app/gui/lanes/LaneSummary.h"
 
 #include "app/gui/state/QtText.h"
-#include "core/plan/Blocks.h"
+#include "core/plan/tree/Blocks.h"
 
 namespace halfwise {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/report/Metrics.h"
+#include "core/report/quality/Metrics.h"
 
 #include <QLineEdit>
 #include <QPushButton>

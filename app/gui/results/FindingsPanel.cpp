@@ -1,8 +1,8 @@
 #include "app/gui/results/FindingsPanel.h"
 
-#include "app/gui/widgets/SourceView.h"
 #include "app/gui/widgets/StaleOverlay.h"
 #include "app/gui/widgets/Style.h"
+#include "app/gui/widgets/findings/SourceView.h"
 
 #include <QBoxLayout>
 #include <QSplitter>

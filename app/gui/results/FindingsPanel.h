@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/state/RunState.h"
-#include "app/gui/widgets/FindingsList.h"
+#include "app/gui/widgets/findings/FindingsList.h"
 
 namespace halfwise {
 

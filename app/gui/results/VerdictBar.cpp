@@ -2,7 +2,7 @@
 
 #include "app/gui/widgets/NextStep.h"
 #include "app/gui/widgets/Style.h"
-#include "core/plan/FixDescription.h"
+#include "core/plan/edits/FixDescription.h"
 
 #include <QBoxLayout>
 #include <QEvent>

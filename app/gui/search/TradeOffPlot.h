@@ -1,8 +1,8 @@
 #pragma once
 
 #include "app/gui/search/TradeOff.h"
-#include "app/gui/state/PlanState.h"
 #include "app/gui/state/SearchState.h"
+#include "app/gui/state/plan/PlanState.h"
 #include "app/gui/widgets/plots/Plot.h"
 
 namespace halfwise {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "app/gui/controllers/JobQueue.h"
-#include "app/gui/state/FileTasks.h"
 #include "app/gui/state/SettingsState.h"
+#include "app/gui/tasks/FileTasks.h"
+#include "app/gui/tasks/JobQueue.h"
 
 #include <QTimer>
 #include <QWidget>

@@ -1,7 +1,7 @@
 #include "app/gui/shell/Prompts.h"
 
 #include "app/gui/exports/ExportDialog.h"
-#include "app/gui/exports/OutputPlaces.h"
+#include "app/gui/state/OutputPlaces.h"
 #include "app/gui/state/Preferences.h"
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/plots/PlotFiles.h"

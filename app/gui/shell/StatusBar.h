@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/gui/controllers/JobQueue.h"
-#include "app/gui/state/PlanState.h"
+#include "app/gui/state/plan/PlanState.h"
+#include "app/gui/tasks/JobQueue.h"
 
 #include <QStatusBar>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/gui/controllers/JobQueue.h"
 #include "app/gui/sources/AttachForm.h"
+#include "app/gui/tasks/JobQueue.h"
 #include "app/sources/Capture.h"
 
 #include <QDialog>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/JobQueue.h"
+#include "app/gui/tasks/JobQueue.h"
 
 #include <QDialog>
 

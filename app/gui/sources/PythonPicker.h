@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/state/FileTasks.h"
+#include "app/gui/tasks/FileTasks.h"
 
 #include <QComboBox>
 

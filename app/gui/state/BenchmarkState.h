@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/state/PlanState.h"
+#include "app/gui/state/plan/PlanState.h"
 #include "app/jobs/BenchmarkJob.h"
 
 namespace halfwise {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/sources/CaptureRequest.h"
-#include "core/report/SamplePreview.h"
+#include "core/report/quality/SamplePreview.h"
 
 #include <QObject>
 

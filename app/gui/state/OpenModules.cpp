@@ -1,6 +1,6 @@
 #include "app/gui/state/OpenModules.h"
 
-#include "core/plan/Blocks.h"
+#include "core/plan/tree/Blocks.h"
 
 namespace halfwise {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/state/WindowState.h"
-#include "core/report/Verdict.h"
+#include "core/report/findings/Verdict.h"
 
 namespace halfwise {
 

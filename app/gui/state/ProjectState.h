@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/state/NamedPlans.h"
+#include "app/gui/state/plan/NamedPlans.h"
 
 namespace halfwise {
 

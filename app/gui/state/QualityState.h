@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/gui/state/PlanState.h"
 #include "app/gui/state/SettingsState.h"
+#include "app/gui/state/plan/PlanState.h"
 #include "app/jobs/EvaluateJob.h"
 
 namespace halfwise {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "app/gui/state/NamedPlans.h"
 #include "app/gui/state/SearchState.h"
 #include "app/gui/state/SettingsState.h"
+#include "app/gui/state/plan/NamedPlans.h"
 #include "app/jobs/RunJob.h"
 
 namespace halfwise {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/report/RunOptions.h"
+#include "core/report/options/RunOptions.h"
 
 #include <QObject>
 

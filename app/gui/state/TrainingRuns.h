@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/gui/state/FileTasks.h"
 #include "app/gui/state/ModelState.h"
+#include "app/gui/tasks/FileTasks.h"
 #include "core/report/record/Record.h"
 
 #include <QColor>

@@ -1,6 +1,6 @@
 #include "app/gui/state/WindowState.h"
 
-#include "app/gui/state/PlanHistory.h"
+#include "app/gui/state/plan/PlanHistory.h"
 #include "app/jobs/OpenJob.h"
 
 namespace halfwise {

@@ -4,13 +4,13 @@
 #include "app/gui/state/DataState.h"
 #include "app/gui/state/DiffState.h"
 #include "app/gui/state/HarmState.h"
-#include "app/gui/state/PlanCarrier.h"
 #include "app/gui/state/ProjectState.h"
 #include "app/gui/state/QualityState.h"
 #include "app/gui/state/RunState.h"
 #include "app/gui/state/SearchState.h"
 #include "app/gui/state/Selection.h"
 #include "app/gui/state/TrainingRuns.h"
+#include "app/gui/state/plan/PlanCarrier.h"
 #include "app/sources/InputFiles.h"
 
 namespace halfwise {

@@ -1,8 +1,8 @@
 #include "app/gui/training/StepPanel.h"
 
 #include "app/gui/training/GradientsPanel.h"
-#include "app/gui/widgets/SourceView.h"
 #include "app/gui/widgets/Style.h"
+#include "app/gui/widgets/findings/SourceView.h"
 
 namespace halfwise {
 namespace {

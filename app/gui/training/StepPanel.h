@@ -2,7 +2,7 @@
 
 #include "app/gui/state/WindowState.h"
 #include "app/gui/training/HeadroomMap.h"
-#include "app/gui/widgets/FindingsList.h"
+#include "app/gui/widgets/findings/FindingsList.h"
 #include "app/gui/widgets/plots/CountPlot.h"
 #include "app/gui/widgets/plots/RangePlot.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/gui/state/PlanState.h"
 #include "app/gui/state/TrainingRuns.h"
+#include "app/gui/state/plan/PlanState.h"
 #include "app/gui/training/TrainingRunListModel.h"
 
 #include <QTableView>

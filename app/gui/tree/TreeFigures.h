@@ -1,8 +1,8 @@
 #pragma once
 
 #include "app/gui/controllers/WeightScan.h"
-#include "app/gui/state/PlanState.h"
 #include "app/gui/state/RunState.h"
+#include "app/gui/state/plan/PlanState.h"
 
 namespace halfwise {
 

@@ -1,7 +1,7 @@
 #include "app/gui/tree/TreeFilter.h"
 
 #include "core/base/Text.h"
-#include "core/plan/Blocks.h"
+#include "core/plan/tree/Blocks.h"
 
 #include <sstream>
 

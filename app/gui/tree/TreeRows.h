@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/state/Item.h"
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 
 #include <functional>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/gui/state/PlanState.h"
 #include "app/gui/state/Selection.h"
+#include "app/gui/state/plan/PlanState.h"
 #include "app/gui/weights/WeightTableModel.h"
 
 #include <QTableView>

@@ -3,7 +3,7 @@
 // The list of samples and the view of one, which the Data and the Quality page share.
 
 #include "app/gui/widgets/TableModel.h"
-#include "core/report/EvaluationReport.h"
+#include "core/report/quality/EvaluationReport.h"
 
 #include <QLabel>
 #include <QPushButton>

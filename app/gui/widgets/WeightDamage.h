@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/state/PlanState.h"
+#include "app/gui/state/plan/PlanState.h"
 #include "app/gui/widgets/Banner.h"
 #include "core/report/RunReport.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/analysis/MeasuredPass.h"
-#include "core/plan/Edit.h"
+#include "core/plan/edits/Edit.h"
 
 namespace halfwise {
 

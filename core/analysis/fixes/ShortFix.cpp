@@ -2,7 +2,7 @@
 
 #include "core/base/Glob.h"
 #include "core/base/Text.h"
-#include "core/plan/NameGroups.h"
+#include "core/plan/tree/NameGroups.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/plan/Edit.h"
 #include "core/plan/Resolution.h"
+#include "core/plan/edits/Edit.h"
 
 namespace halfwise {
 

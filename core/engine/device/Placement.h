@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 
 #include <c10/core/Device.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/engine/device/Placement.h"
-#include "core/report/RunOptions.h"
+#include "core/report/options/RunOptions.h"
 
 namespace halfwise {
 

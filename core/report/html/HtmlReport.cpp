@@ -4,8 +4,8 @@
 #include "core/export/EmbeddedPlan.h"
 #include "core/plan/Resolution.h"
 #include "core/plan/Totals.h"
-#include "core/report/FindingGroups.h"
-#include "core/report/Verdict.h"
+#include "core/report/findings/FindingGroups.h"
+#include "core/report/findings/Verdict.h"
 #include "core/report/html/Charts.h"
 #include "core/report/html/Markup.h"
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/plan/ModuleTree.h"
-#include "core/report/EvaluationReport.h"
+#include "core/plan/tree/ModuleTree.h"
 #include "core/report/TrainingReport.h"
+#include "core/report/quality/EvaluationReport.h"
 
 namespace halfwise {
 

@@ -3,7 +3,7 @@
 // A record keeps the outline of its model, so that it can be shown without the model's file.
 
 #include "core/base/Json.h"
-#include "core/plan/ModuleTree.h"
+#include "core/plan/tree/ModuleTree.h"
 
 namespace halfwise {
 

@@ -2,7 +2,7 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
-#include "core/report/Verdict.h"
+#include "core/report/findings/Verdict.h"
 
 #include <fmt/core.h>
 

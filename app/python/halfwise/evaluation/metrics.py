@@ -1,4 +1,4 @@
-"""The built-in metrics. Each has a row here, and one in `kMetrics` in core/report/Metrics.h."""
+"""The built-in metrics. Each has a row here, and one in `kMetrics` in core/report/quality/Metrics.h."""
 
 import unicodedata
 from collections.abc import Callable

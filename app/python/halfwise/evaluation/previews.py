@@ -45,7 +45,7 @@ def _wav(sound: Any, rate: int) -> str:
 
 
 def preview(workload: Workload, item: Item, row: int, with_media: bool) -> dict[str, Any]:
-    """Returns the fields of a `SamplePreview`, as core/report/SamplePreview.h has them."""
+    """Returns the fields of a `SamplePreview`, as core/report/quality/SamplePreview.h has them."""
     data, sample = workload.data, item.samples[row] if item.samples else None
     shown: dict[str, Any] = {"sample": item.indices[row]}
     inputs = [x[row] if x.dim() and len(x) == len(item.indices) else x for x in item.batch.tensors()]

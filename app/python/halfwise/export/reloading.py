@@ -41,7 +41,7 @@ _LEAST_TOLERANCE = 1e-3
 
 @dataclass
 class Report:
-    """The fields of `LoadingReport` in app/jobs/ExportCheck.h."""
+    """The fields of `LoadingReport` in app/jobs/exporting/ExportCheck.h."""
 
     verified: bool | None = None
     error: float | None = None

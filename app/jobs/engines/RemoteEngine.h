@@ -1,0 +1,31 @@
+#pragma once
+
+#include "app/jobs/engines/Engine.h"
+
+namespace halfwise {
+
+/// An engine that a shell command starts on another machine. It forwards each call to a LocalEngine in that process.
+class RemoteEngine : public Engine
+{
+public:
+    explicit RemoteEngine(std::string command) : m_command(std::move(command)) {}
+
+    std::string host() const override { return m_host; }
+    OpenModel open(const CaptureRequest& named, bool carriesPlan, const Progress& progress) override;
+    OpenModel openCaptured(const Model& captured, const Progress& progress) override;
+    void warmUp(const Model& model, const Progress& progress) override;
+    bool hasLoss(const Model& model, const Progress& progress) override;
+    Json askPython(const OrderedJson& request, const Progress& progress) override;
+    Json askLiveModel(const Model& model, const OrderedJson& job, const Progress& progress,
+                      const PartListener& onPart) override;
+
+private:
+    std::unique_ptr<ChildProcess> start(const Progress& progress) override;
+    Json askAbout(const Model& model, OrderedJson request, const Progress& progress,
+                  const PartListener& onPart) override;
+
+    std::string m_command;
+    std::string m_host;
+};
+
+} // namespace halfwise
