@@ -86,6 +86,11 @@ std::string formatNumber(double value, int digits)
     return fmt::format("{}e{}", text.substr(0, mark), std::stoi(text.substr(mark + 1)));
 }
 
+std::string errorText(double error)
+{
+    return formatNumber(error * 100, 2) + (std::isfinite(error) ? "%" : "");
+}
+
 std::string headroomText(double headroom)
 {
     return headroom == 0 ? "none" : headroom >= 1e9 ? "ample" : formatNumber(headroom, 2) + "×";
