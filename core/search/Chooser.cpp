@@ -266,7 +266,7 @@ std::vector<std::string> Chooser::reasonsFor(const Assignment& assignment, DType
         const double added = worstOf(after.error);
         if (added > kNegligible * worstOf(now.error) || (added > 0 && after.cost < now.cost))
             reasons[unit] =
-                fmt::format("{} would add an error of about {}", dtypeName(target), formatNumber(std::sqrt(added), 2));
+                fmt::format("{} would add an error of about {}", dtypeName(target), errorText(std::sqrt(added)));
         else if (after.cost > now.cost)
             reasons[unit] = fmt::format("lies between wide modules; {} would only add casts", dtypeName(target));
         else

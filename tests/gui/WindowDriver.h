@@ -50,8 +50,8 @@ public:
             if (const auto* proxy = qobject_cast<QAbstractProxyModel*>(view->model()))
                 new QAbstractItemModelTester(proxy->sourceModel(), &m_testers);
         }
-        window.resize(1366, 740);
         window.showNormal();
+        window.resize(1366, 740);
         window.activateWindow();
         static_cast<void>(QTest::qWaitForWindowActive(&window));
         finishFileTasks();

@@ -78,7 +78,7 @@ def test_no_plan_with_fewer_bytes_passes():
     capture(model, x)
     report = search("--target=bf16", "--tolerance=5e-4")
     assert reasons(report).keys() == {"", "parts.0", "parts.2"}
-    assert reasons(report)["parts.0"].startswith("bf16 would add an error of about 0.00")
+    assert reasons(report)["parts.0"].startswith("bf16 would add an error of about 0.")
     for root, wide in itertools.product(["bf16", "fp32"], range(5)):
         assert run({"*": "bf16", "own:": root, f"parts.{wide}": "fp32"}, "--no-fixes")[0]["error"] > 5e-4
 

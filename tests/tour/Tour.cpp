@@ -145,7 +145,7 @@ void watchAndMend(Tourist& user)
     user.click("watchTask");
     user.fill("script", QDir::current().filePath("train.py"));
     user.click("startTask");
-    user.expect("trainingVerdict", "blocks.");
+    user.expect("trainingVerdict", "NaN");
     user.photograph("watch");
     user.click("openSnapshot");
     user.photograph("snapshot");

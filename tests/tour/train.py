@@ -1,44 +1,37 @@
-"""Trains a small fp16 classifier on features whose scale drifts upwards, until its own norm overflows."""
+"""Trains a small mixture of experts in fp16 on features whose scale drifts, until its own softmax makes NaN."""
 
 import torch
 from torch import nn
 
 
-class RMSNorm(nn.Module):
-    def __init__(self, width):
+class Router(nn.Module):
+    def __init__(self, width, experts):
         super().__init__()
-        self.weight = nn.Parameter(torch.ones(width))
+        self.score = nn.Linear(width, experts)
 
     def forward(self, x):
-        variance = x.pow(2).mean(-1, keepdim=True)
-        return x / variance.sqrt() * self.weight
-
-
-class Block(nn.Module):
-    def __init__(self, width):
-        super().__init__()
-        self.norm, self.up, self.down = RMSNorm(width), nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
-
-    def forward(self, x):
-        return x + self.down(self.up(self.norm(x)).relu())
+        odds = self.score(x).exp()
+        return odds / odds.sum(-1, keepdim=True)
 
 
 class Net(nn.Module):
     def __init__(self, width=32):
         super().__init__()
-        self.embed, self.blocks = nn.Linear(16, width), nn.Sequential(Block(width), Block(width))
-        self.norm, self.head = RMSNorm(width), nn.Linear(width, 4)
+        self.embed, self.router = nn.Linear(16, width), Router(width, 3)
+        self.experts = nn.ModuleList(nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4)) for _ in range(3))
 
     def forward(self, x):
-        return self.head(self.norm(self.blocks(self.embed(x))))
+        x = self.embed(x)
+        shares = self.router(x)
+        return sum(shares[:, i, None] * expert(x) for i, expert in enumerate(self.experts))
 
 
 torch.manual_seed(0)
 model = Net().half()
-optimizer = torch.optim.SGD(model.parameters(), 0.1)
+optimizer = torch.optim.SGD(model.parameters(), 0.05)
 for step in range(60):
     x = torch.randn(32, 16)
-    loss = nn.functional.cross_entropy(model((x * 1.12**step).half()).float(), x[:, :4].argmax(1))
+    loss = nn.functional.cross_entropy(model((x * 1.055**step).half()).float(), x[:, :4].argmax(1))
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()
