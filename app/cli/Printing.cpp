@@ -6,6 +6,7 @@
 #include "core/base/Text.h"
 #include "core/plan/Totals.h"
 #include "core/plan/edits/FixDescription.h"
+#include "core/report/ModuleSummary.h"
 #include "core/report/findings/FindingGroups.h"
 #include "core/report/findings/Verdict.h"
 
@@ -61,10 +62,10 @@ void printModules(const RunReport& report, bool all)
     Table table("lllrrrrrrr",
                 {"Module", "Class", "Dtype", "Peak", "Headroom", "Overflow", "Underflow", "Inherited", "Own", "Error"});
     for (const ModuleReport* module : modules)
-        table.add({moduleLabel(module->path), module->type, module->precisionName(), cell(module->peak),
-                   module->headroom ? headroomText(*module->headroom) : "", cell(module->overflow),
-                   cell(module->underflow), errorCell(module->inheritedError), errorCell(module->ownError),
-                   errorCell(module->error)},
+        table.add({moduleLabel(module->path), module->type, module->precisionName(),
+                   peakText(module->peak, module->headroom), module->headroom ? headroomText(*module->headroom) : "",
+                   cell(module->overflow), cell(module->underflow), errorCell(module->inheritedError),
+                   errorCell(module->ownError), errorCell(module->error)},
                   module->overflow > 0 ? Tone::Bad : Tone::Plain);
     table.print();
     if (modules.size() < measured)

@@ -131,4 +131,9 @@ std::vector<ModuleSummary> summarizeInSight(const RunReport& report, const Modul
     return inSight;
 }
 
+std::string peakText(std::optional<double> peak, std::optional<double> headroom)
+{
+    return headroom == 0 ? "inf" : peak ? formatNumber(*peak) : "";
+}
+
 } // namespace halfwise

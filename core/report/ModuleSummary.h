@@ -39,4 +39,7 @@ std::vector<std::size_t> representativesOf(const ModuleTree& tree, const std::se
 std::vector<ModuleSummary> summarizeInSight(const RunReport& report, const ModuleTree& tree,
                                             const std::set<std::size_t>& open);
 
+/// Formats a peak. After an overflow that is "inf", since the largest finite value would look harmless.
+std::string peakText(std::optional<double> peak, std::optional<double> headroom);
+
 } // namespace halfwise

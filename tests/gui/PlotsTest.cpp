@@ -84,7 +84,7 @@ private slots:
         QTRY_VERIFY(placeOf("blocks.3") >= 0 && placeOf("blocks.3.norm") < 0);
         const ModuleSummary mark = plot.marks().at(static_cast<std::size_t>(placeOf("blocks.3")));
         QVERIFY(mark.overflow > 0);
-        QCOMPARE(user.current(TreeCells::Peak), qt(formatNumber(mark.peak.value())));
+        QCOMPARE(user.current(TreeCells::Peak), qt(peakText(mark.peak, mark.headroom)));
         QCOMPARE(user.current(TreeCells::Error), qt(errorText(mark.error.value())));
         QVERIFY(std::ranges::any_of(plot.findChildren<QCPItemText*>(),
                                     [](const QCPItemText* label) { return label->text().contains("blocks.3.norm"); }));

@@ -167,7 +167,7 @@ private slots:
         QVERIFY(user.enter("firstCheckpoint", first) && !user.window.state().model.tree());
         QVERIFY(user.enter("secondCheckpoint", second));
         QVERIFY(user.part<QTableView>("changes").isVisible());
-        VERIFY_CONTAINS(user.part<Banner>("diffVerdict").text(), "Against b.safetensors");
+        VERIFY_CONTAINS(user.part<Banner>("diffVerdict").text(), "From a.safetensors to b.safetensors");
 
         QMimeData data;
         data.setUrls({QUrl::fromLocalFile(second), QUrl::fromLocalFile(first)});
@@ -176,7 +176,7 @@ private slots:
         QCoreApplication::sendEvent(user.window.windowHandle(), &enter);
         QCoreApplication::sendEvent(user.window.windowHandle(), &drop);
         QVERIFY(user.settle());
-        VERIFY_CONTAINS(user.part<Banner>("diffVerdict").text(), "Against a.safetensors");
+        VERIFY_CONTAINS(user.part<Banner>("diffVerdict").text(), "From b.safetensors to a.safetensors");
         QCOMPARE(user.part<QLineEdit>("otherCheckpoint").text(), first);
     }
 

@@ -166,8 +166,9 @@ void WatchController::start(const WatchedScript& script, const std::optional<Job
                 m_messages.fail(About::Model, tr("%1 has failed.\n%2").arg(name, lastWords));
             else if (planned && !wasStopped && hasHeld(*record->training))
                 m_messages.succeed(
-                    tr("The plan has held on %1. It is saved as %2, which halfwise.apply gives to your model.")
-                        .arg(name, stem + "-plan.json"));
+                    tr("The plan has held on %1, for all %2. To use it in your code, give %3 to halfwise.apply.")
+                        .arg(name, qt(formatCount(record->training->stepCount(), "step", "steps")),
+                             stem + "-plan.json"));
         };
     };
     m_jobs.start(tr("Watching %1").arg(name), job, JobQueue::Kind::Watch);

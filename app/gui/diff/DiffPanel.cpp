@@ -97,7 +97,8 @@ void DiffPanel::showResult()
             severityColor(Severity::Note));
         return;
     }
-    QStringList lines{tr("Against %1: %2").arg(fileNameOf(qt(diff->paths[1])), qt(diff->verdict()))};
+    QStringList lines{tr("From %1 to %2: %3")
+                          .arg(fileNameOf(qt(diff->paths[0])), fileNameOf(qt(diff->paths[1])), qt(diff->verdict()))};
     for (const std::string& note : diff->notes)
         lines += qt(note);
     m_verdict->display(lines.join('\n'), diff->total().nonFinite > 0 ? severityColor(Severity::Error)

@@ -3,6 +3,7 @@
 #include "app/gui/state/QtText.h"
 #include "app/gui/state/plan/PlanState.h"
 #include "core/numeric/OperatorTraits.h"
+#include "core/report/ModuleSummary.h"
 #include "core/report/findings/Verdict.h"
 
 #include <fmt/format.h>
@@ -31,7 +32,7 @@ std::string describeFigures(const RunMarks::Figures& figures)
 {
     std::vector<std::string> parts;
     if (figures.peak)
-        parts.push_back("Peak " + formatNumber(*figures.peak));
+        parts.push_back("Peak " + peakText(figures.peak, figures.headroom));
     if (figures.headroom)
         parts.push_back("Headroom " + headroomText(*figures.headroom));
     return fmt::format("{}", fmt::join(parts, ", "));

@@ -145,7 +145,7 @@ void QualityPanel::showSample()
     const QString muted = "color:" + mutedText(palette()).name();
     const auto show = [&](QTextBrowser& view, const std::string& title, const std::string& answer,
                           const QColor& color) {
-        const QString mark = "background-color:" + tinted(palette().base().color(), color, 0.2).name();
+        const QString mark = "background-color:#38" + color.name().mid(1); // translucent, to suit either theme
         view.setHtml(styledText(title + '\n', muted) + styledText(change->shared) +
                      styledText(change->rest(answer), mark));
     };

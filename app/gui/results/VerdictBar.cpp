@@ -58,6 +58,7 @@ VerdictBar::VerdictBar(WindowState& state, RunController& runs, QWidget* parent)
     connect(&state.model, &ModelState::opened, this, &VerdictBar::refresh);
     connect(&state.run, &RunState::stalenessChanged, this, &VerdictBar::refresh);
     connect(&state.run, &RunState::changed, this, &VerdictBar::refresh);
+    connect(&state.search, &SearchState::changed, this, &VerdictBar::refresh);
     connect(&state.quality, &QualityState::changed, this, &VerdictBar::refresh);
     connect(&runs.jobs(), &JobQueue::busyChanged, this, &VerdictBar::refresh);
     connect(&state.training, &TrainingRuns::changed, this, [this] {
@@ -102,8 +103,9 @@ QString VerdictBar::detailOf(const RunReport& report, const PlanVerdict& verdict
 {
     if (report.fix)
         return tr("Fix: %1 %2")
-            .arg(qt(describeFix(report.fix->changes, *m_state.model.tree(), m_state.plan.current())),
-                 qt(report.fix->outcome()));
+                   .arg(qt(describeFix(report.fix->changes, *m_state.model.tree(), m_state.plan.current())),
+                        qt(report.fix->outcome())) +
+               (exceedsGoal(*report.fix) ? ' ' + tr("That is over the size that you searched for.") : QString());
     if (isTryingFix())
         return tr("A fix is being tried.");
     if (verdict.basis != PlanVerdict::Basis::Run)
@@ -114,6 +116,12 @@ QString VerdictBar::detailOf(const RunReport& report, const PlanVerdict& verdict
         return {};
     return tr("This holds for the %1 that ran.").arg(qt(formatCount(report.batches.size(), "batch", "batches"))) +
            (report.notes.empty() ? "" : ' ' + qt(report.notes[0]));
+}
+
+bool VerdictBar::exceedsGoal(const TriedFix& fix) const
+{
+    const SearchReport* search = m_state.search.report();
+    return search && fix.bytes > search->options.goal.maxBytes.value_or(fix.bytes);
 }
 
 bool VerdictBar::isTryingFix() const
@@ -141,13 +149,21 @@ std::vector<Offer> VerdictBar::offersAfter(const PlanVerdict& verdict) const
 
     if (m_state.model.isRecord() || isTryingFix())
         return offers;
-    const bool mayCheck = m_state.model.model().source && verdict.basis == PlanVerdict::Basis::Run;
-    const std::vector<Offer> next = report && report->fix                       ? std::vector{Fix}
-                                    : verdict.safety == Verdict::Safety::Unsafe ? std::vector{FindPlan}
-                                    : plan.rules.empty() && !plan.autocast      ? std::vector{FindPlan, TryFp16}
-                                    : mayCheck                                  ? std::vector{Check, Export}
-                                                                                : std::vector{Export};
-    offers.insert(offers.end(), next.begin(), next.end());
+    const bool hasFix = report && report->fix;
+    if (verdict.safety == Verdict::Safety::Unsafe || (hasFix && !exceedsGoal(*report->fix))) {
+        offers.push_back(hasFix ? Fix : FindPlan);
+        return offers;
+    }
+    if (hasFix)
+        offers.push_back(Fix);
+    if (plan.rules.empty() && !plan.autocast) {
+        if (!m_state.search.report()) // otherwise the next step is to use what was found
+            offers.insert(offers.end(), {FindPlan, TryFp16});
+        return offers;
+    }
+    if (m_state.model.model().source && verdict.basis == PlanVerdict::Basis::Run)
+        offers.push_back(Check);
+    offers.push_back(Export);
     return offers;
 }
 
@@ -184,9 +200,7 @@ void VerdictBar::refresh()
     if (report)
         setMark(qt(report->verification.mark()),
                 plainToolTip({"Ran " + report->runDescription() + '.', report->verification.sentence()}),
-                !report->verification.equal   ? mutedText(palette())
-                : *report->verification.equal ? successColor()
-                                              : severityColor(Severity::Error));
+                report->verification.equal == false ? severityColor(Severity::Error) : mutedText(palette()));
     else
         setMark({}, {}, {});
     m_buttons[Offer::Fix]->setToolTip(
@@ -198,7 +212,7 @@ void VerdictBar::refresh()
                                offer == Offer::ShowQuality;
         button->setVisible(std::ranges::count(content.offers, offer) > 0);
         button->setEnabled(onlyShows || m_runs.jobs().acceptsJobs());
-        markAsNextStep(*button, !content.offers.empty() && content.offers.back() == offer);
+        markAsNextStep(*button, !content.offers.empty() && offer != Offer::ShowNotes && content.offers.back() == offer);
     }
 }
 

@@ -53,6 +53,8 @@ private:
     Content beforeRun() const;
     QString detailOf(const RunReport& report, const PlanVerdict& verdict) const;
     std::vector<Offer> offersAfter(const PlanVerdict& verdict) const;
+    /// True if the fix would take the model past the size that the last search was given.
+    bool exceedsGoal(const TriedFix& fix) const;
     bool isTryingFix() const;
     void refresh();
 

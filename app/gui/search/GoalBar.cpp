@@ -102,7 +102,7 @@ QWidget* GoalBar::buildBudgetFields(QWidget* rounding)
     auto* layout = new QHBoxLayout(fields);
     layout->setContentsMargins({});
     layout->addWidget(m_formats, 1);
-    layout->addWidget(rounding);
+    addLabelled(*layout, tr("Rounding"), rounding);
     layout->addWidget(m_metric);
     return fields;
 }

@@ -140,9 +140,15 @@ void SearchPanel::showCandidate(const SearchReport* report)
                              "font-weight:bold");
     for (const std::string& line : linesAbout(*report, *shown))
         html += paragraph(line, {});
-    if (!shown->formats.empty())
-        html += "<p style='margin:0 0 6px 0'>" +
-                sharesAsHtml({shown->formats.rbegin(), shown->formats.rend()}).join("<br>") + "</p>";
+    if (!shown->formats.empty()) {
+        std::vector<Totals::Share> shares(shown->formats.begin(), shown->formats.end());
+        std::ranges::stable_sort(shares, std::greater(), &Totals::Share::second);
+        std::uint64_t rest = shown->bytes;
+        for (const auto& [name, bytes] : shares)
+            rest -= std::min(bytes, rest);
+        html += "<p style='margin:0 0 6px 0'>" + sharesAsHtml(shares).join("<br>") + "<br>" +
+                tr("%1 in all else, which is not quantised").arg(qt(formatBytes(rest))) + "</p>";
+    }
     for (const std::string& note : report->notes)
         html += paragraph(note, "color:" + mutedText(palette()).name());
     m_evidence->setHtml(html);

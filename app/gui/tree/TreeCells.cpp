@@ -2,6 +2,7 @@
 
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
+#include "core/report/ModuleSummary.h"
 #include "core/report/findings/Verdict.h"
 
 #include <fmt/format.h>
@@ -136,6 +137,8 @@ std::string TreeCells::text(Item item, int column) const
         return formatBytes(static_cast<std::uint64_t>(*value));
     if (column == Headroom)
         return headroomText(*value);
+    if (column == Peak && !isTensor && m_state.run.figures()) // a weight's peak is that of the stored values
+        return peakText(value, number(item, Headroom));
     return column == Error ? errorText(*value) : formatNumber(*value);
 }
 

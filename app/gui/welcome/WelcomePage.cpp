@@ -173,7 +173,7 @@ QLayout* WelcomePage::buildTasks()
         row->addWidget(card, 1);
     };
     addTask("watchTask", tr("Why is it NaN?"),
-            tr("Run your training script unchanged, and see the operator and the line where it begins."),
+            tr("Open a model above and try fp16. Or run your script unchanged, and see the line where it begins."),
             tr("Watch a Script…"), &WelcomePage::watchWanted);
     addTask("fitTask", tr("Make it smaller"),
             tr("Find the most accurate plan within a size, and see which answers it changes."),

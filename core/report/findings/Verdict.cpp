@@ -132,8 +132,8 @@ std::string TriedFix::outcome() const
     std::string distance;
     if (const std::optional<double> worst = errorOfResult(outputs, error); worst && std::isfinite(*worst))
         distance = *worst == 0 ? ", the outputs equal the reference" : ", the error is " + errorText(*worst);
-    return fmt::format("In a {} run with it, the plan is {}safe{}, and the size is {}.",
-                       verified ? "verified" : "predicted", safe ? "" : "still not ", distance, formatBytes(bytes));
+    return fmt::format("In a {} run with it, {}{}, and the size is {}.", verified ? "verified" : "predicted",
+                       safe ? "nothing breaks" : "the plan is still not safe", distance, formatBytes(bytes));
 }
 
 std::optional<double> RunReport::resultError() const

@@ -1,6 +1,7 @@
 #include "core/report/html/Charts.h"
 
 #include "core/report/Heat.h"
+#include "core/report/ModuleSummary.h"
 #include "core/report/html/Markup.h"
 
 #include <fmt/core.h>
@@ -168,7 +169,7 @@ std::string heatChart(const RunReport& report)
         return module->overflow == 0 && module->infinities + module->nans > 0;
     });
     return depth.finish(chart, "Magnitudes along depth", [](const ModuleReport& module) {
-        return "peak " + (module.peak ? formatNumber(*module.peak) : "–");
+        return "peak " + (module.peak ? peakText(module.peak, module.headroom) : "–");
     });
 }
 

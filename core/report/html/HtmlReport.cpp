@@ -4,6 +4,7 @@
 #include "core/export/EmbeddedPlan.h"
 #include "core/plan/Resolution.h"
 #include "core/plan/Totals.h"
+#include "core/report/ModuleSummary.h"
 #include "core/report/findings/FindingGroups.h"
 #include "core/report/findings/Verdict.h"
 #include "core/report/html/Charts.h"
@@ -117,13 +118,12 @@ std::string planHtml(const ModuleTree& tree, Plan plan)
 
 std::string modulesHtml(const RunReport& report)
 {
-    const auto number = [](std::optional<double> value) { return value ? formatNumber(*value) : ""; };
     const auto error = [](std::optional<double> value) { return value ? errorText(*value) : ""; };
     const auto count = [](std::uint64_t values) { return values > 0 ? formatCount(values) : ""; };
     HtmlReport::Table table{{"Module", "Dtype", "Peak", "Headroom", "Overflow", "Underflow", "Own error", "Error"}};
     for (const std::size_t index : report.executionOrder()) {
         const ModuleReport& module = report.modules[index];
-        table.push_back({moduleLabel(module.path), module.precisionName(), number(module.peak),
+        table.push_back({moduleLabel(module.path), module.precisionName(), peakText(module.peak, module.headroom),
                          module.headroom ? headroomText(*module.headroom) : "", count(module.overflow),
                          count(module.underflow), error(module.ownError), error(module.error)});
     }

@@ -71,7 +71,7 @@ protected:
 private:
     int stripOf(const QModelIndex& index) const
     {
-        return !m_model.rowAt(index).isFixable() ? 0 : m_list.fontMetrics().averageCharWidth() * 9;
+        return !m_model.rowAt(index).isFixable ? 0 : m_list.fontMetrics().averageCharWidth() * 9;
     }
 
     int indentOf(const QModelIndex& index) const
@@ -136,8 +136,8 @@ void FindingsList::showRows()
     for (int row = 0; row < m_model.rowCount({}); ++row) {
         const QModelIndex index = m_model.index(row);
         setRowHidden(row, m_model.isFolded(index));
-        m_model.rowAt(index).isFixable() && !isRowHidden(row) ? openPersistentEditor(index)
-                                                              : closePersistentEditor(index);
+        m_model.rowAt(index).isFixable && !isRowHidden(row) ? openPersistentEditor(index)
+                                                            : closePersistentEditor(index);
     }
     scheduleDelayedItemsLayout();
 }

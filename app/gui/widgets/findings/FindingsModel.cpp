@@ -25,6 +25,7 @@ FindingsModel::Row FindingsModel::rowOf(Finding finding, const Plan& plan, const
             row.trainingFix = trainingFixFor(row.finding, plan, tree);
     } catch (const Error&) { // a record's plan may name inputs or tensors that this model lacks, and offers no fix
     }
+    row.isFixable = (!row.finding.fix.empty() || row.trainingFix) && !m_modelState.isRecord();
     if (row.trainingFix)
         row.fixLine = fmt::format("\nFix: train again with {}.", trainingFixName(*row.trainingFix));
     else if (!row.finding.fix.empty())

@@ -23,8 +23,7 @@ public:
         bool isOpen = false;     ///< True for a fold whose rows are shown.
         std::string fixLine;
         std::optional<TrainingFix> trainingFix;
-
-        bool isFixable() const { return !finding.fix.empty() || trainingFix; }
+        bool isFixable = false; ///< True if the window can apply the fix, which it cannot for a record.
     };
 
     explicit FindingsModel(const ModelState& modelState, QObject* parent = nullptr);

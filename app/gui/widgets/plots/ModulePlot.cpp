@@ -172,7 +172,7 @@ std::vector<std::string> ModulePlot::describePoint(const RunReport& /*report*/, 
                                    isSubtree ? fmt::format("{}, with all beneath it", mark.type)
                                              : fmt::format("{} in {}", mark.type, mark.precisionName())};
     std::ranges::copy(describeHeight(mark, yAxis->pixelToCoord(hoveredAt().y())), std::back_inserter(lines));
-    lines.insert(lines.end(), {figure("Peak", mark.peak, number),
+    lines.insert(lines.end(), {figure("Peak", mark.peak, [&](double peak) { return peakText(peak, mark.headroom); }),
                                figure("Peak in the reference", mark.differentReferencePeak(), number),
                                figure("Headroom", mark.headroom, headroomText)});
     for (const DTypeRange& wider : mark.widerRanges)

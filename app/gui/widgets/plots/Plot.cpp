@@ -58,7 +58,7 @@ Plot::Plot(const ModelState& modelState, const QString& title, QWidget* parent)
     axisRect()->setMargins({fontMetrics().horizontalAdvance("0.001%") + 12, 4, 12, 0});
     axisRect()->setMinimumMargins({0, 0, 0, 6});
     axisRect()->setMinimumSize(20, 10); // in a low plot, the title comes first
-    setMinimumHeight(fontMetrics().height() * 6);
+    setMinimumSize(fontMetrics().height() * 4, fontMetrics().height() * 6);
 
     QFont small = font();
     small.setPointSizeF(small.pointSizeF() * 0.9);
