@@ -4,9 +4,13 @@ halfwise_library(gui
 # AUTOMOC finds a header that has no .cpp file only if the target lists it.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 target_sources(halfwise_gui PRIVATE ${headers})
-cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES) # nothing else compiles while moc runs
-set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON AUTOGEN_PARALLEL ${cores})
-halfwise_compile_in_groups(halfwise_gui PARTS 3)
+get_target_property(moc Qt6::moc LOCATION)
+configure_file(${PROJECT_SOURCE_DIR}/cmake/moc-without-includes.in moc @ONLY
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON AUTOMOC_EXECUTABLE ${CMAKE_CURRENT_BINARY_DIR}/moc)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/halfwise_gui_autogen/mocs_compilation.cpp
+    PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Og>)
+halfwise_compile_in_groups(halfwise_gui PARTS 2)
 
 add_executable(halfwise-gui main.cpp)
 target_link_libraries(halfwise-gui PRIVATE halfwise::gui)
