@@ -35,7 +35,7 @@ def _preview(workload: Workload, sample: Sample, options: DataOptions) -> dict[s
 
 
 def view_data(workload: Workload, options: DataOptions, progress: Progress) -> dict[str, Any]:
-    """Returns the fields of a `DataView`, as core/report/quality/SamplePreview.h has them. Bad data is its "problem"."""
+    """Returns the fields of the `DataView` in core/report/quality/SamplePreview.h. Bad data is its "problem"."""
     if isinstance(workload.data, OwnBatches):
         return {"samples": _own_previews(workload), "of": workload.choice.of}
     view: dict[str, Any] = {"roles": workload.data.needs.roles}
