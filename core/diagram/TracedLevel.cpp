@@ -106,7 +106,8 @@ private:
     std::size_t addReader(DiagramNode node)
     {
         const std::size_t index = addNode(std::move(node));
-        std::ranges::stable_partition(m_reads, [&](const DiagramEdge& edge) { return m_flow.isFloating(edge.slot); });
+        std::stable_partition(m_reads.begin(), m_reads.end(),
+                              [&](const DiagramEdge& edge) { return m_flow.isFloating(edge.slot); });
         for (DiagramEdge& edge : std::exchange(m_reads, {})) {
             edge.to = index;
             m_diagram.edges.push_back(std::move(edge));
@@ -259,7 +260,8 @@ void listInputsFirst(Diagram& diagram)
 {
     std::vector<std::size_t> order(diagram.nodes.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_partition(order, [&](auto node) { return diagram.nodes[node].kind == NodeKind::Input; });
+    std::stable_partition(order.begin(), order.end(),
+                          [&](auto node) { return diagram.nodes[node].kind == NodeKind::Input; });
     const auto isUnnamed = [](const DiagramNode& node) { return node.kind == NodeKind::Input && node.name.empty(); };
     const bool hasSeveral = std::ranges::count_if(diagram.nodes, isUnnamed) > 1;
     std::vector<DiagramNode> nodes;
