@@ -202,7 +202,7 @@ def test_each_output_has_the_error_that_pytorch_gives_it(seed):
     worst = max(("near", "gloss"), key=errors.get)
     expected = ["error"] if errors[worst] > 0.5 else ["warning"] if errors[worst] > 0.1 else []
     assert [finding["severity"] for finding in of_kind(report, "result_wrong")] == expected
-    assert f"The output {worst} is" in command("run", "model.pt2", "--preset=bf16", "--exact").stdout
+    assert f"The error of {worst} is" in command("run", "model.pt2", "--preset=bf16", "--exact").stdout
 
 
 def test_a_loss_in_a_tuple_is_not_judged_as_a_result():
@@ -263,4 +263,5 @@ def test_what_a_module_keeps_in_fp32_has_a_range_of_its_own():
     norm = Lambda(lambda self, x: (x.float() * x.float().square().mean().rsqrt()).to(x.dtype))
     report = examine(nn.Sequential(norm), torch.tensor([1000.0, 1000]), HALF, "--record=run.h5")
     assert [(x["dtype"], x["abs_max"]) for x in modules(report)["0"]["ranges"]] == [("fp16", 1), ("fp32", 1e6)]
-    assert "1e6 in fp32" in command("report", "run.h5").stdout
+    [row] = [line.split() for line in command("report", "run.h5").stdout.splitlines() if "Lambda" in line]
+    assert row[2:4] == ["fp16", "1"]  # the peak leaves out what is kept in fp32
