@@ -41,13 +41,8 @@ if(HALFWISE_GUI)
     pkg_check_modules(libgvc REQUIRED IMPORTED_TARGET libgvc)
 endif()
 
-# Ninja starts compiling in this order. With the many small files of core/numeric last, all cores finish together.
-foreach(part cli jobs sources process protocol)
-    add_subdirectory(app/${part})
-endforeach()
-foreach(part watch probe training search analysis report export graph diff plan checkpoint numeric base)
-    add_subdirectory(core/${part})
-endforeach()
+add_subdirectory(core)
+add_subdirectory(app)
 add_subdirectory(gpu)
 
 if(HALFWISE_PYTHON)

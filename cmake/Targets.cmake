@@ -41,16 +41,24 @@ function(halfwise_optimise_lightly target level)
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${level}>)
 endfunction()
 
-# Lists the sources in the current folder and its subfolders, so that a new file needs no entry anywhere.
+# Lists the sources in these folders and their subfolders, so that a new file needs no entry anywhere.
 function(halfwise_find_sources variable)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+    set(sources)
+    foreach(folder IN LISTS ARGN)
+        file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
+        list(APPEND sources ${found})
+    endforeach()
     set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# halfwise_library(NAME [EXCEPT sources] [PUBLIC libraries] [PRIVATE libraries]) defines halfwise::NAME from the folder.
+# halfwise_library(NAME [FOLDERS folders] [EXCEPT sources] [PUBLIC libraries] [PRIVATE libraries]) defines halfwise::NAME,
+# by default from the current folder.
 function(halfwise_library name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EXCEPT;PUBLIC;PRIVATE")
-    halfwise_find_sources(sources)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;EXCEPT;PUBLIC;PRIVATE")
+    if(NOT arg_FOLDERS)
+        set(arg_FOLDERS ${CMAKE_CURRENT_SOURCE_DIR})
+    endif()
+    halfwise_find_sources(sources ${arg_FOLDERS})
     list(REMOVE_ITEM sources "" ${arg_EXCEPT})
     add_library(halfwise_${name} STATIC ${sources})
     add_library(halfwise::${name} ALIAS halfwise_${name})

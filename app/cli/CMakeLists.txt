@@ -1,4 +1,4 @@
-halfwise_find_sources(sources)
+halfwise_find_sources(sources ${CMAKE_CURRENT_SOURCE_DIR})
 add_executable(halfwise ${sources})
 target_link_libraries(halfwise PRIVATE halfwise::jobs CLI11::CLI11)
 halfwise_compile_in_groups(halfwise)

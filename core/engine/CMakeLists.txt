@@ -1,6 +1,6 @@
 halfwise_library(engine
     EXCEPT device/CudaScanner.cpp device/NoCudaScanner.cpp
-    PUBLIC halfwise::search halfwise::training
+    PUBLIC halfwise::search
     PRIVATE LibTorch::LibTorch OpenMP::OpenMP_CXX PkgConfig::zlib)
 
 # Only the launch on LibTorch's stream needs CUDA. A CPU can test the rest of what a GPU runs.

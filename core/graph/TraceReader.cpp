@@ -12,7 +12,6 @@
 namespace halfwise {
 namespace {
 
-using Kind = Argument::Kind;
 using Scope = std::unordered_map<std::string, Argument>;
 
 constexpr std::string_view kOperators = "torch.ops.";
@@ -25,14 +24,14 @@ const std::set<std::string_view> kAssertions{
     "aten._assert_async.default",           "aten._assert_async.msg",
     "aten.sym_constrain_range.default",     "aten.sym_constrain_range_for_size.default"};
 
-Argument literal(Kind kind, std::int64_t integer)
+Argument literal(Argument::Kind kind, std::int64_t integer)
 {
     return {kind, integer, {}, {}, {}};
 }
 
 Argument valueArgument(ValueId value)
 {
-    return literal(Kind::Value, static_cast<std::int64_t>(value));
+    return literal(Argument::Kind::Value, static_cast<std::int64_t>(value));
 }
 
 /// Reads torch.export's tagged unions. `named` turns the name of a tensor or of a symbolic number into an argument.
@@ -47,13 +46,13 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
         {"as_optional_tensors", ""},     {"as_int_lists", "as_ints"},
         {"as_float_lists", "as_floats"}, {"as_nested_tensors", "as_tensors"}};
     // torch.export numbers the seven layouts and the four memory formats from 1.
-    static const std::map<std::string_view, std::pair<Kind, IntegerRange>> integerKinds{
-        {"as_int", {Kind::Integer, {}}},
-        {"as_layout", {Kind::Layout, {1, 7}}},
-        {"as_memory_format", {Kind::MemoryFormat, {1, 4}}}};
+    static const std::map<std::string_view, std::pair<Argument::Kind, IntegerRange>> integerKinds{
+        {"as_int", {Argument::Kind::Integer, {}}},
+        {"as_layout", {Argument::Kind::Layout, {1, 7}}},
+        {"as_memory_format", {Argument::Kind::MemoryFormat, {1, 4}}}};
 
     if (const auto element = elementTags.find(tag); element != elementTags.end()) {
-        Argument list = literal(Kind::List, 0);
+        Argument list = literal(Argument::Kind::List, 0);
         for (const Json& item : value.get_ref<const Json::array_t&>())
             list.items.push_back(readArgument(element->second, item, named));
         return list;
@@ -73,17 +72,17 @@ Argument readArgument(std::string_view tag, const Json& value, const Named& name
     if (tag == "as_none")
         return {};
     if (tag == "as_bool")
-        return literal(Kind::Bool, value.get<bool>() ? 1 : 0);
+        return literal(Argument::Kind::Bool, value.get<bool>() ? 1 : 0);
     if (tag == "as_float")
-        return {Kind::Real, 0, value.get<double>(), {}, {}};
+        return {Argument::Kind::Real, 0, value.get<double>(), {}, {}};
     if (tag == "as_complex")
-        return {Kind::Complex, 0, {value.at("real").get<double>(), value.at("imag").get<double>()}, {}, {}};
+        return {Argument::Kind::Complex, 0, {value.at("real").get<double>(), value.at("imag").get<double>()}, {}, {}};
     if (tag == "as_string")
-        return {Kind::Text, 0, {}, value.get<std::string>(), {}};
+        return {Argument::Kind::Text, 0, {}, value.get<std::string>(), {}};
     if (tag == "as_scalar_type")
-        return literal(Kind::ScalarType, static_cast<std::int64_t>(Pt2Archive::dtypeOfScalarType(value)));
+        return literal(Argument::Kind::ScalarType, static_cast<std::int64_t>(Pt2Archive::dtypeOfScalarType(value)));
     if (tag == "as_device")
-        return literal(Kind::Device, 0);
+        return literal(Argument::Kind::Device, 0);
     throw badInput("an argument is of the kind '{}', which the engine cannot pass", tag);
 }
 
@@ -254,7 +253,8 @@ private:
         std::size_t next = 1;
         if (target == "higher_order.wrap_with_autocast") { // (device type, dtype, enabled, cache)
             const Argument dtype = lookUp(inputs.at(1).at("arg"), scope);
-            const bool enabled = lookUp(inputs.at(2).at("arg"), scope).integer != 0 && dtype.kind == Kind::ScalarType;
+            const bool enabled =
+                lookUp(inputs.at(2).at("arg"), scope).integer != 0 && dtype.kind == Argument::Kind::ScalarType;
             const std::string device = lookUp(inputs.at(0).at("arg"), scope).text;
             if (device == "cpu" || device == "cuda")
                 (device == "cpu" ? region.autocast.cpu : region.autocast.cuda)

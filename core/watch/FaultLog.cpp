@@ -10,7 +10,6 @@ namespace halfwise {
 namespace {
 
 using probe::Beginning;
-using probe::Symptom;
 
 constexpr std::size_t kMostFaults = 256;
 
@@ -49,7 +48,7 @@ void FaultLog::add(const RankFault& fault)
     if (m_grave.size() >= kMostFaults || std::ranges::any_of(m_grave, isKnown))
         return;
     RankFault& added = m_grave.emplace_back(fault);
-    if (fault.symptom == Symptom::Gradients && m_skipsInARow > 0) // the scale has hidden it until now
+    if (fault.symptom == probe::Symptom::Gradients && m_skipsInARow > 0) // the scale has hidden it until now
         added.moment.step = std::min(added.moment.step, m_firstSkipInARow);
 }
 
@@ -95,7 +94,7 @@ FaultLog::Verdict FaultLog::verdict(const OptimizerSettings& optimizer, bool has
             continue;
         causes.push_back(fault);
         Finding& finding = verdict.findings.emplace_back(findingFor(fault, optimizer));
-        if (fault.symptom == Symptom::Gradients && fault.moment.step < fault.symptomStep && fault.scale <= 1)
+        if (fault.symptom == probe::Symptom::Gradients && fault.moment.step < fault.symptomStep && fault.scale <= 1)
             finding.message += " The loss scaler has skipped every step since, and no scale prevents that.";
         if (spreads(fault.symptom) && !verdict.breakdown) {
             verdict.breakdown = fault;

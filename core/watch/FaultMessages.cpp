@@ -10,7 +10,6 @@ namespace halfwise {
 namespace {
 
 using probe::Beginning;
-using probe::Symptom;
 
 bool isOwnBackward(const probe::Fault& fault)
 {
@@ -50,7 +49,7 @@ std::string messageFor(const probe::Fault& fault, const OptimizerSettings& optim
     const std::string_view what = fault.isNan ? "NaN" : "infinity";
     const bool isOfGradient = fault.moment.phase == Phase::Backward && fault.op.empty();
     const std::string place = isOfGradient       ? "The gradient of its parameters"
-                              : fault.op.empty() ? (fault.symptom == Symptom::Loss ? "The loss" : "Its result")
+                              : fault.op.empty() ? (fault.symptom == probe::Symptom::Loss ? "The loss" : "Its result")
                               : fault.op == "torch.compile"           ? "The result of its compiled code"
                               : fault.moment.phase == Phase::Backward ? "A gradient that reaches " + fault.op
                                                                       : "An operand of " + fault.op;
@@ -78,7 +77,7 @@ std::string messageFor(const probe::Fault& fault, const OptimizerSettings& optim
                            place, what);
     case Beginning::Computed: break;
     }
-    if (fault.symptom == Symptom::Buffer && fault.op.empty())
+    if (fault.symptom == probe::Symptom::Buffer && fault.op.empty())
         return fmt::format(
             "One of its buffers overflows {}. That may not show in the loss, and breaks the model in eval mode.",
             dtypeName(fault.dtype));
@@ -89,13 +88,14 @@ std::string messageFor(const probe::Fault& fault, const OptimizerSettings& optim
                            optimizer.name());
     const bool isAdamsDivision = !optimizer.ownClass.empty() && fault.op.find("addcdiv") != std::string::npos;
     if (fault.moment.phase == Phase::Optimizer &&
-        (fault.op.empty() || fault.symptom == Symptom::Stall || isAdamsDivision))
-        return nonFiniteUpdateMessage(optimizer, fault.dtype, fault.dtype, fault.symptom == Symptom::Stall);
-    if (fault.symptom == Symptom::Clamped)
+        (fault.op.empty() || fault.symptom == probe::Symptom::Stall || isAdamsDivision))
+        return nonFiniteUpdateMessage(optimizer, fault.dtype, fault.dtype, fault.symptom == probe::Symptom::Stall);
+    if (fault.symptom == probe::Symptom::Clamped)
         return computedMessage(fault) +
                " The program then clamps those values to the limit, so they are finite and wrong.";
-    return computedMessage(fault) +
-           (fault.symptom == Symptom::Zeros ? " Other values are then divided by that infinity, and become zero." : "");
+    return computedMessage(fault) + (fault.symptom == probe::Symptom::Zeros
+                                         ? " Other values are then divided by that infinity, and become zero."
+                                         : "");
 }
 
 } // namespace
@@ -111,9 +111,11 @@ Finding findingFor(const RankFault& fault, const OptimizerSettings& optimizer)
     if (fault.beginning == Beginning::Input)
         op = "input";
     else if (op.empty() && isOfUpdate)
-        op = optimizer.key() + (fault.symptom == Symptom::Stall ? ".exp_avg_sq" : ".step");
+        op = optimizer.key() + (fault.symptom == probe::Symptom::Stall ? ".exp_avg_sq" : ".step");
     else if (op.empty())
-        op = fault.beginning == Beginning::Weight ? "weight" : fault.symptom == Symptom::Buffer ? "buffer" : "unknown";
+        op = fault.beginning == Beginning::Weight      ? "weight"
+             : fault.symptom == probe::Symptom::Buffer ? "buffer"
+                                                       : "unknown";
 
     Finding finding{kind,
                     Severity::Error,
@@ -122,7 +124,7 @@ Finding findingFor(const RankFault& fault, const OptimizerSettings& optimizer)
                     fault.count,
                     isOwnBackward(fault) ? fault.innerSource : fault.source,
                     messageFor(fault, optimizer)};
-    finding.severity = fault.symptom == Symptom::Clamped ? Severity::Warning : Severity::Error;
+    finding.severity = fault.symptom == probe::Symptom::Clamped ? Severity::Warning : Severity::Error;
     finding.moment = fault.moment;
     finding.rank = fault.rank;
     finding.code = fault.code;
@@ -133,11 +135,11 @@ Finding findingFor(const RankFault& fault, const OptimizerSettings& optimizer)
 
 std::string effectOf(const probe::Fault& fault)
 {
-    const std::string_view subject = fault.symptom == Symptom::Loss        ? "The loss holds"
-                                     : fault.symptom == Symptom::Output    ? "The model's output holds"
-                                     : fault.symptom == Symptom::Gradients ? "The gradients hold"
-                                     : fault.symptom == Symptom::Buffer    ? "A buffer holds"
-                                                                           : "The weights hold";
+    const std::string_view subject = fault.symptom == probe::Symptom::Loss        ? "The loss holds"
+                                     : fault.symptom == probe::Symptom::Output    ? "The model's output holds"
+                                     : fault.symptom == probe::Symptom::Gradients ? "The gradients hold"
+                                     : fault.symptom == probe::Symptom::Buffer    ? "A buffer holds"
+                                                                                  : "The weights hold";
     return fmt::format("{} inf or NaN at step {}.", subject, fault.symptomStep);
 }
 

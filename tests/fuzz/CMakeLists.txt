@@ -1,4 +1,4 @@
-halfwise_library(fuzz_targets EXCEPT FindingsTest.cpp Fuzzer.cpp PUBLIC halfwise::graph halfwise::export)
+halfwise_library(fuzz_targets EXCEPT FindingsTest.cpp Fuzzer.cpp PUBLIC halfwise::results)
 
 if(HALFWISE_FUZZ)
     add_custom_target(fuzzers)

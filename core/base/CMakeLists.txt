@@ -1,1 +1,0 @@
-halfwise_library(base PUBLIC fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,1 +1,0 @@
-halfwise_library(graph PUBLIC halfwise::plan)

@@ -1,1 +1,0 @@
-halfwise_library(plan PUBLIC halfwise::checkpoint)

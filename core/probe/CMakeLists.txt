@@ -1,1 +1,0 @@
-halfwise_library(probe PUBLIC halfwise::numeric)

@@ -1,1 +1,0 @@
-halfwise_library(search PUBLIC halfwise::analysis PRIVATE halfwise::export)

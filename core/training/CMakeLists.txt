@@ -1,1 +1,0 @@
-halfwise_library(training PUBLIC halfwise::analysis)

@@ -1,1 +1,0 @@
-halfwise_library(watch PUBLIC halfwise::probe halfwise::training)
