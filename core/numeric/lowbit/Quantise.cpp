@@ -18,7 +18,8 @@ namespace halfwise::HWY_NAMESPACE {
 
 using Scaling = LowBitFormat::Scaling;
 
-/// Works on the rows of one weight in turn, in buffers that stay in the cache.
+/// Works on the rows of one weight in turn, in buffers that stay in the cache. Steps with several callers are not
+/// inlined: a call for each row costs nothing, and each copy is compiled for every dtype and instruction set.
 template <DType kDType>
 class RowQuantiser
 {
@@ -52,8 +53,7 @@ public:
             }
             const std::size_t place = firstInResult + row - first;
             isFinite = findScales(result, place) && isFinite;
-            spreadScales(result, place);
-            levels().scale(m_values.data(), m_levels.data());
+            scaleRow(result, place);
             use(row);
         }
         return isFinite;
@@ -103,7 +103,7 @@ private:
     }
 
     /// Loads a row, and extends the range of each group by it. Returns whether its values are finite.
-    HWY_INLINE bool widenRanges(const void* values, std::size_t row)
+    HWY_NOINLINE bool widenRanges(const void* values, std::size_t row)
     {
         loadRow(kDType, values, row, m_width, m_values.data());
         const hn::ScalableTag<Real> tag;
@@ -145,7 +145,7 @@ private:
         return scale == 0 ? 1 : scale;
     }
 
-    HWY_INLINE bool findScales(QuantisedRows& result, std::size_t row) const
+    HWY_NOINLINE bool findScales(QuantisedRows& result, std::size_t row) const
     {
         const Real low = levels().least();
         const Real high = levels().greatest();
@@ -174,7 +174,7 @@ private:
     }
 
     /// Gives each value of a row a copy of its scale and zero point, so that one loop can cover all groups.
-    HWY_INLINE void spreadScales(const QuantisedRows& quantised, std::size_t row)
+    HWY_NOINLINE void spreadScales(const QuantisedRows& quantised, std::size_t row)
     {
         for (std::size_t group = 0; group < m_groups; ++group) {
             const std::size_t index = row * m_groups + group;
@@ -184,8 +184,14 @@ private:
         }
     }
 
+    HWY_NOINLINE void scaleRow(const QuantisedRows& quantised, std::size_t row)
+    {
+        spreadScales(quantised, row);
+        levels().scale(m_values.data(), m_levels.data());
+    }
+
     /// Adds in doubles, in which no square of a float overflows or vanishes.
-    HWY_INLINE double sumOfSquares(const Real* HWY_RESTRICT values, const float* HWY_RESTRICT factors) const
+    HWY_NOINLINE double sumOfSquares(const Real* HWY_RESTRICT values, const float* HWY_RESTRICT factors) const
     {
         double sum = 0;
         if (factors) { // NOLINT(bugprone-branch-clone): it does not look into OpenMP's loops
