@@ -12,7 +12,7 @@ from torch import nn
 import halfwise
 from driving import Lambda, answer, command, eager, rule_options, run
 
-EXAMPLES = Path(__file__).parents[2] / "resources/examples"
+EXAMPLES = Path(__file__).parents[3] / "resources/examples"
 MODEL = """
 import torch
 from torch import nn

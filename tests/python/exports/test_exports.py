@@ -17,8 +17,7 @@ from torch.utils.checkpoint import checkpoint
 
 import halfwise
 from driving import HALF, Lambda, answer, assert_bit_equal, complaint, eager, rule_options, run
-from test_fidelity import image_model, language_model, values_outside_arguments
-from test_runtime_cases import mixed_as_stored
+from small_models import image_model, language_model, mixed_as_stored, values_outside_arguments
 
 STOCK_PYTORCH = """
 import runpy, sys, torch

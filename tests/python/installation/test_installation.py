@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 
 from driving import PROGRAMS, answer
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from watched_loops import cause_of, line_at
 
 @pytest.fixture(autouse=True)
 def importable(monkeypatch, isolated):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
 
 
 PROGRAM = """

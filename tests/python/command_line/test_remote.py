@@ -226,7 +226,7 @@ def test_an_interrupt_ends_a_command_that_waits_in_a_queue() -> None:
 
 
 def test_a_packed_folder_runs_wherever_it_is_moved(server: Server, capture: Path, tmp_path: Path) -> None:
-    pack = [Path(__file__).parents[2] / "installer/pack", PROGRAMS.parent]
+    pack = [Path(__file__).parents[3] / "installer/pack", PROGRAMS.parent]
     Path("taken").mkdir()
     Path("taken/notes.txt").write_text("mine")
     assert subprocess.run([*pack, "taken"], capture_output=True).returncode == 2

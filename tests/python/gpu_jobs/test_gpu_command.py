@@ -11,7 +11,7 @@ from card.report import write_report
 from card.steps import Step, run_steps
 from driving import PROGRAMS
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 def rows_of(report):

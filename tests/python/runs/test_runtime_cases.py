@@ -14,6 +14,7 @@ from torch.nn import functional
 
 import halfwise
 from driving import HALF, Lambda, assert_bit_equal, convert, eager, found, run, under_saved_plan
+from small_models import mixed_as_stored
 
 MIXED, NO_KERNEL, CONSTANT = "dtype_mismatch", "no_kernel", "constant_overflow"
 
@@ -36,18 +37,6 @@ def linear(layer, x, dtype):
 
 def chain():
     return nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4)).eval(), torch.randn(3, 4)
-
-
-def mixed_as_stored():
-    """The tie takes `twin` along with `c`, and `a` returns its own dtype unless a rule reaches it or the root."""
-
-    def code(self, x):
-        y = self.a(x)
-        return y, self.twin(self.c(self.b(y.float())))
-
-    model = Lambda(code, b=nn.Linear(4, 4), a=nn.Linear(4, 4).half(), c=nn.Linear(4, 4), twin=nn.Linear(4, 4))
-    model.twin.weight = model.c.weight
-    return model.eval(), torch.randn(3, 4).half()
 
 
 def tied_in_fp64(model, x):

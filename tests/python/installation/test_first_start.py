@@ -205,7 +205,8 @@ def test_uv_gets_the_users_settings_for_pip():
 
 
 def test_progress_begins_before_the_environment_exists():
-    text = 'set -euo pipefail; source "$0"; is_driven=1; choose_python; sleep 1 & download=$!; await_download 0 1000'
+    text = 'set -euo pipefail; source "$0"; reports_to_parent=1; choose_python; '
+    text += "sleep 1 & download=$!; await_download 0 1000"
     shutil.rmtree("cache")
     said = run("-c", text, INSTALLER / "setup.sh", program="bash").stderr
     assert said.startswith("halfwise-progress 0 Installing PyTorch: 0.0 of ")

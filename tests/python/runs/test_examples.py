@@ -11,7 +11,7 @@ import torch
 import halfwise
 from driving import answer, assert_bit_equal, complaint, eager, fix_of, found, modules, rule_options
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 
 def edited(name, *edit):

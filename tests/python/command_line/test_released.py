@@ -14,7 +14,7 @@ from torch import nn
 import halfwise
 from driving import answer, assert_bit_equal, eager
 
-RELEASED = Path(__file__).parents[1] / "released"
+RELEASED = Path(__file__).parents[2] / "released"
 Tiny = runpy.run_path(str(RELEASED / "tiny.py"))["Tiny"]
 
 EXACT = ["--device=cpu", "--exact"]

@@ -14,7 +14,7 @@ from torch.jit._script import script  # PyTorch 2.16 has no public name for it
 import halfwise
 from driving import PROGRAMS, Lambda, assert_bit_equal, convert, eager, run
 
-EXAMPLES = Path(__file__).parents[2] / "resources/examples"
+EXAMPLES = Path(__file__).parents[3] / "resources/examples"
 MIXED = {"*": "bf16", "1": "fp32"}
 
 WORKER = """

@@ -18,7 +18,7 @@ from torch import nn
 import halfwise
 from driving import HALF, PROGRAMS, answer, command, complaint, run, train
 
-MANUAL = Path(__file__).parents[2] / "docs/formats.md"
+MANUAL = Path(__file__).parents[3] / "docs/formats.md"
 
 
 @pytest.fixture(autouse=True)
