@@ -31,7 +31,8 @@ if(HALFWISE_PYTHON)
     file(GENERATE OUTPUT built-for.txt
          CONTENT "${release}\n$<IF:$<BOOL:${LIBTORCH_HAS_CUDA}>,cuda,cpu>\n\n${HALFWISE_BRIDGE_DIGEST}\n")
     install(FILES ${CMAKE_CURRENT_BINARY_DIR}/built-for.txt requirements.txt
-            setup.sh build.sh choose-pytorch.sh debian-packages.sh python-packages.sh reporting.sh DESTINATION ${shared})
+            setup.sh build.sh choose-python.sh choose-pytorch.sh debian-packages.sh python-packages.sh reporting.sh
+            DESTINATION ${shared})
     install(DIRECTORY ${PROJECT_SOURCE_DIR}/app/python/halfwise DESTINATION ${shared}/python PATTERN __pycache__ EXCLUDE)
     install(DIRECTORY ${PROJECT_BINARY_DIR}/share/halfwise/examples ${PROJECT_BINARY_DIR}/share/halfwise/probe
             DESTINATION ${shared} PATTERN __pycache__ EXCLUDE)

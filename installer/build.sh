@@ -30,18 +30,19 @@ configure() {
     if is_configured "$@"; then
         words=$(run_ninja build.ninja 2>&1) && return
     elif is_configured; then
-        words=$(cmake -S "$root" -B "$build" "${@/#/-D}" --log-level=WARNING 2>&1 </dev/null) && show_warnings && return
+        words=$(cmake -S "$root" -B "$build" "${@/#/-D}" --log-level=WARNING 2>&1 </dev/null) && show_warnings "$words" && return
     else
         say "Configuring in $build."
         words=$(cmake -S "$root" -B "$build" --fresh --preset release -D{HALFWISE_{GUI,CUDA},BUILD_TESTING}:BOOL=OFF \
-            "${@/#/-D}" --log-level=WARNING 2>&1 </dev/null) && show_warnings && return
+            "${@/#/-D}" --log-level=WARNING 2>&1 </dev/null) && show_warnings "$words" && return
     fi
     rm -f "$build/build.ninja"
     printf '%s\n' "$words" >&2
     fail "CMake failed: $(sed -n '/^CMake Error/,/^$/p' <<<"$words" | head -n 4 | tr -s ' \n' ' ')"
 }
 
-show_warnings() { [[ $words != *"CMake Warning"* ]] || printf '%s\n' "$words" >&2; }
+# show_warnings OUTPUT prints CMake's output if it has a warning.
+show_warnings() { [[ $1 != *"CMake Warning"* ]] || printf '%s\n' "$1" >&2; }
 
 wants() { [[ " $parts " == *" $1 "* ]]; }
 
@@ -71,7 +72,7 @@ compile() {
     jobs=$(nproc)
     gigabytes=$(awk '/^MemAvailable/ { print int($2 / 2000000) + 1 }' /proc/meminfo)
     ((gigabytes >= jobs)) || jobs=$gigabytes
-    if [[ -z $is_driven ]]; then
+    if [[ -z $reports_to_parent ]]; then
         run_ninja -j "$jobs" "$@" >&2 || fail "The build failed; the compiler's message is above."
         return
     fi

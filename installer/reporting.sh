@@ -1,23 +1,23 @@
 # shellcheck shell=bash
 # Sourced by setup.sh. It has the set-up's messages, its locks, and the ending of its processes.
 
-is_driven=''
+reports_to_parent=''
 
 say() { printf 'halfwise: %s\n' "$*" >&2; }
 
 fail() {
-    if [[ -n $is_driven ]]; then printf 'halfwise-failure %s\n' "${*//$'\n'/ }" >&2; else say "$@"; fi
+    if [[ -n $reports_to_parent ]]; then printf 'halfwise-failure %s\n' "${*//$'\n'/ }" >&2; else say "$@"; fi
     exit 3
 }
 
-# report THOUSANDTHS STAGE tells a driving program how far the set-up is. -1 stands for an unknown share.
-report() { [[ -z $is_driven ]] || printf 'halfwise-progress %s %s\n' "$1" "$2" >&2; }
+# report THOUSANDTHS STAGE tells the parent program how far the set-up is. -1 stands for an unknown share.
+report() { [[ -z $reports_to_parent ]] || printf 'halfwise-progress %s %s\n' "$1" "$2" >&2; }
 
 # Puts this script under the control of the program that has started it, through app/process/SetUp.cpp. That program
 # reads the lines of `report` and `fail`. The script ends when its input closes: on a cancellation, or a crash.
-be_driven() {
+serve_parent() {
     local input
-    is_driven=1
+    reports_to_parent=1
     trap end_descendants EXIT
     exec {input}<&0 </dev/null
     { read -r -u "$input" _ || kill $$; } 2>/dev/null &
@@ -69,6 +69,6 @@ end_family() {
 end_descendants() {
     local family=()
     trap '' HUP INT TERM
-    add_descendants $$
+    add_descendants "$BASHPID"
     end_family
 }

@@ -13,6 +13,8 @@ source "$scripts/debian-packages.sh"
 source "$scripts/choose-pytorch.sh"
 # shellcheck source=installer/python-packages.sh
 source "$scripts/python-packages.sh"
+# shellcheck source=installer/choose-python.sh
+source "$scripts/choose-python.sh"
 # shellcheck source=installer/build.sh
 source "$scripts/build.sh"
 

@@ -4,7 +4,7 @@
 
 namespace halfwise {
 
-/// A running script of the set-up, which has called `be_driven` in installer/reporting.sh. Its lines of progress and
+/// A running script of the set-up, which has called `serve_parent` in installer/reporting.sh. Its lines of progress and
 /// its failure are taken out of its standard error, and the other lines are passed on.
 class SetUpScript : private ChildProcess
 {
