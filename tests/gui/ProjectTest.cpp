@@ -189,6 +189,11 @@ private slots:
         QTRY_COMPARE(restored.geometry(), modules.geometry());
         QVERIFY(next.trigger("resetDocks"));
         QTRY_COMPARE(restored.x(), 0);
+        QVERIFY(restored.close() && next.window.close());
+
+        WindowDriver third;
+        QVERIFY(third.openExample() && !third.part<QDockWidget>("modulesDock").isVisible());
+        QVERIFY(third.trigger("resetDocks") && third.part<QDockWidget>("modulesDock").isVisible());
     }
 };
 

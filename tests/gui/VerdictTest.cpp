@@ -65,6 +65,23 @@ private slots:
         QVERIFY(findings.isVisible());
         user.part<QPushButton>("fixAll").click();
         QVERIFY(user.settle() && !findings.isVisible() && rules.isVisible());
+
+        QVERIFY(user.trigger("findingsDockShown") && findings.isVisible());
+        user.turnTo("Compare");
+        QVERIFY(!findings.isVisible());
+    }
+
+    void theLastFindingsStayFadedUntilTheNextRunHasItsOwn()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        const auto& overlay = *user.part<QDockWidget>("findingsDock").findChild<QWidget*>("staleOverlay");
+        QVERIFY(!overlay.isVisible());
+        RunState& run = user.window.state().run;
+        run.setPreview(*run.result());
+        QVERIFY(!run.isStale() && overlay.isVisible());
+        run.dropPreview();
+        QVERIFY(!overlay.isVisible());
     }
 
     void aStepShowsItsOwnTabsAndRemembersItsPage()

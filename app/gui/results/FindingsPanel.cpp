@@ -14,7 +14,7 @@ FindingsPanel::FindingsPanel(const ModelState& modelState, const RunState& run, 
 {
     m_list->setObjectName("findings");
     QSplitter* both = splitterOf(Qt::Horizontal, {{m_list, 42}, {new SourceView(*m_list), 58}});
-    panelLayout(this)->addWidget(fadedWhenStale(modelState, run, both));
+    panelLayout(this)->addWidget(fadedWhenStale(modelState, run, both, Preview::Ignored));
 
     connect(m_list, &FindingsList::fixRequested, this, &FindingsPanel::fixRequested);
     connect(&modelState, &ModelState::opened, this, &FindingsPanel::listFindings);

@@ -18,10 +18,20 @@ Dock::Dock(const char* name, const QString& title, QWidget* panel)
 
 void Dock::setHasContent(bool hasContent)
 {
-    if (std::exchange(m_hasContent, hasContent) == hasContent || m_isClosed)
-        return;
-    setVisible(hasContent);
-    m_action->setChecked(hasContent);
+    if (std::exchange(m_hasContent, hasContent) != hasContent && !m_isClosed)
+        setShown(hasContent);
+}
+
+void Dock::hideIfEmpty()
+{
+    if (!m_hasContent)
+        setShown(false);
+}
+
+void Dock::restoreClosed(bool isClosed)
+{
+    m_isClosed = isClosed;
+    setShown(m_hasContent && !isClosed);
 }
 
 void Dock::reveal()
@@ -33,8 +43,13 @@ void Dock::reveal()
 void Dock::setClosed(bool isClosed)
 {
     m_isClosed = isClosed && m_hasContent;
-    setVisible(!isClosed);
-    m_action->setChecked(!isClosed);
+    setShown(!isClosed);
+}
+
+void Dock::setShown(bool isShown)
+{
+    setVisible(isShown);
+    m_action->setChecked(isShown);
 }
 
 void Dock::closeEvent(QCloseEvent* event)

@@ -16,6 +16,12 @@ public:
     void setHasContent(bool hasContent);
     /// Shows the dock, even if it is empty or closed.
     void reveal();
+    /// Hides the dock if it is empty, and shows only because it was revealed.
+    void hideIfEmpty();
+    /// True if the user has closed the dock while it had content.
+    bool isClosed() const { return m_isClosed; }
+    /// Restores `isClosed` from an earlier start.
+    void restoreClosed(bool isClosed);
     /// Returns the action for the View menu.
     QAction& action() const { return *m_action; }
 
@@ -24,6 +30,7 @@ protected:
 
 private:
     void setClosed(bool isClosed);
+    void setShown(bool isShown);
 
     QAction* m_action;
     bool m_hasContent = false;

@@ -32,6 +32,7 @@ void saveLayout(const QMainWindow& window, const Workspace& workspace)
     Preferences settings;
     settings.setValue("layout/geometry", window.saveGeometry());
     settings.setValue("layout/docks", workspace.saveDocks());
+    settings.setValue("layout/closedDocks", workspace.closedDocks());
     for (const QSplitter* splitter : window.centralWidget()->findChildren<QSplitter*>())
         settings.setValue(splitter->objectName(), splitter->saveState());
 }
@@ -45,7 +46,8 @@ void restoreLayout(QMainWindow& window, Workspace& workspace)
         if (window.size() != kWanted)
             window.setWindowState(Qt::WindowMaximized);
     }
-    workspace.restoreDocks(settings.value("layout/docks").toByteArray());
+    workspace.restoreDocks(settings.value("layout/docks").toByteArray(),
+                           settings.value("layout/closedDocks").toStringList());
     for (const auto& [key, splitter] : splittersOf(window).toStdMap()) {
         splitter->restoreState(settings.value(key).toByteArray());
         // Stacked pages and tabs list their children in the order of their last showing, so the name is fixed now.

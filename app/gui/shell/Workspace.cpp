@@ -66,16 +66,32 @@ void Workspace::addDocks(WindowState& state, Controllers& controllers)
     const auto refresh = [=, this, &state] {
         const RunReport* report = state.run.figures();
         m_modules->setHasContent(state.model.tree() != nullptr);
-        m_rules->setHasContent(state.plan.current().rules.size() > 1); // the lanes say all that one rule does
+        m_rules->setHasContent(state.plan.current().rules.size() > 1); // the lanes show the whole of a one-rule plan
         m_findings->setHasContent(report && findings->hasFindings() && m_pages->showsRun());
     };
     connect(findings, &FindingsPanel::changed, this, refresh);
     connect(&state.plan, &PlanState::changed, this, refresh);
     connect(m_pages, &Pages::currentChanged, this, refresh);
+    connect(m_pages, &Pages::currentChanged, this, [this] {
+        if (!m_pages->showsRun())
+            m_findings->hideIfEmpty();
+    });
+    for (Dock* dock : {m_rules, m_findings})
+        connect(&state.model, &ModelState::opened, dock, &Dock::hideIfEmpty);
     connect(findings, &FindingsPanel::fixRequested, &controllers.runs, &RunController::applyFix);
 }
 
-void Workspace::restoreDocks(const QByteArray& saved)
+QStringList Workspace::closedDocks() const
+{
+    QStringList names;
+    for (const Dock* dock : {m_modules, m_rules, m_findings}) {
+        if (dock->isClosed())
+            names << dock->objectName();
+    }
+    return names;
+}
+
+void Workspace::restoreDocks(const QByteArray& saved, const QStringList& closed)
 {
     for (const auto& [dock, area] : {std::pair{m_modules, Qt::LeftDockWidgetArea},
                                      {m_rules, Qt::LeftDockWidgetArea},
@@ -84,8 +100,8 @@ void Workspace::restoreDocks(const QByteArray& saved)
         dock->setFloating(false);
     }
     m_areDocksSized = m_docks->restoreState(saved);
-    for (Dock* dock : {m_modules, m_rules, m_findings}) // their content says whether they show
-        dock->setVisible(dock->action().isChecked());
+    for (Dock* dock : {m_modules, m_rules, m_findings})
+        dock->restoreClosed(closed.contains(dock->objectName()));
     if (isVisible())
         sizeDocks();
 }

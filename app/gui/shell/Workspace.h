@@ -22,8 +22,10 @@ public:
     void focusNewRule();
 
     QByteArray saveDocks() const { return m_docks->saveState(); }
-    /// Puts the docks where `saveDocks` found them, or, given nothing, in their first places.
-    void restoreDocks(const QByteArray& saved);
+    /// Returns the names of the docks that the user has closed.
+    QStringList closedDocks() const;
+    /// Puts the docks where `saveDocks` found them, or, given nothing, in their first places, and closes those named.
+    void restoreDocks(const QByteArray& saved, const QStringList& closed = {});
 
 signals:
     /// Asks for what a menu's action does, by that action's name.

@@ -25,7 +25,7 @@ protected:
 
 } // namespace
 
-QWidget* fadedWhenStale(const ModelState& modelState, const RunState& run, QWidget* results)
+QWidget* fadedWhenStale(const ModelState& modelState, const RunState& run, QWidget* results, Preview preview)
 {
     auto* layers = new QWidget;
     auto* overlay = new StaleOverlay;
@@ -35,7 +35,9 @@ QWidget* fadedWhenStale(const ModelState& modelState, const RunState& run, QWidg
     grid->addWidget(overlay, 0, 0);
     overlay->setObjectName("staleOverlay");
     overlay->hide();
-    const auto refresh = [overlay, &run] { overlay->setVisible(run.isStale()); };
+    const auto refresh = [overlay, &run, preview] {
+        overlay->setVisible(run.isStale() || (preview == Preview::Ignored && run.figures() && !run.report()));
+    };
     QObject::connect(&modelState, &ModelState::opened, overlay, refresh);
     QObject::connect(&run, &RunState::stalenessChanged, overlay, refresh);
     QObject::connect(&run, &RunState::changed, overlay, refresh);
