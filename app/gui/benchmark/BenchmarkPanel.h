@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/ComparisonController.h"
+#include "app/gui/controllers/running/ComparisonController.h"
 #include "app/gui/state/BenchmarkState.h"
 #include "app/gui/state/plan/PlanState.h"
 

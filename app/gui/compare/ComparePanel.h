@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/compare/CompareModel.h"
-#include "app/gui/controllers/ComparisonController.h"
+#include "app/gui/controllers/running/ComparisonController.h"
 #include "app/gui/state/WindowState.h"
 
 #include <QLineEdit>

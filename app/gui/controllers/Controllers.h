@@ -1,16 +1,16 @@
 #pragma once
 
-#include "app/gui/controllers/AttachController.h"
-#include "app/gui/controllers/ComparisonController.h"
-#include "app/gui/controllers/EngineController.h"
 #include "app/gui/controllers/ExportController.h"
-#include "app/gui/controllers/OpeningController.h"
 #include "app/gui/controllers/PlanController.h"
-#include "app/gui/controllers/ProjectController.h"
-#include "app/gui/controllers/QualityController.h"
-#include "app/gui/controllers/SearchController.h"
-#include "app/gui/controllers/TrainingController.h"
-#include "app/gui/controllers/WatchController.h"
+#include "app/gui/controllers/opening/AttachController.h"
+#include "app/gui/controllers/opening/EngineController.h"
+#include "app/gui/controllers/opening/OpeningController.h"
+#include "app/gui/controllers/opening/ProjectController.h"
+#include "app/gui/controllers/running/ComparisonController.h"
+#include "app/gui/controllers/running/QualityController.h"
+#include "app/gui/controllers/running/SearchController.h"
+#include "app/gui/controllers/running/TrainingController.h"
+#include "app/gui/controllers/running/WatchController.h"
 
 namespace halfwise {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/ComparisonController.h"
+#include "app/gui/controllers/running/ComparisonController.h"
 #include "app/gui/diff/UnmatchedModel.h"
 #include "app/gui/widgets/Banner.h"
 #include "app/gui/widgets/ModuleTable.h"

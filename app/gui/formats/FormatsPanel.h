@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/SearchController.h"
+#include "app/gui/controllers/running/SearchController.h"
 #include "app/gui/formats/ChannelPlot.h"
 #include "app/gui/widgets/Banner.h"
 #include "app/gui/widgets/FormatTable.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/QualityController.h"
+#include "app/gui/controllers/running/QualityController.h"
 #include "app/gui/quality/MeasureBar.h"
 #include "app/gui/widgets/Banner.h"
 #include "app/gui/widgets/SampleViews.h"

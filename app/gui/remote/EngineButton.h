@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/EngineController.h"
+#include "app/gui/controllers/opening/EngineController.h"
 #include "app/gui/remote/EngineDialog.h"
 #include "app/gui/state/ModelState.h"
 #include "app/gui/state/SettingsState.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/RunController.h"
+#include "app/gui/controllers/running/RunController.h"
 #include "app/gui/state/PlanVerdict.h"
 #include "app/gui/widgets/Banner.h"
 

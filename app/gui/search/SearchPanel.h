@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/controllers/PlanController.h"
-#include "app/gui/controllers/SearchController.h"
+#include "app/gui/controllers/running/SearchController.h"
 #include "app/gui/search/GoalBar.h"
 #include "app/gui/state/WindowState.h"
 #include "app/gui/widgets/Banner.h"

@@ -3,7 +3,7 @@
 #include "app/gui/benchmark/BenchmarkPanel.h"
 #include "app/gui/compare/ComparePanel.h"
 #include "app/gui/controllers/Controllers.h"
-#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/controllers/scanning/WeightScan.h"
 #include "app/gui/quality/QualityPanel.h"
 #include "app/gui/search/SearchPanel.h"
 #include "app/gui/training/TrainingPanel.h"

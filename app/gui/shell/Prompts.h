@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/controllers/scanning/WeightScan.h"
 #include "app/gui/sources/SourceDialogs.h"
 #include "app/gui/state/WindowState.h"
 

@@ -2,7 +2,7 @@
 
 // The short forms with which the welcome page's tasks begin.
 
-#include "app/gui/controllers/WatchController.h"
+#include "app/gui/controllers/running/WatchController.h"
 #include "app/gui/sources/PythonPicker.h"
 #include "app/gui/widgets/PathField.h"
 

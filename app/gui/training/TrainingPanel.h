@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/TrainingController.h"
+#include "app/gui/controllers/running/TrainingController.h"
 #include "app/gui/state/WindowState.h"
 #include "app/gui/training/CurvePlot.h"
 #include "app/gui/training/PeakPlot.h"

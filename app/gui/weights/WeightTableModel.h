@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/controllers/scanning/WeightScan.h"
 #include "app/gui/state/plan/PlanState.h"
 #include "app/gui/widgets/TableModel.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "app/gui/controllers/FormatScan.h"
-#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/controllers/scanning/FormatScan.h"
+#include "app/gui/controllers/scanning/WeightScan.h"
 #include "app/gui/state/WindowState.h"
 #include "app/gui/weights/CastTable.h"
 #include "app/gui/widgets/Banner.h"

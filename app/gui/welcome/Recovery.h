@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/ProjectController.h"
+#include "app/gui/controllers/opening/ProjectController.h"
 #include "app/gui/state/WindowState.h"
 
 #include <QDateTime>

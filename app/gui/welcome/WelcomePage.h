@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/OpeningController.h"
+#include "app/gui/controllers/opening/OpeningController.h"
 #include "app/gui/welcome/Recents.h"
 #include "app/gui/welcome/Recovery.h"
 

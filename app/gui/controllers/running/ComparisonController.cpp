@@ -1,4 +1,4 @@
-#include "app/gui/controllers/ComparisonController.h"
+#include "app/gui/controllers/running/ComparisonController.h"
 
 namespace halfwise {
 

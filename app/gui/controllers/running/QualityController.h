@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/AttachController.h"
+#include "app/gui/controllers/opening/AttachController.h"
 #include "app/sources/ScratchFile.h"
 
 namespace halfwise {

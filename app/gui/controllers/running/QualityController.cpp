@@ -1,4 +1,4 @@
-#include "app/gui/controllers/QualityController.h"
+#include "app/gui/controllers/running/QualityController.h"
 
 #include "core/base/AtomicFile.h"
 

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/FormatScan.h"
+#include "app/gui/controllers/scanning/FormatScan.h"
 
 #include "core/checkpoint/lowbit/PackedLayout.h"
 #include "core/search/FormatChoice.h"

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/OpeningController.h"
+#include "app/gui/controllers/opening/OpeningController.h"
 
 #include "app/gui/controllers/Controllers.h"
 #include "core/base/Text.h"

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/AttachController.h"
+#include "app/gui/controllers/opening/AttachController.h"
 
 #include "app/jobs/OpenJob.h"
 

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/TrainingController.h"
+#include "app/gui/controllers/running/TrainingController.h"
 
 #include "app/jobs/training/TrainJob.h"
 

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/RunController.h"
+#include "app/gui/controllers/running/RunController.h"
 
 namespace halfwise {
 

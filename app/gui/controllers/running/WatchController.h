@@ -1,6 +1,6 @@
 #pragma once
 
-#include "app/gui/controllers/RecordController.h"
+#include "app/gui/controllers/opening/RecordController.h"
 
 namespace halfwise {
 

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/WeightScan.h"
+#include "app/gui/controllers/scanning/WeightScan.h"
 
 #include "app/gui/state/QtText.h"
 #include "core/analysis/WeightFindings.h"

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/EngineController.h"
+#include "app/gui/controllers/opening/EngineController.h"
 
 #include "app/sources/RemoteModel.h"
 #include "core/base/Text.h"

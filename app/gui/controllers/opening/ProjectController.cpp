@@ -1,4 +1,4 @@
-#include "app/gui/controllers/ProjectController.h"
+#include "app/gui/controllers/opening/ProjectController.h"
 
 #include "app/jobs/OpenJob.h"
 #include "app/jobs/exporting/SaveJob.h"

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/RecordController.h"
+#include "app/gui/controllers/opening/RecordController.h"
 
 #include "app/jobs/exporting/SaveJob.h"
 #include "core/report/record/RecordedModel.h"

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/SearchController.h"
+#include "app/gui/controllers/running/SearchController.h"
 
 #include "app/jobs/SearchJob.h"
 #include "core/search/FormatChoice.h"

@@ -1,4 +1,4 @@
-#include "app/gui/controllers/WatchController.h"
+#include "app/gui/controllers/running/WatchController.h"
 
 #include "app/gui/state/OutputPlaces.h"
 #include "app/jobs/LowBitJobs.h"
