@@ -16,6 +16,9 @@ struct Server {
     std::string host;
     std::string stamp;       ///< The size and modification time that the model's file had when it was opened.
     bool sharesFile = false; ///< True if this machine has the same file under the same path.
+    /// The model's `traceOutlineOf`, if this machine lacks the file and its `Engines` fetch traces. Otherwise null.
+    std::shared_ptr<const Json> trace;
+    std::string traceFailure; ///< Why the server could not give `trace`, or empty.
 };
 
 /// The capture or checkpoint file of a PyTorch model, with its origin and the machine that holds it.
@@ -31,6 +34,7 @@ struct Model {
     std::vector<std::string> readFiles;    ///< The files that Python opened or imported for the model.
     /// The process that holds the live model, for a model with a `source` on this machine. Only jobs use it.
     std::shared_ptr<PythonProcess> python;
+    bool isCpuSnapshot = false; ///< True for the snapshot of a watched program that ran on a CPU.
 
     /// Throws unless the model was built from code or a hub id. `work` begins the error message, as in "Verifying".
     void requireSource(std::string_view work) const;

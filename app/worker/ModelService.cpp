@@ -4,6 +4,8 @@
 #include "app/process/PythonProcess.h"
 #include "app/protocol/Requests.h"
 #include "app/worker/ServerPaths.h"
+#include "core/graph/GraphFile.h"
+#include "core/graph/TraceOutline.h"
 
 namespace halfwise {
 
@@ -15,6 +17,8 @@ std::optional<OrderedJson> ModelService::answer(const Json& request, const Progr
         return OrderedJson(Greeting{HALFWISE_VERSION, hostName()});
     if (type == "has_loss")
         return OrderedJson(m_engine.hasLoss(modelIn(request), progress));
+    if (type == "trace")
+        return traceOutlineOf(*readGraphFile(modelIn(request).file, progress));
     if (type == "warm_up") {
         m_engine.warmUp(modelIn(request), progress);
         return OrderedJson();

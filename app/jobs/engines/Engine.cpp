@@ -140,7 +140,7 @@ Engine& Engines::at(const std::string& command)
         return *m_local;
     }
     if (std::exchange(m_remoteCommand, command) != command)
-        m_remote = std::make_unique<RemoteEngine>(command);
+        m_remote = std::make_unique<RemoteEngine>(command, m_fetchesTraces);
     return *m_remote;
 }
 

@@ -79,6 +79,8 @@ private:
 class Engines
 {
 public:
+    /// Has each model that a server opens come with its `Server::trace`, for a caller that draws the data flow.
+    void fetchTraces() { m_fetchesTraces = true; }
     /// Returns the engine that a shell command starts, or the local engine for an empty command.
     Engine& at(const std::string& command);
     /// Returns the engine that opened the model.
@@ -88,6 +90,7 @@ private:
     std::unique_ptr<Engine> m_local;
     std::unique_ptr<Engine> m_remote;
     std::string m_remoteCommand;
+    bool m_fetchesTraces = false;
 };
 
 } // namespace halfwise

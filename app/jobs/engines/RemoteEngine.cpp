@@ -21,7 +21,19 @@ OpenModel RemoteEngine::open(const CaptureRequest& named, bool carriesPlan, cons
     const Json answer = ask(makeRequest("open", request), progress, {});
     OpenModel opened = openModelFromJson(answer, {m_command, m_host});
     opened.model.named = named;
+    if (m_fetchesTraces && !opened.model.hasWeightsHere())
+        fetchTrace(opened.model, progress);
     return opened;
+}
+
+void RemoteEngine::fetchTrace(Model& model, const Progress& progress)
+{
+    try {
+        model.server.value().trace = std::make_shared<const Json>(ask(requestAbout("trace", model), progress, {}));
+    } catch (const Error& error) {
+        progress.throwIfCancelled();
+        model.server.value().traceFailure = error.what();
+    }
 }
 
 OpenModel RemoteEngine::openCaptured(const Model& captured, const Progress& progress)

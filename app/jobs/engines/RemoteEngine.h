@@ -8,7 +8,10 @@ namespace halfwise {
 class RemoteEngine : public Engine
 {
 public:
-    explicit RemoteEngine(std::string command) : m_command(std::move(command)) {}
+    RemoteEngine(std::string command, bool fetchesTraces)
+        : m_command(std::move(command)), m_fetchesTraces(fetchesTraces)
+    {
+    }
 
     std::string host() const override { return m_host; }
     OpenModel open(const CaptureRequest& named, bool carriesPlan, const Progress& progress) override;
@@ -23,8 +26,11 @@ private:
     std::unique_ptr<ChildProcess> start(const Progress& progress) override;
     Json askAbout(const Model& model, OrderedJson request, const Progress& progress,
                   const PartListener& onPart) override;
+    /// Gives a model its `Server::trace`, or the reason why the server cannot read it.
+    void fetchTrace(Model& model, const Progress& progress);
 
     std::string m_command;
+    bool m_fetchesTraces;
     std::string m_host;
 };
 
