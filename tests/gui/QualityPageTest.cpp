@@ -94,6 +94,8 @@ private slots:
         VERIFY_CONTAINS(verdict.text(), "inf or NaN for 1 of 3 samples");
         QCOMPARE(WindowDriver::cellsOf(user.part<QTableView>("metricTable")),
                  QStringList({"accuracy", "kl", "agreement"}));
+        QCOMPARE(WindowDriver::cellsOf(user.part<QTableView>("metricTable"), 1).at(2),
+                 qt(metricNamed("agreement").meaning));
         QCOMPARE(WindowDriver::cellsOf(user.part<QTableView>("changedSamples")), QStringList("1"));
         VERIFY_CONTAINS(user.part<QualityPanel>().findChild<QTextBrowser*>("sampleText")->toPlainText(),
                         "<b>calm loud");

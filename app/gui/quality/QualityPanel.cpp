@@ -23,7 +23,9 @@ QualityPanel::QualityPanel(WindowState& state, QualityController& controller, QW
     styleAsList(*m_metrics);
     m_metrics->setEditTriggers(QTableView::NoEditTriggers);
     m_metrics->setSelectionMode(QTableView::NoSelection);
-    m_metrics->horizontalHeader()->setSectionResizeMode(QHeaderView::Stretch);
+    m_metrics->horizontalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
+    m_metrics->horizontalHeader()->setMinimumSectionSize(fontMetrics().averageCharWidth() * 14);
+    m_metrics->setWordWrap(false);
     m_notes->setWordWrap(true);
     m_notes->setTextFormat(Qt::PlainText);
     m_table->setObjectName("changedSamples");
@@ -97,14 +99,19 @@ void QualityPanel::evaluate()
 
 void QualityPanel::showMetrics(const EvaluationReport& report)
 {
-    const std::vector<std::vector<std::string>> rows = report.table();
+    constexpr int kMeaningColumn = 1;
+    std::vector<std::vector<std::string>> rows = report.table();
     const std::vector<MetricResult> metrics = report.metrics();
+    for (std::size_t row = 0; row < rows.size(); ++row)
+        rows[row].emplace(rows[row].begin() + kMeaningColumn,
+                          row == 0 ? "What it measures" : metrics[row - 1].info().meaning);
     m_metrics->setRowCount(static_cast<int>(metrics.size()));
     m_metrics->setColumnCount(static_cast<int>(rows[0].size()));
+    m_metrics->horizontalHeader()->setSectionResizeMode(kMeaningColumn, QHeaderView::Stretch);
     for (std::size_t row = 0; row < rows.size(); ++row) {
         for (std::size_t column = 0; column < rows[row].size(); ++column) {
             auto* cell = new QTableWidgetItem(qt(printable(rows[row][column])));
-            cell->setTextAlignment((column == 0 ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
+            cell->setTextAlignment((column <= kMeaningColumn ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
             if (row == 0) {
                 m_metrics->setHorizontalHeaderItem(static_cast<int>(column), cell);
                 continue;
