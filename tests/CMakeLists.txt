@@ -51,9 +51,9 @@ if(HALFWISE_PYTHON)
     add_dependencies(EngineTest examples)
 
     # The window's suites are one program, which is compiled in a fraction of the time of one for each.
-    set(suites DiffPageTest FormatLanesTest FormatsPageTest GraphPageTest OwnModelTest PlansTest PlotsTest ProjectTest
-        QualityPageTest ReloadTest RemoteEngineTest SearchPageTest TasksTest TrainingPageTest TreeTest VerdictTest
-        WatchPageTest WeightsPageTest WindowTest)
+    set(suites DiffPageTest FileWorkTest FormatLanesTest FormatsPageTest GraphPageTest OwnModelTest PlansTest PlotsTest
+        ProjectTest QualityPageTest ReloadTest RemoteEngineTest SearchPageTest TasksTest TrainingPageTest TreeTest
+        VerdictTest WatchPageTest WeightsPageTest WindowTest)
     add_executable(WindowSuites gui/Suites.cpp)
     foreach(suite IN LISTS suites)
         target_sources(WindowSuites PRIVATE gui/${suite}.cpp)

@@ -87,7 +87,7 @@ PreparedJob::PreparedJob(const Arguments& arguments, const Progress& progress)
                                : "The plan begins with the one under which the program made this call.");
 
     input = {model, opened.tree, arguments.plan(opened.tree.get(), opened.carried)};
-    settings = settingsFor(*opened.tree, arguments.run.settings);
+    settings = settingsFor(opened.model, arguments.run.settings);
     resolve(input.plan, *input.tree);
     if (!arguments.style.operations.empty())
         resolve({{{arguments.style.operations, DType::Fp32}}}, *input.tree);

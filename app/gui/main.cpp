@@ -2,6 +2,7 @@
 
 #include "app/gui/shell/MainWindow.h"
 #include "app/gui/shell/Theme.h"
+#include "app/gui/state/Preferences.h"
 #include "app/process/Installation.h"
 
 #include <QApplication>
@@ -61,6 +62,7 @@ int main(int argc, char** argv)
     if (qEnvironmentVariableIsEmpty("SSH_ASKPASS_REQUIRE"))
         qputenv("SSH_ASKPASS_REQUIRE", "force");
 
+    const halfwise::Preferences::File preferences;
     halfwise::installStyle();
     halfwise::MainWindow window;
     window.show();

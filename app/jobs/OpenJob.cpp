@@ -1,17 +1,10 @@
 #include "app/jobs/OpenJob.h"
 
-#include "core/base/JsonFields.h"
 #include "core/checkpoint/ModelFolder.h"
-#include "core/checkpoint/pt2/Pt2Archive.h"
 #include "core/plan/Resolution.h"
 
 namespace halfwise {
 namespace {
-
-OpenModel withTree(const Model& model)
-{
-    return {model, std::make_shared<const ModuleTree>(openCheckpoint(model.file))};
-}
 
 OpenModel openWeightsOrModel(const CaptureRequest& named, const Plan& plan, bool needsForwardPass,
                              const Progress& progress)
@@ -64,11 +57,9 @@ OpenModel openToExport(const CaptureRequest& named, const Plan& plan, bool needs
     return opened;
 }
 
-RunSettings settingsFor(const ModuleTree& tree, RunSettings chosen)
+RunSettings settingsFor(const Model& model, RunSettings chosen)
 {
-    if (const Checkpoint& file = tree.checkpoint(); !file.snapshotPlan.empty())
-        chosen.exact =
-            chosen.exact || Pt2Archive(file.file).manifest()->value("/traces/0/device"_json_pointer, "") == "cpu";
+    chosen.exact = chosen.exact || model.isCpuSnapshot;
     return chosen;
 }
 

@@ -19,6 +19,6 @@ OpenModel openToExport(const CaptureRequest& named, const Plan& plan, bool needs
 
 /// Returns the settings under which a model runs. The snapshot of a program that ran on a CPU is exact, since the
 /// stand-in for a GPU may not repeat its fault.
-RunSettings settingsFor(const ModuleTree& tree, RunSettings chosen);
+RunSettings settingsFor(const Model& model, RunSettings chosen);
 
 } // namespace halfwise

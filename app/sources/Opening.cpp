@@ -1,8 +1,10 @@
 #include "app/sources/Opening.h"
 
 #include "app/process/SetUp.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 #include "core/checkpoint/ModelFolder.h"
+#include "core/checkpoint/pt2/Pt2Archive.h"
 #include "core/graph/Graph.h"
 #include "core/plan/edits/CarryOver.h"
 
@@ -80,11 +82,23 @@ Plan planCarriedBy(const CaptureRequest& model, const ModuleTree& tree, std::vec
     return carried;
 }
 
+OpenModel withTree(Model model, std::shared_ptr<const Checkpoint> checkpoint)
+{
+    model.isCpuSnapshot = !checkpoint->snapshotPlan.empty() &&
+                          Pt2Archive(checkpoint->file).manifest()->value("/traces/0/device"_json_pointer, "") == "cpu";
+    return {std::move(model), std::make_shared<const ModuleTree>(std::move(checkpoint))};
+}
+
+OpenModel withTree(const Model& model)
+{
+    return withTree(model, openCheckpoint(model.file));
+}
+
 OpenModel openToRun(const CaptureRequest& named, bool carriesPlan, const Progress& progress)
 {
-    OpenModel opened{locateModel(sourceBeside(named).value_or(named), progress)};
+    const Model model = locateModel(sourceBeside(named).value_or(named), progress);
+    OpenModel opened = withTree(model, openRunnable(model.file));
     opened.model.named = named;
-    opened.tree = std::make_shared<const ModuleTree>(openRunnable(opened.model.file));
     if (carriesPlan)
         opened.carried = planCarriedBy(named, *opened.tree, opened.notes);
     return opened;

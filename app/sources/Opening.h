@@ -34,6 +34,11 @@ std::string nameOf(const Checkpoint& checkpoint);
 /// Adds a sentence to `notes` about rules that do not fit.
 Plan planCarriedBy(const CaptureRequest& model, const ModuleTree& tree, std::vector<std::string>& notes);
 
+/// Returns a model on this machine with the tree of `checkpoint`, which is its opened file.
+OpenModel withTree(Model model, std::shared_ptr<const Checkpoint> checkpoint);
+/// Opens the file of a model on this machine, which may be a bare checkpoint.
+OpenModel withTree(const Model& model);
+
 /// Opens a MODEL so that it can run. A bare checkpoint stands for the model whose configuration lies beside it.
 OpenModel openToRun(const CaptureRequest& named, bool carriesPlan, const Progress& progress);
 

@@ -118,13 +118,15 @@ OrderedJson openModelToJson(const OpenModel& opened)
     return {{"opened", ModelOnServer::of(opened.model, stampOf(opened.model.file))},
             {"outline", treeToJson(*opened.tree)},
             {"plan", opened.carried.toJson()},
-            {"notes", opened.notes}};
+            {"notes", opened.notes},
+            {"cpu_snapshot", opened.model.isCpuSnapshot}};
 }
 
 OpenModel openModelFromJson(const Json& json, Server server)
 {
     const auto opened = json.at("opened").get<ModelOnServer>();
     Model model = opened.model();
+    model.isCpuSnapshot = json.at("cpu_snapshot");
     server.stamp = opened.stamp;
     const auto shared = sharedTree(model.file, server.stamp);
     server.sharesFile = shared != nullptr;

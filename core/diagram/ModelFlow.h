@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/Progress.h"
 #include "core/plan/tree/ModuleTree.h"
 
 namespace halfwise {
@@ -24,7 +25,7 @@ public:
     explicit ModelFlow(std::shared_ptr<const ModuleTree> tree);
     explicit ModelFlow(std::shared_ptr<const Graph> graph);
     /// Reads the traces of an open model from its file. Throws if the file no longer holds the modules of `tree`.
-    static ModelFlow load(const std::filesystem::path& file, const ModuleTree& tree);
+    static ModelFlow load(const std::filesystem::path& file, const ModuleTree& tree, const Progress& progress);
 
     const ModuleTree& tree() const { return *m_tree; }
     bool hasTrace() const { return m_graph != nullptr; }

@@ -1,7 +1,10 @@
 #include "app/gui/graph/Breadcrumb.h"
 #include "app/gui/graph/GraphPanel.h"
 #include "app/gui/graph/GraphView.h"
+#include "app/gui/graph/LevelLoader.h"
 #include "app/gui/widgets/FillWindow.h"
+#include "core/base/Escaping.h"
+#include "core/graph/GraphFile.h"
 #include "core/report/findings/Verdict.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
@@ -188,6 +191,69 @@ private slots:
         QVERIFY(user.view.level()->diagram.edges.empty());
         VERIFY_CONTAINS(user.part<QLabel>("graphNote").text(), "no data flow");
         VERIFY_CONTAINS(user.view.toolTipAt(user.placeOf("<b>head")), "&lt;b&gt;head");
+    }
+
+    void aModelThatIsOnlyOnAServerHasTheSameGraph()
+    {
+        const Scratch server;
+        std::filesystem::copy_file(examplePath(), server.path("model.pt2"));
+        const auto describeLevels = [](GraphUser& user) {
+            QStringList lines;
+            const auto describe = [&] {
+                for (const DiagramEdge& edge : user.view.level()->diagram.edges)
+                    lines += user.titles().at(static_cast<qsizetype>(edge.from)) + (edge.isOnPath ? " => " : " -> ") +
+                             user.titles().at(static_cast<qsizetype>(edge.to));
+            };
+            if (!user.settle() || !user.trigger("allFp16") || !user.trigger("run") || !user.look() ||
+                !user.doubleClick("norm"))
+                return lines;
+            for (describe(); !user.levelPath().isEmpty() && user.type(Qt::Key_Backspace);)
+                describe();
+            return lines;
+        };
+        GraphUser here;
+        here.window.controllers().opening.open({server.path("model.pt2")});
+        const QStringList expected = describeLevels(here);
+        QVERIFY(!expected.filter(" => ").isEmpty());
+
+        GraphUser far;
+        far.window.state().settings.setEngine(fmt::format("cd {}; exec {}", shellWord(server.path("").string()),
+                                                          shellWord(programPath("halfwise-engine").string())));
+        far.window.controllers().opening.open({"/proc/self/cwd/model.pt2"}); // only the engine's folder has it
+        QCOMPARE(describeLevels(far), expected);
+        const WindowState& state = far.window.state();
+        QVERIFY(!state.model.model().hasWeightsHere() && !far.part<QLabel>("graphNote").isVisible());
+
+        Model unread = state.model.model();
+        unread.server->trace.reset();
+        unread.server->traceFailure = "The link was lost.";
+        far.window.state().relocate(unread, state.model.tree());
+        QVERIFY(far.look() && far.view.level()->diagram.edges.empty());
+        VERIFY_CONTAINS(far.part<QLabel>("graphNote").text(), "could not send the data flow. The link was lost.");
+    }
+
+    void drawingIsCancelledAndTakenUpAgain()
+    {
+        std::stop_source stop;
+        int reports = 0;
+        const auto stopAtOnce = [&](double /*fraction*/, const std::string& /*stage*/) {
+            ++reports;
+            stop.request_stop();
+        };
+        QVERIFY_THROWS_EXCEPTION(Error, readGraphFile(examplePath(), {stopAtOnce, stop.get_token()}));
+        QCOMPARE(reports, 1);
+
+        GraphUser user;
+        const auto cancelling = connect(&user.part<LevelLoader>().work(), &BackgroundWork::progressed,
+                                        &user.part<QPushButton>("cancelGraph"), &QPushButton::click);
+        auto& resume = user.part<QPushButton>("resumeGraph");
+        QVERIFY(user.openExample());
+        QTRY_VERIFY(resume.isVisible());
+        disconnect(cancelling);
+        QVERIFY(user.trigger("allFp16") && user.trigger("run") && !user.panel.isBusy() && !user.view.level());
+        QTest::mouseClick(&resume, Qt::LeftButton);
+        QVERIFY(user.look() && !resume.isVisible() && user.view.level()->explainsCause);
+        QVERIFY(!user.view.level()->diagram.edges.empty());
     }
 };
 

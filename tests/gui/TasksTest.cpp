@@ -5,6 +5,7 @@
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
 
+#include <QClipboard>
 #include <QSemaphore>
 
 #include <csignal>
@@ -180,8 +181,18 @@ private slots:
         QCOMPARE(user.part<QLineEdit>("otherCheckpoint").text(), first);
     }
 
+    void aModelIsFittedIntoASizeAndChecked_data()
+    {
+        QTest::addColumn<int>("choice");
+        QTest::addColumn<Rounding>("rounding");
+        QTest::newRow("nearest") << 0 << Rounding::Nearest;
+        QTest::newRow("GPTQ") << 1 << Rounding::Gptq;
+    }
+
     void aModelIsFittedIntoASizeAndChecked()
     {
+        QFETCH(const int, choice);
+        QFETCH(const Rounding, rounding);
         const Scratch scratch;
         qputenv("XDG_CACHE_HOME", scratch.path("cache").c_str());
         const std::string code =
@@ -192,6 +203,7 @@ private slots:
         const WindowState& state = user.window.state();
         user.part<QPushButton>("fitTask").click();
         user.part<QLineEdit>("modelToFit").setText(qt(code + ":build"));
+        user.part<QComboBox>("roundingToFit").setCurrentIndex(choice);
         QVERIFY(user.enter("sizeToFit", "small") && !state.model.tree());
         QVERIFY(user.enter("sizeToFit", "30 kB"));
         VERIFY_CONTAINS(user.part<Banner>("searchVerdict").text(), "fits 30.0 kB");
@@ -200,6 +212,7 @@ private slots:
         QVERIFY(user.part<QPushButton>("checkFoundPlan").isVisible());
         user.part<QPushButton>("checkFoundPlan").click();
         QVERIFY(user.settle() && state.plan.totals(ModuleTree::kRoot).allBytes() <= 30'000);
+        QCOMPARE(state.plan.current().rounding, rounding);
         QVERIFY(state.quality.result() && !state.quality.isStale() && user.part<QTableView>("metricTable").isVisible());
     }
 
@@ -215,6 +228,7 @@ private slots:
 
         user.part<QPushButton>("openSnapshot").click();
         QVERIFY(user.settle() && state.run.report() && state.run.report()->firstError());
+        QVERIFY(state.settings.run().exact);
         state.plan.replace({{{"1", DType::Fp32}}}, "widen the block");
         QVERIFY(user.trigger("run") && !state.run.report()->firstError());
         QVERIFY(clickMessageButton(user));
@@ -222,6 +236,10 @@ private slots:
         QCOMPARE(state.training.current()->report.stepCount(), 4);
         QVERIFY(user.part<TrainingPanel>().isVisible());
         QCOMPARE(Plan::load(scratch.path("train-watch-2-plan.json")).rules, Plan({{{"1", DType::Fp32}}}).rules);
+        QVERIFY(user.part<Banner>("messages").button().isVisible() && clickMessageButton(user));
+        QCOMPARE(QGuiApplication::clipboard()->text(), "import halfwise\nhalfwise.apply(model, \"" +
+                                                           qt(scratch.path("train-watch-2-plan.json").string()) +
+                                                           "\")\n");
     }
 
     void aWatchedScriptIsCancelledAndOneThatFailsSaysWhy()

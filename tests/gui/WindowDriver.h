@@ -14,6 +14,7 @@
 #include <QFileDialog>
 #include <QLineEdit>
 #include <QMimeData>
+#include <QSettings>
 #include <QTableView>
 #include <QTemporaryDir>
 #include <QTest>
@@ -26,17 +27,25 @@ class Home
 public:
     Home()
     {
-        static std::weak_ptr<QTemporaryDir> shared;
+        static std::weak_ptr<Folder> shared;
         if ((m_folder = shared.lock()))
             return;
-        shared = m_folder = std::make_shared<QTemporaryDir>();
-        qputenv("XDG_DATA_HOME", m_folder->path().toUtf8());
-        QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, m_folder->path());
-        Preferences().setValue("run/automatic", false);
+        shared = m_folder = std::make_shared<Folder>();
+        qputenv("XDG_DATA_HOME", path().toUtf8());
+        QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, path());
+        m_folder->preferences.emplace();
+        Preferences::setValue("run/automatic", false);
     }
 
+    QString path() const { return m_folder->files.path(); }
+
 private:
-    std::shared_ptr<QTemporaryDir> m_folder;
+    struct Folder {
+        QTemporaryDir files;
+        std::optional<Preferences::File> preferences;
+    };
+
+    std::shared_ptr<Folder> m_folder;
 };
 
 /// The real window, with what a user can do to it. Every item model runs under Qt's tester.

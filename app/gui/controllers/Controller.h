@@ -43,7 +43,7 @@ protected:
     JobQueue& m_jobs;
     Messages& m_messages;
     Engines& m_engines; ///< Only the jobs' thread may use the engines.
-    FileTasks& m_files; ///< Reads and writes small files beside the running job. A task's failure becomes a message.
+    FileTasks& m_files; ///< Reads and writes files beside the running job. A task's failure becomes a message.
 };
 
 } // namespace halfwise

@@ -18,6 +18,7 @@ bool reportsChangeOf(const Checkpoint& checkpoint, const QString& message)
 
 Controllers::Controllers(WindowState& state) : messages(state, jobs), context{state, jobs, messages, engines, files}
 {
+    engines.fetchTraces();
     QObject::connect(&jobs, &JobQueue::failed, &messages, [this](const QString& message) { reportFailure(message); });
     QObject::connect(&files, &FileTasks::failed, &messages,
                      [this](const QString& message) { messages.fail(About::Outcome, message); });

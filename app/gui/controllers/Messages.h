@@ -48,7 +48,11 @@ public:
 
     Messages(const WindowState& state, const JobQueue& jobs);
 
-    Id succeed(const QString& text) { return post({Message::Kind::Success, About::Outcome, text, {}}); }
+    /// Reports a success. Its button, if it has one, shows as the window's next step.
+    Id succeed(const QString& text, const Message::Action& next = {})
+    {
+        return post({Message::Kind::Success, About::Outcome, text, next});
+    }
     Id note(About about, const QString& text, const Message::Action& next = {})
     {
         return post({Message::Kind::Note, about, text, next});

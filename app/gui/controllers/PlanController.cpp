@@ -77,7 +77,7 @@ void PlanController::applyPreset(Preset preset)
 
 void PlanController::load(const QString& path)
 {
-    m_files.run([=, this, title = m_state.model.title()] {
+    m_files.read(tr("Reading %1").arg(fileNameOf(path)), [=, this, title = m_state.model.title()] {
         return [=, this, plan = Plan::load(path.toStdString())] {
             if (title == m_state.model.title())
                 m_messages.attempt([&] { m_state.plan.replace(plan, tr("load a plan")); });
@@ -87,14 +87,16 @@ void PlanController::load(const QString& path)
 
 void PlanController::save(const QString& path)
 {
-    m_files.run([=, this, input = m_state.run.jobInput(), inputs = m_state.inputFiles()] {
-        savePlan(input.planToWrite(), *input.tree, path.toStdString(), inputs);
+    const auto job = [=, this, input = m_state.run.jobInput(),
+                      inputs = m_state.inputFiles()](const Progress& progress) {
+        savePlan(input.planToWrite(), *input.tree, path.toStdString(), inputs, progress);
         return [=, this, plan = input.plan] {
             if (plan == m_state.plan.current())
                 m_state.project.markPlanWritten();
             m_messages.succeed(tr("Saved the plan as %1.").arg(fileNameOf(path)));
         };
-    });
+    };
+    m_files.start(tr("Saving %1").arg(fileNameOf(path)), job);
 }
 
 } // namespace halfwise

@@ -11,8 +11,9 @@ QString whyNoTrace(const ModelState& modelState)
         return QObject::tr("A record holds no data flow.");
     if (modelState.isBareCheckpoint())
         return QObject::tr("A checkpoint holds no data flow: attach its model to see that.");
-    return QObject::tr("The data flow stays with the capture on %1.")
-        .arg(qt(modelState.model().server.value_or(Server()).host));
+    const Server server = modelState.model().server.value_or(Server());
+    return QObject::tr("The graph has no edges, since %1 could not send the data flow. %2")
+        .arg(qt(server.host), qt(server.traceFailure));
 }
 
 QString describeOrder(const DrawnLevel& level)

@@ -6,6 +6,7 @@
 #include "app/gui/state/WindowState.h"
 #include "app/gui/widgets/FillWindow.h"
 #include "app/gui/widgets/MoveActions.h"
+#include "app/gui/widgets/ProgressRow.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QAction>
@@ -93,10 +94,26 @@ void GraphPanel::buildLayout()
     column->setSpacing(2);
     column->addLayout(bar);
     column->addWidget(m_note);
-    column->addWidget(m_view, 1);
+    column->addLayout(buildViewWithProgress(), 1);
     column->addWidget(m_legend);
     panelLayout(this, 2)->addWidget(content);
     connect(m_view, &GraphView::backgroundDoubleClicked, content, [content] { toggleFillWindow(*content); });
+}
+
+/// The progress lies over the view, since a change of the view's size would start another layout.
+QLayout* GraphPanel::buildViewWithProgress()
+{
+    auto* progress = new ProgressRow(m_loader->work(), ProgressRow::Showing::IfSlow, "cancelGraph");
+    progress->setAutoFillBackground(true);
+    progress->layout()->setContentsMargins(12, 8, 12, 8);
+    m_resume = new QPushButton(tr("Draw the Graph"));
+    m_resume->setObjectName("resumeGraph");
+    connect(m_resume, &QPushButton::clicked, m_loader, &LevelLoader::resume);
+    auto* stack = new QGridLayout;
+    stack->addWidget(m_view, 0, 0);
+    stack->addWidget(progress, 0, 0, Qt::AlignCenter);
+    stack->addWidget(m_resume, 0, 0, Qt::AlignCenter);
+    return stack;
 }
 
 bool GraphPanel::eventFilter(QObject* /*watched*/, QEvent* event)
@@ -138,9 +155,11 @@ void GraphPanel::showNotes()
     const DrawnLevel* level = m_view->level();
     m_view->setStale(m_state.run.isStale());
     m_legend->setText(level                           ? legendOf(*level, m_view->look())
+                      : m_loader->isStopped()         ? tr("Drawing the graph was cancelled.")
                       : m_loader->failure().isEmpty() ? tr("Reading the model's graph…")
                                                       : QString());
     m_note->setText(level ? limitsOfLevel(*level, m_state.model, m_loader->failure()) : m_loader->failure());
+    m_resume->setVisible(m_loader->isStopped());
     m_note->setHidden(m_note->text().isEmpty());
 }
 

@@ -3,6 +3,7 @@
 #include <QWidget>
 
 class QLabel;
+class QPushButton;
 
 namespace halfwise {
 
@@ -28,6 +29,7 @@ protected:
 private:
     void buildActions();
     void buildLayout();
+    QLayout* buildViewWithProgress();
     void followSelection();
     void showLevel();
     void showNotes();
@@ -41,6 +43,7 @@ private:
     Breadcrumb* m_breadcrumb;
     QLabel* m_note;
     QLabel* m_legend;
+    QPushButton* m_resume = nullptr;
     QAction* m_up = nullptr;
     QAction* m_fold = nullptr;
     QList<QAction*> m_zoomActions;

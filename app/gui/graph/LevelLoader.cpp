@@ -2,19 +2,34 @@
 
 #include "app/gui/graph/NodeItem.h"
 #include "app/gui/state/QtText.h"
+#include "core/graph/TraceOutline.h"
 
 namespace halfwise {
 namespace {
 
-/// Returns a model's flow. It has no trace if `file` is empty, or if the file cannot be read, which `failure` then
-/// says.
-std::shared_ptr<const ModelFlow> readFlow(const std::shared_ptr<const ModuleTree>& tree,
-                                          const std::filesystem::path& file, QString& failure)
+/// Where a model's trace is: in a file on this machine, or in what its server has sent. It may be in neither.
+struct TracePlace {
+    std::filesystem::path file;
+    Server server;
+
+    static TracePlace of(const ModelState& modelState)
+    {
+        const Model& model = modelState.model();
+        return {modelState.canRun() && model.hasWeightsHere() ? model.file : "", model.server.value_or(Server())};
+    }
+};
+
+/// Returns a model's flow. It has no trace if the model has none, or if that cannot be read, which `failure` then says.
+std::shared_ptr<const ModelFlow> readFlow(const std::shared_ptr<const ModuleTree>& tree, const TracePlace& place,
+                                          const Progress& progress, QString& failure)
 {
     try {
-        if (!file.empty())
-            return std::make_shared<const ModelFlow>(ModelFlow::load(file, *tree));
+        if (!place.file.empty())
+            return std::make_shared<const ModelFlow>(ModelFlow::load(place.file, *tree, progress));
+        if (place.server.trace)
+            return std::make_shared<const ModelFlow>(graphFromOutline(*place.server.trace, tree));
     } catch (const std::exception& error) {
+        progress.throwIfCancelled();
         failure = qt(error.what());
     }
     return std::make_shared<const ModelFlow>(tree);
@@ -41,10 +56,13 @@ LevelLoader::LevelLoader(const ModelState& modelState, const PlanState& plan, co
         emit changed();
         startDiagram();
     });
+    connect(&m_jobs, &JobQueue::cancelled, this, &LevelLoader::takeCancellation);
 }
 
 void LevelLoader::forgetModel()
 {
+    m_jobs.cancel();
+    m_isStopped = false;
     m_destination = {};
     m_unfolded.clear();
     m_flow.reset();
@@ -92,6 +110,32 @@ void LevelLoader::setFolded(const std::vector<std::size_t>& blocks, bool areFold
     invalidate();
 }
 
+void LevelLoader::resume()
+{
+    m_isStopped = false;
+    emit changed();
+    invalidate();
+}
+
+void LevelLoader::start(const QString& stage, const JobQueue::Job& job)
+{
+    m_jobGeneration = m_modelState.generation();
+    m_jobs.start(stage, [this, job](const Progress& progress) {
+        return [this, finish = job(progress), stop = progress.stop] {
+            stop.stop_requested() ? takeCancellation() : finish();
+        };
+    });
+}
+
+void LevelLoader::takeCancellation()
+{
+    if (m_jobGeneration != m_modelState.generation()) // `forgetModel` has cancelled the job, and not the user
+        return startDiagram();
+    m_isStopped = m_hasNewRun = true;
+    m_level.reset();
+    emit changed();
+}
+
 void LevelLoader::invalidate()
 {
     m_isOutdated = true;
@@ -111,31 +155,28 @@ DrawnLevel LevelLoader::chooseLevel(DrawnLevel level, const Destination& destina
 
 void LevelLoader::startDiagram()
 {
-    if (!m_isShown || !m_isOutdated || m_isOpening || isBusy() || !m_modelState.tree())
+    if (!m_isShown || !m_isOutdated || m_isOpening || m_isStopped || isBusy() || !m_modelState.tree())
         return;
     m_isOutdated = false;
     const bool hasNewRun = std::exchange(m_hasNewRun, false) || !m_marks;
     const auto report = hasNewRun && m_run.figures() ? std::make_shared<const RunReport>(*m_run.figures()) : nullptr;
-    const bool hasTraceHere = m_modelState.canRun() && m_modelState.model().hasWeightsHere();
     Destination destination = std::exchange(m_destination, {});
     destination.level = destination.level ? destination.level : m_lastLevel;
 
-    m_jobs.start({}, [=, this, known = DrawnLevel{m_flow, m_marks}, tree = m_modelState.tree(),
-                      file = hasTraceHere ? m_modelState.model().file : std::filesystem::path(),
-                      resolution = m_plan.resolution(), unfolded = m_unfolded, lastCause = m_lastCause,
-                      isFinal = m_run.report() != nullptr,
-                      generation = m_modelState.generation()](const Progress& /*progress*/) {
+    start(tr("Reading the graph"), [=, this, known = DrawnLevel{m_flow, m_marks}, tree = m_modelState.tree(),
+                                    place = TracePlace::of(m_modelState), resolution = m_plan.resolution(),
+                                    unfolded = m_unfolded, lastCause = m_lastCause,
+                                    isFinal = m_run.report() != nullptr](const Progress& progress) {
         QString failure;
         auto level = std::make_shared<DrawnLevel>(known);
-        level->flow = known.flow ? known.flow : readFlow(tree, file, failure);
+        level->flow = known.flow ? known.flow : readFlow(tree, place, progress, failure);
+        progress.report(-1, tr("Finding the nodes").toStdString());
         if (hasNewRun)
             level->marks = std::make_shared<const RunMarks>(report ? RunMarks(*level->flow, *report) : RunMarks());
         const std::optional<std::size_t> cause = level->marks->cause();
         *level = chooseLevel(*level, destination, cause && cause != lastCause);
         level->diagram = diagramOf(*level->flow, level->diagram.level, resolution, *level->marks, unfolded);
         return [=, this] {
-            if (generation != m_modelState.generation())
-                return startDiagram();
             m_lastCause = isFinal ? cause : m_lastCause;
             m_failure = m_flow ? m_failure : failure;
             takeDiagram(std::move(*level));
@@ -162,18 +203,17 @@ void LevelLoader::startLayout(DrawnLevel level)
         const QSizeF size = NodeItem::sizeFor(level.diagram.nodes[index], level.captions[index], fonts);
         sizes.push_back({0, 0, size.width(), size.height()});
     }
-    m_jobs.start({}, [this, sizes, room = DiagramBox{0, 0, m_room.width(), m_room.height()},
-                      drawn = std::make_shared<DrawnLevel>(std::move(level)),
-                      generation = m_modelState.generation()](const Progress& /*progress*/) {
-        drawn->layout = layOut(drawn->diagram, sizes, room);
-        return [=, this] {
-            if (generation == m_modelState.generation()) {
-                m_level = drawn;
-                emit changed();
-            }
-            startDiagram();
-        };
-    });
+    start(tr("Laying out the graph"),
+          [this, sizes, room = DiagramBox{0, 0, m_room.width(), m_room.height()},
+           drawn = std::make_shared<DrawnLevel>(std::move(level))](const Progress& progress) {
+              progress.throwIfCancelled(); // Graphviz cannot be stopped, but `layOut` gives it no level that takes long
+              drawn->layout = layOut(drawn->diagram, sizes, room);
+              return [=, this] {
+                  m_level = drawn;
+                  emit changed();
+                  startDiagram();
+              };
+          });
 }
 
 } // namespace halfwise

@@ -32,6 +32,10 @@ public:
     /// Returns the level that was finished last, or null if there is none for the open model.
     const std::shared_ptr<const DrawnLevel>& level() const { return m_level; }
     bool isBusy() const { return m_jobs.isBusy(); }
+    BackgroundWork& work() { return m_jobs; }
+    /// True once the user has cancelled `work`. There is then no level until `resume`, or until another model opens.
+    bool isStopped() const { return m_isStopped; }
+    void resume();
     /// Returns why the trace could not be read or the level not be drawn, or "".
     const QString& failure() const { return m_failure; }
 
@@ -57,6 +61,9 @@ private:
 
     void forgetModel();
     void invalidate();
+    /// Starts a job whose result is dropped if it is cancelled, however late.
+    void start(const QString& stage, const JobQueue::Job& job);
+    void takeCancellation();
     void startDiagram();
     void takeDiagram(DrawnLevel level);
     void startLayout(DrawnLevel level);
@@ -70,6 +77,8 @@ private:
     bool m_isOutdated = true;
     bool m_isOpening = false; ///< True while the model is replaced, when the plan may not fit it yet.
     bool m_hasNewRun = false;
+    bool m_isStopped = false;
+    int m_jobGeneration = 0; ///< The `ModelState::generation` that the last job was started for.
     Destination m_destination;
     std::set<std::size_t> m_unfolded;
     std::shared_ptr<const ModelFlow> m_flow;

@@ -74,7 +74,7 @@ QString EngineDialog::command() const
 void EngineDialog::ask(const QString& current)
 {
     m_command->clear();
-    m_command->addItems(Preferences().value(kCommandsKey).toStringList());
+    m_command->addItems(Preferences::value(kCommandsKey).toStringList());
     if (!current.isEmpty())
         m_command->setCurrentText(current);
     (current.isEmpty() ? m_local : m_remote)->setChecked(true);
@@ -87,10 +87,11 @@ void EngineDialog::remember()
     constexpr int kCommandsKept = 8;
     if (command().isEmpty())
         return;
-    Preferences settings;
-    QStringList commands = QStringList(command()) + settings.value(kCommandsKey).toStringList();
-    commands.removeDuplicates();
-    settings.setValue(kCommandsKey, commands.mid(0, kCommandsKept));
+    Preferences::editList(kCommandsKey, [latest = command()](const QStringList& earlier) {
+        QStringList commands = QStringList(latest) + earlier;
+        commands.removeDuplicates();
+        return commands.mid(0, qsizetype{kCommandsKept});
+    });
 }
 
 } // namespace halfwise

@@ -12,11 +12,11 @@ AutoRun::AutoRun(WindowState& state, RunController& runs, QObject& window)
     m_action->setIconText(tr("Auto"));
     m_action->setToolTip(tr("Runs the model by itself after each edit."));
     m_action->setCheckable(true);
-    m_action->setChecked(Preferences().value("run/automatic", true).toBool());
+    m_action->setChecked(Preferences::value("run/automatic", true).toBool());
     m_pause.setSingleShot(true); // a job that the edit itself starts goes before the automatic run
 
     connect(m_action, &QAction::toggled, this, [this](bool isOn) {
-        Preferences().setValue("run/automatic", isOn);
+        Preferences::setValue("run/automatic", isOn);
         want();
     });
     connect(&state.model, &ModelState::opened, this, &AutoRun::want);

@@ -29,27 +29,25 @@ QMap<QString, QSplitter*> splittersOf(const QMainWindow& window)
 
 void saveLayout(const QMainWindow& window, const Workspace& workspace)
 {
-    Preferences settings;
-    settings.setValue("layout/geometry", window.saveGeometry());
-    settings.setValue("layout/docks", workspace.saveDocks());
-    settings.setValue("layout/closedDocks", workspace.closedDocks());
+    Preferences::setValue("layout/geometry", window.saveGeometry());
+    Preferences::setValue("layout/docks", workspace.saveDocks());
+    Preferences::setValue("layout/closedDocks", workspace.closedDocks());
     for (const QSplitter* splitter : window.centralWidget()->findChildren<QSplitter*>())
-        settings.setValue(splitter->objectName(), splitter->saveState());
+        Preferences::setValue(splitter->objectName(), splitter->saveState());
 }
 
 void restoreLayout(QMainWindow& window, Workspace& workspace)
 {
-    const Preferences settings;
-    if (!window.restoreGeometry(settings.value("layout/geometry").toByteArray())) {
+    if (!window.restoreGeometry(Preferences::value("layout/geometry").toByteArray())) {
         constexpr QSize kWanted(1560, 900);
         window.resize(kWanted.boundedTo(window.screen()->availableSize() * 0.9));
         if (window.size() != kWanted)
             window.setWindowState(Qt::WindowMaximized);
     }
-    workspace.restoreDocks(settings.value("layout/docks").toByteArray(),
-                           settings.value("layout/closedDocks").toStringList());
+    workspace.restoreDocks(Preferences::value("layout/docks").toByteArray(),
+                           Preferences::value("layout/closedDocks").toStringList());
     for (const auto& [key, splitter] : splittersOf(window).toStdMap()) {
-        splitter->restoreState(settings.value(key).toByteArray());
+        splitter->restoreState(Preferences::value(key).toByteArray());
         // Stacked pages and tabs list their children in the order of their last showing, so the name is fixed now.
         splitter->setObjectName(key);
     }

@@ -9,6 +9,7 @@
 #include "app/gui/shell/ToolBar.h"
 #include "app/gui/shell/Workspace.h"
 #include "app/gui/welcome/WelcomePage.h"
+#include "app/gui/widgets/NextStep.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QCloseEvent>
@@ -43,7 +44,7 @@ MainWindow::MainWindow(QWidget* parent)
     layout->addWidget(m_messages);
     layout->addWidget(m_screens, 1);
     setCentralWidget(centre);
-    setStatusBar(new StatusBar(m_state.model, m_state.plan, m_controllers.jobs));
+    setStatusBar(new StatusBar(m_state.model, m_state.plan, m_controllers.jobs, m_controllers.files));
     statusBar()->addPermanentWidget(new EngineButton(m_state.model, m_state.settings, m_controllers.engine));
     for (QWidget* part : centre->findChildren<QWidget*>()) // a field would take a dropped file for its name
         part->setAcceptDrops(qobject_cast<Lane*>(part) || qobject_cast<DataPanel*>(part));
@@ -111,6 +112,7 @@ void MainWindow::connectMessages()
     m_messages->setObjectName("messages");
     connect(&m_controllers.messages, &Messages::posted, this, [this](const Message& message) {
         m_messages->display(message.text, colorOf(message.kind), message.action.name, message.action.run);
+        markAsNextStep(m_messages->button(), message.kind == Message::Kind::Success);
     });
     connect(&m_controllers.messages, &Messages::withdrawn, m_messages, &Banner::hide);
 }

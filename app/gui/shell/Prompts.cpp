@@ -79,7 +79,7 @@ void Prompts::openPath(const QString& path)
         m_sources.askForCode(path.toStdString());
         return;
     }
-    m_controllers.files.run([=, this] {
+    m_controllers.files.read(tr("Reading %1").arg(fileNameOf(path)), [=, this] {
         return [=, this, isPlan = isPlanFile(path)] {
             if (!isPlan)
                 afterConsent([this, path] { m_controllers.opening.open({path.toStdString()}); });
@@ -171,11 +171,14 @@ void Prompts::askToSaveReport()
 void Prompts::askToSavePlot(Plot& plot)
 {
     const auto save = [this, &plot](const QString& path) {
-        m_controllers.files.run([=, this, content = plotFileContent(plot, path), inputs = m_state.inputFiles()] {
+        const auto job = [=, this, content = plotFileContent(plot, path),
+                          inputs = m_state.inputFiles()](const Progress& progress) {
             inputs.checkOutput("The plot", path.toStdString());
+            progress.throwIfCancelled();
             saveText(path.toStdString(), content);
             return [=, this] { m_controllers.messages.succeed(tr("Saved the plot as %1.").arg(fileNameOf(path))); };
-        });
+        };
+        m_controllers.files.start(tr("Saving %1").arg(fileNameOf(path)), job);
     };
     askToSave(tr("Save Plot"), tr("Picture (*.png);;Vector drawing (*.pdf);;Its numbers (*.csv)"), baseName(),
               [=, this](const QString& path) { m_controllers.messages.attempt([&] { save(path); }); });
@@ -185,7 +188,7 @@ std::function<QString()> Prompts::deferredStem(const QString& name, const QStrin
 {
     const QString& project = m_state.project.file();
     const QStringList others{project.isEmpty() ? QString() : QFileInfo(project).path(),
-                             Preferences().value(kOutputFolderKey).toString()};
+                             Preferences::value(kOutputFolderKey).toString()};
     return [=, model = m_state.model.model()] {
         return unusedStem(folderForOutputs(QStringList(folderBeside(model)) + others), name, suffixes);
     };
@@ -205,15 +208,16 @@ void Prompts::askToExport(const std::optional<OptimizerSettings>& optimizer)
     QStringList suffixes;
     for (const ExportKind& kind : exportKindsOf(m_state, false))
         suffixes += kind.suffix;
-    m_controllers.files.run([=, this, stem = deferredStem(suggestedExportName(m_state), suffixes),
-                             model = m_state.model.model(), tree = m_state.model.tree()] {
+    m_controllers.files.read(tr("Choosing a name"), [=, this,
+                                                     stem = deferredStem(suggestedExportName(m_state), suffixes),
+                                                     model = m_state.model.model(), tree = m_state.model.tree()] {
         return [this, optimizer, path = stem(), isComponent = componentFolder(model, *tree).has_value()] {
             auto* dialog = new ExportDialog(m_state, m_scan, exportKindsOf(m_state, isComponent), path, &m_window);
             dialog->setAttribute(Qt::WA_DeleteOnClose);
             connect(dialog, &QDialog::accepted, this, [=, this] {
                 ExportOptions options = dialog->options();
                 options.optimizer = optimizer;
-                Preferences().setValue(kOutputFolderKey, qt(options.path.parent_path().string()));
+                Preferences::setValue(kOutputFolderKey, qt(options.path.parent_path().string()));
                 m_controllers.exports.exportTo(options);
             });
             dialog->open();
@@ -246,10 +250,10 @@ void Prompts::askToSave(const QString& title, const QString& filter, const QStri
     for (const QRegularExpressionMatch& match : pattern.globalMatch(filter))
         suffixes += match.captured(1);
     const auto remember = [use](const QString& path) {
-        Preferences().setValue(kOutputFolderKey, QFileInfo(path).absolutePath());
+        Preferences::setValue(kOutputFolderKey, QFileInfo(path).absolutePath());
         use(path);
     };
-    m_controllers.files.run([=, this, stem = deferredStem(name, suffixes)] {
+    m_controllers.files.read(tr("Choosing a name"), [=, this, stem = deferredStem(name, suffixes)] {
         return [=, this, proposed = QFileInfo(stem() + suffixes[0])] {
             QFileDialog& dialog = fileDialog(title, proposed.path(), filter, remember);
             dialog.setAcceptMode(QFileDialog::AcceptSave);

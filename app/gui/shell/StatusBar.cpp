@@ -1,12 +1,11 @@
 #include "app/gui/shell/StatusBar.h"
 
+#include "app/gui/widgets/ProgressRow.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
 #include <QBoxLayout>
 #include <QLabel>
-#include <QProgressBar>
-#include <QPushButton>
 
 namespace halfwise {
 namespace {
@@ -27,49 +26,30 @@ QString sizeSummary(const ModelState& modelState, const PlanState& plan)
 
 } // namespace
 
-StatusBar::StatusBar(const ModelState& modelState, const PlanState& plan, JobQueue& jobs, QWidget* parent)
+StatusBar::StatusBar(const ModelState& modelState, const PlanState& plan, JobQueue& jobs, FileTasks& files,
+                     QWidget* parent)
     : QStatusBar(parent)
 {
-    constexpr int kSteps = 1000;
-    auto* bar = new QProgressBar;
-    bar->setTextVisible(false);
-    bar->setFixedSize(fontMetrics().averageCharWidth() * 28, fontMetrics().height() * 3 / 4);
-    auto* cancel = new QPushButton(tr("Cancel"));
-    cancel->setObjectName("cancel");
-    cancel->setShortcut(Qt::Key_Escape);
-    auto* stage = new QLabel;
-    stage->setTextFormat(Qt::PlainText);
-    stage->setMinimumWidth(1);
+    auto* job = new ProgressRow(jobs, ProgressRow::Showing::AtOnce, "cancel");
+    job->cancelButton().setShortcut(Qt::Key_Escape);
+    auto* outcome = new QLabel;
     auto* size = new QLabel;
     size->setContentsMargins(0, 0, 6, 0);
-    size->setMinimumHeight(cancel->sizeHint().height());
+    size->setMinimumHeight(job->cancelButton().sizeHint().height());
 
     auto* activity = new QWidget;
     auto* layout = new QHBoxLayout(activity);
     layout->setContentsMargins(6, 0, 0, 0);
-    for (QWidget* part : std::initializer_list<QWidget*>{bar, cancel, stage})
-        layout->addWidget(part);
-    layout->setStretchFactor(stage, 1);
+    layout->addWidget(job, 1);
+    layout->addWidget(new ProgressRow(files, ProgressRow::Showing::IfSlow, "cancelFileTask"), 1);
+    layout->addWidget(outcome);
     addWidget(activity, 1);
     addPermanentWidget(size);
 
-    const auto showBusy = [=](bool busy) {
-        bar->setVisible(busy);
-        cancel->setVisible(busy);
-        stage->clear();
-    };
-    showBusy(false);
-    connect(&jobs, &JobQueue::busyChanged, this, showBusy);
-    connect(&jobs, &JobQueue::cancelled, this, [=] { stage->setText(tr("Cancelled")); });
-    connect(&jobs, &JobQueue::progressed, this, [=](double fraction, const QString& text) {
-        // A bar paints each value at once, and a pass can report hundreds of them together.
-        bar->setUpdatesEnabled(false);
-        bar->setRange(0, fraction < 0 ? 0 : kSteps);
-        bar->setValue(qRound(fraction * kSteps));
-        bar->setUpdatesEnabled(true);
-        stage->setText(QString(text).replace('\n', ": "));
-    });
-    connect(cancel, &QPushButton::clicked, &jobs, &JobQueue::cancel);
+    for (const BackgroundWork* work : std::initializer_list<BackgroundWork*>{&jobs, &files}) {
+        connect(work, &BackgroundWork::busyChanged, outcome, &QLabel::clear);
+        connect(work, &BackgroundWork::cancelled, this, [=] { outcome->setText(tr("Cancelled")); });
+    }
     const auto showSize = [size, &modelState, &plan] {
         size->setText(sizeSummary(modelState, plan));
         size->setToolTip(sharesAsHtml(plan.totals(ModuleTree::kRoot).shares()).join("<br>"));

@@ -83,13 +83,13 @@ void installStyle()
 
 void addThemeActions(QMenu& menu)
 {
-    const QString chosen = Preferences().value("window/theme", "desktop").toString();
+    const QString chosen = Preferences::value("window/theme", "desktop").toString();
     auto* group = new QActionGroup(&menu);
     for (const auto& [name, text] : {std::pair{"desktop", QMenu::tr("The Desktop's &Colours")},
                                      {"light", QMenu::tr("&Light")},
                                      {"dark", QMenu::tr("&Dark")}}) {
         QAction* action = group->addAction(menu.addAction(text, [theme = QString(name)] {
-            Preferences().setValue("window/theme", theme);
+            Preferences::setValue("window/theme", theme);
             applyTheme(theme);
         }));
         action->setObjectName(name);

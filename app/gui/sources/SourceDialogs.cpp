@@ -98,7 +98,9 @@ void SourceDialogs::askToFit()
     openTaskDialog<FitDialog>(m_window, *this, [this](const FitDialog& dialog) {
         CaptureRequest request = dialog.request();
         request.python = m_state.settings.python();
-        m_consent([this, request, bytes = dialog.maxBytes()] { m_opening.openToFit(request, bytes); });
+        m_consent([this, request, bytes = dialog.maxBytes(), rounding = dialog.rounding()] {
+            m_opening.openToFit(request, bytes, rounding);
+        });
     });
 }
 

@@ -108,9 +108,15 @@ FitDialog::FitDialog(QWidget* parent)
 {
     m_size->setObjectName("sizeToFit");
     m_size->setPlaceholderText(tr("Such as 500 MB"));
+    m_rounding->setObjectName("roundingToFit");
+    m_rounding->addItem(tr("To nearest: the quickest"), static_cast<int>(Rounding::Nearest));
+    m_rounding->addItem(tr("GPTQ on the samples: slower, with less harm at the same size"),
+                        static_cast<int>(Rounding::Gptq));
+    m_rounding->setToolTip(tr("How weights get their codes, if the size needs low-bit formats."));
     addRow(tr("&Model"), m_model);
     addRow(tr("Si&ze"), m_size);
     addRow(tr("&Samples"), m_samples);
+    addRow(tr("&Rounding"), m_rounding);
     require(m_model->line());
     require(*m_size, [](const QString& text) { return typedBytes(text) > 0; });
 }

@@ -7,6 +7,7 @@
 #include "app/gui/widgets/PathField.h"
 
 #include <QCheckBox>
+#include <QComboBox>
 #include <QDialog>
 #include <QFormLayout>
 #include <QPushButton>
@@ -61,11 +62,13 @@ public:
 
     CaptureRequest request() const;
     std::uint64_t maxBytes() const;
+    Rounding rounding() const { return static_cast<Rounding>(m_rounding->currentData().toInt()); }
 
 private:
     PathField* m_model;
     QLineEdit* m_size = new QLineEdit;
     PathField* m_samples;
+    QComboBox* m_rounding = new QComboBox;
 };
 
 /// Asks for two checkpoints to compare.

@@ -27,7 +27,7 @@ void WindowState::open(Model source, std::shared_ptr<const ModuleTree> tree, QSt
                        ProjectContents contents)
 {
     Resolution resolution = resolve(startingPlan, *tree);
-    settings.setRun(settingsFor(*tree, settings.run()));
+    settings.setRun(settingsFor(source, settings.run()));
     training.clear();
     replaceModel(std::move(source), std::move(tree));
     model.m_title = std::move(title);

@@ -19,12 +19,12 @@ FileTasks::~FileTasks()
     pendingFileTasks() -= m_pending;
 }
 
-void FileTasks::run(Task task)
+void FileTasks::enqueue(Task task, bool isShown)
 {
     ++m_pending;
     ++pendingFileTasks();
     // The thread pool may copy its callable, and the task's captures must end on the pool's thread.
-    m_thread.start([this, round = m_round.load(), shared = std::make_shared<Task>(std::move(task))] {
+    m_thread.start([this, isShown, round = m_round.load(), shared = std::make_shared<Task>(std::move(task))] {
         Completion completion;
         try {
             if (const Task work = std::exchange(*shared, {}); round == m_round)
@@ -32,14 +32,59 @@ void FileTasks::run(Task task)
         } catch (const std::exception& error) {
             completion = [this, message = qt(error.what())] { emit failed(message); };
         }
-        const auto conclude = [this, round, completion = std::move(completion)] {
+        const auto conclude = [this, isShown, round, completion = std::move(completion)] {
             --m_pending;
             --pendingFileTasks();
+            if (isShown)
+                endShown();
             if (completion && round == m_round)
                 completion();
         };
         QMetaObject::invokeMethod(this, conclude, Qt::QueuedConnection);
     });
+}
+
+void FileTasks::start(const QString& stage, Job job)
+{
+    const Progress progress = progressOf(m_shown.emplace_back(ShownTask{stage}).stop.get_token());
+    auto task = [this, progress, job = std::move(job)]() -> Completion {
+        try {
+            progress.throwIfCancelled();
+            return job(progress);
+        } catch (const std::exception&) {
+            if (!progress.stop.stop_requested())
+                throw;
+            return [this] { emit cancelled(); };
+        }
+    };
+    enqueue(std::move(task), true);
+    emit busyChanged(true);
+    if (m_shown.size() == 1)
+        emit progressed(-1, stage);
+}
+
+void FileTasks::read(const QString& stage, Task task)
+{
+    start(stage, [task = std::move(task)](const Progress& progress) {
+        Completion completion = task();
+        progress.throwIfCancelled();
+        return completion;
+    });
+}
+
+void FileTasks::cancel()
+{
+    if (!m_shown.empty() && m_shown.front().stop.request_stop())
+        emit progressed(-1, tr("Cancelling"));
+}
+
+void FileTasks::endShown()
+{
+    m_shown.pop_front();
+    if (m_shown.empty())
+        emit busyChanged(false);
+    else
+        emit progressed(-1, m_shown.front().stage);
 }
 
 void FileTasks::runInstead(Task task)

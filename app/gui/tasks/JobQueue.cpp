@@ -33,18 +33,9 @@ void JobQueue::launch()
     m_thread = std::jthread([this, job = std::exchange(m_waiting, {})](const std::stop_token& stop) {
         // On Linux, niceness holds for this thread only, and for the threads and the engine that it starts.
         std::ignore = ::nice(m_niceness);
-        const auto post = [this](const Completion& action) {
-            QMetaObject::invokeMethod(this, action, Qt::QueuedConnection);
-        };
-        const auto listener = [&](double fraction, const std::string& stage) {
-            post([this, fraction, stage, stop] {
-                if (!stop.stop_requested())
-                    emit progressed(fraction, qt(stage));
-            });
-        };
         Completion completion;
         try {
-            completion = job({listener, stop});
+            completion = job(progressOf(stop));
         } catch (const std::exception& error) {
             completion = [this, message = qt(error.what())] { emit failed(message); };
             if (stop.stop_requested())
@@ -54,7 +45,8 @@ void JobQueue::launch()
                         action();
                 };
         }
-        post([this, completion] { conclude(completion); });
+        QMetaObject::invokeMethod(
+            this, [this, completion] { conclude(completion); }, Qt::QueuedConnection);
     });
 }
 

@@ -1,22 +1,17 @@
 #pragma once
 
-#include "core/base/Progress.h"
-
-#include <QObject>
+#include "app/gui/tasks/BackgroundWork.h"
 
 #include <thread>
 
 namespace halfwise {
 
 /// Does slow work on another thread, one job at a time. A new job cancels the running one, whose result is dropped.
-class JobQueue : public QObject
+class JobQueue : public BackgroundWork
 {
     Q_OBJECT
 
 public:
-    /// The callback that a job returns to publish its result. It runs on the window's thread.
-    using Completion = std::function<void()>;
-    using Job = std::function<Completion(const Progress&)>;
     /// The kind of a job, which decides what the window allows while that job runs.
     enum class Kind { Run, AutomaticRun, Opening, Attachment, Capture, Search, Evaluation, Watch, Other };
 
@@ -27,7 +22,7 @@ public:
     void start(const QString& stage, Job job, Kind kind = Kind::Other);
     /// Sets what to do if the user cancels the job that was started last.
     void onCancel(std::function<void()> action) { m_onCancel = std::move(action); }
-    void cancel();
+    void cancel() override;
     /// Cancels the job and waits for its thread, so that the objects which it uses may be destroyed.
     void shutDown() { m_thread = {}; }
 
@@ -42,12 +37,6 @@ public:
 signals:
     /// Emitted before a new job takes the place of any running one.
     void aboutToStart();
-    /// Emitted when the queue starts or stops working, and when one job replaces another.
-    void busyChanged(bool busy);
-    /// Reports a job's progress. A negative fraction means that the amount of work is unknown.
-    void progressed(double fraction, const QString& stage);
-    void failed(const QString& message);
-    void cancelled();
 
 private:
     void launch();

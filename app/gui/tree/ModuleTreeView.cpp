@@ -69,19 +69,19 @@ void ModuleTreeView::buildHeader()
         m_widths.at(place) = fontMetrics().horizontalAdvance(widest.at(place)) + 10;
         header()->resizeSection(column, m_widths.at(place));
         const QString key = QStringLiteral("tree/column-%1").arg(column);
-        if (const QVariant chosen = Preferences().value(key); chosen.isValid())
+        if (const QVariant chosen = Preferences::value(key); chosen.isValid())
             m_chosen.at(place) = chosen.toBool();
         QAction* action = header()->addAction(TreeCells::heading(column));
         action->setCheckable(true);
         connect(action, &QAction::triggered, this, [=, this](bool isShown) {
-            Preferences().setValue(key, isShown);
+            Preferences::setValue(key, isShown);
             m_chosen.at(place) = isShown;
             fitColumns();
         });
     }
     header()->addAction(QString())->setSeparator(true);
     header()->addAction(tr("As Many as Fit"), this, [this] {
-        Preferences().remove("tree");
+        Preferences::remove("tree");
         m_chosen = {};
         fitColumns();
     });

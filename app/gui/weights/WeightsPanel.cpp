@@ -90,7 +90,6 @@ void WeightsPanel::showVerdict()
         {}, mutedText(palette()));
 
     m_stop->setText(m_scan->isStopped() ? tr("Scan Again") : tr("Stop"));
-    m_stop->setVisible(!m_scan->isFinished());
 
     const auto pointTo = [this](const WeightTally& tally, const QString& text, Severity severity) {
         m_verdict->display(text.arg(tally.describe(m_state.model)), severityColor(severity),
@@ -101,6 +100,7 @@ void WeightsPanel::showVerdict()
                            });
     };
     const std::vector<Finding>* damage = m_scan->damage();
+    m_stop->setVisible(!m_scan->isFinished() || m_scan->isSeekingDamage());
     if (!m_scan->failure().isEmpty())
         m_verdict->display(m_scan->failure(), severityColor(Severity::Error));
     else if (overflows.values > 0)

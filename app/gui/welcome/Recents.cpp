@@ -18,6 +18,21 @@ bool isMissing(const Recents::Entry& entry)
     return file.startsWith('/') && (entry.project.engine.empty() || !entry.file.isEmpty()) && !QFileInfo::exists(file);
 }
 
+std::vector<Recents::Entry> entriesIn(const QStringList& texts)
+{
+    std::vector<Recents::Entry> entries;
+    for (const QString& text : texts) {
+        try {
+            Json json = parseJson(text.toStdString(), "A recent file");
+            const QString file = qt(json.value("file", ""));
+            json.erase("file"); // the rest is a project
+            entries.push_back({Project::fromJson(json, "A recent file"), file});
+        } catch (const std::exception&) { // skips an entry that a later release wrote
+        }
+    }
+    return entries;
+}
+
 } // namespace
 
 QString Recents::Entry::title() const
@@ -43,17 +58,7 @@ Recents::Recents(WindowState& state) : m_state(state)
 
 std::vector<Recents::Entry> Recents::all()
 {
-    std::vector<Entry> entries;
-    for (const QString& text : Preferences().value(kRecentKey).toStringList()) {
-        try {
-            Json json = parseJson(text.toStdString(), "A recent file");
-            const QString file = qt(json.value("file", ""));
-            json.erase("file"); // the rest is a project
-            entries.push_back({Project::fromJson(json, "A recent file"), file});
-        } catch (const std::exception&) { // skips an entry that a later release wrote
-        }
-    }
-    return entries;
+    return entriesIn(Preferences::value(kRecentKey).toStringList());
 }
 
 std::vector<Recents::Entry> Recents::present() const
@@ -80,7 +85,7 @@ void Recents::lookForFiles()
 
 void Recents::clear()
 {
-    Preferences().remove(kRecentKey);
+    Preferences::remove(kRecentKey);
     emit changed();
 }
 
@@ -98,22 +103,26 @@ void Recents::addOpenModel()
 
 void Recents::add(const Entry& fresh, bool replacesFirst)
 {
-    constexpr std::size_t kEntriesKept = 8;
+    static constexpr std::size_t kEntriesKept = 8;
     if (fresh.file.isEmpty() && fresh.project.model.source.starts_with("example:"))
         return;
-    std::vector<Entry> entries = all();
-    if (replacesFirst && !entries.empty() && entries[0].file.isEmpty())
-        entries.erase(entries.begin());
-    std::erase_if(entries, [&](const Entry& entry) { return entry.place() == fresh.place(); });
-    entries.insert(entries.begin(), fresh);
-    entries.resize(std::min(entries.size(), kEntriesKept));
-    QStringList texts;
-    for (const Entry& entry : entries) {
-        OrderedJson json = entry.project.toJson();
-        json["file"] = entry.file.toStdString();
-        texts += qt(dumpJson(json));
-    }
-    Preferences().setValue(kRecentKey, texts);
+    const std::vector<Entry> known = all();
+    const QString replaced =
+        replacesFirst && !known.empty() && known[0].file.isEmpty() ? known[0].place() : fresh.place();
+    Preferences::editList(kRecentKey, [=](const QStringList& earlier) {
+        std::vector<Entry> entries = entriesIn(earlier);
+        std::erase_if(entries,
+                      [&](const Entry& entry) { return entry.place() == fresh.place() || entry.place() == replaced; });
+        entries.insert(entries.begin(), fresh);
+        entries.resize(std::min(entries.size(), kEntriesKept));
+        QStringList texts;
+        for (const Entry& entry : entries) {
+            OrderedJson json = entry.project.toJson();
+            json["file"] = entry.file.toStdString();
+            texts += qt(dumpJson(json));
+        }
+        return texts;
+    });
     lookForFiles();
 }
 

@@ -25,7 +25,6 @@ Recovery::Recovery(WindowState& state, ProjectController& controller)
     constexpr int kPauseMilliseconds = 300;
     m_pause.setSingleShot(true);
     m_pause.setInterval(kPauseMilliseconds);
-    m_writer.emplace();
     connect(&m_pause, &QTimer::timeout, this, &Recovery::write);
     const auto schedule = [this] {
         if (!m_pause.isActive())
@@ -36,7 +35,7 @@ Recovery::Recovery(WindowState& state, ProjectController& controller)
     connect(&state.model, &ModelState::opened, this, schedule);
     connect(&state.project, &ProjectState::saved, this, schedule);
     connect(&controller, &ProjectController::recovered, this, [this] { m_recovered = m_recovering; });
-    connect(&*m_writer, &JobQueue::failed, this, [this](const QString& message) {
+    connect(&m_writer, &FileTasks::failed, this, [this](const QString& message) {
         if (!m_warning)
             m_warning = m_controller.messages().warn(About::Model,
                                                      tr("Unsaved work would not survive a crash. %1").arg(message));
@@ -45,15 +44,17 @@ Recovery::Recovery(WindowState& state, ProjectController& controller)
 
 Recovery::~Recovery()
 {
-    m_writer.reset();
-    QFile::remove(m_file);
+    m_writer.runInstead([this] {
+        QFile::remove(m_file);
+        m_lock.unlock();
+        return FileTasks::Completion();
+    });
 }
 
 void Recovery::write()
 {
     const bool keeps = m_state.model.tree() && !m_state.model.isRecord() && m_state.project.hasUnsavedPlans();
-    m_writer->start({}, [this, project = keeps ? m_state.deferredProject() : nullptr,
-                         replaced = m_recovered](const Progress& /*progress*/) {
+    m_writer.runInstead([this, project = keeps ? m_state.deferredProject() : nullptr, replaced = m_recovered] {
         if (project) {
             recoveryFolder().mkpath(".");
             if (!m_lock.isLocked())

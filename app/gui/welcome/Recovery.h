@@ -46,7 +46,7 @@ private:
     QString m_recovered;
     std::optional<Messages::Id> m_warning; ///< The message that the last write has failed.
     FileTasks m_files;
-    std::optional<JobQueue> m_writer; ///< Writes the recovery file on another thread, so the window does not wait.
+    FileTasks m_writer; ///< Writes and deletes this window's recovery file. Only its tasks use `m_lock`.
 };
 
 } // namespace halfwise

@@ -23,6 +23,7 @@ public:
     /// Shows a framed word after the banner's text. An empty word hides the frame.
     void setMark(const QString& word, const QString& toolTip, const QColor& color);
     QString text() const { return m_text->text(); }
+    QPushButton& button() const { return *m_button; }
 
 protected:
     void paintEvent(QPaintEvent* event) override;

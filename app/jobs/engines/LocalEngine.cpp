@@ -51,7 +51,7 @@ OpenModel LocalEngine::open(const CaptureRequest& named, bool carriesPlan, const
 
 OpenModel LocalEngine::openCaptured(const Model& captured, const Progress& /*progress*/)
 {
-    return {captured, std::make_shared<const ModuleTree>(openCheckpoint(captured.file))};
+    return withTree(captured);
 }
 
 bool LocalEngine::hasLoss(const Model& model, const Progress& /*progress*/)

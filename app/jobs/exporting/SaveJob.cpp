@@ -5,25 +5,34 @@
 namespace halfwise {
 
 void savePlan(const PlanToWrite& plan, const ModuleTree& tree, const std::filesystem::path& path,
-              const InputFiles& inputs)
+              const InputFiles& inputs, const Progress& progress)
 {
     inputs.checkOutput("The plan", path);
-    savedForm(plan, tree).save(path);
+    const Plan saved = savedForm(plan, tree);
+    progress.throwIfCancelled();
+    saved.save(path);
 }
 
 void saveRunRecord(const RunResult& run, const std::string& title, const std::shared_ptr<const ModuleTree>& tree,
-                   const std::filesystem::path& path, const InputFiles& inputs)
+                   const std::filesystem::path& path, const InputFiles& inputs, const Progress& progress)
 {
     inputs.checkOutput("The record", path);
+    const std::string stage = "Saving " + path.filename().string();
+    progress.report(0, stage);
     Record record(path, {title, tree, run.provenance.plan});
+    progress.report(1.0 / 3, stage);
     record.setRun(run.report);
+    progress.report(2.0 / 3, stage);
     record.commit();
 }
 
-void saveHtmlReport(const HtmlReport& report, const std::filesystem::path& path, const InputFiles& inputs)
+void saveHtmlReport(const HtmlReport& report, const std::filesystem::path& path, const InputFiles& inputs,
+                    const Progress& progress)
 {
     inputs.checkOutput("The report", path);
-    saveText(path, report.page());
+    const std::string page = report.page();
+    progress.throwIfCancelled();
+    saveText(path, page);
 }
 
 } // namespace halfwise

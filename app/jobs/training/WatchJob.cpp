@@ -35,7 +35,7 @@ RunReport runSnapshot(const WatchAnalysis::Question& question, const std::stop_t
     Engines engines;
     const OpenModel opened = engines.at({}).open({question.snapshot}, true, progress);
     // The GPU is the program's.
-    RunOptions options{.settings = settingsFor(*opened.tree, {"cpu"}), .fixes = false};
+    RunOptions options{.settings = settingsFor(opened.model, {"cpu"}), .fixes = false};
     if (question.isAboutRefusal)
         options.settings.reference.reset();
     return runJob(engines, {opened.model, opened.tree, opened.carried}, options, progress).report;

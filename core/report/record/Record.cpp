@@ -240,8 +240,10 @@ void Record::commit()
     m_storage->output->commit();
 }
 
-void Record::copyTo(const std::filesystem::path& destination)
+void Record::copyTo(const std::filesystem::path& destination, const Progress& progress)
 {
+    constexpr std::size_t kBytesAtOnce = std::size_t{256} << 10U;
+    const std::string stage = "Saving " + destination.filename().string();
     checkDestination(destination);
     AtomicFile copy(destination);
     if (m_outcome.program)
@@ -252,10 +254,17 @@ void Record::copyTo(const std::filesystem::path& destination)
             writeOutcome();
             m_storage->file.check(H5Fflush(m_storage->file, H5F_SCOPE_LOCAL));
         }
-        copy.write((m_storage->output ? m_storage->output->map() : m_storage->file.content()).bytes);
+        const SharedBytes content = m_storage->output ? m_storage->output->map() : m_storage->file.content();
+        copy.expect(content.bytes.size());
+        for (Bytes rest = content.bytes; !rest.empty(); rest = content.bytes.subspan(copy.size())) {
+            progress.report(static_cast<double>(copy.size()) / static_cast<double>(content.bytes.size()), stage);
+            copy.write(rest.first(std::min(rest.size(), kBytesAtOnce)));
+        }
     }
     if (!m_storage->output)
         m_heading.tree->checkpoint().throwIfChanged();
+    copy.flush();
+    progress.report(1, stage);
     copy.commit();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/Progress.h"
 #include "core/plan/Resolution.h"
 #include "core/report/TrainingReport.h"
 
@@ -53,8 +54,8 @@ public:
     /// Finishes the file and moves it to its destination. Nothing can be added to the record or read from it
     /// afterwards.
     void commit();
-    /// Writes all measurements so far to a second `.h5` file.
-    void copyTo(const std::filesystem::path& destination);
+    /// Writes all measurements so far to a second `.h5` file. If that fails or is cancelled, the disk stays as it was.
+    void copyTo(const std::filesystem::path& destination, const Progress& progress);
 
     /// Returns the report of a forward run, or nothing if the record is of a training run.
     std::optional<RunReport> run() const;

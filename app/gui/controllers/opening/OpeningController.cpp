@@ -16,6 +16,13 @@ void postNotes(Messages& messages, About about, const std::vector<std::string>& 
         messages.note(about, qt(fmt::format("{}", fmt::join(notes, "\n"))));
 }
 
+/// Opens a file or a folder of weights as it is, with no model attached.
+OpenModel openAsStored(const std::filesystem::path& path)
+{
+    const std::shared_ptr<const Checkpoint> checkpoint = openCheckpoint(path);
+    return withTree({checkpoint->path()}, checkpoint);
+}
+
 } // namespace
 
 OpeningController::OpeningController(const Context& context, Controllers& others)
@@ -33,14 +40,15 @@ void OpeningController::open(const CaptureRequest& given, const QStringList& rec
     m_others.records.addAfterOpening(records);
     const auto job = [=, this, python = m_state.settings.python(),
                       isLocal = m_state.settings.engine().empty()](const Progress& progress) {
-        JobQueue::Completion proceed = wayToOpen(given, python, isLocal);
+        JobQueue::Completion proceed = chooseOpeningStep(given, python, isLocal);
         progress.throwIfCancelled();
         return proceed;
     };
     m_jobs.start(tr("Opening %1").arg(qt(given.source)), job, JobQueue::Kind::Opening);
 }
 
-JobQueue::Completion OpeningController::wayToOpen(const CaptureRequest& given, const std::string& python, bool isLocal)
+JobQueue::Completion OpeningController::chooseOpeningStep(const CaptureRequest& given, const std::string& python,
+                                                          bool isLocal)
 {
     const bool isHere = isLocal || QFileInfo::exists(qt(given.source));
     if (isHere || given.source.ends_with(".py") || exampleNamed(given.source)) // a server checks the rest
@@ -72,22 +80,24 @@ void OpeningController::openToDiff(const std::filesystem::path& first, const std
 {
     m_others.records.addAfterOpening({});
     const auto job = [=, this](const Progress& progress) {
-        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(first));
-        if (Record::isRecord(tree->checkpoint()))
+        const OpenModel file = openAsStored(first);
+        if (Record::isRecord(file.tree->checkpoint()))
             throw badInput("{} is a record, and holds no weights to compare.", first.string());
         progress.throwIfCancelled();
-        return [=, this] {
-            m_state.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())), {});
+        return [=, this, title = qt(nameOf(file.tree->checkpoint()))] {
+            m_state.open(file.model, file.tree, title, {});
             m_others.comparison.diff(second);
         };
     };
     m_jobs.start(tr("Opening %1").arg(fileNameOf(qt(first.string()))), job, JobQueue::Kind::Opening);
 }
 
-void OpeningController::openToFit(const CaptureRequest& request, std::uint64_t maxBytes)
+void OpeningController::openToFit(const CaptureRequest& request, std::uint64_t maxBytes, Rounding rounding)
 {
     m_others.records.addAfterOpening({});
-    openToRun(request, {}, {}, [this, maxBytes] {
+    Plan plan;
+    plan.rounding = rounding;
+    openToRun(request, {}, plan, [this, maxBytes] {
         SearchGoal goal;
         goal.maxBytes = maxBytes;
         m_messages.attempt([&] { m_others.search.search(goal); });
@@ -107,7 +117,8 @@ void OpeningController::openRecent(const Project& project, const QString& file)
 void OpeningController::openCheckpointFile(const std::filesystem::path& path, const std::optional<Plan>& plan)
 {
     const auto job = [=, this](const Progress& progress) -> JobQueue::Completion {
-        const auto tree = std::make_shared<const ModuleTree>(openCheckpoint(path));
+        const OpenModel file = openAsStored(path);
+        const std::shared_ptr<const ModuleTree> tree = file.tree;
         progress.throwIfCancelled();
         if (Record::isRecord(tree->checkpoint()))
             return [this, opened = openRecord(tree->checkpoint().path())] { m_others.records.show(opened); };
@@ -121,8 +132,8 @@ void OpeningController::openCheckpointFile(const std::filesystem::path& path, co
             notes.push_back(fmt::format("This is {}, and it opens with its plan of {}.",
                                         tree->checkpoint().hasGraph ? "a snapshot" : "an export",
                                         formatCount(exported.rules.size(), "rule", "rules")));
-        return [=, this, attaches = isWorthCapturing(tree->checkpoint())] {
-            m_state.open({tree->checkpoint().path()}, tree, qt(nameOf(tree->checkpoint())), exported);
+        return [=, this, title = qt(nameOf(tree->checkpoint())), attaches = isWorthCapturing(tree->checkpoint())] {
+            m_state.open(file.model, tree, title, exported);
             if (plan)
                 m_state.plan.replace(*plan, tr("carry the plan over"));
             postNotes(m_messages, exported.rules.empty() ? About::Model : About::Plan, notes);

@@ -23,8 +23,9 @@ public:
     void openCheckpointFile(const std::filesystem::path& path, const std::optional<Plan>& plan);
     /// Opens the stored weights of one checkpoint, with no model attached, and compares those of another with them.
     void openToDiff(const std::filesystem::path& first, const std::filesystem::path& second);
-    /// Opens a model that can run, and searches for its most accurate plan within a size.
-    void openToFit(const CaptureRequest& request, std::uint64_t maxBytes);
+    /// Opens a model that can run, and searches for its most accurate plan within a size. `rounding` is for low-bit
+    /// formats, if the size needs them.
+    void openToFit(const CaptureRequest& request, std::uint64_t maxBytes, Rounding rounding);
     /// Opens the snapshot of the shown record's program, and runs or trains it to repeat the fault.
     void openSnapshot();
     /// Opens a bundled example model with the example's plan, and starts running or training it.
@@ -45,7 +46,7 @@ signals:
 
 private:
     /// In a job, looks at the files that a request names, and returns the step that opens what they are.
-    JobQueue::Completion wayToOpen(const CaptureRequest& given, const std::string& python, bool isLocal);
+    JobQueue::Completion chooseOpeningStep(const CaptureRequest& given, const std::string& python, bool isLocal);
     /// Opens a record on the engine's machine.
     void openRemoteRecord(const std::string& path);
     /// Opens a model that can run, and calls `then` once it shows. An empty title stands for the request's own.

@@ -8,7 +8,7 @@ namespace halfwise {
 
 void ProjectController::open(const QString& file)
 {
-    m_files.run([=, this] {
+    m_files.read(tr("Reading %1").arg(fileNameOf(file)), [=, this] {
         const Project project = Project::load(file.toStdString());
         return [=, this, programs = project.programs()] { openIfTrusted(project, file, programs); };
     });
@@ -79,9 +79,11 @@ void ProjectController::show(const OpenModel& opened, Project project, const QSt
 
 void ProjectController::save(const QString& file, const std::function<void()>& then)
 {
-    m_files.run([=, this, deferred = m_state.deferredProject(), inputs = m_state.inputFiles(false)] {
+    const auto job = [=, this, deferred = m_state.deferredProject(),
+                      inputs = m_state.inputFiles(false)](const Progress& progress) {
         inputs.checkOutput("The project", file.toStdString());
         const Project project = deferred();
+        progress.throwIfCancelled();
         project.save(file.toStdString());
         return [=, this] {
             // Work that has been edited while the file was written is still unsaved.
@@ -92,7 +94,8 @@ void ProjectController::save(const QString& file, const std::function<void()>& t
             if (then)
                 then();
         };
-    });
+    };
+    m_files.start(tr("Saving %1").arg(fileNameOf(file)), job);
 }
 
 void ProjectController::saveReport(const QString& path)
@@ -114,8 +117,8 @@ void ProjectController::saveReport(const QString& path)
         report.comparison = PlanFigures::table(named.figuresOf(named.withCurrent()));
     const QString staleness = last ? m_state.run.staleness() : QString();
     const bool quotesSamples = report.evaluation && !report.evaluation->changed().empty();
-    m_files.run([=, this, report = std::move(report), inputs = m_state.inputFiles()] {
-        saveHtmlReport(report, path.toStdString(), inputs);
+    auto job = [=, this, report = std::move(report), inputs = m_state.inputFiles()](const Progress& progress) {
+        saveHtmlReport(report, path.toStdString(), inputs, progress);
         return [=, this, name = fileNameOf(path)] {
             if (!staleness.isEmpty())
                 m_messages.warn(About::Outcome,
@@ -130,7 +133,8 @@ void ProjectController::saveReport(const QString& path)
                                       "weights or samples.")
                                        .arg(name));
         };
-    });
+    };
+    m_files.start(tr("Saving %1").arg(fileNameOf(path)), std::move(job));
 }
 
 } // namespace halfwise

@@ -36,21 +36,23 @@ void RecordController::save(Subject subject, const QString& path)
     if (!canSave(subject))
         return;
     const auto training = subject == Subject::Training ? m_state.training.current()->record : nullptr;
-    m_jobs.start(tr("Saving the record"), [this, path, training, run = training ? RunResult() : *m_state.run.result(),
-                                           title = m_state.model.title().toStdString(), tree = m_state.model.tree(),
-                                           inputs = m_state.inputFiles()](const Progress& /*progress*/) {
-        if (training) {
-            inputs.checkOutput("The record", path.toStdString());
-            training->copyTo(path.toStdString());
-        } else {
-            saveRunRecord(run, title, tree, path.toStdString(), inputs);
-        }
-        return [=, this] {
-            if (training)
-                m_state.training.markSaved(*training);
-            m_messages.succeed(tr("Saved the record as %1.").arg(fileNameOf(path)));
-        };
-    });
+    m_files.start(tr("Saving %1").arg(fileNameOf(path)),
+                  [this, path, training, run = training ? RunResult() : *m_state.run.result(),
+                   title = m_state.model.title().toStdString(), tree = m_state.model.tree(),
+                   inputs = m_state.inputFiles()](const Progress& progress) {
+                      if (training) {
+                          inputs.checkOutput("The record", path.toStdString());
+                          training->copyTo(path.toStdString(), progress);
+                      } else {
+                          saveRunRecord(run, title, tree, path.toStdString(), inputs, progress);
+                      }
+                      return [this, path,
+                              saved = std::weak_ptr(training)] { // a record is not destroyed on the window's thread
+                          if (const auto record = saved.lock())
+                              m_state.training.markSaved(*record);
+                          m_messages.succeed(tr("Saved the record as %1.").arg(fileNameOf(path)));
+                      };
+                  });
 }
 
 void RecordController::show(const OpenRecord& opened, std::shared_ptr<Engines> engines)

@@ -4,8 +4,8 @@ namespace halfwise {
 
 RunController::RunController(const Context& context) : Controller(context)
 {
-    for (const auto end : {&JobQueue::aboutToStart, &JobQueue::cancelled})
-        connect(&m_jobs, end, &m_state.run, &RunState::dropPreview);
+    connect(&m_jobs, &JobQueue::aboutToStart, &m_state.run, &RunState::dropPreview);
+    connect(&m_jobs, &JobQueue::cancelled, &m_state.run, &RunState::dropPreview);
     connect(&m_jobs, &JobQueue::failed, &m_state.run, &RunState::dropPreview);
 }
 

@@ -3,99 +3,15 @@
 #include "app/gui/state/OutputPlaces.h"
 #include "app/jobs/LowBitJobs.h"
 #include "app/jobs/exporting/SaveJob.h"
-#include "app/process/Installation.h"
-#include "app/process/Interpreters.h"
 #include "app/process/SetUp.h"
+#include "core/base/JsonFields.h"
 #include "core/base/Text.h"
 
-#include <QDeadlineTimer>
-#include <QProcess>
-
-#include <unistd.h>
-
-#include <csignal>
+#include <QClipboard>
+#include <QGuiApplication>
 
 namespace halfwise {
 namespace {
-
-/// `halfwise watch` around a script, in a process group of its own. Use it from one thread.
-class WatchProcess
-{
-public:
-    /// Starts the process, whose files are named `stem` with a suffix. `options` are further ones of the command.
-    WatchProcess(const WatchedScript& script, const QString& stem, const QStringList& options) : m_log(stem + ".log")
-    {
-        const std::string python =
-            script.python.empty() ? programPath("halfwise-python").string() : interpreterAt(script.python);
-        QStringList words = QStringList{"watch", "--record=" + stem + ".h5"} + options;
-        if (script.stopsOnFault)
-            words += "--stop-on-fault";
-        words << "--" << qt(python) << script.file << script.arguments;
-
-        if (!m_log.open(QFile::WriteOnly | QFile::NewOnly | QFile::Unbuffered, QFile::ReadOwner | QFile::WriteOwner))
-            throw systemFailure("{} cannot be written: {}.", m_log.fileName().toStdString(),
-                                m_log.errorString().toStdString());
-        QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
-        environment.insert("PYTHONUNBUFFERED", "1");
-        m_process.setProcessEnvironment(environment);
-        m_process.setWorkingDirectory(QFileInfo(script.file).path());
-        m_process.setStandardInputFile(QProcess::nullDevice());
-        m_process.setChildProcessModifier([] { ::setpgid(0, 0); });
-        m_process.start(qt(programPath("halfwise").string()), words);
-        if (!m_process.waitForStarted())
-            throw systemFailure("'halfwise watch' cannot be started: {}.", m_process.errorString().toStdString());
-    }
-
-    /// Waits briefly and logs the output. After a request to stop, it ends the script. Returns false once it has ended.
-    bool pump(const std::stop_token& stop)
-    {
-        constexpr int kWaitMilliseconds = 250;
-        m_process.waitForFinished(kWaitMilliseconds);
-        log(m_process.readAllStandardOutput());
-        m_errors = (m_errors + log(m_process.readAllStandardError())).right(kErrorBytesKept);
-        if (m_process.state() == QProcess::NotRunning)
-            return false;
-        const auto group = -static_cast<pid_t>(m_process.processId());
-        if (stop.stop_requested() && m_killDeadline.isForever()) {
-            ::kill(group, SIGTERM);
-            m_killDeadline.setRemainingTime(std::chrono::seconds(5));
-        } else if (m_killDeadline.hasExpired()) {
-            ::kill(group, SIGKILL);
-        }
-        return true;
-    }
-
-    const QString& lastLine() const { return m_lastLine; }
-    /// True if the script has ended for another reason than its end, or a fault that Halfwise has found.
-    bool hasFailed() const { return m_process.exitStatus() != QProcess::NormalExit || m_process.exitCode() > 1; }
-    /// Returns the last lines on standard error, and where the rest is.
-    QString lastWords() const
-    {
-        const QStringList lines = qt(printable(m_errors.toStdString(), "\n")).split('\n', Qt::SkipEmptyParts);
-        return (lines.mid(std::max<qsizetype>(lines.size() - 3, 0))
-                << WatchController::tr("Its whole output is in %1.").arg(m_log.fileName()))
-            .join('\n');
-    }
-
-private:
-    static constexpr qsizetype kErrorBytesKept = 600;
-
-    QByteArray log(QByteArray output)
-    {
-        m_log.write(output);
-        const QByteArray text = output.trimmed();
-        if (!text.isEmpty()) // a progress bar redraws itself after a carriage return
-            m_lastLine = qt(printable(
-                text.mid(std::max(text.lastIndexOf('\n'), text.lastIndexOf('\r')) + 1).left(200).toStdString()));
-        return output;
-    }
-
-    QFile m_log;
-    QProcess m_process;
-    QDeadlineTimer m_killDeadline{QDeadlineTimer::Forever}; ///< Runs from the request to stop.
-    QString m_lastLine;
-    QByteArray m_errors;
-};
 
 /// Opens a watched program's record, if it can be read and has a step or a finding by now.
 std::optional<OpenRecord> recordWithContent(const std::string& path)
@@ -155,23 +71,37 @@ void WatchController::start(const WatchedScript& script, const std::optional<Job
             QFile::remove(qt(path));
             progress.throwIfCancelled();
             throw badInput("{} {} before it called a PyTorch model.\n{}", name.toStdString(),
-                           hasFailed ? "failed" : "ended", process.lastWords().toStdString());
+                           hasFailed ? "failed" : "ended", process.errorExcerpt().toStdString());
         }
-        return [=, this, lastWords = process.lastWords(), wasStopped = progress.stop.stop_requested()] {
+        return [=, this, errorExcerpt = process.errorExcerpt(), wasStopped = progress.stop.stop_requested()] {
             m_script = script;
             m_record = path;
             if (!m_messages.attempt([&] { m_records.show(*record); }))
                 return;
             if (hasFailed)
-                m_messages.fail(About::Model, tr("%1 has failed.\n%2").arg(name, lastWords));
+                m_messages.fail(About::Model, tr("%1 has failed.\n%2").arg(name, errorExcerpt));
             else if (planned && !wasStopped && hasHeld(*record->training))
-                m_messages.succeed(
-                    tr("The plan has held on %1, for all %2. To use it in your code, give %3 to halfwise.apply.")
-                        .arg(name, qt(formatCount(record->training->stepCount(), "step", "steps")),
-                             stem + "-plan.json"));
+                reportHeldPlan(record->training->stepCount(), stem + "-plan.json");
         };
     };
     m_jobs.start(tr("Watching %1").arg(name), job, JobQueue::Kind::Watch);
+}
+
+void WatchController::reportHeldPlan(std::size_t steps, const QString& planFile)
+{
+    const auto copy = [=, this] {
+        // A string in JSON is one in Python too.
+        const QString call = qt(fmt::format("halfwise.apply(model, {})", dumpJson(planFile.toStdString())));
+        QGuiApplication::clipboard()->setText("import halfwise\n" + call + '\n');
+        m_messages.succeed(
+            tr("Copied %1 with its import. Paste it into %2, before the model's first call and before DDP wraps it.")
+                .arg(call, fileNameOf(m_script.file)));
+    };
+    m_messages.succeed(
+        tr("The plan has held on %1, for all %2. It is saved beside the record as %3, and two lines of Python apply it "
+           "in your code.")
+            .arg(fileNameOf(m_script.file), qt(formatCount(steps, "step", "steps")), fileNameOf(planFile)),
+        {tr("Copy the Python"), copy});
 }
 
 bool WatchController::offerToWatchAgain(const std::string& record)

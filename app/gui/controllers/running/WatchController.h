@@ -1,16 +1,9 @@
 #pragma once
 
 #include "app/gui/controllers/opening/RecordController.h"
+#include "app/gui/controllers/running/WatchProcess.h"
 
 namespace halfwise {
-
-/// A Python script on this computer, and how to run it.
-struct WatchedScript {
-    QString file;
-    QStringList arguments;
-    std::string python; ///< The interpreter or its environment, or "" for Halfwise's own.
-    bool stopsOnFault = true;
-};
 
 /// Runs the user's script under the probe, and shows its record as it grows. `watchJob` takes over the signals of its
 /// process, so it runs in a child, as `halfwise watch`.
@@ -30,6 +23,8 @@ public:
 
 private:
     void start(const WatchedScript& script, const std::optional<JobInput>& planned);
+    /// Says that the script has run to its end under a plan, and offers the code that applies that plan.
+    void reportHeldPlan(std::size_t steps, const QString& planFile);
 
     RecordController& m_records;
     WatchedScript m_script;

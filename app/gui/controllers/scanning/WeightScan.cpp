@@ -44,10 +44,23 @@ void WeightScan::reset()
     m_damage.reset();
 }
 
+void WeightScan::stop()
+{
+    m_jobs.cancel();
+    if (!isSeekingDamage())
+        return;
+    m_damageJobs.cancel();
+    m_damageJobs.onCancel([this] { emit changed(); });
+    if (isFinished())
+        m_state = State::Stopped;
+}
+
 void WeightScan::resume()
 {
     if (isStopped())
         m_state = State::Idle;
+    if (!m_damage)
+        m_damageDTypes.clear();
     start();
     emit changed();
 }

@@ -36,11 +36,12 @@ public:
 
     /// Starts gathering the weights' statistics, unless that has started or this computer cannot read the weights.
     void start();
-    /// Stops a scan that is under way, and keeps the statistics so far. Only `resume` starts it again.
-    void stop() { m_jobs.cancel(); }
+    /// Stops the scan and the search for `damage`, and keeps the statistics so far. Only `resume` scans again.
+    void stop();
     void resume();
     bool isStopped() const { return m_state == State::Stopped; }
     bool isFinished() const { return m_state == State::Finished; }
+    bool isSeekingDamage() const { return m_damageJobs.isBusy(); }
     double fraction() const { return m_fraction; }
     /// Returns the error that stopped the scan of the weights, or "" if there was none.
     const QString& failure() const { return m_failure; }
