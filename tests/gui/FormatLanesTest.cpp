@@ -116,9 +116,9 @@ private slots:
 
         QVERIFY(user.drop(user.clickInTree("blocks"), "int8_channel"));
         QCOMPARE(user.rules(), QStringList{"blocks=int8_channel"});
-        QCOMPARE(user.rowsOf("int8_channel"), QStringList{"blocks"});
+        QCOMPARE(user.rowsOf("int8_channel"), QStringList{"blocks, linear layers"});
         QCOMPARE(user.rowsOf("fp32"), QStringList{"(model), the rest"});
-        QCOMPARE(user.current(TreeCells::Planned), "fp32, mixed");
+        QCOMPARE(user.current(TreeCells::Planned), "int8, mixed");
         user.clickInTree("blocks.0.up.weight");
         QCOMPARE(user.current(TreeCells::Planned), "int8_channel");
         QCOMPARE(user.current(TreeCells::Size), "10.0 kB"); // 192 × 48 codes, and 192 scales in fp32
@@ -126,12 +126,30 @@ private slots:
         QVERIFY(user.drop(user.clickInTree("blocks.0.up"), "fp32"));
         QCOMPARE(user.quantisedCount(), 7);
         QVERIFY(user.trigger("undo"));
-        QVERIFY(user.drop(user.clickInLane("int8_channel", "blocks"), "fp32"));
+        QVERIFY(user.drop(user.clickInLane("int8_channel", "blocks, linear layers"), "fp32"));
         QCOMPARE(user.rules(), QStringList());
         user.part<Lane>("int8_channelLane").findChild<QToolButton*>("removeLane")->click();
         QVERIFY(!user.hasLane("int8_channel"));
         QVERIFY(user.trigger("undo"));
-        QCOMPARE(user.rowsOf("int8_channel"), QStringList{"blocks"});
+        QCOMPARE(user.rowsOf("int8_channel"), QStringList{"blocks, linear layers"});
+    }
+
+    void aMixedModuleIsNamedForMostOfItsBytes()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample() && user.trigger("allFp16") && user.enter("newRule", "own:blocks.1=fp32"));
+        const auto mixtureOf = [&](const QString& name) {
+            return user.clickInTree(name).currentIndex().data(ModuleTreeModel::MixtureRole).value<Mixture>();
+        };
+        QVERIFY(mixtureOf("blocks.0").shares.empty());
+        const Mixture wideCode = mixtureOf("blocks.1");
+        QVERIFY(wideCode.name == "fp16" && wideCode.others == 1);
+        QCOMPARE(wideCode.shares.back(), Totals::Share("fp32", 0));
+
+        QVERIFY(user.enter("newRule", "blocks=int8") && user.enter("newRule", "blocks.[23]=int8_g16"));
+        const Mixture quantised = mixtureOf("blocks");
+        QVERIFY(quantised.name == "int8" && quantised.others == 2 && quantised.shares.size() == 4);
+        QVERIFY(std::ranges::is_sorted(quantised.shares, std::greater(), &Totals::Share::second));
     }
 
     void whatDoesNotFitSaysWhyAndChangesNothing()
@@ -160,12 +178,22 @@ private slots:
         QCOMPARE(user.rules(), QStringList{"*=int4_g16_asym"});
         QVERIFY(user.drop(user.clickInLane("fp32", "(model), the rest"), "bf16"));
         QCOMPARE(user.rules(), (QStringList{"*=bf16", "*=int4_g16_asym"}));
-        QVERIFY(user.drop(user.clickInLane("int4_g16_asym", "(model)"), "fp32"));
+        QVERIFY(user.drop(user.clickInLane("int4_g16_asym", "(model), linear layers"), "fp32"));
         QCOMPARE(user.quantisedCount(), 0);
         user.clickInTree("norm");
         QCOMPARE(user.current(TreeCells::Planned), "bf16");
         user.clickInTree("head");
         QCOMPARE(user.current(TreeCells::Planned), "fp32");
+    }
+
+    void ownCodeMovesAsOneRule()
+    {
+        LaneUser user;
+        QVERIFY(user.openExample() && user.trigger("allFp16") && user.enter("newRule", "own:blocks.?=fp32"));
+        QAbstractItemView& list = user.clickInLane("fp32", "blocks.0 itself");
+        list.selectAll();
+        QVERIFY(user.drop(list, "bf16"));
+        QCOMPARE(user.rules().mid(2), QStringList{"own:blocks.[0-3]=bf16"});
     }
 
     void manyLanesStayInSightAndAClickListsOne()
@@ -178,8 +206,13 @@ private slots:
             user.typeLane(name);
         QVERIFY(user.settle());
         QCOMPARE(user.window.minimumSizeHint().width(), least);
-        for (const LowBitFormat& format : user.plan().formatLanes())
-            QVERIFY(!user.part<Lane>(qt(format.name()) + "Lane").visibleRegion().isEmpty());
+        for (const LowBitFormat& format : user.plan().formatLanes()) {
+            const Lane& lane = user.part<Lane>(qt(format.name()) + "Lane");
+            QVERIFY(!lane.visibleRegion().isEmpty());
+            QVERIFY(std::abs(lane.geometry().center().y() - user.part<LaneRow>().rect().center().y()) <= 1);
+        }
+        QCOMPARE(user.labelOf("int8_channel+a", "title"), "int8");
+        QCOMPARE(user.labelOf("int8_channel+a", "summary"), "channel+a");
         QVERIFY(user.drop(user.clickInTree("embed"), "int2_g8"));
 
         QTest::mouseClick(&user.part<Lane>("int8_channelLane"), Qt::LeftButton, {}, {20, 12});

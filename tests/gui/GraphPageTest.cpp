@@ -125,8 +125,9 @@ private slots:
 
         QVERIFY(user.press(user.clickInTree("blocks.1.up"), Qt::Key_1) && user.look() && user.type(Qt::Key_Backspace));
         QCOMPARE(user.titles().mid(3, 3), QStringList({"blocks.0", "blocks.1", "blocks.2–3 ×2"}));
-        QCOMPARE(user.captionOf("blocks.1").precisionText, "bf16, mixed");
+        QCOMPARE(user.captionOf("blocks.1").precisionText, "fp16, mixed");
         QCOMPARE(user.captionOf("blocks.1").shares.size(), 2U);
+        QCOMPARE(user.captionOf("blocks.1").ownDType, DType::Bf16);
     }
 
     void aRunOpensAtItsCauseAndFadesWhenStale()

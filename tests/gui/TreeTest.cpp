@@ -79,6 +79,14 @@ private slots:
         QVERIFY(tree.visualRect(longest).width() >= widthOfName(longest, tree.fontMetrics()));
     }
 
+    void aRunsFiguresAllFitOnASmallScreen()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm") && user.trigger("normsInFp32") && user.trigger("run"));
+        for (const int column : {TreeCells::Size, TreeCells::Peak, TreeCells::Headroom, TreeCells::Error})
+            QVERIFY(!user.part<ModuleTreeView>().isColumnHidden(column));
+    }
+
     void aModuleIsSelectedInEveryBlock()
     {
         WindowDriver user;

@@ -97,14 +97,15 @@ private slots:
         }
     }
 
-    void namesakesAreDescribedTruly()
+    void numberedNamesAreDescribedTruly()
     {
         const ModuleTree tree = stagedTree(true);
         const auto describe = [&](const std::vector<std::string>& names, bool areTensors = false) {
             std::vector<const std::string*> pointers;
             for (const std::string& name : names)
                 pointers.push_back(&name);
-            return groupsOfNamesakes(pointers).size() == 1 ? describeNamesakes(tree, pointers, areTensors) : "several";
+            return groupByNumberedName(pointers).size() == 1 ? describeNumberedNames(tree, pointers, areTensors)
+                                                             : "several";
         };
         QCOMPARE(describe({"layer1.3.bn1"}), "layer1.3.bn1");
         QCOMPARE(describe({"layer1.3.bn1", "layer2.3.bn1"}), "layer*.3.bn1");
@@ -113,6 +114,16 @@ private slots:
         QCOMPARE(describe({"layer1.3.bn1", "layer1.10.bn1"}), "layer1.*.bn1 (2 of 11)");
         QCOMPARE(describe({"layer1.3.bn1", "layer1.3.skip"}), "several");
         QCOMPARE(modulesAboveBlocks(tree), std::vector{ModuleTree::kRoot});
+    }
+
+    void aDescriptionsStarCrossesDotsAsARulesDoes()
+    {
+        const auto checkpoint = std::make_shared<Checkpoint>();
+        for (const char* name : {"h.0.norm.w", "h.0.attn.norm.w", "h.1.norm.w", "h.1.attn.norm.w"})
+            checkpoint->tensors.push_back({name, {DType::Fp32, {4}}});
+        const ModuleTree tree(checkpoint);
+        const std::string first = "h.0.norm", second = "h.1.norm";
+        QCOMPARE(describeNumberedNames(tree, {&first, &second}, false), "h.[01].norm");
     }
 
     void normsAreFoundByClassOrByShape()

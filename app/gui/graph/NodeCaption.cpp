@@ -2,6 +2,7 @@
 
 #include "app/gui/state/QtText.h"
 #include "app/gui/state/plan/PlanState.h"
+#include "app/gui/widgets/FigureMarks.h"
 #include "core/numeric/OperatorTraits.h"
 #include "core/report/ModuleSummary.h"
 #include "core/report/findings/Verdict.h"
@@ -104,20 +105,19 @@ NodeCaption CaptionWriter::captionOf(const DiagramNode& node) const
 void CaptionWriter::addPrecision(const DiagramNode& node, NodeCaption& caption) const
 {
     const std::size_t module = node.modules[0];
-    const std::string whole = m_plan.plannedAs({Item::Kind::Module, module});
     const Totals totals = totalsOf(node);
-    // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
-    caption.precision =
-        m_flow.tree().checkpoint().hasGraph ? m_plan.resolution().precisionOf(m_flow.tree(), module).name() : whole;
-    caption.precisionText = qt(caption.precision);
-    if (!whole.empty() && whole == caption.precision) {
+    const Mixture mixture = Mixture::of(m_flow.tree(), m_plan, module, totals);
+    caption.precision = mixture.name;
+    caption.precisionText = qt(mixture.name);
+    caption.shares = mixture.shares;
+    if (mixture.shares.empty())
         caption.size = totals.values > 0 ? qt(formatBytes(totals.allBytes())) : QString();
-    } else {
-        caption.shares = totals.shares();
-        std::ranges::stable_sort(caption.shares, std::greater(), &Totals::Share::second);
-        if (!caption.precision.empty())
-            caption.precisionText += tr(", mixed");
-    }
+    else
+        caption.precisionText += tr(", mixed");
+    // With no graph a module is only its tensors, and has no code whose dtype could differ from theirs.
+    if (const DType own = m_plan.resolution().dtypeOf(module);
+        m_flow.tree().checkpoint().hasGraph && !mixture.shares.empty() && dtypeName(own) != mixture.name)
+        caption.ownDType = own;
     if (m_plan.current().autocast && m_plan.uniformAutocast(module) == false)
         caption.precisionText += tr(", no autocast");
     else if (m_plan.current().autocast)

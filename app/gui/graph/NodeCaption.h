@@ -14,10 +14,11 @@ class PlanState;
 struct NodeCaption {
     QString title;
     QString subtitle;      ///< A module's class, the number of further operations, or where an input was made.
-    std::string precision; ///< The name of the node's dtype or format, or "" if it has no single one.
+    std::string precision; ///< The dtype or format of most of the node's bytes, or "" if it has none.
     QString precisionText; ///< That name, with a word on a mix or on autocast.
     QString size;          ///< Empty where `shares` tell it.
     std::vector<Totals::Share> shares; ///< The bytes of a mixed module, largest first.
+    std::optional<DType> ownDType;     ///< The dtype of a mixed module's own code, unless `precision` names it.
     QString causePlace;                ///< The module with the first cause, if that lies deeper within the node.
     std::optional<DType> castIn;       ///< The dtype that values are cast to as they arrive.
     std::optional<DType> castOut;      ///< The dtype that values are cast to as they leave.

@@ -8,6 +8,8 @@
 #include <QPainter>
 #include <QStyleOptionGraphicsItem>
 
+#include <span>
+
 namespace halfwise {
 namespace {
 
@@ -42,8 +44,12 @@ std::vector<NodeLine> linesOf(const DiagramNode& node, const NodeCaption& captio
     if (!caption.shares.empty())
         lines.push_back({ShareBar});
     constexpr std::size_t kMostShares = 4;
-    for (std::size_t index = 0; index < std::min(caption.shares.size(), kMostShares); ++index)
-        lines.push_back({Share, qt(caption.shares[index].first), qt(formatBytes(caption.shares[index].second))});
+    for (const auto& [name, bytes] : std::span(caption.shares).first(std::min(caption.shares.size(), kMostShares))) {
+        if (bytes > 0)
+            lines.push_back({Share, qt(name), qt(formatBytes(bytes))});
+    }
+    if (caption.ownDType)
+        lines.push_back({Muted, QObject::tr("itself in %1").arg(qt(dtypeName(*caption.ownDType)))});
     if (node.holdsCause)
         lines.push_back({Cause, QObject::tr("▲ first cause")});
     if (!caption.causePlace.isEmpty())

@@ -1,6 +1,7 @@
 #include "app/gui/lanes/Lane.h"
 
 #include "app/gui/lanes/LaneList.h"
+#include "app/gui/widgets/FigureMarks.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
@@ -69,15 +70,18 @@ void Lane::showContent()
     m_previewed.reset();
     m_look = look();
     m_summary = {*m_modelState.tree(), m_model.rows(), m_look.holdsTheRest};
-    m_title->setText(m_look.title);
     m_content->setForegroundRole(isEmpty() ? QPalette::PlaceholderText : QPalette::WindowText);
     m_total->setText(m_look.total);
     m_share->setText(m_look.share && !isEmpty() ? qt(formatPercent(*m_look.share)) : QString());
 
-    std::vector<std::string> lines{m_look.explanation.toStdString()};
+    std::vector<std::string> lines{isEmpty() ? "" : tr("%1: %2").arg(m_look.title, m_look.total).toStdString(),
+                                   m_look.explanation.toStdString()};
     for (const QString& pattern : m_summary.lines())
         lines.push_back("• " + pattern.toStdString());
-    lines.push_back((isEmpty() ? m_look.hint : tr("Click to list them all, or drag to move them all.")).toStdString());
+    lines.push_back((isEmpty()          ? m_look.hint
+                     : m_look.isMovable ? tr("Click to list them all, or drag to move them all.")
+                                        : tr("Click to list them all."))
+                        .toStdString());
     setToolTip(plainToolTip(lines));
     setAccessibleDescription(m_summary.lines().join(", "));
     setCursor(isEmpty() ? Qt::ArrowCursor : Qt::PointingHandCursor);
@@ -86,16 +90,40 @@ void Lane::showContent()
     emit contentChanged();
 }
 
-LaneWidth Lane::widthInBar() const
+std::pair<QString, QString> Lane::compactLines() const
 {
-    const int name = m_title->sizeHint().width() + kLaneInset * 2;
-    if (isEmpty()) {
-        const int chip = name + (m_emptyControl ? m_emptyControl->width() : 0);
-        return {chip, chip};
-    }
-    const int heading = name + m_total->sizeHint().width() + m_share->sizeHint().width() + kLaneInset * 2;
-    return {heading, std::max(heading, m_summary.wantedWidth(fontMetrics()) + kLaneInset * 2 + 2),
-            m_summary.leastWidth(fontMetrics()) + kLaneInset + 1, m_look.share.value_or(0)};
+    const QString family = qt(familyOf(m_look.title.toStdString()));
+    return {family, family != m_look.title ? m_look.title.mid(family.size() + 1)
+                    : isEmpty()            ? QString()
+                                           : m_look.total};
+}
+
+bool Lane::isChip() const
+{
+    return isEmpty() && !m_isTarget && !(m_isCompact && !compactLines().second.isEmpty());
+}
+
+LaneWidth Lane::widthInBar(bool isCompact) const
+{
+    const auto [first, second] = isCompact ? compactLines() : std::pair(m_look.title, QString());
+    const auto widthOf = [](const QLabel* label, const QString& text) {
+        return label->fontMetrics().horizontalAdvance(text) + kLaneInset + 1;
+    };
+    const int name = widthOf(m_title, first) + kLaneInset + (isEmpty() && m_emptyControl ? m_emptyControl->width() : 0);
+    const int least = std::max(name, widthOf(m_content, second) + kLaneInset);
+    if (isEmpty())
+        return {least, least};
+    const int share = m_look.share ? widthOf(m_share, m_share->text()) : 0;
+    if (isCompact)
+        return {least, std::max(least, name + share)};
+    const int heading = name + widthOf(m_total, m_look.total) + share;
+    return {heading, std::max(heading, m_summary.wantedWidth(fontMetrics()) + kLaneInset * 2 + 2)};
+}
+
+void Lane::setCompact(bool isCompact)
+{
+    if (std::exchange(m_isCompact, isCompact) != isCompact)
+        arrange();
 }
 
 void Lane::setTarget(bool isTarget)
@@ -107,29 +135,31 @@ void Lane::setTarget(bool isTarget)
 void Lane::arrange()
 {
     const int line = fontMetrics().height();
-    const bool isChip = isEmpty() && !m_isTarget && !m_hovered;
-    const bool hasSecondLine = !isChip && height() >= line * 2 + 4;
-    const int top = !hasSecondLine ? (height() - line) / 2 : std::min((height() - line * 2 - 2) / 2, kLaneInset);
+    const bool isCompact = m_isCompact && !m_isTarget && !m_hovered;
+    const bool isOneLine = isChip() && !m_hovered;
+    const int top = isOneLine ? (height() - line) / 2 : std::min((height() - line * 2 - 2) / 2, kLaneInset);
     const int right = width() - kLaneInset;
 
+    m_title->setText(isCompact ? compactLines().first : m_look.title);
     int left = kLaneInset;
     for (QLabel* label : {m_title, m_total, m_share}) {
-        const int wanted = label->sizeHint().width();
-        label->setVisible(label == m_title || (!isChip && left + wanted <= right && (label != m_share || !m_hovered)));
+        const int wanted = label->fontMetrics().horizontalAdvance(label->text()) + 1;
+        const bool hasPlace = label == m_total ? !isOneLine && !isCompact : !isEmpty() && !m_hovered;
+        label->setVisible(label == m_title || (hasPlace && left + wanted <= right));
         label->setGeometry(left, top, std::min(wanted, width() - left), line);
-        left += wanted + kLaneInset;
+        left += label->isHidden() ? 0 : wanted + kLaneInset;
     }
     if (m_emptyControl) {
-        m_emptyControl->move(width() - m_emptyControl->width() - 3, (height() - m_emptyControl->height()) / 2);
-        m_emptyControl->setVisible(isChip);
+        m_emptyControl->move(width() - m_emptyControl->width() - 3, top + (line - m_emptyControl->height()) / 2);
+        m_emptyControl->setVisible(isEmpty() && !m_isTarget && !m_hovered);
     }
     const QRect body(kLaneInset, top + line, right - kLaneInset, height() - top - line - 2);
     const bool hasRoomForBoth = body.height() >= line * 3;
-    const QRect summary =
-        hasSecondLine ? QRect(body.topLeft(), QSize(body.width(), line)) : QRect(left, top, right - left, line);
-    m_content->setText(isEmpty() ? tr("Drop here") : m_summary.line(fontMetrics(), summary.width()));
-    m_content->setGeometry(summary);
-    m_content->setVisible(!isChip && summary.width() >= line * 4 && (!m_hovered || (hasRoomForBoth && !isEmpty())));
+    m_content->setText(isCompact   ? fontMetrics().elidedText(compactLines().second, Qt::ElideRight, body.width())
+                       : isEmpty() ? tr("Drop here")
+                                   : m_summary.line(fontMetrics(), body.width()));
+    m_content->setGeometry({body.topLeft(), QSize(body.width(), line)});
+    m_content->setVisible(!isOneLine && (!m_hovered || (hasRoomForBoth && !isEmpty())));
     m_preview->setGeometry(body.adjusted(0, hasRoomForBoth ? line + 4 : 0, 0, 0));
     m_preview->setVisible(m_hovered);
     update();
@@ -140,7 +170,7 @@ void Lane::toggleList()
     if (m_list->isVisible() || isEmpty())
         m_list->hide();
     else
-        m_list->open(m_look.filter, m_look.share.has_value());
+        m_list->open(m_look.filter, m_look.share.has_value(), m_look.isMovable);
 }
 
 void Lane::setHovered(bool hovered)
@@ -152,11 +182,10 @@ void Lane::setHovered(bool hovered)
     arrange();
 }
 
-double Lane::shareOf(Precision precision) const
+double Lane::shareOf(std::uint64_t bytes) const
 {
-    const Totals& totals = m_plan.totals(ModuleTree::kRoot);
-    return static_cast<double>(totals.bytesIn(precision)) /
-           static_cast<double>(std::max<std::uint64_t>(totals.allBytes(), 1));
+    return static_cast<double>(bytes) /
+           static_cast<double>(std::max<std::uint64_t>(m_plan.totals(ModuleTree::kRoot).allBytes(), 1));
 }
 
 Lane::Preview Lane::previewOfBytes(Precision precision, const Resolution& after) const
@@ -239,9 +268,12 @@ void Lane::mouseMoveEvent(QMouseEvent* event)
     if (!m_pressedAt || (event->pos() - *m_pressedAt).manhattanLength() < QApplication::startDragDistance())
         return;
     m_pressedAt.reset();
+    if (!m_look.isMovable)
+        return;
     auto* drag = new QDrag(window());
     drag->setMimeData(packItems(m_model.items(), m_modelState.generation()));
-    drag->setPixmap(grab({0, 0, std::min(widthInBar().least, width()), m_title->geometry().bottom() + 2}));
+    drag->setPixmap(grab({0, 0, std::min(widthInBar(false).least, width()),
+                          (m_isCompact ? m_content : m_title)->geometry().bottom() + 2}));
     drag->setHotSpot({-14, -14});
     drag->exec(Qt::CopyAction);
 }

@@ -22,7 +22,12 @@ public:
     ~Lane() override;
 
     bool isEmpty() const { return m_model.rows().empty(); }
-    LaneWidth widthInBar() const;
+    /// True while the lane is empty, and shows only its name on one line.
+    bool isChip() const;
+    /// Returns the room for the lane in its usual form or in its compact one.
+    LaneWidth widthInBar(bool isCompact) const;
+    /// In its compact form, a lane has only its name, its share and its size, spread over two lines.
+    void setCompact(bool isCompact);
     /// Makes the lane look like a target of the drag that is under way, or like a part of the bar again.
     void setTarget(bool isTarget);
     /// Takes the lane out of the window now, and deletes it later, since its own button or list may have removed it.
@@ -42,6 +47,7 @@ protected:
         QString hint;                ///< Says how to fill the lane.
         QString filter;              ///< Finds the lane's content in the tree. May be empty.
         bool holdsTheRest = false;   ///< True if the lane may call its content "everything else".
+        bool isMovable = true;       ///< False if no plan can move the lane's content.
     };
 
     /// What a lane shows while items are dragged over it.
@@ -63,7 +69,8 @@ protected:
     /// Returns the preview of a lane that holds the bytes in one precision.
     Preview previewOfBytes(Precision precision, const Resolution& after) const;
     /// Returns the share of the model's bytes that are in one precision.
-    double shareOf(Precision precision) const;
+    double shareOf(Precision precision) const { return shareOf(m_plan.totals(ModuleTree::kRoot).bytesIn(precision)); }
+    double shareOf(std::uint64_t bytes) const;
 
     const ModelState& modelState() const { return m_modelState; }
     const PlanState& plan() const { return m_plan; }
@@ -86,6 +93,8 @@ protected:
 
 private:
     void showContent();
+    /// Returns the two lines of the compact form: a format's name in two parts, or any other name and the size.
+    std::pair<QString, QString> compactLines() const;
     /// Places the labels that the lane has room for.
     void arrange();
     void toggleList();
@@ -107,6 +116,7 @@ private:
     QLabel* m_share;
     QLabel* m_content;
     QLabel* m_preview = new QLabel; ///< Shows what dropping the dragged items would do.
+    bool m_isCompact = false;
     bool m_isTarget = false;
     bool m_hovered = false;
     /// The plan edit that dropping the dragged items on this lane would make. Any change of the plan discards it.

@@ -17,17 +17,6 @@ int widthAtLevel(std::span<const LaneWidth> lanes, int level)
     });
 }
 
-/// Adds the summaries to the least widths, as far as the row has room.
-void makeRoomForSummaries(std::vector<LaneWidth>& lanes, int width)
-{
-    std::vector<LaneWidth*> byShare;
-    for (LaneWidth& lane : lanes)
-        byShare.push_back(&lane);
-    std::ranges::stable_sort(byShare, std::greater(), &LaneWidth::share);
-    for (LaneWidth* lane : byShare)
-        lane->least += std::clamp(width - widthAtLevel(lanes, 0), 0, lane->summary);
-}
-
 void layOutRow(std::span<const LaneWidth> lanes, const QRect& row, std::vector<QRect>& cells)
 {
     int level = 0;
@@ -44,6 +33,11 @@ void layOutRow(std::span<const LaneWidth> lanes, const QRect& row, std::vector<Q
 
 } // namespace
 
+bool fitInOneRow(const std::vector<LaneWidth>& lanes, int width)
+{
+    return widthAtLevel(lanes, 0) <= width;
+}
+
 std::vector<QRect> layOutLanes(const std::vector<LaneWidth>& lanes, const QRect& area, int mostRows)
 {
     const int total = widthAtLevel(lanes, 0);
@@ -56,11 +50,9 @@ std::vector<QRect> layOutLanes(const std::vector<LaneWidth>& lanes, const QRect&
         const std::size_t begin = end;
         while (end < lanes.size() && (row == rows - 1 || used + lanes[end].least / 2 < total * (row + 1) / rows))
             used += lanes[end++].least + kLaneGap;
-        std::vector<LaneWidth> inRow(lanes.data() + begin, lanes.data() + end);
-        if (rows > 1)
-            makeRoomForSummaries(inRow, area.width());
-        if (!inRow.empty())
-            layOutRow(inRow, {area.left(), area.top() + row * pitch, area.width(), pitch - gap}, cells);
+        if (end > begin)
+            layOutRow(std::span(lanes).subspan(begin, end - begin),
+                      {area.left(), area.top() + row * pitch, area.width(), pitch - gap}, cells);
     }
     return cells;
 }

@@ -10,9 +10,10 @@ namespace halfwise {
 struct LaneWidth {
     int least;
     int wanted;
-    int summary = 0;  ///< What a short summary adds to `least` where it has to stand beside the name.
-    double share = 0; ///< Where room is short, the lanes with the largest shares get it for their summaries.
 };
+
+/// True if one row of this width gives each lane its least width.
+bool fitInOneRow(const std::vector<LaneWidth>& lanes, int width);
 
 /// Returns a cell for each lane, from left to right in as few rows as give each its least width, up to `mostRows`. The
 /// rest of a row goes to its narrowest lanes first. If a row is too short, all its lanes give way alike.

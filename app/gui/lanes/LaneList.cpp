@@ -54,8 +54,9 @@ LaneList::LaneList(QWidget& lane, const QString& name, LaneModel& rows, PlanStat
     });
 }
 
-void LaneList::open(const QString& filter, bool hasSizes)
+void LaneList::open(const QString& filter, bool hasSizes, bool isMovable)
 {
+    m_table->setDragEnabled(isMovable);
     m_filter = filter;
     m_inTree->setVisible(!filter.isEmpty());
     m_table->setColumnHidden(LaneModel::SizeColumn, !hasSizes);
@@ -71,8 +72,8 @@ void LaneList::fit()
 {
     constexpr int kMostRows = 18;
     const int rows = m_table->model()->rowCount();
-    m_count->setText(
-        tr("%1, to drag to other lanes").arg(qt(formatCount(static_cast<std::uint64_t>(rows), "item", "items"))));
+    const QString count = qt(formatCount(static_cast<std::uint64_t>(rows), "item", "items"));
+    m_count->setText(m_table->dragEnabled() ? tr("%1, to drag to other lanes").arg(count) : count);
     const QPoint corner = m_lane.mapTo(window(), m_lane.rect().bottomLeft()) + QPoint(0, 3);
     const int wide = std::min(fontMetrics().averageCharWidth() * 70, window()->width());
     const int high = std::min(rows, kMostRows) * m_table->verticalHeader()->defaultSectionSize() +

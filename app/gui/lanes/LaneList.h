@@ -20,7 +20,7 @@ public:
     LaneList(QWidget& lane, const QString& name, LaneModel& rows, PlanState& plan, Selection& selection);
 
     /// `filter` finds the lane's content in the module tree, and may be empty.
-    void open(const QString& filter, bool hasSizes);
+    void open(const QString& filter, bool hasSizes, bool isMovable);
 
 protected:
     bool eventFilter(QObject* watched, QEvent* event) override;

@@ -15,8 +15,10 @@ LaneModel::LaneModel(const ModelState& modelState, const PlanState& plan, RowSou
     connect(&plan, &PlanState::changed, this, &LaneModel::rebuild);
 }
 
-QString LaneModel::qualifierOf(Item item)
+QString LaneModel::qualifierOf(const ModuleTree& tree, Item item)
 {
+    if (item.part == Item::Part::Quantised && !tree.modules()[item.index].children.empty())
+        return tr(", linear layers");
     return item.kind == Item::Kind::OwnCode       ? tr(" itself")
            : item.part == Item::Part::Unquantised ? tr(", the rest")
                                                   : QString();
@@ -45,7 +47,7 @@ QVariant LaneModel::cellData(const QModelIndex& index, int role) const
     if (role == kItemRole)
         return QVariant::fromValue(row.item);
     if (role == Qt::DisplayRole && isName)
-        return qt(m_modelState.nameOf(row.item)) + qualifierOf(row.item);
+        return qt(m_modelState.nameOf(row.item)) + qualifierOf(*m_modelState.tree(), row.item);
     if (role == Qt::DisplayRole)
         return row.bytes > 0 ? qt(formatBytes(row.bytes)) : QString();
     if (role == Qt::ToolTipRole) {

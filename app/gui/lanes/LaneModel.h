@@ -22,8 +22,9 @@ public:
 
     LaneModel(const ModelState& modelState, const PlanState& plan, RowSource rowSource, QObject* parent = nullptr);
 
-    /// Returns what follows an item's name where the item is not a whole module: " itself" or ", the rest".
-    static QString qualifierOf(Item item);
+    /// Returns what follows an item's name where the item is not a whole module: " itself", ", linear layers" or ", the
+    /// rest".
+    static QString qualifierOf(const ModuleTree& tree, Item item);
 
     void rebuild();
     const std::vector<Row>& rows() const { return m_rows; }

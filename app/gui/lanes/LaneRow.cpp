@@ -3,6 +3,7 @@
 #include "app/gui/lanes/AddLaneButton.h"
 #include "app/gui/lanes/AutocastLane.h"
 #include "app/gui/lanes/DTypeLane.h"
+#include "app/gui/lanes/EncodingLane.h"
 #include "app/gui/lanes/FormatLane.h"
 #include "app/gui/lanes/LaneLayout.h"
 #include "app/gui/widgets/Style.h"
@@ -28,6 +29,7 @@ LaneRow::LaneRow(const ModelState& modelState, PlanState& plan, Selection& selec
     m_advice->setParent(this);
 
     // A change of the plan reaches the lanes of formats after this row, but they report their new content themselves.
+    connect(&modelState, &ModelState::opened, this, &LaneRow::followEncodings);
     connect(&modelState, &ModelState::opened, this, &LaneRow::followFormats);
     connect(&plan, &PlanState::changed, this, &LaneRow::followFormats);
     connect(&plan, &PlanState::lanesChanged, this, &LaneRow::followFormats);
@@ -66,6 +68,17 @@ bool LaneRow::eventFilter(QObject* watched, QEvent* event)
     return false;
 }
 
+void LaneRow::followEncodings()
+{
+    for (Lane* lane : std::exchange(m_encodingLanes, {}))
+        lane->retire();
+    for (const std::string& encoding : EncodingLane::encodingsOf(*m_modelState.tree())) {
+        Lane* lane = m_encodingLanes.emplace_back(new EncodingLane(m_modelState, m_plan, m_selection, encoding, this));
+        lane->show();
+        connect(lane, &Lane::contentChanged, this, &LaneRow::arrange);
+    }
+}
+
 void LaneRow::followFormats()
 {
     auto before = std::exchange(m_formatLanes, {});
@@ -86,7 +99,7 @@ void LaneRow::followFormats()
     arrange();
 }
 
-std::vector<Lane*> LaneRow::lanes() const
+std::vector<Lane*> LaneRow::targets() const
 {
     std::vector<Lane*> all = m_dtypeLanes;
     for (const auto& [format, lane] : m_formatLanes)
@@ -100,20 +113,26 @@ void LaneRow::arrange()
 {
     if (isGrown())
         return;
-    const std::vector<Lane*> all = lanes();
-    std::vector<LaneWidth> widths;
-    for (const Lane* lane : all)
-        widths.push_back(lane->widthInBar());
+    std::vector<Lane*> all = targets();
+    const std::size_t inTray = all.size();
+    all.insert(all.end(), m_encodingLanes.begin(), m_encodingLanes.end());
+    const auto widths = [&](bool areCompact) {
+        std::vector<LaneWidth> each(all.size());
+        std::ranges::transform(all, each.begin(), [&](const Lane* lane) { return lane->widthInBar(areCompact); });
+        return each;
+    };
     m_addLane->setText(m_formatLanes.size() < 3 ? tr("Add a Format") : tr("Add"));
     const QSize button = m_addLane->sizeHint();
-    const std::vector<QRect> cells = layOutLanes(widths, rect().adjusted(0, 0, -button.width() - 4, 0), 2);
-    int right = 0;
+    const QRect area = rect().adjusted(0, 0, -button.width() - 4, 0);
+    const bool areCompact = !fitInOneRow(widths(false), area.width());
+    const std::vector<QRect> cells = layOutLanes(widths(areCompact), area, 1);
     for (std::size_t index = 0; index < all.size(); ++index) {
-        const int spare = all[index]->isEmpty() ? std::max(cells[index].height() - button.height(), 0) : 0;
+        all[index]->setCompact(areCompact);
+        const int spare = all[index]->isChip() ? std::max(cells[index].height() - button.height(), 0) : 0;
         all[index]->setGeometry(cells[index].adjusted(0, spare / 2, 0, -spare / 2));
-        right = std::max(right, cells[index].right());
     }
-    m_tray->setGeometry(0, 0, right + 1, height());
+    m_tray->setGeometry(0, 0, cells[inTray - 1].right() + 1, height());
+    const int right = cells.back().right();
     m_addLane->setGeometry({{right + 5, (height() - button.height()) / 2}, button});
     const int adviceLeft = m_addLane->geometry().right() + 12;
     m_advice->setGeometry(adviceLeft, 0, m_advice->sizeHint().width(), height());
@@ -125,7 +144,7 @@ void LaneRow::grow(QPoint pointer)
     constexpr int kMargin = 6;
     if (isGrown())
         return;
-    const std::vector<Lane*> all = lanes();
+    const std::vector<Lane*> all = targets();
     const int line = fontMetrics().height();
     const QRect bar(mapTo(window(), QPoint()), size());
     const auto hovered =

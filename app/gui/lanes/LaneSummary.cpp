@@ -23,9 +23,9 @@ std::vector<RowGroup> groupRows(const ModuleTree& tree, const std::vector<LaneMo
         names.push_back(item.kind == Item::Kind::Tensor ? &tree.tensors()[item.index].name
                                                         : &tree.modules()[item.index].path);
     std::vector<RowGroup> groups;
-    for (const std::vector<std::size_t>& namesakes : groupsOfNamesakes(names)) {
+    for (const std::vector<std::size_t>& alike : groupByNumberedName(names)) {
         const std::ptrdiff_t begin = std::ssize(groups);
-        for (const std::size_t row : namesakes) {
+        for (const std::size_t row : alike) {
             const Item item = rows[row].item;
             auto group = std::find_if(groups.begin() + begin, groups.end(), [&](const RowGroup& other) {
                 return other.first.kind == item.kind && other.first.part == item.part;
@@ -59,10 +59,11 @@ LaneSummary::LaneSummary(const ModuleTree& tree, const std::vector<LaneModel::Ro
     const bool isRoot =
         rows.size() == 1 && rows[0].item.kind == Item::Kind::Module && rows[0].item.index == ModuleTree::kRoot;
     if (isRoot || (holdsTheRest && rows.size() > kFewRows)) {
-        const bool hasEncodings =
-            std::ranges::any_of(tree.tensors(), [](const StoredTensor& each) { return !!each.encoding; });
+        const bool hasEncodings = holdsTheRest && std::ranges::any_of(tree.tensors(), [](const StoredTensor& each) {
+                                      return !!each.encoding;
+                                  });
         const Item::Part part = isRoot ? rows[0].item.part : Item::Part::Unquantised;
-        m_whole = {{hasEncodings                    ? tr("all that is not quantised")
+        m_whole = {{hasEncodings ? (isRoot ? tr("all that is not quantised") : tr("all else that is not quantised"))
                     : part == Item::Part::All       ? tr("the whole model")
                     : part == Item::Part::Quantised ? tr("all linear layers")
                                                     : tr("everything else")},
@@ -75,10 +76,10 @@ LaneSummary::LaneSummary(const ModuleTree& tree, const std::vector<LaneModel::Ro
     std::vector<std::pair<QString, std::size_t>> ends;
     for (const RowGroup& group : groups) {
         const QString pattern =
-            qt(moduleLabel(describeNamesakes(tree, group.names, group.first.kind == Item::Kind::Tensor)));
-        m_whole.patterns += pattern + LaneModel::qualifierOf(group.first);
+            qt(moduleLabel(describeNumberedNames(tree, group.names, group.first.kind == Item::Kind::Tensor)));
+        m_whole.patterns += pattern + LaneModel::qualifierOf(tree, group.first);
         m_whole.rowsLeft.push_back(left -= group.names.size());
-        const QString end = endOfNames(group, pattern) + LaneModel::qualifierOf(group.first);
+        const QString end = endOfNames(group, pattern) + LaneModel::qualifierOf(tree, group.first);
         if (const auto known = std::ranges::find(ends, end, &decltype(ends)::value_type::first); known != ends.end())
             known->second += group.names.size();
         else
@@ -119,11 +120,6 @@ QString LaneSummary::line(const QFontMetrics& metrics, int width) const
 int LaneSummary::wantedWidth(const QFontMetrics& metrics) const
 {
     return metrics.horizontalAdvance(m_whole.joined(4));
-}
-
-int LaneSummary::leastWidth(const QFontMetrics& metrics) const
-{
-    return metrics.horizontalAdvance(shortest().joined(1));
 }
 
 QStringList LaneSummary::lines() const

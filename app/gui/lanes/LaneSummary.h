@@ -21,8 +21,6 @@ public:
     QString line(const QFontMetrics& metrics, int width) const;
     /// Returns the width of a line with the first few patterns.
     int wantedWidth(const QFontMetrics& metrics) const;
-    /// Returns the width of a line that names only the largest pattern, briefly.
-    int leastWidth(const QFontMetrics& metrics) const;
     /// Returns a line for each of the first patterns, and one that counts the rest.
     QStringList lines() const;
 

@@ -115,7 +115,7 @@ void Workspace::sizeDocks()
     const int room = window()->height();
     for (Dock* dock : {m_modules, m_rules, m_findings})
         dock->show();
-    m_docks->resizeDocks({m_modules}, {std::clamp(window()->width() * 3 / 10, line * 26, line * 42)}, Qt::Horizontal);
+    m_docks->resizeDocks({m_modules}, {std::clamp(window()->width() * 7 / 20, line * 26, line * 42)}, Qt::Horizontal);
     m_docks->resizeDocks({m_modules, m_rules, m_findings}, {room - line * 24, line * 12, std::max(line * 12, room / 5)},
                          Qt::Vertical);
     m_docks->layout()->activate();

@@ -199,11 +199,9 @@ QVariant ModuleTreeModel::data(const QModelIndex& index, int role) const
         font.setItalic(true);
         return font;
     }
-    if (role == ChipRole)
-        return qt(m_cells.chipOf(item, column));
     if (const auto effect = role == AutocastRole ? m_cells.autocastOf(item) : std::nullopt)
         return QVariant::fromValue(*effect);
-    if (role == MixtureRole && isModule)
+    if (role == MixtureRole)
         return QVariant::fromValue(m_cells.mixtureOf(item));
     return {};
 }

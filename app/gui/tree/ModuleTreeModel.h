@@ -17,10 +17,8 @@ class ModuleTreeModel : public QAbstractItemModel
 
 public:
     enum Role {
-        /// The role for the name of the dtype or format that a cell shows as a coloured label.
-        ChipRole = kItemRole + 1,
-        /// The role for a mixed-precision module's `Totals::Share`s, as a vector.
-        MixtureRole,
+        /// The role for an item's `Mixture`.
+        MixtureRole = kItemRole + 1,
         /// The role for a module's `TreeCells::AutocastEffect`, if it has one.
         AutocastRole,
         PinnedRole,

@@ -66,7 +66,7 @@ void ModuleTreeView::buildHeader()
     setSortingEnabled(true);
     for (int column = TreeCells::Planned; column < TreeCells::ColumnCount; ++column) {
         const auto place = static_cast<std::size_t>(column);
-        m_widths.at(place) = fontMetrics().horizontalAdvance(widest.at(place)) + 10;
+        m_widths.at(place) = fontMetrics().horizontalAdvance(widest.at(place)) + 8;
         header()->resizeSection(column, m_widths.at(place));
         const QString key = QStringLiteral("tree/column-%1").arg(column);
         if (const QVariant chosen = Preferences::value(key); chosen.isValid())
@@ -93,13 +93,14 @@ void ModuleTreeView::fitColumns()
     using enum TreeCells::Column;
     if (!m_state.model.tree())
         return;
-    fitPrecisions();
+    const Widths needed = widthsInSight();
+    fitPrecisions(needed.chips);
     const bool hasFormats = !m_state.plan.resolution().formats.empty();
     const std::array byRank = !m_state.run.figures() ? std::array{Planned, Size, Stored, Peak, Shape, Headroom, Error}
                               : hasFormats           ? std::array{Planned, Size, Error, Peak, Headroom, Shape, Stored}
                                                      : std::array{Planned, Headroom, Error, Peak, Size, Shape, Stored};
     const int whole = contentsRect().width() - style()->pixelMetric(QStyle::PM_ScrollBarExtent);
-    int room = whole - std::min(widthOfNames(), whole * 2 / 3);
+    int room = whole - std::min(needed.names, whole * 2 / 3);
     for (const TreeCells::Column column : byRank)
         room -= m_chosen.at(column).value_or(false) ? m_widths.at(column) : 0;
     for (const TreeCells::Column column : byRank) {
@@ -112,36 +113,42 @@ void ModuleTreeView::fitColumns()
     }
 }
 
-void ModuleTreeView::fitPrecisions()
+void ModuleTreeView::fitPrecisions(int chips)
 {
     const auto widthOf = [this](const QString& text) { return fontMetrics().horizontalAdvance(text); };
-    int chip = widthOf("fp16") + 18;
+    const int planned =
+        std::max(chips, widthOf("Dtype") + 8) + (m_state.plan.current().autocast ? widthOf("→ fp16 fp32") + 24 : 0);
+    int stored = widthOf("Stored ") + 8;
     for (const auto& [name, bytes] : m_state.plan.totals(ModuleTree::kRoot).quantisedBytes)
-        chip = std::max(chip, widthOf(qt(name)) + 18);
-    const bool isMixed = m_state.plan.plannedAs({}).empty();
-    const int planned = std::max(chip, isMixed ? widthOf("fp16") + 40 : widthOf("Dtype") + 10) +
-                        (m_state.plan.current().autocast ? widthOf("→ fp16 fp32") + 24 : 0);
-    const int stored = std::max(m_state.plan.hasEncodings() ? chip - 8 : 0, widthOf("Stored ") + 10);
+        stored = std::max(stored, m_state.plan.hasEncodings() ? widthOf(qt(name)) + 10 : 0);
     for (const auto& [column, width] : {std::pair{TreeCells::Planned, planned}, {TreeCells::Stored, stored}}) {
         if (std::exchange(m_widths.at(column), width) != width)
             header()->resizeSection(column, width);
     }
 }
 
-int ModuleTreeView::widthOfNames() const
+ModuleTreeView::Widths ModuleTreeView::widthsInSight() const
 {
     constexpr int kMostMeasured = 200; // further rows mostly repeat the first
-    int widest = 0;
+    Widths widest;
     int measured = 0;
+    int rows = 0;
     std::vector<std::pair<QModelIndex, int>> parents{{{}, m_model.isFiltered() ? 0 : 1}};
     for (std::size_t next = 0; next < parents.size() && measured < kMostMeasured; ++next) {
         const auto [parent, depth] = parents[next];
+        rows += m_model.rowCount(parent);
         for (int row = 0; row < std::min(m_model.rowCount(parent), kMostMeasured / 5); ++row, ++measured) {
             const QModelIndex index = m_model.index(row, TreeCells::Name, parent);
-            widest = std::max(widest, depth * indentation() + widthOfName(index, fontMetrics()));
+            widest.names = std::max(widest.names, depth * indentation() + widthOfName(index, fontMetrics()));
+            widest.chips = std::max(
+                widest.chips, widthOfChip(m_model.cells().mixtureOf(ModuleTreeModel::itemAt(index)), fontMetrics()));
             if (isExpanded(index))
                 parents.emplace_back(index, depth + 1);
         }
+    }
+    if (measured >= kMostMeasured || rows > measured) { // a row that was not measured may have any format
+        for (const auto& [name, bytes] : m_state.plan.totals(ModuleTree::kRoot).quantisedBytes)
+            widest.chips = std::max(widest.chips, widthOfChip({name}, fontMetrics()));
     }
     return widest;
 }

@@ -26,13 +26,18 @@ protected:
     void resizeEvent(QResizeEvent* event) override;
 
 private:
+    struct Widths {
+        int names = 0;
+        int chips = 0;
+    };
+
     void buildHeader();
     void fitColumns();
-    /// Widens the Dtype and Stored columns for the names of formats, and the first also for a mixture's bar and
-    /// autocast's dtypes.
-    void fitPrecisions();
-    /// Returns the width that the names in sight need.
-    int widthOfNames() const;
+    /// Fits the Dtype column to its widest chip and to autocast's dtypes, and the Stored column to the file's
+    /// encodings.
+    void fitPrecisions(int chips);
+    /// Returns the room that the names and the chips of the rows in sight need.
+    Widths widthsInSight() const;
     /// Expands the rows of the open modules, and collapses the others.
     void followOpenModules();
     /// Expands and selects the rows that were expanded and selected before the item model was reset.

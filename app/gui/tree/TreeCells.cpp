@@ -46,9 +46,10 @@ QString TreeCells::explanation(int column)
 {
     return QStringList{
         tr("Modules, and their tensors in italics. A third click brings back the model's own order."),
-        tr("The dtype or low-bit format under the plan. A bar shows the mix of bytes beneath a module. Under autocast, "
-           "an arrow leads to "
-           "the dtypes that it computes in."),
+        tr("The dtype or low-bit format under the plan. A mixed module is named for most of its bytes, counts its "
+           "other "
+           "precisions, and has a bar of their shares. Under autocast, an arrow leads to the dtypes that it computes "
+           "in."),
         tr("The dtype or quantised format in the file"),
         tr("A module's class, or a tensor's shape"),
         tr("Bytes under the plan, summed per module. Tied tensors count once."),
@@ -59,26 +60,11 @@ QString TreeCells::explanation(int column)
            "tensor.")}[column];
 }
 
-std::string TreeCells::chipOf(Item item, int column) const
+Mixture TreeCells::mixtureOf(Item item) const
 {
-    if (column == Stored)
-        return m_state.plan.storedAs(item);
-    if (item.kind == Item::Kind::Tensor || m_state.model.isBareCheckpoint())
-        return m_state.plan.plannedAs(item);
-    return m_state.plan.resolution().precisionOf(*m_state.model.tree(), item.index).name();
-}
-
-std::vector<Totals::Share> TreeCells::mixtureOf(Item item) const
-{
-    if (const std::string whole = m_state.plan.plannedAs(item); !whole.empty() && whole == chipOf(item, Planned))
-        return {};
-    const Totals& totals = m_state.plan.totals(item.index);
-    std::vector<Totals::Share> shares = totals.shares();
-    std::erase_if(shares, [&](const Totals::Share& share) {
-        const std::optional<DType> dtype = dtypeFromName(share.first);
-        return dtype && !isPlanDType(*dtype) && !totals.quantisedBytes.contains(share.first);
-    });
-    return shares;
+    return item.kind == Item::Kind::Tensor
+               ? Mixture{m_state.plan.plannedAs(item)}
+               : Mixture::of(*m_state.model.tree(), m_state.plan, item.index, m_state.plan.totals(item.index));
 }
 
 std::optional<TreeCells::AutocastEffect> TreeCells::autocastOf(Item item) const
@@ -116,16 +102,15 @@ std::string TreeCells::text(Item item, int column) const
         return isTensor ? formatShape(m_state.model.tree()->tensors()[item.index].data.shape)
                         : m_state.model.tree()->kindOf(item.index);
     if (column == Planned || column == Stored) {
-        const std::string chip = chipOf(item, column);
-        if (chip.empty()) {
+        const Mixture mixture = column == Stored ? Mixture{m_state.plan.storedAs(item)} : mixtureOf(item);
+        if (mixture.name.empty()) {
             const Totals& totals = m_state.plan.totals(item.index);
             if (column == Stored && totals.values == 0)
                 return {};
             return m_state.plan.isMovable(item) || !totals.quantisedBytes.empty() ? "mixed" : "fixed";
         }
-        const bool isUniform = column == Stored || m_state.plan.plannedAs(item) == chip;
         const std::optional<AutocastEffect> effect = column == Planned ? autocastOf(item) : std::nullopt;
-        return fmt::format("{}{}{}", chip, isUniform ? "" : ", mixed",
+        return fmt::format("{}{}{}", mixture.name, mixture.shares.empty() ? "" : ", mixed",
                            !effect                  ? ""
                            : effect->dtypes.empty() ? ", no autocast"
                                                     : " → " + dtypeListing(effect->dtypes));
@@ -242,7 +227,9 @@ std::vector<std::string> TreeCells::describeModule(std::size_t index) const
     }
     const Totals& totals = m_state.plan.totals(index);
     lines.push_back(formatCount(totals.values, "value", "values"));
-    for (const auto& [name, bytes] : totals.shares())
+    std::vector<Totals::Share> shares = totals.shares();
+    std::ranges::stable_sort(shares, std::greater(), &Totals::Share::second);
+    for (const auto& [name, bytes] : shares)
         lines.push_back(fmt::format("{} in {}", formatBytes(bytes), name));
     return lines;
 }

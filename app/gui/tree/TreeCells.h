@@ -2,6 +2,7 @@
 
 #include "app/gui/state/WindowState.h"
 #include "app/gui/tree/TreeFigures.h"
+#include "app/gui/widgets/FigureMarks.h"
 
 #include <QCoreApplication>
 
@@ -29,10 +30,7 @@ public:
     static QString heading(int column);
     static QString explanation(int column);
 
-    /// Returns the dtype or format that a cell shows as a coloured label, or "" if no single one describes the item.
-    std::string chipOf(Item item, int column) const;
-    /// Returns a module's bytes by floating dtype and format, or none if its label says it all.
-    std::vector<Totals::Share> mixtureOf(Item item) const;
+    Mixture mixtureOf(Item item) const;
     /// Returns nothing for a tensor, for a module that made no result in the run, and for a plan without autocast.
     std::optional<AutocastEffect> autocastOf(Item item) const;
     /// Returns the value of a cell in the Size, Peak, Headroom or Error column, if it is known.

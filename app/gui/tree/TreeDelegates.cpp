@@ -5,6 +5,7 @@
 #include "app/gui/widgets/Style.h"
 
 #include <QPainter>
+#include <QPainterPath>
 #include <QStyledItemDelegate>
 #include <QTreeView>
 
@@ -61,8 +62,17 @@ public:
     }
 };
 
-/// A chip with the precision's name, then what autocast makes of it, and for a mixed module a bar of its subtree's
-/// bytes in each lane.
+constexpr int kChipPadding = 12;
+
+/// Returns the text on a chip, such as "fp16", or "fp16 +1" for a module that holds one more precision.
+QString chipText(const Mixture& mixture)
+{
+    if (mixture.name.empty())
+        return QObject::tr("fixed");
+    return qt(mixture.name) + (mixture.others > 0 ? QStringLiteral(" +%1").arg(mixture.others) : QString());
+}
+
+/// A chip with what an item holds, and then what autocast makes of it.
 class DTypeDelegate : public PaddedDelegate
 {
 public:
@@ -71,41 +81,43 @@ public:
     void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override
     {
         option.widget->style()->drawPrimitive(QStyle::PE_PanelItemViewItem, &option, painter, option.widget);
-        const QString chip = index.data(ModuleTreeModel::ChipRole).toString();
-        const QString name = chip.isEmpty() ? index.data().toString() : chip;
-
         painter->save();
         painter->setRenderHint(QPainter::Antialiasing);
         painter->setClipRect(option.rect);
-        double right = paintChip(*painter, option, option.rect.left() + 2.5, name);
+        const double right = paintChip(*painter, option, option.rect.left() + 2.5,
+                                       index.data(ModuleTreeModel::MixtureRole).value<Mixture>());
         if (const QVariant effect = index.data(ModuleTreeModel::AutocastRole); effect.isValid())
-            right = paintAutocast(*painter, option, right, effect.value<TreeCells::AutocastEffect>());
-        const double middle = QRectF(option.rect).center().y();
-        paintShares(*painter, QRectF(QPointF(right + 5, middle - 3), QPointF(option.rect.right() - 4, middle + 3)),
-                    index.data(ModuleTreeModel::MixtureRole).value<std::vector<Totals::Share>>());
+            paintAutocast(*painter, option, right, effect.value<TreeCells::AutocastEffect>());
         painter->restore();
     }
 
 private:
-    /// Draws a precision's label from `left` on, and returns its right edge. One that is only expected is dashed and
-    /// pale.
-    static double paintChip(QPainter& painter, const QStyleOptionViewItem& option, double left, const QString& name,
+    /// Draws a chip from `left` on, and returns its right edge. One that is only expected is dashed and pale. That of a
+    /// mixed module has a bar of its shares along the bottom.
+    static double paintChip(QPainter& painter, const QStyleOptionViewItem& option, double left, const Mixture& mixture,
                             bool isKnown = true)
     {
-        const QRectF box(left, option.rect.top() + 2.5, option.fontMetrics.horizontalAdvance(name) + 12,
-                         option.rect.height() - 5);
-        const QColor color = colorNamed(name.toStdString());
-        painter.setPen(QPen(color, 1, isKnown ? Qt::SolidLine : Qt::DashLine));
-        painter.setBrush(tinted(option.palette.color(QPalette::Base), color, isKnown ? 0.25 : 0));
-        painter.drawRoundedRect(box, 4, 4);
+        constexpr double kBarHeight = 4;
+        const bool isMixed = !mixture.shares.empty();
+        const QString text = chipText(mixture);
+        const QRectF box(left, option.rect.top() + 1.5, option.fontMetrics.horizontalAdvance(text) + kChipPadding,
+                         option.rect.height() - 3);
+        const QColor color = colorNamed(mixture.name);
+        QPainterPath outline;
+        outline.addRoundedRect(box, 4, 4);
+        painter.fillPath(outline, tinted(option.palette.color(QPalette::Base), color, isKnown ? 0.25 : 0));
+        painter.strokePath(outline, QPen(color, 1, isKnown ? Qt::SolidLine : Qt::DashLine));
+        if (isMixed)
+            paintShares(painter, {box.left() - 0.5, box.bottom() + 1.5 - kBarHeight, box.width() + 1, kBarHeight},
+                        mixture.shares);
         painter.setPen(isKnown ? option.palette.color(QPalette::Text) : mutedText(option.palette));
-        painter.drawText(box, Qt::AlignCenter, name);
+        painter.drawText(box.translated(0, isMixed ? -1 : 0), Qt::AlignCenter, text);
         return box.right();
     }
 
-    /// Draws an arrow to the dtypes that autocast computes in, or says that it is off. Returns the right edge.
-    static double paintAutocast(QPainter& painter, const QStyleOptionViewItem& option, double left,
-                                const TreeCells::AutocastEffect& effect)
+    /// Draws an arrow to the dtypes that autocast computes in, or says that it is off.
+    static void paintAutocast(QPainter& painter, const QStyleOptionViewItem& option, double left,
+                              const TreeCells::AutocastEffect& effect)
     {
         const QString text = effect.dtypes.empty() ? QObject::tr("no autocast") : QStringLiteral("→");
         const QRectF box(left + 4, option.rect.top(), option.fontMetrics.horizontalAdvance(text) + 1,
@@ -115,8 +127,7 @@ private:
         painter.drawText(box, Qt::AlignCenter, text);
         double right = box.right();
         for (const DType dtype : effect.dtypes)
-            right = paintChip(painter, option, right + 3, qt(dtypeName(dtype)), effect.isMeasured);
-        return right;
+            right = paintChip(painter, option, right + 3, {std::string(dtypeName(dtype))}, effect.isMeasured);
     }
 };
 
@@ -128,6 +139,11 @@ int widthOfName(const QModelIndex& index, const QFontMetrics& metrics)
                       int{index.data(ModuleTreeModel::PinnedRole).toBool()} +
                       int{index.data(ModuleTreeModel::TiedRole).toBool()};
     return metrics.horizontalAdvance(index.data().toString()) + roomBesideName(icons, metrics) + 2;
+}
+
+int widthOfChip(const Mixture& mixture, const QFontMetrics& metrics)
+{
+    return metrics.horizontalAdvance(chipText(mixture)) + kChipPadding + 4;
 }
 
 void installTreeDelegates(QTreeView& view)

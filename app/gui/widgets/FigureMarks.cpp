@@ -1,10 +1,44 @@
 #include "app/gui/widgets/FigureMarks.h"
 
+#include "app/gui/state/plan/PlanState.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QPainter>
 
 namespace halfwise {
+
+std::string familyOf(const std::string& precision)
+{
+    const std::optional<Precision> known = Precision::named(precision);
+    return known && known->format() ? precision.substr(0, precision.find('_')) : precision;
+}
+
+Mixture Mixture::of(const ModuleTree& tree, const PlanState& plan, std::size_t module, const Totals& totals)
+{
+    Mixture mixture{plan.plannedAs({Item::Kind::Module, module})};
+    if (!mixture.name.empty())
+        return mixture;
+    mixture.shares = totals.shares();
+    std::erase_if(mixture.shares, [&](const Totals::Share& share) { // such as a buffer of indices
+        const std::optional<DType> dtype = dtypeFromName(share.first);
+        return dtype && !isPlanDType(*dtype) && !totals.quantisedBytes.contains(share.first);
+    });
+    for (const DType dtype : kPlanDTypes) {
+        if (plan.holds(module, dtype) && totals.bytesIn(dtype) == 0)
+            mixture.shares.emplace_back(dtypeName(dtype), 0);
+    }
+    if (mixture.shares.empty())
+        return mixture;
+    std::ranges::stable_sort(mixture.shares, std::greater(), &Totals::Share::second);
+    std::map<std::string, std::uint64_t> families;
+    for (const auto& [name, bytes] : mixture.shares)
+        families[familyOf(name)] += bytes;
+    mixture.name = mixture.shares[0].second == 0
+                       ? plan.resolution().precisionOf(tree, module).name()
+                       : std::ranges::max_element(families, {}, &decltype(families)::value_type::second)->first;
+    mixture.others = families.size() - 1;
+    return mixture;
+}
 
 std::optional<QColor> headroomTextColor(double headroom, const QPalette& palette)
 {
@@ -24,7 +58,8 @@ void paintShares(QPainter& painter, const QRectF& bar, const std::vector<Totals:
         total += static_cast<double>(bytes);
     double left = bar.left();
     for (const auto& [name, bytes] : shares) {
-        const double width = std::max(leastWidth + spare * static_cast<double>(bytes) / total, 0.0);
+        const double share = total > 0 ? static_cast<double>(bytes) / total : 1 / count;
+        const double width = std::max(leastWidth + spare * share, 0.0);
         painter.fillRect(QRectF(left, bar.top(), width, bar.height()), colorNamed(name));
         left += width;
     }

@@ -96,26 +96,54 @@ std::vector<const std::string*> namesOutside(const ModuleTree& tree, const std::
     return names;
 }
 
-/// Returns how many modules or tensors a glob of `starredMatch` reaches, if no star crosses a dot.
-std::size_t countStarred(const ModuleTree& tree, std::string_view match, bool areTensors)
+/// Returns how many tensors a glob reaches in a subtree, or else how many modules, without those beneath a match.
+std::size_t countReached(const ModuleTree& tree, const Glob& glob, bool areTensors,
+                         std::size_t index = ModuleTree::kRoot)
 {
-    std::vector<std::size_t> found{ModuleTree::kRoot};
-    std::string name;
-    for (std::size_t begin = 0; begin <= match.size();) {
-        const std::size_t end = std::min(match.find('.', begin), match.size());
-        const Glob step{std::string(match.substr(begin, end - begin))};
-        const bool amongTensors = areTensors && end == match.size();
-        for (const std::size_t parent : std::exchange(found, {})) {
-            const Module& module = tree.modules()[parent];
-            for (const std::size_t part : amongTensors ? module.tensors : module.children) {
-                name = lastPart(amongTensors ? tree.tensors()[part].name : tree.modules()[part].path);
-                if (step.accepts(name))
-                    found.push_back(part);
-            }
+    const Module& module = tree.modules()[index];
+    if (!areTensors && index != ModuleTree::kRoot && glob.accepts(module.path))
+        return 1;
+    std::size_t count = 0;
+    for (std::size_t place = 0; areTensors && place < module.tensors.size(); ++place)
+        count += glob.accepts(tree.tensors()[module.tensors[place]].name) ? 1 : 0;
+    for (const std::size_t child : module.children)
+        count += countReached(tree, glob, areTensors, child);
+    return count;
+}
+
+/// The most names that are listed one by one, with no search for a glob.
+constexpr std::size_t kFewNames = 2;
+
+/// Returns a few globs that match `all`, and none of `others`.
+std::vector<std::string> globsFor(const std::vector<const std::string*>& all,
+                                  const std::vector<const std::string*>& others)
+{
+    std::vector<std::vector<const std::string*>> groups;
+    for (const std::vector<std::size_t>& members : groupByNumberedName(all))
+        std::ranges::transform(members, std::back_inserter(groups.emplace_back()), [&](auto at) { return all[at]; });
+
+    // Each pattern costs a look at every name, here and whenever the plan is resolved.
+    constexpr std::size_t kMostPatterns = 64;
+    std::vector<std::string> matches;
+    std::size_t patterns = 0;
+    for (const std::vector<const std::string*>& group : groups) {
+        const bool mayShorten = group.size() > kFewNames && ++patterns <= kMostPatterns;
+        if (const Glob starred(mayShorten ? starredMatch(group) : "");
+            mayShorten &&
+            std::none_of(others.begin(), others.end(), [&](auto name) { return starred.accepts(*name); })) {
+            matches.push_back(starred.pattern());
+            continue;
         }
-        begin = end + 1;
+        std::vector<std::string> names;
+        for (const std::string* name : group)
+            names.push_back(*name);
+        if (mayShorten && names.size() <= kManyNames)
+            names = groupNames(names);
+        else
+            std::transform(names.begin(), names.end(), names.begin(), literalMatch);
+        matches.insert(matches.end(), names.begin(), names.end());
     }
-    return found.size();
+    return matches;
 }
 
 } // namespace
@@ -136,7 +164,7 @@ std::vector<std::size_t> modulesAboveBlocks(const ModuleTree& tree)
     return above;
 }
 
-std::vector<std::vector<std::size_t>> groupsOfNamesakes(const std::vector<const std::string*>& names)
+std::vector<std::vector<std::size_t>> groupByNumberedName(const std::vector<const std::string*>& names)
 {
     std::vector<std::vector<std::size_t>> groups;
     std::unordered_map<std::string, std::size_t> groupOf;
@@ -149,12 +177,12 @@ std::vector<std::vector<std::size_t>> groupsOfNamesakes(const std::vector<const 
     return groups;
 }
 
-std::string describeNamesakes(const ModuleTree& tree, const std::vector<const std::string*>& names, bool areTensors)
+std::string describeNumberedNames(const ModuleTree& tree, const std::vector<const std::string*>& names, bool areTensors)
 {
     if (names.size() == 1)
         return *names[0];
     std::string starred = starredMatch(names);
-    const std::size_t reached = countStarred(tree, starred, areTensors);
+    const std::size_t reached = countReached(tree, Glob(starred), areTensors);
     if (reached <= names.size())
         return starred;
     if (names.size() <= kManyNames) {
@@ -200,34 +228,21 @@ std::vector<std::string> fewMatches(const ModuleTree& tree, const std::vector<st
         all.push_back(&tree.modules()[module].path);
     for (const std::size_t tensor : tensors)
         all.push_back(&tree.tensors()[tensor].name);
-    std::vector<std::vector<const std::string*>> groups;
-    for (const std::vector<std::size_t>& members : groupsOfNamesakes(all))
-        std::ranges::transform(members, std::back_inserter(groups.emplace_back()), [&](auto at) { return all[at]; });
+    return globsFor(all,
+                    all.size() > kFewNames ? namesOutside(tree, modules, tensors) : std::vector<const std::string*>());
+}
 
-    // Each pattern costs a look at every name, here and whenever the plan is resolved.
-    constexpr std::size_t kMostPatterns = 64;
-    constexpr std::size_t kFewNames = 2;
-    const auto others = modules.size() + tensors.size() > kFewNames ? namesOutside(tree, modules, tensors)
-                                                                    : std::vector<const std::string*>();
-    std::vector<std::string> matches;
-    std::size_t patterns = 0;
-    for (const std::vector<const std::string*>& group : groups) {
-        const bool mayShorten = group.size() > kFewNames && ++patterns <= kMostPatterns;
-        if (const Glob starred(mayShorten ? starredMatch(group) : "");
-            mayShorten &&
-            std::none_of(others.begin(), others.end(), [&](auto name) { return starred.accepts(*name); })) {
-            matches.push_back(starred.pattern());
-            continue;
-        }
-        std::vector<std::string> names;
-        for (const std::string* name : group)
-            names.push_back(*name);
-        if (mayShorten && names.size() <= kManyNames)
-            names = groupNames(names);
-        else
-            std::transform(names.begin(), names.end(), names.begin(), literalMatch);
-        matches.insert(matches.end(), names.begin(), names.end());
-    }
+std::vector<std::string> fewOwnMatches(const ModuleTree& tree, const std::vector<std::size_t>& modules)
+{
+    std::vector<bool> isWanted(tree.modules().size());
+    for (const std::size_t module : modules)
+        isWanted[module] = true;
+    std::vector<const std::string*> wanted, others;
+    for (std::size_t module = 0; module < isWanted.size() && !modules.empty(); ++module)
+        (isWanted[module] ? wanted : others).push_back(&tree.modules()[module].path);
+    std::vector<std::string> matches = globsFor(wanted, others);
+    for (std::string& match : matches)
+        match.insert(0, "own:");
     return matches;
 }
 

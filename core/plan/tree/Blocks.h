@@ -14,14 +14,17 @@ std::vector<std::size_t> inEveryBlock(const ModuleTree& tree, std::size_t module
 std::vector<std::size_t> modulesAboveBlocks(const ModuleTree& tree);
 
 /// Returns the names' indices in groups of names that differ only in their numbers, in the order of their first names.
-std::vector<std::vector<std::size_t>> groupsOfNamesakes(const std::vector<const std::string*>& names);
+std::vector<std::vector<std::size_t>> groupByNumberedName(const std::vector<const std::string*>& names);
 
 /// Describes modules or tensors whose names differ only in their numbers: "h.*.mlp" for all that there are,
 /// "h.[2-7].mlp" where one glob is exact, and otherwise "h.*.mlp (12 of 30)".
-std::string describeNamesakes(const ModuleTree& tree, const std::vector<const std::string*>& names, bool areTensors);
+std::string describeNumberedNames(const ModuleTree& tree, const std::vector<const std::string*>& names,
+                                  bool areTensors);
 
 /// Returns a short list of rule matches, such as "h.*.ln_1", that reach these modules and tensors and no others.
 std::vector<std::string> fewMatches(const ModuleTree& tree, const std::vector<std::size_t>& modules,
                                     const std::vector<std::size_t>& tensors);
+/// Returns a short list of `own:` matches that reach the own code of these modules and of no others.
+std::vector<std::string> fewOwnMatches(const ModuleTree& tree, const std::vector<std::size_t>& modules);
 
 } // namespace halfwise

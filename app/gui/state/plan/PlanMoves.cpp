@@ -6,14 +6,20 @@ namespace halfwise {
 namespace {
 
 /// A module's own code leaves behind those of its tensors that stand in another dtype's lane.
-void moveOwnCode(const ModuleTree& tree, const Resolution& before, std::size_t module, Precision precision, Plan& plan)
+void moveOwnCode(const ModuleTree& tree, const Resolution& before, const std::vector<std::size_t>& modules,
+                 Precision precision, Plan& plan)
 {
-    plan.assign({"own:" + literalMatch(tree.modules()[module].path), precision});
-    for (const std::size_t tensor : tree.modules()[module].tensors) {
-        const DType own = before.tensors[tensor];
-        if (precision.dtype() && tree.tensors()[tensor].isConvertible() && own != before.dtypeOf(module))
-            plan.assign({literalMatch(tree.tensors()[tensor].name), own});
+    plan.assign(fewOwnMatches(tree, modules), precision);
+    std::map<DType, std::vector<std::size_t>> leftBehind;
+    for (const std::size_t module : modules) {
+        for (const std::size_t tensor : tree.modules()[module].tensors) {
+            const DType own = before.tensors[tensor];
+            if (precision.dtype() && tree.tensors()[tensor].isConvertible() && own != before.dtypeOf(module))
+                leftBehind[own].push_back(tensor);
+        }
     }
+    for (const auto& [dtype, tensors] : leftBehind)
+        plan.assign(fewMatches(tree, {}, tensors), dtype);
 }
 
 /// Returns whether a format reaches a linear layer through the item.
@@ -65,11 +71,11 @@ PlanState::Edit editToMove(const ModuleTree& tree, const PlanState& plan, const 
 {
     const bool isFormat = precision.format().has_value();
     Plan moved = plan.current();
-    std::vector<std::size_t> modules, tensors;
+    std::vector<std::size_t> ownCode, modules, tensors;
     std::map<LowBitFormat, std::vector<std::size_t>> keptFormats;
     for (const Item item : isFormat ? itemsWithLayers(tree, moved, items) : items) {
         if (item.kind == Item::Kind::OwnCode) {
-            moveOwnCode(tree, plan.resolution(), item.index, precision, moved);
+            ownCode.push_back(item.index);
         } else if (item.part == (isFormat ? Item::Part::Unquantised : Item::Part::Quantised)) {
             std::ranges::copy(plan.formats().layersIn(item.index, !isFormat), std::back_inserter(modules));
         } else if (plan.isMovable(item)) {
@@ -81,6 +87,7 @@ PlanState::Edit editToMove(const ModuleTree& tree, const PlanState& plan, const 
                                   std::back_inserter(keptFormats[format]));
         }
     }
+    moveOwnCode(tree, plan.resolution(), ownCode, precision, moved);
     moved.assign(fewMatches(tree, modules, tensors), precision);
     for (const auto& [format, holders] : keptFormats)
         moved.assign(fewMatches(tree, holders, {}), format);

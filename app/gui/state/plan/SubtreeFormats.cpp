@@ -53,9 +53,13 @@ std::vector<std::size_t> SubtreeFormats::holdersOf(LowBitFormat format, std::siz
 std::vector<std::size_t> SubtreeFormats::layersIn(std::size_t module, bool areQuantised) const
 {
     std::vector<std::size_t> layers;
-    for (const auto& [layer, isQuantised] : m_layers) {
-        if (isQuantised == areQuantised && m_tree->isWithin(layer, module))
-            layers.push_back(layer);
+    for (std::vector<std::size_t> pending{module}; !m_layers.empty() && !pending.empty();) {
+        const std::size_t next = pending.back();
+        pending.pop_back();
+        if (const auto layer = m_layers.find(next); layer != m_layers.end() && layer->second == areQuantised)
+            layers.push_back(next);
+        const std::vector<std::size_t>& children = m_tree->modules()[next].children;
+        pending.insert(pending.end(), children.rbegin(), children.rend());
     }
     return layers;
 }
