@@ -64,6 +64,10 @@ private slots:
         QCOMPARE(user.cellsOf(changes, kErrorColumn), (QStringList{"200%", "10%", "0%"}));
         QCOMPARE(user.cellsOf(user.part<QTableView>("unmatched")), (QStringList{"gone.w", "new.w"}));
 
+        user.window.resize(2560, 1400);
+        QTRY_VERIFY(changes.width() > 1500);
+        QVERIFY(changes.columnWidth(0) < changes.fontMetrics().averageCharWidth() * 20);
+
         changes.sortByColumn(kErrorColumn, Qt::AscendingOrder);
         changes.selectRow(0);
         QCOMPARE(user.current(TreeCells::Name), "same");
@@ -91,6 +95,13 @@ private slots:
                         "iq2_xxs, with 2.06 bits a value, in 1 tensor: b.weight");
         user.part<Banner>("coarseness").findChild<QPushButton*>()->click();
         QCOMPARE(user.cellsOf(user.part<ModuleTreeView>()), QStringList{"b"});
+
+        QCOMPARE(user.totalOf("stored q8_0"), "34 B");
+        QCOMPARE(user.rowsOf("stored iq2_xxs"), QStringList{"b"});
+        QVERIFY(user.part<Lane>("stored q8_0Lane").x() < user.part<Lane>("stored iq2_xxsLane").x());
+        QVERIFY(!user.drop(user.clickInLane("stored q8_0", "a"), "fp16"));
+        QVERIFY(user.openExample());
+        QVERIFY(!user.window.findChild<Lane*>("stored q8_0Lane"));
     }
 };
 

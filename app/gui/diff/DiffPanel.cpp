@@ -1,6 +1,7 @@
 #include "app/gui/diff/DiffPanel.h"
 
 #include "app/gui/diff/DiffRows.h"
+#include "app/gui/widgets/NameColumn.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QBoxLayout>
@@ -21,6 +22,7 @@ DiffPanel::DiffPanel(WindowState& state, ComparisonController& controller, QWidg
     m_changes->setObjectName("changes");
     m_changes->setAccessibleName(tr("Changes by module"));
     m_changes->horizontalHeader()->setResizeContentsPrecision(200);
+    fitNameColumn(*m_changes);
     constexpr int kErrorColumn = 4;
     m_changes->sortByColumn(kErrorColumn, Qt::DescendingOrder);
     auto* sorted = new QSortFilterProxyModel(this);

@@ -1,5 +1,6 @@
 #include "app/gui/errors/ErrorsPanel.h"
 
+#include "app/gui/widgets/NameColumn.h"
 #include "app/gui/widgets/StaleOverlay.h"
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/plots/ModulePlot.h"
@@ -104,6 +105,7 @@ ErrorsPanel::ErrorsPanel(WindowState& state, QWidget* parent)
     constexpr int kOwnColumn = 3;
     m_table->setObjectName("errorTable");
     m_table->setAccessibleName(tr("Errors by module"));
+    fitNameColumn(*m_table);
     m_table->setColumnWidth(1, fontMetrics().horizontalAdvance("int4_g128_asym") + 12);
     m_table->setColumnWidth(2, fontMetrics().horizontalAdvance(tr("Inherited error")) + 30);
     m_table->sortByColumn(kOwnColumn, Qt::DescendingOrder);

@@ -1,6 +1,7 @@
 #include "app/gui/training/GradientsPanel.h"
 
 #include "app/gui/widgets/MoveActions.h"
+#include "app/gui/widgets/NameColumn.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
@@ -23,7 +24,7 @@ GradientsPanel::GradientsPanel(WindowState& state, QWidget* parent)
     m_table->setSortingEnabled(true);
     m_table->sortByColumn(GradientTableModel::Name, Qt::AscendingOrder);
     QHeaderView& header = *m_table->horizontalHeader();
-    header.setSectionResizeMode(GradientTableModel::Name, QHeaderView::Stretch);
+    fitNameColumn(*m_table);
     for (int column = GradientTableModel::Type; column < GradientTableModel::ColumnCount; ++column)
         header.resizeSection(
             column, std::max(header.sectionSizeHint(column) - 8,

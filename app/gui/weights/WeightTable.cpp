@@ -1,6 +1,7 @@
 #include "app/gui/weights/WeightTable.h"
 
 #include "app/gui/widgets/MoveActions.h"
+#include "app/gui/widgets/NameColumn.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QHeaderView>
@@ -73,7 +74,7 @@ WeightTable::WeightTable(const ModelState& modelState, PlanState& plan, Selectio
     addMoveActions(*this, plan, selection);
 
     QHeaderView& header = *horizontalHeader();
-    header.setSectionResizeMode(WeightTableModel::Name, QHeaderView::Stretch);
+    fitNameColumn(*this);
     header.resizeSection(WeightTableModel::Histogram, HistogramDelegate::kWidth + 8);
     for (int column = WeightTableModel::Min; column < WeightTableModel::ColumnCount; ++column)
         header.resizeSection(

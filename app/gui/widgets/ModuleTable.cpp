@@ -3,7 +3,6 @@
 #include "app/gui/widgets/MoveActions.h"
 #include "app/gui/widgets/Style.h"
 
-#include <QHeaderView>
 #include <QScopedValueRollback>
 
 #include <cmath>
@@ -72,7 +71,6 @@ ModuleTable::ModuleTable(const ModelState& modelState, PlanState& plan, Selectio
     setSortingEnabled(true);
     sortByColumn(0, Qt::AscendingOrder);
     addMoveActions(*this, plan, selection);
-    horizontalHeader()->setSectionResizeMode(0, QHeaderView::Stretch);
 
     connect(&modelState, &ModelState::aboutToOpen, this, [this] { setRows({}); });
     connect(&selection, &Selection::changed, this, &ModuleTable::showSelection);
