@@ -1,5 +1,7 @@
 #include "core/report/ModuleSummary.h"
 
+#include "core/report/HarmlessInfinities.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -23,11 +25,12 @@ void mergeRanges(std::vector<DTypeRange>& sum, const std::vector<DTypeRange>& pa
     }
 }
 
-ModuleSummary summaryOfOwnCode(const RunReport& report, std::size_t module)
+ModuleSummary summaryOfOwnCode(const RunReport& report, std::size_t module, const std::set<std::string>& harmless)
 {
     ModuleSummary own{module < report.modules.size() ? report.modules[module] : ModuleReport()};
     own.module = own.ownErrorModule = module;
     own.count = own.order ? 1 : 0;
+    own.harmlessInfinities = harmless.contains(own.path) ? own.infinities : 0;
     own.referencePeak = own.absMax == own.peak ? own.referenceAbsMax : std::nullopt;
     for (DTypeRange range : std::exchange(own.ranges, {})) {
         const bool isWider = bitWidth(range.dtype) > bitWidth(own.dtype);
@@ -56,6 +59,7 @@ void addChildSummary(ModuleSummary& sum, const ModuleSummary& child, bool isCall
     if (child.count > 0)
         sum.rms = sum.count == 0 ? child.rms : std::nullopt;
     sum.count += child.count;
+    sum.harmlessInfinities += child.harmlessInfinities;
     sum.order = lesserKnown(sum.order, child.order);
     sum.absMin = lesserKnown(sum.absMin, child.absMin);
     sum.headroom = lesserKnown(sum.headroom, child.headroom);
@@ -90,11 +94,12 @@ std::optional<double> ModuleSummary::differentReferencePeak() const
 
 std::vector<ModuleSummary> summarizeSubtrees(const RunReport& report, const ModuleTree& tree)
 {
+    const std::set<std::string> harmless = modulesWithHarmlessInfinities(report);
     std::vector<ModuleSummary> sums;
     std::vector<bool> isCalled;
     sums.reserve(tree.modules().size());
     for (std::size_t module = 0; module < tree.modules().size(); ++module)
-        isCalled.push_back(sums.emplace_back(summaryOfOwnCode(report, module)).error.has_value());
+        isCalled.push_back(sums.emplace_back(summaryOfOwnCode(report, module, harmless)).error.has_value());
     for (std::size_t module = sums.size(); module-- > 1;) {
         const std::size_t parent = tree.modules()[module].parent;
         addChildSummary(sums[parent], sums[module], isCalled[parent]);
@@ -117,12 +122,13 @@ std::vector<ModuleSummary> summarizeInSight(const RunReport& report, const Modul
 {
     std::vector<ModuleSummary> subtrees = summarizeSubtrees(report, tree);
     const std::vector<std::size_t> standsFor = representativesOf(tree, open);
+    const std::set<std::string> harmless = modulesWithHarmlessInfinities(report);
     std::vector<ModuleSummary> inSight;
     for (std::size_t module = 0; module < subtrees.size(); ++module) {
         if (standsFor[module] != module)
             continue;
         const bool isOwnCode = open.contains(module) && !tree.modules()[module].children.empty();
-        ModuleSummary summary = isOwnCode ? summaryOfOwnCode(report, module) : std::move(subtrees[module]);
+        ModuleSummary summary = isOwnCode ? summaryOfOwnCode(report, module, harmless) : std::move(subtrees[module]);
         summary.isOwnCode = isOwnCode;
         if (summary.order)
             inSight.push_back(std::move(summary));

@@ -20,7 +20,8 @@ struct ModuleSummary : ModuleReport {
     std::vector<DTypeRange> widerRanges;
     /// The largest magnitude in the reference, among the modules whose peak leaves nothing out.
     std::optional<double> referencePeak;
-    std::size_t ownErrorModule = 0; ///< The module that makes `ownError`.
+    std::size_t ownErrorModule = 0;       ///< The module that makes `ownError`.
+    std::uint64_t harmlessInfinities = 0; ///< The part of `infinities` that is no fault, as in a mask.
 
     /// Returns the dtype whose limits are the ones to compare the peak with.
     DType dtypeOfPeak() const;

@@ -1,14 +1,17 @@
 #include "core/report/SubtreeStatistics.h"
 
+#include "core/report/HarmlessInfinities.h"
+
 namespace halfwise {
 
 SubtreeStatistics::SubtreeStatistics(const RunReport& report, const ModuleTree& tree, std::size_t module)
+    : harmless(modulesWithHarmlessInfinities(report))
 {
     for (std::size_t index = module; index < report.modules.size(); ++index) {
         if (const ModuleReport& own = report.modules[index]; own.values > 0 && tree.isWithin(index, module)) {
             exponents.merge(own.exponents);
             values += own.values;
-            nonFinite += own.infinities + own.nans;
+            nonFinite += harmless.contains(own.path) ? 0 : own.infinities + own.nans;
             narrowest = std::min(narrowest, own.dtype);
         }
     }

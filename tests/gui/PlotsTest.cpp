@@ -60,6 +60,25 @@ private slots:
         QCOMPARE(tops, (std::map<QString, double>{{"fp16", 300}, {"kept in fp32", 9e4}}));
     }
 
+    void aHarmlessInfinityIsNoCross()
+    {
+        WindowDriver user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        user.turnTo("Activations");
+        RunReport report = *user.window.state().run.report();
+        report.modules.at(user.window.state().model.tree()->findModule("blocks.0.up").value()).infinities = 6;
+        user.window.state().run.setResult({user.window.state().run.result()->provenance, report});
+        auto& plot = user.part<ModulePlot>("ranges");
+        QStringList signs;
+        for (int index = 0; index < plot.graphCount(); ++index) {
+            const QCPGraph& graph = *plot.graph(index);
+            if (graph.name().contains("inf") && graph.dataCount() > 0 &&
+                plot.marks().at(static_cast<std::size_t>(graph.dataMainKey(0))).path.starts_with("blocks.0"))
+                signs += graph.name();
+        }
+        QCOMPARE(signs, QStringList{"harmless inf"});
+    }
+
     void marksOpenAndCloseWithTheTree()
     {
         WindowDriver user;
@@ -72,12 +91,12 @@ private slots:
                 plot.marks(), [&](const ModuleSummary& each) { return each.path == path && !each.isOwnCode; });
             return mark == plot.marks().end() ? -1 : static_cast<int>(mark - plot.marks().begin());
         };
-        const auto clickName = [&](int place, int row) {
+        const auto clickName = [&](int place, bool isSpan) {
             plot.replot();
-            const int line = plot.fontMetrics().height();
-            QTest::mouseClick(
-                &plot, Qt::LeftButton, {},
-                {qRound(plot.xAxis->coordToPixel(place)), plot.axisRect()->bottom() + line * row + line * 2 / 3});
+            const int inset = plot.fontMetrics().height() * 2 / 3;
+            const int below = isSpan ? plot.xAxis->padding() - inset : inset;
+            QTest::mouseClick(&plot, Qt::LeftButton, {},
+                              {qRound(plot.xAxis->coordToPixel(place)), plot.axisRect()->bottom() + below});
         };
         const QModelIndex block = user.clickInTree("blocks.3").currentIndex().siblingAtColumn(0);
         tree.collapse(block);
@@ -89,9 +108,9 @@ private slots:
         QVERIFY(std::ranges::any_of(plot.findChildren<QCPItemText*>(),
                                     [](const QCPItemText* label) { return label->text().contains("blocks.3.norm"); }));
 
-        clickName(placeOf("blocks.3"), 0);
+        clickName(placeOf("blocks.3"), false);
         QTRY_VERIFY(tree.isExpanded(block) && placeOf("blocks.3.norm") >= 0);
-        clickName(placeOf("blocks.3.norm"), 1);
+        clickName(placeOf("blocks.3.norm"), true);
         QTRY_VERIFY(!tree.isExpanded(block) && placeOf("blocks.3") >= 0);
         QVERIFY(user.press(plot, Qt::Key_Down) && tree.isExpanded(block));
         QVERIFY(user.press(plot, Qt::Key_Up) && !tree.isExpanded(block));
@@ -129,13 +148,18 @@ private slots:
         auto& plot = user.part<Plot>("ranges");
         const QSize size = plot.size();
         QTest::mouseDClick(&plot, Qt::LeftButton, {}, {100, 8});
-        QTRY_VERIFY(plot.width() > user.window.width() - 20 && plot.height() > user.window.height() - 120);
+        QTRY_VERIFY(plot.width() > user.window.width() - 20 && plot.height() > user.window.height() * 3 / 5);
+        auto& verdict = user.part<Banner>("verdict");
+        QVERIFY(verdict.isAncestorOf(user.window.childAt(verdict.mapTo(&user.window, verdict.rect().center()))));
         user.window.state().run.reset();
         user.part<QAction>("run").trigger();
         QVERIFY(user.press(plot, Qt::Key_Escape) && user.window.state().run.report());
         QTRY_COMPARE(plot.size(), size);
 
         toggleFillWindow(plot);
+        const QWidget* overlay = plot.parent()->findChild<QWidget*>("staleOverlay");
+        QVERIFY(overlay && !overlay->isVisible() && user.trigger("allBf16"));
+        QTRY_VERIFY(overlay->isVisible() && overlay->geometry() == plot.geometry());
         QVERIFY(user.openExample()); // it has not run, so the page of the plot is hidden
         QTRY_VERIFY(!fillsWindow(plot));
         QVERIFY(user.trigger("run"));
@@ -224,9 +248,9 @@ private slots:
         VERIFY_CONTAINS(user.message(), "NAME.png, NAME.pdf or NAME.csv");
         QCOMPARE(scratch.fileCount(), 3);
         QSize size;
-        plot.drawAlone([&](QSize alone) { size = alone; });
+        plot.drawWithAllLabels([&](QSize alone) { size = alone; });
         auto& counts = user.part<Plot>("counts");
-        counts.drawAlone([&](QSize /*alone*/) { QVERIFY(counts.xAxis->tickLabels()); });
+        counts.drawWithAllLabels([&](QSize /*alone*/) { QVERIFY(counts.xAxis->tickLabels()); });
         QVERIFY(!counts.xAxis->tickLabels());
         QCOMPARE(QImage(qt(scratch.path("a.png").string())).size(), size * 2);
         QVERIFY(scratch.read("a.pdf").starts_with("%PDF") && scratch.read("a.pdf").find("%%EOF") != std::string::npos);

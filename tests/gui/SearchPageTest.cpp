@@ -106,6 +106,11 @@ private slots:
         QVERIFY(page.state().plan.current().needsCalibration());
         QCOMPARE(page.state().plan.formatLanes().size(), 2);
         VERIFY_CONTAINS(page.part<QTextBrowser>("evidence").toPlainText(), "in int8_channel");
+        const QList<QCPGraph*> series = page.part<Plot>("tradeOff").findChildren<QCPGraph*>();
+        QVERIFY(std::ranges::any_of(series, [&](const QCPGraph* each) {
+            return each->scatterStyle().shape() == QCPScatterStyle::ssSquare &&
+                   page.part<Plot>("tradeOff").legend->hasItemWithPlottable(each);
+        }));
 
         page.clickPlan(report.tried.size() + report.frontier.size() - 1);
         QCOMPARE(page.state().plan.current().rules, report.frontier.back().rules);

@@ -77,7 +77,8 @@ private slots:
         QVERIFY(!page.part<Plot>("scales").isVisible());
         auto& losses = page.part<Plot>("losses");
         losses.resize(200, 100);
-        losses.drawAlone([&](QSize size) { QVERIFY(size.width() > losses.legend->minimumOuterSizeHint().width()); });
+        losses.drawWithAllLabels(
+            [&](QSize size) { QVERIFY(size.width() > losses.legend->minimumOuterSizeHint().width()); });
 
         auto& list = page.part<QTableView>("trainingRuns");
         list.selectRow(0);

@@ -2,6 +2,8 @@
 
 #include "core/report/ModuleSummary.h"
 
+#include "core/report/HarmlessInfinities.h"
+
 #include <QTest>
 
 #include <random>
@@ -48,6 +50,25 @@ class ModuleSummaryTest : public QObject
     Q_OBJECT
 
 private slots:
+    void anInfinityIsHarmlessUnlessAFaultMayHaveMadeIt()
+    {
+        using Paths = std::set<std::string>;
+        RunReport report;
+        for (const char* path : {"", "attention", "mlp", "mlp.up", "clamp"})
+            report.modules.push_back({.path = path, .infinities = 4});
+        QCOMPARE(modulesWithHarmlessInfinities(report).size(), 5U);
+
+        report.modules[3].overflow = 4;
+        QCOMPARE(modulesWithHarmlessInfinities(report), Paths()); // without a reference, nothing clears them
+        for (ModuleReport& module : report.modules)
+            module.error = 0.001;
+        report.modules[3].error = report.modules[4].inheritedError = HUGE_VAL;
+        QCOMPARE(modulesWithHarmlessInfinities(report), Paths{"attention"});
+
+        report.findings.push_back({.kind = FindingKind::ReferenceNonfinite});
+        QCOMPARE(modulesWithHarmlessInfinities(report), Paths());
+    }
+
     void theMarksInSightCoverEachResultOnce()
     {
         std::mt19937 random(1);

@@ -49,9 +49,11 @@ OperationsModel::OperationsModel(QObject* parent)
 {
 }
 
-void OperationsModel::setOperations(std::vector<OperationReport> operations, std::string path)
+void OperationsModel::setOperations(std::vector<OperationReport> operations, std::string path,
+                                    std::set<std::string> harmless)
 {
     beginResetModel();
+    m_harmless = std::move(harmless);
     m_path = std::move(path);
     m_operations = std::move(operations);
     endResetModel();
@@ -74,8 +76,9 @@ QVariant OperationsModel::cellData(const QModelIndex& index, int role) const
         return qt(cellOf(operation, column));
     if (role == Qt::DecorationRole && column == Operator && operation.overflow > 0)
         return severityIcon(Severity::Error);
+    const bool isHarmless = m_harmless.contains(operation.module);
     if (role == Qt::ForegroundRole &&
-        (column == Overflow || (column == Peak && operation.infinities + operation.nans > 0)))
+        (column == Overflow || (column == Peak && operation.infinities + operation.nans > 0 && !isHarmless)))
         return severityColor(Severity::Error);
     if (role == Qt::ForegroundRole && column == Underflow)
         return underflowColor();
@@ -83,7 +86,9 @@ QVariant OperationsModel::cellData(const QModelIndex& index, int role) const
         return plainToolTip(
             {operation.op + " in " + moduleLabel(operation.module), formatCount(operation.values, "value", "values"),
              operation.absMax ? "Peak of its finite values: " + formatNumber(*operation.absMax) : "",
-             operation.infinities > 0 ? "Infinite: " + formatCount(operation.infinities) : "",
+             operation.infinities > 0
+                 ? (isHarmless ? "Harmless infinities: " : "Infinite: ") + formatCount(operation.infinities)
+                 : "",
              operation.nans > 0 ? "NaN: " + formatCount(operation.nans) : "", operation.source, operation.code});
     return {};
 }

@@ -126,7 +126,7 @@ void OperationsPanel::showSelection()
 
     const int row = static_cast<int>(found.firstOverflow.value_or(0));
     m_table->setColumnHidden(OperationsModel::Module, tree.modules()[selected].children.empty());
-    m_model.setOperations(std::move(found.operations), tree.modules()[selected].path);
+    m_model.setOperations(std::move(found.operations), tree.modules()[selected].path, std::move(found.harmless));
     m_table->setCurrentIndex(m_sorted.mapFromSource(m_model.index(row, OperationsModel::Operator)));
     showSource();
     // A page that has just been turned to is not laid out yet.

@@ -141,6 +141,7 @@ void TradeOffPlot::plotFrontier(const SearchReport& report)
         return;
     const QColor color = underflowColor();
     QCPGraph* curve = addMarks(tr("estimated"), {QCPScatterStyle::ssCircle, color, palette().color(QPalette::Base), 6});
+    curve->setLayer("grid"); // beneath the names of points
     curve->setLineStyle(QCPGraph::lsLine);
     curve->setPen(QPen(color, 1, Qt::DashLine));
     for (auto point = first; point != m_points.end(); ++point)
@@ -157,6 +158,8 @@ void TradeOffPlot::plotTried(const SearchReport& report, const TradeOff& tradeOf
     QCPGraph* nonFinite = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 8});
     QCPGraph* best = addMarks(tr("best"), {QCPScatterStyle::ssDiamond, text,
                                            report.met ? successColor() : severityColor(Severity::Warning), 13});
+    const auto square = [](const QColor& color) { return QCPScatterStyle(QCPScatterStyle::ssSquare, color, color, 9); };
+    std::optional<QColor> plainColor; // for the legend: that of all squares, or grey if they differ
     std::multimap<double, std::pair<QString, QPointF>> names; // from left to right
     for (const auto& [index, point] : m_points) {
         if (index >= report.tried.size())
@@ -165,9 +168,11 @@ void TradeOffPlot::plotTried(const SearchReport& report, const TradeOff& tradeOf
         const double value = tradeOff.values[index].value_or(0);
         QCPGraph* marks = !std::isfinite(value) ? nonFinite : report.passesGoal(candidate) ? passed : failed;
         if (const std::optional<Precision> plain = candidate.plain) {
-            marks = std::isfinite(value)
-                        ? addMarks({}, {QCPScatterStyle::ssSquare, laneColor(*plain), laneColor(*plain), 9})
-                        : marks;
+            if (std::isfinite(value) && index != report.best) {
+                marks = addMarks({}, square(laneColor(*plain)));
+                plainColor = plainColor.value_or(laneColor(*plain)) == laneColor(*plain) ? laneColor(*plain)
+                                                                                         : mutedText(palette());
+            }
             names.insert(
                 {point.x(),
                  {qt(plain->name()) + (value == 0 && tradeOff.isLogarithmic ? tr(", no error") : QString()), point}});
@@ -181,6 +186,8 @@ void TradeOffPlot::plotTried(const SearchReport& report, const TradeOff& tradeOf
         if (marks->dataCount() > 0)
             marks->addToLegend();
     }
+    if (plainColor)
+        addMarks(report.options.goal.budget ? tr("one format") : tr("one dtype"), square(*plainColor))->addToLegend();
 }
 
 void TradeOffPlot::namePoint(const QString& name, QPointF point, std::vector<QPointF>& named)
@@ -194,10 +201,15 @@ void TradeOffPlot::namePoint(const QString& name, QPointF point, std::vector<QPo
     named.push_back(place);
     constexpr int kShortName = 6; // as many letters as always fit the margin
     const bool isAtLeftEdge = point.x() < m_sizes.lower + m_sizes.size() / 4 && name.size() > kShortName;
+    // The curve of estimates falls, and a plain plan lies above it, so the curve leaves the right side free.
+    const bool hasCurve = m_points.rbegin()->first >= m_search.report()->tried.size();
+    const bool isOnTheRight = isAtLeftEdge || (hasCurve && point.x() < m_sizes.upper - m_sizes.size() / 4);
     QCPItemText* label = addLabel(name, palette().color(QPalette::Text),
-                                  (isAtLeftEdge ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
-    label->setPadding({12, 0, 12, 0});
-    label->position->setCoords(point);
+                                  (isOnTheRight ? Qt::AlignLeft : Qt::AlignRight) | Qt::AlignVCenter);
+    label->setPadding({2, 0, 2, 0});
+    label->setBrush(palette().color(QPalette::Base));
+    label->setLayer("grid"); // over the lines, and beneath the points
+    placeLabel(*label, point, {isOnTheRight ? 10.0 : -10.0, 0});
 }
 
 QPoint TradeOffPlot::placeOf(std::size_t candidate) const

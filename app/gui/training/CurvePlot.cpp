@@ -93,7 +93,7 @@ void CurvePlot::addSteps()
         QCPGraph* line = addCurve(curve, QPen(shown[index]->color, shown[index] == runs.current() ? 2.2 : 1.3,
                                               shown[index]->isEarlier() ? Qt::DashLine : Qt::SolidLine));
         line->setName(qt(shown[index]->label()));
-        if (isAlone() && !curve.empty()) // in the window, the list of runs is the legend
+        if (showsAllLabels() && !curve.empty()) // in the window, the list of runs is the legend
             line->addToLegend();
         if (m_quantity == Quantity::Scale)
             line->setLineStyle(QCPGraph::lsStepLeft);
@@ -181,7 +181,7 @@ void CurvePlot::addReferences(const std::vector<const TrainingRun*>& shown)
                 broken->addData(step, belowTop(0.96));
         }
         for (QCPGraph* graph : {line, broken}) {
-            if (curve == drawn.begin() && (m_quantity == Quantity::Loss || isAlone()) && graph->dataCount() > 0)
+            if (curve == drawn.begin() && (m_quantity == Quantity::Loss || showsAllLabels()) && graph->dataCount() > 0)
                 graph->addToLegend();
         }
     }

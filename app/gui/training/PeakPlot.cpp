@@ -4,13 +4,15 @@
 #include "core/base/Text.h"
 #include "core/report/Sheets.h"
 
+#include <numeric>
+
 namespace halfwise {
 
 PeakPlot::PeakPlot(const ModelState& modelState, TrainingRuns& training, const Selection& selection, QWidget* parent)
     : StepPlot(modelState, training, tr("Peak by step"), parent), m_selection(selection)
 {
     setToolTip(tr("Each line is the peak of one module, against the limit of its dtype. The named ones come closest to "
-                  "their limits. Select a module or a block to add its line."));
+                  "their limits, or are what a fix holds. Select a module or a block to add its line."));
     useLogScale();
     yAxis->setNumberFormat("gb");
     yAxis->ticker()->setTickCount(3);
@@ -22,30 +24,89 @@ Sheet PeakPlot::sheet() const
     return rangeSheet(m_training.ranges(), *m_modelState.tree());
 }
 
+std::optional<std::size_t> PeakPlot::findCulprit(std::size_t closest) const
+{
+    const Record::Ranges& ranges = m_training.ranges();
+    const auto peakOf = [&](std::size_t module) {
+        return std::accumulate(ranges.peaks.begin(), ranges.peaks.end(), 0.0,
+                               [&](double most, const auto& peaks) { return std::fmax(most, peaks[module]); });
+    };
+    if (std::ranges::any_of(ranges.headroom, [&](const auto& headroom) { return headroom[closest] == 0; }))
+        return std::nullopt;
+    for (auto run = m_training.all().rbegin(); run != m_training.all().rend(); ++run) {
+        const Finding* fault = run->report.firstError();
+        const std::optional<std::size_t> module = fault ? m_modelState.tree()->findModule(fault->module) : std::nullopt;
+        if (module && peakOf(*module) > 0)
+            return module;
+    }
+    // The record of a watched program is opened without the run that it mends.
+    const double limit = limitsOf(limitingDType(closest)).largest;
+    std::optional<std::size_t> largest;
+    double most = peakOf(closest);
+    for (std::size_t module = 0; module < ranges.peaks[0].size(); ++module) {
+        if (const double peak = peakOf(module); peak > most && limitsOf(limitingDType(module)).largest > limit)
+            std::tie(largest, most) = std::pair(module, peak);
+    }
+    return largest;
+}
+
+std::vector<QPen> PeakPlot::pensOfNamed(std::size_t count)
+{
+    const std::array colors{underflowColor(), successColor(),   severityColor(Severity::Warning),
+                            QColor(0xC9569F), QColor(0x1F9EB5), palette().color(QPalette::Text)};
+    const auto pathAt = [this](std::size_t place) { return m_modelState.tree()->modules()[m_modules[place]].path; };
+    std::array<std::size_t, colors.size()> uses{}; // by all modules so far, and far more by those in this plot
+    for (const auto& [path, color] : m_colors)
+        ++uses.at(color);
+    const std::size_t taken = m_colors.size() + 1;
+    std::vector<std::size_t> newcomers;
+    for (std::size_t place = 0; place < count; ++place) {
+        if (const auto known = m_colors.find(pathAt(place)); known != m_colors.end() && uses.at(known->second) < taken)
+            uses.at(known->second) = taken;
+        else
+            newcomers.push_back(place);
+    }
+    for (const std::size_t place : newcomers) {
+        const auto leastUsed = std::ranges::min_element(uses);
+        m_colors[pathAt(place)] = static_cast<std::size_t>(leastUsed - uses.begin());
+        *leastUsed = taken;
+    }
+    std::vector<QPen> pens;
+    for (std::size_t place = 0; place < count; ++place)
+        pens.emplace_back(colors.at(m_colors.at(pathAt(place))), 1.6);
+    return pens;
+}
+
 void PeakPlot::addSteps()
 {
     constexpr std::size_t kMostLines = 24;
+    constexpr std::size_t kMostNamed = 3;
     m_modules = closestToLimit(ModuleTree::kRoot, kMostLines);
     if (m_modules.empty())
         return explainEmptiness(tr("No peak has been recorded."));
-    std::vector<QPen> pens; // of the named modules
-    for (const QColor& color : {underflowColor(), successColor(), severityColor(Severity::Warning)})
-        pens.emplace_back(color, 1.6);
-    pens.resize(std::min(pens.size(), m_modules.size()));
+    const DType narrowest = limitingDType(m_modules[0]);
+    const auto moveTo = [this](std::size_t place, std::size_t module) {
+        std::erase(m_modules, module);
+        m_modules.insert(m_modules.begin() + static_cast<std::ptrdiff_t>(place), module);
+    };
+    if (const std::optional<std::size_t> culprit = findCulprit(m_modules[0]))
+        moveTo(0, *culprit);
+    std::size_t named = std::min(kMostNamed, m_modules.size());
     const std::size_t selected = m_selection.module().value_or(ModuleTree::kRoot);
-    for (const std::size_t module : closestToLimit(selected, 1)) {
-        const auto place = static_cast<std::size_t>(std::ranges::find(m_modules, module) - m_modules.begin());
-        if (place >= pens.size()) {
-            std::erase(m_modules, module);
-            m_modules.insert(m_modules.begin() + std::ssize(pens), module);
-            pens.emplace_back(palette().color(QPalette::Text));
-        }
-        pens[std::min(place, pens.size() - 1)].setWidthF(2.6);
-    }
+    const std::vector<std::size_t> strong =
+        m_modelState.tree()->isWithin(m_modules[0], selected) ? std::vector{m_modules[0]} : closestToLimit(selected, 1);
+    const auto placeOf = [this](std::size_t module) {
+        return static_cast<std::size_t>(std::ranges::find(m_modules, module) - m_modules.begin());
+    };
+    if (!strong.empty() && placeOf(strong[0]) >= named)
+        moveTo(named++, strong[0]);
+    std::vector<QPen> pens = pensOfNamed(named);
+    if (!strong.empty())
+        pens[placeOf(strong[0])].setWidthF(2.6);
 
     const Record::Ranges& ranges = m_training.ranges();
     // A module in a wider dtype would seem to have crossed the limit of the others.
-    const auto crossesLimit = [&, limit = limitsOf(limitingDType(m_modules[0])).largest](std::size_t module) {
+    const auto crossesLimit = [&, limit = limitsOf(narrowest).largest](std::size_t module) {
         return std::ranges::any_of(ranges.peaks, [&](const auto& peaks) { return peaks[module] > limit; });
     };
     m_modules.erase(std::remove_if(m_modules.begin() + std::ssize(pens), m_modules.end(), crossesLimit),
@@ -72,7 +133,7 @@ void PeakPlot::addSteps()
     const double bottom = std::min(seen.lower, top / 4);
     yAxis->setRange(bottom / std::pow(top / bottom, 0.05), top * std::pow(top / bottom, 0.25));
     for (const DType dtype : limits) {
-        if (limitsOf(dtype).largest <= top || dtype == limitingDType(m_modules[0]))
+        if (limitsOf(dtype).largest <= top || dtype == narrowest)
             addLimit(dtype);
     }
 
@@ -84,7 +145,7 @@ void PeakPlot::addSteps()
     if (marks->dataCount() > 0)
         marks->addToLegend();
     for (std::size_t place = 0; place < pens.size(); ++place)
-        addName(m_modules[place], pens[place], static_cast<int>(pens.size() - place));
+        addName(m_modules[place], narrowest, pens[place], static_cast<int>(pens.size() - place));
 }
 
 DType PeakPlot::limitingDType(std::size_t module) const
@@ -119,11 +180,13 @@ void PeakPlot::addPeaks(std::size_t module, const QPen& pen)
 }
 
 /// `line` counts from the bottom right corner, which rising curves leave free.
-void PeakPlot::addName(std::size_t module, const QPen& pen, int line)
+void PeakPlot::addName(std::size_t module, DType narrowest, const QPen& pen, int line)
 {
     const QFontMetrics metrics(legend->font());
     const QString name = qt(m_modelState.nameOf({Item::Kind::Module, module}));
-    QCPItemText* label = addLabel(metrics.elidedText(name, Qt::ElideLeft, metrics.averageCharWidth() * 44) + " ━",
+    const DType dtype = limitingDType(module);
+    QCPItemText* label = addLabel(metrics.elidedText(name, Qt::ElideLeft, metrics.averageCharWidth() * 44) +
+                                      (dtype == narrowest ? QString() : tr(" in %1").arg(qt(dtypeName(dtype)))) + " ━",
                                   pen.color(), Qt::AlignRight | Qt::AlignTop);
     QColor ground = palette().color(QPalette::Base);
     ground.setAlphaF(0.8F);

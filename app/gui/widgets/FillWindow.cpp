@@ -1,18 +1,18 @@
 #include "app/gui/widgets/FillWindow.h"
 
+#include "app/gui/widgets/StaleOverlay.h"
 #include "app/gui/widgets/Style.h"
 
 #include <QApplication>
 #include <QBoxLayout>
 #include <QDockWidget>
+#include <QGridLayout>
 #include <QKeyEvent>
 #include <QLabel>
 #include <QMainWindow>
-#include <QMenuBar>
 #include <QPointer>
 #include <QPushButton>
 #include <QSplitter>
-#include <QStatusBar>
 
 namespace halfwise {
 namespace {
@@ -36,10 +36,10 @@ bool exchangeWidget(QWidget& present, QWidget& next)
 }
 
 /// Keeps a widget's place and size while the widget fills the window.
-class PlaceKeeper : public QWidget
+class WidgetPlaceholder : public QWidget
 {
 public:
-    explicit PlaceKeeper(const QWidget& widget) : m_size(widget.sizeHint()), m_least(widget.minimumSizeHint())
+    explicit WidgetPlaceholder(const QWidget& widget) : m_size(widget.sizeHint()), m_least(widget.minimumSizeHint())
     {
         setSizePolicy(widget.sizePolicy());
         setMinimumSize(widget.minimumSize());
@@ -54,27 +54,31 @@ private:
     QSize m_least;
 };
 
-/// Covers a window with one widget, below a button that leads back.
+/// Covers an area of docks with one widget, below a button that leads back.
 class WindowCover : public QWidget
 {
 public:
-    WindowCover(QWidget& window, QWidget& widget, PlaceKeeper& place)
-        : QWidget(&window), m_widget(&widget), m_place(&place)
+    WindowCover(QWidget& area, QWidget& widget, WidgetPlaceholder& place)
+        : QWidget(&area), m_widget(&widget), m_place(&place)
     {
         setObjectName("windowCover");
         setAutoFillBackground(true);
+        setCursor(Qt::ArrowCursor); // it would inherit that of a separator beneath it
         auto* back = new QPushButton(QObject::tr("← Back"));
         back->setObjectName("leaveFilledWindow");
         auto* bar = new QHBoxLayout;
         bar->addWidget(back);
         bar->addWidget(mutedLabel(QObject::tr("Escape or a double click also goes back.")), 1);
-        auto* layout = new QVBoxLayout(this);
-        layout->setContentsMargins(6, 4, 6, 4);
+        auto* layout = new QGridLayout(this);
+        layout->setContentsMargins({});
         layout->setSpacing(4);
-        layout->addLayout(bar);
-        layout->addWidget(&widget, 1);
+        layout->addLayout(bar, 0, 0);
+        layout->addWidget(&widget, 1, 0);
+        layout->setRowStretch(1, 1);
+        if (QWidget* overlay = copyStaleOverlay(place, *this))
+            layout->addWidget(overlay, 1, 0);
         widget.show();
-        fit();
+        setGeometry(area.rect());
         show();
         widget.setFocus();
 
@@ -133,13 +137,12 @@ protected:
                 leaveSoon();
             break;
         case QEvent::FocusIn: // as when a shortcut leads to a field beneath the cover
-            if (target->window() == window() && !isAncestorOf(target) &&
-                geometry().contains(target->mapTo(window(), target->rect().center())))
+            if (target->window() == window() && !isAncestorOf(target) && parentWidget()->isAncestorOf(target))
                 leaveSoon();
             break;
         case QEvent::Resize:
-            if (target == window() || target->parent() == window())
-                fit();
+            if (target == parentWidget())
+                setGeometry(target->rect());
             break;
         default: break;
         }
@@ -167,16 +170,6 @@ protected:
     void mouseDoubleClickEvent(QMouseEvent* /*event*/) override { leave(); }
 
 private:
-    void fit()
-    {
-        QRect area = window()->rect();
-        const auto* menus = window()->findChild<QMenuBar*>(QString(), Qt::FindDirectChildrenOnly);
-        const auto* status = window()->findChild<QStatusBar*>(QString(), Qt::FindDirectChildrenOnly);
-        area.adjust(0, menus && menus->isVisible() ? menus->height() : 0, 0,
-                    status && status->isVisible() ? -status->height() : 0);
-        setGeometry(area);
-    }
-
     QPointer<QWidget> m_widget;
     QPointer<QWidget> m_place;
 };
@@ -187,19 +180,19 @@ void toggleFillWindow(QWidget& widget)
 {
     if (auto* cover = dynamic_cast<WindowCover*>(widget.parentWidget()))
         return cover->leave();
-    QWidget* window = widget.window();
-    if (qobject_cast<QDockWidget*>(window) && window->parentWidget())
-        window = window->parentWidget()->window();
-    for (QObject* child : QObjectList(window->children())) {
+    QWidget* area = &widget;
+    while (!qobject_cast<QMainWindow*>(area) && area->parentWidget())
+        area = area->parentWidget();
+    for (QObject* child : QObjectList(area->children())) {
         if (auto* cover = dynamic_cast<WindowCover*>(child))
             cover->leave();
     }
-    auto place = std::make_unique<PlaceKeeper>(widget);
+    auto place = std::make_unique<WidgetPlaceholder>(widget);
     if (!widget.isVisible() || !exchangeWidget(widget, *place))
         return;
     place->show();
-    new WindowCover(*window, widget, *place.release());
-    window->activateWindow();
+    new WindowCover(*area, widget, *place.release());
+    area->activateWindow();
 }
 
 bool fillsWindow(const QWidget& widget)

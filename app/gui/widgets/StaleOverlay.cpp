@@ -12,7 +12,21 @@ namespace {
 class StaleOverlay : public QWidget
 {
 public:
-    StaleOverlay() { setAttribute(Qt::WA_TransparentForMouseEvents); }
+    StaleOverlay(const ModelState& modelState, const RunState& run, Preview preview, QWidget& parent)
+        : QWidget(&parent), m_modelState(modelState), m_run(run), m_preview(preview)
+    {
+        setObjectName("staleOverlay");
+        setAttribute(Qt::WA_TransparentForMouseEvents);
+        const auto refresh = [this] {
+            setVisible(m_run.isStale() || (m_preview == Preview::Ignored && m_run.figures() && !m_run.report()));
+        };
+        refresh();
+        connect(&modelState, &ModelState::opened, this, refresh);
+        connect(&run, &RunState::stalenessChanged, this, refresh);
+        connect(&run, &RunState::changed, this, refresh);
+    }
+
+    QWidget* copyInto(QWidget& parent) const { return new StaleOverlay(m_modelState, m_run, m_preview, parent); }
 
 protected:
     void paintEvent(QPaintEvent* /*event*/) override
@@ -21,6 +35,11 @@ protected:
         color.setAlphaF(0.6F);
         QPainter(this).fillRect(rect(), color);
     }
+
+private:
+    const ModelState& m_modelState;
+    const RunState& m_run;
+    Preview m_preview;
 };
 
 } // namespace
@@ -28,20 +47,22 @@ protected:
 QWidget* fadedWhenStale(const ModelState& modelState, const RunState& run, QWidget* results, Preview preview)
 {
     auto* layers = new QWidget;
-    auto* overlay = new StaleOverlay;
     auto* grid = new QGridLayout(layers);
     grid->setContentsMargins({});
     grid->addWidget(results, 0, 0);
-    grid->addWidget(overlay, 0, 0);
-    overlay->setObjectName("staleOverlay");
-    overlay->hide();
-    const auto refresh = [overlay, &run, preview] {
-        overlay->setVisible(run.isStale() || (preview == Preview::Ignored && run.figures() && !run.report()));
-    };
-    QObject::connect(&modelState, &ModelState::opened, overlay, refresh);
-    QObject::connect(&run, &RunState::stalenessChanged, overlay, refresh);
-    QObject::connect(&run, &RunState::changed, overlay, refresh);
+    grid->addWidget(new StaleOverlay(modelState, run, preview, *layers), 0, 0);
     return layers;
+}
+
+QWidget* copyStaleOverlay(const QWidget& faded, QWidget& parent)
+{
+    for (const QWidget* above = faded.parentWidget(); above; above = above->parentWidget()) {
+        for (const QObject* child : above->children()) {
+            if (const auto* overlay = dynamic_cast<const StaleOverlay*>(child))
+                return overlay->copyInto(parent);
+        }
+    }
+    return nullptr;
 }
 
 QWidget* layOutResults(QWidget& page, const ModelState& modelState, const RunState& run, QWidget* advice,

@@ -1,5 +1,6 @@
 #include "core/report/html/Charts.h"
 
+#include "core/report/HarmlessInfinities.h"
 #include "core/report/Heat.h"
 #include "core/report/ModuleSummary.h"
 #include "core/report/html/Markup.h"
@@ -90,7 +91,7 @@ public:
     }
 
     /// Draws a cross at the top of each column that has a module with inf or NaN.
-    void addCrosses(Chart& chart, bool (*hasNonFinite)(const ModuleReport*)) const
+    void addCrosses(Chart& chart, const std::function<bool(const ModuleReport*)>& hasNonFinite) const
     {
         std::string path;
         for (std::size_t index = 0; index < columns(); ++index) {
@@ -165,8 +166,9 @@ std::string heatChart(const RunReport& report)
         chart.addPath("heat", shades.at(shade),
                       0.1 + 0.9 * std::pow(static_cast<double>(shade + 1) / shades.size(), 2));
     chart.addPath("bad", marks);
-    depth.addCrosses(chart, [](const ModuleReport* module) {
-        return module->overflow == 0 && module->infinities + module->nans > 0;
+    const std::set<std::string> harmless = modulesWithHarmlessInfinities(report);
+    depth.addCrosses(chart, [&](const ModuleReport* module) {
+        return module->overflow == 0 && module->infinities + module->nans > 0 && !harmless.contains(module->path);
     });
     return depth.finish(chart, "Magnitudes along depth", [](const ModuleReport& module) {
         return "peak " + (module.peak ? peakText(module.peak, module.headroom) : "–");

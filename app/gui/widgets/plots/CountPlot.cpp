@@ -35,7 +35,7 @@ void CountPlot::plotMarks(const RunReport& /*report*/)
         }
     };
     addBars(tr("overflow"), severityColor(Severity::Error), &ModuleReport::overflow, -kWidth / 2);
-    addBars(tr("underflow"), underflowColor(), &ModuleReport::underflow, kWidth / 2);
+    addBars(tr("flushed to zero"), underflowColor(), &ModuleReport::underflow, kWidth / 2);
     yAxis->setRange(kFloor, std::max(most * 2, 20.0));
     if (most == 0)
         explainEmptiness(tr("No value overflowed or was flushed to zero."));

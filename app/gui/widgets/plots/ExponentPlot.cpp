@@ -45,7 +45,7 @@ private:
 ExponentPlot::ExponentPlot(const ModelState& modelState, QWidget* parent) : Plot(modelState, tr("Magnitudes"), parent)
 {
     setToolTip(
-        tr("Each bar counts the values between one power of two and the next, without zeros. The ground is red "
+        tr("Each bar counts the values between one power of two and the next, without zeros. The background is red "
            "where the dtype overflows, pale violet where it is subnormal, and darker where it flushes to zero."));
     useLogScale();
     xAxis->setNumberFormat("g"); // the ticker spells its powers as the tables do

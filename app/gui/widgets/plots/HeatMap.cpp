@@ -71,9 +71,10 @@ private:
 HeatMap::HeatMap(const ModelState& modelState, const RunState& run, Selection& selection, QWidget* parent)
     : RangePlot(modelState, run, selection, tr("Magnitudes along depth"), parent)
 {
-    setToolTip(tr(
-        "A column for each module or block, shaded by the share of its values at each power of two. The ground is red "
-        "where its dtype overflows, pale violet where it is subnormal, and darker where it flushes to zero."));
+    setToolTip(
+        tr("A column for each module or block, shaded by the share of its values at each power of two. The background "
+           "is red "
+           "where its dtype overflows, pale violet where it is subnormal, and darker where it flushes to zero."));
     addLayer("cells", layer("grid"), limBelow);
     yAxis->grid()->setVisible(false);
 }

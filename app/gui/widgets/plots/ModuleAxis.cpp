@@ -3,6 +3,8 @@
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 
+#include <numeric>
+
 namespace halfwise {
 namespace {
 
@@ -20,16 +22,16 @@ ModuleAxis::ModuleAxis(QCustomPlot& plot, const ModuleTree& tree, const std::vec
         const Module& module = tree.modules()[mark.module];
         const bool canOpen = !mark.isOwnCode && !module.children.empty();
         const QString name = qt(moduleLabel(lastPart(module.path)));
-        m_rows[0].push_back(
+        m_marks.push_back(
             {mark.isOwnCode && mark.module != ModuleTree::kRoot ? QObject::tr("%1 itself").arg(name) : name, place,
-             place, canOpen ? std::optional(Switch{mark.module, true}) : std::nullopt});
+             place, canOpen ? std::optional(Toggle{mark.module, true}) : std::nullopt});
         const std::size_t above = enclosing(tree, mark);
-        Name* span = m_rows[1].empty() ? nullptr : &m_rows[1].back();
+        Name* span = m_spans.empty() ? nullptr : &m_spans.back();
         if (span && span->last == place - 1 && span->click && span->click->module == above)
             span->last = place;
         else if (above != ModuleTree::kRoot)
-            m_rows[1].push_back({qt(moduleLabel(tree.modules()[mark.isOwnCode ? mark.module : module.parent].path)),
-                                 place, place, Switch{above, false}});
+            m_spans.push_back({qt(moduleLabel(tree.modules()[mark.isOwnCode ? mark.module : module.parent].path)),
+                               place, place, Toggle{above, false}});
         ++place;
     }
 }
@@ -50,7 +52,13 @@ int ModuleAxis::rowHeight() const
 
 int ModuleAxis::height() const
 {
-    return rowHeight() * (m_rows[1].empty() ? 1 : 2) + 5;
+    return rowHeight() * (rowOfSpans() + (m_spans.empty() ? 0 : 1)) + 5;
+}
+
+QRectF ModuleAxis::boxIn(int row, double left, double width) const
+{
+    return {left, parentPlot()->axisRect()->rect().bottom() + 3.0 + row * rowHeight(), width,
+            static_cast<double>(rowHeight())};
 }
 
 QRectF ModuleAxis::cellOf(const Name& name, int row) const
@@ -59,12 +67,11 @@ QRectF ModuleAxis::cellOf(const Name& name, int row) const
     const QRect area = axis.axisRect()->rect();
     const double left = std::max<double>(axis.coordToPixel(name.first - 0.5), area.left());
     const double right = std::min<double>(axis.coordToPixel(name.last + 0.5), area.right());
-    return {left, area.bottom() + 3.0 + row * rowHeight(), right - left, static_cast<double>(rowHeight())};
+    return boxIn(row, left, right - left);
 }
 
-const ModuleAxis::Name* ModuleAxis::nameAt(const QPoint& position, int row) const
+const ModuleAxis::Name* ModuleAxis::nameAt(const QPoint& position, const std::vector<Name>& names, int row) const
 {
-    const std::vector<Name>& names = m_rows.at(static_cast<std::size_t>(row));
     const auto name =
         std::ranges::lower_bound(names, qRound(parentPlot()->xAxis->pixelToCoord(position.x())), {}, &Name::last);
     const QRectF cell = name == names.end() ? QRectF() : cellOf(*name, row);
@@ -73,80 +80,128 @@ const ModuleAxis::Name* ModuleAxis::nameAt(const QPoint& position, int row) cons
 
 std::optional<int> ModuleAxis::markAt(const QPoint& position) const
 {
-    const Name* name = nameAt(position, 0);
+    for (const Label& label : m_longLabels) {
+        if (visible() && boxIn(1, label.left, label.width).contains(position))
+            return static_cast<int>(label.mark);
+    }
+    const Name* name = nameAt(position, m_marks, 0);
     return name ? std::optional(name->first) : std::nullopt;
 }
 
-std::optional<ModuleAxis::Switch> ModuleAxis::switchAt(const QPoint& position) const
+std::optional<ModuleAxis::Toggle> ModuleAxis::toggleAt(const QPoint& position) const
 {
-    const Name* name = nameAt(position, 0);
-    name = name ? name : nameAt(position, 1);
-    return name ? name->click : std::nullopt;
+    if (const std::optional<int> mark = markAt(position))
+        return m_marks[static_cast<std::size_t>(*mark)].click;
+    const Name* span = nameAt(position, m_spans, rowOfSpans());
+    return span ? span->click : std::nullopt;
 }
 
-void ModuleAxis::draw(QCPPainter* painter)
-{
-    painter->setFont(parentPlot()->xAxis->tickLabelFont());
-    drawMarks(*painter);
-    for (const Name& span : m_rows[1]) {
-        if (const QRectF cell = cellOf(span, 1); cell.width() > kTriangleRoom + 2)
-            drawName(*painter, span, cell.adjusted(1, 0, -1, 0));
-    }
-}
-
-/// A name takes the room that its neighbours leave, and stands upright if that is too little. Where the marks are
+/// A name takes the room that its neighbours leave, and joins the long ones if that is too little. Where the marks are
 /// crowded, only some are named.
-void ModuleAxis::drawMarks(QPainter& painter) const
+void ModuleAxis::arrange()
 {
     const QCPAxis& axis = *parentPlot()->xAxis;
-    const QFontMetricsF metrics(painter.font());
-    const std::vector<Name>& names = m_rows[0];
+    const QFontMetricsF metrics(axis.tickLabelFont());
     const double pitch = axis.coordToPixel(1) - axis.coordToPixel(0);
     const bool isCrowded = pitch < metrics.averageCharWidth() * 2 + kNamePadding;
     const auto widthOf = [&](const Name& name) {
         return metrics.horizontalAdvance(name.text) + (name.click ? kTriangleRoom + kNamePadding : 0) + 1;
     };
+    m_labels.clear();
+    std::vector<std::size_t> tooLong;
     double taken = axis.axisRect()->left() - 6; // the right edge of the last name
-    for (std::size_t place = 0; place < names.size(); ++place) {
-        const QRectF cell = cellOf(names[place], 0);
+    for (std::size_t place = 0; place < m_marks.size(); ++place) {
+        const QRectF cell = cellOf(m_marks[place], 0);
         const double middle = cell.center().x();
         if (cell.width() < pitch / 2 || middle < taken)
             continue;
-        const double wanted = std::min(widthOf(names[place]), isCrowded ? metrics.averageCharWidth() * 18 : HUGE_VAL);
-        const double end = isCrowded || place + 1 == names.size()
+        const double wanted = std::min(widthOf(m_marks[place]), isCrowded ? metrics.averageCharWidth() * 18 : HUGE_VAL);
+        const double end = isCrowded || place + 1 == m_marks.size()
                                ? parentPlot()->viewport().right() - 2
-                               : middle + pitch - std::min(widthOf(names[place + 1]), pitch - 2) / 2 - 2;
+                               : middle + pitch - std::min(widthOf(m_marks[place + 1]), pitch - 2) / 2 - 2;
         const double width = std::min(wanted, end - taken);
         if (isCrowded && middle - width / 2 < taken)
             continue;
-        const double left = std::clamp(middle - width / 2, taken, std::max(end - width, taken));
-        const QRectF box(left, cell.top(), width, cell.height());
-        if (const Name& name = names[place];
-            !isCrowded && width < wanted && metrics.horizontalAdvance(name.text) + 4 > width) {
-            drawUpright(painter, name.text, middle);
-            drawName(painter, {{}, name.first, name.last, name.click}, box);
+        if (!isCrowded && width < wanted && metrics.horizontalAdvance(m_marks[place].text) + 4 > width) {
+            tooLong.push_back(place);
+            const double room = std::min<double>(pitch - 2, kTriangleRoom + kNamePadding + 2);
+            m_labels.push_back({place, middle - room / 2, room, true});
         } else {
-            drawName(painter, name, box);
+            m_labels.push_back({place, std::clamp(middle - width / 2, taken, std::max(end - width, taken)), width});
         }
-        taken = left + width + (isCrowded ? 8 : 2);
+        taken = m_labels.back().left + m_labels.back().width + (isCrowded ? 8 : 2);
     }
+    arrangeLongLabels(tooLong);
 }
 
-void ModuleAxis::drawUpright(QPainter& painter, const QString& name, double x) const
+/// Names that would overlap push each other aside. If the row is too short they are elided, and then some are left out.
+void ModuleAxis::arrangeLongLabels(const std::vector<std::size_t>& marks)
 {
-    const QRect area = parentPlot()->axisRect()->rect();
-    const QFontMetricsF metrics(painter.font());
-    const QString text = metrics.elidedText(name, Qt::ElideRight, area.height() * 0.75);
-    const QRectF box(0, -metrics.height() / 2, metrics.horizontalAdvance(text) + 4, metrics.height());
-    QColor ground = parentPlot()->palette().color(QPalette::Base); // it lies over the mark
-    ground.setAlphaF(0.55F);
-    painter.save();
-    painter.translate(x, area.bottom());
-    painter.rotate(-90);
-    painter.fillRect(box, ground);
-    painter.setPen(parentPlot()->palette().color(QPalette::Text));
-    painter.drawText(box, Qt::AlignCenter, text);
-    painter.restore();
+    constexpr double kGap = 8;
+    const QFontMetricsF metrics(parentPlot()->xAxis->tickLabelFont());
+    const QRectF row = parentPlot()->viewport().adjusted(4, 0, -4, 0);
+    const double shortest = metrics.averageCharWidth() * 9 + kGap;
+    const auto stride =
+        static_cast<std::size_t>(static_cast<double>(marks.size()) * shortest / std::max(row.width(), 1.0)) + 1;
+    m_longLabels.clear();
+    for (std::size_t index = 0; index < marks.size(); index += stride)
+        m_longLabels.push_back({marks[index], 0, metrics.horizontalAdvance(m_marks[marks[index]].text) + 3});
+    const auto widthUpTo = [this](double most) {
+        return std::accumulate(m_longLabels.begin(), m_longLabels.end(), -kGap, [&](double sum, const Label& label) {
+            return sum + std::min(label.width, most) + kGap;
+        });
+    };
+    double most = row.width();
+    while (most > 1 && widthUpTo(most) > row.width())
+        most *= 0.95;
+    for (Label& label : m_longLabels) {
+        label.width = std::min(label.width, most);
+        label.left = cellOf(m_marks[label.mark], 0).center().x() - label.width / 2;
+    }
+
+    // Pushing to the right and pushing to the left each part the names, and so does the mean of the two.
+    const auto pushRight = [&](std::vector<Label> labels) {
+        for (double edge = row.left(); Label & label : labels)
+            edge = (label.left = std::max(label.left, edge)) + label.width + kGap;
+        return labels;
+    };
+    const auto pushLeft = [&](std::vector<Label> labels) {
+        double edge = row.right();
+        for (auto label = labels.rbegin(); label != labels.rend(); ++label)
+            edge = (label->left = std::min(label->left, edge - label->width)) - kGap;
+        return labels;
+    };
+    const std::vector<Label> rightmost = pushLeft(pushRight(m_longLabels));
+    const std::vector<Label> leftmost = pushRight(pushLeft(m_longLabels));
+    for (std::size_t index = 0; index < m_longLabels.size(); ++index)
+        m_longLabels[index].left = (leftmost[index].left + rightmost[index].left) / 2;
+}
+
+void ModuleAxis::draw(QCPPainter* painter)
+{
+    const QPalette& palette = parentPlot()->palette();
+    painter->setFont(parentPlot()->xAxis->tickLabelFont());
+    for (const Label& label : m_longLabels) {
+        const QRectF cell = cellOf(m_marks[label.mark], 0);
+        const QRectF box = boxIn(1, label.left, label.width);
+        const QPointF bend(cell.center().x(), cell.bottom() - 5);
+        painter->setPen(tinted(palette.color(QPalette::Base), palette.color(QPalette::Text), 0.35));
+        painter->drawPolyline(QPolygonF(
+            {{bend.x(), cell.top() - 2},
+             bend,
+             {std::clamp(bend.x(), box.left() + box.width() / 4, box.right() - box.width() / 4), box.top() + 2}}));
+        const Name& name = m_marks[label.mark];
+        drawName(*painter, {name.text, name.first, name.last, std::nullopt}, box);
+    }
+    for (const Label& label : m_labels) {
+        const Name& name = m_marks[label.mark];
+        drawName(*painter, label.isBlank ? Name{{}, name.first, name.last, name.click} : name,
+                 boxIn(0, label.left, label.width));
+    }
+    for (const Name& span : m_spans) {
+        if (const QRectF cell = cellOf(span, rowOfSpans()); cell.width() > kTriangleRoom + 2)
+            drawName(*painter, span, cell.adjusted(1, 0, -1, 0));
+    }
 }
 
 void ModuleAxis::drawName(QPainter& painter, const Name& name, const QRectF& box) const

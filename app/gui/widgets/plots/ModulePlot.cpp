@@ -19,7 +19,7 @@ ModulePlot::ModulePlot(const ModelState& modelState, const RunState& run, Select
     connect(&selection, &Selection::changed, this, &ModulePlot::showSelection);
     connect(&selection.openModules(), &OpenModules::changed, this, &ModulePlot::rebuild);
     connect(this, &Plot::pointClicked, this, [this](int place) {
-        if (!m_hasSwitched)
+        if (!m_hasToggled)
             m_selection.select({Item::Kind::Module, m_marks.at(static_cast<std::size_t>(place)).module});
     });
 }
@@ -59,7 +59,6 @@ int ModulePlot::populate(const RunReport& report)
     m_marks = summarizeInSight(report, *m_modelState.tree(), m_selection.openModules().all());
     m_names = new ModuleAxis(*this, *m_modelState.tree(), m_marks);
     m_names->setVisible(xAxis->tickLabels());
-    xAxis->setPadding(m_names->visible() ? m_names->height() : 0);
 
     m_highlight = new QCPItemRect(this);
     m_highlight->setLayer("grid");
@@ -74,6 +73,18 @@ int ModulePlot::populate(const RunReport& report)
 
     plotMarks(report);
     return static_cast<int>(m_marks.size());
+}
+
+void ModulePlot::updateLayout()
+{
+    Plot::updateLayout();
+    const bool hasNames = m_names && m_names->visible();
+    if (hasNames)
+        m_names->arrange();
+    if (const int room = hasNames ? m_names->height() : 0; room != xAxis->padding()) {
+        xAxis->setPadding(room);
+        Plot::updateLayout();
+    }
 }
 
 std::size_t ModulePlot::placeOf(std::size_t module) const
@@ -136,8 +147,8 @@ std::optional<int> ModulePlot::pointAt(const QPoint& position) const
 
 void ModulePlot::mousePressEvent(QMouseEvent* event)
 {
-    const auto click = m_names && event->button() == Qt::LeftButton ? m_names->switchAt(event->pos()) : std::nullopt;
-    m_hasSwitched = click.has_value();
+    const auto click = m_names && event->button() == Qt::LeftButton ? m_names->toggleAt(event->pos()) : std::nullopt;
+    m_hasToggled = click.has_value();
     if (!click)
         return Plot::mousePressEvent(event);
     m_selection.select({Item::Kind::Module, click->module});
@@ -146,13 +157,13 @@ void ModulePlot::mousePressEvent(QMouseEvent* event)
 
 void ModulePlot::mouseMoveEvent(QMouseEvent* event)
 {
-    setCursor(m_names && m_names->switchAt(event->pos()) ? Qt::PointingHandCursor : Qt::ArrowCursor);
+    setCursor(m_names && m_names->toggleAt(event->pos()) ? Qt::PointingHandCursor : Qt::ArrowCursor);
     Plot::mouseMoveEvent(event);
 }
 
 void ModulePlot::mouseDoubleClickEvent(QMouseEvent* event)
 {
-    if (!m_hasSwitched)
+    if (!m_hasToggled)
         Plot::mouseDoubleClickEvent(event);
 }
 
@@ -178,9 +189,10 @@ std::vector<std::string> ModulePlot::describePoint(const RunReport& /*report*/, 
     for (const DTypeRange& wider : mark.widerRanges)
         lines.push_back(fmt::format("Kept in {}: up to {}", dtypeName(wider.dtype), formatNumber(wider.absMax)));
     lines.insert(lines.end(),
-                 {figure("RMS", mark.rms, number), figure("Smallest but zero", mark.absMin, number),
+                 {figure("RMS", mark.rms, number), figure("Smallest non-zero", mark.absMin, number),
                   count("Overflowed here", mark.overflow), count("Flushed to zero here", mark.underflow),
-                  count("Infinite results", mark.infinities), count("NaN results", mark.nans),
+                  count("Infinite results", mark.infinities - mark.harmlessInfinities),
+                  count("Harmless infinities, as of a mask", mark.harmlessInfinities), count("NaN results", mark.nans),
                   figure("Error", mark.error, errorText), figure("Inherited error", mark.inheritedError, errorText),
                   figure(mark.ownErrorModule == mark.module
                              ? "Own error"

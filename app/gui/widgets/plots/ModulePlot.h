@@ -33,6 +33,7 @@ protected:
     /// Returns the place of the mark that covers the own code of the module at a path, if there is one.
     std::optional<std::size_t> placeOf(const std::string& path) const;
 
+    void updateLayout() override;
     std::optional<int> pointAt(const QPoint& position) const override;
     void mousePressEvent(QMouseEvent* event) override;
     void mouseMoveEvent(QMouseEvent* event) override;
@@ -52,7 +53,7 @@ private:
     Marks m_marks;
     QPointer<QCPItemRect> m_highlight;
     QPointer<ModuleAxis> m_names;
-    bool m_hasSwitched = false; ///< True if the last press of the mouse opened or closed a module.
+    bool m_hasToggled = false; ///< True if the last press of the mouse opened or closed a module.
 };
 
 } // namespace halfwise

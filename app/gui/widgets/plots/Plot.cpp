@@ -65,7 +65,7 @@ Plot::Plot(const ModelState& modelState, const QString& title, QWidget* parent)
     QFont bold = font();
     bold.setBold(true);
     m_title->setFont(bold);
-    m_title->setTextFlags(Qt::AlignLeft | Qt::AlignVCenter);
+    m_title->setTextFlags(Qt::AlignLeft | Qt::AlignTop);
     m_title->setMargins({8, 4, 8, 0});
     for (QCPAxis* axis : {xAxis, yAxis}) {
         axis->setTickLabelFont(small);
@@ -79,6 +79,7 @@ Plot::Plot(const ModelState& modelState, const QString& title, QWidget* parent)
     legend->setBorderPen(Qt::NoPen);
     legend->setBrush(Qt::NoBrush);
     legend->setFillOrder(QCPLayoutGrid::foColumnsFirst);
+    legend->setRowSpacing(0);
     legend->setIconSize(14, 10);
     legend->setIconTextPadding(4);
     legend->setMargins({0, 4, fontMetrics().height() + 14, 0});
@@ -184,8 +185,8 @@ void Plot::rebuild()
     clearItems();
     legend->clearItems();
     yAxis->setVisible(true);
-    if (m_isAlone && !xAxis->tickLabels()) {
-        m_borrowsLabels = true;
+    if (m_showsAllLabels && !xAxis->tickLabels()) {
+        m_hasTemporaryLabels = true;
         xAxis->setTickLabels(true);
     }
     const bool wasZoomed = isZoomed();
@@ -199,18 +200,18 @@ void Plot::rebuild()
     replot(rpQueuedReplot);
 }
 
-void Plot::setAlone(bool isAlone)
+void Plot::setShowsAllLabels(bool showsAll)
 {
-    m_isAlone = isAlone;
-    if (!isAlone && std::exchange(m_borrowsLabels, false))
+    m_showsAllLabels = showsAll;
+    if (!showsAll && std::exchange(m_hasTemporaryLabels, false))
         xAxis->setTickLabels(false);
     rebuild();
 }
 
-void Plot::drawAlone(const std::function<void(QSize)>& draw)
+void Plot::drawWithAllLabels(const std::function<void(QSize)>& draw)
 {
-    const auto restore = qScopeGuard([this] { setAlone(fillsWindow(*this)); });
-    setAlone(true);
+    const auto restore = qScopeGuard([this] { setShowsAllLabels(fillsWindow(*this)); });
+    setShowsAllLabels(true);
     const int line = fontMetrics().height();
     draw(size().expandedTo({std::max(plotLayout()->minimumOuterSizeHint().width(), line * 50), line * 22}));
 }
@@ -218,7 +219,7 @@ void Plot::drawAlone(const std::function<void(QSize)>& draw)
 QPixmap Plot::picture()
 {
     QPixmap drawn;
-    drawAlone([&](QSize size) { drawn = toPixmap(size.width(), size.height(), 2); });
+    drawWithAllLabels([&](QSize size) { drawn = toPixmap(size.width(), size.height(), 2); });
     return drawn;
 }
 
@@ -243,6 +244,22 @@ void Plot::applyPalette()
     }
 }
 
+void Plot::updateLayout()
+{
+    const auto widthOf = [](const QCPLayoutElement& element) { return element.minimumOuterSizeHint().width(); };
+    int needed = widthOf(*m_title) + legend->margins().right();
+    int entries = 0;
+    for (const QCPLayoutElement* entry : legend->elements(false)) {
+        needed += entry ? widthOf(*entry) + legend->columnSpacing() : 0;
+        entries += entry ? 1 : 0;
+    }
+    if (const int wrap = needed > viewport().width() ? (entries + 1) / 2 : 0; wrap != legend->wrap()) {
+        legend->setWrap(wrap);
+        legend->setFillOrder(QCPLayoutGrid::foColumnsFirst); // arranges the entries anew
+    }
+    QCustomPlot::updateLayout();
+}
+
 bool Plot::event(QEvent* event)
 {
     if (event->type() == QEvent::PaletteChange) {
@@ -255,8 +272,8 @@ bool Plot::event(QEvent* event)
         m_isCurrent ? replot(rpQueuedReplot) : rebuild();
     if (event->type() == QEvent::Resize)
         placeButtons();
-    if (event->type() == QEvent::ParentChange && fillsWindow(*this) != m_isAlone)
-        setAlone(!m_isAlone);
+    if (event->type() == QEvent::ParentChange && fillsWindow(*this) != m_showsAllLabels)
+        setShowsAllLabels(!m_showsAllLabels);
     if (event->type() == QEvent::FocusIn || event->type() == QEvent::FocusOut) {
         m_title->setTextColor(palette().color(hasFocus() ? QPalette::Link : QPalette::Text));
         replot(rpQueuedReplot);
@@ -318,6 +335,15 @@ QCPItemText* Plot::addLabel(const QString& text, const QColor& color, Qt::Alignm
     label->setPositionAlignment(alignment);
     label->setPadding({4, 1, 4, 1});
     return label;
+}
+
+void Plot::placeLabel(QCPItemText& label, QPointF point, QPointF offset)
+{
+    auto* anchor = new QCPItemTracer(this);
+    anchor->setStyle(QCPItemTracer::tsNone);
+    anchor->position->setCoords(point);
+    label.position->setParentAnchor(anchor->position);
+    label.position->setCoords(offset);
 }
 
 void Plot::explainEmptiness(const QString& text)

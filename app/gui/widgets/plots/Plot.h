@@ -23,7 +23,7 @@ public:
     virtual Sheet sheet() const = 0;
     /// Calls `draw` while the plot has all its axis labels, even those that a neighbouring plot usually shows for it.
     /// `draw` receives a size that leaves room for the whole legend.
-    void drawAlone(const std::function<void(QSize)>& draw);
+    void drawWithAllLabels(const std::function<void(QSize)>& draw);
     /// Returns a picture of the plot with all its labels, at twice the screen's resolution.
     QPixmap picture();
 
@@ -40,12 +40,14 @@ protected:
     /// True if the plot's contents are up to date. A hidden plot puts off rebuilding them until it shows.
     bool isCurrent() const { return m_isCurrent; }
     /// True while the plot fills the window or is saved, so that no neighbour shows its labels or its legend for it.
-    bool isAlone() const { return m_isAlone; }
+    bool showsAllLabels() const { return m_showsAllLabels; }
     /// True if further points continue the earlier ones, so that a zoom stays when they come.
     virtual bool growsAtEnd() const { return false; }
     /// Responds to the Left key (`direction` is -1) or the Right key (1). By default, pans the plot that way.
     virtual void step(int direction);
 
+    /// Breaks the legend into two lines where it has too little room beside the title.
+    void updateLayout() override;
     bool event(QEvent* event) override;
     void keyPressEvent(QKeyEvent* event) override;
     void mouseDoubleClickEvent(QMouseEvent* event) override;
@@ -59,13 +61,15 @@ protected:
     virtual QCPRange wholeRange() const { return {-0.5, std::max(m_pointCount, 1) - 0.5}; }
     QCPGraph* addMarks(const QString& name, const QCPScatterStyle& style);
     QCPItemText* addLabel(const QString& text, const QColor& color, Qt::Alignment alignment);
+    /// Puts a label some pixels away from a point in the plot's coordinates.
+    void placeLabel(QCPItemText& label, QPointF point, QPointF offset);
     /// Shows a text in the middle of a plot that has nothing to draw.
     void explainEmptiness(const QString& text);
     /// Makes the vertical axis logarithmic. With `inPercent`, its labels show relative errors as percentages.
     void useLogScale(bool inPercent = false);
 
 private:
-    void setAlone(bool isAlone);
+    void setShowsAllLabels(bool showsAll);
     bool isZoomed() const;
     void showEverything();
     void applyPalette();
@@ -77,8 +81,8 @@ private:
     QToolButton* m_unzoom = new QToolButton(this);
     std::vector<Plot*> m_linked;
     bool m_isCurrent = false;
-    bool m_isAlone = false;
-    bool m_borrowsLabels = false; ///< True while the plot is alone, and shows labels that it otherwise leaves out.
+    bool m_showsAllLabels = false;
+    bool m_hasTemporaryLabels = false; ///< True while the plot shows labels that it otherwise leaves out.
     int m_pointCount = 0;
     QPoint m_pressedAt;
     QPoint m_hoveredAt;

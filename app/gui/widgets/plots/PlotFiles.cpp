@@ -18,7 +18,7 @@ std::string plotFileContent(Plot& plot, const QString& path)
         QPdfWriter writer(&bytes);
         writer.setTitle(plot.accessibleName());
         writer.setResolution(plot.logicalDpiX());
-        plot.drawAlone([&](QSize size) {
+        plot.drawWithAllLabels([&](QSize size) {
             writer.setPageSize(
                 QPageSize(QSizeF(size) / plot.logicalDpiX(), QPageSize::Inch, {}, QPageSize::ExactMatch));
             writer.setPageMargins({});

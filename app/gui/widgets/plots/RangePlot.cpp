@@ -46,10 +46,10 @@ RangePlot::RangePlot(const ModelState& modelState, const RunState& run, Selectio
     : ModulePlot(modelState, run, selection, tr("Activation range"), parent)
 {
     setToolTip(tr(
-        "Each bar runs from the smallest magnitude but zero to the peak, in the colour of the dtype that holds those "
+        "Each bar runs from the smallest non-zero magnitude to the peak, in the colour of the dtype that holds those "
         "results. A single module's has a dash at the RMS. A thin line is what modules keep in a wider dtype than "
-        "their own. Beyond the dtype of the peak the ground is red. It is pale violet where values are subnormal, "
-        "and darker where they vanish."));
+        "their own. The background is red where values overflow, pale violet where they are subnormal, "
+        "and darker where they flush to zero."));
 }
 
 void RangePlot::plotMarks(const RunReport& report)
@@ -93,7 +93,7 @@ void RangePlot::plotLimits()
     addZone(underflowColor(), 0.05F, &FloatLimits::smallestNormal, beyond.lower);
     addZone(underflowColor(), 0.13F, &FloatLimits::smallestSubnormal, beyond.lower, 0.5); // from there, values round up
 
-    const auto addYardstick = [&](double level, const QString& text, const QColor& color, Qt::Alignment side) {
+    const auto addFp16Limit = [&](double level, const QString& text, const QColor& color, Qt::Alignment side) {
         auto* line = new QCPItemStraightLine(this);
         line->setLayer("grid");
         line->setPen(QPen(tinted(palette().color(QPalette::Base), color, 0.7), 1, Qt::DashLine));
@@ -106,10 +106,10 @@ void RangePlot::plotLimits()
         label->setBrush(ground);
         label->setLayer("axes");
         label->position->setTypeX(QCPItemPosition::ptAxisRectRatio);
-        label->position->setCoords(0.75, level); // clear of the upright names at the ends and in the middle
+        label->position->setCoords(0.75, level);
     };
-    addYardstick(limitsOf(DType::Fp16).largest, tr("fp16 ends at %1"), severityColor(Severity::Error), Qt::AlignBottom);
-    addYardstick(limitsOf(DType::Fp16).smallestSubnormal, tr("fp16 begins at %1"), underflowColor(), Qt::AlignTop);
+    addFp16Limit(limitsOf(DType::Fp16).largest, tr("fp16 ends at %1"), severityColor(Severity::Error), Qt::AlignBottom);
+    addFp16Limit(limitsOf(DType::Fp16).smallestSubnormal, tr("fp16 begins at %1"), underflowColor(), Qt::AlignTop);
 }
 
 void RangePlot::plotValues()
@@ -150,7 +150,7 @@ void RangePlot::plotValues()
     plotReference();
 }
 
-/// A ring on every bar would hide the few that matter.
+/// Rings only those peaks of the reference that differ from the plan's, so that they stand out.
 void RangePlot::plotReference()
 {
     QCPGraph* rings = addMarks(tr("reference's peak"), {QCPScatterStyle::ssCircle, mutedText(palette()), 6});
@@ -169,12 +169,14 @@ void RangePlot::plotOverflows(const RunReport& report)
     const double top = range.upper / std::pow(range.upper / range.lower, 0.05);
     QCPGraph* overflows = addMarks(tr("overflow"), {QCPScatterStyle::ssTriangle, red, red, 10});
     QCPGraph* inherited = addMarks(tr("inf or NaN"), {QCPScatterStyle::ssCross, red, 6});
+    QCPGraph* harmless = addMarks(tr("harmless inf"), {QCPScatterStyle::ssDiamond, mutedText(palette()), 6});
     for (std::size_t place = 0; place < marks().size(); ++place) {
         const ModuleSummary& mark = marks()[place];
+        const bool isFault = mark.infinities + mark.nans > mark.harmlessInfinities;
         if (mark.overflow + mark.infinities + mark.nans > 0)
-            (mark.overflow > 0 ? overflows : inherited)->addData(static_cast<double>(place), top);
+            (mark.overflow > 0 ? overflows : isFault ? inherited : harmless)->addData(static_cast<double>(place), top);
     }
-    for (QCPGraph* signs : {overflows, inherited}) {
+    for (QCPGraph* signs : {overflows, inherited, harmless}) {
         if (signs->dataCount() > 0)
             signs->addToLegend();
     }
@@ -193,11 +195,7 @@ void RangePlot::plotOverflows(const RunReport& report)
     label->setPadding({2, 0, 2, 0});
     label->setBrush(palette().color(QPalette::Base)); // it may lie over bars
     label->setLayer("legend");
-    auto* anchor = new QCPItemTracer(this);
-    anchor->setStyle(QCPItemTracer::tsNone);
-    anchor->position->setCoords(static_cast<double>(*place), top);
-    label->position->setParentAnchor(anchor->position);
-    label->position->setCoords(onTheLeft ? 7 : -7, 6);
+    placeLabel(*label, {static_cast<double>(*place), top}, {onTheLeft ? 7.0 : -7.0, 6});
 }
 
 } // namespace halfwise
