@@ -253,7 +253,8 @@ int printReport(RunReport report, const ModuleTree& tree, const Plan& plan, cons
         style.operations.empty() ? std::vector<std::size_t>() : reachesOf({style.operations}, tree)[0].modules;
     std::erase_if(report.operations, [&](const OperationReport& operation) {
         const std::size_t module = tree.findModule(operation.module).value_or(ModuleTree::kRoot);
-        return !std::binary_search(wanted.begin(), wanted.end(), tree.modules()[module].identity);
+        return operation.values == 0 ||
+               !std::binary_search(wanted.begin(), wanted.end(), tree.modules()[module].identity);
     });
     for (std::size_t index = 0; wanted.empty() && index < report.modules.size(); ++index)
         report.modules[index].exponents = {};

@@ -16,6 +16,8 @@ SubtreeStatistics::SubtreeStatistics(const RunReport& report, const ModuleTree& 
         }
     }
     for (const OperationReport& operation : report.operations) {
+        if (operation.values == 0) // it only keeps the place of a call
+            continue;
         if (!tree.isWithin(tree.findModule(operation.module).value_or(ModuleTree::kRoot), module))
             continue;
         if (!firstOverflow && operation.overflow > 0)
