@@ -3,6 +3,7 @@
 #include "app/gui/widgets/NextStep.h"
 #include "app/gui/widgets/Style.h"
 #include "core/plan/edits/FixDescription.h"
+#include "core/report/findings/PlacedCause.h"
 
 #include <QBoxLayout>
 #include <QEvent>
@@ -139,7 +140,7 @@ std::vector<Offer> VerdictBar::offersAfter(const PlanVerdict& verdict) const
     const RunReport* report = m_state.run.currentReport();
     const Plan& plan = m_state.plan.current();
     std::vector<Offer> offers;
-    if (report && report->firstCause())
+    if (report && placedCauseOf(*report))
         offers.push_back(ShowWhere);
     else if (report && report->findings.empty() && report->forecast.value_or(std::vector<Prediction>()).empty() &&
              report->notes.size() > (report->forecast ? 0 : 1))

@@ -3,6 +3,7 @@
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
 #include "core/report/Heat.h"
+#include "core/report/findings/PlacedCause.h"
 
 namespace halfwise {
 namespace {
@@ -181,7 +182,7 @@ void RangePlot::plotOverflows(const RunReport& report)
             signs->addToLegend();
     }
 
-    const Finding* first = report.firstCause();
+    const Finding* first = placedCauseOf(report);
     const std::optional<std::size_t> place = first ? placeOf(first->module) : std::nullopt;
     if (!place)
         return;
