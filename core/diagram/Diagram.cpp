@@ -54,17 +54,45 @@ public:
     std::size_t lastRepetition(std::size_t first) const
     {
         std::size_t last = first;
+        std::optional<Order> orderSoFar;
         for (std::size_t next = first + 1; next < m_nodes.size() && !m_nodes[next].holdsCause; ++next) {
             if (m_nodes[next].kind == DiagramNode::Kind::Operations && m_nodes[next].figures.headroom != 0)
                 continue;
-            if (!repeats(first, next))
+            const std::optional<Order> order = repeats(first, next) ? orderOf(last, next) : std::nullopt;
+            if (!order || (last > first && order != orderSoFar))
                 break;
+            orderSoFar = order;
             last = next;
         }
         return last;
     }
 
 private:
+    /// How one block follows another. A fold keeps to one order, so that its first and last name describe it.
+    enum class Order { Same, Ascending, Descending };
+
+    /// Returns nothing if the second node's block lies before the first's, and is not its neighbour.
+    std::optional<Order> orderOf(std::size_t node, std::size_t next) const
+    {
+        const std::size_t one = m_nodes[node].modules[0];
+        const std::size_t other = m_nodes[next].modules[0];
+        if (one == other)
+            return Order::Same;
+        const auto numberOf = [&](std::size_t module) {
+            return parseNumber(std::string_view(m_tree.modules()[module].path).substr(stemOf(module).size()))
+                .value_or(-1);
+        };
+        const double stride = numberOf(other) - numberOf(one);
+        return stride > 0 ? Order::Ascending : stride == -1 ? std::optional(Order::Descending) : std::nullopt;
+    }
+
+    /// Returns a module's path without its final number.
+    std::string_view stemOf(std::size_t module) const
+    {
+        const std::string_view path = m_tree.modules()[module].path;
+        return path.substr(0, path.find_last_not_of("0123456789") + 1);
+    }
+
     bool repeats(std::size_t first, std::size_t next) const
     {
         const DiagramNode& one = m_nodes[first];
@@ -75,13 +103,10 @@ private:
                areNamedAlike(one.modules[0], other.modules[0]) && areBuiltAlike(one.modules[0], other.modules[0]);
     }
 
-    /// "layers.3" and "block_3" name blocks, and the "fc2" beside an "fc1" does not.
+    /// True if the names differ only in a final number. Leaves such as "fc1" and "fc2" do not count, unless the number
+    /// is their whole name, as in a list.
     bool areNamedAlike(std::size_t one, std::size_t other) const
     {
-        const auto stemOf = [&](std::size_t module) {
-            const std::string_view path = m_tree.modules()[module].path;
-            return path.substr(0, path.find_last_not_of("0123456789") + 1);
-        };
         return one == other || (stemOf(one) == stemOf(other) &&
                                 (lastPart(stemOf(one)).empty() || !m_tree.modules()[one].children.empty()));
     }
@@ -152,15 +177,15 @@ Diagram diagramOf(const ModelFlow& flow, std::size_t level, const Resolution& re
 std::vector<EdgeCast> castsAlong(const DiagramEdge& edge, const ModelFlow& flow, const Resolution& resolution)
 {
     std::vector<EdgeCast> casts;
-    if (!flow.isFloating(edge.slot))
-        return casts;
-    for (const std::size_t index : edge.boundaries) {
-        const Step& step = flow.program().steps[index];
+    for (const std::size_t slot : edge.route) {
+        const Step& step = flow.program().steps[flow.makerOf(slot).value()];
+        if (step.operation || !flow.isFloating(slot))
+            continue;
         const bool isOnEntry = step.kind == Step::Kind::Enter;
         const bool isRoot = step.module == ModuleTree::kRoot && step.caller == ModuleTree::kRoot;
         const BoundaryCasts around = castsAround(resolution, step.module, step.caller, isRoot);
         std::optional<DType> dtype = isOnEntry ? around.arguments : around.results;
-        if (const BatchInput* input = isRoot && isOnEntry ? flow.inputIn(edge.slot) : nullptr) {
+        if (const BatchInput* input = isRoot && isOnEntry ? flow.inputIn(slot) : nullptr) {
             if (const auto named = resolution.inputs.find(input->name); named != resolution.inputs.end())
                 dtype = named->second;
             if (dtype == input->data.dtype)

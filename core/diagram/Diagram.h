@@ -8,7 +8,7 @@ namespace halfwise {
 /// One box of a diagram.
 struct DiagramNode {
     enum class Kind {
-        Module,     ///< The call of a module, or those of repeated blocks that are folded into one.
+        Module,     ///< The call of a module, or a fold: the calls of one module, or one call each of several blocks.
         Operations, ///< Connected operator calls in the code of the level's own module.
         Input,
         Output,
@@ -31,9 +31,11 @@ struct DiagramNode {
 struct DiagramEdge {
     std::size_t from = 0;
     std::size_t to = 0;
-    std::size_t slot = 0;                ///< The value that the edge stands for, if there are several.
-    std::vector<std::size_t> boundaries; ///< The program steps at which that value enters or leaves a module.
+    std::size_t slot = 0; ///< The value that the edge stands for, as the later node reads it.
+    /// The slots that hold that value on its way. Each boundary that it crosses makes one, and so does each reshape.
+    std::vector<std::size_t> route;
     bool isOnPath = false;
+    RunMarks::ValueFigures figures; ///< Those of the value where it has the least headroom on its way.
 };
 
 /// One level of a model. The nodes are in the order of execution, as far as that is known.
@@ -42,6 +44,7 @@ struct Diagram {
     static constexpr std::size_t kMostNodes = 1000;
 
     std::size_t level = ModuleTree::kRoot;
+    std::size_t call = 0; ///< Which of the module's calls the diagram shows, from 0.
     std::vector<DiagramNode> nodes;
     std::vector<DiagramEdge> edges;
     std::size_t omittedNodes = 0;      ///< The number of nodes after the first `kMostNodes`.

@@ -1,5 +1,6 @@
 #include "core/diagram/DiagramLayout.h"
 
+#include "core/base/Text.h"
 #include "core/diagram/DisjointSets.h"
 #include "core/diagram/Wrapping.h"
 
@@ -9,9 +10,9 @@ namespace halfwise {
 namespace {
 
 /// Graphviz's time grows faster than the number of columns that edges cross, summed over the edges. Beyond the first
-/// limit it is spared the longest edges, and beyond the second the whole diagram.
-constexpr std::size_t kCrossingsToRoute = 1000;
-constexpr std::size_t kMostCrossings = 4000;
+/// limit the longest edges become arcs, and beyond the second the nodes stand in rows.
+constexpr std::size_t kMostRoutedColumns = 1000;
+constexpr std::size_t kMostColumnsInFlow = 4000;
 
 /// How one edge gets its curve.
 struct EdgeRouting {
@@ -23,9 +24,9 @@ struct EdgeRouting {
     };
 
     Kind kind = Kind::Graphviz;
-    std::size_t trunk = 0;      ///< The edge that a branch leaves, or that a joint meets.
-    std::size_t columns = 0;    ///< The number of columns that the edge crosses.
-    bool holdsTogether = false; ///< True if Graphviz needs the edge to put its nodes in their columns.
+    std::size_t trunk = 0;         ///< The edge that a branch leaves, or that a joint meets.
+    std::size_t columns = 0;       ///< The number of columns that the edge crosses.
+    bool isInSpanningTree = false; ///< True if Graphviz needs the edge to put its nodes in their columns.
 };
 
 /// Chooses the edges that Graphviz routes. A mask that goes to each of 200 blocks would cross 20,000 columns.
@@ -42,19 +43,20 @@ public:
         }
     }
 
-    /// Returns the routing of each edge, or nothing if too many crossings remain.
+    /// Returns the routing of each edge, or nothing if Graphviz would still have too many columns to cross.
     std::optional<std::vector<EdgeRouting>> choose()
     {
         countColumns();
         const std::vector<std::size_t> byLength = shortestFirst();
         DisjointSets connected(m_leaving.size());
         for (const std::size_t edge : byLength)
-            m_routings[edge].holdsTogether = connected.unite(m_edges[edge].from, m_edges[edge].to);
+            m_routings[edge].isInSpanningTree = connected.unite(m_edges[edge].from, m_edges[edge].to);
         for (const std::vector<std::size_t>& edges : m_leaving)
             bundle(edges, EdgeRouting::Kind::Branch);
         for (const std::vector<std::size_t>& edges : m_arriving)
             bundle(edges, EdgeRouting::Kind::Joint);
-        return spareLongest(byLength) <= kMostCrossings ? std::optional(std::move(m_routings)) : std::nullopt;
+        return turnLongestIntoArcs(byLength) <= kMostColumnsInFlow ? std::optional(std::move(m_routings))
+                                                                   : std::nullopt;
     }
 
 private:
@@ -94,7 +96,7 @@ private:
         const std::size_t longest = std::ranges::max(edges, {}, [&](auto edge) { return m_routings[edge].columns; });
         for (const std::size_t index : edges) {
             EdgeRouting& routing = m_routings[index];
-            if (routing.columns > 0 && routing.columns < m_routings[longest].columns && !routing.holdsTogether &&
+            if (routing.columns > 0 && routing.columns < m_routings[longest].columns && !routing.isInSpanningTree &&
                 m_edges[index].isOnPath == m_edges[longest].isOnPath && !m_trunks.contains(index)) {
                 routing.kind = kind;
                 routing.trunk = longest;
@@ -103,20 +105,20 @@ private:
         }
     }
 
-    /// Turns the longest edges into arcs while there are too many crossings, and returns how many remain.
-    std::size_t spareLongest(const std::vector<std::size_t>& byLength)
+    /// Turns the longest edges into arcs while too many columns are crossed, and returns how many the rest cross.
+    std::size_t turnLongestIntoArcs(const std::vector<std::size_t>& byLength)
     {
-        std::size_t crossings = 0;
+        std::size_t crossed = 0;
         for (const std::size_t edge : byLength) {
             EdgeRouting& routing = m_routings[edge];
             if (routing.kind != EdgeRouting::Kind::Graphviz)
                 continue;
-            if (!routing.holdsTogether && crossings + routing.columns > kCrossingsToRoute)
+            if (!routing.isInSpanningTree && crossed + routing.columns > kMostRoutedColumns)
                 routing.kind = EdgeRouting::Kind::Arc;
             else
-                crossings += routing.columns;
+                crossed += routing.columns;
         }
-        return crossings;
+        return crossed;
     }
 
     const std::vector<DiagramEdge>& m_edges;
@@ -143,7 +145,7 @@ DiagramCurve arcBetween(DiagramPoint from, DiagramPoint to, double y)
 }
 
 /// Returns the point at which a curve that runs from left to right passes `x`.
-DiagramPoint pointAbove(const DiagramCurve& curve, double x)
+DiagramPoint pointAtX(const DiagramCurve& curve, double x)
 {
     std::size_t first = 0;
     while (first + 4 < curve.size() && curve[first + 3].x < x)
@@ -178,11 +180,86 @@ void completeCurves(const Diagram& diagram, const std::vector<EdgeRouting>& rout
         const DiagramCurve& trunk = layout.curves[routings[index].trunk];
         DiagramCurve& curve = layout.curves[index];
         if (routings[index].kind == Branch)
-            curve = bendBetween(pointAbove(trunk, curve.back().x - kColumnGap), curve.back());
+            curve = bendBetween(pointAtX(trunk, curve.back().x - kColumnGap), curve.back());
         else if (routings[index].kind == Joint)
-            curve = bendBetween(curve.front(), pointAbove(trunk, curve.front().x + kColumnGap));
+            curve = bendBetween(curve.front(), pointAtX(trunk, curve.front().x + kColumnGap));
     }
 }
+
+/// Puts each edge's Headroom above its curve: near its start, and where it cannot be taken for that of another edge.
+class LabelPlacer
+{
+public:
+    LabelPlacer(const Diagram& diagram, DiagramLayout& layout) : m_edges(diagram.edges), m_layout(layout)
+    {
+        for (const DiagramEdge& edge : m_edges)
+            m_texts.push_back(edge.figures.headroom ? headroomText(*edge.figures.headroom) : "");
+    }
+
+    void place()
+    {
+        std::set<std::pair<std::size_t, std::string_view>> labelled; // by the node that the edge leaves
+        for (const bool isOnPath : {true, false}) {
+            for (std::size_t edge = 0; edge < m_edges.size(); ++edge) {
+                if (m_edges[edge].isOnPath != isOnPath || m_texts[edge].empty() ||
+                    labelled.contains({m_edges[edge].from, m_texts[edge]}))
+                    continue;
+                if (const std::optional<DiagramBox> label = bestPlaceFor(edge)) {
+                    m_layout.labels[edge] = *label;
+                    labelled.emplace(m_edges[edge].from, m_texts[edge]);
+                }
+            }
+        }
+    }
+
+private:
+    static constexpr double kWidth = kColumnGap - 12;
+    static constexpr double kHeight = 14;
+    static constexpr double kLift = 5; ///< From the curve to the label's lower side.
+
+    std::optional<DiagramBox> bestPlaceFor(std::size_t edge) const
+    {
+        constexpr int kMostTries = 16;
+        constexpr double kStackDepth = 7; // the cards of a fold reach beyond its box
+        const DiagramCurve& curve = m_layout.curves[edge];
+        std::optional<DiagramBox> best;
+        std::size_t fewest = SIZE_MAX;
+        for (int tries = 0; tries < kMostTries && fewest > 0; ++tries) {
+            const double left = curve.front().x + kStackDepth + tries * kWidth / 2;
+            if (left + kWidth / 2 > curve.back().x)
+                break;
+            const DiagramBox label{left, pointAtX(curve, left + kWidth / 2).y - kLift - kHeight, kWidth, kHeight};
+            const auto isInTheWay = [&](const DiagramBox& box) { return box.overlaps(label); };
+            if (std::ranges::any_of(m_layout.boxes, isInTheWay) ||
+                std::ranges::any_of(m_layout.labels, [&](const auto& other) { return isInTheWay(other.second); }))
+                continue;
+            if (const std::size_t rivals = rivalsAt(label, edge); rivals < fewest) {
+                fewest = rivals;
+                best = label;
+            }
+        }
+        return best;
+    }
+
+    /// Counts the edges with another figure that pass through a label, or as close beneath it as its own.
+    std::size_t rivalsAt(const DiagramBox& label, std::size_t edge) const
+    {
+        const double x = label.left + kWidth / 2;
+        std::size_t rivals = 0;
+        for (std::size_t other = 0; other < m_edges.size(); ++other) {
+            const DiagramCurve& curve = m_layout.curves[other];
+            if (x < curve.front().x || x > curve.back().x || m_texts[other] == m_texts[edge])
+                continue;
+            const double y = pointAtX(curve, x).y;
+            rivals += y > label.top && y < label.top + kHeight + 2 * kLift ? 1 : 0;
+        }
+        return rivals;
+    }
+
+    const std::vector<DiagramEdge>& m_edges;
+    DiagramLayout& m_layout;
+    std::vector<std::string> m_texts;
+};
 
 /// Keeps the main line straight: the lit path, and the edge from one node to the next.
 int weightOf(const Diagram& diagram, const DiagramEdge& edge, const EdgeRouting& routing)
@@ -235,6 +312,7 @@ DiagramLayout layOut(const Diagram& diagram, std::vector<DiagramBox> sizes, cons
     for (std::size_t index = 0; index < routed.size(); ++index)
         layout.curves[routed[index]] = std::move((*curves)[index]);
     completeCurves(diagram, *routings, layout);
+    LabelPlacer(diagram, layout).place();
     if (diagram.nodes.size() <= DiagramLayout::kMostWrappedNodes)
         wrapToFit(diagram, layout, room);
     return layout;

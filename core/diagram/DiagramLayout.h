@@ -24,6 +24,8 @@ struct DiagramLayout {
     std::vector<DiagramBox> boxes;
     /// The curve of each edge, or none for rows. A node's long edges share one line, so a curve may begin or end on it.
     std::vector<DiagramCurve> curves;
+    /// The room for an edge's Headroom, by edge. Edges that leave one node with the same figure have one label.
+    std::map<std::size_t, DiagramBox> labels;
 };
 
 /// Lays out a diagram. `sizes` has a box for each node, and `room` is the size of the view.

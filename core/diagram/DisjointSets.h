@@ -6,13 +6,13 @@
 
 namespace halfwise {
 
-/// Divides the numbers below a count into sets, each of which is known by its least member.
+/// Divides the numbers below a count into sets, each of which has its least member as its root.
 class DisjointSets
 {
 public:
     explicit DisjointSets(std::size_t count) : m_parents(count) { std::iota(m_parents.begin(), m_parents.end(), 0); }
 
-    std::size_t leastWith(std::size_t member)
+    std::size_t rootOf(std::size_t member)
     {
         while (m_parents[member] != member)
             member = (m_parents[member] = m_parents[m_parents[member]]);
@@ -22,7 +22,7 @@ public:
     /// Unites the sets of two numbers. Returns false if they were one already.
     bool unite(std::size_t one, std::size_t other)
     {
-        const auto [least, most] = std::minmax({leastWith(one), leastWith(other)});
+        const auto [least, most] = std::minmax({rootOf(one), rootOf(other)});
         m_parents[most] = least;
         return least != most;
     }

@@ -23,6 +23,11 @@ struct DiagramBox {
     DiagramPoint inlet() const { return {left, top + height / 2}; }
     /// Returns the middle of the right side, where edges begin.
     DiagramPoint outlet() const { return {left + width, top + height / 2}; }
+    bool overlaps(const DiagramBox& other) const
+    {
+        return left < other.left + other.width && other.left < left + width && top < other.top + other.height &&
+               other.top < top + height;
+    }
 };
 
 /// A cubic Bézier spline: its start, and three more points for each piece.

@@ -66,12 +66,10 @@ void ModelFlow::findCalls()
         } else if (step.kind == Step::Kind::Enter) {
             entries.push_back(index);
             m_modules[step.caller].callsOthers = true;
-            if (module.calls++ == 0)
-                module.firstCall = CallSteps{index};
+            module.calls.push_back({index});
         } else {
             m_exits[entries.back()] = index;
-            if (module.firstCall->entry == entries.back())
-                module.firstCall->exit = index;
+            std::ranges::lower_bound(module.calls, entries.back(), {}, &CallSteps::entry)->exit = index;
             entries.pop_back();
         }
     }
@@ -116,10 +114,10 @@ void ModelFlow::findContainers()
         const bool isList =
             !module.children.empty() && module.tensors.empty() &&
             std::ranges::all_of(module.children, [&](auto child) { return isNumbered(modules[child]); });
-        // A list that is itself a block, or a short pipeline such as a convolution and its norm, is a part in its own
-        // right. With no trace, a list that is called cannot be told from one that is not.
+        // A list that is itself a block, or a short pipeline such as a convolution and its norm, keeps its own
+        // node. With no trace, a list that is called cannot be told from one that is not.
         m_modules[index].isContainer = isList && m_modules[index].ownOperations == 0 &&
-                                       ((hasTrace() && m_modules[index].calls == 0) ||
+                                       ((hasTrace() && m_modules[index].calls.empty()) ||
                                         (!isNumbered(module) && holdsRepeatedBlocks(*m_tree, module)));
     }
 }
@@ -140,17 +138,30 @@ bool ModelFlow::hasLevel(std::size_t module) const
     const ModuleFacts& facts = m_modules[module];
     if (module == ModuleTree::kRoot || facts.isContainer)
         return module == ModuleTree::kRoot;
-    return hasTrace() ? facts.callsOthers || facts.ownOperations > facts.calls
+    return hasTrace() ? facts.callsOthers || facts.ownOperations > facts.calls.size()
                       : !m_tree->modules()[module].children.empty();
 }
 
-std::size_t ModelFlow::levelAbove(std::size_t module) const
+std::optional<std::size_t> ModelFlow::callAround(std::size_t module, std::size_t step) const
+{
+    const std::vector<CallSteps>& calls = callsOf(module);
+    for (std::size_t call = calls.size(); call-- > 0;) {
+        if (calls[call].holds(step))
+            return call;
+    }
+    return std::nullopt;
+}
+
+std::size_t ModelFlow::levelAbove(std::size_t module, std::optional<std::size_t> step) const
 {
     if (hasTrace())
         module = m_tree->modules()[module].identity;
     do {
-        const std::optional<CallSteps> call = firstCall(module);
-        module = call ? m_program->steps[call->entry].caller : m_tree->modules()[module].parent;
+        // The outermost call counts, since the inner ones of a module that calls itself lead no higher.
+        const std::vector<CallSteps>& calls = callsOf(module);
+        const auto around = std::ranges::find_if(calls, [&](CallSteps call) { return step && call.holds(*step); });
+        module = calls.empty() ? m_tree->modules()[module].parent
+                               : m_program->steps[(around == calls.end() ? calls.front() : *around).entry].caller;
     } while (!hasLevel(module));
     return module;
 }

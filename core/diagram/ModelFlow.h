@@ -19,6 +19,8 @@ public:
     struct CallSteps {
         std::size_t entry = 0;
         std::size_t exit = 0;
+
+        bool holds(std::size_t step) const { return entry <= step && step <= exit; }
     };
 
     /// Describes a model with no trace. Its levels follow the module tree.
@@ -36,9 +38,10 @@ public:
     /// Returns the file, the line and the statement of an operator call: "model.py:12  x = x + y".
     std::string statementAt(std::size_t step) const;
 
-    /// Returns the steps of a module's first call, or nothing if the trace never calls it.
-    std::optional<CallSteps> firstCall(std::size_t module) const { return m_modules[module].firstCall; }
-    std::size_t callCount(std::size_t module) const { return m_modules[module].calls; }
+    /// Returns a module's calls, in the order in which they begin.
+    const std::vector<CallSteps>& callsOf(std::size_t module) const { return m_modules[module].calls; }
+    /// Returns the index of the module's innermost call that holds a step, if any does.
+    std::optional<std::size_t> callAround(std::size_t module, std::size_t step) const;
     /// Returns the step that leaves the call which the step `entry` enters.
     std::size_t exitOf(std::size_t entry) const { return m_exits.at(entry); }
     /// Returns the step that gives a slot its value, or nothing for a weight, a constant or an input.
@@ -58,17 +61,17 @@ public:
     bool isContainer(std::size_t module) const { return m_modules[module].isContainer; }
     /// True if a module has a level: it calls other modules, or makes several operations.
     bool hasLevel(std::size_t module) const;
-    /// Returns the level that shows a module, or what it holds. For the root, that is its own level.
-    std::size_t levelAbove(std::size_t module) const;
+    /// Returns the level that shows a module, or what it holds. For the root, that is its own level. A module with
+    /// several callers shows in that of its call around `step`, or else in that of its first call.
+    std::size_t levelAbove(std::size_t module, std::optional<std::size_t> step = {}) const;
     /// Returns the levels from the root's down to this one.
     std::vector<std::size_t> levelsDownTo(std::size_t level) const;
-    /// Returns the first level that says something: the root's, or that of a child which holds nearly all modules.
+    /// Returns the level to open first: the root's, or that of a child which holds nearly all modules.
     std::size_t mainLevel() const;
 
 private:
     struct ModuleFacts {
-        std::optional<CallSteps> firstCall;
-        std::size_t calls = 0;
+        std::vector<CallSteps> calls;
         std::size_t ownOperations = 0; ///< Summed over all calls.
         bool callsOthers = false;
         bool isContainer = false;

@@ -36,15 +36,15 @@ class LevelWalker
 {
 public:
     LevelWalker(const ModelFlow& flow, std::size_t level, const RunMarks& marks)
-        : m_flow(flow), m_program(flow.program()), m_marks(marks), m_diagram{level}
+        : m_flow(flow), m_program(flow.program()), m_marks(marks), m_diagram{level, marks.callToShow(flow, level)}
     {
     }
 
     Diagram walk()
     {
         const bool isRoot = m_diagram.level == ModuleTree::kRoot;
-        const ModelFlow::CallSteps call =
-            isRoot ? ModelFlow::CallSteps{0, m_program.steps.size()} : m_flow.firstCall(m_diagram.level).value();
+        const ModelFlow::CallSteps call = isRoot ? ModelFlow::CallSteps{0, m_program.steps.size()}
+                                                 : m_flow.callsOf(m_diagram.level).at(m_diagram.call);
         m_first = call.entry;
         for (std::size_t index = call.entry; index < call.exit; ++index) {
             const Step& step = m_program.steps[index];
@@ -63,10 +63,17 @@ public:
     }
 
 private:
-    /// The node that a value comes from, and the boundaries that it has crossed since.
+    /// The node that a value comes from, and its `DiagramEdge::route` so far.
     struct Source {
         std::size_t node;
-        std::vector<std::size_t> boundaries;
+        std::vector<std::size_t> route;
+
+        Source movedTo(std::size_t slot) const
+        {
+            Source moved = *this;
+            moved.route.push_back(slot);
+            return moved;
+        }
     };
 
     std::size_t addNode(DiagramNode node)
@@ -86,21 +93,29 @@ private:
         if (maker >= m_first || (!input && !firstMaker))
             return nullptr;
         DiagramNode node{NodeKind::Input};
-        if (input)
+        if (input) {
             node.name = input->name.empty() ? "target" : input->name;
-        else
+            node.holdsCause = m_diagram.level == m_marks.cause() && m_marks.blamesInput(input->name);
+        } else {
             node.maker = m_program.steps[*firstMaker].module;
+        }
         return &(m_sources[slot] = {addNode(std::move(node))});
     }
 
-    /// Notes that the next node reads a slot. `entry` is the boundary at which the value enters that node, if any.
-    void read(std::size_t slot, std::optional<std::size_t> entry = {})
+    /// Notes that the next node reads a slot. `crossed` holds the value behind that node's boundary, if it has one.
+    void read(std::size_t slot, std::optional<std::size_t> crossed = {})
     {
-        if (const Source* source = sourceOf(slot)) {
-            m_reads.push_back({source->node, 0, slot, source->boundaries, m_marks.isOnPath(slot)});
-            if (entry)
-                m_reads.back().boundaries.push_back(*entry);
+        const Source* source = sourceOf(slot);
+        if (!source)
+            return;
+        DiagramEdge edge{source->node, 0, slot, source->route, m_marks.isOnPath(slot), m_marks.ofValue(slot)};
+        if (crossed)
+            edge.route.push_back(*crossed);
+        for (const std::size_t stop : edge.route) {
+            if (const RunMarks::ValueFigures figures = m_marks.ofValue(stop); figures.isTighterThan(edge.figures))
+                edge.figures = figures;
         }
+        m_reads.push_back(std::move(edge));
     }
 
     std::size_t addReader(DiagramNode node)
@@ -125,7 +140,7 @@ private:
         const Step& step = m_program.steps[index];
         for (std::size_t i = 0; i < step.operands.size(); ++i) {
             if (const Source* source = sourceOf(step.operands[i]))
-                (m_sources[step.results[i]] = *source).boundaries.push_back(index);
+                m_sources[step.results[i]] = source->movedTo(step.results[i]);
         }
     }
 
@@ -134,33 +149,33 @@ private:
         const Step& step = m_program.steps[index];
         const std::string_view name = m_flow.operatorAt(index);
         const bool isCause = m_marks.causeStep() == index;
-        const bool matters = isCause || m_marks.overflowsAt(index);
-        if (!matters && (step.operation->guard || ignoresValues(name)))
+        const bool isCauseOrOverflow = isCause || m_marks.overflowsAt(index);
+        if (!isCauseOrOverflow && (step.operation->guard || ignoresValues(name)))
             return;
-        if (!matters && onlyReshapes(name) && !step.operands.empty()) {
+        if (!isCauseOrOverflow && onlyReshapes(name) && !step.operands.empty()) {
             const Source* source = sourceOf(step.operands[0]);
             for (const std::size_t slot : step.results) {
                 m_viewed[slot] = step.operands[0];
                 if (source)
-                    m_sources[slot] = *source;
+                    m_sources[slot] = source->movedTo(slot);
             }
             return;
         }
         for (const std::size_t slot : step.operands)
             read(slot);
-        if (m_reads.empty() && !matters)
+        if (m_reads.empty() && !isCauseOrOverflow)
             return;
-        const Source result{
+        const std::size_t node =
             addReader({.kind = NodeKind::Operations,
                        .modules = step.call == 0 ? std::vector<std::size_t>() : std::vector{step.module},
                        .steps = {index},
                        .figures = m_marks.ofStep(index),
                        .holdsCause = isCause,
-                       .carriesOverflow = carriesOverflow(index, index)})};
+                       .carriesOverflow = carriesOverflow(index, index)});
         for (const std::size_t slot : step.results)
-            m_sources[slot] = result;
+            m_sources[slot] = {node, {slot}};
         if (name.ends_with('_') && !step.operands.empty())
-            overwrite(step.operands[0], result);
+            overwrite(step.operands[0], {node, step.results});
     }
 
     /// Makes an operation in place the source of its operand, and of every tensor that the operand is a view of.
@@ -180,26 +195,27 @@ private:
             const Step& step = m_program.steps[index];
             for (std::size_t i = 0; i < step.operands.size(); ++i) {
                 if (m_flow.makerOf(step.operands[i]) < entry && (step.operation || m_flow.isRead(step.results[i])))
-                    read(step.operands[i], index == entry ? std::optional(entry) : std::nullopt);
+                    read(step.operands[i], index == entry ? std::optional(step.results[i]) : std::nullopt);
             }
         }
         const std::optional<std::size_t> causeStep = m_marks.causeStep();
         const std::size_t node =
             addReader({.modules = {module},
-                       .figures = m_marks.ofSubtree(module),
+                       .figures = m_marks.ofCall(m_flow, module, {entry, exit}),
                        .holdsCause = causeStep ? entry <= causeStep && causeStep <= exit
                                                : m_marks.cause() && m_flow.tree().isWithin(*m_marks.cause(), module),
                        .carriesOverflow = carriesOverflow(entry, exit)});
         for (std::size_t index = entry; index <= exit; ++index) {
             for (const std::size_t slot : m_program.steps[index].results)
-                m_sources[slot] = {node, index == exit ? std::vector{exit} : std::vector<std::size_t>()};
+                m_sources[slot] = {node, index == exit ? std::vector{slot} : std::vector<std::size_t>()};
         }
     }
 
     void addResults(std::size_t exit)
     {
-        for (const std::size_t slot : m_program.steps[exit].operands)
-            read(slot, exit);
+        const Step& step = m_program.steps[exit];
+        for (std::size_t i = 0; i < step.operands.size(); ++i)
+            read(step.operands[i], step.results[i]);
         if (!m_reads.empty())
             addReader({.kind = NodeKind::Output, .name = "output"});
     }
@@ -234,7 +250,7 @@ private:
     std::vector<DiagramEdge> m_reads;                      ///< The edges into the next node.
 };
 
-bool standsOut(const DiagramNode& operations)
+bool isCauseOrOverflow(const DiagramNode& operations)
 {
     return operations.holdsCause || operations.figures.headroom == 0;
 }
@@ -245,7 +261,7 @@ void removeDeadEnds(Diagram& diagram)
     std::vector<std::optional<std::size_t>> kept(diagram.nodes.size());
     for (std::size_t index = 0; index < kept.size(); ++index) {
         const DiagramNode& node = diagram.nodes[index];
-        if (node.kind == NodeKind::Module || node.kind == NodeKind::Output || standsOut(node))
+        if (node.kind == NodeKind::Module || node.kind == NodeKind::Output || isCauseOrOverflow(node))
             kept[index] = index;
     }
     for (auto edge = diagram.edges.rbegin(); edge != diagram.edges.rend(); ++edge) { // they are sorted by their ends
@@ -285,7 +301,9 @@ void groupOperations(Diagram& diagram, const Program& program)
     constexpr std::size_t kFewNodes = 10;
     if (!hasCalls && nodes.size() <= kFewNodes)
         return;
-    const auto mayJoin = [](const DiagramNode& node) { return node.kind == NodeKind::Operations && !standsOut(node); };
+    const auto mayJoin = [](const DiagramNode& node) {
+        return node.kind == NodeKind::Operations && !isCauseOrOverflow(node);
+    };
     const auto lineOf = [&](std::size_t node) { return program.steps[nodes[node].steps[0]].source; };
     // A group stays within a stretch of neighbours, so that no value can leave it and come back.
     std::vector<std::size_t> stretches(nodes.size());
@@ -302,7 +320,7 @@ void groupOperations(Diagram& diagram, const Program& program)
     }
     std::vector<std::optional<std::size_t>> groups;
     for (std::size_t index = 0; index < nodes.size(); ++index)
-        groups.emplace_back(connected.leastWith(index));
+        groups.emplace_back(connected.rootOf(index));
     mergeNodes(diagram, groups);
 }
 
@@ -331,8 +349,9 @@ void mergeNodes(Diagram& diagram, const std::vector<std::optional<std::size_t>>&
             DiagramNode& group = nodes[*places[index]];
             group.steps.insert(group.steps.end(), node.steps.begin(), node.steps.end());
             group.carriesOverflow = group.carriesOverflow || node.carriesOverflow;
+            group.figures.addRange(node.figures);
             if (node.kind == group.kind)
-                group.figures.add(node.figures);
+                group.figures.otherDTypes.merge(node.figures.otherDTypes);
             if (node.kind == NodeKind::Module)
                 group.modules.push_back(node.modules[0]);
         }
@@ -347,8 +366,9 @@ void mergeNodes(Diagram& diagram, const std::vector<std::optional<std::size_t>>&
         const auto [place, isNew] = known.try_emplace({edge.from, edge.to}, diagram.edges.size());
         if (isNew)
             diagram.edges.push_back(std::move(edge));
-        else if (edge.isOnPath && !diagram.edges[place->second].isOnPath)
-            diagram.edges[place->second] = std::move(edge);
+        else if (DiagramEdge& kept = diagram.edges[place->second];
+                 edge.isOnPath == kept.isOnPath ? edge.figures.isTighterThan(kept.figures) : edge.isOnPath)
+            kept = std::move(edge);
     }
 }
 

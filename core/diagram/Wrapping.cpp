@@ -98,6 +98,11 @@ void wrapToFit(const Diagram& diagram, DiagramLayout& layout, const DiagramBox& 
         for (DiagramPoint& point : layout.curves[edge])
             point = {point.x - line.left, point.y + line.drop};
     }
+    for (auto& [edge, label] : layout.labels) {
+        const FlowLine& line = lineOf(diagram.edges[edge].from);
+        label.left -= line.left;
+        label.top += line.drop;
+    }
     for (std::size_t node = 0; node < layout.boxes.size(); ++node) {
         const FlowLine& line = lineOf(node);
         layout.boxes[node].left -= line.left;

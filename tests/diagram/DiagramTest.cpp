@@ -1,7 +1,8 @@
 // The levels of a model's graph and their layout, on traces that are built by hand.
 
+#include "core/analysis/OperationLog.h"
+#include "core/base/Text.h"
 #include "core/diagram/DiagramLayout.h"
-#include "core/graph/Program.h"
 
 #include <QRectF>
 #include <QTest>
@@ -19,13 +20,19 @@ class SketchedModel
 {
 public:
     using Body = std::function<ValueId(const Values& arguments)>;
+    /// The peak of a result that the engine does not measure, such as an empty tensor or a view of a weight.
+    static constexpr double kUnmeasured = 0;
+
+    std::vector<BatchInput> batch{{"x", {DType::Fp32}}, {"mask", {DType::Bool}}};
+    std::vector<double> inputPeaks{1, 1};
 
     SketchedModel() : m_trace(m_graph->traces.emplace_back()) { m_checkpoint->hasGraph = true; }
 
     /// Records a call of the module with that path, in the call that is under way.
     ValueId call(const std::string& path, const std::string& type, Values arguments, const Body& body)
     {
-        m_checkpoint->modules.push_back({path, type});
+        if (std::ranges::count(m_checkpoint->modules, path, [](const auto& known) { return known.path; }) == 0)
+            m_checkpoint->modules.push_back({path, type});
         const std::size_t outer = m_call;
         const std::size_t inner = m_call = m_trace.addCall(*ModuleTree(m_checkpoint).findModule(path), outer);
         m_trace.calls[inner].key = inner;
@@ -50,9 +57,17 @@ public:
         return result;
     }
 
-    ValueId leaf(const std::string& path, const Values& arguments)
+    /// Records the model's own cast, such as `x.long()`.
+    ValueId convert(ValueId operand, DType dtype)
     {
-        return call(path, "Linear", arguments, [&](const Values& inner) { return apply("linear", inner); });
+        const ValueId result = apply("to", {operand});
+        m_trace.operations.back().tracedDType = dtype;
+        return result;
+    }
+
+    ValueId leaf(const std::string& path, const Values& arguments, double peak = 1)
+    {
+        return call(path, "Linear", arguments, [&](const Values& inner) { return apply("linear", inner, peak); });
     }
 
     /// Records `x + fc(x)`, whose sum reaches `peak`.
@@ -68,40 +83,96 @@ public:
         const Values inputs{m_trace.addValue({Value::Origin::Input, 0}), m_trace.addValue({Value::Origin::Input, 1})};
         m_trace.outputs = {call("", "Model", inputs, forward)};
         m_trace.outputNames = {"logits"};
+        m_checkpoint->inputs = {batch[0].name};
         m_graph->tree = std::make_shared<ModuleTree>(m_checkpoint);
         m_graph->forms = {{}};
-        m_graph->batches = {{0, {{"x", {DType::Fp32}}, {"mask", {DType::Bool}}}}};
+        m_graph->batches = {{0, batch}};
         return ModelFlow(m_graph);
     }
 
-    /// Returns a report in which each result that its module's dtype cannot hold is an overflow.
+    /// Returns a report in which each result and each cast that its dtype cannot hold is an overflow.
     RunReport run(const Plan& plan) const
     {
         const Resolution resolution = resolve(plan, *m_graph->tree);
+        const Program program = Program::link(*m_graph, 0, plan, false);
         RunReport report;
         for (const Module& module : m_graph->tree->modules())
             report.modules.push_back({module.path, module.type, resolution.dtypeOf(report.modules.size())});
-        for (std::size_t index = 0; index < m_peaks.size(); ++index) {
-            const Operation& operation = m_trace.operations[index];
-            ModuleReport& module = report.modules[m_trace.calls[m_trace.values[operation.results[0]].call].module];
-            const double limit = limitsOf(module.dtype).largest;
-            const bool overflows = m_peaks[index] > limit;
-            report.operations.push_back({.module = module.path,
-                                         .op = operation.target,
-                                         .source = operation.source,
-                                         .dtype = module.dtype,
-                                         .absMax = overflows ? 1 : m_peaks[index],
-                                         .referenceAbsMax = m_peaks[index],
-                                         .overflow = overflows ? 1U : 0U});
-            module.order = module.order.value_or(index);
-            module.headroom = std::min(module.headroom.value_or(HUGE_VAL), overflows ? 0 : limit / m_peaks[index]);
-            if (overflows)
-                report.findings.push_back({.module = module.path, .op = operation.target, .source = operation.source});
+        Tensors tensors;
+        for (std::size_t input = 0; input < batch.size(); ++input)
+            tensors[program.steps[0].operands[input]] = {batch[input].data.dtype, inputPeaks[input]};
+        PassMeasurement measured(program.steps.size());
+        PassMeasurement reference(program.steps.size());
+        Counterparts counterparts;
+        for (std::size_t index = 0; index < program.steps.size(); ++index) {
+            const Step& step = program.steps[index];
+            ModuleReport& module = report.modules[step.module];
+            counterparts.emplace_back(index);
+            Finding finding{
+                .module = module.path, .op = std::string(step.operatorName()), .source = std::string(step.source)};
+            for (const std::size_t i : execute(step, module.dtype, tensors)) {
+                const auto [dtype, peak] = tensors[step.results[i]];
+                const bool overflows = measure(measured[index], dtype, peak);
+                if (step.operation) {
+                    measure(reference[index], DType::Fp32, peak);
+                    module.order = module.order.value_or(index);
+                }
+                module.headroom =
+                    std::min(module.headroom.value_or(HUGE_VAL), overflows ? 0 : limitsOf(dtype).largest / peak);
+                if (overflows && index == 0)
+                    finding.inputs.push_back(batch[i].name);
+            }
+            if (finding.op.starts_with("aten.flatten")) // a view only inherits its infinities
+                measured[index].diagnosis.reset();
+            if (measured[index].diagnosis)
+                report.findings.push_back(finding);
         }
+        OperationLog log;
+        log.add(*m_graph->tree, {program, measured, &program, &reference, &counterparts});
+        report.operations = log.operations();
         return report;
     }
 
 private:
+    struct Tensor {
+        DType dtype;
+        double peak;
+    };
+    using Tensors = std::map<std::size_t, Tensor>; ///< By slot.
+
+    /// Gives a step's results their tensors, and returns the positions of those that the engine would measure.
+    Values execute(const Step& step, DType moduleDType, Tensors& tensors) const
+    {
+        Values positions;
+        for (std::size_t i = 0; i < step.results.size(); ++i) {
+            Tensor& result = tensors[step.results[i]];
+            if (step.operation) {
+                result = {step.operation->tracedDType.value_or(moduleDType),
+                          m_peaks[static_cast<std::size_t>(step.operation - m_trace.operations.data())]};
+            } else {
+                result = tensors[step.operands[i]];
+                const DType cast = step.passages[i].cast.value_or(result.dtype);
+                if (!isPlanDType(result.dtype) || std::exchange(result.dtype, cast) == cast)
+                    continue;
+            }
+            if (isPlanDType(result.dtype) && result.peak != kUnmeasured)
+                positions.push_back(i);
+        }
+        return positions;
+    }
+
+    /// Adds a tensor to a step's results, and returns whether it overflows.
+    static bool measure(StepMeasurement& step, DType dtype, double peak)
+    {
+        const bool overflows = peak > limitsOf(dtype).largest;
+        step.dtype = dtype;
+        step.results.add(std::min(peak, 1.0));
+        step.results.add(overflows ? HUGE_VAL : peak);
+        if (overflows)
+            step.diagnosis = StepDiagnosis{.roundedToInfinity = 1};
+        return overflows;
+    }
+
     std::shared_ptr<Checkpoint> m_checkpoint = std::make_shared<Checkpoint>();
     std::shared_ptr<Graph> m_graph = std::make_shared<Graph>();
     Trace& m_trace;
@@ -162,6 +233,15 @@ struct Level {
                 names.last() += QString::fromStdString('[' + std::string(dtypeName(cast.dtype)) + ']');
         }
         return names.join(' ');
+    }
+
+    /// Returns the Headroom of each edge, or "-" where it has none.
+    QString headrooms() const
+    {
+        QStringList texts;
+        for (const DiagramEdge& edge : diagram.edges)
+            texts += edge.figures.headroom ? QString::fromStdString(headroomText(*edge.figures.headroom)) : "-";
+        return texts.join(' ');
     }
 
     const ModelFlow& flow;
@@ -297,6 +377,212 @@ private slots:
         QCOMPARE(RunMarks(flow, model.run({})).path(), RunMarks::Path::None);
     }
 
+    void anEdgeHasTheHeadroomOfItsOwnValues()
+    {
+        SketchedModel model;
+        const ModelFlow flow = model.finish([&](const Values& inputs) {
+            const ValueId large = model.call("block", "Block", {inputs[0]}, [&](const Values& inner) {
+                return model.apply("add", {inner[0], model.leaf("block.fc", inner, 4e4)}, 9e4);
+            });
+            return model.leaf("head", {model.apply("flatten", {model.leaf("norm", {large}, 3e4)}, 3e4)}, 100);
+        });
+        const Plan fixed = halfExcept({"own:", "own:block", "norm"});
+        const Level held(flow, "", fixed, RunMarks(flow, model.run(fixed)));
+        QCOMPARE(held.edges(), "x>block block=norm norm>head[fp16] head>logits[fp32]");
+        QCOMPARE(held.headrooms(), "- ample 2.2× ample");
+        QCOMPARE(held.diagram.nodes[1].figures.headroom, 65504 / 4e4);
+
+        const Plan half = Plan::uniform(DType::Fp16);
+        QCOMPARE(Level(flow, "", half, RunMarks(flow, model.run(half))).headrooms(), "65504× none 2.2× 655×");
+        const Plan castBack = halfExcept({"block"});
+        QCOMPARE(Level(flow, "", castBack, RunMarks(flow, model.run(castBack))).headrooms(), "65504× none 2.2× 655×");
+    }
+
+    void anEdgeOfSeveralValuesShowsTheOneWithLeastHeadroom()
+    {
+        SketchedModel model;
+        const ModelFlow flow = model.finish([&](const Values& inputs) {
+            ValueId kept = 0;
+            const ValueId small = model.call("first", "Keeper", {inputs[0]}, [&](const Values& inner) {
+                return model.apply("tanh", {kept = model.apply("exp", inner, 1000)});
+            });
+            return model.leaf("last", {small, kept});
+        });
+        const Plan half = Plan::uniform(DType::Fp16);
+        QCOMPARE(Level(flow, "", half, RunMarks(flow, model.run(half))).headrooms(), "65504× 66× 65504×");
+    }
+
+    void anInputThatOverflowsLightsItsPath()
+    {
+        SketchedModel model;
+        model.batch = {{"small", {DType::Fp32}}, {"raw", {DType::Fp32}}};
+        model.inputPeaks = {1, 1e6};
+        const ModelFlow flow = model.finish([&](const Values& inputs) {
+            const ValueId hidden = model.leaf("norm", {model.apply("flatten", {inputs[1]}, 1e6)});
+            return model.leaf("head", {hidden, inputs[0]});
+        });
+        const Plan half = Plan::uniform(DType::Fp16);
+        const RunMarks marks(flow, model.run(half));
+        QCOMPARE(marks.narrowDType(), DType::Fp16);
+        const Level level(flow, "", half, marks);
+        QCOMPARE(level.edges(), "raw=norm[fp16] norm>head small>head[fp16] head>logits");
+        QCOMPARE(level.nodes(), "small raw! norm head logits");
+        QCOMPARE(level.headrooms(), "none 65504× - 65504×");
+    }
+
+    void anInputThatOverflowsDeeperInIsLitFromItsStart()
+    {
+        SketchedModel model;
+        model.inputPeaks[0] = 1e6;
+        const ModelFlow flow = encoderModel(model, {1});
+        const Plan plan = halfExcept({"own:", "own:encoder"});
+        const RunMarks marks(flow, model.run(plan));
+        QCOMPARE(Level(flow, "", plan, marks).edges(), "x=encoder encoder>head[fp16] head>logits[fp32]");
+        QCOMPARE(Level(flow, "encoder", plan, marks).edges(), "x=0[fp16] 0>norm[fp32][fp16] norm>output[fp32]");
+    }
+
+    void aHarmlessOverflowHidesNoRealOne()
+    {
+        SketchedModel model;
+        const ModelFlow flow = model.finish([&](const Values& inputs) {
+            const auto attend = [&](const std::string& path, ValueId x, double peak) {
+                return model.call(path, "Attention", {x}, [&](const Values& inner) {
+                    const ValueId scores = model.apply("mul", {model.apply("matmul", inner, peak)}, peak / 2);
+                    return model.apply("softmax", {model.apply("add", {scores}, 3e38)});
+                });
+            };
+            return attend("second", attend("first", inputs[0], 10), 1e5);
+        });
+        const Plan half = Plan::uniform(DType::Fp16);
+        RunReport report = model.run(half);
+        const Finding real = report.findings.at(1);
+        report.findings.resize(1);
+        report.findings[0].severity = Severity::Note;
+        report.findings[0].alsoIn = {"second"};
+        QCOMPARE(RunMarks(flow, report).path(), RunMarks::Path::None);
+
+        report.findings.push_back(real);
+        const RunMarks marks(flow, report);
+        QCOMPARE(Level(flow, "second", half, marks).edges(),
+                 "input>matmul matmul=mul mul=add add>softmax softmax>output");
+        QVERIFY(!Level(flow, "first", half, marks).edges().contains('='));
+    }
+
+    void castsAreThoseOfTheValueThatCrosses()
+    {
+        const auto edgesUnder = [](const Plan& plan, DType stored, std::optional<DType> converted) {
+            SketchedModel model;
+            model.batch[0].data.dtype = stored;
+            const ModelFlow flow = model.finish([&](const Values& inputs) {
+                return model.leaf(
+                    "fc", {converted ? model.convert(inputs[0], *converted) : model.apply("flatten", {inputs[0]})});
+            });
+            return Level(flow, "", plan).edges().section(' ', 0, 0);
+        };
+        const Plan half = Plan::uniform(DType::Fp16);
+        QCOMPARE(edgesUnder(half, DType::UInt8, DType::Fp32), "x>fc");
+        QCOMPARE(edgesUnder(halfExcept({"fc"}), DType::UInt8, DType::Fp32), "x>fc[fp32]");
+        QCOMPARE(edgesUnder(halfExcept({"fc"}), DType::Fp32, DType::Int64), "x>fc[fp16]");
+        QCOMPARE(edgesUnder(half, DType::Fp32, {}), "x>fc[fp16]");
+        QCOMPARE(edgesUnder(halfExcept({"input:x"}), DType::Fp32, {}), "x>fc");
+        QCOMPARE(edgesUnder(Plan::uniform(DType::Fp32), DType::Fp32, {}), "x>fc");
+    }
+
+    void aStackHoldsEachBlockOnceOrASingleBlock()
+    {
+        const auto nodesFor = [](const std::vector<int>& order) {
+            SketchedModel model;
+            const ModelFlow flow = model.finish([&](const Values& inputs) {
+                ValueId x = inputs[0];
+                for (const int block : order)
+                    x = model.block("blocks." + std::to_string(block), {x});
+                return x;
+            });
+            return Level(flow, "").nodes().section(' ', 1, -2);
+        };
+        QCOMPARE(nodesFor({0, 1, 2, 0, 1, 2}), "0+1+2 0+1+2");
+        QCOMPARE(nodesFor({0, 1, 0}), "0+1 0");
+        QCOMPARE(nodesFor({0, 0, 1, 1}), "0+0 1+1");
+        QCOMPARE(nodesFor({0, 1, 2, 2, 1, 0}), "0+1+2 2+1+0");
+        QCOMPARE(nodesFor({2, 0, 1}), "2 0+1");
+    }
+
+    void aStackHasTheFiguresOfTheOperationsBetweenItsBlocks()
+    {
+        SketchedModel model;
+        const ModelFlow flow = model.finish([&](const Values& inputs) {
+            ValueId x = inputs[0];
+            for (int block = 0; block < 3; ++block)
+                x = model.apply("add", {x, model.block("blocks." + std::to_string(block), {x})}, block == 0 ? 6e4 : 1);
+            return x;
+        });
+        const Plan half = Plan::uniform(DType::Fp16);
+        const Level level(flow, "", half, RunMarks(flow, model.run(half)));
+        QCOMPARE(level.nodes(), "x 0+1+2 add logits");
+        QCOMPARE(level.diagram.nodes[1].figures.headroom, 65504 / 6e4);
+    }
+
+    void aModuleThatRunsOftenShowsTheCallWithTheCause()
+    {
+        SketchedModel model;
+        const ModelFlow flow = model.finish([&](const Values& inputs) {
+            ValueId x = inputs[0];
+            for (const double peak : {10.0, 20.0, 4e4, 9e4, 30.0})
+                x = model.block("cell", {x}, peak);
+            return x;
+        });
+        const Plan half = Plan::uniform(DType::Fp16);
+        const RunMarks broken(flow, model.run(half));
+        const Level inside(flow, "cell", half, broken);
+        QCOMPARE(inside.nodes(), "input fc add! output");
+        QCOMPARE(inside.diagram.call, 3U);
+        const Level outside(flow, "", half, broken);
+        QCOMPARE(outside.nodes(), "x cell+cell cell cell! cell logits");
+        QCOMPARE(outside.diagram.nodes[1].figures.headroom, 65504.0 / 20);
+        QCOMPARE(outside.diagram.nodes[3].figures.headroom, 0.0);
+
+        QCOMPARE(Level(flow, "cell").diagram.call, 0U);
+
+        RunReport report = model.run({});
+        report.findings = {{FindingKind::Nan, Severity::Error, "cell", "aten.add.default", 1, "model.py:add"}};
+        report.operations.back().nans = 1;
+        QCOMPARE(Level(flow, "cell", {}, RunMarks(flow, report)).diagram.call, 4U);
+
+        report = model.run({});
+        report.autocast = DType::Fp16;
+        QCOMPARE(Level(flow, "cell", {}, RunMarks(flow, report)).diagram.call, 2U); // the first on the path
+    }
+
+    void aSharedModuleShowsItsCauseWithTheCallerThatHasIt()
+    {
+        SketchedModel model;
+        const ModelFlow flow = model.finish([&](const Values& inputs) {
+            const auto tower = [&](const std::string& path, ValueId x, double peak) {
+                return model.call(path, "Tower", {x}, [&](const Values& inner) {
+                    return model.apply("tanh", {model.leaf("shared", inner, peak)});
+                });
+            };
+            return tower("right", tower("left", inputs[0], 1), 9e4);
+        });
+        const RunMarks marks(flow, model.run(Plan::uniform(DType::Fp16)));
+        QCOMPARE(flow.tree().modules()[marks.causeLevel()].path, "right");
+    }
+
+    void aResultThatWasNotMeasuredTakesNoOtherCallsFigures()
+    {
+        SketchedModel model;
+        const ModelFlow flow = model.finish([&](const Values& inputs) {
+            ValueId x = inputs[0];
+            for (const double peak : {SketchedModel::kUnmeasured, 100.0, 9e4, SketchedModel::kUnmeasured})
+                x = model.apply("mul", {x}, peak);
+            return x;
+        });
+        const Plan half = Plan::uniform(DType::Fp16);
+        const Level level(flow, "", half, RunMarks(flow, model.run(half)));
+        QCOMPARE(level.nodes(), "x mul mul mul! mul logits");
+        QCOMPARE(level.headrooms(), "65504× - 655× none -");
+    }
+
     void anAttentionMaskLightsNothing()
     {
         SketchedModel model;
@@ -343,6 +629,22 @@ private slots:
                 QVERIFY(curve.front().x == from.x || curve.back().x == to.x);
             }
         }
+    }
+
+    void eachFigureThatLeavesANodeHasOneLabelClearOfTheRest()
+    {
+        Diagram diagram = diagramWith(4, {{0, 1}, {0, 2}, {0, 3}, {1, 2}, {2, 3}});
+        for (std::size_t edge = 0; const double headroom : {10, 10, 500, 20})
+            diagram.edges[edge++].figures.headroom = headroom;
+        const DiagramLayout layout = layOut(diagram, std::vector(4, DiagramBox{0, 0, 80, 50}), {.width = 900});
+        std::vector<DiagramBox> boxes = layout.boxes;
+        Values labelled;
+        for (const auto& [edge, box] : layout.labels) {
+            labelled.push_back(edge);
+            boxes.push_back(box);
+        }
+        QCOMPARE(labelled, Values({0, 2, 3}));
+        QVERIFY(!anyOverlap(boxes));
     }
 
     void theLongEdgesOfOneNodeShareALine()

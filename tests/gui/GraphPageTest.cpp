@@ -3,6 +3,7 @@
 #include "app/gui/graph/GraphView.h"
 #include "app/gui/graph/LevelLoader.h"
 #include "app/gui/widgets/FillWindow.h"
+#include "app/gui/widgets/plots/Plot.h"
 #include "core/base/Escaping.h"
 #include "core/graph/GraphFile.h"
 #include "core/report/findings/Verdict.h"
@@ -10,12 +11,52 @@
 #include "tests/support/Fixtures.h"
 
 #include <QLabel>
+#include <QPushButton>
 #include <QToolButton>
 
 using namespace halfwise;
 using namespace halfwise::test;
 
 namespace {
+
+/// Three blocks that run twice, experts of which the first gets no token, and a cell that overflows in its third call.
+const char* const kLoopedModel = R"(
+import torch
+from torch import nn
+
+class Block(nn.Module):
+    def __init__(self, gain):
+        super().__init__()
+        self.fc = nn.Linear(4, 4, bias=False)
+        nn.init.constant_(self.fc.weight, gain / 4)
+
+    def forward(self, x):
+        return x + self.fc(x)
+
+class Router(nn.Module):
+    def forward(self, x):
+        parts = [x[:count] * gain for count, gain in ((0, 1), (1, 2), (2, 100))]
+        return torch.cat(parts).tanh()
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(0) for _ in range(3))
+        self.router = Router()
+        self.cell = Block(49)
+
+    def forward(self, x):
+        for _ in range(2):
+            for block in self.blocks:
+                x = block(x)
+        x = self.router(x)
+        for _ in range(4):
+            x = self.cell(x)
+        return x
+
+def build():
+    return Net(), torch.full((2, 4), 5.0)
+)";
 
 /// The window with its Graph page, and what a user can do there.
 struct GraphUser : WindowDriver {
@@ -50,6 +91,19 @@ struct GraphUser : WindowDriver {
     {
         view.ensureVisible(node(title).box());
         return view.mapFromScene(node(title).box().center());
+    }
+
+    /// Returns the tooltip at the figure of an edge that leaves a node.
+    QString toolTipOfLabelAfter(const QString& title)
+    {
+        for (const auto& [edge, label] : view.level()->layout.labels) {
+            if (view.level()->diagram.edges[edge].from == indexOf(title)) {
+                const QRectF place(label.left, label.top, label.width, label.height);
+                view.ensureVisible(place);
+                return view.toolTipAt(view.mapFromScene(place.center()));
+            }
+        }
+        return {};
     }
 
     void clickNode(const QString& title, Qt::KeyboardModifiers modifiers = {})
@@ -152,6 +206,66 @@ private slots:
         VERIFY_CONTAINS(user.part<QLabel>("graphLegend").text(), "too large for fp16, held in fp32");
         QCOMPARE(user.captionOf("input").castOut, DType::Fp32);
         QCOMPARE(user.captionOf("output").castIn, DType::Fp16);
+    }
+
+    void loopsShowEachCallWithItsOwnFigures()
+    {
+        const Scratch scratch;
+        GraphUser user;
+        user.window.controllers().opening.open({scratch.write("looped.py", kLoopedModel).string() + ":build"});
+        QVERIFY(user.settle() && user.enter("newRule", "*=fp16") && user.trigger("run") && user.look());
+        QCOMPARE(user.levelPath(), "");
+        QCOMPARE(user.titles().mid(1, 5), QStringList({"blocks.0–2 ×3", "blocks.0–2 ×3", "router", "cell ×2", "cell"}));
+        QCOMPARE(user.captionOf("blocks.0–2 ×3").size, "96 B");
+        VERIFY_CONTAINS(user.view.toolTipAt(user.placeOf("cell ×2")), "Headroom 26×");
+        VERIFY_CONTAINS(user.toolTipOfLabelAfter("router"), "Peak 1, Headroom 65504× in fp16"); // its product has 131×
+
+        QVERIFY(user.doubleClick("cell"));
+        QVERIFY(user.node("fc").node().holdsCause);
+        VERIFY_CONTAINS(user.part<QLabel>("graphNote").text(), "call 3 of 4");
+
+        QVERIFY(user.type(Qt::Key_Backspace) && user.doubleClick("router"));
+        std::vector<std::optional<double>> peaks;
+        for (std::size_t node = 1; node <= 3; ++node)
+            peaks.push_back(user.view.level()->diagram.nodes.at(node).figures.peak);
+        QCOMPARE(peaks, (std::vector<std::optional<double>>{std::nullopt, 10, 500}));
+        user.turnTo("Operations");
+        const QStringList operators = WindowDriver::cellsOf(user.part<QTableView>("operations"), 1);
+        QCOMPARE(operators.filter("mul").size(), 2); // the empty product has no row
+    }
+
+    void aCauseWithoutAPlaceIsPointedAtNowhere()
+    {
+        GraphUser user;
+        QVERIFY(user.trigger("example:overflowing_norm"));
+        user.turnTo("Activations");
+        const auto pointsAtCause = [&] {
+            const auto arrows = user.part<Plot>("ranges").findChildren<QCPItemText*>();
+            return std::ranges::any_of(arrows, [](const QCPItemText* label) { return label->text().contains("↑"); });
+        };
+        QVERIFY(pointsAtCause() && user.part<QPushButton>("showWhere").isVisible());
+        RunState& run = user.window.state().run;
+        RunReport report = *run.report();
+        report.findings = {{FindingKind::ReferenceNonfinite}};
+        run.setResult({run.result()->provenance, report});
+        QVERIFY(user.settle());
+        QVERIFY(!pointsAtCause());
+        QVERIFY(!user.part<QPushButton>("showWhere").isVisible());
+    }
+
+    void oneOfTwoLargeStacksStaysSelected()
+    {
+        const Scratch scratch;
+        GraphUser user;
+        std::map<std::string, std::vector<float>> tensors;
+        for (int block = 0; block <= 10000; ++block)
+            tensors["h." + std::to_string(block) + ".fc.w"].resize(block == 5000 ? 2 : 1);
+        QVERIFY(user.chooseFile("open", scratch.writeWeights("in.safetensors", tensors)) && user.look());
+        user.clickNode("h.0–4999 ×5000");
+        QVERIFY(user.type(Qt::Key_2));
+        QVERIFY(user.node("h.0–4999 ×5000").isSelected() && !user.node("h.5001–10000 ×5000").isSelected());
+        user.view.markSelected(user.view.level()->flow->tree().findModule("h").value());
+        QCOMPARE(user.view.selectedModules().size(), tensors.size());
     }
 
     void theViewZoomsFitsAndFillsTheWindow()

@@ -2,6 +2,7 @@
 
 #include "app/gui/graph/LevelLoader.h"
 #include "app/gui/widgets/Style.h"
+#include "core/base/Text.h"
 
 #include <QPainter>
 
@@ -30,18 +31,22 @@ EdgeItem::EdgeItem(const DrawnLevel& level, std::size_t index, const GraphLook& 
     m_curve.moveTo(points[0]);
     for (qsizetype first = 1; first + 2 < points.size(); first += 3)
         m_curve.cubicTo(points[first], points[first + 1], points[first + 2]);
-    setZValue(m_edge.isOnPath ? 1 : 0);
+    if (const auto label = level.layout.labels.find(index); label != level.layout.labels.end())
+        m_label = {label->second.left, label->second.top, label->second.width, label->second.height};
+    setZValue((m_edge.isOnPath ? 1 : 0) + (m_label.isNull() ? 0 : 0.5)); // no plain edge strikes a label through
 }
 
 QRectF EdgeItem::boundingRect() const
 {
-    return (m_curve.controlPointRect() | m_arrow.boundingRect())
+    return (m_curve.controlPointRect() | m_arrow.boundingRect() | m_label)
         .adjusted(-kEdgeGlowWidth, -kEdgeGlowWidth, kEdgeGlowWidth, kEdgeGlowWidth);
 }
 
 QPainterPath EdgeItem::shape() const
 {
-    return QPainterPathStroker(QPen(Qt::black, kEdgeGlowWidth)).createStroke(m_curve);
+    QPainterPath outline = QPainterPathStroker(QPen(Qt::black, kEdgeGlowWidth)).createStroke(m_curve);
+    outline.addRect(m_label);
+    return outline;
 }
 
 void EdgeItem::paint(QPainter* painter, const QStyleOptionGraphicsItem* /*option*/, QWidget* /*widget*/)
@@ -56,6 +61,20 @@ void EdgeItem::paint(QPainter* painter, const QStyleOptionGraphicsItem* /*option
     painter->setPen(Qt::NoPen);
     painter->setBrush(color);
     painter->drawPolygon(m_arrow);
+    if (!m_label.isNull() && GraphLook::isLegibleIn(*painter))
+        paintHeadroom(*painter);
+}
+
+void EdgeItem::paintHeadroom(QPainter& painter) const
+{
+    const double headroom = m_edge.figures.headroom.value();
+    const QString text = qt(headroomText(headroom));
+    painter.setFont(m_look.fonts.detail);
+    painter.setPen(m_look.headroomColor(headroom));
+    QColor backdrop = m_look.palette.color(QPalette::Base);
+    backdrop.setAlphaF(0.9F);
+    painter.fillRect(painter.boundingRect(m_label, Qt::AlignCenter, text) & m_label, backdrop);
+    painter.drawText(m_label, Qt::AlignCenter | Qt::TextDontClip, text);
 }
 
 } // namespace halfwise

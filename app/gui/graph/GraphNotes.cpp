@@ -26,6 +26,21 @@ QString describeOrder(const DrawnLevel& level)
                                        : QObject::tr("The modules are in the order of the tree.");
 }
 
+/// Says which call of its module a level shows, if there are several.
+QString describeCall(const DrawnLevel& level)
+{
+    const std::vector<ModelFlow::CallSteps>& calls = level.flow->callsOf(level.diagram.level);
+    if (calls.size() < 2 || level.diagram.level == ModuleTree::kRoot)
+        return {};
+    const ModelFlow::CallSteps call = calls[level.diagram.call];
+    const std::optional<std::size_t> cause = level.marks->causeStep();
+    const QString sentence =
+        cause && call.holds(*cause) ? QObject::tr("This is call %1 of %2, which holds the first cause.")
+        : level.marks->carries(call.entry, call.exit) ? QObject::tr("This is call %1 of %2, the first on the lit path.")
+                                                      : QObject::tr("This is call %1 of %2.");
+    return sentence.arg(level.diagram.call + 1).arg(calls.size());
+}
+
 } // namespace
 
 QString legendOf(const DrawnLevel& level, const GraphLook& look)
@@ -42,10 +57,10 @@ QString legendOf(const DrawnLevel& level, const GraphLook& look)
             level.marks->path() == RunMarks::Path::Overflows
                 ? QObject::tr("too large for %1: the path to fix").arg(narrow)
                 : QObject::tr("too large for %1, held in %2")
-                      .arg(narrow, qt(dtypeName(level.marks->dtypeOf(lit->slot)))));
+                      .arg(narrow, qt(dtypeName(level.marks->ofValue(lit->slot).dtype))));
     }
     if (std::ranges::any_of(diagram.nodes, [](const DiagramNode& node) { return node.figures.headroom.has_value(); }))
-        add(look.ofRun(text), QObject::tr("N×"), QObject::tr("Headroom"));
+        add(look.fadedIfStale(text), QObject::tr("N×"), QObject::tr("Headroom"));
     if (std::ranges::any_of(level.captions,
                             [](const NodeCaption& caption) { return caption.castIn || caption.castOut; }))
         add(text, "◆", QObject::tr("cast"));
@@ -53,7 +68,7 @@ QString legendOf(const DrawnLevel& level, const GraphLook& look)
     return entries.join(QString("&nbsp;").repeated(6));
 }
 
-QString limitsOfLevel(const DrawnLevel& level, const ModelState& modelState, const QString& failure)
+QString noteOnLevel(const DrawnLevel& level, const ModelState& modelState, const QString& failure)
 {
     QStringList sentences;
     if (!level.flow->hasTrace())
@@ -67,10 +82,8 @@ QString limitsOfLevel(const DrawnLevel& level, const ModelState& modelState, con
     if (level.diagram.omittedNodes > 0)
         sentences += QObject::tr("The last %1 are left out. The tree has them all.")
                          .arg(qt(formatCount(level.diagram.omittedNodes, "node", "nodes")));
-    if (const std::size_t calls = level.flow->callCount(level.diagram.level);
-        calls > 1 && level.diagram.level != ModuleTree::kRoot)
-        sentences +=
-            QObject::tr("This is the first of %1 calls. A module's figures cover all of its calls.").arg(calls);
+    if (const QString call = describeCall(level); !call.isEmpty())
+        sentences += call;
     return sentences.join(' ');
 }
 

@@ -10,6 +10,6 @@ namespace halfwise {
 /// Returns rich text that explains the marks which a level has, and no others.
 QString legendOf(const DrawnLevel& level, const GraphLook& look);
 /// Returns sentences on what a level leaves out and why, or "". `failure` says why the trace could not be read.
-QString limitsOfLevel(const DrawnLevel& level, const ModelState& modelState, const QString& failure);
+QString noteOnLevel(const DrawnLevel& level, const ModelState& modelState, const QString& failure);
 
 } // namespace halfwise

@@ -158,7 +158,7 @@ void GraphPanel::showNotes()
                       : m_loader->isStopped()         ? tr("Drawing the graph was cancelled.")
                       : m_loader->failure().isEmpty() ? tr("Reading the model's graph…")
                                                       : QString());
-    m_note->setText(level ? limitsOfLevel(*level, m_state.model, m_loader->failure()) : m_loader->failure());
+    m_note->setText(level ? noteOnLevel(*level, m_state.model, m_loader->failure()) : m_loader->failure());
     m_resume->setVisible(m_loader->isStopped());
     m_note->setHidden(m_note->text().isEmpty());
 }

@@ -9,7 +9,50 @@
 #include <QMouseEvent>
 #include <QToolTip>
 
+#include <unordered_set>
+
 namespace halfwise {
+namespace {
+
+/// Tells whether a node's item shows a part of a selection. Both a stack and a selection may hold thousands of items.
+class SelectionMatcher
+{
+public:
+    SelectionMatcher(const ModelFlow& flow, const std::vector<Item>& selection) : m_modules(flow.tree().modules())
+    {
+        for (const Item item : selection) {
+            if (item.kind != Item::Kind::Module) {
+                m_ownCode.insert(item.index);
+                continue;
+            }
+            m_identities.insert(m_modules[item.index].identity);
+            if (flow.isContainer(item.index))
+                m_containers.insert(item.index);
+            for (std::size_t module = item.index; m_holders.insert(module).second && module != ModuleTree::kRoot;)
+                module = m_modules[module].parent;
+        }
+    }
+
+    bool operator()(Item shown) const
+    {
+        if (shown.kind != Item::Kind::Module)
+            return m_ownCode.contains(shown.index);
+        for (std::size_t module = shown.index; module != ModuleTree::kRoot; module = m_modules[module].parent) {
+            if (m_containers.contains(module))
+                return true;
+        }
+        return m_holders.contains(shown.index) || m_identities.contains(shown.index);
+    }
+
+private:
+    const std::vector<Module>& m_modules;
+    std::unordered_set<std::size_t> m_holders;    ///< The selected modules and their ancestors.
+    std::unordered_set<std::size_t> m_identities; ///< The modules that the selected ones are other names of.
+    std::unordered_set<std::size_t> m_containers; ///< The selected lists, whose blocks stand in their place.
+    std::unordered_set<std::size_t> m_ownCode;
+};
+
+} // namespace
 
 GraphView::GraphView(WindowState& state, QWidget* parent)
     : GraphCanvas(parent), m_state(state), m_look{NodeFonts(font()), palette()}
@@ -44,7 +87,7 @@ void GraphView::setLevel(std::shared_ptr<const DrawnLevel> level)
         const DiagramNode& node = m_level->diagram.nodes[index];
         m_nodes.push_back(new NodeItem(node, m_level->captions[index], m_level->layout.boxes[index], m_look));
         scene()->addItem(m_nodes.back());
-        extent |= m_nodes.back()->box().adjusted(0, 0, node.figures.headroom ? kColumnGap - kRowGap : 0, 0);
+        extent |= m_nodes.back()->box();
     }
     setSceneRect(extent.adjusted(-kRowGap, -kRowGap, kRowGap, kRowGap));
     restoreSelection();
@@ -105,16 +148,9 @@ void GraphView::restoreSelection()
     m_current = nullptr;
     if (!m_level)
         return;
-    const ModuleTree& tree = m_level->flow->tree();
-    const auto shows = [&](Item shown, Item wanted) {
-        if (shown.kind != Item::Kind::Module || wanted.kind != Item::Kind::Module)
-            return shown == wanted;
-        return tree.isWithin(wanted.index, shown.index) || tree.modules()[wanted.index].identity == shown.index ||
-               (m_level->flow->isContainer(wanted.index) && tree.isWithin(shown.index, wanted.index));
-    };
+    const SelectionMatcher isSelected(*m_level->flow, m_selected);
     for (NodeItem* node : m_nodes) {
-        const std::vector<Item> shown = itemsOf(node->node());
-        node->setSelected(std::ranges::find_first_of(shown, m_selected, shows) != shown.end());
+        node->setSelected(std::ranges::any_of(itemsOf(node->node()), std::cref(isSelected)));
         m_current = !m_current && node->isSelected() ? node : m_current;
     }
 }

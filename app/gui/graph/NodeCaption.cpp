@@ -29,13 +29,13 @@ QString arrowToOtherDTypes(const DiagramNode& node, const std::string& own)
     return names.isEmpty() ? QString() : " → " + names.join(", ");
 }
 
-std::string describeFigures(const RunMarks::Figures& figures)
+std::string describeFigures(std::optional<double> peak, std::optional<double> headroom)
 {
     std::vector<std::string> parts;
-    if (figures.peak)
-        parts.push_back("Peak " + peakText(figures.peak, figures.headroom));
-    if (figures.headroom)
-        parts.push_back("Headroom " + headroomText(*figures.headroom));
+    if (peak)
+        parts.push_back("Peak " + peakText(peak, headroom));
+    if (headroom)
+        parts.push_back("Headroom " + headroomText(*headroom));
     return fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -194,11 +194,16 @@ std::vector<std::string> CaptionWriter::describe(const DiagramNode& node) const
 {
     using enum DiagramNode::Kind;
     if (node.kind == Input)
-        return {titleOf(node), node.maker ? "Made in " + labelOf(*node.maker) : "An input of the model"};
+        return {titleOf(node), node.maker ? "Made in " + labelOf(*node.maker) : "An input of the model",
+                node.holdsCause ? "The first cause is its cast." : ""};
     if (node.kind == Output)
         return {titleOf(node), "Returned by " + labelOf(m_diagram.level)};
     std::vector<std::string> lines = node.kind == Module ? describeModules(node) : describeOperations(node);
-    lines.push_back(describeFigures(node.figures));
+    lines.push_back(describeFigures(node.figures.peak, node.figures.headroom));
+    if (const std::size_t calls = node.kind == Module ? m_flow.callsOf(node.modules[0]).size() : 0;
+        calls > 1 && node.figures.headroom && calls > (repeatsOneModule(node) ? node.modules.size() : 1))
+        lines.push_back(
+            fmt::format("The tree's figures cover all {} calls, and these only what is drawn here.", calls));
     if (node.holdsCause)
         lines.push_back(fmt::format("The first cause is in {}.", labelOf(m_marks.cause().value())));
     else if (node.carriesOverflow)
@@ -211,14 +216,15 @@ std::vector<std::string> CaptionWriter::describe(const DiagramNode& node) const
 
 std::vector<std::string> CaptionWriter::describe(const DiagramEdge& edge) const
 {
-    const DiagramNode& from = m_diagram.nodes[edge.from];
-    std::vector lines{fmt::format("{} → {}", titleOf(from), titleOf(m_diagram.nodes[edge.to]))};
-    if (const std::string figures = describeFigures(from.figures); !figures.empty())
-        lines.push_back(fmt::format("{}, in {}", figures, titleOf(from)));
-    if (const DType narrow = m_marks.narrowDType(); edge.isOnPath)
-        lines.push_back(fmt::format("These values reach {}, and {} ends at {}. The run had them in {}.",
-                                    formatNumber(m_marks.magnitudeOf(edge.slot)), dtypeName(narrow),
-                                    formatNumber(limitsOf(narrow).largest), dtypeName(m_marks.dtypeOf(edge.slot))));
+    std::vector lines{fmt::format("{} → {}", titleOf(m_diagram.nodes[edge.from]), titleOf(m_diagram.nodes[edge.to]))};
+    if (const auto& [dtype, peak, headroom] = edge.figures; headroom)
+        lines.push_back(fmt::format("{} in {}", describeFigures(peak, headroom), dtypeName(dtype)));
+    if (const DType narrow = m_marks.narrowDType(); edge.isOnPath) {
+        const double magnitude = m_marks.magnitudeOf(edge.slot);
+        lines.push_back(fmt::format("These values {}, and {} ends at {}.",
+                                    magnitude > 0 ? "reach " + formatNumber(magnitude) : "overflow", dtypeName(narrow),
+                                    formatNumber(limitsOf(narrow).largest)));
+    }
     for (const EdgeCast& cast : castsAlong(edge, m_flow, m_plan.resolution()))
         lines.push_back(fmt::format("Cast to {} on {} {}.", dtypeName(cast.dtype),
                                     cast.isOnEntry ? "entering" : "leaving", labelOf(cast.module)));

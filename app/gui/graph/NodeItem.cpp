@@ -23,7 +23,8 @@ struct NodeLine {
 
     Role role;
     QString text;
-    QString aside; ///< Stands at the right, in a muted colour.
+    QString aside;                  ///< Stands at the right, in a muted colour unless it is a Headroom.
+    std::optional<double> headroom; ///< The Headroom that `aside` gives, if it gives one.
 
     const QFont& fontIn(const NodeFonts& fonts) const { return role == Role::Title ? fonts.title : fonts.detail; }
     double heightIn(const NodeFonts& fonts) const
@@ -39,6 +40,13 @@ std::vector<NodeLine> linesOf(const DiagramNode& node, const NodeCaption& captio
     std::vector<NodeLine> lines{{node.kind == DiagramNode::Kind::Module ? Title : Plain, caption.title}};
     if (!caption.subtitle.isEmpty())
         lines.push_back({Muted, caption.subtitle});
+    // The edge that leaves a single operation has its figure already.
+    const bool isSingleOperation = node.kind == DiagramNode::Kind::Operations && node.steps.size() == 1;
+    if (const std::optional<double> headroom = node.figures.headroom;
+        headroom && (!isSingleOperation || headroom == 0)) {
+        lines.back().aside = qt(headroomText(*headroom));
+        lines.back().headroom = headroom;
+    }
     if (!caption.precisionText.isEmpty())
         lines.push_back({Plain, caption.precisionText, caption.size});
     if (!caption.shares.empty())
@@ -67,15 +75,26 @@ NodeFonts::NodeFonts(const QFont& base) : title(base), detail(base)
         font->setHintingPreference(QFont::PreferVerticalHinting);
 }
 
-QColor GraphLook::ofRun(QColor color) const
+QColor GraphLook::fadedIfStale(QColor color) const
 {
     return isStale ? tinted(palette.color(QPalette::Base), color, 0.35) : color;
 }
 
 QColor GraphLook::pathColor(const RunMarks& marks, std::size_t slot) const
 {
-    return ofRun(marks.path() == RunMarks::Path::Overflows ? severityColor(Severity::Error)
-                                                           : laneColor(marks.dtypeOf(slot)));
+    return fadedIfStale(marks.path() == RunMarks::Path::Overflows ? severityColor(Severity::Error)
+                                                                  : laneColor(marks.ofValue(slot).dtype));
+}
+
+QColor GraphLook::headroomColor(double headroom) const
+{
+    return fadedIfStale(headroomTextColor(headroom, palette).value_or(palette.color(QPalette::Text)));
+}
+
+bool GraphLook::isLegibleIn(const QPainter& painter)
+{
+    constexpr double kLeastLegibleZoom = 0.25;
+    return QStyleOptionGraphicsItem::levelOfDetailFromTransform(painter.worldTransform()) >= kLeastLegibleZoom;
 }
 
 NodeItem::NodeItem(const DiagramNode& node, const NodeCaption& caption, const DiagramBox& box, const GraphLook& look)
@@ -93,11 +112,13 @@ QSizeF NodeItem::sizeFor(const DiagramNode& node, const NodeCaption& caption, co
     for (const NodeLine& line : linesOf(node, caption)) {
         const QFontMetricsF metrics(line.fontIn(fonts));
         double width = metrics.horizontalAdvance(line.text) + (line.role == NodeLine::Role::Share ? 1.5 * letter : 0);
-        width += line.aside.isEmpty() ? 0 : letter + metrics.horizontalAdvance(line.aside);
+        const double aside =
+            line.aside.isEmpty() ? 0 : letter + QFontMetricsF(fonts.detail).horizontalAdvance(line.aside);
         const int mostLetters = line.role == NodeLine::Role::Muted           ? 19
                                 : node.kind == DiagramNode::Kind::Operations ? 16
                                                                              : 28;
-        size = {std::max(size.width(), std::min(width, mostLetters * letter)), size.height() + line.heightIn(fonts)};
+        size = {std::max(size.width(), std::min(width, mostLetters * letter) + aside),
+                size.height() + line.heightIn(fonts)};
     }
     return {std::ceil(size.width()) + 2 * kNodePadding + 5, std::ceil(size.height()) + 2 * kNodePadding - 2};
 }
@@ -117,11 +138,9 @@ QPainterPath NodeItem::shape() const
 void NodeItem::paint(QPainter* painter, const QStyleOptionGraphicsItem* /*option*/, QWidget* /*widget*/)
 {
     paintFrame(*painter);
-    constexpr double kLeastLegibleZoom = 0.25;
-    if (QStyleOptionGraphicsItem::levelOfDetailFromTransform(painter->worldTransform()) < kLeastLegibleZoom)
+    if (!GraphLook::isLegibleIn(*painter))
         return;
     paintLines(*painter);
-    paintHeadroom(*painter);
     if (m_caption.castIn)
         paintCast(*painter, *m_caption.castIn, true);
     if (m_caption.castOut)
@@ -139,7 +158,7 @@ void NodeItem::paintFrame(QPainter& painter) const
         painter.setBrush(brush);
         painter.drawRoundedRect(extent.adjusted(-gap, -gap, gap, gap), radius + gap, radius + gap);
     };
-    const QColor alarm = m_look.ofRun(severityColor(Severity::Error));
+    const QColor alarm = m_look.fadedIfStale(severityColor(Severity::Error));
     if (m_node.carriesOverflow || m_node.holdsCause)
         surround(4, Qt::NoPen, tinted(base, alarm, 0.3));
     if (isSelected())
@@ -170,39 +189,24 @@ void NodeItem::paintLines(QPainter& painter) const
             continue;
         }
         const QFontMetricsF metrics(line.fontIn(m_look.fonts));
-        painter.setFont(line.fontIn(m_look.fonts));
-        painter.setPen(muted);
+        painter.setFont(m_look.fonts.detail);
+        painter.setPen(line.headroom ? m_look.headroomColor(*line.headroom) : muted);
         painter.drawText(row, Qt::AlignRight | Qt::AlignVCenter, line.aside);
-        QRectF room = row.adjusted(0, 0, -metrics.horizontalAdvance(line.aside), 0);
+        QRectF room = row.adjusted(0, 0, -QFontMetricsF(m_look.fonts.detail).horizontalAdvance(line.aside), 0);
+        painter.setFont(line.fontIn(m_look.fonts));
         if (const double side = metrics.horizontalAdvance('0'); line.role == Share) {
             painter.fillRect(QRectF(room.left(), room.center().y() - side / 2, side, side),
                              colorNamed(line.text.toStdString()));
             room.setLeft(room.left() + 1.5 * side);
         }
-        painter.setPen(line.role == Cause   ? m_look.ofRun(severityColor(Severity::Error))
+        painter.setPen(line.role == Cause   ? m_look.fadedIfStale(severityColor(Severity::Error))
                        : line.role == Muted ? muted
                                             : text);
-        painter.drawText(room, static_cast<int>(alignment | Qt::AlignVCenter) | Qt::TextDontClip,
+        painter.drawText(room,
+                         static_cast<int>((line.aside.isEmpty() ? alignment : Qt::AlignLeft) | Qt::AlignVCenter) |
+                             Qt::TextDontClip,
                          metrics.elidedText(line.text, Qt::ElideMiddle, room.width() + 1));
     }
-}
-
-void NodeItem::paintHeadroom(QPainter& painter) const
-{
-    const std::optional<double> headroom = m_node.figures.headroom;
-    if (!headroom)
-        return;
-    const QString text = qt(headroomText(*headroom));
-    const QFontMetricsF metrics(m_look.fonts.detail);
-    QRectF place(0, 0, metrics.horizontalAdvance(text) + 2, metrics.height());
-    place.moveBottomLeft({m_box.right() + (m_node.isFold() ? 2 * kFoldOffset : 0) + 7, m_box.center().y() - 5});
-    QColor backdrop = m_look.palette.color(QPalette::Base);
-    backdrop.setAlphaF(0.8F);
-    painter.fillRect(place, backdrop);
-    painter.setFont(m_look.fonts.detail);
-    painter.setPen(
-        m_look.ofRun(headroomTextColor(*headroom, m_look.palette).value_or(m_look.palette.color(QPalette::Text))));
-    painter.drawText(place, Qt::AlignCenter, text);
 }
 
 void NodeItem::paintCast(QPainter& painter, DType dtype, bool isOnEntry) const

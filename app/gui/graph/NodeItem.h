@@ -23,11 +23,14 @@ struct GraphLook {
     bool isStale = false;
 
     /// Returns a colour for something that the run measured, which fades while the run is stale.
-    QColor ofRun(QColor color) const;
+    QColor fadedIfStale(QColor color) const;
     QColor pathColor(const RunMarks& marks, std::size_t slot) const;
+    QColor headroomColor(double headroom) const;
+    /// True unless the painter is zoomed out too far for text.
+    static bool isLegibleIn(const QPainter& painter);
 };
 
-/// Draws one node of the graph, with the casts at its sides and the headroom above the edges that leave it.
+/// Draws one node of the graph, with the casts at its sides.
 class NodeItem : public QGraphicsItem
 {
 public:
@@ -47,7 +50,6 @@ public:
 private:
     void paintFrame(QPainter& painter) const;
     void paintLines(QPainter& painter) const;
-    void paintHeadroom(QPainter& painter) const;
     void paintCast(QPainter& painter, DType dtype, bool isOnEntry) const;
 
     const DiagramNode& m_node;
