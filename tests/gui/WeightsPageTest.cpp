@@ -157,6 +157,22 @@ private slots:
         QVERIFY(user.settle());
         QCOMPARE(user.totalOf("bf16"), "6 B");
     }
+
+    void theSearchForDestroyedWeightsStopsAndResumes()
+    {
+        const Scratch scratch;
+        WindowDriver user;
+        QVERIFY(openAndScan(user, scratch.writeWeights("in.safetensors", kWeights)));
+        const WeightScan& scan = user.part<WeightsPanel>().scan();
+        auto& stop = user.part<QPushButton>("stopScan");
+        QTRY_VERIFY(!stop.isVisible());
+        user.part<QAction>("allFp16").trigger();
+        QVERIFY(scan.isSeekingDamage() && stop.isVisible());
+        stop.click();
+        QTRY_COMPARE(stop.text(), "Scan Again");
+        stop.click();
+        QTRY_VERIFY(scan.isFinished() && !scan.isSeekingDamage() && !stop.isVisible());
+    }
 };
 
 WINDOW_SUITE(WeightsPageTest)

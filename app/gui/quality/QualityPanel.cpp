@@ -23,8 +23,7 @@ QualityPanel::QualityPanel(WindowState& state, QualityController& controller, QW
     styleAsList(*m_metrics);
     m_metrics->setEditTriggers(QTableView::NoEditTriggers);
     m_metrics->setSelectionMode(QTableView::NoSelection);
-    m_metrics->horizontalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
-    m_metrics->horizontalHeader()->setMinimumSectionSize(fontMetrics().averageCharWidth() * 14);
+    m_metrics->horizontalHeader()->setSectionResizeMode(QHeaderView::Fixed);
     m_metrics->setWordWrap(false);
     m_notes->setWordWrap(true);
     m_notes->setTextFormat(Qt::PlainText);
@@ -122,6 +121,11 @@ void QualityPanel::showMetrics(const EvaluationReport& report)
                 cell->setIcon(severityIcon(Severity::Warning));
             m_metrics->setItem(static_cast<int>(row - 1), static_cast<int>(column), cell);
         }
+    }
+    m_metrics->resizeColumnsToContents();
+    for (int column = 0; column < m_metrics->columnCount(); ++column) {
+        if (column != kMeaningColumn)
+            m_metrics->setColumnWidth(column, m_metrics->columnWidth(column) + fontMetrics().height());
     }
     m_metrics->setFixedHeight(m_metrics->horizontalHeader()->sizeHint().height() +
                               m_metrics->verticalHeader()->length() + 2);

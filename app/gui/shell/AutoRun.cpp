@@ -17,19 +17,19 @@ AutoRun::AutoRun(WindowState& state, RunController& runs, QObject& window)
 
     connect(m_action, &QAction::toggled, this, [this](bool isOn) {
         Preferences::setValue("run/automatic", isOn);
-        want();
+        requestRun();
     });
-    connect(&state.model, &ModelState::opened, this, &AutoRun::want);
+    connect(&state.model, &ModelState::opened, this, &AutoRun::requestRun);
     connect(&state.run, &RunState::stalenessChanged, this, [this] {
         if (!m_wanted.isCurrent(m_state.plan.current(), m_state.settings.run()))
-            want();
+            requestRun();
     });
     connect(&runs, &RunController::started, this, [this] { m_isWanted = false; });
     connect(&runs.jobs(), &JobQueue::busyChanged, &m_pause, qOverload<>(&QTimer::start));
     connect(&m_pause, &QTimer::timeout, this, &AutoRun::runIfWanted);
 }
 
-void AutoRun::want()
+void AutoRun::requestRun()
 {
     m_wanted = {m_state.plan.current(), m_state.settings.run()};
     m_isWanted = true;

@@ -19,7 +19,7 @@ public:
     QAction& action() { return *m_action; }
 
 private:
-    void want();
+    void requestRun();
     void runIfWanted();
 
     WindowState& m_state;

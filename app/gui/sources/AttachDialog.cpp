@@ -92,7 +92,7 @@ void AttachDialog::readOutline()
     });
 }
 
-std::function<bool()> AttachDialog::editTest() const
+std::function<bool()> AttachDialog::deferredIsEdited() const
 {
     return [file = m_written == m_form->output() ? m_written : "", content = m_writtenContent] {
         return !file.empty() && QFile::exists(qt(file)) && contentOf(file) != content;
@@ -112,7 +112,7 @@ void AttachDialog::attach()
 
     m_isCapturing = true;
     m_problem->hide();
-    m_jobs.start(tr("Attaching"), [=, this, isEdited = editTest()](const Progress& progress) {
+    m_jobs.start(tr("Attaching"), [=, this, isEdited = deferredIsEdited()](const Progress& progress) {
         const std::optional<CaptureRequest> ready =
             !named && isEdited() ? CaptureRequest{.source = output + ":build", .python = wanted.python} : named;
         const CaptureRequest request = ready ? *ready : wanted.writeSource(output, progress);
@@ -135,7 +135,7 @@ void AttachDialog::refresh()
     m_attach->setEnabled(!isBusy() && !attachment().code.empty());
     m_attach->setDefault(true);
     m_edit->setVisible(!m_written.empty());
-    m_files.runInstead([this, isEdited = editTest()] {
+    m_files.runInstead([this, isEdited = deferredIsEdited()] {
         return
             [this,
              text = isEdited()

@@ -35,7 +35,7 @@ private:
     void attach();
     void refresh();
     /// Returns a test, for another thread, of whether the user has edited the Python file since this dialog wrote it.
-    std::function<bool()> editTest() const;
+    std::function<bool()> deferredIsEdited() const;
 
     AttachForm* m_form = new AttachForm;
     QLabel* m_status = new QLabel;

@@ -13,7 +13,7 @@ namespace {
 constexpr int kDetailRole = Qt::UserRole;
 
 /// A title, with a line in smaller type under it.
-class TwoLines : public QStyledItemDelegate
+class TitleAndPlaceDelegate : public QStyledItemDelegate
 {
 public:
     using QStyledItemDelegate::QStyledItemDelegate;
@@ -46,7 +46,7 @@ QListWidget* listOfLinks(const char* name, const QString& title, const std::func
     auto* list = new QListWidget;
     list->setObjectName(name);
     list->setAccessibleName(title);
-    list->setItemDelegate(new TwoLines(list));
+    list->setItemDelegate(new TitleAndPlaceDelegate(list));
     list->setSelectionMode(QListWidget::NoSelection);
     list->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
     list->viewport()->setCursor(Qt::PointingHandCursor);
