@@ -217,18 +217,28 @@ private:
     static constexpr double kHeight = 14;
     static constexpr double kLift = 5; ///< From the curve to the label's lower side.
 
+    /// Returns the places that a curve's label may take, the best first.
+    static std::vector<DiagramBox> placesAlong(const DiagramCurve& curve)
+    {
+        constexpr std::size_t kMostPlaces = 16;
+        constexpr double kStackDepth = 7; // the cards of a fold reach beyond its box
+        std::vector<DiagramBox> places;
+        const auto add = [&](double x, double y) {
+            places.push_back({x - kWidth / 2, y - kLift - kHeight, kWidth, kHeight});
+        };
+        const double first = curve.front().x + kStackDepth + kWidth / 2;
+        if (pointAtX(curve, first).y > curve.front().y) // the name of a cast stands beneath the curve's start
+            add(first, curve.front().y);
+        for (double x = first; x <= curve.back().x && places.size() < kMostPlaces; x += kWidth / 2)
+            add(x, pointAtX(curve, x).y);
+        return places;
+    }
+
     std::optional<DiagramBox> bestPlaceFor(std::size_t edge) const
     {
-        constexpr int kMostTries = 16;
-        constexpr double kStackDepth = 7; // the cards of a fold reach beyond its box
-        const DiagramCurve& curve = m_layout.curves[edge];
         std::optional<DiagramBox> best;
         std::size_t fewest = SIZE_MAX;
-        for (int tries = 0; tries < kMostTries && fewest > 0; ++tries) {
-            const double left = curve.front().x + kStackDepth + tries * kWidth / 2;
-            if (left + kWidth / 2 > curve.back().x)
-                break;
-            const DiagramBox label{left, pointAtX(curve, left + kWidth / 2).y - kLift - kHeight, kWidth, kHeight};
+        for (const DiagramBox& label : placesAlong(m_layout.curves[edge])) {
             const auto isInTheWay = [&](const DiagramBox& box) { return box.overlaps(label); };
             if (std::ranges::any_of(m_layout.boxes, isInTheWay) ||
                 std::ranges::any_of(m_layout.labels, [&](const auto& other) { return isInTheWay(other.second); }))
@@ -237,6 +247,8 @@ private:
                 fewest = rivals;
                 best = label;
             }
+            if (fewest == 0)
+                break;
         }
         return best;
     }

@@ -647,6 +647,16 @@ private slots:
         QVERIFY(!anyOverlap(boxes));
     }
 
+    void aFallingEdgeLeavesRoomForTheNameOfItsCast()
+    {
+        Diagram diagram = diagramWith(3, {{0, 2}, {1, 2}});
+        for (DiagramEdge& edge : diagram.edges)
+            edge.figures.headroom = 10;
+        const DiagramLayout layout = layOut(diagram, std::vector(3, DiagramBox{0, 0, 80, 50}), {.width = 900});
+        for (const std::size_t edge : {0, 1})
+            QVERIFY(layout.labels.at(edge).top + layout.labels.at(edge).height < layout.boxes[edge].outlet().y);
+    }
+
     void theLongEdgesOfOneNodeShareALine()
     {
         std::set<std::pair<std::size_t, std::size_t>> edges;

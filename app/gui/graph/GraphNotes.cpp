@@ -59,7 +59,8 @@ QString legendOf(const DrawnLevel& level, const GraphLook& look)
                 : QObject::tr("too large for %1, held in %2")
                       .arg(narrow, qt(dtypeName(level.marks->ofValue(lit->slot).dtype))));
     }
-    if (std::ranges::any_of(diagram.nodes, [](const DiagramNode& node) { return node.figures.headroom.has_value(); }))
+    if (!level.layout.labels.empty() ||
+        std::ranges::any_of(diagram.nodes, [](const DiagramNode& node) { return node.figures.headroom.has_value(); }))
         add(look.fadedIfStale(text), QObject::tr("N×"), QObject::tr("Headroom"));
     if (std::ranges::any_of(level.captions,
                             [](const NodeCaption& caption) { return caption.castIn || caption.castOut; }))
