@@ -5,6 +5,7 @@
 
 #include <QFontMetricsF>
 #include <QGraphicsItem>
+#include <QPalette>
 
 namespace halfwise {
 
