@@ -78,6 +78,47 @@ for step in range(8):
         }
     }
 
+    void theCulpritKeepsItsLineAndItsColourUnderTheFix()
+    {
+        const Scratch folder;
+        folder.write("train.py", R"(
+import torch
+class Exp(torch.nn.Module):
+    def forward(self, x):
+        return x.exp().log()
+model = torch.nn.Sequential(*[torch.nn.LayerNorm(4) for _ in range(4)], Exp(), torch.nn.LayerNorm(4)).half()
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+for step in range(6):
+    model[3].bias.data.fill_(3 * step)
+    model(torch.randn(8, 4).half()).float().mean().backward()
+    optimizer.step()
+)");
+        WindowDriver user;
+        const auto penOf = [&](const QString& module) {
+            auto& plot = user.part<Plot>("peaks");
+            for (int index = 0; index < plot.graphCount(); ++index) {
+                if (plot.graph(index)->name() == module)
+                    return plot.graph(index)->pen();
+            }
+            return QPen(Qt::NoPen);
+        };
+        user.part<QAbstractButton>("watchTask").click();
+        QVERIFY(user.settle());
+        user.part<QLineEdit>("script").setText(qt(folder.path("train.py").string()));
+        QVERIFY(user.settle());
+        user.part<QPushButton>("startTask").click();
+        QVERIFY(user.settle());
+        QTRY_VERIFY(penOf("4").widthF() > 2);
+        const std::array before{penOf("4"), penOf("3")};
+
+        user.part<QPushButton>("openSnapshot").click();
+        QVERIFY(user.settle() && user.enter("newRule", "4=fp32"));
+        user.part<Banner>("messages").findChild<QPushButton*>()->click();
+        QVERIFY(user.settle());
+        VERIFY_CONTAINS(user.message(), "has held");
+        QTRY_COMPARE((std::array{penOf("4"), penOf("3")}), before);
+    }
+
     void theOptimisersOptionsReachTheRun()
     {
         WindowDriver user;

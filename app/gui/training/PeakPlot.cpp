@@ -44,7 +44,7 @@ std::optional<std::size_t> PeakPlot::findCulprit(std::size_t closest) const
     std::optional<std::size_t> largest;
     double most = peakOf(closest);
     for (std::size_t module = 0; module < ranges.peaks[0].size(); ++module) {
-        if (const double peak = peakOf(module); peak > most && limitsOf(limitingDType(module)).largest > limit)
+        if (const double peak = peakOf(module); peak > most && limitsOf(dtypeOfPeak(module)).largest > limit)
             std::tie(largest, most) = std::pair(module, peak);
     }
     return largest;
@@ -113,7 +113,7 @@ void PeakPlot::addSteps()
                     m_modules.end());
     QCPRange seen;
     seen.lower = Statistics::kInfinity; // the constructor would put the two in order
-    std::set<DType> limits;
+    std::set<DType> limits{narrowest};
     for (std::size_t place = m_modules.size(); place-- > 0;) {
         const std::size_t module = m_modules[place];
         addPeaks(module, place < pens.size()
@@ -124,7 +124,7 @@ void PeakPlot::addSteps()
                 seen.expand(peaks[module]);
         }
         if (place < pens.size())
-            limits.insert(limitingDType(module));
+            limits.insert(dtypeOfPeak(module));
     }
     // The limit of fp32 would flatten the curves of a run that is nowhere near it.
     double top = seen.upper > 0 ? seen.upper : 1;
@@ -164,6 +164,18 @@ DType PeakPlot::limitingDType(std::size_t module) const
                             [&](DType dtype) { return std::abs(std::log(limitsOf(dtype).largest / limit)); });
 }
 
+DType PeakPlot::dtypeOfPeak(std::size_t module) const
+{
+    const StepDetail* detail = m_training.detail();
+    if (!detail)
+        return limitingDType(module);
+    const DType own = detail->forward[module].dtype;
+    const bool isWider = std::ranges::any_of(detail->forward, [&](const ModuleReport& other) {
+        return other.order && limitsOf(own).largest > 2 * limitsOf(other.dtype).largest; // bf16 has fp32's range
+    });
+    return isWider ? own : limitingDType(module);
+}
+
 void PeakPlot::addPeaks(std::size_t module, const QPen& pen)
 {
     const Record::Ranges& ranges = m_training.ranges();
@@ -184,7 +196,7 @@ void PeakPlot::addName(std::size_t module, DType narrowest, const QPen& pen, int
 {
     const QFontMetrics metrics(legend->font());
     const QString name = qt(m_modelState.nameOf({Item::Kind::Module, module}));
-    const DType dtype = limitingDType(module);
+    const DType dtype = dtypeOfPeak(module);
     QCPItemText* label = addLabel(metrics.elidedText(name, Qt::ElideLeft, metrics.averageCharWidth() * 44) +
                                       (dtype == narrowest ? QString() : tr(" in %1").arg(qt(dtypeName(dtype)))) + " ━",
                                   pen.color(), Qt::AlignRight | Qt::AlignTop);

@@ -22,6 +22,9 @@ private:
     std::vector<std::string> describe(int point) const override;
     /// Returns the dtype whose limit a module has come closest to.
     DType limitingDType(std::size_t module) const;
+    /// Returns the dtype that holds a module's peak. One that is wider than the rest of the model may still be limited
+    /// by the cast of its result.
+    DType dtypeOfPeak(std::size_t module) const;
     /// In a run without an overflow, returns the module at fault in another run, or else one that a wider dtype holds
     /// and whose peak exceeds that of `closest`, the module with the least headroom.
     std::optional<std::size_t> findCulprit(std::size_t closest) const;

@@ -4,6 +4,7 @@
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
+#include "core/numeric/Deviation.h"
 #include "core/report/record/RecordedModel.h"
 #include "core/report/record/Rows.h"
 
@@ -359,6 +360,18 @@ Record::Ranges Record::ranges(std::size_t columns, const ModuleTree& tree) const
     std::vector<std::optional<std::size_t>> places;
     for (const Module& module : tree.modules())
         places.push_back(m_heading.tree->findModule(module.path));
+    // A watched program's peak is that of the tensor closest to its limit. In a module that is wider than the rest of
+    // the model, that is the result after its cast, and not the values for which the module was made wider.
+    const auto limitOf = [this](std::size_t module) { return limitsOf(m_resolution.dtypeOf(module)).largest; };
+    double least = HUGE_VAL;
+    for (std::size_t module = 0; module < modules; ++module)
+        least = std::min(least, limitOf(module));
+    std::vector<std::size_t> wider;
+    for (std::size_t module = 0; module < places.size(); ++module) {
+        if (places[module] && limitOf(places[module].value_or(0)) > 2 * least)
+            wider.push_back(module);
+    }
+    const auto larger = [](double a, double b) { return std::fmax(a, b); };
     Ranges ranges;
     for (std::size_t first = 0; first < count; first += width) {
         const std::size_t rows = std::min(width, count - first);
@@ -372,7 +385,13 @@ Record::Ranges Record::ranges(std::size_t columns, const ModuleTree& tree) const
             return arranged;
         };
         ranges.steps.emplace_back(firsts[first], lasts[first + rows - 1]);
-        ranges.peaks.push_back(merged("activations/peak", [](double a, double b) { return std::fmax(a, b); }));
+        ranges.peaks.push_back(merged("activations/peak", larger));
+        const std::vector<double> largest =
+            wider.empty() ? std::vector<double>() : merged("activations/abs_max", larger);
+        for (const std::size_t module : wider) {
+            if (largest[module] < -kMaskedBelow)
+                ranges.peaks.back()[module] = largest[module];
+        }
         ranges.headroom.push_back(merged("activations/headroom", [](double a, double b) { return std::fmin(a, b); }));
     }
     return ranges;
