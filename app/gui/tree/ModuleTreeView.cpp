@@ -104,8 +104,8 @@ void ModuleTreeView::fitColumns()
     for (const TreeCells::Column column : byRank)
         room -= m_chosen.at(column).value_or(false) ? m_widths.at(column) : 0;
     for (const TreeCells::Column column : byRank) {
-        const bool fits = !m_chosen.at(column) &&
-                          (column == Planned || (m_widths.at(column) <= room && !m_model.cells().isBlank(column)));
+        const bool isBlank = column == Shape ? !needed.hasShapes : m_model.cells().isBlank(column);
+        const bool fits = !m_chosen.at(column) && (column == Planned || (m_widths.at(column) <= room && !isBlank));
         room -= fits || column == Size ? m_widths.at(column) : 0; // no lesser column takes the place of Size
         const bool isShown = m_chosen.at(column).value_or(fits || column == header()->sortIndicatorSection());
         setColumnHidden(column, !isShown);
@@ -142,6 +142,7 @@ ModuleTreeView::Widths ModuleTreeView::widthsInSight() const
             widest.names = std::max(widest.names, depth * indentation() + widthOfName(index, fontMetrics()));
             widest.chips = std::max(
                 widest.chips, widthOfChip(m_model.cells().mixtureOf(ModuleTreeModel::itemAt(index)), fontMetrics()));
+            widest.hasShapes = widest.hasShapes || !index.siblingAtColumn(TreeCells::Shape).data().toString().isEmpty();
             if (isExpanded(index))
                 parents.emplace_back(index, depth + 1);
         }

@@ -29,6 +29,7 @@ private:
     struct Widths {
         int names = 0;
         int chips = 0;
+        bool hasShapes = false; ///< False if no row has a class or a shape, as for the modules of a bare checkpoint.
     };
 
     void buildHeader();

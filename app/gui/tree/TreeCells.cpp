@@ -47,9 +47,8 @@ QString TreeCells::explanation(int column)
     return QStringList{
         tr("Modules, and their tensors in italics. A third click brings back the model's own order."),
         tr("The dtype or low-bit format under the plan. A mixed module is named for most of its bytes, counts its "
-           "other "
-           "precisions, and has a bar of their shares. Under autocast, an arrow leads to the dtypes that it computes "
-           "in."),
+           "other precisions, and is split by their shares. Under autocast, an arrow leads to the dtypes that it "
+           "computes in."),
         tr("The dtype or quantised format in the file"),
         tr("A module's class, or a tensor's shape"),
         tr("Bytes under the plan, summed per module. Tied tensors count once."),

@@ -93,25 +93,29 @@ public:
 
 private:
     /// Draws a chip from `left` on, and returns its right edge. One that is only expected is dashed and pale. That of a
-    /// mixed module has a bar of its shares along the bottom.
+    /// mixed module is split by its shares of bytes.
     static double paintChip(QPainter& painter, const QStyleOptionViewItem& option, double left, const Mixture& mixture,
                             bool isKnown = true)
     {
-        constexpr double kBarHeight = 4;
-        const bool isMixed = !mixture.shares.empty();
         const QString text = chipText(mixture);
-        const QRectF box(left, option.rect.top() + 1.5, option.fontMetrics.horizontalAdvance(text) + kChipPadding,
-                         option.rect.height() - 3);
+        const QRectF box(left, option.rect.top() + 2.5, option.fontMetrics.horizontalAdvance(text) + kChipPadding,
+                         option.rect.height() - 5);
         const QColor color = colorNamed(mixture.name);
         QPainterPath outline;
         outline.addRoundedRect(box, 4, 4);
-        painter.fillPath(outline, tinted(option.palette.color(QPalette::Base), color, isKnown ? 0.25 : 0));
-        painter.strokePath(outline, QPen(color, 1, isKnown ? Qt::SolidLine : Qt::DashLine));
-        if (isMixed)
-            paintShares(painter, {box.left() - 0.5, box.bottom() + 1.5 - kBarHeight, box.width() + 1, kBarHeight},
-                        mixture.shares);
+        const bool isMixed = !mixture.shares.empty();
+        painter.fillPath(outline, tinted(option.palette.color(QPalette::Base), color, isKnown && !isMixed ? 0.25 : 0));
+        if (isMixed) {
+            painter.save();
+            painter.setClipPath(outline, Qt::IntersectClip);
+            painter.setOpacity(0.42);
+            paintShares(painter, box, mixture.shares);
+            painter.restore();
+        }
+        painter.strokePath(
+            outline, QPen(isMixed ? mutedText(option.palette) : color, 1, isKnown ? Qt::SolidLine : Qt::DashLine));
         painter.setPen(isKnown ? option.palette.color(QPalette::Text) : mutedText(option.palette));
-        painter.drawText(box.translated(0, isMixed ? -1 : 0), Qt::AlignCenter, text);
+        painter.drawText(box, Qt::AlignCenter, text);
         return box.right();
     }
 
@@ -143,7 +147,7 @@ int widthOfName(const QModelIndex& index, const QFontMetrics& metrics)
 
 int widthOfChip(const Mixture& mixture, const QFontMetrics& metrics)
 {
-    return metrics.horizontalAdvance(chipText(mixture)) + kChipPadding + 4;
+    return metrics.horizontalAdvance(chipText(mixture)) + kChipPadding + 7;
 }
 
 void installTreeDelegates(QTreeView& view)

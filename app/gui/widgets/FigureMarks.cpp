@@ -49,18 +49,22 @@ std::optional<QColor> headroomTextColor(double headroom, const QPalette& palette
 
 void paintShares(QPainter& painter, const QRectF& bar, const std::vector<Totals::Share>& shares)
 {
-    // A norm's few bytes must still show.
-    const auto count = static_cast<double>(shares.size());
-    const double leastWidth = std::min(3.0, bar.width() / (2 * count + 1));
-    const double spare = bar.width() - leastWidth * count;
+    std::vector<std::pair<QColor, double>> parts; // formats of one colour make one part
     double total = 0;
-    for (const auto& [name, bytes] : shares)
-        total += static_cast<double>(bytes);
-    double left = bar.left();
     for (const auto& [name, bytes] : shares) {
-        const double share = total > 0 ? static_cast<double>(bytes) / total : 1 / count;
-        const double width = std::max(leastWidth + spare * share, 0.0);
-        painter.fillRect(QRectF(left, bar.top(), width, bar.height()), colorNamed(name));
+        const QColor color = colorNamed(name);
+        const auto known = std::ranges::find(parts, color, &decltype(parts)::value_type::first);
+        (known == parts.end() ? parts.emplace_back(color, 0) : *known).second += static_cast<double>(bytes);
+        total += static_cast<double>(bytes);
+    }
+    // A norm's few bytes must still show.
+    const auto count = static_cast<double>(parts.size());
+    const double leastWidth = std::min(5.0, bar.width() / (3 * count + 1));
+    const double spare = bar.width() - leastWidth * count;
+    double left = bar.left();
+    for (const auto& [color, bytes] : parts) {
+        const double width = std::max(leastWidth + spare * (total > 0 ? bytes / total : 1 / count), 0.0);
+        painter.fillRect(QRectF(left, bar.top(), width, bar.height()), color);
         left += width;
     }
 }

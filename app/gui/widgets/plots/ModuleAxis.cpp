@@ -184,12 +184,13 @@ void ModuleAxis::draw(QCPPainter* painter)
     for (const Label& label : m_longLabels) {
         const QRectF cell = cellOf(m_marks[label.mark], 0);
         const QRectF box = boxIn(1, label.left, label.width);
+        const double inset = std::min(box.width() / 2, 8.0);
         const QPointF bend(cell.center().x(), cell.bottom() - 5);
         painter->setPen(tinted(palette.color(QPalette::Base), palette.color(QPalette::Text), 0.35));
-        painter->drawPolyline(QPolygonF(
-            {{bend.x(), cell.top() - 2},
-             bend,
-             {std::clamp(bend.x(), box.left() + box.width() / 4, box.right() - box.width() / 4), box.top() + 2}}));
+        painter->drawPolyline(
+            QPolygonF({{bend.x(), cell.top() - 2},
+                       bend,
+                       {std::clamp(bend.x(), box.left() + inset, box.right() - inset), box.top() + 2}}));
         const Name& name = m_marks[label.mark];
         drawName(*painter, {name.text, name.first, name.last, std::nullopt}, box);
     }
