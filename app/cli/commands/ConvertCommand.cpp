@@ -110,7 +110,7 @@ int convertCommand(const Arguments& arguments)
     }
     if (!arguments.style.json)
         printLines(stdout, outcome.describe(arguments.output));
-    return 0;
+    return outcome.loading.passed == false ? static_cast<int>(Error::Kind::Unsafe) : 0;
 }
 
 } // namespace halfwise

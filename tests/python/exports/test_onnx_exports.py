@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 import halfwise
-from driving import HALF, Lambda, complaint, convert
+from driving import HALF, Lambda, answer, complaint, convert
 from halfwise.errors import HalfwiseError
 from halfwise.export import onnx_files
 
@@ -94,8 +94,8 @@ def test_autocast_becomes_casts():
 
 def test_an_overflow_that_onnx_runtime_hides_is_no_agreement():
     Path("net.py").write_text(SOURCE.replace("* gain,", "* gain + ((gain + 1) * 300).square().sqrt(),"))
-    report = convert("net.py:build", HALF, "out.onnx", "--verify", "--device=cpu")
-    assert report["verified"] is False
+    report = answer("convert", "net.py:build", "--set=*=fp16", "-o", "out.onnx", "--verify", "--device=cpu", status=1)
+    assert report["verified"] is False and Path("out.onnx").exists()
     assert any("inf or NaN" in note for note in report["notes"])
 
 
