@@ -25,6 +25,11 @@ bool isServerFolder()
     return std::filesystem::exists(programPath("halfwise-loader"), ignored);
 }
 
+bool isInstalledByPip()
+{
+    return std::getenv("HALFWISE_PIP_PYTHON") != nullptr && isInstalled();
+}
+
 bool isInstalled()
 {
     std::error_code ignored;

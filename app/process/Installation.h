@@ -14,6 +14,8 @@ std::filesystem::path programPath(std::string_view name);
 bool isServerFolder();
 /// Returns true if a Debian package or pip installed Halfwise, in which case PyTorch may not be set up yet.
 bool isInstalled();
+/// Returns true if pip's console script has started Halfwise, which then uses the PyTorch of that environment.
+bool isInstalledByPip();
 /// Returns the folder with the probe's libraries and sources.
 std::filesystem::path probeFolder();
 /// Returns the name of this machine.

@@ -43,6 +43,8 @@ struct Checkup {
         if (isRemote() || isServerFolder())
             return "Install that PyTorch on the server, and name its Python in the folder's python.txt. For another "
                    "release, also run installer/server --torch VERSION.";
+        if (isInstalledByPip())
+            return "Install that PyTorch with pip, into the environment that has Halfwise.";
         return isInstalled() ? "'halfwise doctor --install' sets up such a PyTorch, or says how to get one."
                              : "./run sets up such a PyTorch where one exists, unless HALFWISE_PYTHON or "
                                "HALFWISE_TORCH names another.";
@@ -105,7 +107,8 @@ void examinePython(Checkup& checkup, const Progress& progress)
     for (const auto& [package, version] : checkup.python.at("packages").items()) {
         if (version.is_null())
             checkup.advice.push_back(fmt::format("Some sources cannot be captured without {0}: {1} -m pip install {0}",
-                                                 package, shellWord(checkup.pythonPath())));
+                                                 package,
+                                                 shellWord(checkup.python.at("executable").get<std::string>())));
     }
     const std::string torch = checkup.python.at("torch");
     if (!checkup.engine || torch.starts_with(checkup.engine->torchVersion))
@@ -171,7 +174,8 @@ void finishSetUp(const Arguments& arguments, const Progress& progress)
     if (!arguments.engine.empty() || !arguments.model.python.empty() || isServerFolder())
         throw badInput("--install sets up Halfwise's own PyTorch on this computer. In any other environment, and on a "
                        "server, install it with pip.");
-    if (isInstalled())
+    // pip's environment comes before the cache's, so a second PyTorch there would never be used.
+    if (isInstalledByPip() ? lacksPyTorch(progress) : isInstalled())
         installPyTorch(progress);
     provide(Part::Window, progress, Prefetch::PyTorch);
     provide(Part::Engine, progress);

@@ -2,6 +2,7 @@
 
 import dataclasses
 import platform
+import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from importlib import metadata
@@ -42,7 +43,8 @@ def _describe(job: Job) -> dict[str, Any]:
 
     readers = [] if job.fields.get("python") else ["datasets", "soundfile", "scikit-image"]  # only Halfwise's own reads
     packages = {name: version(name) for name in ("torch", "transformers", "timm", "diffusers", "peft", *readers)}
-    return {"version": platform.python_version(), "torch": str(torch.__version__), "packages": packages}
+    versions = {"version": platform.python_version(), "torch": str(torch.__version__), "packages": packages}
+    return versions | {"executable": sys.executable}
 
 
 def _capture(job: Job) -> dict[str, Any]:
