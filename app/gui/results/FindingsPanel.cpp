@@ -13,7 +13,7 @@ FindingsPanel::FindingsPanel(const ModelState& modelState, const RunState& run, 
     : QWidget(parent), m_run(run), m_list(new FindingsList(modelState, selection))
 {
     m_list->setObjectName("findings");
-    QSplitter* both = splitterOf(Qt::Horizontal, {{m_list, 42}, {new SourceView(*m_list), 58}});
+    QSplitter* both = splitterOf(Qt::Horizontal, {{m_list, 42}, {new SourceView(modelState, *m_list), 58}});
     panelLayout(this)->addWidget(fadedWhenStale(modelState, run, both, Preview::Ignored));
 
     connect(m_list, &FindingsList::fixRequested, this, &FindingsPanel::fixRequested);

@@ -24,7 +24,8 @@ StepPanel::StepPanel(WindowState& state, QWidget* parent) : QTabWidget(parent), 
     m_headroom->setObjectName("headroom");
     m_headroom->axisRect()->setMargins({fontMetrics().averageCharWidth() * 18, 4, 12, 0}); // for the modules' names
 
-    addTab(splitterOf(Qt::Vertical, {{m_findings, 50}, {new SourceView(*m_findings), 50}}), tr("Findings"));
+    addTab(splitterOf(Qt::Vertical, {{m_findings, 50}, {new SourceView(state.model, *m_findings), 50}}),
+           tr("Findings"));
     addTab(m_headroom, tr("Headroom"));
     addTab(splitterOf(Qt::Vertical, {{m_ranges, 64}, {m_counts, 36}}), tr("Activations"));
     addTab(new GradientsPanel(state), tr("Gradients"));

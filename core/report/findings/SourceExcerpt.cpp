@@ -34,7 +34,7 @@ std::vector<SourceLine> statementOf(const Finding& finding)
     return lines;
 }
 
-std::vector<SourceLine> sourceExcerpt(const Finding& finding)
+std::vector<SourceLine> sourceExcerpt(const Finding& finding, const std::filesystem::path& modelFolder)
 {
     std::vector<SourceLine> statement = statementOf(finding);
     const auto added = std::ranges::find(statement, SourceLine::Role::Added, &SourceLine::role);
@@ -45,8 +45,10 @@ std::vector<SourceLine> sourceExcerpt(const Finding& finding)
 
     std::size_t number = 0;
     std::from_chars(&finding.source[colon + 1], finding.source.data() + finding.source.size(), number);
-    const std::filesystem::path path = finding.source.substr(0, colon);
+    std::filesystem::path path = finding.source.substr(0, colon);
     std::error_code failure; // the size of anything but a regular file is then the largest number
+    if (!std::filesystem::exists(path, failure))
+        path = modelFolder / path.filename();
     if (path.extension() != ".py" || std::filesystem::file_size(path, failure) > kLargestSourceFile)
         return statement;
     const std::vector<std::string> file = linesOfCode(std::ifstream(path));

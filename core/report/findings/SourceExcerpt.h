@@ -2,6 +2,8 @@
 
 #include "core/report/findings/Finding.h"
 
+#include <filesystem>
+
 namespace halfwise {
 
 /// One line of the code around a finding.
@@ -20,7 +22,8 @@ struct SourceLine {
 std::vector<SourceLine> statementOf(const Finding& finding);
 
 /// Returns `statementOf` among the lines around it, which this reads from the finding's file. They are left out if that
-/// file no longer holds the statement at that line, as after an edit, or if the run was on another machine.
-std::vector<SourceLine> sourceExcerpt(const Finding& finding);
+/// file no longer holds the statement at that line, as after an edit. A file that is missing, as for a capture from
+/// another machine, is looked for in `modelFolder`.
+std::vector<SourceLine> sourceExcerpt(const Finding& finding, const std::filesystem::path& modelFolder = {});
 
 } // namespace halfwise

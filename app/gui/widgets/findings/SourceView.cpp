@@ -21,7 +21,8 @@ bool isOfStatement(const SourceLine& line)
 
 } // namespace
 
-SourceView::SourceView(const FindingsList& findings, QWidget* parent) : QWidget(parent)
+SourceView::SourceView(const ModelState& modelState, const FindingsList& findings, QWidget* parent)
+    : QWidget(parent), m_modelState(modelState)
 {
     m_place->setObjectName("findingPlace");
     m_place->setTextFormat(Qt::PlainText);
@@ -70,9 +71,10 @@ void SourceView::display(const Finding* finding)
     m_place->setToolTip(plainToolTip({m_finding.source}));
     m_copy->setVisible(!m_finding.replacement.empty());
     showLines(statementOf(m_finding));
-    m_reader.start({}, [this, wanted = m_finding](const Progress& /*progress*/) {
-        return [this, lines = sourceExcerpt(wanted)] { showLines(lines); };
-    });
+    m_reader.start(
+        {}, [this, wanted = m_finding, folder = m_modelState.model().file.parent_path()](const Progress& /*progress*/) {
+            return [this, lines = sourceExcerpt(wanted, folder)] { showLines(lines); };
+        });
 }
 
 void SourceView::showLines(std::vector<SourceLine> lines)

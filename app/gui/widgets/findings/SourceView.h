@@ -17,7 +17,7 @@ class SourceView : public QWidget
     Q_OBJECT
 
 public:
-    explicit SourceView(const FindingsList& findings, QWidget* parent = nullptr);
+    SourceView(const ModelState& modelState, const FindingsList& findings, QWidget* parent = nullptr);
 
 protected:
     void changeEvent(QEvent* event) override;
@@ -29,6 +29,7 @@ private:
     void colorLines();
     void scrollToStatement();
 
+    const ModelState& m_modelState;
     QLabel* m_place = new QLabel;
     QPushButton* m_copy = new QPushButton;
     QPlainTextEdit* m_code = new QPlainTextEdit;
