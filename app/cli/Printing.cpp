@@ -41,13 +41,13 @@ Tone toneOf(Severity severity)
 
 /// Prints modules in the order of execution: every module, or those that overflow and then those that come closest to
 /// it.
-void printModules(const RunReport& report, bool all)
+void printModules(const RunReport& report, const ModuleTree& tree, bool all)
 {
-    std::vector<const ModuleReport*> modules;
-    for (const ModuleReport& module : report.modules) {
-        if (module.order)
-            modules.push_back(&module);
-    }
+    const std::vector<ModuleSummary> summaries = summarizeEachModule(report, tree);
+    std::vector<const ModuleSummary*> modules;
+    modules.reserve(summaries.size());
+    for (const ModuleSummary& module : summaries)
+        modules.push_back(&module);
     const std::size_t measured = modules.size();
     const bool hasFormats =
         std::ranges::any_of(modules, [](auto module) { return module->format && module->ownError; });
@@ -59,13 +59,13 @@ void printModules(const RunReport& report, bool all)
     modules.resize(all ? measured : std::min(measured, kModulesShown));
     std::sort(modules.begin(), modules.end(), [](auto a, auto b) { return a->order < b->order; });
 
-    Table table("lllrrrrrrr",
-                {"Module", "Class", "Dtype", "Peak", "Headroom", "Overflow", "Underflow", "Inherited", "Own", "Error"});
-    for (const ModuleReport* module : modules)
-        table.add({moduleLabel(module->path), module->type, module->precisionName(),
-                   peakText(module->peak, module->headroom), module->headroom ? headroomText(*module->headroom) : "",
-                   cell(module->overflow), cell(module->underflow), errorCell(module->inheritedError),
-                   errorCell(module->ownError), errorCell(module->error)},
+    Table table("lllrrrrrrr", {"Module", "Class", "Dtype", "Peak", "Headroom", "Overflow", "Underflow",
+                               "Inherited error", "Own error", "Error"});
+    for (const ModuleSummary* module : modules)
+        table.add({module->label(), module->type, module->precisionName(), peakText(module->peak, module->headroom),
+                   module->headroom ? headroomText(*module->headroom) : "", cell(module->overflow),
+                   cell(module->underflow), errorCell(module->inheritedError), errorCell(module->ownError),
+                   errorCell(module->error)},
                   module->overflow > 0 ? Tone::Bad : Tone::Plain);
     table.print();
     if (modules.size() < measured)
@@ -110,7 +110,7 @@ void printFindings(const std::vector<Finding>& listed, bool all, bool withFixes)
 void printText(const RunReport& report, const ModuleTree& tree, const Plan& plan, const PrintStyle& style)
 {
     if (style.operations.empty())
-        printModules(report, style.all);
+        printModules(report, tree, style.all);
     else
         printOperations(report);
     printFindings(report.findings, style.all, !report.fix); // one fix for all comes below

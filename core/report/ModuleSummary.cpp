@@ -76,6 +76,11 @@ void addChildSummary(ModuleSummary& sum, const ModuleSummary& child, bool isCall
 
 } // namespace
 
+std::string ModuleSummary::label() const
+{
+    return moduleLabel(path) + (isOwnCode ? " itself" : "");
+}
+
 DType ModuleSummary::dtypeOfPeak() const
 {
     // Where several dtypes hold the peak, as on both sides of a cast, the one of least range counts.
@@ -135,6 +140,14 @@ std::vector<ModuleSummary> summarizeInSight(const RunReport& report, const Modul
     }
     std::ranges::sort(inSight, {}, &ModuleSummary::order);
     return inSight;
+}
+
+std::vector<ModuleSummary> summarizeEachModule(const RunReport& report, const ModuleTree& tree)
+{
+    std::vector<ModuleSummary> all;
+    for (const std::size_t module : report.executionOrder())
+        all.emplace_back(summaryOfOwnCode(report, module)).isOwnCode = !tree.modules().at(module).children.empty();
+    return all;
 }
 
 std::string peakText(std::optional<double> peak, std::optional<double> headroom)

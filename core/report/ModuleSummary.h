@@ -23,6 +23,8 @@ struct ModuleSummary : ModuleReport {
     std::size_t ownErrorModule = 0;       ///< The module that makes `ownError`.
     std::uint64_t harmlessInfinities = 0; ///< The part of `infinities` that is no fault, as in a mask.
 
+    /// Returns the module's name, with "itself" if its children are left out.
+    std::string label() const;
     /// Returns the dtype whose limits are the ones to compare the peak with.
     DType dtypeOfPeak() const;
     /// Returns `referencePeak` if the peak is known to be more than a tenth away from it.
@@ -39,6 +41,9 @@ std::vector<std::size_t> representativesOf(const ModuleTree& tree, const std::se
 /// Every result of the run is in exactly one of them.
 std::vector<ModuleSummary> summarizeInSight(const RunReport& report, const ModuleTree& tree,
                                             const std::set<std::size_t>& open);
+
+/// Returns the summary of each module's own code, in the order of execution.
+std::vector<ModuleSummary> summarizeEachModule(const RunReport& report, const ModuleTree& tree);
 
 /// Formats a peak. After an overflow that is "inf", since the largest finite value would look harmless.
 std::string peakText(std::optional<double> peak, std::optional<double> headroom);

@@ -30,7 +30,8 @@ HALFWISE_JSON(OutputReport, ("name", name), ("error", error), ("changed", change
 HALFWISE_JSON(BatchReport, ("finite", finite), ("loss", loss), ("reference_loss", referenceLoss), ("error", error))
 HALFWISE_JSON(Prediction, (kInline, finding), ("dtype", dtype))
 HALFWISE_JSON(TriedFix, ("rules", changes.rules), ("no_autocast", changes.noAutocast, OmittedIfEmpty), ("safe", safe),
-              ("error", error), ("bytes", bytes), ("verified", verified), ("outputs", outputs, Defaulted))
+              ("error", error), ("bytes", bytes), ("verified", verified), ("outputs", outputs, Defaulted),
+              ("doubtful", doubtful, Defaulted))
 
 /// The key under which the engine tells its client all of a `Verification`.
 constexpr const char* kWholeVerification = "verification_state";
@@ -38,6 +39,7 @@ constexpr const char* kWholeVerification = "verification_state";
 namespace fields {
 HALFWISE_JSON(RunReport, ("device", device), ("exact", exact), ("reference", referenceName()), ("finite", finite()),
               ("loss", loss()), ("reference_loss", referenceLoss()), ("error", error()),
+              ("result_error", resultError()), ("safety", safetyKey()), ("verdict", verdict()),
               ("outputs", outputs, Defaulted), ("samples", samples, Defaulted), ("autocast", autocast),
               ("verified", verification.equal), ("retraced", verification.isRecorded),
               ("verification", verification.sentence()), ("pass_seconds", passSeconds),

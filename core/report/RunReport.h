@@ -30,6 +30,7 @@ struct TriedFix {
     std::uint64_t bytes = 0;
     bool verified = false; ///< True if the run with the fixes was verified on the live model too.
     std::vector<OutputReport> outputs;
+    bool doubtful = false; ///< True if the run with the fixes had a warning, or other outputs than the live model.
 
     /// Describes the run with the fixes in a sentence or two.
     std::string outcome() const;
@@ -83,6 +84,8 @@ struct RunReport {
     bool ranOnPlaceholders() const;
     /// Returns true if the run has a warning, outputs that are not finite or not PyTorch's, or only placeholder inputs.
     bool hasWarnings() const;
+    /// Returns the `Verdict`'s safety as the JSON names it, such as "not_safe".
+    std::string_view safetyKey() const;
     /// Returns the parts of the run's `Verdict` as one line.
     std::string verdict() const;
     /// Returns a sentence that lists the outputs' errors, worst first. It is empty unless several outputs have one.

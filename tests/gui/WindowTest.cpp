@@ -436,6 +436,12 @@ private slots:
         QVERIFY(user.trigger("run"));
         marks.removeAll("");
         QCOMPARE(marks.mid(marks.size() - 2), QStringList({"Predicted", "Verified"}));
+
+        RunResult unconfirmed = *user.window.state().run.result(); // as Cancel leaves it
+        unconfirmed.report.verification = {.isPending = true};
+        user.window.state().run.setResult(unconfirmed);
+        VERIFY_CONTAINS(user.part<Banner>("verdict").text(), "did not finish");
+        QVERIFY(user.part<QPushButton>("nextRun").isVisible() && !user.part<QPushButton>("nextExport").isVisible());
     }
 };
 

@@ -1,6 +1,7 @@
 // Paired intervals, requirements, and the verdict of an evaluation.
 
 #include "core/base/JsonFields.h"
+#include "core/report/html/HtmlReport.h"
 #include "core/report/quality/EvaluationReport.h"
 #include "tests/support/Fixtures.h"
 
@@ -49,6 +50,30 @@ class EvaluationTest : public QObject
     Q_OBJECT
 
 private slots:
+    void answersThatAreUnlikeTheReferencesMakeThePlanDoubtful()
+    {
+        const auto severity = [](std::size_t changed, const std::string& requirements = {}) {
+            EvaluationReport report = reportOf("agreement", answers(changed, 0), requirements);
+            report.setComplete();
+            return report.severity();
+        };
+        QVERIFY(!severity(2));
+        QVERIFY(severity(120) == Severity::Warning);
+        QVERIFY(!severity(30, "agreement>=80%"));
+
+        EvaluationReport embeddings = reportOf("cosine", {{1, 1}, {1, 1}});
+        embeddings.setComplete();
+        QVERIFY(!embeddings.severity());
+        embeddings.take(Json::parse(R"({"rows": [{"sample": 2, "figures": [[0.5, 1, 1]], "finite": true,
+            "reference_finite": true, "change": {"sample": 2, "input": "", "plan": "", "reference": ""}}]})"));
+        QVERIFY(embeddings.severity() == Severity::Warning);
+
+        const RunReport safe{.reference = DType::Fp32};
+        const auto tree = std::make_shared<const ModuleTree>(std::make_shared<const Checkpoint>());
+        const std::string page = HtmlReport{"m", tree, {}, safe, {}, {}, embeddings}.page();
+        QVERIFY(page.find(">Doubtful. No overflow. On 3 samples") < page.find(">Safe. "));
+    }
+
     void equalWeightsGiveThePairedTInterval()
     {
         PairedMean mean;

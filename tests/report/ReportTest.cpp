@@ -85,7 +85,7 @@ private slots:
             const std::string gist = finding.gist();
             QVERIFY2(gist.find(' ') != std::string::npos && gist.find_first_of("{}.") == std::string::npos,
                      gist.c_str());
-            const std::string verdict = RunReport{.findings = {finding}}.verdict();
+            const std::string verdict = RunReport{.reference = DType::Fp32, .findings = {finding}}.verdict();
             QVERIFY2(verdict.ends_with(". The outputs are finite.") && verdict.find('{') == std::string::npos,
                      verdict.c_str());
         }
@@ -148,10 +148,23 @@ private slots:
                                                {Added, 0, "    y = inv(x.float())"},
                                                {Context, 4, "    return y"}};
         QVERIFY(sourceExcerpt(finding) == expected);
+        finding.source = "/moved/a:b.py:3";
+        QVERIFY(sourceExcerpt(finding, std::filesystem::path(file).parent_path()) == expected);
         for (const std::string& source : {file + ":1", file + ":99", file + ":", file, std::string("gone.py:3")}) {
             finding.source = source;
             QVERIFY(sourceExcerpt(finding) == statementOf(finding));
         }
+    }
+
+    void aLowBitFormatIsNotJudgedWithoutAReference()
+    {
+        RunReport report{.modules = {{}}};
+        QCOMPARE(report.safetyKey(), "safe");
+        QVERIFY(report.verdict().ends_with("their error is unknown without a reference."));
+        report.modules[0].format = LowBitFormat::parse("int4_g32");
+        QCOMPARE(OrderedJson(report)["safety"].get<std::string>(), "not_judged");
+        report.reference = DType::Fp32;
+        QCOMPARE(report.safetyKey(), "safe");
     }
 
     void theVerdictNamesACauseAheadOfItsConsequence()

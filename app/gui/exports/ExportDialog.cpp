@@ -1,6 +1,6 @@
 #include "app/gui/exports/ExportDialog.h"
 
-#include "app/gui/state/PlanVerdict.h"
+#include "app/gui/state/CurrentVerdict.h"
 #include "app/gui/widgets/PathField.h"
 #include "app/gui/widgets/Style.h"
 #include "app/gui/widgets/WeightDamage.h"
@@ -260,7 +260,7 @@ void ExportDialog::showSizes()
 void ExportDialog::showRunRisk()
 {
     if (const std::optional<PlanVerdict> verdict = verdictOnPlan(m_state))
-        m_runRisk->display(verdict->heading + ". " + verdict->text, verdictColor(severityOf(verdict->safety)));
+        m_runRisk->display(qt(verdict->heading + ". " + verdict->text), verdictColor(severityOf(verdict->safety)));
     else
         m_runRisk->display(m_state.model.canRun() ? tr("This plan has not run, so its activations may overflow.")
                                                   : tr("Weights alone cannot run, so their activations are unchecked."),

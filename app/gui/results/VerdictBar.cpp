@@ -109,6 +109,8 @@ QString VerdictBar::detailOf(const RunReport& report, const PlanVerdict& verdict
                (exceedsGoal(*report.fix) ? ' ' + tr("That is over the size that you searched for.") : QString());
     if (isTryingFix())
         return tr("A fix is being tried.");
+    if (isLeftUnconfirmed())
+        return tr("This is a prediction, and its check on the live model did not finish.");
     if (verdict.basis != PlanVerdict::Basis::Run)
         return {};
     if (report.forecast)
@@ -132,6 +134,12 @@ bool VerdictBar::isTryingFix() const
            m_runs.jobs().isRunningModel();
 }
 
+bool VerdictBar::isLeftUnconfirmed() const
+{
+    const RunReport* report = m_state.run.currentReport();
+    return report && report->verification.isPending && !m_runs.jobs().isRunningModel();
+}
+
 std::vector<Offer> VerdictBar::offersAfter(const PlanVerdict& verdict) const
 {
     using enum Offer;
@@ -150,6 +158,10 @@ std::vector<Offer> VerdictBar::offersAfter(const PlanVerdict& verdict) const
 
     if (m_state.model.isRecord() || isTryingFix())
         return offers;
+    if (isLeftUnconfirmed()) {
+        offers.push_back(Run);
+        return offers;
+    }
     const bool hasFix = report && report->fix;
     if (verdict.safety == Verdict::Safety::Unsafe || (hasFix && !exceedsGoal(*report->fix))) {
         offers.push_back(hasFix ? Fix : FindPlan);
@@ -190,10 +202,10 @@ void VerdictBar::refresh()
     }
     const RunReport* report = m_state.run.currentReport();
     const std::optional<PlanVerdict> verdict = verdictOnPlan(m_state);
-    const Content content = verdict
-                                ? Content{verdict->heading, verdictColor(severityOf(verdict->safety)), verdict->text,
-                                          report ? detailOf(*report, *verdict) : QString(), offersAfter(*verdict)}
-                                : beforeRun();
+    const Content content =
+        verdict ? Content{qt(verdict->heading), verdictColor(severityOf(verdict->safety)), qt(verdict->text),
+                          report ? detailOf(*report, *verdict) : QString(), offersAfter(*verdict)}
+                : beforeRun();
 
     m_heading->setText(content.heading);
     m_heading->setStyleSheet(QStringLiteral("color: %1").arg(content.color.name()));

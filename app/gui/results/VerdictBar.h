@@ -1,7 +1,7 @@
 #pragma once
 
 #include "app/gui/controllers/running/RunController.h"
-#include "app/gui/state/PlanVerdict.h"
+#include "app/gui/state/CurrentVerdict.h"
 #include "app/gui/widgets/Banner.h"
 
 namespace halfwise {
@@ -56,6 +56,8 @@ private:
     /// True if the fix would take the model past the size that the last search was given.
     bool exceedsGoal(const TriedFix& fix) const;
     bool isTryingFix() const;
+    /// True if the run that should confirm the shown prediction was cancelled or has failed.
+    bool isLeftUnconfirmed() const;
     void refresh();
 
     WindowState& m_state;

@@ -132,7 +132,8 @@ void tryFixes(RunReport& report, const ModuleTree& tree, const Plan& plan,
                           !rerun.firstError(),
                           sumPerModule(tree, resolve(withFix(plan, whole), tree))[ModuleTree::kRoot].allBytes(),
                           false,
-                          rerun.outputs};
+                          rerun.outputs,
+                          rerun.hasWarnings()};
         return;
     }
 }

@@ -66,8 +66,8 @@ public:
             progress.throwIfCancelled();
             return std::nullopt;
         }
-        // The recording is about to take the other path.
-        std::erase_if(report.findings, [](const Finding& finding) { return finding.kind == FindingKind::PathChanged; });
+        if (std::ranges::count(report.findings, FindingKind::PathChanged, &Finding::kind) > 0)
+            return std::nullopt; // the live model takes another path, of which these figures say nothing
         report.verification.isPending = true;
         return report;
     }

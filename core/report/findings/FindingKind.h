@@ -84,7 +84,7 @@ inline constexpr auto kFindingKinds = [] {
          "The model fails in {reference} too, first in {module}"},
         {Underflow, "underflow", "values vanish in {module}", FiniteCause},
         {PrecisionLoss, "precision_loss", "precision is lost in {module}", FiniteCause},
-        {FormatLoss, "format_loss", "the format of {module} is too coarse", FiniteCause},
+        {FormatLoss, "format_loss", "low-bit formats lose too much, most in {module}", FiniteCause},
         {.kind = ChoiceChanged,
          .key = "choice_changed",
          .gist = "choices change in {module}",

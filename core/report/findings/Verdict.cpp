@@ -55,7 +55,9 @@ std::string outputsSentence(const RunReport& report)
     const bool hasInvalidReference = firstWithRole(report.findings, FindingKindInfo::Role::ReferenceFails) != nullptr;
 
     std::string floats = report.finite() ? "The outputs are finite." : "The outputs hold inf or NaN.";
-    if (distance > 0 && std::isfinite(*distance) && !hasInvalidReference)
+    if (report.finite() && !report.reference)
+        floats = "The outputs are finite, and their error is unknown without a reference.";
+    else if (distance > 0 && std::isfinite(*distance) && !hasInvalidReference)
         floats = fmt::format("{} against {}.",
                              capitalised((report.finite() ? "" : "apart from infinities that the reference has too, ") +
                                          errorClause(report.outputs, *distance)),
@@ -95,14 +97,25 @@ std::string causeSentence(const RunReport& report)
                        warning == report.findings.end() ? "" : ", but " + warning->gist());
 }
 
+Verdict::Safety safetyOf(const RunReport& report)
+{
+    using enum Verdict::Safety;
+    if (report.ranOnPlaceholders())
+        return Unjudged;
+    if (report.firstError())
+        return Unsafe;
+    if (report.hasWarnings())
+        return Doubtful;
+    // A low-bit format does its harm through error alone.
+    const auto hasFormat = [](const ModuleReport& module) { return module.format.has_value(); };
+    return !report.reference && std::ranges::any_of(report.modules, hasFormat) ? Unjudged : Safe;
+}
+
 } // namespace
 
 Verdict::Verdict(const RunReport& report)
-    : safety(report.ranOnPlaceholders() ? Safety::Unjudged
-             : report.firstError()      ? Safety::Unsafe
-             : report.hasWarnings()     ? Safety::Doubtful
-                                        : Safety::Safe),
-      cause((safety == Safety::Unjudged ? "This run had no real inputs, so it judges no plan. " : "") +
+    : safety(safetyOf(report)),
+      cause((report.ranOnPlaceholders() ? "This run had no real inputs, so it judges no plan. " : "") +
             causeSentence(report)),
       cost(outputsSentence(report) + lossSentence(report))
 {
@@ -133,7 +146,10 @@ std::string TriedFix::outcome() const
     if (const std::optional<double> worst = errorOfResult(outputs, error); worst && std::isfinite(*worst))
         distance = *worst == 0 ? ", the outputs equal the reference" : ", the error is " + errorText(*worst);
     return fmt::format("In a {} run with it, {}{}, and the size is {}.", verified ? "verified" : "predicted",
-                       safe ? "nothing breaks" : "the plan is still not safe", distance, formatBytes(bytes));
+                       !safe      ? "the plan is still not safe"
+                       : doubtful ? "the plan is still doubtful"
+                                  : "nothing breaks",
+                       distance, formatBytes(bytes));
 }
 
 std::optional<double> RunReport::resultError() const
@@ -151,6 +167,12 @@ const Finding* RunReport::firstCause() const
         return findings.data();
     const Finding* cause = firstWithRole(findings, FindingKindInfo::Role::FiniteCause);
     return cause && info.role == FindingKindInfo::Role::Consequence ? cause : first;
+}
+
+std::string_view RunReport::safetyKey() const
+{
+    constexpr std::array kKeys{"safe", "doubtful", "not_safe", "not_judged"};
+    return kKeys.at(static_cast<std::size_t>(safetyOf(*this)));
 }
 
 std::string RunReport::verdict() const

@@ -6,7 +6,7 @@
 #include "core/plan/Totals.h"
 #include "core/report/ModuleSummary.h"
 #include "core/report/findings/FindingGroups.h"
-#include "core/report/findings/Verdict.h"
+#include "core/report/findings/PlanVerdict.h"
 #include "core/report/html/Charts.h"
 #include "core/report/html/Markup.h"
 
@@ -116,21 +116,20 @@ std::string planHtml(const ModuleTree& tree, Plan plan)
            folded("As a file for --plan", element("pre", dumpJson(withoutLocalPaths(plan).toJson(), 2)));
 }
 
-std::string modulesHtml(const RunReport& report)
+std::string modulesHtml(const RunReport& report, const ModuleTree& tree)
 {
     const auto error = [](std::optional<double> value) { return value ? errorText(*value) : ""; };
     const auto count = [](std::uint64_t values) { return values > 0 ? formatCount(values) : ""; };
     HtmlReport::Table table{{"Module", "Dtype", "Peak", "Headroom", "Overflow", "Underflow", "Own error", "Error"}};
-    for (const std::size_t index : report.executionOrder()) {
-        const ModuleReport& module = report.modules[index];
-        table.push_back({moduleLabel(module.path), module.precisionName(), peakText(module.peak, module.headroom),
+    for (const ModuleSummary& module : summarizeEachModule(report, tree)) {
+        table.push_back({module.label(), module.precisionName(), peakText(module.peak, module.headroom),
                          module.headroom ? headroomText(*module.headroom) : "", count(module.overflow),
                          count(module.underflow), error(module.ownError), error(module.error)});
     }
     return folded(formatCount(table.size() - 1, "module", "modules") + ", in the order of execution", htmlTable(table));
 }
 
-std::string runHtml(const RunReport& report)
+std::string runHtml(const RunReport& report, const ModuleTree& tree)
 {
     const std::optional<Severity> severity = severityOf(Verdict(report).safety);
     std::string html = element("p", report.verdict(), severity ? severityName(*severity) : "good");
@@ -154,7 +153,7 @@ std::string runHtml(const RunReport& report)
                      "dtype, as many norms do it.") +
            captioned(errorChart(report), "Relative error. A bar is what a module adds by itself, and a dot what its "
                                          "results have from all causes. A cross is inf or NaN.") +
-           modulesHtml(report);
+           modulesHtml(report, tree);
 }
 
 std::string trainingHtml(const TrainingReport& report)
@@ -195,11 +194,29 @@ std::string evaluationHtml(const EvaluationReport& report)
                    report.changed().size() > kMostChanges ? fmt::format("These are the first {}.", kMostChanges) : "");
 }
 
+/// Returns the verdict of all the plan's results, and a heading for the run's, unless the run's says it all.
+std::string overallVerdictHtml(const HtmlReport& report, const RunReport& run)
+{
+    const Finding* trainingError = nullptr; // of the latest training run under the plan
+    for (const TrainingReport& training : report.trainings) {
+        if (training.plan.trainsLike(report.plan))
+            trainingError = training.firstError();
+    }
+    const std::optional<PlanVerdict> verdict =
+        PlanVerdict::of(report.plan, &run, report.evaluation ? &*report.evaluation : nullptr, trainingError);
+    if (!verdict || verdict->basis == PlanVerdict::Basis::Run)
+        return {};
+    const std::optional<Severity> severity = severityOf(verdict->safety);
+    return element("p", verdict->heading + ". " + verdict->text, severity ? severityName(*severity) : "good") +
+           element("h2", "Forward passes");
+}
+
 } // namespace
 
 std::string HtmlReport::page() const
 {
-    std::string body = (run ? runHtml(*run) : "") + (evaluation ? evaluationHtml(*evaluation) : "");
+    std::string body = (run ? overallVerdictHtml(*this, *run) + runHtml(*run, *tree) : "") +
+                       (evaluation ? evaluationHtml(*evaluation) : "");
     for (const TrainingReport& training : trainings)
         body += trainingHtml(training);
     if (!body.empty() || comparison.size() <= 1)

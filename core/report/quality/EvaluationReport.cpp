@@ -168,8 +168,22 @@ std::optional<Severity> EvaluationReport::severity() const
     const std::vector<Finding> all = findings();
     if (firstErrorIn(all))
         return Severity::Error;
-    const bool changesReplies = std::ranges::count(m_names, "generation") > 0 && !m_changed.empty();
-    return !all.empty() || !m_isComplete || changesReplies ? std::optional(Severity::Warning) : std::nullopt;
+    return !all.empty() || !m_isComplete || changesAnswers() ? std::optional(Severity::Warning) : std::nullopt;
+}
+
+bool EvaluationReport::changesAnswers() const
+{
+    // A few top choices are ties that any rounding turns. A run calls an output doubtful from the same 10% on.
+    constexpr double kLeastAgreement = 0.9;
+    if (std::ranges::count(m_names, "generation") > 0 && !m_changed.empty())
+        return true;
+    if (!m_measure.requirements.empty()) // the user has said what matters
+        return false;
+    const std::vector<MetricResult> all = metrics();
+    if (const auto agreement = std::ranges::find(all, "agreement", &MetricResult::typed); agreement != all.end())
+        return agreement->plan < kLeastAgreement;
+    return !m_changed.empty() &&
+           std::ranges::all_of(all, [](const MetricResult& metric) { return metric.info().isLikeness; });
 }
 
 std::string EvaluationReport::verdict() const

@@ -90,6 +90,8 @@ private:
     };
 
     void add(const SampleRow& row);
+    /// Returns true if the plan's answers are so unlike the reference's that it is doubtful, even with no finding.
+    bool changesAnswers() const;
 
     RunSettings m_settings;
     Measure m_measure;

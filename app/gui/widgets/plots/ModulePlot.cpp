@@ -179,9 +179,8 @@ std::vector<std::string> ModulePlot::describePoint(const RunReport& /*report*/, 
     const auto count = [](std::string_view name, std::uint64_t values) {
         return values > 0 ? fmt::format("{}: {}", name, formatCount(values)) : std::string();
     };
-    std::vector<std::string> lines{moduleLabel(mark.path) + (mark.isOwnCode ? " itself" : ""),
-                                   isSubtree ? fmt::format("{}, with all beneath it", mark.type)
-                                             : fmt::format("{} in {}", mark.type, mark.precisionName())};
+    std::vector<std::string> lines{mark.label(), isSubtree ? fmt::format("{}, with all beneath it", mark.type)
+                                                           : fmt::format("{} in {}", mark.type, mark.precisionName())};
     std::ranges::copy(describeHeight(mark, yAxis->pixelToCoord(hoveredAt().y())), std::back_inserter(lines));
     lines.insert(lines.end(), {figure("Peak", mark.peak, [&](double peak) { return peakText(peak, mark.headroom); }),
                                figure("Peak in the reference", mark.differentReferencePeak(), number),
