@@ -4,7 +4,7 @@
 #include "app/process/PythonProcess.h"
 #include "app/protocol/Requests.h"
 #include "app/worker/ServerPaths.h"
-#include "core/graph/GraphFile.h"
+#include "core/graph/Graph.h"
 #include "core/graph/TraceOutline.h"
 
 namespace halfwise {
@@ -18,7 +18,7 @@ std::optional<OrderedJson> ModelService::answer(const Json& request, const Progr
     if (type == "has_loss")
         return OrderedJson(m_engine.hasLoss(modelIn(request), progress));
     if (type == "trace")
-        return traceOutlineOf(*readGraphFile(modelIn(request).file, progress));
+        return traceOutlineOf(Graph::load(modelIn(request).file, progress));
     if (type == "warm_up") {
         m_engine.warmUp(modelIn(request), progress);
         return OrderedJson();

@@ -2,7 +2,6 @@
 
 #include "core/base/Error.h"
 #include "core/base/Text.h"
-#include "core/graph/GraphFile.h"
 #include "core/graph/Program.h"
 
 #include <algorithm>
@@ -48,7 +47,7 @@ ModelFlow::ModelFlow(std::shared_ptr<const Graph> graph)
 
 ModelFlow ModelFlow::load(const std::filesystem::path& file, const ModuleTree& tree, const Progress& progress)
 {
-    auto graph = readGraphFile(file, progress);
+    auto graph = std::make_shared<const Graph>(Graph::load(file, progress));
     if (!std::ranges::equal(graph->tree->modules(), tree.modules(), {}, &Module::path, &Module::path) ||
         graph->tree->tensors().size() != tree.tensors().size())
         throw badInput("{} has changed since it was opened. Open it again.", file.string());

@@ -89,8 +89,9 @@ struct Graph {
     /// The key of each module call, by its caller's key, its module, and how often that caller has called it before.
     std::map<std::tuple<std::size_t, std::size_t, std::size_t>, std::size_t> callKeys;
 
-    /// Loads a .pt2 file's graph, and throws a bad-input error if it has none or that cannot be run.
-    static Graph load(const std::filesystem::path& path);
+    /// Loads a .pt2 file's graph, and throws a bad-input error if it has none or that cannot be run. It can be
+    /// cancelled between two traces.
+    static Graph load(const std::filesystem::path& path, const Progress& progress = {});
     /// Adds the traces of a supplement to this capture, and returns its recording if it has one.
     std::optional<Recording> supplement(const std::filesystem::path& path);
 

@@ -1,4 +1,4 @@
-#include "core/graph/GraphFile.h"
+// Reads a `Graph` from a .pt2 file.
 
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
@@ -153,30 +153,6 @@ void explainingFailure(const std::filesystem::path& path, const std::function<vo
     }
 }
 
-Graph readWholeGraph(const std::filesystem::path& path, const Progress& progress)
-{
-    const std::shared_ptr<const Checkpoint> checkpoint = openRunnable(path);
-    Graph graph;
-    graph.tree = std::make_shared<const ModuleTree>(checkpoint);
-    const Pt2Archive archive(checkpoint->file);
-    explainingFailure(path, [&] {
-        if (archive.manifest())
-            readCapture(archive, graph, progress);
-        else
-            readPlainExport(archive, graph);
-        if (archive.contains(kOtherBatches)) {
-            readBatches(archive, archive.readJson(kOtherBatches), graph);
-            graph.recordings.clear();
-        }
-        if (!archive.manifest())
-            graph.notes.emplace_back(
-                "This is a plain torch.export file, traced in one dtype. The dtypes that its code names "
-                "are assumed to follow the module. Capture the model with Halfwise to be sure.");
-        checkIndices(graph, graph.recordings);
-    });
-    return graph;
-}
-
 } // namespace
 
 std::shared_ptr<const Checkpoint> openRunnable(const std::filesystem::path& path)
@@ -205,14 +181,28 @@ std::optional<std::string> whyGraphCannotRun(const Checkpoint& checkpoint)
     return std::nullopt;
 }
 
-Graph Graph::load(const std::filesystem::path& path)
+Graph Graph::load(const std::filesystem::path& path, const Progress& progress)
 {
-    return readWholeGraph(path, {});
-}
-
-std::shared_ptr<const Graph> readGraphFile(const std::filesystem::path& path, const Progress& progress)
-{
-    return std::make_shared<const Graph>(readWholeGraph(path, progress));
+    const std::shared_ptr<const Checkpoint> checkpoint = openRunnable(path);
+    Graph graph;
+    graph.tree = std::make_shared<const ModuleTree>(checkpoint);
+    const Pt2Archive archive(checkpoint->file);
+    explainingFailure(path, [&] {
+        if (archive.manifest())
+            readCapture(archive, graph, progress);
+        else
+            readPlainExport(archive, graph);
+        if (archive.contains(kOtherBatches)) {
+            readBatches(archive, archive.readJson(kOtherBatches), graph);
+            graph.recordings.clear();
+        }
+        if (!archive.manifest())
+            graph.notes.emplace_back(
+                "This is a plain torch.export file, traced in one dtype. The dtypes that its code names "
+                "are assumed to follow the module. Capture the model with Halfwise to be sure.");
+        checkIndices(graph, graph.recordings);
+    });
+    return graph;
 }
 
 std::optional<Recording> Graph::supplement(const std::filesystem::path& path)

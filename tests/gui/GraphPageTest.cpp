@@ -5,7 +5,6 @@
 #include "app/gui/widgets/FillWindow.h"
 #include "app/gui/widgets/plots/Plot.h"
 #include "core/base/Escaping.h"
-#include "core/graph/GraphFile.h"
 #include "core/report/findings/Verdict.h"
 #include "tests/gui/WindowDriver.h"
 #include "tests/support/Fixtures.h"
@@ -355,7 +354,8 @@ private slots:
             ++reports;
             stop.request_stop();
         };
-        QVERIFY_THROWS_EXCEPTION(Error, readGraphFile(examplePath(), {stopAtOnce, stop.get_token()}));
+        const ModuleTree tree(openCheckpoint(examplePath()));
+        QVERIFY_THROWS_EXCEPTION(Error, ModelFlow::load(examplePath(), tree, {stopAtOnce, stop.get_token()}));
         QCOMPARE(reports, 1);
 
         GraphUser user;

@@ -47,7 +47,7 @@ LevelLoader::LevelLoader(const ModelState& modelState, const PlanState& plan, co
     });
     connect(&plan, &PlanState::changed, this, &LevelLoader::invalidate);
     connect(&run, &RunState::changed, this, [this] {
-        m_hasNewRun = m_destination.yieldsToCause = true;
+        m_hasNewRun = m_destination.isOverriddenByNewCause = true;
         invalidate();
     });
     connect(&m_jobs, &JobQueue::failed, this, [this](const QString& message) {
@@ -89,13 +89,13 @@ void LevelLoader::setShown(bool isShown, const QFont& font, QSizeF room)
 
 void LevelLoader::openLevel(std::size_t level)
 {
-    m_destination = {.level = level, .yieldsToCause = false};
+    m_destination = {.level = level, .isOverriddenByNewCause = false};
     invalidate();
 }
 
 void LevelLoader::reveal(std::size_t module)
 {
-    m_destination = {.module = module, .yieldsToCause = false};
+    m_destination = {.module = module, .isOverriddenByNewCause = false};
     invalidate();
 }
 
@@ -144,7 +144,7 @@ void LevelLoader::invalidate()
 
 DrawnLevel LevelLoader::chooseLevel(DrawnLevel level, const Destination& destination, bool hasNewCause)
 {
-    level.explainsCause = (hasNewCause && destination.yieldsToCause) ||
+    level.explainsCause = (hasNewCause && destination.isOverriddenByNewCause) ||
                           (destination.module && destination.module == level.marks->cause());
     level.diagram.level = level.explainsCause  ? level.marks->causeLevel()
                           : destination.module ? level.flow->levelAbove(*destination.module)

@@ -54,7 +54,8 @@ private:
     struct Destination {
         std::optional<std::size_t> level;
         std::optional<std::size_t> module;
-        bool yieldsToCause = true; ///< True if a new cause comes first, since its run is newer than the user's choice.
+        bool isOverriddenByNewCause =
+            true; ///< True if a new cause comes first, since its run is newer than the user's choice.
     };
 
     static DrawnLevel chooseLevel(DrawnLevel level, const Destination& destination, bool hasNewCause);
