@@ -144,9 +144,11 @@ std::vector<ModuleSummary> summarizeInSight(const RunReport& report, const Modul
 
 std::vector<ModuleSummary> summarizeEachModule(const RunReport& report, const ModuleTree& tree)
 {
+    const std::set<std::string> harmless = modulesWithHarmlessInfinities(report);
     std::vector<ModuleSummary> all;
     for (const std::size_t module : report.executionOrder())
-        all.emplace_back(summaryOfOwnCode(report, module)).isOwnCode = !tree.modules().at(module).children.empty();
+        all.emplace_back(summaryOfOwnCode(report, module, harmless)).isOwnCode =
+            !tree.modules().at(module).children.empty();
     return all;
 }
 
