@@ -206,7 +206,8 @@ private slots:
     void theDocumentedKeysComeInTheirOrder()
     {
         QCOMPARE(keysOf(RunReport()),
-                 "device exact reference finite loss reference_loss error outputs samples autocast verified retraced "
+                 "device exact reference finite loss reference_loss error result_error safety verdict outputs samples "
+                 "autocast verified retraced "
                  "verification pass_seconds first_pass_seconds notes findings fix repairs forecast batches modules");
         QCOMPARE(keysOf(Finding()), "kind severity module op count source message also_in device fix code replacement");
         QCOMPARE(keysOf(SearchReport{.tried = {{}}, .best = 0}),
