@@ -1,12 +1,9 @@
 #pragma once
 
 #include "core/analysis/MeasuredPass.h"
-#include "core/report/RunReport.h"
+#include "core/report/findings/Verdict.h"
 
 namespace halfwise {
-
-/// An output whose relative error, or share of changed values, exceeds this is reported.
-constexpr double kDoubtfulOutputError = 0.1;
 
 /// Sums up each of a model's outputs over the batches of a run.
 class OutputStatistics

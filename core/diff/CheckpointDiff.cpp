@@ -5,7 +5,7 @@
 #include "core/checkpoint/encoded/Numbers.h"
 #include "core/diff/NameMatching.h"
 #include "core/diff/PieceReader.h"
-#include "core/plan/tree/ModuleTree.h"
+#include "core/plan/tree/Blocks.h"
 
 #include <algorithm>
 #include <numeric>
@@ -276,6 +276,8 @@ std::string CheckpointDiff::verdict() const
                                ? "and inf or NaN came or went in " + formatCount(total().nonFinite, "place", "places")
                                : "with an error of " + errorText(total().error()) + " over all",
                            printable(tensors[0].name()), errorText(tensors[0].changes.error()));
+    if (!changedNames.empty())
+        text += fmt::format(" The changes are in {}.", changedNames);
     std::vector<std::string> rest;
     for (const auto& [count, where] :
          {std::pair{tensors.empty() ? 0 : notCompared.size(), "could not be compared"},
@@ -300,6 +302,13 @@ CheckpointDiff diffCheckpoints(const std::shared_ptr<const Checkpoint>& first,
     comparePairs(*first, *second, pairs, progress);
     addDiffNotes(firstTree, ModuleTree(second), pairs, result);
     sortIntoModules(firstTree, std::move(pairs), result);
+    std::vector<const std::string*> changed;
+    for (const TensorDiff& tensor : result.tensors) {
+        if (tensor.changes.changed > 0)
+            changed.push_back(&tensor.name());
+    }
+    if (changed.size() > 1 && changed.size() < result.tensors.size())
+        result.changedNames = describeTensors(firstTree, changed, 3);
     return result;
 }
 

@@ -51,6 +51,7 @@ struct CheckpointDiff {
     std::vector<std::string> onlyInFirst;
     std::vector<std::string> onlyInSecond;
     std::vector<std::string> notes; ///< Printable sentences for the user.
+    std::string changedNames;       ///< Printable patterns for the changed tensors, if those are several and not all.
 
     const ValueChanges& total() const { return modules.at(0).changes; }
     std::size_t changedTensors() const;

@@ -115,6 +115,9 @@ void Probe::addLoss(Tensors losses, const TensorRef& scale, bool counts)
         m_scans.scan(loss, [this, site, counts, unknown = unknownBeginning()](const Scanned& scanned) {
             m_part.summary.hasPasses = m_part.summary.hasLoss = true;
             m_part.summary.loss += counts ? sumOf(scanned.values, scanned.values.sum) : 0;
+            // A program that stops at this loss has no gradients, and a norm of 0 would say that they vanished.
+            if (!std::isfinite(m_part.summary.loss) && m_part.summary.gradientSquares == 0)
+                m_part.summary.gradientSquares = std::nan("");
             m_symptoms.report(Symptom::Loss, m_provenance.explain(site, unknown, scanned), site.moment.step);
         });
     m_scans.then([this, step = m_step] { m_symptoms.noteBackward(step); });

@@ -86,8 +86,8 @@ std::string OutputMetrics::summary() const
     if (loss && referenceLoss)
         text += fmt::format(", loss {} (reference {})", formatNumber(*loss, 5), formatNumber(*referenceLoss, 5));
     if (agreement && divergence)
-        text += fmt::format(", top-1 agreement {}%, KL divergence {}",
-                            formatNumber(std::floor(*agreement * 1000) / 10, 4), formatNumber(*divergence, 2));
+        text += fmt::format(", agreement {}%, KL divergence {}", formatNumber(std::floor(*agreement * 1000) / 10, 4),
+                            formatNumber(*divergence, 2));
     return text;
 }
 
@@ -147,7 +147,8 @@ std::string SearchReport::verdict() const
     const std::string figures =
         fmt::format("takes {}, {}", formatBytes(plan.bytes),
                     !std::isfinite(plan.error()) ? "and its outputs are not finite, or change a choice or a branch"
-                    : showsDivergence            ? "with a KL divergence of " + formatNumber(plan.harm(), 2)
+                    : showsDivergence            ? fmt::format("with an error of {} and a KL divergence of {}",
+                                                               errorText(plan.error()), formatNumber(plan.harm(), 2))
                                                  : "with an error of " + errorText(plan.error()));
     std::vector<std::string> wishes;
     if (goal.tolerance)

@@ -58,6 +58,7 @@ private slots:
             scratch.writeWeights("b.safetensors", {{"same.w", {1}}, {"near.w", {11}}, {"far.w", {3}}, {"new.w", {1}}});
         QVERIFY(user.enter("otherCheckpoint", qt(other.string())));
         VERIFY_CONTAINS(user.part<Banner>("diffVerdict").text(), "The worst is far.w");
+        VERIFY_CONTAINS(user.part<Banner>("diffVerdict").text(), "The changes are in far.w and near.w.");
         auto& changes = user.part<QTableView>("changes");
         constexpr int kErrorColumn = 4;
         QCOMPARE(user.cellsOf(changes), (QStringList{"far", "near", "same"}));

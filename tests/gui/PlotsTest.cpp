@@ -57,7 +57,7 @@ private slots:
             if (auto* bars = dynamic_cast<QCPStatisticalBox*>(ranges.plottable(index)); bars && bars->dataCount() > 0)
                 tops[bars->name()] = bars->data()->at(0)->maximum;
         }
-        QCOMPARE(tops, (std::map<QString, double>{{"fp16", 300}, {"kept in fp32", 9e4}}));
+        QCOMPARE(tops, (std::map<QString, double>{{"fp16", 300}, {"fp32 inside a module", 9e4}}));
     }
 
     void aHarmlessInfinityIsNoCross()

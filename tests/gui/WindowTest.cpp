@@ -316,7 +316,8 @@ private slots:
         QVERIFY(user.settle());
         QCOMPARE(user.part<QComboBox>("exportFormat").currentText(), "torch.save");
         VERIFY_CONTAINS(user.part<Banner>("fileRisk").text(), "will be replaced");
-        VERIFY_CONTAINS(user.part<QPlainTextEdit>("loadingCode").toPlainText(), "halfwise.load(model, \"a\\\"b.pt\")");
+        VERIFY_CONTAINS(user.part<QPlainTextEdit>("loadingCode").toPlainText(),
+                        "halfwise.load(model, \"" + qt(scratch.path("a").string()) + "\\\"b.pt\")");
         user.part<QLineEdit>("exportPath").setText("out.onnx");
         QVERIFY(user.settle());
         QVERIFY(!user.part<QPushButton>("exportNow").isEnabled());

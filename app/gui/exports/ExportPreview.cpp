@@ -72,8 +72,8 @@ ExportPreview ExportPreview::of(const Request& request)
     const auto component = request.kind.wholePipeline ? componentFolder(request.input.model, tree) : std::nullopt;
     const Loader loader = loaderOf(tree, request.input.planToWrite(), "export" + request.kind.suffix.toStdString(),
                                    component.has_value());
-    preview.loadingCode =
-        qt(loader.code(file.fileName().toStdString() + (component ? '/' + component->filename().string() : "")));
+    preview.loadingCode = qt(
+        loader.code(file.absoluteFilePath().toStdString() + (component ? '/' + component->filename().string() : "")));
     if (loader.kind == Loader::Kind::PlanCode)
         preview.plainSize =
             QObject::tr("The folder carries its plan as code. Loaded without that code, it takes %1 in %2.")

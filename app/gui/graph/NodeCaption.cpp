@@ -87,9 +87,11 @@ NodeCaption CaptionWriter::captionOf(const DiagramNode& node) const
             caption.precision = dtypeName(m_plan.resolution().dtypeOf(node.modules[0]));
         caption.precisionText = qt(caption.precision) + arrowToOtherDTypes(node, caption.precision);
         if (node.steps.size() > 1)
-            caption.subtitle = tr("+%1 more").arg(node.steps.size() - 1);
+            caption.subtitle = tr("%1 operations").arg(node.steps.size());
     } else if (node.kind == DiagramNode::Kind::Module) {
         caption.subtitle = qt(printable(m_flow.tree().kindOf(node.modules[0])));
+        if (const std::size_t calls = m_flow.callsOf(node.modules[0]).size(); calls > 1 && !node.isFold())
+            caption.subtitle += tr(", one of %1 calls").arg(calls); // so its figures may differ from the tree's
         addPrecision(node, caption);
         if (node.holdsCause && m_marks.cause() != node.modules[0])
             caption.causePlace = qt(pathFrom(m_flow.tree(), node.modules[0], m_marks.cause().value()));

@@ -102,7 +102,7 @@ VerdictBar::Content VerdictBar::beforeRun() const
 
 QString VerdictBar::detailOf(const RunReport& report, const PlanVerdict& verdict) const
 {
-    if (report.fix)
+    if (report.fix && isWorthOffering(*report.fix, verdict))
         return tr("Fix: %1 %2")
                    .arg(qt(describeFix(report.fix->changes, *m_state.model.tree(), m_state.plan.current())),
                         qt(report.fix->outcome())) +
@@ -125,6 +125,11 @@ bool VerdictBar::exceedsGoal(const TriedFix& fix) const
 {
     const SearchReport* search = m_state.search.report();
     return search && fix.bytes > search->options.goal.maxBytes.value_or(fix.bytes);
+}
+
+bool VerdictBar::isWorthOffering(const TriedFix& fix, const PlanVerdict& verdict) const
+{
+    return verdict.safety == Verdict::Safety::Unsafe || !fix.doubtful || !exceedsGoal(fix);
 }
 
 bool VerdictBar::isTryingFix() const
@@ -162,7 +167,7 @@ std::vector<Offer> VerdictBar::offersAfter(const PlanVerdict& verdict) const
         offers.push_back(Run);
         return offers;
     }
-    const bool hasFix = report && report->fix;
+    const bool hasFix = report && report->fix && isWorthOffering(*report->fix, verdict);
     if (verdict.safety == Verdict::Safety::Unsafe || (hasFix && !exceedsGoal(*report->fix))) {
         offers.push_back(hasFix ? Fix : FindPlan);
         return offers;

@@ -55,6 +55,8 @@ private:
     std::vector<Offer> offersAfter(const PlanVerdict& verdict) const;
     /// True if the fix would take the model past the size that the last search was given.
     bool exceedsGoal(const TriedFix& fix) const;
+    /// False for a fix that breaks the searched size, and still leaves a doubtful plan doubtful.
+    bool isWorthOffering(const TriedFix& fix, const PlanVerdict& verdict) const;
     bool isTryingFix() const;
     /// True if the run that should confirm the shown prediction was cancelled or has failed.
     bool isLeftUnconfirmed() const;

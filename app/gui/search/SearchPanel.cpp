@@ -6,6 +6,7 @@
 #include "app/gui/widgets/RoundingBox.h"
 #include "app/gui/widgets/Style.h"
 #include "core/base/Text.h"
+#include "core/report/findings/Verdict.h"
 
 namespace halfwise {
 
@@ -113,7 +114,9 @@ void SearchPanel::showVerdict(const SearchReport& report)
         return;
     }
     const bool isInUse = m_state.search.candidateInUse() == &report.chosen();
-    m_verdict->display(qt(report.verdict()), report.met ? successColor() : severityColor(Severity::Warning),
+    // A budget's best plan meets its goal however far off it is. A run would call one beyond this error doubtful.
+    const bool isGood = report.met && (!report.options.goal.budget || report.chosen().error() <= kDoubtfulOutputError);
+    m_verdict->display(qt(report.verdict()), isGood ? successColor() : severityColor(Severity::Warning),
                        isInUse                           ? QString()
                        : report.chosen().batches.empty() ? tr("Use the Smallest")
                                                          : tr("Use This Plan"),

@@ -137,7 +137,7 @@ void PeakPlot::addSteps()
             addLimit(dtype);
     }
 
-    QCPGraph* marks = addMarks(tr("overflow"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 6});
+    QCPGraph* marks = addMarks(tr("overflow"), {QCPScatterStyle::ssCross, severityColor(Severity::Error), 11});
     for (std::size_t column = 0; column < ranges.steps.size(); ++column) {
         if (std::ranges::any_of(m_modules, [&](std::size_t module) { return ranges.headroom[column][module] == 0; }))
             marks->addData(static_cast<double>(ranges.steps[column].second), top);

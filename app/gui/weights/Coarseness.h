@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/checkpoint/Checkpoint.h"
+#include "core/plan/tree/ModuleTree.h"
 
 #include <QString>
 
@@ -15,7 +15,7 @@ struct Coarseness {
     QString summary;      ///< Sentences that name them, and the other formats.
 
     /// Returns nothing for a checkpoint without quantised tensors.
-    static std::optional<Coarseness> of(const Checkpoint& checkpoint);
+    static std::optional<Coarseness> of(const ModuleTree& tree);
 };
 
 } // namespace halfwise

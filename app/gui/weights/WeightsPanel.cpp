@@ -63,7 +63,7 @@ void WeightsPanel::refresh()
 
 void WeightsPanel::showCoarseness()
 {
-    if (const std::optional<Coarseness> found = Coarseness::of(m_state.model.tree()->checkpoint()))
+    if (const std::optional<Coarseness> found = Coarseness::of(*m_state.model.tree()))
         m_coarseness->display(
             found->summary, colorNamed(found->encoding), tr("List Them in the Tree"),
             [this, filter = "stored:" + qt(found->encoding)] { emit m_state.selection.filterWanted(filter); });

@@ -195,6 +195,23 @@ std::string describeNumberedNames(const ModuleTree& tree, const std::vector<cons
     return starred + " (" + formatCount(names.size()) + " of " + formatCount(reached) + ')';
 }
 
+std::string describeTensors(const ModuleTree& tree, const std::vector<const std::string*>& names, std::size_t most)
+{
+    std::vector<std::string> parts;
+    std::size_t left = names.size();
+    for (const std::vector<std::size_t>& group : groupByNumberedName(names)) {
+        if (parts.size() == most)
+            break;
+        std::vector<const std::string*> alike;
+        std::ranges::transform(group, std::back_inserter(alike), [&](std::size_t index) { return names[index]; });
+        parts.push_back(printable(describeNumberedNames(tree, alike, true)));
+        left -= group.size();
+    }
+    if (left > 0)
+        parts.push_back(formatCount(left) + " more");
+    return listing(parts, parts.size());
+}
+
 std::vector<std::size_t> inEveryBlock(const ModuleTree& tree, std::size_t module)
 {
     std::vector<const Module*> way;

@@ -21,6 +21,9 @@ std::vector<std::vector<std::size_t>> groupByNumberedName(const std::vector<cons
 std::string describeNumberedNames(const ModuleTree& tree, const std::vector<const std::string*>& names,
                                   bool areTensors);
 
+/// Describes tensors by at most `most` of those patterns, and counts the tensors that they leave out.
+std::string describeTensors(const ModuleTree& tree, const std::vector<const std::string*>& names, std::size_t most);
+
 /// Returns a short list of rule matches, such as "h.*.ln_1", that reach these modules and tensors and no others.
 std::vector<std::string> fewMatches(const ModuleTree& tree, const std::vector<std::size_t>& modules,
                                     const std::vector<std::size_t>& tensors);

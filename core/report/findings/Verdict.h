@@ -6,6 +6,9 @@
 
 namespace halfwise {
 
+/// An output whose relative error, or share of changed values, exceeds this is reported.
+constexpr double kDoubtfulOutputError = 0.1;
+
 /// Whether a plan is safe, why, and at what cost. Each text is made of whole sentences.
 struct Verdict {
     enum class Safety { Safe, Doubtful, Unsafe, Unjudged };

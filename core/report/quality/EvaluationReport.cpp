@@ -3,7 +3,7 @@
 #include "core/base/Error.h"
 #include "core/base/JsonFields.h"
 #include "core/base/Text.h"
-#include "core/report/RunReport.h"
+#include "core/report/findings/Verdict.h"
 
 #include <algorithm>
 #include <cmath>
@@ -173,15 +173,13 @@ std::optional<Severity> EvaluationReport::severity() const
 
 bool EvaluationReport::changesAnswers() const
 {
-    // A few top choices are ties that any rounding turns. A run calls an output doubtful from the same 10% on.
-    constexpr double kLeastAgreement = 0.9;
     if (std::ranges::count(m_names, "generation") > 0 && !m_changed.empty())
         return true;
     if (!m_measure.requirements.empty()) // the user has said what matters
         return false;
     const std::vector<MetricResult> all = metrics();
     if (const auto agreement = std::ranges::find(all, "agreement", &MetricResult::typed); agreement != all.end())
-        return agreement->plan < kLeastAgreement;
+        return 1 - agreement->plan > kDoubtfulOutputError; // a few are ties, which any rounding turns
     return !m_changed.empty() &&
            std::ranges::all_of(all, [](const MetricResult& metric) { return metric.info().isLikeness; });
 }

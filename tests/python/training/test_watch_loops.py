@@ -290,6 +290,7 @@ def test_stopping_on_a_fault_keeps_the_weights_sound():
     with pytest.raises(SystemExit), halfwise.watch(model, stop_on_fault=True) as watch:
         loop(model, before=spike(model, 3))
     assert cause_of(watch.report) == ("overflow", 3, "forward", "block") and len(watch.report["loss"]) == 4
+    assert str(watch.report["gradient_norm"][-1]) == "nan"  # and not 0, though no gradient was computed
     assert all(x.isfinite().all() for x in model.parameters())
 
 

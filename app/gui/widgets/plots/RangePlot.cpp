@@ -118,7 +118,7 @@ void RangePlot::plotValues()
     const auto addBars = [&](DType dtype, bool isWider) {
         constexpr double kThin = 0.04;
         auto* bars = new RangeBars(xAxis, yAxis);
-        bars->setName(isWider ? tr("kept in %1").arg(qt(dtypeName(dtype))) : qt(dtypeName(dtype)));
+        bars->setName(isWider ? tr("%1 inside a module").arg(qt(dtypeName(dtype))) : qt(dtypeName(dtype)));
         bars->setBrush(tinted(palette().color(QPalette::Base), laneColor(dtype), isWider ? 0.55 : 0.85));
         bars->setMedianPen(laneColor(dtype).darker(190));
         for (std::size_t place = 0; place < marks().size(); ++place) {
