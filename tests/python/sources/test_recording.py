@@ -307,8 +307,14 @@ def test_an_exact_run_has_the_zeros_that_rand_draws_in_bf16():
     assert answer("run", "mine.py:build", "--set=*=bf16", "--exact", status=1)["finite"] is False
 
 
+def test_a_plan_that_the_traces_cannot_follow_is_recorded_and_not_predicted(engine):
+    engine.open("model.pt2", Workload.of(*write_source(IDIOMS["a child's dtype"])))
+    engine.run([])
+    assert engine.run([("*", "fp16"), ("b", "bf16")], predicts=True)["verified"] is True
+
+
 def test_a_prediction_needs_no_pass_of_the_plan_and_is_confirmed_by_one(engine):
-    model, x = write_source(IDIOMS["a child's dtype"])
+    model, x = write_source("def step(self, x): return self.a(x) + self.b(x)")
     engine.open("model.pt2", Workload.of(model, x))
     engine.run([])
     rules, before = [("*", "fp16"), ("b", "bf16")], engine.recordings
