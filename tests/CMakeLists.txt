@@ -30,6 +30,7 @@ foreach(part base numeric checkpoint plan diff graph export report analysis diag
         endif()
     endforeach()
 endforeach()
+target_link_libraries(LowBitTest PRIVATE halfwise_feedback)
 halfwise_test(fuzz/FindingsTest fuzz_targets)
 target_compile_definitions(FindingsTest PRIVATE FINDINGS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/findings")
 target_compile_definitions(SourcesTest PRIVATE RELEASED="${CMAKE_CURRENT_SOURCE_DIR}/released")

@@ -11,6 +11,7 @@ set_target_properties(halfwise_gui PROPERTIES AUTOMOC ON AUTOMOC_EXECUTABLE ${CM
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/halfwise_gui_autogen/mocs_compilation.cpp
     PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Og>)
 halfwise_compile_in_groups(halfwise_gui PARTS 2)
+halfwise_optimise_lightly(halfwise_gui -O1)
 
 add_executable(halfwise-gui main.cpp)
 target_link_libraries(halfwise-gui PRIVATE halfwise::gui)

@@ -1,7 +1,7 @@
 halfwise_library(engine
     EXCEPT device/CudaScanner.cpp device/NoCudaScanner.cpp
     PUBLIC halfwise::search
-    PRIVATE LibTorch::LibTorch OpenMP::OpenMP_CXX PkgConfig::zlib)
+    PRIVATE halfwise_feedback LibTorch::LibTorch OpenMP::OpenMP_CXX PkgConfig::zlib)
 
 # Only the launch on LibTorch's stream needs CUDA. A CPU can test the rest of what a GPU runs.
 if(TARGET halfwise::gpu AND LIBTORCH_HAS_CUDA)
