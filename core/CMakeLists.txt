@@ -6,9 +6,12 @@ halfwise_library(model FOLDERS checkpoint plan diff graph
     PkgConfig::libzip PkgConfig::zlib)
 target_include_directories(halfwise_model SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
-halfwise_library(results FOLDERS export report analysis training watch
+# Of the analysis, the command line needs only these files.
+set(shared_analysis analysis/MeasuredPass.cpp analysis/Measurement.cpp analysis/WeightFindings.cpp)
+halfwise_library(results FOLDERS export report training watch EXCEPT training/TrainingAnalysis.cpp
     PUBLIC halfwise::model halfwise::probe
     PRIVATE PkgConfig::hdf5 PkgConfig::zlib)
+target_sources(halfwise_results PRIVATE ${shared_analysis})
 halfwise_optimise_lightly(halfwise_results -O1)
 
 foreach(template FolderSnippet Snippet TrainingSnippet UniformSnippet)
@@ -21,8 +24,11 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${runtime})
 configure_file(export/SnippetTemplates.h.in SnippetTemplates.h @ONLY)
 target_include_directories(halfwise_results PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-# The command line needs no search. A watched program loads the other three, and must not get HDF5 with them.
-halfwise_library(search FOLDERS search PUBLIC halfwise::results)
+halfwise_library(search FOLDERS analysis search EXCEPT ${shared_analysis} PUBLIC halfwise::results)
+target_sources(halfwise_search PRIVATE training/TrainingAnalysis.cpp)
+halfwise_optimise_lightly(halfwise_search -O1)
+
+# A watched program loads these three, and must not get HDF5 with them.
 halfwise_library(probe FOLDERS probe PUBLIC halfwise::numeric)
 halfwise_library(base FOLDERS base PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
 add_subdirectory(numeric)
