@@ -128,7 +128,11 @@ bool lacksPyTorch(const Progress& progress)
 
 void installPyTorch(const Progress& progress)
 {
-    runInTurn([] { return std::vector<std::string>{programPath("halfwise-install-pytorch"), "--serve-parent"}; }, progress);
+    runInTurn(
+        [] {
+            return std::vector<std::string>{programPath("halfwise-install-pytorch"), "--serve-parent"};
+        },
+        progress);
 }
 
 } // namespace halfwise
